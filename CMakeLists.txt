@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(scull VERSION 0.1.0 LANGUAGES CXX)
+
+option(SCULL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SCULL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SCULL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+set(SCULL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+foreach(folder framework operators executor io estimator tools)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(SCULL_BUILD_EXAMPLES AND EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
+  add_subdirectory(examples)
+endif()
+if(SCULL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,6 @@
+# The kernels are a library of their own so that a deployment can link them with Highway alone.
+scull_library(kernels FOLDERS cpu/kernels PRIVATE hwy::hwy)
+target_compile_options(scull_kernels PRIVATE -fno-math-errno $<$<CONFIG:Release>:-O3>)
+# AVX-512, AVX2, NEON and a portable fallback; each further target would only add build time.
+target_compile_definitions(scull_kernels PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

@@ -1,0 +1,22 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# Test code is mostly assertions: optimising it costs far more time than it saves.
+add_compile_options(-O0)
+
+# scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in FOLDER.
+function(scull_test name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+endfunction()
+
+scull_test(kernels_test executor/kernels scull::kernels hwy::hwy Threads::Threads)
+
+scull_test(framework_test framework scull::framework)
+
+scull_test(io_test io scull::io)
