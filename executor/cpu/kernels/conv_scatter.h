@@ -1,0 +1,43 @@
+// Internal. The input gradient of a convolution, one row of the input at a time.
+//
+// Each pixel of dy is multiplied by a row of the filter and added to the run of input pixels that
+// it came from, so neither strides nor the edges of the image cost products with zeros. With few
+// channels, vectors run across the adjacent pixels of that run. No size of the shape may be zero.
+#pragma once
+
+#include <cstdint>
+
+#include "scull/executor/cpu/kernels/blocking.h"
+#include "scull/executor/cpu/kernels/conv_bands.h"
+#include "scull/executor/cpu/kernels/parallel.h"
+
+namespace scull::cpu::dense {
+
+class ScatterInputGrad {
+ public:
+  explicit ScatterInputGrad(const ConvShape& shape);
+
+  const ScratchLayout& layout() const { return layout_; }
+  void Run(const float* dy, const float* filter, float* dx, const Workspace& work) const;
+
+ private:
+  void PackFilter(const float* filter, const Workspace& work) const;
+  // Sets the depth tables to what reaches input row `row`, and returns their length.
+  int64_t FillDepth(int64_t row, int64_t* dy_depth, int64_t* filter_depth) const;
+  void RunRow(Range images, int64_t row, const float* dy, float* dx, const Workspace& work,
+              int worker) const;
+
+  ConvShape shape_;
+  // A run is the floats of dx that one product writes for each pixel of dy: `run_taps_` adjacent
+  // pixels, in one group or, if depthwise, in all. Its filter is packed as [panel, filter row,
+  // run_depth_, panel_width_].
+  int64_t run_taps_, run_length_, group_runs_, runs_, run_depth_;
+  int64_t panels_, panel_width_, panel_size_;
+  int64_t image_blocks_;
+  int64_t row_floats_;  // Of one padded row of dx.
+  ScratchLayout layout_;
+  Slot<float> filter_, rows_;
+  Slot<int64_t> dy_pixels_, row_pixels_, dy_depth_, filter_depth_;
+};
+
+}  // namespace scull::cpu::dense

@@ -1,0 +1,69 @@
+// Internal. Convolution and its filter gradient with vectors along the output channels.
+//
+// Both are products in which one factor is the matrix of all windows. That matrix is never built:
+// the tiles read it from the input through a table of windows and a table of taps. Depthwise
+// convolution is the columnwise product over the same tables. No size of the shape may be zero.
+#pragma once
+
+#include <cstdint>
+
+#include "scull/executor/cpu/kernels/blocking.h"
+#include "scull/executor/cpu/kernels/conv_bands.h"
+#include "scull/executor/cpu/kernels/parallel.h"
+
+namespace scull::cpu::dense {
+
+// What the two have in common: bands, blocks of output channels, and the tables.
+class WindowProduct {
+ public:
+  const ScratchLayout& layout() const { return layout_; }
+
+ protected:
+  // One block of channels under one band.
+  struct Windows {
+    const float* data;
+    const int64_t* starts;
+    const int64_t* taps;
+    Range pixels;
+  };
+
+  WindowProduct(const ConvShape& shape, int64_t band_pixels, int64_t block_channels);
+
+  // The output channels of a block. They lie in one group, unless the shape is depthwise.
+  Range Outputs(int64_t block) const;
+  Windows Read(int64_t band, Range outputs, const float* x, const Workspace& work,
+               int worker) const;
+
+  ConvShape shape_;
+  Bands bands_;
+  int64_t group_blocks_, blocks_;
+  ScratchLayout layout_;
+  Slot<float> input_, panel_;
+  Slot<int64_t> starts_, taps_;
+};
+
+class WindowConv : public WindowProduct {
+ public:
+  explicit WindowConv(const ConvShape& shape);
+  void Run(const float* x, const float* filter, const float* bias, float* y,
+           const Workspace& work) const;
+
+ private:
+  Slot<int64_t> y_rows_, filter_rows_;
+  Slot<float> depthwise_filter_;
+};
+
+// Sums the bands in a number of parts that depends on the shape alone, then adds up the parts.
+class WindowFilterGrad : public WindowProduct {
+ public:
+  explicit WindowFilterGrad(const ConvShape& shape);
+  void Run(const float* x, const float* dy, float* dfilter, const Workspace& work) const;
+
+ private:
+  int64_t parts_;
+  int64_t sum_stride_;  // Each part of each block has sums of [depth, sum_stride_].
+  Slot<float> sums_;
+  Slot<int64_t> sum_rows_, dy_rows_;
+};
+
+}  // namespace scull::cpu::dense

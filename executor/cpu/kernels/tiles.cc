@@ -1,0 +1,243 @@
+#include "scull/executor/cpu/kernels/tiles.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "scull/executor/cpu/kernels/blocking.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/tiles.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "scull/executor/cpu/kernels/partial-inl.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define SCULL_UNROLLED HWY_UNROLL(16)
+
+HWY_BEFORE_NAMESPACE();
+namespace scull::cpu::dense::HWY_NAMESPACE {
+namespace {
+
+constexpr Floats d;
+constexpr int kStripVectors = kStrip / kLanes;
+constexpr int kRegisters = kLanes == 16 || HWY_ARCH_ARM_A64 ? 32 : 16;
+
+// Covers [0, total) with tiles of nearly equal size, since a small last tile would leave the FMA
+// units idle. Calls `visit(size, range)` for each of the at most two sizes.
+template <typename F>
+HWY_INLINE void ForTileSizes(int64_t total, int64_t largest, const F& visit) {
+  if (total == 0) return;
+  if (total <= largest) return visit(total, Range{0, total});
+  const int64_t tiles = DivideUp(total, largest);
+  const int64_t size = total / tiles;
+  const int64_t middle = total % tiles * (size + 1);
+  if (middle > 0) visit(size + 1, Range{0, middle});
+  visit(size, Range{middle, total});
+}
+
+// The instances of Tile<rows, columns>::Run, indexed by (rows - 1) * kColumns + columns - 1.
+template <template <int, int> class Tile, int kRows, int kColumns>
+constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+  return std::array{&Tile<kIndex / kColumns + 1, kIndex % kColumns + 1>::Run...};
+}(std::make_integer_sequence<int, kRows * kColumns>());
+
+HWY_INLINE void Write(Vector sum, float* c, int64_t count, bool accumulate) {
+  StoreUpTo(accumulate ? hn::Add(sum, LoadUpTo(d, c, count)) : sum, d, c, count);
+}
+
+constexpr int kMaxStrips = kLanes == 16 ? 4 : 1;
+
+// As many rows as leave registers for a row of b and a broadcast, and general registers for a.
+constexpr int MaxRows(int strips) {
+  const int vectors = strips * kStripVectors;
+  return std::clamp((kRegisters - vectors - 1) / vectors, 1, vectors == 1 ? 10 : 8);
+}
+
+template <int kRows, int kStrips>
+struct ProductTile {
+  static constexpr int kVectors = kStrips * kStripVectors;
+
+  static constexpr int64_t Offset(int vector, int64_t strip_stride) {
+    return vector / kStripVectors * strip_stride + vector % kStripVectors * kLanes;
+  }
+
+  static void Run(const Product& p, Range rows, int64_t strip) {
+    if constexpr (kRows <= MaxRows(kStrips)) {
+      for (int64_t row = rows.begin; row < rows.end; row += kRows) One(p, row, strip);
+    }
+  }
+
+  static HWY_INLINE void One(const Product& p, int64_t row, int64_t strip) {
+    const int64_t columns = p.columns - strip * kStrip;
+    Vector sums[kRows][kVectors];
+    const float* a[kRows];
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      a[r] = p.a + p.a_rows[row + r];
+      const Vector start = p.row_bias ? hn::Set(d, p.row_bias[row + r]) : hn::Zero(d);
+      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = start;
+    }
+    if (p.column_bias) {
+      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        if (v * kLanes >= columns) break;
+        const int64_t column = strip * kStrip + v * kLanes;
+        const Vector start = LoadUpTo(d, p.column_bias + column, p.columns - column);
+        SCULL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+      }
+    }
+
+    const float* first_b = p.b + strip * p.b_strip;
+    for (int64_t k = 0; k < p.depth; ++k) {
+      const float* b_row = first_b + p.b_depth[k];
+      const int64_t a_offset = p.a_depth[k];
+      Vector b[kVectors];
+      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        b[v] = hn::LoadU(d, b_row + Offset(v, p.b_strip));
+      }
+      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+        const Vector factor = hn::Set(d, a[r][a_offset]);
+        SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = hn::MulAdd(factor, b[v], sums[r][v]);
+        }
+      }
+    }
+
+    // Copies, because a vector store may alias anything.
+    const int64_t c_strip = p.c_strip;
+    const int64_t* c_rows = p.c_rows + row;
+    const bool accumulate = p.accumulate;
+    float* first_c = p.c + strip * c_strip;
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      float* c = first_c + c_rows[r];
+      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        const int64_t count = v < kVectors - kStripVectors ? kLanes : columns - v * kLanes;
+        if (count > 0) Write(sums[r][v], c + Offset(v, c_strip), count, accumulate);
+      }
+    }
+  }
+};
+
+void MultiplyOnTarget(const Product& p) {
+  constexpr auto& tiles = kTiles<ProductTile, MaxRows(1), kMaxStrips>;
+  ForTileSizes(DivideUp(p.columns, kStrip), kMaxStrips, [&](int64_t width, Range strips) {
+    for (int64_t strip = strips.begin; strip < strips.end; strip += width) {
+      ForTileSizes(p.rows, MaxRows(width), [&](int64_t height, Range rows) {
+        tiles[(height - 1) * kMaxStrips + width - 1](p, rows, strip);
+      });
+    }
+  });
+}
+
+// Nine rows hold the taps of a 3x3 filter.
+constexpr int kMaxColumnwiseRows = 9;
+
+template <int kRows, int>
+struct ColumnwiseTile {
+  static void Run(const Product& product, Range rows) {
+    const Product p = product;
+    for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+      int64_t column = 0;
+      for (; column + kLanes <= p.columns; column += kLanes) One(p, row, column, kLanes);
+      if (column < p.columns) One(p, row, column, p.columns - column);
+    }
+  }
+
+  static HWY_INLINE void One(const Product& p, int64_t row, int64_t column, int64_t count) {
+    const Vector start = p.column_bias ? LoadUpTo(d, p.column_bias + column, count) : hn::Zero(d);
+    Vector sums[kRows];
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r] = start;
+    for (int64_t k = 0; k < p.depth; ++k) {
+      const Vector b = LoadUpTo(d, p.b + p.b_depth[k] + column, count);
+      const int64_t a_offset = p.a_depth[k] + column;
+      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+        sums[r] = hn::MulAdd(LoadUpTo(d, p.a + p.a_rows[row + r] + a_offset, count), b, sums[r]);
+      }
+    }
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      Write(sums[r], p.c + p.c_rows[row + r] + column, count, p.accumulate);
+    }
+  }
+};
+
+void MultiplyColumnwiseOnTarget(const Product& p) {
+  ForTileSizes(p.rows, kMaxColumnwiseRows, [&](int64_t height, Range rows) {
+    kTiles<ColumnwiseTile, kMaxColumnwiseRows, 1>[height - 1](p, rows);
+  });
+}
+
+constexpr int kMaxDotRows = kLanes == 1 ? 1 : (kRegisters == 32 ? 4 : 3);
+constexpr int kMaxDotColumns = kRegisters == 32 ? 5 : 4;
+
+template <int kRows, int kColumns>
+struct DotTile {
+  static void Run(const Dots& p, int64_t row, int64_t column) {
+    Vector sums[kRows][kColumns];
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      SCULL_UNROLLED for (int j = 0; j < kColumns; ++j) sums[r][j] = hn::Zero(d);
+    }
+    for (int64_t line = 0; line < p.lines; ++line) {
+      int64_t a = line * p.a_line;
+      int64_t b = line * p.b_line;
+      int64_t left = p.length;
+      for (; left >= kStrip; left -= kStrip, a += p.a_strip, b += p.b_strip) {
+        HWY_UNROLL(1) for (int64_t i = 0; i < kStrip; i += kLanes) {
+          Step(p, row, column, a + i, b + i, kLanes, sums);
+        }
+      }
+      for (int64_t i = 0; i < left; i += kLanes) Step(p, row, column, a + i, b + i, left - i, sums);
+    }
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      float* c = p.c + (row + r) * p.c_stride + column;
+      SCULL_UNROLLED for (int j = 0; j < kColumns; ++j) {
+        const float sum = hn::GetLane(hn::SumOfLanes(d, sums[r][j]));
+        c[j] = p.accumulate ? c[j] + sum : sum;
+      }
+    }
+  }
+
+  static HWY_INLINE void Step(const Dots& p, int64_t row, int64_t column, int64_t a_offset,
+                              int64_t b_offset, int64_t count, Vector (&sums)[kRows][kColumns]) {
+    Vector a[kRows];
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      a[r] = LoadUpTo(d, p.a + p.a_rows[row + r] + a_offset, count);
+    }
+    SCULL_UNROLLED for (int j = 0; j < kColumns; ++j) {
+      const Vector b = LoadUpTo(d, p.b + p.b_rows[column + j] + b_offset, count);
+      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][j] = hn::MulAdd(a[r], b, sums[r][j]);
+    }
+  }
+};
+
+void DotOnTarget(const Dots& p) {
+  constexpr auto& tiles = kTiles<DotTile, kMaxDotRows, kMaxDotColumns>;
+  ForTileSizes(p.rows, kMaxDotRows, [&](int64_t height, Range rows) {
+    ForTileSizes(p.columns, kMaxDotColumns, [&](int64_t width, Range columns) {
+      const auto tile = tiles[(height - 1) * kMaxDotColumns + width - 1];
+      for (int64_t column = columns.begin; column < columns.end; column += width) {
+        for (int64_t row = rows.begin; row < rows.end; row += height) tile(p, row, column);
+      }
+    });
+  });
+}
+
+}  // namespace
+}  // namespace scull::cpu::dense::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace scull::cpu::dense {
+
+HWY_EXPORT(MultiplyOnTarget);
+HWY_EXPORT(MultiplyColumnwiseOnTarget);
+HWY_EXPORT(DotOnTarget);
+
+void Multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(MultiplyOnTarget)(product); }
+
+void MultiplyColumnwise(const Product& product) {
+  HWY_DYNAMIC_DISPATCH(MultiplyColumnwiseOnTarget)(product);
+}
+
+void Dot(const Dots& dots) { HWY_DYNAMIC_DISPATCH(DotOnTarget)(dots); }
+
+}  // namespace scull::cpu::dense
+#endif
