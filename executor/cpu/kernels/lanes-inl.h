@@ -1,0 +1,69 @@
+// Internal. Vector helpers that the kernels share; compiled once for each target.
+#if defined(SCULL_KERNELS_LANES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef SCULL_KERNELS_LANES_INL_H_
+#undef SCULL_KERNELS_LANES_INL_H_
+#else
+#define SCULL_KERNELS_LANES_INL_H_
+#endif
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace scull::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using Floats = hn::Vec<FloatTag>;
+
+// Scull builds only for targets whose vectors have a fixed size.
+template <typename D>
+inline constexpr int64_t kLanesOf = hn::MaxLanes(D());
+inline constexpr int64_t kFloatLanes = kLanesOf<FloatTag>;
+
+HWY_INLINE Floats Splat(float value) { return hn::Set(FloatTag(), value); }
+
+// The first `count` lanes, at most a vector, and zeros after them. Touches no other memory.
+template <typename D>
+HWY_INLINE hn::Vec<D> LoadFirst(D d, const hn::TFromD<D>* from, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  HWY_ALIGN hn::TFromD<D> lanes[kLanesOf<D>] = {};
+  for (int64_t i = 0; i < kLanesOf<D>; ++i) {
+    if (i < count) std::memcpy(lanes + i, from + i, sizeof(*from));
+  }
+  return hn::Load(d, lanes);
+#else
+  return hn::MaskedLoad(hn::FirstN(d, static_cast<size_t>(count)), d, from);
+#endif
+}
+
+// Stores the first `count` lanes, at most a vector. Touches no other memory.
+template <typename D>
+HWY_INLINE void StoreFirst(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  HWY_ALIGN hn::TFromD<D> lanes[kLanesOf<D>];
+  hn::Store(v, d, lanes);
+  for (int64_t i = 0; i < kLanesOf<D>; ++i) {
+    if (i < count) std::memcpy(to + i, lanes + i, sizeof(*to));
+  }
+#else
+  hn::BlendedStore(v, hn::FirstN(d, static_cast<size_t>(count)), d, to);
+#endif
+}
+
+// NaN if either operand is, which Highway's Max and Min do not promise.
+HWY_INLINE Floats Maximum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+}
+HWY_INLINE Floats Minimum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+}
+
+}  // namespace scull::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

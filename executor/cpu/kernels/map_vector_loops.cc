@@ -1,0 +1,206 @@
+// The loops of a map that are compiled for each vector target: float32, random bits, and the
+// integer and bool loops that masks and labels use.
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "scull/executor/cpu/kernels/map_loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/map_vector_loops.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "scull/executor/cpu/kernels/lanes-inl.h"
+#include "scull/executor/cpu/kernels/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace scull::cpu::HWY_NAMESPACE {
+namespace {
+
+template <auto kFunction, typename... Pointers>
+HWY_INLINE void Transform(float* result, int64_t count, Pointers... operands) {
+  const FloatTag d;
+  int64_t i = 0;
+#pragma GCC unroll 2
+  for (; i + kFloatLanes <= count; i += kFloatLanes) {
+    hn::StoreU(kFunction(hn::LoadU(d, static_cast<const float*>(operands) + i)...), d, result + i);
+  }
+  if (i == count) return;
+  StoreFirst(kFunction(LoadFirst(d, static_cast<const float*>(operands) + i, count - i)...), d,
+             result + i, count - i);
+}
+
+template <int kArity, auto kFunction>
+void FloatLoop(const void* a, const void* b, const void* c, const void* d, void* result,
+               int64_t count) {
+  auto* floats = static_cast<float*>(result);
+  if constexpr (kArity == 1) Transform<kFunction>(floats, count, a);
+  if constexpr (kArity == 2) Transform<kFunction>(floats, count, a, b);
+  if constexpr (kArity == 3) Transform<kFunction>(floats, count, a, b, c);
+  if constexpr (kArity == 4) Transform<kFunction>(floats, count, a, b, c, d);
+}
+
+HWY_INLINE Floats Negative(Floats a) { return hn::Neg(a); }
+HWY_INLINE Floats Root(Floats a) { return hn::Sqrt(a); }
+HWY_INLINE Floats Sum(Floats a, Floats b) { return a + b; }
+HWY_INLINE Floats Difference(Floats a, Floats b) { return a - b; }
+HWY_INLINE Floats Product(Floats a, Floats b) { return a * b; }
+HWY_INLINE Floats Quotient(Floats a, Floats b) { return a / b; }
+HWY_INLINE Floats ProductPlus(Floats a, Floats b, Floats c) { return hn::MulAdd(a, b, c); }
+HWY_INLINE Floats ProductMinus(Floats a, Floats b, Floats c) { return hn::MulSub(a, b, c); }
+HWY_INLINE Floats MinusProduct(Floats a, Floats b, Floats c) { return hn::NegMulAdd(a, b, c); }
+HWY_INLINE Floats TwoProducts(Floats a, Floats b, Floats c, Floats d) {
+  return hn::MulAdd(a, b, c * d);
+}
+HWY_INLINE Floats IfEqual(Floats a, Floats b, Floats c, Floats d) {
+  return hn::IfThenElse(hn::Eq(a, b), c, d);
+}
+HWY_INLINE Floats IfLess(Floats a, Floats b, Floats c, Floats d) {
+  return hn::IfThenElse(hn::Lt(a, b), c, d);
+}
+HWY_INLINE Floats IfLessEqual(Floats a, Floats b, Floats c, Floats d) {
+  return hn::IfThenElse(hn::Le(a, b), c, d);
+}
+
+using WordTag = hn::RebindToUnsigned<FloatTag>;
+using Words = hn::Vec<WordTag>;
+
+// The halves of a vector's worth of int64 values.
+struct WordPair {
+  Words low, high;
+};
+
+HWY_INLINE WordPair LoadPair(const int64_t* from) {
+  WordPair pair;
+  hn::LoadInterleaved2(WordTag(), reinterpret_cast<const uint32_t*>(from), pair.low, pair.high);
+  return pair;
+}
+
+template <int... kLeftRotations>
+HWY_INLINE WordPair Mix(WordPair x) {
+  ((x.low = x.low + x.high, x.high = hn::Xor(hn::RotateRight<32 - kLeftRotations>(x.high), x.low)),
+   ...);
+  return x;
+}
+
+// Threefry-2x32-20, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
+HWY_INLINE WordPair Threefry(WordPair key, WordPair counter) {
+  const WordTag d;
+  const Words keys[3] = {key.low, key.high,
+                         hn::Xor(hn::Xor(key.low, key.high), hn::Set(d, 0x1BD11BDA))};
+  WordPair x = {counter.low + key.low, counter.high + key.high};
+#pragma GCC unroll 5
+  for (uint32_t group = 1; group <= 5; ++group) {
+    x = group % 2 == 1 ? Mix<13, 15, 26, 6>(x) : Mix<17, 29, 16, 24>(x);
+    x = {x.low + keys[group % 3], x.high + (keys[(group + 1) % 3] + hn::Set(d, group))};
+  }
+  return x;
+}
+
+HWY_INLINE void StoreRandom(WordPair bits, int64_t* to) {
+  hn::StoreInterleaved2(bits.low, bits.high, WordTag(), reinterpret_cast<uint32_t*>(to));
+}
+
+HWY_INLINE void StoreRandom(WordPair bits, float* to) {
+  const auto top = hn::BitCast(IntTag(), hn::ShiftRight<8>(bits.low));
+  hn::StoreU(hn::ConvertTo(FloatTag(), top) * Splat(0x1p-24F), FloatTag(), to);
+}
+
+// `count` is a whole number of vectors.
+template <typename R>
+HWY_NOINLINE void HashVectors(const int64_t* keys, const int64_t* counters, R* result,
+                              int64_t count) {
+  for (int64_t i = 0; i < count; i += kFloatLanes) {
+    StoreRandom(Threefry(LoadPair(keys + i), LoadPair(counters + i)), result + i);
+  }
+}
+
+template <typename R>
+void HashLoop(const void* a, const void* b, const void*, const void*, void* result, int64_t count) {
+  const auto* keys = static_cast<const int64_t*>(a);
+  const auto* counters = static_cast<const int64_t*>(b);
+  const int64_t rest = count % kFloatLanes;
+  const int64_t whole = count - rest;
+  HashVectors(keys, counters, static_cast<R*>(result), whole);
+  if (rest == 0) return;
+  int64_t last_keys[kFloatLanes] = {};
+  int64_t last_counters[kFloatLanes] = {};
+  R last_results[kFloatLanes];
+  std::copy_n(keys + whole, rest, last_keys);
+  std::copy_n(counters + whole, rest, last_counters);
+  HashVectors(last_keys, last_counters, last_results, kFloatLanes);
+  std::copy_n(last_results, rest, static_cast<R*>(result) + whole);
+}
+
+// A plain loop, compiled with this target's instructions.
+template <MapLoop kLoop>
+void OnTarget(const void* a, const void* b, const void* c, const void* d, void* result,
+              int64_t count) {
+  kLoop(a, b, c, d, result, count);
+}
+
+template <typename T, Scalar... kOps>
+constexpr void AddPlainLoops(MapLoops& loops) {
+  ((loops[LoopId(kOps, DTypeOf<T>())] = OnTarget<BinaryLoop<kOps, T>>), ...);
+  loops[FillLoopId(DTypeOf<T>())] = OnTarget<FillLoop<T>>;
+  loops[LoopId(Scalar::kSelect, DTypeOf<T>())] = OnTarget<SelectLoop<T>>;
+}
+
+constexpr MapLoops MakeLoops() {
+  using enum Scalar;
+  constexpr DType kFloat = DType::kFloat32;
+  MapLoops loops = {};
+  loops[LoopId(kNeg, kFloat)] = FloatLoop<1, Negative>;
+  loops[LoopId(kAbs, kFloat)] = FloatLoop<1, Magnitude>;
+  loops[LoopId(kFloor, kFloat)] = FloatLoop<1, RoundDown>;
+  loops[LoopId(kRound, kFloat)] = FloatLoop<1, RoundToEven>;
+  loops[LoopId(kSqrt, kFloat)] = FloatLoop<1, Root>;
+  loops[LoopId(kExp, kFloat)] = FloatLoop<1, Exp>;
+  loops[LoopId(kExpm1, kFloat)] = FloatLoop<1, Expm1>;
+  loops[LoopId(kLog, kFloat)] = FloatLoop<1, Log>;
+  loops[LoopId(kLog1p, kFloat)] = FloatLoop<1, Log1p>;
+  loops[LoopId(kTanh, kFloat)] = FloatLoop<1, Tanh>;
+  loops[LoopId(kErf, kFloat)] = FloatLoop<1, Erf>;
+  loops[LoopId(kSin, kFloat)] = FloatLoop<1, Sinusoid<0>>;
+  loops[LoopId(kCos, kFloat)] = FloatLoop<1, Sinusoid<1>>;
+  loops[LoopId(kAdd, kFloat)] = FloatLoop<2, Sum>;
+  loops[LoopId(kSub, kFloat)] = FloatLoop<2, Difference>;
+  loops[LoopId(kMul, kFloat)] = FloatLoop<2, Product>;
+  loops[LoopId(kDiv, kFloat)] = FloatLoop<2, Quotient>;
+  loops[LoopId(kMax, kFloat)] = FloatLoop<2, Maximum>;
+  loops[LoopId(kMin, kFloat)] = FloatLoop<2, Minimum>;
+  loops[LoopId(Wide::kMulAdd)] = FloatLoop<3, ProductPlus>;
+  loops[LoopId(Wide::kMulSub)] = FloatLoop<3, ProductMinus>;
+  loops[LoopId(Wide::kNegMulAdd)] = FloatLoop<3, MinusProduct>;
+  loops[LoopId(Wide::kTwoProducts)] = FloatLoop<4, TwoProducts>;
+  loops[LoopId(Wide::kSelectEqual)] = FloatLoop<4, IfEqual>;
+  loops[LoopId(Wide::kSelectLess)] = FloatLoop<4, IfLess>;
+  loops[LoopId(Wide::kSelectLessEqual)] = FloatLoop<4, IfLessEqual>;
+  loops[LoopId(kHash, DType::kInt64)] = HashLoop<int64_t>;
+  loops[LoopId(kUniform, DType::kInt64)] = HashLoop<float>;
+  loops[CastLoopId(DType::kBool, kFloat)] = OnTarget<kCastLoop<uint8_t, float>>;
+  loops[CastLoopId(DType::kUInt8, kFloat)] = OnTarget<kCastLoop<uint8_t, float>>;
+  loops[CastLoopId(DType::kInt64, kFloat)] = OnTarget<kCastLoop<int64_t, float>>;
+  AddPlainLoops<float, kEqual, kLess, kLessEqual>(loops);
+  AddPlainLoops<int64_t, kAdd, kEqual, kLess, kLessEqual>(loops);
+  return loops;
+}
+
+constexpr MapLoops kLoops = MakeLoops();
+
+}  // namespace
+
+const MapLoops* LoopsOfTarget() { return &kLoops; }
+
+}  // namespace scull::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace scull::cpu {
+
+HWY_EXPORT(LoopsOfTarget);
+
+const MapLoops& VectorLoops() { return *HWY_DYNAMIC_DISPATCH(LoopsOfTarget)(); }
+
+}  // namespace scull::cpu
+#endif

@@ -1,0 +1,32 @@
+// Internal. The two loops that every reduction is built from.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "scull/framework/scalar.h"
+
+namespace scull::cpu {
+
+// Both read `rows` rows, at least one, of `width` elements.
+struct ReduceLoops {
+  // One result for each column. Rows start `stride` apart.
+  void (*down)(const void* x, int64_t rows, int64_t stride, int64_t width, void* y);
+  // One result for each row. The rows are dense.
+  void (*across)(const void* x, int64_t rows, int64_t width, void* y);
+};
+
+template <typename T>
+constexpr T ReduceIdentity(Scalar op) {
+  using Limits = std::numeric_limits<T>;
+  if (op == Scalar::kAdd) return T{0};
+  if constexpr (Limits::has_infinity) {
+    return op == Scalar::kMax ? -Limits::infinity() : Limits::infinity();
+  }
+  return op == Scalar::kMax ? Limits::lowest() : Limits::max();
+}
+
+// Those of the current vector target.
+ReduceLoops FloatReduceLoops(Scalar op);
+
+}  // namespace scull::cpu
