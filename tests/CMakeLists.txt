@@ -19,4 +19,4 @@ scull_test(kernels_test executor/kernels scull::kernels hwy::hwy Threads::Thread
 
 scull_test(framework_test framework scull::framework)
 
-scull_test(io_test io scull::io)
+scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)

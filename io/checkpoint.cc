@@ -1,0 +1,138 @@
+#include "scull/io/checkpoint.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "scull/io/safetensors.h"
+
+namespace scull {
+namespace {
+
+constexpr std::string_view kFilePrefix = "step-";
+constexpr char kStepKey[] = "step";
+constexpr std::string_view kStatePrefix = "state.";
+
+std::string FileName(int64_t step) {
+  constexpr size_t kMinDigits = 8;
+  const std::string digits = Text(step);
+  return Text(kFilePrefix, std::string(kMinDigits - std::min(kMinDigits, digits.size()), '0'),
+              digits, ".safetensors");
+}
+
+// The number that `text` starts with, or -1.
+int64_t LeadingNumber(std::string_view text) {
+  int64_t number = -1;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+template <typename T>
+absl::Status ExpectFinite(const std::string& name, std::span<const T> values) {
+  const auto bad = std::ranges::find_if(values, [](T value) { return !std::isfinite(value); });
+  if (bad == values.end()) return absl::OkStatus();
+  return InvalidArgument("tensor '", name, "' holds ", *bad, " at element ", bad - values.begin());
+}
+
+absl::Status Validate(const Checkpoint& checkpoint, const SaveCheckpointOptions& options) {
+  if (checkpoint.step < 0) return InvalidArgument("the step is negative");
+  if (options.keep < 0) return InvalidArgument("keep is ", options.keep, "; expected 0 or more");
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (options.may_be_non_finite.contains(name)) continue;
+    SCULL_RETURN_IF_ERROR(ExpectFinite(name, tensor.data<float>()));
+    SCULL_RETURN_IF_ERROR(ExpectFinite(name, tensor.data<double>()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RemoveOldCheckpoints(const std::string& folder, int64_t saved_step, int keep,
+                                  FileSystem& files) {
+  if (keep == 0) return absl::OkStatus();
+  SCULL_ASSIGN_OR_RETURN(const Ints steps, ListCheckpointSteps(folder, files));
+  const int64_t surplus = std::ranges::upper_bound(steps, saved_step) - steps.begin() - keep;
+  for (int64_t i = 0; i < surplus; ++i) {
+    SCULL_RETURN_IF_ERROR(files.Remove(CheckpointPath(folder, steps[i])));
+  }
+  return absl::OkStatus();
+}
+
+// NotFound if a listed file has gone.
+absl::StatusOr<LatestCheckpoint> LoadNewestOf(const Ints& steps, const std::string& folder,
+                                              FileSystem& files) {
+  std::vector<std::string> warnings;
+  std::string reasons;
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    const std::string path = CheckpointPath(folder, *step);
+    absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(path, files);
+    if (checkpoint.ok()) return LatestCheckpoint{*std::move(checkpoint), path, warnings};
+    if (!absl::IsDataLoss(checkpoint.status())) return checkpoint.status();
+    warnings.push_back(Text("skipped a damaged checkpoint: ", checkpoint.status().message()));
+    reasons += Text("\n  ", checkpoint.status().message());
+  }
+  return absl::DataLossError(
+      Text("every checkpoint in ", folder,
+           " is damaged; restore one, or remove them to start again:", reasons));
+}
+
+}  // namespace
+
+std::string CheckpointPath(const std::string& folder, int64_t step) {
+  return JoinPath(folder, FileName(step));
+}
+
+absl::StatusOr<Ints> ListCheckpointSteps(const std::string& folder, FileSystem& files) {
+  const auto names = files.List(folder);
+  if (absl::IsNotFound(names.status())) return Ints{};
+  if (!names.ok()) return names.status();
+  Ints steps;
+  for (const std::string_view name : *names) {
+    if (!name.starts_with(kFilePrefix)) continue;
+    const int64_t step = LeadingNumber(name.substr(kFilePrefix.size()));
+    if (step >= 0 && name == FileName(step)) steps.push_back(step);
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpoint,
+                            const SaveCheckpointOptions& options, FileSystem& files) {
+  const std::string subject = Text("the checkpoint of step ", checkpoint.step);
+  SCULL_RETURN_IF_ERROR(WithContext(Validate(checkpoint, options), Text("cannot save ", subject)));
+  Metadata metadata = {{kStepKey, Text(checkpoint.step)}};
+  for (const auto& [name, value] : checkpoint.state) metadata[Text(kStatePrefix, name)] = value;
+
+  SCULL_RETURN_IF_ERROR(files.MakeDirectories(folder));
+  SCULL_RETURN_IF_ERROR(RemoveStaleTemporaries(folder, files));
+  SCULL_RETURN_IF_ERROR(WriteSafetensors(CheckpointPath(folder, checkpoint.step),
+                                         checkpoint.tensors, metadata, files));
+  return WithContext(RemoveOldCheckpoints(folder, checkpoint.step, options.keep, files),
+                     Text("saved ", subject, ", but an older one remains"));
+}
+
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(Safetensors file, ReadSafetensors(path, Checksums::kRequired, files));
+  Checkpoint checkpoint{LeadingNumber(file.metadata[kStepKey]), std::move(file.tensors)};
+  if (checkpoint.step < 0) return absl::DataLossError(Text(path, ": not a checkpoint: no step"));
+  for (auto& [key, value] : file.metadata) {
+    if (key.starts_with(kStatePrefix)) {
+      checkpoint.state[key.substr(kStatePrefix.size())] = std::move(value);
+    }
+  }
+  return checkpoint;
+}
+
+absl::StatusOr<LatestCheckpoint> LoadLatestCheckpoint(const std::string& folder,
+                                                      FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(Ints steps, ListCheckpointSteps(folder, files));
+  while (!steps.empty()) {
+    absl::StatusOr<LatestCheckpoint> latest = LoadNewestOf(steps, folder, files);
+    if (!absl::IsNotFound(latest.status())) return latest;
+    // A writer has rotated the files since they were listed, or one is a broken link.
+    SCULL_ASSIGN_OR_RETURN(Ints listed_again, ListCheckpointSteps(folder, files));
+    if (listed_again == steps) return absl::FailedPreconditionError(latest.status().message());
+    steps = std::move(listed_again);
+  }
+  return absl::NotFoundError(Text("there is no checkpoint in ", folder));
+}
+
+}  // namespace scull

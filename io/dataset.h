@@ -1,0 +1,78 @@
+// Datasets: rows of named fields, read in batches from any position.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/framework/tensor.h"
+
+namespace scull {
+
+struct Field {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  // The shape of one row, without the batch axis.
+  Ints row_dims;
+
+  friend bool operator==(const Field&, const Field&) = default;
+};
+
+struct BatchOptions {
+  int64_t batch_size = 32;
+  // Gives each epoch its own order, which depends on the seed and the epoch alone.
+  bool shuffle = false;
+  uint64_t seed = 0;
+  // Counted from position 0, wherever reading starts. No value means without end.
+  std::optional<int64_t> epochs = 1;
+  // Skips an epoch's last rows when they do not fill a batch.
+  bool drop_remainder = false;
+  // Reads ahead on a background thread. The batches are the same either way.
+  bool prefetch = false;
+};
+
+// Never empty, and never from two epochs, so an epoch's last batch may be short.
+struct Batch {
+  // One for each field, with the rows along the first axis.
+  TensorMap tensors;
+  // Where each row stands in the original data, from 0.
+  Ints source_rows;
+  // From 0.
+  int64_t epoch = 0;
+  // The examples consumed over all epochs, this batch's and any dropped before it included.
+  // Opening there continues with the next row, whatever the batch size.
+  int64_t position = 0;
+
+  int64_t size() const { return static_cast<int64_t>(source_rows.size()); }
+};
+
+// For one thread at a time. It may outlive its dataset, and its batches may outlive it.
+class BatchIterator {
+ public:
+  virtual ~BatchIterator() = default;
+  // No value at the end, and from then on. After an error, open the dataset again.
+  virtual absl::StatusOr<std::optional<Batch>> Next() = 0;
+};
+
+// Immutable and thread-safe; its iterators are independent.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual const std::vector<Field>& fields() const = 0;
+  // The rows in an epoch, if that is known without reading them.
+  virtual std::optional<int64_t> row_count() const = 0;
+
+  // `position` is 0, or a Batch's position from the same data, shuffle and seed.
+  absl::StatusOr<std::unique_ptr<BatchIterator>> Open(const BatchOptions& options,
+                                                      int64_t position = 0) const;
+
+ protected:
+  // Open has checked the arguments, and does any prefetching.
+  virtual absl::StatusOr<std::unique_ptr<BatchIterator>> OpenAt(const BatchOptions& options,
+                                                                int64_t position) const = 0;
+};
+
+}  // namespace scull

@@ -1,0 +1,157 @@
+#include "scull/io/in_memory_dataset.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "scull/io/shuffle.h"
+#include "scull/io/tensor_file.h"
+
+namespace scull {
+namespace {
+
+// Epochs use the streams from 0 up.
+constexpr uint64_t kSplitStream = ~uint64_t{0};
+
+// Consecutive rows are shared, not copied.
+absl::StatusOr<Tensor> GatherRows(const Tensor& source, const Ints& rows) {
+  const auto count = static_cast<int64_t>(rows.size());
+  const auto is_gap = [](int64_t row, int64_t next) { return next != row + 1; };
+  if (std::ranges::adjacent_find(rows, is_gap) == rows.end()) {
+    return source.Rows(rows.front(), rows.front() + count);
+  }
+  Ints dims = source.dims();
+  const size_t row_bytes = source.byte_size() / dims[0];
+  dims[0] = count;
+  SCULL_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(source.dtype(), std::move(dims)));
+  std::byte* out = result.mutable_bytes();
+  for (const int64_t row : rows)
+    out = std::copy_n(source.bytes() + row * row_bytes, row_bytes, out);
+  return result;
+}
+
+absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromTensorsOf(const std::string& origin,
+                                                               TensorMap tensors) {
+  auto dataset = InMemoryDataset::FromTensors(std::move(tensors));
+  if (!dataset.ok() && !origin.empty()) return WithContext(dataset.status(), origin);
+  return dataset;
+}
+
+}  // namespace
+
+class InMemoryDataset::Iterator final : public BatchIterator {
+ public:
+  Iterator(InMemoryDataset data, const BatchOptions& options, int64_t position)
+      : data_(std::move(data)), options_(options), position_(position) {}
+
+  absl::StatusOr<std::optional<Batch>> Next() override {
+    const int64_t rows = data_.row_count_;
+    if (const int64_t left = rows - position_ % rows;
+        options_.drop_remainder && left < options_.batch_size) {
+      position_ += left;
+    }
+    Batch batch{.epoch = position_ / rows};
+    if (options_.epochs.has_value() && batch.epoch >= *options_.epochs) return std::nullopt;
+    if (options_.shuffle && batch.epoch != order_epoch_) {
+      order_ = ShuffledOrder(rows, options_.seed, batch.epoch);
+      order_epoch_ = batch.epoch;
+    }
+    int64_t index = position_ % rows;
+    batch.source_rows.resize(std::min(options_.batch_size, rows - index));
+    for (int64_t& row : batch.source_rows) {
+      row = data_.SourceRow(options_.shuffle ? order_[index] : index);
+      ++index;
+    }
+    for (const auto& [name, tensor] : data_.tensors_) {
+      SCULL_ASSIGN_OR_RETURN(batch.tensors[name], GatherRows(tensor, batch.source_rows));
+    }
+    batch.position = position_ += batch.size();
+    return batch;
+  }
+
+ private:
+  const InMemoryDataset data_;
+  const BatchOptions options_;
+  int64_t position_;
+  Ints order_;
+  int64_t order_epoch_ = -1;
+};
+
+absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromTensors(TensorMap tensors) {
+  if (tensors.empty()) return InvalidArgument("the data set is empty: it has no fields");
+  InMemoryDataset dataset;
+  const auto& [first_name, first] = *tensors.begin();
+  for (const auto& [name, tensor] : tensors) {
+    const Ints& dims = tensor.dims();
+    if (dims.empty()) return InvalidArgument("field '", name, "' is a scalar, so it has no rows");
+    if (dims[0] != first.dims()[0]) {
+      return InvalidArgument("field '", name, "' has ", dims[0], " rows, but field '", first_name,
+                             "' has ", first.dims()[0]);
+    }
+    dataset.fields_.push_back({name, tensor.dtype(), Ints(dims.begin() + 1, dims.end())});
+  }
+  dataset.row_count_ = first.dims()[0];
+  if (dataset.row_count_ == 0) return InvalidArgument("the data set is empty: it has no rows");
+  // Rows of no bytes would let a tiny file claim any number of them.
+  if (std::ranges::all_of(tensors, [](const auto& field) { return field.second.size() == 0; })) {
+    return InvalidArgument("the data set is empty: its rows hold no values");
+  }
+  dataset.tensors_ = std::move(tensors);
+  return std::make_shared<InMemoryDataset>(std::move(dataset));
+}
+
+absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFile(const std::string& path,
+                                                                           FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(TensorMap tensors, ReadTensors(path, files));
+  return FromTensorsOf(path, std::move(tensors));
+}
+
+absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFiles(
+    const std::map<std::string, std::string>& path_of_field, FileSystem& files) {
+  TensorMap tensors;
+  std::string paths;
+  for (const auto& [field, path] : path_of_field) {
+    absl::StatusOr<Tensor> tensor = ReadTensor(path, field, files);
+    if (!tensor.ok()) return WithContext(tensor.status(), Text("field '", field, "'"));
+    tensors[field] = *std::move(tensor);
+    paths += Text(paths.empty() ? "" : ", ", path);
+  }
+  return FromTensorsOf(paths, std::move(tensors));
+}
+
+absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::Select(Ints rows) const {
+  if (rows.empty()) return InvalidArgument("the selection has no rows");
+  for (int64_t& row : rows) {
+    if (row < 0 || row >= row_count_) {
+      return InvalidArgument("row ", row, " is outside the data, which has ", row_count_, " rows");
+    }
+    row = SourceRow(row);
+  }
+  auto selected = std::make_shared<InMemoryDataset>(*this);
+  selected->row_count_ = static_cast<int64_t>(rows.size());
+  selected->selection_ = std::make_shared<const Ints>(std::move(rows));
+  return selected;
+}
+
+absl::StatusOr<DatasetSplit> InMemoryDataset::Split(double fraction, uint64_t seed) const {
+  if (!(fraction > 0 && fraction < 1)) {
+    return InvalidArgument("the fraction to hold out is ", fraction, "; expected between 0 and 1");
+  }
+  if (row_count_ < 2) return InvalidArgument("the data has one row, which cannot be split");
+  const int64_t held_out = std::clamp<int64_t>(
+      std::llround(fraction * static_cast<double>(row_count_)), 1, row_count_ - 1);
+  Ints order = ShuffledOrder(row_count_, seed, kSplitStream);
+  const auto boundary = order.begin() + held_out;
+  std::sort(order.begin(), boundary);
+  std::sort(boundary, order.end());
+  DatasetSplit split;
+  SCULL_ASSIGN_OR_RETURN(split.held_out, Select(Ints(order.begin(), boundary)));
+  SCULL_ASSIGN_OR_RETURN(split.train, Select(Ints(boundary, order.end())));
+  return split;
+}
+
+absl::StatusOr<std::unique_ptr<BatchIterator>> InMemoryDataset::OpenAt(const BatchOptions& options,
+                                                                       int64_t position) const {
+  return std::make_unique<Iterator>(*this, options, position);
+}
+
+}  // namespace scull

@@ -1,0 +1,76 @@
+#include "scull/io/tensor_file.h"
+
+#include <algorithm>
+
+#include "scull/io/array_formats.h"
+#include "scull/io/safetensors.h"
+#include "scull/io/stored_array.h"
+
+namespace scull {
+namespace {
+
+// Safetensors has no magic: it starts with a 64-bit length, far below 2^32, and a JSON object.
+constexpr size_t kSniffSize = 9;
+bool LooksLikeSafetensors(std::string_view start) {
+  return start.size() == kSniffSize && start.ends_with(std::string_view("\0\0\0\0{", 5));
+}
+
+absl::StatusOr<TensorMap> ReadArrays(const ReadableFile& file, std::string_view start,
+                                     const std::string& name) {
+  if (start.empty()) return Damaged("the file is empty");
+  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return ReadNpz(file);
+  const auto stream = start.starts_with("\x1f\x8b") ? GzipStream(file) : PlainStream(file);
+  SCULL_ASSIGN_OR_RETURN(Tensor tensor, ReadArray(*stream));
+  return TensorMap{{name, std::move(tensor)}};
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ReadArray(ByteStream& stream) {
+  SCULL_ASSIGN_OR_RETURN(const std::string magic, stream.ReadString(kArrayMagicSize));
+  if (kNpyMagic.starts_with(magic)) return ReadNpyAfterMagic(stream);
+  if (IsIdxMagic(magic)) return ReadIdxAfterMagic(magic, stream);
+  return InvalidArgument(
+      "not a tensor file; expected safetensors, .npz, or .npy or IDX (plain or gzipped)");
+}
+
+absl::StatusOr<TensorMap> ReadTensors(const std::string& path, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const auto file, files.OpenForRead(path));
+  SCULL_ASSIGN_OR_RETURN(const std::string start, PlainStream(*file)->ReadString(std::min<uint64_t>(
+                                                      file->size(), kSniffSize)));
+  if (LooksLikeSafetensors(start)) {
+    SCULL_ASSIGN_OR_RETURN(Safetensors contents,
+                           ReadSafetensors(path, Checksums::kIfPresent, files));
+    return std::move(contents.tensors);
+  }
+  const std::string name = BaseName(path);
+  absl::StatusOr<TensorMap> tensors = ReadArrays(*file, start, name.substr(0, name.find('.', 1)));
+  if (!tensors.ok()) return WithContext(tensors.status(), path);
+  return tensors;
+}
+
+absl::StatusOr<Tensor> ReadTensor(const std::string& path, const std::string& name,
+                                  FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const TensorMap tensors, ReadTensors(path, files));
+  const auto found = tensors.size() == 1 ? tensors.begin() : tensors.find(name);
+  if (found != tensors.end()) return found->second;
+  std::vector<std::string> names;
+  for (const auto& entry : tensors) names.push_back(entry.first);
+  return InvalidArgument(path, " holds ", tensors.size(), " tensors",
+                         name.empty()
+                             ? "; expected one"
+                             : Text(", none called '", name, "'", DidYouMean(name, names)));
+}
+
+absl::Status WriteNpy(const std::string& path, const Tensor& tensor, FileSystem& files) {
+  if (tensor.dims().size() > kMaxStoredRank) {
+    return InvalidArgument(path, ": ", tensor.rank(), " axes; the limit is ", kMaxStoredRank);
+  }
+  const auto write = [&tensor](WritableFile& file) {
+    SCULL_RETURN_IF_ERROR(file.Append(NpyHeader(tensor)));
+    return file.Append(BytesOf(tensor));
+  };
+  return WriteFileAtomically(path, write, files);
+}
+
+}  // namespace scull
