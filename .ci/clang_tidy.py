@@ -19,8 +19,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TIDY = "clang-tidy-19"
 COMPILER = "clang++-19"
-# The build's flags may be meant for g++.
-EXTRA_FLAG = "-Wno-unknown-warning-option"
+# The build's flags may be meant for g++. Deprecations are left to the build, because clang 19
+# reports one inside libstdc++ 12's std::stable_sort.
+EXTRA_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
 UNUSED_RESULT_SECONDS = 30 * 24 * 3600
 
 
@@ -30,7 +31,7 @@ def result_key(entry: dict[str, str], version: bytes) -> str | None:
     output = flags.index("-o")
     del flags[output : output + 2]
     flags.remove("-c")
-    command = [COMPILER, *flags, EXTRA_FLAG, "-E", "-frewrite-includes"]
+    command = [COMPILER, *flags, *EXTRA_FLAGS, "-E", "-frewrite-includes"]
     expanded = subprocess.run(command, cwd=entry["directory"], capture_output=True, check=False)
     if expanded.returncode != 0:
         return None
@@ -48,7 +49,8 @@ def check(entry: dict[str, str], build: Path, cache: Path, version: bytes) -> st
     if key is not None and (cache / key).exists():
         (cache / key).touch()
         return "cached"
-    command = [TIDY, "--quiet", f"-p={build}", f"--extra-arg={EXTRA_FLAG}", entry["file"]]
+    extra = [f"--extra-arg={flag}" for flag in EXTRA_FLAGS]
+    command = [TIDY, "--quiet", f"-p={build}", *extra, entry["file"]]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout + result.stderr, end="", flush=True)

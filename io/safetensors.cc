@@ -1,6 +1,7 @@
 #include "scull/io/safetensors.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "scull/io/safetensors_header.h"
 
@@ -16,8 +17,10 @@ std::vector<SafetensorsEntry> LayOut(const TensorMap& tensors) {
                        .checksum = Checksum(BytesOf(tensor))});
   }
   // Empty tensors share their offset with a neighbour, so they go where a reader sorts them.
-  std::ranges::stable_sort(entries, std::greater(), [](const SafetensorsEntry& entry) {
-    return ElementCount(entry.array.dims) == 0 ? SIZE_MAX : SizeOf(entry.array.dtype);
+  std::ranges::sort(entries, {}, [](const SafetensorsEntry& entry) {
+    const bool has_data = ElementCount(entry.array.dims) > 0;
+    const int width = has_data ? static_cast<int>(SizeOf(entry.array.dtype)) : 0;
+    return std::tuple(has_data, -width, std::string_view(entry.name));
   });
   uint64_t offset = 0;
   for (SafetensorsEntry& entry : entries) {
