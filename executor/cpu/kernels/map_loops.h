@@ -19,13 +19,16 @@ using MapLoop = void (*)(const void* a, const void* b, const void* c, const void
 
 // Float32 loops that do the work of several instructions.
 enum class Wide : uint8_t {
-  kMulAdd,           // a * b + c
-  kMulSub,           // a * b - c
-  kNegMulAdd,        // c - a * b
-  kTwoProducts,      // a * b + c * d
-  kSelectEqual,      // a == b ? c : d
-  kSelectLess,       // a < b ? c : d
-  kSelectLessEqual,  // a <= b ? c : d
+  kMulAdd,             // a * b + c
+  kMulSub,             // a * b - c
+  kNegMulAdd,          // c - a * b
+  kTwoProducts,        // a * b + c * d
+  kProductPlusSquare,  // a * b + c * (d * d)
+  kOverRoot,           // a / (sqrt(b) + c)
+  kOverScaledRoot,     // a / (sqrt(b) * c + d)
+  kSelectEqual,        // a == b ? c : d
+  kSelectLess,         // a < b ? c : d
+  kSelectLessEqual,    // a <= b ? c : d
   kCount,
 };
 

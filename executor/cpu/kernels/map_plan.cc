@@ -6,39 +6,20 @@
 
 #include "scull/executor/cpu/kernels/map.h"
 #include "scull/executor/cpu/kernels/map_loops.h"
+#include "scull/executor/cpu/kernels/map_values.h"
 
 namespace scull::cpu {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kWidestVector = 16;  // In float32 lanes.
-// What one tile may touch: half of a small L1 cache.
-constexpr int64_t kTileBytes = 16 << 10;
+// What one tile may touch: most of a small L1 cache.
+constexpr int64_t kTileBytes = 24 << 10;
 constexpr int64_t kMinTilePoints = 256;
 // The longest repeating input that is worth a tile of its own length.
 constexpr int64_t kMaxPeriod = 4096;
 // A tile outgrows L1 up to this size so that a transposed input is read in whole cache lines.
 constexpr int64_t kMaxTransposedTile = 64 << 10;
-
-// How often a value changes.
-enum class Phase : uint8_t {
-  kUniform,    // The same at every point.
-  kInvariant,  // The same in every tile.
-  kVarying,
-};
-
-// An instruction on its way to being a step. A loop's operands name values until they get slots.
-struct Value {
-  MapStep step;
-  DType dtype;
-  Phase phase;
-  int arity;
-  bool in_place;  // A dense input, which needs no step.
-  double nanoseconds;
-  int uses;
-
-  std::span<const uint8_t> operands() const { return {step.operands, static_cast<size_t>(arity)}; }
-};
 
 // A rough time for one element, to decide when threads pay.
 double Nanoseconds(Scalar op, DType dtype) {
@@ -66,7 +47,7 @@ class Planner {
     }
     for (int i = 0; i < spec_.instruction_count; ++i) values_[i] = Lower(spec_.instructions[i]);
     CountUses();
-    for (Value& value : values()) Fuse(value);
+    FormWideInstructions(values());
     CountUses();
     const int64_t quantum = AlignTilesWithInputs();
     EmitSteps();
@@ -76,11 +57,11 @@ class Planner {
   }
 
  private:
-  std::span<Value> values() { return {values_, static_cast<size_t>(spec_.instruction_count)}; }
+  std::span<MapValue> values() { return {values_, static_cast<size_t>(spec_.instruction_count)}; }
 
-  Value Lower(const MapInstruction& instruction) {
+  MapValue Lower(const MapInstruction& instruction) {
     using Kind = MapInstruction::Kind;
-    Value value = {.step = {.bits = instruction.bits}, .dtype = instruction.dtype};
+    MapValue value = {.step = {.bits = instruction.bits}, .dtype = instruction.dtype};
     if (instruction.kind == Kind::kConstant) {
       value.step.kind = MapStep::Kind::kConstant;
     } else if (instruction.kind == Kind::kCompute) {
@@ -112,47 +93,11 @@ class Planner {
 
   // Values that no output needs end with no uses.
   void CountUses() {
-    for (Value& value : values()) value.uses = 0;
+    for (MapValue& value : values()) value.uses = 0;
     for (int i = 0; i < spec_.output_count; ++i) ++values_[spec_.outputs[i]].uses;
     for (int i = spec_.instruction_count - 1; i >= 0; --i) {
       if (values_[i].uses == 0) continue;
       for (const int operand : values_[i].operands()) ++values_[operand].uses;
-    }
-  }
-
-  static bool Is(const Value& value, Scalar op) {
-    return value.arity > 0 && value.step.loop == LoopId(op, DType::kFloat32);
-  }
-
-  // Makes `value` a wide instruction if it can take in the work of its operands.
-  void Fuse(Value& value) const {
-    if (value.arity < 2) return;
-    const auto [a, b, c, unused] = value.step.operands;
-    const auto absorbs = [&](int operand, Scalar op) {
-      const Value& inner = values_[operand];
-      return Is(inner, op) && inner.phase == value.phase && (inner.uses == 1 || op != Scalar::kMul);
-    };
-    // The operands become those of `inner`, and then `rest`.
-    const auto widen = [&](Wide op, int inner, std::initializer_list<uint8_t> rest) {
-      std::copy_n(values_[inner].step.operands, 2, value.step.operands);
-      std::copy(rest.begin(), rest.end(), value.step.operands + 2);
-      value.arity = 2 + static_cast<int>(rest.size());
-      value.step.loop = LoopId(op);
-    };
-    if (Is(value, Scalar::kAdd)) {
-      const uint8_t* factors = values_[b].step.operands;
-      if (absorbs(a, Scalar::kMul) && absorbs(b, Scalar::kMul)) {
-        return widen(Wide::kTwoProducts, a, {factors[0], factors[1]});
-      }
-      if (absorbs(a, Scalar::kMul)) return widen(Wide::kMulAdd, a, {b});
-      if (absorbs(b, Scalar::kMul)) return widen(Wide::kMulAdd, b, {a});
-    } else if (Is(value, Scalar::kSub)) {
-      if (absorbs(b, Scalar::kMul)) return widen(Wide::kNegMulAdd, b, {a});
-      if (absorbs(a, Scalar::kMul)) return widen(Wide::kMulSub, a, {b});
-    } else if (Is(value, Scalar::kSelect)) {
-      if (absorbs(a, Scalar::kEqual)) return widen(Wide::kSelectEqual, a, {b, c});
-      if (absorbs(a, Scalar::kLess)) return widen(Wide::kSelectLess, a, {b, c});
-      if (absorbs(a, Scalar::kLessEqual)) return widen(Wide::kSelectLessEqual, a, {b, c});
     }
   }
 
@@ -165,7 +110,7 @@ class Planner {
       quantum = std::lcm(quantum, points);
       return true;
     };
-    for (Value& value : values()) {
+    for (MapValue& value : values()) {
       if (value.uses == 0 || value.arity > 0 || value.phase == Phase::kUniform) continue;
       const StridedView& view = params_.views[value.step.operands[0]];
       if (view.rows() == 1) continue;
@@ -177,6 +122,7 @@ class Planner {
       }
     }
     align(kWidestVector, kMaxPeriod / 2);
+    align(4 * kWidestVector, kMinTilePoints);  // Some loops take four vectors at a time.
     return quantum;
   }
 
@@ -188,7 +134,7 @@ class Planner {
         MapStep::Kind::kLoop, to, {from, from, from, from}, loop};
   }
 
-  void Emit(const Value& value) {
+  void Emit(const MapValue& value) {
     MapStep step = value.step;
     if (value.arity > 0) {
       // Spare operands repeat the last, so that every one names a slot in use.
@@ -200,7 +146,7 @@ class Planner {
   }
 
   void EmitSteps() {
-    for (Value& value : values()) {
+    for (MapValue& value : values()) {
       if (value.uses == 0) continue;
       if (value.in_place) {
         value.step.result = value.step.operands[0];
@@ -213,7 +159,7 @@ class Planner {
       }
     }
     params_.uniform_end = params_.step_count;
-    for (Value& value : values()) {
+    for (MapValue& value : values()) {
       if (value.uses > 0) EmitInvariant(value);
     }
     params_.invariant_end = params_.step_count;
@@ -223,7 +169,7 @@ class Planner {
       }
     }
     for (int i = 0; i < spec_.output_count; ++i) {
-      const Value& value = values_[spec_.outputs[i]];
+      const MapValue& value = values_[spec_.outputs[i]];
       params_.outputs[i].element_bytes = SizeOf(value.dtype);
       if (value.step.result == kFirstOutputSlot + i) continue;
       EmitUnary(CastLoopId(value.dtype, value.dtype), value.step.result, kFirstOutputSlot + i);
@@ -231,7 +177,7 @@ class Planner {
   }
 
   // Spreads a uniform value over a register, or reads an invariant one into it.
-  void EmitInvariant(Value& value) {
+  void EmitInvariant(MapValue& value) {
     if (value.phase == Phase::kInvariant) {
       value.step.result = NewRegister();
       Emit(value);
@@ -243,7 +189,7 @@ class Planner {
   }
 
   void EmitVarying(int id) {
-    Value& value = values_[id];
+    MapValue& value = values_[id];
     // A loop can overwrite its operand only with elements of the same type.
     for (const int operand : value.operands()) {
       if (values_[operand].dtype == value.dtype) Release(values_[operand]);
@@ -261,7 +207,7 @@ class Planner {
     point_nanoseconds_ += value.nanoseconds;
   }
 
-  void Release(Value& value) {
+  void Release(MapValue& value) {
     if (--value.uses == 0 && value.phase == Phase::kVarying &&
         value.step.result >= kFirstRegisterSlot) {
       free_registers_[free_count_++] = value.step.result;
@@ -286,7 +232,7 @@ class Planner {
 
   void ChooseTile(int64_t quantum) {
     int64_t widest = 1;
-    for (const Value& value : values()) widest = std::max<int64_t>(widest, SizeOf(value.dtype));
+    for (const MapValue& value : values()) widest = std::max<int64_t>(widest, SizeOf(value.dtype));
     int64_t stream_bytes = 0;
     for (const int bytes : params_.dense_bytes) stream_bytes += bytes;
     for (const MapOutput& output : params_.outputs) stream_bytes += output.element_bytes;
@@ -305,7 +251,7 @@ class Planner {
 
   const MapSpec& spec_;
   MapParams params_ = {};
-  Value values_[kMaxMapInstructions] = {};
+  MapValue values_[kMaxMapInstructions] = {};
   uint8_t free_registers_[kMaxMapInstructions] = {};
   int free_count_ = 0;
   double point_nanoseconds_ = 0;

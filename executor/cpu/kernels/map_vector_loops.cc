@@ -1,8 +1,6 @@
 // The loops of a map that are compiled for each vector target: float32, random bits, and the
 // integer and bool loops that masks and labels use.
 #include <algorithm>
-#include <cstring>
-#include <utility>
 
 #include "scull/executor/cpu/kernels/map_loops.h"
 
@@ -52,6 +50,13 @@ HWY_INLINE Floats MinusProduct(Floats a, Floats b, Floats c) { return hn::NegMul
 HWY_INLINE Floats TwoProducts(Floats a, Floats b, Floats c, Floats d) {
   return hn::MulAdd(a, b, c * d);
 }
+HWY_INLINE Floats ProductPlusSquare(Floats a, Floats b, Floats c, Floats d) {
+  return TwoProducts(a, b, c, d * d);
+}
+HWY_INLINE Floats OverRoot(Floats a, Floats b, Floats c) { return a / (hn::Sqrt(b) + c); }
+HWY_INLINE Floats OverScaledRoot(Floats a, Floats b, Floats c, Floats d) {
+  return a / hn::MulAdd(hn::Sqrt(b), c, d);
+}
 HWY_INLINE Floats IfEqual(Floats a, Floats b, Floats c, Floats d) {
   return hn::IfThenElse(hn::Eq(a, b), c, d);
 }
@@ -76,25 +81,18 @@ HWY_INLINE WordPair LoadPair(const int64_t* from) {
   return pair;
 }
 
-template <int... kLeftRotations>
+template <int kLeftRotation>
 HWY_INLINE WordPair Mix(WordPair x) {
-  ((x.low = x.low + x.high, x.high = hn::Xor(hn::RotateRight<32 - kLeftRotations>(x.high), x.low)),
-   ...);
-  return x;
+  const Words sum = x.low + x.high;
+  return {sum, hn::Xor(hn::RotateRight<32 - kLeftRotation>(x.high), sum)};
 }
 
-// Threefry-2x32-20, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
-HWY_INLINE WordPair Threefry(WordPair key, WordPair counter) {
+// Adds the words of the key schedule that follow `group` groups of four rounds.
+HWY_INLINE WordPair InjectKey(WordPair x, WordPair key, uint32_t group) {
   const WordTag d;
-  const Words keys[3] = {key.low, key.high,
-                         hn::Xor(hn::Xor(key.low, key.high), hn::Set(d, 0x1BD11BDA))};
-  WordPair x = {counter.low + key.low, counter.high + key.high};
-#pragma GCC unroll 5
-  for (uint32_t group = 1; group <= 5; ++group) {
-    x = group % 2 == 1 ? Mix<13, 15, 26, 6>(x) : Mix<17, 29, 16, 24>(x);
-    x = {x.low + keys[group % 3], x.high + (keys[(group + 1) % 3] + hn::Set(d, group))};
-  }
-  return x;
+  const Words words[3] = {key.low, key.high,
+                          hn::Xor(hn::Xor(key.low, key.high), hn::Set(d, 0x1BD11BDA))};
+  return {x.low + words[group % 3], x.high + (words[(group + 1) % 3] + hn::Set(d, group))};
 }
 
 HWY_INLINE void StoreRandom(WordPair bits, int64_t* to) {
@@ -106,30 +104,47 @@ HWY_INLINE void StoreRandom(WordPair bits, float* to) {
   hn::StoreU(hn::ConvertTo(FloatTag(), top) * Splat(0x1p-24F), FloatTag(), to);
 }
 
-// `count` is a whole number of vectors.
-template <typename R>
-HWY_NOINLINE void HashVectors(const int64_t* keys, const int64_t* counters, R* result,
-                              int64_t count) {
-  for (int64_t i = 0; i < count; i += kFloatLanes) {
-    StoreRandom(Threefry(LoadPair(keys + i), LoadPair(counters + i)), result + i);
+// Threefry-2x32-20, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011). Each
+// round waits for the last, so several vectors advance together.
+template <typename R, int... kVector>
+HWY_INLINE void Threefry(const int64_t* keys, const int64_t* counters, R* result) {
+  const WordPair key[] = {LoadPair(keys + kVector * kFloatLanes)...};
+  WordPair x[] = {InjectKey(LoadPair(counters + kVector * kFloatLanes), key[kVector], 0)...};
+#pragma GCC unroll 5
+  for (uint32_t group = 1; group <= 5; ++group) {
+    const bool odd = group % 2 == 1;
+    ((x[kVector] = odd ? Mix<13>(x[kVector]) : Mix<17>(x[kVector])), ...);
+    ((x[kVector] = odd ? Mix<15>(x[kVector]) : Mix<29>(x[kVector])), ...);
+    ((x[kVector] = odd ? Mix<26>(x[kVector]) : Mix<16>(x[kVector])), ...);
+    ((x[kVector] = odd ? Mix<6>(x[kVector]) : Mix<24>(x[kVector])), ...);
+    ((x[kVector] = InjectKey(x[kVector], key[kVector], group)), ...);
   }
+  (StoreRandom(x[kVector], result + kVector * kFloatLanes), ...);
+}
+
+constexpr int64_t kHashBatch = 4 * kFloatLanes;
+
+template <typename R>
+HWY_NOINLINE void HashBatch(const int64_t* keys, const int64_t* counters, R* result) {
+  Threefry<R, 0, 1, 2, 3>(keys, counters, result);
 }
 
 template <typename R>
 void HashLoop(const void* a, const void* b, const void*, const void*, void* result, int64_t count) {
   const auto* keys = static_cast<const int64_t*>(a);
   const auto* counters = static_cast<const int64_t*>(b);
-  const int64_t rest = count % kFloatLanes;
-  const int64_t whole = count - rest;
-  HashVectors(keys, counters, static_cast<R*>(result), whole);
-  if (rest == 0) return;
-  int64_t last_keys[kFloatLanes] = {};
-  int64_t last_counters[kFloatLanes] = {};
-  R last_results[kFloatLanes];
-  std::copy_n(keys + whole, rest, last_keys);
-  std::copy_n(counters + whole, rest, last_counters);
-  HashVectors(last_keys, last_counters, last_results, kFloatLanes);
-  std::copy_n(last_results, rest, static_cast<R*>(result) + whole);
+  int64_t i = 0;
+  for (; i + kHashBatch <= count; i += kHashBatch) {
+    HashBatch(keys + i, counters + i, static_cast<R*>(result) + i);
+  }
+  if (i == count) return;
+  int64_t last_keys[kHashBatch] = {};
+  int64_t last_counters[kHashBatch] = {};
+  R last_results[kHashBatch];
+  std::copy(keys + i, keys + count, last_keys);
+  std::copy(counters + i, counters + count, last_counters);
+  HashBatch(last_keys, last_counters, last_results);
+  std::copy_n(last_results, count - i, static_cast<R*>(result) + i);
 }
 
 // A plain loop, compiled with this target's instructions.
@@ -173,6 +188,9 @@ constexpr MapLoops MakeLoops() {
   loops[LoopId(Wide::kMulSub)] = FloatLoop<3, ProductMinus>;
   loops[LoopId(Wide::kNegMulAdd)] = FloatLoop<3, MinusProduct>;
   loops[LoopId(Wide::kTwoProducts)] = FloatLoop<4, TwoProducts>;
+  loops[LoopId(Wide::kProductPlusSquare)] = FloatLoop<4, ProductPlusSquare>;
+  loops[LoopId(Wide::kOverRoot)] = FloatLoop<3, OverRoot>;
+  loops[LoopId(Wide::kOverScaledRoot)] = FloatLoop<4, OverScaledRoot>;
   loops[LoopId(Wide::kSelectEqual)] = FloatLoop<4, IfEqual>;
   loops[LoopId(Wide::kSelectLess)] = FloatLoop<4, IfLess>;
   loops[LoopId(Wide::kSelectLessEqual)] = FloatLoop<4, IfLessEqual>;

@@ -5,11 +5,14 @@
 #include <type_traits>
 
 #include "scull/executor/cpu/kernels/arithmetic.h"
+#include "scull/executor/cpu/kernels/blocking.h"
 #include "scull/executor/cpu/kernels/ranges.h"
 #include "scull/executor/cpu/kernels/reduce_loops.h"
 
 namespace scull::cpu {
 namespace {
+
+using dense::DivideUp;
 
 // Columns are reduced in strips this wide, and rows in a tree whose leaves have this many. Short
 // leaves keep float sums accurate.
@@ -52,8 +55,6 @@ ReduceLoops LoopsFor(const ReduceSpec& spec) {
     }
   });
 }
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // The rows in each of the chunks that the middle axis is cut into when the other two offer too
 // little to share. It depends on the shape alone.

@@ -71,9 +71,11 @@ void FillRows(Block block, const T* from, T* to) {
 
 #if HWY_TARGET != HWY_SCALAR
 
-// Each round moves one bit of an element's lane number into its vector number.
+// Each round moves one bit of an element's lane number into its vector number. Out of line, or
+// the compiler prepares every address of every square ahead of the caller's loops.
 template <typename D, typename T>
-HWY_INLINE void TransposeSquare(D d, const T* from, int64_t from_stride, T* to, int64_t to_stride) {
+HWY_NOINLINE void TransposeSquare(D d, const T* from, int64_t from_stride, T* to,
+                                  int64_t to_stride) {
   constexpr int64_t kSide = kLanesOf<D>;
   hn::Vec<D> square[kSide];
 #pragma GCC unroll 16
@@ -128,6 +130,26 @@ void InterleaveThree(Block block, const T* from, T* to) {
   }
 }
 
+// For a column stride of 3: one plane of a colour image. The last column is never in a vector,
+// whose load would run past it.
+template <typename T>
+void CopyEveryThird(Block block, const T* from, T* to) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kLanes = kLanesOf<hn::ScalableTag<T>>;
+  const int64_t last = block.columns - 1;
+  if (last < kLanes) return CopyElements(block, from, to);
+  for (int64_t row = 0; row < block.rows; ++row, to += block.columns) {
+    const T* source = from + row * block.row_stride;
+    for (int64_t next = 0; next < last; next += kLanes) {
+      const int64_t i = std::min(next, last - kLanes);
+      hn::Vec<decltype(d)> first, second, third;
+      hn::LoadInterleaved3(d, source + 3 * i, first, second, third);
+      hn::StoreU(first, d, to + i);
+    }
+    std::memcpy(to + last, source + 3 * last, sizeof(T));
+  }
+}
+
 #endif
 
 template <typename T>
@@ -141,6 +163,7 @@ struct CopyBlock {
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (sizeof(T) == 1 || sizeof(T) == 4) {
       if (block.row_stride == 1 && block.columns == 3) return InterleaveThree(block, source, to);
+      if (block.column_stride == 3) return CopyEveryThird(block, source, to);
     }
     if constexpr (sizeof(T) == 4) {
       if (block.row_stride == 1) return Transpose(hn::ScalableTag<T>(), block, source, to);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "scull/executor/cpu/kernels/arithmetic.h"
+#include "scull/executor/cpu/kernels/blocking.h"
 #include "scull/executor/cpu/kernels/ranges.h"
 
 namespace scull::cpu {
@@ -16,11 +17,8 @@ struct Tap {
 
 Tap TapOf(const WindowAxis& axis, int64_t tap) {
   const int64_t shift = tap * axis.dilation - axis.pad_before;
-  const auto first_reaching = [&](int64_t position) {
-    return std::clamp<int64_t>((position - shift + axis.stride - 1) / axis.stride, 0, axis.output);
-  };
-  const int64_t begin = first_reaching(0);
-  return {begin, first_reaching(axis.input), begin * axis.stride + shift};
+  const auto [begin, end] = dense::Inside(shift, axis.stride, axis.output, axis.input);
+  return {begin, end, begin * axis.stride + shift};
 }
 
 // A stretch of the windows that lies inside the input. Offsets count elements.

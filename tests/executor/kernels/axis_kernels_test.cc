@@ -1,9 +1,8 @@
 // The kernels that work along an axis: reduce, cumsum, argsort, gather, scatter, unfold and fold.
-#include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "gtest/gtest.h"
@@ -125,14 +124,16 @@ TEST(ArgSortTest, IsStableWithNanLargest) {
       std::vector<Number> expected(x.size());
       for (int64_t line = 0; line < kOuter * kInner; ++line) {
         const int64_t first = line / kInner * kLength * kInner + line % kInner;
-        std::vector<int64_t> order(kLength);
-        std::iota(order.begin(), order.end(), 0);
-        std::stable_sort(order.begin(), order.end(), [&](int64_t i, int64_t j) {
+        const auto precedes = [&](int64_t i, int64_t j) {
           const Number a = x[first + (descending ? j : i) * kInner];
           const Number b = x[first + (descending ? i : j) * kInner];
           return a < b || (std::isnan(b) && !std::isnan(a));
-        });
-        for (int64_t i = 0; i < kLength; ++i) expected[first + i * kInner] = order[i];
+        };
+        for (int64_t i = 0; i < kLength; ++i) {
+          int64_t rank = 0;
+          for (int64_t j = 0; j < kLength; ++j) rank += j < i ? !precedes(i, j) : precedes(j, i);
+          expected[first + rank * kInner] = i;
+        }
       }
       const ArgSortSpec spec = {dtype, descending, kOuter, kLength, kInner};
       Elements positions(kInt64, std::ssize(x));

@@ -7,6 +7,7 @@
 #include <numbers>
 #include <numeric>
 #include <random>
+#include <string_view>
 #include <vector>
 
 #include "gtest/gtest.h"
@@ -148,6 +149,52 @@ TEST(MapTest, AnElementsBitsDoNotDependOnItsPosition) {
       }
     }
   });
+}
+
+// Expressions are in reverse Polish notation over the inputs a to d, with r for a square root.
+TEST(MapTest, WideInstructionsKeepTheirMeaning) {
+  const std::string_view symbols = "+-*/r=<[?";
+  const Scalar ops[] = {kAdd, kSub, kMul, kDiv, kSqrt, kEqual, kLess, kLessEqual, kSelect};
+  constexpr int64_t kPoints = 81;  // Every choice of three values for the four inputs.
+  std::vector<std::vector<Number>> leaves(4);
+  for (int64_t i = 0; i < kPoints; ++i) {
+    for (int64_t k = 0, rest = i; k < 4; ++k, rest /= 3) {
+      leaves[k].push_back((rest % 3 + 2) * (rest % 3 + 2));  // Squares keep every product exact.
+    }
+  }
+  for (const std::string_view text :
+       {"ab*c+", "cab*+", "ab*c-", "cab*-", "ab*cd*+", "ab*cdd**+", "ab*dd*c*+", "ab*cda**+",
+        "abrc+/", "acbr+/", "abrc*d+/", "adcbr*+/", "abc*dr+/", "ab=cd?", "ab<cd?", "ab[cd?"}) {
+    SCOPED_TRACE(text);
+    MapSpec spec = {.extent = {1, {kPoints}}};
+    std::vector<std::vector<Number>> values = leaves;
+    std::vector<Elements> x;
+    for (const std::vector<Number>& leaf : leaves) {
+      AppendInput(spec, Kind::kLoad, kFloat32, {1});
+      x.emplace_back(kFloat32, leaf);
+    }
+    std::vector<uint8_t> stack;
+    for (const char symbol : text) {
+      if (symbols.find(symbol) == std::string_view::npos) {
+        stack.push_back(symbol - 'a');
+        continue;
+      }
+      const Scalar op = ops[symbols.find(symbol)];
+      MapInstruction instruction = {Kind::kCompute, op, IsComparison(op) ? kBool : kFloat32};
+      std::copy(stack.end() - Arity(op), stack.end(), instruction.operands);
+      stack.resize(stack.size() - Arity(op));
+      stack.push_back(Append(spec, instruction));
+      const auto [a, b, c] = instruction.operands;
+      values.emplace_back();
+      for (int64_t i = 0; i < kPoints; ++i) {
+        values.back().push_back(Evaluate(op, kFloat32, values[a][i], values[b][i], values[c][i]));
+      }
+    }
+    ForEachTarget([&] {
+      ExpectElements(RunForLast(spec, {x[0].data(), x[1].data(), x[2].data(), x[3].data()}),
+                     values.back());
+    });
+  }
 }
 
 // The known answers that Random123 publishes, with word 0 in the low half.
