@@ -24,6 +24,11 @@ template <typename T>
 using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T,
                                     std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>>;
 
+template <typename T>
+bool IsNan(T a) {
+  return std::is_floating_point_v<T> && std::isnan(a);
+}
+
 template <Scalar kOp, typename T>
 T Compute(T a) {
   using enum Scalar;
@@ -66,8 +71,8 @@ auto Compute(T a, T b) {
     return std::fmod(a, b);
   }
   if constexpr (kOp == kPow) return std::pow(a, b);
-  if constexpr (kOp == kMax) return a > b || a != a ? a : b;
-  if constexpr (kOp == kMin) return a < b || a != a ? a : b;
+  if constexpr (kOp == kMax) return a > b || IsNan(a) ? a : b;
+  if constexpr (kOp == kMin) return a < b || IsNan(a) ? a : b;
   if constexpr (kOp == kAnd) return static_cast<T>(a & b);
   if constexpr (kOp == kOr) return static_cast<T>(a | b);
   if constexpr (kOp == kXor) return static_cast<T>(a ^ b);

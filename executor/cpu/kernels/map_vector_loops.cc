@@ -106,8 +106,8 @@ HWY_INLINE void StoreRandom(WordPair bits, float* to) {
 
 // Threefry-2x32-20, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011). Each
 // round waits for the last, so several vectors advance together.
-template <typename R, int... kVector>
-HWY_INLINE void Threefry(const int64_t* keys, const int64_t* counters, R* result) {
+template <int... kVector>
+HWY_NOINLINE void Threefry(const int64_t* keys, const int64_t* counters, WordPair* result) {
   const WordPair key[] = {LoadPair(keys + kVector * kFloatLanes)...};
   WordPair x[] = {InjectKey(LoadPair(counters + kVector * kFloatLanes), key[kVector], 0)...};
 #pragma GCC unroll 5
@@ -119,14 +119,16 @@ HWY_INLINE void Threefry(const int64_t* keys, const int64_t* counters, R* result
     ((x[kVector] = odd ? Mix<6>(x[kVector]) : Mix<24>(x[kVector])), ...);
     ((x[kVector] = InjectKey(x[kVector], key[kVector], group)), ...);
   }
-  (StoreRandom(x[kVector], result + kVector * kFloatLanes), ...);
+  ((result[kVector] = x[kVector]), ...);
 }
 
 constexpr int64_t kHashBatch = 4 * kFloatLanes;
 
 template <typename R>
-HWY_NOINLINE void HashBatch(const int64_t* keys, const int64_t* counters, R* result) {
-  Threefry<R, 0, 1, 2, 3>(keys, counters, result);
+void HashBatch(const int64_t* keys, const int64_t* counters, R* result) {
+  WordPair bits[4];
+  Threefry<0, 1, 2, 3>(keys, counters, bits);
+  for (int i = 0; i < 4; ++i) StoreRandom(bits[i], result + i * kFloatLanes);
 }
 
 template <typename R>
