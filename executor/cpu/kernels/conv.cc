@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "scull/executor/cpu/kernels/conv_bands.h"
+#include "scull/executor/cpu/kernels/conv_depthwise.h"
 #include "scull/executor/cpu/kernels/conv_interleaved.h"
 #include "scull/executor/cpu/kernels/conv_scatter.h"
 #include "scull/executor/cpu/kernels/conv_windows.h"
@@ -22,28 +23,49 @@ bool IsEmpty(const ConvSpec& spec) {
                    spec.width.output, spec.width.kernel}) == 0;
 }
 
-double LaneUse(int64_t count) {
-  return static_cast<double>(count) / static_cast<double>(dense::RoundUp(count, dense::kStrip));
-}
-
-// Whether images fill the lanes so much better than channels do that transposing them pays.
+// Whether images use the vectors so much better than channels do that transposing them pays. The
+// costs are rough cycles for one output pixel. A tile of one strip or one row needs a load for each
+// multiplication, and runs at little more than half speed.
 bool Interleaves(const ConvShape& shape) {
-  const int64_t channels = shape.depthwise ? shape.out_channels : shape.group_outputs;
-  return LaneUse(shape.batch) > 1.3 * LaneUse(channels);
+  using dense::DivideUp, dense::kStrip;
+  const int64_t strips = shape.depthwise ? DivideUp(shape.out_channels, kStrip)
+                                         : shape.groups * DivideUp(shape.group_outputs, kStrip);
+  const double by_channels = (shape.group_outputs <= kStrip ? 0.9 : 0.55) * shape.depth * strips;
+
+  const double multiply = (shape.group_outputs == 1 ? 0.9 : 0.6) * shape.depth * shape.out_channels;
+  const int64_t inputs = shape.in_channels * shape.height.stride * shape.width.stride;
+  const double by_images = multiply + 6.0 * (2 * inputs + shape.out_channels);
+  return by_images * DivideUp(shape.batch, kStrip) < by_channels * shape.batch;
 }
 
-// Calls `use` with the chosen one of two algorithms.
-template <typename Interleaved, typename Windowed, typename F>
-auto WithAlgorithm(const ConvSpec& spec, const F& use) {
+// Each of these calls `use` with the algorithm that suits the spec.
+template <typename Interleaved, typename Depthwise, typename Windowed, typename F>
+auto WithOneOf(const ConvSpec& spec, const F& use) {
   const ConvShape shape(spec);
-  return Interleaves(shape) ? use(Interleaved(shape)) : use(Windowed(shape));
+  if (Interleaves(shape)) return use(Interleaved(shape));
+  return shape.depthwise ? use(Depthwise(shape)) : use(Windowed(shape));
 }
 
-template <typename Interleaved, typename Windowed>
-size_t ScratchBytes(const ConvSpec& spec, int workers) {
-  if (IsEmpty(spec)) return 0;
-  return WithAlgorithm<Interleaved, Windowed>(
-      spec, [&](const auto& algorithm) { return algorithm.layout().Bytes(workers); });
+template <typename F>
+auto WithConv(const ConvSpec& spec, const F& use) {
+  return WithOneOf<dense::InterleavedConv, dense::DepthwiseConv, dense::WindowConv>(spec, use);
+}
+
+template <typename F>
+auto WithFilterGrad(const ConvSpec& spec, const F& use) {
+  return WithOneOf<dense::InterleavedFilterGrad, dense::DepthwiseFilterGrad,
+                   dense::WindowFilterGrad>(spec, use);
+}
+
+template <typename F>
+auto WithInputGrad(const ConvSpec& spec, const F& use) {
+  const ConvShape shape(spec);
+  return shape.depthwise ? use(dense::DepthwiseInputGrad(shape))
+                         : use(dense::ScatterInputGrad(shape));
+}
+
+auto BytesFor(int workers) {
+  return [workers](const auto& algorithm) { return algorithm.layout().Bytes(workers); };
 }
 
 // Whether the convolution multiplies each pixel by one matrix.
@@ -69,7 +91,7 @@ MatmulSpec PointwiseInputGrad(const ConvSpec& spec) {
 }  // namespace
 
 size_t ConvScratchBytes(const ConvSpec& spec, int workers) {
-  return ScratchBytes<dense::InterleavedConv, dense::WindowConv>(spec, workers);
+  return IsEmpty(spec) ? 0 : WithConv(spec, BytesFor(workers));
 }
 
 void Conv(const ConvSpec& spec, const float* x, const float* filter, const float* bias, float* y,
@@ -79,14 +101,13 @@ void Conv(const ConvSpec& spec, const float* x, const float* filter, const float
     for (int64_t i = 0; i < count; ++i) y[i] = bias ? bias[i % spec.out_channels] : 0;
     return;
   }
-  WithAlgorithm<dense::InterleavedConv, dense::WindowConv>(
-      spec, [&](const auto& algorithm) { algorithm.Run(x, filter, bias, y, work); });
+  WithConv(spec, [&](const auto& algorithm) { algorithm.Run(x, filter, bias, y, work); });
 }
 
 size_t ConvInputGradScratchBytes(const ConvSpec& spec, int workers) {
   if (IsEmpty(spec)) return 0;
   if (IsPointwise(spec)) return MatmulScratchBytes(PointwiseInputGrad(spec), workers);
-  return dense::ScatterInputGrad(ConvShape(spec)).layout().Bytes(workers);
+  return WithInputGrad(spec, BytesFor(workers));
 }
 
 void ConvInputGrad(const ConvSpec& spec, const float* dy, const float* filter, float* dx,
@@ -96,12 +117,12 @@ void ConvInputGrad(const ConvSpec& spec, const float* dy, const float* filter, f
   } else if (IsPointwise(spec)) {
     Matmul(PointwiseInputGrad(spec), dy, filter, dx, work);
   } else {
-    dense::ScatterInputGrad(ConvShape(spec)).Run(dy, filter, dx, work);
+    WithInputGrad(spec, [&](const auto& algorithm) { algorithm.Run(dy, filter, dx, work); });
   }
 }
 
 size_t ConvFilterGradScratchBytes(const ConvSpec& spec, int workers) {
-  return ScratchBytes<dense::InterleavedFilterGrad, dense::WindowFilterGrad>(spec, workers);
+  return IsEmpty(spec) ? 0 : WithFilterGrad(spec, BytesFor(workers));
 }
 
 void ConvFilterGrad(const ConvSpec& spec, const float* x, const float* dy, float* dfilter,
@@ -111,8 +132,7 @@ void ConvFilterGrad(const ConvSpec& spec, const float* x, const float* dy, float
       std::fill_n(dfilter, spec.out_channels * ConvShape(spec).depth, 0.0F);
     return;
   }
-  WithAlgorithm<dense::InterleavedFilterGrad, dense::WindowFilterGrad>(
-      spec, [&](const auto& algorithm) { algorithm.Run(x, dy, dfilter, work); });
+  WithFilterGrad(spec, [&](const auto& algorithm) { algorithm.Run(x, dy, dfilter, work); });
 }
 
 }  // namespace scull::cpu

@@ -10,7 +10,7 @@ namespace {
 
 // The output floats of one image in a band. More would leave the cache; fewer would interleave the
 // rows that bands share too often.
-constexpr int64_t kBandFloats = 1200;
+constexpr int64_t kBandFloats = 2400;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ InterleavedBands::InterleavedBands(const ConvShape& shape)
       row_blocks_(std::min(DivideUp(shape.pixels * shape.out_channels, kBandFloats),
                            DivideUp(shape.height.output, 2))),
       bands_(DivideUp(shape.batch, kStrip) * row_blocks_),
-      most_rows_(DivideUp(shape.height.output, row_blocks_)),
+      most_rows_(RoundUp(DivideUp(shape.height.output, row_blocks_), 2)),
       output_row_(shape.width.output * shape.out_channels),
       strides_{.row_stride = Span(shape.width, shape.width.output) * shape.in_channels * kStrip,
                .pixel_stride = shape.in_channels * kStrip,
@@ -30,10 +30,11 @@ InterleavedBands::InterleavedBands(const ConvShape& shape)
   channels_ = layout_.Shared<int64_t>(shape.group_outputs);
 }
 
+// Bands start on even rows, which more often start on a cache line.
 Band InterleavedBands::BandAt(int64_t index) const {
   const int64_t image = index / row_blocks_ * kStrip;
   return {{image, std::min(image + kStrip, shape_.batch)},
-          Piece(shape_.height.output, row_blocks_, index % row_blocks_)};
+          Piece(shape_.height.output, row_blocks_, index % row_blocks_, 2)};
 }
 
 int64_t InterleavedBands::OutputOffset(const Band& band, int64_t row) const {

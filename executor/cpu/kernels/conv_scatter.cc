@@ -10,12 +10,12 @@ namespace {
 
 // Enough pixels of dy in one product to repay reading the filter.
 int64_t BlockImages(const ConvShape& shape) {
-  if (shape.depthwise) return 1;
   return std::min(shape.batch, DivideUp(160, shape.width.output));
 }
 
 bool JoinsTaps(const ConvShape& shape) {
-  return shape.groups == 1 && shape.width.dilation == 1 && shape.in_channels % kPanel != 0;
+  return shape.groups == 1 && shape.width.dilation == 1 &&
+         (shape.in_channels < kPanel || shape.in_channels % kStrip != 0);
 }
 
 }  // namespace
@@ -23,51 +23,53 @@ bool JoinsTaps(const ConvShape& shape) {
 ScatterInputGrad::ScatterInputGrad(const ConvShape& shape)
     : shape_(shape),
       run_taps_(JoinsTaps(shape) ? shape.width.kernel : 1),
-      run_length_(shape.depthwise ? shape.in_channels : run_taps_ * shape.group_inputs),
+      run_length_(run_taps_ * shape.group_inputs),
       group_runs_(shape.width.kernel / run_taps_),
-      runs_((shape.depthwise ? 1 : shape.groups) * group_runs_),
-      run_depth_(shape.group_outputs),
-      panels_(shape.depthwise ? 1 : DivideUp(run_length_, kPanel)),
+      panels_(DivideUp(run_length_, kPanel)),
       panel_width_(RoundUp(DivideUp(run_length_, panels_), kStrip)),
-      panel_size_(shape.height.kernel * run_depth_ * panel_width_),
+      panel_size_(shape.height.kernel * group_runs_ * shape.group_outputs * panel_width_),
       image_blocks_(DivideUp(shape.batch, BlockImages(shape))),
       row_floats_(Span(shape.width, shape.width.output) * shape.in_channels) {
   const int64_t images = BlockImages(shape);
-  filter_ = layout_.Shared<float>(runs_ * panels_ * panel_size_);
+  filter_ = layout_.Shared<float>(shape.groups * panels_ * panel_size_);
   rows_ = layout_.PerWorker<float>(images * row_floats_);
   dy_pixels_ = layout_.PerWorker<int64_t>(images * shape.width.output);
   row_pixels_ = layout_.PerWorker<int64_t>(images * shape.width.output);
-  dy_depth_ = layout_.PerWorker<int64_t>(shape.height.kernel * run_depth_);
-  filter_depth_ = layout_.PerWorker<int64_t>(shape.height.kernel * run_depth_);
+  dy_depth_ = layout_.PerWorker<int64_t>(shape.height.kernel * shape.group_outputs);
+  filter_depth_ = layout_.PerWorker<int64_t>(shape.height.kernel * shape.group_outputs);
 }
 
 void ScatterInputGrad::PackFilter(const float* filter, const Workspace& work) const {
-  const int64_t count = runs_ * panels_, channels = run_length_ / run_taps_;
+  const int64_t count = shape_.groups * panels_, channels = shape_.group_inputs;
+  const int64_t outputs = shape_.group_outputs, run_size = outputs * panel_width_;
   ForItems(work.parallel, count, count * panel_size_ * 32, [&](int64_t index, int) {
-    const int64_t run = index / panels_, first = index % panels_ * panel_width_;
+    const int64_t first = index % panels_ * panel_width_;
     const int64_t width = std::min(panel_width_, run_length_ - first);
-    const float* weights =
-        filter + run / group_runs_ * run_depth_ * shape_.depth + run % group_runs_ * run_taps_;
     float* panel = layout_.Get(work, filter_) + index * panel_size_;
     if (width < panel_width_) std::fill_n(panel, panel_size_, 0.0F);
-    // Columns that belong to one tap are copied together.
-    for (int64_t column = 0; column < width;) {
-      const int64_t tap = (first + column) / channels, channel = (first + column) % channels;
-      const int64_t length = std::min(width - column, channels - channel);
-      for (int64_t output = 0; output < run_depth_; ++output) {
-        CopyMatrix({weights + output * shape_.depth + channel * shape_.taps + tap,
-                    shape_.width.kernel, shape_.taps},
-                   shape_.height.kernel, length, panel + output * panel_width_ + column,
-                   run_depth_ * panel_width_);
+    for (int64_t output = 0; output < outputs; ++output, panel += panel_width_) {
+      const float* weights = filter + (index / panels_ * outputs + output) * shape_.depth;
+      if (run_taps_ == 1) {
+        CopyMatrix({weights + first * shape_.taps, 1, shape_.taps}, shape_.taps, width, panel,
+                   run_size);
+        continue;
       }
-      column += length;
+      for (int64_t row = 0; row < shape_.height.kernel; ++row) {
+        int64_t tap = row * run_taps_ + first / channels, channel = first % channels;
+        for (int64_t column = 0; column < width; ++column) {
+          panel[row * run_size + column] = weights[channel * shape_.taps + tap];
+          if (++channel < channels) continue;
+          channel = 0;
+          ++tap;
+        }
+      }
     }
   });
 }
 
 int64_t ScatterInputGrad::FillDepth(int64_t row, int64_t* dy_depth, int64_t* filter_depth) const {
   const WindowAxis& height = shape_.height;
-  const int64_t outputs = run_depth_, width = panel_width_;
+  const int64_t outputs = shape_.group_outputs, width = panel_width_;
   int64_t depth = 0;
   for (int64_t tap = 0; tap < height.kernel; ++tap) {
     const int64_t start = row + height.pad_before - tap * height.dilation;
@@ -75,7 +77,7 @@ int64_t ScatterInputGrad::FillDepth(int64_t row, int64_t* dy_depth, int64_t* fil
     const int64_t dy_row = start / height.stride * shape_.width.output * shape_.out_channels;
     for (int64_t output = 0; output < outputs; ++output, ++depth) {
       dy_depth[depth] = dy_row + output;
-      filter_depth[depth] = (tap * outputs + output) * width;
+      filter_depth[depth] = (tap * group_runs_ * outputs + output) * width;
     }
   }
   return depth;
@@ -102,23 +104,23 @@ void ScatterInputGrad::RunRow(Range images, int64_t row, const float* dy, float*
   float* rows = layout_.Get(work, rows_, worker);
   std::fill_n(rows, images.size() * row_floats_, 0.0F);
   const int64_t passes = DivideUp(depth, kMaxDepth);
-  for (int64_t index = 0; index < runs_ * panels_; ++index) {
-    const int64_t run = index / panels_, first = index % panels_ * panel_width_;
-    const int64_t group = run / group_runs_, tap = run % group_runs_ * run_taps_;
+  for (int64_t index = 0; index < shape_.groups * panels_ * group_runs_; ++index) {
+    const int64_t panel = index / group_runs_, tap = index % group_runs_;
+    const int64_t group = panel / panels_, first = panel % panels_ * panel_width_;
     for (int64_t pass = 0; pass < passes; ++pass) {
       const Range part = Piece(depth, passes, pass);
-      (shape_.depthwise ? MultiplyColumnwise : Multiply)(
-          {.rows = images.size() * width.output,
-           .columns = std::min(panel_width_, run_length_ - first),
-           .depth = part.size(),
-           .a = dy + images.begin * dy_image + group * run_depth_,
-           .a_rows = dy_pixels,
-           .a_depth = dy_depth + part.begin,
-           .b = layout_.Get(work, filter_) + index * panel_size_,
-           .b_depth = filter_depth + part.begin,
-           .c = rows + tap * width.dilation * channels + group * shape_.group_inputs + first,
-           .c_rows = row_pixels,
-           .accumulate = true});
+      Multiply({.rows = images.size() * width.output,
+                .columns = std::min(panel_width_, run_length_ - first),
+                .depth = part.size(),
+                .a = dy + images.begin * dy_image + group * shape_.group_outputs,
+                .a_rows = dy_pixels,
+                .a_depth = dy_depth + part.begin,
+                .b = layout_.Get(work, filter_) + panel * panel_size_ +
+                     tap * shape_.group_outputs * panel_width_,
+                .b_depth = filter_depth + part.begin,
+                .c = rows + tap * width.dilation * channels + group * shape_.group_inputs + first,
+                .c_rows = row_pixels,
+                .accumulate = true});
     }
   }
 

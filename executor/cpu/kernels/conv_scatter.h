@@ -28,10 +28,10 @@ class ScatterInputGrad {
               int worker) const;
 
   ConvShape shape_;
-  // A run is the floats of dx that one product writes for each pixel of dy: `run_taps_` adjacent
-  // pixels, in one group or, if depthwise, in all. Its filter is packed as [panel, filter row,
-  // run_depth_, panel_width_].
-  int64_t run_taps_, run_length_, group_runs_, runs_, run_depth_;
+  // A run is the floats of dx that one product writes for each pixel of dy: one group's channels of
+  // `run_taps_` adjacent pixels. A row of the filter has `group_runs_` of them. The filter is
+  // packed as [group, panel, filter row, run, output channel, panel_width_].
+  int64_t run_taps_, run_length_, group_runs_;
   int64_t panels_, panel_width_, panel_size_;
   int64_t image_blocks_;
   int64_t row_floats_;  // Of one padded row of dx.

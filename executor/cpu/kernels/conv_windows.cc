@@ -10,17 +10,9 @@ namespace {
 
 // Enough pixels to repay packing the filter for each band.
 constexpr int64_t kBandPixels = 400;
-// A depthwise band is read once for each tap, so it should stay near the first-level cache.
-constexpr int64_t kDepthwiseChannels = 128;
-
-// The channels that are cut into blocks: those of one group, or all if there is one to a group.
-int64_t BlockedChannels(const ConvShape& shape) {
-  return shape.depthwise ? shape.out_channels : shape.group_outputs;
-}
 
 // Wide blocks share one copy of the input; narrow ones give a small batch enough tasks.
 int64_t ForwardBlockChannels(const ConvShape& shape) {
-  if (shape.depthwise) return kDepthwiseChannels;
   return shape.batch * shape.pixels >= 16 * kBandPixels ? 4 * kPanel : kPanel;
 }
 
@@ -29,17 +21,16 @@ int64_t ForwardBlockChannels(const ConvShape& shape) {
 WindowProduct::WindowProduct(const ConvShape& shape, int64_t band_pixels, int64_t block_channels)
     : shape_(shape),
       bands_(shape, band_pixels),
-      group_blocks_(DivideUp(BlockedChannels(shape), block_channels)),
-      blocks_(shape.out_channels / BlockedChannels(shape) * group_blocks_) {
-  input_ = layout_.PerWorker<float>(bands_.BufferFloats(
-      shape.depthwise ? std::min(block_channels, shape.in_channels) : shape.group_inputs));
-  panel_ = layout_.PerWorker<float>(shape.depthwise ? 0 : kPanelFloats);
+      group_blocks_(DivideUp(shape.group_outputs, block_channels)),
+      blocks_(shape.groups * group_blocks_) {
+  input_ = layout_.PerWorker<float>(bands_.BufferFloats(shape.group_inputs));
+  panel_ = layout_.PerWorker<float>(kPanelFloats);
   starts_ = layout_.PerWorker<int64_t>(bands_.most_pixels());
   taps_ = layout_.PerWorker<int64_t>(shape.depth);
 }
 
 Range WindowProduct::Outputs(int64_t block) const {
-  const int64_t channels = BlockedChannels(shape_), first = block / group_blocks_ * channels;
+  const int64_t channels = shape_.group_outputs, first = block / group_blocks_ * channels;
   const Range piece = Piece(channels, group_blocks_, block % group_blocks_, kPanel);
   return {first + piece.begin, first + piece.end};
 }
@@ -47,8 +38,7 @@ Range WindowProduct::Outputs(int64_t block) const {
 WindowProduct::Windows WindowProduct::Read(int64_t band, Range outputs, const float* x,
                                            const Workspace& work, int worker) const {
   const int64_t first_input = outputs.begin / shape_.group_outputs * shape_.group_inputs;
-  const Range inputs =
-      shape_.depthwise ? outputs : Range{first_input, first_input + shape_.group_inputs};
+  const Range inputs{first_input, first_input + shape_.group_inputs};
   const BandInput input = bands_.Read(bands_[band], x, inputs, layout_.Get(work, input_, worker));
   int64_t* starts = layout_.Get(work, starts_, worker);
   int64_t* taps = layout_.Get(work, taps_, worker);
@@ -60,10 +50,6 @@ WindowProduct::Windows WindowProduct::Read(int64_t band, Range outputs, const fl
 WindowConv::WindowConv(const ConvShape& shape)
     : WindowProduct(shape, kBandPixels, ForwardBlockChannels(shape)) {
   y_rows_ = layout_.Shared<int64_t>(bands_.most_pixels());
-  if (shape.depthwise) {
-    filter_rows_ = layout_.Shared<int64_t>(shape.taps);
-    depthwise_filter_ = layout_.Shared<float>(shape.taps * shape.out_channels);
-  }
 }
 
 void WindowConv::Run(const float* x, const float* filter, const float* bias, float* y,
@@ -72,31 +58,20 @@ void WindowConv::Run(const float* x, const float* filter, const float* bias, flo
   const Matrix weights{filter, 1, shape_.depth};
   int64_t* y_rows = layout_.Get(work, y_rows_);
   FillSteps(y_rows, bands_.most_pixels(), channels);
-  if (shape_.depthwise) {
-    FillSteps(layout_.Get(work, filter_rows_), shape_.taps, channels);
-    CopyMatrix(weights, shape_.taps, channels, layout_.Get(work, depthwise_filter_), channels);
-  }
 
   ForItems(work.parallel, bands_.count() * blocks_, shape_.work, [&](int64_t item, int worker) {
     const Range outputs = Outputs(item % blocks_);
     const Windows windows = Read(item / blocks_, outputs, x, work, worker);
-    Product product{.rows = windows.pixels.size(),
-                    .columns = outputs.size(),
-                    .depth = shape_.depth,
-                    .a = windows.data,
-                    .a_rows = windows.starts,
-                    .a_depth = windows.taps,
-                    .c = y + windows.pixels.begin * channels + outputs.begin,
-                    .c_rows = y_rows,
-                    .column_bias = bias ? bias + outputs.begin : nullptr};
-    if (shape_.depthwise) {
-      product.b = layout_.Get(work, depthwise_filter_) + outputs.begin;
-      product.b_depth = layout_.Get(work, filter_rows_);
-      MultiplyColumnwise(product);
-    } else {
-      MultiplyByMatrix(product, 0, weights.From(0, outputs.begin),
-                       layout_.Get(work, panel_, worker));
-    }
+    const Product product{.rows = windows.pixels.size(),
+                          .columns = outputs.size(),
+                          .depth = shape_.depth,
+                          .a = windows.data,
+                          .a_rows = windows.starts,
+                          .a_depth = windows.taps,
+                          .c = y + windows.pixels.begin * channels + outputs.begin,
+                          .c_rows = y_rows,
+                          .column_bias = bias ? bias + outputs.begin : nullptr};
+    MultiplyByMatrix(product, 0, weights.From(0, outputs.begin), layout_.Get(work, panel_, worker));
   });
 }
 
@@ -104,10 +79,9 @@ WindowFilterGrad::WindowFilterGrad(const ConvShape& shape)
     : WindowProduct(shape, kMaxDepth, kPanel),
       parts_(std::clamp<int64_t>(std::min(DivideUp(32, blocks_), shape.work / (4 * kTaskWork)), 1,
                                  DivideUp(bands_.count(), 2))),
-      sum_stride_(std::min(kPanel, RoundUp(BlockedChannels(shape), kStrip))) {
+      sum_stride_(std::min(kPanel, RoundUp(shape.group_outputs, kStrip))) {
   sums_ = layout_.Shared<float>(blocks_ * parts_ * shape.depth * sum_stride_);
   sum_rows_ = layout_.Shared<int64_t>(shape.depth);
-  if (shape.depthwise) dy_rows_ = layout_.Shared<int64_t>(bands_.most_pixels());
 }
 
 void WindowFilterGrad::Run(const float* x, const float* dy, float* dfilter,
@@ -116,7 +90,6 @@ void WindowFilterGrad::Run(const float* x, const float* dy, float* dfilter,
   float* sums = layout_.Get(work, sums_);
   int64_t* sum_rows = layout_.Get(work, sum_rows_);
   FillSteps(sum_rows, shape_.depth, sum_stride_);
-  if (shape_.depthwise) FillSteps(layout_.Get(work, dy_rows_), bands_.most_pixels(), channels);
 
   ForItems(work.parallel, parts_ * blocks_, shape_.work, [&](int64_t item, int worker) {
     const int64_t part = item / blocks_, block = item % blocks_;
@@ -125,22 +98,18 @@ void WindowFilterGrad::Run(const float* x, const float* dy, float* dfilter,
     std::fill_n(part_sums, part_size, 0.0F);
     for (int64_t band = bands.begin; band < bands.end; ++band) {
       const Windows windows = Read(band, outputs, x, work, worker);
-      Product product{.rows = shape_.depth,
-                      .columns = outputs.size(),
-                      .depth = windows.pixels.size(),
-                      .a = windows.data,
-                      .a_rows = windows.taps,
-                      .a_depth = windows.starts,
-                      .b = dy + windows.pixels.begin * channels + outputs.begin,
-                      .c = part_sums,
-                      .c_rows = sum_rows,
-                      .accumulate = true};
-      if (shape_.depthwise) {
-        product.b_depth = layout_.Get(work, dy_rows_);
-        MultiplyColumnwise(product);
-      } else {
-        MultiplyByMatrix(product, 0, {product.b, channels, 1}, layout_.Get(work, panel_, worker));
-      }
+      const Product product{.rows = shape_.depth,
+                            .columns = outputs.size(),
+                            .depth = windows.pixels.size(),
+                            .a = windows.data,
+                            .a_rows = windows.taps,
+                            .a_depth = windows.starts,
+                            .c = part_sums,
+                            .c_rows = sum_rows,
+                            .accumulate = true};
+      MultiplyByMatrix(product, 0,
+                       Matrix{dy, channels, 1}.From(windows.pixels.begin, outputs.begin),
+                       layout_.Get(work, panel_, worker));
     }
   });
 

@@ -1,8 +1,8 @@
 // Internal. Convolution and its filter gradient with vectors along the output channels.
 //
 // Both are products in which one factor is the matrix of all windows. That matrix is never built:
-// the tiles read it from the input through a table of windows and a table of taps. Depthwise
-// convolution is the columnwise product over the same tables. No size of the shape may be zero.
+// the tiles read it from the input through a table of windows and a table of taps. No size of the
+// shape may be zero.
 #pragma once
 
 #include <cstdint>
@@ -29,7 +29,7 @@ class WindowProduct {
 
   WindowProduct(const ConvShape& shape, int64_t band_pixels, int64_t block_channels);
 
-  // The output channels of a block. They lie in one group, unless the shape is depthwise.
+  // The output channels of a block. They lie in one group.
   Range Outputs(int64_t block) const;
   Windows Read(int64_t band, Range outputs, const float* x, const Workspace& work,
                int worker) const;
@@ -49,8 +49,7 @@ class WindowConv : public WindowProduct {
            const Workspace& work) const;
 
  private:
-  Slot<int64_t> y_rows_, filter_rows_;
-  Slot<float> depthwise_filter_;
+  Slot<int64_t> y_rows_;
 };
 
 // Sums the bands in a number of parts that depends on the shape alone, then adds up the parts.
@@ -63,7 +62,7 @@ class WindowFilterGrad : public WindowProduct {
   int64_t parts_;
   int64_t sum_stride_;  // Each part of each block has sums of [depth, sum_stride_].
   Slot<float> sums_;
-  Slot<int64_t> sum_rows_, dy_rows_;
+  Slot<int64_t> sum_rows_;
 };
 
 }  // namespace scull::cpu::dense

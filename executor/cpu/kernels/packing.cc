@@ -17,6 +17,14 @@ namespace {
 
 constexpr Floats d;
 
+// Calls `mix` on each pair of vectors whose indices differ in the bit kBit alone.
+template <int kBit, typename F>
+HWY_INLINE void ForPairs(Vector (&square)[kLanes], const F& mix) {
+  HWY_UNROLL(16) for (int i = 0; i < kLanes; ++i) {
+    if ((i & kBit) == 0) mix(square[i], square[i | kBit]);
+  }
+}
+
 // Reads `columns` vectors of `rows` lanes, and writes `rows` vectors of `columns` lanes.
 HWY_INLINE void TransposeSquare(const float* from, int64_t from_stride, int64_t rows,
                                 int64_t columns, float* to, int64_t to_stride) {
@@ -25,14 +33,27 @@ HWY_INLINE void TransposeSquare(const float* from, int64_t from_stride, int64_t 
     square[j] = j < columns ? LoadUpTo(d, from + j * from_stride, rows) : hn::Zero(d);
   }
 #if HWY_TARGET != HWY_SCALAR
-  // Each round rotates the bits of an element's index by one, until row and column have swapped.
-  HWY_UNROLL(4) for (int round = 1; round < kLanes; round *= 2) {
-    Vector next[kLanes];
-    HWY_UNROLL(8) for (int j = 0; j < kLanes / 2; ++j) {
-      next[j] = hn::ConcatEven(d, square[2 * j + 1], square[2 * j]);
-      next[j + kLanes / 2] = hn::ConcatOdd(d, square[2 * j + 1], square[2 * j]);
-    }
-    HWY_UNROLL(16) for (int j = 0; j < kLanes; ++j) square[j] = next[j];
+  // Transposes each 4x4 block, then the blocks.
+  const auto interleave = [](Vector& a, Vector& b) HWY_ATTR {
+    const Vector lower = hn::InterleaveLower(d, a, b);
+    b = hn::InterleaveUpper(d, a, b);
+    a = lower;
+  };
+  ForPairs<2>(square, interleave);
+  ForPairs<1>(square, interleave);
+  if constexpr (kLanes == 16) {
+    ForPairs<4>(square, [](Vector& a, Vector& b) HWY_ATTR {
+      const Vector even = hn::OddEvenBlocks(hn::SwapAdjacentBlocks(b), a);
+      b = hn::OddEvenBlocks(b, hn::SwapAdjacentBlocks(a));
+      a = even;
+    });
+  }
+  if constexpr (kLanes >= 8) {
+    ForPairs<kLanes / 2>(square, [](Vector& a, Vector& b) HWY_ATTR {
+      const Vector lower = hn::ConcatLowerLower(d, b, a);
+      b = hn::ConcatUpperUpper(d, b, a);
+      a = lower;
+    });
   }
 #endif
   HWY_UNROLL(16) for (int i = 0; i < kLanes; ++i) {
@@ -51,14 +72,17 @@ void CopyMatrixOnTarget(const Matrix& matrix, int64_t rows, int64_t columns, flo
       }
     }
   } else if (from.row_stride == 1 && std::min(rows, columns) > 2) {
-    for (int64_t j = 0; j < columns; j += kLanes) {
-      for (int64_t i = 0; i < rows; i += kLanes) {
+    // The last square in each direction overlaps the one before it, if there is one.
+    const int64_t height = std::min(rows, kLanes), width = std::min(columns, kLanes);
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      for (int64_t row = 0; row < rows; row += kLanes) {
+        const int64_t i = std::min(row, rows - height), j = std::min(column, columns - width);
         const float* square = from.From(i, j).data;
         float* target = to + i * to_stride + j;
-        if (i + kLanes <= rows && j + kLanes <= columns) {
+        if (height == kLanes && width == kLanes) {
           TransposeSquare(square, from.column_stride, kLanes, kLanes, target, to_stride);
         } else {
-          TransposeSquare(square, from.column_stride, rows - i, columns - j, target, to_stride);
+          TransposeSquare(square, from.column_stride, height, width, target, to_stride);
         }
       }
     }

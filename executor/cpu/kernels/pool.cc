@@ -14,6 +14,8 @@
 #include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/partial-inl.h"
 
+#define SCULL_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
@@ -33,6 +35,38 @@ HWY_INLINE int64_t CountedTaps(const WindowAxis& axis, int64_t output, bool coun
   return Inside(output * axis.stride, axis.dilation, axis.kernel, padded).size();
 }
 
+// The winner so far among the taps of a window.
+template <class D>
+struct Maximum {
+  using Words = hn::Rebind<uint32_t, D>;
+  using Bytes = hn::Rebind<uint8_t, D>;
+
+  HWY_INLINE explicit Maximum(hn::Vec<D> first) : value(first), tap(hn::Zero(Words())) {}
+
+  // A NaN beats any number, and nothing beats a NaN.
+  HWY_INLINE void Offer(hn::Vec<D> other, int64_t other_tap) {
+    const auto wins = hn::AndNot(hn::Le(other, value), hn::Eq(value, value));
+    value = hn::IfThenElse(wins, other, value);
+    tap = hn::IfThenElse(hn::RebindMask(Words(), wins), hn::Set(Words(), other_tap), tap);
+  }
+
+  HWY_INLINE void StoreTaps(uint8_t* to, int64_t count) const {
+    StoreUpTo(hn::TruncateTo(Bytes(), tap), Bytes(), to, count);
+  }
+
+  hn::Vec<D> value;
+  hn::Vec<Words> tap;
+};
+
+// `gradient` in the lanes where `taps` holds `tap`, and zero in the others.
+template <class D>
+HWY_INLINE hn::Vec<D> IfWon(D d, const uint8_t* taps, int64_t count, int64_t tap,
+                            hn::Vec<D> gradient) {
+  const hn::Rebind<int32_t, D> words;
+  const auto winners = hn::PromoteTo(words, LoadUpTo(hn::Rebind<uint8_t, D>(), taps, count));
+  return hn::IfThenElseZero(hn::RebindMask(d, hn::Eq(winners, hn::Set(words, tap))), gradient);
+}
+
 // One window of an output row.
 struct Window {
   int64_t column;
@@ -41,9 +75,8 @@ struct Window {
   bool roomy;       // Whole vectors fit the input row and the output row.
 };
 
-// Pools or unpools one row at a time with vectors D. kWidth is the width of the window, or 0 for
-// any.
-template <class D, int kWidth>
+// Pools or unpools one row at a time with vectors D.
+template <class D>
 class Rows {
  public:
   explicit Rows(const PoolSpec& spec) : spec_(spec) {
@@ -62,31 +95,26 @@ class Rows {
     const Range rows = RealTaps(height, row);
     const int64_t counted_rows = CountedTaps(height, row, spec_.count_padding);
     const int64_t top = Start(height, row) * x_row;
-    ForWindows([&](const Window& window) HWY_ATTR __attribute__((always_inline)) {
+    ForWindows([&](const Window& window) SCULL_INLINE_LAMBDA {
       for (int64_t channel = 0; channel < channels; channel += kStep) {
         const int64_t count = window.roomy ? kStep : channels - channel;
-        auto result = hn::Set(d, kMax ? -std::numeric_limits<float>::infinity() : 0.0F);
-        auto winner = hn::Zero(kWords);
+        Maximum<D> max{hn::Set(d, -std::numeric_limits<float>::infinity())};
+        auto sum = hn::Zero(d);
         for (int64_t i = rows.begin; i < rows.end; ++i) {
           const int64_t first =
               top + i * height.dilation * x_row + Start(width, window.column) * channels + channel;
           for (int64_t j = window.taps.begin; j < window.taps.end; ++j) {
             const auto value = LoadUpTo(d, x + (first + j * width.dilation * channels), count);
             if constexpr (kMax) {
-              // A NaN beats any number, and nothing beats a NaN.
-              const auto wins = hn::AndNot(hn::Le(value, result), hn::Eq(result, result));
-              result = hn::IfThenElse(wins, value, result);
-              winner = hn::IfThenElse(hn::RebindMask(kWords, wins),
-                                      hn::Set(kWords, i * width.kernel + j), winner);
+              max.Offer(value, i * width.kernel + j);
             } else {
-              result = hn::Add(result, value);
+              sum = hn::Add(sum, value);
             }
           }
         }
         const int64_t at = window.column * channels + channel;
-        if constexpr (!kMax) result = Share(result, counted_rows * window.counted);
-        StoreUpTo(result, d, y + at, count);
-        if (kMax && taps) StoreUpTo(hn::TruncateTo(kBytes, winner), kBytes, taps + at, count);
+        StoreUpTo(kMax ? max.value : Share(sum, counted_rows * window.counted), d, y + at, count);
+        if (kMax && taps) max.StoreTaps(taps + at, count);
       }
     });
   }
@@ -107,7 +135,7 @@ class Rows {
       if (!written && !covers) std::fill_n(dx, width.input * channels, 0.0F);
       written = true;
       const int64_t counted_rows = CountedTaps(height, dy_row, spec_.count_padding);
-      ForWindows([&](const Window& window) HWY_ATTR __attribute__((always_inline)) {
+      ForWindows([&](const Window& window) SCULL_INLINE_LAMBDA {
         for (int64_t j = window.taps.begin; j < window.taps.end; ++j) {
           float* to = dx + (Start(width, window.column) + j * width.dilation) * channels;
           for (int64_t channel = 0; channel < channels; channel += kStep) {
@@ -115,9 +143,7 @@ class Rows {
             const int64_t at = (dy_row * width.output + window.column) * channels + channel;
             auto value = LoadUpTo(d, dy + at, count);
             if constexpr (kMax) {
-              const auto winner = hn::PromoteTo(kWords, LoadUpTo(kBytes, taps + at, count));
-              const auto won = hn::Eq(winner, hn::Set(kWords, i * width.kernel + j));
-              value = hn::IfThenElseZero(hn::RebindMask(d, won), value);
+              value = IfWon(d, taps + at, count, i * width.kernel + j, value);
             } else {
               value = Share(value, counted_rows * window.counted);
             }
@@ -135,8 +161,6 @@ class Rows {
 
  private:
   static constexpr D d{};
-  static constexpr hn::Rebind<uint32_t, D> kWords{};
-  static constexpr hn::Rebind<uint8_t, D> kBytes{};
   static constexpr int64_t kStep = hn::MaxLanes(D());
 
   static bool Overlaps(const WindowAxis& axis) {
@@ -151,7 +175,7 @@ class Rows {
   template <typename F>
   HWY_INLINE void ForWindows(const F& visit) const {
     const WindowAxis& width = spec_.width;
-    const int64_t kernel = kWidth > 0 ? kWidth : width.kernel;
+    const int64_t kernel = width.kernel;
     const bool counts_all =
         !spec_.count_padding || std::min(width.pad_before, width.pad_after) >= 0;
     for (int64_t column = 0; column < width.output; ++column) {
@@ -177,9 +201,9 @@ struct Operands {
 };
 
 // Computes `rows` of the result, counted through all images.
-template <class D, int kWidth, bool kMax, bool kGradient>
+template <class D, bool kMax, bool kGradient>
 HWY_NOINLINE void RunRows(const PoolSpec& spec, const Operands operands, Range rows) {
-  const Rows<D, kWidth> kernel(spec);
+  const Rows<D> kernel(spec);
   const int64_t x_row = spec.width.input * spec.channels, x_image = spec.height.input * x_row;
   const int64_t y_row = spec.width.output * spec.channels, y_image = spec.height.output * y_row;
   const int64_t height = kGradient ? spec.height.input : spec.height.output;
@@ -201,6 +225,72 @@ HWY_NOINLINE void RunRows(const PoolSpec& spec, const Operands operands, Range r
   }
 }
 
+// Whether windows of 2x2 cover the input exactly. Rows then pair up straight through all images.
+bool Halves(const PoolSpec& spec) {
+  const auto halves = [](const WindowAxis& axis) {
+    return axis.kernel == 2 && axis.stride == 2 && axis.dilation == 1 && axis.pad_before == 0 &&
+           axis.pad_after >= 0 && axis.input == 2 * axis.output;
+  };
+  return halves(spec.height) && halves(spec.width);
+}
+
+// Visits the vectors of one row of windows as `visit(offset in y's row, offset in x's row, tap,
+// lanes)`, for `kTaps` taps of each window, in the order of x. Lanes past the channels are included
+// while the offset in y stays within `room`.
+template <class D, int kTaps, typename F>
+HWY_INLINE void ForHalvingRow(int64_t y_row, int64_t channels, int64_t room, const F& visit) {
+  constexpr int64_t kStep = hn::MaxLanes(D());
+  int64_t pixel = 0;
+  if (channels <= kStep) {
+    for (const int64_t end = std::min(y_row, room - kStep + 1); pixel < end; pixel += channels) {
+      for (int tap = 0; tap < kTaps; ++tap) visit(pixel, 2 * pixel + tap * channels, tap, kStep);
+    }
+  }
+  for (; pixel < y_row; pixel += channels) {
+    for (int tap = 0; tap < kTaps; ++tap) {
+      for (int64_t at = pixel; at < pixel + channels; at += kStep) {
+        visit(at, pixel + at + tap * channels, tap, room - at);
+      }
+    }
+  }
+}
+
+// RunRows for a spec that Halves.
+template <class D, bool kMax, bool kGradient>
+HWY_NOINLINE void RunHalvingRows(const PoolSpec& spec, const Operands operands, Range rows) {
+  constexpr D d;
+  const int64_t channels = spec.channels, y_row = spec.width.output * channels, x_row = 2 * y_row;
+  const auto quarter = hn::Set(d, 0.25F);
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const int64_t y_start = (kGradient ? row / 2 : row) * y_row;
+    // The excess may run on into this task's later rows.
+    const int64_t room = (kGradient ? (rows.end + 1) / 2 : rows.end) * y_row - y_start;
+    const auto pool = [=](int64_t at, int64_t x_at, int, int64_t count) SCULL_INLINE_LAMBDA {
+      const float* x = operands.from + 2 * row * x_row + x_at;
+      Maximum<D> max{LoadUpTo(d, x, count)};
+      auto sum = max.value;
+      for (int tap = 1; tap < 4; ++tap) {
+        const auto value = LoadUpTo(d, x + tap / 2 * x_row + tap % 2 * channels, count);
+        max.Offer(value, tap);
+        sum = hn::Add(sum, value);
+      }
+      StoreUpTo(kMax ? max.value : hn::Mul(sum, quarter), d, operands.to + y_start + at, count);
+      if (kMax && operands.written_taps) max.StoreTaps(operands.written_taps + y_start + at, count);
+    };
+    const auto unpool = [=](int64_t at, int64_t x_at, int tap, int64_t count) SCULL_INLINE_LAMBDA {
+      const auto dy = LoadUpTo(d, operands.from + y_start + at, count);
+      StoreUpTo(kMax ? IfWon(d, operands.read_taps + y_start + at, count, row % 2 * 2 + tap, dy)
+                     : hn::Mul(dy, quarter),
+                d, operands.to + row * x_row + x_at, count);
+    };
+    if constexpr (kGradient) {
+      ForHalvingRow<D, 2>(y_row, channels, std::min(room, (rows.end - row) * y_row), unpool);
+    } else {
+      ForHalvingRow<D, 1>(y_row, channels, room, pool);
+    }
+  }
+}
+
 template <bool kMax, bool kGradient>
 void Run(const PoolSpec& spec, const Operands& operands, const Parallel& parallel) {
   const int64_t rows = spec.batch * (kGradient ? spec.height.input : spec.height.output);
@@ -208,12 +298,12 @@ void Run(const PoolSpec& spec, const Operands& operands, const Parallel& paralle
   using Narrow = hn::CappedTag<float, 8>;
   const bool narrow = spec.channels <= 8;
   const auto run =
-      spec.width.kernel == 2
-          ? (narrow ? RunRows<Narrow, 2, kMax, kGradient> : RunRows<Floats, 2, kMax, kGradient>)
-          : (narrow ? RunRows<Narrow, 0, kMax, kGradient> : RunRows<Floats, 0, kMax, kGradient>);
-  // A vector of one tap takes about as long as 48 multiply-adds do in a product.
+      Halves(spec) ? (narrow ? RunHalvingRows<Narrow, kMax, kGradient>
+                             : RunHalvingRows<Floats, kMax, kGradient>)
+                   : (narrow ? RunRows<Narrow, kMax, kGradient> : RunRows<Floats, kMax, kGradient>);
+  // A vector of one tap takes about as long as this many multiply-adds do in a product.
   const int64_t work = spec.batch * spec.height.output * spec.width.output * spec.height.kernel *
-                       spec.width.kernel * DivideUp(spec.channels, 16) * 48;
+                       spec.width.kernel * DivideUp(spec.channels, 16) * (Halves(spec) ? 32 : 96);
   const int64_t pieces = std::min<int64_t>(rows, parallel.workers);
   ForItems(parallel, pieces, work,
            [&](int64_t piece, int) { run(spec, operands, Piece(rows, pieces, piece)); });

@@ -42,6 +42,21 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
   return std::array{&Tile<kIndex / kColumns + 1, kIndex % kColumns + 1>::Run...};
 }(std::make_integer_sequence<int, kRows * kColumns>());
 
+// Hides where a value came from. Otherwise g++ splits a pointer into a base and an offset that need
+// two registers, and loads a vector again for each use.
+template <typename T>
+HWY_INLINE T* InRegister(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+HWY_INLINE Vector InRegister(Vector vector) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 HWY_INLINE void Write(Vector sum, float* c, int64_t count, bool accumulate) {
   StoreUpTo(accumulate ? hn::Add(sum, LoadUpTo(d, c, count)) : sum, d, c, count);
 }
@@ -51,7 +66,7 @@ constexpr int kMaxStrips = kLanes == 16 ? 4 : 1;
 // As many rows as leave registers for a row of b and a broadcast, and general registers for a.
 constexpr int MaxRows(int strips) {
   const int vectors = strips * kStripVectors;
-  return std::clamp((kRegisters - vectors - 1) / vectors, 1, vectors == 1 ? 10 : 8);
+  return std::clamp((kRegisters - vectors - 1) / vectors, 1, vectors == 1 ? 9 : 8);
 }
 
 template <int kRows, int kStrips>
@@ -68,12 +83,13 @@ struct ProductTile {
     }
   }
 
-  static HWY_INLINE void One(const Product& p, int64_t row, int64_t strip) {
+  // Not inlined, to leave the general registers to the inner loop.
+  static HWY_NOINLINE void One(const Product& p, int64_t row, int64_t strip) {
     const int64_t columns = p.columns - strip * kStrip;
     Vector sums[kRows][kVectors];
     const float* a[kRows];
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
-      a[r] = p.a + p.a_rows[row + r];
+      a[r] = InRegister(p.a + p.a_rows[row + r]);
       const Vector start = p.row_bias ? hn::Set(d, p.row_bias[row + r]) : hn::Zero(d);
       SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = start;
     }
@@ -86,10 +102,12 @@ struct ProductTile {
       }
     }
 
-    const float* first_b = p.b + strip * p.b_strip;
-    for (int64_t k = 0; k < p.depth; ++k) {
-      const float* b_row = first_b + p.b_depth[k];
-      const int64_t a_offset = p.a_depth[k];
+    const float* first_b = InRegister(p.b + strip * p.b_strip);
+    const int64_t* a_depth_end = InRegister(p.a_depth + p.depth);
+    const int64_t* b_depth_end = InRegister(p.b_depth + p.depth);
+    for (int64_t k = -p.depth; k != 0; ++k) {
+      const float* b_row = first_b + b_depth_end[k];
+      const int64_t a_offset = a_depth_end[k];
       Vector b[kVectors];
       SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
         b[v] = hn::LoadU(d, b_row + Offset(v, p.b_strip));
@@ -145,12 +163,19 @@ struct ColumnwiseTile {
   static HWY_INLINE void One(const Product& p, int64_t row, int64_t column, int64_t count) {
     const Vector start = p.column_bias ? LoadUpTo(d, p.column_bias + column, count) : hn::Zero(d);
     Vector sums[kRows];
-    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r] = start;
-    for (int64_t k = 0; k < p.depth; ++k) {
-      const Vector b = LoadUpTo(d, p.b + p.b_depth[k] + column, count);
-      const int64_t a_offset = p.a_depth[k] + column;
+    const float* a[kRows];
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      sums[r] = start;
+      a[r] = InRegister(p.a + p.a_rows[row + r] + column);
+    }
+    const float* first_b = InRegister(p.b + column);
+    const int64_t* a_depth_end = InRegister(p.a_depth + p.depth);
+    const int64_t* b_depth_end = InRegister(p.b_depth + p.depth);
+    for (int64_t k = -p.depth; k != 0; ++k) {
+      const Vector b = LoadUpTo(d, first_b + b_depth_end[k], count);
+      const int64_t a_offset = a_depth_end[k];
       SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
-        sums[r] = hn::MulAdd(LoadUpTo(d, p.a + p.a_rows[row + r] + a_offset, count), b, sums[r]);
+        sums[r] = hn::MulAdd(LoadUpTo(d, a[r] + a_offset, count), b, sums[r]);
       }
     }
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
@@ -171,8 +196,13 @@ constexpr int kMaxDotColumns = kRegisters == 32 ? 5 : 4;
 template <int kRows, int kColumns>
 struct DotTile {
   static void Run(const Dots& p, int64_t row, int64_t column) {
+    const float *a_rows[kRows], *b_rows[kColumns];
+    SCULL_UNROLLED for (int j = 0; j < kColumns; ++j) {
+      b_rows[j] = InRegister(p.b + p.b_rows[column + j]);
+    }
     Vector sums[kRows][kColumns];
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      a_rows[r] = InRegister(p.a + p.a_rows[row + r]);
       SCULL_UNROLLED for (int j = 0; j < kColumns; ++j) sums[r][j] = hn::Zero(d);
     }
     for (int64_t line = 0; line < p.lines; ++line) {
@@ -181,10 +211,10 @@ struct DotTile {
       int64_t left = p.length;
       for (; left >= kStrip; left -= kStrip, a += p.a_strip, b += p.b_strip) {
         HWY_UNROLL(1) for (int64_t i = 0; i < kStrip; i += kLanes) {
-          Step(p, row, column, a + i, b + i, kLanes, sums);
+          Step(a_rows, b_rows, a + i, b + i, kLanes, sums);
         }
       }
-      for (int64_t i = 0; i < left; i += kLanes) Step(p, row, column, a + i, b + i, left - i, sums);
+      for (int64_t i = 0; i < left; i += kLanes) Step(a_rows, b_rows, a + i, b + i, left - i, sums);
     }
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
       float* c = p.c + (row + r) * p.c_stride + column;
@@ -195,14 +225,15 @@ struct DotTile {
     }
   }
 
-  static HWY_INLINE void Step(const Dots& p, int64_t row, int64_t column, int64_t a_offset,
-                              int64_t b_offset, int64_t count, Vector (&sums)[kRows][kColumns]) {
+  static HWY_INLINE void Step(const float* const* a_rows, const float* const* b_rows,
+                              int64_t a_offset, int64_t b_offset, int64_t count,
+                              Vector (&sums)[kRows][kColumns]) {
     Vector a[kRows];
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
-      a[r] = LoadUpTo(d, p.a + p.a_rows[row + r] + a_offset, count);
+      a[r] = LoadUpTo(d, a_rows[r] + a_offset, count);
     }
     SCULL_UNROLLED for (int j = 0; j < kColumns; ++j) {
-      const Vector b = LoadUpTo(d, p.b + p.b_rows[column + j] + b_offset, count);
+      const Vector b = InRegister(LoadUpTo(d, b_rows[j] + b_offset, count));
       SCULL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][j] = hn::MulAdd(a[r], b, sums[r][j]);
     }
   }
