@@ -31,6 +31,12 @@ inline Range Inside(int64_t first, int64_t step, int64_t count, int64_t limit) {
   return {begin, std::clamp(DivideUp(limit - first, step), begin, count)};
 }
 
+// Asks for `count` floats to be brought near the core. The tiles read many short pieces side by
+// side, which the hardware does not recognise as one stream.
+inline void Prefetch(const float* data, int64_t count) {
+  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(data + i, 0, 2);
+}
+
 // Sets offsets[i] to i * step.
 inline void FillSteps(int64_t* offsets, int64_t count, int64_t step) {
   for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;

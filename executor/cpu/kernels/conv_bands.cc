@@ -54,7 +54,14 @@ BandInput Bands::Read(const Band& band, const float* x, Range channels, float* b
   const int64_t top = band.rows.begin * height.stride - height.pad_before;
   const int64_t corner =
       band.images.begin * x_image + top * x_row - width.pad_before * x_pixel + channels.begin;
-  if (!shape_.padded) return {x + corner, x_image, x_row, x_pixel, 1};
+  if (!shape_.padded) {
+    // With so few outputs, waiting for the input would take longer than multiplying it.
+    if (shape_.out_channels <= kPanel && shape_.groups == 1 && height.stride == 1) {
+      Prefetch(x + band.images.begin * x_image + top * x_row,
+               (band.images.size() - 1) * x_image + Span(height, band.rows.size()) * x_row);
+    }
+    return {x + corner, x_image, x_row, x_pixel, 1};
+  }
 
   const int64_t rows = Span(height, band.rows.size()), columns = Span(width, width.output);
   const int64_t pixel = PixelStride(channels.size()), row_stride = columns * pixel;

@@ -33,8 +33,7 @@ DepthwiseStretches::Taps DepthwiseStretches::TapsAt(const WindowAxis& axis, int6
   for (int64_t tap = 0; tap < axis.kernel; ++tap) {
     const int64_t shift = tap * axis.dilation - axis.pad_before;
     if (backward_ && (target - shift) % axis.stride != 0) continue;
-    const int64_t source =
-        backward_ ? (target - shift) / axis.stride : target * axis.stride + shift;
+    const int64_t from = backward_ ? (target - shift) / axis.stride : target * axis.stride + shift;
     if (source < 0 || source >= Sources(axis)) continue;
     if (taps.count == 0) taps = {.first = tap, .source = source};
     if (taps.count == 1)
@@ -63,12 +62,20 @@ int64_t DepthwiseStretches::FindStretches(const Workspace& work) const {
 }
 
 template <typename F>
-void DepthwiseStretches::ForStretches(int64_t row, int64_t stretches, const Workspace& work,
-                                      int worker, const F& visit) const {
+void DepthwiseStretches::ForStretches(const float* source, int64_t row, int64_t stretches,
+                                      const Workspace& work, int worker, const F& visit) const {
   const WindowAxis height = shape_.height, width = shape_.width;
   const int64_t channels = shape_.out_channels, y = row % Targets(height);
   const Range images = Piece(shape_.batch, image_blocks_, row / Targets(height));
   const Taps down = TapsAt(height, y);
+  // The source rows that the target row above did not read are at the bottom.
+  const int64_t bottom = std::max(down.source, down.source + (down.count - 1) * down.source_step);
+  const int64_t new_rows = std::min(down.count, backward_ ? 1 : height.stride);
+  const int64_t row_floats = Sources(width) * channels;
+  for (int64_t image = images.begin; image < images.end; ++image) {
+    Prefetch(source + (image * Sources(height) + bottom + 1 - new_rows) * row_floats,
+             new_rows * row_floats);
+  }
   for (int64_t index = 0; index < stretches; ++index) {
     const auto [column, count, across] = layout_.Get(work, stretches_)[index];
     Tables tables{.source_pixels = layout_.Get(work, source_pixels_, worker),
@@ -76,14 +83,13 @@ void DepthwiseStretches::ForStretches(int64_t row, int64_t stretches, const Work
                   .source_taps = layout_.Get(work, source_taps_, worker),
                   .weight_taps = layout_.Get(work, weight_taps_, worker)};
     for (int64_t image = images.begin; image < images.end; ++image) {
-      const int64_t source =
-          (image * Sources(height) + down.source) * Sources(width) + across.source;
-      const int64_t target = (image * Targets(height) + y) * Targets(width) + column;
+      const int64_t from = (image * Sources(height) + down.source) * Sources(width) + across.source;
+      const int64_t to = (image * Targets(height) + y) * Targets(width) + column;
       // A pixel with no taps reads nothing, and has no place in the source.
       const int64_t source_scale = down.count * across.count > 0 ? channels : 0;
       for (int64_t i = 0; i < count; ++i, ++tables.pixels) {
-        tables.source_pixels[tables.pixels] = (source + i * source_step_) * source_scale;
-        tables.target_pixels[tables.pixels] = (target + i * target_step_) * channels;
+        tables.source_pixels[tables.pixels] = (from + i * source_step_) * source_scale;
+        tables.target_pixels[tables.pixels] = (to + i * target_step_) * channels;
       }
     }
     for (int64_t i = 0; i < down.count; ++i) {
@@ -105,7 +111,7 @@ void DepthwiseStretches::Gather(const float* source, const float* filter, const 
   float* weights = layout_.Get(work, weights_);
   CopyMatrix({filter, 1, shape_.taps}, shape_.taps, channels, weights, channels);
   ForItems(work.parallel, rows_, shape_.work, [&](int64_t row, int worker) {
-    ForStretches(row, stretches, work, worker, [&](const Tables& tables) {
+    ForStretches(source, row, stretches, work, worker, [&](const Tables& tables) {
       MultiplyColumnwise({.rows = tables.pixels,
                           .columns = channels,
                           .depth = tables.taps,
@@ -135,7 +141,7 @@ void DepthwiseFilterGrad::Run(const float* x, const float* dy, float* dfilter,
     std::fill_n(sums + part * part_size_, part_size_, 0.0F);
     const Range rows = Piece(rows_, parts_, part);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      ForStretches(row, stretches, work, worker, [&](const Tables& tables) {
+      ForStretches(x, row, stretches, work, worker, [&](const Tables& tables) {
         MultiplyColumnwise({.rows = tables.taps,
                             .columns = channels,
                             .depth = tables.pixels,

@@ -41,8 +41,8 @@ class DepthwiseStretches {
   int64_t FindStretches(const Workspace& work) const;
   // Calls `visit(tables)` for each stretch of one of the `rows_`.
   template <typename F>
-  void ForStretches(int64_t row, int64_t stretches, const Workspace& work, int worker,
-                    const F& visit) const;
+  void ForStretches(const float* source, int64_t row, int64_t stretches, const Workspace& work,
+                    int worker, const F& visit) const;
   // Computes the whole target.
   void Gather(const float* source, const float* filter, const float* bias, float* target,
               const Workspace& work) const;

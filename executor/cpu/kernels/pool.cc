@@ -44,8 +44,10 @@ struct Maximum {
   HWY_INLINE explicit Maximum(hn::Vec<D> first) : value(first), tap(hn::Zero(Words())) {}
 
   // A NaN beats any number, and nothing beats a NaN.
+  template <bool kMayBeNaN = true>
   HWY_INLINE void Offer(hn::Vec<D> other, int64_t other_tap) {
-    const auto wins = hn::AndNot(hn::Le(other, value), hn::Eq(value, value));
+    const auto wins =
+        kMayBeNaN ? hn::AndNot(hn::Le(other, value), hn::Eq(value, value)) : hn::Gt(other, value);
     value = hn::IfThenElse(wins, other, value);
     tap = hn::IfThenElse(hn::RebindMask(Words(), wins), hn::Set(Words(), other_tap), tap);
   }
@@ -267,12 +269,15 @@ HWY_NOINLINE void RunHalvingRows(const PoolSpec& spec, const Operands operands, 
     const int64_t room = (kGradient ? (rows.end + 1) / 2 : rows.end) * y_row - y_start;
     const auto pool = [=](int64_t at, int64_t x_at, int, int64_t count) SCULL_INLINE_LAMBDA {
       const float* x = operands.from + 2 * row * x_row + x_at;
-      Maximum<D> max{LoadUpTo(d, x, count)};
-      auto sum = max.value;
-      for (int tap = 1; tap < 4; ++tap) {
-        const auto value = LoadUpTo(d, x + tap / 2 * x_row + tap % 2 * channels, count);
-        max.Offer(value, tap);
-        sum = hn::Add(sum, value);
+      const hn::Vec<D> taps[] = {LoadUpTo(d, x, count), LoadUpTo(d, x + channels, count),
+                                 LoadUpTo(d, x + x_row, count),
+                                 LoadUpTo(d, x + x_row + channels, count)};
+      const auto sum = hn::Add(hn::Add(taps[0], taps[1]), hn::Add(taps[2], taps[3]));
+      Maximum<D> max{taps[0]};
+      if (HWY_LIKELY(hn::AllTrue(d, hn::Eq(sum, sum)))) {
+        for (int tap = 1; tap < 4; ++tap) max.template Offer<false>(taps[tap], tap);
+      } else {
+        for (int tap = 1; tap < 4; ++tap) max.Offer(taps[tap], tap);
       }
       StoreUpTo(kMax ? max.value : hn::Mul(sum, quarter), d, operands.to + y_start + at, count);
       if (kMax && operands.written_taps) max.StoreTaps(operands.written_taps + y_start + at, count);

@@ -102,6 +102,12 @@ struct ProductTile {
       }
     }
 
+    if (p.depth >= 128) {  // Long enough to hide fetching c from memory.
+      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+        const float* c = p.c + p.c_rows[row + r] + strip * p.c_strip;
+        SCULL_UNROLLED for (int s = 0; s < kStrips; ++s) __builtin_prefetch(c + s * p.c_strip);
+      }
+    }
     const float* first_b = InRegister(p.b + strip * p.b_strip);
     const int64_t* a_depth_end = InRegister(p.a_depth + p.depth);
     const int64_t* b_depth_end = InRegister(p.b_depth + p.depth);

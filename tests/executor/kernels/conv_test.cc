@@ -65,7 +65,7 @@ void CheckSquare(int64_t batch, int64_t in, int64_t out, int64_t groups, const W
 TEST(ConvTest, AnyGeometryWithEveryAlgorithm) {
   // Batch, input channels, output channels and groups.
   constexpr int64_t kSizes[][4] = {{1, 3, 5, 1},  {2, 5, 17, 1}, {2, 4, 18, 2}, {2, 19, 19, 19},
-                                   {17, 2, 3, 1}, {9, 2, 4, 2},  {8, 3, 3, 3},  {1, 1, 1, 1}};
+                                   {29, 2, 3, 1}, {15, 2, 4, 2}, {16, 2, 2, 2}, {1, 1, 1, 1}};
   std::mt19937 random(1);
   for (int round = 0; round < 160; ++round) {
     SCOPED_TRACE(round);
@@ -85,6 +85,7 @@ TEST(ConvTest, ManyChannels) {
   CheckSquare(1, 128, 20, 1, SlidingAxis(4, 3, 1, 1));
   CheckSquare(2, 25, 100, 1, SlidingAxis(4, 3, 1, 1));
   CheckSquare(2, 64, 70, 1, SlidingAxis(5, 1, 2));
+  CheckSquare(1, 160, 10, 2, SlidingAxis(5, 3, 2, 1));
   CheckSquare(3, 30, 70, 1, SlidingAxis(6, 1));
   CheckSquare(2, 1, 80, 1, SlidingAxis(57, 1));  // Blocks of several panels.
 }
@@ -97,6 +98,7 @@ TEST(ConvTest, ManyBands) {
 TEST(ConvTest, Depthwise) {
   CheckSquare(2, 32, 32, 32, SlidingAxis(34, 3, 1, 1));
   CheckSquare(2, 150, 150, 150, SlidingAxis(9, 3, 2, 1));
+  CheckSquare(9, 16, 16, 16, SlidingAxis(5, 3, 1, 1));
   CheckSquare(1, 256, 256, 256, SlidingAxis(6, 5, 1, 2));
 }
 

@@ -112,7 +112,7 @@ TEST(PoolTest, AnyGeometry) {
 }
 
 TEST(PoolTest, CommonWindows) {
-  for (const int64_t channels : {1, 6, 16, 35}) {
+  for (const int64_t channels : {1, 3, 6, 12, 16, 35}) {
     for (const WindowAxis& axis : {SlidingAxis(12, 2, 2), SlidingAxis(13, 2, 2), SlidingAxis(7, 7),
                                    SlidingAxis(12, 3, 2, 1), SlidingAxis(16, 16)}) {
       CheckPools({2, channels, axis, axis, false});
