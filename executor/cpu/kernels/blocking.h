@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "scull/executor/cpu/kernels/parallel.h"
+#include "scull/executor/cpu/kernels/ranges.h"
 
 namespace scull::cpu::dense {
 
@@ -42,18 +43,17 @@ inline void FillSteps(int64_t* offsets, int64_t count, int64_t step) {
   for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
 }
 
-// The multiply-adds, about five microseconds of them, that make a task worth sharing.
-inline constexpr int64_t kTaskWork = 600'000;
+// Work is counted in the multiply-adds of a large product.
+inline constexpr int64_t kWorkPerNanosecond = 100;
+// The least work in a task that is worth sharing.
+inline constexpr int64_t kTaskWork = 5000 * kWorkPerNanosecond;
 
-// Calls `body(item, worker)` for each item, in tasks that each have enough of the `total_work`.
+// Calls `body(item, worker)` for each of a positive number of items.
 template <typename F>
 void ForItems(const Parallel& parallel, int64_t items, int64_t total_work, const F& body) {
-  const int64_t most = std::min(items, int64_t{16} * parallel.workers);
-  int64_t tasks = std::min(most, std::max<int64_t>(total_work / kTaskWork, 1));
-  if (tasks > parallel.workers && tasks < items) tasks -= tasks % parallel.workers;
-  parallel.For(tasks, [&](int64_t task, int worker) {
-    const Range range = Piece(items, tasks, task);
-    for (int64_t item = range.begin; item < range.end; ++item) body(item, worker);
+  const double nanoseconds = static_cast<double>(total_work) / kWorkPerNanosecond;
+  ForRanges(parallel, items, nanoseconds / items, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t item = begin; item < end; ++item) body(item, worker);
   });
 }
 

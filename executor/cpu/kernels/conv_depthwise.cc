@@ -33,7 +33,8 @@ DepthwiseStretches::Taps DepthwiseStretches::TapsAt(const WindowAxis& axis, int6
   for (int64_t tap = 0; tap < axis.kernel; ++tap) {
     const int64_t shift = tap * axis.dilation - axis.pad_before;
     if (backward_ && (target - shift) % axis.stride != 0) continue;
-    const int64_t from = backward_ ? (target - shift) / axis.stride : target * axis.stride + shift;
+    const int64_t source =
+        backward_ ? (target - shift) / axis.stride : target * axis.stride + shift;
     if (source < 0 || source >= Sources(axis)) continue;
     if (taps.count == 0) taps = {.first = tap, .source = source};
     if (taps.count == 1)

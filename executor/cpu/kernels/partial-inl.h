@@ -1,4 +1,4 @@
-// Internal. Loads and stores of the first lanes of a vector that touch no other memory.
+// Internal. The vectors of the dense kernels, and loads and stores that are usually whole.
 #if defined(SCULL_KERNELS_PARTIAL_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_PARTIAL_INL_H_
 #undef SCULL_KERNELS_PARTIAL_INL_H_
@@ -7,9 +7,9 @@
 #endif
 
 #include <cstdint>
-#include <cstring>
 
 #include "hwy/highway.h"
+#include "scull/executor/cpu/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
@@ -20,36 +20,23 @@ using Floats = hn::CappedTag<float, 16>;
 using Vector = hn::Vec<Floats>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 
+// Without masks these are long, and unrolled tiles would hold dozens of copies.
+#undef SCULL_INLINE_IF_MASKED
 #if HWY_MEM_OPS_MIGHT_FAULT
-
-// Out of line, because unrolled tiles would hold dozens of copies.
-template <class D>
-HWY_NOINLINE hn::Vec<D> LoadFew(D d, const hn::TFromD<D>* from, int64_t count) {
-  hn::TFromD<D> lanes[hn::MaxLanes(D())] = {};
-  std::memcpy(lanes, from, count * sizeof(*from));
-  return hn::LoadU(d, lanes);
-}
-
-template <class D>
-HWY_NOINLINE void StoreFew(hn::Vec<D> value, D d, hn::TFromD<D>* to, int64_t count) {
-  hn::TFromD<D> lanes[hn::MaxLanes(D())];
-  hn::StoreU(value, d, lanes);
-  std::memcpy(to, lanes, count * sizeof(*to));
-}
-
+#define SCULL_INLINE_IF_MASKED HWY_NOINLINE
 #else
-
-template <class D>
-HWY_INLINE hn::Vec<D> LoadFew(D d, const hn::TFromD<D>* from, int64_t count) {
-  return hn::MaskedLoad(hn::FirstN(d, count), d, from);
-}
-
-template <class D>
-HWY_INLINE void StoreFew(hn::Vec<D> value, D d, hn::TFromD<D>* to, int64_t count) {
-  hn::BlendedStore(value, hn::FirstN(d, count), d, to);
-}
-
+#define SCULL_INLINE_IF_MASKED HWY_INLINE
 #endif
+
+template <class D>
+SCULL_INLINE_IF_MASKED hn::Vec<D> LoadFew(D d, const hn::TFromD<D>* from, int64_t count) {
+  return cpu::HWY_NAMESPACE::LoadFirst(d, from, count);
+}
+
+template <class D>
+SCULL_INLINE_IF_MASKED void StoreFew(hn::Vec<D> value, D d, hn::TFromD<D>* to, int64_t count) {
+  cpu::HWY_NAMESPACE::StoreFirst(value, d, to, count);
+}
 
 // The first `count` elements, then zeros. `count` is positive, and may exceed the lanes.
 template <class D>

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "scull/executor/cpu/kernels/blocking.h"
+#include "scull/executor/cpu/kernels/ranges.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/pool.cc"
@@ -306,12 +307,11 @@ void Run(const PoolSpec& spec, const Operands& operands, const Parallel& paralle
       Halves(spec) ? (narrow ? RunHalvingRows<Narrow, kMax, kGradient>
                              : RunHalvingRows<Floats, kMax, kGradient>)
                    : (narrow ? RunRows<Narrow, kMax, kGradient> : RunRows<Floats, kMax, kGradient>);
-  // A vector of one tap takes about as long as this many multiply-adds do in a product.
-  const int64_t work = spec.batch * spec.height.output * spec.width.output * spec.height.kernel *
-                       spec.width.kernel * DivideUp(spec.channels, 16) * (Halves(spec) ? 32 : 96);
-  const int64_t pieces = std::min<int64_t>(rows, parallel.workers);
-  ForItems(parallel, pieces, work,
-           [&](int64_t piece, int) { run(spec, operands, Piece(rows, pieces, piece)); });
+  const int64_t vectors = spec.batch * spec.height.output * spec.width.output * spec.height.kernel *
+                          spec.width.kernel * DivideUp(spec.channels, 16);
+  const double row_nanoseconds = (Halves(spec) ? 0.5 : 1.5) * vectors / rows;
+  ForRanges(parallel, rows, row_nanoseconds,
+            [&](int64_t begin, int64_t end, int) { run(spec, operands, {begin, end}); });
 }
 
 void PoolOnTarget(const PoolSpec& spec, bool max, const float* x, float* y, uint8_t* taps,

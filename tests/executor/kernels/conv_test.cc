@@ -77,6 +77,8 @@ TEST(ConvTest, AnyGeometryWithEveryAlgorithm) {
 TEST(ConvTest, FewChannels) {
   CheckSquare(18, 1, 6, 1, SlidingAxis(28, 5, 1, 2));
   CheckSquare(16, 6, 16, 1, SlidingAxis(11, 5));
+  CheckConv({31, 4, 6, 2, {11, 4, 5, 2, 2, 3, 1}, {9, 8, 5, 1, 2, 2, 5}});
+  CheckConv({31, 1, 3, 1, SlidingAxis(6, 5), {12, 5, 5, 3, 1, -1, 4}});
   CheckSquare(530, 1, 2, 1, SlidingAxis(4, 3));  // More bands than partial sums.
   CheckSquare(1, 3, 16, 1, SlidingAxis(45, 7, 2, 3));
 }

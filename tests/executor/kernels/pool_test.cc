@@ -121,7 +121,7 @@ TEST(PoolTest, CommonWindows) {
 }
 
 TEST(PoolTest, EnoughWorkToShare) {
-  CheckPools({33, 3, SlidingAxis(28, 2, 2), SlidingAxis(28, 2, 2), false});
+  CheckPools({55, 3, SlidingAxis(28, 2, 2), SlidingAxis(28, 2, 2), false});
   CheckPools({15, 2, SlidingAxis(28, 3, 2, 1), SlidingAxis(28, 3, 2, 1), true});
 }
 
