@@ -336,27 +336,34 @@ namespace {
 HWY_EXPORT(PoolOnTarget);
 HWY_EXPORT(UnpoolOnTarget);
 
-auto Pool() { return &HWY_DYNAMIC_DISPATCH(PoolOnTarget); }
-auto Unpool() { return &HWY_DYNAMIC_DISPATCH(UnpoolOnTarget); }
+void Pool(const PoolSpec& spec, bool max, const float* x, float* y, uint8_t* taps,
+          const Parallel& parallel) {
+  HWY_DYNAMIC_DISPATCH(PoolOnTarget)(spec, max, x, y, taps, parallel);
+}
+
+void Unpool(const PoolSpec& spec, bool max, const float* dy, const uint8_t* taps, float* dx,
+            const Parallel& parallel) {
+  HWY_DYNAMIC_DISPATCH(UnpoolOnTarget)(spec, max, dy, taps, dx, parallel);
+}
 
 }  // namespace
 }  // namespace dense
 
 void MaxPool(const PoolSpec& spec, const float* x, float* y, uint8_t* taps, const Workspace& work) {
-  dense::Pool()(spec, /*max=*/true, x, y, taps, work.parallel);
+  dense::Pool(spec, /*max=*/true, x, y, taps, work.parallel);
 }
 
 void MaxPoolGrad(const PoolSpec& spec, const float* dy, const uint8_t* taps, float* dx,
                  const Workspace& work) {
-  dense::Unpool()(spec, /*max=*/true, dy, taps, dx, work.parallel);
+  dense::Unpool(spec, /*max=*/true, dy, taps, dx, work.parallel);
 }
 
 void AvgPool(const PoolSpec& spec, const float* x, float* y, const Workspace& work) {
-  dense::Pool()(spec, /*max=*/false, x, y, nullptr, work.parallel);
+  dense::Pool(spec, /*max=*/false, x, y, nullptr, work.parallel);
 }
 
 void AvgPoolGrad(const PoolSpec& spec, const float* dy, float* dx, const Workspace& work) {
-  dense::Unpool()(spec, /*max=*/false, dy, nullptr, dx, work.parallel);
+  dense::Unpool(spec, /*max=*/false, dy, nullptr, dx, work.parallel);
 }
 
 }  // namespace scull::cpu
