@@ -1,0 +1,25 @@
+// Reverse-mode differentiation, as ops appended to the program.
+#pragma once
+
+#include <vector>
+
+#include "scull/framework/var.h"
+
+namespace scull {
+
+// The gradient of `loss`, a float with one element, for each of `inputs`; absent where the loss
+// does not depend on one. Appends only the ops that those gradients need. An op with no gradient
+// rule between an input and the loss is an error.
+Vars Gradients(const Arg& loss, const Vars& inputs);
+
+struct ParameterGradient {
+  Var parameter;
+  Var gradient;
+};
+
+// Differentiates for `parameters`, by default every trainable one, and records the loss and the
+// pairs in the program. A parameter that the loss does not reach gets a warning and no pair;
+// reaching none is an error.
+std::vector<ParameterGradient> AppendBackward(const Arg& loss, const Vars& parameters = {});
+
+}  // namespace scull

@@ -1,0 +1,175 @@
+#include "scull/framework/builder.h"
+
+#include <xxhash.h>
+
+#include "scull/framework/draft.h"
+#include "scull/framework/primitives.h"
+
+namespace scull {
+namespace {
+
+Builder::Guard Blame(Draft& draft, Builder::Caller caller) {
+  return Override(draft, draft.caller, std::optional(draft.caller.value_or(caller)));
+}
+
+Var DeclareState(Draft& draft, const VarDesc& state, const Initializer& initializer) {
+  if (const int id = draft.graph.Find(state.name); id >= 0) {
+    const Value& known = draft.graph.values[id];
+    if (known.kind == VarKind::kState && known.type == state.type) return draft.VarOf(id);
+    return draft.Fail(InvalidArgument("'", state.name, "' is already ", known.type,
+                                      ", so it cannot be state of type ", state.type));
+  }
+  if (draft.startup == nullptr) {
+    return draft.Fail(InvalidArgument("state '", state.name, "' can only be declared by a model, ",
+                                      "not by an initializer or an op's rule"));
+  }
+  if (!initializer) return draft.Fail(InvalidArgument("'", state.name, "' has no initializer"));
+  Var declared = draft.Declare(state);
+  if (!declared.ok()) return declared;
+
+  Builder startup = draft.startup->builder();
+  const auto in_scope = startup.InScope(state.name);
+  const Var target = draft.startup->Declare(state);
+  const Var value = initializer(startup, {state.name, state.type.dtype, ToInts(state.type.shape)});
+  // Added directly so that the blame stays with the main program's caller.
+  const Var filled = draft.startup->AddHere("broadcast", {value}, {{"shape", target.shape()}})[0];
+  draft.startup->AddHere("assign", {filled}, {}, {state.name});
+  if (startup.status().ok()) return declared;
+  return draft.Fail(WithContext(startup.status(), Text("initializing '", state.name, "'")));
+}
+
+}  // namespace
+
+Builder::Builder(const OpRegistry& ops, const BuilderOptions& options)
+    : draft_(std::make_shared<Draft>(ops)) {
+  draft_->startup = std::make_shared<Draft>(ops);
+  draft_->seed = draft_->startup->seed = options.seed;
+}
+
+Var Builder::Input(const std::string& name, DType dtype, const Shape& shape, Caller caller) {
+  const auto blame = Blame(*draft_, caller);
+  return draft_->Declare({name, {dtype, shape}, VarKind::kInput});
+}
+
+Var Builder::Parameter(const std::string& name, const Ints& dims, const Initializer& initializer,
+                       DType dtype, Caller caller) {
+  const auto blame = Blame(*draft_, caller);
+  return DeclareState(
+      *draft_, {draft_->Scoped(name), {dtype, ToShape(dims)}, VarKind::kState, true}, initializer);
+}
+
+Var Builder::State(const std::string& name, const Ints& dims, const Initializer& initializer,
+                   DType dtype, Caller caller) {
+  const auto blame = Blame(*draft_, caller);
+  return DeclareState(*draft_, {draft_->Scoped(name), {dtype, ToShape(dims)}, VarKind::kState},
+                      initializer);
+}
+
+Vars Builder::Parameters() const {
+  Vars parameters;
+  for (size_t id = 0; id < draft_->graph.values.size(); ++id) {
+    if (draft_->graph.values[id].trainable)
+      parameters.push_back(draft_->VarOf(static_cast<int>(id)));
+  }
+  return parameters;
+}
+
+void Builder::SetAverage(const Arg& state, const Arg& average) {
+  const int id = draft_->IdOf(state);
+  if (id < 0 || draft_->IdOf(average) < 0) return;
+  if (draft_->graph.values[id].kind != VarKind::kState) {
+    Fail(Text("'", state.name(), "' is not state, so it cannot have an average"));
+  }
+  draft_->graph.values[id].average = average.name();
+}
+
+void Builder::Assign(const Arg& state, const Arg& value, const Var& when) {
+  if (draft_->IdOf(state) < 0) return;
+  Vars inputs = {value};
+  if (when) inputs.push_back(when);
+  draft_->AddHere("assign", inputs, {}, {state.name()});
+}
+
+Var Builder::Constant(const Tensor& value) {
+  return draft_->AddHere("constant", {},
+                         {{"value", value.is_borrowed() ? value.Clone() : value}})[0];
+}
+
+Var Builder::Scalar(double value, DType dtype) {
+  const absl::StatusOr<Tensor> tensor = Tensor::Scalar(value).Cast(dtype);
+  if (!tensor.ok()) return Fail(tensor.status());
+  if (!IsFloat(dtype) && tensor->At(0) != value) {
+    return Fail(Text("the number ", value, " does not fit ", dtype, "; cast the tensor first"));
+  }
+  return Constant(*tensor);
+}
+
+Var Builder::Op(const std::string& type, const Vars& inputs, const Attrs& attrs, Caller caller) {
+  return OpOutputs(type, inputs, attrs, caller)[0];
+}
+
+Vars Builder::OpOutputs(const std::string& type, const Vars& inputs, const Attrs& attrs,
+                        Caller caller) {
+  const auto blame = Blame(*draft_, caller);
+  return draft_->AddHere(type, inputs, attrs);
+}
+
+Var Builder::Name(const std::string& name, const Arg& value) {
+  return draft_->AddHere("identity", {value}, {}, {name})[0];
+}
+
+Var Builder::Find(const std::string& name) const {
+  const int id = draft_->graph.Find(name);
+  return id < 0 ? Var() : draft_->VarOf(id);
+}
+
+Vars Builder::InputsOf(const Var& value, const std::string& op_type) const {
+  const Graph& graph = draft_->graph;
+  int id = draft_->IdOf(value);
+  while (id >= 0 && graph.values[id].producer >= 0) {
+    const Node& node = graph.nodes[graph.values[id].producer];
+    if (node.op.type == op_type) {
+      Vars inputs;
+      for (const int input : node.inputs) inputs.push_back(draft_->VarOf(input));
+      return inputs;
+    }
+    id = node.op.type == "identity" ? node.inputs[0] : -1;  // A name changes nothing.
+  }
+  return {};
+}
+
+Var Builder::RandomKey(const std::string& name) {
+  const std::string scoped = draft_->Scoped(name);
+  const auto stream = static_cast<int64_t>(
+      XXH64(scoped.data(), scoped.size(), draft_->random_key_counts[scoped]++));
+  const Var key = Hash(draft_->BuiltIn(kSeedName), stream);
+  return draft_->startup == nullptr ? key : Hash(key, draft_->BuiltIn(kRandomStepName));
+}
+
+Var Builder::RowOffset() { return draft_->BuiltIn(kRowOffsetName); }
+
+Builder::Guard Builder::InScope(const std::string& name) {
+  return Override(*draft_, draft_->scope, draft_->Scoped(name));
+}
+Builder::Guard Builder::InRootScope() { return Override(*draft_, draft_->scope, std::string()); }
+Builder::Guard Builder::InRole(Role role) { return Override(*draft_, draft_->role, role); }
+Builder::Guard Builder::InTrainingOnly() { return Override(*draft_, draft_->train_only, true); }
+Builder::Guard Builder::At(const std::string& place) {
+  return Override(*draft_, draft_->place, place);
+}
+
+Var Builder::Fail(const absl::Status& error) { return draft_->Fail(error); }
+const absl::Status& Builder::status() const { return draft_->status; }
+void Builder::Warn(const std::string& message) { draft_->warnings.push_back(message); }
+const std::vector<std::string>& Builder::warnings() const { return draft_->warnings; }
+
+absl::StatusOr<ProgramPair> Builder::Build() const {
+  ProgramPair programs;
+  SCULL_ASSIGN_OR_RETURN(programs.main, draft_->Finish());
+  if (draft_->startup != nullptr) {
+    SCULL_ASSIGN_OR_RETURN(programs.startup, draft_->startup->Finish());
+  }
+  return programs;
+}
+
+}  // namespace scull

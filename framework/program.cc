@@ -1,0 +1,43 @@
+#include "scull/framework/program.h"
+
+#include <xxhash.h>
+
+#include <unordered_map>
+
+namespace scull {
+
+struct Program::Data {
+  ProgramDesc desc;
+  OpRegistry registry;
+  std::unordered_map<std::string, size_t> var_index;
+  uint64_t fingerprint = 0;
+};
+
+Program::Program() : data_(std::make_shared<Data>()) {}
+
+Program::Program(ProgramDesc desc, const OpRegistry& registry) {
+  const auto data = std::make_shared<Data>(Data{std::move(desc), registry});
+  data_ = data;
+  for (size_t i = 0; i < vars().size(); ++i) data->var_index[vars()[i].name] = i;
+  const std::string bytes = SerializeProgram(*this, ProgramFormat::kBinary);
+  data->fingerprint = XXH3_64bits(bytes.data(), bytes.size());
+}
+
+const ProgramDesc& Program::desc() const { return data_->desc; }
+const OpRegistry& Program::registry() const { return data_->registry; }
+uint64_t Program::fingerprint() const { return data_->fingerprint; }
+
+const VarDesc* Program::FindVar(const std::string& name) const {
+  const auto found = data_->var_index.find(name);
+  return found == data_->var_index.end() ? nullptr : &vars()[found->second];
+}
+
+std::vector<VarDesc> Program::VarsOfKind(VarKind kind) const {
+  std::vector<VarDesc> result;
+  for (const VarDesc& var : vars()) {
+    if (var.kind == kind) result.push_back(var);
+  }
+  return result;
+}
+
+}  // namespace scull

@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <climits>
+
+#include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/text_format.h"
+#include "scull/framework/program.h"
+#include "scull/framework/program.pb.h"
+
+namespace scull {
+namespace {
+
+absl::StatusOr<Shape> ReadShape(const google::protobuf::RepeatedPtrField<std::string>& sizes) {
+  Shape shape;
+  for (const std::string& size : sizes) {
+    SCULL_ASSIGN_OR_RETURN(shape.emplace_back(), Dim::Parse(size));
+  }
+  return shape;
+}
+
+absl::StatusOr<Tensor> ReadTensor(const proto::TensorDesc& in) {
+  SCULL_ASSIGN_OR_RETURN(const DType dtype, DTypeNamed(in.dtype()));
+  const Ints dims(in.dims().begin(), in.dims().end());
+  SCULL_ASSIGN_OR_RETURN(const size_t bytes, CheckedByteSize(dtype, dims));
+  if (in.has_raw() + !in.floats().empty() + !in.ints().empty() > 1) {
+    return InvalidArgument("a tensor has only one of floats, ints and raw");
+  }
+  if (in.has_raw()) {
+    if (in.raw().size() != bytes) {
+      return InvalidArgument(dtype, dims, " takes ", bytes, " bytes, not ", in.raw().size());
+    }
+    if (dtype == DType::kBool &&
+        std::ranges::any_of(in.raw(), [](char byte) { return byte != 0 && byte != 1; })) {
+      return InvalidArgument("a bool is 0 or 1");
+    }
+    SCULL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, dims));
+    std::copy_n(reinterpret_cast<const std::byte*>(in.raw().data()), bytes, tensor.mutable_bytes());
+    return tensor;
+  }
+  SCULL_ASSIGN_OR_RETURN(
+      const Tensor listed,
+      in.floats().empty()
+          ? Tensor::FromValues(dims, Ints(in.ints().begin(), in.ints().end()))
+          : Tensor::FromValues(dims, std::vector<double>(in.floats().begin(), in.floats().end())));
+  SCULL_ASSIGN_OR_RETURN(Tensor tensor, listed.Cast(dtype));
+  for (int64_t i = 0; !IsFloat(dtype) && i < tensor.size(); ++i) {
+    if (tensor.At(i) != listed.At(i)) return InvalidArgument(listed.At(i), " does not fit ", dtype);
+  }
+  return tensor;
+}
+
+absl::StatusOr<Attr> ReadAttr(const proto::AttrDesc& in) {
+  const int values = in.has_int_() + in.has_float_() + in.has_string() + in.has_tensor() +
+                     !in.ints().empty() + !in.shape().empty();
+  if (values > 1) return InvalidArgument("it has more than one kind of value");
+  if (in.has_int_()) return Attr(in.int_());
+  if (in.has_float_()) return Attr(in.float_());
+  if (in.has_string()) return Attr(in.string());
+  if (in.has_tensor()) return ReadTensor(in.tensor());
+  if (!in.shape().empty()) return ReadShape(in.shape());
+  return Attr(Ints(in.ints().begin(), in.ints().end()));
+}
+
+absl::StatusOr<VarDesc> ReadVar(const proto::VarDesc& in) {
+  VarDesc var{.name = in.name(),
+              .kind = static_cast<VarKind>(in.kind()),
+              .trainable = in.trainable(),
+              .average = in.average()};
+  SCULL_ASSIGN_OR_RETURN(var.type.dtype, DTypeNamed(in.dtype()));
+  SCULL_ASSIGN_OR_RETURN(var.type.shape, ReadShape(in.shape()));
+  return var;
+}
+
+absl::StatusOr<OpDesc> ReadOp(const proto::OpDesc& in) {
+  OpDesc op{.type = in.type(),
+            .name = in.name(),
+            .scope = in.scope(),
+            .inputs = {in.inputs().begin(), in.inputs().end()},
+            .outputs = {in.outputs().begin(), in.outputs().end()},
+            .role = static_cast<Role>(in.role()),
+            .train_only = in.train_only()};
+  for (const proto::AttrDesc& attr : in.attrs()) {
+    absl::StatusOr<Attr> value = ReadAttr(attr);
+    if (op.attrs.values().contains(attr.name())) value = InvalidArgument("it is given twice");
+    if (!value.ok()) return WithContext(value.status(), Text("attribute '", attr.name(), "'"));
+    op.attrs.Set(attr.name(), *std::move(value));
+  }
+  return op;
+}
+
+absl::StatusOr<ProgramDesc> FromProto(const proto::ProgramDesc& in) {
+  if (in.blocks_size() != 1) {
+    return InvalidArgument("a program has one block, but this has ", in.blocks_size());
+  }
+  ProgramDesc desc{.loss = in.loss()};
+  for (const proto::VarDesc& stored : in.blocks(0).vars()) {
+    absl::StatusOr<VarDesc> var = ReadVar(stored);
+    if (!var.ok()) return WithContext(var.status(), Text("variable '", stored.name(), "'"));
+    desc.block.vars.push_back(*std::move(var));
+  }
+  for (const proto::OpDesc& stored : in.blocks(0).ops()) {
+    absl::StatusOr<OpDesc> op = ReadOp(stored);
+    if (!op.ok()) {
+      return WithContext(op.status(),
+                         Text("op number ", desc.block.ops.size() + 1, " (", stored.type(), ")"));
+    }
+    desc.block.ops.push_back(*std::move(op));
+  }
+  for (const proto::GradientDesc& pair : in.gradients()) {
+    desc.gradients.push_back({pair.parameter(), pair.gradient()});
+  }
+  for (const proto::SignatureDesc& stored : in.signatures()) {
+    desc.signatures.push_back({stored.name()});
+    for (const auto& output : stored.outputs()) {
+      desc.signatures.back().outputs.emplace_back(output.name(), output.var());
+    }
+  }
+  for (const proto::MetadataEntry& entry : in.metadata())
+    desc.metadata[entry.key()] = entry.value();
+  return desc;
+}
+
+// Keeps the text parser's first complaint, which it would otherwise print.
+class FirstError : public google::protobuf::io::ErrorCollector {
+ public:
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, absl::string_view message) override {
+#else
+  void AddError(int line, int column, const std::string& message) override {
+#endif
+    status_.Update(InvalidArgument("line ", line + 1, ", column ", column + 1, ": ", message));
+  }
+  const absl::Status& status() const { return status_; }
+
+ private:
+  absl::Status status_;
+};
+
+absl::Status Decode(std::string_view bytes, proto::ProgramDesc& stored) {
+  constexpr char kVersionTag = 8;
+  if (bytes.size() > INT_MAX) return InvalidArgument("a program is smaller than 2 GB");
+  if (bytes.starts_with(kVersionTag)) {
+    if (stored.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return {};
+    return absl::DataLossError("the binary program is truncated or damaged, or is no program");
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    return InvalidArgument("the program is UTF-16 text; save it as UTF-8");
+  }
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  if (parser.ParseFromString(std::string(bytes), &stored)) return {};
+  return InvalidArgument("not a valid text program: ", error.status().message());
+}
+
+}  // namespace
+
+absl::StatusOr<Program> ParseProgram(std::string_view bytes, const OpRegistry& registry) {
+  proto::ProgramDesc stored;
+  const absl::Status decoded = Decode(bytes, stored);
+  // A newer version explains whatever else did not parse.
+  if (stored.version() > kProgramFormatVersion) {
+    return absl::FailedPreconditionError(Text("the program has format version ", stored.version(),
+                                              " and this Scull reads up to ", kProgramFormatVersion,
+                                              "; use a newer Scull"));
+  }
+  SCULL_RETURN_IF_ERROR(decoded);
+  if (stored.version() < 1) {
+    return InvalidArgument("a program starts with its format version, such as `version: 1`");
+  }
+  SCULL_ASSIGN_OR_RETURN(ProgramDesc desc, FromProto(stored));
+  return Verify(std::move(desc), registry);
+}
+
+}  // namespace scull

@@ -1,0 +1,35 @@
+#include "scull/framework/scope.h"
+
+namespace scull {
+
+absl::StatusOr<Tensor> Scope::Get(const std::string& name) const {
+  SCULL_RETURN_IF_ERROR(status_);
+  if (const auto found = entries_.find(name); found != entries_.end()) return found->second.value;
+  std::vector<std::string> names;
+  for (const auto& [known, entry] : entries_) names.push_back(known);
+  return absl::NotFoundError(Text("there is no state '", name, "'", DidYouMean(name, names)));
+}
+
+absl::StatusOr<TensorMap> Scope::GetAll() const {
+  SCULL_RETURN_IF_ERROR(status_);
+  TensorMap values;
+  for (const auto& [name, entry] : entries_) values.emplace(name, entry.value);
+  return values;
+}
+
+void Scope::Set(const std::string& name, const Tensor& value) {
+  entries_[name] = {value.is_borrowed() ? value.Clone() : value, ++last_version_};
+}
+
+void Scope::Restore(const TensorMap& values) {
+  entries_.clear();
+  status_ = absl::OkStatus();
+  for (const auto& [name, value] : values) Set(name, value);
+}
+
+uint64_t Scope::Version(const std::string& name) const {
+  const auto found = entries_.find(name);
+  return found == entries_.end() ? 0 : found->second.version;
+}
+
+}  // namespace scull

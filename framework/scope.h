@@ -1,0 +1,50 @@
+// The state that programs keep between runs.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "scull/framework/tensor.h"
+
+namespace scull {
+
+// Named tensors, read and written in their logical layout.
+//
+// Any number of threads may read a scope, or run programs that write no state, at once. A write
+// needs the scope to itself. A copy is independent of the original.
+class Scope {
+ public:
+  Scope() = default;
+  explicit Scope(const TensorMap& values) { Restore(values); }
+
+  bool Contains(const std::string& name) const { return entries_.contains(name); }
+  // Later runs do not change the returned tensors.
+  absl::StatusOr<Tensor> Get(const std::string& name) const;
+  absl::StatusOr<TensorMap> GetAll() const;
+
+  // Borrowed memory is copied.
+  void Set(const std::string& name, const Tensor& value);
+  // Replaces the whole contents, which makes an invalid scope valid again.
+  void Restore(const TensorMap& values);
+
+  // Grows at each write of that state; 0 if there is no such state.
+  uint64_t Version(const std::string& name) const;
+
+  // An error if a run failed after it had begun to write state. Reads and runs then fail with it.
+  const absl::Status& status() const { return status_; }
+
+ private:
+  friend class StateBinding;
+
+  struct Entry {
+    Tensor value;
+    uint64_t version = 0;
+  };
+
+  std::map<std::string, Entry> entries_;
+  uint64_t last_version_ = 0;
+  absl::Status status_;
+};
+
+}  // namespace scull
