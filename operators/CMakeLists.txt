@@ -1,0 +1,1 @@
+scull_library(operators PUBLIC scull::framework PRIVATE glog::glog)

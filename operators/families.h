@@ -1,0 +1,29 @@
+// Internal. Each family of operators adds its ops and its catalogue entries in one function.
+#pragma once
+
+#include <vector>
+
+#include "scull/operators/catalogue.h"
+
+namespace scull {
+
+// The ops are Scull's own, so a refusal is a bug.
+void AddOps(Catalogue& catalogue, const std::vector<OpDef>& ops);
+
+std::vector<OpDef> ConvolutionOps();
+std::vector<OpDef> LossOps();
+std::vector<OpDef> PoolingOps();
+
+void AddActivations(Catalogue& catalogue);
+void AddConvolutions(Catalogue& catalogue);
+void AddDenseLayers(Catalogue& catalogue);
+void AddElementWiseLayers(Catalogue& catalogue);
+void AddInitializers(Catalogue& catalogue);
+void AddLosses(Catalogue& catalogue);
+void AddOptimizers(Catalogue& catalogue);
+void AddPooling(Catalogue& catalogue);
+void AddRandomLayers(Catalogue& catalogue);
+void AddSchedules(Catalogue& catalogue);
+void AddShapeLayers(Catalogue& catalogue);
+
+}  // namespace scull
