@@ -4,3 +4,8 @@ target_compile_options(scull_kernels PRIVATE -fno-math-errno $<$<CONFIG:Release>
 # AVX-512, AVX2, NEON and a portable fallback; each further target would only add build time.
 target_compile_definitions(scull_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+scull_library(executor
+  FOLDERS . passes cpu
+  PUBLIC scull::operators
+  PRIVATE scull::kernels TBB::tbb glog::glog absl::inlined_vector)

@@ -1,4 +1,4 @@
 scull_library(io
-  PUBLIC scull::framework
+  PUBLIC scull::executor
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip PkgConfig::xxhash Threads::Threads
           ZLIB::ZLIB)

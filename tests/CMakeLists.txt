@@ -17,6 +17,14 @@ endfunction()
 
 scull_test(kernels_test executor/kernels scull::kernels hwy::hwy Threads::Threads)
 
-scull_test(framework_test framework scull::framework)
+scull_test(framework_test framework scull::executor)
+scull_test(executor_test executor scull::executor scull::kernels TBB::tbb)
+
+scull_test(operators_test operators scull::io scull::kernels)
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
+
+scull_test(estimator_test estimator scull::estimator)
+
+# The tools' tests run the command and the examples.
+scull_test(tools_test tools scull::estimator)

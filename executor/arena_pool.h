@@ -1,0 +1,44 @@
+// Internal. Blocks of working memory, leased one to a run.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "scull/executor/device.h"
+
+namespace scull {
+
+// Thread-safe. Holds no more blocks than there have been runs at once.
+class ArenaPool {
+ public:
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    size_t bytes = 0;
+  };
+
+  absl::StatusOr<Block> Lease(size_t bytes, const Device& device) {
+    Block block;
+    if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+      block = std::move(idle_.back());
+      idle_.pop_back();
+    }
+    if (block.memory != nullptr && block.bytes >= bytes) return block;
+    block = {nullptr, bytes};  // Frees the smaller block before the larger is made.
+    SCULL_ASSIGN_OR_RETURN(block.memory, device.Allocate(bytes));
+    return block;
+  }
+
+  void Return(Block block) {
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(block));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Block> idle_;
+};
+
+}  // namespace scull

@@ -1,0 +1,12 @@
+// Internal. The host's own processor, as a Device.
+#pragma once
+
+#include <memory>
+
+#include "scull/executor/device.h"
+
+namespace scull {
+
+std::shared_ptr<const Device> CpuDevice();
+
+}  // namespace scull

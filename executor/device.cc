@@ -1,0 +1,23 @@
+#include "scull/executor/device.h"
+
+#include "scull/executor/cpu/cpu_device.h"
+
+namespace scull {
+
+const char* KernelName(Kernel kernel) {
+  constexpr const char* kNames[] = {
+      "map",      "reduce",        "cumsum",          "argsort",
+      "matmul",   "gather",        "scatter",         "unfold",
+      "fold",     "conv",          "conv_input_grad", "conv_filter_grad",
+      "max_pool", "max_pool_grad", "avg_pool",        "avg_pool_grad",
+      "check"};
+  static_assert(std::size(kNames) == static_cast<size_t>(Kernel::kCheck) + 1);
+  return kNames[static_cast<int>(kernel)];
+}
+
+absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name) {
+  if (name == "cpu") return CpuDevice();
+  return InvalidArgument("unknown device '", name, "'; the only device is 'cpu'");
+}
+
+}  // namespace scull

@@ -1,0 +1,151 @@
+// Replays the steps in order over a record of who holds each byte. If every read finds its own
+// buffer, and every access is ordered after the accesses that it conflicts with, then any other
+// schedule gives the same result.
+#include <algorithm>
+#include <map>
+
+#include "scull/executor/passes/passes.h"
+
+namespace scull {
+namespace {
+
+class Checker {
+ public:
+  explicit Checker(const Flow& flow)
+      : flow_(flow), uses_(flow.buffers.size()), visited_by_(flow.steps.size(), -1) {}
+
+  absl::Status Run() {
+    std::vector<int> checks;
+    for (int i = 0; i < std::ssize(flow_.steps); ++i) {
+      if (flow_.steps[i].call.kernel == Kernel::kCheck) checks.push_back(i);
+    }
+    for (now_ = 0; now_ < std::ssize(flow_.steps); ++now_) {
+      const Step& step = flow_.steps[now_];
+      awaited_.clear();
+      absl::Status status;
+      for (const View& input : step.inputs) status.Update(Read(input));
+      for (const int output : step.outputs) status.Update(Write(output, step));
+      if (step.scratch >= 0) status.Update(Write(step.scratch, step));
+      if (flow_.WritesState(step) && !checks.empty()) awaited_.push_back(checks.back());
+      if (const auto at = std::ranges::lower_bound(checks, now_);
+          at != checks.begin() && at != checks.end() && *at == now_) {
+        awaited_.push_back(at[-1]);
+      }
+      status.Update(CheckAwaited());
+      if (!status.ok())
+        return WithContext(status, Text("the plan is unsafe at step '", step.name, "'"));
+    }
+    return {};
+  }
+
+ private:
+  struct Use {
+    int writer = -1;
+    std::vector<int> readers;
+    bool lost = false;  // Another buffer has taken some of its bytes.
+  };
+  struct Span {
+    size_t end;
+    int buffer;
+  };
+
+  absl::Status Read(const View& view) {
+    if (view.buffer == View::kIndex || view.size() == 0) return {};
+    const Buffer& buffer = flow_.buffers[view.buffer];
+    int64_t lowest = view.offset, highest = view.offset;
+    for (size_t i = 0; i < view.dims.size(); ++i) {
+      (view.strides[i] < 0 ? lowest : highest) += (view.dims[i] - 1) * view.strides[i];
+    }
+    if (lowest < 0 || highest >= buffer.size())
+      return absl::InternalError("it reads out of bounds");
+    Use& use = uses_[view.buffer];
+    if (buffer.kind == Buffer::Kind::kTemporary || buffer.kind == Buffer::Kind::kFetch) {
+      if (use.writer < 0 || use.lost) return absl::InternalError("its input is not in memory");
+      awaited_.push_back(use.writer);
+    } else if (use.writer >= 0) {
+      return absl::InternalError(Text("it reads '", buffer.name, "' after the write"));
+    }
+    use.readers.push_back(now_);
+    return {};
+  }
+
+  absl::Status Write(int id, const Step& step) {
+    const Buffer& buffer = flow_.buffers[id];
+    if (uses_[id].writer >= 0 || buffer.kind == Buffer::Kind::kFeed ||
+        buffer.kind == Buffer::Kind::kConstant) {
+      return absl::InternalError("it writes a buffer that already has a value");
+    }
+    if (buffer.kind == Buffer::Kind::kState) SCULL_RETURN_IF_ERROR(Replace(id, id, step));
+    uses_[id].writer = now_;
+    if (buffer.kind != Buffer::Kind::kTemporary) return {};
+
+    const size_t begin = buffer.offset, end = begin + buffer.bytes();
+    if (end > flow_.arena_bytes) return absl::InternalError("it writes past the arena");
+    SplitAt(begin);
+    SplitAt(end);
+    for (auto span = spans_.lower_bound(begin); span != spans_.end() && span->first < end;
+         span = spans_.erase(span)) {
+      SCULL_RETURN_IF_ERROR(Replace(span->second.buffer, id, step));
+      uses_[span->second.buffer].lost = true;
+    }
+    spans_[begin] = {end, id};
+    return {};
+  }
+
+  // The step puts buffer `id` where `old` was.
+  absl::Status Replace(int old, int id, const Step& step) {
+    const Use& use = uses_[old];
+    if (use.writer == now_) return absl::InternalError("two of its outputs overlap");
+    if (use.writer >= 0) awaited_.push_back(use.writer);
+    std::ranges::copy_if(use.readers, std::back_inserter(awaited_),
+                         [&](int reader) { return reader != now_; });
+    const bool same_place = step.is_map() && id != step.scratch &&
+                            flow_.buffers[old].offset == flow_.buffers[id].offset &&
+                            flow_.buffers[old].bytes() == flow_.buffers[id].bytes();
+    for (const View& input : step.inputs) {
+      if (input.buffer == old && !(same_place && flow_.IsWhole(input))) {
+        return absl::InternalError("it overwrites its own input");
+      }
+    }
+    return {};
+  }
+
+  void SplitAt(size_t at) {
+    const auto next = spans_.lower_bound(at);
+    if (next == spans_.begin()) return;
+    Span& span = std::prev(next)->second;
+    if (span.end > at) spans_[at] = {std::exchange(span.end, at), span.buffer};
+  }
+
+  // Searches back through Step::after, no further than the earliest awaited step.
+  absl::Status CheckAwaited() {
+    const int earliest = awaited_.empty() ? now_ : std::ranges::min(awaited_);
+    for (std::vector<int> frontier = {now_}; !frontier.empty();) {
+      const int step = frontier.back();
+      frontier.pop_back();
+      for (const int earlier : flow_.steps[step].after) {
+        if (earlier >= step) return absl::InternalError("it waits for a later step");
+        if (earlier >= earliest && std::exchange(visited_by_[earlier], now_) != now_)
+          frontier.push_back(earlier);
+      }
+    }
+    for (const int step : awaited_) {
+      if (visited_by_[step] == now_) continue;
+      return absl::InternalError(Text("it does not wait for '", flow_.steps[step].name, "'"));
+    }
+    return {};
+  }
+
+  const Flow& flow_;
+  std::vector<Use> uses_;
+  std::map<size_t, Span> spans_;  // Of the arena, by where they begin.
+  int now_ = 0;
+  std::vector<int> awaited_;  // What the current step must follow.
+  std::vector<int> visited_by_;
+};
+
+}  // namespace
+
+absl::Status CheckPlan(const Flow& flow) { return Checker(flow).Run(); }
+
+}  // namespace scull

@@ -1,0 +1,30 @@
+#include "scull/executor/passes/passes.h"
+
+namespace scull {
+
+std::vector<bool> Computation::LiveNodes() const {
+  std::vector<bool> roots(graph.nodes.size());
+  for (const int id : fetches) {
+    if (graph.values[id].producer >= 0) roots[graph.values[id].producer] = true;
+  }
+  for (const Value& value : graph.values) {
+    if (value.writer >= 0) roots[value.writer] = true;
+  }
+  return graph.Needed(std::move(roots));
+}
+
+std::string ToString(const Computation& computation) {
+  std::string text;
+  for (const OpDesc& op : computation.graph.ToBlock(computation.LiveNodes()).ops) {
+    for (const std::string& name : op.outputs) {
+      text += Text(name, " ", computation.graph.values[computation.graph.Find(name)].type, " ");
+    }
+    text += Text("= ", op.type);
+    for (const std::string& name : op.inputs) text += Text(" ", name);
+    for (const auto& [name, value] : op.attrs.values()) text += Text(" ", name, "=", value);
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace scull

@@ -1,0 +1,39 @@
+#include <numeric>
+#include <unordered_map>
+
+#include "scull/executor/passes/passes.h"
+#include "scull/framework/op_def.h"
+
+namespace scull {
+namespace {
+
+// Equal for two nodes only if they compute the same outputs.
+std::string KeyOf(const Node& node) {
+  std::string key = node.op.type;
+  for (const int id : node.inputs) key += Text(" ", id);
+  for (const auto& [name, attr] : node.op.attrs.values()) {
+    const std::string text = ToString(attr);
+    const auto& tensor = attr.as<Tensor>();
+    key += Text(" ", text.size(), ":", text);
+    if (tensor.size() > 0)
+      key.append(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+  }
+  return key;
+}
+
+}  // namespace
+
+void MergeRepeats(Computation& computation) {
+  std::vector<int> first_of(computation.graph.values.size());
+  std::iota(first_of.begin(), first_of.end(), 0);
+  std::unordered_map<std::string, const Node*> seen;
+  for (Node& node : computation.graph.nodes) {
+    for (int& id : node.inputs) id = first_of[id];
+    if (node.def->writes_state()) continue;
+    const Node& first = *seen.try_emplace(KeyOf(node), &node).first->second;
+    for (size_t i = 0; i < node.outputs.size(); ++i) first_of[node.outputs[i]] = first.outputs[i];
+  }
+  for (int& id : computation.fetches) id = first_of[id];
+}
+
+}  // namespace scull

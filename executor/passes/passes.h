@@ -1,0 +1,57 @@
+// Internal. The passes of a compilation, in the order that they run. Each is one file.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/executor/flow.h"
+#include "scull/framework/graph.h"
+
+namespace scull {
+
+// A program for one run's shapes. Nodes that neither a fetch nor a state write needs are ignored.
+struct Computation {
+  Graph graph;
+  std::vector<int> fetches;
+
+  std::vector<bool> LiveNodes() const;
+};
+
+// One line for each live node.
+std::string ToString(const Computation& computation);
+
+// Checks the feeds against the inputs, and replaces every symbol by its value.
+absl::StatusOr<Computation> BindShapes(const Program& program, const TensorMap& feeds,
+                                       const std::vector<std::string>& fetches);
+
+// Replaces each op that is no primitive by its decomposition, unless `device` runs it whole. With
+// no device, only primitives remain.
+absl::StatusOr<Computation> Lower(const Computation& source, const Device* device);
+
+// Makes the readers of a node that repeats an earlier one read the earlier one.
+void MergeRepeats(Computation& computation);
+
+// Turns view ops into strides and other ops into steps, with a copy wherever a kernel needs another
+// layout. With `keep_layouts`, values stay as their kernels wrote them, which for images is
+// channels last; without, each is stored row-major.
+absl::StatusOr<Flow> ChooseLayouts(const Computation& computation, bool keep_layouts);
+
+// Runs now, on the CPU, the steps that read only constants and write little.
+absl::Status FoldConstants(Flow& flow);
+
+// Joins maps that walk the same elements, so that values between them never reach memory.
+void FuseMaps(Flow& flow);
+
+// Drops the steps that nothing needs, sorts the rest and fills in Step::after, so that every check
+// and every reader of a state precedes its write.
+void OrderSteps(Flow& flow);
+
+// Gives each temporary its offset in one arena. With `reuse`, buffers share bytes where the order
+// of steps separates them.
+void PlanMemory(Flow& flow, bool reuse);
+
+// Proves, sharing no code with the two passes before it, that under any schedule that respects
+// Step::after each step reads what was meant for it, and no state changes before the last check.
+absl::Status CheckPlan(const Flow& flow);
+
+}  // namespace scull

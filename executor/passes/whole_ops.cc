@@ -1,0 +1,68 @@
+#include "scull/executor/passes/whole_ops.h"
+
+#include <algorithm>
+
+namespace scull {
+namespace {
+
+// Operands are numbered through the inputs and then the outputs; -1 is the last.
+struct WindowOp {
+  const char* type;
+  Kernel kernel;
+  int image;
+  std::optional<int> filter;
+};
+
+constexpr WindowOp kWindowOps[] = {
+    {"conv", Kernel::kConv, 0, 1},
+    {"conv_input_grad", Kernel::kConvInputGrad, -1, 1},
+    {"conv_filter_grad", Kernel::kConvFilterGrad, 0, -1},
+    {"max_pool", Kernel::kMaxPool, 0},
+    {"max_pool_grad", Kernel::kMaxPoolGrad, -1},
+    {"avg_pool", Kernel::kAvgPool, 0},
+    {"avg_pool_grad", Kernel::kAvgPoolGrad, -1},
+};
+
+}  // namespace
+
+WindowAxis ToWindowAxis(const WindowDim& dim) {
+  return {dim.input.value(), dim.output.value(),     dim.kernel,           dim.stride,
+          dim.dilation,      dim.pad_before.value(), dim.pad_after.value()};
+}
+
+std::optional<WholeOp> AsWholeOp(const Graph& graph, const Node& node) {
+  const auto* op = std::ranges::find(kWindowOps, node.op.type, &WindowOp::type);
+  if (op == std::end(kWindowOps)) return std::nullopt;
+  std::vector<int> operands = node.inputs;
+  operands.insert(operands.end(), node.outputs.begin(), node.outputs.end());
+  const auto position = [&](int number) { return number < 0 ? std::ssize(operands) - 1 : number; };
+  const auto type = [&](int64_t at) -> const Type& { return graph.values[operands[at]].type; };
+  const Type& image = type(position(op->image));
+  if (image.dtype != DType::kFloat32 || image.shape.size() > 4) return std::nullopt;
+
+  const Attrs& attrs = node.op.attrs;
+  const Ints filter = op->filter ? ToInts(type(position(*op->filter)).shape) : Ints();
+  const Ints kernel = op->filter ? Ints(filter.begin() + 2, filter.end()) : attrs.IntList("kernel");
+  std::vector<WindowDim> window = *ResolveWindow(image.shape, kernel, attrs);
+  if (window.size() == 1) window.insert(window.begin(), WindowDim{1, 1});  // A single row.
+  const WindowAxis height = ToWindowAxis(window[0]);
+  const WindowAxis width = ToWindowAxis(window[1]);
+  const Ints dims = ToInts(image.shape);
+
+  WholeOp whole{{op->kernel}};
+  if (op->filter) {
+    whole.call.spec = ConvSpec{dims[0], dims[1], filter[0], attrs.Int("groups"), height, width};
+  } else {
+    whole.call.spec = PoolSpec{dims[0], dims[1], height, width, attrs.Flag("count_padding")};
+  }
+  for (int64_t i = 0; i < std::ssize(operands); ++i) {
+    if (type(i).dtype == DType::kInt64) return std::nullopt;  // Too many taps to number in a byte.
+    const size_t rank = type(i).shape.size();
+    const bool is_image = rank > 1 && !(op->filter && i == position(*op->filter));
+    (i < std::ssize(node.inputs) ? whole.inputs : whole.outputs)
+        .push_back(is_image ? ChannelsLast(rank) : RowMajor(rank));
+  }
+  return whole;
+}
+
+}  // namespace scull

@@ -1,0 +1,26 @@
+// Internal. The ops, beyond the primitives, that a device may run as one kernel.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "scull/executor/device.h"
+#include "scull/executor/view.h"
+#include "scull/framework/graph.h"
+#include "scull/framework/window.h"
+
+namespace scull {
+
+// A kernel call, and the order in which it wants each of the node's operands dense.
+struct WholeOp {
+  KernelCall call;
+  std::vector<AxisOrder> inputs;
+  std::vector<AxisOrder> outputs;
+};
+
+// Empty if no kernel describes this node, whose shapes must be constant.
+std::optional<WholeOp> AsWholeOp(const Graph& graph, const Node& node);
+
+WindowAxis ToWindowAxis(const WindowDim& dim);
+
+}  // namespace scull

@@ -1,0 +1,137 @@
+#include "scull/executor/plan.h"
+
+#include <chrono>
+
+#include "scull/executor/passes/passes.h"
+
+namespace scull {
+namespace {
+
+// Waking a sleeping thread takes about this long.
+constexpr double kSecondsWorthThreads = 50e-6;
+
+// Also gives each step its scratch buffer.
+absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& device,
+                                                     int workers) {
+  std::vector<BoundKernel> kernels;
+  for (Step& step : flow.steps) {
+    BoundKernel& kernel = kernels.emplace_back(BoundKernel{step.call.kernel});
+    if (step.call.kernel == Kernel::kCheck) continue;
+    SCULL_ASSIGN_OR_RETURN(const KernelCall call, CallOf(step));
+    SCULL_ASSIGN_OR_RETURN(kernel, device.Bind(call, workers));
+    if (kernel.scratch_bytes == 0) continue;
+    step.scratch = flow.Add(
+        {Buffer::Kind::kTemporary, DType::kUInt8, {static_cast<int64_t>(kernel.scratch_bytes)}});
+  }
+  return kernels;
+}
+
+// Turns buffers into addresses.
+class Linker {
+ public:
+  explicit Linker(const Flow& flow) : flow_(flow), external_of_(flow.buffers.size(), -1) {}
+
+  Plan Link(std::vector<BoundKernel> kernels) && {
+    double seconds = 0;
+    for (int i = 0; i < std::ssize(flow_.steps); ++i) {
+      const Step& step = flow_.steps[i];
+      const Cost cost = CostOf(flow_, step);
+      plan_.steps.push_back(LinkStep(step, std::move(kernels[i]), cost));
+      for (const int earlier : step.after) plan_.steps[earlier].successors.push_back(i);
+      if (step.after.empty()) plan_.first_steps.push_back(i);
+      plan_.summary.steps.push_back(
+          {step.name, KernelName(step.call.kernel), cost.flops, cost.bytes});
+      seconds += cost.seconds();
+    }
+    for (const int buffer : flow_.fetches) plan_.fetches.push_back(ExternalOf(buffer));
+    for (int id = 0; id < std::ssize(flow_.buffers); ++id) {
+      if (flow_.buffers[id].written) ExternalOf(id);
+    }
+    plan_.worth_threads = seconds > kSecondsWorthThreads;
+    plan_.summary.arena_bytes = flow_.arena_bytes;
+    return std::move(plan_);
+  }
+
+ private:
+  PlanStep LinkStep(const Step& step, BoundKernel kernel, const Cost& cost) {
+    PlanStep linked{.kernel = std::move(kernel),
+                    .dependency_count = static_cast<int>(step.after.size()),
+                    .writes_state = flow_.WritesState(step),
+                    .is_tiny = cost.is_tiny()};
+    for (const View& input : step.inputs) {
+      const Address address = linked.inputs.emplace_back(AddressOf(input.buffer, input.offset));
+      if (address.block >= Address::kFirstExternal)
+        plan_.externals[address.block - Address::kFirstExternal].read = true;
+    }
+    for (const int output : step.outputs) linked.outputs.push_back(AddressOf(output, 0));
+    linked.scratch = AddressOf(step.scratch, 0);
+    if (step.call.kernel == Kernel::kCheck) {
+      linked.check = {step.message, step.inputs[0].dims};
+      for (size_t i = 1; i < step.inputs.size(); ++i) {
+        linked.check.shown.push_back(
+            {flow_.buffers[step.inputs[i].buffer].dtype, step.inputs[i].dims.empty()});
+      }
+    }
+    return linked;
+  }
+
+  Address AddressOf(int id, int64_t element) {
+    if (id < 0 || flow_.buffers[id].size() == 0) return {};
+    const Buffer& buffer = flow_.buffers[id];
+    const auto offset = static_cast<int64_t>(buffer.offset + element * SizeOf(buffer.dtype));
+    if (buffer.kind == Buffer::Kind::kTemporary) return {Address::kArena, offset};
+    return {Address::kFirstExternal + ExternalOf(id), offset};
+  }
+
+  int ExternalOf(int id) {
+    if (external_of_[id] < 0) {
+      const Buffer& buffer = flow_.buffers[id];
+      external_of_[id] = static_cast<int>(plan_.externals.size());
+      plan_.externals.push_back({buffer.kind, buffer.dtype, buffer.dims, buffer.name,
+                                 buffer.constant, false, buffer.written});
+    }
+    return external_of_[id];
+  }
+
+  const Flow& flow_;
+  Plan plan_;
+  std::vector<int> external_of_;
+};
+
+}  // namespace
+
+absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
+                                 const std::vector<std::string>& fetches, const Device& device,
+                                 const ExecutorOptions& options, int workers) {
+  const auto start = std::chrono::steady_clock::now();
+  const PassOptions& passes = options.passes;
+  const auto dump = [&](const char* pass, const auto& result) {
+    if (options.dump) options.dump(pass, ToString(result));
+  };
+
+  SCULL_ASSIGN_OR_RETURN(Computation computation, BindShapes(program, feeds, fetches));
+  dump("bind_shapes", computation);
+  SCULL_ASSIGN_OR_RETURN(computation, Lower(computation, passes.fast_kernels ? &device : nullptr));
+  dump("lower", computation);
+  if (passes.merge_repeats) MergeRepeats(computation);
+  dump("merge_repeats", computation);
+  SCULL_ASSIGN_OR_RETURN(Flow flow, ChooseLayouts(computation, passes.channels_last));
+  dump("choose_layouts", flow);
+  if (passes.fold_constants) SCULL_RETURN_IF_ERROR(FoldConstants(flow));
+  dump("fold_constants", flow);
+  if (passes.fuse) FuseMaps(flow);
+  dump("fuse_maps", flow);
+  OrderSteps(flow);
+  dump("order_steps", flow);
+  SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> kernels, BindKernels(flow, device, workers));
+  PlanMemory(flow, passes.reuse_memory);
+  dump("plan_memory", flow);
+  SCULL_RETURN_IF_ERROR(CheckPlan(flow));
+
+  Plan plan = Linker(flow).Link(std::move(kernels));
+  plan.summary.compile_seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return plan;
+}
+
+}  // namespace scull
