@@ -1,0 +1,4 @@
+scull_library(estimator
+  FOLDERS . config
+  PUBLIC scull::io
+  PRIVATE nlohmann_json::nlohmann_json)

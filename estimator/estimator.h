@@ -1,0 +1,60 @@
+// The train loop: it logs, saves, evaluates, exports, and resumes to the same bits.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "scull/estimator/model_spec.h"
+#include "scull/estimator/predictor.h"
+#include "scull/estimator/run_config.h"
+
+namespace scull {
+
+enum class Ending : uint8_t {
+  kFinished,
+  kStoppedEarly,  // The best export's patience ran out.
+  kInterrupted,   // By a hook: saved, but with no final evaluation or export.
+};
+
+struct TrainResult {
+  Ending ending = Ending::kFinished;
+  // Finished updates, and how many of them this call made.
+  int64_t step = 0;
+  int64_t steps_run = 0;
+  // This call's last.
+  std::optional<Evaluation> evaluation;
+  // Of the model in export/best; it has a step and a score.
+  std::optional<ModelInfo> best;
+};
+
+// Keeps nothing between calls: all state is in the model directory, which takes one training run
+// at a time. Evaluate and Predict only read it, and may run beside that one.
+class Estimator {
+ public:
+  Estimator(ModelFunction model, RunConfig config)
+      : model_(std::move(model)), config_(std::move(config)) {}
+
+  // Both resume from the newest good checkpoint, if there is one, and end by writing export/final.
+  // On a finished run they make no step.
+  absl::StatusOr<TrainResult> Train(const Dataset& train) const;
+  absl::StatusOr<TrainResult> TrainAndEvaluate(const Dataset& train, const Dataset& eval) const;
+
+  // With the newest good checkpoint; NotFound if there is none.
+  absl::StatusOr<Evaluation> Evaluate(const Dataset& data) const;
+  absl::Status Predict(const Dataset& data, const PredictionSink& sink) const;
+
+  // The model function's loss and metrics with an exported model's weights, which must fit it.
+  absl::StatusOr<Evaluation> Evaluate(const Dataset& data, const InferenceModel& model) const;
+  // Runs the exported model's own program.
+  absl::Status Predict(const Dataset& data, const InferenceModel& model,
+                       const PredictionSink& sink) const;
+
+  const RunConfig& config() const { return config_; }
+
+ private:
+  ModelFunction model_;
+  RunConfig config_;
+};
+
+}  // namespace scull

@@ -1,0 +1,47 @@
+// How a caller watches and stops an Estimator, which never prints or handles signals itself.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "scull/estimator/trainer.h"
+
+namespace scull {
+
+struct Progress {
+  // Finished updates, those of earlier runs included.
+  int64_t step = 0;
+  // Where training will end, if that is known.
+  std::optional<int64_t> total_steps;
+  // Of the last step, and 0 before this run's first: its epoch from 0, its rows, and its batch's
+  // loss before the update.
+  int64_t epoch = 0;
+  int64_t examples = 0;
+  double loss = 0;
+};
+
+// Called on the thread that called the Estimator. An error fails the run.
+class Hook {
+ public:
+  virtual ~Hook() = default;
+
+  // The model directory is locked and any checkpoint restored; no step has run yet.
+  virtual absl::Status OnStart(const Trainer& /*trainer*/, const Progress& /*progress*/) {
+    return absl::OkStatus();
+  }
+  virtual absl::Status OnStep(const Trainer& /*trainer*/, const Progress& /*progress*/) {
+    return absl::OkStatus();
+  }
+  // Of each evaluation during training.
+  virtual absl::Status OnEvaluation(const Evaluation& /*evaluation*/) { return absl::OkStatus(); }
+
+  // Such as "resumed from ...".
+  virtual void OnNote(const std::string& /*message*/) {}
+  virtual void OnWarning(const std::string& /*message*/) {}
+
+  // Asked after each step. True saves a checkpoint and ends the run, for the next to resume.
+  virtual bool ShouldStop() { return false; }
+};
+
+}  // namespace scull

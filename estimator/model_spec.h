@@ -1,0 +1,67 @@
+// The model function: one description of a model, for training, evaluation and prediction.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <source_location>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/metrics.h"
+#include "scull/io/dataset.h"
+#include "scull/operators/operators.h"  // IWYU pragma: export
+
+namespace scull {
+
+enum class Mode : uint8_t { kTrain, kEval, kPredict };
+
+// The symbol for the first axis of every field.
+inline constexpr char kBatchSymbol[] = "batch";
+
+// The data's fields as a model's inputs. A field becomes an input when it is first asked for.
+class Features {
+ public:
+  // A field's name, and the line that asked for it.
+  struct Name {
+    template <std::convertible_to<std::string> T>
+    // NOLINTNEXTLINE(google-explicit-constructor): converting at the call is its purpose.
+    Name(const T& name, std::source_location where = std::source_location::current())
+        : text(name), caller(where) {}
+    std::string text;
+    std::source_location caller;
+  };
+
+  Features(Builder builder, std::vector<Field> fields);
+
+  // Of shape [batch, the field's row...]. An unknown name is an error in the builder.
+  Var operator[](const Name& name) const;
+  bool contains(const std::string& name) const;
+  const std::vector<Field>& fields() const { return fields_; }
+  Builder builder() const { return builder_; }
+
+ private:
+  Builder builder_;
+  std::vector<Field> fields_;
+  mutable std::map<std::string, Var> inputs_;
+};
+
+// The fields of an example batch, whose tensors have their rows along the first axis.
+absl::StatusOr<std::vector<Field>> FieldsOf(const TensorMap& batch);
+
+struct ModelSpec {
+  // Read in kPredict; they become the signature kDefaultSignature.
+  std::map<std::string, Var> predictions;
+  // A float scalar. Needed in kTrain, optional in kEval.
+  Var loss;
+  // Read in kEval.
+  std::map<std::string, Metric> metrics;
+  // Read in kPredict: more named sets of outputs.
+  std::map<std::string, std::map<std::string, Var>> signatures;
+};
+
+// Called once for each mode, with a new builder; state of one name is the same state in all. In
+// kTrain it must update state, as Minimize does.
+using ModelFunction = std::function<ModelSpec(const Features& in, Mode mode)>;
+
+}  // namespace scull

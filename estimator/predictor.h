@@ -1,0 +1,66 @@
+// Predictions from an inference model.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "scull/executor/executor.h"
+#include "scull/io/dataset.h"
+#include "scull/io/inference_model.h"
+
+namespace scull {
+
+struct PredictorOptions {
+  ExecutorOptions executor;
+  OpRegistry ops = StandardOps();  // For Load.
+};
+
+// What one signature needs and gives.
+struct SignatureTypes {
+  std::map<std::string, Type> inputs;
+  std::map<std::string, Type> outputs;
+};
+
+// Gets each batch, in the data's order, with its outputs. An error ends the prediction.
+using PredictionSink = std::function<absl::Status(const Batch& batch, const TensorMap& outputs)>;
+
+// Immutable, cheap to copy and thread-safe.
+class Predictor {
+ public:
+  static absl::StatusOr<Predictor> Load(const std::string& folder,
+                                        const PredictorOptions& options = {},
+                                        FileSystem& files = FileSystem::Default());
+  // Applies PrepareForInference.
+  static absl::StatusOr<Predictor> Create(const InferenceModel& model,
+                                          const PredictorOptions& options = {});
+
+  // Inputs that the signature does not need are ignored. An element type is converted only where
+  // that changes no value. An empty `signature` is kDefaultSignature, or else the only one.
+  absl::StatusOr<TensorMap> Predict(const TensorMap& inputs,
+                                    const std::string& signature = "") const;
+  absl::Status Predict(const Dataset& data, int64_t batch_size, const PredictionSink& sink,
+                       const std::string& signature = "") const;
+
+  // In alphabetical order.
+  std::vector<std::string> signatures() const;
+  absl::StatusOr<SignatureTypes> Types(const std::string& signature = "") const;
+  const InferenceModel& model() const;
+  const Executor& executor() const;
+
+  // As the Executor's, for what Predict runs.
+  absl::StatusOr<PlanSummary> Compile(const TensorMap& inputs,
+                                      const std::string& signature = "") const;
+  absl::StatusOr<PlanSummary> Profile(const TensorMap& inputs, int repeats,
+                                      const std::string& signature = "") const;
+
+ private:
+  struct Impl;
+  explicit Predictor(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace scull

@@ -1,0 +1,94 @@
+// Training one step at a time, for callers who own the loop.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/model_spec.h"
+#include "scull/executor/executor.h"
+#include "scull/io/checkpoint.h"
+#include "scull/io/inference_model.h"
+
+namespace scull {
+
+struct TrainerOptions {
+  // Keys the first weights and every other random value.
+  int64_t seed = 0;
+  ExecutorOptions executor;
+  OpRegistry ops = StandardOps();
+};
+
+// A model with its state. Only Save, Restore of a folder and Export touch files. Const methods may
+// run at once; any other needs the trainer to itself.
+//
+// A batch holds a tensor for each field that the mode reads, and may hold others. Tensors may be
+// borrowed, and are not kept. An element type is converted only where that changes no value.
+class Trainer {
+ public:
+  // Builds the three modes' programs and runs the startup program.
+  static absl::StatusOr<Trainer> Create(const ModelFunction& model,
+                                        const std::vector<Field>& fields,
+                                        const TrainerOptions& options = {});
+  static absl::StatusOr<Trainer> Create(const ModelFunction& model, const TensorMap& example_batch,
+                                        const TrainerOptions& options = {});
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  // Makes one update and returns the batch's loss before it. A refused step changes nothing.
+  absl::StatusOr<double> Step(const TensorMap& batch);
+  // Finished updates.
+  int64_t step() const;
+
+  absl::StatusOr<Evaluation> Evaluate(const Dataset& data, int64_t batch_size = 256) const;
+  absl::StatusOr<Evaluation> Evaluate(const TensorMap& batch) const;
+  absl::StatusOr<TensorMap> Predict(const TensorMap& batch,
+                                    const std::string& signature = kDefaultSignature) const;
+
+  // Any state, by name.
+  absl::StatusOr<Tensor> GetWeight(const std::string& name) const;
+  // The trainable state.
+  absl::StatusOr<TensorMap> GetWeights() const;
+  // Sets all or none. Each must be finite, and have the name, type and shape of some state.
+  absl::Status SetWeights(const TensorMap& weights);
+
+  // All state, the optimizer's included. Later steps do not change it.
+  absl::StatusOr<Checkpoint> ToCheckpoint() const;
+  // Refuses a checkpoint that does not fit the model, and then changes nothing.
+  absl::Status Restore(const Checkpoint& checkpoint);
+  absl::Status Save(const std::string& folder, const SaveCheckpointOptions& options = {},
+                    FileSystem& files = FileSystem::Default()) const;
+  // From the folder's newest good checkpoint; those skipped are added to warnings().
+  absl::Status Restore(const std::string& folder, FileSystem& files = FileSystem::Default());
+
+  // Both fill in the info's step.
+  absl::StatusOr<InferenceModel> ToInferenceModel(ModelInfo info = {}) const;
+  absl::Status Export(const std::string& folder, ModelInfo info = {},
+                      FileSystem& files = FileSystem::Default()) const;
+
+  const Program& startup_program() const;
+  // Those of kEval and kPredict are cloned for test and pruned.
+  const Program& program(Mode mode) const;
+  // What an evaluation will hold.
+  std::map<std::string, Direction> metric_directions() const;
+  // Such as a parameter that the loss does not reach. Show them to the user.
+  const std::vector<std::string>& warnings() const;
+  const Executor& executor() const;
+
+  // The plan that this mode runs for such a batch; it is cached for that run.
+  absl::StatusOr<PlanSummary> Compile(const TensorMap& batch, Mode mode = Mode::kTrain) const;
+  // With each kernel's median time. Runs on a copy of the state.
+  absl::StatusOr<PlanSummary> Profile(const TensorMap& batch, int repeats,
+                                      Mode mode = Mode::kTrain) const;
+
+ private:
+  struct Impl;
+  explicit Trainer(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace scull

@@ -1,0 +1,69 @@
+// Inference models: a folder with program.pb and weights.safetensors.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/framework/file_system.h"
+#include "scull/framework/program.h"
+#include "scull/framework/tensor.h"
+#include "scull/operators/standard_ops.h"
+
+namespace scull {
+
+// The signature that holds a model function's predictions.
+inline constexpr char kDefaultSignature[] = "predict";
+
+struct Score {
+  std::string metric;
+  double value = 0;
+
+  friend bool operator==(const Score&, const Score&) = default;
+};
+
+// What travels with a model. All text is UTF-8.
+struct ModelInfo {
+  // The updates that it was trained for.
+  std::optional<int64_t> step;
+  // What it was chosen by.
+  std::optional<Score> score;
+  std::vector<std::string> class_names;
+  // Text under the name of its owner, such as "preprocessing".
+  std::map<std::string, std::string> metadata;
+
+  friend bool operator==(const ModelInfo&, const ModelInfo&) = default;
+};
+
+struct InferenceModel {
+  // Its desc().signatures name the outputs; there must be at least one.
+  Program program;
+  TensorMap weights;
+  ModelInfo info;
+};
+
+// `program` with these signatures in place of its own.
+absl::StatusOr<Program> WithSignatures(const Program& program, std::vector<Signature> signatures);
+
+// The model as it is saved: CloneForTest, pruned to the signatures' outputs, with only the weights
+// that they need. Refuses weights that are missing, misshapen or not finite.
+absl::StatusOr<InferenceModel> PrepareForInference(const InferenceModel& model);
+
+// An error unless `folder` is missing, is empty or holds a model's files and nothing else.
+absl::Status CheckModelDestination(const std::string& folder,
+                                   FileSystem& files = FileSystem::Default());
+
+// Applies PrepareForInference and CheckModelDestination, then replaces `folder` atomically. A
+// folder has one writer at a time.
+absl::Status SaveInferenceModel(const std::string& folder, const InferenceModel& model,
+                                FileSystem& files = FileSystem::Default());
+
+// Gives one whole model even while another is being saved there. NotFound if there is no such
+// folder; DataLoss if a file is damaged or missing, or the two do not belong together.
+absl::StatusOr<InferenceModel> LoadInferenceModel(const std::string& folder,
+                                                  const OpRegistry& ops = StandardOps(),
+                                                  FileSystem& files = FileSystem::Default());
+
+}  // namespace scull
