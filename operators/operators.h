@@ -4,6 +4,7 @@
 // IWYU pragma: begin_exports
 #include "scull/framework/backward.h"
 #include "scull/framework/builder.h"
+#include "scull/framework/op_def.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/activations.h"
 #include "scull/operators/convolution.h"

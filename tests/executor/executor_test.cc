@@ -1,0 +1,379 @@
+// What a caller of the Executor can see.
+#include <condition_variable>
+#include <mutex>
+
+#include "oneapi/tbb/task_arena.h"
+#include "scull/executor/cpu/cpu_device.h"
+#include "scull/executor/thread_count.h"
+#include "scull/operators/operators.h"
+#include "scull/tests/support/programs.h"
+#include "scull/tests/support/temp_dir.h"
+
+namespace scull {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::Not;
+
+// The CPU, with a say in what it supports and a look at each launch.
+class WatchedCpu : public Device {
+ public:
+  bool Supports(const KernelCall& call) const override {
+    return call.kernel != declined && cpu_->Supports(call);
+  }
+  absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const override {
+    return cpu_->Bind(call, workers);
+  }
+  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) const override {
+    ++allocations;
+    return cpu_->Allocate(bytes);
+  }
+  absl::Status Launch(const BoundKernel& kernel, const void* const* inputs, void* const* outputs,
+                      const cpu::Workspace& work) const override {
+    SCULL_RETURN_IF_ERROR(before_launch(kernel.kernel, work));
+    return cpu_->Launch(kernel, inputs, outputs, work);
+  }
+
+  Kernel declined = Kernel::kCheck;
+  std::function<absl::Status(Kernel, const cpu::Workspace&)> before_launch = [](auto&&...) {
+    return absl::OkStatus();
+  };
+  mutable std::atomic<int> allocations = 0;
+
+ private:
+  std::shared_ptr<const Device> cpu_ = CpuDevice();
+};
+
+// Lets threads through in pairs. One that waits in vain gives up, so that a fault fails the test.
+class Rendezvous {
+ public:
+  bool Meet() {
+    std::unique_lock lock(mutex_);
+    ++arrived_;
+    changed_.notify_all();
+    return changed_.wait_for(lock, std::chrono::seconds(60), [this] { return arrived_ >= 2; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int arrived_ = 0;
+};
+
+struct LeNet {
+  LeNet() {
+    Builder builder(StandardOps(), {.seed = 5});
+    Var x = builder.Input("image", DType::kFloat32, {"batch", 1, 28, 28});
+    x = MaxPool2D(Relu(Conv2D("conv1", x, {.channels = 6, .kernel = 5, .padding = 2})),
+                  {.kernel = 2});
+    x = MaxPool2D(Relu(Conv2D("conv2", x, {.channels = 16, .kernel = 5})), {.kernel = 2});
+    x = Linear("head", Dropout(Relu(Linear("fc", Flatten(x), {.units = 120})), 0.2), {.units = 10});
+    const Var labels = builder.Input("label", DType::kInt64, {"batch"});
+    Minimize(builder.Name("loss", SoftmaxCrossEntropy(x, labels)), AdamW({.learning_rate = 3e-3}));
+    programs = builder.Build().value();
+    EXPECT_OK(Executor({.threads = 1}).Run(programs.startup, {}, {}, scope));
+  }
+
+  static TensorMap Batch(int64_t rows) {
+    Ints labels(rows);
+    for (int64_t i = 0; i < rows; ++i) labels[i] = i % 10;
+    return {{"image", RandomTensor({rows, 1, 28, 28}, 1)},
+            {"label", Tensor::FromValues({rows}, labels).value()}};
+  }
+  absl::StatusOr<std::vector<Tensor>> Step(const Executor& executor, const TensorMap& batch) {
+    return executor.Run(programs.main, batch, {"loss"}, scope);
+  }
+  PlanSummary Plan(const Executor& executor) const {
+    return executor.Compile(programs.main, Batch(64), {"loss"}).value();
+  }
+
+  ProgramPair programs;
+  Scope scope;
+};
+
+std::vector<std::string> KernelsOf(const PlanSummary& plan) {
+  std::vector<std::string> kernels;
+  for (const StepSummary& step : plan.steps) kernels.push_back(step.kernel);
+  return kernels;
+}
+
+TEST(Executor, TrainedWeightsHaveIdenticalBitsOnOneTwoAndEightThreads) {
+  std::vector<TensorMap> trained;
+  for (const int threads : {1, 2, 8}) {
+    const Executor executor({.threads = threads});
+    LeNet net;
+    net.scope = Scope();
+    ASSERT_OK(executor.Run(net.programs.startup, {}, {}, net.scope));
+    const TensorMap batches[] = {LeNet::Batch(64), LeNet::Batch(37)};
+    double loss = 0;
+    for (int step = 0; step < 40; ++step)
+      loss = net.Step(executor, batches[step % 2]).value()[0].At(0);
+    EXPECT_LT(loss, 1.5);
+    trained.push_back(net.scope.GetAll().value());
+  }
+  EXPECT_TRUE(trained[0] == trained[1]);
+  EXPECT_TRUE(trained[0] == trained[2]);
+}
+
+TEST(Executor, IndependentBranchesOverlap) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {96, 96});
+  const Var left = Matmul(x, x), right = Matmul(x, x, {.transpose_b = true});
+  const Var sum = Matmul(Tanh(left + right), x);
+
+  // Neither product may start its work until the other has been launched too.
+  Rendezvous rendezvous;
+  const auto device = std::make_shared<WatchedCpu>();
+  device->before_launch = [&](Kernel kernel, const cpu::Workspace&) {
+    return kernel != Kernel::kMatmul || rendezvous.Meet() ? absl::OkStatus()
+                                                          : absl::DeadlineExceededError("alone");
+  };
+  EXPECT_OK(
+      Executor({.threads = 2}, device)
+          .Run(builder.Build()->main, {{"x", RandomTensor({96, 96}, 1)}}, {sum.name()}, Scope()));
+}
+
+TEST(Executor, OneKernelIsSharedBetweenThreadsWithTheirOwnWorkerNumbers) {
+  Rendezvous rendezvous;
+  std::atomic<int> workers = 0;
+  const auto device = std::make_shared<WatchedCpu>();
+  device->before_launch = [&](Kernel, const cpu::Workspace& work) {
+    work.parallel.For(
+        2, [&](int64_t, int worker) { workers += rendezvous.Meet() ? 1 << worker : 100; });
+    return absl::OkStatus();
+  };
+  Builder builder(StandardOps());
+  const Var y = Exp(builder.Input("x", DType::kFloat32, {1 << 20}));
+  ASSERT_OK(
+      Executor({.threads = 2}, device)
+          .Run(builder.Build()->main, {{"x", RandomTensor({1 << 20}, 1)}}, {y.name()}, Scope()));
+  EXPECT_EQ(workers, 0b11);
+}
+
+TEST(Executor, RunsInTheHostsArena) {
+  tbb::task_arena arena(2);
+  int entered = 0;
+  const Executor hosted({.threads = 2, .host_arena = [&](const auto& work) {
+                           ++entered;
+                           arena.execute(work);
+                         }});
+  EXPECT_TRUE(LeNet().Step(hosted, LeNet::Batch(64)).value() ==
+              LeNet().Step(Executor(), LeNet::Batch(64)).value());
+  EXPECT_EQ(entered, 1);
+}
+
+TEST(Executor, NamesMissingStateAndBadFeedsWithBothShapes) {
+  LeNet net;
+  const Executor executor;
+  const TensorMap before = net.scope.GetAll().value();
+  const auto with = [](const std::string& name, const Tensor& value) {
+    TensorMap batch = LeNet::Batch(2);
+    batch[name] = value;
+    return batch;
+  };
+  Scope empty;
+  EXPECT_ERROR(executor.Run(net.programs.main, LeNet::Batch(2), {}, empty), "state '", "startup");
+  EXPECT_TRUE(empty.GetAll()->empty());
+  EXPECT_ERROR(net.Step(executor, {{"image", RandomTensor({2, 1, 28, 28}, 1)}}), "'label'",
+               "int64[batch]", "not fed");
+  EXPECT_ERROR(net.Step(executor, with("lable", Tensor())), "'lable'", "did you mean 'label'");
+  EXPECT_ERROR(net.Step(executor, with("image", RandomTensor({2, 28, 28}, 1))), "'image'",
+               "[2, 28, 28]", "[batch, 1, 28, 28]");
+  EXPECT_ERROR(net.Step(executor, with("label", RandomTensor({2}, 1))), "'label'", "float32[2]",
+               "int64[batch]");
+  EXPECT_ERROR(net.Step(executor, with("label", LeNet::Batch(3)["label"])), "int64[3]",
+               "batch is 2 in feed 'image'");
+  EXPECT_ERROR(executor.Run(net.programs.main, LeNet::Batch(2), {"los"}, net.scope),
+               "did you mean 'loss'");
+  EXPECT_ERROR(executor.Run(net.programs.main, LeNet::Batch(2), {}, std::as_const(net.scope)),
+               "const");
+  EXPECT_TRUE(net.scope.GetAll().value() == before);
+  net.scope.Set("fc.bias", RandomTensor({7}, 1));
+  EXPECT_ERROR(net.Step(executor, LeNet::Batch(2)), "'fc.bias'", "[7]", "[120]");
+}
+
+TEST(Executor, NamesBadOptions) {
+  EXPECT_ERROR(Executor({.threads = -1}).Run({}, {}, {}, Scope()), "threads is -1");
+  EXPECT_ERROR(Executor({.device = "tpu"}).Run({}, {}, {}, Scope()), "'tpu'");
+}
+
+TEST(Executor, WithBufferReuseAFetchedIntermediateIsRightAndAFeedIsUntouched) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {256});
+  const Var doubled = x * 2;
+  const Var end = CumSum(CumSum(doubled + 1, 0) * 0 + doubled, 0) - 1;
+  const std::vector<float> memory(256, 3);
+  for (const auto& [name, passes] : PassVariants()) {
+    SCOPED_TRACE(name);
+    ASSERT_OK_AND_ASSIGN(auto got, RunOnce({doubled, end, x, doubled},
+                                           {{"x", Tensor::Borrow({256}, memory.data()).value()}},
+                                           {.passes = passes}));
+    got[2].mutable_data<float>()[0] = got[3].mutable_data<float>()[0] = -1;
+    EXPECT_THAT(ValuesOf(got[0]), testing::Each(6));
+    EXPECT_EQ(got[1].At(255), 256 * 6 - 1);
+    EXPECT_EQ(got[2].At(1), 3);
+    EXPECT_EQ(got[3].At(1), 6);
+    EXPECT_THAT(memory, testing::Each(3));
+  }
+}
+
+TEST(Executor, EveryReadSeesTheStateFromBeforeTheRun) {
+  Builder builder(StandardOps());
+  const Var a = builder.State("a", {2, 2}, TensorInit(Floats({2, 2}, {1, 2, 3, 4})));
+  const Var b = builder.State("b", {2, 2}, ConstantInit(10));
+  const Var c = builder.State("c", {2, 2}, ConstantInit(0));
+  builder.Assign(a, Transpose(a, {1, 0}) + b);
+  builder.Assign(b, a);
+  builder.Assign(c, a, builder.Input("write", DType::kBool, {}));
+  const ProgramPair programs = builder.Build().value();
+  for (const auto& [name, passes] : PassVariants()) {
+    SCOPED_TRACE(name);
+    const Executor executor({.passes = passes});
+    Scope scope;
+    ASSERT_OK(executor.Run(programs.startup, {}, {}, scope));
+    const Tensor held = scope.Get("a").value();
+    const uint64_t version = scope.Version("a");
+    ASSERT_OK_AND_ASSIGN(
+        const auto old,
+        executor.Run(programs.main, {{"write", Tensor::Scalar(false)}}, {"a"}, scope));
+    EXPECT_THAT(ValuesOf(old[0]), ElementsAre(1, 2, 3, 4));
+    EXPECT_THAT(ValuesOf(held), ElementsAre(1, 2, 3, 4));
+    EXPECT_THAT(ValuesOf(*scope.Get("a")), ElementsAre(11, 13, 12, 14));
+    EXPECT_THAT(ValuesOf(*scope.Get("b")), ElementsAre(1, 2, 3, 4));
+    EXPECT_THAT(ValuesOf(*scope.Get("c")), ElementsAre(0, 0, 0, 0));
+    EXPECT_GT(scope.Version("a"), version);
+    ASSERT_OK(executor.Run(programs.main, {{"write", Tensor::Scalar(true)}}, {}, scope));
+    EXPECT_THAT(ValuesOf(*scope.Get("c")), ElementsAre(11, 13, 12, 14));
+  }
+}
+
+TEST(Executor, ARefusedStepLeavesTheScopeAsItWas) {
+  LeNet net;
+  const TensorMap before = net.scope.GetAll().value();
+  TensorMap bad_label = LeNet::Batch(64), bad_image = LeNet::Batch(64);
+  bad_label["label"].mutable_data<int64_t>()[41] = 10;
+  bad_image["image"].mutable_data<float>()[99] = NAN;
+  for (const int threads : {1, 8}) {
+    const Executor executor({.threads = threads});
+    const absl::Status refused = net.Step(executor, bad_label).status();
+    EXPECT_ERROR(refused, "label 10", "[0, 10)", "row 41");
+    EXPECT_EQ(BatchRowOf(refused), 41);
+    EXPECT_ERROR(net.Step(executor, bad_image), "the loss is", "nan");
+    EXPECT_TRUE(net.scope.GetAll().value() == before);
+  }
+  EXPECT_OK(net.Step(Executor(), LeNet::Batch(0)));
+}
+
+TEST(Executor, ADeviceFailureInvalidatesTheScopeOnlyOnceWritesHaveBegun) {
+  Kernel failing = Kernel::kConv;
+  const auto device = std::make_shared<WatchedCpu>();
+  device->before_launch = [&](Kernel kernel, const cpu::Workspace&) {
+    return kernel == failing ? absl::UnavailableError("unplugged") : absl::OkStatus();
+  };
+  const Executor executor({.threads = 1}, device);
+  LeNet net;
+  const TensorMap saved = net.scope.GetAll().value();
+  EXPECT_ERROR(net.Step(executor, LeNet::Batch(64)), "conv1", "unplugged");
+  EXPECT_TRUE(net.scope.GetAll().value() == saved);
+
+  failing = Kernel::kConvFilterGrad;
+  EXPECT_ERROR(net.Step(executor, LeNet::Batch(64)), "unplugged");
+  failing = Kernel::kCheck;
+  EXPECT_ERROR(net.scope.GetAll(), "invalid", "unplugged");
+  EXPECT_ERROR(net.Step(executor, LeNet::Batch(64)), "invalid");
+  net.scope.Restore(saved);
+  EXPECT_OK(net.Step(executor, LeNet::Batch(64)));
+}
+
+TEST(Executor, LowersOnlyWhatTheDeviceDeclines) {
+  const auto device = std::make_shared<WatchedCpu>();
+  device->declined = Kernel::kConv;
+  const Executor executor({}, device);
+  const std::vector<std::string> kernels = KernelsOf(LeNet().Plan(executor));
+  EXPECT_THAT(kernels, testing::AllOf(Not(Contains("conv")), Contains("unfold"),
+                                      Contains("conv_filter_grad")));
+  EXPECT_TRUE(IsClose(LeNet().Step(executor, LeNet::Batch(8))->at(0),
+                      LeNet().Step(Executor(), LeNet::Batch(8))->at(0), 1e-6));
+}
+
+TEST(Executor, RefusesADecompositionThatIsWrongOrEndless) {
+  OpRegistry ops = StandardOps();
+  ASSERT_OK(ops.Add(OpDef("endless").Infers(SameAsInput).Decomposes([](const OpContext& op) {
+    return op.builder().OpOutputs("endless", op.inputs());
+  })));
+  ASSERT_OK(ops.Add(OpDef("wrong").Infers(SameAsInput).Decomposes([](const OpContext& op) {
+    return Vars{ReduceSum(op.x())};
+  })));
+  Builder builder(ops);
+  const Var x = builder.Constant(Floats({2}, {1, 2}));
+  EXPECT_ERROR(RunOnce({builder.Op("endless", {x})}), "'endless'", "back to itself");
+  EXPECT_ERROR(RunOnce({builder.Op("wrong", {x})}), "'wrong'", "float32[]", "float32[2]");
+}
+
+TEST(Executor, CachesPlansByShapeWithinItsBoundAndKeepsItsArena) {
+  const auto device = std::make_shared<WatchedCpu>();
+  const Executor executor({.plan_cache_size = 2}, device);
+  LeNet net;
+  std::vector<int64_t> compilations;
+  for (const int rows : {8, 8, 3, 8, 1, 8, 3}) {
+    ASSERT_OK(net.Step(executor, LeNet::Batch(rows)));
+    compilations.push_back(executor.compilations());
+  }
+  EXPECT_THAT(compilations, ElementsAre(1, 1, 2, 2, 3, 3, 4));
+  const int allocations = device->allocations;
+  ASSERT_OK(net.Step(executor, LeNet::Batch(8)));
+  EXPECT_EQ(device->allocations, allocations);
+}
+
+TEST(Executor, EachPassDoesItsJob) {
+  const LeNet net;
+  const auto plan = [&](const PassOptions& passes) {
+    return net.Plan(Executor({.threads = 1, .passes = passes}));
+  };
+  const PlanSummary best = plan({});
+  EXPECT_LT(best.steps.size() * 2, plan({.fuse = false}).steps.size());
+  EXPECT_LT(best.steps.size(), plan({.fold_constants = false}).steps.size());
+  EXPECT_LT(best.steps.size(), plan({.merge_repeats = false}).steps.size());
+  EXPECT_LT(best.steps.size(), plan({.channels_last = false}).steps.size());
+  EXPECT_LT(best.arena_bytes * 2, plan({.reuse_memory = false}).arena_bytes);
+  EXPECT_THAT(KernelsOf(plan({.fast_kernels = false})), Not(Contains("conv")));
+  // The whole AdamW update of a parameter is one pass over memory.
+  EXPECT_EQ(
+      std::ranges::count_if(
+          best.steps, [](const StepSummary& step) { return step.name.starts_with("fc.weight."); }),
+      1);
+
+  std::vector<std::string> dumped;
+  net.Plan(Executor({.dump = [&](const std::string& pass, const std::string& listing) {
+    if (listing.find("conv1") != std::string::npos) dumped.push_back(pass);
+  }}));
+  EXPECT_THAT(dumped, ElementsAre("bind_shapes", "lower", "merge_repeats", "choose_layouts",
+                                  "fold_constants", "fuse_maps", "order_steps", "plan_memory"));
+}
+
+TEST(ThreadCount, FollowsTheTightestCgroupQuota) {
+  const auto quota = [](const std::map<std::string, std::string>& files) {
+    const TempDir root;
+    for (const auto& [name, contents] : files) {
+      const std::string path = JoinPath(root.path(), name);
+      EXPECT_OK(FileSystem::Default().MakeDirectories(ParentPath(path)));
+      EXPECT_OK(WriteFileAtomically(path, contents));
+    }
+    return CgroupCpuQuota(root.path());
+  };
+  EXPECT_EQ(quota({}), std::nullopt);
+  EXPECT_EQ(quota({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}),
+            std::nullopt);
+  EXPECT_EQ(quota({{"proc/self/cgroup", "0::/job/task\n"},
+                   {"sys/fs/cgroup/job/cpu.max", "150000 100000\n"},
+                   {"sys/fs/cgroup/job/task/cpu.max", "800000 100000\n"}}),
+            2);
+  EXPECT_EQ(quota({{"proc/self/cgroup", "5:cpuset:/a\n4:cpu,cpuacct:/docker/1\n"},
+                   {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "300000\n"},
+                   {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}),
+            3);
+}
+
+}  // namespace
+}  // namespace scull
