@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 
 #include "scull/io/safetensors.h"
+#include "scull/io/state_checks.h"
 
 namespace scull {
 namespace {
@@ -27,20 +27,12 @@ int64_t LeadingNumber(std::string_view text) {
   return number;
 }
 
-template <typename T>
-absl::Status ExpectFinite(const std::string& name, std::span<const T> values) {
-  const auto bad = std::ranges::find_if(values, [](T value) { return !std::isfinite(value); });
-  if (bad == values.end()) return absl::OkStatus();
-  return InvalidArgument("tensor '", name, "' holds ", *bad, " at element ", bad - values.begin());
-}
-
 absl::Status Validate(const Checkpoint& checkpoint, const SaveCheckpointOptions& options) {
   if (checkpoint.step < 0) return InvalidArgument("the step is negative");
   if (options.keep < 0) return InvalidArgument("keep is ", options.keep, "; expected 0 or more");
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (options.may_be_non_finite.contains(name)) continue;
-    SCULL_RETURN_IF_ERROR(ExpectFinite(name, tensor.data<float>()));
-    SCULL_RETURN_IF_ERROR(ExpectFinite(name, tensor.data<double>()));
+    SCULL_RETURN_IF_ERROR(CheckFinite(name, tensor));
   }
   return absl::OkStatus();
 }

@@ -1,0 +1,124 @@
+#include "scull/estimator/built_model.h"
+
+#include <algorithm>
+
+#include "scull/framework/draft.h"
+#include "scull/framework/transforms.h"
+
+namespace scull {
+namespace {
+
+// Collects what a ModelSpec asks for. Its faults go to the builder.
+class SpecReader {
+ public:
+  explicit SpecReader(Builder builder) : builder_(std::move(builder)) {}
+
+  void ReadTraining(const ModelSpec& spec) {
+    if (!spec.loss) builder_.Fail("the model function gives no loss in train mode");
+    CheckLoss(spec.loss);
+    Fetch(spec.loss, "the loss");
+  }
+
+  void ReadEvaluation(const ModelSpec& spec) {
+    std::map<std::string, Metric> metrics = spec.metrics;
+    for (const char* reserved : {"", kLossMetric, "split", "step", "examples"}) {
+      if (metrics.contains(reserved))
+        builder_.Fail(Text("no metric may be named '", reserved, "'"));
+    }
+    if (spec.loss) {
+      CheckLoss(spec.loss);
+      metrics[kLossMetric] = MeanOf(spec.loss);
+    }
+    for (const auto& [name, metric] : metrics) {
+      const std::string subject = Text("metric '", name, "'");
+      if (!metric.finish) builder_.Fail(subject + " has no finish function");
+      for (const Var& statistic : metric.statistics) {
+        if (!IsConstant(statistic.shape())) {
+          builder_.Fail(Text(subject, " has a statistic of shape ", statistic.shape(),
+                             ", expected a sum over the batch"));
+        }
+        Fetch(statistic, subject);
+      }
+      built_.metrics[name] = {metric.statistics.size(), metric.finish, metric.direction};
+    }
+  }
+
+  void ReadPrediction(const ModelSpec& spec) {
+    auto signatures = spec.signatures;
+    if (!spec.predictions.empty() &&
+        !signatures.try_emplace(kDefaultSignature, spec.predictions).second) {
+      builder_.Fail(Text("signature '", kDefaultSignature, "' is taken by the predictions"));
+    }
+    for (const auto& [name, outputs] : signatures) {
+      if (outputs.empty()) builder_.Fail(Text("signature '", name, "' has no output"));
+      Signature& signature = signatures_.emplace_back(Signature{name});
+      for (const auto& [output, var] : outputs) {
+        signature.outputs.emplace_back(output, Fetch(var, Text("prediction '", output, "'")));
+      }
+    }
+  }
+
+  absl::StatusOr<BuiltModel> Finish(Mode mode) && {
+    SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, builder_.Build());
+    built_.startup = programs.startup;
+    built_.warnings = builder_.warnings();
+    SCULL_ASSIGN_OR_RETURN(
+        built_.main, mode == Mode::kTrain ? ForTraining(programs.main) : ForTest(programs.main));
+    return std::move(built_);
+  }
+
+ private:
+  void CheckLoss(const Var& loss) {
+    if (IsFloat(loss.dtype()) && Product(loss.shape()) == 1) return;
+    builder_.Fail(Text("the loss is ", loss.type(), ", expected a float scalar"));
+  }
+
+  // Through an op, so that the builder checks that the value is its own.
+  std::string Fetch(const Var& value, const std::string& subject) {
+    if (!value) builder_.Fail(subject + " is an absent Var");
+    subjects_.push_back(subject);
+    return built_.fetches.emplace_back(builder_.Op("identity", {value}).name());
+  }
+
+  static absl::StatusOr<Program> ForTraining(const Program& program) {
+    const auto updates = [&](const OpDesc& op) {
+      return program.registry().Find(op.type)->writes_state() && op.outputs[0] != kRandomStepName;
+    };
+    if (std::ranges::any_of(program.ops(), updates)) return program;
+    return InvalidArgument(
+        "the model function updates no state in train mode, so it would learn nothing; "
+        "call Minimize when the mode is Mode::kTrain");
+  }
+
+  absl::StatusOr<Program> ForTest(const Program& program) const {
+    SCULL_ASSIGN_OR_RETURN(const Program clone, CloneForTest(program));
+    for (size_t i = 0; i < subjects_.size(); ++i) {
+      if (clone.FindVar(built_.fetches[i]) != nullptr) continue;
+      return InvalidArgument(subjects_[i], " needs a value that exists only in training");
+    }
+    SCULL_ASSIGN_OR_RETURN(const Program pruned, Prune(clone, built_.fetches));
+    return WithSignatures(pruned, signatures_);
+  }
+
+  Builder builder_;
+  BuiltModel built_;
+  std::vector<std::string> subjects_;  // What each fetch is for.
+  std::vector<Signature> signatures_;
+};
+
+}  // namespace
+
+absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vector<Field>& fields,
+                                      Mode mode, const TrainerOptions& options) {
+  if (!model) return InvalidArgument("the model function is empty");
+  const Builder builder(options.ops, {.seed = options.seed});
+  const ModelSpec spec = model(Features(builder, fields), mode);
+  SCULL_RETURN_IF_ERROR(builder.status());
+  SpecReader reader(builder);
+  if (mode == Mode::kTrain) reader.ReadTraining(spec);
+  if (mode == Mode::kEval) reader.ReadEvaluation(spec);
+  if (mode == Mode::kPredict) reader.ReadPrediction(spec);
+  return std::move(reader).Finish(mode);
+}
+
+}  // namespace scull

@@ -1,0 +1,32 @@
+// Internal. A model function's programs for one mode.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/trainer.h"
+
+namespace scull {
+
+// A Metric without its builder.
+struct BuiltMetric {
+  size_t statistic_count = 0;
+  decltype(Metric::finish) finish;
+  Direction direction = Direction::kLowerIsBetter;
+};
+
+struct BuiltModel {
+  Program startup;
+  // In kPredict it has the signatures, if the model has any output.
+  Program main;
+  // In kTrain the loss, in kEval each metric's statistics in turn, in kPredict every output.
+  std::vector<std::string> fetches;
+  std::map<std::string, BuiltMetric> metrics;
+  std::vector<std::string> warnings;
+};
+
+absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vector<Field>& fields,
+                                      Mode mode, const TrainerOptions& options);
+
+}  // namespace scull

@@ -1,0 +1,30 @@
+// Internal. Adds up a model's metrics over batches.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "scull/estimator/built_model.h"
+
+namespace scull {
+
+// For one evaluation. Its arguments must outlive it.
+class Evaluator {
+ public:
+  Evaluator(const BuiltModel& model, const Executor& executor, const Scope& scope)
+      : model_(model), executor_(executor), scope_(scope) {}
+
+  absl::Status Add(const TensorMap& batch);
+  absl::Status Add(const Dataset& data, int64_t batch_size);
+  // Refuses an evaluation of no rows.
+  absl::StatusOr<Evaluation> Finish(int64_t step) const;
+
+ private:
+  const BuiltModel& model_;
+  const Executor& executor_;
+  const Scope& scope_;
+  std::vector<Tensor> totals_;
+  int64_t examples_ = 0;
+};
+
+}  // namespace scull

@@ -1,0 +1,85 @@
+#include "scull/estimator/feeds.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace scull {
+namespace {
+
+const VarDesc* FindInput(const Program& program, const std::string& name) {
+  const VarDesc* var = program.FindVar(name);
+  return var != nullptr && var->kind == VarKind::kInput ? var : nullptr;
+}
+
+// Whether `to` holds every value of `from`.
+bool Widens(DType from, DType to) {
+  return from == DType::kBool || (IsFloat(to) && SizeOf(from) < SizeOf(to));
+}
+
+// The first element that differs, or -1. The way back catches rounding; comparing values catches a
+// change of sign, which the way back would undo.
+int64_t FirstChanged(const Tensor& original, const Tensor& converted, const Tensor& back) {
+  return VisitDType(original.dtype(), [&]<typename T>(T) -> int64_t {
+    const std::span<const T> before = original.data<T>();
+    const std::span<const T> after = back.data<T>();
+    for (int64_t i = 0; i < std::ssize(before); ++i) {
+      const auto value = static_cast<double>(before[i]);
+      if (std::isnan(value) && IsFloat(converted.dtype())) continue;
+      if (before[i] != after[i] || value != converted.At(i)) return i;
+    }
+    return -1;
+  });
+}
+
+absl::StatusOr<Tensor> Converted(const Tensor& feed, const VarDesc& input) {
+  const DType dtype = input.type.dtype;
+  if (feed.dtype() == dtype) return feed;
+  SCULL_ASSIGN_OR_RETURN(Tensor converted, feed.Cast(dtype));
+  if (Widens(feed.dtype(), dtype)) return converted;
+  SCULL_ASSIGN_OR_RETURN(const Tensor back, converted.Cast(feed.dtype()));
+  const int64_t changed = FirstChanged(feed, converted, back);
+  if (changed < 0) return converted;
+  absl::Status error =
+      InvalidArgument("input '", input.name, "' is ", feed, " but the model takes ", input.type,
+                      ", which cannot hold ", feed.At(changed));
+  if (feed.rank() == 0) return error;
+  return WithBatchRow(std::move(error), changed / (feed.size() / feed.dims()[0]));
+}
+
+}  // namespace
+
+bool AreFeeds(const Program& program, const TensorMap& batch) {
+  return std::ranges::all_of(batch, [&](const auto& entry) {
+    const VarDesc* input = FindInput(program, entry.first);
+    return input != nullptr && input->type.dtype == entry.second.dtype();
+  });
+}
+
+absl::StatusOr<TensorMap> ToFeeds(const Program& program, const TensorMap& batch) {
+  TensorMap feeds;
+  for (const auto& [name, tensor] : batch) {
+    if (const VarDesc* input = FindInput(program, name)) {
+      SCULL_ASSIGN_OR_RETURN(feeds[name], Converted(tensor, *input));
+    }
+  }
+  return feeds;
+}
+
+absl::Status WithSourceRow(const absl::Status& status, const Batch& batch, const char* data) {
+  const std::optional<int64_t> row = BatchRowOf(status);
+  if (!row || *row < 0 || *row >= batch.size()) return status;
+  return WithContext(status, Text("row ", batch.source_rows[*row], " of ", data, " (from 0)"));
+}
+
+absl::Status ForEachBatch(const Dataset& data, int64_t batch_size,
+                          const std::function<absl::Status(const Batch&)>& visit) {
+  SCULL_ASSIGN_OR_RETURN(const auto batches,
+                         data.Open({.batch_size = batch_size, .prefetch = true}));
+  for (bool first = true;; first = false) {
+    SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> batch, batches->Next());
+    if (!batch) return first ? InvalidArgument("the data has no rows") : absl::OkStatus();
+    SCULL_RETURN_IF_ERROR(WithSourceRow(visit(*batch), *batch, "the data"));
+  }
+}
+
+}  // namespace scull

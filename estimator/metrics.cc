@@ -1,0 +1,78 @@
+#include "scull/estimator/metrics.h"
+
+#include <limits>
+
+#include "scull/estimator/model_spec.h"
+
+namespace scull {
+namespace {
+
+struct MeanOptions {
+  SCULL_OPTIONS((bool, higher_is_better, false, "Which way the best model lies."));
+};
+
+}  // namespace
+
+Metric Ratio(const Arg& numerator, const Arg& denominator, Direction direction) {
+  const auto divide = [](const std::vector<Tensor>& totals) {
+    const double count = totals[1].At(0);
+    return count == 0 ? std::numeric_limits<double>::quiet_NaN() : totals[0].At(0) / count;
+  };
+  return {{Reshape(numerator, {}), Reshape(denominator, {})}, divide, direction};
+}
+
+Metric MeanOf(const Arg& values, Direction direction) {
+  if (const MeanParts parts = PartsOfMean(values); parts.sum) {
+    return Ratio(parts.sum, parts.weight, direction);
+  }
+  const Dim elements = Product(values.shape());
+  const bool is_scalar = elements == 1;
+  const Var count =
+      DimValue(values.builder(), is_scalar ? Dim(kBatchSymbol) : elements, DType::kFloat64);
+  const Var sum = ReduceSum(Cast(values, DType::kFloat64));
+  return Ratio(is_scalar ? sum * count : sum, count, direction);
+}
+
+Metric Accuracy(const Arg& scores, const Arg& labels, const AccuracyOptions& options) {
+  Builder builder = scores.builder();
+  const auto in_scope = builder.InScope("accuracy");
+  const Dim classes = scores.dim(options.axis);
+  CheckOption(builder, classes != 1, "the number of classes", classes, "2 or more");
+  const Var predicted = ArgMax(scores, {.axis = options.axis});
+
+  Shape column = predicted.shape();
+  column.emplace_back(1);
+  Var wanted;
+  if (IsFloat(labels.dtype()) && labels.shape() == scores.shape()) {
+    wanted = ArgMax(labels, {.axis = options.axis});
+  } else if (labels.shape() == predicted.shape() || labels.shape() == column) {
+    wanted =
+        CheckedIndex(Reshape(labels, predicted.shape()), classes, "label", options.ignore_index);
+  } else {
+    wanted = builder.Fail(Text("the scores are ", scores.shape(), " but the labels are ",
+                               labels.shape(), ", expected ", predicted.shape()));
+  }
+  const Var counts = NotEqual(wanted, options.ignore_index);
+  const Var right = ReduceSum(Cast(counts & Equal(predicted, wanted), DType::kInt64));
+  return Ratio(right, ReduceSum(Cast(counts, DType::kInt64)), Direction::kHigherIsBetter);
+}
+
+const MetricTable& StandardMetrics() {
+  static const MetricTable table = [] {
+    MetricTable all;
+    all.Add<AccuracyOptions>("accuracy", "The share of labels whose class has the highest score.",
+                             [](const MetricCall& call, const AccuracyOptions& options) {
+                               return Accuracy(call.prediction, call.target, options);
+                             });
+    all.Add<MeanOptions>("mean", "The mean of the prediction.",
+                         [](const MetricCall& call, const MeanOptions& options) {
+                           return MeanOf(call.prediction, options.higher_is_better
+                                                              ? Direction::kHigherIsBetter
+                                                              : Direction::kLowerIsBetter);
+                         });
+    return all;
+  }();
+  return table;
+}
+
+}  // namespace scull

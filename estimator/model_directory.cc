@@ -1,0 +1,79 @@
+#include "scull/estimator/model_directory.h"
+
+namespace scull {
+namespace {
+
+constexpr char kFingerprintKey[] = "model.fingerprint";
+
+absl::Status CheckHasDirectory(const RunConfig& config) {
+  if (config.files == nullptr) return InvalidArgument("the file system is null");
+  return config.model_dir.empty() ? InvalidArgument("model_dir is not set") : absl::OkStatus();
+}
+
+absl::Status Unwritable(const absl::Status& cause, const RunConfig& config) {
+  return WithContext(cause, Text("cannot write to the model directory ", config.model_dir));
+}
+
+absl::Status Probe(const std::string& folder, FileSystem& files) {
+  const std::string probe = JoinPath(folder, ".scull-probe");
+  SCULL_RETURN_IF_ERROR(files.MakeDirectories(folder));
+  SCULL_RETURN_IF_ERROR(files.OpenForWrite(probe, WriteMode::kTruncate).status());
+  return files.Remove(probe);
+}
+
+}  // namespace
+
+void Note(const RunConfig& config, const std::string& message) {
+  for (const auto& hook : config.hooks) {
+    if (hook != nullptr) hook->OnNote(message);
+  }
+}
+
+void Warn(const RunConfig& config, const std::string& message) {
+  for (const auto& hook : config.hooks) {
+    if (hook != nullptr) hook->OnWarning(message);
+  }
+}
+
+absl::StatusOr<std::unique_ptr<FileLock>> LockModelDirectory(const RunConfig& config) {
+  SCULL_RETURN_IF_ERROR(CheckHasDirectory(config));
+  SCULL_RETURN_IF_ERROR(Unwritable(config.files->MakeDirectories(config.model_dir), config));
+  auto lock = config.files->Lock(JoinPath(config.model_dir, ".lock"));
+  if (lock.ok()) return lock;
+  if (absl::IsAborted(lock.status())) {
+    return absl::AbortedError(Text("another run is training in ", config.model_dir));
+  }
+  if (!absl::IsUnimplemented(lock.status())) return Unwritable(lock.status(), config);
+  Warn(config, Text(config.model_dir, " cannot be locked, so start no second run there"));
+  return nullptr;
+}
+
+absl::Status CheckWritable(const RunConfig& config) {
+  const std::string final_export = JoinPath(config.model_dir, kFinalExportFolder);
+  for (const std::string& folder :
+       {JoinPath(config.model_dir, kCheckpointsFolder), ParentPath(final_export)}) {
+    SCULL_RETURN_IF_ERROR(Unwritable(Probe(folder, *config.files), config));
+  }
+  SCULL_RETURN_IF_ERROR(RemoveStaleTemporaries(config.model_dir, *config.files));
+  return CheckModelDestination(final_export, *config.files);
+}
+
+absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const Program& predict) {
+  SCULL_RETURN_IF_ERROR(CheckHasDirectory(config));
+  SCULL_ASSIGN_OR_RETURN(
+      LatestCheckpoint latest,
+      LoadLatestCheckpoint(JoinPath(config.model_dir, kCheckpointsFolder), *config.files));
+  for (const std::string& warning : latest.warnings) Warn(config, warning);
+  const auto saved = latest.checkpoint.state.find(kFingerprintKey);
+  if (saved != latest.checkpoint.state.end() && saved->second != Text(predict.fingerprint())) {
+    Warn(config, Text("the model has changed since ", latest.path, " was saved"));
+  }
+  return latest;
+}
+
+Checkpoint SignedBy(const Program& predict, Checkpoint checkpoint) {
+  checkpoint.state[kFingerprintKey] = Text(predict.fingerprint());
+  return checkpoint;
+}
+
+}  // namespace scull

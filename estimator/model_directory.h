@@ -1,0 +1,27 @@
+// Internal. Taking and reading a model directory, and telling hooks about it.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "scull/estimator/run_config.h"
+
+namespace scull {
+
+void Note(const RunConfig& config, const std::string& message);
+void Warn(const RunConfig& config, const std::string& message);
+
+// Makes the directory and takes its lock, which is null, after a warning, where there are no locks.
+absl::StatusOr<std::unique_ptr<FileLock>> LockModelDirectory(const RunConfig& config);
+
+// Makes the folders for checkpoints and exports, and proves that they take files.
+absl::Status CheckWritable(const RunConfig& config);
+
+// The newest good checkpoint, with a warning for each one skipped, and one if it was saved by a
+// model with another predict program.
+absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const Program& predict);
+
+// Adds what LoadCheckpoint compares.
+Checkpoint SignedBy(const Program& predict, Checkpoint checkpoint);
+
+}  // namespace scull

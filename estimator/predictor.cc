@@ -1,0 +1,79 @@
+#include "scull/estimator/predictor.h"
+
+#include "scull/estimator/feeds.h"
+#include "scull/estimator/signature_run.h"
+
+namespace scull {
+
+struct Predictor::Impl {
+  InferenceModel model;
+  SignatureRuns signatures;
+  Scope scope;
+  Executor executor;
+};
+
+absl::StatusOr<Predictor> Predictor::Load(const std::string& folder,
+                                          const PredictorOptions& options, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model,
+                         LoadInferenceModel(folder, options.ops, files));
+  return Create(model, options);
+}
+
+absl::StatusOr<Predictor> Predictor::Create(const InferenceModel& model,
+                                            const PredictorOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(InferenceModel prepared, PrepareForInference(model));
+  SCULL_ASSIGN_OR_RETURN(SignatureRuns signatures, SignatureRuns::Of(prepared.program));
+  Scope scope(prepared.weights);
+  SCULL_ASSIGN_OR_RETURN(prepared.weights, scope.GetAll());  // These borrow no memory.
+  return Predictor(std::make_shared<const Impl>(Impl{
+      std::move(prepared), std::move(signatures), std::move(scope), Executor(options.executor)}));
+}
+
+absl::StatusOr<TensorMap> Predictor::Predict(const TensorMap& inputs,
+                                             const std::string& signature) const {
+  SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, impl_->signatures.Find(signature));
+  return run->Run(impl_->executor, inputs, impl_->scope);
+}
+
+absl::Status Predictor::Predict(const Dataset& data, int64_t batch_size, const PredictionSink& sink,
+                                const std::string& signature) const {
+  if (!sink) return InvalidArgument("the prediction sink is empty");
+  return ForEachBatch(data, batch_size, [&](const Batch& batch) -> absl::Status {
+    SCULL_ASSIGN_OR_RETURN(const TensorMap outputs, Predict(batch.tensors, signature));
+    return sink(batch, outputs);
+  });
+}
+
+std::vector<std::string> Predictor::signatures() const { return impl_->signatures.Names(); }
+
+absl::StatusOr<SignatureTypes> Predictor::Types(const std::string& signature) const {
+  SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, impl_->signatures.Find(signature));
+  SignatureTypes types;
+  for (const VarDesc& input : run->program.VarsOfKind(VarKind::kInput)) {
+    types.inputs[input.name] = input.type;
+  }
+  for (size_t i = 0; i < run->outputs.size(); ++i) {
+    types.outputs[run->outputs[i]] = run->program.FindVar(run->fetches[i])->type;
+  }
+  return types;
+}
+
+const InferenceModel& Predictor::model() const { return impl_->model; }
+const Executor& Predictor::executor() const { return impl_->executor; }
+
+absl::StatusOr<PlanSummary> Predictor::Compile(const TensorMap& inputs,
+                                               const std::string& signature) const {
+  SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, impl_->signatures.Find(signature));
+  SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, ToFeeds(run->program, inputs));
+  return impl_->executor.Compile(run->program, feeds, run->fetches);
+}
+
+absl::StatusOr<PlanSummary> Predictor::Profile(const TensorMap& inputs, int repeats,
+                                               const std::string& signature) const {
+  SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, impl_->signatures.Find(signature));
+  SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, ToFeeds(run->program, inputs));
+  Scope copy = impl_->scope;
+  return impl_->executor.Profile(run->program, feeds, run->fetches, copy, repeats);
+}
+
+}  // namespace scull

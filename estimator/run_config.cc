@@ -1,0 +1,23 @@
+#include "scull/estimator/run_config.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace scull {
+
+std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data) {
+  if (!config.epochs) return config.max_steps;
+  const std::optional<int64_t> rows = data.row_count();
+  if (!rows || config.batch_size < 1) return std::nullopt;
+  const bool has_short_batch = !config.drop_remainder && *rows % config.batch_size != 0;
+  const int64_t per_epoch = *rows / config.batch_size + (has_short_batch ? 1 : 0);
+  int64_t steps = 0;
+  if (__builtin_mul_overflow(per_epoch, *config.epochs, &steps)) return config.max_steps;
+  return std::min(steps, config.max_steps.value_or(std::numeric_limits<int64_t>::max()));
+}
+
+TrainerOptions TrainerOptionsOf(const RunConfig& config) {
+  return {config.seed, {.threads = config.threads, .device = config.device}, config.ops};
+}
+
+}  // namespace scull

@@ -1,0 +1,34 @@
+// Internal. What to run for each signature of a program.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "scull/executor/executor.h"
+
+namespace scull {
+
+struct SignatureRun {
+  // Pruned to this signature, so that its inputs are those that the outputs need.
+  Program program;
+  std::vector<std::string> outputs;
+  std::vector<std::string> fetches;  // One for each output.
+
+  absl::StatusOr<TensorMap> Run(const Executor& executor, const TensorMap& batch,
+                                const Scope& scope) const;
+};
+
+class SignatureRuns {
+ public:
+  static absl::StatusOr<SignatureRuns> Of(const Program& program);
+
+  // An empty name is kDefaultSignature, or else the only one. Never null.
+  absl::StatusOr<const SignatureRun*> Find(const std::string& name) const;
+  std::vector<std::string> Names() const;
+
+ private:
+  std::map<std::string, SignatureRun> runs_;
+};
+
+}  // namespace scull

@@ -1,0 +1,182 @@
+#include "scull/estimator/trainer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "scull/estimator/built_model.h"
+#include "scull/estimator/evaluator.h"
+#include "scull/estimator/feeds.h"
+#include "scull/estimator/signature_run.h"
+#include "scull/io/state_checks.h"
+
+namespace scull {
+
+struct Trainer::Impl {
+  const BuiltModel& Built(Mode mode) const { return built[static_cast<size_t>(mode)]; }
+
+  void Warn(const std::vector<std::string>& messages) {
+    for (const std::string& message : messages) {
+      if (std::ranges::find(warnings, message) == warnings.end()) warnings.push_back(message);
+    }
+  }
+
+  Executor executor;
+  std::array<BuiltModel, 3> built;
+  SignatureRuns signatures;
+  std::vector<std::string> warnings;
+  Scope scope;
+  int64_t step = 0;
+};
+
+Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
+                                        const std::vector<Field>& fields,
+                                        const TrainerOptions& options) {
+  auto impl = std::make_unique<Impl>(Impl{Executor(options.executor)});
+  for (const Mode mode : {Mode::kTrain, Mode::kEval, Mode::kPredict}) {
+    BuiltModel& built = impl->built[static_cast<size_t>(mode)];
+    SCULL_ASSIGN_OR_RETURN(built, BuildModel(model, fields, mode, options));
+    impl->Warn(built.warnings);
+  }
+  SCULL_ASSIGN_OR_RETURN(impl->signatures, SignatureRuns::Of(impl->Built(Mode::kPredict).main));
+
+  const BuiltModel& train = impl->Built(Mode::kTrain);
+  SCULL_RETURN_IF_ERROR(impl->executor.Run(train.startup, {}, {}, impl->scope).status());
+  SCULL_ASSIGN_OR_RETURN(TensorMap state, impl->scope.GetAll());
+  SCULL_ASSIGN_OR_RETURN(state, SelectState(train.main, state));
+  impl->scope.Restore(state);
+  for (const Mode mode : {Mode::kEval, Mode::kPredict}) {
+    SCULL_RETURN_IF_ERROR(WithContext(SelectState(impl->Built(mode).main, state).status(),
+                                      Text("the state of train mode does not fit ",
+                                           mode == Mode::kEval ? "eval" : "predict", " mode")));
+  }
+  return Trainer(std::move(impl));
+}
+
+absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model, const TensorMap& example_batch,
+                                        const TrainerOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(const std::vector<Field> fields, FieldsOf(example_batch));
+  return Create(model, fields, options);
+}
+
+absl::StatusOr<double> Trainer::Step(const TensorMap& batch) {
+  const BuiltModel& train = impl_->Built(Mode::kTrain);
+  const auto fetched = RunOnBatch(impl_->executor, train.main, batch, train.fetches, impl_->scope);
+  if (!fetched.ok()) return WithContext(fetched.status(), Text("step ", impl_->step + 1));
+  ++impl_->step;
+  return fetched->front().At(0);
+}
+
+int64_t Trainer::step() const { return impl_->step; }
+
+absl::StatusOr<Evaluation> Trainer::Evaluate(const Dataset& data, int64_t batch_size) const {
+  Evaluator evaluator(impl_->Built(Mode::kEval), impl_->executor, impl_->scope);
+  SCULL_RETURN_IF_ERROR(evaluator.Add(data, batch_size));
+  return evaluator.Finish(step());
+}
+
+absl::StatusOr<Evaluation> Trainer::Evaluate(const TensorMap& batch) const {
+  Evaluator evaluator(impl_->Built(Mode::kEval), impl_->executor, impl_->scope);
+  SCULL_RETURN_IF_ERROR(evaluator.Add(batch));
+  return evaluator.Finish(step());
+}
+
+absl::StatusOr<TensorMap> Trainer::Predict(const TensorMap& batch,
+                                           const std::string& signature) const {
+  SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, impl_->signatures.Find(signature));
+  return run->Run(impl_->executor, batch, impl_->scope);
+}
+
+absl::StatusOr<Tensor> Trainer::GetWeight(const std::string& name) const {
+  return impl_->scope.Get(name);
+}
+
+absl::StatusOr<TensorMap> Trainer::GetWeights() const {
+  SCULL_ASSIGN_OR_RETURN(TensorMap weights, impl_->scope.GetAll());
+  std::erase_if(weights, [this](const auto& entry) {
+    return !program(Mode::kTrain).FindVar(entry.first)->trainable;
+  });
+  return weights;
+}
+
+absl::Status Trainer::SetWeights(const TensorMap& weights) {
+  SCULL_ASSIGN_OR_RETURN(TensorMap state, impl_->scope.GetAll());
+  for (const auto& [name, weight] : weights) {
+    SCULL_RETURN_IF_ERROR(GetWeight(name).status());
+    SCULL_RETURN_IF_ERROR(CheckFinite(name, weight));
+    state[name] = weight;
+  }
+  SCULL_RETURN_IF_ERROR(CheckIsExactState(program(Mode::kTrain), state));
+  for (const auto& [name, weight] : weights) impl_->scope.Set(name, weight);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Checkpoint> Trainer::ToCheckpoint() const {
+  SCULL_ASSIGN_OR_RETURN(TensorMap state, impl_->scope.GetAll());
+  return Checkpoint{step(), std::move(state)};
+}
+
+absl::Status Trainer::Restore(const Checkpoint& checkpoint) {
+  if (checkpoint.step < 0) return InvalidArgument("the checkpoint's step is ", checkpoint.step);
+  SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(program(Mode::kTrain), checkpoint.tensors),
+                                    "the checkpoint does not fit the model"));
+  impl_->scope.Restore(checkpoint.tensors);
+  impl_->step = checkpoint.step;
+  return absl::OkStatus();
+}
+
+absl::Status Trainer::Save(const std::string& folder, const SaveCheckpointOptions& options,
+                           FileSystem& files) const {
+  SCULL_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ToCheckpoint());
+  return SaveCheckpoint(folder, checkpoint, options, files);
+}
+
+absl::Status Trainer::Restore(const std::string& folder, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadLatestCheckpoint(folder, files));
+  SCULL_RETURN_IF_ERROR(WithContext(Restore(latest.checkpoint), latest.path));
+  impl_->Warn(latest.warnings);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<InferenceModel> Trainer::ToInferenceModel(ModelInfo info) const {
+  SCULL_ASSIGN_OR_RETURN(TensorMap state, impl_->scope.GetAll());
+  info.step = step();
+  return PrepareForInference({program(Mode::kPredict), std::move(state), std::move(info)});
+}
+
+absl::Status Trainer::Export(const std::string& folder, ModelInfo info, FileSystem& files) const {
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, ToInferenceModel(std::move(info)));
+  return SaveInferenceModel(folder, model, files);
+}
+
+const Program& Trainer::startup_program() const { return impl_->Built(Mode::kTrain).startup; }
+const Program& Trainer::program(Mode mode) const { return impl_->Built(mode).main; }
+const std::vector<std::string>& Trainer::warnings() const { return impl_->warnings; }
+const Executor& Trainer::executor() const { return impl_->executor; }
+
+std::map<std::string, Direction> Trainer::metric_directions() const {
+  std::map<std::string, Direction> directions;
+  for (const auto& [name, metric] : impl_->Built(Mode::kEval).metrics) {
+    directions[name] = metric.direction;
+  }
+  return directions;
+}
+
+absl::StatusOr<PlanSummary> Trainer::Compile(const TensorMap& batch, Mode mode) const {
+  const BuiltModel& built = impl_->Built(mode);
+  SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, ToFeeds(built.main, batch));
+  return impl_->executor.Compile(built.main, feeds, built.fetches);
+}
+
+absl::StatusOr<PlanSummary> Trainer::Profile(const TensorMap& batch, int repeats, Mode mode) const {
+  const BuiltModel& built = impl_->Built(mode);
+  SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, ToFeeds(built.main, batch));
+  Scope copy = impl_->scope;
+  return impl_->executor.Profile(built.main, feeds, built.fetches, copy, repeats);
+}
+
+}  // namespace scull
