@@ -1,0 +1,24 @@
+add_executable(lenet lenet/lenet.cc)
+target_link_libraries(lenet PRIVATE scull::estimator)
+
+add_executable(program_pair program_pair/program_pair.cc)
+target_link_libraries(program_pair PRIVATE scull::io)
+
+if(SCULL_BUILD_TESTS)
+  enable_testing()
+
+  add_test(NAME Examples.ProgramPairFindsTheLine
+           COMMAND program_pair ${CMAKE_CURRENT_SOURCE_DIR}/program_pair)
+  set_tests_properties(Examples.ProgramPairFindsTheLine PROPERTIES
+    PASS_REGULAR_EXPRESSION "y = 2\\.000 \\* x0 \\+ -3\\.000 \\* x1 \\+ 0\\.500\n")
+
+  # From an empty model directory, so that the test never just resumes.
+  set(model_dir ${CMAKE_CURRENT_BINARY_DIR}/lenet_test_model)
+  add_test(NAME Examples.LeNetStartsAfresh COMMAND ${CMAKE_COMMAND} -E rm -rf ${model_dir})
+  set_tests_properties(Examples.LeNetStartsAfresh PROPERTIES FIXTURES_SETUP lenet_model_dir)
+  add_test(NAME Examples.LeNetLearnsFashionMnist COMMAND lenet ${model_dir} 400)
+  set_tests_properties(Examples.LeNetLearnsFashionMnist PROPERTIES
+    FIXTURES_REQUIRED lenet_model_dir
+    TIMEOUT 600
+    PASS_REGULAR_EXPRESSION "test accuracy: 0\\.[789].*first test image: Ankle boot")
+endif()
