@@ -51,7 +51,8 @@ Initializer UniformInit(const UniformInitOptions& options) {
 
 Initializer NormalInit(const NormalInitOptions& options) {
   return [options](Builder& startup, const InitTarget& target) {
-    CheckOption(startup, options.stddev >= 0, "stddev", options.stddev, "0 or more");
+    CheckOption(startup, std::isfinite(options.mean), "mean", options.mean, "a finite number");
+    CheckNonNegative(startup, "stddev", options.stddev);
     return Cast(RandomNormal(startup, ToShape(target.dims)) * options.stddev + options.mean,
                 target.dtype);
   };
@@ -59,6 +60,7 @@ Initializer NormalInit(const NormalInitOptions& options) {
 
 Initializer XavierInit(const XavierInitOptions& options) {
   return [options](Builder& startup, const InitTarget& target) {
+    CheckNonNegative(startup, "gain", options.gain);
     const double variance = 2 / (Fan(target.dims, 0) + Fan(target.dims, 1));
     return Centered(options.gain * std::sqrt(variance), options.normal)(startup, target);
   };
@@ -66,6 +68,7 @@ Initializer XavierInit(const XavierInitOptions& options) {
 
 Initializer KaimingInit(const KaimingInitOptions& options) {
   return [options](Builder& startup, const InitTarget& target) {
+    CheckNonNegative(startup, "gain", options.gain);
     const double fan = Fan(target.dims, options.fan_out ? 0 : 1);
     return Centered(options.gain / std::sqrt(fan), options.normal)(startup, target);
   };

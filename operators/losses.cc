@@ -1,7 +1,6 @@
 #include "scull/operators/losses.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "scull/framework/primitives.h"
@@ -14,6 +13,11 @@ namespace {
 
 Shape WithTrailingOne(Shape shape) {
   shape.emplace_back(1);
+  return shape;
+}
+
+Shape WithoutTrailingOnes(Shape shape) {
+  while (!shape.empty() && shape.back() == 1) shape.pop_back();
   return shape;
 }
 
@@ -33,11 +37,9 @@ Var Reduced(Var losses, Var weights, const Var& sample_weights, const std::strin
   Builder builder = losses.builder();
   if (sample_weights) {
     Shape shape = losses.shape();
-    if (!shape.empty() && Product(sample_weights.shape()) == shape[0]) {
-      std::fill(shape.begin() + 1, shape.end(), 1);
-    }
-    if (sample_weights.shape() != losses.shape() &&
-        Product(shape) != Product(sample_weights.shape())) {
+    const Shape given = WithoutTrailingOnes(sample_weights.shape());
+    if (!shape.empty() && given.size() <= 1) std::fill(shape.begin() + 1, shape.end(), 1);
+    if (given != WithoutTrailingOnes(shape)) {
       return builder.Fail(Text("the sample weights are ", sample_weights.shape(),
                                ", expected one for each row or each element of ", losses.shape()));
     }
@@ -69,10 +71,7 @@ Var ClassWeights(const Var& scores, const ClassLossOptions& options) {
   Builder builder = scores.builder();
   CheckOption(builder, scores.dim(-1) == weights.size(), "the number of class_weights",
               weights.size(), Text(scores.dim(-1)));
-  for (const double weight : weights) {
-    CheckOption(builder, weight >= 0 && std::isfinite(weight), "a class weight", weight,
-                "0 or more");
-  }
+  for (const double weight : weights) CheckNonNegative(builder, "a class weight", weight);
   return Cast(builder.Constant(*Tensor::FromValues({std::ssize(weights)}, weights)),
               scores.dtype());
 }

@@ -1,7 +1,5 @@
 #include "scull/operators/minimize.h"
 
-#include <cmath>
-
 #include "scull/framework/primitives.h"
 #include "scull/operators/initializers.h"
 
@@ -51,7 +49,7 @@ void ApplyGradients(const Arg& loss, const std::vector<ParameterGradient>& gradi
   if (!optimizer.rule) builder.Fail("the optimizer has no rule");
   if (builder.Find(kLearningRateName)) builder.Fail("the program already applies gradients");
   if (const auto rate = optimizer.learning_rate.constant()) {
-    CheckOption(builder, *rate >= 0 && std::isfinite(*rate), "learning_rate", *rate, "0 or more");
+    CheckNonNegative(builder, "learning_rate", *rate);
   }
   if (!builder.status().ok()) return;
 

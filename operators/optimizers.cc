@@ -1,7 +1,5 @@
 #include "scull/operators/optimizers.h"
 
-#include <cmath>
-
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
 
@@ -9,7 +7,7 @@ namespace scull {
 namespace {
 
 double NonNegative(const Update& u, const char* name, double value) {
-  CheckOption(u.step().builder(), value >= 0 && std::isfinite(value), name, value, "0 or more");
+  CheckNonNegative(u.step().builder(), name, value);
   return value;
 }
 

@@ -1,5 +1,7 @@
 #include "scull/operators/options.h"
 
+#include <cmath>
+
 namespace scull {
 namespace {
 
@@ -25,6 +27,11 @@ std::string Spell(const Schedule& schedule) { return Spell(schedule.constant());
 std::string Spell(const Initializer&) { return ""; }
 
 }  // namespace
+
+bool CheckNonNegative(const Builder& builder, const char* option, double value) {
+  return CheckOption(builder, value >= 0 && std::isfinite(value), option, value,
+                     "a finite number, 0 or more");
+}
 
 std::string ToString(const OptionField::Pointer& value) {
   return std::visit([](const auto* pointer) { return Spell(*pointer); }, value);

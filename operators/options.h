@@ -84,6 +84,9 @@ bool CheckOption(Builder builder, bool ok, const char* option, const T& value,
   return ok;
 }
 
+// As CheckOption, for a number that must be finite and 0 or more.
+bool CheckNonNegative(const Builder& builder, const char* option, double value);
+
 }  // namespace scull
 
 // Declares up to 16 members, each as (type, name, default, "doc"), and Fields(), which lists them:

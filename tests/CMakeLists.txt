@@ -20,7 +20,10 @@ scull_test(kernels_test executor/kernels scull::kernels hwy::hwy Threads::Thread
 scull_test(framework_test framework scull::executor)
 scull_test(executor_test executor scull::executor scull::kernels TBB::tbb)
 
-scull_test(operators_test operators scull::io scull::kernels)
+scull_test(operators_test operators scull::io scull::kernels nlohmann_json::nlohmann_json)
+target_sources(operators_test PRIVATE executor/kernels/harness.cc)
+target_compile_definitions(operators_test
+  PRIVATE SCULL_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/operators/fixtures")
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
