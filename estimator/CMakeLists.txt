@@ -1,4 +1,5 @@
 scull_library(estimator
-  FOLDERS . config
   PUBLIC scull::io
   PRIVATE nlohmann_json::nlohmann_json)
+
+add_subdirectory(config)

@@ -27,7 +27,10 @@ target_compile_definitions(operators_test
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
-scull_test(estimator_test estimator scull::estimator)
+scull_test(estimator_test estimator scull::config)
 
 # The tools' tests run the command and the examples.
-scull_test(tools_test tools scull::estimator)
+scull_test(tools_test tools scull::estimator nlohmann_json::nlohmann_json)
+add_dependencies(tools_test scull)
+target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
+                                              SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,5 @@
+# A library of its own, so that a host that writes its models in C++ needs no YAML parser.
+scull_library(config
+  PROTOS config.proto
+  PUBLIC scull::estimator
+  PRIVATE yaml-cpp::yaml-cpp)

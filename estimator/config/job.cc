@@ -1,0 +1,169 @@
+#include "scull/estimator/config/job.h"
+
+#include "scull/estimator/config/context.h"
+#include "scull/estimator/config/schema.h"
+#include "scull/estimator/config/yaml.h"
+#include "scull/executor/device.h"
+#include "scull/io/in_memory_dataset.h"
+
+namespace scull {
+namespace {
+
+constexpr char kResolvedHeader[] = "# The config as resolved. Scull rewrites it at each run.\n";
+constexpr int kDefaultEpochs = 10;
+
+class ResolvedConfigWriter : public Hook {
+ public:
+  ResolvedConfigWriter(std::string path, std::string text, FileSystem& files)
+      : path_(std::move(path)), text_(std::move(text)), files_(files) {}
+
+  absl::Status OnStart(const Trainer&, const Progress&) override {
+    const absl::StatusOr<std::string> old = ReadFile(path_, 64 * kMaxConfigBytes, files_);
+    if (!old.ok() && !absl::IsNotFound(old.status())) return old.status();
+    // Without the line break, which an editor may have changed.
+    if (old.ok() &&
+        old->find(kResolvedHeader, 0, sizeof(kResolvedHeader) - 2) == std::string::npos) {
+      return absl::FailedPreconditionError(Text(
+          path_, " was not written by Scull and would be replaced; set another run.model_dir"));
+    }
+    return WriteFileAtomically(path_, text_, files_);
+  }
+
+ private:
+  std::string path_;
+  std::string text_;
+  FileSystem& files_;
+};
+
+// The schema has checked every value that this reads.
+RunConfig ReadRunConfig(const ConfigNode& config, const JobOptions& options) {
+  const ConfigNode& run = config["run"];
+  const ConfigNode& best = config["export"]["best"];
+  const auto optional = [](const ConfigNode& node) {
+    return node.is_null() ? std::nullopt : std::optional(*node.AsInt());
+  };
+  return {
+      .model_dir = run["model_dir"].text,
+      .max_steps = optional(run["max_steps"]),
+      .epochs = optional(run["epochs"]),
+      .batch_size = *config["data"]["batch_size"].AsInt(),
+      .shuffle = *config["data"]["shuffle"].AsBool(),
+      .seed = *run["seed"].AsInt(),
+      .threads = static_cast<int>(*run["threads"].AsInt()),
+      .device = run["device"].text,
+      .log_steps = *run["log_steps"].AsInt(),
+      .save_steps = *run["save_steps"].AsInt(),
+      .eval_steps = *run["eval_steps"].AsInt(),
+      .keep_checkpoints = static_cast<int>(*run["keep_checkpoints"].AsInt()),
+      .best = {best["metric"].text, optional(best["patience"]).value_or(0)},
+      .ops = options.catalogue.ops,
+      .files = options.files,
+  };
+}
+
+absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadDataset(const ConfigNode& source,
+                                                             FileSystem& files) {
+  std::map<std::string, std::string> path_of_field;
+  for (const ConfigNode& file : source.children) path_of_field[file.key] = file.text;
+  auto dataset = source.is_map() ? InMemoryDataset::FromFiles(path_of_field, files)
+                                 : InMemoryDataset::FromFile(source.text, files);
+  SCULL_RETURN_IF_ERROR(WithContext(dataset.status(), source.Where()));
+  return dataset;
+}
+
+absl::Status ReadDatasets(const ConfigNode& data, Job& job) {
+  if (data["train"].is_null()) return data.Error("needs 'train', a file or a map of files");
+  SCULL_ASSIGN_OR_RETURN(const auto train, ReadDataset(data["train"], *job.run.files));
+  job.train = train;
+  if (const double fraction = data["validation"].AsDouble().value_or(0); fraction > 0) {
+    const auto split = train->Split(fraction, static_cast<uint64_t>(job.run.seed));
+    SCULL_RETURN_IF_ERROR(WithContext(split.status(), data["validation"].Where()));
+    job.train = split->train;
+    job.validation = job.eval = split->held_out;
+  }
+  if (!data["eval"].is_null()) {
+    SCULL_ASSIGN_OR_RETURN(job.eval, ReadDataset(data["eval"], *job.run.files));
+    if (job.validation == nullptr) job.validation = job.eval;
+  }
+  return {};
+}
+
+absl::StatusOr<std::string> ReadLabel(ConfigNode& node, ConfigContext& context) {
+  if (node.is_null() && context.FindField("label") != nullptr) {
+    context.Infer(node, "label", "the field of that name");
+  }
+  if (node.is_null() || context.FindField(node.text) != nullptr) return node.text;
+  return node.Error("the data has no field '", node.text, "'",
+                    DidYouMean(node.text, context.FieldNames()));
+}
+
+// `eval` must have each field that the evaluation reads, with rows of the same shape.
+absl::Status CheckEvalFields(const ConfigNode& node, const Job& job, const Builder& evaluation) {
+  if (node.is_null()) return {};
+  const std::vector<Field>& given = job.eval->fields();
+  for (const Field& field : job.train->fields()) {
+    if (!evaluation.Find(field.name)) continue;
+    const auto found = std::ranges::find(given, field.name, &Field::name);
+    if (found == given.end()) return node.Error("has no field '", field.name, "'");
+    if (found->row_dims != field.row_dims) {
+      return node.Error("the rows of '", field.name, "' are ", found->row_dims,
+                        ", but in data.train they are ", field.row_dims);
+    }
+  }
+  return {};
+}
+
+absl::Status CheckBest(const ConfigNode& best, const Job& job, const ModelSpec& evaluation) {
+  if (best.is_null()) return {};
+  if (job.validation == nullptr) return best.Error("needs data.validation or data.eval");
+  std::vector<std::string> names = {kLossMetric};
+  for (const auto& [name, metric] : evaluation.metrics) names.push_back(name);
+  const std::string& name = job.run.best.metric;
+  if (std::ranges::count(names, name) > 0) return {};
+  return best["metric"].Error("'", name, "' is not among the metrics", DidYouMean(name, names));
+}
+
+// Builds the model, so that whatever is wrong with the config is found before any run.
+absl::Status CheckJob(const ConfigNode& config, const Job& job) {
+  SCULL_RETURN_IF_ERROR(
+      WithContext(OpenDevice(job.run.device).status(), config["run"]["device"].Where()));
+  for (const Mode mode : {Mode::kTrain, Mode::kEval}) {
+    const Builder builder(job.run.ops);
+    const ModelSpec spec = job.model(Features(builder, job.train->fields()), mode);
+    SCULL_RETURN_IF_ERROR(builder.status());
+    if (mode == Mode::kTrain) continue;
+    SCULL_RETURN_IF_ERROR(CheckEvalFields(config["data"]["eval"], job, builder));
+    SCULL_RETURN_IF_ERROR(CheckBest(config["export"]["best"], job, spec));
+  }
+  return {};
+}
+
+}  // namespace
+
+absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(ConfigNode config, ReadConfig(path, options.overrides, *options.files));
+  Job job;
+  if (ConfigNode& run = config.Child("run");
+      run["max_steps"].is_null() && run["epochs"].is_null()) {
+    run.Child("epochs").Set(Text(kDefaultEpochs));
+    job.notes.push_back(Text("run.epochs: ", kDefaultEpochs, " (the default)"));
+  }
+  job.run = ReadRunConfig(config, options);
+  SCULL_RETURN_IF_ERROR(ReadDatasets(config["data"], job));
+
+  const int64_t steps = TotalSteps(job.run, *job.train).value_or(0);
+  ConfigContext context{TypedReader(options.catalogue, steps), options.metrics, *options.files,
+                        job.train->fields()};
+  SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));
+  SCULL_ASSIGN_OR_RETURN(job.model, ReadModelFunction(config, context));
+  SCULL_RETURN_IF_ERROR(CheckJob(config, job));
+  job.notes.insert(job.notes.end(), context.notes.begin(), context.notes.end());
+
+  config.Child("run").Child("model_dir").Set(".");  // So that the directory can be moved.
+  job.resolved = kResolvedHeader + ToYaml(config);
+  job.run.hooks.push_back(std::make_shared<ResolvedConfigWriter>(
+      JoinPath(job.run.model_dir, kResolvedConfigFile), job.resolved, *options.files));
+  return job;
+}
+
+}  // namespace scull

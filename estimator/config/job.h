@@ -1,0 +1,46 @@
+// From a config file to what an Estimator takes. docs/config.md describes the file.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/run_config.h"
+
+namespace scull {
+
+struct JobOptions {
+  // Each is "key.path=value".
+  std::vector<std::string> overrides;
+  // What the config can name. To add your own, extend these copies.
+  Catalogue catalogue = StandardCatalogue();
+  MetricTable metrics = StandardMetrics();
+  // Not owned; must outlive the job.
+  FileSystem* files = &FileSystem::Default();
+};
+
+// To run it: Estimator(job.model, job.run).TrainAndEvaluate(*job.train, *job.validation).
+struct Job {
+  ModelFunction model;
+  // Has a hook that writes `resolved` to the model directory when training starts.
+  RunConfig run;
+
+  std::shared_ptr<const Dataset> train;
+  // What training evaluates on: the held-out rows, or else data.eval. Null if there is neither.
+  std::shared_ptr<const Dataset> validation;
+  // What a finished model is evaluated on: data.eval, or else the held-out rows.
+  std::shared_ptr<const Dataset> eval;
+
+  // The config with its overrides, defaults and inferred values, as YAML for the model directory.
+  std::string resolved;
+  // What was inferred. Show them to the user.
+  std::vector<std::string> notes;
+};
+
+inline constexpr char kResolvedConfigFile[] = "config.yaml";
+
+// Reads the config and its data, checks that the model builds, and writes nothing. An error names
+// the config's line; it is DataLoss for a damaged file.
+absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options = {});
+
+}  // namespace scull

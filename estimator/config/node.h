@@ -1,0 +1,65 @@
+// Internal. A config as a tree whose every value knows where it was written.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scull/framework/status.h"
+
+namespace scull {
+
+// A null value is the same as one that was left out.
+struct ConfigNode {
+  enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
+
+  bool is_null() const { return kind == Kind::kNull; }
+  bool is_scalar() const { return kind == Kind::kScalar; }
+  bool is_list() const { return kind == Kind::kList; }
+  bool is_map() const { return kind == Kind::kMap; }
+
+  // A map's value; a null node if there is none.
+  const ConfigNode& operator[](std::string_view name) const;
+  // Makes this a map and adds a null value if need be, which invalidates references to the others.
+  ConfigNode& Child(const std::string& name);
+  // Makes this a list and adds a null item, which invalidates references to the others.
+  ConfigNode& Append();
+  // Makes this a scalar.
+  void Set(std::string value);
+  // Makes a scalar the only item of a list.
+  void WrapInList();
+
+  // Each error says where the value is, what it is, and what was expected.
+  absl::StatusOr<std::string> AsString() const;
+  absl::StatusOr<int64_t> AsInt() const;
+  absl::StatusOr<double> AsDouble() const;
+  absl::StatusOr<bool> AsBool() const;
+
+  // "lenet.yaml:12: run.seed".
+  std::string Where() const;
+  template <typename... Pieces>
+  absl::Status Error(const Pieces&... pieces) const {
+    return InvalidArgument(Where(), ": ", pieces...);
+  }
+  absl::Status Expected(std::string_view what) const;
+  absl::Status UnknownKey(const std::vector<std::string>& valid) const;
+
+  Kind kind = Kind::kNull;
+  // A scalar's text. A map keeps that of a scalar that it replaced, which may be its bare type.
+  std::string text;
+  std::vector<ConfigNode> children;
+
+  std::string key;    // In the parent map.
+  std::string path;   // From the root: "model.layers.0.type".
+  std::string place;  // "lenet.yaml:12", or the override that gave the value.
+  bool overridden = false;
+};
+
+// Sets the path of everything below `node` from its own.
+void AssignPaths(ConfigNode& node);
+
+// Applies "key.path=value", whose value is YAML. An item of a list is picked by its index or name.
+absl::Status ApplyOverride(const std::string& assignment, ConfigNode& root);
+
+}  // namespace scull

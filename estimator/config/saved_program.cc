@@ -1,0 +1,139 @@
+// ReadSavedProgram: a model given as a startup and a main program.
+#include <set>
+
+#include "scull/estimator/config/context.h"
+#include "scull/io/inference_model.h"
+#include "scull/io/program_file.h"
+
+namespace scull {
+namespace {
+
+absl::StatusOr<ProgramPair> LoadPair(const ConfigNode& node, const ConfigContext& context) {
+  const OpRegistry& ops = context.typed.catalogue().ops;
+  if (node.is_scalar()) return LoadProgramPair(node.text, ops, context.files);
+  ProgramPair pair;
+  SCULL_ASSIGN_OR_RETURN(pair.startup, LoadProgram(node["startup"].text, ops, context.files));
+  SCULL_ASSIGN_OR_RETURN(pair.main, LoadProgram(node["main"].text, ops, context.files));
+  return pair;
+}
+
+absl::Status CheckPairKeys(const ConfigNode& node) {
+  for (const ConfigNode& file : node.children) {
+    if (file.key != "startup" && file.key != "main") return file.UnknownKey({"startup", "main"});
+  }
+  if (node.children.size() == 1) return node.Error("needs both 'startup' and 'main'");
+  return {};
+}
+
+// The field that feeds each input: the one of its name, or the only one that is left.
+absl::StatusOr<std::map<std::string, std::string>> MatchInputs(const Program& program,
+                                                               const ConfigNode& node,
+                                                               ConfigContext& context) {
+  std::map<std::string, std::string> field_of_input;
+  std::string spare = context.OnlyInputField();
+  if (const VarDesc* var = program.FindVar(spare); var && var->kind == VarKind::kInput) spare = "";
+  for (const VarDesc& input : program.VarsOfKind(VarKind::kInput)) {
+    if (context.FindField(input.name) != nullptr) {
+      field_of_input[input.name] = input.name;
+    } else if (!spare.empty()) {
+      context.notes.push_back(Text("the field '", spare, "' feeds the input '", input.name, "'"));
+      field_of_input[input.name] = std::exchange(spare, "");
+    } else {
+      return node.Error("the data has no field for the program's input '", input.name, "'",
+                        DidYouMean(input.name, context.FieldNames()));
+    }
+  }
+  return field_of_input;
+}
+
+// The last value of the forward pass that is computed from the inputs without the label.
+std::string LastPrediction(const Program& program, const std::string& label) {
+  std::set<std::string> from_inputs, from_label = {label};
+  for (const VarDesc& input : program.VarsOfKind(VarKind::kInput)) from_inputs.insert(input.name);
+  std::string last;
+  for (const OpDesc& op : program.ops()) {
+    if (op.role != Role::kForward || op.train_only || op.type == "assign") continue;
+    const auto reads = [&](const std::set<std::string>& names) {
+      return std::ranges::any_of(op.inputs, [&](const auto& name) { return names.contains(name); });
+    };
+    if (reads(from_label)) {
+      from_label.insert(op.outputs.begin(), op.outputs.end());
+    } else if (reads(from_inputs)) {
+      from_inputs.insert(op.outputs.begin(), op.outputs.end());
+      last = op.outputs[0];
+    }
+  }
+  return last;
+}
+
+// Empty if the program has none.
+Signature MainSignature(const Program& program) {
+  const std::vector<Signature>& all = program.desc().signatures;
+  const auto found = std::ranges::find(all, std::string(kDefaultSignature), &Signature::name);
+  return found != all.end() ? *found : all.empty() ? Signature{} : all[0];
+}
+
+absl::Status CheckVariable(const ConfigNode& node, const Program& program) {
+  if (node.is_null() || program.FindVar(node.text) != nullptr) return {};
+  std::vector<std::string> names;
+  for (const VarDesc& var : program.vars()) names.push_back(var.name);
+  return node.Error("the program has no variable '", node.text, "'", DidYouMean(node.text, names));
+}
+
+bool UpdatesParameters(const Program& program) {
+  return std::ranges::any_of(program.ops(), [&](const OpDesc& op) {
+    return op.role == Role::kOptimize || program.FindVar(op.outputs[0])->trainable;
+  });
+}
+
+// Raw data, such as uint8 pixels or labels, is widened to what the program takes.
+Var Widened(const Var& field, DType wanted) {
+  const bool widens = IsFloat(wanted) || (wanted == DType::kInt64 && !IsFloat(field.dtype()));
+  return widens ? Cast(field, wanted) : field;
+}
+
+}  // namespace
+
+absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& context) {
+  const ConfigNode source = model["program"];
+  SCULL_RETURN_IF_ERROR(CheckPairKeys(source));
+  const absl::StatusOr<ProgramPair> pair = LoadPair(source, context);
+  SCULL_RETURN_IF_ERROR(WithContext(pair.status(), source.Where()));
+  const Program& main = pair->main;
+  SCULL_ASSIGN_OR_RETURN(const auto field_of_input, MatchInputs(main, source, context));
+
+  Signature signature;
+  if (model["output"].is_null()) {
+    signature = MainSignature(main);
+    if (signature.outputs.empty()) {
+      const std::string last = LastPrediction(main, context.label);
+      if (last.empty()) return source.Error("cannot tell the program's output; set model.output");
+      context.Infer(model.Child("output"), last, "the last value that does not need the label");
+    }
+  }
+  SCULL_RETURN_IF_ERROR(CheckVariable(model["output"], main));
+  SCULL_RETURN_IF_ERROR(CheckVariable(model["loss"], main));
+  const std::string output =
+      signature.outputs.empty() ? model["output"].text : signature.outputs[0].second;
+  const std::string loss = model["loss"].is_null() ? main.desc().loss : model["loss"].text;
+
+  Network network{.has_loss = !loss.empty(), .updates_parameters = UpdatesParameters(main)};
+  if (network.updates_parameters && !network.has_loss) {
+    return source.Error("the program updates its parameters but records no loss; set model.loss");
+  }
+  network.build = [=, programs = *pair, where = source.Where()](const Features& in) {
+    Builder builder = in.builder();
+    const auto at = builder.At(where);
+    std::map<std::string, Var> inputs;
+    for (const auto& [input, field] : field_of_input) {
+      inputs[input] = Widened(in[field], programs.main.FindVar(input)->type.dtype);
+    }
+    std::map<std::string, Var> vars = builder.Append(programs, inputs);
+    Network::Values values{vars[output], vars[loss]};
+    for (const auto& [name, var] : signature.outputs) values.predictions[name] = vars[var];
+    return values;
+  };
+  return network;
+}
+
+}  // namespace scull

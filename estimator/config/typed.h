@@ -1,0 +1,46 @@
+// Internal. Turns `{type: name, option: value}` into a function from one of the catalogue's tables.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/estimator/config/node.h"
+#include "scull/operators/catalogue.h"
+
+namespace scull {
+
+// Rewrites a bare name as {type: name}, and returns the name.
+absl::StatusOr<std::string> NormalizeType(ConfigNode& node);
+
+class TypedReader {
+ public:
+  // `catalogue` must outlive the reader. `run_steps` fills any `total_steps` that is left out.
+  TypedReader(const Catalogue& catalogue, int64_t run_steps)
+      : catalogue_(catalogue), run_steps_(run_steps) {}
+
+  const Catalogue& catalogue() const { return catalogue_; }
+
+  // The entry's function with its options set. `own_keys` are the caller's to read. Writes what it
+  // inferred back into `node`.
+  template <typename Result, typename... Args>
+  absl::StatusOr<std::function<Result(Args...)>> Read(
+      const Table<Result, Args...>& table, ConfigNode& node,
+      const std::vector<std::string>& own_keys = {}) const {
+    SCULL_ASSIGN_OR_RETURN(const std::string type, NormalizeType(node));
+    const auto instance = table.Instantiate(type);
+    SCULL_RETURN_IF_ERROR(WithContext(instance.status(), node["type"].Where()));
+    SCULL_RETURN_IF_ERROR(SetOptions(instance->fields, node, own_keys));
+    return instance->call;
+  }
+
+ private:
+  absl::Status SetOptions(const std::vector<OptionField>& fields, ConfigNode& node,
+                          std::vector<std::string> keys) const;
+  template <typename T>
+  absl::StatusOr<T> ReadValue(ConfigNode& node) const;
+
+  const Catalogue& catalogue_;
+  int64_t run_steps_;
+};
+
+}  // namespace scull

@@ -1,0 +1,223 @@
+// Runs the real command.
+#include <csignal>
+
+#include "nlohmann/json.hpp"
+#include "scull/io/checkpoint.h"
+#include "scull/io/program_file.h"
+#include "scull/io/safetensors.h"
+#include "scull/io/tensor_file.h"
+#include "scull/operators/operators.h"
+#include "scull/tests/support/matchers.h"
+#include "scull/tests/tools/process.h"
+
+namespace scull {
+namespace {
+
+using Json = nlohmann::json;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+using Words = std::vector<std::string>;
+
+Outcome Scull(Words words) {
+  words.insert(words.begin(), SCULL_COMMAND);
+  return Process(words).Wait();
+}
+
+Json ScullJson(Words words) {
+  words.emplace_back("--json");
+  const Outcome outcome = Scull(words);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return Json::parse(outcome.out);
+}
+
+// y = 2 x + 1 on four rows, and a config whose one weight and bias start at 0.
+class CommandTest : public testing::Test {
+ protected:
+  CommandTest() {
+    EXPECT_OK(WriteNpy(x_, *Tensor::FromValues<float>({4, 1}, {0, 1, 2, 3})));
+    EXPECT_OK(WriteNpy(dir_.Path("y.npy"), *Tensor::FromValues<float>({4, 1}, {1, 3, 5, 7})));
+  }
+
+  TempDir dir_;
+  std::string x_ = dir_.Path("x.npy");
+  std::string model_ = dir_.Path("out/export/final");
+  std::string config_ = dir_.Write("line.yaml", R"(
+model: {layers: [{type: linear, name: line, units: 1, weight_init: 0, bias_init: 0}]}
+data: {train: {x: x.npy, label: y.npy}, batch_size: 2, shuffle: false}
+optimizer: {type: sgd, learning_rate: 0.1}
+run: {max_steps: 300, threads: 1}
+)");
+};
+
+TEST_F(CommandTest, TheLeNetExampleTrainsResumesEvaluatesAndPredicts) {
+  const std::string config = SCULL_SOURCE_DIR "/examples/lenet/lenet.yaml";
+  const std::string in_dir = "run.model_dir=" + dir_.Path("lenet");
+  const std::string best = dir_.Path("lenet/export/best");
+  const std::string split = "data.validation=0.005";
+  EXPECT_EQ(ScullJson({"train", config, in_dir, split, "run.max_steps=150"})["steps_run"], 150);
+  Json resumed = ScullJson({"train", dir_.Path("lenet/config.yaml"), "run.max_steps=160"});
+  EXPECT_EQ(resumed["step"], 160);
+  EXPECT_EQ(resumed["steps_run"], 10);
+
+  const std::string test_set = "/usr/share/datasets/fashion-mnist/t10k-";
+  ASSERT_OK_AND_ASSIGN(const Tensor images, ReadTensor(test_set + "images-idx3-ubyte.gz"));
+  ASSERT_OK_AND_ASSIGN(const Tensor labels, ReadTensor(test_set + "labels-idx1-ubyte.gz"));
+  constexpr int kRows = 300;
+  ASSERT_OK(WriteNpy(dir_.Path("images.npy"), *images.Rows(0, kRows)));
+  ASSERT_OK(WriteNpy(dir_.Path("labels.npy"), *labels.Rows(0, kRows)));
+  Json evaluation =
+      ScullJson({"eval", config, "--model", best, "data.eval.image=" + dir_.Path("images.npy"),
+                 "data.eval.label=" + dir_.Path("labels.npy")});
+  EXPECT_GT(evaluation["accuracy"], 0.6);
+
+  std::istringstream csv(Scull({"predict", best, "--input=" + dir_.Path("images.npy")}).out);
+  std::string line;
+  std::getline(csv, line);
+  EXPECT_THAT(line, StartsWith("row,prediction,probability_0,probability_1,"));
+  int rows = 0, right = 0;
+  for (; std::getline(csv, line); ++rows) {
+    right += line.starts_with(Text(rows, ",", labels.At(rows), ",")) ? 1 : 0;
+  }
+  EXPECT_EQ(rows, kRows);
+  EXPECT_NEAR(evaluation["accuracy"].get<double>() * kRows, right, 1e-6);
+
+  Json model = ScullJson({"inspect", best});
+  EXPECT_EQ(model["parameters"], 61706);
+  EXPECT_EQ(model["inputs"][0]["type"], "uint8[batch, 28, 28]");
+}
+
+TEST_F(CommandTest, UsesATrainedModel) {
+  const Outcome trained = Scull({"train", config_});
+  ASSERT_EQ(trained.status, 0) << trained.err;
+  EXPECT_THAT(trained.err, HasSubstr("step 100/300  loss "));
+  EXPECT_THAT(trained.err, Not(HasSubstr("\r")));
+  Json evaluation = ScullJson({"eval", config_, "data.validation=0.5"});
+  EXPECT_EQ(evaluation["examples"], 2);
+  EXPECT_LT(evaluation["loss"], 1e-6);
+
+  const std::string outputs = dir_.Path("outputs.safetensors");
+  ASSERT_EQ(Scull({"run", model_, "x=" + x_, "--outputs=" + outputs}).status, 0);
+  EXPECT_NEAR(ReadTensor(outputs, "prediction")->At(3), 7, 1e-3);
+
+  const std::string csv = dir_.Path("p.csv");
+  ASSERT_EQ(Scull({"predict", model_, "--input", x_, "--output", csv, "--batch-size=3"}).status, 0);
+  const std::string table = FileContents(csv);
+  EXPECT_THAT(table, StartsWith("row,prediction\n0,"));
+  EXPECT_NEAR(std::stod(table.substr(table.find("\n3,") + 3)), 7, 1e-3);
+
+  EXPECT_EQ(ScullJson({"bench", model_, "--inputs=" + x_, "--steps=3"})["steps"], 3);
+  EXPECT_EQ(ScullJson({"inspect", dir_.Path("out")})["step"], 300);
+  EXPECT_EQ(ScullJson({"inspect", config_})["layers"][0]["parameters"], 2);
+  EXPECT_THAT(Scull({"inspect", x_}).out, HasSubstr("x     float32[4, 1]"));
+
+  const std::string before = FileContents(x_);
+  EXPECT_EQ(Scull({"predict", model_, "--input", x_, "--output", dir_.Path("./x.npy")}).status, 2);
+  EXPECT_EQ(Scull({"run", model_, "--inputs", x_, "--outputs", x_}).status, 2);
+  EXPECT_EQ(Scull({"run", model_, "--inputs", x_, "--outputs", model_ + "/program.pb"}).status, 2);
+  EXPECT_EQ(FileContents(x_), before);
+  const std::string cut = dir_.Write("cut.npy", before.substr(0, before.size() - 1));
+  EXPECT_EQ(Scull({"predict", model_, "--input", cut, "--output", csv}).status, 1);
+  EXPECT_EQ(FileContents(csv), table);
+}
+
+TEST_F(CommandTest, BenchStartsFromTheGivenWeightsAndWritesNothing) {
+  const std::string weights = dir_.Path("w.safetensors");
+  ASSERT_OK(WriteSafetensors(weights, {{"line.weight", *Tensor::FromValues<float>({1, 1}, {2})}}));
+  Json result = ScullJson({"bench", config_, "--weights", weights, "--steps=5", "--profile"});
+  ASSERT_EQ(result["first_losses"].size(), 10U);
+  // Both errors are -1; then the weight is 2.1 and the bias 0.2, so they are -0.6 and -0.5.
+  EXPECT_NEAR(result["first_losses"][0].get<double>(), 1, 1e-6);
+  EXPECT_NEAR(result["first_losses"][1].get<double>(), (0.36 + 0.25) / 2, 1e-5);
+  for (const char* key : {"step_ms", "compile_ms", "peak_rss_mb"}) EXPECT_GT(result[key], 0) << key;
+  EXPECT_TRUE(result["kernels"][0].contains("ms"));
+  EXPECT_FALSE(FileSystem::Default().Stat(dir_.Path("out")).ok());
+}
+
+TEST_F(CommandTest, TrainsAProgramPairInTextAndInBinary) {
+  Builder builder(StandardOps());
+  const Var y = Linear("line", builder.Input("x", DType::kFloat32, {"batch", 1}), {.units = 1});
+  Minimize(MeanSquaredError(y, builder.Input("label", DType::kFloat32, {"batch", 1})),
+           Sgd({.learning_rate = 0.1}));
+  ASSERT_OK(SaveProgramPair(dir_.Path("text"), *builder.Build(), ProgramFormat::kText));
+  ASSERT_OK(SaveProgramPair(dir_.Path("binary"), *builder.Build()));
+  for (const std::string& program :
+       {dir_.Path("text"), Text("{startup: ", dir_.Path("binary/startup.pb"),
+                                ", main: ", dir_.Path("binary/main.pb"), "}")}) {
+    ASSERT_OK(RemoveTree(dir_.Path("out")));
+    const Outcome outcome = Scull({"train", config_, "model.program=" + program, "optimizer="});
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_NEAR(ReadTensor(model_ + "/weights.safetensors", "line.weight")->At(0), 2, 1e-3);
+  }
+  EXPECT_EQ(ScullJson({"inspect", dir_.Path("text")})["parameters"], 2);
+  EXPECT_EQ(ScullJson({"inspect", dir_.Path("binary/main.pb")})["kind"], "program");
+}
+
+TEST_F(CommandTest, ExitStatuses) {
+  struct Case {
+    Words words;
+    int status;
+    std::string message;
+  };
+  const std::string junk = dir_.Write("junk.safetensors", "not tensors at all");
+  const std::string cut = dir_.Write("cut.npy", FileContents(x_).substr(0, 20));
+  const std::vector<Case> cases = {
+      {{}, 2, "Usage:"},
+      {{"trian"}, 2, "did you mean 'train'"},
+      {{"train"}, 2, "usage: scull train CONFIG"},
+      {{"train", config_, "--thread=2"}, 2, "did you mean 'threads'"},
+      {{"train", config_, "--profile"}, 2, "no flag '--profile'"},
+      {{"train", config_, "--threads=many"}, 2, "'many'"},
+      {{"train", config_, "--threads=-1"}, 2, "'-1'"},
+      {{"train", config_, "--device=abacus"}, 2, "abacus"},
+      {{"train", config_, "extra"}, 2, "unexpected argument"},
+      {{"train", config_, "run.max_step=1"}, 2, "did you mean 'max_steps'"},
+      {{"train", dir_.Path("none.yaml")}, 2, "none.yaml"},
+      {{"train", config_, "data.train.x=" + junk}, 2, "not a tensor file"},
+      {{"train", config_, "data.train.x=" + cut}, 1, "cut.npy"},
+      {{"eval", config_}, 2, "data.eval"},
+      {{"eval", config_, "data.validation=0.5"}, 1, "checkpoint"},
+      {{"predict", model_}, 2, "--input"},
+      {{"predict", model_, "--input", x_}, 1, model_},
+      {{"inspect", junk}, 1, "junk.safetensors"},
+      {{"bench", config_, "--steps=1", "--seconds=1"}, 2, "not both"},
+      {{"train", config_, "optimizer.learning_rate=1e6"}, 1, "step"},
+  };
+  for (const Case& row : cases) {
+    const Outcome outcome = Scull(row.words);
+    EXPECT_EQ(outcome.status, row.status) << outcome.err;
+    EXPECT_THAT(outcome.err, HasSubstr(row.message));
+    EXPECT_EQ(outcome.out, "");
+  }
+  EXPECT_THAT(Scull({"--version"}).out, StartsWith("scull "));
+  for (const char* command : {"train", "eval", "predict", "run", "inspect", "bench"}) {
+    EXPECT_THAT(Scull({command, "--help"}).out, StartsWith(Text("Usage: scull ", command)));
+  }
+}
+
+TEST_F(CommandTest, DrawsABarOnATerminalAndSavesOnASignal) {
+  setenv("TERM", "xterm", 1);
+  int64_t saved = 0;
+  for (const int signal : {SIGINT, SIGTERM}) {
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    ASSERT_TRUE(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+    const Process process({SCULL_COMMAND, "train", config_, "run.max_steps=1e8"},
+                          ptsname(terminal));
+    std::string screen;
+    for (char letter = 0; !screen.ends_with(" left") && read(terminal, &letter, 1) == 1;) {
+      screen += letter;
+    }
+    process.Signal(signal);
+    EXPECT_EQ(process.Wait().status, 1);
+    close(terminal);
+    EXPECT_THAT(screen, HasSubstr("\r\033[K[---"));
+    EXPECT_THAT(screen, HasSubstr(Text("] step ", saved + 1, "/")));
+    EXPECT_THAT(screen, HasSubstr(" examples/s "));
+    ASSERT_OK_AND_ASSIGN(const auto latest, LoadLatestCheckpoint(dir_.Path("out/checkpoints")));
+    EXPECT_GT(latest.checkpoint.step, saved);
+    saved = latest.checkpoint.step;
+  }
+}
+
+}  // namespace
+}  // namespace scull

@@ -1,0 +1,63 @@
+// Internal. The subcommands of `scull`, and what they share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gflags/gflags.h"
+#include "scull/framework/status.h"
+
+DECLARE_bool(json);
+DECLARE_int32(threads);
+DECLARE_string(device);
+DECLARE_string(inputs);
+
+namespace scull {
+
+// The words of a command line that are not flags.
+struct Arguments {
+  // The config, model or file.
+  std::string path;
+  // Those after it, each "name=value".
+  std::vector<std::string> assignments;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  // What follows the name, and a few lines about it.
+  std::string usage;
+  std::string details;
+  // The only flags that it accepts.
+  std::vector<std::string> flags;
+  bool takes_assignments = true;
+  absl::Status (*run)(const Arguments& arguments) = nullptr;
+};
+
+Command TrainCommand();
+Command EvalCommand();
+Command PredictCommand();
+Command RunCommand();
+Command InspectCommand();
+Command BenchCommand();
+
+// Sets the flags among `words`. gflags' own parser would accept any command's, and exit by itself.
+absl::StatusOr<Arguments> ParseArguments(const Command& command,
+                                         const std::vector<std::string>& words);
+std::string HelpOf(const Command& command);
+bool IsGiven(const char* flag);
+
+// Marks an error as bad usage or a bad config, which has its own exit status.
+absl::Status AsUsageError(absl::Status status);
+template <typename... Pieces>
+absl::Status UsageError(const Pieces&... pieces) {
+  return AsUsageError(InvalidArgument(pieces...));
+}
+int ExitStatusOf(const absl::Status& status);
+
+// To standard output; main reports a failure to write.
+void Print(const std::string& text);
+// A line to standard error.
+void Log(const std::string& line);
+
+}  // namespace scull

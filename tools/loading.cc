@@ -1,0 +1,113 @@
+#include "scull/tools/loading.h"
+
+#include <filesystem>
+
+#include "absl/strings/str_split.h"
+#include "scull/executor/device.h"
+#include "scull/io/tensor_file.h"
+
+namespace scull {
+namespace {
+
+bool Exists(const std::string& path) { return FileSystem::Default().Stat(path).ok(); }
+
+bool AreSame(const std::string& first, const std::string& second) {
+  std::error_code missing;
+  return std::filesystem::equivalent(first, second, missing);
+}
+
+}  // namespace
+
+absl::StatusOr<Job> OpenJob(const Arguments& arguments) {
+  JobOptions options{.overrides = arguments.assignments};
+  if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));
+  if (IsGiven("device")) options.overrides.push_back(Text("run.device=", FLAGS_device));
+  absl::StatusOr<Job> job = LoadJob(arguments.path, options);
+  if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
+  for (const std::string& note : job->notes) Log(Text("using ", note));
+  return job;
+}
+
+absl::StatusOr<Predictor> OpenPredictor(const std::string& path) {
+  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
+  return Predictor::Load(path, {.executor = {.threads = FLAGS_threads, .device = FLAGS_device}});
+}
+
+std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::string> more) {
+  std::vector<std::string> items = absl::StrSplit(list, ',', absl::SkipEmpty());
+  if (Exists(list)) items = {list};  // A file's own name may hold a comma or an equals sign.
+  items.insert(items.end(), more.begin(), more.end());
+  std::vector<NamedFile> files;
+  for (const std::string& item : items) {
+    const size_t equals = Exists(item) ? std::string::npos : item.find('=');
+    files.push_back(equals == std::string::npos
+                        ? NamedFile{"", item}
+                        : NamedFile{item.substr(0, equals), item.substr(equals + 1)});
+  }
+  return files;
+}
+
+absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
+                                     const SignatureTypes& signature) {
+  std::vector<std::string> needed, found;
+  for (const auto& [name, type] : signature.inputs) needed.push_back(name);
+  TensorMap inputs;
+  for (const NamedFile& file : files) {
+    TensorMap tensors;
+    if (file.name.empty()) {
+      SCULL_ASSIGN_OR_RETURN(tensors, ReadTensors(file.path));
+    } else if (signature.inputs.contains(file.name)) {
+      SCULL_ASSIGN_OR_RETURN(tensors[file.name], ReadTensor(file.path, file.name));
+    } else {
+      return UsageError("the model has no input '", file.name, "'", DidYouMean(file.name, needed));
+    }
+    if (files.size() == 1 && tensors.size() == 1 && needed.size() == 1) {
+      return TensorMap{{needed[0], tensors.begin()->second}};
+    }
+    for (const auto& [name, tensor] : tensors) {
+      found.push_back(name);
+      if (signature.inputs.contains(name) && !inputs.emplace(name, tensor).second) {
+        return UsageError(file.path, ": the input '", name, "' is given twice");
+      }
+    }
+  }
+  for (const auto& [name, type] : signature.inputs) {
+    if (inputs.contains(name)) continue;
+    return InvalidArgument("no tensor is given for the input '", name, "', ", type,
+                           DidYouMean(name, found));
+  }
+  return inputs;
+}
+
+absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs,
+                             const std::string& model) {
+  for (const NamedFile& input : inputs) {
+    if (AreSame(output, input.path)) return UsageError(output, ": the output is also an input");
+  }
+  const std::string folder = ParentPath(output);
+  if (AreSame(folder, model)) return UsageError(output, ": the output is inside the model");
+  if (!Exists(folder)) return UsageError(output, ": there is no folder ", folder);
+  std::error_code missing;
+  const auto status = std::filesystem::symlink_status(output, missing);
+  if (exists(status) && !is_regular_file(status)) {
+    return UsageError(output, ": the output would replace a folder, link or device");
+  }
+  return {};
+}
+
+absl::StatusOr<std::vector<TensorMap>> FirstBatches(const Job& job, int count) {
+  SCULL_ASSIGN_OR_RETURN(const auto iterator,
+                         job.train->Open({.batch_size = job.run.batch_size,
+                                          .shuffle = job.run.shuffle,
+                                          .seed = static_cast<uint64_t>(job.run.seed),
+                                          .epochs = std::nullopt}));
+  std::vector<TensorMap> batches;
+  while (std::ssize(batches) < count) {
+    SCULL_ASSIGN_OR_RETURN(std::optional<Batch> batch, iterator->Next());
+    if (!batch) return InvalidArgument("the training data has no rows");
+    batches.push_back(std::move(batch->tensors));
+  }
+  return batches;
+}
+
+}  // namespace scull

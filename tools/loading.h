@@ -1,0 +1,36 @@
+// Internal. Opening the configs, models and tensors that a command line names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/estimator/config/job.h"
+#include "scull/estimator/predictor.h"
+#include "scull/tools/command.h"
+
+namespace scull {
+
+// With the overrides, --threads and --device. Logs what was inferred.
+absl::StatusOr<Job> OpenJob(const Arguments& arguments);
+// With --threads and --device.
+absl::StatusOr<Predictor> OpenPredictor(const std::string& path);
+
+// A tensor file, and the input or output that it holds if that was named.
+struct NamedFile {
+  std::string name;
+  std::string path;
+};
+// From a list of FILE and NAME=FILE that is separated by commas, and then from `more`.
+std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::string> more = {});
+// The tensors that the signature needs. A lone array feeds the only input, whatever its name.
+absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
+                                     const SignatureTypes& signature);
+
+// Refuses to write over an input, into the model, or anywhere but to a file in an existing folder.
+absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs,
+                             const std::string& model);
+
+// The first `count` training batches, in the order of the job's run.
+absl::StatusOr<std::vector<TensorMap>> FirstBatches(const Job& job, int count);
+
+}  // namespace scull

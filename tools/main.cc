@@ -1,0 +1,71 @@
+// The `scull` command: picks a subcommand, and turns its result into an exit status.
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <new>
+
+#include "absl/strings/str_format.h"
+#include "scull/tools/command.h"
+
+namespace scull {
+namespace {
+
+std::string Overview(const std::vector<Command>& commands) {
+  std::string text = "Usage: scull COMMAND PATH [ARGUMENT...]\n\n";
+  for (const Command& command : commands) {
+    text += absl::StrFormat("  %-8s %s\n", command.name, command.summary);
+  }
+  return text +
+         "\n'scull COMMAND --help' explains one; 'scull --version' prints the version.\n"
+         "Exit status: 0 done, 1 failed, 2 bad usage or config.";
+}
+
+bool AsksForHelp(const std::string& word) { return word == "--help" || word == "-h"; }
+
+absl::Status Dispatch(std::vector<std::string> words) {
+  const std::vector<Command> commands = {TrainCommand(), EvalCommand(),    PredictCommand(),
+                                         RunCommand(),   InspectCommand(), BenchCommand()};
+  if (words.empty()) return UsageError("no command given\n", Overview(commands));
+  if (words[0] == "--version") {
+    Print("scull " SCULL_VERSION "\n");
+    return {};
+  }
+  if (words[0] == "help" || AsksForHelp(words[0])) {
+    if (words.size() == 1) {
+      Print(Overview(commands) + "\n");
+      return {};
+    }
+    words = {words[1], "--help"};
+  }
+  const auto command = std::ranges::find(commands, words[0], &Command::name);
+  if (command == commands.end()) {
+    std::vector<std::string> names;
+    for (const Command& known : commands) names.push_back(known.name);
+    return UsageError("unknown command '", words[0], "'", DidYouMean(words[0], names));
+  }
+  words.erase(words.begin());
+  if (std::ranges::any_of(words, AsksForHelp)) {
+    Print(HelpOf(*command));
+    return {};
+  }
+  SCULL_ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments(*command, words));
+  return command->run(arguments);
+}
+
+}  // namespace
+}  // namespace scull
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then fails the write, not the process.
+  absl::Status status;
+  try {
+    status = scull::Dispatch({argv + 1, argv + argc});
+  } catch (const std::bad_alloc&) {
+    status = absl::ResourceExhaustedError("out of memory");
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    status.Update(absl::UnavailableError("cannot write to standard output"));
+  }
+  if (!status.ok()) scull::Log(scull::Text("scull: ", status.message()));
+  return scull::ExitStatusOf(status);
+}

@@ -1,0 +1,38 @@
+// Internal. A command's result, which prints for people or as JSON.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace scull {
+
+class Report {
+ public:
+  using Value = std::variant<int64_t, double, std::string, std::vector<double>>;
+
+  // In JSON, a list with one object for each row.
+  struct Table {
+    std::vector<std::string> columns;
+    std::vector<std::vector<Value>> rows;
+  };
+
+  void Add(std::string key, Value value) { values_.emplace_back(std::move(key), std::move(value)); }
+  void AddTable(std::string key, Table table) {
+    tables_.emplace_back(std::move(key), std::move(table));
+  }
+
+  std::string ToText() const;
+  // One line. A number that is not finite is null.
+  std::string ToJson() const;
+  // To standard output, as --json chooses.
+  void Print() const;
+
+ private:
+  std::vector<std::pair<std::string, Value>> values_;
+  std::vector<std::pair<std::string, Table>> tables_;
+};
+
+}  // namespace scull

@@ -1,0 +1,79 @@
+// scull train
+#include <atomic>
+#include <csignal>
+
+#include "scull/estimator/estimator.h"
+#include "scull/tools/loading.h"
+#include "scull/tools/progress.h"
+#include "scull/tools/report.h"
+
+namespace scull {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+// Until the run has started there is nothing to save, so a signal ends the process at once.
+class StopOnSignal : public Hook {
+ public:
+  absl::Status OnStart(const Trainer&, const Progress&) override {
+    struct sigaction action = {};
+    action.sa_handler = [](int) { stop_requested = true; };
+    action.sa_flags = SA_RESTART;
+    for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+    // Ctrl-C also ends a `tee` that reads the log, which must not cost the checkpoint.
+    std::signal(SIGPIPE, SIG_IGN);
+    return {};
+  }
+  bool ShouldStop() override { return stop_requested; }
+};
+
+Report ReportOf(const TrainResult& result, const std::string& model_dir) {
+  Report report;
+  report.Add("step", result.step);
+  report.Add("steps_run", result.steps_run);
+  if (result.evaluation) {
+    for (const auto& [name, value] : result.evaluation->metrics) report.Add(name, value);
+  }
+  report.Add("final_model", JoinPath(model_dir, kFinalExportFolder));
+  if (result.best && result.best->score) {
+    report.Add("best_model", JoinPath(model_dir, kBestExportFolder));
+    report.Add("best_step", result.best->step.value_or(0));
+    report.Add(Text("best_", result.best->score->metric), result.best->score->value);
+  }
+  return report;
+}
+
+absl::Status Train(const Arguments& arguments) {
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments));
+  const auto display = std::make_shared<ProgressDisplay>(job.run.log_steps);
+  job.run.hooks.push_back(std::make_shared<StopOnSignal>());
+  job.run.hooks.push_back(display);
+  const Estimator estimator(job.model, job.run);
+  const absl::StatusOr<TrainResult> result =
+      job.validation ? estimator.TrainAndEvaluate(*job.train, *job.validation)
+                     : estimator.Train(*job.train);
+  display->EraseBar();
+  SCULL_RETURN_IF_ERROR(result.status());
+  if (result->ending == Ending::kInterrupted) {
+    return absl::CancelledError(
+        Text("interrupted, and saved at step ", result->step, "; the same command resumes"));
+  }
+  ReportOf(*result, job.run.model_dir).Print();
+  return {};
+}
+
+}  // namespace
+
+Command TrainCommand() {
+  return {.name = "train",
+          .summary = "Trains, evaluates and exports a config's model.",
+          .usage = "CONFIG [key.path=value ...]",
+          .details = R"(Resumes when run.model_dir holds a checkpoint.
+Ctrl-C or SIGTERM finishes the step and saves.
+
+  scull train lenet.yaml run.model_dir=out/short run.max_steps=500)",
+          .flags = {"threads", "device", "json"},
+          .run = Train};
+}
+
+}  // namespace scull
