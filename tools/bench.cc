@@ -60,7 +60,7 @@ double PeakRssMegabytes() {
 }
 
 Report::Table KernelTable(std::vector<StepSummary> steps) {
-  std::ranges::stable_sort(steps, std::greater(), &StepSummary::seconds);
+  std::ranges::sort(steps, std::greater(), &StepSummary::seconds);
   Report::Table table{{"name", "kernel", "ms", "gflops", "gb_per_s"}};
   for (const StepSummary& step : steps) {
     const double per_nanosecond = step.seconds > 0 ? 1e-9 / step.seconds : 0;

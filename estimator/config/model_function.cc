@@ -113,16 +113,16 @@ absl::Status ReadMetrics(ConfigNode& list, const ConfigNode& loss, ConfigContext
   }
   for (ConfigNode& node : list.children) {
     SCULL_RETURN_IF_ERROR(NeedsLabel(node, context));
-    SCULL_ASSIGN_OR_RETURN(std::string name, NormalizeType(node));
-    if (name == "accuracy" && model.class_axis) {  // It reads the labels as the loss does.
+    SCULL_ASSIGN_OR_RETURN(const std::string type, NormalizeType(node));
+    // Accuracy reads the labels as the loss does.
+    if (absl::AsciiStrToLower(type) == "accuracy" && model.class_axis) {
       for (const char* key : {"axis", "ignore_index"}) {
         if (node[key].is_null() && !loss[key].is_null()) node.Child(key).Set(loss[key].text);
       }
     }
     SCULL_ASSIGN_OR_RETURN(const auto call, context.typed.Read(context.metrics, node, {"name"}));
-    if (!node["name"].is_null()) {
-      SCULL_ASSIGN_OR_RETURN(name, node["name"].AsString());
-    }
+    SCULL_ASSIGN_OR_RETURN(const std::string name,
+                           node[node["name"].is_null() ? "type" : "name"].AsString());
     if (name == kLossMetric || !model.metrics.insert({name, {call, node.Where()}}).second) {
       return node.Error("there is already a metric '", name, "'; give this one another 'name'");
     }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 
 namespace scull {
@@ -23,7 +24,8 @@ std::string Digits(const ConfigNode& node) {
 
 std::string Quoted(const std::string& text) {
   constexpr size_t kLongestShown = 80;
-  return Text("'", text.substr(0, kLongestShown), text.size() > kLongestShown ? "...'" : "'");
+  return Text("'", absl::Utf8SafeCEscape(text.substr(0, kLongestShown)),
+              text.size() > kLongestShown ? "...'" : "'");
 }
 
 }  // namespace
@@ -59,7 +61,9 @@ void ConfigNode::WrapInList() {
 }
 
 absl::StatusOr<std::string> ConfigNode::AsString() const {
-  if (!is_scalar() || text.empty() || text.find('\0') != std::string::npos) return Expected("text");
+  if (!is_scalar() || text.empty()) return Expected("text");
+  if (std::ranges::any_of(text, absl::ascii_iscntrl))
+    return Expected("text without control characters");
   return text;
 }
 
@@ -98,8 +102,9 @@ absl::Status ConfigNode::Expected(std::string_view what) const {
 
 absl::Status ConfigNode::UnknownKey(const std::vector<std::string>& valid) const {
   const bool glued = key.find_first_of(":=") != std::string::npos;
-  return Error("unknown key ", Quoted(key),
-               glued ? "; a colon and a space follow a key" : DidYouMean(key, valid));
+  return Error(
+      "unknown key ", Quoted(key),
+      glued ? "; a colon and a space follow a key" : DidYouMean(absl::AsciiStrToLower(key), valid));
 }
 
 void AssignPaths(ConfigNode& node) {

@@ -15,8 +15,8 @@ absl::StatusOr<std::string> NormalizeType(ConfigNode& node) {
     }
     if (node.is_list() || type.empty()) return node.Expected("a name or {type: name, ...}");
     node.Child("type").Set(type);
-    std::ranges::stable_partition(node.children,
-                                  [](const ConfigNode& value) { return value.key == "type"; });
+    std::ranges::rotate(node.children,
+                        std::ranges::find(node.children, std::string("type"), &ConfigNode::key));
   }
   return node["type"].AsString();
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "scull/estimator/config/node.h"
 #include "scull/operators/catalogue.h"
 
@@ -26,7 +27,11 @@ class TypedReader {
   absl::StatusOr<std::function<Result(Args...)>> Read(
       const Table<Result, Args...>& table, ConfigNode& node,
       const std::vector<std::string>& own_keys = {}) const {
-    SCULL_ASSIGN_OR_RETURN(const std::string type, NormalizeType(node));
+    SCULL_ASSIGN_OR_RETURN(std::string type, NormalizeType(node));
+    if (!table.entries().contains(type)) {  // Such as ReLU or AdamW.
+      absl::AsciiStrToLower(&type);
+      node.Child("type").Set(type);
+    }
     const auto instance = table.Instantiate(type);
     SCULL_RETURN_IF_ERROR(WithContext(instance.status(), node["type"].Where()));
     SCULL_RETURN_IF_ERROR(SetOptions(instance->fields, node, own_keys));

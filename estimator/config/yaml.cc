@@ -1,12 +1,14 @@
 #include "scull/estimator/config/yaml.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 #include <optional>
 #include <sstream>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "yaml-cpp/emitter.h"
 #include "yaml-cpp/eventhandler.h"
@@ -159,12 +161,52 @@ class TreeBuilder : public YAML::EventHandler {
   std::optional<ConfigNode> root_;
 };
 
+constexpr char kNoBreakSpace[] = "\xC2\xA0";
+
+// The parser's own messages say little, so they come with the line.
+std::string Excerpt(const std::string& text, int line_index) {
+  if (text.find('\0') != std::string::npos) return "";
+  std::istringstream lines(text);
+  std::string line;
+  for (int i = 0; i <= line_index && std::getline(lines, line);) ++i;
+  constexpr size_t kLongestShown = 100;
+  return Text(" in '", absl::StripAsciiWhitespace(line).substr(0, kLongestShown), "'",
+              line.find(kNoBreakSpace) == std::string::npos ? "" : ", which has a no-break space");
+}
+
+// JSON writes a character above U+FFFF as two escapes, where the parser knows only YAML's one.
+std::string JoinSurrogates(const std::string& json) {
+  const auto unit_at = [&](size_t at) {
+    uint32_t unit = 0;
+    if (at + 6 <= json.size() && json.compare(at, 2, "\\u") == 0) {
+      std::from_chars(json.data() + at + 2, json.data() + at + 6, unit, 16);
+    }
+    return unit;
+  };
+  std::string text;
+  for (size_t i = 0; i < json.size();) {
+    const uint32_t high = unit_at(i) - 0xD800, low = unit_at(i + 6) - 0xDC00;
+    if (high < 0x400 && low < 0x400) {
+      absl::StrAppend(&text, "\\U", absl::Hex(0x10000 + (high << 10) + low, absl::kZeroPad8));
+      i += 12;
+    } else {
+      const size_t length = json[i] == '\\' ? 2 : 1;
+      text.append(json, i, length);
+      i += length;
+    }
+  }
+  return text;
+}
+
 absl::StatusOr<ConfigNode> Parse(const std::string& text, TreeBuilder builder) {
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
+  } catch (const YAML::ParserException& error) {
+    return InvalidArgument(builder.PlaceOf(error.mark), ": not valid YAML: ", error.msg,
+                           Excerpt(text, error.mark.line));
   } catch (const YAML::Exception& error) {
     return InvalidArgument(builder.PlaceOf(error.mark), ": ", error.msg);
   }
@@ -183,7 +225,7 @@ absl::Status CheckIndentation(std::string text, const std::string& file) {
     if (start == std::string::npos || line[start] == '#') continue;
     if (std::exchange(is_first, false) && line[start] == '{') break;  // JSON may use tabs.
     const bool has_tab = line.find('\t') < start;
-    if (has_tab || line.compare(start, 2, "\xC2\xA0") == 0) {
+    if (has_tab || line.compare(start, 2, kNoBreakSpace) == 0) {
       return InvalidArgument(file, ":", number, ": indented with a ",
                              has_tab ? "tab" : "no-break space", "; YAML needs plain spaces");
     }
@@ -219,6 +261,9 @@ absl::StatusOr<ConfigNode> ParseYamlFile(std::string text, const std::string& fi
     absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
     // The parser accepts an unclosed quote if a line break ends the text.
     absl::StripTrailingAsciiWhitespace(&text);
+    if (text.ends_with('}') && text.find('{') == text.find_first_not_of("\xEF\xBB\xBF \n")) {
+      text = JoinSurrogates(text);
+    }
   }
   SCULL_RETURN_IF_ERROR(CheckIndentation(text, file));
   return Parse(text, TreeBuilder(file, /*is_file=*/true));

@@ -95,6 +95,9 @@ TEST_F(ConfigTest, ErrorsNameTheLineAndTheCause) {
       {"batch_size: 4", "train: other", "c.yaml:8", "duplicate key 'train'", "c.yaml:7"},
       {"rows.", "none.", "c.yaml:7", "none.safetensors"},
       {"  batch_size", "\tbatch_size", "c.yaml:8", "tab"},
+      {"batch_size: ", "batch_size:\u00A0", "c.yaml:8", "no-break space"},
+      {"model:", "```yaml\nmodel:", "c.yaml:1", "```yaml"},
+      {"rows.", "\"\\new\" #", "c.yaml:7", "a path", "\\new"},
       {"max_steps: 4", "max_steps: 4\n  epochs: 1", "c.yaml:11", "not both"},
       {"max_steps: 4", "model_dir: \"out", "c.yaml:10"},
       {"run:", "---\nrun:", "c.yaml:10", "second document"},
@@ -139,10 +142,14 @@ TEST_F(ConfigTest, ReadsTheSameConfigHoweverItIsSaved) {
   for (const std::string& text :
        {Text("\xEF\xBB\xBF", kConfig), Replaced(kConfig, "\n", "\r\n"),
         Replaced(kConfig, "\n", "\r"), Text("---\n", kConfig, "---\n"), utf16,
-        Replaced(json, "    ", "\t"), Replaced(kConfig, "max_steps: 4", "<<: {max_steps: 4}")}) {
+        Replaced(kConfig, "relu", "ReLU"), Replaced(json, "    ", "\t"),
+        Replaced(kConfig, "max_steps: 4", "<<: {max_steps: 4}")}) {
     ASSERT_OK_AND_ASSIGN(const Job job, Load(text));
     EXPECT_EQ(job.resolved, plain.resolved);
   }
+  ASSERT_OK_AND_ASSIGN(const Job emoji,
+                       Load(Replaced(json, "\"max_steps\": 4", R"("model_dir": "\ud83d\ude00")")));
+  EXPECT_EQ(emoji.run.model_dir, dir_.Path("\U0001F600"));
 }
 
 TEST_F(ConfigTest, Overrides) {
