@@ -30,6 +30,10 @@ absl::StatusOr<Job> OpenJob(const Arguments& arguments) {
 
 absl::StatusOr<Predictor> OpenPredictor(const std::string& path) {
   SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
+  if (Exists(JoinPath(path, kFinalExportFolder))) {
+    return UsageError(path, " is a model directory; name an export, such as ",
+                      JoinPath(path, kFinalExportFolder));
+  }
   return Predictor::Load(path, {.executor = {.threads = FLAGS_threads, .device = FLAGS_device}});
 }
 

@@ -1,5 +1,6 @@
 #include "scull/estimator/config/job.h"
 
+#include "absl/strings/str_join.h"
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/schema.h"
 #include "scull/estimator/config/yaml.h"
@@ -76,7 +77,8 @@ absl::Status ReadDatasets(const ConfigNode& data, Job& job) {
   SCULL_ASSIGN_OR_RETURN(const auto train, ReadDataset(data["train"], *job.run.files));
   job.train = train;
   if (const double fraction = data["validation"].AsDouble().value_or(0); fraction > 0) {
-    const auto split = train->Split(fraction, static_cast<uint64_t>(job.run.seed));
+    // Not run.seed: a resume with another seed must not train on what was held out.
+    const auto split = train->Split(fraction, /*seed=*/0);
     SCULL_RETURN_IF_ERROR(WithContext(split.status(), data["validation"].Where()));
     job.train = split->train;
     job.validation = job.eval = split->held_out;
@@ -120,7 +122,8 @@ absl::Status CheckBest(const ConfigNode& best, const Job& job, const ModelSpec& 
   for (const auto& [name, metric] : evaluation.metrics) names.push_back(name);
   const std::string& name = job.run.best.metric;
   if (std::ranges::count(names, name) > 0) return {};
-  return best["metric"].Error("'", name, "' is not among the metrics", DidYouMean(name, names));
+  return best["metric"].Error("'", name,
+                              "' is not among the metrics: ", absl::StrJoin(names, ", "));
 }
 
 // Builds the model, so that whatever is wrong with the config is found before any run.

@@ -161,8 +161,6 @@ class TreeBuilder : public YAML::EventHandler {
   std::optional<ConfigNode> root_;
 };
 
-constexpr char kNoBreakSpace[] = "\xC2\xA0";
-
 // The parser's own messages say little, so they come with the line.
 std::string Excerpt(const std::string& text, int line_index) {
   if (text.find('\0') != std::string::npos) return "";
@@ -170,8 +168,7 @@ std::string Excerpt(const std::string& text, int line_index) {
   std::string line;
   for (int i = 0; i <= line_index && std::getline(lines, line);) ++i;
   constexpr size_t kLongestShown = 100;
-  return Text(" in '", absl::StripAsciiWhitespace(line).substr(0, kLongestShown), "'",
-              line.find(kNoBreakSpace) == std::string::npos ? "" : ", which has a no-break space");
+  return Text(" in '", absl::StripAsciiWhitespace(line).substr(0, kLongestShown), "'");
 }
 
 // JSON writes a character above U+FFFF as two escapes, where the parser knows only YAML's one.
@@ -213,8 +210,8 @@ absl::StatusOr<ConfigNode> Parse(const std::string& text, TreeBuilder builder) {
   return builder.TakeRoot();
 }
 
-// The parser misreads such indentation, or blames another line for it.
-absl::Status CheckIndentation(std::string text, const std::string& file) {
+// The parser misreads these, or blames another line for them.
+absl::Status CheckSpaces(std::string text, const std::string& file) {
   std::erase(text, '\0');  // Leaves the ASCII of UTF-16.
   text.erase(0, text.find_first_not_of("\xEF\xBB\xBF\xFE\xFF"));
   std::istringstream lines(text);
@@ -224,10 +221,11 @@ absl::Status CheckIndentation(std::string text, const std::string& file) {
     const size_t start = line.find_first_not_of(" \t\r");
     if (start == std::string::npos || line[start] == '#') continue;
     if (std::exchange(is_first, false) && line[start] == '{') break;  // JSON may use tabs.
-    const bool has_tab = line.find('\t') < start;
-    if (has_tab || line.compare(start, 2, kNoBreakSpace) == 0) {
-      return InvalidArgument(file, ":", number, ": indented with a ",
-                             has_tab ? "tab" : "no-break space", "; YAML needs plain spaces");
+    if (line.find('\t') < start) {
+      return InvalidArgument(file, ":", number, ": indented with a tab; YAML needs spaces");
+    }
+    if (line.find("\xC2\xA0") < line.find_first_of("#\"'")) {
+      return InvalidArgument(file, ":", number, ": has a no-break space; YAML needs plain ones");
     }
   }
   return {};
@@ -265,7 +263,7 @@ absl::StatusOr<ConfigNode> ParseYamlFile(std::string text, const std::string& fi
       text = JoinSurrogates(text);
     }
   }
-  SCULL_RETURN_IF_ERROR(CheckIndentation(text, file));
+  SCULL_RETURN_IF_ERROR(CheckSpaces(text, file));
   return Parse(text, TreeBuilder(file, /*is_file=*/true));
 }
 

@@ -205,6 +205,11 @@ TEST_F(ConfigTest, TrainingEvaluatesOnTheSplitAndNotOnTheTestSet) {
   EXPECT_EQ(job.train->row_count(), 8);
   EXPECT_EQ(job.validation->row_count(), 2);
   EXPECT_EQ(job.eval->row_count(), 10);
+  ASSERT_OK_AND_ASSIGN(const Job reseeded, Load(kConfig, {"data.validation=0.2", "run.seed=7"}));
+  const auto held_out = [](const Job& of) {
+    return (*(*of.validation->Open({}))->Next())->source_rows;
+  };
+  EXPECT_EQ(held_out(reseeded), held_out(job));
   EXPECT_ERROR(Load(kConfig, {"data.eval.x=" + dir_.Path("rows.safetensors")}), "no field 'label'");
 }
 
