@@ -71,7 +71,7 @@ Var ViewOf(const Var& stored, const Ints& dims, Form form) {
 
 // An op that writes state gets some, which starts as zeros.
 void AddWrite(Builder builder, const Vars& inputs) {
-  const Var value = inputs[0];
+  const Var& value = inputs[0];
   const Var state = builder.State("y", ToInts(value.shape()), ConstantInit(0), value.dtype());
   builder.Assign(state, value, inputs.size() > 1 ? inputs[1] : Var());
 }
