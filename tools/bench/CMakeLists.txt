@@ -1,0 +1,2 @@
+add_executable(fma_peak fma_peak.cc)
+target_link_libraries(fma_peak PRIVATE scull::kernels hwy::hwy Threads::Threads)

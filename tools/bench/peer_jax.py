@@ -1,0 +1,39 @@
+"""The mlp workload in JAX, with the whole step under jit and its state updated in place."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from workloads import LEARNING_RATE, MOMENTUM, WORKLOADS
+
+VERSION = jax.__version__
+
+
+def make_step(name: str, setup: list[str], threads: int) -> Callable[[int], float]:
+    """JAX takes its thread count from the CPU affinity, which compare.py sets."""
+    workload = WORKLOADS[name]
+    batches = [(jnp.asarray(x), jnp.asarray(y)) for x, y in workload.batches()]
+    weights = {key: jnp.asarray(value.T) for key, value in workload.weights().items()}
+    state = (weights, jax.tree.map(jnp.zeros_like, weights))
+
+    def loss_of(weights: Any, x: Any, labels: Any) -> Any:
+        for layer in workload.weight_shapes:
+            x = x @ weights[f"{layer}.weight"] + weights[f"{layer}.bias"]
+            x = jax.nn.log_softmax(x) if layer == "head" else jax.nn.relu(x)
+        return -jnp.take_along_axis(x, labels[:, None], axis=1).mean()
+
+    def update(state: Any, x: Any, labels: Any) -> Any:
+        weights, velocity = state
+        loss, gradients = jax.value_and_grad(loss_of)(weights, x, labels)
+        velocity = jax.tree.map(lambda v, g: MOMENTUM * v + g, velocity, gradients)
+        return (jax.tree.map(lambda w, v: w - LEARNING_RATE * v, weights, velocity), velocity), loss
+
+    compiled = jax.jit(update, donate_argnums=0)
+
+    def step(batch: int) -> float:
+        nonlocal state
+        state, loss = compiled(state, *batches[batch])
+        return float(loss)
+
+    return step
