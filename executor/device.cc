@@ -5,12 +5,25 @@
 namespace scull {
 
 const char* KernelName(Kernel kernel) {
-  constexpr const char* kNames[] = {
-      "map",      "reduce",        "cumsum",          "argsort",
-      "matmul",   "gather",        "scatter",         "unfold",
-      "fold",     "conv",          "conv_input_grad", "conv_filter_grad",
-      "max_pool", "max_pool_grad", "avg_pool",        "avg_pool_grad",
-      "check"};
+  constexpr const char* kNames[] = {"map",
+                                    "reduce",
+                                    "cumsum",
+                                    "argsort",
+                                    "matmul",
+                                    "gather",
+                                    "scatter",
+                                    "unfold",
+                                    "fold",
+                                    "put_rows",
+                                    "concat",
+                                    "conv",
+                                    "conv_input_grad",
+                                    "conv_filter_grad",
+                                    "max_pool",
+                                    "max_pool_grad",
+                                    "avg_pool",
+                                    "avg_pool_grad",
+                                    "check"};
   static_assert(std::size(kNames) == static_cast<size_t>(Kernel::kCheck) + 1);
   return kNames[static_cast<int>(kernel)];
 }

@@ -25,7 +25,9 @@ enum class Kernel : uint8_t {
   kScatter,  // list, index -> table
   kUnfold,   // x -> windows
   kFold,     // windows -> x
+  kPutRows,  // list, rows -> table
   // Whole ops, which a device may decline.
+  kConcat,          // parts -> whole
   kConv,            // x, filter, optional bias -> y
   kConvInputGrad,   // dy, filter -> dx
   kConvFilterGrad,  // x, dy -> dfilter
@@ -39,8 +41,9 @@ enum class Kernel : uint8_t {
 
 const char* KernelName(Kernel kernel);
 
-using KernelSpec = std::variant<std::monostate, MapSpec, ReduceSpec, CumSumSpec, ArgSortSpec,
-                                MatmulSpec, IndexedSpec, UnfoldSpec, ConvSpec, PoolSpec>;
+using KernelSpec =
+    std::variant<std::monostate, MapSpec, ReduceSpec, CumSumSpec, ArgSortSpec, MatmulSpec,
+                 IndexedSpec, UnfoldSpec, PutRowsSpec, ConcatSpec, ConvSpec, PoolSpec>;
 
 struct KernelCall {
   Kernel kernel = Kernel::kMap;

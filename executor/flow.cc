@@ -93,11 +93,15 @@ absl::StatusOr<KernelCall> CallOf(const Step& step) {
 
 Cost CostOf(const Flow& flow, const Step& step) {
   Cost cost{Flops(step)};
+  if (step.call.kernel == Kernel::kGather) {  // It reads no more of its table than it writes.
+    return {0, 2 * static_cast<double>(flow.buffers[step.outputs[0]].bytes())};
+  }
   for (const View& input : step.inputs) {
     if (input.buffer == View::kIndex) continue;
     const Buffer& buffer = flow.buffers[input.buffer];
     cost.bytes += static_cast<double>(std::min(input.size(), buffer.size()) * SizeOf(buffer.dtype));
   }
+  if (step.call.kernel == Kernel::kPutRows) return {cost.flops, 2 * cost.bytes};
   for (const int output : step.outputs)
     cost.bytes += static_cast<double>(flow.buffers[output].bytes());
   return cost;

@@ -37,7 +37,7 @@ struct Step {
   MapBody map;
   std::string message;  // Of a check.
   std::vector<View> inputs;
-  std::vector<int> outputs;  // Whole buffers. Only a map writes state, and then nothing else.
+  std::vector<int> outputs;  // Whole buffers. A step that writes state writes nothing else.
   int scratch = -1;          // A buffer.
   std::vector<int> after;    // Earlier steps that must finish first, once steps are ordered.
 

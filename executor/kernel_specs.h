@@ -104,6 +104,19 @@ struct IndexedSpec {
   Strides index;
 };
 
+// Overwrites rows of a dense [table_rows, row_bytes] in place, from a dense list of `count` rows
+// and their dense int64 numbers, in order. A number outside the table is skipped.
+struct PutRowsSpec {
+  int64_t count, table_rows, row_bytes;
+};
+
+// Joins each dense [outer, row_bytes[i]] into one [outer, sum of row_bytes].
+struct ConcatSpec {
+  int32_t count;
+  int64_t outer;
+  int64_t row_bytes[kMaxMapInputs];
+};
+
 // A window sliding along one axis. Tap t of output o reads input o * stride + t * dilation -
 // pad_before. That may be outside [0, input) by any amount, even past pad_after.
 struct WindowAxis {

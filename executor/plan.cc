@@ -64,6 +64,9 @@ class Linker {
         plan_.externals[address.block - Address::kFirstExternal].read = true;
     }
     for (const int output : step.outputs) linked.outputs.push_back(AddressOf(output, 0));
+    // The rows that it leaves alone must already be there.
+    if (step.call.kernel == Kernel::kPutRows)
+      plan_.externals[ExternalOf(step.outputs[0])].read = true;
     linked.scratch = AddressOf(step.scratch, 0);
     if (step.call.kernel == Kernel::kCheck) {
       linked.check = {step.message, step.inputs[0].dims};

@@ -50,7 +50,8 @@ AxisOrder View::NaturalOrder() const {
   AxisOrder order = RowMajor(dims.size());
   AxisOrder moving;
   std::ranges::copy_if(order, std::back_inserter(moving), moves);
-  std::ranges::stable_sort(moving, {}, [&](int64_t axis) { return -std::abs(strides[axis]); });
+  std::ranges::sort(moving, {},
+                    [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });
   auto next = moving.begin();
   for (int64_t& axis : order) axis = moves(axis) ? *next++ : axis;
   return order;

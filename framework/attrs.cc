@@ -1,6 +1,10 @@
 #include "scull/framework/attrs.h"
 
+#include "scull/framework/program.h"
+
 namespace scull {
+
+Attr::Attr(Block value) : value_(std::make_shared<const Block>(std::move(value))) {}
 
 absl::StatusOr<Attr> Attr::ConvertTo(AttrKind kind) const {
   if (kind == this->kind()) return *this;
@@ -8,8 +12,8 @@ absl::StatusOr<Attr> Attr::ConvertTo(AttrKind kind) const {
     return Attr(static_cast<double>(as<int64_t>()));
   }
   if (kind == AttrKind::kShape && this->kind() == AttrKind::kInts) return Attr(ToShape(as<Ints>()));
-  constexpr const char* kNames[] = {"an integer",         "a number", "a string",
-                                    "a list of integers", "a shape",  "a tensor"};
+  constexpr const char* kNames[] = {"an integer", "a number", "a string", "a list of integers",
+                                    "a shape",    "a tensor", "a block"};
   return InvalidArgument("expected ", kNames[static_cast<int>(kind)], ", got ", *this);
 }
 
@@ -25,6 +29,8 @@ std::string ToString(const Attr& attr) {
       return Text(attr.as<Ints>());
     case AttrKind::kShape:
       return Text(attr.as<Shape>());
+    case AttrKind::kBlock:
+      return Text("a block of ", attr.as<BlockPointer>()->ops.size(), " ops");
     case AttrKind::kTensor:
       break;
   }
@@ -46,6 +52,12 @@ Attrs Attrs::Without(const std::string& name) const {
   return result;
 }
 
+const Block& Attrs::BlockOf(const std::string& name) const {
+  static const Block empty;
+  const auto& block = Get(name).as<BlockPointer>();
+  return block == nullptr ? empty : *block;
+}
+
 const Attr& Attrs::Get(const std::string& name) const {
   static const Attr missing;
   const auto found = values_.find(name);
@@ -56,6 +68,12 @@ Attrs Substitute(const Attrs& attrs, const SymbolValues& values) {
   Attrs result = attrs;
   for (const auto& [name, attr] : attrs.values()) {
     if (attr.kind() == AttrKind::kShape) result.Set(name, Substitute(attr.as<Shape>(), values));
+    if (attr.kind() != AttrKind::kBlock) continue;
+    Block block = attrs.BlockOf(name);
+    std::erase_if(block.vars, [](const VarDesc& var) { return var.kind == VarKind::kValue; });
+    for (VarDesc& var : block.vars) var.type.shape = Substitute(var.type.shape, values);
+    for (OpDesc& op : block.ops) op.attrs = Substitute(op.attrs, values);
+    result.Set(name, std::move(block));
   }
   return result;
 }
@@ -64,6 +82,7 @@ std::set<std::string> SymbolsOf(const Attrs& attrs) {
   std::set<std::string> symbols;
   for (const auto& [name, attr] : attrs.values()) {
     for (const Dim& dim : attr.as<Shape>()) symbols.merge(dim.Symbols());
+    for (const OpDesc& op : attrs.BlockOf(name).ops) symbols.merge(SymbolsOf(op.attrs));
   }
   return symbols;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <utility>
@@ -15,8 +16,11 @@
 
 namespace scull {
 
+struct Block;
+using BlockPointer = std::shared_ptr<const Block>;
+
 // In the order of Attr's alternatives. A flag is an int, and an element type is its name.
-enum class AttrKind : uint8_t { kInt, kFloat, kString, kInts, kShape, kTensor };
+enum class AttrKind : uint8_t { kInt, kFloat, kString, kInts, kShape, kTensor, kBlock };
 
 // NOLINTBEGIN(google-explicit-constructor): attributes are written as plain values.
 class Attr {
@@ -31,6 +35,7 @@ class Attr {
   Attr(Ints value) : value_(std::move(value)) {}
   Attr(Shape value) : value_(std::move(value)) {}
   Attr(Tensor value) : value_(std::move(value)) {}
+  Attr(Block value);
 
   AttrKind kind() const { return static_cast<AttrKind>(value_.index()); }
 
@@ -46,12 +51,12 @@ class Attr {
   absl::StatusOr<Attr> ConvertTo(AttrKind kind) const;
 
  private:
-  std::variant<int64_t, double, std::string, Ints, Shape, Tensor> value_;
+  std::variant<int64_t, double, std::string, Ints, Shape, Tensor, BlockPointer> value_;
 };
 // NOLINTEND(google-explicit-constructor)
 
-// Two attributes with the same kind and text are equal, except tensors of more than one element,
-// which show only their type.
+// Two attributes with the same kind and text are equal, except blocks and tensors of more than
+// one element, which show only their size.
 std::string ToString(const Attr& attr);
 
 // An op's rules see every attribute that it declares, with the declared kind. Any other name reads
@@ -71,6 +76,8 @@ class Attrs {
   const Shape& ShapeOf(const std::string& name) const { return Get(name).as<Shape>(); }
   const Tensor& TensorOf(const std::string& name) const { return Get(name).as<Tensor>(); }
 
+  const Block& BlockOf(const std::string& name) const;
+
   void Set(const std::string& name, Attr value) { values_[name] = std::move(value); }
   // Copies with one attribute changed or left out.
   Attrs With(const std::string& name, Attr value) const;
@@ -84,7 +91,7 @@ class Attrs {
   Map values_;
 };
 
-// These two look at every shape among the attributes.
+// These two look at every shape among the attributes, inside blocks too.
 std::set<std::string> SymbolsOf(const Attrs& attrs);
 Attrs Substitute(const Attrs& attrs, const SymbolValues& values);
 

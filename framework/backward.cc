@@ -54,7 +54,9 @@ void Propagate(Draft& draft, const Node& node, const std::vector<bool>& reached,
   }
   const auto in_scope = Override(draft, draft.scope, node.op.name + ".grad");
   const OpContext op(draft.builder(), node.op, inputs, types);
-  const Vars parts = node.def->gradient()(GradContext(op, outputs, output_gradients));
+  std::vector<bool> needed;
+  for (const int id : node.inputs) needed.push_back(reached[id]);
+  const Vars parts = node.def->gradient()(GradContext(op, outputs, output_gradients, needed));
   for (size_t i = 0; i < std::min(parts.size(), inputs.size()); ++i) {
     if (!parts[i] || !reached[node.inputs[i]]) continue;
     const Var part = FitToInput(parts[i], inputs[i], node);
@@ -67,11 +69,22 @@ void Propagate(Draft& draft, const Node& node, const std::vector<bool>& reached,
 
 Vars Gradients(const Arg& loss, const Vars& inputs) {
   Builder builder = loss.builder();
+  if (!IsFloat(loss.dtype()) || Product(loss.shape()) != 1) {
+    builder.Fail(Text("the loss must be one float, but '", loss.name(), "' is ", loss.type()));
+  }
+  const auto in_role = builder.InRole(Role::kBackward);
+  return Pullback(builder, {loss}, {FullLike(loss, 1)}, inputs);
+}
+
+Vars Pullback(Builder builder, const Vars& outputs, const Vars& seeds, const Vars& inputs) {
   Draft& draft = Draft::Of(builder);
   std::vector<int> sources;
   for (const Var& input : inputs) sources.push_back(draft.IdOf(input));
-  if (!IsFloat(loss.dtype()) || Product(loss.shape()) != 1) {
-    builder.Fail(Text("the loss must be one float, but '", loss.name(), "' is ", loss.type()));
+  if (seeds.size() != outputs.size()) builder.Fail("a pullback needs one seed for each output");
+  for (size_t i = 0; draft.status.ok() && i < outputs.size(); ++i) {
+    if (draft.IdOf(outputs[i]) < 0 || !seeds[i] || seeds[i].type() == outputs[i].type()) continue;
+    builder.Fail(
+        Text("the seed of '", outputs[i].name(), "' ", outputs[i].type(), " is ", seeds[i].type()));
   }
   if (!draft.status.ok()) return Vars(inputs.size(), draft.VarOf(-1));
 
@@ -79,7 +92,11 @@ Vars Gradients(const Arg& loss, const Vars& inputs) {
   const std::vector<bool> reached = Reached(draft.graph, sources);
   const int forward_nodes = static_cast<int>(draft.graph.nodes.size());
   Vars gradients(draft.graph.values.size());
-  if (reached[draft.IdOf(loss)]) gradients[draft.IdOf(loss)] = FullLike(loss, 1);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const int id = draft.IdOf(outputs[i]);
+    if (seeds[i] && reached[id])
+      gradients[id] = gradients[id] ? gradients[id] + seeds[i] : seeds[i];
+  }
   for (int i = forward_nodes - 1; i >= 0 && draft.status.ok(); --i) {
     Propagate(draft, draft.graph.nodes[i], reached, gradients);
   }

@@ -12,9 +12,16 @@ namespace scull {
 // rule between an input and the loss is an error.
 Vars Gradients(const Arg& loss, const Vars& inputs);
 
+// As Gradients, for a loss whose gradient for each of `outputs` is its seed, or zero if that is
+// absent.
+Vars Pullback(Builder builder, const Vars& outputs, const Vars& seeds, const Vars& inputs);
+
 struct ParameterGradient {
   Var parameter;
   Var gradient;
+  // If present, `gradient` holds only these int64 rows of the parameter. None is listed twice, and
+  // a place that is not used has row -1 and a gradient of 0.
+  Var rows;
 };
 
 // Differentiates for `parameters`, by default every trainable one, and records the loss and the

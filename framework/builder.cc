@@ -1,6 +1,9 @@
 #include "scull/framework/builder.h"
 
+#include <fnmatch.h>
 #include <xxhash.h>
+
+#include <algorithm>
 
 #include "scull/framework/draft.h"
 #include "scull/framework/primitives.h"
@@ -10,6 +13,14 @@ namespace {
 
 Builder::Guard Blame(Draft& draft, Builder::Caller caller) {
   return Override(draft, draft.caller, std::optional(draft.caller.value_or(caller)));
+}
+
+Vars VarsWhere(Draft& draft, bool (*wanted)(const Value&)) {
+  Vars vars;
+  for (int id = 0; id < std::ssize(draft.graph.values); ++id) {
+    if (wanted(draft.graph.values[id])) vars.push_back(draft.VarOf(id));
+  }
+  return vars;
 }
 
 Var DeclareState(Draft& draft, const VarDesc& state, const Initializer& initializer) {
@@ -40,6 +51,10 @@ Var DeclareState(Draft& draft, const VarDesc& state, const Initializer& initiali
 
 }  // namespace
 
+bool MatchesPattern(const std::string& name, const std::string& pattern) {
+  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
 Builder::Builder(const OpRegistry& ops, const BuilderOptions& options)
     : draft_(std::make_shared<Draft>(ops)) {
   draft_->startup = std::make_shared<Draft>(ops);
@@ -66,12 +81,32 @@ Var Builder::State(const std::string& name, const Ints& dims, const Initializer&
 }
 
 Vars Builder::Parameters() const {
-  Vars parameters;
-  for (size_t id = 0; id < draft_->graph.values.size(); ++id) {
-    if (draft_->graph.values[id].trainable)
-      parameters.push_back(draft_->VarOf(static_cast<int>(id)));
+  return VarsWhere(*draft_, [](const Value& value) { return value.trainable; });
+}
+
+Vars Builder::Inputs() const {
+  return VarsWhere(*draft_, [](const Value& value) { return value.kind == VarKind::kInput; });
+}
+
+Initializer Builder::InitializerOf(const Arg& state) const {
+  return [name = state.name()](Builder& startup, const InitTarget&) {
+    Draft& draft = Draft::Of(startup);
+    const int id = draft.graph.Find(name);
+    if (id < 0 || draft.graph.values[id].writer < 0)
+      return startup.Fail(Text("'", name, "' has no first value"));
+    return draft.VarOf(draft.graph.nodes[draft.graph.values[id].writer].inputs[0]);
+  };
+}
+
+void Builder::Freeze(const std::vector<std::string>& patterns, Caller caller) {
+  const auto blame = Blame(*draft_, caller);
+  for (const std::string& pattern : patterns) draft_->freeze_patterns.emplace(pattern, false);
+  for (Value& value : draft_->graph.values) {
+    if (!draft_->Freezes(value)) continue;
+    value.trainable = false;
+    if (value.writer >= 0)
+      Fail(Text("'", value.name, "' is already updated; freeze it before building its layer"));
   }
-  return parameters;
 }
 
 void Builder::SetAverage(const Arg& state, const Arg& average) {
@@ -88,6 +123,10 @@ void Builder::Assign(const Arg& state, const Arg& value, const Var& when) {
   Vars inputs = {value};
   if (when) inputs.push_back(when);
   draft_->AddHere("assign", inputs, {}, {state.name()});
+}
+
+void Builder::AssignRows(const Arg& state, const Arg& rows, const Arg& values) {
+  draft_->AddHere("assign_rows", {state, rows, values}, {}, {state.name()});
 }
 
 Var Builder::Constant(const Tensor& value) {
@@ -142,8 +181,10 @@ Var Builder::RandomKey(const std::string& name) {
   const std::string scoped = draft_->Scoped(name);
   const auto stream = static_cast<int64_t>(
       XXH64(scoped.data(), scoped.size(), draft_->random_key_counts[scoped]++));
-  const Var key = Hash(draft_->BuiltIn(kSeedName), stream);
-  return draft_->startup == nullptr ? key : Hash(key, draft_->BuiltIn(kRandomStepName));
+  Var key = Hash(draft_->BuiltIn(kSeedName), stream);
+  if (draft_->startup != nullptr) key = Hash(key, draft_->BuiltIn(kRandomStepName));
+  for (const int turn : draft_->loop_turns) key = Hash(key, draft_->VarOf(turn));
+  return key;
 }
 
 Var Builder::RowOffset() { return draft_->BuiltIn(kRowOffsetName); }

@@ -25,6 +25,9 @@ struct InitTarget {
 // Builds a state's first value in the startup program. The result is broadcast to the target.
 using Initializer = std::function<Var(Builder& startup, const InitTarget& target)>;
 
+// Whether `name` matches a shell pattern such as "layer[12].*" or "*.bias".
+bool MatchesPattern(const std::string& name, const std::string& pattern);
+
 struct BuilderOptions {
   // Keys every random value in both programs.
   int64_t seed = 0;
@@ -65,11 +68,24 @@ class Builder {
             DType dtype = DType::kFloat32, Caller caller = Caller::current());
   // The trainable state so far, in the order it was declared.
   Vars Parameters() const;
+  // The inputs so far, likewise.
+  Vars Inputs() const;
+  // An initializer that gives the first value of `state`.
+  Initializer InitializerOf(const Arg& state) const;
   // Makes CloneForTest read `average`, a state of the same type, in place of `state`.
   void SetAverage(const Arg& state, const Arg& average);
 
   // Gives `state` this value for the next run; with `when`, a bool scalar, only if that is true.
   void Assign(const Arg& state, const Arg& value, const Var& when = {});
+
+  // Gives the listed rows of `state` these values, at a cost that follows the list and not the
+  // state. `rows` is int64; one out of range is skipped, and of two alike the later wins.
+  void AssignRows(const Arg& state, const Arg& rows, const Arg& values);
+
+  // Keeps all state whose name matches a pattern (see MatchesPattern) as it is: it is not trained
+  // or written, and an op that reads a frozen statistic, such as batch norm, takes its test form.
+  // Call it before building the layers. A pattern that matches no state fails Build.
+  void Freeze(const std::vector<std::string>& patterns, Caller caller = Caller::current());
 
   // A small tensor stored in the program.
   Var Constant(const Tensor& value);
@@ -79,7 +95,7 @@ class Builder {
   // Appends any registered op. Op returns its first output.
   Var Op(const std::string& type, const Vars& inputs, const Attrs& attrs = {},
          Caller caller = Caller::current());
-  // After an error, as many poisoned Vars as the op has outputs.
+  // After an error, as many poisoned Vars as the op always has outputs.
   Vars OpOutputs(const std::string& type, const Vars& inputs, const Attrs& attrs = {},
                  Caller caller = Caller::current());
 
@@ -97,8 +113,8 @@ class Builder {
                                     const std::map<std::string, Var>& inputs = {});
 
   // An int64 key for random values, different for each seed, for each call, and in the main
-  // program for each run. It depends on the scope, `name` and earlier calls with both alike, and
-  // on nothing else in the model.
+  // program for each run and each turn of a loop. It depends on the scope, `name` and earlier calls
+  // with both alike, and on nothing else in the model.
   Var RandomKey(const std::string& name);
   // The int64 position of this run's first row in the whole batch, for numbering random values.
   Var RowOffset();

@@ -1,5 +1,7 @@
 #include "scull/framework/draft.h"
 
+#include <algorithm>
+
 #include "scull/framework/primitives.h"
 
 namespace scull {
@@ -31,27 +33,54 @@ Var Draft::Fail(const absl::Status& error) {
 
 Var Draft::Declare(const VarDesc& var) {
   if (!status.ok()) return VarOf(-1);
-  const absl::StatusOr<int> id = graph.Declare(var);
+  VarDesc declared = var;
+  if (Freezes(var)) declared.trainable = false;
+  const absl::StatusOr<int> id = graph.Declare(declared);
   return id.ok() ? VarOf(*id) : Fail(id.status());
+}
+
+bool Draft::Freezes(const VarDesc& var) {
+  if (var.kind != VarKind::kState || var.name.starts_with("scull.")) return false;
+  for (auto& [pattern, matched] : freeze_patterns) {
+    if (!MatchesPattern(var.name, pattern)) continue;
+    matched = true;
+    frozen.emplace(var.name, !var.trainable);
+  }
+  return frozen.contains(var.name);
 }
 
 Vars Draft::Add(OpDesc op, const Vars& inputs) {
   const OpDef* def = graph.registry.Find(op.type);
   std::vector<int> ids;
   for (const Var& input : inputs) ids.push_back(IdOf(input));
-  if (status.ok()) {
-    const absl::StatusOr<int> node = graph.AddNode(std::move(op), std::move(ids));
-    if (node.ok()) {
-      const Node& added = graph.nodes[*node];
-      Vars outputs;
-      Types types;
-      for (const int id : added.outputs) types.push_back(outputs.emplace_back(VarOf(id)).type());
-      if (!decomposes || !def->decomposition() || !decomposes(graph, added)) return outputs;
-      return Expand(def->decomposition(), added.op, inputs, types);
-    }
-    Fail(node.status());
+  if (status.ok() && def != nullptr && def->writes_state() && !op.outputs.empty() &&
+      frozen.contains(op.outputs[0])) {
+    return {VarOf(graph.Find(op.outputs[0]))};
   }
-  return Vars(def == nullptr ? 1 : def->output_count(), VarOf(-1));
+  if (op.type == "check" && checks_only_if >= 0 && ids.size() > 1) {
+    const Var skipped = ~VarOf(checks_only_if);
+    ids[1] = IdOf(inputs[1] | skipped);
+  }
+  const absl::StatusOr<int> node =
+      status.ok() ? graph.AddNode(std::move(op), std::move(ids)) : status;
+  if (!node.ok()) return Vars(def == nullptr ? 1 : def->least_outputs(), Fail(node.status()));
+
+  const Node& added = graph.nodes[*node];
+  Vars outputs;
+  Types types;
+  for (const int id : added.outputs) types.push_back(outputs.emplace_back(VarOf(id)).type());
+  const auto is_frozen_statistic = [this](const Var& input) {
+    const auto found = frozen.find(input.name());
+    return found != frozen.end() && found->second;
+  };
+  if (def->test_form() && std::ranges::any_of(inputs, is_frozen_statistic)) {
+    optional_nodes.push_back(*node);
+    return Expand(def->test_form(), added.op, inputs, types);
+  }
+  if (decomposes && def->decomposition() && decomposes(graph, added)) {
+    return Expand(def->decomposition(), added.op, inputs, types);
+  }
+  return outputs;
 }
 
 Vars Draft::AddHere(const std::string& type, const Vars& inputs, const Attrs& attrs,
@@ -111,6 +140,15 @@ Var Draft::BuiltIn(const std::string& name) {
 
 absl::StatusOr<Program> Draft::Finish() const {
   SCULL_RETURN_IF_ERROR(status);
+  for (const auto& [pattern, matched] : freeze_patterns) {
+    if (matched) continue;
+    std::vector<std::string> names;
+    for (const Value& value : graph.values) {
+      if (value.kind == VarKind::kState) names.push_back(value.name);
+    }
+    return InvalidArgument("the freeze pattern '", pattern, "' matches no state",
+                           DidYouMean(pattern, names));
+  }
   std::vector<bool> roots(graph.nodes.size(), true);
   for (const int node : optional_nodes) roots[node] = false;
   return Verify({graph.ToBlock(graph.Needed(roots)), loss, gradients}, graph.registry);

@@ -51,6 +51,9 @@ class Draft : public std::enable_shared_from_this<Draft> {
     return scope.empty() || name.empty() ? scope + name : Text(scope, ".", name);
   }
 
+  // Whether a pattern freezes this variable. Notes the match, and frozen statistics.
+  bool Freezes(const VarDesc& var);
+
   // The program so far, or the first error.
   absl::StatusOr<Program> Finish() const;
 
@@ -63,6 +66,11 @@ class Draft : public std::enable_shared_from_this<Draft> {
   // decomposition's results instead.
   std::function<bool(const Graph&, const Node&)> decomposes;
   int expansion_depth = 0;
+
+  std::map<std::string, bool> freeze_patterns;  // And whether each has matched.
+  std::map<std::string, bool> frozen;           // And whether each is a statistic.
+  std::vector<int> loop_turns;  // The counter of each loop whose body is being built.
+  int checks_only_if = -1;      // A bool scalar: where it is false, checks added now pass.
 
   std::string loss;
   std::vector<GradientDesc> gradients;

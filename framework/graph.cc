@@ -20,6 +20,9 @@ absl::Status AttachWrite(Graph& graph, Node& node, const Type& type) {
   SCULL_ASSIGN_OR_RETURN(const int id, graph.Lookup(node.op.outputs[0]));
   Value& state = graph.values[id];
   if (state.kind != VarKind::kState) return InvalidArgument("'", state.name, "' is not state");
+  if (node.op.type == "assign_rows" && node.inputs[0] != id) {
+    return InvalidArgument("its first input must be the state that it writes, '", state.name, "'");
+  }
   if (state.writer >= 0) {
     return InvalidArgument("'", state.name, "' is already written by ",
                            Describe(graph.nodes[state.writer].op));
@@ -52,6 +55,19 @@ absl::Status AttachValues(Graph& graph, Node& node, const Types& types) {
   return {};
 }
 
+// Checks a body and fills in what can be inferred, so that its op's shape rule can read the types.
+absl::StatusOr<Block> VerifyBody(const Block& body, const OpRegistry& registry) {
+  SCULL_ASSIGN_OR_RETURN(const Graph graph, Graph::FromBlock(body, registry));
+  for (const Value& value : graph.values) {
+    if (value.kind == VarKind::kState)
+      return InvalidArgument("a body cannot declare the state '", value.name, "'");
+  }
+  for (const std::string& name : body.outputs) SCULL_RETURN_IF_ERROR(graph.Lookup(name).status());
+  Block complete = graph.ToBlock();
+  complete.outputs = body.outputs;
+  return complete;
+}
+
 absl::Status Attach(Graph& graph, Node& node) {
   node.def = graph.registry.Find(node.op.type);
   if (node.def == nullptr) {
@@ -61,6 +77,12 @@ absl::Status Attach(Graph& graph, Node& node) {
   Types inputs;
   for (const int id : node.inputs) inputs.push_back(graph.values[id].type);
   SCULL_ASSIGN_OR_RETURN(node.op.attrs, node.def->CompleteAttrs(node.op.attrs));
+  for (const auto& [name, attr] : node.op.attrs.values()) {
+    if (attr.kind() != AttrKind::kBlock) continue;
+    absl::StatusOr<Block> body = VerifyBody(*attr.as<BlockPointer>(), graph.registry);
+    if (!body.ok()) return WithContext(body.status(), Text("in its ", name));
+    node.op.attrs.Set(name, *std::move(body));
+  }
   SCULL_ASSIGN_OR_RETURN(const Types types, node.def->Infer(inputs, node.op.attrs));
   if (node.op.outputs.size() > types.size()) {
     return InvalidArgument("it has ", types.size(), " outputs, not ", node.op.outputs.size());

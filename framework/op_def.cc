@@ -168,8 +168,8 @@ absl::StatusOr<Types> OpDef::Infer(const Types& inputs, const Attrs& attrs) cons
     return InvalidArgument("it takes ", least_inputs_, range, " inputs, not ", inputs.size());
   }
   SCULL_ASSIGN_OR_RETURN(Types outputs, shape_rule_(inputs, attrs));
-  if (std::ssize(outputs) != outputs_) {
-    return InvalidArgument("its shape rule gave ", outputs.size(), " types for ", outputs_,
+  if (std::ssize(outputs) < least_outputs() || std::ssize(outputs) > outputs_) {
+    return InvalidArgument("its shape rule gave ", outputs.size(), " types for ", least_outputs(),
                            " outputs");
   }
   return outputs;

@@ -37,17 +37,21 @@ class OpContext {
 // One use of an op, as its gradient rule sees it.
 class GradContext : public OpContext {
  public:
-  GradContext(const OpContext& op, const Vars& outputs, const Vars& gradients)
-      : OpContext(op), outputs_(outputs), gradients_(gradients) {}
+  GradContext(const OpContext& op, const Vars& outputs, const Vars& gradients,
+              const std::vector<bool>& needed)
+      : OpContext(op), outputs_(outputs), gradients_(gradients), needed_(needed) {}
 
   Var y(size_t index = 0) const { return index < outputs_.size() ? outputs_[index] : Var(); }
   // The gradient of an output; zeros if the loss does not depend on it.
   Var dy(size_t index = 0) const;
   bool has_dy(size_t index) const { return index < gradients_.size() && gradients_[index]; }
+  // Whether an input's gradient will be used. A rule may ignore this.
+  bool needs(size_t index) const { return index < needed_.size() && needed_[index]; }
 
  private:
   const Vars& outputs_;
   const Vars& gradients_;
+  const std::vector<bool>& needed_;
 };
 
 // An op is either a primitive, which every device implements, or has a decomposition into simpler
@@ -62,11 +66,14 @@ class OpDef {
   // Builds the outputs from other ops.
   using Rewrite = std::function<Vars(const OpContext&)>;
 
+  static constexpr int kAnyNumber = 1 << 20;
+
   // One input and one output, until told otherwise.
   explicit OpDef(std::string type) : type_(std::move(type)) {}
 
   OpDef& Inputs(int count) { return Inputs(count, count); }
   OpDef& Inputs(int least, int most);
+  // With kAnyNumber the shape rule decides, and gives at least one.
   OpDef& Outputs(int count);
   OpDef& RequiredAttr(std::string name, AttrKind kind);
   OpDef& OptionalAttr(std::string name, Attr default_value);
@@ -82,13 +89,13 @@ class OpDef {
   OpDef& ElementWise(Scalar instruction);
 
   const std::string& type() const { return type_; }
-  int output_count() const { return outputs_; }
+  int least_outputs() const { return outputs_ == kAnyNumber ? 1 : outputs_; }
   const GradientRule& gradient() const { return gradient_; }
   bool stops_gradient() const { return stops_gradient_; }
   const Rewrite& decomposition() const { return decomposition_; }
   const Rewrite& test_form() const { return test_form_; }
   std::optional<Scalar> instruction() const { return instruction_; }
-  bool writes_state() const { return type_ == "assign"; }
+  bool writes_state() const { return type_ == "assign" || type_ == "assign_rows"; }
 
   absl::Status CheckComplete() const;
   // Refuses unknown, missing and ill-typed attributes, and adds the defaults.

@@ -39,6 +39,17 @@ absl::StatusOr<Types> InferAssign(const Types& in, const Attrs&) {
   return Types{in[0]};
 }
 
+// Of (state, rows, values).
+absl::StatusOr<Types> InferAssignRows(const Types& in, const Attrs&) {
+  if (in[0].shape.empty() || in[1].shape.size() != 1 || in[1].dtype != DType::kInt64) {
+    return InvalidArgument("it takes state with rows, and an int64 list of row numbers");
+  }
+  Type values = in[0];
+  values.shape[0] = in[1].shape[0];
+  SCULL_RETURN_IF_ERROR(ExpectType("the values", in[2], values));
+  return Types{in[0]};
+}
+
 }  // namespace
 
 std::vector<OpDef> SourceAndEffectPrimitives() {
@@ -59,6 +70,7 @@ std::vector<OpDef> SourceAndEffectPrimitives() {
           .Infers(InferCheck)
           .Gradient([](const GradContext& g) -> Vars { return {g.dy()}; }),
       Primitive("assign").Inputs(1, 2).Infers(InferAssign),
+      Primitive("assign_rows").Inputs(3).Infers(InferAssignRows),
   };
 }
 

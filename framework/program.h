@@ -2,7 +2,8 @@
 //
 // A program is a pure function from its inputs and the state at the start of a run to its values
 // and the state after the run. Each value is defined once, before it is read. State changes only
-// through `assign`, at most once for each variable, and no op sees that change until the next run.
+// through `assign` or `assign_rows`, at most once for each variable, and no op sees that change
+// until the next run.
 #pragma once
 
 #include <cstdint>
@@ -48,9 +49,12 @@ struct OpDesc {
   bool train_only = false;
 };
 
+// The body of a control-flow op is a block too. It has no state and sees no outer variable: its
+// inputs, in the order that they are declared, are all that it reads.
 struct Block {
   std::vector<VarDesc> vars;  // Values may be left out; Verify infers them.
   std::vector<OpDesc> ops;
+  std::vector<std::string> outputs;  // Only for a body.
 };
 
 // A named set of results, as (result name, variable name).

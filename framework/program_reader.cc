@@ -48,13 +48,23 @@ absl::StatusOr<Tensor> ReadTensor(const proto::TensorDesc& in) {
   return tensor;
 }
 
-absl::StatusOr<Attr> ReadAttr(const proto::AttrDesc& in) {
-  const int values = in.has_int_() + in.has_float_() + in.has_string() + in.has_tensor() +
-                     !in.ints().empty() + !in.shape().empty();
+// The stored blocks, and which have been read. Reading each at most once rules out cycles.
+struct Blocks {
+  const proto::ProgramDesc& program;
+  std::vector<bool> taken;
+  int depth = 0;
+};
+
+absl::StatusOr<Block> ReadBlock(int number, Blocks& blocks);
+
+absl::StatusOr<Attr> ReadAttr(const proto::AttrDesc& in, Blocks& blocks) {
+  const int values = in.has_block() + in.has_int_() + in.has_float_() + in.has_string() +
+                     in.has_tensor() + !in.ints().empty() + !in.shape().empty();
   if (values > 1) return InvalidArgument("it has more than one kind of value");
   if (in.has_int_()) return Attr(in.int_());
   if (in.has_float_()) return Attr(in.float_());
   if (in.has_string()) return Attr(in.string());
+  if (in.has_block()) return ReadBlock(in.block(), blocks);
   if (in.has_tensor()) return ReadTensor(in.tensor());
   if (!in.shape().empty()) return ReadShape(in.shape());
   return Attr(Ints(in.ints().begin(), in.ints().end()));
@@ -70,7 +80,7 @@ absl::StatusOr<VarDesc> ReadVar(const proto::VarDesc& in) {
   return var;
 }
 
-absl::StatusOr<OpDesc> ReadOp(const proto::OpDesc& in) {
+absl::StatusOr<OpDesc> ReadOp(const proto::OpDesc& in, Blocks& blocks) {
   OpDesc op{.type = in.type(),
             .name = in.name(),
             .scope = in.scope(),
@@ -79,7 +89,7 @@ absl::StatusOr<OpDesc> ReadOp(const proto::OpDesc& in) {
             .role = static_cast<Role>(in.role()),
             .train_only = in.train_only()};
   for (const proto::AttrDesc& attr : in.attrs()) {
-    absl::StatusOr<Attr> value = ReadAttr(attr);
+    absl::StatusOr<Attr> value = ReadAttr(attr, blocks);
     if (op.attrs.values().contains(attr.name())) value = InvalidArgument("it is given twice");
     if (!value.ok()) return WithContext(value.status(), Text("attribute '", attr.name(), "'"));
     op.attrs.Set(attr.name(), *std::move(value));
@@ -87,23 +97,41 @@ absl::StatusOr<OpDesc> ReadOp(const proto::OpDesc& in) {
   return op;
 }
 
-absl::StatusOr<ProgramDesc> FromProto(const proto::ProgramDesc& in) {
-  if (in.blocks_size() != 1) {
-    return InvalidArgument("a program has one block, but this has ", in.blocks_size());
-  }
-  ProgramDesc desc{.loss = in.loss()};
-  for (const proto::VarDesc& stored : in.blocks(0).vars()) {
+absl::StatusOr<Block> ReadBlock(int number, Blocks& blocks) {
+  constexpr int kDeepestNesting = 16;
+  if (number < 0 || number >= blocks.program.blocks_size())
+    return InvalidArgument("there is no block ", number);
+  if (blocks.taken[number]) return InvalidArgument("block ", number, " is used twice");
+  if (blocks.depth == kDeepestNesting)
+    return InvalidArgument("blocks nest deeper than ", kDeepestNesting);
+  blocks.taken[number] = true;
+  ++blocks.depth;
+  const proto::BlockDesc& in = blocks.program.blocks(number);
+  Block block{.outputs = {in.outputs().begin(), in.outputs().end()}};
+  for (const proto::VarDesc& stored : in.vars()) {
     absl::StatusOr<VarDesc> var = ReadVar(stored);
     if (!var.ok()) return WithContext(var.status(), Text("variable '", stored.name(), "'"));
-    desc.block.vars.push_back(*std::move(var));
+    block.vars.push_back(*std::move(var));
   }
-  for (const proto::OpDesc& stored : in.blocks(0).ops()) {
-    absl::StatusOr<OpDesc> op = ReadOp(stored);
+  for (const proto::OpDesc& stored : in.ops()) {
+    absl::StatusOr<OpDesc> op = ReadOp(stored, blocks);
     if (!op.ok()) {
       return WithContext(op.status(),
-                         Text("op number ", desc.block.ops.size() + 1, " (", stored.type(), ")"));
+                         Text("op number ", block.ops.size() + 1, " (", stored.type(), ")"));
     }
-    desc.block.ops.push_back(*std::move(op));
+    block.ops.push_back(*std::move(op));
+  }
+  --blocks.depth;
+  return block;
+}
+
+absl::StatusOr<ProgramDesc> FromProto(const proto::ProgramDesc& in) {
+  ProgramDesc desc{.loss = in.loss()};
+  Blocks blocks{in, std::vector<bool>(in.blocks_size())};
+  SCULL_ASSIGN_OR_RETURN(desc.block, ReadBlock(0, blocks));
+  if (const auto unused = std::find(blocks.taken.begin(), blocks.taken.end(), false);
+      unused != blocks.taken.end()) {
+    return InvalidArgument("no op uses block ", unused - blocks.taken.begin());
   }
   for (const proto::GradientDesc& pair : in.gradients()) {
     desc.gradients.push_back({pair.parameter(), pair.gradient()});

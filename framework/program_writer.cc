@@ -24,8 +24,12 @@ void WriteTensor(const Tensor& tensor, proto::TensorDesc& out) {
   });
 }
 
-void WriteAttr(const Attr& attr, proto::AttrDesc& out) {
+int WriteBlock(const Block& block, proto::ProgramDesc& program);
+
+void WriteAttr(const Attr& attr, proto::AttrDesc& out, proto::ProgramDesc& program) {
   switch (attr.kind()) {
+    case AttrKind::kBlock:
+      return out.set_block(WriteBlock(*attr.as<BlockPointer>(), program));
     case AttrKind::kInt:
       return out.set_int_(attr.as<int64_t>());
     case AttrKind::kFloat:
@@ -53,7 +57,7 @@ void WriteVar(const VarDesc& var, proto::VarDesc& out) {
   if (!var.average.empty()) out.set_average(var.average);
 }
 
-void WriteOp(const OpDesc& op, proto::OpDesc& out) {
+void WriteOp(const OpDesc& op, proto::OpDesc& out, proto::ProgramDesc& program) {
   out.set_type(op.type);
   out.set_name(op.name);
   if (!op.scope.empty()) out.set_scope(op.scope);
@@ -62,18 +66,26 @@ void WriteOp(const OpDesc& op, proto::OpDesc& out) {
   for (const auto& [name, value] : op.attrs.values()) {
     proto::AttrDesc& attr = *out.add_attrs();
     attr.set_name(name);
-    WriteAttr(value, attr);
+    WriteAttr(value, attr, program);
   }
   if (op.role != Role::kForward) out.set_role(static_cast<proto::OpDesc::Role>(op.role));
   if (op.train_only) out.set_train_only(true);
 }
 
+// Returns the block's number.
+int WriteBlock(const Block& block, proto::ProgramDesc& program) {
+  const int number = program.blocks_size();
+  proto::BlockDesc& out = *program.add_blocks();
+  for (const VarDesc& var : block.vars) WriteVar(var, *out.add_vars());
+  for (const OpDesc& op : block.ops) WriteOp(op, *out.add_ops(), program);
+  for (const std::string& name : block.outputs) out.add_outputs(name);
+  return number;
+}
+
 proto::ProgramDesc ToProto(const ProgramDesc& desc) {
   proto::ProgramDesc out;
   out.set_version(kProgramFormatVersion);
-  proto::BlockDesc& block = *out.add_blocks();
-  for (const VarDesc& var : desc.block.vars) WriteVar(var, *block.add_vars());
-  for (const OpDesc& op : desc.block.ops) WriteOp(op, *block.add_ops());
+  WriteBlock(desc.block, out);
   if (!desc.loss.empty()) out.set_loss(desc.loss);
   for (const GradientDesc& pair : desc.gradients) {
     proto::GradientDesc& gradient = *out.add_gradients();

@@ -55,7 +55,12 @@ std::string DidYouMean(std::string_view name, const std::vector<std::string>& va
   constexpr size_t kLongestCompared = 200;
   name = name.substr(0, kLongestCompared);
   const auto distance = [&](const std::string& other) { return EditDistance(name, other); };
-  return Text("; did you mean '", *std::ranges::min_element(valid, {}, distance), "'?");
+  const std::string& nearest = *std::ranges::min_element(valid, {}, distance);
+  const bool close = 2 * distance(nearest) <= std::max(name.size(), nearest.size());
+  if (close) return Text("; did you mean '", nearest, "'?");
+  constexpr size_t kMostListed = 8;
+  if (valid.size() <= kMostListed) return Text("; expected '", absl::StrJoin(valid, "' or '"), "'");
+  return Text("; the nearest is '", nearest, "'");
 }
 
 absl::Status WithBatchRow(absl::Status status, int64_t row) {

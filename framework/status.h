@@ -50,7 +50,8 @@ absl::Status InvalidArgument(const Pieces&... pieces) {
 // `status` with "context: " before its message; the code and payloads stay. OK stays OK.
 absl::Status WithContext(const absl::Status& status, std::string_view context);
 
-// "; did you mean 'x'?" for the nearest of `valid`, or "" when there are none.
+// "; did you mean 'x'?" for the nearest of `valid`. If none is close and they are few, lists them
+// instead. "" when there are none.
 std::string DidYouMean(std::string_view name, const std::vector<std::string>& valid);
 
 // Marks an error as caused by one row of a batch, so that whoever made the batch can name the row

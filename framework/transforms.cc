@@ -59,42 +59,59 @@ void KeepSymbolSources(const Graph& graph, const std::vector<bool>& nodes,
   }
 }
 
-}  // namespace
+absl::StatusOr<Block> TestBlock(const Block& block, const OpRegistry& registry);
 
-absl::StatusOr<Program> CloneForTest(const Program& program) {
-  const auto draft = std::make_shared<Draft>(program.registry());
+// Adds the op's test form, with the op's own output names.
+absl::StatusOr<Vars> AddForTest(Draft& draft, OpDesc op, const Vars& inputs, const Types& types) {
+  for (const auto& [name, attr] : op.attrs.values()) {
+    if (attr.kind() != AttrKind::kBlock) continue;
+    SCULL_ASSIGN_OR_RETURN(Block body, TestBlock(*attr.as<BlockPointer>(), draft.graph.registry));
+    op.attrs.Set(name, std::move(body));
+  }
+  const OpDef::Rewrite& test_form = draft.graph.registry.Find(op.type)->test_form();
+  Vars outputs = test_form ? draft.Expand(test_form, op, inputs, types) : draft.Add(op, inputs);
+  for (size_t i = 0; test_form && i < outputs.size(); ++i) {
+    outputs[i] = draft.Add({"identity", op.name, op.scope, {}, {op.outputs[i]}}, {outputs[i]})[0];
+  }
+  SCULL_RETURN_IF_ERROR(draft.status);
+  return outputs;
+}
+
+absl::StatusOr<Block> TestBlock(const Block& block, const OpRegistry& registry) {
+  const auto draft = std::make_shared<Draft>(registry);
   std::map<std::string, Var> vars;
-  for (VarDesc var : program.vars()) {
+  std::map<std::string, Type> types;
+  for (VarDesc var : block.vars) {
     draft->graph.reserved_names.insert(var.name);
+    types[var.name] = var.type;
     var.average.clear();
     if (var.kind != VarKind::kValue) vars[var.name] = draft->Declare(var);
   }
-  for (const VarDesc& var : program.vars()) {
+  for (const VarDesc& var : block.vars) {
     if (!var.average.empty()) vars[var.name] = draft->VarOf(draft->graph.Find(var.average));
   }
-  for (const OpDesc& op : program.ops()) {
-    const OpDef& def = *program.registry().Find(op.type);
+  for (const OpDesc& op : block.ops) {
     Vars inputs;
     for (const std::string& name : op.inputs) inputs.push_back(vars[name]);
-    if (op.role != Role::kForward || op.train_only || def.writes_state() ||
+    if (op.role != Role::kForward || op.train_only || registry.Find(op.type)->writes_state() ||
         !std::ranges::all_of(inputs, &Var::ok)) {
       continue;
     }
-    Vars outputs;
-    if (def.test_form()) {
-      Types types;
-      for (const std::string& name : op.outputs) types.push_back(program.FindVar(name)->type);
-      for (const Var& result : draft->Expand(def.test_form(), op, inputs, types)) {
-        const OpDesc rename{"identity", op.name, op.scope, {}, {op.outputs[outputs.size()]}};
-        outputs.push_back(draft->Add(rename, {result})[0]);
-      }
-    } else {
-      outputs = draft->Add(op, inputs);
-    }
-    SCULL_RETURN_IF_ERROR(draft->status);
+    Types output_types;
+    for (const std::string& name : op.outputs) output_types.push_back(types[name]);
+    SCULL_ASSIGN_OR_RETURN(const Vars outputs, AddForTest(*draft, op, inputs, output_types));
     for (size_t i = 0; i < outputs.size(); ++i) vars[op.outputs[i]] = outputs[i];
   }
-  return WithBlock(program, draft->graph.ToBlock());
+  Block result = draft->graph.ToBlock();
+  result.outputs = block.outputs;
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<Program> CloneForTest(const Program& program) {
+  SCULL_ASSIGN_OR_RETURN(Block block, TestBlock(program.desc().block, program.registry()));
+  return WithBlock(program, std::move(block));
 }
 
 absl::StatusOr<Program> Prune(const Program& program, const std::vector<std::string>& targets) {

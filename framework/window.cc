@@ -71,7 +71,8 @@ absl::StatusOr<std::vector<WindowDim>> ResolveWindow(const Shape& image, const I
       axis.pad_after = total - axis.pad_before;
     } else {
       const Dim room = axis.input + axis.pad_before + axis.pad_after - span;
-      if (room.is_constant() && room.value() < 0) {
+      // In ceil mode even the first window may overhang, by less than a stride.
+      if (room.is_constant() && room.value() <= (attrs.Flag("ceil_mode") ? -axis.stride : -1)) {
         return InvalidArgument("a window of ", span, " does not fit axis ", i + 2, " of ", image,
                                " with padding ", axis.pad_before, " and ", axis.pad_after);
       }

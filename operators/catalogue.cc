@@ -23,9 +23,12 @@ const Catalogue& StandardCatalogue() {
   static const Catalogue catalogue = [] {
     Catalogue all{PrimitiveOps()};
     AddActivations(all);
+    AddConcatenation(all);
+    AddControlFlow(all);
     AddConvolutions(all);
     AddDenseLayers(all);
     AddElementWiseLayers(all);
+    AddEmbeddings(all);
     AddInitializers(all);
     AddLosses(all);
     AddOptimizers(all);

@@ -11,13 +11,17 @@ namespace scull {
 void AddOps(Catalogue& catalogue, const std::vector<OpDef>& ops);
 
 std::vector<OpDef> ConvolutionOps();
+OpDef ScanOp();
 std::vector<OpDef> LossOps();
 std::vector<OpDef> PoolingOps();
 
 void AddActivations(Catalogue& catalogue);
+void AddConcatenation(Catalogue& catalogue);
+void AddControlFlow(Catalogue& catalogue);
 void AddConvolutions(Catalogue& catalogue);
 void AddDenseLayers(Catalogue& catalogue);
 void AddElementWiseLayers(Catalogue& catalogue);
+void AddEmbeddings(Catalogue& catalogue);
 void AddInitializers(Catalogue& catalogue);
 void AddLosses(Catalogue& catalogue);
 void AddOptimizers(Catalogue& catalogue);

@@ -32,6 +32,11 @@ Var Matched(const Var& target, const Shape& shape, const Var& prediction) {
                                         "; a loss does not broadcast"));
 }
 
+// A weight of 0 removes even an infinite loss.
+Var Weighted(const Var& losses, const Var& weights) {
+  return Where(Equal(weights, 0) & ~IsFinite(losses), 0, losses) * weights;
+}
+
 // `losses` already includes `weights`, each loss's share of a mean's divisor; absent means 1.
 Var Reduced(Var losses, Var weights, const Var& sample_weights, const std::string& reduction) {
   Builder builder = losses.builder();
@@ -45,7 +50,7 @@ Var Reduced(Var losses, Var weights, const Var& sample_weights, const std::strin
     }
     const Var scale =
         BroadcastTo(Reshape(Cast(sample_weights, losses.dtype()), shape), losses.shape());
-    losses = losses * scale;
+    losses = Weighted(losses, scale);
     weights = weights ? weights * scale : scale;
   }
   if (reduction == "none") return losses;
@@ -136,7 +141,7 @@ Var SoftmaxCrossEntropy(const Arg& logits, const Arg& labels, const ClassLossOpt
   Var weights = Cast(counts, scores.dtype());
   if (class_weights) {
     weights = Reshape(GatherAlong(class_weights, index, 0), shape);
-    losses = losses * weights;
+    losses = Weighted(losses, weights);
   }
   if (smoothing > 0) {
     const Var log_probabilities = LogSoftmax(Where(Unsqueeze(counts, -1), scores, 0));

@@ -1,71 +1,190 @@
 #include "scull/operators/minimize.h"
 
+#include <algorithm>
+#include <map>
+
 #include "scull/framework/primitives.h"
 #include "scull/operators/initializers.h"
 
 namespace scull {
 namespace {
 
-// Works in the parameter's own name scope.
-class DenseUpdate : public Update {
- public:
-  DenseUpdate(ParameterGradient pair, Var learning_rate, Var step)
-      : pair_(std::move(pair)), learning_rate_(std::move(learning_rate)), step_(std::move(step)) {}
+constexpr char kAverageSlot[] = "average";
 
-  Var parameter() const override { return pair_.parameter; }
+// Works in the parameter's own name scope.
+class ParameterUpdate : public Update {
+ public:
+  ParameterUpdate(ParameterGradient pair, Var learning_rate, Var step,
+                  std::optional<double> weight_decay, Var when)
+      : builder_(step.builder()),
+        pair_(std::move(pair)),
+        learning_rate_(std::move(learning_rate)),
+        step_(std::move(step)),
+        weight_decay_(weight_decay),
+        when_(std::move(when)) {
+    if (pair_.rows && when_) pair_.rows = Where(when_, pair_.rows, -1);
+  }
+
+  Var parameter() const override { return Read(pair_.parameter); }
   Var gradient() const override { return pair_.gradient; }
   Var learning_rate() const override { return learning_rate_; }
   Var step() const override { return step_; }
+  double WeightDecay(double own) const override { return weight_decay_.value_or(own); }
 
   Var Slot(const std::string& name, double initial) override {
-    return step_.builder().State(name, ToInts(parameter().shape()), ConstantInit(initial),
-                                 parameter().dtype());
+    return Read(Declare(name, ConstantInit(initial)));
   }
 
   Var SetSlot(const std::string& name, const Var& value) override {
-    step_.builder().Assign(Slot(name, 0), value);
+    Write(Declare(name, ConstantInit(0)), value);
     return value;
   }
 
+  Var AverageSlot() override { return Read(DeclareAverage()); }
+
+  void Finish(const Var& next, std::optional<double> average_decay) {
+    Write(pair_.parameter, next);
+    if (!average_decay) return;
+    if (averages_)
+      builder_.Fail("the optimizer already averages the weights, so leave out average_decay");
+    // Every row moves towards its weights, touched or not.
+    Var whole = next;
+    if (pair_.rows) {
+      const Dim length = pair_.parameter.dim(0);
+      const Var touched = ScatterAlong(FullLike(pair_.rows, 1), pair_.rows, 0, length) > 0;
+      const Var placed = DenseGradient({pair_.parameter, next, pair_.rows});
+      whole = Where(Unsqueeze(touched, 1), placed, pair_.parameter);
+      builder_.Warn(
+          Text("averaging '", pair_.parameter.name(), "' takes as long as a dense update"));
+    }
+    const Var decay = Where(step_ > 1, builder_.Scalar(*average_decay, DType::kFloat64), 0);
+    const Var average = DeclareAverage();
+    const Var kept = Narrow(decay) * average;
+    builder_.Assign(average, kept + Narrow(1 - decay) * whole, when_);
+  }
+
  private:
+  Var Declare(const std::string& name, const Initializer& initializer) {
+    return builder_.State(name, ToInts(pair_.parameter.shape()), initializer,
+                          pair_.parameter.dtype());
+  }
+
+  Var DeclareAverage() {
+    averages_ = true;
+    Var average = Declare(kAverageSlot, builder_.InitializerOf(pair_.parameter));
+    builder_.SetAverage(pair_.parameter, average);
+    return average;
+  }
+
+  Var Read(const Var& state) const {
+    return pair_.rows ? GatherAlong(state, Unsqueeze(pair_.rows, 1), 0) : state;
+  }
+
+  void Write(const Var& state, const Var& value) {
+    pair_.rows ? builder_.AssignRows(state, pair_.rows, value)
+               : builder_.Assign(state, value, when_);
+  }
+
+  Builder builder_;
   ParameterGradient pair_;
   Var learning_rate_;
   Var step_;
+  std::optional<double> weight_decay_;
+  Var when_;
+  bool averages_ = false;
 };
 
-}  // namespace
-
-Var Update::Narrow(const Var& scalar) const { return Cast(scalar, parameter().dtype()); }
-
-void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions& options) {
-  ApplyGradients(loss, AppendBackward(loss, options.parameters), optimizer);
-}
-
-void ApplyGradients(const Arg& loss, const std::vector<ParameterGradient>& gradients,
-                    const Optimizer& optimizer) {
-  Builder builder = loss.builder();
-  const auto in_role = builder.InRole(Role::kOptimize);
-  const auto in_root = builder.InRootScope();
-  if (!optimizer.rule) builder.Fail("the optimizer has no rule");
-  if (builder.Find(kLearningRateName)) builder.Fail("the program already applies gradients");
+Var RateOf(const Optimizer& optimizer, const Var& finished) {
+  Builder builder = finished.builder();
+  if (!optimizer.rule) return builder.Fail("the optimizer has no rule");
   if (const auto rate = optimizer.learning_rate.constant()) {
     CheckNonNegative(builder, "learning_rate", *rate);
   }
-  if (!builder.status().ok()) return;
+  return Cast(optimizer.learning_rate(Cast(finished, DType::kFloat64)), DType::kFloat64);
+}
+
+void CheckOptions(Builder builder, const ParameterGradients& gradients,
+                  const ApplyOptions& options) {
+  if (builder.Find(kLearningRateName)) builder.Fail("the program already applies gradients");
+  const double decay = options.average_decay.value_or(0);
+  CheckOption(builder, decay >= 0 && decay < 1, "average_decay", decay, "at least 0 and below 1");
+  std::vector<std::string> names;
+  for (const ParameterGradient& pair : gradients) names.push_back(pair.parameter.name());
+  for (const ParameterGroup& group : options.groups) {
+    CheckNonNegative(builder, "learning_rate_scale", group.learning_rate_scale.value_or(1));
+    if (std::ranges::none_of(
+            names, [&](const std::string& name) { return MatchesPattern(name, group.pattern); })) {
+      builder.Fail(Text("the pattern '", group.pattern, "' matches no trained parameter",
+                        DidYouMean(group.pattern, names)));
+    }
+  }
+}
+
+// What the groups leave for one parameter.
+struct Settings {
+  const Optimizer* optimizer;
+  double learning_rate_scale = 1;
+  std::optional<double> weight_decay;
+};
+
+Settings SettingsFor(const std::string& name, const Optimizer& optimizer,
+                     const std::vector<ParameterGroup>& groups) {
+  Settings settings{&optimizer};
+  for (const ParameterGroup& group : groups) {
+    if (!MatchesPattern(name, group.pattern)) continue;
+    if (group.optimizer) settings.optimizer = &*group.optimizer;
+    if (group.learning_rate_scale) settings.learning_rate_scale = *group.learning_rate_scale;
+    if (group.weight_decay) settings.weight_decay = group.weight_decay;
+  }
+  return settings;
+}
+
+}  // namespace
+
+Var Update::Narrow(const Var& scalar) const { return Cast(scalar, gradient().dtype()); }
+
+void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions& options) {
+  Accumulated stage{SparseForm(AppendBackward(loss, options.parameters))};
+  if (options.accumulate != 1)
+    stage = AccumulateGradients(loss, stage.gradients, options.accumulate);
+  if (options.clip_value) stage.gradients = ClipByValue(stage.gradients, *options.clip_value);
+  if (options.clip_norm) stage.gradients = ClipByGlobalNorm(stage.gradients, *options.clip_norm);
+  ApplyGradients(loss, stage.gradients, optimizer,
+                 {options.groups, options.average_decay, stage.ready});
+}
+
+void ApplyGradients(const Arg& loss, const ParameterGradients& gradients,
+                    const Optimizer& optimizer, const ApplyOptions& options) {
+  Builder builder = loss.builder();
+  const auto in_role = builder.InRole(Role::kOptimize);
+  const auto in_root = builder.InRootScope();
+  CheckOptions(builder, gradients, options);
 
   const Var finished = builder.State(kStepName, {}, ConstantInit(0), DType::kInt64);
   const Var next = finished + 1;
   // Every check precedes every write, so guarding one write guards them all.
   const Var value = Reshape(loss, {});
-  builder.Assign(finished, Checked(next, IsFinite(value), "the loss is {0}", {value}));
-  const Var scheduled = optimizer.learning_rate(Cast(finished, DType::kFloat64));
-  const Var rate = builder.Name(kLearningRateName, Cast(scheduled, DType::kFloat64));
+  builder.Assign(finished, Checked(next, IsFinite(value), "the loss is {0}", {value}),
+                 options.when);
   const Var step = Cast(next, DType::kFloat64);
+  std::map<const Optimizer*, Var> rates = {
+      {&optimizer, builder.Name(kLearningRateName, RateOf(optimizer, finished))}};
 
-  for (const ParameterGradient& pair : gradients) {
+  for (ParameterGradient pair : gradients) {
     const auto in_scope = builder.InScope(pair.parameter.name());
-    DenseUpdate update(pair, rate, step);
-    builder.Assign(pair.parameter, optimizer.rule(update));
+    const Settings settings = SettingsFor(pair.parameter.name(), optimizer, options.groups);
+    Var& rate = rates[settings.optimizer];
+    if (!rate) rate = RateOf(*settings.optimizer, finished);
+    if (!builder.status().ok()) return;
+    if (pair.rows && !settings.optimizer->updates_rows) {
+      builder.Warn(Text("the optimizer of '", pair.parameter.name(),
+                        "' needs all of its rows, so its update is dense"));
+      pair = {pair.parameter, DenseGradient(pair)};
+    }
+    const double scale = settings.learning_rate_scale;
+    ParameterUpdate update(pair, scale == 1 ? rate : rate * scale, step, settings.weight_decay,
+                           options.when);
+    update.Finish(settings.optimizer->rule(update), options.average_decay);
   }
 }
 

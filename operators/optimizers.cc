@@ -17,8 +17,8 @@ double Decay(const Update& u, const char* name, double value) {
 }
 
 Var DecayedGradient(const Update& u, double weight_decay) {
-  if (NonNegative(u, "weight_decay", weight_decay) == 0) return u.gradient();
-  return u.gradient() + weight_decay * u.parameter();
+  const double decay = NonNegative(u, "weight_decay", u.WeightDecay(weight_decay));
+  return decay == 0 ? u.gradient() : u.gradient() + decay * u.parameter();
 }
 
 // The slot's next value as an exponential average of `value`.
@@ -62,7 +62,7 @@ Optimizer Adam(const AdamOptions& options) {
 Optimizer AdamW(const AdamWOptions& options) {
   return {options.learning_rate, [o = options](Update& u) {
             const Var change = AdamChange(u, u.gradient(), o);
-            const double decay = NonNegative(u, "weight_decay", o.weight_decay);
+            const double decay = NonNegative(u, "weight_decay", u.WeightDecay(o.weight_decay));
             return u.parameter() * u.Narrow(1 - u.learning_rate() * decay) - change;
           }};
 }

@@ -10,6 +10,7 @@
 #include "scull/executor/cpu/kernels/matmul.h"
 #include "scull/executor/cpu/kernels/pool.h"
 #include "scull/executor/cpu/kernels/reduce.h"
+#include "scull/executor/cpu/kernels/rows.h"
 #include "scull/executor/cpu/kernels/sequence.h"
 #include "scull/executor/cpu/kernels/unfold.h"
 #include "scull/framework/tensor.h"
@@ -86,6 +87,10 @@ bool VisitKernel(Kernel kernel, const Visitor& visit) {
       return visit(cpu::Unfold);
     case kFold:
       return visit(cpu::Fold);
+    case kPutRows:
+      return visit(cpu::PutRows);
+    case kConcat:
+      return visit(cpu::Concat);
     case kConv:
       return visit(cpu::Conv, cpu::ConvScratchBytes);
     case kConvInputGrad:

@@ -130,10 +130,24 @@ Result Matmul(const Use& use) {
 }
 
 Result Indexed(const Use& use, Kernel kernel, const Ints& list, const Ints& table) {
-  SCULL_RETURN_IF_ERROR(CheckRank(list));
   const View index = use.out.InMemory(use.x[1]).BroadcastTo(list);
-  const IndexedSpec spec{use.dtype, ToExtent(list), use.axis(), table[use.axis()],
-                         ToStrides(index.strides)};
+  // The axes on each side of the indexed one merge as far as the index's strides allow.
+  View merged;
+  const auto append = [&](int64_t begin, int64_t end) {
+    const Ints dims(list.begin() + begin, list.begin() + end);
+    std::vector<View> part = {
+        {0, 0, dims, {index.strides.begin() + begin, index.strides.begin() + end}}};
+    std::ranges::copy(Coalesce(dims, part), std::back_inserter(merged.dims));
+    std::ranges::copy(part[0].strides, std::back_inserter(merged.strides));
+  };
+  append(0, use.axis());
+  const auto axis = static_cast<int32_t>(merged.dims.size());
+  merged.dims.push_back(list[use.axis()]);
+  merged.strides.push_back(index.strides[use.axis()]);
+  append(use.axis() + 1, std::ssize(list));
+  SCULL_RETURN_IF_ERROR(CheckRank(merged.dims));
+  const IndexedSpec spec{use.dtype, ToExtent(merged.dims), axis, table[use.axis()],
+                         ToStrides(merged.strides)};
   return use.Emit(kernel, spec, {use.out.RowMajorOf(use.x[0]), index});
 }
 
@@ -196,7 +210,9 @@ absl::Status Translate(const Graph& graph, const Node& node, FlowWriter& out,
   View& first = views[node.outputs[0]];
   const Type& type = graph.values[node.outputs[0]].type;
 
-  if (node.def->writes_state()) {
+  if (node.op.type == "assign_rows") {
+    out.WriteStateRows(first, inputs[1], inputs[2]);
+  } else if (node.def->writes_state()) {
     out.WriteState(first, inputs[0], inputs.size() > 1 ? &inputs[1] : nullptr);
   } else if (const std::optional<Scalar> instruction = node.def->instruction()) {
     first = out.ElementWise(*instruction, type.dtype, ToInts(type.shape), inputs);

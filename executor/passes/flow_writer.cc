@@ -98,6 +98,14 @@ void FlowWriter::WriteState(const View& state, const View& value, const View* wh
   Emit(map.Finish(name_));
 }
 
+void FlowWriter::WriteStateRows(const View& state, const View& rows, const View& values) {
+  if (values.size() == 0 || state.size() == 0) return;
+  flow_.buffers[state.buffer].written = true;
+  const auto row_bytes = static_cast<int64_t>(flow_.buffers[state.buffer].bytes()) / state.dims[0];
+  Emit({Kernel::kPutRows, PutRowsSpec{rows.size(), state.dims[0], row_bytes}},
+       {RowMajorOf(values), RowMajorOf(rows)}, {state});
+}
+
 int FlowWriter::Fetch(const View& view) {
   if (flow_.IsWhole(view) && flow_.buffers[view.buffer].kind == Buffer::Kind::kTemporary) {
     flow_.buffers[view.buffer].kind = Buffer::Kind::kFetch;

@@ -36,6 +36,7 @@ class FlowWriter {
   View ElementWise(Scalar op, DType dtype, const Ints& dims, std::vector<View> operands);
   // Gives a state's buffer `value`, where `when`, if there is one, is true.
   void WriteState(const View& state, const View& value, const View* when);
+  void WriteStateRows(const View& state, const View& rows, const View& values);
   // The buffer that the caller gets.
   int Fetch(const View& view);
 

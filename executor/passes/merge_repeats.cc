@@ -27,9 +27,16 @@ void MergeRepeats(Computation& computation) {
   std::vector<int> first_of(computation.graph.values.size());
   std::iota(first_of.begin(), first_of.end(), 0);
   std::unordered_map<std::string, const Node*> seen;
-  for (Node& node : computation.graph.nodes) {
+  const std::vector<bool> live = computation.LiveNodes();
+  for (size_t index = 0; index < live.size(); ++index) {
+    if (!live[index]) continue;
+    Node& node = computation.graph.nodes[index];
     for (int& id : node.inputs) id = first_of[id];
     if (node.def->writes_state()) continue;
+    if (node.op.type == "identity" || node.op.type == "stop_gradient") {
+      first_of[node.outputs[0]] = node.inputs[0];
+      continue;
+    }
     const Node& first = *seen.try_emplace(KeyOf(node), &node).first->second;
     for (size_t i = 0; i < node.outputs.size(); ++i) first_of[node.outputs[i]] = first.outputs[i];
   }

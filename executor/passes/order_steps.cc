@@ -41,7 +41,9 @@ void CopyOverwrittenState(Flow& flow) {
     if (!flow.WritesState(flow.steps[i])) continue;
     for (View& input : flow.steps[i].inputs) {
       const int writer = IsState(flow, input) ? writers[input.buffer] : -1;
-      if (writer < 0 || writer > i || (writer == i && flow.IsWhole(input))) continue;
+      if (writer < 0 || writer > i ||
+          (writer == i && flow.steps[i].is_map() && flow.IsWhole(input)))
+        continue;
       if (!copy_of.contains(input.buffer)) {
         const Buffer state = flow.buffers[input.buffer];
         copy_of[input.buffer] = flow.Add({Buffer::Kind::kTemporary, state.dtype, state.dims});

@@ -58,7 +58,8 @@ bool CanOverwrite(const Flow& flow, int step, int buffer, const Buffer& output,
 size_t Place(std::vector<Slot>& slots, const Ancestry& ancestry, bool reuse) {
   std::vector<Slot*> by_size;
   for (Slot& slot : slots) by_size.push_back(&slot);
-  std::ranges::stable_sort(by_size, std::greater(), &Slot::bytes);
+  std::ranges::sort(by_size, std::greater(),
+                    [](Slot* slot) { return std::pair(slot->bytes, slot); });
   std::vector<Slot*> placed;  // By offset.
   size_t total = 0;
   for (Slot* slot : by_size) {

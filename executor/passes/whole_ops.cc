@@ -23,6 +23,25 @@ constexpr WindowOp kWindowOps[] = {
     {"avg_pool_grad", Kernel::kAvgPoolGrad, -1},
 };
 
+std::optional<WholeOp> AsConcat(const Graph& graph, const Node& node) {
+  const Type& whole = graph.values[node.outputs[0]].type;
+  const size_t rank = whole.shape.size();
+  const int axis = *ResolveAxis(node.op.attrs.Int("axis"), rank);
+  if (std::ssize(node.inputs) > kMaxMapInputs) return std::nullopt;
+  // Joining the channels of images, which are most likely channels last already.
+  const AxisOrder order = rank == 4 && axis == 1 ? ChannelsLast(rank) : RowMajor(rank);
+  ConcatSpec spec{.outer = 1};
+  auto inner_bytes = static_cast<int64_t>(SizeOf(whole.dtype));
+  bool inside = false;
+  for (const int64_t other : order) {
+    if (other != axis) (inside ? inner_bytes : spec.outer) *= whole.shape[other].value();
+    inside |= other == axis;
+  }
+  for (const int id : node.inputs)
+    spec.row_bytes[spec.count++] = graph.values[id].type.shape[axis].value() * inner_bytes;
+  return WholeOp{{Kernel::kConcat, spec}, std::vector(node.inputs.size(), order), {order}};
+}
+
 }  // namespace
 
 WindowAxis ToWindowAxis(const WindowDim& dim) {
@@ -31,6 +50,7 @@ WindowAxis ToWindowAxis(const WindowDim& dim) {
 }
 
 std::optional<WholeOp> AsWholeOp(const Graph& graph, const Node& node) {
+  if (node.op.type == "concat") return AsConcat(graph, node);
   const auto* op = std::ranges::find(kWindowOps, node.op.type, &WindowOp::type);
   if (op == std::end(kWindowOps)) return std::nullopt;
   std::vector<int> operands = node.inputs;

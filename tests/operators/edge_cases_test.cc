@@ -161,6 +161,15 @@ TEST(CrossEntropyTest, AnIgnoredRowOfInfinitiesGetsExactlyZero) {
   }
 }
 
+TEST(CrossEntropyTest, AWeightOfZeroRemovesAnInfiniteLoss) {
+  Expression e;
+  const Var logits = e.Feed({2, 2}, {-kInf, 0, 3, 3});
+  const auto [loss, dx] = e.ValueAndGradient(
+      SoftmaxCrossEntropy(logits, e.Feed({2}, {0, 1}, kInt64), {.class_weights = {0, 1}}));
+  EXPECT_NEAR(loss[0], std::log(2), 1e-6);
+  EXPECT_THAT(dx, ElementsAre(0, 0, 0.5, -0.5));
+}
+
 TEST(CrossEntropyTest, WithEveryRowIgnoredTheLossAndGradientAreZero) {
   Expression e;
   const Var logits = e.Feed({2, 2}, {1, 2, -kInf, -kInf});
@@ -176,6 +185,13 @@ TEST(WindowTest, CeilModeDropsAWindowThatStartsInThePadding) {
   const Var row = e.Feed({1, 1, 1, 5}, {1, 2, 3, 4, 5});
   EXPECT_THAT(e.Value(MaxPool2D(row, {.kernel = {1, 2}, .padding = {0, 1}, .ceil_mode = true})),
               ElementsAre(1, 3, 5));
+}
+
+TEST(WindowTest, CeilModeKeepsAFirstWindowThatOverhangs) {
+  Expression e;
+  const Var row = e.Feed({1, 1, 1, 2}, {1, 2});
+  EXPECT_THAT(e.Value(MaxPool2D(row, {.kernel = {1, 3}, .stride = 2, .ceil_mode = true})),
+              ElementsAre(2));
 }
 
 TEST(WindowTest, SamePaddingPutsTheOddPadAtTheEndItNames) {

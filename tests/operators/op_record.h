@@ -99,6 +99,8 @@ struct OpRecord {
   Reference test_reference;
   // The op may refuse a run for its operands' values.
   bool checks_values = false;
+  // For a control-flow op: its bodies, for inputs of these types. They replace a case's empty ones.
+  std::function<Attrs(const Types& inputs)> bodies;
 };
 
 // Registers the test OpTest.<type> for each record. Call it from a static initializer.

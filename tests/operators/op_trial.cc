@@ -5,6 +5,7 @@
 #include <random>
 
 #include "gtest/gtest.h"
+#include "scull/framework/body.h"
 #include "scull/framework/op_def.h"
 #include "scull/operators/operators.h"
 
@@ -53,6 +54,7 @@ Array Stored(const Array& x, Form form) {
     return {x.dtype, Reversed(x.dims), [&](const Ints& at) { return x[Reversed(at)]; }};
   }
   if (form == Form::kBroadcast) {
+    if (x.values.empty()) return x;
     return {x.dtype, With(x.dims, last / 2, 1), [&](const Ints& at) { return x[at]; }};
   }
   return {x.dtype, With(x.dims, last, 2 * x.dims[last] + 1), [&](const Ints& at) {
@@ -69,11 +71,12 @@ Var ViewOf(const Var& stored, const Ints& dims, Form form) {
   return Transpose(stored, order);
 }
 
-// An op that writes state gets some, which starts as zeros.
-void AddWrite(Builder builder, const Vars& inputs) {
+// An op that writes state gets some.
+void AddWrite(Builder builder, const std::string& type, const Vars& inputs) {
   const Var& value = inputs[0];
   const Var state = builder.State("y", ToInts(value.shape()), ConstantInit(0), value.dtype());
-  builder.Assign(state, value, inputs.size() > 1 ? inputs[1] : Var());
+  if (type == "assign") return builder.Assign(state, value, inputs.size() > 1 ? inputs[1] : Var());
+  builder.AssignRows(state, inputs[1 % inputs.size()], inputs.back());
 }
 
 }  // namespace
@@ -116,10 +119,17 @@ absl::StatusOr<OpTrial::Built> OpTrial::Build(Form form) const {
   }
   Vars outputs;
   if (StandardOps().Find(record_.type)->writes_state() && !inputs.empty()) {
-    AddWrite(builder, inputs);
-    values["y"] = ToTensor(Array(operands_[0].dtype, operands_[0].dims));
+    AddWrite(builder, record_.type, inputs);
+    // A write by rows starts from its first operand.
+    values["y"] = ToTensor(record_.type == "assign" ? Array(operands_[0].dtype, operands_[0].dims)
+                                                    : operands_[0]);
   } else {
-    outputs = builder.OpOutputs(record_.type, inputs, symbolic ? case_.attrs : attrs_);
+    Attrs attrs = symbolic ? case_.attrs : attrs_;
+    const Attrs bodies = record_.bodies ? record_.bodies(TypesOf(inputs)) : Attrs();
+    for (const auto& [name, body] : bodies.values()) {
+      if (attrs.values().at(name).kind() == AttrKind::kBlock) attrs.Set(name, body);
+    }
+    outputs = builder.OpOutputs(record_.type, inputs, attrs);
   }
   AddResults(builder, outputs, sources);
   SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, builder.Build());
@@ -143,7 +153,8 @@ absl::StatusOr<TensorMap> OpTrial::Run(Form form, const Executor& executor) cons
 void OpTrial::ExpectOutputs(const TensorMap& results, const Reference& reference) const {
   const OpDef& def = *StandardOps().Find(record_.type);
   const Arrays outputs = reference(operands_, attrs_);
-  ASSERT_EQ(std::ssize(outputs), def.output_count());
+  ASSERT_GE(std::ssize(outputs), def.least_outputs());
+  ASSERT_FALSE(results.contains(Text("y", outputs.size())));
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string name = def.writes_state() ? "next.y" : Text("y", i);
     EXPECT_STREQ(DTypeName(results.at(name).dtype()), DTypeName(outputs[i].dtype)) << name;

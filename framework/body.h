@@ -1,0 +1,46 @@
+// Internal. Bodies of control-flow ops: recording one from C++ code, and replaying it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "scull/framework/builder.h"
+
+namespace scull {
+
+using BodyFunction = std::function<Vars(const Vars& arguments)>;
+
+// A block whose inputs are the arguments and then the captured values.
+struct RecordedBody {
+  Block block;
+  Vars captured;  // What the function read from outside.
+};
+
+enum class BodyKind : uint8_t {
+  kBranch,
+  // The first argument is the int64 turn, which keys the body's random values. Ops that depend on
+  // no argument stay outside, and so run once.
+  kLoop,
+};
+
+// Calls `function` once, on stand-ins of these types, and takes the ops that it builds out of the
+// program. It may declare state but not write it. After an error in the builder the function
+// is still called, and the block is empty.
+RecordedBody RecordBody(Builder builder, BodyKind kind, const Types& arguments,
+                        const BodyFunction& function);
+
+// Builds the block's ops again, here, on these inputs, and returns its outputs.
+Vars InlineBody(Builder builder, const Block& block, const Vars& inputs);
+
+// Until the guard goes, the checks that are built pass wherever `condition`, a bool scalar, is
+// false.
+Builder::Guard CheckOnlyIf(const Var& condition);
+
+// Only for a verified block.
+Types InputTypes(const Block& block);
+Types OutputTypes(const Block& block);
+
+Types TypesOf(const Vars& vars);
+
+}  // namespace scull

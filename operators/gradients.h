@@ -1,0 +1,38 @@
+// The stages between AppendBackward and ApplyGradients. Minimize runs them in this order.
+#pragma once
+
+#include <vector>
+
+#include "scull/framework/backward.h"
+
+namespace scull {
+
+using ParameterGradients = std::vector<ParameterGradient>;
+
+// The int64 state that counts the runs accumulated since the last update.
+inline constexpr char kAccumulatedRunsName[] = "scull.accumulated_runs";
+
+// Gives each table that only sparse embeddings read its gradient as rows and values, with the
+// gradients of a repeated row summed. A table that is also read whole gets a warning and stays
+// dense.
+ParameterGradients SparseForm(const ParameterGradients& gradients);
+
+// The whole gradient, with zeros for rows that are not listed.
+Var DenseGradient(const ParameterGradient& pair);
+
+struct Accumulated {
+  ParameterGradients gradients;
+  Var ready;  // A bool scalar, true in every `runs`-th run.
+};
+// Combines the gradients of `runs` runs into what one run over all their rows would give. That is
+// exact for a WeightedMean loss, which the standard losses are, and for a ReduceSum; any other loss
+// is taken for a mean over the rows of the batch.
+Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradients, int64_t runs);
+
+// Keeps each element within [-limit, limit].
+ParameterGradients ClipByValue(const ParameterGradients& gradients, double limit);
+// Scales them all alike, so that their joint L2 norm is at most `limit`. A norm that is not finite
+// refuses the run.
+ParameterGradients ClipByGlobalNorm(const ParameterGradients& gradients, double limit);
+
+}  // namespace scull

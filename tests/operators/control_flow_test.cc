@@ -1,0 +1,147 @@
+// What Cond and Scan promise beyond their ops' records.
+#include <set>
+
+#include "scull/framework/transforms.h"
+#include "scull/operators/operators.h"
+#include "scull/tests/operators/harness.h"
+#include "scull/tests/support/matchers.h"
+
+namespace scull {
+namespace {
+
+using testing::Each;
+
+class ControlFlowTest : public testing::Test {
+ protected:
+  Var Input(const std::string& name, const Shape& shape, const Ints& dims,
+            const std::vector<double>& values) {
+    values_[name] = TensorOf(dims, values, DType::kFloat64);
+    return builder_.Input(name, DType::kFloat64, shape);
+  }
+
+  Builder builder_{StandardOps()};
+  TensorMap values_;
+};
+
+TEST_F(ControlFlowTest, TheOtherBranchLeavesNoNanAndFailsNoCheck) {
+  const Var x = Input("x0", {}, {}, {-4});
+  const Var table = builder_.Constant(TensorOf({2}, {1, 2}, DType::kFloat64));
+  const Vars y = Cond(
+      x > 0, [&]() -> Vars { return {Sqrt(x) + Gather(table, x)}; },
+      [&]() -> Vars { return {x * x}; });
+  AddResults(builder_, y, {{"x0", x}});
+  values_["dy0"] = TensorOf({}, {1});
+  ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(builder_, values_));
+  EXPECT_EQ(results.at("y0").At(0), 16);
+  EXPECT_EQ(results.at("d.x0").At(0), -8);
+  values_["x0"] = TensorOf({}, {4});
+  EXPECT_ERROR(Results(builder_, values_), "index 4", "[0, 2)");
+}
+
+TEST_F(ControlFlowTest, NestedBodiesWithCapturesAndParametersHaveTheRightGradients) {
+  const Var x =
+      Input("x0", {"t", 2, 2}, {3, 2, 2}, {.1, -.7, .4, .9, -.3, .5, -.8, -.2, .6, .35, -.45, .75});
+  const Var a = Input("x1", {2}, {2}, {.3, -.6});
+  const Var b = Sin(a);  // Captured beside the value that it comes from.
+  const ScanValues outer = Scan(
+      {a, builder_.Scalar(0, DType::kInt64)}, {x}, [&](const Vars& carried, const Vars& slices) {
+        const ScanValues inner = Scan(
+            {carried[0]}, slices,
+            [&](const Vars& h, const Vars& row) -> ScanValues {
+              return {
+                  Cond(
+                      ReduceSum(row[0]) > 0,
+                      [&]() -> Vars { return {Tanh(Linear("fc", h[0] + row[0], {.units = 2}))}; },
+                      [&]() -> Vars { return {h[0] * a + b * row[0]}; }),
+                  {h[0]}};
+            },
+            {.reverse = true});
+        return ScanValues{{inner.carried[0], carried[1] + 1}, {inner.outputs[0] * b}};
+      });
+  AddResults(builder_, {outer.carried[0], outer.outputs[0], outer.carried[1]},
+             {{"x0", x}, {"x1", a}, {"fc.weight", builder_.Find("fc.weight")}});
+  values_.merge(*FirstState(builder_));
+  values_["dy0"] = TensorOf({2}, {1, -2});
+  values_["dy1"] = values_["x0"];
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder_.Build());
+  ASSERT_OK_AND_ASSIGN(
+      const Program stored,
+      ParseProgram(SerializeProgram(programs.main, ProgramFormat::kText), StandardOps()));
+  ExpectFiniteDifferences(stored, values_);
+  EXPECT_EQ(Results(builder_, values_)->at("y2").At(0), 3);
+}
+
+TEST_F(ControlFlowTest, DropoutInALoopChangesEachTurnMatchesBackwardAndIsOffInTheTestClone) {
+  const Var x = Input("x0", {"t", 64}, {3, 64}, std::vector<double>(192, 1));
+  const auto drop = [](const Vars&, const Vars& slices) {
+    return ScanValues{{}, {Dropout(slices[0], 0.5)}};
+  };
+  AddResults(builder_, Scan({}, {x}, drop).outputs, {{"x0", x}});
+  values_["dy0"] = values_["x0"];
+  ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(builder_, values_));
+  std::set<std::vector<double>> masks;
+  for (int turn = 0; turn < 3; ++turn)
+    masks.insert(ValuesOf(*results.at("y0").Rows(turn, turn + 1)));
+  EXPECT_EQ(masks.size(), 3);
+  EXPECT_EQ(ValuesOf(results.at("d.x0")), ValuesOf(results.at("y0")));
+
+  values_.merge(*FirstState(builder_));
+  EXPECT_THAT(
+      ValuesOf(Results(FastExecutor(), *CloneForTest(builder_.Build()->main), values_)->at("y0")),
+      Each(1));
+}
+
+TEST_F(ControlFlowTest, BackwardDoesNotRepeatTheLoopsProducts) {
+  const Var x = Input("x0", {20, 2, 3}, {20, 2, 3}, std::vector<double>(120, 1));
+  const ScanValues loop = Scan({ReduceSum(x, {0})}, {x}, [](const Vars& h, const Vars& slices) {
+    return ScanValues{{Tanh(Linear("fc", h[0], {.units = 3}) + slices[0])}};
+  });
+  AddResults(builder_, loop.carried, {{"fc.weight", builder_.Find("fc.weight")}});
+  // One forward and two backward in each turn, except that the first state needs no gradient.
+  EXPECT_EQ(std::ranges::count(
+                KernelsOf(FastExecutor(), builder_.Build()->main,
+                          {{"x0", values_["x0"]}, {"dy0", TensorOf({2, 3}, {1, 1, 1, 1, 1, 1})}}),
+                "matmul"),
+            59);
+}
+
+TEST(ControlFlowErrors, NameTheirCause) {
+  const auto error_of = [](const std::function<void(Builder, const Var&)>& build) {
+    Builder builder(StandardOps());
+    build(builder, builder.Input("x", DType::kFloat32, {"t", 2}));
+    return builder.Build().status();
+  };
+  EXPECT_ERROR(error_of([](Builder builder, const Var& x) {
+                 Scan({builder.Scalar(0)}, {x}, [](const Vars& sum, const Vars& row) {
+                   return ScanValues{{sum[0] + row[0]}};
+                 });
+               }),
+               "carried value 0", "float32[2]", "float32[]");
+  EXPECT_ERROR(error_of([](Builder builder, const Var& x) {
+                 Scan({}, {x}, [&](const Vars&, const Vars& row) {
+                   builder.Assign(builder.State("last", {2}, ConstantInit(0)), row[0]);
+                   return ScanValues{{}, row};
+                 });
+               }),
+               "cannot write the state 'last'");
+  EXPECT_ERROR(error_of([](const Builder&, const Var& x) {
+                 Var leaked;
+                 Scan({}, {x}, [&](const Vars&, const Vars& row) {
+                   return ScanValues{{}, {leaked = Tanh(row[0])}};
+                 });
+                 Relu(leaked);
+               }),
+               "body_argument");
+  EXPECT_ERROR(error_of([](const Builder&, const Var& x) {
+                 Cond(
+                     ReduceSum(x) > 0, [&] { return Vars{x}; }, [&] { return Vars{ReduceSum(x)}; });
+               }),
+               "second branch", "float32[]", "[t, 2]");
+  EXPECT_ERROR(
+      ParseProgram(R"(version: 1 blocks { ops { type: "scan" attrs { name: "body" block: 0 } } })",
+                   StandardOps()),
+      "block 0 is used twice");
+}
+
+}  // namespace
+}  // namespace scull

@@ -1,0 +1,169 @@
+// Joining and cutting, rows of tables, and control flow.
+#include <cmath>
+
+#include "scull/framework/body.h"
+#include "scull/operators/operators.h"
+#include "scull/tests/operators/op_record.h"
+
+namespace scull {
+namespace {
+
+Arrays ConcatReference(const Arrays& x, const Attrs& attrs) {
+  const size_t axis = x[0].Axis(attrs.Int("axis"));
+  int64_t length = 0;
+  for (const Array& part : x) length += part.dims[axis];
+  return {Array(x[0].dtype, With(x[0].dims, axis, length), [&](Ints at) {
+    const Array* part = x.data();
+    while (at[axis] >= part->dims[axis]) at[axis] -= (part++)->dims[axis];
+    return (*part)[at];
+  })};
+}
+
+Arrays SplitReference(const Arrays& x, const Attrs& attrs) {
+  const size_t axis = x[0].Axis(attrs.Int("axis"));
+  Arrays parts;
+  int64_t start = 0;
+  for (const int64_t size : ToInts(attrs.ShapeOf("sizes"))) {
+    parts.emplace_back(x[0].dtype, With(x[0].dims, axis, size),
+                       [&](const Ints& at) { return x[0][With(at, axis, start + at[axis])]; });
+    start += size;
+  }
+  return parts;
+}
+
+// Calls `visit(place in the list, place in the table)` for each listed row that the table has.
+void ForListedRows(const Array& rows, const Ints& table,
+                   const std::function<void(const Ints&, const Ints&)>& visit) {
+  ForEachIndex(With(table, 0, rows.dims[0]), [&](const Ints& at) {
+    const auto row = static_cast<int64_t>(rows.values[at[0]]);
+    if (row >= 0 && row < table[0]) visit(at, With(at, 0, row));
+  });
+}
+
+Arrays Lookup(const Arrays& x, const Attrs&) {
+  Array list(x[0].dtype, With(x[0].dims, 0, x[1].dims[0]));
+  ForListedRows(x[1], x[0].dims,
+                [&](const Ints& from, const Ints& row) { list[from] = x[0][row]; });
+  return {list};
+}
+
+Arrays SumOfRows(const Arrays& x, const Attrs& attrs) {
+  Array table(x[0].dtype, With(x[0].dims, 0, attrs.ShapeOf("rows")[0].value()));
+  ForListedRows(x[1], table.dims,
+                [&](const Ints& from, const Ints& row) { table[row] += x[0][from]; });
+  return {table};
+}
+
+Arrays WithRows(const Arrays& x, const Attrs&) {
+  Array table = x[0];
+  ForListedRows(x[1], table.dims,
+                [&](const Ints& from, const Ints& row) { table[row] = x[2][from]; });
+  return {table};
+}
+
+// The block that `function` builds from inputs of these types; an empty one if it cannot.
+Block BodyOf(const Types& types, size_t count, const BodyFunction& function) {
+  if (types.size() != count) return {};
+  Builder builder(StandardOps());
+  builder.Input("rows", DType::kFloat32, {"n"});
+  return RecordBody(builder, BodyKind::kBranch, types, function).block;
+}
+
+// Of (condition, a, b, c): (a * b, tanh a) or (sin c, c).
+Attrs Branches(const Types& in) {
+  if (in.size() != 4) return {};
+  return {{"then", BodyOf({in[1], in[2]}, 2,
+                          [](const Vars& x) -> Vars { return {x[0] * x[1], Tanh(x[0])}; })},
+          {"else", BodyOf({in[3]}, 1, [](const Vars& x) -> Vars { return {Sin(x[0]), x[0]}; })}};
+}
+
+Arrays CondReference(const Arrays& x, const Attrs&) {
+  const bool first = x[0].values[0] != 0;
+  return {Array(x[1].dtype, x[1].dims,
+                [&](const Ints& at) { return first ? x[1][at] * x[2][at] : std::sin(x[3][at]); }),
+          Array(x[1].dtype, x[1].dims,
+                [&](const Ints& at) { return first ? std::tanh(x[1][at]) : x[3][at]; })};
+}
+
+// Of (h, sequence, w): carries tanh(h * w + slice), and gives h * slice.
+Attrs Recurrence(Types in) {
+  if (in.size() > 1 && !in[1].shape.empty()) in[1].shape.erase(in[1].shape.begin());
+  in.insert(in.begin(), {DType::kInt64});
+  return {{"body", BodyOf(in, 4, [](const Vars& x) -> Vars {
+             return {Tanh(x[1] * x[3] + x[2]), x[1] * x[2]};
+           })}};
+}
+
+Arrays ScanReference(const Arrays& x, const Attrs& attrs) {
+  Array h = x[0], outputs = x[1], history = x[1];
+  const int64_t turns = x[1].dims[0];
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    ForEachIndex(h.dims, [&](const Ints& at) {
+      Ints place = at;
+      place.insert(place.begin(), attrs.Flag("reverse") ? turns - 1 - turn : turn);
+      history[place] = h[at];
+      outputs[place] = h[at] * x[1][place];
+      h[at] = std::tanh(h[at] * x[2][at] + x[1][place]);
+    });
+  }
+  return {h, outputs, history};
+}
+
+OpCase CondCase(double condition) {
+  return {{{{}, 0, 0, DType::kBool, {condition}}, In({"n", 2}), In({2}), In({"n", 2})},
+          {{"then", Block()}, {"else", Block()}}};
+}
+
+OpCase ScanCase(const Dim& turns, const Dim& rows, bool reverse) {
+  return {{In({rows, 2}), In({turns, rows, 2}), In({2})},
+          {{"body", Block()}, {"carried", 1}, {"sequences", 1}, {"reverse", reverse}}};
+}
+
+const bool kAdded = AddOpRecords({
+    {"concat",
+     kAll,
+     kDifferentiable,
+     ConcatReference,
+     {{{In({"n", 2, 2, 3}), In({"n", 0, 2, 3}), In({"n", 3, 2, 3})}, {{"axis", 1}}},
+      {std::vector(13, In({"n", 1})), {{"axis", -1}}},
+      {{In({"n", 3}), In({2, 3})}, {{"axis", 0}}}},
+     [](const Arrays& x, const Attrs&) { return x.size() <= 12; }},
+    {"split",
+     kAll,
+     kDifferentiable,
+     SplitReference,
+     {{{In({"n", 5, 2})}, {{"axis", 1}, {"sizes", Shape{2, 0, 3}}}},
+      {{In({"2*n+1", 2})}, {{"axis", -2}, {"sizes", Shape{"n", "n+1"}}}}}},
+    {"sparse_lookup", kFloats, kDifferentiable, Lookup, {{{In({4, 3}), Int64s({"3*n"}, -1, 5)}}}},
+    {"sparse_rows",
+     kFloats,
+     kNoGradient,
+     SumOfRows,
+     {{{In({"3*n", 3}), Int64s({"3*n"}, -1, 5)}, {{"rows", Shape{4}}}}}},
+    {"assign_rows",
+     kAll,
+     kNoGradient,
+     WithRows,
+     {{{In({6, 3}), Int64s({"3*n"}, -1, 5), In({"3*n", 3})}}}},
+    {.type = "if_training",
+     .takes = kAll,
+     .derivative = kDifferentiable,
+     .reference = [](const Arrays& x, const Attrs&) { return Arrays{x[0]}; },
+     .cases = {{{In({"n", 2}), In({"n", 2})}}},
+     .test_reference = [](const Arrays& x, const Attrs&) { return Arrays{x[1]}; }},
+    {.type = "cond",
+     .takes = kFloats,
+     .derivative = kDifferentiable,
+     .reference = CondReference,
+     .cases = {CondCase(1), CondCase(0)},
+     .bodies = Branches},
+    {.type = "scan",
+     .takes = kFloats,
+     .derivative = kDifferentiable,
+     .reference = ScanReference,
+     .cases = {ScanCase("n", 2, false), ScanCase(14, 1, false), ScanCase(3, "n", true)},
+     .bodies = Recurrence},
+});
+
+}  // namespace
+}  // namespace scull
