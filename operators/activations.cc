@@ -1,7 +1,12 @@
 #include "scull/operators/activations.h"
 
+#include <cmath>
+#include <numbers>
+
 #include "scull/framework/primitives.h"
+#include "scull/operators/element_wise.h"
 #include "scull/operators/families.h"
+#include "scull/operators/layer_parameters.h"
 
 namespace scull {
 namespace {
@@ -29,9 +34,105 @@ OpDef::GradientRule FromOutput(const char* type) {
   return [type](G g) -> Vars { return {g.builder().Op(type, {g.y(), g.dy()}, g.attrs())}; };
 }
 
+// GELU is x times a gate. The tanh form's gate, (1 + tanh(u)) / 2, is Sigmoid(2 u), where
+// 2 u = x * (kGeluLinear + kGeluCubic * x^2).
+constexpr double kGeluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kGeluCubic = 0.044715 * kGeluLinear;
+
+bool IsExactGelu(C op) { return op.attrs().String("approximate") == "none"; }
+
+absl::StatusOr<Types> InferGelu(const Types& in, const Attrs& attrs) {
+  const std::string& form = attrs.String("approximate");
+  if (form == "none" || form == "tanh") return SameAsFloatInput(in, attrs);
+  return InvalidArgument("approximate is '", form, "', expected none or tanh");
+}
+
+Var GeluGate(C op) {
+  if (IsExactGelu(op)) return 0.5 + 0.5 * Erf(op.x() * (1 / std::numbers::sqrt2));
+  return Sigmoid(op.x() * (kGeluLinear + kGeluCubic * Square(op.x())));
+}
+
+Vars GeluGradient(G g) {
+  const Var gate = GeluGate(g);
+  const Var square = Square(g.x());
+  if (IsExactGelu(g)) return {g.dy() * (gate + g.x() * (kGeluLinear / 4 * Exp(-0.5 * square)))};
+  const Var bend = gate * (1 - gate) * g.x();
+  return {g.dy() * (gate + bend * (kGeluLinear + 3 * kGeluCubic * square))};
+}
+
+std::vector<OpDef> GateOps() {
+  return {
+      OpDef("sigmoid")
+          .Infers(SameAsFloatInput)
+          .Decomposes([](C op) -> Vars { return {1 / (1 + Exp(-op.x()))}; })
+          .Gradient([](G g) -> Vars { return {g.dy() * (g.y() * (1 - g.y()))}; }),
+      OpDef("gelu")
+          .OptionalAttr("approximate", "none")
+          .Infers(InferGelu)
+          .Decomposes([](C op) -> Vars { return {op.x() * GeluGate(op)}; })
+          .Gradient(GeluGradient),
+  };
+}
+
+Var Leaky(const Var& x, const Operand& slope) {
+  const Var positive = x > 0;
+  return Where(positive, x, x * slope);
+}
+
+double Finite(const Var& x, const char* option, double value) {
+  CheckOption(x.builder(), std::isfinite(value), option, value, "a finite number");
+  return value;
+}
+
 }  // namespace
 
 Var Relu(const Arg& x) { return x.builder().Op("relu", {x}); }
+Var Sigmoid(const Arg& x) { return x.builder().Op("sigmoid", {x}); }
+Var Swish(const Arg& x) { return x * Sigmoid(x); }
+Var HardSwish(const Arg& x) { return x * HardSigmoid(x); }
+
+Var Gelu(const Arg& x, const GeluOptions& options) {
+  return x.builder().Op("gelu", {x}, {{"approximate", options.approximate}});
+}
+
+Var HardSigmoid(const Arg& x, const HardSigmoidOptions& options) {
+  const Var scaled = x * Finite(x, "alpha", options.alpha);
+  return Clamp(scaled + Finite(x, "beta", options.beta), {0, 1});
+}
+
+Var LeakyRelu(const Arg& x, const LeakyReluOptions& options) {
+  return Leaky(x, Finite(x, "negative_slope", options.negative_slope));
+}
+
+Var PRelu(const std::string& name, const Arg& x, const PReluOptions& options) {
+  Builder builder = x.builder();
+  const auto in_scope = builder.InScope(name);
+  Shape shape(x.rank(), 1);
+  if (options.per_channel) {
+    if (!HasFixedFeatures(x, 1)) return builder.Fail(builder.status());
+    shape[1] = x.dim(1);
+  }
+  const Var weight =
+      builder.Parameter("weight", {Product(shape).value()},
+                        options.weight_init ? options.weight_init : ConstantInit(0.25), x.dtype());
+  return Leaky(x, Reshape(weight, shape));
+}
+
+Var Elu(const Arg& x, const EluOptions& options) {
+  const Var positive = x > 0;
+  // An overflow in the branch that is not taken would still put NaN in the gradient.
+  const Var below = Expm1(Where(positive, 0, x));
+  return Where(positive, x, below * Finite(x, "alpha", options.alpha));
+}
+
+Var Softplus(const Arg& x, const SoftplusOptions& options) {
+  const double beta = options.beta;
+  CheckOption(x.builder(), beta > 0 && std::isfinite(beta), "beta", beta, "more than 0");
+  const Var bend = Log1p(Exp(Abs(x) * -beta));
+  // At 0, Maximum's shared gradient gives the true slope of one half.
+  const Var ramp = Maximum(x, 0);
+  return ramp + (beta == 1 ? bend : bend / beta);
+}
 
 Var Softmax(const Arg& x, const SoftmaxOptions& options) {
   return x.builder().Op("softmax", {x}, {{"axis", options.axis}});
@@ -68,8 +169,19 @@ void AddActivations(Catalogue& catalogue) {
                           return {op.x(1) - Exp(op.x(0)) * total};
                         }),
                     });
+  AddOps(catalogue, GateOps());
   catalogue.AddLayer("relu", "max(x, 0).", Relu);
   catalogue.AddLayer("tanh", "The hyperbolic tangent.", Tanh);
+  catalogue.AddLayer("sigmoid", "1 / (1 + exp(-x)).", Sigmoid);
+  catalogue.AddLayer("swish", "x times its sigmoid; also known as SiLU.", Swish);
+  catalogue.AddLayer("hard_swish", "x times its hard sigmoid.", HardSwish);
+  catalogue.AddLayer<GeluOptions>("gelu", "x times the normal distribution's share below x.", Gelu);
+  catalogue.AddLayer<HardSigmoidOptions>("hard_sigmoid", "A line, kept within [0, 1].",
+                                         HardSigmoid);
+  catalogue.AddLayer<LeakyReluOptions>("leaky_relu", "ReLU with a slope below 0.", LeakyRelu);
+  catalogue.AddLayer<PReluOptions>("prelu", "ReLU with a learned slope below 0.", PRelu);
+  catalogue.AddLayer<EluOptions>("elu", "x above 0, and alpha * (exp(x) - 1) below.", Elu);
+  catalogue.AddLayer<SoftplusOptions>("softplus", "log(1 + exp(x)), a smooth ReLU.", Softplus);
   catalogue.AddLayer<SoftmaxOptions>("softmax", "Probabilities from logits.", Softmax);
   catalogue.AddLayer<SoftmaxOptions>("log_softmax", "Log probabilities from logits.", LogSoftmax);
 }

@@ -11,6 +11,7 @@
 #include "scull/operators/control_flow.h"
 #include "scull/operators/convolution.h"
 #include "scull/operators/dense.h"
+#include "scull/operators/element_wise.h"
 #include "scull/operators/embedding.h"
 #include "scull/operators/gradients.h"
 #include "scull/operators/indexing.h"

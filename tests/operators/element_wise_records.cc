@@ -93,7 +93,22 @@ Cases HashCases() {
           {{Int64s({"n", 1}, -9, 9), Int64s({5}, 0, 5)}}};
 }
 
+Arrays Gelu(const Arrays& x, const Attrs& attrs) {
+  const bool approximate = attrs.String("approximate") == "tanh";
+  return Map([=](double v, double) {
+    if (!approximate) return v * std::erfc(-v / std::sqrt(2)) / 2;
+    return v * (1 + std::tanh(std::sqrt(2 / M_PI) * (v + 0.044715 * v * v * v))) / 2;
+  })(x, attrs);
+}
+
 const bool kAdded = AddOpRecords({
+    Unary(
+        "sigmoid", [](double x) { return (1 + std::tanh(x / 2)) / 2; }, -8, 8),
+    {"gelu",
+     kFloats,
+     kDifferentiable,
+     Gelu,
+     {{{In({"n", 37}, -5, 5)}}, {{In({"n", 37}, -5, 5)}, {{"approximate", "tanh"}}}}},
     {"cast",
      kAll,
      kDifferentiable,
