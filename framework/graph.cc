@@ -131,12 +131,21 @@ absl::StatusOr<Graph> Graph::FromBlock(const Block& block, const OpRegistry& reg
   }
   for (const OpDesc& op : block.ops)
     graph.reserved_names.insert(op.outputs.begin(), op.outputs.end());
+  const auto lacks_kind = [](const std::string& name) {
+    return InvalidArgument("variable '", name, "' is not computed by any op, or is ",
+                           "trainable: give it the kind INPUT or STATE");
+  };
+  for (const VarDesc& var : block.vars) {
+    if (var.kind == VarKind::kValue && var.trainable) return lacks_kind(var.name);
+  }
   for (const OpDesc& op : block.ops) {
     std::vector<int> inputs;
     for (const std::string& name : op.inputs) {
       absl::StatusOr<int> id = graph.Lookup(name);
       if (!id.ok() && graph.reserved_names.contains(name)) {
         id = InvalidArgument("'", name, "' is read before the op that defines it");
+      } else if (!id.ok() && std::ranges::count(block.vars, name, &VarDesc::name) > 0) {
+        return lacks_kind(name);
       }
       if (!id.ok()) return WithContext(id.status(), Describe(op));
       inputs.push_back(*id);
@@ -145,10 +154,7 @@ absl::StatusOr<Graph> Graph::FromBlock(const Block& block, const OpRegistry& reg
   }
   for (const VarDesc& var : block.vars) {
     const int id = graph.Find(var.name);
-    if (id < 0 || (var.trainable && var.kind == VarKind::kValue)) {
-      return InvalidArgument("variable '", var.name, "' is not computed by any op, or is ",
-                             "trainable: give it the kind INPUT or STATE");
-    }
+    if (id < 0) return lacks_kind(var.name);
     if (graph.values[id].type != var.type) {
       return InvalidArgument("variable '", var.name, "' is declared ", var.type, " but is ",
                              graph.values[id].type);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <climits>
+#include <cmath>
 
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
@@ -42,8 +43,10 @@ absl::StatusOr<Tensor> ReadTensor(const proto::TensorDesc& in) {
           ? Tensor::FromValues(dims, Ints(in.ints().begin(), in.ints().end()))
           : Tensor::FromValues(dims, std::vector<double>(in.floats().begin(), in.floats().end())));
   SCULL_ASSIGN_OR_RETURN(Tensor tensor, listed.Cast(dtype));
-  for (int64_t i = 0; !IsFloat(dtype) && i < tensor.size(); ++i) {
-    if (tensor.At(i) != listed.At(i)) return InvalidArgument(listed.At(i), " does not fit ", dtype);
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const bool fits = IsFloat(dtype) ? std::isinf(tensor.At(i)) == std::isinf(listed.At(i))
+                                     : tensor.At(i) == listed.At(i);
+    if (!fits) return InvalidArgument(listed.At(i), " does not fit ", dtype);
   }
   return tensor;
 }

@@ -30,7 +30,10 @@ gflags::CommandLineFlagInfo InfoOf(const std::string& flag) {
 absl::Status SetFlag(const std::string& flag, std::string value) {
   const gflags::CommandLineFlagInfo info = InfoOf(flag);
   if (value.empty()) return UsageError("--", flag, " needs a value: ", info.description);
-  if (flag == "inputs" && !FLAGS_inputs.empty()) value = Text(FLAGS_inputs, ",", value);
+  // A flag that lists files adds to its list; any other takes the last value given.
+  if ((flag == "input" || flag == "inputs" || flag == "outputs") && !info.is_default) {
+    value = Text(info.current_value, ",", value);
+  }
   if (!gflags::SetCommandLineOption(info.name.c_str(), value.c_str()).empty()) return {};
   return UsageError("--", flag, " cannot be '", value, "': ", info.description);
 }

@@ -171,7 +171,8 @@ absl::StatusOr<Report> InspectFolder(const std::string& path) {
 
 absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
   const std::string& path = arguments.path;
-  if (path.ends_with(".yaml") || path.ends_with(".yml") || path.ends_with(".json")) {
+  const std::string extension = ExtensionOf(path);
+  if (extension == ".yaml" || extension == ".yml" || extension == ".json") {
     return InspectConfig(arguments);
   }
   if (!arguments.assignments.empty()) {
@@ -179,7 +180,7 @@ absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
   }
   SCULL_ASSIGN_OR_RETURN(const FileInfo info, FileSystem::Default().Stat(path));
   if (info.kind == FileKind::kDirectory) return InspectFolder(path);
-  if (path.ends_with(".pb") || path.ends_with(".pbtxt")) {
+  if (extension == ".pb" || extension == ".pbtxt") {
     SCULL_ASSIGN_OR_RETURN(const Program program, LoadProgram(path));
     return InspectProgram(ReportOn("program"), program);
   }

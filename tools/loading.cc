@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "scull/executor/device.h"
 #include "scull/io/tensor_file.h"
@@ -11,12 +12,19 @@ namespace {
 
 bool Exists(const std::string& path) { return FileSystem::Default().Stat(path).ok(); }
 
-bool AreSame(const std::string& first, const std::string& second) {
-  std::error_code missing;
-  return std::filesystem::equivalent(first, second, missing);
+}  // namespace
+
+std::string ExtensionOf(const std::string& path) {
+  return absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
 }
 
-}  // namespace
+bool AreSameFile(const std::string& first, const std::string& second) {
+  using std::filesystem::path;
+  std::error_code missing;
+  return equivalent(path(first), path(second), missing) ||
+         (path(first).filename() == path(second).filename() &&
+          equivalent(path(ParentPath(first)), path(ParentPath(second)), missing));
+}
 
 absl::StatusOr<Job> OpenJob(const Arguments& arguments) {
   JobOptions options{.overrides = arguments.assignments};
@@ -83,13 +91,16 @@ absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
   return inputs;
 }
 
-absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs,
-                             const std::string& model) {
+absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs) {
+  if (output.empty() || output == "-") return UsageError("an output needs a file's name");
   for (const NamedFile& input : inputs) {
-    if (AreSame(output, input.path)) return UsageError(output, ": the output is also an input");
+    if (AreSameFile(output, input.path)) return UsageError(output, ": the output is also an input");
   }
   const std::string folder = ParentPath(output);
-  if (AreSame(folder, model)) return UsageError(output, ": the output is inside the model");
+  // Any model, not only the one in use: training will not replace an export with a foreign file.
+  if (Exists(JoinPath(folder, "program.pb")) && Exists(JoinPath(folder, "weights.safetensors"))) {
+    return UsageError(output, ": the output is inside a model");
+  }
   if (!Exists(folder)) return UsageError(output, ": there is no folder ", folder);
   std::error_code missing;
   const auto status = std::filesystem::symlink_status(output, missing);

@@ -26,9 +26,13 @@ std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::s
 absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
                                      const SignatureTypes& signature);
 
-// Refuses to write over an input, into the model, or anywhere but to a file in an existing folder.
-absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs,
-                             const std::string& model);
+// With its dot and in lower case, such as ".npy".
+std::string ExtensionOf(const std::string& path);
+// Whether both paths lead to one file, which need not exist yet.
+bool AreSameFile(const std::string& first, const std::string& second);
+
+// Refuses to write over an input, into a model, or anywhere but to a file in an existing folder.
+absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs);
 
 // The first `count` training batches, in the order of the job's run.
 absl::StatusOr<std::vector<TensorMap>> FirstBatches(const Job& job, int count);

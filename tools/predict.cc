@@ -6,7 +6,7 @@
 #include "scull/tools/loading.h"
 
 DEFINE_string(input, "", "The rows: a tensor file, or NAME=FILE pairs separated by commas.");
-DEFINE_string(output, "", "The CSV file to write; by default standard output.");
+DEFINE_string(output, "", "The CSV file to write; by default, or as -, standard output.");
 DEFINE_int64(batch_size, 256, "Rows to run at a time, 1 or more; by default 256.");
 DEFINE_validator(batch_size, [](const char*, int64_t rows) { return rows > 0; });
 
@@ -87,8 +87,8 @@ class CsvRows {
 absl::Status Predict(const Arguments& arguments) {
   const std::vector<NamedFile> files = ParseFileList(FLAGS_input);
   if (files.empty()) return UsageError("'scull predict' needs --input=DATA");
-  if (IsGiven("output"))
-    SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_output, files, arguments.path));
+  const bool prints = !IsGiven("output") || FLAGS_output == "-";
+  if (!prints) SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_output, files));
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(arguments.path));
   SCULL_ASSIGN_OR_RETURN(const SignatureTypes signature, predictor.Types());
   SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(files, signature));
@@ -105,7 +105,7 @@ absl::Status Predict(const Arguments& arguments) {
                                return {};
                              });
   };
-  if (!IsGiven("output")) return write_to(nullptr);
+  if (prints) return write_to(nullptr);
   return WriteFileAtomically(FLAGS_output, [&](WritableFile& file) { return write_to(&file); });
 }
 

@@ -11,15 +11,13 @@ namespace scull {
 namespace {
 
 absl::Status CheckOutput(const NamedFile& file, const SignatureTypes& signature) {
-  if (file.name.empty()) {
-    if (file.path.ends_with(".npz") ||
-        (file.path.ends_with(".npy") && signature.outputs.size() > 1)) {
-      return UsageError(file.path,
-                        ": write all outputs to FILE.safetensors, or one to NAME=FILE.npy");
-    }
-    return {};
+  const std::string extension = ExtensionOf(file.path);
+  const bool several = file.name.empty() && signature.outputs.size() > 1;
+  if (extension == ".npz" || extension == ".csv" || (extension == ".npy" && several)) {
+    return UsageError(file.path,
+                      ": write all outputs to FILE.safetensors, or one to NAME=FILE.npy");
   }
-  if (signature.outputs.contains(file.name)) return {};
+  if (file.name.empty() || signature.outputs.contains(file.name)) return {};
   std::vector<std::string> names;
   for (const auto& [name, type] : signature.outputs) names.push_back(name);
   return UsageError("the model has no output '", file.name, "'", DidYouMean(file.name, names));
@@ -27,8 +25,8 @@ absl::Status CheckOutput(const NamedFile& file, const SignatureTypes& signature)
 
 absl::Status Write(const NamedFile& file, TensorMap outputs) {
   if (!file.name.empty()) outputs = TensorMap{{file.name, outputs.at(file.name)}};
-  return file.path.ends_with(".npy") ? WriteNpy(file.path, outputs.begin()->second)
-                                     : WriteSafetensors(file.path, outputs);
+  return ExtensionOf(file.path) == ".npy" ? WriteNpy(file.path, outputs.begin()->second)
+                                          : WriteSafetensors(file.path, outputs);
 }
 
 absl::Status Run(const Arguments& arguments) {
@@ -40,9 +38,10 @@ absl::Status Run(const Arguments& arguments) {
     return UsageError("'scull run' needs --inputs=FILE");
   }
   for (const NamedFile& file : targets) {
-    SCULL_RETURN_IF_ERROR(CheckOutputPath(file.path, sources, arguments.path));
+    SCULL_RETURN_IF_ERROR(CheckOutputPath(file.path, sources));
     SCULL_RETURN_IF_ERROR(CheckOutput(file, signature));
-    if (std::ranges::count(targets, file.path, &NamedFile::path) > 1) {
+    const auto same = [&](const NamedFile& other) { return AreSameFile(file.path, other.path); };
+    if (std::ranges::count_if(targets, same) > 1) {
       return UsageError(file.path, ": is given for two outputs");
     }
   }

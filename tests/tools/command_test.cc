@@ -122,6 +122,32 @@ TEST_F(CommandTest, UsesATrainedModel) {
   EXPECT_EQ(FileContents(csv), table);
 }
 
+TEST_F(CommandTest, NoOutputIsDroppedOverwrittenOrMisnamed) {
+  ASSERT_EQ(Scull({"train", config_, "data.validation=0.5", "export.best.metric=loss"}).status, 0);
+  const std::string input = "--inputs=" + x_;
+  const std::string first = dir_.Path("a.npy"), second = dir_.Path("b.NPY");
+  const std::pair<std::string, std::string> refused[] = {
+      {Text(first, ",", dir_.Path("./a.npy")), "two outputs"},
+      {"prediction=" + dir_.Path("a.npz"), "FILE.npy"},
+      {dir_.Path("a.csv"), "FILE.npy"},
+      {"prediction=", "file's name"},
+      {dir_.Path("out/export/best/a.npy"), "inside a model"}};
+  for (const auto& [outputs, message] : refused) {
+    const Outcome outcome = Scull({"run", model_, input, "--outputs=" + outputs});
+    EXPECT_EQ(outcome.status, 2) << outputs;
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+  }
+  ASSERT_EQ(Scull({"run", model_, input, "--outputs=" + first, "--outputs=" + second}).status, 0);
+  EXPECT_THAT(FileContents(first), HasSubstr("NUMPY"));
+  EXPECT_EQ(FileContents(first), FileContents(second));
+
+  EXPECT_THAT(Scull({"predict", model_, "--input=x=" + x_, "--input=x=" + first}).err,
+              HasSubstr("given twice"));
+  EXPECT_THAT(Scull({"predict", model_, "--input", x_, "--output", "-"}).out, StartsWith("row,"));
+  const std::string shouted = dir_.Write("LINE.YAML", FileContents(config_));
+  EXPECT_EQ(ScullJson({"inspect", shouted})["layers"][0]["parameters"], 2);
+}
+
 TEST_F(CommandTest, BenchStartsFromTheGivenWeightsAndWritesNothing) {
   const std::string weights = dir_.Path("w.safetensors");
   ASSERT_OK(WriteSafetensors(weights, {{"line.weight", *Tensor::FromValues<float>({1, 1}, {2})}}));
