@@ -1,5 +1,6 @@
 // scull predict
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/str_replace.h"
 #include "scull/io/in_memory_dataset.h"
@@ -54,7 +55,8 @@ class CsvRows {
           for (int64_t i = 1; i < width; ++i) {
             if (tensor.At(first + i) > tensor.At(first + best)) best = i;
           }
-          text += Text(",", CsvText(ClassName(best)));
+          // A NaN among the logits makes every probability NaN, and then no class has won.
+          text += Text(",", std::isnan(tensor.At(first + best)) ? "" : CsvText(ClassName(best)));
         }
         for (int64_t i = 0; i < width; ++i) text += Text(",", CsvNumber(tensor, first + i));
       }

@@ -1,4 +1,5 @@
 // Runs the real command.
+#include <cmath>
 #include <csignal>
 
 #include "nlohmann/json.hpp"
@@ -146,6 +147,15 @@ TEST_F(CommandTest, NoOutputIsDroppedOverwrittenOrMisnamed) {
   EXPECT_THAT(Scull({"predict", model_, "--input", x_, "--output", "-"}).out, StartsWith("row,"));
   const std::string shouted = dir_.Write("LINE.YAML", FileContents(config_));
   EXPECT_EQ(ScullJson({"inspect", shouted})["layers"][0]["parameters"], 2);
+}
+
+TEST_F(CommandTest, PredictsNoClassForARowOfNan) {
+  ASSERT_EQ(
+      Scull({"train", config_, "loss=softmax_cross_entropy", "model.layers.0.units=8"}).status, 0);
+  ASSERT_OK(WriteNpy(x_, *Tensor::FromValues<float>({2, 1}, {0, NAN})));
+  const std::string table = Scull({"predict", model_, "--input", x_}).out;
+  EXPECT_THAT(table, HasSubstr("\n0,1,"));
+  EXPECT_THAT(table, HasSubstr("\n1,,"));
 }
 
 TEST_F(CommandTest, BenchStartsFromTheGivenWeightsAndWritesNothing) {
