@@ -31,6 +31,7 @@ const Catalogue& StandardCatalogue() {
     AddEmbeddings(all);
     AddInitializers(all);
     AddLosses(all);
+    AddNormalization(all);
     AddOptimizers(all);
     AddPooling(all);
     AddRandomLayers(all);

@@ -13,6 +13,7 @@ void AddOps(Catalogue& catalogue, const std::vector<OpDef>& ops);
 std::vector<OpDef> ConvolutionOps();
 OpDef ScanOp();
 std::vector<OpDef> LossOps();
+std::vector<OpDef> NormalizationOps();
 std::vector<OpDef> PoolingOps();
 
 void AddActivations(Catalogue& catalogue);
@@ -24,6 +25,7 @@ void AddElementWiseLayers(Catalogue& catalogue);
 void AddEmbeddings(Catalogue& catalogue);
 void AddInitializers(Catalogue& catalogue);
 void AddLosses(Catalogue& catalogue);
+void AddNormalization(Catalogue& catalogue);
 void AddOptimizers(Catalogue& catalogue);
 void AddPooling(Catalogue& catalogue);
 void AddRandomLayers(Catalogue& catalogue);

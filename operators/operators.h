@@ -18,6 +18,7 @@
 #include "scull/operators/initializers.h"
 #include "scull/operators/losses.h"
 #include "scull/operators/minimize.h"
+#include "scull/operators/normalization.h"
 #include "scull/operators/optimizers.h"
 #include "scull/operators/pooling.h"
 #include "scull/operators/random.h"

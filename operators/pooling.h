@@ -17,7 +17,22 @@ struct PoolOptions {
                 (bool, count_padding, true, "Whether padding counts in an average's divisor."));
 };
 // Among equal values the first gets the gradient.
+Var MaxPool1D(const Arg& x, const PoolOptions& options);
 Var MaxPool2D(const Arg& x, const PoolOptions& options);
+Var AvgPool1D(const Arg& x, const PoolOptions& options);
 Var AvgPool2D(const Arg& x, const PoolOptions& options);
+
+struct GlobalPoolOptions {
+  SCULL_OPTIONS((bool, keep_dims, false, "Keep the spatial axes, with size 1."));
+};
+// The mean over all spatial axes: [batch, channels].
+Var GlobalAvgPool(const Arg& x, const GlobalPoolOptions& options = {});
+
+struct AdaptivePoolOptions {
+  SCULL_OPTIONS((Sizes, size, {}, "The output's height and width. Required."));
+};
+// Output i of n is the mean of the inputs from floor(i * length / n) to below
+// ceil((i + 1) * length / n).
+Var AdaptiveAvgPool2D(const Arg& x, const AdaptivePoolOptions& options);
 
 }  // namespace scull
