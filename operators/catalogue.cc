@@ -23,6 +23,7 @@ const Catalogue& StandardCatalogue() {
   static const Catalogue catalogue = [] {
     Catalogue all{PrimitiveOps()};
     AddActivations(all);
+    AddAttention(all);
     AddConcatenation(all);
     AddControlFlow(all);
     AddConvolutions(all);
@@ -35,6 +36,8 @@ const Catalogue& StandardCatalogue() {
     AddOptimizers(all);
     AddPooling(all);
     AddRandomLayers(all);
+    AddRecurrentLayers(all);
+    AddResize(all);
     AddSchedules(all);
     AddShapeLayers(all);
     return all;

@@ -1,4 +1,4 @@
-// Fully connected layers.
+// Fully connected layers, and products of their outputs.
 #pragma once
 
 #include <string>
@@ -15,5 +15,12 @@ struct LinearOptions {
 };
 // x times the transpose of "name.weight", which is [units, inputs], plus "name.bias".
 Var Linear(const std::string& name, const Arg& x, const LinearOptions& options);
+
+struct DotInteractionOptions {
+  SCULL_OPTIONS((bool, with_self, false, "Include each vector's product with itself."));
+};
+// The dot product of each pair of vectors, as [batch, pairs] in the order (1, 0), (2, 0), (2, 1)
+// and so on. Each input is one vector, [batch, width], or several, [batch, count, width].
+Var DotInteraction(const Vars& inputs, const DotInteractionOptions& options = {});
 
 }  // namespace scull

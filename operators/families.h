@@ -10,6 +10,7 @@ namespace scull {
 // The ops are Scull's own, so a refusal is a bug.
 void AddOps(Catalogue& catalogue, const std::vector<OpDef>& ops);
 
+std::vector<OpDef> AttentionOps();
 std::vector<OpDef> ConvolutionOps();
 OpDef ScanOp();
 std::vector<OpDef> LossOps();
@@ -17,6 +18,7 @@ std::vector<OpDef> NormalizationOps();
 std::vector<OpDef> PoolingOps();
 
 void AddActivations(Catalogue& catalogue);
+void AddAttention(Catalogue& catalogue);
 void AddConcatenation(Catalogue& catalogue);
 void AddControlFlow(Catalogue& catalogue);
 void AddConvolutions(Catalogue& catalogue);
@@ -29,6 +31,8 @@ void AddNormalization(Catalogue& catalogue);
 void AddOptimizers(Catalogue& catalogue);
 void AddPooling(Catalogue& catalogue);
 void AddRandomLayers(Catalogue& catalogue);
+void AddRecurrentLayers(Catalogue& catalogue);
+void AddResize(Catalogue& catalogue);
 void AddSchedules(Catalogue& catalogue);
 void AddShapeLayers(Catalogue& catalogue);
 

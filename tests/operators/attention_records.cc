@@ -1,0 +1,99 @@
+// Attention and its gradient, on [batch, length, features].
+#include <cmath>
+
+#include "scull/tests/operators/op_record.h"
+
+namespace scull {
+namespace {
+
+// The arrays that both ops need, each [batch, queries, keys].
+struct Pairs {
+  // The optional operands start at `first_optional`.
+  Pairs(const Arrays& x, size_t first_optional, const Attrs& attrs)
+      : scores(x[0].dtype, With(x[0].dims, 2, x[1].dims[1])), kept(scores.dtype, scores.dims, 1) {
+    const double rate = attrs.Float("dropout");
+    ForEachIndex(scores.dims, [&](const Ints& at) {
+      for (int64_t i = 0; i < x[0].dims[2]; ++i) {
+        scores[at] += attrs.Float("scale") * x[0][With(at, 2, i)] * x[1][{at[0], at[2], i}];
+      }
+      if ((x.size() - first_optional) % 2 == 1) scores[at] += x[first_optional][at];
+      if (attrs.Flag("causal") && at[2] > at[1]) scores[at] = -kInf;
+      if (rate == 0) return;
+      const auto row_size = static_cast<double>(scores.dims[1] * scores.dims[2]);
+      const double index = static_cast<double>(scores.Offset(at)) + x.back().values[0] * row_size;
+      kept[at] = ReferenceUniform(x.end()[-2].values[0], index) >= rate ? 1 / (1 - rate) : 0;
+    });
+  }
+
+  Array scores;
+  Array kept;  // Dropout's factor.
+};
+
+Arrays Attention(const Arrays& x, const Attrs& attrs) {
+  const Pairs pairs(x, 3, attrs);
+  Array y(x[0].dtype, With(x[0].dims, 2, x[2].dims[2])), total(y.dtype, With(y.dims, 2, 1));
+  ForEachIndex(pairs.scores.dims, [&](const Ints& at) { total[at] += std::exp(pairs.scores[at]); });
+  ForEachIndex(pairs.scores.dims, [&](const Ints& at) {
+    for (int64_t i = 0; total[at] > 0 && i < y.dims[2]; ++i) {
+      y[With(at, 2, i)] +=
+          std::exp(pairs.scores[at]) / total[at] * pairs.kept[at] * x[2][{at[0], at[2], i}];
+    }
+  });
+  for (double& value : total.values) value = value > 0 ? std::log(value) : 0;
+  return {y, total};
+}
+
+Arrays AttentionGrad(const Arrays& x, const Attrs& attrs) {
+  const Pairs pairs(x, 6, attrs);
+  Arrays gradients;
+  for (const int i : {0, 1, 2}) gradients.emplace_back(x[i].dtype, x[i].dims);
+  if (attrs.Flag("mask_gradient")) gradients.emplace_back(x[6].dtype, x[6].dims);
+  ForEachIndex(pairs.scores.dims, [&](const Ints& at) {
+    const double weight = std::exp(pairs.scores[at] - x[3][at]);
+    double dscore = -weight * x[4][at];
+    for (int64_t i = 0; i < x[2].dims[2]; ++i) {
+      const double dvalue = weight * pairs.kept[at] * x[5][With(at, 2, i)];
+      gradients[2][{at[0], at[2], i}] += dvalue;
+      dscore += dvalue * x[2][{at[0], at[2], i}];
+    }
+    for (int64_t i = 0; i < x[0].dims[2]; ++i) {
+      const Ints query = With(at, 2, i), key = {at[0], at[2], i};
+      gradients[0][query] += attrs.Float("scale") * dscore * x[1][key];
+      gradients[1][key] += attrs.Float("scale") * dscore * x[0][query];
+    }
+    if (attrs.Flag("mask_gradient")) gradients[3][at] += dscore;
+  });
+  return gradients;
+}
+
+OpCase Case(bool backward, const std::vector<OpInput>& optional, const Attrs& attrs) {
+  std::vector<OpInput> inputs = {In({"n", 3, 2}), In({"n", 4, 2}), In({"n", 4, 3})};
+  if (backward)
+    inputs.insert(inputs.end(), {In({"n", 3, 1}, 2, 4), In({"n", 3, 1}), In({"n", 3, 3})});
+  inputs.insert(inputs.end(), optional.begin(), optional.end());
+  return {inputs, attrs.With("scale", 0.5)};
+}
+
+const OpInput kKey = Int64s({}, 0, 1000), kRowOffset = Int64s({}, 1, 9);
+// The first query sees no key.
+const OpInput kHiding = Exactly({3, 1}, {-kInf, 0, 1});
+
+const bool kAdded = AddOpRecords({
+    {.type = "attention",
+     .takes = kFloats,
+     .derivative = kDifferentiable,
+     .reference = Attention,
+     .cases = {Case(false, {}, {{"causal", true}}), Case(false, {kHiding}, {}),
+               Case(false, {In({"n", 1, 4}), kKey, kRowOffset}, {{"dropout", 0.25}})},
+     .test_reference = [](const Arrays& x,
+                          const Attrs& attrs) { return Attention(x, attrs.Without("dropout")); }},
+    {"attention_grad",
+     kFloats,
+     kNoGradient,
+     AttentionGrad,
+     {Case(true, {kKey, kRowOffset}, {{"causal", true}, {"dropout", 0.25}}),
+      Case(true, {In({3, 4})}, {{"mask_gradient", true}})}},
+});
+
+}  // namespace
+}  // namespace scull
