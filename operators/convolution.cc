@@ -38,7 +38,7 @@ Var Conv(const std::string& name, const Var& x, int rank, const ConvOptions& opt
 }
 
 Var WithTrailingZeros(const Var& x, int64_t axis, int64_t count) {
-  if (count == 0) return x;
+  if (count == 0 || !x.ok()) return x;
   Shape along(x.rank(), 1);
   along[axis] = x.dim(axis);
   return ScatterAlong(x, Iota(x.builder(), along, axis), axis, x.dim(axis) + count);

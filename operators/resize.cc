@@ -81,7 +81,7 @@ Var Resize(const Arg& x, const ResizeOptions& options) {
   for (int axis = 0; axis < x.rank(); ++axis) back[to_last[axis]] = axis;
 
   Var y = Transpose(x, to_last);
-  for (int axis = spatial; axis > 0; --axis) {
+  for (int axis = spatial; axis > 0 && y.ok(); --axis) {
     const Dim length = y.dim(axis);
     const Ratio ratio = options.scale ? AsRatio(*options.scale)
                                       : Ratio{options.size.ForRank(spatial)[axis - 1], length};
