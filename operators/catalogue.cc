@@ -30,6 +30,8 @@ const Catalogue& StandardCatalogue() {
     AddDenseLayers(all);
     AddElementWiseLayers(all);
     AddEmbeddings(all);
+    AddFakeQuant(all);
+    AddIndexing(all);
     AddInitializers(all);
     AddLosses(all);
     AddNormalization(all);
@@ -37,9 +39,12 @@ const Catalogue& StandardCatalogue() {
     AddPooling(all);
     AddRandomLayers(all);
     AddRecurrentLayers(all);
+    AddReductions(all);
     AddResize(all);
     AddSchedules(all);
+    AddSelection(all);
     AddShapeLayers(all);
+    AddTensorLayer(all);
     return all;
   }();
   return catalogue;

@@ -5,6 +5,7 @@
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
+#include "scull/operators/layer_inputs.h"
 
 namespace scull {
 namespace {
@@ -32,8 +33,6 @@ Var Folded(const Vars& inputs, Binary combine) {
 }
 
 // The rest serves the catalogue, whose entries take raw data such as uint8 pixels.
-
-Var AsFloats(const Var& x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32); }
 
 // Integers and bools take the type of the first float among the inputs, if there is one.
 Vars Promoted(Vars inputs) {

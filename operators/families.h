@@ -25,6 +25,8 @@ void AddConvolutions(Catalogue& catalogue);
 void AddDenseLayers(Catalogue& catalogue);
 void AddElementWiseLayers(Catalogue& catalogue);
 void AddEmbeddings(Catalogue& catalogue);
+void AddFakeQuant(Catalogue& catalogue);
+void AddIndexing(Catalogue& catalogue);
 void AddInitializers(Catalogue& catalogue);
 void AddLosses(Catalogue& catalogue);
 void AddNormalization(Catalogue& catalogue);
@@ -32,8 +34,11 @@ void AddOptimizers(Catalogue& catalogue);
 void AddPooling(Catalogue& catalogue);
 void AddRandomLayers(Catalogue& catalogue);
 void AddRecurrentLayers(Catalogue& catalogue);
+void AddReductions(Catalogue& catalogue);
 void AddResize(Catalogue& catalogue);
 void AddSchedules(Catalogue& catalogue);
+void AddSelection(Catalogue& catalogue);
 void AddShapeLayers(Catalogue& catalogue);
+void AddTensorLayer(Catalogue& catalogue);
 
 }  // namespace scull

@@ -42,18 +42,14 @@ Initializer TensorInit(const Tensor& value) {
 
 Initializer UniformInit(const UniformInitOptions& options) {
   return [options](Builder& startup, const InitTarget& target) {
-    const double width = options.high - options.low;
-    CheckOption(startup, width >= 0 && std::isfinite(width), "high", options.high,
-                Text("a finite number no less than low, which is ", options.low));
-    return Cast(RandomUniform(startup, ToShape(target.dims)) * width + options.low, target.dtype);
+    return Cast(RandomUniform(startup, ToShape(target.dims), options.low, options.high),
+                target.dtype);
   };
 }
 
 Initializer NormalInit(const NormalInitOptions& options) {
   return [options](Builder& startup, const InitTarget& target) {
-    CheckOption(startup, std::isfinite(options.mean), "mean", options.mean, "a finite number");
-    CheckNonNegative(startup, "stddev", options.stddev);
-    return Cast(RandomNormal(startup, ToShape(target.dims)) * options.stddev + options.mean,
+    return Cast(RandomNormal(startup, ToShape(target.dims), options.mean, options.stddev),
                 target.dtype);
   };
 }

@@ -14,6 +14,7 @@
 #include "scull/operators/dense.h"
 #include "scull/operators/element_wise.h"
 #include "scull/operators/embedding.h"
+#include "scull/operators/fake_quant.h"
 #include "scull/operators/gradients.h"
 #include "scull/operators/indexing.h"
 #include "scull/operators/initializers.h"
@@ -27,6 +28,8 @@
 #include "scull/operators/reductions.h"
 #include "scull/operators/resize.h"
 #include "scull/operators/schedules.h"
+#include "scull/operators/selection.h"
 #include "scull/operators/shape.h"
 #include "scull/operators/standard_ops.h"
+#include "scull/operators/tensor_layer.h"
 // IWYU pragma: end_exports

@@ -117,6 +117,18 @@ TEST(IndexTest, AnIndexEqualToTheTableSizeIsRefused) {
   EXPECT_ERROR(e.RefusedStep(ReduceSum(rows)), "index 5 ", "[0, 5)", "row 1");
 }
 
+TEST(IndexTest, EveryLayerThatReadsIndicesChecksThem) {
+  using Layer = Var (*)(const Var& x, const Var& index);
+  for (const Layer layer :
+       std::vector<Layer>{[](const Var& x, const Var& index) { return GatherElements(x, index); },
+                          [](const Var& x, const Var& index) { return Scatter(x, index, x); },
+                          [](const Var& x, const Var& index) { return x * OneHot(index, {2}); }}) {
+    Expression e;
+    const Var y = layer(e.builder().Parameter("x", {2}, NormalInit()), e.Feed({2}, {1, 2}));
+    EXPECT_ERROR(e.RefusedStep(ReduceSum(y)), " 2 is not", "[0, 2)", "row 1");
+  }
+}
+
 TEST(IndexTest, GatherPicksWholeSlicesAndSumsTheGradientsOfRepeats) {
   Expression e;
   const Var table = e.Feed({2, 3}, {1, 2, 3, 4, 5, 6});
@@ -180,6 +192,89 @@ TEST(CrossEntropyTest, WithEveryRowIgnoredTheLossAndGradientAreZero) {
   EXPECT_THAT(dx, Each(0));
 }
 
+TEST(LossTest, NoLossBroadcasts) {
+  for (const auto& [name, entry] : StandardCatalogue().losses.entries()) {
+    const auto loss = entry.instantiate().call;
+    EXPECT_REFUSED(loss({e.Ones({3, 4}), e.Ones({1, 4})}), name, "[3, 4]", "[1, 4]");
+  }
+}
+
+TEST(LossTest, LabelsAndProbabilitiesOutOfRangeAreRefusedWithTheirRow) {
+  struct Case {
+    const char* loss;
+    Values predictions, labels;
+    const char* message;
+  };
+  for (const Case& bad :
+       {Case{"nll", {0, 0, 0, 0}, {0, 2}, "label 2 "},
+        Case{"cross_entropy", {1, 0, 1, 0}, {0, -1}, "label -1 "},
+        Case{"cross_entropy", {1, 0, -3, 4}, {0, 0}, "probability -3 "},
+        Case{"softmax_cross_entropy", {0, 0, 0, 0}, {0, 1, -1, 2}, "label -1 "},
+        Case{"kl_divergence", {0, 0, 0, 0}, {0, 1, -1, 2}, "probability -1 "},
+        Case{"sigmoid_cross_entropy", {0, 0, 0, 0}, {0, 1, 2, 1}, "label 2 "},
+        Case{"binary_cross_entropy", {0, 0, 0, 0}, {0, 1, NAN, 1}, "label nan "},
+        Case{"binary_cross_entropy", {0, 1, 3, 0}, {0, 1, 1, 0}, "probability 3 "}}) {
+    Expression e;
+    const Var x = e.builder().Parameter("x", {2, 2}, TensorInit(TensorOf({2, 2}, bad.predictions)));
+    const Var labels = e.Feed({2, std::ssize(bad.labels) / 2}, bad.labels);
+    const Var loss = StandardCatalogue().losses.Instantiate(bad.loss)->call({x, labels});
+    EXPECT_ERROR(e.RefusedStep(loss), bad.message, "row 1");
+  }
+}
+
+TEST(LossTest, CertaintyAndIgnoredInfinitiesCostNothing) {
+  struct Case {
+    const char* loss;
+    Values predictions, labels, gradient;
+  };
+  for (const Case& row :
+       {Case{"nll", {-kInf, 0}, {0, 1}, {0, -1}}, Case{"nll", {-kInf, -kInf}, {-100}, {0, 0}},
+        Case{"cross_entropy", {0, 1}, {0, 1}, {0, -1}},
+        Case{"cross_entropy", {-kInf, NAN}, {-100}, {0, 0}},
+        Case{"kl_divergence", {-kInf, 0}, {0, 1}, {0, -0.5}},
+        Case{"sigmoid_cross_entropy", {-kInf, kInf}, {0, 1}, {0, 0}},
+        Case{"sigmoid_cross_entropy", {-kInf, NAN}, {-100, -100}, {0, 0}},
+        Case{"binary_cross_entropy", {0, 1}, {0, 1}, {0.5, -0.5}},
+        Case{"binary_cross_entropy", {-kInf, 1}, {-100, 1}, {0, -1}}}) {
+    SCOPED_TRACE(row.loss);
+    Expression e;
+    const Var x = e.Feed({1, 2}, row.predictions);
+    const Var labels = e.Feed({1, std::ssize(row.labels)}, row.labels);
+    const auto [loss, dx] =
+        e.ValueAndGradient(StandardCatalogue().losses.Instantiate(row.loss)->call({x, labels}));
+    EXPECT_THAT(loss, ElementsAre(0));
+    EXPECT_EQ(dx, row.gradient);
+  }
+}
+
+TEST(LossTest, AProbabilityOfZeroForTheAnswerCostsAHundredAndIsStillTrained) {
+  Expression e;
+  const Var x = e.Feed({2}, {0, 1}, kFloat64);
+  const auto [loss, dx] = e.ValueAndGradient(BinaryCrossEntropy(x, e.Feed({2}, {1, 0}), {"none"}));
+  EXPECT_THAT(loss, Each(100));
+  EXPECT_THAT(dx, ElementsAre(-1e12, 1e12));
+}
+
+TEST(FakeQuantTest, TheFirstBatchSetsTheRangeAndUntilThenNothingIsRounded) {
+  for (const bool frozen : {false, true}) {
+    Builder builder(StandardOps());
+    if (frozen) builder.Freeze({"q.*"});
+    AddResults(builder, {FakeQuant("q", builder.Input("x", kFloat32, {"n"}), {.bits = 2})});
+    ASSERT_OK_AND_ASSIGN(const TensorMap results,
+                         Results(builder, {{"x", TensorOf({3}, {-1, 0.75, 2})}}));
+    EXPECT_THAT(ValuesOf(results.at("y0")), ElementsAre(-1, frozen ? 0.75 : 1, 2));
+    EXPECT_EQ(results.at("next.q.max").At(0), frozen ? 0 : 2);
+  }
+}
+
+TEST(SliceTest, ShiftedRangesOfASymbolicAxisHaveOneShape) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", kFloat32, {"n", "t"});
+  EXPECT_EQ(Slice(x, {.start = 1}).shape(), Slice(x, {.end = -1}).shape());
+  AddResults(builder, {Slice(x, {.end = 3})});
+  EXPECT_ERROR(Results(builder, {{"x", TensorOf({1, 2}, {1, 2})}}), "3 positions", "size is 2");
+}
+
 TEST(WindowTest, CeilModeDropsAWindowThatStartsInThePadding) {
   Expression e;
   const Var row = e.Feed({1, 1, 1, 5}, {1, 2, 3, 4, 5});
@@ -216,6 +311,16 @@ TEST(ReductionTest, ArgMaxTakesTheFirstNanOrElseTheFirstLargest) {
   EXPECT_THAT(ValuesOf(Results(builder, {{"x", x}}).value().at("y0")), ElementsAre(1, 2, 0));
 }
 
+TEST(ReductionTest, StdOfAnAllZeroRowOrOfOneValueIsZeroWithAZeroGradient) {
+  Expression e, single;
+  const auto [y, dx] =
+      e.ValueAndGradient(ReduceStd(e.Feed({2, 3}, {0, 0, 0, 1, 2, 3}), {.axes = {1}}));
+  EXPECT_THAT(y, ElementsAre(0, 1));
+  EXPECT_THAT(dx, ElementsAre(0, 0, 0, -0.5, 0, 0.5));
+  EXPECT_EQ(single.ValueAndGradient(ReduceStd(single.Feed({1}, {5}))),
+            std::pair(Values{0}, Values{0}));
+}
+
 TEST(ReductionTest, MeanDividesByTheReducedSizes) {
   Expression whole, rows;
   EXPECT_THAT(whole.Value(ReduceMean(whole.Feed({2, 2}, {1, 3, 5, 7}))), ElementsAre(4));
@@ -240,6 +345,24 @@ TEST(BadOptionTest, LayersNameThemselvesTheValueAndWhatWasExpected) {
   EXPECT_REFUSED(Softmax(e.Ones({2, 3}), {.axis = 2}), "softmax", "axis 2", "rank 2");
 }
 
+TEST(BadOptionTest, SmallLayersNameTheValueAndWhatWasExpected) {
+  const Ints dims = {2, 3};
+  EXPECT_REFUSED(Gelu(e.Ones(dims), {"fast"}), "'fast'", "none or tanh");
+  EXPECT_REFUSED(Clamp(e.Ones(dims), {2, 1}), "max is 1", "no less than min");
+  EXPECT_REFUSED(Scale(e.Feed({1}, {1}, kUInt8), {0.5}), "0.5", "uint8");
+  EXPECT_REFUSED(Compare(e.Ones(dims), {}, {"gt", 0}), "relation is gt", "greater");
+  EXPECT_REFUSED(IndexFill(e.Ones(dims), {.indices = {3}}), "index is 3", "size 3");
+  EXPECT_REFUSED(MaskedFill(e.Ones({3}), e.Ones(dims)), "[2, 3]", "[3]");
+  EXPECT_REFUSED(GatherElements(e.Ones(dims), e.Ones({2, 4})), "[2, 4]", "[2, 3]");
+  EXPECT_REFUSED(TopK(e.Ones(dims), {4}), "k is 4", "1 to 3");
+  EXPECT_REFUSED(Pad(e.Ones(dims), {.padding = 3, .mode = "reflect"}), "padding is 3",
+                 "less than 3");
+  EXPECT_REFUSED(Roll(e.Ones(dims), {{1, 2}}), "shifts is [1, 2]", "one for each");
+  EXPECT_REFUSED(RandomChoice({e.Ones(dims)}, {{0.0}}), "weights is 0", "more than 0");
+  EXPECT_REFUSED(FakeQuant("q", e.Ones(dims), {.bits = 1}), "'q'", "bits is 1", "2 to 16");
+  EXPECT_REFUSED(TensorLayer("t", e.builder(), {dims, {1, 2}}), "'t'", "values is 2", "[2, 3]");
+}
+
 TEST(BadOptionTest, LossesNameTheValueAndWhatWasExpected) {
   EXPECT_REFUSED(MeanSquaredError(e.Ones({2}), e.Ones({2}), {"avg"}), "mse", "avg", "mean, sum");
   EXPECT_REFUSED(SoftmaxCrossEntropy(e.Ones({2, 3}), e.Ones({2}), {.class_weights = {1, 2}}),
@@ -254,6 +377,10 @@ TEST(BadOptionTest, OptimizersAndSchedulesNameTheValueAndWhatWasExpected) {
   };
   EXPECT_REFUSED(train(e, Sgd({-1})), "learning_rate is -1", "0 or more");
   EXPECT_REFUSED(train(e, Adam({.beta2 = 1})), "beta2 is 1", "below 1");
+  EXPECT_REFUSED(train(e, RProp({.eta_plus = 1})), "eta_plus is 1", "more than 1");
+  EXPECT_REFUSED(train(e, Ranger({.k = 0})), "k is 0", "1 or more");
+  EXPECT_REFUSED(train(e, Sgd({Warmup({-1, 5})})), "rate is -1", "0 or more");
+  EXPECT_REFUSED(train(e, Sgd({ExponentialDecay({})})), "gamma is 0", "more than 0");
   EXPECT_REFUSED(train(e, Sgd({CosineDecay({})})), "total_steps is 0", "1 or more");
   EXPECT_REFUSED(train(e, Sgd({CosineDecay({kInf, 5})})), "rate is inf", "0 or more");
 }

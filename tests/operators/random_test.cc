@@ -1,6 +1,7 @@
 // Random layers and initializers. Chance alone would break a bound about once in a million seeds.
 #include <cmath>
 
+#include "scull/framework/transforms.h"
 #include "scull/operators/catalogue.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/operators/harness.h"
@@ -78,6 +79,75 @@ TEST(InitializerTest, ValuesDependOnlyOnTheSeedAndTheName) {
   ASSERT_OK_AND_ASSIGN(const TensorMap state, FirstState(builder));
   EXPECT_EQ(alone, ValuesOf(state.at("w")));
   EXPECT_NE(alone, ValuesOf(state.at("earlier")));
+}
+
+void ExpectShare(const Values& values, double value, double probability) {
+  const auto count = static_cast<double>(values.size());
+  EXPECT_NEAR(static_cast<double>(std::ranges::count(values, value)) / count, probability,
+              5 * std::sqrt(probability * (1 - probability) / count));
+}
+
+// `layer` of inputs that hold 0, 1, 2... in every element. Expects each element's gradient to go
+// to the input that it came from, and returns the elements of all the runs.
+Values Mixed(const std::function<Var(const Vars&)>& layer, int inputs, int64_t size, int runs) {
+  Builder builder(StandardOps());
+  Vars in;
+  NamedVars sources;
+  TensorMap values = {{"dy0", TensorOf({size}, Values(size, 1))}};
+  for (int i = 0; i < inputs; ++i) {
+    sources[Text("x", i)] = in.emplace_back(builder.Input(Text("x", i), DType::kFloat32, {"n"}));
+    values[Text("x", i)] = TensorOf({size}, Values(size, i));
+  }
+  AddResults(builder, {layer(in)}, sources);
+  values.merge(FirstState(builder).value());
+  const Program program = builder.Build()->main;
+  Values all;
+  for (int run = 0; run < runs; ++run) {
+    const TensorMap results = Results(FastExecutor(), program, values).value();
+    const Values y = ValuesOf(results.at("y0"));
+    for (int i = 0; i < inputs; ++i) {
+      Values chosen;
+      for (const double source : y) chosen.push_back(source == i);
+      EXPECT_EQ(ValuesOf(results.at(Text("d.x", i))), chosen);
+    }
+    all.insert(all.end(), y.begin(), y.end());
+    for (const auto& [name, value] : results) {
+      if (name.starts_with("next.")) values[name.substr(name.find('.') + 1)] = value;
+    }
+  }
+  return all;
+}
+
+TEST(RandomChoiceStatistics, DrawsOneWholeInputByWeightAndTrainsOnlyIt) {
+  const Values pairs =
+      Mixed([](const Vars& in) { return RandomChoice(in, {{1, 0, 6, 3}}); }, 4, 2, 1000);
+  Values draws;
+  for (size_t i = 0; i < pairs.size(); i += 2)
+    ASSERT_EQ(draws.emplace_back(pairs[i]), pairs[i + 1]);
+  ExpectShare(draws, 0, 0.1);
+  ExpectShare(draws, 1, 0);
+  ExpectShare(draws, 2, 0.6);
+}
+
+TEST(RandomSelectStatistics, DrawsEachElementAndTrainsOnlyItsSource) {
+  const auto layer = [](const Vars& in) { return RandomSelect(in[0], in[1], {0.3}); };
+  ExpectShare(Mixed(layer, 2, 10'000, 1), 0, 0.3);
+}
+
+TEST(RandomTensorStatistics, HasItsDistributionAndARowForEachRowInBothModes) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kInt64, {"n", 100});
+  AddResults(builder, {RandomTensor(x, {.mean = 3, .stddev = 2}),
+                       RandomTensor(x, {.shape = {5, 30}, .distribution = "uniform", .low = -1})});
+  TensorMap values = FirstState(builder).value();
+  values["x"] = *Tensor::Zeros(DType::kInt64, {200, 100});
+  for (const Program& program : {builder.Build()->main, *CloneForTest(builder.Build()->main)}) {
+    ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(FastExecutor(), program, values));
+    EXPECT_EQ(results.at("y0").dims(), Ints({200, 100}));
+    EXPECT_EQ(results.at("y1").dims(), Ints({200, 5, 30}));
+    ExpectNormal(ValuesOf(results.at("y0")), 3, 2);
+    ExpectUniform(ValuesOf(results.at("y1")), -1, 1);
+  }
 }
 
 constexpr double kRate = 0.2;

@@ -1,6 +1,7 @@
 // Minimize's options: groups, clipping, accumulation, averaging, freezing and sparse updates.
 
 #include "scull/framework/transforms.h"
+#include "scull/operators/catalogue.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/operators/harness.h"
 #include "scull/tests/support/matchers.h"
@@ -124,6 +125,25 @@ TEST(SparseUpdate, ARepeatedRowGetsTheSumOnceAndOtherRowsStay) {
       EXPECT_EQ(of(sparse) == of(first), !touched);
       if (touched) ExpectClose({{name, of(sparse)}}, {{name, of(dense)}});
     }
+  }
+}
+
+// Such a row has had no gradient, so a dense update must not have moved it or its state either.
+TEST(SparseUpdate, ARowFirstTouchedLateMovesAsInADenseUpdate) {
+  for (const auto& [name, entry] : StandardCatalogue().optimizers.entries()) {
+    SCOPED_TRACE(name);
+    const Optimizer optimizer = entry.instantiate().call();
+    const auto late_row = [&](bool sparse) {
+      Builder builder(StandardOps());
+      const Var x = Embedding("table", builder.Input("ids", DType::kInt64, {1}),
+                              {.rows = 2, .units = 2, .sparse = sparse});
+      Minimize(ReduceSum(Square(x)), optimizer, {.groups = {{.pattern = "*", .weight_decay = 0}}});
+      const TensorMap early = {{"ids", TensorOf({1}, {0}, DType::kInt64)}};
+      const TensorMap late = {{"ids", TensorOf({1}, {1}, DType::kInt64)}};
+      const TensorMap state = Train(builder, {early, early, late, late});
+      return TensorMap{{"row", *state.at("table.weight").Rows(1, 2)}};
+    };
+    ExpectClose(late_row(true), late_row(false));
   }
 }
 

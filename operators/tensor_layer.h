@@ -1,0 +1,21 @@
+// A tensor that is part of the model and not of the data.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/operators/options.h"
+
+namespace scull {
+
+struct TensorLayerOptions {
+  SCULL_OPTIONS((Ints, shape, {}, "All the sizes; by default a scalar, or the list of values."),
+                (std::vector<double>, values, {}, "One value, or all in row-major order."),
+                (Initializer, weight_init, {}, "In place of values. With neither, zeros."),
+                (bool, trainable, false, "Make it a parameter."),
+                (DType, dtype, DType::kFloat32, "The element type."));
+};
+// A constant; or, if it is trainable or has an initializer, the state "name.weight".
+Var TensorLayer(const std::string& name, Builder builder, const TensorLayerOptions& options);
+
+}  // namespace scull
