@@ -1,5 +1,6 @@
 #include "scull/estimator/estimator.h"
 
+#include "scull/estimator/averages.h"
 #include "scull/estimator/built_model.h"
 #include "scull/estimator/evaluator.h"
 #include "scull/estimator/model_directory.h"
@@ -47,8 +48,8 @@ absl::StatusOr<TrainResult> Estimator::TrainAndEvaluate(const Dataset& train,
 absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data) const {
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config_, data, Mode::kPredict));
   SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadCheckpoint(config_, predict.main));
-  return EvaluateWeights(model_, config_, data, latest.checkpoint.tensors, latest.checkpoint.step,
-                         latest.path);
+  return EvaluateWeights(model_, config_, data, WeightsForEvaluation(latest.checkpoint),
+                         latest.checkpoint.step, latest.path);
 }
 
 absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
@@ -69,7 +70,8 @@ absl::Status Estimator::Predict(const Dataset& data, const PredictionSink& sink)
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config_, data, Mode::kPredict));
   for (const std::string& warning : predict.warnings) Warn(config_, warning);
   SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadCheckpoint(config_, predict.main));
-  const absl::StatusOr<TensorMap> weights = SelectState(predict.main, latest.checkpoint.tensors);
+  const absl::StatusOr<TensorMap> weights =
+      SelectState(predict.main, WeightsForEvaluation(latest.checkpoint));
   if (!weights.ok()) return WithContext(weights.status(), latest.path + " does not fit the model");
   return Predict(data, {predict.main, *weights}, sink);
 }

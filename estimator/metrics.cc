@@ -11,6 +11,17 @@ struct MeanOptions {
   SCULL_OPTIONS((bool, higher_is_better, false, "Which way the best model lies."));
 };
 
+Metric SumOf(const Metric& a, const Metric& b) {
+  Vars statistics = a.statistics;
+  statistics.insert(statistics.end(), b.statistics.begin(), b.statistics.end());
+  const auto add = [first = a.finish, second = b.finish,
+                    split = std::ssize(a.statistics)](const std::vector<Tensor>& totals) {
+    return first({totals.begin(), totals.begin() + split}) +
+           second({totals.begin() + split, totals.end()});
+  };
+  return {statistics, add, a.direction};
+}
+
 }  // namespace
 
 Metric Ratio(const Arg& numerator, const Arg& denominator, Direction direction) {
@@ -24,6 +35,11 @@ Metric Ratio(const Arg& numerator, const Arg& denominator, Direction direction) 
 Metric MeanOf(const Arg& values, Direction direction) {
   if (const MeanParts parts = PartsOfMean(values); parts.sum) {
     return Ratio(parts.sum, parts.weight, direction);
+  }
+  // In a sum of losses, each term is averaged by its own weight.
+  if (const Vars terms = values.builder().InputsOf(values, "add");
+      !terms.empty() && values.rank() == 0 && PartsOfMean(terms[1]).sum) {
+    return SumOf(MeanOf(terms[0], direction), MeanOf(terms[1], direction));
   }
   const Dim elements = Product(values.shape());
   const bool is_scalar = elements == 1;

@@ -5,15 +5,17 @@
 
 namespace scull {
 
-std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data) {
+std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data,
+                                  int64_t batches_per_step) {
   if (!config.epochs) return config.max_steps;
   const std::optional<int64_t> rows = data.row_count();
-  if (!rows || config.batch_size < 1) return std::nullopt;
+  if (!rows || config.batch_size < 1 || batches_per_step < 1) return std::nullopt;
   const bool has_short_batch = !config.drop_remainder && *rows % config.batch_size != 0;
   const int64_t per_epoch = *rows / config.batch_size + (has_short_batch ? 1 : 0);
   int64_t steps = 0;
   if (__builtin_mul_overflow(per_epoch, *config.epochs, &steps)) return config.max_steps;
-  return std::min(steps, config.max_steps.value_or(std::numeric_limits<int64_t>::max()));
+  return std::min(steps / batches_per_step,
+                  config.max_steps.value_or(std::numeric_limits<int64_t>::max()));
 }
 
 TrainerOptions TrainerOptionsOf(const RunConfig& config) {

@@ -55,7 +55,9 @@ struct RunConfig {
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.
-std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data);
+// With accumulation, a step takes several batches.
+std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data,
+                                  int64_t batches_per_step = 1);
 
 // The options of the Trainer that such a run uses.
 TrainerOptions TrainerOptionsOf(const RunConfig& config);

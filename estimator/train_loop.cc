@@ -2,6 +2,7 @@
 // A resumed run repeats its checkpoint's evaluation; the log and the exporter ignore a repeat.
 #include "scull/estimator/train_loop.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "scull/estimator/best_exporter.h"
@@ -65,7 +66,7 @@ class TrainLoop {
 
   absl::StatusOr<TrainResult> Run() {
     SCULL_RETURN_IF_ERROR(Prepare());
-    progress_ = {trainer_.step(), TotalSteps(config_, train_)};
+    progress_ = {trainer_.step(), TotalSteps(config_, train_, trainer_.batches_per_step())};
     for (const auto& hook : config_.hooks)
       SCULL_RETURN_IF_ERROR(hook->OnStart(trainer_, progress_));
     if (trainer_.step() > 0) SCULL_RETURN_IF_ERROR(EvaluateIfDue());
@@ -82,6 +83,11 @@ class TrainLoop {
     for (const std::string& warning : trainer_.warnings()) Warn(config_, warning);
     if (!config_.best.metric.empty()) {
       SCULL_ASSIGN_OR_RETURN(exporter_, BestExporter::Open(trainer_, config_));
+    }
+    if (const int64_t batches = trainer_.batches_per_step();
+        batches > 1 && TotalSteps(config_, train_, batches) == 0) {
+      return InvalidArgument("a step accumulates ", batches,
+                             " batches, but the whole run has fewer");
     }
     SCULL_RETURN_IF_ERROR(WithContext(TryEvaluation(), "the evaluation data"));
     SCULL_ASSIGN_OR_RETURN(lock_, LockModelDirectory(config_));
@@ -154,18 +160,24 @@ class TrainLoop {
       return SaveBeforeFailing(WithContext(next_.status(), Text("step ", trainer_.step() + 1)));
     }
     const Batch batch = std::move(*next_).value_or(Batch());
+    if (batch.size() == 1) NoteLoneRow();
+    const int64_t step_before = trainer_.step();
     const absl::StatusOr<double> loss = trainer_.Step(batch.tensors);
     if (!loss.ok()) {
       // Weights that have diverged must not push good checkpoints out, so only bad data saves.
       if (!BatchRowOf(loss.status())) return loss.status();
       return SaveBeforeFailing(WithSourceRow(loss.status(), batch, "the training data"));
     }
-    ++result_.steps_run;
+
     position_ = batch.position;
     loss_sum_ += *loss * static_cast<double>(batch.size());
     examples_ += batch.size();
-    progress_ = {trainer_.step(), progress_.total_steps, batch.epoch, batch.size(), *loss};
+    step_examples_ += batch.size();
     ReadAhead();
+    if (trainer_.step() == step_before) return absl::OkStatus();  // Still accumulating.
+    ++result_.steps_run;
+    progress_ = {trainer_.step(), progress_.total_steps, batch.epoch,
+                 std::exchange(step_examples_, 0), *loss};
 
     if (AtEnd() || Due(config_.log_steps)) SCULL_RETURN_IF_ERROR(LogLoss());
     for (const auto& hook : config_.hooks) {
@@ -175,6 +187,20 @@ class TrainLoop {
     if (result_.ending == Ending::kInterrupted) return Save();
     if (AtEnd() || Due(config_.save_steps)) SCULL_RETURN_IF_ERROR(Save());
     return EvaluateIfDue();
+  }
+
+  void NoteLoneRow() {
+    const Program& program = trainer_.program(Mode::kTrain);
+    const auto lacks_spread = [&](const OpDesc& op) {
+      if (op.type != "batch_norm") return false;
+      const Shape& shape = program.FindVar(op.inputs[0])->type.shape;
+      return Product({shape.begin() + 2, shape.end()}) == 1;
+    };
+    if (std::exchange(noted_lone_row_, true) || std::ranges::none_of(program.ops(), lacks_spread))
+      return;
+    Note(config_, Text("step ", trainer_.step() + 1,
+                       " has a batch of one row, which has no variance; for such a ",
+                       "batch, batch norm uses its running statistics and leaves them unchanged"));
   }
 
   absl::Status Finish() {
@@ -205,10 +231,10 @@ class TrainLoop {
     if (saved_step_ == trainer_.step()) return absl::OkStatus();
     SCULL_RETURN_IF_ERROR(AtStep(log_.Sync()));
     SCULL_ASSIGN_OR_RETURN(Checkpoint checkpoint, trainer_.ToCheckpoint());
-    checkpoint.state = {{kPositionKey, Text(position_)},
-                        {kOrderKey, Order()},
-                        {kLossSumKey, Text(loss_sum_)},
-                        {kExamplesKey, Text(examples_)}};
+    checkpoint.state.insert({{kPositionKey, Text(position_)},
+                             {kOrderKey, Order()},
+                             {kLossSumKey, Text(loss_sum_)},
+                             {kExamplesKey, Text(examples_)}});
     SCULL_RETURN_IF_ERROR(
         AtStep(SaveCheckpoint(JoinPath(config_.model_dir, kCheckpointsFolder),
                               SignedBy(trainer_.program(Mode::kPredict), std::move(checkpoint)),
@@ -274,6 +300,8 @@ class TrainLoop {
   int64_t saved_step_ = 0;
   double loss_sum_ = 0;  // Both since the last line of the log.
   int64_t examples_ = 0;
+  int64_t step_examples_ = 0;  // Since the last update.
+  bool noted_lone_row_ = false;
   Progress progress_;
   TrainResult result_;
 };

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "scull/estimator/averages.h"
 #include "scull/estimator/built_model.h"
 #include "scull/estimator/evaluator.h"
 #include "scull/estimator/feeds.h"
 #include "scull/estimator/signature_run.h"
+#include "scull/framework/transforms.h"
 #include "scull/io/state_checks.h"
 
 namespace scull {
@@ -20,12 +22,34 @@ struct Trainer::Impl {
     }
   }
 
+  // Runs `use` on the scope that evaluation and export read.
+  template <typename Function>
+  auto WithEvaluationScope(const Function& use) const
+      -> decltype(use(std::declval<const Scope&>())) {
+    if (!has_averages) return use(scope);
+    SCULL_ASSIGN_OR_RETURN(TensorMap state, scope.GetAll());
+    return use(Scope(WeightsForEvaluation(
+        WithAveragesNoted(Built(Mode::kTrain).main, {step, std::move(state)}))));
+  }
+
+  template <typename... Data>
+  absl::StatusOr<Evaluation> Evaluate(const Data&... data) const {
+    return WithEvaluationScope([&](const Scope& weights) -> absl::StatusOr<Evaluation> {
+      Evaluator evaluator(Built(Mode::kEval), executor, weights);
+      SCULL_RETURN_IF_ERROR(evaluator.Add(data...));
+      return evaluator.Finish(step);
+    });
+  }
+
   Executor executor;
   std::array<BuiltModel, 3> built;
   SignatureRuns signatures;
   std::vector<std::string> warnings;
   Scope scope;
   int64_t step = 0;
+  int64_t batches_per_step = 1;
+  bool has_averages = false;
+  Program forward_only;
 };
 
 Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -49,6 +73,15 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
   SCULL_ASSIGN_OR_RETURN(TensorMap state, impl->scope.GetAll());
   SCULL_ASSIGN_OR_RETURN(state, SelectState(train.main, state));
   impl->scope.Restore(state);
+  impl->has_averages = std::ranges::any_of(train.main.vars(),
+                                           [](const VarDesc& var) { return !var.average.empty(); });
+  SCULL_ASSIGN_OR_RETURN(impl->forward_only, ForwardOnly(train.main));
+  if (train.main.FindVar(kRunsPerUpdateName) != nullptr) {
+    SCULL_ASSIGN_OR_RETURN(const Program count, Prune(train.main, {kRunsPerUpdateName}));
+    SCULL_ASSIGN_OR_RETURN(const auto runs,
+                           impl->executor.Run(count, {}, {kRunsPerUpdateName}, Scope()));
+    impl->batches_per_step = CastScalar<int64_t>(runs[0].At(0));
+  }
   for (const Mode mode : {Mode::kEval, Mode::kPredict}) {
     SCULL_RETURN_IF_ERROR(WithContext(SelectState(impl->Built(mode).main, state).status(),
                                       Text("the state of train mode does not fit ",
@@ -67,28 +100,35 @@ absl::StatusOr<double> Trainer::Step(const TensorMap& batch) {
   const BuiltModel& train = impl_->Built(Mode::kTrain);
   const auto fetched = RunOnBatch(impl_->executor, train.main, batch, train.fetches, impl_->scope);
   if (!fetched.ok()) return WithContext(fetched.status(), Text("step ", impl_->step + 1));
-  ++impl_->step;
+  if (impl_->batches_per_step == 1 ||
+      impl_->scope.Get(kAccumulatedRunsName).value_or(Tensor()).At(0) == 0)
+    ++impl_->step;
   return fetched->front().At(0);
 }
 
 int64_t Trainer::step() const { return impl_->step; }
+int64_t Trainer::batches_per_step() const { return impl_->batches_per_step; }
+
+absl::StatusOr<double> Trainer::Forward(const TensorMap& batch) const {
+  SCULL_ASSIGN_OR_RETURN(const auto fetched, RunOnBatch(impl_->executor, impl_->forward_only, batch,
+                                                        impl_->Built(Mode::kTrain).fetches,
+                                                        std::as_const(impl_->scope)));
+  return fetched.front().At(0);
+}
 
 absl::StatusOr<Evaluation> Trainer::Evaluate(const Dataset& data, int64_t batch_size) const {
-  Evaluator evaluator(impl_->Built(Mode::kEval), impl_->executor, impl_->scope);
-  SCULL_RETURN_IF_ERROR(evaluator.Add(data, batch_size));
-  return evaluator.Finish(step());
+  return impl_->Evaluate(data, batch_size);
 }
 
 absl::StatusOr<Evaluation> Trainer::Evaluate(const TensorMap& batch) const {
-  Evaluator evaluator(impl_->Built(Mode::kEval), impl_->executor, impl_->scope);
-  SCULL_RETURN_IF_ERROR(evaluator.Add(batch));
-  return evaluator.Finish(step());
+  return impl_->Evaluate(batch);
 }
 
 absl::StatusOr<TensorMap> Trainer::Predict(const TensorMap& batch,
                                            const std::string& signature) const {
   SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, impl_->signatures.Find(signature));
-  return run->Run(impl_->executor, batch, impl_->scope);
+  return impl_->WithEvaluationScope(
+      [&](const Scope& scope) { return run->Run(impl_->executor, batch, scope); });
 }
 
 absl::StatusOr<Tensor> Trainer::GetWeight(const std::string& name) const {
@@ -111,13 +151,17 @@ absl::Status Trainer::SetWeights(const TensorMap& weights) {
     state[name] = weight;
   }
   SCULL_RETURN_IF_ERROR(CheckIsExactState(program(Mode::kTrain), state));
-  for (const auto& [name, weight] : weights) impl_->scope.Set(name, weight);
+  for (const auto& [name, weight] : weights) {
+    impl_->scope.Set(name, weight);
+    const std::string& average = program(Mode::kTrain).FindVar(name)->average;
+    if (!average.empty() && !weights.contains(average)) impl_->scope.Set(average, weight);
+  }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Checkpoint> Trainer::ToCheckpoint() const {
   SCULL_ASSIGN_OR_RETURN(TensorMap state, impl_->scope.GetAll());
-  return Checkpoint{step(), std::move(state)};
+  return WithAveragesNoted(program(Mode::kTrain), {step(), std::move(state)});
 }
 
 absl::Status Trainer::Restore(const Checkpoint& checkpoint) {
@@ -143,7 +187,8 @@ absl::Status Trainer::Restore(const std::string& folder, FileSystem& files) {
 }
 
 absl::StatusOr<InferenceModel> Trainer::ToInferenceModel(ModelInfo info) const {
-  SCULL_ASSIGN_OR_RETURN(TensorMap state, impl_->scope.GetAll());
+  SCULL_ASSIGN_OR_RETURN(TensorMap state, impl_->WithEvaluationScope(
+                                              [](const Scope& scope) { return scope.GetAll(); }));
   info.step = step();
   return PrepareForInference({program(Mode::kPredict), std::move(state), std::move(info)});
 }
@@ -155,6 +200,7 @@ absl::Status Trainer::Export(const std::string& folder, ModelInfo info, FileSyst
 
 const Program& Trainer::startup_program() const { return impl_->Built(Mode::kTrain).startup; }
 const Program& Trainer::program(Mode mode) const { return impl_->Built(mode).main; }
+const Program& Trainer::forward_only_program() const { return impl_->forward_only; }
 const std::vector<std::string>& Trainer::warnings() const { return impl_->warnings; }
 const Executor& Trainer::executor() const { return impl_->executor; }
 

@@ -38,10 +38,16 @@ class Trainer {
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
 
-  // Makes one update and returns the batch's loss before it. A refused step changes nothing.
+  // Makes one update and returns the batch's loss before it. A refused step changes nothing. With
+  // accumulation, only every batches_per_step()-th call updates.
   absl::StatusOr<double> Step(const TensorMap& batch);
   // Finished updates.
   int64_t step() const;
+  int64_t batches_per_step() const;
+  // The loss that Step would return, from the forward-only program. Changes nothing.
+  absl::StatusOr<double> Forward(const TensorMap& batch) const;
+
+  // These and the exports use averaged weights, where the model keeps them.
 
   absl::StatusOr<Evaluation> Evaluate(const Dataset& data, int64_t batch_size = 256) const;
   absl::StatusOr<Evaluation> Evaluate(const TensorMap& batch) const;
@@ -52,7 +58,8 @@ class Trainer {
   absl::StatusOr<Tensor> GetWeight(const std::string& name) const;
   // The trainable state.
   absl::StatusOr<TensorMap> GetWeights() const;
-  // Sets all or none. Each must be finite, and have the name, type and shape of some state.
+  // Sets all or none. Each must be finite, and have the name, type and shape of some state. A
+  // weight's average is set with it.
   absl::Status SetWeights(const TensorMap& weights);
 
   // All state, the optimizer's included. Later steps do not change it.
@@ -72,6 +79,7 @@ class Trainer {
   const Program& startup_program() const;
   // Those of kEval and kPredict are cloned for test and pruned.
   const Program& program(Mode mode) const;
+  const Program& forward_only_program() const;
   // What an evaluation will hold.
   std::map<std::string, Direction> metric_directions() const;
   // Such as a parameter that the loss does not reach. Show them to the user.

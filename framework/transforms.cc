@@ -114,6 +114,20 @@ absl::StatusOr<Program> CloneForTest(const Program& program) {
   return WithBlock(program, std::move(block));
 }
 
+absl::StatusOr<Program> ForwardOnly(const Program& program) {
+  SCULL_ASSIGN_OR_RETURN(const Graph graph,
+                         Graph::FromBlock(program.desc().block, program.registry()));
+  std::vector<bool> keep;
+  const auto is_kept = [&](int id) {
+    return graph.values[id].producer < 0 || keep[graph.values[id].producer];
+  };
+  for (const Node& node : graph.nodes) {
+    keep.push_back(node.op.role == Role::kForward && !node.def->writes_state() &&
+                   std::ranges::all_of(node.inputs, is_kept));
+  }
+  return WithBlock(program, graph.ToBlock(keep));
+}
+
 absl::StatusOr<Program> Prune(const Program& program, const std::vector<std::string>& targets) {
   SCULL_ASSIGN_OR_RETURN(const Graph graph,
                          Graph::FromBlock(program.desc().block, program.registry()));

@@ -13,6 +13,10 @@ namespace scull {
 // one. The result writes no state. Works before or after Minimize.
 absl::StatusOr<Program> CloneForTest(const Program& program);
 
+// The forward pass as training runs it, with dropout and batch statistics, but with no backward or
+// optimize op. The result writes no state.
+absl::StatusOr<Program> ForwardOnly(const Program& program);
+
 // Only the ops, inputs and state that `targets` need. State is written only if it is a target.
 absl::StatusOr<Program> Prune(const Program& program, const std::vector<std::string>& targets);
 

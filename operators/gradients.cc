@@ -114,7 +114,8 @@ Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradi
   const Stage stage(builder);
   CheckOption(builder, runs >= 1, "accumulate", runs, "1 or more");
   const Var done = builder.State(kAccumulatedRunsName, {}, ConstantInit(0), DType::kInt64);
-  const Var ready = done + 1 >= runs;
+  const Var wanted = builder.Name(kRunsPerUpdateName, builder.Constant(Tensor::Scalar(runs)));
+  const Var ready = done + 1 >= wanted;
   builder.Assign(done, Where(ready, 0, done + 1));
   const Var share = ShareOf(loss);
   const Var total = share ? RunningSum("scull.accumulated_weight", share, ready) : Var();

@@ -11,6 +11,8 @@ using ParameterGradients = std::vector<ParameterGradient>;
 
 // The int64 state that counts the runs accumulated since the last update.
 inline constexpr char kAccumulatedRunsName[] = "scull.accumulated_runs";
+// The int64 value that says how many runs make an update.
+inline constexpr char kRunsPerUpdateName[] = "scull.runs_per_update";
 
 // Gives each table that only sparse embeddings read its gradient as rows and values, with the
 // gradients of a repeated row summed. A table that is also read whole gets a warning and stays

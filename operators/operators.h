@@ -8,6 +8,7 @@
 #include "scull/framework/primitives.h"
 #include "scull/operators/activations.h"
 #include "scull/operators/attention.h"
+#include "scull/operators/combined_loss.h"
 #include "scull/operators/concatenation.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/convolution.h"

@@ -73,7 +73,8 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
                                                                         : ""));
     }
   }
-  if (arguments.path.empty()) return UsageError("usage: scull ", command.name, " ", command.usage);
+  if (command.needs_path && arguments.path.empty())
+    return UsageError("usage: scull ", command.name, " ", command.usage);
   return arguments;
 }
 

@@ -31,6 +31,7 @@ struct Command {
   // The only flags that it accepts.
   std::vector<std::string> flags;
   bool takes_assignments = true;
+  bool needs_path = true;
   absl::Status (*run)(const Arguments& arguments) = nullptr;
 };
 
@@ -40,6 +41,7 @@ Command PredictCommand();
 Command RunCommand();
 Command InspectCommand();
 Command BenchCommand();
+Command CatalogueCommand();
 
 // Sets the flags among `words`. gflags' own parser would accept any command's, and exit by itself.
 absl::StatusOr<Arguments> ParseArguments(const Command& command,

@@ -13,7 +13,7 @@ namespace {
 std::string Overview(const std::vector<Command>& commands) {
   std::string text = "Usage: scull COMMAND PATH [ARGUMENT...]\n\n";
   for (const Command& command : commands) {
-    text += absl::StrFormat("  %-8s %s\n", command.name, command.summary);
+    text += absl::StrFormat("  %-10s %s\n", command.name, command.summary);
   }
   return text +
          "\n'scull COMMAND --help' explains one; 'scull --version' prints the version.\n"
@@ -23,8 +23,9 @@ std::string Overview(const std::vector<Command>& commands) {
 bool AsksForHelp(const std::string& word) { return word == "--help" || word == "-h"; }
 
 absl::Status Dispatch(std::vector<std::string> words) {
-  const std::vector<Command> commands = {TrainCommand(), EvalCommand(),    PredictCommand(),
-                                         RunCommand(),   InspectCommand(), BenchCommand()};
+  const std::vector<Command> commands = {TrainCommand(),    EvalCommand(),    PredictCommand(),
+                                         RunCommand(),      InspectCommand(), BenchCommand(),
+                                         CatalogueCommand()};
   if (words.empty()) return UsageError("no command given\n", Overview(commands));
   if (words[0] == "--version") {
     Print("scull " SCULL_VERSION "\n");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,15 @@ struct ConfigContext {
     notes.push_back(Text(node.path, ": ", value, " (", reason, ")"));
   }
 
+  // An override may have given options to a type that the file leaves to be inferred.
+  void InferType(ConfigNode& node, const std::string& type, const std::string& reason) {
+    if (node.is_null()) {
+      Infer(node, type, reason);
+    } else if (node.is_map() && node.text.empty() && node["type"].is_null()) {
+      Infer(node.Child("type"), type, reason);
+    }
+  }
+
   // Null if the data has no such field.
   const Field* FindField(const std::string& name) const {
     const auto found = std::ranges::find(fields, name, &Field::name);
@@ -30,10 +40,14 @@ struct ConfigContext {
     return names;
   }
 
-  // The one field that is not the label, or the label if it is alone; otherwise "".
+  // The one field that is no target, or the only field; otherwise "".
   std::string OnlyInputField() const {
     std::vector<std::string> names = FieldNames();
-    if (names.size() > 1) std::erase(names, label);
+    if (names.size() > 1) {
+      std::erase_if(names, [this](const std::string& name) {
+        return name == label || targets.contains(name);
+      });
+    }
     return names.size() == 1 ? names[0] : "";
   }
 
@@ -43,20 +57,28 @@ struct ConfigContext {
   std::vector<Field> fields;
   // One of the fields, or "".
   std::string label;
+  // The values of the network, or fields, that the losses and metrics name.
+  std::vector<ConfigNode> named_values;
+  // Those of them that are targets or weights.
+  std::set<std::string> targets;
   std::vector<std::string> notes;
 };
+
+// Among a network's named values, its output.
+inline constexpr char kMainOutput[] = "";
 
 // The `model` section: the forward pass, and whatever else a saved program brings.
 struct Network {
   struct Values {
-    Var output;
+    std::map<std::string, Var> named;
     // Absent unless has_loss.
     Var loss;
     // What a saved program's signature exports; may be empty.
     std::map<std::string, Var> predictions;
   };
 
-  std::function<Values(const Features& in)> build;
+  // `names` are kMainOutput or among the context's named values.
+  std::function<Values(const Features& in, Mode mode, const std::set<std::string>& names)> build;
   bool has_loss = false;
   bool updates_parameters = false;
 };
@@ -64,6 +86,9 @@ struct Network {
 // These write what they infer into the config. What they return does not refer to their arguments.
 absl::StatusOr<Network> ReadLayers(ConfigNode& model, ConfigContext& context);
 absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& context);
+// The section `optimizer`, as a function that minimizes a loss.
+absl::StatusOr<std::function<void(const Var& loss)>> ReadTraining(ConfigNode& node,
+                                                                  ConfigContext& context);
 // The sections model, loss, optimizer and metrics.
 absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContext& context);
 

@@ -134,7 +134,13 @@ absl::Status CheckJob(const ConfigNode& config, const Job& job) {
     const Builder builder(job.run.ops);
     const ModelSpec spec = job.model(Features(builder, job.train->fields()), mode);
     SCULL_RETURN_IF_ERROR(builder.status());
-    if (mode == Mode::kTrain) continue;
+    if (mode == Mode::kTrain) {
+      // Only the whole program shows that a pattern matches nothing.
+      const ConfigNode& freeze = config["model"]["freeze"];
+      if (!freeze.is_null())
+        SCULL_RETURN_IF_ERROR(WithContext(builder.Build().status(), freeze.Where()));
+      continue;
+    }
     SCULL_RETURN_IF_ERROR(CheckEvalFields(config["data"]["eval"], job, builder));
     SCULL_RETURN_IF_ERROR(CheckBest(config["export"]["best"], job, spec));
   }
@@ -154,7 +160,9 @@ absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) 
   job.run = ReadRunConfig(config, options);
   SCULL_RETURN_IF_ERROR(ReadDatasets(config["data"], job));
 
-  const int64_t steps = TotalSteps(job.run, *job.train).value_or(0);
+  // A bad value is refused later, with the optimizer.
+  const int64_t accumulate = config["optimizer"]["accumulate"].AsInt().value_or(1);
+  const int64_t steps = TotalSteps(job.run, *job.train, accumulate).value_or(0);
   ConfigContext context{TypedReader(options.catalogue, steps), options.metrics, *options.files,
                         job.train->fields()};
   SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));

@@ -1,9 +1,16 @@
-// ReadLayers: a model written as a list of layers.
+// ReadLayers: a model written as a list of layers. Blocks and repeats are expanded as they are
+// read, into one flat list whose names are dotted paths.
+#include <set>
+
 #include "absl/strings/numbers.h"
 #include "scull/estimator/config/context.h"
+#include "scull/estimator/config/layer_block.h"
 
 namespace scull {
 namespace {
+
+constexpr size_t kMostLayers = 100'000;
+constexpr int kDeepestBlock = 16;
 
 // A data field, or one of a layer's outputs.
 struct Source {
@@ -14,61 +21,162 @@ struct Source {
 
 struct Layer {
   std::string name;
+  std::string scope;  // Of its parameters.
   std::string place;
   std::vector<Source> inputs;
   std::function<Vars(const LayerCall&)> call;
 };
 
-// Reads one list of layers, whose names are unique within it.
+// One use of a layer or a block, before it is expanded.
+struct Use {
+  std::string name;
+  std::string scope;
+  std::vector<Source> inputs;
+  int depth = 0;
+};
+
+// What all the lists of one model share.
+struct Expansion {
+  ConfigContext& context;
+  const ConfigNode& blocks;
+  std::vector<Layer> layers;
+  std::set<std::string> full_names;
+};
+
+std::string Within(const std::string& outer, const std::string& name) {
+  return outer.empty() ? name : Text(outer, ".", name);
+}
+
+// Reads one list of layers: the model's, or a block's for one use of it.
 class LayerListReader {
  public:
-  explicit LayerListReader(ConfigContext& context) : context_(context) {
-    for (const Field& field : context.fields) owner_of_name_[field.name] = "a field of the data";
+  LayerListReader(Expansion& expansion, Use use) : expansion_(expansion), use_(std::move(use)) {
+    for (const Field& field : expansion.context.fields)
+      known_[field.name] = {{field.name}, "a field of the data"};
+  }
+
+  // Within a block, a name hides a data field's.
+  void AddInput(const std::string& name, const Source& source) {
+    known_[name] = {source, "an input of the block"};
+    if (!previous_) previous_ = source;
+  }
+
+  // Returns the last layer's output.
+  absl::StatusOr<Source> AddAll(ConfigNode& list) {
+    for (ConfigNode& node : list.children) SCULL_RETURN_IF_ERROR(Add(node));
+    return *previous_;
+  }
+
+  // "name" or "name:output", of a field, an input or a layer added so far.
+  absl::StatusOr<Source> ReadSource(const ConfigNode& node) const {
+    SCULL_ASSIGN_OR_RETURN(std::string name, node.AsString());
+    size_t output = 0;
+    const size_t colon = name.rfind(':');
+    if (!known_.contains(name) && colon != std::string::npos &&
+        absl::SimpleAtoi(name.substr(colon + 1), &output)) {
+      name.resize(colon);
+    }
+    if (const auto found = known_.find(name); found != known_.end()) {
+      return Source{found->second.source.name, found->second.source.output + output, node.Where()};
+    }
+    return node.Error("no data field or earlier layer is named '", name, "'",
+                      DidYouMean(name, KnownNames()));
+  }
+
+ private:
+  struct Known {
+    Source source;
+    std::string owner;
+    std::string scope;  // For a layer.
+  };
+
+  std::vector<std::string> KnownNames() const {
+    std::vector<std::string> names;
+    for (const auto& [name, known] : known_) names.push_back(name);
+    return names;
   }
 
   absl::Status Add(ConfigNode& node) {
+    SCULL_ASSIGN_OR_RETURN(const std::string type, NormalizeType(node));
+    const bool is_block = !expansion_.blocks[type].is_null();
     Layer layer{.place = node.place};
-    SCULL_ASSIGN_OR_RETURN(layer.call, context_.typed.Read(context_.typed.catalogue().layers, node,
-                                                           {"name", "input", "inputs"}));
-    SCULL_ASSIGN_OR_RETURN(layer.inputs, ReadInputs(node));
-    SCULL_ASSIGN_OR_RETURN(layer.name, ClaimName(node));
-    layers_.push_back(std::move(layer));
+    if (!is_block) {
+      const TypedReader& typed = expansion_.context.typed;
+      SCULL_ASSIGN_OR_RETURN(layer.call, typed.Read(typed.catalogue().layers, node, LayerKeys()));
+    }
+    Use use{.depth = use_.depth + 1};
+    SCULL_ASSIGN_OR_RETURN(use.inputs, ReadInputs(node));
+    SCULL_ASSIGN_OR_RETURN(const std::string name, ClaimName(node));
+    SCULL_ASSIGN_OR_RETURN(const std::string scope, ReadScope(node["share"], name));
+    SCULL_ASSIGN_OR_RETURN(const bool train_only,
+                           node["train_only"].is_null() ? false : node["train_only"].AsBool());
+
+    const ConfigNode& repeat = node["repeat"];
+    SCULL_ASSIGN_OR_RETURN(const int64_t repeats, repeat.is_null() ? 1 : repeat.AsInt());
+    if (repeats < 1) return repeat.Expected("1 or more");
+    if (use.inputs.empty() && (repeats > 1 || train_only)) return node.Error("needs an input");
+
+    for (int64_t i = 0; i < repeats; ++i) {
+      const std::string suffix = repeat.is_null() ? "" : Text(".", i);
+      use.name = Within(use_.name, name) + suffix;
+      use.scope = scope + suffix;
+      if (i > 0) use.inputs[0] = *previous_;
+      const Source skipped_to = use.inputs.empty() ? Source() : use.inputs[0];
+      SCULL_ASSIGN_OR_RETURN(previous_,
+                             is_block ? AddBlock(node, use) : AddLayer(node, layer, use));
+      if (!train_only) continue;
+      // Outside training the layer or block is not built, and its input stands in for it.
+      const Use choice{use.name + ":trained", use.scope, {*previous_, skipped_to}};
+      SCULL_ASSIGN_OR_RETURN(previous_, AddLayer(node, {.place = node.place}, choice));
+    }
+    previous_->where = node.Where();
+    known_[name] = {*previous_, Text("the layer at ", node.place), scope};
     return {};
   }
 
-  // "name" or "name:output", of a field or a layer added so far.
-  absl::StatusOr<Source> ReadSource(const ConfigNode& node) const {
-    Source source{.where = node.Where()};
-    SCULL_ASSIGN_OR_RETURN(source.name, node.AsString());
-    const size_t colon = source.name.rfind(':');
-    if (!owner_of_name_.contains(source.name) && colon != std::string::npos &&
-        absl::SimpleAtoi(source.name.substr(colon + 1), &source.output)) {
-      source.name.resize(colon);
-    }
-    if (owner_of_name_.contains(source.name)) return source;
-    std::vector<std::string> known;
-    for (const auto& [name, owner] : owner_of_name_) known.push_back(name);
-    return node.Error("no data field or earlier layer is named '", source.name, "'",
-                      DidYouMean(source.name, known));
+  absl::StatusOr<Source> AddLayer(const ConfigNode& node, Layer layer, const Use& use) {
+    if (expansion_.layers.size() == kMostLayers)
+      return node.Error("the model has more than ", kMostLayers, " layers");
+    if (!expansion_.full_names.insert(use.name).second)
+      return node.Error("two layers are both named '", use.name, "'");
+    expansion_.layers.push_back(
+        {use.name, use.scope, layer.place, use.inputs, std::move(layer.call)});
+    return Source{use.name, 0, node.Where()};
   }
 
-  const std::vector<Layer>& layers() const { return layers_; }
+  absl::StatusOr<Source> AddBlock(const ConfigNode& node, const Use& use) {
+    const std::string& type = node["type"].text;
+    if (use.depth > kDeepestBlock)
+      return node.Error("blocks nest deeper than ", kDeepestBlock, "; does '", type,
+                        "' use itself?");
+    SCULL_ASSIGN_OR_RETURN(LayerBlock block, InstantiateBlock(expansion_.blocks[type], node));
+    if (block.inputs.size() != use.inputs.size()) {
+      return node.Error("block '", type, "' takes ", block.inputs.size(), " inputs, not ",
+                        use.inputs.size());
+    }
+    LayerListReader inner(expansion_, use);
+    for (size_t i = 0; i < use.inputs.size(); ++i) inner.AddInput(block.inputs[i], use.inputs[i]);
+    absl::StatusOr<Source> output = inner.AddAll(block.layers);
+    if (output.ok() && !block.output.is_null()) output = inner.ReadSource(block.output);
+    SCULL_RETURN_IF_ERROR(WithContext(output.status(), Text(node.place, ": in '", use.name, "'")));
+    return output;
+  }
 
- private:
   absl::StatusOr<std::vector<Source>> ReadInputs(ConfigNode& node) {
     if (!node["input"].is_null() && !node["inputs"].is_null()) {
       return node["inputs"].Error("give either this or 'input', not both");
     }
     ConfigNode& given = node.Child(node["inputs"].is_null() ? "input" : "inputs");
     if (given.is_null()) {
-      if (!layers_.empty()) return std::vector<Source>{{layers_.back().name, 0, node.Where()}};
-      const std::string field = context_.OnlyInputField();
+      if (previous_) return std::vector<Source>{{previous_->name, previous_->output, node.Where()}};
+      ConfigContext& context = expansion_.context;
+      const std::string field = context.OnlyInputField();
       if (field.empty()) {
         return node.Error(
             "the data has several fields, so the first layer needs 'input', such as '",
-            context_.fields[0].name, "'");
+            context.fields[0].name, "'");
       }
-      context_.Infer(given, field, "the only input field");
+      context.Infer(given, field, "the only input field");
     }
     std::vector<Source> sources;
     for (const ConfigNode& item : given.is_list() ? given.children : std::vector{given}) {
@@ -85,18 +193,51 @@ class LayerListReader {
     if (given.is_null()) given.Set(Text(type, "_", count));
     SCULL_ASSIGN_OR_RETURN(const std::string name, given.AsString());
     if (name.find(':') != std::string::npos) return given.Expected("a name without ':'");
-    const auto [owner, is_new] = owner_of_name_.emplace(name, Text("the layer at ", node.place));
-    if (!is_new) return given.Error("'", name, "' is already the name of ", owner->second);
+    const auto taken = known_.find(name);
+    const bool hides_field =
+        use_.depth > 0 && taken != known_.end() && taken->second.source.where.empty();
+    if (taken != known_.end() && !hides_field)
+      return given.Error("'", name, "' is already the name of ", taken->second.owner);
+    const std::string full_name = Within(use_.name, name);
+    if (expansion_.context.FindField(full_name))
+      return given.Error("'", full_name, "' is the name of a field of the data");
     return name;
   }
 
-  ConfigContext& context_;
-  std::map<std::string, std::string> owner_of_name_;
+  // A layer that shares another's parameters takes that one's scope.
+  absl::StatusOr<std::string> ReadScope(const ConfigNode& share, const std::string& name) const {
+    if (share.is_null()) return Within(use_.scope, name);
+    const auto found = known_.find(share.text);
+    if (found != known_.end() && !found->second.scope.empty()) return found->second.scope;
+    return share.Error("no earlier layer is named '", share.text, "'",
+                       DidYouMean(share.text, KnownNames()));
+  }
+
+  Expansion& expansion_;
+  Use use_;
+  std::map<std::string, Known> known_;
   std::map<std::string, int> count_of_type_;
-  std::vector<Layer> layers_;
+  std::optional<Source> previous_;
 };
 
-Var BuildLayers(const std::vector<Layer>& layers, const Source& output, const Features& in) {
+// A layer with no function chooses between (value in training, value otherwise).
+std::span<const Source> InputsIn(Mode mode, const Layer& layer) {
+  return std::span(layer.inputs).subspan(!layer.call && mode != Mode::kTrain ? 1 : 0);
+}
+
+// Training builds every layer, so that each is checked. The other modes build only what `wanted`
+// needs, and so read no field that only training does.
+std::map<std::string, Var> BuildLayers(const std::vector<Layer>& layers,
+                                       const std::map<std::string, Source>& wanted,
+                                       const Features& in, Mode mode) {
+  std::set<std::string> needed;
+  for (const auto& [name, source] : wanted) needed.insert(source.name);
+  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
+    if (mode == Mode::kTrain) needed.insert(layer->name);
+    if (!needed.contains(layer->name)) continue;
+    for (const Source& source : InputsIn(mode, *layer)) needed.insert(source.name);
+  }
+
   Builder builder = in.builder();
   std::map<std::string, Vars> outputs;
   const auto value_of = [&](const Source& source) {
@@ -108,12 +249,18 @@ Var BuildLayers(const std::vector<Layer>& layers, const Source& output, const Fe
                              values.size(), ", counted from 0"));
   };
   for (const Layer& layer : layers) {
-    LayerCall call{builder, layer.name};
-    for (const Source& source : layer.inputs) call.inputs.push_back(value_of(source));
+    if (!needed.contains(layer.name)) continue;
+    LayerCall call{builder, layer.scope};
+    for (const Source& source : InputsIn(mode, layer)) call.inputs.push_back(value_of(source));
     const auto at = builder.At(layer.place);
-    outputs[layer.name] = layer.call(call);
+    const Vars& x = call.inputs;
+    const bool chooses = x.size() == 2 && x[0].type() == x[1].type();
+    outputs[layer.name] =
+        layer.call ? layer.call(call) : Vars{chooses ? IfTraining(x[0], x[1]) : x[0]};
   }
-  return value_of(output);
+  std::map<std::string, Var> values;
+  for (const auto& [name, source] : wanted) values[name] = value_of(source);
+  return values;
 }
 
 }  // namespace
@@ -123,14 +270,23 @@ absl::StatusOr<Network> ReadLayers(ConfigNode& model, ConfigContext& context) {
     return model["loss"].Error(
         "names a variable of model.program; layers take the top-level 'loss'");
   }
-  LayerListReader reader(context);
-  for (ConfigNode& node : model.Child("layers").children) SCULL_RETURN_IF_ERROR(reader.Add(node));
-  Source output{reader.layers().back().name, 0, model.Where()};
+  const ConfigNode blocks = model["blocks"];
+  SCULL_RETURN_IF_ERROR(CheckBlocks(blocks, context.typed.catalogue()));
+  Expansion expansion{context, blocks};
+  LayerListReader reader(expansion, {});
+  std::map<std::string, Source> sources;
+  SCULL_ASSIGN_OR_RETURN(sources[kMainOutput], reader.AddAll(model.Child("layers")));
   if (!model["output"].is_null()) {
-    SCULL_ASSIGN_OR_RETURN(output, reader.ReadSource(model["output"]));
+    SCULL_ASSIGN_OR_RETURN(sources[kMainOutput], reader.ReadSource(model["output"]));
   }
-  return Network{[layers = reader.layers(), output](const Features& in) {
-    return Network::Values{BuildLayers(layers, output, in)};
+  for (const ConfigNode& node : context.named_values) {
+    SCULL_ASSIGN_OR_RETURN(sources[node.text], reader.ReadSource(node));
+  }
+  return Network{[layers = std::move(expansion.layers), sources](
+                     const Features& in, Mode mode, const std::set<std::string>& names) {
+    std::map<std::string, Source> wanted;
+    for (const std::string& name : names) wanted[name] = sources.at(name);
+    return Network::Values{BuildLayers(layers, wanted, in, mode)};
   }};
 }
 

@@ -1,4 +1,4 @@
-// ReadModelFunction: a network with its loss, optimizer and metrics.
+// ReadModelFunction: a network with its losses, optimizer and metrics.
 #include "scull/estimator/config/context.h"
 
 namespace scull {
@@ -6,126 +6,216 @@ namespace {
 
 constexpr char kCrossEntropy[] = "softmax_cross_entropy";
 
-// A function from the catalogue, and the place to blame its errors on.
-template <typename Signature>
-struct Placed {
-  std::function<Signature> call;
+// The keys of a loss or a metric that say what it compares.
+struct Binding {
+  SCULL_OPTIONS((std::string, name, "", ""), (std::string, output, kMainOutput, ""),
+                (std::string, target, "", ""));
+};
+
+struct LossSettings {
+  SCULL_OPTIONS((double, weight, 1, ""), (std::string, sample_weights, "", ""),
+                (bool, train_only, false, ""));
+};
+
+struct Loss : Binding, LossSettings {
+  std::string type, where;
+  std::function<Var(const LossCall&)> call;
+  std::optional<int64_t> class_axis;  // Set if the output is known to be a logit for each class.
+};
+
+struct ConfiguredMetric : Binding {
   std::string where;
+  std::function<Metric(const MetricCall&)> call;
 };
 
 struct ConfiguredModel {
   ModelSpec operator()(const Features& in, Mode mode) const {
     Builder builder = in.builder();
-    const Network::Values values = network.build(in);
+    if (mode == Mode::kTrain && !freeze.empty()) builder.Freeze(freeze);
+    Network::Values values = network.build(in, mode, NamesRead(mode));
     if (!builder.status().ok()) return {};
     if (mode == Mode::kPredict) return {.predictions = Predictions(values)};
 
+    std::map<std::string, Var>& named = values.named;
     ModelSpec spec{.loss = values.loss};
-    if (loss.call) {
+    std::vector<LossTerm> terms;
+    for (const Loss& loss : losses) {
+      if (loss.train_only && mode != Mode::kTrain) continue;
       const auto at = builder.At(loss.where);
-      spec.loss = loss.call({values.output, in[label]});
+      const Var value =
+          loss.call({named[loss.output], named[loss.target],
+                     loss.sample_weights.empty() ? Var() : named[loss.sample_weights]});
+      terms.push_back({CombineLosses({{value, loss.weight}})});
+      if (losses.size() > 1 && mode == Mode::kEval) spec.metrics[loss.name] = MeanOf(value);
     }
+    if (!terms.empty()) spec.loss = CombineLosses(terms);
     if (mode == Mode::kEval) {
-      for (const auto& [name, metric] : metrics) {
+      for (const ConfiguredMetric& metric : metrics) {
         const auto at = builder.At(metric.where);
-        spec.metrics[name] = metric.call({values.output, in[label]});
+        spec.metrics[metric.name] = metric.call({named[metric.output], named[metric.target]});
       }
-    } else if (optimizer.call) {
-      const auto at = builder.At(optimizer.where);
-      Minimize(spec.loss, optimizer.call());
+    } else if (train) {
+      const auto at = builder.At(freeze_where);
+      if (builder.Parameters().empty() && !freeze.empty())
+        builder.Fail("it leaves nothing to train");
+      train(spec.loss);
     }
     return spec;
   }
 
-  std::map<std::string, Var> Predictions(const Network::Values& values) const {
-    if (class_axis) {
-      return {{"logits", values.output},
-              {"probabilities", Softmax(values.output, {.axis = *class_axis})},
-              {"class", ArgMax(values.output, {.axis = *class_axis})}};
+  std::set<std::string> NamesRead(Mode mode) const {
+    std::set<std::string> names;
+    if (losses.empty()) names.insert(kMainOutput);
+    for (const Loss& loss : losses) {
+      if (loss.train_only && mode != Mode::kTrain) continue;
+      names.insert(loss.output);
+      if (mode != Mode::kPredict) names.insert(loss.target);
+      if (mode != Mode::kPredict && !loss.sample_weights.empty()) names.insert(loss.sample_weights);
     }
-    if (!values.predictions.empty()) return values.predictions;
-    return {{"prediction", values.output}};
+    for (const ConfiguredMetric& metric : metrics) {
+      if (mode == Mode::kEval) names.insert({metric.output, metric.target});
+    }
+    return names;
+  }
+
+  // What the losses say about each output that they read. Several outputs get their names in front.
+  std::map<std::string, Var> Predictions(const Network::Values& values) const {
+    std::map<std::string, Var> predictions;
+    const bool several = values.named.size() > 1;
+    for (const auto& [name, output] : values.named) {
+      const std::string prefix = several && name != kMainOutput ? name + "." : "";
+      const auto loss = std::ranges::find_if(
+          losses, [&, read = name](const Loss& l) { return l.output == read && !l.train_only; });
+      if (loss != losses.end() && loss->class_axis) {
+        predictions[prefix + "logits"] = output;
+        predictions[prefix + "probabilities"] = Softmax(output, {.axis = *loss->class_axis});
+        predictions[prefix + "class"] = ArgMax(output, {.axis = *loss->class_axis});
+      } else if (loss != losses.end() && loss->type == "sigmoid_cross_entropy") {
+        predictions[prefix + "logits"] = output;
+        predictions[prefix + "probabilities"] = Sigmoid(output);
+      } else if (name == kMainOutput && !values.predictions.empty()) {
+        predictions.insert(values.predictions.begin(), values.predictions.end());
+      } else {
+        predictions[prefix + "prediction"] = output;
+      }
+    }
+    return predictions;
   }
 
   Network network;
-  std::string label;
+  std::vector<std::string> freeze;
+  std::string freeze_where;
   // Each is empty if the network brings its own.
-  Placed<Var(const LossCall&)> loss;
-  Placed<Optimizer()> optimizer;
-  std::map<std::string, Placed<Metric(const MetricCall&)>> metrics;
-  // Set if the output is known to be logits.
-  std::optional<int64_t> class_axis;
+  std::vector<Loss> losses;
+  std::function<void(const Var& loss)> train;
+  std::vector<ConfiguredMetric> metrics;
 };
 
-bool HasClassLabels(const ConfigContext& context) {
-  const Field* label = context.FindField(context.label);
-  return label != nullptr && !IsFloat(label->dtype);
+// A list's items, or the node itself.
+std::span<ConfigNode> ItemsOf(ConfigNode& node) {
+  return node.is_list() ? std::span(node.children) : std::span(&node, 1);
 }
 
-// An override may have given options to a type that the file leaves to be inferred.
-void InferType(ConfigNode& node, const std::string& type, const std::string& reason,
-               ConfigContext& context) {
-  if (node.is_null()) {
-    context.Infer(node, type, reason);
-  } else if (node.is_map() && node.text.empty() && node["type"].is_null()) {
-    context.Infer(node.Child("type"), type, reason);
+// The network must know, before it is read, which of its values the other sections name.
+absl::Status CollectNamedValues(ConfigNode& config, ConfigContext& context) {
+  if (!context.label.empty()) context.named_values.push_back(config["data"]["label"]);
+  for (const char* section : {"loss", "metrics"}) {
+    for (const ConfigNode& item : ItemsOf(config.Child(section))) {
+      for (const std::string key : {"output", "target", "sample_weights"}) {
+        if (item[key].is_null()) continue;
+        SCULL_RETURN_IF_ERROR(item[key].AsString().status());
+        context.named_values.push_back(item[key]);
+        if (key != "output") context.targets.insert(item[key].text);
+      }
+    }
   }
+  return {};
 }
 
-absl::Status NeedsLabel(const ConfigNode& node, const ConfigContext& context) {
-  if (!context.label.empty()) return {};
+template <typename... Options>
+std::vector<std::string> KeysOf(Options... options) {
+  std::vector<std::string> keys;
+  for (const std::vector<OptionField>& fields : {options.Fields()...}) {
+    for (const OptionField& field : fields) keys.emplace_back(field.name);
+  }
+  return keys;
+}
+
+absl::Status ReadBinding(ConfigNode& node, const ConfigContext& context, Binding& binding) {
+  binding.name = node["type"].text;
+  SCULL_RETURN_IF_ERROR(context.typed.SetGivenOptions(binding.Fields(), node));
+  if (binding.target.empty()) binding.target = context.label;
+  if (!binding.target.empty()) return {};
   return node.Error("needs data.label, the field with the target",
                     DidYouMean("label", context.FieldNames()));
 }
 
-absl::Status ReadLoss(ConfigNode& node, ConfigContext& context, ConfiguredModel& model) {
-  if (model.network.has_loss) {
-    return node.is_null() ? absl::OkStatus() : node.Error("model.program has its own loss");
-  }
-  SCULL_RETURN_IF_ERROR(NeedsLabel(node, context));
-  InferType(node, HasClassLabels(context) ? kCrossEntropy : "mse",
-            Text("the label is ", context.FindField(context.label)->dtype), context);
-  model.loss.where = node.Where();
-  SCULL_ASSIGN_OR_RETURN(model.loss.call,
-                         context.typed.Read(context.typed.catalogue().losses, node));
-  if (node["type"].text == kCrossEntropy) {
-    model.class_axis = node["axis"].AsInt().value_or(ClassLossOptions().axis);
-  }
-  return {};
+absl::StatusOr<Loss> ReadLoss(ConfigNode& node, ConfigContext& context) {
+  const Field* target =
+      context.FindField(node["target"].is_null() ? context.label : node["target"].text);
+  const DType dtype = target == nullptr ? DType::kFloat32 : target->dtype;
+  context.InferType(node, IsFloat(dtype) ? "mse" : kCrossEntropy, Text("the label is ", dtype));
+  Loss loss;
+  loss.where = node.Where();
+  SCULL_ASSIGN_OR_RETURN(loss.call, context.typed.Read(context.typed.catalogue().losses, node,
+                                                       KeysOf(Binding(), LossSettings())));
+  SCULL_RETURN_IF_ERROR(ReadBinding(node, context, loss));
+  SCULL_RETURN_IF_ERROR(context.typed.SetGivenOptions(loss.LossSettings::Fields(), node));
+  loss.type = node["type"].text;
+  if (node["name"].is_null())
+    loss.name = Text(loss.output == kMainOutput ? "" : loss.output + ".", loss.type);
+  if (loss.type == kCrossEntropy)
+    loss.class_axis = node["axis"].AsInt().value_or(ClassLossOptions().axis);
+  return loss;
 }
 
-absl::Status ReadOptimizer(ConfigNode& node, ConfigContext& context, ConfiguredModel& model) {
-  if (model.network.updates_parameters) {
-    return node.is_null() ? absl::OkStatus() : node.Error("model.program has its own optimizer");
-  }
-  InferType(node, "adam", "the default", context);
-  model.optimizer.where = node.Where();
-  SCULL_ASSIGN_OR_RETURN(model.optimizer.call,
-                         context.typed.Read(context.typed.catalogue().optimizers, node));
-  return {};
+absl::Status ClaimName(const std::string& name, const ConfigNode& node,
+                       std::set<std::string>& taken) {
+  if (taken.insert(name).second) return {};
+  return node.Error("there is already a metric '", name, "'; give this one another 'name'");
 }
 
-absl::Status ReadMetrics(ConfigNode& list, const ConfigNode& loss, ConfigContext& context,
-                         ConfiguredModel& model) {
-  if (list.is_null() && model.class_axis) {
-    context.Infer(list, "accuracy", "the default for classes");
-    list.WrapInList();
+absl::Status ReadLossesAndMetrics(ConfigNode& config, ConfigContext& context,
+                                  ConfiguredModel& model) {
+  ConfigNode& metrics = config.Child("metrics");
+  ConfigNode& losses = config.Child("loss");
+  if (model.network.has_loss && !losses.is_null())
+    return losses.Error("model.program has its own loss");
+  const std::span<ConfigNode> items =
+      model.network.has_loss ? std::span<ConfigNode>() : ItemsOf(losses);
+  std::set<std::string> names = {kLossMetric};
+  for (ConfigNode& node : items) {
+    SCULL_ASSIGN_OR_RETURN(model.losses.emplace_back(), ReadLoss(node, context));
+    if (items.size() > 1) SCULL_RETURN_IF_ERROR(ClaimName(model.losses.back().name, node, names));
   }
-  for (ConfigNode& node : list.children) {
-    SCULL_RETURN_IF_ERROR(NeedsLabel(node, context));
+  // A metric reads what the main loss does, unless it says otherwise.
+  const auto main = std::ranges::find(model.losses, false, &Loss::train_only);
+  if (!model.network.has_loss && main == model.losses.end())
+    return losses.Error("needs a loss that is not train_only");
+  const bool has_classes = main != model.losses.end() && main->class_axis;
+  if (metrics.is_null() && has_classes) {
+    context.Infer(metrics, "accuracy", "the default for classes");
+    metrics.WrapInList();
+  }
+  for (ConfigNode& node : metrics.children) {
     SCULL_ASSIGN_OR_RETURN(const std::string type, NormalizeType(node));
-    // Accuracy reads the labels as the loss does.
-    if (absl::AsciiStrToLower(type) == "accuracy" && model.class_axis) {
+    ConfiguredMetric& metric = model.metrics.emplace_back();
+    const auto reads_output = [&](const Loss& loss) { return loss.output == node["output"].text; };
+    const auto loss =
+        node["output"].is_null() ? main : std::ranges::find_if(model.losses, reads_output);
+    if (loss != model.losses.end()) static_cast<Binding&>(metric) = *loss;
+    if (loss != model.losses.end() && loss->class_axis &&
+        absl::AsciiStrToLower(type) == "accuracy") {
       for (const char* key : {"axis", "ignore_index"}) {
-        if (node[key].is_null() && !loss[key].is_null()) node.Child(key).Set(loss[key].text);
+        const ConfigNode& given = items[loss - model.losses.begin()][key];
+        if (node[key].is_null() && !given.is_null()) node.Child(key).Set(given.text);
       }
     }
-    SCULL_ASSIGN_OR_RETURN(const auto call, context.typed.Read(context.metrics, node, {"name"}));
-    SCULL_ASSIGN_OR_RETURN(const std::string name,
-                           node[node["name"].is_null() ? "type" : "name"].AsString());
-    if (name == kLossMetric || !model.metrics.insert({name, {call, node.Where()}}).second) {
-      return node.Error("there is already a metric '", name, "'; give this one another 'name'");
-    }
+    metric.where = node.Where();
+    SCULL_ASSIGN_OR_RETURN(metric.call,
+                           context.typed.Read(context.metrics, node, KeysOf(Binding())));
+    SCULL_RETURN_IF_ERROR(ReadBinding(node, context, metric));
+    SCULL_RETURN_IF_ERROR(ClaimName(metric.name, node, names));
   }
   return {};
 }
@@ -133,16 +223,22 @@ absl::Status ReadMetrics(ConfigNode& list, const ConfigNode& loss, ConfigContext
 }  // namespace
 
 absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContext& context) {
-  ConfiguredModel model{.label = context.label};
+  ConfiguredModel model;
+  SCULL_RETURN_IF_ERROR(CollectNamedValues(config, context));
   ConfigNode& section = config.Child("model");
-  if (section["layers"].is_null() && section["program"].is_null()) {
+  if (section["layers"].is_null() && section["program"].is_null())
     return section.Error("needs 'layers' or 'program'");
-  }
+  for (const ConfigNode& pattern : section["freeze"].children) model.freeze.push_back(pattern.text);
+  model.freeze_where = section["freeze"].Where();
   const auto read_network = section["layers"].is_null() ? ReadSavedProgram : ReadLayers;
   SCULL_ASSIGN_OR_RETURN(model.network, read_network(section, context));
-  SCULL_RETURN_IF_ERROR(ReadLoss(config.Child("loss"), context, model));
-  SCULL_RETURN_IF_ERROR(ReadOptimizer(config.Child("optimizer"), context, model));
-  SCULL_RETURN_IF_ERROR(ReadMetrics(config.Child("metrics"), config["loss"], context, model));
+  SCULL_RETURN_IF_ERROR(ReadLossesAndMetrics(config, context, model));
+  ConfigNode& optimizer = config.Child("optimizer");
+  if (!model.network.updates_parameters) {
+    SCULL_ASSIGN_OR_RETURN(model.train, ReadTraining(optimizer, context));
+  } else if (!optimizer.is_null()) {
+    return optimizer.Error("model.program has its own optimizer");
+  }
   return ModelFunction(std::move(model));
 }
 

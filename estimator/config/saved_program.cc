@@ -52,7 +52,9 @@ std::string LastPrediction(const Program& program, const std::string& label) {
   for (const VarDesc& input : program.VarsOfKind(VarKind::kInput)) from_inputs.insert(input.name);
   std::string last;
   for (const OpDesc& op : program.ops()) {
-    if (op.role != Role::kForward || op.train_only || op.type == "assign") continue;
+    if (op.role != Role::kForward || op.train_only ||
+        program.registry().Find(op.type)->writes_state())
+      continue;
     const auto reads = [&](const std::set<std::string>& names) {
       return std::ranges::any_of(op.inputs, [&](const auto& name) { return names.contains(name); });
     };
@@ -113,6 +115,10 @@ absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& conte
   }
   SCULL_RETURN_IF_ERROR(CheckVariable(model["output"], main));
   SCULL_RETURN_IF_ERROR(CheckVariable(model["loss"], main));
+  for (const ConfigNode& node : context.named_values) {
+    if (context.FindField(node.text) == nullptr) SCULL_RETURN_IF_ERROR(CheckVariable(node, main));
+  }
+  if (!model["blocks"].is_null()) return model["blocks"].Error("needs model.layers");
   const std::string output =
       signature.outputs.empty() ? model["output"].text : signature.outputs[0].second;
   const std::string loss = model["loss"].is_null() ? main.desc().loss : model["loss"].text;
@@ -121,7 +127,8 @@ absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& conte
   if (network.updates_parameters && !network.has_loss) {
     return source.Error("the program updates its parameters but records no loss; set model.loss");
   }
-  network.build = [=, programs = *pair, where = source.Where()](const Features& in) {
+  network.build = [=, programs = *pair, where = source.Where()](
+                      const Features& in, Mode, const std::set<std::string>& names) {
     Builder builder = in.builder();
     const auto at = builder.At(where);
     std::map<std::string, Var> inputs;
@@ -129,7 +136,12 @@ absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& conte
       inputs[input] = Widened(in[field], programs.main.FindVar(input)->type.dtype);
     }
     std::map<std::string, Var> vars = builder.Append(programs, inputs);
-    Network::Values values{vars[output], vars[loss]};
+    Network::Values values{.loss = vars[loss]};
+    for (const std::string& name : names) {
+      values.named[name] = name == kMainOutput ? vars[output]
+                           : in.contains(name) ? in[name]
+                                               : vars[name];
+    }
     for (const auto& [name, var] : signature.outputs) values.predictions[name] = vars[var];
     return values;
   };

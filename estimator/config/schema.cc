@@ -117,7 +117,8 @@ class SchemaChecker {
   }
 
   absl::Status CheckNested(const Descriptor& message, ConfigNode& node) const {
-    if (&message == config::Typed::descriptor()) return {};
+    if (&message == config::Typed::descriptor() || &message == config::Blocks::descriptor())
+      return {};
     if (&message == config::Layers::descriptor()) {
       if (node.is_list() && !node.children.empty()) return {};
       return node.Expected("a list of one or more layers");

@@ -70,12 +70,17 @@ absl::StatusOr<T> TypedReader::ReadValue(ConfigNode& node) const {
 }
 
 absl::Status TypedReader::SetOptions(const std::vector<OptionField>& fields, ConfigNode& node,
-                                     std::vector<std::string> keys) const {
-  keys.emplace_back("type");
+                                     const std::vector<std::string>& other_keys) const {
+  std::vector<std::string> keys = other_keys;
   for (const OptionField& field : fields) keys.emplace_back(field.name);
   for (const ConfigNode& value : node.children) {
     if (std::ranges::count(keys, value.key) == 0) return value.UnknownKey(keys);
   }
+  return SetGivenOptions(fields, node);
+}
+
+absl::Status TypedReader::SetGivenOptions(const std::vector<OptionField>& fields,
+                                          ConfigNode& node) const {
   for (const OptionField& field : fields) {
     ConfigNode& value = node.Child(field.name);
     if (value.is_null() && value.key == "total_steps") value.Set(Text(run_steps_));

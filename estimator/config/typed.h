@@ -26,7 +26,8 @@ class TypedReader {
   template <typename Result, typename... Args>
   absl::StatusOr<std::function<Result(Args...)>> Read(
       const Table<Result, Args...>& table, ConfigNode& node,
-      const std::vector<std::string>& own_keys = {}) const {
+      std::vector<std::string> own_keys = {}) const {
+    own_keys.emplace_back("type");
     SCULL_ASSIGN_OR_RETURN(std::string type, NormalizeType(node));
     if (!table.entries().contains(type)) {  // Such as ReLU or AdamW.
       absl::AsciiStrToLower(&type);
@@ -38,9 +39,13 @@ class TypedReader {
     return instance->call;
   }
 
- private:
+  // Sets `fields` from the map `node`, which may have only `other_keys` besides.
   absl::Status SetOptions(const std::vector<OptionField>& fields, ConfigNode& node,
-                          std::vector<std::string> keys) const;
+                          const std::vector<std::string>& other_keys) const;
+  // The same, whatever other keys the map has.
+  absl::Status SetGivenOptions(const std::vector<OptionField>& fields, ConfigNode& node) const;
+
+ private:
   template <typename T>
   absl::StatusOr<T> ReadValue(ConfigNode& node) const;
 

@@ -1,0 +1,15 @@
+// Internal. Averaged weights, which only the train program knows of, for the other modes to read.
+#pragma once
+
+#include "scull/framework/program.h"
+#include "scull/io/checkpoint.h"
+
+namespace scull {
+
+// Notes in the checkpoint's named state which tensor is the average of which.
+Checkpoint WithAveragesNoted(const Program& train, Checkpoint checkpoint);
+
+// The checkpoint's tensors, with each average also under the name of the weights that it averages.
+TensorMap WeightsForEvaluation(const Checkpoint& checkpoint);
+
+}  // namespace scull

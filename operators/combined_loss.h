@@ -1,0 +1,18 @@
+// Several losses as one.
+#pragma once
+
+#include <vector>
+
+#include "scull/framework/var.h"
+
+namespace scull {
+
+struct LossTerm {
+  Var loss;  // A float scalar.
+  double weight = 1;
+};
+
+// The weighted sum. Terms that are means stay so, and evaluation still combines each exactly.
+Var CombineLosses(const std::vector<LossTerm>& terms);
+
+}  // namespace scull
