@@ -16,7 +16,10 @@ class SpecReader {
   void ReadTraining(const ModelSpec& spec) {
     if (!spec.loss) builder_.Fail("the model function gives no loss in train mode");
     CheckLoss(spec.loss);
-    Fetch(spec.loss, "the loss");
+    // Minimize makes this check; a program with an update of its own gets it here.
+    const bool is_checked = !spec.loss || builder_.Find(kLearningRateName);
+    const Var loss = is_checked ? spec.loss : Reshape(spec.loss, {});
+    Fetch(is_checked ? loss : Checked(loss, IsFinite(loss), "the loss is {0}", {loss}), "the loss");
   }
 
   void ReadEvaluation(const ModelSpec& spec) {

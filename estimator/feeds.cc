@@ -16,15 +16,17 @@ bool Widens(DType from, DType to) {
   return from == DType::kBool || (IsFloat(to) && SizeOf(from) < SizeOf(to));
 }
 
-// The first element that differs, or -1. The way back catches rounding; comparing values catches a
-// change of sign, which the way back would undo.
+// The first element that changes by more than a float's rounding, or -1. The way back catches
+// rounding; comparing values catches a change of sign, which the way back would undo.
 int64_t FirstChanged(const Tensor& original, const Tensor& converted, const Tensor& back) {
   return VisitDType(original.dtype(), [&]<typename T>(T) -> int64_t {
     const std::span<const T> before = original.data<T>();
     const std::span<const T> after = back.data<T>();
     for (int64_t i = 0; i < std::ssize(before); ++i) {
       const auto value = static_cast<double>(before[i]);
-      if (std::isnan(value) && IsFloat(converted.dtype())) continue;
+      if (std::is_floating_point_v<T> && IsFloat(converted.dtype()) &&
+          std::isinf(value) == std::isinf(converted.At(i)))
+        continue;
       if (before[i] != after[i] || value != converted.At(i)) return i;
     }
     return -1;
@@ -63,6 +65,23 @@ absl::StatusOr<TensorMap> ToFeeds(const Program& program, const TensorMap& batch
     }
   }
   return feeds;
+}
+
+absl::Status WithNonFiniteInput(const absl::Status& status, const Program& program,
+                                const TensorMap& batch) {
+  if (BatchRowOf(status)) return status;
+  for (const auto& [name, tensor] : batch) {
+    if (FindInput(program, name) == nullptr || !IsFloat(tensor.dtype()) || tensor.rank() == 0)
+      continue;
+    for (int64_t i = 0; i < tensor.size(); ++i) {
+      if (std::isfinite(tensor.At(i))) continue;
+      const int64_t row = i / (tensor.size() / tensor.dims()[0]);
+      const std::string cause =
+          Text("input '", name, "' holds ", tensor.At(i), " in row ", row, " of the batch");
+      return WithBatchRow(WithContext(status, cause), row);
+    }
+  }
+  return status;
 }
 
 absl::Status WithSourceRow(const absl::Status& status, const Batch& batch, const char* data) {

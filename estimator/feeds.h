@@ -14,7 +14,7 @@ namespace scull {
 bool AreFeeds(const Program& program, const TensorMap& batch);
 
 // The tensors that are inputs, converted to the inputs' element types. Refuses a conversion that
-// would change a value.
+// would change a value by more than rounding from float64 to float32.
 absl::StatusOr<TensorMap> ToFeeds(const Program& program, const TensorMap& batch);
 
 // Executor::Run on a batch, which is copied only if it must be.
@@ -27,6 +27,10 @@ absl::StatusOr<std::vector<Tensor>> RunOnBatch(const Executor& executor, const P
   SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, ToFeeds(program, batch));
   return executor.Run(program, feeds, fetches, scope);
 }
+
+// For a failed run that blames no row: blames the first infinity or NaN among the inputs, if any.
+absl::Status WithNonFiniteInput(const absl::Status& status, const Program& program,
+                                const TensorMap& batch);
 
 // If `status` blames a row of the batch, adds where that row is in `data`, such as "the data".
 absl::Status WithSourceRow(const absl::Status& status, const Batch& batch, const char* data);

@@ -4,6 +4,7 @@ namespace scull {
 namespace {
 
 constexpr char kFingerprintKey[] = "model.fingerprint";
+constexpr char kStampKey[] = "model.built_by";
 
 absl::Status CheckHasDirectory(const RunConfig& config) {
   if (config.files == nullptr) return InvalidArgument("the file system is null");
@@ -19,6 +20,16 @@ absl::Status Probe(const std::string& folder, FileSystem& files) {
   SCULL_RETURN_IF_ERROR(files.MakeDirectories(folder));
   SCULL_RETURN_IF_ERROR(files.OpenForWrite(probe, WriteMode::kTruncate).status());
   return files.Remove(probe);
+}
+
+bool HasChanged(const Checkpoint& checkpoint, const Program& predict) {
+  const auto saved = checkpoint.state.find(kFingerprintKey);
+  return saved != checkpoint.state.end() && saved->second != Text(predict.fingerprint());
+}
+
+bool IsSameBuild(const Checkpoint& checkpoint) {
+  const auto saved = checkpoint.state.find(kStampKey);
+  return saved != checkpoint.state.end() && saved->second == SCULL_BUILDER_STAMP;
 }
 
 }  // namespace
@@ -64,15 +75,34 @@ absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const P
       LatestCheckpoint latest,
       LoadLatestCheckpoint(JoinPath(config.model_dir, kCheckpointsFolder), *config.files));
   for (const std::string& warning : latest.warnings) Warn(config, warning);
-  const auto saved = latest.checkpoint.state.find(kFingerprintKey);
-  if (saved != latest.checkpoint.state.end() && saved->second != Text(predict.fingerprint())) {
-    Warn(config, Text("the model has changed since ", latest.path, " was saved"));
+  if (HasChanged(latest.checkpoint, predict)) {
+    const char* subject =
+        IsSameBuild(latest.checkpoint) ? "the model" : "the model, or how Scull builds it,";
+    Warn(config, Text(subject, " has changed since ", latest.path, " was saved"));
   }
   return latest;
 }
 
+absl::Status CheckSameModel(const RunConfig& config, const Checkpoint& checkpoint,
+                            const Program& predict) {
+  if (config.allow_changed_model || !IsSameBuild(checkpoint) || !HasChanged(checkpoint, predict))
+    return {};
+  return absl::FailedPreconditionError(
+      "the weights fit, but the model computes something else now; to go on with them anyway, set "
+      "allow_changed_model");
+}
+
+absl::Status CheckFreshStart(const RunConfig& config) {
+  const std::string folder = JoinPath(config.model_dir, kFinalExportFolder);
+  if (!config.files->Stat(JoinPath(folder, "weights.safetensors")).ok()) return {};
+  return absl::FailedPreconditionError(
+      Text(folder, " holds a trained model but there is no checkpoint to resume, so a ",
+           "new run would replace it; move it away or set another model_dir"));
+}
+
 Checkpoint SignedBy(const Program& predict, Checkpoint checkpoint) {
   checkpoint.state[kFingerprintKey] = Text(predict.fingerprint());
+  checkpoint.state[kStampKey] = SCULL_BUILDER_STAMP;
   return checkpoint;
 }
 

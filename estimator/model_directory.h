@@ -21,7 +21,14 @@ absl::Status CheckWritable(const RunConfig& config);
 // model with another predict program.
 absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const Program& predict);
 
-// Adds what LoadCheckpoint compares.
+// Refuses to resume a model that has changed for certain, unless the config allows that.
+absl::Status CheckSameModel(const RunConfig& config, const Checkpoint& checkpoint,
+                            const Program& predict);
+
+// Refuses to start from step 0 over a finished run's export.
+absl::Status CheckFreshStart(const RunConfig& config);
+
+// Adds what LoadCheckpoint and CheckSameModel compare.
 Checkpoint SignedBy(const Program& predict, Checkpoint checkpoint);
 
 }  // namespace scull

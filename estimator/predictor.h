@@ -37,8 +37,8 @@ class Predictor {
   static absl::StatusOr<Predictor> Create(const InferenceModel& model,
                                           const PredictorOptions& options = {});
 
-  // Inputs that the signature does not need are ignored. An element type is converted only where
-  // that changes no value. An empty `signature` is kDefaultSignature, or else the only one.
+  // Inputs that the signature does not need are ignored. Element types are converted as a
+  // Trainer converts them. An empty `signature` is kDefaultSignature, or else the only one.
   absl::StatusOr<TensorMap> Predict(const TensorMap& inputs,
                                     const std::string& signature = "") const;
   absl::Status Predict(const Dataset& data, int64_t batch_size, const PredictionSink& sink,

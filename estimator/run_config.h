@@ -44,6 +44,9 @@ struct RunConfig {
   // 0 keeps all.
   int keep_checkpoints = 3;
 
+  // Resume even though the model's ops have changed, as long as its state still fits.
+  bool allow_changed_model = false;
+
   BestExport best;
   // Goes into each export, with the step and score filled in.
   ModelInfo model_info;

@@ -114,12 +114,13 @@ class TrainLoop {
   absl::Status Resume() {
     absl::StatusOr<LatestCheckpoint> latest =
         LoadCheckpoint(config_, trainer_.program(Mode::kPredict));
-    if (absl::IsNotFound(latest.status())) return absl::OkStatus();
+    if (absl::IsNotFound(latest.status())) return CheckFreshStart(config_);
     if (!latest.ok()) return latest.status();
     Checkpoint& checkpoint = latest->checkpoint;
+    absl::Status fits = trainer_.Restore(checkpoint);
+    fits.Update(CheckSameModel(config_, checkpoint, trainer_.program(Mode::kPredict)));
     SCULL_RETURN_IF_ERROR(WithContext(
-        trainer_.Restore(checkpoint),
-        Text("cannot resume from ", latest->path, " (a new model needs a new model_dir)")));
+        fits, Text("cannot resume from ", latest->path, " (a new model needs a new model_dir)")));
     saved_step_ = checkpoint.step;
     position_ = SavedNumber<int64_t>(checkpoint, kPositionKey);
     loss_sum_ = SavedNumber<double>(checkpoint, kLossSumKey);

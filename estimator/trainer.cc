@@ -71,7 +71,10 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
   const BuiltModel& train = impl->Built(Mode::kTrain);
   SCULL_RETURN_IF_ERROR(impl->executor.Run(train.startup, {}, {}, impl->scope).status());
   SCULL_ASSIGN_OR_RETURN(TensorMap state, impl->scope.GetAll());
-  SCULL_ASSIGN_OR_RETURN(state, SelectState(train.main, state));
+  const absl::StatusOr<TensorMap> selected = SelectState(train.main, state);
+  SCULL_RETURN_IF_ERROR(
+      WithContext(selected.status(), "the startup program does not fit the main program"));
+  state = *selected;
   impl->scope.Restore(state);
   impl->has_averages = std::ranges::any_of(train.main.vars(),
                                            [](const VarDesc& var) { return !var.average.empty(); });
@@ -99,7 +102,9 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model, const Tensor
 absl::StatusOr<double> Trainer::Step(const TensorMap& batch) {
   const BuiltModel& train = impl_->Built(Mode::kTrain);
   const auto fetched = RunOnBatch(impl_->executor, train.main, batch, train.fetches, impl_->scope);
-  if (!fetched.ok()) return WithContext(fetched.status(), Text("step ", impl_->step + 1));
+  if (!fetched.ok())
+    return WithContext(WithNonFiniteInput(fetched.status(), train.main, batch),
+                       Text("step ", impl_->step + 1));
   if (impl_->batches_per_step == 1 ||
       impl_->scope.Get(kAccumulatedRunsName).value_or(Tensor()).At(0) == 0)
     ++impl_->step;

@@ -25,7 +25,8 @@ struct TrainerOptions {
 // run at once; any other needs the trainer to itself.
 //
 // A batch holds a tensor for each field that the mode reads, and may hold others. Tensors may be
-// borrowed, and are not kept. An element type is converted only where that changes no value.
+// borrowed, and are not kept. An element type is converted only where that changes no value,
+// except that float64 is rounded to float32.
 class Trainer {
  public:
   // Builds the three modes' programs and runs the startup program.

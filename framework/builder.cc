@@ -26,7 +26,12 @@ Vars VarsWhere(Draft& draft, bool (*wanted)(const Value&)) {
 Var DeclareState(Draft& draft, const VarDesc& state, const Initializer& initializer) {
   if (const int id = draft.graph.Find(state.name); id >= 0) {
     const Value& known = draft.graph.values[id];
-    if (known.kind == VarKind::kState && known.type == state.type) return draft.VarOf(id);
+    if (known.kind == VarKind::kState && known.type == state.type) {
+      if (known.trainable == state.trainable || draft.frozen.contains(state.name))
+        return draft.VarOf(id);
+      return draft.Fail(
+          InvalidArgument("'", state.name, "' cannot be both a parameter and other state"));
+    }
     return draft.Fail(InvalidArgument("'", state.name, "' is already ", known.type,
                                       ", so it cannot be state of type ", state.type));
   }

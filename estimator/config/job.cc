@@ -56,6 +56,7 @@ RunConfig ReadRunConfig(const ConfigNode& config, const JobOptions& options) {
       .save_steps = *run["save_steps"].AsInt(),
       .eval_steps = *run["eval_steps"].AsInt(),
       .keep_checkpoints = static_cast<int>(*run["keep_checkpoints"].AsInt()),
+      .allow_changed_model = run["allow_changed_model"].AsBool().value_or(false),
       .best = {best["metric"].text, optional(best["patience"]).value_or(0)},
       .ops = options.catalogue.ops,
       .files = options.files,

@@ -6,6 +6,9 @@
 namespace scull {
 namespace {
 
+// In place of an argument's default.
+constexpr char kRequired[] = "required";
+
 using Arguments = std::map<std::string, const ConfigNode*>;
 
 std::vector<std::string> NamesOf(const Arguments& arguments) {
@@ -47,10 +50,10 @@ const std::vector<std::string>& LayerKeys() {
   return keys;
 }
 
-absl::Status CheckBlocks(const ConfigNode& blocks, const Catalogue& catalogue) {
+absl::Status CheckBlocks(ConfigNode& blocks, const Catalogue& catalogue) {
   const std::vector<std::string> keys = {"layers", "arguments", "inputs", "output"};
   if (!blocks.is_map() && !blocks.is_null()) return blocks.Expected("a map of names to blocks");
-  for (const ConfigNode& block : blocks.children) {
+  for (ConfigNode& block : blocks.children) {
     if (catalogue.layers.entries().contains(block.key))
       return block.Error("a layer has this name already");
     if (!block.is_map()) return block.Expected("a map with 'layers'");
@@ -59,10 +62,11 @@ absl::Status CheckBlocks(const ConfigNode& blocks, const Catalogue& catalogue) {
     }
     if (!block["layers"].is_list() || block["layers"].children.empty())
       return block.Error("needs a list of 'layers'");
-    const ConfigNode& arguments = block["arguments"];
+    ConfigNode& arguments = block.Child("arguments");
     if (!arguments.is_map() && !arguments.is_null())
       return arguments.Expected("a map of names to defaults");
-    for (const ConfigNode& argument : arguments.children) {
+    for (ConfigNode& argument : arguments.children) {
+      if (argument.is_null()) argument.Set(kRequired);
       if (argument.key == "type" || std::ranges::count(LayerKeys(), argument.key) > 0) {
         return argument.Error("every layer has this key, so an argument needs another name");
       }
@@ -83,7 +87,7 @@ absl::StatusOr<LayerBlock> InstantiateBlock(const ConfigNode& definition, const 
     if (arguments.contains(value.key) && !value.is_null()) arguments[value.key] = &value;
   }
   for (const auto& [name, value] : arguments) {
-    if (value->is_null())
+    if (value->is_scalar() && value->text == kRequired)
       return use.Error("block '", definition.key, "' needs the argument '", name, "'");
   }
 

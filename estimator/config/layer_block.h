@@ -20,7 +20,7 @@ struct LayerBlock {
 };
 
 // Checks the form of every definition; a block's layers are checked where it is used.
-absl::Status CheckBlocks(const ConfigNode& blocks, const Catalogue& catalogue);
+absl::Status CheckBlocks(ConfigNode& blocks, const Catalogue& catalogue);
 
 // `use` is the list item that names the block and gives its arguments.
 absl::StatusOr<LayerBlock> InstantiateBlock(const ConfigNode& definition, const ConfigNode& use);

@@ -174,7 +174,8 @@ class LayerListReader {
       if (field.empty()) {
         return node.Error(
             "the data has several fields, so the first layer needs 'input', such as '",
-            context.fields[0].name, "'");
+            context.fields[0].name, "'",
+            context.label.empty() ? "; or set data.label to the field with the target" : "");
       }
       context.Infer(given, field, "the only input field");
     }
@@ -270,8 +271,8 @@ absl::StatusOr<Network> ReadLayers(ConfigNode& model, ConfigContext& context) {
     return model["loss"].Error(
         "names a variable of model.program; layers take the top-level 'loss'");
   }
+  SCULL_RETURN_IF_ERROR(CheckBlocks(model.Child("blocks"), context.typed.catalogue()));
   const ConfigNode blocks = model["blocks"];
-  SCULL_RETURN_IF_ERROR(CheckBlocks(blocks, context.typed.catalogue()));
   Expansion expansion{context, blocks};
   LayerListReader reader(expansion, {});
   std::map<std::string, Source> sources;

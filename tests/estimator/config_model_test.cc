@@ -229,6 +229,22 @@ TEST_F(ConfigModelTest, EvaluationAndExportUseTheAveragedWeightsUnderTheirOwnNam
   EXPECT_EQ(fresh.Evaluate(*job.train, 32)->metrics, result.evaluation->metrics);
 }
 
+TEST_F(ConfigModelTest, AFinishedModelIsNotReplacedByAChangedOneOrByAFreshStart) {  // T6
+  const auto train = [&](const std::vector<std::string>& overrides) {
+    const Job job =
+        Load("model: {layers: [{type: linear, units: 2, input: x}, relu]}", overrides).value();
+    return Estimator(job.model, job.run).Train(*job.train).status();
+  };
+  ASSERT_OK(train({}));
+  const std::string exported = dir_.Path("out/export/final/program.pb");
+  const std::string before = FileContents(exported);
+  EXPECT_ERROR(train({"model.layers.1=tanh"}), "computes something else", "allow_changed_model");
+  EXPECT_EQ(FileContents(exported), before);
+  EXPECT_OK(train({"model.layers.1=tanh", "run.allow_changed_model=true"}));
+  ASSERT_OK(RemoveTree(dir_.Path("out/checkpoints")));
+  EXPECT_ERROR(train({}), "export/final", "no checkpoint");
+}
+
 TEST_F(ConfigModelTest, ALastBatchOfOneRowPassesThroughBatchNormAndTheLogSaysHow) {
   ASSERT_OK_AND_ASSIGN(Job job, Load(R"(model:
   layers: [{type: linear, units: 4, input: x}, batch_norm, relu, {type: linear, units: 2}]

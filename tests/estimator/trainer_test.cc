@@ -1,5 +1,6 @@
 #include "scull/estimator/trainer.h"
 
+#include <cmath>
 #include <limits>
 #include <thread>
 
@@ -46,6 +47,20 @@ TEST(TrainerTest, StepsOnBorrowedMemoryAndIgnoresExtraFields) {
   EXPECT_EQ(trainer.step(), 1);
   EXPECT_THAT(trainer.program(Mode::kPredict).VarsOfKind(VarKind::kInput),
               ElementsAre(testing::Field(&VarDesc::name, "x")));
+}
+
+TEST(TrainerTest, ANanInTheDataIsNamedAndChangesNothingEvenWithAHandWrittenUpdate) {
+  const auto by_hand = [](const Features& in, ModelSpec& spec) {
+    const Var w = in.builder().Find("w");
+    in.builder().Assign(w, w - Gradients(spec.loss, {w})[0]);
+  };
+  for (const ModelFunction& model : {Line(Descend), Line(by_hand)}) {
+    ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(model, Points({1}, {1})));
+    const absl::Status refused = trainer.Step(Points({1, 2, NAN}, {1, 2, 3})).status();
+    EXPECT_ERROR(refused, "step 1", "the loss is", "input 'x' holds nan in row 2");
+    EXPECT_EQ(BatchRowOf(refused), 2);
+    EXPECT_EQ(trainer.GetWeight("w")->At(0), 0.5);
+  }
 }
 
 TEST(TrainerTest, NamesTheFaultsOfAModelFunction) {
@@ -176,7 +191,7 @@ TEST(PredictorTest, AgreesAloneInABatchAndAcrossEightThreads) {  // T11
   EXPECT_ERROR(predictor.Predict(rows, "embde"), "did you mean 'embed'");
 }
 
-TEST(PredictorTest, ConvertsAFeedOnlyWhereNothingIsLost) {
+TEST(PredictorTest, ConvertsAFeedOnlyWhereNothingButRoundingIsLost) {
   const auto through = []<typename T>(DType dtype, T value) -> absl::StatusOr<double> {
     Builder builder(StandardOps());
     builder.Name("y", builder.Input("x", dtype, {}));
@@ -188,7 +203,8 @@ TEST(PredictorTest, ConvertsAFeedOnlyWhereNothingIsLost) {
   EXPECT_EQ(through(DType::kFloat32, uint8_t{200}).value_or(0), 200);
   EXPECT_EQ(through(DType::kFloat32, 0.25).value_or(0), 0.25);
   EXPECT_EQ(through(DType::kUInt8, int64_t{255}).value_or(0), 255);
-  EXPECT_ERROR(through(DType::kFloat32, 0.1), "'x'", "float64", "0.1");
+  EXPECT_EQ(through(DType::kFloat32, 0.1).value_or(0), 0.1F);
+  EXPECT_ERROR(through(DType::kFloat32, 1e60), "'x'", "float64", "1e+60");
   EXPECT_ERROR(through(DType::kUInt8, 0.5F), "0.5");
   EXPECT_ERROR(through(DType::kUInt8, int8_t{-1}), "-1");
   EXPECT_ERROR(through(DType::kFloat64, (int64_t{1} << 53) + 1), "cannot hold");

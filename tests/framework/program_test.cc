@@ -91,6 +91,11 @@ TEST(Builder, SharesAParameterByNameButNotAcrossShapes) {
   EXPECT_THAT(NamesOf(builder.Parameters()), ElementsAre("fc.weight", "fc.bias"));
   Linear("fc", x, {.units = 5});
   EXPECT_ERROR(builder.Build(), "'fc.weight'", "[4, 4]", "[5, 4]");
+
+  Builder mixed(StandardOps());
+  mixed.State("w", {}, ConstantInit(0));
+  mixed.Parameter("w", {}, ConstantInit(0));
+  EXPECT_ERROR(mixed.Build(), "'w' cannot be both");
 }
 
 TEST(Builder, AppendedProgramsTrainAsTheOriginalWouldUnderTheNewSeed) {
