@@ -299,15 +299,27 @@ TEST_F(EstimatorTest, ABadLabelNamesItsValueRangeAndRowAndChangesNoWeight) {  //
   }
 }
 
-TEST_F(EstimatorTest, ANanLossStopsTheRunAndCheckpointsStayGood) {
+TEST_F(EstimatorTest, ANanInTheDataStopsTheRunAfterSavingTheLastGoodStep) {
   TensorMap rows = TinyRows(22);
   rows["x"].mutable_data<float>()[size_t{17} * 4] = std::numeric_limits<float>::quiet_NaN();
   config_.shuffle = false;
   const auto status = Estimator(TinyModel(), config_)
                           .TrainAndEvaluate(**InMemoryDataset::FromTensors(rows), *data_);
-  EXPECT_ERROR(status, "step 5", "the loss is", "nan");
-  EXPECT_THAT(SavedSteps(), ElementsAre(3));
+  EXPECT_ERROR(status, "step 5", "the loss is", "nan", "row 17 of the training data");
+  EXPECT_THAT(SavedSteps(), ElementsAre(3, 4));
   EXPECT_OK(ReadCheckpoint(LastCheckpoint()));
+}
+
+TEST_F(EstimatorTest, WeightsThatHaveDivergedAreNotSaved) {
+  // The loss is 1 / (4 - w), and w counts the steps.
+  const auto diverging = [](const Features& in, Mode) {
+    const Var w = in.builder().State("w", {}, ConstantInit(0));
+    in.builder().Assign(w, w + 1);
+    return ModelSpec{.loss = ReduceMean(Square(in["x"])) / (4 - w)};
+  };
+  EXPECT_ERROR(Estimator(diverging, config_).TrainAndEvaluate(*data_, *data_), "step 5",
+               "the loss is inf");
+  EXPECT_THAT(SavedSteps(), ElementsAre(3));
 }
 
 TEST_F(EstimatorTest, RefusesEmptyDataAndBadSettingsBeforeTheFirstStep) {  // D6

@@ -1,2 +1,5 @@
 add_executable(fma_peak fma_peak.cc)
 target_link_libraries(fma_peak PRIVATE scull::kernels hwy::hwy Threads::Threads)
+
+add_executable(sparse_step sparse_step.cc)
+target_link_libraries(sparse_step PRIVATE scull::estimator)
