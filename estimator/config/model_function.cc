@@ -6,6 +6,9 @@ namespace {
 
 constexpr char kCrossEntropy[] = "softmax_cross_entropy";
 
+// Whether the loss reads a score for each class.
+bool IsClassLoss(const std::string& type) { return type == kCrossEntropy || type == "nll" || type == "cross_entropy"; }
+
 // The keys of a loss or a metric that say what it compares.
 struct Binding {
   SCULL_OPTIONS((std::string, name, "", ""), (std::string, output, kMainOutput, ""),
@@ -20,7 +23,7 @@ struct LossSettings {
 struct Loss : Binding, LossSettings {
   std::string type, where;
   std::function<Var(const LossCall&)> call;
-  std::optional<int64_t> class_axis;  // Set if the output is known to be a logit for each class.
+  std::optional<int64_t> class_axis;  // Set if the output is known to be a score for each class.
 };
 
 struct ConfiguredMetric : Binding {
@@ -87,8 +90,9 @@ struct ConfiguredModel {
       const auto loss = std::ranges::find_if(
           losses, [&, read = name](const Loss& l) { return l.output == read && !l.train_only; });
       if (loss != losses.end() && loss->class_axis) {
-        predictions[prefix + "logits"] = output;
-        predictions[prefix + "probabilities"] = Softmax(output, {.axis = *loss->class_axis});
+        const bool has_logits = loss->type != "cross_entropy";
+        if (has_logits) predictions[prefix + "logits"] = output;
+        predictions[prefix + "probabilities"] = has_logits ? Softmax(output, {.axis = *loss->class_axis}) : output;
         predictions[prefix + "class"] = ArgMax(output, {.axis = *loss->class_axis});
       } else if (loss != losses.end() && loss->type == "sigmoid_cross_entropy") {
         predictions[prefix + "logits"] = output;
@@ -164,7 +168,7 @@ absl::StatusOr<Loss> ReadLoss(ConfigNode& node, ConfigContext& context) {
   loss.type = node["type"].text;
   if (node["name"].is_null())
     loss.name = Text(loss.output == kMainOutput ? "" : loss.output + ".", loss.type);
-  if (loss.type == kCrossEntropy)
+  if (IsClassLoss(loss.type))
     loss.class_axis = node["axis"].AsInt().value_or(ClassLossOptions().axis);
   return loss;
 }

@@ -315,7 +315,7 @@ TEST_F(EstimatorTest, WeightsThatHaveDivergedAreNotSaved) {
   const auto diverging = [](const Features& in, Mode) {
     const Var w = in.builder().State("w", {}, ConstantInit(0));
     in.builder().Assign(w, w + 1);
-    return ModelSpec{.loss = ReduceMean(Square(in["x"])) / (4 - w)};
+    return ModelSpec{{{"x", in["x"]}}, ReduceMean(Square(in["x"])) / (4 - w)};
   };
   EXPECT_ERROR(Estimator(diverging, config_).TrainAndEvaluate(*data_, *data_), "step 5",
                "the loss is inf");

@@ -50,7 +50,7 @@ absl::StatusOr<double> MedianStepMs(Trainer& trainer, int64_t rows, std::mt19937
   return Median(times);
 }
 
-absl::Status Compare() {
+absl::Status CompareSizes() {
   struct Case {
     int64_t rows;
     bool sparse;
@@ -83,7 +83,7 @@ absl::Status Compare() {
 }  // namespace scull
 
 int main() {
-  const absl::Status status = scull::Compare();
+  const absl::Status status = scull::CompareSizes();
   if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
   return status.ok() ? 0 : 1;
 }

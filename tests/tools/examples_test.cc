@@ -1,0 +1,54 @@
+// The example configs and the reference page, through the real command.
+
+#include "nlohmann/json.hpp"
+#include "scull/tests/support/matchers.h"
+#include "scull/tests/tools/process.h"
+
+namespace scull {
+namespace {
+
+class ExamplesTest : public testing::Test {
+ protected:
+  ExamplesTest() { EXPECT_EQ(Process({SCULL_MAKE_DATA, dir_.path()}).Wait().status, 0); }
+
+  nlohmann::json Run(const std::string& command, const std::string& config, std::vector<std::string> words) const {
+    words.insert(words.begin(), {SCULL_COMMAND, command, SCULL_SOURCE_DIR "/examples/" + config, "--json", "run.model_dir=" + dir_.Path("out")});
+    const Outcome outcome = Process(words).Wait();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return nlohmann::json::parse(outcome.out);
+  }
+
+  TempDir dir_;
+  std::string order_ = "data.train=" + dir_.Path("order.safetensors");
+};
+
+// The counts are PyTorch's for the same layers.
+TEST_F(ExamplesTest, TheLargeModelsHaveTheirUsualSizes) {
+  EXPECT_EQ(Run("inspect", "resnet18/resnet18.yaml", {})["parameters"], 11'172'810);
+  EXPECT_EQ(Run("inspect", "mobilenet_v1/mobilenet_v1.yaml", {})["parameters"], 3'216'650);
+  EXPECT_EQ(Run("inspect", "sequence/transformer.yaml", {order_})["parameters"], 5'242'378);
+}
+
+TEST_F(ExamplesTest, TheLstmLearnsTheOrderTask) {
+  EXPECT_GT(Run("train", "sequence/lstm.yaml", {order_, "run.max_steps=600"})["metrics"]["accuracy"], 0.5);
+}
+
+TEST_F(ExamplesTest, ABagOfTokensDoesNot) {
+  EXPECT_LT(Run("train", "sequence/bag.yaml", {order_})["metrics"]["accuracy"], 0.15);
+}
+
+TEST_F(ExamplesTest, TheRecommenderLearnsTastes) {
+  const std::string clicks = "data.train=" + dir_.Path("clicks.safetensors");
+  EXPECT_GT(Run("train", "recommender/recommender.yaml", {clicks, "run.epochs=2"})["metrics"]["accuracy"], 0.85);
+}
+
+TEST(ReferencePageTest, IsWhatTheCommandPrints) {
+  EXPECT_EQ(FileContents(SCULL_SOURCE_DIR "/docs/catalogue.md"), Process({SCULL_COMMAND, "catalogue"}).Wait().out)
+      << "run: build/bin/scull catalogue > docs/catalogue.md";
+  const Outcome typo = Process({SCULL_COMMAND, "catalogue", "conv2"}).Wait();
+  EXPECT_EQ(typo.status, 2);
+  EXPECT_THAT(typo.err, testing::HasSubstr("did you mean 'conv2d'"));
+}
+
+}  // namespace
+}  // namespace scull
