@@ -15,6 +15,23 @@ struct ReshapeOptions {
   SCULL_OPTIONS((Ints, shape, {}, "The sizes after the batch axis; one may be -1."));
 };
 
+struct DataOptions {
+  SCULL_OPTIONS((Ints, shape, {}, "If given, the sizes that each row must have."),
+                (std::string, dtype, "", "If given, the element type to convert to."));
+};
+
+// In C++ an input is Builder::Input, or a field of Features.
+Var Data(const Var& field, const DataOptions& options) {
+  Shape expected = ToShape(options.shape);
+  expected.insert(expected.begin(), field.dim(0));
+  if (!options.shape.empty() && field.shape() != expected) {
+    return field.builder().Fail(Text("the data is ", field.shape(), ", expected ", expected));
+  }
+  const absl::StatusOr<DType> dtype =
+      options.dtype.empty() ? field.dtype() : DTypeNamed(options.dtype);
+  return dtype.ok() ? Cast(field, *dtype) : field.builder().Fail(dtype.status());
+}
+
 Var ReshapeRows(const Var& x, const ReshapeOptions& options) {
   Shape shape = ToShape(options.shape);
   shape.insert(shape.begin(), x.dim(0));
@@ -163,6 +180,8 @@ Var Slice(const Arg& x, const SliceOptions& options) {
 }
 
 void AddShapeLayers(Catalogue& catalogue) {
+  catalogue.AddLayer<DataOptions>("data", "The field that `input` names, checked and converted.",
+                                  Data);
   catalogue.AddLayer<FlattenOptions>("flatten", "Joins the trailing axes into one.", Flatten);
   catalogue.AddLayer<ReshapeOptions>("reshape", "Gives each row a new shape.", ReshapeRows);
   catalogue.AddLayer("batch_expand",

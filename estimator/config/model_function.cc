@@ -7,7 +7,9 @@ namespace {
 constexpr char kCrossEntropy[] = "softmax_cross_entropy";
 
 // Whether the loss reads a score for each class.
-bool IsClassLoss(const std::string& type) { return type == kCrossEntropy || type == "nll" || type == "cross_entropy"; }
+bool IsClassLoss(const std::string& type) {
+  return type == kCrossEntropy || type == "nll" || type == "cross_entropy";
+}
 
 // The keys of a loss or a metric that say what it compares.
 struct Binding {
@@ -92,7 +94,8 @@ struct ConfiguredModel {
       if (loss != losses.end() && loss->class_axis) {
         const bool has_logits = loss->type != "cross_entropy";
         if (has_logits) predictions[prefix + "logits"] = output;
-        predictions[prefix + "probabilities"] = has_logits ? Softmax(output, {.axis = *loss->class_axis}) : output;
+        predictions[prefix + "probabilities"] =
+            has_logits ? Softmax(output, {.axis = *loss->class_axis}) : output;
         predictions[prefix + "class"] = ArgMax(output, {.axis = *loss->class_axis});
       } else if (loss != losses.end() && loss->type == "sigmoid_cross_entropy") {
         predictions[prefix + "logits"] = output;

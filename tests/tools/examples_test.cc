@@ -11,8 +11,10 @@ class ExamplesTest : public testing::Test {
  protected:
   ExamplesTest() { EXPECT_EQ(Process({SCULL_MAKE_DATA, dir_.path()}).Wait().status, 0); }
 
-  nlohmann::json Run(const std::string& command, const std::string& config, std::vector<std::string> words) const {
-    words.insert(words.begin(), {SCULL_COMMAND, command, SCULL_SOURCE_DIR "/examples/" + config, "--json", "run.model_dir=" + dir_.Path("out")});
+  nlohmann::json Run(const std::string& command, const std::string& config,
+                     std::vector<std::string> words) const {
+    words.insert(words.begin(), {SCULL_COMMAND, command, SCULL_SOURCE_DIR "/examples/" + config,
+                                 "--json", "run.model_dir=" + dir_.Path("out")});
     const Outcome outcome = Process(words).Wait();
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     return nlohmann::json::parse(outcome.out);
@@ -30,7 +32,9 @@ TEST_F(ExamplesTest, TheLargeModelsHaveTheirUsualSizes) {
 }
 
 TEST_F(ExamplesTest, TheLstmLearnsTheOrderTask) {
-  EXPECT_GT(Run("train", "sequence/lstm.yaml", {order_, "run.max_steps=600"})["metrics"]["accuracy"], 0.5);
+  EXPECT_GT(
+      Run("train", "sequence/lstm.yaml", {order_, "run.max_steps=600"})["metrics"]["accuracy"],
+      0.5);
 }
 
 TEST_F(ExamplesTest, ABagOfTokensDoesNot) {
@@ -39,11 +43,14 @@ TEST_F(ExamplesTest, ABagOfTokensDoesNot) {
 
 TEST_F(ExamplesTest, TheRecommenderLearnsTastes) {
   const std::string clicks = "data.train=" + dir_.Path("clicks.safetensors");
-  EXPECT_GT(Run("train", "recommender/recommender.yaml", {clicks, "run.epochs=2"})["metrics"]["accuracy"], 0.85);
+  EXPECT_GT(
+      Run("train", "recommender/recommender.yaml", {clicks, "run.epochs=2"})["metrics"]["accuracy"],
+      0.85);
 }
 
 TEST(ReferencePageTest, IsWhatTheCommandPrints) {
-  EXPECT_EQ(FileContents(SCULL_SOURCE_DIR "/docs/catalogue.md"), Process({SCULL_COMMAND, "catalogue"}).Wait().out)
+  EXPECT_EQ(FileContents(SCULL_SOURCE_DIR "/docs/catalogue.md"),
+            Process({SCULL_COMMAND, "catalogue"}).Wait().out)
       << "run: build/bin/scull catalogue > docs/catalogue.md";
   const Outcome typo = Process({SCULL_COMMAND, "catalogue", "conv2"}).Wait();
   EXPECT_EQ(typo.status, 2);
