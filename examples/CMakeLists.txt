@@ -4,6 +4,9 @@ target_link_libraries(lenet PRIVATE scull::estimator)
 add_executable(program_pair program_pair/program_pair.cc)
 target_link_libraries(program_pair PRIVATE scull::io)
 
+add_executable(custom_layer custom_layer.cc)
+target_link_libraries(custom_layer PRIVATE scull::config)
+
 add_executable(make_data make_data.cc)
 target_link_libraries(make_data PRIVATE scull::io)
 

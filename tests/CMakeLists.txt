@@ -31,7 +31,8 @@ scull_test(estimator_test estimator scull::config)
 
 # The tools' tests run the command and the examples.
 scull_test(tools_test tools scull::estimator nlohmann_json::nlohmann_json)
-add_dependencies(tools_test scull make_data)
+add_dependencies(tools_test scull make_data custom_layer)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
                                               SCULL_MAKE_DATA="$<TARGET_FILE:make_data>"
+                                              SCULL_CUSTOM_LAYER="$<TARGET_FILE:custom_layer>"
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -99,7 +99,7 @@ struct ConfiguredModel {
         predictions[prefix + "class"] = ArgMax(output, {.axis = *loss->class_axis});
       } else if (loss != losses.end() && loss->type == "sigmoid_cross_entropy") {
         predictions[prefix + "logits"] = output;
-        predictions[prefix + "probabilities"] = Sigmoid(output);
+        predictions[prefix + "probability"] = Sigmoid(output);
       } else if (name == kMainOutput && !values.predictions.empty()) {
         predictions.insert(values.predictions.begin(), values.predictions.end());
       } else {

@@ -48,6 +48,20 @@ TEST_F(ExamplesTest, TheRecommenderLearnsTastes) {
       0.85);
 }
 
+TEST_F(ExamplesTest, ALayerAndAnOpFromOutsideTheTreeTrain) {
+  const auto accuracy = [&](const std::string& activation) {
+    const Outcome outcome =
+        Process({SCULL_CUSTOM_LAYER, SCULL_SOURCE_DIR "/examples/recommender/recommender.yaml",
+                 "data.train=" + dir_.Path("clicks.safetensors"), "run.epochs=2", "export.best=",
+                 "run.model_dir=" + dir_.Path(activation), "model.layers.7=" + activation})
+            .Wait();
+    EXPECT_THAT(outcome.out, testing::StartsWith("accuracy ")) << outcome.err;
+    return std::stod(outcome.out.substr(outcome.out.find(' ')));
+  };
+  EXPECT_GT(accuracy("mish"), 0.85);
+  EXPECT_LT(accuracy("reverse_gradient"), 0.65);  // The layers below it learn to do worse.
+}
+
 TEST(ReferencePageTest, IsWhatTheCommandPrints) {
   EXPECT_EQ(FileContents(SCULL_SOURCE_DIR "/docs/catalogue.md"),
             Process({SCULL_COMMAND, "catalogue"}).Wait().out)
