@@ -33,26 +33,24 @@ TEST_F(ExamplesTest, TheLargeModelsHaveTheirUsualSizes) {
 
 TEST_F(ExamplesTest, TheLstmLearnsTheOrderTask) {
   EXPECT_GT(
-      Run("train", "sequence/lstm.yaml", {order_, "run.max_steps=600"})["metrics"]["accuracy"],
+      Run("train", "sequence/lstm.yaml", {order_, "run.max_steps=600"})["accuracy"].get<double>(),
       0.5);
 }
 
 TEST_F(ExamplesTest, ABagOfTokensDoesNot) {
-  EXPECT_LT(Run("train", "sequence/bag.yaml", {order_})["metrics"]["accuracy"], 0.15);
+  EXPECT_LT(Run("train", "sequence/bag.yaml", {order_})["accuracy"].get<double>(), 0.15);
 }
 
 TEST_F(ExamplesTest, TheRecommenderLearnsTastes) {
   const std::string clicks = "data.train=" + dir_.Path("clicks.safetensors");
-  EXPECT_GT(
-      Run("train", "recommender/recommender.yaml", {clicks, "run.epochs=2"})["metrics"]["accuracy"],
-      0.85);
+  EXPECT_GT(Run("train", "recommender/recommender.yaml", {clicks})["accuracy"].get<double>(), 0.85);
 }
 
 TEST_F(ExamplesTest, ALayerAndAnOpFromOutsideTheTreeTrain) {
   const auto accuracy = [&](const std::string& activation) {
     const Outcome outcome =
         Process({SCULL_CUSTOM_LAYER, SCULL_SOURCE_DIR "/examples/recommender/recommender.yaml",
-                 "data.train=" + dir_.Path("clicks.safetensors"), "run.epochs=2", "export.best=",
+                 "data.train=" + dir_.Path("clicks.safetensors"), "export.best=",
                  "run.model_dir=" + dir_.Path(activation), "model.layers.7=" + activation})
             .Wait();
     EXPECT_THAT(outcome.out, testing::StartsWith("accuracy ")) << outcome.err;
