@@ -41,6 +41,8 @@ Var Draft::Declare(const VarDesc& var) {
 
 bool Draft::Freezes(const VarDesc& var) {
   if (var.kind != VarKind::kState || var.name.starts_with("scull.")) return false;
+  // An optimizer's slots belong to parameters that are trained, whatever a pattern says of them.
+  if (role == Role::kOptimize) return false;
   for (auto& [pattern, matched] : freeze_patterns) {
     if (!MatchesPattern(var.name, pattern)) continue;
     matched = true;

@@ -20,6 +20,9 @@ absl::StatusOr<Types> InferConcat(const Types& in, const Attrs& attrs) {
   Type whole = in[0];
   Dim length = 0;
   for (const Type& part : in) {
+    if (part.dtype != whole.dtype) {
+      return InvalidArgument(in[0], " and ", part, " differ in element type; cast one of them");
+    }
     if (part.shape.size() == whole.shape.size()) whole.shape[axis] = part.shape[axis];
     if (part != whole) return InvalidArgument(in[0], " and ", part, " differ off axis ", axis);
     length = length + part.shape[axis];

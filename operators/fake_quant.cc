@@ -9,6 +9,7 @@
 #include "scull/operators/initializers.h"
 #include "scull/operators/layer_inputs.h"
 #include "scull/operators/layer_parameters.h"
+#include "scull/operators/running_statistic.h"
 
 namespace scull {
 namespace {
@@ -45,15 +46,17 @@ Range TrackedRange(const Var& x, int64_t channels, const FakeQuantOptions& optio
   }
   const Var min = builder.State("min", {channels}, ConstantInit(0), x.dtype());
   const Var max = builder.State("max", {channels}, ConstantInit(0), x.dtype());
-  const Var is_first = Equal(Maximum(max, -min), 0);
-  const auto tracked = [&](const Var& state, const Var& extreme) {
+  const Range last{ContinuedStatistic(min), ContinuedStatistic(max)};
+  const Var is_first = Equal(Maximum(last.max, -last.min), 0);
+  const auto tracked = [&](const Var& state, const Var& before, const Var& extreme) {
     const Var seen = Reshape(StopGradient(extreme), {channels});
-    const Var moved = Where(is_first, seen, state + momentum * (seen - state));
-    const Var next = Where(IsFinite(seen), moved, state);  // A batch may have no rows.
+    const Var moved = Where(is_first, seen, before + momentum * (seen - before));
+    const Var next = Where(IsFinite(seen), moved, before);  // A batch may have no rows.
     builder.Assign(state, next);
     return IfTraining(next, state);
   };
-  return {tracked(min, ReduceMin(x, others)), tracked(max, ReduceMax(x, others))};
+  return {tracked(min, last.min, ReduceMin(x, others)),
+          tracked(max, last.max, ReduceMax(x, others))};
 }
 
 }  // namespace

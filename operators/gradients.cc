@@ -1,7 +1,9 @@
 #include "scull/operators/gradients.h"
 
+#include <algorithm>
 #include <set>
 
+#include "scull/framework/draft.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/concatenation.h"
 #include "scull/operators/initializers.h"
@@ -49,12 +51,37 @@ ParameterGradient Coalesced(const Var& parameter, const Var& rows, const Var& va
           ScatterAlong(Where(starts, sorted, 0), place, 0, count) - 1};
 }
 
+// Whether the loss is a sum over rows, or several of those with constant weights.
+bool IsSum(const Var& loss) {
+  const Builder builder = loss.builder();
+  Draft& draft = Draft::Of(builder);
+  const auto is_constant = [&](const Var& x) {
+    const int producer = draft.graph.values[draft.IdOf(x)].producer;
+    return producer >= 0 && draft.graph.nodes[producer].op.type == "constant";
+  };
+  std::set<std::string> seen;
+  for (Vars pending = {loss}; !pending.empty();) {
+    const Var term = pending.back();
+    pending.pop_back();
+    if (!seen.insert(term.name()).second || !builder.InputsOf(term, "reduce_sum").empty()) continue;
+    if (const Vars sum = builder.InputsOf(term, "add"); !sum.empty()) {
+      pending.insert(pending.end(), sum.begin(), sum.end());
+    } else if (const Vars product = builder.InputsOf(term, "mul");
+               std::ranges::any_of(product, is_constant)) {
+      pending.push_back(product[is_constant(product[0]) ? 1 : 0]);
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
 // How much this run's loss counts among the runs; absent if losses simply add.
 Var ShareOf(const Var& loss) {
   Builder builder = loss.builder();
   if (const MeanParts parts = PartsOfMean(loss); parts.weight)
     return Cast(parts.weight, DType::kFloat64);
-  if (!builder.InputsOf(loss, "reduce_sum").empty()) return {};
+  if (IsSum(loss)) return {};
   for (const Var& input : builder.Inputs()) {
     if (input.rank() > 0 && !input.dim(0).is_constant())
       return DimValue(builder, input.dim(0), DType::kFloat64);

@@ -5,6 +5,7 @@
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
 #include "scull/operators/layer_parameters.h"
+#include "scull/operators/running_statistic.h"
 
 namespace scull {
 namespace {
@@ -69,8 +70,12 @@ Var BatchNorm(const std::string& name, const Arg& x, const BatchNormOptions& opt
 
   // In this form nothing changes, not even by rounding, when the op gives a statistic back.
   const auto in_training = builder.InTrainingOnly();
-  builder.Assign(mean, mean + (results[1] - mean) * momentum);
-  builder.Assign(variance, variance + (results[2] - variance) * momentum);
+  const auto track = [&](const Var& state, const Var& seen) {
+    const Var before = ContinuedStatistic(state);
+    builder.Assign(state, before + (seen - before) * momentum);
+  };
+  track(mean, results[1]);
+  track(variance, results[2]);
   return results[0];
 }
 

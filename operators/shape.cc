@@ -34,6 +34,12 @@ Var Data(const Var& field, const DataOptions& options) {
 
 Var ReshapeRows(const Var& x, const ReshapeOptions& options) {
   Shape shape = ToShape(options.shape);
+  // With a symbolic batch, the op itself could not refuse this before a run.
+  if (x.rank() > 0 && std::ranges::count(options.shape, -1) == 0) {
+    const Dim row = Product({x.shape().begin() + 1, x.shape().end()});
+    CheckOption(x.builder(), !row.is_constant() || row == Product(shape), "shape", shape,
+                Text("sizes whose product is ", row, ", for the rows of ", x.shape()));
+  }
   shape.insert(shape.begin(), x.dim(0));
   return Reshape(x, shape);
 }

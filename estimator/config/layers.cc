@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/layer_block.h"
+#include "scull/framework/draft.h"
 
 namespace scull {
 namespace {
@@ -35,12 +36,19 @@ struct Use {
   int depth = 0;
 };
 
+// The layers that one `share` expands to.
+struct Sharing {
+  size_t begin, end;
+  std::string with, where;
+};
+
 // What all the lists of one model share.
 struct Expansion {
   ConfigContext& context;
   const ConfigNode& blocks;
   std::vector<Layer> layers;
   std::set<std::string> full_names;
+  std::vector<Sharing> sharings;
 };
 
 std::string Within(const std::string& outer, const std::string& name) {
@@ -87,7 +95,7 @@ class LayerListReader {
   struct Known {
     Source source;
     std::string owner;
-    std::string scope;  // For a layer.
+    std::vector<std::string> scopes;  // For a layer: of each copy's parameters.
   };
 
   std::vector<std::string> KnownNames() const {
@@ -107,7 +115,6 @@ class LayerListReader {
     Use use{.depth = use_.depth + 1};
     SCULL_ASSIGN_OR_RETURN(use.inputs, ReadInputs(node));
     SCULL_ASSIGN_OR_RETURN(const std::string name, ClaimName(node));
-    SCULL_ASSIGN_OR_RETURN(const std::string scope, ReadScope(node["share"], name));
     SCULL_ASSIGN_OR_RETURN(const bool train_only,
                            node["train_only"].is_null() ? false : node["train_only"].AsBool());
 
@@ -115,22 +122,29 @@ class LayerListReader {
     SCULL_ASSIGN_OR_RETURN(const int64_t repeats, repeat.is_null() ? 1 : repeat.AsInt());
     if (repeats < 1) return repeat.Expected("1 or more");
     if (use.inputs.empty() && (repeats > 1 || train_only)) return node.Error("needs an input");
+    const ConfigNode& share = node["share"];
+    SCULL_ASSIGN_OR_RETURN(const std::vector<std::string> shared, ReadShared(share, repeats));
 
+    std::vector<std::string> scopes;
     for (int64_t i = 0; i < repeats; ++i) {
       const std::string suffix = repeat.is_null() ? "" : Text(".", i);
       use.name = Within(use_.name, name) + suffix;
-      use.scope = scope + suffix;
+      use.scope = scopes.emplace_back(shared.empty() ? Within(use_.scope, name) + suffix
+                                                     : shared[i % shared.size()]);
+      const size_t begin = expansion_.layers.size();
       if (i > 0) use.inputs[0] = *previous_;
       const Source skipped_to = use.inputs.empty() ? Source() : use.inputs[0];
       SCULL_ASSIGN_OR_RETURN(previous_,
                              is_block ? AddBlock(node, use) : AddLayer(node, layer, use));
+      if (!shared.empty())
+        expansion_.sharings.push_back({begin, expansion_.layers.size(), share.text, share.Where()});
       if (!train_only) continue;
       // Outside training the layer or block is not built, and its input stands in for it.
       const Use choice{use.name + ":trained", use.scope, {*previous_, skipped_to}};
       SCULL_ASSIGN_OR_RETURN(previous_, AddLayer(node, {.place = node.place}, choice));
     }
     previous_->where = node.Where();
-    known_[name] = {*previous_, Text("the layer at ", node.place), scope};
+    known_[name] = {*previous_, Text("the layer at ", node.place), scopes};
     return {};
   }
 
@@ -205,13 +219,19 @@ class LayerListReader {
     return name;
   }
 
-  // A layer that shares another's parameters takes that one's scope.
-  absl::StatusOr<std::string> ReadScope(const ConfigNode& share, const std::string& name) const {
-    if (share.is_null()) return Within(use_.scope, name);
+  // A layer that shares another's parameters takes that one's scopes: one, or one for each copy.
+  absl::StatusOr<std::vector<std::string>> ReadShared(const ConfigNode& share,
+                                                      int64_t repeats) const {
+    if (share.is_null()) return std::vector<std::string>();
     const auto found = known_.find(share.text);
-    if (found != known_.end() && !found->second.scope.empty()) return found->second.scope;
-    return share.Error("no earlier layer is named '", share.text, "'",
-                       DidYouMean(share.text, KnownNames()));
+    if (found == known_.end() || found->second.scopes.empty()) {
+      return share.Error("no earlier layer is named '", share.text, "'",
+                         DidYouMean(share.text, KnownNames()));
+    }
+    const int64_t copies = std::ssize(found->second.scopes);
+    if (copies == 1 || copies == repeats) return found->second.scopes;
+    return share.Error("'", share.text, "' has ", copies,
+                       " copies, so this layer needs 'repeat: ", copies, "'");
   }
 
   Expansion& expansion_;
@@ -226,9 +246,44 @@ std::span<const Source> InputsIn(Mode mode, const Layer& layer) {
   return std::span(layer.inputs).subspan(!layer.call && mode != Mode::kTrain ? 1 : 0);
 }
 
+// Notes which state each layer reads, to refuse a `share` that has no effect.
+class StateReaders {
+ public:
+  explicit StateReaders(Builder builder) : builder_(std::move(builder)) {}
+
+  // After each layer of the list is built.
+  void NoteLayer() {
+    const Graph& graph = Draft::Of(builder_).graph;
+    const size_t layer = oldest_reader_.size();
+    size_t oldest = layer;
+    for (; next_node_ < graph.nodes.size(); ++next_node_) {
+      for (const int id : graph.nodes[next_node_].inputs) {
+        if (graph.values[id].kind == VarKind::kState && graph.values[id].name != kRandomStepName)
+          oldest = std::min(oldest, first_reader_.try_emplace(id, layer).first->second);
+      }
+    }
+    oldest_reader_.push_back(oldest);
+  }
+
+  void Check(const Sharing& sharing) {
+    for (size_t layer = sharing.begin; layer < sharing.end; ++layer) {
+      if (oldest_reader_[layer] < sharing.begin) return;
+    }
+    const auto at = builder_.At(sharing.where);
+    builder_.Fail(Text("this layer has no parameter in common with '", sharing.with, "'"));
+  }
+
+ private:
+  Builder builder_;
+  size_t next_node_ = 0;
+  std::map<int, size_t> first_reader_;  // Of each state.
+  std::vector<size_t> oldest_reader_;   // Of any state that each layer reads.
+};
+
 // Training builds every layer, so that each is checked. The other modes build only what `wanted`
 // needs, and so read no field that only training does.
 std::map<std::string, Var> BuildLayers(const std::vector<Layer>& layers,
+                                       const std::vector<Sharing>& sharings,
                                        const std::map<std::string, Source>& wanted,
                                        const Features& in, Mode mode) {
   std::set<std::string> needed;
@@ -249,6 +304,7 @@ std::map<std::string, Var> BuildLayers(const std::vector<Layer>& layers,
     return builder.Fail(Text("'", source.name, "' has no output ", source.output, "; it has ",
                              values.size(), ", counted from 0"));
   };
+  StateReaders readers(builder);
   for (const Layer& layer : layers) {
     if (!needed.contains(layer.name)) continue;
     LayerCall call{builder, layer.scope};
@@ -258,6 +314,10 @@ std::map<std::string, Var> BuildLayers(const std::vector<Layer>& layers,
     const bool chooses = x.size() == 2 && x[0].type() == x[1].type();
     outputs[layer.name] =
         layer.call ? layer.call(call) : Vars{chooses ? IfTraining(x[0], x[1]) : x[0]};
+    readers.NoteLayer();
+  }
+  if (mode == Mode::kTrain) {
+    for (const Sharing& sharing : sharings) readers.Check(sharing);
   }
   std::map<std::string, Var> values;
   for (const auto& [name, source] : wanted) values[name] = value_of(source);
@@ -283,11 +343,11 @@ absl::StatusOr<Network> ReadLayers(ConfigNode& model, ConfigContext& context) {
   for (const ConfigNode& node : context.named_values) {
     SCULL_ASSIGN_OR_RETURN(sources[node.text], reader.ReadSource(node));
   }
-  return Network{[layers = std::move(expansion.layers), sources](
-                     const Features& in, Mode mode, const std::set<std::string>& names) {
+  return Network{[layers = std::move(expansion.layers), sharings = std::move(expansion.sharings),
+                  sources](const Features& in, Mode mode, const std::set<std::string>& names) {
     std::map<std::string, Source> wanted;
     for (const std::string& name : names) wanted[name] = sources.at(name);
-    return Network::Values{BuildLayers(layers, wanted, in, mode)};
+    return Network::Values{BuildLayers(layers, sharings, wanted, in, mode)};
   }};
 }
 

@@ -70,7 +70,7 @@ struct ConfiguredModel {
 
   std::set<std::string> NamesRead(Mode mode) const {
     std::set<std::string> names;
-    if (losses.empty()) names.insert(kMainOutput);
+    if (losses.empty() || (mode == Mode::kPredict && exports_output)) names.insert(kMainOutput);
     for (const Loss& loss : losses) {
       if (loss.train_only && mode != Mode::kTrain) continue;
       names.insert(loss.output);
@@ -112,6 +112,7 @@ struct ConfiguredModel {
   Network network;
   std::vector<std::string> freeze;
   std::string freeze_where;
+  bool exports_output = false;  // Though no loss names model.output.
   // Each is empty if the network brings its own.
   std::vector<Loss> losses;
   std::function<void(const Var& loss)> train;
@@ -240,6 +241,11 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   const auto read_network = section["layers"].is_null() ? ReadSavedProgram : ReadLayers;
   SCULL_ASSIGN_OR_RETURN(model.network, read_network(section, context));
   SCULL_RETURN_IF_ERROR(ReadLossesAndMetrics(config, context, model));
+  const ConfigNode& output = config["model"]["output"];
+  model.exports_output = !config["model"]["layers"].is_null() && !output.is_null() &&
+                         std::ranges::none_of(model.losses, [&](const Loss& loss) {
+                           return loss.output == output.text && !loss.train_only;
+                         });
   ConfigNode& optimizer = config.Child("optimizer");
   if (!model.network.updates_parameters) {
     SCULL_ASSIGN_OR_RETURN(model.train, ReadTraining(optimizer, context));

@@ -122,6 +122,90 @@ TEST_F(ConfigModelTest, FaultsInBlocksAndControlsNameTheirCause) {
                "accumulate is 0");
 }
 
+TEST_F(ConfigModelTest, RepeatedCopiesShareOneLayerOrPairUpWithItsCopies) {
+  const std::string start = R"(model:
+  layers:
+    - {type: linear, name: one, units: 2, bias: false, input: x}
+    - {type: linear, name: two, units: 2, bias: false, repeat: 2}
+    - {type: dropout, name: plain}
+    - )";
+  for (const char* shared : {"one", "two"}) {
+    ASSERT_OK_AND_ASSIGN(
+        const Trainer trainer,
+        TrainerOf(start + "{type: linear, units: 2, bias: false, repeat: 2, share: " + shared +
+                  "}"));
+    EXPECT_THAT(*trainer.GetWeights(),
+                ElementsAre(Key("one.weight"), Key("two.0.weight"), Key("two.1.weight")));
+  }
+  EXPECT_ERROR(Load(start + "{type: linear, units: 2, share: two}"), "c.yaml:6", "'repeat: 2'");
+  EXPECT_ERROR(Load(start + "{type: linear, units: 2, share: plain}"), "c.yaml:6",
+               "no parameter in common with 'plain'");
+  EXPECT_ERROR(Load(start + "{type: dropout, share: plain}"), "no parameter in common");
+  EXPECT_ERROR(Load(start + "{type: reshape, shape: [3]}"), "c.yaml:6", "'reshape_1'",
+               "shape is [3]", "product is 2");
+  EXPECT_ERROR(Load(start + "{type: concat, inputs: [x, label]}"), "differ in element type");
+}
+
+TEST_F(ConfigModelTest, ASharedLayerMovesItsStatisticsOnceForEachUse) {
+  ASSERT_OK_AND_ASSIGN(Trainer trainer, TrainerOf(R"(model:
+  blocks:
+    tower:
+      layers:
+        - {type: fake_quant, name: range, momentum: 0.5, bits: 16}
+        - {type: batch_norm, name: norm, momentum: 0.5, input: input}
+        - {type: sum, inputs: [range, norm]}
+  layers:
+    - {type: tower, name: left, input: x}
+    - {type: tower, name: right, input: noise, share: left}
+    - {type: sub, inputs: [left, right]})"));
+  ASSERT_OK(trainer.Step({{"x", Floats({2, 2}, {1, 2, 3, 6})},
+                          {"noise", Floats({2, 2}, {8, 0, 12, 2})},
+                          {"label", *Tensor::FromValues({2}, Ints{0, 1})}}));
+  // The means are [2, 4] and then [10, 1]; the variances [2, 8] and then [8, 2].
+  EXPECT_TRUE(IsClose(*trainer.GetWeight("left.norm.running_mean"), Floats({2}, {5.5, 1.5}), 1e-6));
+  EXPECT_TRUE(
+      IsClose(*trainer.GetWeight("left.norm.running_var"), Floats({2}, {4.75, 3.25}), 1e-6));
+  EXPECT_EQ(trainer.GetWeight("left.range.max")->At(0), 9);
+  EXPECT_OK(trainer.Evaluate(rows_));
+}
+
+TEST_F(ConfigModelTest, TheOutputIsExportedThoughNoLossReadsIt) {
+  ASSERT_OK_AND_ASSIGN(const Trainer trainer, TrainerOf(R"(model:
+  output: code
+  layers: [{type: linear, name: code, units: 1, input: x}, {type: linear, name: echo, units: 2}]
+loss: {type: mse, output: echo, target: x})"));
+  ASSERT_OK_AND_ASSIGN(const TensorMap outputs, trainer.Predict({{"x", rows_["x"]}}));
+  ASSERT_THAT(outputs, ElementsAre(Key("echo.prediction"), Key("prediction")));
+  EXPECT_THAT(outputs.at("prediction").dims(), ElementsAre(33, 1));
+}
+
+TEST_F(ConfigModelTest, AFreezePatternLeavesTheSlotsOfTrainedParametersAlone) {
+  const auto trained = [&](const std::string& patterns) {
+    Trainer trainer = TrainerOf("model: {freeze: " + patterns + R"(, layers: [
+        {type: linear, name: expand, units: 2, input: x}, {type: linear, units: 2}]})")
+                          .value();
+    for (int step = 0; step < 2; ++step) EXPECT_OK(trainer.Step(rows_));
+    return trainer.ToCheckpoint()->tensors;
+  };
+  EXPECT_TRUE(trained("['*exp*']") == trained("['expand.*']"));  // Adam has the slot exp_avg.
+}
+
+TEST_F(ConfigModelTest, WeightedSumsAccumulateAsInOneBatch) {
+  constexpr char kConfig[] = R"(model: {layers: [{type: linear, name: fc, units: 2, input: x}]}
+loss:
+  - {type: mse, target: noise, reduction: sum, weight: 0.5}
+  - {type: l1, target: x, reduction: sum}
+optimizer: {type: sgd, learning_rate: 0.01)";
+  ASSERT_OK_AND_ASSIGN(Trainer whole, TrainerOf(Text(kConfig, "}")));
+  ASSERT_OK_AND_ASSIGN(Trainer split, TrainerOf(Text(kConfig, ", accumulate: 2}")));
+  ASSERT_OK(whole.Step(rows_));
+  for (const auto& [begin, end] : {std::pair(0, 10), std::pair(10, 33)}) {
+    ASSERT_OK(split.Step(
+        {{"x", *rows_["x"].Rows(begin, end)}, {"noise", *rows_["noise"].Rows(begin, end)}}));
+  }
+  EXPECT_TRUE(IsClose(*split.GetWeight("fc.weight"), *whole.GetWeight("fc.weight"), 1e-5));
+}
+
 constexpr char kTwoHeads[] = R"(model:
   blocks:
     add_noise: {layers: [{type: sum, inputs: [input, noise]}]}
