@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <deque>
 
 #include "scull/estimator/best_exporter.h"
 #include "scull/estimator/feeds.h"
@@ -147,20 +148,29 @@ class TrainLoop {
     return absl::OkStatus();
   }
 
-  // A batch ahead, so that the last step is known as such.
+  // A step ahead, so that the last step is known as such. Batches too few for a step are not run,
+  // since they would move running statistics after that step's checkpoint and evaluation.
   void ReadAhead() {
-    if (config_.max_steps && trainer_.step() >= *config_.max_steps) {
-      next_ = std::nullopt;
-    } else {
-      next_ = batches_->Next();
+    if (!ahead_.empty() || (config_.max_steps && trainer_.step() >= *config_.max_steps)) return;
+    int64_t wanted = trainer_.batches_per_step();
+    if (wanted > 1) {  // A checkpoint from before a bad row holds part of a step.
+      const absl::StatusOr<Tensor> done = trainer_.GetWeight(kAccumulatedRunsName);
+      if (done.ok()) wanted -= CastScalar<int64_t>(done->At(0));
     }
+    do {
+      absl::StatusOr<std::optional<Batch>> next = batches_->Next();
+      read_status_ = next.status();
+      if (!next.ok() || !next->has_value()) return ahead_.clear();
+      ahead_.push_back(std::move(*next).value_or(Batch()));
+    } while (std::ssize(ahead_) < wanted);
   }
 
   absl::Status Step() {
-    if (!next_.ok()) {
-      return SaveBeforeFailing(WithContext(next_.status(), Text("step ", trainer_.step() + 1)));
+    if (!read_status_.ok()) {
+      return SaveBeforeFailing(WithContext(read_status_, Text("step ", trainer_.step() + 1)));
     }
-    const Batch batch = std::move(*next_).value_or(Batch());
+    const Batch batch = std::move(ahead_.front());
+    ahead_.pop_front();
     if (batch.size() == 1) NoteLoneRow();
     const int64_t step_before = trainer_.step();
     const absl::StatusOr<double> loss = trainer_.Step(batch.tensors);
@@ -273,7 +283,7 @@ class TrainLoop {
     return absl::OkStatus();
   }
 
-  bool AtEnd() const { return next_.ok() && !next_->has_value(); }
+  bool AtEnd() const { return read_status_.ok() && ahead_.empty(); }
   bool Due(int64_t interval) const { return interval > 0 && trainer_.step() % interval == 0; }
   int64_t EvalBatchSize() const { return config_.eval_batch_size.value_or(config_.batch_size); }
   absl::Status AtStep(const absl::Status& status) const {
@@ -295,7 +305,8 @@ class TrainLoop {
   MetricsLog log_;
   std::optional<BestExporter> exporter_;
   std::unique_ptr<BatchIterator> batches_;
-  absl::StatusOr<std::optional<Batch>> next_;
+  std::deque<Batch> ahead_;  // What the current step still needs.
+  absl::Status read_status_;
 
   int64_t position_ = 0;
   int64_t saved_step_ = 0;

@@ -291,6 +291,21 @@ TEST_F(ConfigModelTest, AccumulatedBatchesCountAsOneStepAndResumeExactly) {
   EXPECT_TRUE(train(overrides, "resumed").second == split);
 }
 
+TEST_F(ConfigModelTest, BatchesTooFewForAStepLeaveTheExportAsItWasEvaluated) {
+  ASSERT_OK_AND_ASSIGN(const Job job, Load(R"(model:
+  layers: [{type: linear, units: 2, input: x}, batch_norm]
+optimizer: {type: sgd, accumulate: 2}
+run: {epochs: 1, eval_steps: 1, save_steps: 1})",
+                                           {"data.batch_size=11"}));
+  const Estimator estimator(job.model, job.run);
+  ASSERT_OK_AND_ASSIGN(const TrainResult result,
+                       estimator.TrainAndEvaluate(*job.train, *job.train));
+  ASSERT_OK_AND_ASSIGN(const InferenceModel exported,
+                       LoadInferenceModel(dir_.Path("out/export/final")));
+  EXPECT_EQ(result.step, 1);
+  EXPECT_EQ(estimator.Evaluate(*job.train, exported)->metrics, result.evaluation->metrics);
+}
+
 TEST_F(ConfigModelTest, EvaluationAndExportUseTheAveragedWeightsUnderTheirOwnNames) {
   ASSERT_OK_AND_ASSIGN(const Job job, Load(kControlled));
   const Estimator estimator(job.model, job.run);
