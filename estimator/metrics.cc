@@ -11,6 +11,11 @@ struct MeanOptions {
   SCULL_OPTIONS((bool, higher_is_better, false, "Which way the best model lies."));
 };
 
+bool IsSumOverRows(const Var& value) {
+  const Vars summed = value.builder().InputsOf(value, "reduce_sum");
+  return value.rank() == 0 && !summed.empty() && !IsConstant(summed[0].shape());
+}
+
 Metric SumOf(const Metric& a, const Metric& b) {
   Vars statistics = a.statistics;
   statistics.insert(statistics.end(), b.statistics.begin(), b.statistics.end());
@@ -38,7 +43,8 @@ Metric MeanOf(const Arg& values, Direction direction) {
   }
   // In a sum of losses, each term is averaged by its own weight.
   if (const Vars terms = values.builder().InputsOf(values, "add");
-      !terms.empty() && values.rank() == 0 && PartsOfMean(terms[1]).sum) {
+      !terms.empty() && values.rank() == 0 &&
+      (PartsOfMean(terms[1]).sum || IsSumOverRows(terms[1]))) {
     return SumOf(MeanOf(terms[0], direction), MeanOf(terms[1], direction));
   }
   const Dim elements = Product(values.shape());
@@ -46,7 +52,7 @@ Metric MeanOf(const Arg& values, Direction direction) {
   const Var count =
       DimValue(values.builder(), is_scalar ? Dim(kBatchSymbol) : elements, DType::kFloat64);
   const Var sum = ReduceSum(Cast(values, DType::kFloat64));
-  return Ratio(is_scalar ? sum * count : sum, count, direction);
+  return Ratio(is_scalar && !IsSumOverRows(values) ? sum * count : sum, count, direction);
 }
 
 Metric Accuracy(const Arg& scores, const Arg& labels, const AccuracyOptions& options) {

@@ -25,7 +25,8 @@ struct Metric {
 Metric Ratio(const Arg& numerator, const Arg& denominator, Direction direction);
 
 // The mean of all elements of `values`. A scalar is taken as its batch's mean: it is combined by
-// PartsOfMean if it has them, and otherwise weighted by rows.
+// PartsOfMean if it has them, and otherwise weighted by rows. A ReduceSum over the batch is the
+// exception, and is reported for each row.
 Metric MeanOf(const Arg& values, Direction direction = Direction::kLowerIsBetter);
 
 struct AccuracyOptions {

@@ -88,6 +88,8 @@ TEST(TrainerTest, NamesTheFaultsOfAModelFunction) {
 TEST(TrainerTest, MetricsDoNotDependOnTheBatchSize) {  // T3
   const auto model = Line([](const Features& in, ModelSpec& spec) {
     spec.metrics = {{"elements", MeanOf(in["y"])}, {"scalar", MeanOf(ReduceMean(in["y"]))}};
+    const Var sum = MeanSquaredError(in["x"], in["y"], {.reduction = "sum"});
+    spec.metrics["sums"] = MeanOf(CombineLosses({{sum}, {sum, 0.5}}));
     Descend(in, spec);
   });
   const TensorMap rows = Points(std::vector<float>(10, 0), {1, 1, 1, 1, 1, 1, 1, 1, 1, 100});
@@ -99,6 +101,7 @@ TEST(TrainerTest, MetricsDoNotDependOnTheBatchSize) {  // T3
     EXPECT_DOUBLE_EQ(result.metrics["loss"], 1000.9);
     EXPECT_DOUBLE_EQ(result.metrics["elements"], 10.9);
     EXPECT_NEAR(result.metrics["scalar"], 10.9, 1e-6);
+    EXPECT_DOUBLE_EQ(result.metrics["sums"], 1.5 * 1000.9);
   }
 }
 

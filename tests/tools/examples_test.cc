@@ -47,11 +47,12 @@ TEST_F(ExamplesTest, TheRecommenderLearnsTastes) {
 }
 
 TEST_F(ExamplesTest, ALayerAndAnOpFromOutsideTheTreeTrain) {
+  const std::string config = SCULL_SOURCE_DIR "/examples/recommender/recommender.yaml";
   const auto accuracy = [&](const std::string& activation) {
     const Outcome outcome =
-        Process({SCULL_CUSTOM_LAYER, SCULL_SOURCE_DIR "/examples/recommender/recommender.yaml",
-                 "data.train=" + dir_.Path("clicks.safetensors"), "export.best=",
-                 "run.model_dir=" + dir_.Path(activation), "model.layers.7=" + activation})
+        Process({SCULL_CUSTOM_LAYER, config, "data.train=" + dir_.Path("clicks.safetensors"),
+                 "export.best=", "run.model_dir=" + dir_.Path(activation),
+                 "model.layers.7=" + activation})
             .Wait();
     EXPECT_THAT(outcome.out, testing::StartsWith("accuracy ")) << outcome.err;
     return std::stod(outcome.out.substr(outcome.out.find(' ')));
