@@ -1,5 +1,6 @@
 # A click model in the style of DLRM, on the synthetic clicks that make_data.cc writes: an embedding
 # for each id and a small network for the numbers, joined by their pairwise dot products.
+# First run: cmake --build build --target make_data && build/bin/make_data out/data
 model:
   blocks:
     table:

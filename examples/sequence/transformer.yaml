@@ -1,4 +1,5 @@
 # A transformer with four pre-norm blocks on the order task, which make_data.cc writes and explains.
+# First run: cmake --build build --target make_data && build/bin/make_data out/data
 model:
   blocks:
     encoder:
@@ -24,4 +25,4 @@ optimizer:
   type: adamw
   learning_rate: {type: warmup, steps: 30, rate: {type: linear, rate: 0.001}}
   clip_norm: 1
-run: {max_steps: 400, seed: 1, log_steps: 50, eval_steps: 200}
+run: {model_dir: out/transformer, max_steps: 400, seed: 1, log_steps: 50, eval_steps: 200}
