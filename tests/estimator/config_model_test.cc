@@ -328,7 +328,7 @@ TEST_F(ConfigModelTest, EvaluationAndExportUseTheAveragedWeightsUnderTheirOwnNam
   EXPECT_EQ(fresh.Evaluate(*job.train, 32)->metrics, result.evaluation->metrics);
 }
 
-TEST_F(ConfigModelTest, AFinishedModelIsNotReplacedByAChangedOneOrByAFreshStart) {  // T6
+TEST_F(ConfigModelTest, AFinishedModelIsNotReplacedByAChangedOneOrByAFreshStart) {
   const auto train = [&](const std::vector<std::string>& overrides) {
     const Job job =
         Load("model: {layers: [{type: linear, units: 2, input: x}, relu]}", overrides).value();

@@ -113,7 +113,7 @@ class EstimatorTest : public testing::Test {
                     .files = &files_};
 };
 
-TEST_F(EstimatorTest, MakesExactlyMaxStepsThenSavesEvaluatesAndExports) {  // T1
+TEST_F(EstimatorTest, MakesExactlyMaxStepsThenSavesEvaluatesAndExports) {
   config_.model_info.class_names = {"a", "b", "c"};
   ASSERT_OK_AND_ASSIGN(TrainResult result, Run());
   EXPECT_EQ(result.steps_run, 7);
@@ -140,7 +140,7 @@ TEST_F(EstimatorTest, CountsEpochsWithTheirShortBatches) {
   EXPECT_EQ(Run()->steps_run, 0);
 }
 
-TEST_F(EstimatorTest, ResumesToIdenticalBitsAcrossAnEpochsEnd) {  // T2
+TEST_F(EstimatorTest, ResumesToIdenticalBitsAcrossAnEpochsEnd) {
   config_.max_steps = 20;
   ASSERT_OK(Run());
   const auto unbroken = Outcome();
@@ -157,7 +157,7 @@ TEST_F(EstimatorTest, ResumesToIdenticalBitsAcrossAnEpochsEnd) {  // T2
   EXPECT_THAT(LoggedSteps("train"), ElementsAre(2, 4, 6, 8, 10, 12, 14, 16, 18, 20));
 }
 
-TEST_F(EstimatorTest, KeepsTheBestScoreOverARestart) {  // T4
+TEST_F(EstimatorTest, KeepsTheBestScoreOverARestart) {
   UseScore(1);
   ASSERT_OK(Run(Scripted({0.85, 0.79})));
   EXPECT_EQ(Best().score, (Score{"score", 0.85}));  // One evaluation is enough.
@@ -166,14 +166,14 @@ TEST_F(EstimatorTest, KeepsTheBestScoreOverARestart) {  // T4
   EXPECT_EQ(Best(), (ModelInfo{1, Score{"score", 0.85}}));
 }
 
-TEST_F(EstimatorTest, NeverTakesNanForTheBestScore) {  // T4
+TEST_F(EstimatorTest, NeverTakesNanForTheBestScore) {
   UseScore(4);
   ASSERT_OK(Run(Scripted({kNan, 0.5, 0.7, kNan})));
   EXPECT_EQ(Best(), (ModelInfo{3, Score{"score", 0.7}}));
   EXPECT_THAT(FileContents(Path(kMetricsFile)), HasSubstr("\"score\": null"));
 }
 
-TEST_F(EstimatorTest, PatienceSurvivesARestart) {  // T4
+TEST_F(EstimatorTest, PatienceSurvivesARestart) {
   const ModelFunction model = Scripted({0.5, 0.9, 0.8, 0.7, 0.6, 1, 1, 1});
   UseScore(8);
   config_.best.patience = 3;
@@ -186,7 +186,7 @@ TEST_F(EstimatorTest, PatienceSurvivesARestart) {  // T4
   }
 }
 
-TEST_F(EstimatorTest, AFaultAtAnyWriteFailsTheRunAndTheNextEndsTheSame) {  // T5
+TEST_F(EstimatorTest, AFaultAtAnyWriteFailsTheRunAndTheNextEndsTheSame) {
   config_.max_steps = 3;
   config_.save_steps = 2;
   config_.eval_steps = 1;
@@ -215,7 +215,7 @@ TEST_F(EstimatorTest, AFaultAtAnyWriteFailsTheRunAndTheNextEndsTheSame) {  // T5
   }
 }
 
-TEST_F(EstimatorTest, ResumesPastADamagedNewestCheckpointWithAWarning) {  // T5
+TEST_F(EstimatorTest, ResumesPastADamagedNewestCheckpointWithAWarning) {
   ASSERT_OK(Run());
   const auto unbroken = Outcome();
   std::string flipped = unbroken[1];
@@ -229,7 +229,7 @@ TEST_F(EstimatorTest, ResumesPastADamagedNewestCheckpointWithAWarning) {  // T5
   }
 }
 
-TEST_F(EstimatorTest, RefusesAnUnwritableDirectoryBeforeTheFirstStep) {  // T6
+TEST_F(EstimatorTest, RefusesAnUnwritableDirectoryBeforeTheFirstStep) {
   config_.model_dir = dir_.Write("file", "") + "/run";
   EXPECT_ERROR(Run(), "cannot write", config_.model_dir);
   config_.model_dir = dir_.path();
@@ -238,7 +238,7 @@ TEST_F(EstimatorTest, RefusesAnUnwritableDirectoryBeforeTheFirstStep) {  // T6
   EXPECT_THAT(hook_->steps, testing::IsEmpty());
 }
 
-TEST_F(EstimatorTest, RefusesASecondTrainerAndAChangedModel) {  // T6
+TEST_F(EstimatorTest, RefusesASecondTrainerAndAChangedModel) {
   hook_->on_step = [this] {
     EXPECT_ERROR(Run(), "another run", config_.model_dir);
     return absl::OkStatus();
@@ -251,7 +251,7 @@ TEST_F(EstimatorTest, RefusesASecondTrainerAndAChangedModel) {  // T6
   EXPECT_EQ(Outcome(), before);
 }
 
-TEST_F(EstimatorTest, EvaluatesAndPredictsOnlyWithTrainedWeights) {  // T10
+TEST_F(EstimatorTest, EvaluatesAndPredictsOnlyWithTrainedWeights) {
   const Estimator estimator(TinyModel(), config_);
   const auto unlabelled = *InMemoryDataset::FromTensors({{"x", TinyRows(22).at("x")}});
   std::vector<Tensor> logits;
@@ -274,7 +274,7 @@ TEST_F(EstimatorTest, EvaluatesAndPredictsOnlyWithTrainedWeights) {  // T10
   EXPECT_THAT(hook_->warnings, testing::IsEmpty());
 }
 
-TEST_F(EstimatorTest, ABadLabelNamesItsValueRangeAndRowAndChangesNoWeight) {  // G7
+TEST_F(EstimatorTest, ABadLabelNamesItsValueRangeAndRowAndChangesNoWeight) {
   for (const float bad : {10.0F, -1.0F, 2.5F}) {
     TensorMap rows = TinyRows(22);
     rows["label"] = *rows["label"].Cast(DType::kFloat32);
@@ -322,7 +322,7 @@ TEST_F(EstimatorTest, WeightsThatHaveDivergedAreNotSaved) {
   EXPECT_THAT(SavedSteps(), ElementsAre(3));
 }
 
-TEST_F(EstimatorTest, RefusesEmptyDataAndBadSettingsBeforeTheFirstStep) {  // D6
+TEST_F(EstimatorTest, RefusesEmptyDataAndBadSettingsBeforeTheFirstStep) {
   const Estimator estimator(TinyModel(), config_);
   EXPECT_ERROR(estimator.TrainAndEvaluate(NoRows(), *data_), "training data", "no rows");
   EXPECT_ERROR(estimator.TrainAndEvaluate(*data_, NoRows()), "evaluation data", "no rows");

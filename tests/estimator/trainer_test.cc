@@ -85,7 +85,7 @@ TEST(TrainerTest, NamesTheFaultsOfAModelFunction) {
   EXPECT_THAT(trainer.warnings(), ElementsAre(HasSubstr("idle")));
 }
 
-TEST(TrainerTest, MetricsDoNotDependOnTheBatchSize) {  // T3
+TEST(TrainerTest, MetricsDoNotDependOnTheBatchSize) {
   const auto model = Line([](const Features& in, ModelSpec& spec) {
     spec.metrics = {{"elements", MeanOf(in["y"])}, {"scalar", MeanOf(ReduceMean(in["y"]))}};
     const Var sum = MeanSquaredError(in["x"], in["y"], {.reduction = "sum"});
@@ -148,7 +148,7 @@ TEST(TrainerTest, RefusesWeightsAndCheckpointsThatDoNotFit) {
   EXPECT_EQ(trainer.step(), 1);
 }
 
-TEST(TrainerTest, EvaluatingChangesNoStateAndHasNoDropout) {  // G1
+TEST(TrainerTest, EvaluatingChangesNoStateAndHasNoDropout) {
   const TensorMap rows = TinyRows(6);
   ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(TinyModel(), rows));
   ASSERT_OK(trainer.Step(rows));
@@ -166,7 +166,7 @@ TEST(TrainerTest, EvaluatingChangesNoStateAndHasNoDropout) {  // G1
   }
 }
 
-TEST(PredictorTest, AgreesAloneInABatchAndAcrossEightThreads) {  // T11
+TEST(PredictorTest, AgreesAloneInABatchAndAcrossEightThreads) {
   const TempDir dir;
   const TensorMap rows = TinyRows(9);
   ASSERT_OK_AND_ASSIGN(const Trainer trainer, Trainer::Create(TinyModel(), rows));
