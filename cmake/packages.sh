@@ -26,6 +26,7 @@ build   zlib1g-dev             <zlib.h>
 build   libzip-dev             <zip.h>
 tests   libgtest-dev           <gtest/gtest.h>
 tests   libgmock-dev           <gmock/gmock.h>
+tests   libonnx-testdata       /usr/share/libonnx-testdata
 data    dataset-fashion-mnist  $fashion_mnist
 lint    git                    git
 lint    clang-format-19        clang-format-19

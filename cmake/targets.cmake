@@ -21,7 +21,7 @@ function(scull_library name)
 
   file(RELATIVE_PATH layer ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   foreach(proto ${arg_PROTOS})
-    get_filename_component(stem ${proto} NAME_WE)
+    string(REGEX REPLACE "\\.proto$" "" stem ${proto})
     set(generated ${SCULL_GENERATED_DIR}/scull/${layer}/${stem}.pb)
     add_custom_command(
       OUTPUT ${generated}.cc ${generated}.h

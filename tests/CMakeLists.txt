@@ -27,6 +27,10 @@ target_compile_definitions(operators_test
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
+scull_test(formats_test formats scull::formats scull::estimator protobuf::libprotobuf)
+target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
+target_compile_definitions(formats_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
 scull_test(estimator_test estimator scull::config)
 
 # The tools' tests run the command and the examples.

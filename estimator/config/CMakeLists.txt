@@ -1,5 +1,5 @@
 # A library of its own, so that a host that writes its models in C++ needs no YAML parser.
 scull_library(config
   PROTOS config.proto
-  PUBLIC scull::estimator
+  PUBLIC scull::estimator scull::formats
   PRIVATE yaml-cpp::yaml-cpp)

@@ -1,0 +1,5 @@
+# A library of its own, so that a host that needs no other tool's models links none of it.
+scull_library(formats
+  FOLDERS . rules onnx caffe
+  PROTOS onnx/onnx.proto
+  PUBLIC scull::io)

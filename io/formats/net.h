@@ -1,0 +1,85 @@
+// Internal. Another tool's model as plain data. Every reader gives this form, whose ops are ONNX's.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "scull/framework/builder.h"
+
+namespace scull {
+
+struct Net;
+
+using Floats = std::vector<double>;
+using Strings = std::vector<std::string>;
+// The monostate is a kind of attribute that no rule reads.
+using NetAttr = std::variant<std::monostate, int64_t, double, std::string, Ints, Floats, Strings,
+                             Tensor, std::shared_ptr<Net>>;
+
+struct NetNode {
+  // "Conv". Outside ONNX's own domain, "domain.Type".
+  std::string type;
+  // Dotted, such as "layer1.0.conv1"; it becomes the scope of the node's ops.
+  std::string name;
+  // "" is an optional one that is left out.
+  Strings inputs, outputs;
+  std::map<std::string, NetAttr> attrs;
+  // The ONNX opset whose meaning the node has.
+  int opset = 17;
+  // How the file names it, for messages: "layer 'conv1' (Convolution)". By default, name and type.
+  std::string origin;
+};
+
+struct NetInput {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  // Empty if the file does not even give the rank. In a body the op's operands decide both.
+  std::optional<Shape> shape;
+};
+
+struct NetWeight {
+  Tensor value;
+  // Set where the format says so; otherwise the weight's readers decide.
+  std::optional<bool> trainable;
+  // It was a Constant node, which exporters use for what is not a parameter.
+  bool was_node = false;
+
+  // For a net that comes without weights, in place of `value`: the float32 weight gets its sizes
+  // from the shape of the value `sized_by`, which must be an input of the node that reads it.
+  Initializer initializer;
+  std::string sized_by;
+  std::function<absl::StatusOr<Ints>(const Shape&)> dims;
+};
+
+struct Net {
+  std::vector<NetInput> inputs;
+  Strings outputs;
+  // Each name is defined once, here and in all bodies. Readers may give the nodes in any order.
+  std::vector<NetNode> nodes;
+  // Only in the outermost net. A body reads these, and outer values, by name.
+  std::map<std::string, NetWeight> weights;
+  // What the reader changed or left out, each as a sentence for the user.
+  Strings notes;
+  std::map<std::string, std::string> metadata;
+};
+
+// "node 'conv1' (Conv)", or the node's origin.
+std::string Describe(const NetNode& node);
+
+// Calls `visit` on each node, and after it on the nodes of its bodies.
+void ForEachNode(Net& net, const std::function<void(NetNode&)>& visit);
+void ForEachNode(const Net& net, const std::function<void(const NetNode&)>& visit);
+
+// The node's inputs, and the outer values that its bodies read.
+Strings ValuesRead(const NetNode& node);
+
+// Puts each node after those that it reads. Refuses a cycle, and a value that is never defined or
+// is defined twice.
+absl::Status SortNodes(Net& net);
+
+}  // namespace scull

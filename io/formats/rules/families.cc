@@ -1,0 +1,23 @@
+#include "scull/io/formats/rules/families.h"
+
+#include <map>
+
+namespace scull {
+
+const Rule* FindRule(const std::string& type) {
+  static const auto rules = [] {
+    std::map<std::string, Rule> all;
+    for (const auto family : {
+             ControlFlowRules,
+             ModeRules,
+             ShapeRules,
+         }) {
+      for (const Rule& rule : family()) all.emplace(rule.type, rule);
+    }
+    return all;
+  }();
+  const auto found = rules.find(type);
+  return found == rules.end() ? nullptr : &found->second;
+}
+
+}  // namespace scull
