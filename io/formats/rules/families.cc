@@ -8,9 +8,16 @@ const Rule* FindRule(const std::string& type) {
   static const auto rules = [] {
     std::map<std::string, Rule> all;
     for (const auto family : {
+             AttentionRules,
              ControlFlowRules,
+             ConvolutionRules,
+             MatrixRules,
              ModeRules,
+             NormalizationRules,
+             PoolingRules,
+             ResizeRules,
              ShapeRules,
+             SoftmaxRules,
          }) {
       for (const Rule& rule : family()) all.emplace(rule.type, rule);
     }

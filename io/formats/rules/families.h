@@ -9,8 +9,15 @@ namespace scull {
 
 using Rules = std::vector<Rule>;
 
+Rules AttentionRules();
 Rules ControlFlowRules();
+Rules ConvolutionRules();
+Rules MatrixRules();
 Rules ModeRules();
+Rules NormalizationRules();
+Rules PoolingRules();
+Rules ResizeRules();
 Rules ShapeRules();
+Rules SoftmaxRules();
 
 }  // namespace scull
