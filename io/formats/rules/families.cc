@@ -8,13 +8,18 @@ const Rule* FindRule(const std::string& type) {
   static const auto rules = [] {
     std::map<std::string, Rule> all;
     for (const auto family : {
+             ActivationRules,
+             ArithmeticRules,
              AttentionRules,
              ControlFlowRules,
              ConvolutionRules,
+             IndexingRules,
+             MathRules,
              MatrixRules,
              ModeRules,
              NormalizationRules,
              PoolingRules,
+             ReductionRules,
              ResizeRules,
              ShapeRules,
              SoftmaxRules,

@@ -9,13 +9,18 @@ namespace scull {
 
 using Rules = std::vector<Rule>;
 
+Rules ActivationRules();
+Rules ArithmeticRules();
 Rules AttentionRules();
 Rules ControlFlowRules();
 Rules ConvolutionRules();
+Rules IndexingRules();
+Rules MathRules();
 Rules MatrixRules();
 Rules ModeRules();
 Rules NormalizationRules();
 Rules PoolingRules();
+Rules ReductionRules();
 Rules ResizeRules();
 Rules ShapeRules();
 Rules SoftmaxRules();

@@ -1,0 +1,95 @@
+// Activation functions.
+#include "scull/io/formats/rules/families.h"
+#include "scull/io/formats/rules/operands.h"
+#include "scull/operators/activations.h"
+
+namespace scull {
+namespace {
+
+using U = const NodeUse&;
+
+Var AnySoftplus(const Arg& x) { return Softplus(x); }
+Var Softsign(const Arg& x) { return x / (1 + Abs(x)); }
+Var Mish(const Arg& x) { return x * Tanh(Softplus(x)); }
+
+// The rest read attributes.
+template <Var (*kFunction)(U)>
+RuleResult WithAttributes(U use) {
+  return Vars{kFunction(use)};
+}
+
+Var LeakyReluOf(U use) { return LeakyRelu(use.x(), {use.Float("alpha", 0.01)}); }
+Var EluOf(U use) { return Elu(use.x(), {use.Float("alpha", 1)}); }
+Var GeluOf(U use) { return Gelu(use.x(), {use.String("approximate", "none")}); }
+Var ThresholdedReluOf(U use) { return Where(use.x() > use.Float("alpha", 1), use.x(), 0); }
+
+Var HardSigmoidOf(U use) {
+  return HardSigmoid(use.x(), {use.Float("alpha", 0.2), use.Float("beta", 0.5)});
+}
+
+Var SwishOf(U use) {
+  const double alpha = use.Float("alpha", 1);
+  return alpha == 1 ? Swish(use.x()) : use.x() * Sigmoid(use.x() * alpha);
+}
+
+Var SeluOf(U use) {
+  const bool rounded = use.opset() < 6;
+  const double alpha = use.Float("alpha", rounded ? 1.6732 : 1.6732632423543772);
+  return Elu(use.x(), {alpha}) * use.Float("gamma", rounded ? 1.0507 : 1.0507009873554805);
+}
+
+Var CeluOf(U use) {
+  const double alpha = use.Float("alpha", 1);
+  const Var positive = use.x() > 0;
+  return Where(positive, use.x(), alpha * Expm1(Where(positive, 0, use.x()) / alpha));
+}
+
+Var PReluOf(U use) {
+  // Before opset 7 a vector of slopes runs along the channels.
+  const bool by_channel = use.opset() < 7 && use.x(1).rank() == 1;
+  const Var slope = by_channel ? WithTrailingAxes(use.x(1), use.x().rank() - 1) : use.x(1);
+  const Vars pair = use.Matched({use.x(), slope});
+  const Var positive = pair[0] > 0;
+  return Where(positive, pair[0], pair[0] * pair[1]);
+}
+
+Var ShrinkOf(U use) {
+  const double bias = use.Float("bias"), limit = use.Float("lambd", 0.5);
+  return ThroughFloats(use.x(), [&](const Var& x) {
+    const Var above = Where(x > limit, x - bias, 0);
+    return Where(x < -limit, x + bias, above);
+  });
+}
+
+template <Var (*kGate)(U)>
+RuleResult Gated(U use) {
+  const Var gate = kGate(use);
+  return Vars{gate * InShape(use.x(1), use.x().shape(), "the second input")};
+}
+
+}  // namespace
+
+Rules ActivationRules() {
+  return {
+      {"Relu", 1, 1, "consumed_inputs", UnaryRule<Relu>},
+      {"Sigmoid", 1, 1, "consumed_inputs", UnaryRule<Sigmoid>},
+      {"HardSwish", 1, 1, "", UnaryRule<HardSwish>},
+      {"Softplus", 1, 1, "", UnaryRule<AnySoftplus>},
+      {"Softsign", 1, 1, "", UnaryRule<Softsign>},
+      {"Mish", 1, 1, "", UnaryRule<Mish>},
+      {"LeakyRelu", 1, 1, "alpha consumed_inputs", WithAttributes<LeakyReluOf>},
+      {"PRelu", 2, 2, "consumed_inputs", WithAttributes<PReluOf>},
+      {"ThresholdedRelu", 1, 1, "alpha", WithAttributes<ThresholdedReluOf>},
+      {"Elu", 1, 1, "alpha consumed_inputs", WithAttributes<EluOf>},
+      {"Selu", 1, 1, "alpha gamma consumed_inputs", WithAttributes<SeluOf>},
+      {"Celu", 1, 1, "alpha", WithAttributes<CeluOf>},
+      {"Gelu", 1, 1, "approximate", WithAttributes<GeluOf>},
+      {"HardSigmoid", 1, 1, "alpha beta consumed_inputs", WithAttributes<HardSigmoidOf>},
+      {"Swish", 1, 1, "alpha", WithAttributes<SwishOf>},
+      {"Shrink", 1, 1, "bias lambd", WithAttributes<ShrinkOf>},
+      {"GeGLU", 2, 2, "approximate", Gated<GeluOf>},
+      {"SwiGLU", 2, 2, "alpha", Gated<SwishOf>},
+  };
+}
+
+}  // namespace scull

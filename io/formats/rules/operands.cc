@@ -1,0 +1,79 @@
+#include "scull/io/formats/rules/operands.h"
+
+#include <numeric>
+
+#include "scull/io/formats/onnx/wire.h"
+
+namespace scull {
+
+absl::Status ExpectRank(const Var& x, const std::string& what, int least, int most) {
+  if (x.rank() >= least && x.rank() <= most) return {};
+  return InvalidArgument(what, " is ", x.shape(), ", expected a rank of ", least,
+                         least == most      ? ""
+                         : most == kAnyRank ? " or more"
+                                            : Text(" to ", most));
+}
+
+Var OnlyElement(const Var& x, const std::string& what) {
+  if (Product(x.shape()) == 1) return Reshape(x, {});
+  return x.builder().Fail(Text(what, " is ", x.shape(), ", expected one value"));
+}
+
+absl::StatusOr<int64_t> KnownInt(const NodeUse& use, size_t input) {
+  SCULL_ASSIGN_OR_RETURN(const Ints values, use.KnownInts(input));
+  if (values.size() == 1) return values[0];
+  return InvalidArgument("input ", input, " is ", values, ", expected one value");
+}
+
+absl::StatusOr<Dim> KnownSize(const NodeUse& use, size_t input) {
+  SCULL_ASSIGN_OR_RETURN(const Shape sizes, use.Sizes(input));
+  if (sizes.size() == 1 && !(sizes[0].is_constant() && sizes[0].value() < 0)) return sizes[0];
+  return InvalidArgument("input ", input, " is ", sizes, ", expected one size, 0 or more");
+}
+
+Var WithTrailingAxes(const Var& x, int64_t rank) {
+  Shape shape = x.shape();
+  if (rank > x.rank()) shape.resize(rank, 1);
+  return Reshape(x, shape);
+}
+
+Var MovedAxis(const Var& x, int from, int to) {
+  if (from == to || !x.ok()) return x;
+  Ints order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return Transpose(x, order);
+}
+
+Var InShape(const Var& x, const Shape& shape, const std::string& what) {
+  bool fits = x.rank() == std::ssize(shape);
+  for (int i = 0; fits && i < x.rank(); ++i) {
+    const Dim excess = x.dim(i) - shape[i];
+    fits = !excess.is_constant() || excess == 0;
+  }
+  if (!fits) return x.builder().Fail(Text(what, " is ", x.shape(), ", expected ", shape));
+  Var y = x;
+  for (int i = 0; i < x.rank() && y.ok(); ++i) y = NodeUse::WithSize(y, i, shape[i]);
+  return y;
+}
+
+Var ThroughFloats(const Var& x, const std::function<Var(const Var&)>& function) {
+  return IsInteger(x.dtype()) ? Cast(function(Cast(x, DType::kFloat64)), x.dtype()) : function(x);
+}
+
+Var WrappedIndex(const Var& index, const Dim& length) {
+  if (!IsInteger(index.dtype()))
+    return index.builder().Fail(Text("the indices are ", index.type(), ", expected integers"));
+  const Var whole = Cast(index, DType::kInt64);
+  const Var from_end = whole + DimValue(index.builder(), length);
+  const Var negative = whole < 0;
+  return Where(negative & (from_end >= 0), from_end, whole);
+}
+
+absl::StatusOr<DType> TypeAttribute(const NodeUse& use, const std::string& name, DType otherwise) {
+  const int64_t number = use.Int(name);
+  return number == 0 ? otherwise : FromOnnxType(number);
+}
+
+}  // namespace scull

@@ -1,0 +1,44 @@
+// Internal. What several families of rules do with a node's inputs.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "scull/io/formats/rule.h"
+
+namespace scull {
+
+// The rule of an op that is just `kFunction` of its input.
+template <Var (*kFunction)(const Arg&)>
+RuleResult UnaryRule(const NodeUse& use) {
+  return Vars{kFunction(use.x())};
+}
+
+// An error that calls x `what`, unless its rank is in [least, most].
+absl::Status ExpectRank(const Var& x, const std::string& what, int least, int most);
+inline constexpr int kAnyRank = 1 << 20;
+
+// x as a scalar. Exporters often give [1] instead; anything larger fails the builder.
+Var OnlyElement(const Var& x, const std::string& what);
+// The one element of an input that must be known before any run.
+absl::StatusOr<int64_t> KnownInt(const NodeUse& use, size_t input);
+absl::StatusOr<Dim> KnownSize(const NodeUse& use, size_t input);
+
+// x with axes of size 1 added at the end, up to `rank`.
+Var WithTrailingAxes(const Var& x, int64_t rank);
+// x with the axis `from` at the position `to`; neither is negative.
+Var MovedAxis(const Var& x, int from, int to);
+// x in exactly `shape`, where a run may have to show that they agree. Errors call it `what`.
+Var InShape(const Var& x, const Shape& shape, const std::string& what);
+
+// `function` of x. Integers go through float64, and the result is truncated to their type.
+Var ThroughFloats(const Var& x, const std::function<Var(const Var&)>& function);
+
+// An integer index as int64, counted from the end of `length` if negative. One that is out of
+// range stays so.
+Var WrappedIndex(const Var& index, const Dim& length);
+
+// The element type that an attribute gives by its number in ONNX.
+absl::StatusOr<DType> TypeAttribute(const NodeUse& use, const std::string& name, DType otherwise);
+
+}  // namespace scull
