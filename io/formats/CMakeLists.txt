@@ -2,4 +2,5 @@
 scull_library(formats
   FOLDERS . rules onnx caffe
   PROTOS onnx/onnx.proto
-  PUBLIC scull::io)
+  PUBLIC scull::io
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -68,6 +68,8 @@ class ImportedModel {
   absl::StatusOr<std::vector<std::string>> InputsFor(const std::vector<std::string>& values) const;
   // The value that the last layer with weights reads: where to cut to replace the head.
   absl::StatusOr<std::string> HeadInput() const;
+  // The op that the first output ends in: "softmax", "log_softmax", "sigmoid", or else "".
+  std::string FinalActivation() const;
 
   // Builds the named values, by default the outputs, and nothing that they do not need. Weights
   // become state, named "scope.name", and a second call shares them. Inputs are converted to the

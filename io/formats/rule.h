@@ -64,6 +64,8 @@ class NodeUse {
   Vars Matched(Vars operands) const;
   // x with `size` on `axis`, in the same way.
   static Var WithSize(const Var& x, int axis, const Dim& size);
+  // As WithSize, but a tensor that the file made for its own batch is repeated for the freed one.
+  Var Fitted(const Var& x, int axis, const Dim& size) const;
 
   // The net in the attribute `name`, or an error.
   absl::StatusOr<const Net*> Body(const std::string& name) const;

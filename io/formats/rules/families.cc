@@ -23,6 +23,7 @@ const Rule* FindRule(const std::string& type) {
              ResizeRules,
              ShapeRules,
              SoftmaxRules,
+             SlicingRules,
          }) {
       for (const Rule& rule : family()) all.emplace(rule.type, rule);
     }

@@ -24,5 +24,6 @@ Rules ReductionRules();
 Rules ResizeRules();
 Rules ShapeRules();
 Rules SoftmaxRules();
+Rules SlicingRules();
 
 }  // namespace scull

@@ -1,0 +1,115 @@
+#include "scull/io/formats/onnx/wire.h"
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "absl/strings/numbers.h"
+#include "scull/io/formats/onnx/onnx.pb.h"
+#include "scull/io/stored_array.h"
+
+namespace scull {
+namespace {
+
+// By DType.
+constexpr int kOnnxTypes[kDTypeCount] = {1, 11, 9, 3, 2, 5, 4, 6, 12, 7, 13};
+
+std::string NameOfForeignType(int64_t type) {
+  constexpr const char* kFrom17[] = {
+      "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",
+      "int4",         "float4e2m1",     "float8e8m0", "uint2",          "int2"};
+  if (type == 8) return "string";
+  if (type == 14 || type == 15) return "complex";
+  return type >= 17 && type < 17 + std::ssize(kFrom17) ? kFrom17[type - 17] : Text("number ", type);
+}
+
+// Lexically, so that a link that the user made, as in a download cache, is followed.
+bool StaysInside(const std::string& location) {
+  const std::filesystem::path path(location);
+  return !location.empty() && location.find('\0') == std::string::npos && path.is_relative() &&
+         std::ranges::none_of(path, [](const auto& part) { return part == ".."; });
+}
+
+absl::StatusOr<Tensor> ReadExternal(const onnx::Tensor& stored, const StoredArray& array,
+                                    uint64_t bytes, const std::string& folder, FileSystem& files) {
+  std::string location;
+  uint64_t offset = 0, length = bytes;
+  for (const onnx::Entry& entry : stored.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
+        (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
+      return absl::DataLossError(Text("its external ", entry.key(), " is '", entry.value(), "'"));
+    }
+  }
+  if (!StaysInside(location))
+    return InvalidArgument("its data file '", location, "' is outside the model's folder");
+  const std::string path = JoinPath(folder, location);
+  const auto file = files.OpenForRead(path);
+  SCULL_RETURN_IF_ERROR(WithContext(file.status(), "its data belongs beside the model"));
+  const uint64_t size = (*file)->size();
+  if (length != bytes)
+    return absl::DataLossError(Text("it has ", length, " bytes in ", path, ", expected ", bytes));
+  if (offset > size || bytes > size - offset) {
+    return absl::DataLossError(Text(path, " is too short: it has ", size, " bytes, expected ",
+                                    bytes, " from offset ", offset));
+  }
+  return DecodeArray(array, [&](std::span<std::byte> to) { return (*file)->ReadAt(offset, to); });
+}
+
+// Each listed number holds one element in its low bytes.
+template <typename List>
+absl::StatusOr<Tensor> FromList(const List& list, const StoredArray& array, size_t bytes) {
+  const int64_t count = ElementCount(array.dims);
+  if (list.size() != count)
+    return absl::DataLossError(
+        Text("it has ", list.size(), " elements for the shape ", array.dims));
+  return DecodeArray(array, [&](std::span<std::byte> to) {
+    for (int i = 0; i < count; ++i) std::memcpy(&to[i * (bytes / count)], &list[i], bytes / count);
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<DType> FromOnnxType(int64_t type) {
+  if (type == onnx::kFloat16 || type == onnx::kBFloat16) return DType::kFloat32;
+  const auto* found = std::ranges::find(kOnnxTypes, type);
+  if (found != std::end(kOnnxTypes)) return static_cast<DType>(found - kOnnxTypes);
+  return absl::UnimplementedError(
+      Text("the element type ", NameOfForeignType(type), " is not supported"));
+}
+
+int ToOnnxType(DType dtype) { return kOnnxTypes[static_cast<int>(dtype)]; }
+
+absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, const std::string& folder,
+                                      FileSystem& files) {
+  StoredArray array{.dims = {stored.dims().begin(), stored.dims().end()}};
+  SCULL_ASSIGN_OR_RETURN(array.dtype, FromOnnxType(stored.data_type()));
+  if (stored.data_type() == onnx::kFloat16) array.half = HalfFormat::kFloat16;
+  if (stored.data_type() == onnx::kBFloat16) array.half = HalfFormat::kBFloat16;
+  SCULL_ASSIGN_OR_RETURN(const size_t bytes, array.ByteSize());
+  if (stored.data_location() == 1) return ReadExternal(stored, array, bytes, folder, files);
+  if (const std::string& raw = stored.raw_data(); !raw.empty()) {
+    if (raw.size() != bytes)
+      return absl::DataLossError(Text("it has ", raw.size(), " bytes for the shape ", array.dims));
+    return DecodeArray(array, [&](std::span<std::byte> to) {
+      std::memcpy(to.data(), raw.data(), bytes);
+      return absl::OkStatus();
+    });
+  }
+  switch (array.half == HalfFormat::kNone ? array.dtype : DType::kUInt16) {
+    case DType::kFloat32:
+      return FromList(stored.float_data(), array, bytes);
+    case DType::kFloat64:
+      return FromList(stored.double_data(), array, bytes);
+    case DType::kInt64:
+      return FromList(stored.int64_data(), array, bytes);
+    case DType::kUInt32:
+    case DType::kUInt64:
+      return FromList(stored.uint64_data(), array, bytes);
+    default:
+      return FromList(stored.int32_data(), array, bytes);
+  }
+}
+
+}  // namespace scull

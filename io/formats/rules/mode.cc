@@ -1,0 +1,72 @@
+// The ops that differ between training and inference. Whichever a file was exported for, they
+// follow the program's mode.
+#include "scull/io/formats/rules/families.h"
+#include "scull/operators/control_flow.h"
+#include "scull/operators/random.h"
+#include "scull/operators/running_statistic.h"
+
+namespace scull {
+namespace {
+
+using U = const NodeUse&;
+
+RuleResult BatchNormalized(U use) {
+  if (!use.Flag("spatial", true)) return Unsupported("spatial 0");
+  Builder builder = use.builder();
+  Vars in = use.inputs();
+  if (in[0].rank() < 2) return Unsupported("an input of ", in[0].shape());
+  if (in[1].rank() == 1) in[0] = NodeUse::WithSize(in[0], 1, in[1].dim(0));
+  for (Var& operand : in) operand = Cast(operand, in[0].dtype());
+  const double epsilon = use.Float("epsilon", 1e-5), momentum = use.Float("momentum", 0.9);
+  const Vars seen = builder.OpOutputs("batch_norm", in, {{"epsilon", epsilon}});
+  SCULL_RETURN_IF_ERROR(builder.status());
+  const auto moved = [&](const Var& before, const Var& batch) {
+    return before + (batch - before) * (1 - momentum);
+  };
+
+  if (use.IsState(in[3]) && use.IsState(in[4])) {
+    if (!(momentum >= 0 && momentum <= 1))
+      return InvalidArgument("momentum is ", momentum, ", expected 0 to 1");
+    if (momentum == 1)
+      use.Warn("a batch norm has momentum 1, so training never updates its statistics");
+    const auto in_training = builder.InTrainingOnly();
+    for (const int i : {1, 2})
+      builder.Assign(in[2 + i], moved(ContinuedStatistic(in[2 + i]), seen[i]));
+    // Old exporters name these outputs, and nothing reads them.
+    return Vars{seen[0], in[3], in[4], seen[1], seen[2]};
+  }
+  // Statistics that are fed or computed cannot be updated, so the node means what it says.
+  if (use.opset() >= 14 ? use.Flag("training_mode") : use.wants(1)) {
+    const Var count = DimValue(builder, Product(in[0].shape()) / in[0].dim(1), in[0].dtype());
+    return Vars{seen[0], moved(in[3], seen[1]), moved(in[4], seen[2] * ((count - 1) / count))};
+  }
+  Shape per_channel(in[0].rank() - 1, 1);
+  per_channel[0] = in[0].dim(1);
+  const auto spread = [&](const Var& vector) { return Reshape(vector, per_channel); };
+  return Vars{(in[0] - spread(in[3])) * spread(in[1] / Sqrt(in[4] + epsilon)) + spread(in[2])};
+}
+
+RuleResult Dropped(U use) {
+  Builder builder = use.builder();
+  const Var x = use.x();
+  const Var ratio = use.x(1) ? Reshape(use.x(1), {}) : builder.Scalar(use.Float("ratio", 0.5));
+  const Var fed_mode = use.x(2) && !use.IfConstant(use.x(2)) ? Reshape(use.x(2), {}) : Var();
+  if (const auto rate = use.IfConstant(ratio); rate && !fed_mode && !use.wants(1))
+    return Vars{Dropout(x, rate->At(0))};
+  const Var rate = fed_mode ? Where(fed_mode, ratio, 0) : IfTraining(ratio, FullLike(ratio, 0));
+  const Var kept = RandomUniform(builder, x.shape()) >= Cast(rate, DType::kFloat32);
+  return Vars{Where(kept, x / Cast(1 - rate, x.dtype()), 0),
+              use.opset() < 10 ? Cast(kept, x.dtype()) : kept};
+}
+
+}  // namespace
+
+Rules ModeRules() {
+  return {
+      {"BatchNormalization", 5, 5, "epsilon momentum training_mode spatial is_test consumed_inputs",
+       BatchNormalized},
+      {"Dropout", 1, 3, "ratio seed is_test consumed_inputs", Dropped},
+  };
+}
+
+}  // namespace scull

@@ -1,0 +1,277 @@
+#include "scull/io/formats/weight_uses.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace scull {
+namespace {
+
+using Use = ImportedWeight::Use;
+
+bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types) {
+  return std::ranges::find(types, node.type) != types.end();
+}
+
+bool IsFloatWeight(const NetWeight& weight) {
+  return weight.initializer || IsFloat(weight.value.dtype());
+}
+
+bool AllOf(const Tensor& tensor, const std::function<bool(double)>& holds) {
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (!holds(tensor.At(i))) return false;
+  }
+  return true;
+}
+
+// As a parameter or statistic is before any training.
+bool IsOnesOrZeros(const NetWeight& weight) {
+  const double first = weight.value.At(0);
+  return (first == 0 || first == 1) &&
+         AllOf(weight.value, [&](double value) { return value == first; });
+}
+
+bool IsStatisticSlot(const NetNode& node, size_t slot) {
+  return node.type == "BatchNormalization" && slot >= 3;
+}
+
+bool IsProduct(const NetNode& node) {
+  return IsAny(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
+}
+
+bool IsParameterSlot(const NetNode& node, size_t slot) {
+  if (IsAny(node, {"Gemm", "MatMul", "Einsum"})) return true;
+  if (IsAny(node, {"LSTM", "GRU", "RNN"})) return (slot >= 1 && slot <= 3) || slot == 7;
+  return slot > 0 &&
+         IsAny(node, {"Conv", "ConvTranspose", "PRelu", "BatchNormalization", "LayerNormalization",
+                      "InstanceNormalization", "GroupNormalization", "RMSNormalization"});
+}
+
+std::string AliasOf(const NetNode& node, size_t slot) {
+  if (IsStatisticSlot(node, slot))
+    return node.name + (slot == 3 ? ".running_mean" : ".running_var");
+  return node.name + (slot == 2 || node.type == "Add" ? ".bias" : ".weight");
+}
+
+// Splits merged tensors, and returns the original of each copy.
+class Splitter {
+ public:
+  explicit Splitter(Net& net) : net_(net) {}
+
+  // An Identity of a weight is how one exporter stores a second, equal weight.
+  void CopyAliases(Net& net) {
+    for (NetNode& node : net.nodes) {
+      if (node.type != "Identity" || node.inputs.size() != 1 || node.outputs.size() != 1) continue;
+      const auto weight = net_.weights.find(node.inputs[0]);
+      if (weight == net_.weights.end() || weight->second.initializer) continue;
+      Copy(node.inputs[0], node.outputs[0]);
+      node.type.clear();
+    }
+    std::erase_if(net.nodes, [](const NetNode& node) { return node.type.empty(); });
+  }
+
+  // Statistics are always split, unless they look like those of one trained layer used twice.
+  absl::Status Untie(const Strings& patterns) {
+    struct Reader {
+      NetNode* node;
+      size_t slot;
+    };
+    std::map<std::string, std::vector<Reader>> readers;
+    ForEachNode(net_, [&](NetNode& node) {
+      for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+        const auto weight = net_.weights.find(node.inputs[slot]);
+        if (weight != net_.weights.end() && IsFloatWeight(weight->second))
+          readers[weight->first].push_back({&node, slot});
+      }
+    });
+    std::erase_if(readers, [](const auto& entry) { return entry.second.size() < 2; });
+    std::set<std::string> unused(patterns.begin(), patterns.end());
+    for (const auto& [name, list] : readers) {
+      bool asked = false;
+      for (const std::string& pattern : patterns) {
+        if (!MatchesPattern(name, pattern) &&
+            !MatchesPattern(AliasOf(*list[0].node, list[0].slot), pattern))
+          continue;
+        asked = true;
+        unused.erase(pattern);
+      }
+      const auto is_statistic = [](const Reader& r) { return IsStatisticSlot(*r.node, r.slot); };
+      const size_t first_slot = list[0].slot;
+      const auto is_like_first = [&](const Reader& r) {
+        return is_statistic(r) && r.slot == first_slot;
+      };
+      const bool merged =
+          IsOnesOrZeros(net_.weights[name]) || !std::ranges::all_of(list, is_like_first);
+      // The name stays with the first reader that keeps the tensor.
+      const auto keeper = asked ? list.end() : std::ranges::find_if_not(list, is_statistic);
+      for (auto reader = list.begin(); reader != list.end(); ++reader) {
+        if (!(asked || (merged && is_statistic(*reader))) ||
+            (keeper == list.end() && reader == list.begin()))
+          continue;
+        std::string copy = Text(name, "@", reader - list.begin());
+        while (net_.weights.contains(copy)) copy += '_';
+        Copy(name, copy);
+        reader->node->inputs[reader->slot] = copy;
+      }
+    }
+    if (unused.empty()) return {};
+    return InvalidArgument("the untie pattern '", *unused.begin(),
+                           "' matches no weight that several nodes read");
+  }
+
+  std::map<std::string, std::string> originals;
+
+ private:
+  void Copy(const std::string& from, const std::string& to) {
+    net_.weights[to] = net_.weights[from];
+    originals[to] = from;
+  }
+
+  Net& net_;
+};
+
+// Follows each weight through the ops that only rearrange it, to the node that applies it to data.
+class UseFinder {
+ public:
+  explicit UseFinder(SettledNet& settled) : settled_(settled), weights_(settled.net.weights) {
+    for (const auto& [name, weight] : weights_)
+      sources_[name] = IsFloatWeight(weight) ? Strings{name} : Strings();
+  }
+
+  void Visit(const NetNode& node) {
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot)
+      List(node.inputs[slot], AliasOf(node, slot));
+    for (const std::string& output : node.outputs) producers_[output] = &node;
+    if (PassesOn(node)) return;
+    const bool follows_learned = std::ranges::any_of(
+        ValuesRead(node), [&](const auto& name) { return learned_.contains(name); });
+    bool learns = false;
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      const auto found = sources_.find(node.inputs[slot]);
+      for (const std::string& name : found == sources_.end() ? Strings() : found->second) {
+        const Use use = UseAt(node, slot, weights_.at(name), follows_learned);
+        if (use == Use::kConstant) continue;
+        ImportedWeight& weight = settled_.weights[settled_.index[name]];
+        if (weight.use == Use::kConstant) weight.alias = AliasOf(node, slot);
+        if (weight.use != Use::kStatistic) weight.use = use;
+        if (use == Use::kStatistic) settled_.statistics.insert(name);
+        if (name == node.inputs[slot]) weight.tied.push_back(node.name);
+        learns = true;
+      }
+    }
+    if (learns || follows_learned) learned_.insert(node.outputs.begin(), node.outputs.end());
+    if (learns && IsProduct(node) && node.inputs.size() > 1 && !node.outputs.empty())
+      settled_.layer_inputs[node.outputs[0]] =
+          node.inputs[sources_.contains(node.inputs[0]) ? 1 : 0];
+  }
+
+  void List(const std::string& name, const std::string& alias) {
+    const auto found = weights_.find(name);
+    if (found == weights_.end() || !IsFloatWeight(found->second) ||
+        !settled_.index.emplace(name, settled_.weights.size()).second) {
+      return;
+    }
+    const Tensor& value = found->second.value;
+    ImportedWeight& weight = settled_.weights.emplace_back(ImportedWeight{name, alias});
+    if (!found->second.initializer) weight.type = Type{value.dtype(), ToShape(value.dims())};
+  }
+
+ private:
+  bool PassesOn(const NetNode& node) {
+    const bool is_view =
+        IsAny(node, {"Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Cast",
+                     "CastLike", "Expand", "Tile", "Slice", "Split"});
+    if (node.inputs.empty() ||
+        !(is_view || IsAny(node, {"Concat", "Add", "Sub", "Mul", "Div", "Neg"})))
+      return false;
+    std::set<std::string> sources;
+    for (const std::string& input :
+         std::span(node.inputs).first(is_view ? 1 : node.inputs.size())) {
+      const auto found = sources_.find(input);
+      if (found == sources_.end()) return false;
+      for (const std::string& name : found->second) {
+        if (is_view || weights_.at(name).value.size() != 1) sources.insert(name);
+      }
+    }
+    for (const std::string& output : node.outputs)
+      sources_[output].assign(sources.begin(), sources.end());
+    return true;
+  }
+
+  bool Follows(const NetNode& node, bool (*matches)(const NetNode&)) const {
+    return std::ranges::any_of(node.inputs, [&](const std::string& input) {
+      const auto found = producers_.find(input);
+      return found != producers_.end() && !sources_.contains(input) && matches(*found->second);
+    });
+  }
+
+  Use UseAt(const NetNode& node, size_t slot, const NetWeight& weight, bool follows_learned) const {
+    if (IsStatisticSlot(node, slot)) return Use::kStatistic;
+    if (weight.trainable) return *weight.trainable ? Use::kTrainable : Use::kFrozen;
+    const auto learned_if = [](bool learned) { return learned ? Use::kTrainable : Use::kConstant; };
+    // Exporters write a group norm as a reshape and an instance norm that scales by 1.
+    const auto is_reshape = [](const NetNode& other) { return other.type == "Reshape"; };
+    if (node.type == "InstanceNormalization" && Follows(node, is_reshape) && IsOnesOrZeros(weight))
+      return Use::kConstant;
+    if (IsParameterSlot(node, slot)) return Use::kTrainable;
+    if (node.type == "Gather")
+      return learned_if(slot == 0 && weight.value.rank() > 1 && !weight.was_node);
+    // Before the first layer, a factor or a term normalises the input. A huge one is a mask.
+    if (!IsAny(node, {"Add", "Mul", "Concat"}) || !follows_learned ||
+        !AllOf(weight.value, [](double value) { return std::abs(value) < 1e4; })) {
+      return Use::kConstant;
+    }
+    const bool is_bias = node.type == "Add" && weight.value.rank() > 0 && Follows(node, IsProduct);
+    return learned_if(
+        (is_bias && (!weight.was_node ||
+                     std::ranges::count(weight.value.dims(), 1) + 1 >= weight.value.rank())) ||
+        (weight.value.size() > 1 && !weight.was_node));
+  }
+
+  SettledNet& settled_;
+  const std::map<std::string, NetWeight>& weights_;
+  std::map<std::string, Strings> sources_;  // Of each value that is made of weights alone.
+  std::set<std::string> learned_;           // The values that follow a layer with parameters.
+  std::map<std::string, const NetNode*> producers_;
+};
+
+// Gives `use` to each weight that matches, of those that are constants or, if not, of the others.
+absl::Status Override(const char* key, const Strings& patterns, Use use, SettledNet& settled) {
+  for (const std::string& pattern : patterns) {
+    Strings names;
+    bool matched = false;
+    for (ImportedWeight& weight : settled.weights) {
+      if (use == Use::kFrozen ? weight.use == Use::kConstant
+                              : settled.statistics.contains(weight.name))
+        continue;
+      names.insert(names.end(), {weight.name, weight.alias});
+      if (!MatchesPattern(weight.name, pattern) && !MatchesPattern(weight.alias, pattern)) continue;
+      weight.use = use;
+      matched = true;
+    }
+    if (!matched)
+      return InvalidArgument("the ", key, " pattern '", pattern, "' matches no weight",
+                             DidYouMean(pattern, names));
+  }
+  return {};
+}
+
+}  // namespace
+
+absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options) {
+  Splitter splitter(net);
+  splitter.CopyAliases(net);
+  SCULL_RETURN_IF_ERROR(splitter.Untie(options.untie));
+  const auto originals = std::move(splitter.originals);
+  SettledNet settled{std::move(net)};
+  UseFinder finder(settled);
+  ForEachNode(std::as_const(settled.net), [&](const NetNode& node) { finder.Visit(node); });
+  for (ImportedWeight& weight : settled.weights) {
+    if (weight.tied.size() < 2) weight.tied.clear();
+    if (originals.contains(weight.name)) weight.copy_of = originals.at(weight.name);
+  }
+  SCULL_RETURN_IF_ERROR(Override("train", options.train, Use::kTrainable, settled));
+  SCULL_RETURN_IF_ERROR(Override("freeze", options.freeze, Use::kFrozen, settled));
+  return settled;
+}
+
+}  // namespace scull
