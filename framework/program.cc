@@ -6,6 +6,8 @@
 
 namespace scull {
 
+constexpr size_t kLargestSerialized = 1 << 16;
+
 struct Program::Data {
   ProgramDesc desc;
   OpRegistry registry;
@@ -19,7 +21,16 @@ Program::Program(ProgramDesc desc, const OpRegistry& registry) {
   const auto data = std::make_shared<Data>(Data{std::move(desc), registry});
   data_ = data;
   for (size_t i = 0; i < vars().size(); ++i) data->var_index[vars()[i].name] = i;
+  // Large constants, such as imported weights, are hashed where they lie instead of being copied.
+  std::vector<std::pair<Attrs*, Tensor>> large;
+  for (OpDesc& op : data->desc.block.ops) {
+    const Tensor value = op.attrs.TensorOf("value");
+    if (op.type != "constant" || value.byte_size() <= kLargestSerialized) continue;
+    large.emplace_back(&op.attrs, value);
+    op.attrs.Set("value", Text(value, XXH3_64bits(value.bytes(), value.byte_size())));
+  }
   const std::string bytes = SerializeProgram(*this, ProgramFormat::kBinary);
+  for (const auto& [attrs, value] : large) attrs->Set("value", value);
   data->fingerprint = XXH3_64bits(bytes.data(), bytes.size());
 }
 

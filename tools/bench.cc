@@ -15,7 +15,6 @@ DEFINE_validator(steps,
 DEFINE_double(seconds, 2, "Time steps for this long, up to 3600; by default 2.");
 DEFINE_validator(seconds, [](const char*, double time) { return time > 0 && time <= 3600; });
 DEFINE_bool(profile, false, "List the kernels, slowest first.");
-DEFINE_string(weights, "", "A safetensors file that replaces parameters by name.");
 
 namespace scull {
 namespace {
@@ -127,12 +126,11 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
 }
 
 absl::StatusOr<Report> BenchInference(const Arguments& arguments) {
-  if (IsGiven("weights")) return UsageError("--weights is for a config, not an exported model");
   const std::vector<NamedFile> files = ParseFileList(FLAGS_inputs, arguments.assignments);
-  if (files.empty()) return UsageError("timing an exported model needs --inputs=FILE");
-  SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(arguments.path));
-  SCULL_ASSIGN_OR_RETURN(const SignatureTypes signature, predictor.Types());
-  SCULL_ASSIGN_OR_RETURN(const TensorMap inputs, ReadInputs(files, signature));
+  if (files.empty()) return UsageError("timing a model needs --inputs=FILE");
+  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened, OpenWithInputs(arguments.path, files));
+  const Predictor& predictor = opened.predictor;
+  const TensorMap& inputs = opened.inputs;
   SCULL_ASSIGN_OR_RETURN(PlanSummary plan, predictor.Compile(inputs));
   return Measure({[&](size_t) { return predictor.Predict(inputs).status(); },
                   [&] { return predictor.Profile(inputs, kProfileRepeats); }, std::move(plan),
@@ -144,7 +142,8 @@ absl::Status Bench(const Arguments& arguments) {
     return UsageError("give --steps or --seconds, not both");
   if (IsGiven("steps") && FLAGS_steps == 0) return UsageError("--steps must be 1 or more");
   const auto info = FileSystem::Default().Stat(arguments.path);
-  const bool is_model = IsGiven("inputs") || (info.ok() && info->kind == FileKind::kDirectory);
+  const bool is_model = IsGiven("inputs") || IsForeignModel(arguments.path) ||
+                        (info.ok() && info->kind == FileKind::kDirectory);
   SCULL_ASSIGN_OR_RETURN(const Report report,
                          is_model ? BenchInference(arguments) : BenchTraining(arguments));
   report.Print();
@@ -156,7 +155,7 @@ absl::Status Bench(const Arguments& arguments) {
 Command BenchCommand() {
   return {
       .name = "bench",
-      .summary = "Times a config's training steps, or an exported model's inference.",
+      .summary = "Times a config's training steps, or a model's inference.",
       .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
       .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
 warm-up. No file is written.

@@ -11,6 +11,7 @@ DECLARE_bool(json);
 DECLARE_int32(threads);
 DECLARE_string(device);
 DECLARE_string(inputs);
+DECLARE_string(weights);
 
 namespace scull {
 

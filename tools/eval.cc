@@ -16,7 +16,7 @@ class WarningLog : public Hook {
 absl::StatusOr<Evaluation> Evaluate(const Job& job) {
   const Estimator estimator(job.model, job.run);
   if (FLAGS_model.empty()) return estimator.Evaluate(*job.eval);
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, LoadInferenceModel(FLAGS_model));
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(FLAGS_model));
   return estimator.Evaluate(*job.eval, model);
 }
 

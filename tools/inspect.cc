@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_join.h"
 #include "scull/io/checkpoint.h"
 #include "scull/io/program_file.h"
 #include "scull/io/tensor_file.h"
@@ -119,6 +120,41 @@ absl::StatusOr<Report> InspectModel(const std::string& path) {
   return InspectProgram(std::move(report), model.program);
 }
 
+void AddImport(const ImportReport& imported, Report& report) {
+  Report::Table weights{{"name", "alias", "type", "use", "tied", "copy_of"}}, notes{{"note"}};
+  for (const ImportedWeight& weight : imported.weights) {
+    if (weight.use == ImportedWeight::Use::kConstant && weight.type && weight.type->shape.empty())
+      continue;
+    weights.rows.push_back({weight.name, weight.alias == weight.name ? "" : weight.alias,
+                            weight.type ? Text(*weight.type) : "", Text(weight.use),
+                            absl::StrJoin(weight.tied, " "), weight.copy_of});
+  }
+  for (const std::string& line : Summary(imported)) notes.rows.push_back({line});
+  report.AddTable("weights", std::move(weights));
+  report.AddTable("import", std::move(notes));
+}
+
+absl::StatusOr<Report> InspectImport(const std::string& path) {
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path));
+  absl::StatusOr<InferenceModel> model;
+  if (IsGiven("inputs")) {
+    SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
+                           OpenWithInputs(path, ParseFileList(FLAGS_inputs)));
+    model = opened.predictor.model();
+  } else {
+    model = imported.ToInferenceModel();
+  }
+  const auto has_shape = [&](const std::string& input) {
+    return imported.InputType(input).has_value();
+  };
+  if (!model.ok() && std::ranges::all_of(imported.inputs(), has_shape)) return model.status();
+  if (!model.ok()) Log(Text("warning: ", model.status().message(), "; give --inputs=FILE"));
+  Report report = ReportOn(Text(imported.report().format, " model"));
+  if (model.ok()) report = InspectProgram(std::move(report), model->program);
+  AddImport(imported.report(), report);
+  return report;
+}
+
 absl::StatusOr<Report> InspectConfig(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(const Job job, OpenJob(arguments));
   SCULL_ASSIGN_OR_RETURN(const Trainer trainer, Trainer::Create(job.model, job.train->fields(),
@@ -132,6 +168,7 @@ absl::StatusOr<Report> InspectConfig(const Arguments& arguments) {
   report.Add("batch_size", batches[0].begin()->second.dims()[0]);
   AddCost("", forward, report);
   AddCost("train_", step, report);
+  if (job.import_report) AddImport(*job.import_report, report);
   return report;
 }
 
@@ -180,6 +217,7 @@ absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
   }
   SCULL_ASSIGN_OR_RETURN(const FileInfo info, FileSystem::Default().Stat(path));
   if (info.kind == FileKind::kDirectory) return InspectFolder(path);
+  if (IsForeignModel(path)) return InspectImport(path);
   if (extension == ".pb" || extension == ".pbtxt") {
     SCULL_ASSIGN_OR_RETURN(const Program program, LoadProgram(path));
     return InspectProgram(ReportOn("program"), program);
@@ -205,10 +243,11 @@ Command InspectCommand() {
       .summary = "Describes a model, program, checkpoint, tensor file or config.",
       .usage = "PATH [key.path=value ...]",
       .details = R"(Shows the signature, layers, parameters, FLOPs and working memory. A config ends
-in .yaml, .yml or .json, and a program in .pb or .pbtxt.
+in .yaml, .yml or .json, and a program in .pb or .pbtxt. For an ONNX, Caffe or Caffe2 model
+it adds the import report.
 
   scull inspect out/export/best)",
-      .flags = {"json"},
+      .flags = {"weights", "inputs", "json"},
       .run = Inspect};
 }
 

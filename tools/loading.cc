@@ -1,10 +1,12 @@
 #include "scull/tools/loading.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "scull/executor/device.h"
+#include "scull/io/formats/readers.h"
 #include "scull/io/tensor_file.h"
 
 namespace scull {
@@ -12,55 +14,26 @@ namespace {
 
 bool Exists(const std::string& path) { return FileSystem::Default().Stat(path).ok(); }
 
-}  // namespace
-
-std::string ExtensionOf(const std::string& path) {
-  return absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
+bool IsFile(const std::string& path) {
+  return FileSystem::Default().Stat(path).value_or(FileInfo()).kind == FileKind::kFile;
 }
 
-bool AreSameFile(const std::string& first, const std::string& second) {
-  using std::filesystem::path;
-  std::error_code missing;
-  return equivalent(path(first), path(second), missing) ||
-         (path(first).filename() == path(second).filename() &&
-          equivalent(path(ParentPath(first)), path(ParentPath(second)), missing));
-}
-
-absl::StatusOr<Job> OpenJob(const Arguments& arguments) {
-  JobOptions options{.overrides = arguments.assignments};
-  if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));
-  if (IsGiven("device")) options.overrides.push_back(Text("run.device=", FLAGS_device));
-  absl::StatusOr<Job> job = LoadJob(arguments.path, options);
-  if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
-  for (const std::string& note : job->notes) Log(Text("using ", note));
-  return job;
-}
-
-absl::StatusOr<Predictor> OpenPredictor(const std::string& path) {
-  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
-  if (Exists(JoinPath(path, kFinalExportFolder))) {
-    return UsageError(path, " is a model directory; name an export, such as ",
-                      JoinPath(path, kFinalExportFolder));
-  }
-  return Predictor::Load(path, {.executor = {.threads = FLAGS_threads, .device = FLAGS_device}});
-}
-
-std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::string> more) {
-  std::vector<std::string> items = absl::StrSplit(list, ',', absl::SkipEmpty());
-  if (Exists(list)) items = {list};  // A file's own name may hold a comma or an equals sign.
-  items.insert(items.end(), more.begin(), more.end());
-  std::vector<NamedFile> files;
-  for (const std::string& item : items) {
-    const size_t equals = Exists(item) ? std::string::npos : item.find('=');
-    files.push_back(equals == std::string::npos
-                        ? NamedFile{"", item}
-                        : NamedFile{item.substr(0, equals), item.substr(equals + 1)});
-  }
-  return files;
+// The results of a net that came without weights must not pass for a trained model's.
+absl::StatusOr<InferenceModel> ForInference(const ImportedModel& imported,
+                                            const TensorMap& example) {
+  const std::vector<ImportedWeight> weights = imported.report().weights;
+  const auto missing =
+      std::ranges::count_if(weights, [](const ImportedWeight& weight) { return !weight.type; });
+  if (missing > 0)
+    Log(Text("warning: ", missing,
+             " weights are in no file, and are initialised afresh; see --weights"));
+  return imported.ToInferenceModel(example);
 }
 
 absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
                                      const SignatureTypes& signature) {
+  if (files.empty() && !signature.inputs.empty())
+    return UsageError("the model needs --inputs=FILE");
   std::vector<std::string> needed, found;
   for (const auto& [name, type] : signature.inputs) needed.push_back(name);
   TensorMap inputs;
@@ -89,6 +62,101 @@ absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
                            DidYouMean(name, found));
   }
   return inputs;
+}
+
+}  // namespace
+
+std::string ExtensionOf(const std::string& path) {
+  return absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
+}
+
+bool AreSameFile(const std::string& first, const std::string& second) {
+  using std::filesystem::path;
+  std::error_code missing;
+  return equivalent(path(first), path(second), missing) ||
+         (path(first).filename() == path(second).filename() &&
+          equivalent(path(ParentPath(first)), path(ParentPath(second)), missing));
+}
+
+absl::StatusOr<Job> OpenJob(const Arguments& arguments) {
+  JobOptions options{.overrides = arguments.assignments};
+  if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));
+  if (IsGiven("device")) options.overrides.push_back(Text("run.device=", FLAGS_device));
+  absl::StatusOr<Job> job = LoadJob(arguments.path, options);
+  if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
+  for (const std::string& note : job->notes) Log(Text("using ", note));
+  if (job->import_report) {
+    for (const std::string& line : Summary(*job->import_report)) Log(Text("import: ", line));
+  }
+  return job;
+}
+
+bool IsForeignModel(const std::string& path) {
+  const std::string extension = ExtensionOf(path);
+  if (extension == ".onnx" || extension == ".prototxt" || extension == ".caffemodel") return true;
+  if (extension != ".pb" && extension != ".pbtxt" && extension != ".txt") return false;
+  const std::string bytes = ReadFile(path, kMaxNetBytes).value_or("");
+  return LooksLikeCaffe2(bytes) || LooksLikeCaffe(bytes);
+}
+
+absl::StatusOr<ImportedModel> OpenImport(const std::string& path) {
+  return ImportedModel::Load(path, {.weights = FLAGS_weights});
+}
+
+absl::StatusOr<InferenceModel> OpenModel(const std::string& path) {
+  if (IsFile(path)) {
+    SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path));
+    return ForInference(imported, {});
+  }
+  if (!FLAGS_weights.empty())
+    return UsageError("--weights is for a Caffe or Caffe2 net, not an exported model");
+  if (Exists(JoinPath(path, kFinalExportFolder))) {
+    return UsageError(path, " is a model directory; name an export, such as ",
+                      JoinPath(path, kFinalExportFolder));
+  }
+  return LoadInferenceModel(path);
+}
+
+std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::string> more) {
+  std::vector<std::string> items = absl::StrSplit(list, ',', absl::SkipEmpty());
+  if (Exists(list)) items = {list};  // A file's own name may hold a comma or an equals sign.
+  items.insert(items.end(), more.begin(), more.end());
+  std::vector<NamedFile> files;
+  for (const std::string& item : items) {
+    const size_t equals = Exists(item) ? std::string::npos : item.find('=');
+    files.push_back(equals == std::string::npos
+                        ? NamedFile{"", item}
+                        : NamedFile{item.substr(0, equals), item.substr(equals + 1)});
+  }
+  return files;
+}
+
+absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
+                                              const std::vector<NamedFile>& files,
+                                              const std::string& signature, Feeding feeding) {
+  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
+  const PredictorOptions options{.executor = {.threads = FLAGS_threads, .device = FLAGS_device}};
+  if (!IsFile(path)) {
+    SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(path));
+    SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
+    SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, predictor.Types(signature));
+    SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(files, types));
+    return ModelAndInputs{predictor, std::move(inputs)};
+  }
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path));
+  SCULL_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                         imported.InputsFor(imported.outputs()));
+  SignatureTypes types;
+  for (const std::string& name : names)
+    types.inputs[name] = imported.InputType(name).value_or(Type());
+  SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(files, types));
+  TensorMap example = inputs;
+  for (auto& [name, tensor] : example) {
+    if (feeding == Feeding::kByRows) tensor = tensor.Rows(0, 0).value_or(tensor);
+  }
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, ForInference(imported, example));
+  SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
+  return ModelAndInputs{predictor, std::move(inputs)};
 }
 
 absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs) {

@@ -12,8 +12,12 @@ namespace scull {
 
 // With the overrides, --threads and --device. Logs what was inferred.
 absl::StatusOr<Job> OpenJob(const Arguments& arguments);
-// With --threads and --device.
-absl::StatusOr<Predictor> OpenPredictor(const std::string& path);
+// An export's folder, or with --weights any file that can be imported.
+absl::StatusOr<InferenceModel> OpenModel(const std::string& path);
+
+// Whether a file that might also be Scull's own is an ONNX, Caffe or Caffe2 model.
+bool IsForeignModel(const std::string& path);
+absl::StatusOr<ImportedModel> OpenImport(const std::string& path);
 
 // A tensor file, and the input or output that it holds if that was named.
 struct NamedFile {
@@ -22,9 +26,20 @@ struct NamedFile {
 };
 // From a list of FILE and NAME=FILE that is separated by commas, and then from `more`.
 std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::string> more = {});
-// The tensors that the signature needs. A lone array feeds the only input, whatever its name.
-absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
-                                     const SignatureTypes& signature);
+struct ModelAndInputs {
+  Predictor predictor;
+  TensorMap inputs;
+};
+
+// Whether the inputs will run at once, or as batches of rows.
+enum class Feeding : uint8_t { kWhole, kByRows };
+
+// With --threads and --device. Reads the tensors that the signature needs; a lone array feeds the
+// only input, whatever its name. An imported model is fitted to them where it must be.
+absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
+                                              const std::vector<NamedFile>& files,
+                                              const std::string& signature = "",
+                                              Feeding feeding = Feeding::kWhole);
 
 // With its dot and in lower case, such as ".npy".
 std::string ExtensionOf(const std::string& path);

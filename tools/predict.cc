@@ -91,10 +91,10 @@ absl::Status Predict(const Arguments& arguments) {
   if (files.empty()) return UsageError("'scull predict' needs --input=DATA");
   const bool prints = !IsGiven("output") || FLAGS_output == "-";
   if (!prints) SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_output, files));
-  SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(arguments.path));
-  SCULL_ASSIGN_OR_RETURN(const SignatureTypes signature, predictor.Types());
-  SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(files, signature));
-  const auto data = InMemoryDataset::FromTensors(std::move(inputs));
+  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
+                         OpenWithInputs(arguments.path, files, "", Feeding::kByRows));
+  const Predictor& predictor = opened.predictor;
+  const auto data = InMemoryDataset::FromTensors(opened.inputs);
   SCULL_RETURN_IF_ERROR(WithContext(data.status(), FLAGS_input));
 
   CsvRows rows(predictor.model().info.class_names);
@@ -115,12 +115,12 @@ absl::Status Predict(const Arguments& arguments) {
 
 Command PredictCommand() {
   return {.name = "predict",
-          .summary = "Writes an exported model's prediction for each row, as CSV.",
+          .summary = "Writes a model's prediction for each row, as CSV.",
           .usage = "MODEL --input=DATA [--output=FILE]",
           .details = R"(DATA is .safetensors, .npz, .npy or IDX; a lone array feeds the only input.
 
   scull predict out/export/best --input=images.npy --output=predictions.csv)",
-          .flags = {"input", "output", "batch-size", "threads", "device"},
+          .flags = {"input", "output", "batch-size", "weights", "threads", "device"},
           .takes_assignments = false,
           .run = Predict};
 }

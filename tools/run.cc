@@ -32,11 +32,11 @@ absl::Status Write(const NamedFile& file, TensorMap outputs) {
 absl::Status Run(const Arguments& arguments) {
   const std::vector<NamedFile> sources = ParseFileList(FLAGS_inputs, arguments.assignments);
   const std::vector<NamedFile> targets = ParseFileList(FLAGS_outputs);
-  SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(arguments.path));
+  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
+                         OpenWithInputs(arguments.path, sources, FLAGS_signature));
+  const auto& [predictor, inputs] = opened;
   SCULL_ASSIGN_OR_RETURN(const SignatureTypes signature, predictor.Types(FLAGS_signature));
-  if (sources.empty() && !signature.inputs.empty()) {
-    return UsageError("'scull run' needs --inputs=FILE");
-  }
+
   for (const NamedFile& file : targets) {
     SCULL_RETURN_IF_ERROR(CheckOutputPath(file.path, sources));
     SCULL_RETURN_IF_ERROR(CheckOutput(file, signature));
@@ -45,7 +45,7 @@ absl::Status Run(const Arguments& arguments) {
       return UsageError(file.path, ": is given for two outputs");
     }
   }
-  SCULL_ASSIGN_OR_RETURN(const TensorMap inputs, ReadInputs(sources, signature));
+
   SCULL_ASSIGN_OR_RETURN(const TensorMap outputs, predictor.Predict(inputs, FLAGS_signature));
   for (const NamedFile& file : targets) SCULL_RETURN_IF_ERROR(Write(file, outputs));
 
@@ -61,13 +61,13 @@ absl::Status Run(const Arguments& arguments) {
 
 Command RunCommand() {
   return {.name = "run",
-          .summary = "Runs an exported model once, on named tensors.",
+          .summary = "Runs a model once, on named tensors.",
           .usage = "MODEL --inputs=FILE [NAME=FILE ...] [--outputs=FILE]",
           .details = R"(Inputs are .safetensors, .npz, .npy or IDX files. Prints the outputs' types.
 
   scull run model --inputs=a.safetensors --outputs=b.safetensors
   scull run model image=x.npy --outputs=logits=y.npy)",
-          .flags = {"inputs", "outputs", "signature", "threads", "device", "json"},
+          .flags = {"inputs", "outputs", "signature", "weights", "threads", "device", "json"},
           .run = Run};
 }
 

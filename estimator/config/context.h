@@ -9,6 +9,7 @@
 #include "scull/estimator/config/typed.h"
 #include "scull/estimator/model_spec.h"
 #include "scull/framework/file_system.h"
+#include "scull/io/formats/imported_model.h"
 
 namespace scull {
 
@@ -62,6 +63,11 @@ struct ConfigContext {
   // Those of them that are targets or weights.
   std::set<std::string> targets;
   std::vector<std::string> notes;
+  // The training data, and the rows that are held out of it.
+  std::vector<const Dataset*> labelled;
+  // What goes into each export.
+  ModelInfo info;
+  std::optional<ImportedModel> imported;
 };
 
 // Among a network's named values, its output.
@@ -75,17 +81,35 @@ struct Network {
     Var loss;
     // What a saved program's signature exports; may be empty.
     std::map<std::string, Var> predictions;
+    // An imported model's own outputs, which are exported whatever the loss.
+    std::map<std::string, Var> kept;
   };
 
   // `names` are kMainOutput or among the context's named values.
   std::function<Values(const Features& in, Mode mode, const std::set<std::string>& names)> build;
   bool has_loss = false;
   bool updates_parameters = false;
+  // An output may be the softmax or sigmoid of the logits that a loss wants.
+  bool may_end_in_activation = false;
+  // The output is a probability for each element of the label.
+  bool gives_probabilities = false;
 };
 
 // These write what they infer into the config. What they return does not refer to their arguments.
 absl::StatusOr<Network> ReadLayers(ConfigNode& model, ConfigContext& context);
 absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& context);
+absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context);
+
+// A list of layers, named "scope.name", as a function of its input. Without `takes_input` the first
+// layer reads the data, as a model's does.
+using LayerChain = std::function<Var(const Features& in, Mode mode, const Var& input)>;
+absl::StatusOr<LayerChain> ReadLayerChain(ConfigNode& list, const ConfigNode& blocks,
+                                          const std::string& scope, bool takes_input,
+                                          ConfigContext& context);
+
+// The field that feeds each input: the one of its name, or the only one that is left.
+absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
+    const std::vector<std::string>& inputs, const ConfigNode& node, ConfigContext& context);
 // The section `optimizer`, as a function that minimizes a loss.
 absl::StatusOr<std::function<void(const Var& loss)>> ReadTraining(ConfigNode& node,
                                                                   ConfigContext& context);

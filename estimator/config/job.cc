@@ -166,10 +166,15 @@ absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) 
   const int64_t steps = TotalSteps(job.run, *job.train, accumulate).value_or(0);
   ConfigContext context{TypedReader(options.catalogue, steps), options.metrics, *options.files,
                         job.train->fields()};
+  context.labelled = {job.train.get()};
+  if (config["data"]["validation"].AsDouble().value_or(0) > 0)
+    context.labelled.push_back(job.validation.get());
   SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));
   SCULL_ASSIGN_OR_RETURN(job.model, ReadModelFunction(config, context));
   SCULL_RETURN_IF_ERROR(CheckJob(config, job));
   job.notes.insert(job.notes.end(), context.notes.begin(), context.notes.end());
+  job.run.model_info = context.info;
+  if (context.imported) job.import_report = context.imported->report();
 
   config.Child("run").Child("model_dir").Set(".");  // So that the directory can be moved.
   job.resolved = kResolvedHeader + ToYaml(config);

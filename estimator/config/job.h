@@ -2,10 +2,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "scull/estimator/run_config.h"
+#include "scull/io/formats/imported_model.h"
 
 namespace scull {
 
@@ -35,6 +37,8 @@ struct Job {
   std::string resolved;
   // What was inferred. Show them to the user.
   std::vector<std::string> notes;
+  // Of model.import, if there is one.
+  std::optional<ImportReport> import_report;
 };
 
 inline constexpr char kResolvedConfigFile[] = "config.yaml";

@@ -285,7 +285,8 @@ class StateReaders {
 std::map<std::string, Var> BuildLayers(const std::vector<Layer>& layers,
                                        const std::vector<Sharing>& sharings,
                                        const std::map<std::string, Source>& wanted,
-                                       const Features& in, Mode mode) {
+                                       const Features& in, Mode mode,
+                                       std::map<std::string, Vars> outputs = {}) {
   std::set<std::string> needed;
   for (const auto& [name, source] : wanted) needed.insert(source.name);
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
@@ -295,7 +296,6 @@ std::map<std::string, Var> BuildLayers(const std::vector<Layer>& layers,
   }
 
   Builder builder = in.builder();
-  std::map<std::string, Vars> outputs;
   const auto value_of = [&](const Source& source) {
     const auto at = builder.At(source.where);
     const auto found = outputs.find(source.name);
@@ -349,6 +349,21 @@ absl::StatusOr<Network> ReadLayers(ConfigNode& model, ConfigContext& context) {
     for (const std::string& name : names) wanted[name] = sources.at(name);
     return Network::Values{BuildLayers(layers, sharings, wanted, in, mode)};
   }};
+}
+
+absl::StatusOr<LayerChain> ReadLayerChain(ConfigNode& list, const ConfigNode& blocks,
+                                          const std::string& scope, bool takes_input,
+                                          ConfigContext& context) {
+  const std::string input_name = scope + ":input";  // No layer can have it.
+  Expansion expansion{context, blocks};
+  LayerListReader reader(expansion, {scope, scope});
+  if (takes_input) reader.AddInput("input", {input_name, 0, list.Where()});
+  SCULL_ASSIGN_OR_RETURN(const Source last, reader.AddAll(list));
+  return [layers = std::move(expansion.layers), sharings = std::move(expansion.sharings), last,
+          input_name](const Features& in, Mode mode, const Var& input) {
+    return BuildLayers(layers, sharings, {{kMainOutput, last}}, in, mode,
+                       {{input_name, {input}}})[kMainOutput];
+  };
 }
 
 }  // namespace scull

@@ -5,6 +5,7 @@ namespace scull {
 namespace {
 
 constexpr char kCrossEntropy[] = "softmax_cross_entropy";
+constexpr char kSigmoidCrossEntropy[] = "sigmoid_cross_entropy";
 
 // Whether the loss reads a score for each class.
 bool IsClassLoss(const std::string& type) {
@@ -48,7 +49,7 @@ struct ConfiguredModel {
       if (loss.train_only && mode != Mode::kTrain) continue;
       const auto at = builder.At(loss.where);
       const Var value =
-          loss.call({named[loss.output], named[loss.target],
+          loss.call({ReadBy(loss, named[loss.output]), named[loss.target],
                      loss.sample_weights.empty() ? Var() : named[loss.sample_weights]});
       terms.push_back({CombineLosses({{value, loss.weight}})});
       if (losses.size() > 1 && mode == Mode::kEval) spec.metrics[loss.name] = MeanOf(value);
@@ -61,11 +62,18 @@ struct ConfiguredModel {
       }
     } else if (train) {
       const auto at = builder.At(freeze_where);
-      if (builder.Parameters().empty() && !freeze.empty())
-        builder.Fail("it leaves nothing to train");
+      if (builder.Parameters().empty() && !nothing_to_train.empty()) builder.Fail(nothing_to_train);
       train(spec.loss);
     }
     return spec;
+  }
+
+  Var ReadBy(const Loss& loss, const Var& output) const {
+    if (!network.may_end_in_activation) return output;
+    const Var logits = LogitsOf(output);
+    if (loss.type == "nll" && logits.name() != output.name())
+      return LogSoftmax(logits, {.axis = *loss.class_axis});
+    return loss.type == kCrossEntropy || loss.type == kSigmoidCrossEntropy ? logits : output;
   }
 
   std::set<std::string> NamesRead(Mode mode) const {
@@ -87,32 +95,35 @@ struct ConfiguredModel {
   std::map<std::string, Var> Predictions(const Network::Values& values) const {
     std::map<std::string, Var> predictions;
     const bool several = values.named.size() > 1;
-    for (const auto& [name, output] : values.named) {
+    for (const auto& [name, value] : values.named) {
       const std::string prefix = several && name != kMainOutput ? name + "." : "";
       const auto loss = std::ranges::find_if(
           losses, [&, read = name](const Loss& l) { return l.output == read && !l.train_only; });
+      const Var output = loss == losses.end() ? value : ReadBy(*loss, value);
       if (loss != losses.end() && loss->class_axis) {
         const bool has_logits = loss->type != "cross_entropy";
         if (has_logits) predictions[prefix + "logits"] = output;
         predictions[prefix + "probabilities"] =
             has_logits ? Softmax(output, {.axis = *loss->class_axis}) : output;
         predictions[prefix + "class"] = ArgMax(output, {.axis = *loss->class_axis});
-      } else if (loss != losses.end() && loss->type == "sigmoid_cross_entropy") {
+      } else if (loss != losses.end() && loss->type == kSigmoidCrossEntropy) {
         predictions[prefix + "logits"] = output;
         predictions[prefix + "probability"] = Sigmoid(output);
       } else if (name == kMainOutput && !values.predictions.empty()) {
         predictions.insert(values.predictions.begin(), values.predictions.end());
-      } else {
+      } else if (name == kMainOutput ? values.kept.empty() : !values.kept.contains(name)) {
         predictions[prefix + "prediction"] = output;
       }
     }
+    for (const auto& [name, output] : values.kept) predictions[name] = output;
     return predictions;
   }
 
   Network network;
   std::vector<std::string> freeze;
   std::string freeze_where;
-  bool exports_output = false;  // Though no loss names model.output.
+  std::string nothing_to_train;  // The error, if the config may be the cause of that.
+  bool exports_output = false;   // Though no loss names model.output.
   // Each is empty if the network brings its own.
   std::vector<Loss> losses;
   std::function<void(const Var& loss)> train;
@@ -192,6 +203,8 @@ absl::Status ReadLossesAndMetrics(ConfigNode& config, ConfigContext& context,
   const std::span<ConfigNode> items =
       model.network.has_loss ? std::span<ConfigNode>() : ItemsOf(losses);
   std::set<std::string> names = {kLossMetric};
+  if (model.network.gives_probabilities && !losses.is_list())
+    context.InferType(losses, kSigmoidCrossEntropy, "the model ends in a sigmoid");
   for (ConfigNode& node : items) {
     SCULL_ASSIGN_OR_RETURN(model.losses.emplace_back(), ReadLoss(node, context));
     if (items.size() > 1) SCULL_RETURN_IF_ERROR(ClaimName(model.losses.back().name, node, names));
@@ -234,11 +247,25 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   ConfiguredModel model;
   SCULL_RETURN_IF_ERROR(CollectNamedValues(config, context));
   ConfigNode& section = config.Child("model");
-  if (section["layers"].is_null() && section["program"].is_null())
-    return section.Error("needs 'layers' or 'program'");
-  for (const ConfigNode& pattern : section["freeze"].children) model.freeze.push_back(pattern.text);
-  model.freeze_where = section["freeze"].Where();
-  const auto read_network = section["layers"].is_null() ? ReadSavedProgram : ReadLayers;
+  const bool imports = !section["import"].is_null();
+  if (!imports && section["layers"].is_null() && section["program"].is_null())
+    return section.Error("needs 'layers', 'import' or 'program'");
+  for (const char* key : {"weights", "train", "untie", "stem", "head"}) {
+    if (!imports && !section[key].is_null()) return section[key].Error("needs model.import");
+  }
+  // An import applies the patterns itself, to its own weights alone.
+  for (const ConfigNode& pattern : section["freeze"].children) {
+    if (!imports) model.freeze.push_back(pattern.text);
+  }
+  const bool freezes = !section["freeze"].is_null();
+  model.freeze_where = section[freezes || !imports ? "freeze" : "import"].Where();
+  model.nothing_to_train =
+      freezes   ? "it leaves nothing to train"
+      : imports ? "none of its weights looks trainable; list some in model.train, or add model.head"
+                : "";
+  const auto read_network = imports                       ? ReadImport
+                            : section["layers"].is_null() ? ReadSavedProgram
+                                                          : ReadLayers;
   SCULL_ASSIGN_OR_RETURN(model.network, read_network(section, context));
   SCULL_RETURN_IF_ERROR(ReadLossesAndMetrics(config, context, model));
   const ConfigNode& output = config["model"]["output"];

@@ -25,27 +25,6 @@ absl::Status CheckPairKeys(const ConfigNode& node) {
   return {};
 }
 
-// The field that feeds each input: the one of its name, or the only one that is left.
-absl::StatusOr<std::map<std::string, std::string>> MatchInputs(const Program& program,
-                                                               const ConfigNode& node,
-                                                               ConfigContext& context) {
-  std::map<std::string, std::string> field_of_input;
-  std::string spare = context.OnlyInputField();
-  if (const VarDesc* var = program.FindVar(spare); var && var->kind == VarKind::kInput) spare = "";
-  for (const VarDesc& input : program.VarsOfKind(VarKind::kInput)) {
-    if (context.FindField(input.name) != nullptr) {
-      field_of_input[input.name] = input.name;
-    } else if (!spare.empty()) {
-      context.notes.push_back(Text("the field '", spare, "' feeds the input '", input.name, "'"));
-      field_of_input[input.name] = std::exchange(spare, "");
-    } else {
-      return node.Error("the data has no field for the program's input '", input.name, "'",
-                        DidYouMean(input.name, context.FieldNames()));
-    }
-  }
-  return field_of_input;
-}
-
 // The last value of the forward pass that is computed from the inputs without the label.
 std::string LastPrediction(const Program& program, const std::string& label) {
   std::set<std::string> from_inputs, from_label = {label};
@@ -96,13 +75,34 @@ Var Widened(const Var& field, DType wanted) {
 
 }  // namespace
 
+absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
+    const std::vector<std::string>& inputs, const ConfigNode& node, ConfigContext& context) {
+  std::map<std::string, std::string> field_of_input;
+  std::string spare = context.OnlyInputField();
+  if (std::ranges::count(inputs, spare) > 0) spare = "";
+  for (const std::string& input : inputs) {
+    if (context.FindField(input) != nullptr) {
+      field_of_input[input] = input;
+    } else if (!spare.empty()) {
+      context.notes.push_back(Text("the field '", spare, "' feeds the input '", input, "'"));
+      field_of_input[input] = std::exchange(spare, "");
+    } else {
+      return node.Error("the data has no field for the program's input '", input, "'",
+                        DidYouMean(input, context.FieldNames()));
+    }
+  }
+  return field_of_input;
+}
+
 absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& context) {
   const ConfigNode source = model["program"];
   SCULL_RETURN_IF_ERROR(CheckPairKeys(source));
   const absl::StatusOr<ProgramPair> pair = LoadPair(source, context);
   SCULL_RETURN_IF_ERROR(WithContext(pair.status(), source.Where()));
   const Program& main = pair->main;
-  SCULL_ASSIGN_OR_RETURN(const auto field_of_input, MatchInputs(main, source, context));
+  std::vector<std::string> input_names;
+  for (const VarDesc& input : main.VarsOfKind(VarKind::kInput)) input_names.push_back(input.name);
+  SCULL_ASSIGN_OR_RETURN(const auto field_of_input, MatchInputs(input_names, source, context));
 
   Signature signature;
   if (model["output"].is_null()) {

@@ -7,6 +7,9 @@
 namespace scull {
 namespace {
 
+// Larger tensors count as equal only if they share their memory.
+constexpr int64_t kLargestCompared = 1024;
+
 // Equal for two nodes only if they compute the same outputs.
 std::string KeyOf(const Node& node) {
   std::string key = node.op.type;
@@ -15,8 +18,11 @@ std::string KeyOf(const Node& node) {
     const std::string text = ToString(attr);
     const auto& tensor = attr.as<Tensor>();
     key += Text(" ", text.size(), ":", text);
-    if (tensor.size() > 0)
+    if (tensor.size() > kLargestCompared) {
+      key += Text("@", reinterpret_cast<uintptr_t>(tensor.bytes()));
+    } else if (tensor.size() > 0) {
       key.append(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+    }
   }
   return key;
 }
