@@ -1,0 +1,26 @@
+// Internal. A prototxt or a caffemodel, with its old layers brought up to date.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/io/formats/caffe/caffe.pb.h"
+#include "scull/io/formats/net.h"
+
+namespace scull {
+
+struct CaffeFile {
+  // Every layer is in `layer`.
+  caffe::Net net;
+  // For each layer, a field that Scull does not know, as words for a message; or "".
+  Strings unknown_fields;
+};
+
+absl::StatusOr<CaffeFile> ParseCaffe(const std::string& bytes);
+
+// "layer 'conv1' (Convolution)".
+std::string Describe(const caffe::Layer& layer);
+
+absl::StatusOr<Tensor> ToTensor(const caffe::Blob& blob);
+
+}  // namespace scull

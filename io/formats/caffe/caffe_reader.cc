@@ -1,0 +1,280 @@
+// A Caffe net, layer by layer.
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "scull/io/formats/caffe/layer_use.h"
+#include "scull/io/formats/readers.h"
+
+namespace scull {
+namespace {
+
+const LayerRule* FindLayerRule(const std::string& type) {
+  static const auto rules = [] {
+    std::map<std::string, LayerRule> all;
+    for (const auto family :
+         {DataLayers, ElementLayers, LearnedLayers, ShapeLayers, WindowLayers}) {
+      for (const LayerRule& rule : family()) all.emplace(rule.type, rule);
+    }
+    return all;
+  }();
+  const auto found = rules.find(type);
+  return found == rules.end() ? nullptr : &found->second;
+}
+
+// For each loss, the op that turns its first bottom into the prediction, or "".
+const std::map<std::string, std::string>& Losses() {
+  static const std::map<std::string, std::string> losses = {{"SoftmaxWithLoss", "Softmax"},
+                                                            {"SigmoidCrossEntropyLoss", "Sigmoid"},
+                                                            {"EuclideanLoss", ""},
+                                                            {"HingeLoss", ""},
+                                                            {"MultinomialLogisticLoss", ""}};
+  return losses;
+}
+
+std::string Listed(Strings names) {
+  constexpr size_t kMostShown = 8;
+  const size_t count = names.size();
+  names.resize(std::min(count, kMostShown));
+  return Text("'", absl::StrJoin(names, "', '"), "'",
+              count > kMostShown ? Text(" and ", count - kMostShown, " more") : "");
+}
+
+bool IsIn(const caffe::Layer& layer, const caffe::State& state) {
+  const auto meets = [&](const caffe::StateRule& rule) {
+    const auto on = [&](const std::string& stage) {
+      return std::find(state.stage().begin(), state.stage().end(), stage) != state.stage().end();
+    };
+    return (!rule.has_phase() || rule.phase() == state.phase()) &&
+           (!rule.has_min_level() || state.level() >= rule.min_level()) &&
+           (!rule.has_max_level() || state.level() <= rule.max_level()) &&
+           std::all_of(rule.stage().begin(), rule.stage().end(), on) &&
+           std::none_of(rule.not_stage().begin(), rule.not_stage().end(), on);
+  };
+  const auto& rules = layer.include_size() > 0 ? layer.include() : layer.exclude();
+  return std::any_of(rules.begin(), rules.end(), meets) == (layer.include_size() > 0);
+}
+
+class Conversion {
+ public:
+  explicit Conversion(CaffeFile file) : file_(std::move(file)), weights_(draft_) {}
+
+  // One net serves every mode: that of the test phase, unless only training has data.
+  void ChooseLayers() {
+    const caffe::Net& net = file_.net;
+    caffe::State state = net.state(), training = state;
+    training.set_phase(caffe::TRAIN);
+    const auto is_source = [&](const caffe::Layer& layer) {
+      return layer.bottom_size() == 0 && IsIn(layer, state);
+    };
+    if (net.input_size() == 0 && std::none_of(net.layer().begin(), net.layer().end(), is_source)) {
+      state = training;
+    }
+    Strings left_out;
+    for (int i = 0; i < net.layer_size(); ++i) {
+      const caffe::Layer& layer = net.layer(i);
+      // Dropout follows the mode by itself.
+      const bool drops = layer.type() == "Dropout" && layer.top_size() == 1 &&
+                         layer.bottom_size() == 1 && layer.top(0) == layer.bottom(0);
+      if (IsIn(layer, drops ? training : state)) {
+        chosen_.push_back(i);
+        reshapes_ = reshapes_ || layer.type() == "Reshape";
+      } else {
+        left_out.push_back(layer.name());
+      }
+    }
+    if (left_out.empty()) return;
+    draft_.Note(Text("the net is that of the ", caffe::Phase_Name(state.phase()),
+                     " phase, which leaves out a layer named ", Listed(left_out)));
+  }
+
+  // Layers are matched by name, and those of one name by their order.
+  void TakeBlobs(caffe::Net& stored) {
+    std::multimap<std::string, caffe::Layer*> holders;
+    for (caffe::Layer& layer : *stored.mutable_layer()) {
+      if (layer.blobs_size() > 0) holders.emplace(layer.name(), &layer);
+    }
+    for (const int index : chosen_) {
+      caffe::Layer& layer = *file_.net.mutable_layer(index);
+      const auto holder = holders.lower_bound(layer.name());
+      if (holder == holders.end() || holder->first != layer.name()) continue;
+
+      layer.mutable_blobs()->Swap(holder->second->mutable_blobs());
+      holders.erase(holder);
+    }
+    Strings unused;
+    for (const auto& [name, layer] : holders) unused.push_back(name);
+    if (!unused.empty()) draft_.Note(Text("no layer takes the stored weights of ", Listed(unused)));
+  }
+
+  absl::StatusOr<Net> Run(bool has_weights_file) && {
+    SCULL_RETURN_IF_ERROR(AddInputs());
+    for (size_t at = 0; at < chosen_.size(); ++at) {
+      const caffe::Layer* const scale = ScaleAfter(at);
+      draft_.Begin(Chosen(at).name(), Describe(Chosen(at)));
+      SCULL_RETURN_IF_ERROR(WithContext(AddLayer(at, scale), Describe(Chosen(at))));
+      if (scale != nullptr) ++at;
+    }
+    if (const Strings& initialised = weights_.initialised();
+        weights_.any_stored() && !initialised.empty()) {
+      draft_.Note(
+          Text("no weights are stored for ", Listed(initialised), ", so they are initialised"));
+    } else if (!initialised.empty()) {
+      if (has_weights_file) {
+        return InvalidArgument("the weights file holds none of the layers ", Listed(initialised));
+      }
+      draft_.Note("the net comes without weights, so they are initialised from its fillers");
+    }
+    // The loss that counts most comes first, before those of any side branches.
+    std::ranges::stable_sort(predictions_, std::greater(), &Prediction::loss_weight);
+    BlobValues outputs;
+    for (const Prediction& prediction : predictions_) outputs.push_back(prediction.value);
+    std::ranges::copy(draft_.Unread(), std::back_inserter(outputs));
+    return std::move(draft_).Finish(outputs.empty() ? scored_ : outputs);
+  }
+
+ private:
+  struct Prediction {
+    BlobValue value;
+    double loss_weight;
+  };
+
+  const caffe::Layer& Chosen(size_t at) const { return file_.net.layer(chosen_[at]); }
+
+  absl::Status AddInputs() {
+    const caffe::Net& net = file_.net;
+    const int count = net.input_size(), dims = net.input_dim_size(),
+              shapes = net.input_shape_size();
+    if ((dims > 0 && (dims != 4 * count || shapes > 0)) || (shapes > 0 && shapes != count)) {
+      return InvalidArgument(count,
+                             " inputs need four input_dim or one input_shape each, but have ", dims,
+                             " and ", shapes);
+    }
+    for (int i = 0; i < count; ++i) {
+      std::optional<Shape> shape;
+      if (dims > 0) {
+        const auto first = net.input_dim().begin() + 4L * i;
+        shape.emplace(first, first + 4);
+      } else if (shapes > 0) {
+        shape.emplace(net.input_shape(i).dim().begin(), net.input_shape(i).dim().end());
+      }
+      SCULL_RETURN_IF_ERROR(draft_.Input(net.input(i), shape).status());
+    }
+    return {};
+  }
+
+  // The next layer, if this is a BatchNorm and that a Scale by channels which alone reads it.
+  const caffe::Layer* ScaleAfter(size_t at) const {
+    if (Chosen(at).type() != "BatchNorm" || at + 1 == chosen_.size()) return nullptr;
+    const caffe::Layer &norm = Chosen(at), &scale = Chosen(at + 1);
+    if (scale.type() != "Scale" || norm.top_size() != 1 || scale.bottom_size() != 1 ||
+        scale.top_size() != 1 || scale.bottom(0) != norm.top(0) ||
+        scale.scale_param().axis() != 1 || scale.scale_param().num_axes() != 1 ||
+        !CheckFields(at + 1).ok()) {
+      return nullptr;
+    }
+    for (size_t later = at + 2; later < chosen_.size() && scale.top(0) != norm.top(0); ++later) {
+      const auto& bottoms = Chosen(later).bottom();
+      if (std::find(bottoms.begin(), bottoms.end(), norm.top(0)) != bottoms.end()) return nullptr;
+    }
+    return &scale;
+  }
+
+  absl::Status CheckFields(size_t at) const {
+    const std::string& unknown = file_.unknown_fields[chosen_[at]];
+    if (!unknown.empty()) return Unsupported(unknown);
+    const auto& down = Chosen(at).propagate_down();
+    if (std::find(down.begin(), down.end(), false) == down.end()) return {};
+    return Unsupported("propagate_down false");
+  }
+
+  void AddLoss(const caffe::Layer& layer, BlobValue value) {
+    if (const std::string& op = Losses().at(layer.type()); !op.empty()) {
+      NetAttrs attrs;
+      if (op == "Softmax") attrs["axis"] = int64_t{layer.softmax_param().axis()};
+      value = draft_.Add(op, {value}, attrs);
+      const auto is_loss = [&](int index) {
+        return Losses().contains(file_.net.layer(index).type());
+      };
+      const bool alone =
+          std::ranges::count_if(chosen_, is_loss) == 1 && draft_.Find("prob") == nullptr;
+      draft_.Write(alone ? "prob" : layer.bottom(0) + "_prob", value);
+    }
+    predictions_.push_back({value, layer.loss_weight_size() > 0 ? layer.loss_weight(0) : 1});
+    draft_.Note(Text("the ", Describe(layer), " gives its prediction as an output, and no loss"));
+  }
+
+  absl::Status AddLayer(size_t at, const caffe::Layer* scale) {
+    const caffe::Layer& layer = Chosen(at);
+    if (layer.type().empty()) return InvalidArgument("it has no type");
+    LayerUse use{.draft = draft_,
+                 .weights = weights_,
+                 .layer = layer,
+                 .scale = scale,
+                 .net_reshapes = reshapes_};
+    for (const std::string& bottom : layer.bottom()) {
+      SCULL_ASSIGN_OR_RETURN(use.bottoms.emplace_back(), draft_.Read(bottom));
+    }
+    const int count = layer.bottom_size();
+    if (count > 0 && Losses().contains(layer.type())) {
+      AddLoss(layer, use.x());
+      return {};
+    }
+    if (count > 0 && layer.type() == "Accuracy") {
+      scored_.push_back(use.x());
+      draft_.Note(Text("the ", Describe(layer), " is left out"));
+      return {};
+    }
+    BlobValues tops;
+    if (const LayerRule* rule = FindLayerRule(layer.type())) {
+      if (count < rule->least_bottoms || count > rule->most_bottoms) {
+        return InvalidArgument("it cannot have ", count, " bottoms");
+      }
+      SCULL_RETURN_IF_ERROR(CheckFields(at));
+      SCULL_ASSIGN_OR_RETURN(tops, rule->convert(use));
+    } else {
+      tops = draft_.AddWithOutputs(layer.top_size(), "caffe." + layer.type(), use.bottoms);
+    }
+    if (std::ssize(tops) != layer.top_size()) {
+      return InvalidArgument("it has ", layer.top_size(), " tops, but Scull gives it ",
+                             tops.size());
+    }
+    for (int i = 0; i < layer.top_size(); ++i) {
+      draft_.Write((scale != nullptr ? *scale : layer).top(i), tops[i]);
+    }
+    return {};
+  }
+
+  CaffeFile file_;
+  std::vector<int> chosen_;
+  bool reshapes_ = false;
+  NetDraft draft_;
+  LayerWeights weights_;
+  std::vector<Prediction> predictions_;
+  // What the Accuracy layers read: the outputs, if there are no others.
+  BlobValues scored_;
+};
+
+absl::StatusOr<CaffeFile> ReadWeights(const NetSource& source) {
+  SCULL_ASSIGN_OR_RETURN(const std::string bytes,
+                         ReadFile(source.weights_path, kMaxNetBytes, source.files));
+  absl::StatusOr<CaffeFile> file = ParseCaffe(bytes);
+  if (!file.ok()) return WithContext(file.status(), source.weights_path);
+  return file;
+}
+
+}  // namespace
+
+absl::StatusOr<Net> ReadCaffe(NetSource source) {
+  SCULL_ASSIGN_OR_RETURN(CaffeFile file, ParseCaffe(std::exchange(source.bytes, {})));
+  Conversion conversion(std::move(file));
+  conversion.ChooseLayers();
+  if (!source.weights_path.empty()) {
+    SCULL_ASSIGN_OR_RETURN(CaffeFile stored, ReadWeights(source));
+    conversion.TakeBlobs(stored.net);
+  }
+  return std::move(conversion).Run(!source.weights_path.empty());
+}
+
+}  // namespace scull
