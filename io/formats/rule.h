@@ -25,6 +25,8 @@ class NodeUse {
   // Absent where an optional input is left out.
   const Vars& inputs() const { return inputs_; }
   Var x(size_t index = 0) const { return index < inputs_.size() ? inputs_[index] : Var(); }
+  // The same node with other inputs, for a rule that builds on another.
+  NodeUse On(Vars inputs) const { return {translation_, node_, std::move(inputs)}; }
   size_t output_count() const { return node_.outputs.size(); }
   bool wants(size_t output) const {
     return output < output_count() && !node_.outputs[output].empty();

@@ -1,10 +1,8 @@
 #include "scull/io/formats/rules/families.h"
 
-#include <map>
-
 namespace scull {
 
-const Rule* FindRule(const std::string& type) {
+const std::map<std::string, Rule>& AllRules() {
   static const auto rules = [] {
     std::map<std::string, Rule> all;
     for (const auto family : {
@@ -13,24 +11,36 @@ const Rule* FindRule(const std::string& type) {
              AttentionRules,
              ControlFlowRules,
              ConvolutionRules,
+             EinsumRules,
              IndexingRules,
+             LossRules,
              MathRules,
              MatrixRules,
              ModeRules,
              NormalizationRules,
              PoolingRules,
+             QuantizationRules,
+             RandomRules,
+             RearrangementRules,
+             RecurrentRules,
              ReductionRules,
              ResizeRules,
+             SamplingRules,
              ShapeRules,
-             SoftmaxRules,
+             SignalRules,
              SlicingRules,
+             SoftmaxRules,
          }) {
       for (const Rule& rule : family()) all.emplace(rule.type, rule);
     }
     return all;
   }();
-  const auto found = rules.find(type);
-  return found == rules.end() ? nullptr : &found->second;
+  return rules;
+}
+
+const Rule* FindRule(const std::string& type) {
+  const auto found = AllRules().find(type);
+  return found == AllRules().end() ? nullptr : &found->second;
 }
 
 }  // namespace scull

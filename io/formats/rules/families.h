@@ -1,6 +1,8 @@
 // Internal. The rules, by family. Each function is one file.
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "scull/io/formats/rule.h"
@@ -9,21 +11,32 @@ namespace scull {
 
 using Rules = std::vector<Rule>;
 
+// By op type.
+const std::map<std::string, Rule>& AllRules();
+
 Rules ActivationRules();
 Rules ArithmeticRules();
 Rules AttentionRules();
 Rules ControlFlowRules();
 Rules ConvolutionRules();
+Rules EinsumRules();
 Rules IndexingRules();
+Rules LossRules();
 Rules MathRules();
 Rules MatrixRules();
 Rules ModeRules();
 Rules NormalizationRules();
 Rules PoolingRules();
+Rules QuantizationRules();
+Rules RandomRules();
+Rules RearrangementRules();
+Rules RecurrentRules();
 Rules ReductionRules();
 Rules ResizeRules();
+Rules SamplingRules();
 Rules ShapeRules();
-Rules SoftmaxRules();
+Rules SignalRules();
 Rules SlicingRules();
+Rules SoftmaxRules();
 
 }  // namespace scull

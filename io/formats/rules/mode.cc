@@ -3,6 +3,7 @@
 #include "scull/io/formats/rules/families.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/random.h"
+#include "scull/operators/reductions.h"
 #include "scull/operators/running_statistic.h"
 
 namespace scull {
@@ -36,14 +37,19 @@ RuleResult BatchNormalized(U use) {
     return Vars{seen[0], in[3], in[4], seen[1], seen[2]};
   }
   // Statistics that are fed or computed cannot be updated, so the node means what it says.
-  if (use.opset() >= 14 ? use.Flag("training_mode") : use.wants(1)) {
-    const Var count = DimValue(builder, Product(in[0].shape()) / in[0].dim(1), in[0].dtype());
-    return Vars{seen[0], moved(in[3], seen[1]), moved(in[4], seen[2] * ((count - 1) / count))};
-  }
   Shape per_channel(in[0].rank() - 1, 1);
   per_channel[0] = in[0].dim(1);
   const auto spread = [&](const Var& vector) { return Reshape(vector, per_channel); };
-  return Vars{(in[0] - spread(in[3])) * spread(in[1] / Sqrt(in[4] + epsilon)) + spread(in[2])};
+  const auto normalized = [&](const Var& mean, const Var& variance) {
+    return (in[0] - spread(mean)) * spread(in[1] / Sqrt(variance + epsilon)) + spread(in[2]);
+  };
+  if (!(use.opset() >= 14 ? use.Flag("training_mode") : use.wants(1)))
+    return Vars{normalized(in[3], in[4])};
+  Ints others = {0};
+  for (int axis = 2; axis < in[0].rank(); ++axis) others.push_back(axis);
+  const Var mean = ReduceMean(in[0], others);
+  const Var variance = ReduceMean(Square(in[0] - spread(mean)), others);
+  return Vars{normalized(mean, variance), moved(in[3], mean), moved(in[4], variance)};
 }
 
 RuleResult Dropped(U use) {

@@ -71,6 +71,17 @@ Var WrappedIndex(const Var& index, const Dim& length) {
   return Where(negative & (from_end >= 0), from_end, whole);
 }
 
+Var FoldedIndex(const Var& position, const Dim& length, Beyond beyond) {
+  const auto value = [&](const Dim& size) { return DimValue(position.builder(), size); };
+  if (beyond == Beyond::kEdge) return Minimum(Maximum(position, 0), value(length - 1));
+  const Var period = value(beyond == Beyond::kWrap      ? length
+                           : beyond == Beyond::kReflect ? 2 * length - 2
+                                                        : 2 * length);
+  const Var phase = Remainder(Remainder(position, period) + period, period);
+  if (beyond == Beyond::kWrap) return phase;
+  return Minimum(phase, period - phase - (beyond == Beyond::kSymmetric ? 1 : 0));
+}
+
 absl::StatusOr<DType> TypeAttribute(const NodeUse& use, const std::string& name, DType otherwise) {
   const int64_t number = use.Int(name);
   return number == 0 ? otherwise : FromOnnxType(number);

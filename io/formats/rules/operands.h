@@ -38,6 +38,16 @@ Var ThroughFloats(const Var& x, const std::function<Var(const Var&)>& function);
 // range stays so.
 Var WrappedIndex(const Var& index, const Dim& length);
 
+// What lies beyond the ends of [a, b, c], shown for the start.
+enum class Beyond : uint8_t {
+  kEdge,       // a a | a b c
+  kReflect,    // c b | a b c
+  kSymmetric,  // b a | a b c
+  kWrap,       // b c | a b c
+};
+// For each int64 position, the one in [0, length) that holds its value.
+Var FoldedIndex(const Var& position, const Dim& length, Beyond beyond);
+
 // The element type that an attribute gives by its number in ONNX.
 absl::StatusOr<DType> TypeAttribute(const NodeUse& use, const std::string& name, DType otherwise);
 
