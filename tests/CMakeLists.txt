@@ -4,9 +4,11 @@ include(GoogleTest)
 # Test code is mostly assertions: optimising it costs far more time than it saves.
 add_compile_options(-O0)
 
-# scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in FOLDER.
+# scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in FOLDER,
+# except those of op_cases.
 function(scull_test name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(REMOVE_ITEM sources "" ${op_case_sources})
   if(NOT sources)
     return()
   endif()
@@ -20,16 +22,26 @@ scull_test(kernels_test executor/kernels scull::kernels hwy::hwy Threads::Thread
 scull_test(framework_test framework scull::executor)
 scull_test(executor_test executor scull::executor scull::kernels TBB::tbb)
 
-scull_test(operators_test operators scull::io scull::kernels nlohmann_json::nlohmann_json)
-target_sources(operators_test PRIVATE executor/kernels/harness.cc)
-target_compile_definitions(operators_test
+# The ops' records and the catalogue's fixtures. A program that links them defines AddOpRecords.
+file(GLOB op_case_sources CONFIGURE_DEPENDS operators/*.cc)
+list(FILTER op_case_sources EXCLUDE REGEX "_test\\.cc$")
+add_library(op_cases OBJECT ${op_case_sources})
+target_link_libraries(op_cases PUBLIC scull::io nlohmann_json::nlohmann_json GTest::gmock)
+target_compile_definitions(op_cases
   PRIVATE SCULL_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/operators/fixtures")
+
+scull_test(operators_test operators op_cases scull::kernels)
+target_sources(operators_test PRIVATE executor/kernels/harness.cc)
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
 scull_test(formats_test formats scull::formats scull::estimator protobuf::libprotobuf)
 target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
 target_compile_definitions(formats_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# Exports the ops' records and the catalogue's fixtures.
+scull_test(export_test formats/export scull::formats scull::estimator op_cases protobuf::libprotobuf)
+target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
 
 scull_test(estimator_test estimator scull::config)
 

@@ -52,6 +52,8 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
     if (flags_ended || !word.starts_with('-')) {
       if (arguments.path.empty()) {
         arguments.path = word;
+      } else if (command.needs_target && arguments.target.empty()) {
+        arguments.target = word;
       } else if (command.takes_assignments && equals != std::string::npos) {
         arguments.assignments.push_back(word);
       } else {
@@ -75,8 +77,10 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
                                                                         : ""));
     }
   }
-  if (command.needs_path && arguments.path.empty())
+  if ((command.needs_path && arguments.path.empty()) ||
+      (command.needs_target && arguments.target.empty())) {
     return UsageError("usage: scull ", command.name, " ", command.usage);
+  }
   return arguments;
 }
 

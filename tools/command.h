@@ -19,7 +19,9 @@ namespace scull {
 struct Arguments {
   // The config, model or file.
   std::string path;
-  // Those after it, each "name=value".
+  // The second path, for a command that needs one.
+  std::string target;
+  // Those after them, each "name=value".
   std::vector<std::string> assignments;
 };
 
@@ -33,6 +35,7 @@ struct Command {
   std::vector<std::string> flags;
   bool takes_assignments = true;
   bool needs_path = true;
+  bool needs_target = false;
   absl::Status (*run)(const Arguments& arguments) = nullptr;
 };
 
@@ -41,6 +44,7 @@ Command EvalCommand();
 Command PredictCommand();
 Command RunCommand();
 Command InspectCommand();
+Command ConvertCommand();
 Command BenchCommand();
 Command CatalogueCommand();
 

@@ -51,6 +51,32 @@ run: {max_steps: 300, threads: 1}
 )");
 };
 
+TEST_F(CommandTest, ConvertWritesOnnxAndBackButNeverOverOtherFiles) {
+  ScullJson({"train", config_});
+  const std::string onnx = dir_.Path("line.onnx"), back = dir_.Path("back");
+  ASSERT_EQ(Scull({"convert", model_, onnx, "--opset=13", "--signature=predict"}).status, 0);
+  ASSERT_EQ(Scull({"convert", onnx, back}).status, 0);
+  ScullJson({"run", back, "--inputs=" + x_, "--outputs=prediction=" + dir_.Path("z.npy")});
+  ASSERT_OK_AND_ASSIGN(const Tensor z, ReadTensor(dir_.Path("z.npy"), "z"));
+  for (int x = 0; x < 4; ++x) EXPECT_NEAR(z.At(x), 2 * x + 1, 1e-3);
+
+  for (const Words& refused : std::vector<Words>{{"convert", onnx},
+                                                 {"convert", onnx, onnx},
+                                                 {"convert", back, back},
+                                                 {"convert", back, back + "/inner"},
+                                                 {"convert", back, back + "/inner.onnx"},
+                                                 {"convert", onnx, dir_.Path("out")},
+                                                 {"convert", onnx, x_},
+                                                 {"convert", onnx, back, "--opset=13"},
+                                                 {"convert", back, onnx, "--opset=99"},
+                                                 {"convert", back, onnx, "--signature=none"}}) {
+    EXPECT_EQ(Scull(refused).status, 2) << refused.back();
+  }
+  const std::string notes = dir_.Write("notes.onnx", "my notes");
+  EXPECT_THAT(Scull({"convert", back, notes}).err, HasSubstr("not an ONNX model"));
+  EXPECT_EQ(FileContents(notes), "my notes");
+}
+
 TEST_F(CommandTest, TheLeNetExampleTrainsResumesEvaluatesAndPredicts) {
   const std::string config = SCULL_SOURCE_DIR "/examples/lenet/lenet.yaml";
   const std::string in_dir = "run.model_dir=" + dir_.Path("lenet");

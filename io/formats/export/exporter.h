@@ -1,0 +1,142 @@
+// Internal. Turns a program into an ONNX graph, one op at a time.
+//
+// An op's rule gives its outputs from ONNX nodes and from other Scull ops, mixed freely; those ops
+// are then exported in their turn. An output that no rule gives comes from the op's decomposition.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "scull/framework/body.h"
+#include "scull/framework/draft.h"
+#include "scull/framework/primitives.h"
+#include "scull/io/formats/export/onnx_graph.h"
+
+namespace scull::exporting {
+
+// A variable, and its name in the file.
+struct Binding {
+  std::string var, name;
+};
+
+struct ExportedGraph {
+  OnnxGraph graph;
+  std::vector<Binding> weights;
+};
+
+class Exporter {
+ public:
+  // `program` writes no state, and `inputs` has all that the outputs need.
+  static absl::StatusOr<ExportedGraph> Run(const Program& program, int opset,
+                                           const std::vector<Binding>& inputs,
+                                           const std::vector<Binding>& outputs);
+
+  int opset() const { return opset_; }
+
+  // Writes one ONNX node, whose outputs have these types.
+  Vars Emit(const std::string& type, const Types& results, const Vars& inputs,
+            const Attrs& attrs = {}, std::vector<OnnxGraph> bodies = {});
+  // What `function` builds from arguments of these types, for the attribute `name`.
+  OnnxGraph Body(const std::string& name, const Types& arguments, const BodyFunction& function);
+  // An int64 scalar, from the shape of an input.
+  Var Symbol(const std::string& symbol);
+
+ private:
+  Exporter(const OpRegistry& ops, int opset)
+      : draft_(std::make_shared<Draft>(ops)), opset_(opset) {}
+
+  // The name of the ONNX value that holds `var`. Exports what is missing for that.
+  std::string NameOf(const Var& var);
+  Names NamesOf(const Vars& vars);
+  // Exports one value, whose op's inputs have their names.
+  void Export(int id);
+  Var StandFor(const Port& value);
+
+  std::shared_ptr<Draft> draft_;
+  int opset_;
+  GraphAssembler assembler_;
+  Vars inputs_;
+  std::unordered_map<int, std::string> names_;  // By value.
+  std::unordered_map<int, Vars> results_;       // By node.
+  std::string label_;                           // Starts the names of nodes.
+  int depth_ = 0;
+};
+
+// One use of an op, as its rule sees it.
+class OpUse : public OpContext {
+ public:
+  OpUse(Exporter& exporter, const OpContext& op, std::string type, size_t wanted)
+      : OpContext(op), exporter_(exporter), type_(std::move(type)), wanted_(wanted) {}
+
+  Exporter& exporter() const { return exporter_; }
+  int opset() const { return exporter_.opset(); }
+  const std::string& type() const { return type_; }
+  const Type& result() const { return output_types()[0]; }
+  // The output that is needed now. The rule is asked again for one that it leaves off the end.
+  size_t wanted() const { return wanted_; }
+
+  Var Emit(const std::string& type, const Type& result, const Vars& inputs,
+           const Attrs& attrs = {}) const {
+    return exporter_.Emit(type, {result}, inputs, attrs)[0];
+  }
+  // As Emit, with the type of the op's first output.
+  Var As(const std::string& type, const Vars& inputs, const Attrs& attrs = {}) const {
+    return Emit(type, result(), inputs, attrs);
+  }
+
+  // An ONNX reduction, with the attributes of one of Scull's.
+  Var Reduce(const std::string& type, const Type& result, const Var& x, const Attrs& attrs) const;
+
+  // An int64 scalar, and an int64 list, computed from the inputs' shapes.
+  Var Size(const Dim& size) const;
+  Var Sizes(const Shape& sizes) const;
+  Var List(const Ints& values) const;
+  Var Zeros(const Type& type) const;
+
+ private:
+  Exporter& exporter_;
+  std::string type_;
+  size_t wanted_;
+};
+
+// The element types that a rule takes, which are those that ONNX Runtime has kernels for.
+enum class Takes : uint8_t {
+  kAll,
+  // Floats, int32 and int64. The other types go through int64; with kOrdered, in their order.
+  kWide,
+  kOrdered,
+  // The other types get the op's decomposition.
+  kFloats,
+  kFloat32,
+};
+
+struct Rule {
+  Takes takes;
+  // The first outputs; none, to decline.
+  Vars (*build)(const OpUse& op);
+};
+using Rules = std::map<std::string, Rule>;
+
+Rules ElementWiseRules();
+Rules StructureRules();
+Rules ReductionRules();
+Rules LayerRules();
+
+// The op on int64, with its result cast back.
+Vars Widened(const OpUse& op, Takes takes = Takes::kWide);
+
+// The one ONNX node for several ops that end in `op`, or an absent Var.
+Var Fused(const OpUse& op);
+
+// The node that computes `var`, if it is of this type. It looks through names, as InputsOf does.
+const Node* ProducerOf(const Var& var, const std::string& type);
+// The value of a constant or of a constant size, perhaps after a cast.
+std::optional<Tensor> KnownValue(const Var& var);
+// Likewise, if it is a scalar.
+std::optional<double> KnownNumber(const Var& var);
+
+}  // namespace scull::exporting

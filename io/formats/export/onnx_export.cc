@@ -1,0 +1,130 @@
+// Chooses what an ONNX file holds: its inputs, outputs and metadata.
+#include "scull/io/formats/onnx_export.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+#include "nlohmann/json.hpp"
+#include "scull/io/formats/export/exporter.h"
+#include "scull/io/formats/export/onnx_file.h"
+#include "scull/io/formats/imported_model.h"
+
+namespace scull {
+namespace {
+
+using exporting::Binding;
+using Bindings = std::vector<Binding>;
+
+absl::StatusOr<Signature> ChooseSignature(const Program& program, const std::string& name) {
+  const std::vector<Signature>& all = program.desc().signatures;
+  if (name.empty() && all.size() == 1) return all[0];
+  const std::string wanted = name.empty() ? kDefaultSignature : name;
+  std::vector<std::string> names;
+  for (const Signature& signature : all) {
+    if (signature.name == wanted) return signature;
+    names.push_back(signature.name);
+  }
+  return InvalidArgument("the model has no signature '", wanted, "'", DidYouMean(wanted, names));
+}
+
+// The ports of the file that the model was imported from, by their names in the model.
+Bindings ImportedPorts(const ModelInfo& info, const char* key) {
+  Bindings ports;
+  const auto lines = info.metadata.find(key);
+  if (lines == info.metadata.end()) return ports;
+  for (const absl::string_view line : absl::StrSplit(lines->second, '\n', absl::SkipEmpty())) {
+    const std::vector<std::string> names = absl::StrSplit(line, absl::MaxSplits('\t', 1));
+    ports.push_back({names.front(), names.back()});
+  }
+  return ports;
+}
+
+// The signature as the file has it. One that was asked for by name need not be the imported one.
+absl::StatusOr<Signature> WithImportedOutputs(const Signature& signature, const ModelInfo& info,
+                                              bool asked_for) {
+  Signature imported{signature.name};
+  for (const Binding& port : ImportedPorts(info, kImportedOutputsKey)) {
+    const auto output = std::ranges::find_if(
+        signature.outputs, [&](const auto& known) { return known.first == port.var; });
+    if (output == signature.outputs.end()) {
+      if (asked_for) return signature;
+      return InvalidArgument("the metadata ", kImportedOutputsKey, " lists '", port.var,
+                             "', which is not an output of signature '", signature.name, "'");
+    }
+    imported.outputs.emplace_back(port.name, output->second);
+  }
+  return imported.outputs.empty() ? signature : imported;
+}
+
+// The imported inputs, which `needed` gets back if it does not read them, and then the others.
+Bindings ChooseInputs(const InferenceModel& model, ProgramDesc& needed) {
+  Bindings inputs;
+  std::vector<VarDesc>& vars = needed.block.vars;
+  for (const Binding& port : ImportedPorts(model.info, kImportedInputsKey)) {
+    const VarDesc* input = model.program.FindVar(port.var);
+    if (input == nullptr || input->kind != VarKind::kInput) continue;
+    inputs.push_back(port);
+    if (std::ranges::count(vars, port.var, &VarDesc::name) == 0) vars.push_back(*input);
+  }
+  for (const VarDesc& var : vars) {
+    if (var.kind == VarKind::kInput && std::ranges::count(inputs, var.name, &Binding::var) == 0) {
+      inputs.push_back({var.name, var.name});
+    }
+  }
+  return inputs;
+}
+
+std::map<std::string, std::string> MetadataOf(const ModelInfo& info) {
+  std::map<std::string, std::string> metadata = info.metadata;
+  metadata.erase(kImportedInputsKey);
+  metadata.erase(kImportedOutputsKey);
+  if (!info.class_names.empty()) {
+    metadata[kOnnxClassNamesKey] =
+        nlohmann::json(info.class_names)
+            .dump(-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace);
+  }
+  if (info.step) metadata[kOnnxStepKey] = Text(*info.step);
+  if (info.score) {
+    metadata[kOnnxScoreMetricKey] = info.score->metric;
+    metadata[kOnnxScoreKey] = Text(info.score->value);
+  }
+  return metadata;
+}
+
+absl::StatusOr<exporting::OnnxContents> ContentsOf(InferenceModel model,
+                                                   const OnnxExportOptions& options) {
+  if (options.opset < kOldestExportOpset || options.opset > kNewestExportOpset) {
+    return InvalidArgument("the opset is ", options.opset, ", expected ", kOldestExportOpset,
+                           " to ", kNewestExportOpset);
+  }
+  SCULL_ASSIGN_OR_RETURN(Signature signature, ChooseSignature(model.program, options.signature));
+  SCULL_ASSIGN_OR_RETURN(signature,
+                         WithImportedOutputs(signature, model.info, !options.signature.empty()));
+  SCULL_ASSIGN_OR_RETURN(model.program, WithSignatures(model.program, {signature}));
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel prepared, PrepareForInference(model));
+
+  ProgramDesc needed = prepared.program.desc();
+  const Bindings inputs = ChooseInputs(model, needed);
+  Bindings outputs;
+  for (const auto& [name, var] : signature.outputs) outputs.push_back({var, name});
+  SCULL_ASSIGN_OR_RETURN(const Program program, Verify(needed, model.program.registry()));
+  SCULL_ASSIGN_OR_RETURN(exporting::ExportedGraph exported,
+                         exporting::Exporter::Run(program, options.opset, inputs, outputs));
+
+  exporting::OnnxContents contents{std::move(exported.graph), {}, MetadataOf(model.info)};
+  for (const Binding& weight : exported.weights) {
+    contents.weights.emplace_back(weight.name, prepared.weights.at(weight.var));
+  }
+  return contents;
+}
+
+}  // namespace
+
+absl::Status ExportOnnx(const std::string& path, const InferenceModel& model,
+                        const OnnxExportOptions& options, FileSystem& files) {
+  const absl::StatusOr<exporting::OnnxContents> contents = ContentsOf(model, options);
+  if (!contents.ok()) return WithContext(contents.status(), Text("cannot export ", path));
+  return exporting::WriteOnnxFile(path, *contents, options, files);
+}
+
+}  // namespace scull

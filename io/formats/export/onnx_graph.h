@@ -1,0 +1,64 @@
+// Internal. An ONNX graph as plain data, and its assembly.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "scull/framework/attrs.h"
+
+namespace scull::exporting {
+
+using Names = std::vector<std::string>;
+
+struct Port {
+  std::string name;
+  Type type;
+};
+
+struct OnnxNode;
+
+struct OnnxGraph {
+  std::string name;  // For a body, the attribute that holds it.
+  std::vector<Port> inputs, outputs;
+  std::vector<OnnxNode> nodes;
+};
+
+struct OnnxNode {
+  std::string type, name;
+  Names inputs, outputs;
+  Attrs attrs;  // No shapes and no blocks.
+  std::vector<OnnxGraph> bodies;
+};
+
+// Builds a graph and the bodies inside it, with names that are unique across all of them.
+class GraphAssembler {
+ public:
+  // `wanted`, with a suffix if it is taken.
+  std::string UniqueName(const std::string& wanted);
+
+  // The outputs of `node`, or of an equal node that is in sight. Its name is made unique.
+  Names Add(OnnxNode node, size_t output_count);
+
+  // Nodes go into the graph that was opened last.
+  void Open() { open_.emplace_back(); }
+  // The graph, without the nodes that it does not need. `results` holds each output's value.
+  OnnxGraph Close(std::string name, std::vector<Port> inputs, std::vector<Port> outputs,
+                  const Names& results);
+
+ private:
+  struct OpenGraph {
+    std::vector<OnnxNode> nodes;
+    std::unordered_map<std::string, Names> outputs_by_content;
+  };
+
+  std::vector<OpenGraph> open_;
+  std::unordered_map<std::string, int> last_suffixes_;
+};
+
+// Every name that the graph reads, in its bodies too.
+std::set<std::string> NamesRead(const OnnxGraph& graph);
+
+}  // namespace scull::exporting
