@@ -1,31 +1,14 @@
 """The workloads in PyTorch, with the fused optimizer."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import nn
+from torch_models import make_model
 from workloads import LEARNING_RATE, MOMENTUM, WORKLOADS
 
 VERSION = torch.__version__
-
-
-def make_model(name: str) -> Any:
-    layers = OrderedDict()
-    for layer, shape in WORKLOADS[name].weight_shapes.items():
-        if len(shape) == 4:
-            padding = 2 if layer == "conv1" else 0
-            layers[layer] = nn.Conv2d(shape[1], shape[0], shape[2], padding=padding)
-        else:
-            if name == "lenet" and layer == "fc1":
-                layers["flatten"] = nn.Flatten()
-            layers[layer] = nn.Linear(shape[1], shape[0])
-        if layer != "head":
-            layers[f"{layer}_relu"] = nn.ReLU(inplace=True)
-        if len(shape) == 4:
-            layers[f"{layer}_pool"] = nn.MaxPool2d(2)
-    return nn.Sequential(layers)
 
 
 def make_step(name: str, setup: list[str], threads: int) -> Callable[[int], float]:

@@ -1,0 +1,43 @@
+"""Checks Scull's ONNX files against PyTorch and ONNX Runtime. Run it with `./dev interop`."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from catalogue import check_catalogue
+from runners import Result
+from torch_files import ROW_SHAPES, check_model
+
+# Each gets an empty folder.
+CHECKS: dict[str, Callable[[Path], Iterator[Result]]] = {
+    "catalogue": check_catalogue,
+    **{name: partial(check_model, name) for name in ROW_SHAPES},
+}
+ROW = "{:<36} {:<31} {:>7} {:>9}  {}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev interop", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(CHECKS)}")
+    names = parser.parse_args().names or list(CHECKS)
+    if unknown := [name for name in names if name not in CHECKS]:
+        parser.error(f"there is no check {unknown[0]}; there are {', '.join(CHECKS)}")
+
+    print(ROW.format("subject", "check", "error", "tolerance", "result"))
+    failures = 0
+    for name in names:
+        with tempfile.TemporaryDirectory(prefix="scull-interop-") as folder:
+            for row in CHECKS[name](Path(folder)):
+                failures += not row.passed
+                verdict = ("ok" if row.passed else "FAILED") + (row.note and f": {row.note}")
+                errors = f"{row.error:.1e}", f"{row.tolerance:.1e}"
+                print(ROW.format(row.subject, row.check, *errors, verdict), flush=True)
+    print(f"{failures} failed" if failures else "All passed.")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
