@@ -35,7 +35,7 @@ target_sources(operators_test PRIVATE executor/kernels/harness.cc)
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
-scull_test(formats_test formats scull::formats scull::estimator protobuf::libprotobuf)
+scull_test(formats_test formats scull::config protobuf::libprotobuf)
 target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
 target_compile_definitions(formats_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
