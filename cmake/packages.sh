@@ -28,6 +28,7 @@ tests   libgtest-dev           <gtest/gtest.h>
 tests   libgmock-dev           <gmock/gmock.h>
 tests   libonnx-testdata       /usr/share/libonnx-testdata
 data    dataset-fashion-mnist  $fashion_mnist
+words   wordnet-base           /usr/share/wordnet/data.noun
 lint    git                    git
 lint    clang-format-19        clang-format-19
 lint    clang-tidy-19          clang-tidy-19

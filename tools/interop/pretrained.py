@@ -83,7 +83,9 @@ MODELS: dict[str, Callable[[Path], tuple[Arrays, Arrays]]] = {
 
 
 def against_onnx_runtime(model: Path, onnx_file: Path, inputs: Arrays, folder: Path) -> float:
-    return largest_difference(OnnxRuntime(onnx_file).run(inputs), run_in_scull(model, inputs, folder))
+    return largest_difference(
+        OnnxRuntime(onnx_file).run(inputs), run_in_scull(model, inputs, folder)
+    )
 
 
 def fine_tune(name: str, folder: Path) -> bool:
@@ -95,7 +97,9 @@ def fine_tune(name: str, folder: Path) -> bool:
 
     start = time.monotonic()
     config = shutil.copy(EXAMPLES / f"{name}.yaml", folder)
-    done = subprocess.run([BIN / "scull", "train", config, "--json"], stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        [BIN / "scull", "train", config, "--json"], stdout=subprocess.PIPE, check=True
+    )
     seconds, result = time.monotonic() - start, json.loads(done.stdout)
     scull("convert", result["final_model"], tuned)
     export_error = against_onnx_runtime(result["final_model"], tuned, tuned_inputs, folder)
