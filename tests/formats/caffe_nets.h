@@ -13,6 +13,7 @@
 #include "scull/estimator/trainer.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/tests/support/matchers.h"
+#include "scull/tests/support/programs.h"
 #include "scull/tests/support/temp_dir.h"
 
 namespace scull::caffe_nets {
@@ -32,10 +33,6 @@ inline absl::StatusOr<ImportedModel> Load(const std::string& net,
   const TempDir folder;
   return ImportedModel::Load(folder.Write("net", net),
                              {.weights = weights ? folder.Write("weights", *weights) : ""});
-}
-
-inline Tensor Floats(const Ints& dims, const Values& values) {
-  return *Tensor::FromValues(dims, values);
 }
 
 inline std::string ListOf(const Values& values) {

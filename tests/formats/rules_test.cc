@@ -1,5 +1,6 @@
 // What ONNX's backend cases leave out: gradients, freed sizes and malformed nodes.
 #include <algorithm>
+#include <cmath>
 
 #include "google/protobuf/text_format.h"
 #include "scull/framework/backward.h"
@@ -189,6 +190,85 @@ TEST(ImportedRecurrentOps, SpreadAStoredFirstStateOverAFreedBatchIfItsRowsAreAli
                        run({1, -1, 1, -1}, {2, 3, 2}, five.Rows(3, 5).value()));
   EXPECT_TRUE(IsClose(freed[0].Rows(3, 5).value(), as_written[0], 1e-12));
   EXPECT_ERROR(run({1, -1, 0, 0}, {"batch", 3, 2}, five), "'it'");
+}
+
+std::string Numbers(const char* name, const Ints& values) {
+  return Text("attribute { name: '", name, "' type: 7 ints: ", values, " }");
+}
+
+TEST(ImportedGradients, OfLayersMatchDifferences) {
+  ExpectGradientsMatchDifferences({"LRN", {Real({1, 4, 2})}, Int("size", 2)});
+  ExpectGradientsMatchDifferences(
+      {"LpPool", {Real({1, 1, 4})}, Int("p", 3) + Numbers("kernel_shape", {2})});
+  ExpectGradientsMatchDifferences(
+      {"Resize", {Real({1, 1, 3}), {}, {}, List({1, 1, 5})}, Word("mode", "cubic")});
+  ExpectGradientsMatchDifferences({"ConvTranspose",
+                                   {Real({1, 2, 2}), Real({2, 1, 2}), Real({1})},
+                                   Numbers("output_shape", {5})});
+  ExpectGradientsMatchDifferences(
+      {"Attention",
+       {Real({1, 2, 2, 2}), Real({1, 1, 3, 2}), Real({1, 1, 3, 2}), Real({2, 3})},
+       Int("is_causal", 1)});
+}
+
+void ExpectValues(const OneNode& one, const std::vector<float>& expected) {
+  SCOPED_TRACE(one.type + " " + one.attributes);
+  const Built built(one);
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, built.builder.Build());
+  Scope scope;
+  ASSERT_OK_AND_ASSIGN(
+      const std::vector<Tensor> y,
+      Executor({.threads = 1}).Run(programs.main, built.feeds, {built.y.name()}, scope));
+  ASSERT_EQ(y[0].size(), std::ssize(expected));
+  for (int64_t i = 0; i < y[0].size(); ++i) EXPECT_NEAR(y[0].At(i), expected[i], 1e-4) << i;
+}
+
+Port Given(const Ints& dims, const std::vector<float>& values) { return Fed(Floats(dims, values)); }
+
+TEST(ImportedLayers, NormsThatHaveNoBackendCase) {
+  ExpectValues({"GroupNormalization",
+                {Given({1, 4}, {1, 3, 10, 20}), Given({4}, {1, 2, 3, 4}), Given({4}, {0, 0, 0, 1})},
+                Int("num_groups", 2)},
+               {-1, 2, -3, 5});
+  ExpectValues({"RMSNormalization", {Given({1, 2}, {1, 7}), Given({2}, {1, 10})}}, {0.2, 14});
+  ExpectValues({"LpNormalization", {Given({2, 2}, {3, -4, 0, 0})}}, {0.6, -0.8, 0, 0});
+  ExpectValues({"LpPool", {Given({1, 1, 3}, {3, -4, 0})}, Numbers("kernel_shape", {2})}, {5, 4});
+  ExpectValues({"GlobalLpPool", {Given({1, 1, 3}, {3, -4, 0})}, Int("p", 1)}, {7});
+}
+
+TEST(ImportedLayers, ResizeWithAntialiasAndAnAspectRatio) {
+  // The weights are 1, 3, 3 and 1 eighths, and the ends repeat.
+  ExpectValues({"Resize",
+                {Given({4}, {0, 8, 16, 32}), {}, {}, List({2})},
+                Word("mode", "linear") + Int("antialias", 1)},
+               {5, 23});
+  ExpectValues({"Resize",
+                {Given({1, 1, 2}, {1, 2}), {}, {}, List({2, 9})},
+                Numbers("axes", {1, 2}) + Word("keep_aspect_ratio_policy", "not_larger")},
+               {1, 1, 2, 2, 1, 1, 2, 2});
+}
+
+TEST(ImportedLayers, AttentionAveragesTheValuesThatItMaySee) {
+  const Port zeros = Given({1, 1, 2, 1}, {0, 0}), values = Given({1, 1, 2, 1}, {2, 4});
+  ExpectValues({"Attention", {zeros, zeros, values}}, {3, 3});
+  ExpectValues({"Attention", {zeros, zeros, values}, Int("is_causal", 1)}, {2, 3});
+  ExpectValues({"Attention",
+                {zeros, zeros, values, {}, zeros, Given({1, 1, 2, 1}, {5, 5})},
+                Int("is_causal", 1)},
+               {4, 4});
+  // Two heads share the keys, and the second favours the last by 3 to 1.
+  ExpectValues(
+      {"Attention",
+       {Given({1, 1, 2}, {0, std::log(3.0F)}), Given({1, 2, 1}, {0, 1}), Given({1, 2, 1}, {2, 4})},
+       Int("q_num_heads", 2) + Int("kv_num_heads", 1)},
+      {3, 3.5});
+}
+
+TEST(ImportedLayers, RotaryEmbeddingTurnsPairs) {
+  const std::vector<Port> ports = {Given({1, 1, 1, 4}, {1, 2, 3, 4}), Given({2, 2}, {1, 1, 0, -1}),
+                                   Given({2, 2}, {0, 0, 1, 0}), Whole({1, 1}, {1})};
+  ExpectValues({"RotaryEmbedding", ports}, {-3, -2, 1, -4});
+  ExpectValues({"RotaryEmbedding", ports, Int("interleaved", 1)}, {-2, 1, -3, -4});
 }
 
 TEST(ImportedNodes, ThatAreMalformedAreRefusedByName) {

@@ -65,7 +65,8 @@ NetWeight UnstoredWeight(const BlobSpec& spec, Initializer initializer) {
   const auto dims = [spec](const Shape& input) -> absl::StatusOr<Ints> {
     const Shape open = spec.open ? spec.open(input) : Shape();
     if (!IsConstant(open) || std::ssize(open) != std::ranges::count(spec.dims, BlobSpec::kOpen)) {
-      return InvalidArgument("its ", spec.suffix, " cannot be sized from an input of ", input);
+      return InvalidArgument("its ", spec.suffix, " cannot be sized from an input of ", input,
+                             "; give data, the weights, or a net whose input has a shape");
     }
     Ints sizes = spec.dims;
     auto next = open.begin();
