@@ -144,10 +144,13 @@ absl::StatusOr<Report> InspectImport(const std::string& path) {
   } else {
     model = imported.ToInferenceModel();
   }
-  const auto has_shape = [&](const std::string& input) {
-    return imported.InputType(input).has_value();
+  // With open sizes, the fault may be only that they are not known.
+  const auto has_row_shape = [&](const std::string& input) {
+    const std::optional<Type> type = imported.InputType(input);
+    return type &&
+           (type->shape.empty() || IsConstant({type->shape.begin() + 1, type->shape.end()}));
   };
-  if (!model.ok() && std::ranges::all_of(imported.inputs(), has_shape)) return model.status();
+  if (!model.ok() && std::ranges::all_of(imported.inputs(), has_row_shape)) return model.status();
   if (!model.ok()) Log(Text("warning: ", model.status().message(), "; give --inputs=FILE"));
   Report report = ReportOn(Text(imported.report().format, " model"));
   if (model.ok()) report = InspectProgram(std::move(report), model->program);

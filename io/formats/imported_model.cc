@@ -43,7 +43,8 @@ Var Conformed(const Var& given, const NetInput& input) {
   if (x.rank() != std::ssize(shape)) {
     if (x.rank() == 0 || shape.empty()) return misfit();
     const Shape row(shape.begin() + 1, shape.end());
-    if (x.rank() + 1 == std::ssize(shape) && shape[1] == 1) {
+    if (x.rank() + 1 == std::ssize(shape) &&
+        (shape[1] == 1 || (x.rank() == 3 && !shape[1].is_constant()))) {
       x = Unsqueeze(x, 1);
     } else if (std::min(x.rank(), static_cast<int>(shape.size())) <= 2 &&
                Product(row) == Product({x.shape().begin() + 1, x.shape().end()})) {

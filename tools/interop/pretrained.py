@@ -18,6 +18,7 @@ from safetensors.numpy import save_file
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "fine_tune"
 TOLERANCE = 1e-4
+PADDING = 0
 # The numbers of WordNet's files of nouns: act, animal, artifact, attribute, body, cognition,
 # communication, food, group, location, person and plant.
 CATEGORIES = [4, 5, 6, 7, 8, 9, 10, 13, 14, 15, 18, 20]
@@ -52,8 +53,10 @@ def prepare_minilm(folder: Path) -> tuple[Arrays, Arrays]:
     source = "Xenova/all-MiniLM-L6-v2"
     shutil.copyfile(hf_hub_download(source, "onnx/model.onnx"), folder / "minilm.onnx")
     tokenizer = Tokenizer.from_file(hf_hub_download(source, "tokenizer.json"))
-    tokenizer.enable_truncation(TOKENS)
-    tokenizer.enable_padding(length=TOKENS)
+
+    def ids_of(text: str) -> list[int]:
+        *words, end = [number for number in tokenizer.encode(text).ids if number != PADDING]
+        return [*words[: TOKENS - 1], end, *[PADDING] * TOKENS][:TOKENS]
 
     definitions: dict[int, set[str]] = {number: set() for number in CATEGORIES}
     for line in Path("/usr/share/wordnet/data.noun").read_text(encoding="latin-1").splitlines():
@@ -64,13 +67,13 @@ def prepare_minilm(folder: Path) -> tuple[Arrays, Arrays]:
         for texts in definitions.values()
     ]
     for name, part in (("train", slice(TRAIN_ROWS)), ("test", slice(TRAIN_ROWS, None))):
-        rows = tokenizer.encode_batch([text for texts in chosen for text in texts[part]])
+        ids = np.array([ids_of(text) for texts in chosen for text in texts[part]])
         inputs = {
-            "input_ids": np.array([row.ids for row in rows]),
-            "attention_mask": np.array([row.attention_mask for row in rows]),
-            "token_type_ids": np.array([row.type_ids for row in rows]),
+            "input_ids": ids,
+            "attention_mask": (ids != PADDING).astype(np.int64),
+            "token_type_ids": np.zeros_like(ids),
         }
-        label = np.repeat(np.arange(len(chosen)), len(rows) // len(chosen))
+        label = np.repeat(np.arange(len(chosen)), len(ids) // len(chosen))
         save_file({**inputs, "label": label}, folder / f"{name}.safetensors")
     sample = {name: values[:16] for name, values in inputs.items()}
     return sample, sample
