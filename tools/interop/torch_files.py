@@ -79,17 +79,19 @@ def used_model(name: str, data: Arrays) -> Any:
     """Like a trained one, it has real statistics, and no equal tensors for an exporter to merge."""
     torch.manual_seed(1)
     model = make_model(name)
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
     with torch.no_grad():
         for parameter in model.parameters():
             if parameter.dim() == 1:
                 parameter += 0.1 * torch.randn_like(parameter)
-        for layer in model.modules():
-            if isinstance(layer, nn.BatchNorm2d):
-                layer.momentum = 1.0
+        for norm in norms:
+            # With half of its ReLUs off, a deep random network is chaotic: PyTorch's own float32
+            # and float64 losses would differ by 1e-3 within four steps.
+            norm.bias += 1
+            norm.momentum = 1.0
         model(torch.from_numpy(data["x"]))
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = 0.1
+    for norm in norms:
+        norm.momentum = 0.1
     return model.eval()
 
 
@@ -102,6 +104,15 @@ def folded(model: Any) -> Any:
                 setattr(parent, conv_name, nn.utils.fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
     return model.requires_grad_()
+
+
+def nudged(model: Any) -> Any:
+    """A copy in which each weight has moved by up to four units in its last place."""
+    model = copy.deepcopy(model)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter *= 1 + 2**-23 * torch.randint_like(parameter, -4, 5)
+    return model
 
 
 def torch_losses(model: Any, data: Arrays, dtype: Any) -> NDArray[np.float64]:
@@ -129,9 +140,11 @@ class Losses:
 
     @staticmethod
     def of(model: Any, data: Arrays) -> "Losses":
-        # Training amplifies rounding by a factor that depends on the model, so it is measured.
+        # Rounding can switch a ReLU whose input is near 0, which changes the later losses by a
+        # step. So the tolerance follows what a few roundings of the weights do to PyTorch's own.
         exact = torch_losses(model, data, torch.float64)
-        rounding = float(np.abs(torch_losses(model, data, torch.float32) / exact - 1).max())
+        trials = np.array([torch_losses(nudged(model), data, torch.float32) for _ in range(4)])
+        rounding = float(np.abs(trials / exact - 1).max())
         return Losses(exact, max(LEAST_LOSS_TOLERANCE, 10 * rounding))
 
     def compare(self, subject: str, losses: list[float]) -> Result:
