@@ -1,12 +1,13 @@
 // scull bench
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <fstream>
 
 #include "scull/io/safetensors.h"
+#include "scull/tools/bench/machine.h"
 #include "scull/tools/loading.h"
+#include "scull/tools/profile.h"
 #include "scull/tools/report.h"
 
 DEFINE_int64(steps, 0, "Time this many steps, from 1 to 10 million.");
@@ -14,24 +15,29 @@ DEFINE_validator(steps,
                  [](const char*, int64_t steps) { return steps >= 0 && steps <= 10'000'000; });
 DEFINE_double(seconds, 2, "Time steps for this long, up to 3600; by default 2.");
 DEFINE_validator(seconds, [](const char*, double time) { return time > 0 && time <= 3600; });
-DEFINE_bool(profile, false, "List the kernels, slowest first.");
+DEFINE_int32(losses, 10, "Report the losses of this many first steps, from 1 to 10.");
+DEFINE_validator(losses, [](const char*, int32_t count) { return count >= 1 && count <= 10; });
+DEFINE_bool(profile, false, "List the kernels, slowest first, against the machine's peaks.");
+DEFINE_string(trace, "", "Write a profiled step to this file, as a Chrome trace.");
+DEFINE_string(isa, "best", "Hold the kernels to avx512, avx2, neon or portable.");
 
 namespace scull {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The first steps of a run warm it up, and their losses are reported.
-constexpr int kFirstSteps = 10;
 constexpr int kCycledBatches = 4;
-constexpr int kProfileRepeats = 15;
+constexpr int kLeastProfileRepeats = 3;
+constexpr int kMostProfileRepeats = 1000;
 
 struct Workload {
   // Runs the step of that number.
   std::function<absl::Status(size_t)> step;
-  std::function<absl::StatusOr<PlanSummary>()> profile;
+  std::function<absl::StatusOr<PlanSummary>(int repeats)> profile;
   PlanSummary plan;
   int threads = 0;
+  // How long the steps that have already run took.
+  double warm_seconds = 0;
 };
 
 double SecondsSince(Clock::time_point start) {
@@ -52,28 +58,22 @@ absl::StatusOr<std::vector<double>> TimeSteps(const Workload& workload, int64_t 
   return times;
 }
 
+// getrusage would count what the parent process held before it started this one.
 double PeakRssMegabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) / 1024;
-}
-
-Report::Table KernelTable(std::vector<StepSummary> steps) {
-  std::ranges::sort(steps, std::greater(), &StepSummary::seconds);
-  Report::Table table{{"name", "kernel", "ms", "gflops", "gb_per_s"}};
-  for (const StepSummary& step : steps) {
-    const double per_nanosecond = step.seconds > 0 ? 1e-9 / step.seconds : 0;
-    table.rows.push_back({step.name, step.kernel, 1e3 * step.seconds, step.flops * per_nanosecond,
-                          step.bytes * per_nanosecond});
+  std::ifstream status("/proc/self/status");
+  double kilobytes = NAN;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kilobytes;
   }
-  return table;
+  return kilobytes / 1024;
 }
 
 absl::StatusOr<Report> Measure(const Workload& workload) {
   constexpr int64_t kMostSteps = 10'000'000;
   const bool by_steps = IsGiven("steps");
   const int64_t most_steps = by_steps ? FLAGS_steps : kMostSteps;
-  SCULL_RETURN_IF_ERROR(TimeSteps(workload, most_steps, FLAGS_seconds / 10).status());  // Warm-up.
+  if (const double warm_up = FLAGS_seconds / 10 - workload.warm_seconds; warm_up > 0)
+    SCULL_RETURN_IF_ERROR(TimeSteps(workload, most_steps, warm_up).status());
   SCULL_ASSIGN_OR_RETURN(const std::vector<double> times,
                          TimeSteps(workload, most_steps, by_steps ? INFINITY : FLAGS_seconds));
   const size_t count = times.size();
@@ -88,10 +88,14 @@ absl::StatusOr<Report> Measure(const Workload& workload) {
   report.Add("flops", flops);
   report.Add("compile_ms", 1e3 * workload.plan.compile_seconds);
   report.Add("peak_rss_mb", PeakRssMegabytes());
-  if (FLAGS_profile) {
-    SCULL_ASSIGN_OR_RETURN(PlanSummary profile, workload.profile());
-    report.AddTable("kernels", KernelTable(std::move(profile.steps)));
-  }
+  if (!FLAGS_profile && FLAGS_trace.empty()) return report;
+
+  const int repeats =
+      std::clamp(static_cast<int>(count), kLeastProfileRepeats, kMostProfileRepeats);
+  SCULL_ASSIGN_OR_RETURN(const PlanSummary profile, workload.profile(repeats));
+  if (FLAGS_profile) AddProfile(profile.steps, workload.threads, report);
+  if (!FLAGS_trace.empty())
+    SCULL_RETURN_IF_ERROR(WriteFileAtomically(FLAGS_trace, ChromeTrace(profile.steps)));
   return report;
 }
 
@@ -103,12 +107,15 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
     SCULL_ASSIGN_OR_RETURN(const Safetensors weights, ReadSafetensors(FLAGS_weights));
     SCULL_RETURN_IF_ERROR(WithContext(trainer.SetWeights(weights.tensors), FLAGS_weights));
   }
-  SCULL_ASSIGN_OR_RETURN(std::vector<TensorMap> batches, FirstBatches(job, kFirstSteps));
+  SCULL_ASSIGN_OR_RETURN(std::vector<TensorMap> batches,
+                         FirstBatches(job, std::max(FLAGS_losses, kCycledBatches)));
   SCULL_ASSIGN_OR_RETURN(PlanSummary plan, trainer.Compile(batches[0]));
+  const Clock::time_point start = Clock::now();
   std::vector<double> losses;
-  for (const TensorMap& batch : batches) {
-    SCULL_ASSIGN_OR_RETURN(losses.emplace_back(), trainer.Step(batch));
+  for (int step = 0; step < FLAGS_losses; ++step) {
+    SCULL_ASSIGN_OR_RETURN(losses.emplace_back(), trainer.Step(batches[step]));
   }
+  const double warm_seconds = SecondsSince(start);
 
   // An epoch's short last batch would make the steps look faster.
   const auto rows_of = [](const TensorMap& batch) { return batch.begin()->second.dims()[0]; };
@@ -118,8 +125,8 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(
       Report report,
       Measure({[&](size_t step) { return trainer.Step(batches[step % batches.size()]).status(); },
-               [&] { return trainer.Profile(batches[0], kProfileRepeats); }, std::move(plan),
-               trainer.executor().threads()}));
+               [&](int repeats) { return trainer.Profile(batches[0], repeats); }, std::move(plan),
+               trainer.executor().threads(), warm_seconds}));
   report.Add("batch_size", rows);
   report.Add("first_losses", std::move(losses));
   return report;
@@ -133,7 +140,7 @@ absl::StatusOr<Report> BenchInference(const Arguments& arguments) {
   const TensorMap& inputs = opened.inputs;
   SCULL_ASSIGN_OR_RETURN(PlanSummary plan, predictor.Compile(inputs));
   return Measure({[&](size_t) { return predictor.Predict(inputs).status(); },
-                  [&] { return predictor.Profile(inputs, kProfileRepeats); }, std::move(plan),
+                  [&](int repeats) { return predictor.Profile(inputs, repeats); }, std::move(plan),
                   predictor.executor().threads()});
 }
 
@@ -141,11 +148,20 @@ absl::Status Bench(const Arguments& arguments) {
   if (IsGiven("steps") && IsGiven("seconds"))
     return UsageError("give --steps or --seconds, not both");
   if (IsGiven("steps") && FLAGS_steps == 0) return UsageError("--steps must be 1 or more");
+  const absl::StatusOr<std::string> isa = UseInstructionSet(FLAGS_isa);
+  if (!isa.ok()) return AsUsageError(isa.status());
+  if (IsGiven("trace")) {
+    std::vector<NamedFile> inputs = ParseFileList(FLAGS_inputs, arguments.assignments);
+    for (const std::string& path : {arguments.path, FLAGS_weights})
+      inputs.push_back({.path = path});
+    SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_trace, inputs));
+  }
   const auto info = FileSystem::Default().Stat(arguments.path);
   const bool is_model = IsGiven("inputs") || IsForeignModel(arguments.path) ||
                         (info.ok() && info->kind == FileKind::kDirectory);
-  SCULL_ASSIGN_OR_RETURN(const Report report,
+  SCULL_ASSIGN_OR_RETURN(Report report,
                          is_model ? BenchInference(arguments) : BenchTraining(arguments));
+  report.Add("isa", *isa);
   report.Print();
   return {};
 }
@@ -153,16 +169,16 @@ absl::Status Bench(const Arguments& arguments) {
 }  // namespace
 
 Command BenchCommand() {
-  return {
-      .name = "bench",
-      .summary = "Times a config's training steps, or a model's inference.",
-      .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
-      .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
-warm-up. No file is written.
+  return {.name = "bench",
+          .summary = "Times a config's training steps, or a model's inference.",
+          .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
+          .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
+warm-up. No file is written but the trace.
 
   scull bench lenet.yaml --threads=2 --profile)",
-      .flags = {"steps", "seconds", "profile", "weights", "inputs", "threads", "device", "json"},
-      .run = Bench};
+          .flags = {"steps", "seconds", "losses", "profile", "trace", "isa", "weights", "inputs",
+                    "threads", "device", "json"},
+          .run = Bench};
 }
 
 }  // namespace scull

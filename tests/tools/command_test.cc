@@ -197,6 +197,40 @@ TEST_F(CommandTest, BenchStartsFromTheGivenWeightsAndWritesNothing) {
   EXPECT_FALSE(FileSystem::Default().Stat(dir_.Path("out")).ok());
 }
 
+TEST_F(CommandTest, BenchProfileTotalsAndTraceAgree) {
+  const std::string path = dir_.Path("trace.json");
+  Json result =
+      ScullJson({"bench", config_, "--steps=1", "--losses=2", "--profile", "--trace", path});
+  EXPECT_EQ(result["first_losses"].size(), 2U);
+  const auto sum = [](const Json& rows, const char* key) {
+    double total = 0;
+    for (const Json& row : rows) total += row.at(key).get<double>();
+    return total;
+  };
+  const Json events = Json::parse(FileContents(path)).at("traceEvents");
+  const double ms = sum(result["kernels"], "ms");
+  ASSERT_GT(ms, 0);
+  EXPECT_NEAR(sum(result["kernel_totals"], "ms"), ms, 1e-9 * ms);
+  EXPECT_EQ(sum(result["kernel_totals"], "calls"), result["kernels"].size());
+  ASSERT_EQ(events.size(), result["kernels"].size());
+  EXPECT_NEAR(events.back()["ts"].get<double>() + events.back()["dur"].get<double>(), 1e3 * ms,
+              1e-6 * ms);
+  for (const Json& row : result["kernels"]) {
+    EXPECT_NEAR(row["bandwidth_percent"].get<double>(),
+                100 * row["gb_per_s"].get<double>() / result["peak_gb_per_s"].get<double>(), 0.051);
+  }
+  EXPECT_GT(result["peak_gflops"], 0);
+}
+
+TEST_F(CommandTest, BenchHoldsTheKernelsToAnInstructionSet) {
+  const Outcome unknown = Scull({"bench", config_, "--isa=mmx"});
+  EXPECT_EQ(unknown.status, 2);
+  // The message ends with those that this machine has.
+  const size_t start = unknown.err.rfind(' ') + 1;
+  const std::string last = unknown.err.substr(start, unknown.err.size() - start - 1);
+  EXPECT_EQ(ScullJson({"bench", config_, "--steps=1", "--isa", last})["isa"], last);
+}
+
 TEST_F(CommandTest, TrainsAProgramPairInTextAndInBinary) {
   Builder builder(StandardOps());
   const Var y = Linear("line", builder.Input("x", DType::kFloat32, {"batch", 1}), {.units = 1});
@@ -244,6 +278,8 @@ TEST_F(CommandTest, ExitStatuses) {
       {{"predict", model_, "--input", x_}, 1, model_},
       {{"inspect", junk}, 1, "junk.safetensors"},
       {{"bench", config_, "--steps=1", "--seconds=1"}, 2, "not both"},
+      {{"bench", config_, "--losses=0"}, 2, "1 to 10"},
+      {{"bench", config_, "--trace", config_}, 2, "also an input"},
       {{"train", config_, "optimizer.learning_rate=1e6"}, 1, "step"},
   };
   for (const Case& row : cases) {

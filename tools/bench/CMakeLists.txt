@@ -1,5 +1,8 @@
+add_library(scull_machine STATIC machine.cc)
+target_link_libraries(scull_machine PUBLIC scull::framework PRIVATE scull::kernels hwy::hwy Threads::Threads)
+
 add_executable(fma_peak fma_peak.cc)
-target_link_libraries(fma_peak PRIVATE scull::kernels hwy::hwy Threads::Threads)
+target_link_libraries(fma_peak PRIVATE scull_machine)
 
 add_executable(sparse_step sparse_step.cc)
 target_link_libraries(sparse_step PRIVATE scull::estimator)
