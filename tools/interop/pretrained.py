@@ -53,6 +53,8 @@ def prepare_minilm(folder: Path) -> tuple[Arrays, Arrays]:
     source = "Xenova/all-MiniLM-L6-v2"
     shutil.copyfile(hf_hub_download(source, "onnx/model.onnx"), folder / "minilm.onnx")
     tokenizer = Tokenizer.from_file(hf_hub_download(source, "tokenizer.json"))
+    if hasattr(tokenizer, "compile"):  # From version 1 on.
+        tokenizer = tokenizer.compile()
 
     def ids_of(text: str) -> list[int]:
         *words, end = [number for number in tokenizer.encode(text).ids if number != PADDING]
