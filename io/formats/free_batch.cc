@@ -145,7 +145,16 @@ absl::Status CheckBatchIsFree(const SettledNet& model, const std::map<std::strin
   if (name.ok()) name = FirstDifference(model, inputs, file_batch, all, wanted).value_or(*name);
   const std::string fixed = Text("the file fixes the batch size at ", file_batch.begin()->second,
                                  ", and it cannot be freed");
-  if (!name.ok()) return WithContext(name.status(), fixed);
+  if (!name.ok()) {
+    // What fails at the file's own batch, as an image of another size may, is not the batch's
+    // fault.
+    const auto is_fixed = [&](const auto& input) {
+      return IsConstant(Substitute(input.second.shape, file_batch));
+    };
+    if (std::ranges::all_of(inputs, is_fixed))
+      SCULL_RETURN_IF_ERROR(BuildForm(model, inputs, file_batch, {}, wanted).status());
+    return WithContext(name.status(), fixed);
+  }
   if (name->empty()) return {};
   return absl::FailedPreconditionError(
       Text(fixed, ": ", Describe(*producers.at(*name)),

@@ -1,0 +1,108 @@
+// An ImportedModel as a whole InferenceModel.
+#include "nlohmann/json.hpp"
+#include "scull/io/formats/imported_model_impl.h"
+#include "scull/operators/standard_ops.h"
+
+namespace scull {
+namespace {
+
+constexpr char kFreedSymbol[] = "batch";
+
+// The class names that Scull's own export stores; other metadata may not be the text that ModelInfo
+// takes.
+ModelInfo InfoOf(const std::map<std::string, std::string>& metadata) {
+  ModelInfo info;
+  const auto found = metadata.find("scull.class_names");
+  if (found == metadata.end()) return info;
+  for (const nlohmann::json& name : nlohmann::json::parse(found->second, nullptr, false)) {
+    if (name.is_string()) info.class_names.push_back(name);
+  }
+  return info;
+}
+
+std::string PortList(const Strings& names) {
+  std::string text;
+  for (const std::string& name : names) text += Text(name, "\t", name, "\n");
+  return text;
+}
+
+}  // namespace
+
+absl::StatusOr<InferenceModel> ImportedModel::Impl::ForInference(const TypeMap& types,
+                                                                 const TensorMap& example) {
+  Builder builder(StandardOps());
+  const auto at = builder.At(path);
+  VarMap inputs;
+  Strings input_names;
+  for (const NetInput& input : model.net.inputs) {
+    const Type& type = types.at(input_names.emplace_back(input.name));
+    inputs[input.name] = Conformed(builder.Input(input.name, type.dtype, type.shape), input);
+  }
+  SCULL_RETURN_IF_ERROR(builder.status());
+  SCULL_ASSIGN_OR_RETURN(const VarMap outputs,
+                         Translate(builder, inputs, model.net.outputs, example));
+  Signature signature{kDefaultSignature};
+  for (const auto& [name, value] : outputs) signature.outputs.emplace_back(name, value.name());
+  SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, builder.Build());
+  SCULL_ASSIGN_OR_RETURN(const Scope state, FirstState(model, programs));
+  InferenceModel whole{.info = InfoOf(model.net.metadata)};
+  SCULL_ASSIGN_OR_RETURN(whole.program, WithSignatures(programs.main, {signature}));
+  SCULL_ASSIGN_OR_RETURN(whole.weights, state.GetAll());
+  whole.info.metadata[kImportedInputsKey] = PortList(input_names);
+  whole.info.metadata[kImportedOutputsKey] = PortList(model.net.outputs);
+  return PrepareForInference(whole);
+}
+
+absl::StatusOr<InferenceModel> ImportedModel::Impl::FittedTo(const TypeMap& types,
+                                                             const TensorMap& example) {
+  TypeMap any_rows = types;
+  const Shape first = types.at(model.net.inputs[0].name).shape;
+  for (auto& [name, type] : any_rows) {
+    if (!first.empty() && !type.shape.empty() && type.shape[0] == first[0])
+      type.shape[0] = kFreedSymbol;
+  }
+  absl::StatusOr<InferenceModel> general = ForInference(any_rows, example);
+  return general.ok() || first.empty() || first[0] == 0 ? general : ForInference(types, example);
+}
+
+absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& example) const {
+  // From the most general types to the most specific.
+  TypeMap freed, declared, fitted;
+  std::optional<Dim> file_batch;
+  bool fits_file_batch = !example.empty(), shows_all = true;
+  SymbolValues symbols;
+  for (const NetInput& input : impl_->model.net.inputs) {
+    const auto given = example.find(input.name);
+    if (given == example.end() && !input.shape)
+      return InvalidArgument(impl_->path, " gives no shape for its input '", input.name,
+                             "', so it needs an example of that");
+    const Shape shown = given == example.end() ? *input.shape : ToShape(given->second.dims());
+    fitted[input.name] = {input.dtype, shown};
+    Type& type = declared[input.name] = {input.dtype, input.shape.value_or(shown)};
+    if (!input.shape && !shown.empty()) type.shape[0] = kFreedSymbol;
+    shows_all &= shown.size() == type.shape.size();
+    for (size_t axis = 0; shows_all && axis < shown.size(); ++axis) {
+      const std::string symbol = type.shape[axis].symbol();
+      shows_all = symbol.empty()
+                      ? axis == 0 || type.shape[axis] == shown[axis]
+                      : symbols.emplace(symbol, shown[axis]).first->second == shown[axis];
+    }
+    freed[input.name] = type;
+    const std::optional<Dim> rows = impl_->FixedBatchOf(input.name);
+    if (!file_batch) file_batch = rows;
+    if (!rows || rows != file_batch) continue;
+    freed[input.name].shape[0] = kFreedSymbol;
+    fits_file_batch &= !shown.empty() && shown[0] == *rows;
+  }
+  if (!shows_all) return impl_->FittedTo(fitted, example);
+  if (file_batch && !fits_file_batch) {
+    absl::StatusOr<InferenceModel> model = impl_->ForInference(freed, example);
+    if (model.ok() || !example.empty()) return model;
+    const std::lock_guard lock(impl_->mutex);
+    impl_->notes.insert(Text(model.status().message()));
+  }
+  absl::StatusOr<InferenceModel> model = impl_->ForInference(declared, example);
+  return model.ok() || declared == fitted ? model : impl_->FittedTo(fitted, example);
+}
+
+}  // namespace scull
