@@ -36,19 +36,26 @@ struct ImportedNetwork {
       values.named[name] = name == kMainOutput ? output
                            : in.contains(name) ? in[name]
                                                : AsScores(tensors[name]);
-    const std::string activation = model.FinalActivation();
-    for (const std::string& name : kept) {
-      values.kept[name] = !head                ? tensors[name]
-                          : activation.empty() ? output
-                                               : builder.Op(activation, {output});
-    }
+    for (const std::string& name : kept)
+      values.kept[name] = head ? AsInFile(output) : tensors[name];
     return values;
+  }
+
+  // The head's output, laid out and ended as the layer that it replaces was.
+  Var AsInFile(const Var& output) const {
+    const Var x = head_has_classes && output.rank() == 3 ? Transpose(output, {0, 2, 1}) : output;
+    const std::string activation = model.FinalActivation();
+    if (activation.empty()) return x;
+    if (activation == "sigmoid") return Sigmoid(x);
+    const SoftmaxOptions classes{.axis = x.rank() > 3 ? 1 : -1};
+    return activation == "softmax" ? Softmax(x, classes) : LogSoftmax(x, classes);
   }
 
   ImportedModel model;
   std::string where;
   std::map<std::string, std::string> field_of_input;
   LayerChain stem, head;  // May be empty.
+  bool head_has_classes = false;
   std::string stem_feeds;
   std::string cut;
   std::vector<std::string> built;
@@ -129,6 +136,7 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
   if (!section["head"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(network.head,
                            ReadHead(section.Child("head"), section["blocks"], context));
+    network.head_has_classes = !section["head"]["classes"].is_null();
   }
   for (const std::string& name : network.kept)
     context.info.metadata[kImportedOutputsKey] += Text(name, "\t", name, "\n");

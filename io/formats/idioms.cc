@@ -1,5 +1,5 @@
 // AsWholeOp: exporters spell out GELU, layer norm and attention in many nodes. As single ops they
-// run fused, and keep far less for the backward pass.
+// run fused, and keep far less for the backward pass. Drop path must be found to follow the mode.
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -7,6 +7,8 @@
 #include "scull/io/formats/translation.h"
 #include "scull/operators/activations.h"
 #include "scull/operators/attention.h"
+#include "scull/operators/control_flow.h"
+#include "scull/operators/random.h"
 
 namespace scull {
 namespace {
@@ -161,6 +163,28 @@ Var AsAttention(const Term& whole) {
   return ScaledDotProductAttention(query, Transpose(keys, order), value, options);
 }
 
+// x * (uniform < keep) / keep. The draws are made anew, so that a freed batch has one for each row.
+Var AsDropPath(const Term& whole) {
+  for (const size_t side : {1, 0}) {
+    const Term gate = whole.Of("Mul", side), kept = gate.Of("Div").Of("Cast");
+    const Term draws = kept.Of("Less");
+    const double keep = gate.Of("Div", 1).Number();
+    const Var x = whole.Of("Mul", 1 - side).var();
+    if (!draws.Is("RandomUniformLike") || draws.Use().Float("low") != 0 ||
+        draws.Use().Float("high", 1) != 1 || !kept.Of("Less", 1).IsNear(keep) || keep <= 0 ||
+        x.rank() == 0 || gate.var().rank() != x.rank()) {
+      continue;
+    }
+    Shape shape = gate.var().shape();
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (x.dim(axis) == 1 && shape[axis] != 1) return {};
+      if (axis == 0 || shape[axis] != 1) shape[axis] = x.dim(axis);
+    }
+    return IfTraining(Where(RandomUniform(x.builder(), shape) < keep, x / keep, 0), x);
+  }
+  return {};
+}
+
 }  // namespace
 
 Var AsWholeOp(const NetNode& node, Translation& translation) {
@@ -169,6 +193,10 @@ Var AsWholeOp(const NetNode& node, Translation& translation) {
     if (op) translation.Note(Text(name, " is written out in several nodes, and runs as one op"));
     return op;
   };
+  if (const Var dropped = AsDropPath(whole)) {
+    translation.Note("drop path is written out in several nodes, and acts in training alone");
+    return dropped;
+  }
   if (whole.Is("Mul") || whole.Is("Div")) return noted(AsGelu(whole), "GELU");
   if (whole.Is("Add")) return noted(AsLayerNorm(whole), "layer norm");
   return whole.Is("MatMul") ? noted(AsAttention(whole), "attention") : Var();

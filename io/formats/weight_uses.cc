@@ -30,6 +30,26 @@ bool IsOnesOrZeros(const NetWeight& weight) {
          AllOf(weight.value, [&](double value) { return value == first; });
 }
 
+// Whether the node only keeps some elements and shuts out others, by its factor or its term.
+bool IsMask(const NetNode& node, const NetWeight& weight) {
+  constexpr double kHuge = 1e4, kShutsOut = -100;
+  if (!AllOf(weight.value, [](double value) { return std::abs(value) < kHuge; })) return true;
+  return weight.value.size() > 1 && !IsOnesOrZeros(weight) &&
+         AllOf(weight.value, [&](double value) {
+           return value == 0 || (node.type == "Mul" ? value == 1 : value <= kShutsOut);
+         });
+}
+
+bool IsTransposeOf(const Tensor& a, const Tensor& b) {
+  if (b.rank() != 2 || a.dtype() != b.dtype() || a.dims() != Ints{b.dims()[1], b.dims()[0]})
+    return false;
+  const int64_t rows = b.dims()[0], columns = b.dims()[1];
+  for (int64_t i = 0; i < b.size(); ++i) {
+    if (a.At(i % columns * rows + i / columns) != b.At(i)) return false;
+  }
+  return true;
+}
+
 bool IsStatisticSlot(const NetNode& node, size_t slot) {
   return node.type == "BatchNormalization" && slot >= 3;
 }
@@ -49,7 +69,38 @@ bool IsParameterSlot(const NetNode& node, size_t slot) {
 std::string AliasOf(const NetNode& node, size_t slot) {
   if (IsStatisticSlot(node, slot))
     return node.name + (slot == 3 ? ".running_mean" : ".running_var");
+  if (IsAny(node, {"LSTM", "GRU", "RNN"}) && (slot == 2 || slot == 3))
+    return node.name + (slot == 2 ? ".recurrent.weight" : ".bias");
   return node.name + (slot == 2 || node.type == "Add" ? ".bias" : ".weight");
+}
+
+// Exporters fold the transpose of an embedding table that the last layer shares into a second
+// tensor, which would then train apart from the table.
+void TieTransposedTables(Net& net) {
+  const auto stored = [&](const std::string& name) -> const NetWeight* {
+    const auto found = net.weights.find(name);
+    if (found == net.weights.end()) return nullptr;
+    const NetWeight& weight = found->second;
+    return weight.initializer || !IsFloatWeight(weight) || IsOnesOrZeros(weight) ? nullptr
+                                                                                 : &weight;
+  };
+  Strings tables;
+  std::vector<NetNode> transposes;
+  for (const NetNode& node : net.nodes) {
+    if (node.type == "Gather" && stored(node.inputs[0]) != nullptr)
+      tables.push_back(node.inputs[0]);
+    const NetWeight* factor = node.type == "MatMul" ? stored(node.inputs[1]) : nullptr;
+    if (factor == nullptr || std::ranges::count(tables, node.inputs[1]) > 0) continue;
+    const auto table = std::ranges::find_if(tables, [&](const std::string& name) {
+      return IsTransposeOf(factor->value, net.weights.at(name).value);
+    });
+    if (table == tables.end()) continue;
+    net.notes.push_back(
+        Text("'", node.inputs[1], "' is the transpose of '", *table, "', which takes its place"));
+    net.weights.erase(node.inputs[1]);
+    transposes.push_back({"Transpose", node.name, {*table}, {node.inputs[1]}});
+  }
+  std::ranges::move(transposes, std::back_inserter(net.nodes));
 }
 
 // Splits merged tensors, and returns the original of each copy.
@@ -154,7 +205,7 @@ class UseFinder {
         if (weight.use == Use::kConstant) weight.alias = AliasOf(node, slot);
         if (weight.use != Use::kStatistic) weight.use = use;
         if (use == Use::kStatistic) settled_.statistics.insert(name);
-        if (name == node.inputs[slot]) weight.tied.push_back(node.name);
+        if (IsOwnReading(node.inputs[slot], name)) weight.tied.push_back(node.name);
         learns = true;
       }
     }
@@ -197,6 +248,14 @@ class UseFinder {
     return true;
   }
 
+  // Whether a node that reads `value` counts as one more reader of the weight.
+  bool IsOwnReading(const std::string& value, const std::string& weight) {
+    if (value == weight) return true;
+    const NetNode& producer = *producers_.at(value);
+    return producer.type == "Transpose" && producer.inputs[0] == weight &&
+           transposes_.insert(value).second;
+  }
+
   bool Follows(const NetNode& node, bool (*matches)(const NetNode&)) const {
     return std::ranges::any_of(node.inputs, [&](const std::string& input) {
       const auto found = producers_.find(input);
@@ -215,11 +274,9 @@ class UseFinder {
     if (IsParameterSlot(node, slot)) return Use::kTrainable;
     if (node.type == "Gather")
       return learned_if(slot == 0 && weight.value.rank() > 1 && !weight.was_node);
-    // Before the first layer, a factor or a term normalises the input. A huge one is a mask.
-    if (!IsAny(node, {"Add", "Mul", "Concat"}) || !follows_learned ||
-        !AllOf(weight.value, [](double value) { return std::abs(value) < 1e4; })) {
+    // Before the first layer, a factor or a term normalises the input.
+    if (!IsAny(node, {"Add", "Mul", "Concat"}) || !follows_learned || IsMask(node, weight))
       return Use::kConstant;
-    }
     const bool is_bias = node.type == "Add" && weight.value.rank() > 0 && Follows(node, IsProduct);
     return learned_if(
         (is_bias && (!weight.was_node ||
@@ -231,6 +288,7 @@ class UseFinder {
   const std::map<std::string, NetWeight>& weights_;
   std::map<std::string, Strings> sources_;  // Of each value that is made of weights alone.
   std::set<std::string> learned_;           // The values that follow a layer with parameters.
+  std::set<std::string> transposes_;        // Those of weights, once they have been read.
   std::map<std::string, const NetNode*> producers_;
 };
 
@@ -260,6 +318,9 @@ absl::Status Override(const char* key, const Strings& patterns, Use use, Settled
 absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options) {
   Splitter splitter(net);
   splitter.CopyAliases(net);
+  const size_t node_count = net.nodes.size();
+  TieTransposedTables(net);
+  if (net.nodes.size() > node_count) SCULL_RETURN_IF_ERROR(SortNodes(net));
   SCULL_RETURN_IF_ERROR(splitter.Untie(options.untie));
   const auto originals = std::move(splitter.originals);
   SettledNet settled{std::move(net)};

@@ -153,6 +153,78 @@ TEST_F(FineTuneTest, DropoutActsInTrainingAlone) {
   EXPECT_EQ(trainer.Evaluate(Rows(20))->metrics.at("loss"), evaluated);
 }
 
+TEST_F(FineTuneTest, DropPathActsOnEachRowAndInTrainingAlone) {
+  const OnnxFile file = OnnxFile()
+                            .Input("x", {1, 2})
+                            .Weight("like", Filled({1, 1}, 0))
+                            .Weight("keep", Tensor::Scalar(0.5F))
+                            .Node("draws = RandomUniformLike like")
+                            .Node("below = Less draws keep")
+                            .Node("kept = Cast below", "attribute {name: 'to' i: 1}")
+                            .Node("gate = Div kept keep")
+                            .Node("y = Mul x gate");
+  ASSERT_OK_AND_ASSIGN(const ImportedModel model, Load(file));
+  const TensorMap ones = {{"x", Filled({64, 2}, 1)}};
+  ASSERT_OK_AND_ASSIGN(const InferenceModel whole, model.ToInferenceModel(ones));
+  EXPECT_EQ(Predictor::Create(whole)->Predict(ones)->at("y"), ones.at("x"));
+
+  Builder builder(StandardOps());
+  const Var y = model(builder.Input("x", DType::kFloat32, {"batch", 2}));
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder.Build());
+  Scope scope;
+  ASSERT_OK(Executor().Run(programs.startup, {}, {}, scope));
+  ASSERT_OK_AND_ASSIGN(const auto trained, Executor().Run(programs.main, ones, {y.name()}, scope));
+  std::set<std::pair<double, double>> rows;
+  for (int i = 0; i < trained[0].size(); i += 2)
+    rows.emplace(trained[0].At(i), trained[0].At(i + 1));
+  EXPECT_THAT(rows, ElementsAre(std::pair(0.0, 0.0), std::pair(2.0, 2.0)));
+}
+
+TEST_F(FineTuneTest, MasksStayConstant) {
+  const auto pair = [](float a, float b) { return *Tensor::FromValues<float>({2}, {a, b}); };
+  ASSERT_OK_AND_ASSIGN(const ImportedModel model, Load(OnnxFile()
+                                                           .Input("x", {"n", 2})
+                                                           .Weight("w", Wavy({2, 2}))
+                                                           .Weight("window", pair(0, -100))
+                                                           .Weight("causal", pair(1, 0))
+                                                           .Weight("bias", pair(0, 0))
+                                                           .Weight("scale", pair(1, 1))
+                                                           .Node("a = MatMul x w")
+                                                           .Node("b = Add a window")
+                                                           .Node("c = Mul b causal")
+                                                           .Node("d = Add c bias")
+                                                           .Node("y = Mul d scale")));
+  EXPECT_THAT(NamesWith(Use::kTrainable, model), ElementsAre("w", "bias", "scale"));
+}
+
+TEST_F(FineTuneTest, FreezingBiasesLeavesARecurrentWeightTrainable) {
+  const OnnxFile file = OnnxFile()
+                            .Input("x", {3, "n", 2})
+                            .Weight("w", Wavy({1, 2, 2}))
+                            .Weight("r", Wavy({1, 2, 2}, 1))
+                            .Weight("b", Wavy({1, 4}))
+                            .Node("y = RNN x w r b");
+  ASSERT_OK_AND_ASSIGN(const ImportedModel model, Load(file, {.freeze = {"*.bias"}}));
+  EXPECT_THAT(NamesWith(Use::kFrozen, model), ElementsAre("b"));
+}
+
+TEST_F(FineTuneTest, ATableThatIsStoredAgainTransposedIsTiedUnlessUntied) {
+  const OnnxFile file =
+      OnnxFile()
+          .Input("x", {"n"}, DType::kInt64)
+          .Weight("table", *Tensor::FromValues<float>({3, 2}, {1, 2, 3, 4, 5, 6}))
+          .Weight("folded", *Tensor::FromValues<float>({2, 3}, {1, 3, 5, 2, 4, 6}))
+          .Node("a = Gather table x")
+          .Node("y = MatMul a folded");
+  ASSERT_OK_AND_ASSIGN(const ImportedModel model, Load(file));
+  EXPECT_THAT(NamesWith(Use::kTrainable, model), ElementsAre("table"));
+  EXPECT_THAT(Summary(model.report()), Contains(HasSubstr("'table' (a_node, y_node)")));
+  EXPECT_EQ(Predictor::Create(*model.ToInferenceModel())->Predict({{"x", List({0})}})->at("y"),
+            *Tensor::FromValues<float>({1, 3}, {5, 11, 17}));
+  ASSERT_OK_AND_ASSIGN(const ImportedModel untied, Load(file, {.untie = {"table"}}));
+  EXPECT_THAT(NamesWith(Use::kTrainable, untied), ElementsAre("table", "table@1"));
+}
+
 OnnxFile WithEveryKindOfTensor() {
   return OnnxFile()
       .Input("x", {"n", 2})
@@ -243,6 +315,34 @@ TEST_F(FineTuneTest, ANewHeadReplacesTheOldOverABodyFrozenByItsAliases) {
   EXPECT_THAT(outputs.at("out").At(0),
               testing::DoubleNear(outputs.at("probabilities").At(0), 1e-6));
   EXPECT_OK(LoadJob(JoinPath(job.run.model_dir, kResolvedConfigFile)));
+}
+
+TEST_F(FineTuneTest, ANewHeadKeepsTheFilesClassAxisForPixelsAndTokens) {
+  const auto probabilities = [&](const OnnxFile& file, const Ints& dims,
+                                 const Ints& label_dims) -> absl::StatusOr<TensorMap> {
+    const TensorMap rows = {{"x", Wavy(dims)},
+                            {"label", *Filled(label_dims, 1).Cast(DType::kInt64)}};
+    SCULL_ASSIGN_OR_RETURN(const Job job, JobFor(file, "head: {classes: 3}", rows));
+    SCULL_ASSIGN_OR_RETURN(const Trainer trainer, Trainer::Create(job.model, rows));
+    return trainer.Predict(rows);
+  };
+  ASSERT_OK_AND_ASSIGN(const TensorMap pixels,
+                       probabilities(OnnxFile()
+                                         .Input("x", {"n", 2, 4, 4})
+                                         .Weight("w", Wavy({5, 2, 1, 1}))
+                                         .Node("a = Conv x w")
+                                         .Node("y = Softmax a", "attribute {name: 'axis' i: 1}"),
+                                     {1, 2, 4, 4}, {1, 4, 4}));
+  EXPECT_EQ(pixels.at("y"), pixels.at("probabilities"));
+  ASSERT_OK_AND_ASSIGN(const TensorMap tokens, probabilities(OnnxFile()
+                                                                 .Input("x", {"n", 4, 2})
+                                                                 .Weight("w", Wavy({2, 5}))
+                                                                 .Node("a = MatMul x w")
+                                                                 .Node("y = Softmax a"),
+                                                             {1, 4, 2}, {1, 4}));
+  ASSERT_EQ(tokens.at("y").dims(), (Ints{1, 4, 3}));
+  for (int i = 0; i < 12; ++i)
+    EXPECT_NEAR(tokens.at("y").At(i), tokens.at("probabilities").At(i % 3 * 4 + i / 3), 1e-6);
 }
 
 TEST_F(FineTuneTest, LayersGoBeforeTheModelAndAfterACut) {

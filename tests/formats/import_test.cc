@@ -203,6 +203,30 @@ TEST_F(ImportTest, AFixedBatchIsFreedThroughMergedAxesAndRepeatedConstants) {
   }
 }
 
+TEST_F(ImportTest, AFixedBatchIsFreedThroughWindowsAndAChangeOfStrides) {
+  const OnnxFile file = OnnxFile()
+                            .Input("x", {1, 8, 4})
+                            .Constant("windows", List({2, 4, 4}))
+                            .Constant("heads", List({2, 4, 2, -1}))
+                            .Constant("flat", List({-1}))
+                            .Constant("zero", Tensor::Scalar(int64_t{0}))
+                            .Constant("one", Tensor::Scalar(int64_t{1}))
+                            .Constant("count", Tensor::Scalar(int64_t{32}))
+                            .Constant("row", List({1, 32}))
+                            .Node("a = Reshape x windows")
+                            .Node("b = Reshape a heads")
+                            .Node("c = Softmax b")
+                            .Node("d = Reshape c flat")
+                            .Node("all = Range zero count one")
+                            .Node("places = Reshape all row")
+                            .Node("y = Gather d places");
+  const Tensor x = Wavy({3, 8, 4});
+  ASSERT_OK_AND_ASSIGN(const Tensor y, Run(file, {{"x", x}}));
+  ASSERT_EQ(y.dims(), (Ints{3, 32}));
+  for (int i = 0; i < y.size(); ++i)
+    EXPECT_NEAR(y.At(i), 1 / (1 + std::exp(x.At(i ^ 1) - x.At(i))), 1e-6) << i;
+}
+
 TEST_F(ImportTest, ABatchThatCannotBeFreedIsRefusedByNodeAndStillRunsAsItIs) {
   const OnnxFile file = OnnxFile()
                             .Input("x", {1, 3})
@@ -212,6 +236,18 @@ TEST_F(ImportTest, ABatchThatCannotBeFreedIsRefusedByNodeAndStillRunsAsItIs) {
   EXPECT_OK(Run(file, {{"x", Wavy({1, 3})}}));
   EXPECT_ERROR(Load(file)->ToInferenceModel({{"x", Wavy({4, 3})}}), "batch size at 1",
                "node 'b_node' (Softmax)");
+}
+
+TEST_F(ImportTest, AnImageOfAnotherSizeIsNamedAsTheCauseAndTheBatchIsNot) {
+  ASSERT_OK_AND_ASSIGN(
+      const ImportedModel model,
+      Load(OnnxFile().Input("x", {1, 1, 2, 2}).Weight("w", Wavy({2, 2})).Node("y = Add x w")));
+  for (const Dim& rows : {Dim(1), Dim("n")}) {
+    Builder builder(StandardOps());
+    model(builder.Input("x", DType::kFloat32, {rows, 1, 3, 3}));
+    EXPECT_ERROR(builder.status(), "where the file has [1, 1, 2, 2]", "node 'y_node'");
+    EXPECT_THAT(Text(builder.status().message()), testing::Not(HasSubstr("batch size")));
+  }
 }
 
 TEST_F(ImportTest, ABatchOfAnyFixedSizeCanBeGiven) {
@@ -266,6 +302,16 @@ TEST_F(ImportTest, SpelledOutOpsRunWholeAndGiveTheSameValues) {
       (Ints{CountOf("layer_norm"), CountOf("attention"), CountOf("gelu"), CountOf("matmul")}),
       ElementsAre(1, 1, 1, 0));
   EXPECT_THAT(Values(actual), Pointwise(FloatNear(1e-5), Values(expected)));
+}
+
+TEST_F(ImportTest, ADropoutThatNamesItsMaskCostsInferenceNothing) {
+  const auto ops_with = [&](const std::string& outputs) {
+    const Tensor x = Wavy({2, 3});
+    const OnnxFile file = OnnxFile().Input("x", {"n", 3}).Node(outputs + " = Dropout x");
+    EXPECT_EQ(Run(file, {{"x", x}}).value_or(Tensor()), x);
+    return model_.program.ops().size();
+  };
+  EXPECT_EQ(ops_with("y mask"), ops_with("y"));
 }
 
 TEST_F(ImportTest, TheReportSaysThatBatchNormIsMissing) {

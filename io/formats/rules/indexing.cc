@@ -14,9 +14,25 @@ namespace {
 
 using U = const NodeUse&;
 
+// Whether the node lists, in order, every element of a flat tensor of the file's batch. That is how
+// PyTorch writes a change of strides.
+bool ListsFileBatch(U use) {
+  const Var x = use.x();
+  if (x.rank() != 1 || x.dim(0).is_constant() || use.x(1).rank() == 0 ||
+      use.AtFileBatch(x.dim(0)) != Product(use.x(1).shape())) {
+    return false;
+  }
+  const std::optional<Tensor> index = use.IfConstant(use.x(1));
+  for (int64_t i = 0; index && i < index->size(); ++i) {
+    if (index->At(i) != static_cast<double>(i)) return false;
+  }
+  return index && index->size() > 1;
+}
+
 RuleResult GatherSlices(U use) {
   const Var x = use.x(), index = use.x(1);
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis"), x.rank()));
+  if (ListsFileBatch(use)) return Vars{Reshape(x, Resized(index, 0, -1))};
   const bool single = index.rank() <= 1 && Product(index.shape()) == 1 && IsInteger(index.dtype());
   if (const auto fixed = single ? use.IfConstant(index) : std::nullopt) {
     const auto at = CastScalar<int64_t>(fixed->At(0));

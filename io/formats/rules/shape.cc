@@ -53,7 +53,8 @@ int BatchAxisOf(U use, const Shape& source, const Shape& target) {
     const double size = is_open ? inferred : number(target[axis]), after = before * size;
     const bool touches = before <= end && after >= begin && std::fmod(size, rows) == 0;
     // The last axis is most likely the features, and the batch most likely leads a merged axis.
-    const int score = size == rows && before >= begin && after <= end    ? 4
+    const int score = size == rows && before >= begin && after <= end    ? 5
+                      : size > 1 && before == begin && after == end      ? 4
                       : is_open                                          ? 3
                       : !touches                                         ? 0
                       : before == begin && axis + 1 < std::ssize(target) ? 2
