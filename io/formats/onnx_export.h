@@ -10,6 +10,9 @@ namespace scull {
 
 inline constexpr int kOldestExportOpset = 13, kNewestExportOpset = 23;
 
+// The most that protobuf can read.
+inline constexpr int64_t kLargestOnnxBytes = (int64_t{1} << 31) - 1;
+
 // The metadata_props that hold a ModelInfo's fields. The class names are a JSON list.
 inline constexpr char kOnnxClassNamesKey[] = "scull.class_names";
 inline constexpr char kOnnxStepKey[] = "scull.step";
@@ -20,9 +23,8 @@ struct OnnxExportOptions {
   int opset = 17;
   // If empty, kDefaultSignature, or else the only one.
   std::string signature;
-  // If the file would be larger, the weights go beside it, in PATH.CHECKSUM.data. Protobuf cannot
-  // read more than the default.
-  int64_t largest_file_bytes = (int64_t{1} << 31) - 1;
+  // If the file would be larger, the weights go beside it, in PATH.CHECKSUM.data.
+  int64_t largest_file_bytes = kLargestOnnxBytes;
 };
 
 // Applies PrepareForInference, then replaces `path` atomically, unless that holds something other

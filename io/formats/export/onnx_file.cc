@@ -8,8 +8,6 @@
 namespace scull::exporting {
 namespace {
 
-constexpr int64_t kLargestMessage = OnnxExportOptions{}.largest_file_bytes;
-
 // That of the ONNX release which introduced the opset.
 int IrVersionOf(int opset) {
   return opset < 15 ? 7 : opset < 19 ? 8 : opset < 21 ? 9 : opset < 23 ? 10 : 11;
@@ -81,7 +79,7 @@ void Store(const OnnxGraph& graph, onnx::Graph& stored) {
 }
 
 absl::Status CheckDestination(const std::string& path, FileSystem& files) {
-  const absl::StatusOr<std::string> old = ReadFile(path, kLargestMessage, files);
+  const absl::StatusOr<std::string> old = ReadFile(path, kLargestOnnxBytes, files);
   if (!old.ok()) return absl::IsNotFound(old.status()) ? absl::OkStatus() : old.status();
   onnx::Model model;
   if (old->empty() || (model.ParseFromString(*old) && model.has_graph())) return {};
@@ -142,14 +140,14 @@ absl::Status WriteOnnxFile(const std::string& path, const OnnxContents& contents
   }
   if (!contents.weights.empty() &&
       std::cmp_greater(model.ByteSizeLong() + weight_bytes,
-                       std::min(options.largest_file_bytes, kLargestMessage))) {
+                       std::min(options.largest_file_bytes, kLargestOnnxBytes))) {
     SCULL_RETURN_IF_ERROR(WriteExternalData(path, contents, graph, files));
   } else {
     for (int i = 0; i < graph.initializer_size(); ++i) {
       graph.mutable_initializer(i)->set_raw_data(std::string(BytesOf(contents.weights[i].second)));
     }
   }
-  if (std::cmp_greater(model.ByteSizeLong(), kLargestMessage)) {
+  if (std::cmp_greater(model.ByteSizeLong(), kLargestOnnxBytes)) {
     return InvalidArgument(path, ": the graph takes over 2 GB even without its weights");
   }
   return WriteFileAtomically(path, model.SerializeAsString(), files);
