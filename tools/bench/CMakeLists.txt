@@ -6,3 +6,6 @@ target_link_libraries(fma_peak PRIVATE scull_machine)
 
 add_executable(sparse_step sparse_step.cc)
 target_link_libraries(sparse_step PRIVATE scull::estimator)
+
+add_executable(layer_step layer_step.cc)
+target_link_libraries(layer_step PRIVATE scull::estimator scull_machine gflags)

@@ -1,4 +1,4 @@
-# The lenet workload. compare.py makes the data and passes its path.
+# The lenet workload. training.py makes the data and passes its path.
 model:
   layers:
     - {type: conv2d, name: conv1, channels: 6, kernel: 5, padding: 2}

@@ -1,4 +1,4 @@
-# The mlp workload. compare.py makes the data and passes its path.
+# The mlp workload. training.py makes the data and passes its path.
 model:
   layers:
     - {type: linear, name: fc1, units: 256}

@@ -1,23 +1,20 @@
-"""Runs one peer on one workload: peer.py WORKLOAD FRAMEWORK:SETUP THREADS.
+"""Runs one peer: peer.py WORKLOAD FRAMEWORK:SETUP THREADS FOLDER SECONDS.
 
-Prints a line of JSON with the first losses. Then, for each line of input that holds a number of
-seconds, trains for that long and prints a line with the median step.
+Prints a line of JSON with the first losses and the median step of a short heat. Then, for each line
+of input that holds a number of steps, runs them and prints a line with their median.
 """
 
 import importlib
 import json
 import os
 import re
-import statistics
 import sys
 import time
-from collections.abc import Callable
-from itertools import count
+from itertools import cycle
 from pathlib import Path
+from statistics import median
 
-from workloads import BATCHES
-
-CHECKED_STEPS = 10
+from workloads import BATCHES, OTHERS, WORKLOADS
 
 
 def peak_rss_mb() -> float:
@@ -25,32 +22,37 @@ def peak_rss_mb() -> float:
     return int(kilobytes) / 1024
 
 
-def median_step_ms(step: Callable[[int], float], seconds: float) -> float:
-    times = []
-    end = time.perf_counter() + seconds
-    for number in count():
-        start = time.perf_counter()
-        step(number % BATCHES)
-        times.append(time.perf_counter() - start)
-        if start > end:
-            break
-    return 1000 * statistics.median(times)
-
-
 def main() -> None:
-    workload, peer, threads = sys.argv[1:]
+    name, peer, threads, folder, seconds = sys.argv[1:]
     framework, setup = peer.split(":")
     # Frameworks print as they please, so the answers get a channel of their own.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 
     module = importlib.import_module(f"peer_{framework}")
-    step = module.make_step(workload, setup.split("+"), int(threads))
-    losses = [step(number % BATCHES) for number in range(CHECKED_STEPS)]
-    print(json.dumps({"first_losses": losses, "version": module.VERSION}), file=answers, flush=True)
-    for line in sys.stdin:
-        result = {"step_ms": median_step_ms(step, float(line)), "peak_rss_mb": peak_rss_mb()}
+    step = module.make_step(name, setup.split("+"), int(threads), Path(folder))
+    batches = cycle(range(BATCHES))
+
+    def timed_step() -> tuple[float, float]:
+        batch, start = next(batches), time.perf_counter()
+        loss = step(batch)
+        return loss, 1000 * (time.perf_counter() - start)
+
+    def answer(times: list[float], **more: object) -> None:
+        result = {"step_ms": median(times), "peak_rss_mb": peak_rss_mb(), **more}
         print(json.dumps(result), file=answers, flush=True)
+
+    first = [timed_step() for _ in range((WORKLOADS | OTHERS)[name].checked_steps)]
+    heat = [ms for _, ms in first[1:]]  # The first step compiles.
+    left_ms = 1000 * float(seconds) - sum(heat)
+    while left_ms > 0:
+        heat.append(timed_step()[1])
+        left_ms -= heat[-1]
+    # Of two steps, the slower one may still have been warming up.
+    heat = heat if len(heat) > 2 else [min(heat)]
+    answer(heat, first_losses=[loss for loss, _ in first], version=module.VERSION)
+    for line in sys.stdin:
+        answer([timed_step()[1] for _ in range(int(line))])
 
 
 if __name__ == "__main__":

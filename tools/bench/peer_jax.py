@@ -1,24 +1,24 @@
 """The mlp workload in JAX, with the whole step under jit and its state updated in place."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from workloads import LEARNING_RATE, MOMENTUM, WORKLOADS
+from workloads import LEARNING_RATE, MOMENTUM, read_batches, read_weights
 
 VERSION = jax.__version__
 
 
-def make_step(name: str, setup: list[str], threads: int) -> Callable[[int], float]:
+def make_step(name: str, setup: list[str], threads: int, folder: Path) -> Callable[[int], float]:
     """JAX takes its thread count from the CPU affinity, which compare.py sets."""
-    workload = WORKLOADS[name]
-    batches = [(jnp.asarray(x), jnp.asarray(y)) for x, y in workload.batches()]
-    weights = {key: jnp.asarray(value.T) for key, value in workload.weights().items()}
+    batches = [(jnp.asarray(x), jnp.asarray(y)) for x, y in read_batches(folder)]
+    weights = {key: jnp.asarray(value.T) for key, value in read_weights(folder).items()}
     state = (weights, jax.tree.map(jnp.zeros_like, weights))
 
     def loss_of(weights: Any, x: Any, labels: Any) -> Any:
-        for layer in workload.weight_shapes:
+        for layer in ("fc1", "fc2", "head"):
             x = x @ weights[f"{layer}.weight"] + weights[f"{layer}.bias"]
             x = jax.nn.log_softmax(x) if layer == "head" else jax.nn.relu(x)
         return -jnp.take_along_axis(x, labels[:, None], axis=1).mean()

@@ -1,22 +1,23 @@
 """The workloads in PyTorch, with the fused optimizer."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 from torch_models import make_model
-from workloads import LEARNING_RATE, MOMENTUM, WORKLOADS
+from workloads import LEARNING_RATE, MOMENTUM, read_batches, read_weights
 
-VERSION = torch.__version__
+VERSION = torch.__version__.split("+")[0]
 
 
-def make_step(name: str, setup: list[str], threads: int) -> Callable[[int], float]:
+def make_step(name: str, setup: list[str], threads: int, folder: Path) -> Callable[[int], float]:
+    torch.set_flush_denormal(True)  # The momentum of a dead unit decays into slow numbers.
     torch.set_num_threads(threads)
-    workload = WORKLOADS[name]
     model = make_model(name)
-    model.load_state_dict({key: torch.from_numpy(v) for key, v in workload.weights().items()})
-    batches = [(torch.from_numpy(x), torch.from_numpy(y)) for x, y in workload.batches()]
+    model.load_state_dict({key: torch.from_numpy(v) for key, v in read_weights(folder).items()})
+    batches = [(torch.from_numpy(x), torch.tensor(y)) for x, y in read_batches(folder)]
     if "channels_last" in setup:
         model = model.to(memory_format=torch.channels_last)
         batches = [(x.to(memory_format=torch.channels_last), y) for x, y in batches]

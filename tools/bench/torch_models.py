@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 from torch import nn
+from workloads import TOKENS, Array
 
-TOKENS = 8000
 LENGTH = 128
 
 # PyTorch is not installed where the types are checked.
@@ -117,21 +117,85 @@ def resnet18() -> Any:
 
 
 class Transformer(Module):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(
+        self, length: int, width: int, heads: int, hidden: int, blocks: int, classes: int
+    ) -> None:
         super().__init__()
-        self.tokens = nn.Embedding(TOKENS, 256)
-        self.positions = nn.Parameter(0.02 * torch.randn(LENGTH, 256))
+        self.tokens = nn.Embedding(TOKENS, width)
+        self.positions = nn.Embedding(length, width)
+        nn.init.normal_(self.positions.weight, std=0.02)
         self.blocks = nn.Sequential()
-        for _ in range(4):
+        for _ in range(blocks):
             self.blocks.append(
                 nn.TransformerEncoderLayer(
-                    256, 4, 1024, dropout=0.0, activation="gelu", batch_first=True, norm_first=True
+                    width, heads, hidden, 0.0, "gelu", batch_first=True, norm_first=True
                 )
             )
-        self.head = nn.Linear(256, 10)
+        self.head = nn.Linear(width, classes)
 
     def forward(self, ids: Any) -> Any:
-        return self.head(self.blocks(self.tokens(ids) + self.positions).mean(1))
+        return self.head(self.blocks(self.tokens(ids) + self.positions.weight).mean(1))
+
+
+def conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> Any:
+    return nn.Sequential(conv(inputs, outputs, kernel, stride, groups), nn.BatchNorm2d(outputs))
+
+
+def classifier(width: int, classes: int) -> list[Any]:
+    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, classes)]
+
+
+class Sum(Module):  # type: ignore[misc]
+    def __init__(self, body: Any, shortcut: Any) -> None:
+        super().__init__()
+        self.body, self.shortcut = body, shortcut
+
+    def forward(self, x: Any) -> Any:
+        return self.body(x).add_(self.shortcut(x))
+
+
+def inverted_net() -> Any:
+    """Inverted residual blocks, as in MobileNetV2 and EfficientNet."""
+
+    def block(inputs: int, outputs: int, kernel: int, stride: int, activation: Any) -> Any:
+        wide = 4 * inputs
+        body = nn.Sequential(
+            *(conv_norm(inputs, wide, 1), activation(inplace=True)),
+            *(conv_norm(wide, wide, kernel, stride, groups=wide), activation(inplace=True)),
+            conv_norm(wide, outputs, 1),
+        )
+        return Sum(body, nn.Identity()) if stride == 1 else body
+
+    return nn.Sequential(
+        *(conv_norm(3, 18, 3, stride=2), nn.ReLU6(inplace=True)),
+        *(block(18, 26, 3, 2, nn.ReLU6), block(26, 26, 3, 1, nn.ReLU6)),
+        *(block(26, 44, 5, 2, nn.SiLU), block(44, 44, 5, 1, nn.SiLU)),
+        *(block(44, 84, 5, 2, nn.SiLU), block(84, 84, 5, 1, nn.SiLU)),
+        *(conv_norm(84, 344, 1), nn.SiLU(inplace=True)),
+        *classifier(344, 37),
+    )
+
+
+def bottleneck_net() -> Any:
+    """Bottleneck blocks, as in ResNet-50; those of the middle stage are grouped, as in ResNeXt."""
+
+    def block(inputs: int, width: int, stride: int = 1, groups: int = 1) -> Any:
+        outputs = 3 * width
+        body = nn.Sequential(
+            *(conv_norm(inputs, width, 1), relu()),
+            *(conv_norm(width, width, 3, stride, groups), relu()),
+            conv_norm(width, outputs, 1),
+        )
+        shortcut = nn.Identity() if inputs == outputs else conv_norm(inputs, outputs, 1, stride)
+        return nn.Sequential(Sum(body, shortcut), relu())
+
+    return nn.Sequential(
+        *(conv_norm(3, 40, 5, stride=2), relu(), nn.MaxPool2d(3, 2, 1)),
+        *(block(40, 40), block(120, 40)),
+        *(block(120, 72, stride=2, groups=3), block(216, 72, groups=3)),
+        *(block(216, 136, stride=2), block(408, 136)),
+        *classifier(408, 37),
+    )
 
 
 MODELS: dict[str, Callable[[], Any]] = {
@@ -139,10 +203,33 @@ MODELS: dict[str, Callable[[], Any]] = {
     "lenet": lenet,
     "mobilenet_v1": mobilenet_v1,
     "resnet18": resnet18,
-    "transformer": Transformer,
+    "transformer": lambda: Transformer(LENGTH, 256, heads=4, hidden=1024, blocks=4, classes=10),
+    "inverted_net": inverted_net,
+    "bottleneck_net": bottleneck_net,
+    "narrow_transformer": lambda: Transformer(77, 200, heads=5, hidden=680, blocks=3, classes=37),
 }
 
 
 def make_model(name: str) -> Any:
     """A new module, with weights from PyTorch's generator."""
     return MODELS[name]()
+
+
+def used_model(name: str, rows: Array) -> Any:
+    """Like a trained one, it has real statistics, and no equal tensors for an exporter to merge."""
+    torch.manual_seed(1)
+    model = make_model(name)
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.dim() == 1:
+                parameter += 0.1 * torch.randn_like(parameter)
+        for norm in norms:
+            # With half of its ReLUs off, a deep random network is chaotic: PyTorch's own float32
+            # and float64 losses would differ by 1e-3 within four steps.
+            norm.bias += 1
+            norm.momentum = 1.0
+        model(torch.from_numpy(rows))
+    for norm in norms:
+        norm.momentum = 0.1
+    return model.eval()

@@ -1,74 +1,92 @@
-"""The benchmark's workloads: shapes, first weights, data, and the peers to compare with."""
+"""The benchmark's workloads: their data, the peers to compare with, and the targets."""
 
-import math
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
-Arrays = dict[str, NDArray[np.generic]]
+Array = NDArray[Any]
 
 LEARNING_RATE = 0.01
 MOMENTUM = 0.9
-CLASSES = 10
-BATCHES = 8
+BATCHES = 4  # As many as `scull bench` holds.
+TOKENS = 8000
+
+MEMORY_TARGET = 0.5  # At most, as a share of PyTorch's peak.
+TWO_THREADS_TARGET = 1.7  # Times one thread, on the large workloads.
+INFERENCE_TARGET = 1.0  # Times ONNX Runtime.
+LAYER_TARGET = 1.0  # Times PyTorch.
+
+# What a run's folder holds for every trainer to read.
+DATA_FILE = "data.safetensors"
+WEIGHTS_FILE = "weights.safetensors"
+ONNX_FILE = "model.onnx"
 
 
 @dataclass(frozen=True)
 class Workload:
-    """The model itself is NAME.yaml for Scull, and is written again in each peer."""
+    """The model itself is in torch_models.py, and for Scull in NAME.yaml or an ONNX export."""
 
     batch_size: int
     row_shape: tuple[int, ...]
-    weight_shapes: dict[str, tuple[int, ...]]
-    peers: tuple[str, ...]
+    classes: int
+    peers: tuple[str, ...]  # Each is FRAMEWORK:WORD+WORD...
+    target: float  # Times the fastest peer.
+    large: bool = True
+    tokens: bool = False
+    compile_target_ms: float | None = None
 
-    def weights(self) -> Arrays:
-        random = np.random.default_rng(1)
-        weights: Arrays = {}
-        for layer, shape in self.weight_shapes.items():
-            bound = math.sqrt(6 / math.prod(shape[1:]))
-            weights[f"{layer}.weight"] = random.uniform(-bound, bound, shape).astype(np.float32)
-            weights[f"{layer}.bias"] = random.uniform(-0.1, 0.1, shape[0]).astype(np.float32)
-        return weights
+    @property
+    def checked_steps(self) -> int:
+        return 3 if self.large else 10
 
-    def data(self) -> Arrays:
+    def data(self) -> dict[str, Array]:
         random = np.random.default_rng(2)
-        rows = BATCHES * self.batch_size
-        return {
-            "image": random.uniform(-1, 1, (rows, *self.row_shape)).astype(np.float32),
-            "label": random.integers(0, CLASSES, rows, dtype=np.int64),
-        }
+        shape = (BATCHES * self.batch_size, *self.row_shape)
+        x: Array
+        if self.tokens:
+            x = random.integers(0, TOKENS, shape)
+        else:
+            x = 2 * random.random(shape, np.float32) - 1
+        return {"x": x, "label": random.integers(0, self.classes, shape[0])}
 
-    def batches(self) -> list[tuple[NDArray[np.generic], NDArray[np.generic]]]:
-        data = self.data()
-        images, labels = np.split(data["image"], BATCHES), np.split(data["label"], BATCHES)
-        return list(zip(images, labels, strict=True))
 
+def read_batches(folder: Path) -> list[tuple[Array, Array]]:
+    data = load_file(folder / DATA_FILE)
+    return list(zip(np.split(data["x"], BATCHES), np.split(data["label"], BATCHES), strict=True))
+
+
+def read_weights(folder: Path) -> dict[str, Array]:
+    """Parameters and running statistics, with PyTorch's names and layouts."""
+    return dict(load_file(folder / WEIGHTS_FILE))
+
+
+# "conda" is conda-forge's CPU-only build. Compiled convolutions go channels last in any case.
+EAGER = ("torch:eager",)
+EAGER_IMAGES = (*EAGER, "torch:channels_last")
+TORCH = (*EAGER, "torch:compile", "torch:conda+eager")
+TORCH_IMAGES = (*EAGER_IMAGES, "torch:compile+channels_last", "torch:conda+channels_last")
+PADDLE = ("paddle:static+onednn",)
+PHOTO = (3, 224, 224)
 
 WORKLOADS = {
-    "mlp": Workload(
-        batch_size=64,
-        row_shape=(784,),
-        weight_shapes={"fc1": (256, 784), "fc2": (128, 256), "head": (CLASSES, 128)},
-        peers=("torch:eager", "torch:compile", "jax:jit"),
-    ),
+    "mlp": Workload(64, (784,), 10, (*TORCH, "jax:jit"), target=1.7, large=False),
     "lenet": Workload(
-        batch_size=64,
-        row_shape=(1, 28, 28),
-        weight_shapes={
-            "conv1": (6, 1, 5, 5),
-            "conv2": (16, 6, 5, 5),
-            "fc1": (120, 400),
-            "fc2": (84, 120),
-            "head": (CLASSES, 84),
-        },
-        peers=(
-            "torch:eager",
-            "torch:channels_last",
-            "torch:compile",
-            "torch:compile+channels_last",
-            "paddle:static",
-        ),
+        64, (1, 28, 28), 10, (*TORCH_IMAGES, *PADDLE, "paddle:static"), target=2.5, large=False
     ),
+    "mobilenet_v1": Workload(16, PHOTO, 1000, TORCH_IMAGES, target=1.5),
+    "resnet18": Workload(
+        16, PHOTO, 1000, (*TORCH_IMAGES, *PADDLE), target=1.5, compile_target_ms=300
+    ),
+    "transformer": Workload(16, (128,), 10, TORCH, target=1.7, tokens=True),
+}
+
+# Odd widths and sizes, to show whether the gains hold for shapes that nothing was tuned on.
+OTHERS = {
+    "inverted_net": Workload(12, (3, 97, 131), 37, EAGER_IMAGES, target=1),
+    "bottleneck_net": Workload(12, (3, 75, 75), 37, EAGER_IMAGES, target=1),
+    "narrow_transformer": Workload(12, (77,), 37, EAGER, target=1, tokens=True),
 }

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from runners import Arrays, OnnxRuntime, Result, failure, largest_difference, run_in_scull, scull
 from safetensors.numpy import save_file
 from torch import nn
-from torch_models import LENGTH, TOKENS, make_model
+from torch_models import LENGTH, used_model
+from workloads import TOKENS
 
 ROW_SHAPES = {
     "lenet": (1, 28, 28),
@@ -73,26 +74,6 @@ def make_data(name: str) -> Arrays:
     tokens = name == "transformer"
     x = random.integers(0, TOKENS, shape) if tokens else random.standard_normal(shape, np.float32)
     return {"x": x, "label": random.integers(0, 10, shape[0])}
-
-
-def used_model(name: str, data: Arrays) -> Any:
-    """Like a trained one, it has real statistics, and no equal tensors for an exporter to merge."""
-    torch.manual_seed(1)
-    model = make_model(name)
-    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
-    with torch.no_grad():
-        for parameter in model.parameters():
-            if parameter.dim() == 1:
-                parameter += 0.1 * torch.randn_like(parameter)
-        for norm in norms:
-            # With half of its ReLUs off, a deep random network is chaotic: PyTorch's own float32
-            # and float64 losses would differ by 1e-3 within four steps.
-            norm.bias += 1
-            norm.momentum = 1.0
-        model(torch.from_numpy(data["x"]))
-    for norm in norms:
-        norm.momentum = 0.1
-    return model.eval()
 
 
 def folded(model: Any) -> Any:
@@ -190,7 +171,7 @@ def check_file(subject: str, path: Path, data: Arrays, losses: Losses) -> Iterat
 
 def check_model(name: str, folder: Path) -> Iterator[Result]:
     data = make_data(name)
-    model = used_model(name, data)
+    model = used_model(name, data["x"])
     losses = {False: Losses.of(model, data), True: Losses.of(folded(model), data)}
     for number, exporter in enumerate(EXPORTERS):
         subject, path = f"{name} ({exporter})", folder / str(number) / "model.onnx"

@@ -1,0 +1,43 @@
+"""Writes the data, first weights and ONNX export that every side of a comparison reads."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.numpy import save_file
+from torch_models import used_model
+from workloads import DATA_FILE, ONNX_FILE, WEIGHTS_FILE, Array, Workload
+
+STATISTICS_ROWS = 4
+
+
+def export(model: Any, rows: Array, path: Path, *, any_batch: bool) -> None:
+    """Keeps batch norm apart from the convolutions."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            model,
+            (torch.from_numpy(rows),),
+            path,
+            input_names=["x"],
+            output_names=["scores"],
+            dynamo=False,
+            do_constant_folding=False,
+            dynamic_axes={"x": {0: "batch"}} if any_batch else None,
+        )
+
+
+def write_for_training(name: str, workload: Workload, folder: Path) -> None:
+    data = workload.data()
+    model = used_model(name, data["x"][:STATISTICS_ROWS])
+    save_file(data, folder / DATA_FILE)
+    state = {key: v.numpy() for key, v in model.state_dict().items() if v.is_floating_point()}
+    save_file(state, folder / WEIGHTS_FILE)
+    export(model, data["x"][:2], folder / ONNX_FILE, any_batch=True)
+
+
+def write_for_inference(name: str, workload: Workload, folder: Path) -> None:
+    rows = workload.data()["x"][:STATISTICS_ROWS]
+    save_file({"x": rows[:1]}, folder / DATA_FILE)
+    export(used_model(name, rows), rows[:1], folder / ONNX_FILE, any_batch=False)
