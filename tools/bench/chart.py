@@ -22,7 +22,8 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 
 def bar(x: float, y: float, width: float) -> str:
     top = y - BAR_HEIGHT / 2
-    return f'<rect x="{x}" y="{top}" width="{width:.1f}" height="{BAR_HEIGHT}" fill="{BAR}"/>'
+    paint = f'fill="{BAR}" fill-opacity="0.55"'  # The range must show on top of it.
+    return f'<rect x="{x}" y="{top}" width="{width:.1f}" height="{BAR_HEIGHT}" {paint}/>'
 
 
 def line(path: str, style: str = "") -> str:
