@@ -55,6 +55,7 @@ struct RunConfig {
   OpRegistry ops = StandardOps();
   // Not owned; must outlive the Estimator.
   FileSystem* files = &FileSystem::Default();
+  PassOptions passes;
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.

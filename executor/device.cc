@@ -23,9 +23,27 @@ const char* KernelName(Kernel kernel) {
                                     "max_pool_grad",
                                     "avg_pool",
                                     "avg_pool_grad",
+                                    "pack",
+                                    "moments",
+                                    "normalize",
+                                    "normalize_grad",
+                                    "layer_norm",
+                                    "layer_norm_grad",
+                                    "softmax",
+                                    "cross_entropy",
+                                    "cross_entropy_grad",
+                                    "gelu",
+                                    "attention",
+                                    "attention_grad",
                                     "check"};
   static_assert(std::size(kNames) == static_cast<size_t>(Kernel::kCheck) + 1);
   return kNames[static_cast<int>(kernel)];
+}
+
+bool WorksInPlace(Kernel kernel) {
+  using enum Kernel;
+  return kernel == kMap || kernel == kNormalize || kernel == kNormalizeGrad ||
+         kernel == kLayerNormGrad || kernel == kGelu;
 }
 
 absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -13,37 +14,55 @@
 
 namespace scull {
 
-// Each comment lists the operands: inputs -> outputs. An optional one is left off the end.
+// Each comment lists the operands: inputs -> outputs. An optional one is left off the end, or is
+// null. "Fused" stands for those of a Fusion: bias, addend, mean, scale, shift -> mean, variance.
 enum class Kernel : uint8_t {
   // The primitives, which are enough to run everything.
   kMap,      // As the spec says.
   kReduce,   // x -> y
   kCumSum,   // x -> y
   kArgSort,  // x -> positions
-  kMatmul,   // a, b -> c
+  kMatmul,   // a, b -> c; fused
   kGather,   // table, index -> list
   kScatter,  // list, index -> table
   kUnfold,   // x -> windows
   kFold,     // windows -> x
   kPutRows,  // list, rows -> table
   // Whole ops, which a device may decline.
-  kConcat,          // parts -> whole
-  kConv,            // x, filter, optional bias -> y
-  kConvInputGrad,   // dy, filter -> dx
-  kConvFilterGrad,  // x, dy -> dfilter
-  kMaxPool,         // x -> y, optional taps
-  kMaxPoolGrad,     // dy, taps -> dx
-  kAvgPool,         // x -> y
-  kAvgPoolGrad,     // dy -> dx
+  kConcat,            // parts -> whole
+  kConv,              // x, filter -> y; fused
+  kConvInputGrad,     // dy, filter -> dx; fused
+  kConvFilterGrad,    // x, dy -> dfilter; fused
+  kMaxPool,           // x -> y, optional taps
+  kMaxPoolGrad,       // dy, taps -> dx
+  kAvgPool,           // x -> y
+  kAvgPoolGrad,       // dy -> dx
+  kPack,              // weights -> packed
+  kMoments,           // x -> mean, variance
+  kNormalize,         // x, mean, scale, shift, optional addend -> y
+  kNormalizeGrad,     // x, mean, scale, variance, dy, optional shift -> dx, dweight, dbias
+  kLayerNorm,         // x, weight, bias -> y, mean, variance
+  kLayerNormGrad,     // x, weight, mean, variance, dy -> dx, dweight, dbias
+  kSoftmax,           // x -> y
+  kCrossEntropy,      // logits, labels -> losses
+  kCrossEntropyGrad,  // logits, labels, dlosses -> dlogits
+  kGelu,              // x, optional dy -> y or dx
+  kAttention,         // query, key, value, optional mask -> y, log sums
+  kAttentionGrad,  // query, key, value, log sums, row sums, dy, optional mask -> the first three's
+
   // Run by the executor itself.
   kCheck,  // condition, shown values ->
 };
 
 const char* KernelName(Kernel kernel);
 
+// Whether the first output, or any of a map's, may be the memory of an input that is read whole.
+bool WorksInPlace(Kernel kernel);
+
 using KernelSpec =
     std::variant<std::monostate, MapSpec, ReduceSpec, CumSumSpec, ArgSortSpec, MatmulSpec,
-                 IndexedSpec, UnfoldSpec, PutRowsSpec, ConcatSpec, ConvSpec, PoolSpec>;
+                 IndexedSpec, UnfoldSpec, PutRowsSpec, ConcatSpec, ConvSpec, PoolSpec, PackSpec,
+                 MomentsSpec, NormalizeSpec, RowsSpec, GeluSpec, AttentionSpec>;
 
 struct KernelCall {
   Kernel kernel = Kernel::kMap;
@@ -62,8 +81,11 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // Whether to run a whole op as this call; if not, its decomposition runs.
+  // Whether to run a whole op, or a fusion, as this call; if not, its parts run.
   virtual bool Supports(const KernelCall& call) const = 0;
+
+  // How the call would like weights that it will use many times; empty if as they are.
+  virtual std::optional<PackSpec> Packing(const KernelCall& /*call*/) const { return std::nullopt; }
 
   // `workers` is the most threads that will share one launch.
   virtual absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const = 0;

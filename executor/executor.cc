@@ -38,6 +38,10 @@ class Executor::Impl {
     if (std::shared_ptr<const Plan> plan = cache_.Find(key)) return plan;
     SCULL_ASSIGN_OR_RETURN(
         Plan compiled, CompilePlan(program, feeds, fetches, *device_, options_, options_.threads));
+    for (External& external : compiled.externals) {
+      if (external.kind == Buffer::Kind::kDerived)
+        external.kept = derived_.For(external.derivation.key);
+    }
     auto plan = std::make_shared<const Plan>(std::move(compiled));
     cache_.Add(std::move(key), plan);
     ++compilations_;
@@ -50,12 +54,17 @@ class Executor::Impl {
                                           std::vector<double>* seconds = nullptr) {
     SCULL_RETURN_IF_ERROR(scope.status());
     StateBinding state(scope, writable);
+    std::vector<Tensor> derived, prepared;
     std::vector<std::byte*> blocks(Address::kFirstExternal + plan.externals.size());
     const std::span externals = std::span(blocks).subspan(Address::kFirstExternal);
     for (size_t i = 0; i < externals.size(); ++i) {
       const External& external = plan.externals[i];
       if (external.kind == Buffer::Kind::kState) {
         SCULL_ASSIGN_OR_RETURN(externals[i], state.Bind(external));
+      } else if (external.kind == Buffer::Kind::kDerived) {
+        SCULL_ASSIGN_OR_RETURN(derived.emplace_back(),
+                               Derived(external, *plan.preparation, scope, prepared));
+        externals[i] = const_cast<std::byte*>(derived.back().bytes());
       } else if (external.kind != Buffer::Kind::kFetch) {
         // CheckPlan has proved that no step writes to a feed or a constant.
         const bool fed = external.kind == Buffer::Kind::kFeed;
@@ -93,12 +102,28 @@ class Executor::Impl {
   int64_t compilations() const { return compilations_; }
 
  private:
+  // Runs the preparation, into `prepared`, when the first value is found to be out of date.
+  absl::StatusOr<Tensor> Derived(const External& external, const Plan& preparation,
+                                 const Scope& scope, std::vector<Tensor>& prepared) {
+    // No two writes in a process share a version, so the latest tells one set of values from
+    // another.
+    uint64_t version = 0;
+    for (const std::string& name : external.derivation.states)
+      version = std::max(version, scope.Version(name));
+    if (std::optional<Tensor> value = external.kept->Find(version)) return *std::move(value);
+    if (prepared.empty()) {
+      SCULL_ASSIGN_OR_RETURN(prepared, Run(preparation, {}, scope, nullptr));
+    }
+    return external.kept->Keep(version, prepared[external.derivation.fetch]);
+  }
+
   ExecutorOptions options_;
   absl::Status status_;
   std::shared_ptr<const Device> device_;
   std::optional<Scheduler> scheduler_;
   PlanCache cache_;
   ArenaPool arenas_;
+  DerivedValues derived_;
   std::atomic<int64_t> compilations_ = 0;
 };
 

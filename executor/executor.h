@@ -23,6 +23,9 @@ struct PassOptions {
   bool channels_last = true;  // Off: each value is stored in its logical order.
   bool fuse = true;
   bool reuse_memory = true;
+  // Off: 3x3 convolutions multiply directly. They are then slower, but round a little less, and
+  // an infinity or NaN reaches only the outputs whose windows hold it.
+  bool winograd = true;
 };
 
 struct ExecutorOptions {

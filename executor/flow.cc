@@ -21,6 +21,12 @@ double Flops(const Step& step) {
            area(*spec, &WindowAxis::output) * static_cast<double>(group_inputs) *
            area(*spec, &WindowAxis::kernel);
   }
+  if (const auto* spec = std::get_if<AttentionSpec>(&step.call.spec)) {
+    const int64_t batch = ElementCount({spec->batch.dims, spec->batch.dims + spec->batch.rank});
+    return (step.call.kernel == Kernel::kAttention ? 2 : 4) *
+           static_cast<double>(batch * spec->queries) *
+           static_cast<double>(spec->keys * (spec->features + spec->value_features));
+  }
   if (!step.is_map()) return static_cast<double>(step.inputs[0].size());
   const auto computed = std::ranges::count(step.map.instructions, MapInstruction::Kind::kCompute,
                                            &MapInstruction::kind);

@@ -9,8 +9,15 @@
 
 namespace scull {
 
+// Where a value that is kept between runs comes from.
+struct Derivation {
+  uint64_t key = 0;  // The same in every plan that computes it in the same way.
+  std::vector<std::string> states;
+  int fetch = -1;  // Among those of the plan's preparation.
+};
+
 struct Buffer {
-  enum class Kind : uint8_t { kTemporary, kConstant, kFeed, kState, kFetch };
+  enum class Kind : uint8_t { kTemporary, kConstant, kFeed, kState, kFetch, kDerived };
 
   Kind kind = Kind::kTemporary;
   DType dtype = DType::kFloat32;
@@ -19,6 +26,8 @@ struct Buffer {
   Tensor constant;
   bool written = false;  // For state, even if it has no elements and so no step.
   size_t offset = 0;     // Of a temporary in the arena, once memory is planned.
+
+  Derivation derivation;
 
   int64_t size() const { return ElementCount(dims); }
   size_t bytes() const { return size() * SizeOf(dtype); }
@@ -44,6 +53,8 @@ struct Step {
   bool is_map() const { return call.kernel == Kernel::kMap; }
 };
 
+// An input that is a default View is an operand that is left out.
+//
 // Each buffer is written by at most one step, which comes before its readers. State is the
 // exception: its readers mean the value from before the run.
 struct Flow {

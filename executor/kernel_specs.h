@@ -80,6 +80,29 @@ struct ArgSortSpec {
   int64_t outer, length, inner;
 };
 
+// Float32 work that a product or convolution takes over from the steps around it, which saves
+// passes over memory. Channels are the columns of a product.
+struct Fusion {
+  // The second operand is what the device's packing kernel made of it.
+  bool packed;
+  // The image is read as NormalizeSpec's kernel would have written it, with no addend.
+  bool normalizes_input, input_relu;
+  // The result, in this order, gets a bias for each channel, an addend of its own shape, and a
+  // ReLU; and then its channels' moments are taken, as by MomentsSpec's kernel.
+  bool bias, addend, relu, moments;
+};
+
+// Lays out float32 weights for one algorithm: `groups` matrices, each [depth, columns], or a
+// [columns, depth, 3, 3] filter.
+struct PackSpec {
+  enum class Layout : int64_t { kStrips, kWinograd };
+
+  Layout layout;
+  int64_t groups, depth, columns;
+  int64_t group_stride, depth_stride, column_stride;
+  int64_t floats;  // Of the result.
+};
+
 // c[batch..., m, n] = a[batch..., m, k] times b[batch..., k, n], for any number type.
 struct MatmulSpec {
   DType dtype;
@@ -88,6 +111,7 @@ struct MatmulSpec {
   int64_t m, n, k;
   int64_t a_row_stride, a_column_stride;
   int64_t b_row_stride, b_column_stride;
+  Fusion fusion;
 };
 
 // Moves elements between a table and a list, both dense, that have the same extent except along
@@ -140,6 +164,8 @@ struct UnfoldSpec {
 struct ConvSpec {
   int64_t batch, in_channels, out_channels, groups;
   WindowAxis height, width;
+  Fusion fusion;
+  bool winograd;  // Whether that algorithm may be used.
 };
 
 // Float32 pooling and its gradients, over dense NHWC.
@@ -154,6 +180,53 @@ struct PoolSpec {
   int64_t batch, channels;
   WindowAxis height, width;
   bool count_padding;
+};
+
+// The rest are float32, over a dense [rows, width] with at least one element.
+
+// Each column's mean and biased variance.
+struct MomentsSpec {
+  int64_t rows, width;
+};
+
+// (x - mean) * scale + shift, with those for each column; then plus an addend, and then a ReLU.
+//
+// Its gradient is batch norm's, where the mean and the variance are x's own. With `relu`, dy counts
+// only where that formula, with no addend, is above 0.
+struct NormalizeSpec {
+  int64_t rows, width;
+  bool relu;
+  float epsilon;  // For the gradient.
+};
+
+// Kernels that take each row by itself: layer norm, softmax and cross-entropy.
+struct RowsSpec {
+  int64_t rows, width;
+  float epsilon;
+  bool centered;
+};
+
+struct GeluSpec {
+  int64_t count;
+  bool tanh_form;
+};
+
+// A matrix for each point of a batch. Its rows are dense.
+struct Matrices {
+  Strides batch;
+  int64_t row_stride;
+};
+
+// softmax(scale * query * transposed key + mask) * value. Results and gradients are dense, in the
+// order that their strides give; each row's log-sum-exp, and its sum of y * dy, are row-major.
+struct AttentionSpec {
+  Extent batch;
+  int64_t queries, keys, features, value_features;
+  float scale;
+  bool causal;
+  Matrices query, key, value, mask;
+  Matrices y;  // Or dy.
+  Matrices dquery, dkey, dvalue;
 };
 
 }  // namespace scull

@@ -91,7 +91,7 @@ class Linker {
       const Buffer& buffer = flow_.buffers[id];
       external_of_[id] = static_cast<int>(plan_.externals.size());
       plan_.externals.push_back({buffer.kind, buffer.dtype, buffer.dims, buffer.name,
-                                 buffer.constant, false, buffer.written});
+                                 buffer.constant, false, buffer.written, buffer.derivation});
     }
     return external_of_[id];
   }
@@ -101,6 +101,26 @@ class Linker {
   std::vector<int> external_of_;
 };
 
+template <typename Result>
+void Dump(const ExecutorOptions& options, const char* pass, const Result& result) {
+  if (options.dump) options.dump(pass, ToString(result));
+}
+
+// The passes that a plan and its preparation each go through.
+absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const ExecutorOptions& options,
+                            int workers) {
+  if (options.passes.fuse) FuseMaps(flow);
+  Dump(options, "fuse_maps", flow);
+  OrderSteps(flow);
+  Dump(options, "order_steps", flow);
+  SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> kernels, BindKernels(flow, device, workers));
+  PlanMemory(flow, options.passes.reuse_memory);
+  Dump(options, "plan_memory", flow);
+  SCULL_RETURN_IF_ERROR(CheckPlan(flow));
+
+  return Linker(flow).Link(std::move(kernels));
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
@@ -108,30 +128,28 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
                                  const ExecutorOptions& options, int workers) {
   const auto start = std::chrono::steady_clock::now();
   const PassOptions& passes = options.passes;
-  const auto dump = [&](const char* pass, const auto& result) {
-    if (options.dump) options.dump(pass, ToString(result));
-  };
-
   SCULL_ASSIGN_OR_RETURN(Computation computation, BindShapes(program, feeds, fetches));
-  dump("bind_shapes", computation);
+  Dump(options, "bind_shapes", computation);
   SCULL_ASSIGN_OR_RETURN(computation, Lower(computation, passes.fast_kernels ? &device : nullptr));
-  dump("lower", computation);
+  Dump(options, "lower", computation);
   if (passes.merge_repeats) MergeRepeats(computation);
-  dump("merge_repeats", computation);
+  Dump(options, "merge_repeats", computation);
   SCULL_ASSIGN_OR_RETURN(Flow flow, ChooseLayouts(computation, passes.channels_last));
-  dump("choose_layouts", flow);
+  Dump(options, "choose_layouts", flow);
   if (passes.fold_constants) SCULL_RETURN_IF_ERROR(FoldConstants(flow));
-  dump("fold_constants", flow);
-  if (passes.fuse) FuseMaps(flow);
-  dump("fuse_maps", flow);
-  OrderSteps(flow);
-  dump("order_steps", flow);
-  SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> kernels, BindKernels(flow, device, workers));
-  PlanMemory(flow, passes.reuse_memory);
-  dump("plan_memory", flow);
-  SCULL_RETURN_IF_ERROR(CheckPlan(flow));
-
-  Plan plan = Linker(flow).Link(std::move(kernels));
+  Dump(options, "fold_constants", flow);
+  for (Step& step : flow.steps) {
+    if (auto* conv = std::get_if<ConvSpec>(&step.call.spec)) conv->winograd = passes.winograd;
+  }
+  if (passes.fuse && passes.fast_kernels) FuseKernels(flow, device);
+  Dump(options, "fuse_kernels", flow);
+  Flow preparation = passes.fold_constants ? SplitDerived(flow) : Flow();
+  Dump(options, "split_derived", flow);
+  SCULL_ASSIGN_OR_RETURN(Plan plan, Finish(flow, device, options, workers));
+  if (!preparation.fetches.empty()) {
+    SCULL_ASSIGN_OR_RETURN(Plan first, Finish(preparation, device, {.passes = passes}, workers));
+    plan.preparation = std::make_shared<const Plan>(std::move(first));
+  }
   plan.summary.compile_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return plan;

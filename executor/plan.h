@@ -1,9 +1,11 @@
 // Internal. A compiled program: immutable plain data that any number of runs can share.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "scull/executor/derived_values.h"
 #include "scull/executor/executor.h"
 #include "scull/executor/flow.h"
 
@@ -28,6 +30,8 @@ struct External {
   Tensor constant;
   bool read = false;  // For state: it must exist before the run.
   bool written = false;
+  Derivation derivation;
+  std::shared_ptr<DerivedValue> kept;  // The executor sets it, for a derived value.
 };
 
 // What a check step needs to scan its condition and to explain a failure.
@@ -59,6 +63,8 @@ struct Plan {
   std::vector<External> externals;
   std::vector<int> fetches;  // Externals, in the caller's order.
   bool worth_threads = false;
+  // Computes the derived values; null if there is none.
+  std::shared_ptr<const Plan> preparation;
   PlanSummary summary;
 };
 

@@ -28,7 +28,7 @@ absl::StatusOr<std::byte*> StateBinding::Bind(const External& state) {
 }
 
 void StateBinding::Commit() {
-  for (Scope::Entry* entry : changed_) entry->version = ++writable_->last_version_;
+  for (Scope::Entry* entry : changed_) entry->version = Scope::NextVersion();
   for (const auto& [name, value] : created_) writable_->Set(name, value);
 }
 

@@ -1,5 +1,7 @@
 #include "scull/framework/scope.h"
 
+#include <atomic>
+
 namespace scull {
 
 absl::StatusOr<Tensor> Scope::Get(const std::string& name) const {
@@ -18,13 +20,18 @@ absl::StatusOr<TensorMap> Scope::GetAll() const {
 }
 
 void Scope::Set(const std::string& name, const Tensor& value) {
-  entries_[name] = {value.is_borrowed() ? value.Clone() : value, ++last_version_};
+  entries_[name] = {value.is_borrowed() ? value.Clone() : value, NextVersion()};
 }
 
 void Scope::Restore(const TensorMap& values) {
   entries_.clear();
   status_ = absl::OkStatus();
   for (const auto& [name, value] : values) Set(name, value);
+}
+
+uint64_t Scope::NextVersion() {
+  static std::atomic<uint64_t> last = 0;
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
 uint64_t Scope::Version(const std::string& name) const {

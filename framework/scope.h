@@ -36,6 +36,8 @@ class Scope {
 
  private:
   friend class StateBinding;
+  // Unique in the process.
+  static uint64_t NextVersion();
 
   struct Entry {
     Tensor value;
@@ -43,7 +45,7 @@ class Scope {
   };
 
   std::map<std::string, Entry> entries_;
-  uint64_t last_version_ = 0;
+
   absl::Status status_;
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "scull/framework/backward.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/element_wise.h"
 #include "scull/operators/families.h"
@@ -42,6 +43,7 @@ constexpr double kGeluCubic = 0.044715 * kGeluLinear;
 bool IsExactGelu(C op) { return op.attrs().String("approximate") == "none"; }
 
 absl::StatusOr<Types> InferGelu(const Types& in, const Attrs& attrs) {
+  SCULL_RETURN_IF_ERROR(ExpectType("the gradient", in.back(), in[0]));
   const std::string& form = attrs.String("approximate");
   if (form == "none" || form == "tanh") return SameAsFloatInput(in, attrs);
   return InvalidArgument("approximate is '", form, "', expected none or tanh");
@@ -52,12 +54,21 @@ Var GeluGate(C op) {
   return Sigmoid(op.x() * (kGeluLinear + kGeluCubic * Square(op.x())));
 }
 
-Vars GeluGradient(G g) {
-  const Var gate = GeluGate(g);
-  const Var square = Square(g.x());
-  if (IsExactGelu(g)) return {g.dy() * (gate + g.x() * (kGeluLinear / 4 * Exp(-0.5 * square)))};
-  const Var bend = gate * (1 - gate) * g.x();
-  return {g.dy() * (gate + bend * (kGeluLinear + 3 * kGeluCubic * square))};
+Var GeluSlope(C op) {
+  const Var gate = GeluGate(op);
+  const Var square = Square(op.x());
+  if (IsExactGelu(op)) return gate + op.x() * (kGeluLinear / 4 * Exp(-0.5 * square));
+  // This is 1 - gate, without the loss of digits where the gate is near 1.
+  const Var rest = Sigmoid(-op.x() * (kGeluLinear + kGeluCubic * square));
+  return gate + gate * rest * op.x() * (kGeluLinear + 3 * kGeluCubic * square);
+}
+
+Vars GeluSecondGradient(G g) {
+  // A fresh name keeps the pullback from following x to where it came from.
+  const Vars x = {g.builder().Op("identity", {g.x()})};
+  const OpDesc op{.attrs = g.attrs()};
+  const Var slope = GeluSlope(OpContext(g.builder(), op, x, g.output_types()));
+  return {Pullback(g.builder(), {slope}, {g.dy() * g.x(1)}, x)[0], g.dy() * slope};
 }
 
 std::vector<OpDef> GateOps() {
@@ -70,7 +81,15 @@ std::vector<OpDef> GateOps() {
           .OptionalAttr("approximate", "none")
           .Infers(InferGelu)
           .Decomposes([](C op) -> Vars { return {op.x() * GeluGate(op)}; })
-          .Gradient(GeluGradient),
+          .Gradient([](G g) -> Vars {
+            return {g.builder().Op("gelu_grad", {g.x(), g.dy()}, g.attrs())};
+          }),
+      OpDef("gelu_grad")  // Of (x, dy).
+          .Inputs(2)
+          .OptionalAttr("approximate", "none")
+          .Infers(InferGelu)
+          .Decomposes([](C op) -> Vars { return {op.x(1) * GeluSlope(op)}; })
+          .Gradient(GeluSecondGradient),
   };
 }
 

@@ -60,6 +60,7 @@ RunConfig ReadRunConfig(const ConfigNode& config, const JobOptions& options) {
       .best = {best["metric"].text, optional(best["patience"]).value_or(0)},
       .ops = options.catalogue.ops,
       .files = options.files,
+      .passes = {.winograd = run["winograd"].AsBool().value_or(true)},
   };
 }
 

@@ -4,12 +4,15 @@
 
 #include <cstring>
 
+#include "scull/executor/cpu/kernels/attention.h"
 #include "scull/executor/cpu/kernels/conv.h"
 #include "scull/executor/cpu/kernels/indexed.h"
 #include "scull/executor/cpu/kernels/map.h"
 #include "scull/executor/cpu/kernels/matmul.h"
+#include "scull/executor/cpu/kernels/normalization.h"
 #include "scull/executor/cpu/kernels/pool.h"
 #include "scull/executor/cpu/kernels/reduce.h"
+#include "scull/executor/cpu/kernels/row_kernels.h"
 #include "scull/executor/cpu/kernels/rows.h"
 #include "scull/executor/cpu/kernels/sequence.h"
 #include "scull/executor/cpu/kernels/unfold.h"
@@ -41,6 +44,25 @@ void Call(void (*kernel)(const Params&, Operands...), const BoundKernel& bound,
     next.template operator()<Operands>()...
   };
   std::apply(kernel, arguments);
+}
+
+template <typename Spec>
+void Call(void (*kernel)(const Spec&, const cpu::FusedOperands&, const cpu::Workspace&),
+          const BoundKernel& bound, const void* const* inputs, void* const* outputs,
+          const cpu::Workspace& work) {
+  const auto& spec = *reinterpret_cast<const Spec*>(bound.params.data());
+  const auto in = [&](int i) { return static_cast<const float*>(inputs[i]); };
+  const auto out = [&](int i) { return static_cast<float*>(outputs[i]); };
+  kernel(spec,
+         {in(0),
+          in(1),
+          out(0),
+          in(2),
+          in(3),
+          {in(4), in(5), in(6), spec.fusion.input_relu},
+          out(1),
+          out(2)},
+         work);
 }
 
 template <typename Params>
@@ -105,6 +127,30 @@ bool VisitKernel(Kernel kernel, const Visitor& visit) {
       return visit(cpu::AvgPool);
     case kAvgPoolGrad:
       return visit(cpu::AvgPoolGrad);
+    case kPack:
+      return visit(cpu::Pack);
+    case kMoments:
+      return visit(cpu::Moments, cpu::MomentsScratchBytes);
+    case kNormalize:
+      return visit(cpu::Normalize);
+    case kNormalizeGrad:
+      return visit(cpu::NormalizeGrad, cpu::NormalizeGradScratchBytes);
+    case kLayerNorm:
+      return visit(cpu::LayerNorm);
+    case kLayerNormGrad:
+      return visit(cpu::LayerNormGrad, cpu::LayerNormGradScratchBytes);
+    case kSoftmax:
+      return visit(cpu::Softmax);
+    case kCrossEntropy:
+      return visit(cpu::CrossEntropy);
+    case kCrossEntropyGrad:
+      return visit(cpu::CrossEntropyGrad);
+    case kGelu:
+      return visit(cpu::Gelu);
+    case kAttention:
+      return visit(cpu::Attention, cpu::AttentionScratchBytes);
+    case kAttentionGrad:
+      return visit(cpu::AttentionGrad, cpu::AttentionGradScratchBytes);
     case kCheck:
       break;
   }
@@ -118,7 +164,20 @@ absl::Status NoSuchKernel(Kernel kernel) {
 class Cpu final : public Device {
  public:
   bool Supports(const KernelCall& call) const override {
+    if (const auto* conv = std::get_if<ConvSpec>(&call.spec)) {
+      return call.kernel == Kernel::kConv            ? cpu::ConvSupports(*conv)
+             : call.kernel == Kernel::kConvInputGrad ? cpu::ConvInputGradSupports(*conv)
+                                                     : cpu::ConvFilterGradSupports(*conv);
+    }
+    if (const auto* matmul = std::get_if<MatmulSpec>(&call.spec))
+      return cpu::MatmulSupports(*matmul);
     return VisitKernel(call.kernel, [](auto...) { return true; });
+  }
+
+  std::optional<PackSpec> Packing(const KernelCall& call) const override {
+    if (call.kernel == Kernel::kConv) return cpu::ConvPacking(std::get<ConvSpec>(call.spec));
+    return call.kernel == Kernel::kMatmul ? cpu::MatmulPacking(std::get<MatmulSpec>(call.spec))
+                                          : std::nullopt;
   }
 
   absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const override {

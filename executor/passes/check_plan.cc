@@ -3,6 +3,7 @@
 // schedule gives the same result.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "scull/executor/passes/passes.h"
 
@@ -72,7 +73,7 @@ class Checker {
   absl::Status Write(int id, const Step& step) {
     const Buffer& buffer = flow_.buffers[id];
     if (uses_[id].writer >= 0 || buffer.kind == Buffer::Kind::kFeed ||
-        buffer.kind == Buffer::Kind::kConstant) {
+        buffer.kind == Buffer::Kind::kConstant || buffer.kind == Buffer::Kind::kDerived) {
       return absl::InternalError("it writes a buffer that already has a value");
     }
     if (buffer.kind == Buffer::Kind::kState) SCULL_RETURN_IF_ERROR(Replace(id, id, step));
@@ -99,11 +100,13 @@ class Checker {
     if (use.writer >= 0) awaited_.push_back(use.writer);
     std::ranges::copy_if(use.readers, std::back_inserter(awaited_),
                          [&](int reader) { return reader != now_; });
-    const bool same_place = step.is_map() && id != step.scratch &&
+    const bool same_place = WorksInPlace(step.call.kernel) &&
+                            (step.is_map() ? id != step.scratch : id == step.outputs[0]) &&
                             flow_.buffers[old].offset == flow_.buffers[id].offset &&
                             flow_.buffers[old].bytes() == flow_.buffers[id].bytes();
     for (const View& input : step.inputs) {
-      if (input.buffer == old && !(same_place && flow_.IsWhole(input))) {
+      if (input.buffer == old && !(same_place && (!step.is_map() || flow_.IsWhole(input)) &&
+                                   input.size() == flow_.buffers[old].size())) {
         return absl::InternalError("it overwrites its own input");
       }
     }
@@ -119,12 +122,22 @@ class Checker {
 
   // Searches back through Step::after, no further than the earliest awaited step.
   absl::Status CheckAwaited() {
+    // A step that leaves no earlier one unawaited follows them all, and so do its own followers.
+    int& settled = settled_.emplace_back(0);
+    for (const int earlier : flow_.steps[now_].after) {
+      if (earlier >= now_) return absl::InternalError("it waits for a later step");
+      settled = std::max(settled, settled_[earlier]);
+      unawaited_.erase(earlier);
+    }
+    if (unawaited_.empty()) settled = now_;
+    unawaited_.insert(now_);
+    std::erase_if(awaited_, [settled](int step) { return step < settled; });
+
     const int earliest = awaited_.empty() ? now_ : std::ranges::min(awaited_);
     for (std::vector<int> frontier = {now_}; !frontier.empty();) {
       const int step = frontier.back();
       frontier.pop_back();
       for (const int earlier : flow_.steps[step].after) {
-        if (earlier >= step) return absl::InternalError("it waits for a later step");
         if (earlier >= earliest && std::exchange(visited_by_[earlier], now_) != now_)
           frontier.push_back(earlier);
       }
@@ -142,6 +155,8 @@ class Checker {
   int now_ = 0;
   std::vector<int> awaited_;  // What the current step must follow.
   std::vector<int> visited_by_;
+  std::set<int> unawaited_;
+  std::vector<int> settled_;  // For each step, all steps below this number precede it.
 };
 
 }  // namespace

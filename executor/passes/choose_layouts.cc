@@ -202,6 +202,19 @@ const std::map<std::string, Result (*)(const Use&)>& Rules() {
   return rules;
 }
 
+std::vector<View> WriteDense(const Graph& graph, const Node& node, const WholeOp& whole,
+                             std::vector<View> inputs, FlowWriter& out) {
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = out.Dense(inputs[i], whole.inputs[i]);
+  std::vector<View> outputs;
+  for (const int id : node.outputs) {
+    const Type& output = graph.values[id].type;
+    outputs.push_back(
+        out.Temporary(output.dtype, ToInts(output.shape), whole.outputs[outputs.size()]));
+  }
+  out.Emit(whole.call, inputs, outputs);
+  return outputs;
+}
+
 // Writes the steps of one node, and records the views of its outputs.
 absl::Status Translate(const Graph& graph, const Node& node, FlowWriter& out,
                        std::vector<View>& views) {
@@ -217,14 +230,8 @@ absl::Status Translate(const Graph& graph, const Node& node, FlowWriter& out,
   } else if (const std::optional<Scalar> instruction = node.def->instruction()) {
     first = out.ElementWise(*instruction, type.dtype, ToInts(type.shape), inputs);
   } else if (const std::optional<WholeOp> whole = AsWholeOp(graph, node)) {
-    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = out.Dense(inputs[i], whole->inputs[i]);
-    std::vector<View> outputs;
-    for (const int id : node.outputs) {
-      const Type& output = graph.values[id].type;
-      outputs.push_back(
-          out.Temporary(output.dtype, ToInts(output.shape), whole->outputs[outputs.size()]));
-    }
-    out.Emit(whole->call, inputs, outputs);
+    const std::vector<View> outputs =
+        whole->write ? whole->write(out, inputs) : WriteDense(graph, node, *whole, inputs, out);
     for (size_t i = 0; i < outputs.size(); ++i) views[node.outputs[i]] = out.Result(outputs[i]);
   } else {
     const Use use{out, node.op.attrs, inputs, type.dtype, ToInts(type.shape)};

@@ -106,6 +106,23 @@ std::vector<int> Sequence(const Flow& flow) {
   return sequence;
 }
 
+// Also drops the dependencies that a barrier implies, and those that are listed twice.
+void AddBarriers(std::vector<Step>& steps) {
+  std::vector<bool> is_awaited(steps.size());
+  for (int i = 1; i < std::ssize(steps); ++i) {
+    std::vector<int>& after = steps[i].after;
+    const int barrier = (i - 1) / kStepsBetweenBarriers * kStepsBetweenBarriers;
+    std::erase_if(after, [barrier](int earlier) { return earlier < barrier; });
+    if (after.empty() && barrier > 0) after.push_back(barrier);
+    for (int earlier = barrier; i % kStepsBetweenBarriers == 0 && earlier < i; ++earlier) {
+      if (!is_awaited[earlier]) after.push_back(earlier);
+    }
+    std::ranges::sort(after);
+    after.erase(std::unique(after.begin(), after.end()), after.end());
+    for (const int earlier : after) is_awaited[earlier] = true;
+  }
+}
+
 }  // namespace
 
 void OrderSteps(Flow& flow) {
@@ -126,9 +143,8 @@ void OrderSteps(Flow& flow) {
       if (last_large >= 0) step.after.push_back(last_large);
       last_large = position[old];
     }
-    std::ranges::sort(step.after);
-    step.after.erase(std::unique(step.after.begin(), step.after.end()), step.after.end());
   }
+  AddBarriers(steps);
   flow.steps = std::move(steps);
 }
 

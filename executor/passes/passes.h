@@ -39,12 +39,28 @@ absl::StatusOr<Flow> ChooseLayouts(const Computation& computation, bool keep_lay
 // Runs now, on the CPU, the steps that read only constants and write little.
 absl::Status FoldConstants(Flow& flow);
 
+// Lets products and convolutions do the work around them: biases, residuals, ReLUs, and batch
+// norm's statistics and normalisation. Weights that a run does not change get batch norm folded in,
+// and are packed.
+void FuseKernels(Flow& flow, const Device& device);
+
+// For each buffer, whether it follows from constants and from state that the run does not write.
+std::vector<bool> DerivableBuffers(const Flow& flow);
+
+// Moves the steps that compute such buffers to a flow of their own, which need run only when that
+// state has changed. Its fetches are what the other steps read; in `flow` those become kDerived.
+Flow SplitDerived(Flow& flow);
+
 // Joins maps that walk the same elements, so that values between them never reach memory.
 void FuseMaps(Flow& flow);
 
 // Drops the steps that nothing needs, sorts the rest and fills in Step::after, so that every check
 // and every reader of a state precedes its write.
 void OrderSteps(Flow& flow);
+
+// OrderSteps makes every step whose number is a positive multiple of this wait for all before it,
+// and all after it wait for it. Later passes then take time in proportion to the number of steps.
+inline constexpr int kStepsBetweenBarriers = 512;
 
 // Gives each temporary its offset in one arena. With `reuse`, buffers share bytes where the order
 // of steps separates them.

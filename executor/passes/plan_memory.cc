@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <bitset>
+#include <map>
+#include <queue>
 
 #include "scull/executor/passes/passes.h"
 
@@ -11,22 +14,23 @@ constexpr size_t kAlignment = 64;
 // Which steps are sure to have finished before each starts.
 class Ancestry {
  public:
-  explicit Ancestry(const Flow& flow) : bits_(flow.steps.size()) {
-    for (size_t step = 0; step < bits_.size(); ++step) {
-      bits_[step].resize(step / 64 + 1);
+  explicit Ancestry(const Flow& flow) : since_barrier_(flow.steps.size()) {
+    for (size_t step = 0; step < since_barrier_.size(); ++step) {
+      if (step % kStepsBetweenBarriers == 0) continue;
       for (const int earlier : flow.steps[step].after) {
-        for (size_t i = 0; i < bits_[earlier].size(); ++i) bits_[step][i] |= bits_[earlier][i];
-        bits_[step][earlier / 64] |= uint64_t{1} << (earlier % 64);
+        since_barrier_[step] |= since_barrier_[earlier];
+        since_barrier_[step].set(earlier % kStepsBetweenBarriers);
       }
     }
   }
 
   bool Precedes(int earlier, int step) const {
-    return earlier < step && ((bits_[step][earlier / 64] >> (earlier % 64)) & 1) != 0;
+    if (earlier / kStepsBetweenBarriers != step / kStepsBetweenBarriers) return earlier < step;
+    return since_barrier_[step][earlier % kStepsBetweenBarriers];
   }
 
  private:
-  std::vector<std::vector<uint64_t>> bits_;
+  std::vector<std::bitset<kStepsBetweenBarriers>> since_barrier_;
 };
 
 // Bytes that hold one buffer, or several in turn where maps work in place.
@@ -42,16 +46,37 @@ bool EndsBefore(const Slot& a, const Slot& b, const Ancestry& ancestry) {
                              [&](int step) { return ancestry.Precedes(step, b.first_step); });
 }
 
-// Whether the map `step` is the last to read `buffer`, and may overwrite it with `output`.
+// Whether `step` is the last to read `buffer`, and may overwrite it with `output`.
 bool CanOverwrite(const Flow& flow, int step, int buffer, const Buffer& output,
                   const std::vector<int>& readers, const Ancestry& ancestry) {
   const auto in_step = [&](const View& view) {
-    return view.buffer != buffer || flow.IsWhole(view);
+    if (view.buffer != buffer) return true;
+    // Other kernels take their operands dense.
+    return flow.steps[step].is_map() ? flow.IsWhole(view)
+                                     : view.size() == flow.buffers[buffer].size();
   };
   const auto done = [&](int reader) { return reader == step || ancestry.Precedes(reader, step); };
   return flow.buffers[buffer].bytes() == output.bytes() &&
          std::ranges::all_of(flow.steps[step].inputs, in_step) &&
          std::ranges::all_of(readers, done);
+}
+
+// In the order that they begin, each takes the bytes of the slot of its size that ended first.
+size_t PlaceBySize(std::vector<Slot*> slots, const Ancestry& ancestry, size_t total) {
+  using Ending = std::pair<int, const Slot*>;
+  std::map<size_t, std::priority_queue<Ending, std::vector<Ending>, std::greater<>>> endings;
+  std::ranges::sort(slots);
+  for (Slot* slot : slots) {
+    auto& same_size = endings[slot->bytes];
+    if (!same_size.empty() && EndsBefore(*same_size.top().second, *slot, ancestry)) {
+      slot->offset = same_size.top().second->offset;
+      same_size.pop();
+    } else {
+      slot->offset = std::exchange(total, total + slot->bytes);
+    }
+    same_size.emplace(slot->last_steps.back(), slot);
+  }
+  return total;
 }
 
 // Largest first, each at the lowest offset that no slot living beside it has taken.
@@ -60,9 +85,11 @@ size_t Place(std::vector<Slot>& slots, const Ancestry& ancestry, bool reuse) {
   for (Slot& slot : slots) by_size.push_back(&slot);
   std::ranges::sort(by_size, std::greater(),
                     [](Slot* slot) { return std::pair(slot->bytes, slot); });
+  // The search takes time in proportion to the slots placed, so only the largest get it.
+  const size_t searched = reuse ? std::min<size_t>(by_size.size(), 512) : by_size.size();
   std::vector<Slot*> placed;  // By offset.
   size_t total = 0;
-  for (Slot* slot : by_size) {
+  for (Slot* slot : std::span(by_size).first(searched)) {
     // Sharing a single line saves nothing, and such slots are most of a large program's.
     if (!reuse || slot->bytes <= kAlignment) {
       slot->offset = std::exchange(total, total + slot->bytes);
@@ -79,7 +106,8 @@ size_t Place(std::vector<Slot>& slots, const Ancestry& ancestry, bool reuse) {
     placed.insert(std::ranges::upper_bound(placed, slot->offset, {}, &Slot::offset), slot);
     total = std::max(total, slot->offset + slot->bytes);
   }
-  return total;
+  return PlaceBySize({by_size.begin() + static_cast<int64_t>(searched), by_size.end()}, ancestry,
+                     total);
 }
 
 }  // namespace
@@ -98,11 +126,12 @@ void PlanMemory(Flow& flow, bool reuse) {
     for (const int id : written) {
       const Buffer& buffer = flow.buffers[id];
       if (buffer.kind != Buffer::Kind::kTemporary) continue;
+      const bool in_place = WorksInPlace(step.call.kernel) &&
+                            (step.is_map() ? id != step.scratch : id == step.outputs[0]);
       for (const View& input : step.inputs) {
         const int old = input.buffer;
-        if (reuse && step.is_map() && id != step.scratch && slot_of[id] < 0 &&
-            old != View::kIndex && slot_of[old] >= 0 && !overwritten[old] &&
-            CanOverwrite(flow, i, old, buffer, readers[old], ancestry)) {
+        if (reuse && in_place && slot_of[id] < 0 && old != View::kIndex && slot_of[old] >= 0 &&
+            !overwritten[old] && CanOverwrite(flow, i, old, buffer, readers[old], ancestry)) {
           slot_of[id] = slot_of[old];
           overwritten[old] = true;
         }

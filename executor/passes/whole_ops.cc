@@ -52,7 +52,7 @@ WindowAxis ToWindowAxis(const WindowDim& dim) {
 std::optional<WholeOp> AsWholeOp(const Graph& graph, const Node& node) {
   if (node.op.type == "concat") return AsConcat(graph, node);
   const auto* op = std::ranges::find(kWindowOps, node.op.type, &WindowOp::type);
-  if (op == std::end(kWindowOps)) return std::nullopt;
+  if (op == std::end(kWindowOps)) return AsRowOp(graph, node);
   std::vector<int> operands = node.inputs;
   operands.insert(operands.end(), node.outputs.begin(), node.outputs.end());
   const auto position = [&](int number) { return number < 0 ? std::ssize(operands) - 1 : number; };
@@ -71,7 +71,13 @@ std::optional<WholeOp> AsWholeOp(const Graph& graph, const Node& node) {
 
   WholeOp whole{{op->kernel}};
   if (op->filter) {
-    whole.call.spec = ConvSpec{dims[0], dims[1], filter[0], attrs.Int("groups"), height, width};
+    whole.call.spec = ConvSpec{dims[0],
+                               dims[1],
+                               filter[0],
+                               attrs.Int("groups"),
+                               height,
+                               width,
+                               {.bias = node.inputs.size() > 2}};
   } else {
     whole.call.spec = PoolSpec{dims[0], dims[1], height, width, attrs.Flag("count_padding")};
   }

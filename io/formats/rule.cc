@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/io/formats/translation.h"
+#include "scull/operators/concatenation.h"
 
 namespace scull {
 
@@ -117,6 +118,12 @@ Vars NodeUse::Matched(Vars operands) const {
     }
   }
   return operands;
+}
+
+const Vars& NodeUse::Unstacked(const Var& x, int axis) const {
+  Vars& slices = translation_.slices_[{x.name(), axis}];
+  if (slices.empty()) slices = Unstack(x, axis);
+  return slices;
 }
 
 absl::StatusOr<const Net*> NodeUse::Body(const std::string& name) const {

@@ -69,6 +69,10 @@ class NodeUse {
   // As WithSize, but a tensor that the file made for its own batch is repeated for the freed one.
   Var Fitted(const Var& x, int axis, const Dim& size) const;
 
+  // The slices of x along an axis of constant size. All callers share one op, so that the gradient
+  // joins the slices' gradients instead of adding up a whole tensor for each.
+  const Vars& Unstacked(const Var& x, int axis) const;
+
   // The net in the attribute `name`, or an error.
   absl::StatusOr<const Net*> Body(const std::string& name) const;
   // Builds it here, on these inputs, and gives its outputs.

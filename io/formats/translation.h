@@ -51,6 +51,7 @@ class Translation {
   const std::string scope_;
   KnownValues known_;
   VarMap values_;
+  std::map<std::pair<std::string, int>, Vars> slices_;
   std::map<std::string, const NetNode*> producers_;
   std::set<std::string> assumed_, notes_, warnings_;
 };

@@ -349,7 +349,8 @@ TEST(Executor, EachPassDoesItsJob) {
     if (listing.find("conv1") != std::string::npos) dumped.push_back(pass);
   }}));
   EXPECT_THAT(dumped, ElementsAre("bind_shapes", "lower", "merge_repeats", "choose_layouts",
-                                  "fold_constants", "fuse_maps", "order_steps", "plan_memory"));
+                                  "fold_constants", "fuse_kernels", "split_derived", "fuse_maps",
+                                  "order_steps", "plan_memory"));
 }
 
 TEST(ThreadCount, FollowsTheTightestCgroupQuota) {

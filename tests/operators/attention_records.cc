@@ -78,6 +78,10 @@ const OpInput kKey = Int64s({}, 0, 1000), kRowOffset = Int64s({}, 1, 9);
 // The first query sees no key.
 const OpInput kHiding = Exactly({3, 1}, {-kInf, 0, 1});
 
+bool IsPlain(const Arrays& /*x*/, const Attrs& attrs) {
+  return attrs.Float("dropout") == 0 && !attrs.Flag("mask_gradient");
+}
+
 const bool kAdded = AddOpRecords({
     {.type = "attention",
      .takes = kFloats,
@@ -85,6 +89,7 @@ const bool kAdded = AddOpRecords({
      .reference = Attention,
      .cases = {Case(false, {}, {{"causal", true}}), Case(false, {kHiding}, {}),
                Case(false, {In({"n", 1, 4}), kKey, kRowOffset}, {{"dropout", 0.25}})},
+     .has_fast_kernel = IsPlain,
      .test_reference = [](const Arrays& x,
                           const Attrs& attrs) { return Attention(x, attrs.Without("dropout")); }},
     {"attention_grad",
@@ -92,7 +97,9 @@ const bool kAdded = AddOpRecords({
      kNoGradient,
      AttentionGrad,
      {Case(true, {kKey, kRowOffset}, {{"causal", true}, {"dropout", 0.25}}),
-      Case(true, {In({3, 4})}, {{"mask_gradient", true}})}},
+      Case(true, {In({3, 4})}, {{"mask_gradient", true}}),
+      Case(true, {In({3, 4})}, {{"causal", true}})},
+     IsPlain},
 });
 
 }  // namespace

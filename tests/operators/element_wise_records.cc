@@ -101,14 +101,35 @@ Arrays Gelu(const Arrays& x, const Attrs& attrs) {
   })(x, attrs);
 }
 
+// By a central difference of the formula above.
+Arrays GeluGrad(const Arrays& x, const Attrs& attrs) {
+  const auto at = [&](double step) {
+    return Gelu(Map([=](double v, double) { return v + step; })({x[0]}, attrs), attrs)[0];
+  };
+  constexpr double kStep = 1e-3;
+  const auto across = [&](double step) {
+    return Map([](double a, double b) { return a - b; })({at(step), at(-step)}, attrs)[0];
+  };
+  const Arrays slope = Map([](double near, double far) { return (8 * near - far) / (12 * kStep); })(
+      {across(kStep), across(2 * kStep)}, attrs);
+  return Map([](double a, double b) { return a * b; })({slope[0], x[1]}, attrs);
+}
+
 const bool kAdded = AddOpRecords({
+    {"gelu_grad",
+     kFloats,
+     kDifferentiable,
+     GeluGrad,
+     {{{In({"n", 37}, -5, 5), In({"n", 37})}},
+      {{In({"n", 37}, -5, 5), In({"n", 37})}, {{"approximate", "tanh"}}}}},
     Unary(
         "sigmoid", [](double x) { return (1 + std::tanh(x / 2)) / 2; }, -8, 8),
     {"gelu",
      kFloats,
      kDifferentiable,
      Gelu,
-     {{{In({"n", 37}, -5, 5)}}, {{In({"n", 37}, -5, 5)}, {{"approximate", "tanh"}}}}},
+     {{{In({"n", 37}, -5, 5)}}, {{In({"n", 37}, -5, 5)}, {{"approximate", "tanh"}}}},
+     Always},
     {"cast",
      kAll,
      kDifferentiable,

@@ -145,13 +145,15 @@ const bool kAdded = AddOpRecords({
      kFloats,
      kDifferentiable,
      Norm(OfLayer),
-     {Forward({"n", 19}, {19}, kLastAxis), Forward({"n", 2, 3}, {2, 3}, kUncentered)}},
+     {Forward({"n", 19}, {19}, kLastAxis), Forward({"n", 2, 3}, {2, 3}, kUncentered)},
+     Always},
     {"layer_norm_grad",
      kFloats,
      kNoGradient,
      NormGrad(OfLayer),
      {Backward({"n", 19}, {19}, {"n", 1}, kLastAxis),
-      Backward({"n", 2, 3}, {2, 3}, {"n", 1, 1}, kUncentered)}},
+      Backward({"n", 2, 3}, {2, 3}, {"n", 1, 1}, kUncentered)},
+     Always},
 });
 
 }  // namespace

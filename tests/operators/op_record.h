@@ -87,6 +87,9 @@ enum Derivative : uint8_t { kNoGradient, kDifferentiable, kStopsGradient };
 // Integer results are wrapped into their type afterwards.
 using Reference = std::function<Arrays(const Arrays& x, const Attrs& attrs)>;
 
+// For OpRecord::has_fast_kernel.
+inline bool Always(const Arrays& /*x*/, const Attrs& /*attrs*/) { return true; }
+
 struct OpRecord {
   std::string type;
   Takes takes;

@@ -72,7 +72,10 @@ std::vector<OpCase> BackwardCases(double low, double high) {
 }
 
 const bool kAdded = AddOpRecords({
-    {"softmax", kFloats, kDifferentiable, AlongAxis(Softmax), ForwardCases()},
+    {"softmax", kFloats, kDifferentiable, AlongAxis(Softmax), ForwardCases(),
+     [](const Arrays& x, const Attrs& attrs) {
+       return (attrs.Int("axis") + 1) % std::ssize(x[0].dims) == 0 && x[0].dims.back() >= 8;
+     }},
     {"log_softmax", kFloats, kDifferentiable, AlongAxis(LogSoftmax), ForwardCases()},
     {"softmax_grad", kFloats, kNoGradient, AlongAxis(SoftmaxGrad), BackwardCases(0, 0.3)},
     {"log_softmax_grad", kFloats, kNoGradient, AlongAxis(LogSoftmaxGrad), BackwardCases(-5, -1)},

@@ -73,7 +73,8 @@ inline std::vector<std::pair<std::string, PassOptions>> PassVariants() {
           {"no channels last", {.channels_last = false}},
           {"no fusion", {.fuse = false}},
           {"no memory reuse", {.reuse_memory = false}},
-          {"all off", {false, false, false, false, false, false}}};
+          {"no Winograd", {.winograd = false}},
+          {"all off", {false, false, false, false, false, false, false}}};
 }
 
 }  // namespace scull

@@ -9,3 +9,6 @@ target_link_libraries(sparse_step PRIVATE scull::estimator)
 
 add_executable(layer_step layer_step.cc)
 target_link_libraries(layer_step PRIVATE scull::estimator scull_machine gflags)
+
+add_executable(scaling scaling.cc)
+target_link_libraries(scaling PRIVATE scull::executor)

@@ -7,6 +7,7 @@
 
 #include "scull/executor/cpu/kernels/parallel.h"
 #include "scull/executor/cpu/kernels/ranges.h"
+#include "scull/executor/kernel_specs.h"
 
 namespace scull::cpu::dense {
 
@@ -30,6 +31,21 @@ inline Range Inside(int64_t first, int64_t step, int64_t count, int64_t limit) {
   if (first >= 0 && first + (count - 1) * step < limit) return {0, count};
   const int64_t begin = first >= 0 ? 0 : std::min(count, DivideUp(-first, step));
   return {begin, std::clamp(DivideUp(limit - first, step), begin, count)};
+}
+
+inline int64_t PointsOf(const Extent& batch) {
+  int64_t count = 1;
+  for (int axis = 0; axis < batch.rank; ++axis) count *= batch.dims[axis];
+  return count;
+}
+
+inline int64_t BatchOffset(const Extent& batch, const Strides& strides, int64_t index) {
+  int64_t offset = 0;
+  for (int axis = batch.rank - 1; axis >= 0; --axis) {
+    offset += index % batch.dims[axis] * strides.of[axis];
+    index /= batch.dims[axis];
+  }
+  return offset;
 }
 
 // Asks for `count` floats to be brought near the core. The tiles read many short pieces side by

@@ -6,15 +6,18 @@
 #include "scull/executor/cpu/kernels/conv_bands.h"
 #include "scull/executor/cpu/kernels/conv_depthwise.h"
 #include "scull/executor/cpu/kernels/conv_interleaved.h"
+#include "scull/executor/cpu/kernels/conv_pointwise.h"
 #include "scull/executor/cpu/kernels/conv_scatter.h"
 #include "scull/executor/cpu/kernels/conv_windows.h"
+#include "scull/executor/cpu/kernels/conv_winograd.h"
+#include "scull/executor/cpu/kernels/gemm.h"
 #include "scull/executor/cpu/kernels/matmul.h"
 #include "scull/executor/cpu/kernels/tiles.h"
 
 namespace scull::cpu {
 namespace {
 
-using dense::ConvShape;
+using dense::ConvShape, dense::Direction;
 
 // Whether every sum has no terms, or only padding.
 bool IsEmpty(const ConvSpec& spec) {
@@ -38,101 +41,101 @@ bool Interleaves(const ConvShape& shape) {
   return by_images * DivideUp(shape.batch, kStrip) < by_channels * shape.batch;
 }
 
-// Each of these calls `use` with the algorithm that suits the spec.
-template <typename Interleaved, typename Depthwise, typename Windowed, typename F>
-auto WithOneOf(const ConvSpec& spec, const F& use) {
+// Calls `use` with the algorithm that suits the spec, which is not empty.
+template <typename F>
+auto WithAlgorithm(const ConvSpec& spec, Direction direction, int workers, const F& use) {
   const ConvShape shape(spec);
-  if (Interleaves(shape)) return use(Interleaved(shape));
-  return shape.depthwise ? use(Depthwise(shape)) : use(Windowed(shape));
+  const bool of_filter = direction == Direction::kFilter;
+  if (direction != Direction::kInput && Interleaves(shape))
+    return of_filter ? use(dense::InterleavedFilterGrad(shape))
+                     : use(dense::InterleavedConv(shape));
+  if (shape.depthwise) return use(dense::Depthwise(shape, direction));
+  if (dense::IsPointwise(spec)) return use(dense::Pointwise(shape, direction));
+  if (dense::SuitsWinograd(shape))
+    return of_filter ? use(dense::WinogradFilterGrad(shape))
+                     : use(dense::WinogradConv(shape, direction, workers));
+  if (direction == Direction::kInput) return use(dense::ScatterInputGrad(shape));
+  return of_filter ? use(dense::WindowFilterGrad(shape)) : use(dense::WindowConv(shape));
 }
 
-template <typename F>
-auto WithConv(const ConvSpec& spec, const F& use) {
-  return WithOneOf<dense::InterleavedConv, dense::DepthwiseConv, dense::WindowConv>(spec, use);
+size_t ScratchBytes(const ConvSpec& spec, Direction direction, int workers) {
+  if (IsEmpty(spec)) return 0;
+  return WithAlgorithm(spec, direction, workers,
+                       [&](const auto& algorithm) { return algorithm.ScratchBytes(workers); });
 }
 
-template <typename F>
-auto WithFilterGrad(const ConvSpec& spec, const F& use) {
-  return WithOneOf<dense::InterleavedFilterGrad, dense::DepthwiseFilterGrad,
-                   dense::WindowFilterGrad>(spec, use);
+void Run(const ConvSpec& spec, Direction direction, const FusedOperands& operands,
+         const Workspace& work) {
+  WithAlgorithm(spec, direction, work.parallel.workers,
+                [&](const auto& algorithm) { algorithm.Run(operands, work); });
 }
 
-template <typename F>
-auto WithInputGrad(const ConvSpec& spec, const F& use) {
-  const ConvShape shape(spec);
-  return shape.depthwise ? use(dense::DepthwiseInputGrad(shape))
-                         : use(dense::ScatterInputGrad(shape));
-}
-
-auto BytesFor(int workers) {
-  return [workers](const auto& algorithm) { return algorithm.layout().Bytes(workers); };
-}
-
-// Whether the convolution multiplies each pixel by one matrix.
-bool IsPointwise(const ConvSpec& spec) {
-  const auto keeps = [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 &&
-           axis.output == axis.input;
-  };
-  return spec.groups == 1 && keeps(spec.height) && keeps(spec.width);
-}
-
-MatmulSpec PointwiseInputGrad(const ConvSpec& spec) {
-  return {.dtype = DType::kFloat32,
-          .m = spec.batch * spec.height.input * spec.width.input,
-          .n = spec.in_channels,
-          .k = spec.out_channels,
-          .a_row_stride = spec.out_channels,
-          .a_column_stride = 1,
-          .b_row_stride = spec.in_channels,
-          .b_column_stride = 1};
-}
+bool HasEpilogue(const Fusion& fusion) { return fusion.addend || fusion.relu || fusion.moments; }
 
 }  // namespace
 
+bool ConvSupports(const ConvSpec& spec) {
+  const Fusion& fusion = spec.fusion;
+  if (!fusion.normalizes_input && !HasEpilogue(fusion)) return true;
+  if (IsEmpty(spec)) return false;
+  const ConvShape shape(spec);
+  return !Interleaves(shape) && (!fusion.moments || spec.groups == 1 || shape.depthwise ||
+                                 shape.group_outputs % dense::kStrip == 0);
+}
+
+bool ConvInputGradSupports(const ConvSpec& spec) {
+  const Fusion& fusion = spec.fusion;
+  return !fusion.packed && !fusion.normalizes_input && !fusion.bias && !fusion.moments &&
+         !(IsEmpty(spec) && HasEpilogue(fusion));
+}
+
+bool ConvFilterGradSupports(const ConvSpec& spec) {
+  return !spec.fusion.packed && !spec.fusion.bias && !HasEpilogue(spec.fusion) &&
+         ConvSupports(spec);
+}
+
+std::optional<PackSpec> ConvPacking(const ConvSpec& spec) {
+  if (IsEmpty(spec)) return std::nullopt;
+  return WithAlgorithm(spec, Direction::kForward, 1,
+                       [](const auto& algorithm) -> std::optional<PackSpec> {
+                         if constexpr (requires { algorithm.Packing(); })
+                           return algorithm.Packing();
+                         return std::nullopt;
+                       });
+}
+
+void Pack(const PackSpec& spec, const float* weights, float* packed, const Workspace& work) {
+  (spec.layout == PackSpec::Layout::kWinograd ? dense::PackWinograd : dense::PackMatrix)(
+      spec, weights, packed, work.parallel);
+}
+
 size_t ConvScratchBytes(const ConvSpec& spec, int workers) {
-  return IsEmpty(spec) ? 0 : WithConv(spec, BytesFor(workers));
+  return ScratchBytes(spec, Direction::kForward, workers);
 }
-
-void Conv(const ConvSpec& spec, const float* x, const float* filter, const float* bias, float* y,
-          const Workspace& work) {
-  if (IsEmpty(spec)) {
-    const int64_t count = spec.batch * spec.height.output * spec.width.output * spec.out_channels;
-    for (int64_t i = 0; i < count; ++i) y[i] = bias ? bias[i % spec.out_channels] : 0;
-    return;
-  }
-  WithConv(spec, [&](const auto& algorithm) { algorithm.Run(x, filter, bias, y, work); });
-}
-
 size_t ConvInputGradScratchBytes(const ConvSpec& spec, int workers) {
-  if (IsEmpty(spec)) return 0;
-  if (IsPointwise(spec)) return MatmulScratchBytes(PointwiseInputGrad(spec), workers);
-  return WithInputGrad(spec, BytesFor(workers));
+  return ScratchBytes(spec, Direction::kInput, workers);
 }
-
-void ConvInputGrad(const ConvSpec& spec, const float* dy, const float* filter, float* dx,
-                   const Workspace& work) {
-  if (IsEmpty(spec)) {
-    std::fill_n(dx, spec.batch * spec.height.input * spec.width.input * spec.in_channels, 0.0F);
-  } else if (IsPointwise(spec)) {
-    Matmul(PointwiseInputGrad(spec), dy, filter, dx, work);
-  } else {
-    WithInputGrad(spec, [&](const auto& algorithm) { algorithm.Run(dy, filter, dx, work); });
-  }
-}
-
 size_t ConvFilterGradScratchBytes(const ConvSpec& spec, int workers) {
-  return IsEmpty(spec) ? 0 : WithFilterGrad(spec, BytesFor(workers));
+  return ScratchBytes(spec, Direction::kFilter, workers);
 }
 
-void ConvFilterGrad(const ConvSpec& spec, const float* x, const float* dy, float* dfilter,
-                    const Workspace& work) {
-  if (IsEmpty(spec)) {
-    if (spec.out_channels > 0)
-      std::fill_n(dfilter, spec.out_channels * ConvShape(spec).depth, 0.0F);
-    return;
-  }
-  WithFilterGrad(spec, [&](const auto& algorithm) { algorithm.Run(x, dy, dfilter, work); });
+void Conv(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work) {
+  if (!IsEmpty(spec)) return Run(spec, Direction::kForward, operands, work);
+  const int64_t count = spec.batch * spec.height.output * spec.width.output * spec.out_channels;
+  for (int64_t i = 0; i < count; ++i)
+    operands.result[i] = operands.bias ? operands.bias[i % spec.out_channels] : 0;
+}
+
+void ConvInputGrad(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work) {
+  if (!IsEmpty(spec)) return Run(spec, Direction::kInput, operands, work);
+  std::fill_n(operands.result, spec.batch * spec.height.input * spec.width.input * spec.in_channels,
+              0.0F);
+}
+
+void ConvFilterGrad(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work) {
+  if (!IsEmpty(spec)) return Run(spec, Direction::kFilter, operands, work);
+  if (spec.out_channels > 0)
+    std::fill_n(operands.result, spec.out_channels * ConvShape(spec).depth, 0.0F);
 }
 
 }  // namespace scull::cpu

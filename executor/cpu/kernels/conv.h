@@ -2,24 +2,31 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <optional>
 
-#include "scull/executor/cpu/kernels/parallel.h"
-#include "scull/executor/kernel_specs.h"
+#include "scull/executor/cpu/kernels/normalization.h"
 
 namespace scull::cpu {
 
-// `bias` has one value an output channel, or is null.
+// Each Supports says whether the kernel can do the spec's fusion. It always can if there is none.
+
+// The operands are x and the filter.
+bool ConvSupports(const ConvSpec& spec);
 size_t ConvScratchBytes(const ConvSpec& spec, int workers);
-void Conv(const ConvSpec& spec, const float* x, const float* filter, const float* bias, float* y,
-          const Workspace& work);
+void Conv(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work);
 
+// How the filter should be packed if it will be used many times; empty if that would gain nothing.
+std::optional<PackSpec> ConvPacking(const ConvSpec& spec);
+void Pack(const PackSpec& spec, const float* weights, float* packed, const Workspace& work);
+
+// The operands are dy and the filter.
+bool ConvInputGradSupports(const ConvSpec& spec);
 size_t ConvInputGradScratchBytes(const ConvSpec& spec, int workers);
-void ConvInputGrad(const ConvSpec& spec, const float* dy, const float* filter, float* dx,
-                   const Workspace& work);
+void ConvInputGrad(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work);
 
+// The operands are x and dy.
+bool ConvFilterGradSupports(const ConvSpec& spec);
 size_t ConvFilterGradScratchBytes(const ConvSpec& spec, int workers);
-void ConvFilterGrad(const ConvSpec& spec, const float* x, const float* dy, float* dfilter,
-                    const Workspace& work);
+void ConvFilterGrad(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work);
 
 }  // namespace scull::cpu

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/packing.h"
+#include "scull/executor/cpu/kernels/channels.h"
 
 namespace scull::cpu::dense {
 namespace {
 
-// Pixels a multiple of 512 bytes apart would crowd into a few sets of the cache.
-int64_t PixelStride(int64_t channels) { return channels % 128 == 0 ? channels + kStrip : channels; }
+// Pixels a multiple of 256 bytes apart would crowd into a few sets of the cache.
+int64_t PixelStride(int64_t channels) { return channels % 64 == 0 ? channels + kStrip : channels; }
 
 }  // namespace
 
@@ -47,7 +47,8 @@ int64_t Bands::BufferFloats(int64_t channels) const {
          PixelStride(channels);
 }
 
-BandInput Bands::Read(const Band& band, const float* x, Range channels, float* buffer) const {
+BandInput Bands::Read(const Band& band, const float* x, const Normalization& normalization,
+                      Range channels, float* buffer) const {
   const WindowAxis &height = shape_.height, &width = shape_.width;
   const int64_t x_pixel = shape_.in_channels, x_row = width.input * x_pixel;
   const int64_t x_image = height.input * x_row;
@@ -76,12 +77,8 @@ BandInput Bands::Read(const Band& band, const float* x, Range channels, float* b
       }
       const float* from = x + (corner + image * x_image + row * x_row + real.begin * x_pixel);
       std::fill_n(to, real.begin * pixel, 0.0F);
-      if (pixel == x_pixel && channels.size() == x_pixel) {
-        std::copy_n(from, real.size() * pixel, to + real.begin * pixel);
-      } else {
-        CopyMatrix({from, x_pixel, 1}, real.size(), channels.size(), to + real.begin * pixel,
-                   pixel);
-      }
+      CopyRows({from, real.size(), channels.size(), x_pixel}, normalization.From(channels.begin),
+               to + real.begin * pixel, pixel);
       std::fill(to + real.end * pixel, to + row_stride, 0.0F);
     }
   }

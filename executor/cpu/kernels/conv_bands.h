@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "scull/executor/cpu/kernels/blocking.h"
+#include "scull/executor/cpu/kernels/normalization.h"
 #include "scull/executor/kernel_specs.h"
 
 namespace scull::cpu::dense {
@@ -17,6 +18,9 @@ inline bool ReadsPadding(const WindowAxis& axis) {
   return axis.pad_before > 0 || Span(axis, axis.output) - axis.pad_before > axis.input;
 }
 
+// What is computed: y, or the gradient of x or of the filter.
+enum class Direction : uint8_t { kForward, kInput, kFilter };
+
 // A spec and the sizes that follow from it.
 struct ConvShape : ConvSpec {
   explicit ConvShape(const ConvSpec& spec)
@@ -27,13 +31,14 @@ struct ConvShape : ConvSpec {
         depth(group_inputs * taps),
         pixels(height.output * width.output),
         depthwise(groups > 1 && group_inputs == 1 && group_outputs == 1),
-        padded(ReadsPadding(height) || ReadsPadding(width)),
+        padded(ReadsPadding(height) || ReadsPadding(width) || fusion.normalizes_input),
         work(batch * pixels * out_channels * depth * (depthwise ? 8 : 1)) {}
 
   int64_t group_inputs, group_outputs, taps;
   int64_t depth;   // The weights of one output channel.
   int64_t pixels;  // Of one output image.
-  bool depthwise, padded;
+  bool depthwise;
+  bool padded;   // Whether the input must be copied before windows can read it.
   int64_t work;  // Multiply-adds, weighted by how slow they are.
 };
 
@@ -67,7 +72,8 @@ class Bands {
   // The size of the buffer that Read needs.
   int64_t BufferFloats(int64_t channels) const;
   // Some channels of the input: where they lie, or else copied into `buffer` with their padding.
-  BandInput Read(const Band& band, const float* x, Range channels, float* buffer) const;
+  BandInput Read(const Band& band, const float* x, const Normalization& normalization,
+                 Range channels, float* buffer) const;
 
   // Sets offsets[i] to the start of the window of the band's pixel i.
   void FillWindows(const Band& band, const BandInput& input, int64_t* offsets) const;

@@ -1,96 +1,73 @@
 // Internal. Convolutions with one input and one output channel to a group.
 //
-// They do too little arithmetic to repay a padded copy, so they read the images where they lie.
-// Each row is cut into stretches of pixels that have the same taps inside the image, and each
-// stretch is one columnwise product. No size of the shape may be zero.
+// They are bound by memory, so each works down an image with a ring of its last few rows, padded
+// and normalised as they are copied in. No size of the shape may be zero.
 #pragma once
 
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/blocking.h"
+#include "scull/executor/cpu/kernels/channels.h"
 #include "scull/executor/cpu/kernels/conv_bands.h"
-#include "scull/executor/cpu/kernels/parallel.h"
 
 namespace scull::cpu::dense {
 
-// The stretches of a target image, each of whose pixels is a weighted sum of pixels of a source.
-class DepthwiseStretches {
+// Each pixel of a target image is a weighted sum of pixels of a source: x gives y, or dy gives dx.
+class Depthwise {
  public:
-  const ScratchLayout& layout() const { return layout_; }
+  Depthwise(const ConvShape& shape, Direction direction);
 
- protected:
-  // The taps that reach one position of an axis. They are evenly spaced, as are their sources.
-  struct Taps {
-    int64_t count, first, step, source, source_step;
-  };
-  // `count` evenly spaced columns from `column`, with the taps of the first.
-  struct Stretch {
-    int64_t column, count;
-    Taps taps;
-  };
-  // A stretch in some images, as offsets into the source, the target and [tap, channel] weights.
-  struct Tables {
-    int64_t pixels, taps;
-    int64_t *source_pixels, *target_pixels, *source_taps, *weight_taps;
-  };
-
-  // The source is x and the target y or, if `backward`, the source is dy and the target dx.
-  DepthwiseStretches(const ConvShape& shape, bool backward);
-
-  // Lists the stretches of a row in scratch, and returns their number.
-  int64_t FindStretches(const Workspace& work) const;
-  // Calls `visit(tables)` for each stretch of one of the `rows_`.
-  template <typename F>
-  void ForStretches(const float* source, int64_t row, int64_t stretches, const Workspace& work,
-                    int worker, const F& visit) const;
-  // Computes the whole target.
-  void Gather(const float* source, const float* filter, const float* bias, float* target,
-              const Workspace& work) const;
-
-  ConvShape shape_;
-  int64_t rows_;  // Of the target, counted through all blocks of images.
-  ScratchLayout layout_;
+  size_t ScratchBytes(int workers) const { return layout_.Bytes(workers); }
+  void Run(const FusedOperands& operands, const Workspace& work) const;
 
  private:
+  class Ring;
+
   int64_t Targets(const WindowAxis& axis) const { return backward_ ? axis.input : axis.output; }
   int64_t Sources(const WindowAxis& axis) const { return backward_ ? axis.output : axis.input; }
-  Taps TapsAt(const WindowAxis& axis, int64_t target) const;
 
-  bool backward_;
-  int64_t image_blocks_;
-  int64_t target_step_, source_step_;  // Between the columns of a stretch.
-  Slot<Stretch> stretches_;
-  Slot<float> weights_;
-  Slot<int64_t> source_pixels_, target_pixels_, source_taps_, weight_taps_;
+  // Calls `visit(tap, source)` for the taps that reach a position, in the order of their sources,
+  // which may lie outside the image.
+  template <typename F>
+  void ForTaps(const WindowAxis& axis, int64_t target, const F& visit) const;
+
+  void SumRow(Ring& ring, int64_t row, const FusedOperands& operands, const Workspace& work,
+              int worker) const;
+  void AddRowGradient(Ring& ring, int64_t row, const float* dy, float* sums, const Workspace& work,
+                      int worker) const;
+
+  ConvShape shape_;
+  bool backward_, of_filter_;
+  int64_t rows_, parts_;  // The target's rows are counted through all images.
+  Range columns_;         // Of the source, padding included.
+  int64_t ring_rows_, pixel_, filter_floats_;
+  ScratchLayout layout_;
+  Slot<float> weights_, ring_;
+  Slot<int64_t> ring_contents_, source_taps_, weight_taps_, source_pixels_, target_pixels_;
+  MomentParts moments_;
 };
 
-class DepthwiseConv : public DepthwiseStretches {
- public:
-  explicit DepthwiseConv(const ConvShape& shape) : DepthwiseStretches(shape, /*backward=*/false) {}
-  void Run(const float* x, const float* filter, const float* bias, float* y,
-           const Workspace& work) const {
-    Gather(x, filter, bias, y, work);
-  }
+// target(i, c) = bias(c) + the sum over the runs r and their `width` adjacent taps t of
+//   source[source_runs[r] + (i * stride + t) * source_pixel + c]
+//   * weights[weight_runs[r] + t * weight_step + c].
+// The source and the weights may be read to the end of their last strip.
+struct DepthwiseRow {
+  int64_t pixels, channels, runs, width, stride;
+  const float* source;
+  const int64_t* source_runs;
+  int64_t source_pixel;
+  const float* weights;
+  const int64_t* weight_runs;
+  int64_t weight_step;
+  const float* bias;  // May be null.
+  float* target;
+  int64_t target_pixel;
 };
 
-class DepthwiseInputGrad : public DepthwiseStretches {
- public:
-  explicit DepthwiseInputGrad(const ConvShape& shape)
-      : DepthwiseStretches(shape, /*backward=*/true) {}
-  void Run(const float* dy, const float* filter, float* dx, const Workspace& work) const {
-    Gather(dy, filter, nullptr, dx, work);
-  }
-};
+// Whether Multiply takes runs of that width at that stride. It takes a width of 1 at any.
+constexpr bool HasLoopFor(int64_t width, int64_t stride) {
+  return (width == 2 && stride == 1) || ((width == 3 || width == 5 || width == 7) && stride <= 2);
+}
 
-// Sums the rows in a number of parts that depends on the shape alone, then adds up the parts.
-class DepthwiseFilterGrad : public DepthwiseStretches {
- public:
-  explicit DepthwiseFilterGrad(const ConvShape& shape);
-  void Run(const float* x, const float* dy, float* dfilter, const Workspace& work) const;
-
- private:
-  int64_t parts_, part_size_;
-  Slot<float> sums_;
-};
+void Multiply(const DepthwiseRow& row);
 
 }  // namespace scull::cpu::dense

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/packing.h"
+#include "scull/executor/cpu/kernels/gemm.h"
 #include "scull/executor/cpu/kernels/tiles.h"
 
 namespace scull::cpu::dense {
@@ -72,8 +72,9 @@ InterleavedConv::InterleavedConv(const ConvShape& shape) : InterleavedBands(shap
   filter_depth_ = layout_.Shared<int64_t>(shape.depth);
 }
 
-void InterleavedConv::Run(const float* x, const float* filter, const float* bias, float* y,
-                          const Workspace& work) const {
+void InterleavedConv::Run(const FusedOperands& operands, const Workspace& work) const {
+  const float *x = operands.first, *filter = operands.second, *bias = operands.bias;
+  float* y = operands.result;
   FillTables(work);
   FillSteps(layout_.Get(work, filter_rows_), shape_.group_outputs, shape_.depth);
   FillSteps(layout_.Get(work, filter_depth_), shape_.depth, 1);
@@ -112,8 +113,9 @@ InterleavedFilterGrad::InterleavedFilterGrad(const ConvShape& shape)
   sums_ = layout_.Shared<float>(parts_ * part_size_);
 }
 
-void InterleavedFilterGrad::Run(const float* x, const float* dy, float* dfilter,
-                                const Workspace& work) const {
+void InterleavedFilterGrad::Run(const FusedOperands& operands, const Workspace& work) const {
+  const float *x = operands.first, *dy = operands.second;
+  float* dfilter = operands.result;
   FillTables(work);
   float* sums = layout_.Get(work, sums_);
   ForItems(work.parallel, parts_, shape_.work, [&](int64_t part, int worker) {

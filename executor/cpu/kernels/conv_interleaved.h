@@ -15,7 +15,7 @@ namespace scull::cpu::dense {
 // What the two have in common: the bands and their interleaved input.
 class InterleavedBands {
  public:
-  const ScratchLayout& layout() const { return layout_; }
+  size_t ScratchBytes(int workers) const { return layout_.Bytes(workers); }
 
  protected:
   explicit InterleavedBands(const ConvShape& shape);
@@ -39,8 +39,7 @@ class InterleavedBands {
 class InterleavedConv : public InterleavedBands {
  public:
   explicit InterleavedConv(const ConvShape& shape);
-  void Run(const float* x, const float* filter, const float* bias, float* y,
-           const Workspace& work) const;
+  void Run(const FusedOperands& operands, const Workspace& work) const;
 
  private:
   Slot<int64_t> filter_rows_, filter_depth_;
@@ -50,7 +49,7 @@ class InterleavedConv : public InterleavedBands {
 class InterleavedFilterGrad : public InterleavedBands {
  public:
   explicit InterleavedFilterGrad(const ConvShape& shape);
-  void Run(const float* x, const float* dy, float* dfilter, const Workspace& work) const;
+  void Run(const FusedOperands& operands, const Workspace& work) const;
 
  private:
   int64_t parts_, part_size_;

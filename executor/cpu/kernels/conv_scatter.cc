@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/packing.h"
+#include "scull/executor/cpu/kernels/gemm.h"
 #include "scull/executor/cpu/kernels/tiles.h"
 
 namespace scull::cpu::dense {
@@ -136,12 +136,18 @@ void ScatterInputGrad::RunRow(Range images, int64_t row, const float* dy, float*
   }
 }
 
-void ScatterInputGrad::Run(const float* dy, const float* filter, float* dx,
-                           const Workspace& work) const {
-  PackFilter(filter, work);
+void ScatterInputGrad::Run(const FusedOperands& operands, const Workspace& work) const {
+  PackFilter(operands.second, work);
+  const MomentParts none;
+  const Epilogue epilogue(shape_.fusion, operands, shape_.in_channels, none, work);
   const int64_t rows = shape_.height.input;
   ForItems(work.parallel, image_blocks_ * rows, shape_.work, [&](int64_t item, int worker) {
-    RunRow(Piece(shape_.batch, image_blocks_, item / rows), item % rows, dy, dx, work, worker);
+    const Range images = Piece(shape_.batch, image_blocks_, item / rows);
+    RunRow(images, item % rows, operands.first, operands.result, work, worker);
+    for (int64_t image = images.begin; image < images.end; ++image) {
+      const int64_t first = (image * rows + item % rows) * shape_.width.input;
+      epilogue.Apply({first, first + shape_.width.input}, {0, shape_.in_channels}, 0);
+    }
   });
 }
 

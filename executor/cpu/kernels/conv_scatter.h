@@ -17,8 +17,8 @@ class ScatterInputGrad {
  public:
   explicit ScatterInputGrad(const ConvShape& shape);
 
-  const ScratchLayout& layout() const { return layout_; }
-  void Run(const float* dy, const float* filter, float* dx, const Workspace& work) const;
+  size_t ScratchBytes(int workers) const { return layout_.Bytes(workers); }
+  void Run(const FusedOperands& operands, const Workspace& work) const;
 
  private:
   void PackFilter(const float* filter, const Workspace& work) const;

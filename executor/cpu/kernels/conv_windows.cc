@@ -2,14 +2,22 @@
 
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/packing.h"
+#include "scull/executor/cpu/kernels/gemm.h"
 #include "scull/executor/cpu/kernels/tiles.h"
 
 namespace scull::cpu::dense {
 namespace {
 
-// Enough pixels to repay packing the filter for each band.
+// Enough pixels to repay reading the filter for each band.
 constexpr int64_t kBandPixels = 400;
+constexpr int64_t kGradientChannels = 2 * kPanel;
+
+// A small output is cut finer, so that there is enough to share.
+int64_t BandPixels(const ConvShape& shape) {
+  const int64_t blocks = shape.groups * DivideUp(shape.group_outputs, kPanel);
+  return std::clamp<int64_t>(DivideUp(shape.batch * shape.pixels, DivideUp(4, blocks)), 48,
+                             kBandPixels);
+}
 
 // Wide blocks share one copy of the input; narrow ones give a small batch enough tasks.
 int64_t ForwardBlockChannels(const ConvShape& shape) {
@@ -24,7 +32,7 @@ WindowProduct::WindowProduct(const ConvShape& shape, int64_t band_pixels, int64_
       group_blocks_(DivideUp(shape.group_outputs, block_channels)),
       blocks_(shape.groups * group_blocks_) {
   input_ = layout_.PerWorker<float>(bands_.BufferFloats(shape.group_inputs));
-  panel_ = layout_.PerWorker<float>(kPanelFloats);
+  panel_ = layout_.PerWorker<float>(GemmScratchFloats(block_channels, kMaxDepth));
   starts_ = layout_.PerWorker<int64_t>(bands_.most_pixels());
   taps_ = layout_.PerWorker<int64_t>(shape.depth);
 }
@@ -35,11 +43,13 @@ Range WindowProduct::Outputs(int64_t block) const {
   return {first + piece.begin, first + piece.end};
 }
 
-WindowProduct::Windows WindowProduct::Read(int64_t band, Range outputs, const float* x,
-                                           const Workspace& work, int worker) const {
+WindowProduct::Windows WindowProduct::Read(int64_t band, Range outputs,
+                                           const FusedOperands& operands, const Workspace& work,
+                                           int worker) const {
   const int64_t first_input = outputs.begin / shape_.group_outputs * shape_.group_inputs;
   const Range inputs{first_input, first_input + shape_.group_inputs};
-  const BandInput input = bands_.Read(bands_[band], x, inputs, layout_.Get(work, input_, worker));
+  const BandInput input = bands_.Read(bands_[band], operands.first, operands.input, inputs,
+                                      layout_.Get(work, input_, worker));
   int64_t* starts = layout_.Get(work, starts_, worker);
   int64_t* taps = layout_.Get(work, taps_, worker);
   bands_.FillWindows(bands_[band], input, starts);
@@ -48,68 +58,90 @@ WindowProduct::Windows WindowProduct::Read(int64_t band, Range outputs, const fl
 }
 
 WindowConv::WindowConv(const ConvShape& shape)
-    : WindowProduct(shape, kBandPixels, ForwardBlockChannels(shape)) {
-  y_rows_ = layout_.Shared<int64_t>(bands_.most_pixels());
+    : WindowProduct(shape, BandPixels(shape), ForwardBlockChannels(shape)),
+      packing_{PackSpec::Layout::kStrips,
+               shape.groups,
+               shape.depth,
+               shape.group_outputs,
+               shape.group_outputs * shape.depth,
+               1,
+               shape.depth,
+               PackedFloats(shape.groups * shape.depth, shape.group_outputs)} {
+  if (!shape.fusion.packed) filter_ = layout_.Shared<float>(packing_.floats);
+  if (shape.fusion.moments) moments_ = MomentParts(bands_.count(), shape.out_channels, layout_);
 }
 
-void WindowConv::Run(const float* x, const float* filter, const float* bias, float* y,
-                     const Workspace& work) const {
-  const int64_t channels = shape_.out_channels;
-  const Matrix weights{filter, 1, shape_.depth};
-  int64_t* y_rows = layout_.Get(work, y_rows_);
-  FillSteps(y_rows, bands_.most_pixels(), channels);
-
+void WindowConv::Run(const FusedOperands& operands, const Workspace& work) const {
+  const int64_t channels = shape_.out_channels, width = shape_.group_outputs;
+  if (!shape_.fusion.packed)
+    PackMatrix(packing_, operands.second, layout_.Get(work, filter_), work.parallel);
+  const float* filter = shape_.fusion.packed ? operands.second : layout_.Get(work, filter_);
+  const Epilogue epilogue(shape_.fusion, operands, channels, moments_, work);
   ForItems(work.parallel, bands_.count() * blocks_, shape_.work, [&](int64_t item, int worker) {
     const Range outputs = Outputs(item % blocks_);
-    const Windows windows = Read(item / blocks_, outputs, x, work, worker);
-    const Product product{.rows = windows.pixels.size(),
-                          .columns = outputs.size(),
-                          .depth = shape_.depth,
-                          .a = windows.data,
-                          .a_rows = windows.starts,
-                          .a_depth = windows.taps,
-                          .c = y + windows.pixels.begin * channels + outputs.begin,
-                          .c_rows = y_rows,
-                          .column_bias = bias ? bias + outputs.begin : nullptr};
-    MultiplyByMatrix(product, 0, weights.From(0, outputs.begin), layout_.Get(work, panel_, worker));
+    const Windows windows = Read(item / blocks_, outputs, operands, work, worker);
+    RunGemm({.rows = windows.pixels.size(),
+             .columns = outputs.size(),
+             .depth = shape_.depth,
+             .a = {windows.data},
+             .a_rows = windows.starts,
+             .a_depth = windows.taps,
+             .packed = {filter + outputs.begin / width * PackedFloats(shape_.depth, width), width,
+                        outputs.begin % width},
+             .c = operands.result + windows.pixels.begin * channels + outputs.begin,
+             .c_stride = channels,
+             .column_bias = operands.bias ? operands.bias + outputs.begin : nullptr,
+             .epilogue = &epilogue,
+             .first_row = windows.pixels.begin,
+             .first_column = outputs.begin,
+             .part = item / blocks_},
+            layout_.Get(work, panel_, worker));
   });
+  epilogue.Finish();
 }
 
 WindowFilterGrad::WindowFilterGrad(const ConvShape& shape)
-    : WindowProduct(shape, kMaxDepth, kPanel),
-      parts_(std::clamp<int64_t>(std::min(DivideUp(32, blocks_), shape.work / (4 * kTaskWork)), 1,
+    : WindowProduct(shape, kMaxDepth, kGradientChannels),
+      parts_(std::clamp<int64_t>(std::min(DivideUp(16, blocks_), shape.work / (4 * kTaskWork)), 1,
                                  DivideUp(bands_.count(), 2))),
-      sum_stride_(std::min(kPanel, RoundUp(shape.group_outputs, kStrip))) {
+      sum_stride_(std::min(kGradientChannels, RoundUp(shape.group_outputs, kStrip))) {
   sums_ = layout_.Shared<float>(blocks_ * parts_ * shape.depth * sum_stride_);
   sum_rows_ = layout_.Shared<int64_t>(shape.depth);
+  ordered_taps_ = layout_.PerWorker<int64_t>(shape.depth);
 }
 
-void WindowFilterGrad::Run(const float* x, const float* dy, float* dfilter,
-                           const Workspace& work) const {
+void WindowFilterGrad::Run(const FusedOperands& operands, const Workspace& work) const {
   const int64_t channels = shape_.out_channels, part_size = shape_.depth * sum_stride_;
   float* sums = layout_.Get(work, sums_);
-  int64_t* sum_rows = layout_.Get(work, sum_rows_);
-  FillSteps(sum_rows, shape_.depth, sum_stride_);
+  // The rows of the product go through the channels of each tap, so a tile reads one cache line.
+  const auto in_tap_order = [&](int64_t* to, const auto& of_weight) {
+    for (int64_t tap = 0; tap < shape_.taps; ++tap) {
+      for (int64_t weight = tap; weight < shape_.depth; weight += shape_.taps)
+        *to++ = of_weight(weight);
+    }
+  };
+  in_tap_order(layout_.Get(work, sum_rows_), [&](int64_t weight) { return weight * sum_stride_; });
 
   ForItems(work.parallel, parts_ * blocks_, shape_.work, [&](int64_t item, int worker) {
     const int64_t part = item / blocks_, block = item % blocks_;
     const Range outputs = Outputs(block), bands = Piece(bands_.count(), parts_, part);
     float* part_sums = sums + (block * parts_ + part) * part_size;
-    std::fill_n(part_sums, part_size, 0.0F);
+    if (outputs.size() < sum_stride_) std::fill_n(part_sums, part_size, 0.0F);
     for (int64_t band = bands.begin; band < bands.end; ++band) {
-      const Windows windows = Read(band, outputs, x, work, worker);
-      const Product product{.rows = shape_.depth,
-                            .columns = outputs.size(),
-                            .depth = windows.pixels.size(),
-                            .a = windows.data,
-                            .a_rows = windows.taps,
-                            .a_depth = windows.starts,
-                            .c = part_sums,
-                            .c_rows = sum_rows,
-                            .accumulate = true};
-      MultiplyByMatrix(product, 0,
-                       Matrix{dy, channels, 1}.From(windows.pixels.begin, outputs.begin),
-                       layout_.Get(work, panel_, worker));
+      const Windows windows = Read(band, outputs, operands, work, worker);
+      in_tap_order(layout_.Get(work, ordered_taps_, worker),
+                   [&](int64_t weight) { return windows.taps[weight]; });
+      RunGemm({.rows = shape_.depth,
+               .columns = outputs.size(),
+               .depth = windows.pixels.size(),
+               .a = {windows.data},
+               .a_rows = layout_.Get(work, ordered_taps_, worker),
+               .a_depth = windows.starts,
+               .b = Matrix{operands.second, channels, 1}.From(windows.pixels.begin, outputs.begin),
+               .c = part_sums,
+               .c_rows = layout_.Get(work, sum_rows_),
+               .accumulate = band > bands.begin},
+              layout_.Get(work, panel_, worker));
     }
   });
 
@@ -118,7 +150,7 @@ void WindowFilterGrad::Run(const float* x, const float* dy, float* dfilter,
     float* total = sums + block * parts_ * part_size;
     SumParts(total, part_size, parts_, part_size);
     CopyMatrix({total, 1, sum_stride_}, outputs.size(), shape_.depth,
-               dfilter + outputs.begin * shape_.depth, shape_.depth);
+               operands.result + outputs.begin * shape_.depth, shape_.depth);
   });
 }
 

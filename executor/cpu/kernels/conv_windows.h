@@ -6,8 +6,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "scull/executor/cpu/kernels/blocking.h"
+#include "scull/executor/cpu/kernels/channels.h"
 #include "scull/executor/cpu/kernels/conv_bands.h"
 #include "scull/executor/cpu/kernels/parallel.h"
 
@@ -16,7 +18,7 @@ namespace scull::cpu::dense {
 // What the two have in common: bands, blocks of output channels, and the tables.
 class WindowProduct {
  public:
-  const ScratchLayout& layout() const { return layout_; }
+  size_t ScratchBytes(int workers) const { return layout_.Bytes(workers); }
 
  protected:
   // One block of channels under one band.
@@ -31,7 +33,7 @@ class WindowProduct {
 
   // The output channels of a block. They lie in one group.
   Range Outputs(int64_t block) const;
-  Windows Read(int64_t band, Range outputs, const float* x, const Workspace& work,
+  Windows Read(int64_t band, Range outputs, const FusedOperands& operands, const Workspace& work,
                int worker) const;
 
   ConvShape shape_;
@@ -45,24 +47,26 @@ class WindowProduct {
 class WindowConv : public WindowProduct {
  public:
   explicit WindowConv(const ConvShape& shape);
-  void Run(const float* x, const float* filter, const float* bias, float* y,
-           const Workspace& work) const;
+  std::optional<PackSpec> Packing() const { return packing_; }
+  void Run(const FusedOperands& operands, const Workspace& work) const;
 
  private:
-  Slot<int64_t> y_rows_;
+  PackSpec packing_;
+  Slot<float> filter_;
+  MomentParts moments_;
 };
 
 // Sums the bands in a number of parts that depends on the shape alone, then adds up the parts.
 class WindowFilterGrad : public WindowProduct {
  public:
   explicit WindowFilterGrad(const ConvShape& shape);
-  void Run(const float* x, const float* dy, float* dfilter, const Workspace& work) const;
+  void Run(const FusedOperands& operands, const Workspace& work) const;
 
  private:
   int64_t parts_;
   int64_t sum_stride_;  // Each part of each block has sums of [depth, sum_stride_].
   Slot<float> sums_;
-  Slot<int64_t> sum_rows_;
+  Slot<int64_t> sum_rows_, ordered_taps_;
 };
 
 }  // namespace scull::cpu::dense

@@ -6,6 +6,7 @@
 #define SCULL_KERNELS_LANES_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -31,6 +32,11 @@ HWY_INLINE Floats Splat(float value) { return hn::Set(FloatTag(), value); }
 template <typename D>
 HWY_INLINE hn::Vec<D> LoadFirst(D d, const hn::TFromD<D>* from, int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET == HWY_AVX2 && !HWY_IS_ASAN && !HWY_IS_MSAN
+  // AVX2 has masked loads of words, and a lane that is masked off can fault only on another page.
+  if (sizeof(*from) >= 4 && count > 0 && reinterpret_cast<uintptr_t>(from) % 4096 <= 4096 - 32)
+    return hn::MaskedLoad(hn::FirstN(d, static_cast<size_t>(count)), d, from);
+#endif
   HWY_ALIGN hn::TFromD<D> lanes[kLanesOf<D>] = {};
   for (int64_t i = 0; i < kLanesOf<D>; ++i) {
     if (i < count) std::memcpy(lanes + i, from + i, sizeof(*from));
@@ -47,8 +53,12 @@ HWY_INLINE void StoreFirst(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) 
 #if HWY_MEM_OPS_MIGHT_FAULT
   HWY_ALIGN hn::TFromD<D> lanes[kLanesOf<D>];
   hn::Store(v, d, lanes);
-  for (int64_t i = 0; i < kLanesOf<D>; ++i) {
-    if (i < count) std::memcpy(to + i, lanes + i, sizeof(*to));
+  count = std::min(count, kLanesOf<D>);
+  int64_t done = 0;
+  HWY_UNROLL(8) for (int64_t piece = kLanesOf<D>; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    std::memcpy(to + done, lanes + done, piece * sizeof(*to));
+    done += piece;
   }
 #else
   hn::BlendedStore(v, hn::FirstN(d, static_cast<size_t>(count)), d, to);

@@ -67,9 +67,9 @@ void CopyMatrixOnTarget(const Matrix& matrix, int64_t rows, int64_t columns, flo
   if (from.column_stride == 1) {
     for (int64_t i = 0; i < rows; ++i) {
       const float* row = from.From(i, 0).data;
-      for (int64_t j = 0; j < columns; j += kLanes) {
-        StoreUpTo(LoadUpTo(d, row + j, columns - j), d, to + i * to_stride + j, columns - j);
-      }
+      ForVectors(columns, [&](int64_t j, int64_t count) SCULL_INLINE_LAMBDA {
+        StoreUpTo(LoadUpTo(d, row + j, count), d, to + i * to_stride + j, count);
+      });
     }
   } else if (from.row_stride == 1 && std::min(rows, columns) > 2) {
     // The last square in each direction overlaps the one before it, if there is one.
@@ -93,6 +93,30 @@ void CopyMatrixOnTarget(const Matrix& matrix, int64_t rows, int64_t columns, flo
   }
 }
 
+void PackStripsOnTarget(const Matrix& matrix, int64_t depth, int64_t columns, float* to) {
+  const Matrix b = matrix;
+  const int64_t whole = columns / kStrip * kStrip;
+  if (whole < columns) std::fill_n(to + whole * depth, depth * kStrip, 0.0F);
+  // A few rows at a time, so that b is read in long runs and the strips are written in runs too.
+  const int64_t rows = b.column_stride == 1 ? 8 : depth;
+  for (int64_t first = 0; first < depth; first += rows) {
+    const int64_t count = std::min(rows, depth - first);
+    for (int64_t column = 0; column < columns; column += kStrip) {
+      const Matrix from = b.From(first, column);
+      float* strip = to + column * depth + first * kStrip;
+      if (b.column_stride != 1 || column == whole) {
+        CopyMatrixOnTarget(from, count, std::min(kStrip, columns - column), strip, kStrip);
+        continue;
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        SCULL_UNROLLED for (int64_t j = 0; j < kStrip; j += kLanes) {
+          hn::StoreU(hn::LoadU(d, from.data + i * b.row_stride + j), d, strip + i * kStrip + j);
+        }
+      }
+    }
+  }
+}
+
 void SumPartsOnTarget(float* first, int64_t count, int64_t parts, int64_t size) {
   for (int64_t i = 0; i < count; i += kLanes) {
     Vector sum = LoadUpTo(d, first + i, count - i);
@@ -111,28 +135,11 @@ HWY_AFTER_NAMESPACE();
 namespace scull::cpu::dense {
 namespace {
 
-// Whether the tiles can read `columns` of b where they lie, and lose less by it than a copy costs.
-bool ReadsInPlace(const Product& product, Matrix b, int64_t columns) {
-  if (b.column_stride != 1 || columns % kStrip != 0) return false;
-  if (product.rows <= 24) return true;
-  const bool aligned = reinterpret_cast<uintptr_t>(b.data) % 64 == 0 && b.row_stride % kStrip == 0;
-  // Rows a multiple of 512 bytes apart crowd into a few sets of the cache.
-  return aligned && b.row_stride % 128 != 0 && std::abs(b.row_stride) * product.depth <= 1 << 16;
-}
-
-void PackStrips(Matrix b, int64_t depth, int64_t columns, float* panel) {
-  for (int64_t column = 0; column < columns; column += kStrip) {
-    float* strip = panel + column * depth;
-    const int64_t width = std::min(kStrip, columns - column);
-    if (width < kStrip) std::fill_n(strip, depth * kStrip, 0.0F);
-    CopyMatrix(b.From(0, column), depth, width, strip, kStrip);
-  }
-}
-
-}  // namespace
-
+HWY_EXPORT(PackStripsOnTarget);
 HWY_EXPORT(CopyMatrixOnTarget);
 HWY_EXPORT(SumPartsOnTarget);
+
+}  // namespace
 
 void CopyMatrix(Matrix from, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
   HWY_DYNAMIC_DISPATCH(CopyMatrixOnTarget)(from, rows, columns, to, to_stride);
@@ -142,34 +149,15 @@ void SumParts(float* first, int64_t count, int64_t parts, int64_t size) {
   if (parts > 1) HWY_DYNAMIC_DISPATCH(SumPartsOnTarget)(first, count, parts, size);
 }
 
-void MultiplyByMatrix(const Product& product, int64_t a_step, Matrix b, float* panel) {
-  const int64_t passes = std::max<int64_t>(DivideUp(product.depth, kMaxDepth), 1);
-  const int64_t most_depth = std::min(product.depth, kMaxDepth);
-  int64_t a_steps[kMaxDepth], b_steps[kMaxDepth], panel_steps[kMaxDepth];
-  if (!product.a_depth) FillSteps(a_steps, most_depth, a_step);
-  if (b.column_stride == 1) FillSteps(b_steps, most_depth, b.row_stride);
-  FillSteps(panel_steps, most_depth, kStrip);
+void SumPartsInto(float* to, float* first, int64_t size, int64_t parts, const Parallel& parallel) {
+  ForRanges(parallel, size, 0.2 * static_cast<double>(parts), [&](int64_t begin, int64_t end, int) {
+    SumParts(first + begin, end - begin, parts, size);
+    std::copy(first + begin, first + end, to + begin);
+  });
+}
 
-  Product part = product;
-  for (int64_t pass = 0; pass < passes; ++pass) {
-    const Range depth = Piece(product.depth, passes, pass, kStrip);
-    part.depth = depth.size();
-    part.a = product.a + (product.a_depth ? 0 : depth.begin * a_step);
-    part.a_depth = product.a_depth ? product.a_depth + depth.begin : a_steps;
-    part.accumulate = product.accumulate || pass > 0;
-    for (int64_t column = 0; column < product.columns; column += kPanel) {
-      part.columns = std::min(kPanel, product.columns - column);
-      part.c = product.c + column;
-      part.column_bias = product.column_bias && pass == 0 ? product.column_bias + column : nullptr;
-      const Matrix block = b.From(depth.begin, column);
-      const bool in_place = ReadsInPlace(part, block, part.columns);
-      if (!in_place) PackStrips(block, part.depth, part.columns, panel);
-      part.b = in_place ? block.data : panel;
-      part.b_depth = in_place ? b_steps : panel_steps;
-      part.b_strip = in_place ? kStrip : part.depth * kStrip;
-      Multiply(part);
-    }
-  }
+void PackStrips(Matrix b, int64_t depth, int64_t columns, float* to) {
+  HWY_DYNAMIC_DISPATCH(PackStripsOnTarget)(b, depth, columns, to);
 }
 
 }  // namespace scull::cpu::dense

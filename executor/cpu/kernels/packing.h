@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "scull/executor/cpu/kernels/parallel.h"
 #include "scull/executor/cpu/kernels/tiles.h"
 
 namespace scull::cpu::dense {
@@ -24,13 +25,10 @@ void CopyMatrix(Matrix from, int64_t rows, int64_t columns, float* to, int64_t t
 // elements from `first`.
 void SumParts(float* first, int64_t count, int64_t parts, int64_t size);
 
-// The most depth that is multiplied in one pass, so that a panel of b stays in cache.
-inline constexpr int64_t kMaxDepth = 256;
-inline constexpr int64_t kPanelFloats = kMaxDepth * kPanel;
+// The same for whole arrays, shared among the workers, with the total in `to`.
+void SumPartsInto(float* to, float* first, int64_t size, int64_t parts, const Parallel& parallel);
 
-// Multiply for any depth and any matrix `b`, which replaces the product's own. Where it pays, parts
-// of b are first packed into `panel`, which has room for kPanelFloats. A null `a_depth` stands for
-// the multiples of `a_step`. Strips of c are adjacent.
-void MultiplyByMatrix(const Product& product, int64_t a_step, Matrix b, float* panel);
+// Copies b as [strip, depth, kStrip], with zeros after the last column.
+void PackStrips(Matrix b, int64_t depth, int64_t columns, float* to);
 
 }  // namespace scull::cpu::dense

@@ -11,6 +11,11 @@
 #include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/lanes-inl.h"
 
+#undef SCULL_INLINE_LAMBDA
+#define SCULL_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define SCULL_UNROLLED HWY_UNROLL(24)
+
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 
@@ -50,6 +55,33 @@ HWY_INLINE void StoreUpTo(hn::Vec<D> value, D d, hn::TFromD<D>* to, int64_t coun
   if (HWY_LIKELY(count >= static_cast<int64_t>(hn::MaxLanes(d)))) return hn::StoreU(value, d, to);
   StoreFew(value, d, to, count);
 }
+
+// Calls `visit(first, count)` for each vector of `size` elements. Inlined, the whole vectors'
+// loads and stores need no test.
+template <typename F>
+HWY_INLINE void ForVectors(int64_t size, const F& visit) {
+  int64_t first = 0;
+  for (; first + kLanes <= size; first += kLanes) visit(first, kLanes);
+  if (first < size) visit(first, size - first);
+}
+
+// Hides where a value came from. Otherwise g++ splits a pointer into a base and an offset that need
+// two registers, and loads a vector again for each use.
+template <typename T>
+HWY_INLINE T* InRegister(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+HWY_INLINE Vector InRegister(Vector vector) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
+// Keeps a NaN.
+HWY_INLINE Vector Relu(Vector x) { return hn::IfThenZeroElse(hn::Le(x, hn::Zero(Floats())), x); }
 
 }  // namespace scull::cpu::dense::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

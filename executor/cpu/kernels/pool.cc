@@ -15,8 +15,6 @@
 #include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/partial-inl.h"
 
-#define SCULL_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
-
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {

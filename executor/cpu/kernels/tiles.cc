@@ -12,9 +12,6 @@
 #include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/partial-inl.h"
 
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define SCULL_UNROLLED HWY_UNROLL(16)
-
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
@@ -42,26 +39,11 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
   return std::array{&Tile<kIndex / kColumns + 1, kIndex % kColumns + 1>::Run...};
 }(std::make_integer_sequence<int, kRows * kColumns>());
 
-// Hides where a value came from. Otherwise g++ splits a pointer into a base and an offset that need
-// two registers, and loads a vector again for each use.
-template <typename T>
-HWY_INLINE T* InRegister(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
-}
-
-HWY_INLINE Vector InRegister(Vector vector) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm("" : "+v"(vector.raw));
-#endif
-  return vector;
-}
-
 HWY_INLINE void Write(Vector sum, float* c, int64_t count, bool accumulate) {
   StoreUpTo(accumulate ? hn::Add(sum, LoadUpTo(d, c, count)) : sum, d, c, count);
 }
 
-constexpr int kMaxStrips = kLanes == 16 ? 4 : 1;
+constexpr int kMaxStrips = kLanes >= 8 ? 4 : 1;
 
 // As many rows as leave registers for a row of b and a broadcast, and general registers for a.
 constexpr int MaxRows(int strips) {
@@ -69,31 +51,61 @@ constexpr int MaxRows(int strips) {
   return std::clamp((kRegisters - vectors - 1) / vectors, 1, vectors == 1 ? 9 : 8);
 }
 
+// The most strips that leave room for a good number of rows, or for all that there are.
+constexpr int StripsFor(int64_t rows) {
+  int strips = kMaxStrips;
+  while (strips > 1 && MaxRows(strips) < std::min<int64_t>(rows, 6)) strips /= 2;
+  return strips;
+}
+
 template <int kRows, int kStrips>
 struct ProductTile {
   static constexpr int kVectors = kStrips * kStripVectors;
+  using Sums = Vector[kRows][kVectors];
 
   static constexpr int64_t Offset(int vector, int64_t strip_stride) {
     return vector / kStripVectors * strip_stride + vector % kStripVectors * kLanes;
   }
 
-  static void Run(const Product& p, Range rows, int64_t strip) {
+  static void Run(const Product& p, Range rows, int64_t strip, int64_t lines_ahead) {
     if constexpr (kRows <= MaxRows(kStrips)) {
-      for (int64_t row = rows.begin; row < rows.end; row += kRows) One(p, row, strip);
+      for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+        if (p.ahead != nullptr) p.ahead->Fetch(lines_ahead);
+        One(p, row, strip);
+      }
+    }
+  }
+
+  static HWY_INLINE void Step(const float* const* a, int64_t a_offset, const float* b_row,
+                              int64_t b_strip, Sums& sums) {
+    Vector b[kVectors];
+    SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) b[v] =
+        hn::LoadU(d, b_row + Offset(v, b_strip));
+    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      const Vector factor = hn::Set(d, a[r][a_offset]);
+      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] =
+          hn::MulAdd(factor, b[v], sums[r][v]);
     }
   }
 
   // Not inlined, to leave the general registers to the inner loop.
   static HWY_NOINLINE void One(const Product& p, int64_t row, int64_t strip) {
     const int64_t columns = p.columns - strip * kStrip;
-    Vector sums[kRows][kVectors];
+    Sums sums;
     const float* a[kRows];
+    float* c[kRows];
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
-      a[r] = InRegister(p.a + p.a_rows[row + r]);
-      const Vector start = p.row_bias ? hn::Set(d, p.row_bias[row + r]) : hn::Zero(d);
-      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = start;
+      a[r] = InRegister(p.a + (p.a_rows ? p.a_rows[row + r] : (row + r) * p.a_row));
+      c[r] = p.c + (p.c_rows ? p.c_rows[row + r] : (row + r) * p.c_row) + strip * p.c_strip;
+      SCULL_UNROLLED for (int s = 0; s < kStrips; ++s) __builtin_prefetch(c[r] + s * p.c_strip, 1);
+      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
     }
-    if (p.column_bias) {
+    if (p.row_bias) {
+      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+        SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] =
+            hn::Set(d, p.row_bias[row + r]);
+      }
+    } else if (p.column_bias) {
       SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
         if (v * kLanes >= columns) break;
         const int64_t column = strip * kStrip + v * kLanes;
@@ -102,52 +114,57 @@ struct ProductTile {
       }
     }
 
-    if (p.depth >= 128) {  // Long enough to hide fetching c from memory.
-      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
-        const float* c = p.c + p.c_rows[row + r] + strip * p.c_strip;
-        SCULL_UNROLLED for (int s = 0; s < kStrips; ++s) __builtin_prefetch(c + s * p.c_strip);
-      }
-    }
-    const float* first_b = InRegister(p.b + strip * p.b_strip);
-    const int64_t* a_depth_end = InRegister(p.a_depth + p.depth);
-    const int64_t* b_depth_end = InRegister(p.b_depth + p.depth);
-    for (int64_t k = -p.depth; k != 0; ++k) {
-      const float* b_row = first_b + b_depth_end[k];
-      const int64_t a_offset = a_depth_end[k];
-      Vector b[kVectors];
-      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        b[v] = hn::LoadU(d, b_row + Offset(v, p.b_strip));
-      }
-      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
-        const Vector factor = hn::Set(d, a[r][a_offset]);
-        SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          sums[r][v] = hn::MulAdd(factor, b[v], sums[r][v]);
-        }
-      }
+    const float* b = InRegister(p.b + strip * p.b_strip);
+    if (p.a_depth && !p.b_depth) {
+      const int64_t* a_depth_end = InRegister(p.a_depth + p.depth);
+      const int64_t b_step = p.b_step;
+      for (int64_t k = -p.depth; k != 0; ++k, b += b_step)
+        Step(a, a_depth_end[k], b, p.b_strip, sums);
+    } else if (p.a_depth) {
+      const int64_t* a_depth_end = InRegister(p.a_depth + p.depth);
+      const int64_t* b_depth_end = InRegister(p.b_depth + p.depth);
+      for (int64_t k = -p.depth; k != 0; ++k)
+        Step(a, a_depth_end[k], b + b_depth_end[k], p.b_strip, sums);
+    } else {
+      const int64_t a_step = p.a_step, b_step = p.b_step;
+      for (int64_t left = p.depth, a_offset = 0; left > 0; --left, a_offset += a_step, b += b_step)
+        Step(a, a_offset, b, p.b_strip, sums);
     }
 
     // Copies, because a vector store may alias anything.
     const int64_t c_strip = p.c_strip;
-    const int64_t* c_rows = p.c_rows + row;
-    const bool accumulate = p.accumulate;
-    float* first_c = p.c + strip * c_strip;
-    SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
-      float* c = first_c + c_rows[r];
-      SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        const int64_t count = v < kVectors - kStripVectors ? kLanes : columns - v * kLanes;
-        if (count > 0) Write(sums[r][v], c + Offset(v, c_strip), count, accumulate);
+    const auto write = [&](int64_t width, bool accumulate) SCULL_INLINE_LAMBDA {
+      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+        SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          const int64_t count = v < kVectors - kStripVectors ? kLanes : width - v * kLanes;
+          if (count > 0) Write(sums[r][v], c[r] + Offset(v, c_strip), count, accumulate);
+        }
       }
-    }
+    };
+    if (columns < kStrips * kStrip) return write(columns, p.accumulate);
+    p.accumulate ? write(kStrips * kStrip, true) : write(kStrips * kStrip, false);
   }
 };
 
 void MultiplyOnTarget(const Product& p) {
   constexpr auto& tiles = kTiles<ProductTile, MaxRows(1), kMaxStrips>;
-  ForTileSizes(DivideUp(p.columns, kStrip), kMaxStrips, [&](int64_t width, Range strips) {
+  const int64_t strip_count = DivideUp(p.columns, kStrip), most_strips = StripsFor(p.rows);
+  const int64_t tile_count =
+      DivideUp(strip_count, most_strips) * DivideUp(p.rows, MaxRows(most_strips));
+  const int64_t lines_ahead =
+      p.ahead == nullptr || tile_count == 0 ? 0 : DivideUp(p.ahead_lines, tile_count);
+  ForTileSizes(strip_count, most_strips, [&](int64_t width, Range strips) {
+    // The cuts are found once, as dividing takes as long as a short tile does.
+    struct Cut {
+      int64_t height;
+      Range rows;
+    } cuts[2];
+    int cut_count = 0;
+    ForTileSizes(p.rows, MaxRows(width),
+                 [&](int64_t height, Range rows) { cuts[cut_count++] = {height, rows}; });
     for (int64_t strip = strips.begin; strip < strips.end; strip += width) {
-      ForTileSizes(p.rows, MaxRows(width), [&](int64_t height, Range rows) {
-        tiles[(height - 1) * kMaxStrips + width - 1](p, rows, strip);
-      });
+      for (int i = 0; i < cut_count; ++i)
+        tiles[(cuts[i].height - 1) * kMaxStrips + width - 1](p, cuts[i].rows, strip, lines_ahead);
     }
   });
 }

@@ -15,33 +15,71 @@ inline constexpr int64_t kStrip = 16;
 // The columns of the widest tile.
 inline constexpr int64_t kPanel = 4 * kStrip;
 
+// Memory that will be read next: `rows` runs of `floats` each. The tiles ask for it a few lines at
+// a time, so that it arrives while they compute.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  Lookahead(const float* data, int64_t floats, int64_t rows = 1, int64_t stride = 0,
+            Lookahead* then = nullptr)
+      : row_(data), floats_(floats), rows_(rows), stride_(stride), then_(then) {}
+
+  int64_t lines() const {
+    return rows_ * ((floats_ + kStrip - 1) / kStrip) + (then_ ? then_->lines() : 0);
+  }
+
+  void Fetch(int64_t lines) {
+    for (; rows_ > 0; --rows_, row_ += rows_ > 0 ? stride_ : 0, done_ = 0) {
+      int64_t done = done_;
+      for (; done < floats_ && lines > 0; done += kStrip, --lines)
+        __builtin_prefetch(row_ + done, 0, 2);
+      done_ = done;
+      if (done < floats_) return;
+    }
+    if (then_ != nullptr) then_->Fetch(lines);
+  }
+
+ private:
+  const float* row_ = nullptr;
+  int64_t floats_ = 0, rows_ = 0, stride_ = 0, done_ = 0;
+  Lookahead* then_ = nullptr;
+};
+
 // c(i, j) = bias + the sum over k of a(i, k) * b(k, j), where
 //   a(i, k) is a[a_rows[i] + a_depth[k]],
 //   b(k, j) is b[b_depth[k] + j / kStrip * b_strip + j % kStrip],
 //   c(i, j) is c[c_rows[i] + j / kStrip * c_strip + j % kStrip].
+// A null table stands for the multiples of the step after it. b_depth needs a_depth.
 struct Product {
   int64_t rows, columns, depth;
   const float* a;
-  const int64_t* a_rows;
-  const int64_t* a_depth;
+  const int64_t* a_rows = nullptr;
+  int64_t a_row = 0;
+  const int64_t* a_depth = nullptr;
+  int64_t a_step = 1;
   const float* b;
-  const int64_t* b_depth;
+  const int64_t* b_depth = nullptr;
+  int64_t b_step = kStrip;
   int64_t b_strip = kStrip;
   float* c;
-  const int64_t* c_rows;
+  const int64_t* c_rows = nullptr;
+  int64_t c_row = 0;
   int64_t c_strip = kStrip;
   // At most one of these: a value for each row, or for each column.
   const float* row_bias = nullptr;
   const float* column_bias = nullptr;
   // Adds to c, one row after another, so rows may overlap.
   bool accumulate = false;
+  // If set, that many of its lines are asked for on the way.
+  Lookahead* ahead = nullptr;
+  int64_t ahead_lines = 0;
 };
 
 // The last strip of b is read whole, even past the last column.
 void Multiply(const Product& product);
 
 // The same with a different a for each column: a(i, k) is a[a_rows[i] + a_depth[k] + j]. Strips are
-// adjacent, there is no row bias, and nothing past the last column is read.
+// adjacent, no table is null, there is no row bias, and nothing past the last column is read.
 void MultiplyColumnwise(const Product& product);
 
 // c[i * c_stride + j] = the dot product of the sequences at a + a_rows[i] and b + b_rows[j]. A

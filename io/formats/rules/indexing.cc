@@ -36,6 +36,11 @@ RuleResult GatherSlices(U use) {
   const bool single = index.rank() <= 1 && Product(index.shape()) == 1 && IsInteger(index.dtype());
   if (const auto fixed = single ? use.IfConstant(index) : std::nullopt) {
     const auto at = CastScalar<int64_t>(fixed->At(0));
+    // Such as the query, key and value of one projection. Shape arithmetic stays as it is.
+    const Dim length = x.dim(axis);
+    if (IsFloat(x.dtype()) && x.rank() > 2 && index.rank() == 0 && (length == 2 || length == 3) &&
+        at >= 0 && at < length.value())
+      return Vars{use.Unstacked(x, axis)[at]};
     const Var slice = Slice(x, axis, at < 0 ? x.dim(axis) + at : Dim(at), 1);
     return Vars{index.rank() == 0 ? Squeeze(slice, axis) : slice};
   }

@@ -42,19 +42,19 @@ void CheckConv(const ConvSpec& spec, bool has_bias = true) {
   ExpectSums(
       y, [&](int workers) { return ConvScratchBytes(spec, workers); },
       [&](float* result, const Workspace& work) {
-        Conv(spec, x.data(), filter.data(), has_bias ? bias.data() : nullptr, result, work);
+        Conv(spec, {x.data(), filter.data(), result, has_bias ? bias.data() : nullptr}, work);
       });
   SCOPED_TRACE("gradients");
   ExpectSums(
       dx, [&](int workers) { return ConvInputGradScratchBytes(spec, workers); },
       [&](float* result, const Workspace& work) {
-        ConvInputGrad(spec, dy.data(), filter.data(), result, work);
+        ConvInputGrad(spec, {dy.data(), filter.data(), result}, work);
       });
   SCOPED_TRACE("of the filter");
   ExpectSums(
       dfilter, [&](int workers) { return ConvFilterGradScratchBytes(spec, workers); },
       [&](float* result, const Workspace& work) {
-        ConvFilterGrad(spec, x.data(), dy.data(), result, work);
+        ConvFilterGrad(spec, {x.data(), dy.data(), result}, work);
       });
 }
 
@@ -102,6 +102,21 @@ TEST(ConvTest, Depthwise) {
   CheckSquare(2, 150, 150, 150, SlidingAxis(9, 3, 2, 1));
   CheckSquare(9, 16, 16, 16, SlidingAxis(5, 3, 1, 1));
   CheckSquare(1, 256, 256, 256, SlidingAxis(6, 5, 1, 2));
+}
+
+TEST(ConvTest, DepthwiseOfEveryWidthAndStride) {
+  for (const int64_t kernel : {1, 2, 3, 4, 5, 7}) {
+    for (const int64_t stride : {1, 2, 3}) {
+      for (const int64_t size : {2, 9, 16, 23})
+        CheckConv({1, 21, 21, 21, SlidingAxis(5, std::min<int64_t>(kernel, 3), stride, 1),
+                   SlidingAxis(size, kernel, stride, (kernel + 1) / 2)});
+    }
+  }
+}
+
+TEST(ConvTest, PointwiseWithLongSumsAndWideRows) {
+  CheckSquare(3, 24, 20, 1, SlidingAxis(40, 1));  // The filter's gradient is summed in parts.
+  CheckSquare(1, 270, 140, 1, SlidingAxis(13, 1));
 }
 
 TEST(ConvTest, EmptySizes) {

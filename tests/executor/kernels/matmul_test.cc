@@ -57,7 +57,7 @@ void CheckProduct(int64_t m, int64_t n, int64_t k, Layout a_layout, Layout b_lay
   }
   ExpectSums(
       expected, [&](int workers) { return MatmulScratchBytes(spec, workers); },
-      [&](float* c, const Workspace& work) { Matmul(spec, a_data, b_data, c, work); });
+      [&](float* c, const Workspace& work) { Matmul(spec, {a_data, b_data, c}, work); });
 }
 
 TEST(MatmulTest, EveryTileSizeAndTail) {
@@ -112,7 +112,10 @@ template <typename T>
 std::vector<T> TwoByTwo(const std::vector<T>& a, const std::vector<T>& b) {
   const MatmulSpec spec{DTypeOf<T>(), {}, {}, {}, 2, 2, 2, 2, 1, 1, 2};
   std::vector<T> c(4, 99);
-  Matmul(spec, a.data(), b.data(), c.data(), TestWorkspace(MatmulScratchBytes(spec, 2), 2).get());
+  Matmul(spec,
+         {reinterpret_cast<const float*>(a.data()), reinterpret_cast<const float*>(b.data()),
+          reinterpret_cast<float*>(c.data())},
+         TestWorkspace(MatmulScratchBytes(spec, 2), 2).get());
   return c;
 }
 

@@ -25,7 +25,9 @@ TensorMap OfKind(const Program& program, VarKind kind, const TensorMap& values) 
 
 // Erf in float64 goes through float32, and so do the gates of GELU and its gradient.
 double LeastTolerance(const Program& program) {
-  const auto uses_erf = [](const OpDesc& op) { return op.type == "erf" || op.type == "gelu"; };
+  const auto uses_erf = [](const OpDesc& op) {
+    return op.type == "erf" || op.type.starts_with("gelu");
+  };
   return std::ranges::any_of(program.ops(), uses_erf) ? 1e-5 : 0;
 }
 

@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <set>
+
+#include "scull/executor/passes/passes.h"
+
+namespace scull {
+namespace {
+
+// What is kept between runs should not dwarf the state that it comes from.
+constexpr size_t kMostGrowth = 4, kSmallBytes = 16 << 10;
+
+template <typename T>
+void Append(std::string& text, const T& value) {
+  text.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+void Append(std::string& text, const Ints& values) { text += ToString(values); }
+
+uint64_t KeyOfSource(const Buffer& buffer) {
+  const std::string_view bytes(reinterpret_cast<const char*>(buffer.constant.bytes()),
+                               buffer.constant.byte_size());
+  return std::hash<std::string>()(
+      Text(buffer.name, " ", buffer.dtype, buffer.dims, std::hash<std::string_view>()(bytes)));
+}
+
+// Equal for two steps only if they compute the same from the same state.
+std::string RecipeOf(const Step& step, const std::vector<Derivation>& derivations) {
+  std::string recipe = KernelName(step.call.kernel);
+  std::visit(
+      [&]<typename Spec>(const Spec& spec) {
+        if constexpr (!std::is_empty_v<Spec>) Append(recipe, spec);
+      },
+      step.call.spec);
+  Append(recipe, step.map.dims);
+  for (const MapInstruction& instruction : step.map.instructions) {
+    Append(recipe, Ints{static_cast<int>(instruction.kind), static_cast<int>(instruction.op),
+                        static_cast<int>(instruction.dtype), instruction.operands[0],
+                        instruction.operands[1], instruction.operands[2], instruction.bits});
+  }
+  for (const View& input : step.inputs) {
+    Append(recipe, input.buffer == View::kIndex ? 0 : derivations[input.buffer].key);
+    recipe += Text(input.offset, input.dims, input.strides);
+  }
+  return recipe;
+}
+
+}  // namespace
+
+std::vector<bool> DerivableBuffers(const Flow& flow) {
+  std::vector<bool> derivable(flow.buffers.size());
+  // A program with no feed, such as a startup program, is seldom run twice.
+  if (std::ranges::count(flow.buffers, Buffer::Kind::kFeed, &Buffer::kind) == 0) return derivable;
+  for (size_t id = 0; id < derivable.size(); ++id) {
+    const Buffer& buffer = flow.buffers[id];
+    derivable[id] = buffer.kind == Buffer::Kind::kConstant ||
+                    (buffer.kind == Buffer::Kind::kState && !buffer.written);
+  }
+  for (const Step& step : flow.steps) {
+    bool derives = true;
+    size_t room = kSmallBytes;
+    for (const View& input : step.inputs) {
+      if (input.buffer == View::kIndex) continue;
+      derives = derives && derivable[input.buffer];
+      room += kMostGrowth * flow.buffers[input.buffer].bytes();
+    }
+    for (const int id : step.outputs) {
+      const Buffer& output = flow.buffers[id];
+      derives = derives && output.kind == Buffer::Kind::kTemporary &&
+                (output.bytes() <= room || step.call.kernel == Kernel::kPack);
+    }
+    for (const int id : step.outputs) derivable[id] = derives;
+  }
+  return derivable;
+}
+
+Flow SplitDerived(Flow& flow) {
+  const std::vector<bool> derivable = DerivableBuffers(flow);
+  std::vector<Derivation> derivations(flow.buffers.size());
+  std::vector<Step> rest;
+  Flow preparation;
+  for (Step& step : flow.steps) {
+    if (step.outputs.empty() || !derivable[step.outputs[0]]) {
+      rest.push_back(std::move(step));
+      continue;
+    }
+    std::set<std::string> states;
+    for (const View& input : step.inputs) {
+      if (input.buffer == View::kIndex) continue;
+      const Buffer& buffer = flow.buffers[input.buffer];
+      Derivation& source = derivations[input.buffer];
+      if (buffer.kind != Buffer::Kind::kTemporary && source.key == 0)
+        source.key = KeyOfSource(buffer);
+      if (buffer.kind == Buffer::Kind::kState) states.insert(buffer.name);
+      states.insert(source.states.begin(), source.states.end());
+    }
+    const std::string recipe = RecipeOf(step, derivations);
+    for (size_t i = 0; i < step.outputs.size(); ++i)
+      derivations[step.outputs[i]] = {std::hash<std::string>()(Text(i, recipe)),
+                                      {states.begin(), states.end()}};
+    preparation.steps.push_back(std::move(step));
+  }
+  flow.steps = std::move(rest);
+  if (preparation.steps.empty()) return preparation;
+
+  preparation.buffers = flow.buffers;
+  for (Buffer& buffer : preparation.buffers) buffer.written = false;
+  for (const Step& step : flow.steps) {
+    for (const View& input : step.inputs) {
+      const int id = input.buffer;
+      if (id == View::kIndex || !derivable[id] || flow.buffers[id].kind != Buffer::Kind::kTemporary)
+        continue;
+      flow.buffers[id].kind = Buffer::Kind::kDerived;
+      flow.buffers[id].derivation = std::move(derivations[id]);
+      flow.buffers[id].derivation.fetch = static_cast<int>(preparation.fetches.size());
+      preparation.buffers[id].kind = Buffer::Kind::kFetch;
+      preparation.fetches.push_back(id);
+    }
+  }
+  return preparation;
+}
+
+}  // namespace scull

@@ -1,0 +1,133 @@
+// How compile time and a step's overhead grow with the number of ops, and how memory behaves over a
+// stream of varying shapes. Run it with `./dev bench scaling`.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <fstream>
+#include <random>
+
+#include "scull/executor/executor.h"
+#include "scull/framework/transforms.h"
+#include "scull/operators/operators.h"
+
+namespace scull {
+namespace {
+
+constexpr int kRounds = 5;
+
+template <typename F>
+double Milliseconds(const F& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+double ResidentMegabytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  double kilobytes = 0;
+  while (status >> word && word != "VmRSS:") {
+  }
+  status >> kilobytes;
+  return kilobytes / 1024;
+}
+
+// Tiny layers, so that the time is all overhead: one after another, or side by side.
+absl::StatusOr<ProgramPair> Layers(int count, bool deep) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {"batch", 16});
+  Var y = x;
+  for (int i = 0; i < count; ++i)
+    y = y + 0.01 * Tanh(Linear(Text("layer", i), deep ? y : x, {.units = 16}));
+  Minimize(builder.Name("loss", ReduceMean(Square(y))), Sgd());
+  return builder.Build();
+}
+
+absl::Status ReportGrowth(bool deep) {
+  SCULL_ASSIGN_OR_RETURN(const Tensor x, Tensor::Zeros(DType::kFloat32, {8, 16}));
+  SCULL_ASSIGN_OR_RETURN(const ProgramPair sample, Layers(100, deep));
+  const int sizes[] = {1000, 3000, 10000};
+  std::vector<ProgramPair> programs;
+  for (const int ops : sizes) {
+    SCULL_ASSIGN_OR_RETURN(programs.emplace_back(),
+                           Layers(static_cast<int>(100 * ops / sample.main.ops().size()), deep));
+  }
+  // For each size, microseconds for each op. The sizes take turns, as the machine's speed drifts.
+  std::vector<std::vector<double>> compiles(programs.size()), steps(programs.size());
+  for (int round = 0; round < kRounds; ++round) {
+    for (size_t i = 0; i < programs.size(); ++i) {
+      const Executor executor;
+      const Program& main = programs[i].main;
+      const double ops = static_cast<double>(main.ops().size());
+      Scope scope;
+      absl::Status status = executor.Run(programs[i].startup, {}, {}, scope).status();
+      compiles[i].push_back(1e3 * Milliseconds([&] {
+                              status.Update(executor.Compile(main, {{"x", x}}, {"loss"}).status());
+                            }) /
+                            ops);
+      for (int step = 0; step < 20; ++step)
+        steps[i].push_back(1e3 * Milliseconds([&] {
+                             status.Update(
+                                 executor.Run(main, {{"x", x}}, {"loss"}, scope).status());
+                           }) /
+                           ops);
+      SCULL_RETURN_IF_ERROR(status);
+    }
+  }
+  for (size_t i = 0; i < programs.size(); ++i) {
+    std::printf("| %s | %zu | %.1f | %.3f |\n", deep ? "deep" : "wide",
+                programs[i].main.ops().size(), Median(compiles[i]), Median(steps[i]));
+  }
+  return {};
+}
+
+// A small transformer block trains, and then predicts, on batches of ever new sizes and lengths.
+absl::Status ReportStream() {
+  Builder builder(StandardOps());
+  Var x = Embedding("tokens", builder.Input("ids", DType::kInt64, {"batch", "length"}),
+                    {.rows = 1000, .units = 64});
+  x = x + MultiHeadAttention("attention", LayerNorm("norm", x), {.heads = 4});
+  x = builder.Name("y", x + Linear("out", Gelu(Linear("in", x, {.units = 256})), {.units = 64}));
+  Minimize(builder.Name("loss", ReduceMean(Square(x))), Adam());
+  SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, builder.Build());
+  SCULL_ASSIGN_OR_RETURN(const Program test, CloneForTest(programs.main));
+  const Executor executor;
+  Scope scope;
+  SCULL_RETURN_IF_ERROR(executor.Run(programs.startup, {}, {}, scope).status());
+  std::minstd_rand random;
+  std::printf("\n| batches | plans compiled | resident memory, MB |\n| --- | --- | --- |\n");
+  for (int batch = 1; batch <= 1600; ++batch) {
+    const auto rows = static_cast<int64_t>(1 + random() % 16),
+               length = static_cast<int64_t>(1 + random() % 128);
+    SCULL_ASSIGN_OR_RETURN(const Tensor ids, Tensor::Zeros(DType::kInt64, {rows, length}));
+    SCULL_RETURN_IF_ERROR(executor.Run(programs.main, {{"ids", ids}}, {"loss"}, scope).status());
+    SCULL_RETURN_IF_ERROR(executor.Run(test, {{"ids", ids}}, {"y"}, scope).status());
+    if (batch % 400 == 0)
+      std::printf("| %d | %lld | %.0f |\n", batch, static_cast<long long>(executor.compilations()),
+                  ResidentMegabytes());
+  }
+  return {};
+}
+
+absl::Status Report() {
+  SCULL_RETURN_IF_ERROR(ReportStream());
+  std::printf(
+      "\n| program | ops | compiling, µs an op | a step, µs an op |\n| --- | --- | --- | --- |\n");
+  SCULL_RETURN_IF_ERROR(ReportGrowth(true));
+  return ReportGrowth(false);
+}
+
+}  // namespace
+}  // namespace scull
+
+int main() {
+  const absl::Status status = scull::Report();
+  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
+  return status.ok() ? 0 : 1;
+}
