@@ -93,6 +93,11 @@ class Blocks {
     const Fusion& fusion = spec.fusion;
     if (batches_ == 1 && !fusion.packed && !fusion.addend && !fusion.relu && !fusion.moments)
       parts_ = std::max<int64_t>(std::min(16 / (row_blocks_ * column_blocks_), spec.k / 2048), 1);
+    // With nothing to pack, short blocks cost little, and let cores of unequal speed even out.
+    if (workers > 1 && fusion.packed && !fusion.moments) {
+      const int64_t wanted = std::min<int64_t>(8 * workers, work_ / (4 * kTaskWork));
+      row_blocks_ = std::max(row_blocks_, std::min(rows_ / 48, DivideUp(wanted, column_blocks_)));
+    }
     SplitFor(std::min<int64_t>(fusion.moments ? kAssumedWorkers : workers, work_ / kTaskWork));
     if (method_ != Method::kDots)
       panels_ = layout_.PerWorker<float>(GemmScratchFloats(columns_, spec.k));
@@ -149,7 +154,7 @@ class Blocks {
   static constexpr int64_t kRowUnit = 6;
 
   // Adds blocks until each worker has an equal share. Columns are cut first, because blocks that
-  // share columns each pack them, unless they are packed already and the rows are many.
+  // share columns each pack them.
   void SplitFor(int64_t workers) {
     while (workers > 1) {
       const int64_t blocks = batches_ * parts_ * row_blocks_ * column_blocks_;

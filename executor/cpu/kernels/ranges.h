@@ -13,7 +13,8 @@ namespace scull::cpu {
 template <typename F>
 void ForRanges(const Parallel& parallel, int64_t count, double item_nanoseconds, const F& body) {
   constexpr double kTaskNanoseconds = 5000;
-  constexpr int64_t kTasksPerWorker = 4;
+  // Cores that share their hardware with other work run at unequal speeds.
+  constexpr int64_t kTasksPerWorker = 16;
   if (count == 0) return;
   const double affordable = static_cast<double>(count) * item_nanoseconds / kTaskNanoseconds;
   if (parallel.workers <= 1 || affordable < 2) {
