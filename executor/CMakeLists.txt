@@ -6,6 +6,9 @@ target_compile_definitions(scull_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 scull_library(executor
-  FOLDERS . passes cpu
+  FOLDERS . passes cpu chip
   PUBLIC scull::operators
-  PRIVATE scull::kernels TBB::tbb glog::glog absl::inlined_vector)
+  PRIVATE scull::kernels TBB::tbb glog::glog absl::inlined_vector ${CMAKE_DL_LIBS})
+
+install(FILES chip/scull_chip.h DESTINATION include/scull/executor/chip COMPONENT chip_header)
+add_subdirectory(opencl)

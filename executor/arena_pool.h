@@ -7,19 +7,20 @@
 #include <utility>
 #include <vector>
 
-#include "scull/executor/device.h"
+#include "scull/framework/status.h"
 
 namespace scull {
 
-// Thread-safe. Holds no more blocks than there have been runs at once.
+// Thread-safe. Holds no more blocks than have been leased at once.
 class ArenaPool {
  public:
   struct Block {
-    std::shared_ptr<std::byte> memory;
+    std::shared_ptr<void> memory;
     size_t bytes = 0;
   };
 
-  absl::StatusOr<Block> Lease(size_t bytes, const Device& device) {
+  // `device` is a Device or a Chip, and always the same.
+  absl::StatusOr<Block> Lease(size_t bytes, const auto& device) {
     Block block;
     if (const std::lock_guard lock(mutex_); !idle_.empty()) {
       block = std::move(idle_.back());

@@ -1,7 +1,5 @@
 #include "scull/executor/device.h"
 
-#include "scull/executor/cpu/cpu_device.h"
-
 namespace scull {
 
 const char* KernelName(Kernel kernel) {
@@ -35,6 +33,8 @@ const char* KernelName(Kernel kernel) {
                                     "gelu",
                                     "attention",
                                     "attention_grad",
+                                    "upload",
+                                    "download",
                                     "check"};
   static_assert(std::size(kNames) == static_cast<size_t>(Kernel::kCheck) + 1);
   return kNames[static_cast<int>(kernel)];
@@ -46,9 +46,10 @@ bool WorksInPlace(Kernel kernel) {
          kernel == kLayerNormGrad || kernel == kGelu;
 }
 
-absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name) {
-  if (name == "cpu") return CpuDevice();
-  return InvalidArgument("unknown device '", name, "'; the only device is 'cpu'");
+Fusion* FusionOf(KernelCall& call) {
+  if (auto* conv = std::get_if<ConvSpec>(&call.spec)) return &conv->fusion;
+  auto* matmul = std::get_if<MatmulSpec>(&call.spec);
+  return matmul == nullptr ? nullptr : &matmul->fusion;
 }
 
 }  // namespace scull

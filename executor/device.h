@@ -12,7 +12,11 @@
 #include "scull/executor/kernel_specs.h"
 #include "scull/framework/status.h"
 
+struct ScullKernel;
+
 namespace scull {
+
+class Chip;
 
 // Each comment lists the operands: inputs -> outputs. An optional one is left off the end, or is
 // null. "Fused" stands for those of a Fusion: bias, addend, mean, scale, shift -> mean, variance.
@@ -51,7 +55,9 @@ enum class Kernel : uint8_t {
   kAttentionGrad,  // query, key, value, log sums, row sums, dy, optional mask -> the first three's
 
   // Run by the executor itself.
-  kCheck,  // condition, shown values ->
+  kUpload,    // the CPU's buffer -> the chip's
+  kDownload,  // the chip's buffer -> the CPU's
+  kCheck,     // condition, shown values ->
 };
 
 const char* KernelName(Kernel kernel);
@@ -69,17 +75,24 @@ struct KernelCall {
   KernelSpec spec;
 };
 
+// Null unless the call is a product or a convolution.
+Fusion* FusionOf(KernelCall& call);
+
 // A call made ready for one device.
 struct BoundKernel {
   Kernel kernel = Kernel::kMap;
   std::vector<std::byte> params;  // Plain data that only the device reads.
   size_t scratch_bytes = 0;
+  std::shared_ptr<ScullKernel> on_chip;  // In place of `params`.
 };
 
 // Every method is thread-safe.
 class Device {
  public:
   virtual ~Device() = default;
+
+  // A chip that takes what steps it can. Bind, Allocate and Launch are for the others.
+  virtual const Chip* chip() const { return nullptr; }
 
   // Whether to run a whole op, or a fusion, as this call; if not, its parts run.
   virtual bool Supports(const KernelCall& call) const = 0;
@@ -98,6 +111,9 @@ class Device {
                               void* const* outputs, const cpu::Workspace& work) const = 0;
 };
 
+// devices.h says what a name may be.
 absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name);
+// Whether the name starts with the path of a plug-in.
+bool NamesLibrary(const std::string& device);
 
 }  // namespace scull

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "scull/executor/arena_pool.h"
+#include "scull/executor/chip/chip.h"
 #include "scull/executor/plan_cache.h"
 #include "scull/executor/scheduler.h"
 #include "scull/executor/state_binding.h"
@@ -38,10 +39,7 @@ class Executor::Impl {
     if (std::shared_ptr<const Plan> plan = cache_.Find(key)) return plan;
     SCULL_ASSIGN_OR_RETURN(
         Plan compiled, CompilePlan(program, feeds, fetches, *device_, options_, options_.threads));
-    for (External& external : compiled.externals) {
-      if (external.kind == Buffer::Kind::kDerived)
-        external.kept = derived_.For(external.derivation.key);
-    }
+    for (External& external : compiled.externals) AttachKeptValues(external);
     auto plan = std::make_shared<const Plan>(std::move(compiled));
     cache_.Add(std::move(key), plan);
     ++compilations_;
@@ -53,43 +51,38 @@ class Executor::Impl {
                                           const Scope& scope, Scope* writable,
                                           std::vector<double>* seconds = nullptr) {
     SCULL_RETURN_IF_ERROR(scope.status());
-    StateBinding state(scope, writable);
-    std::vector<Tensor> derived, prepared;
-    std::vector<std::byte*> blocks(Address::kFirstExternal + plan.externals.size());
-    const std::span externals = std::span(blocks).subspan(Address::kFirstExternal);
-    for (size_t i = 0; i < externals.size(); ++i) {
+    StateBinding state(scope, writable, device_->chip());
+    RunMemory memory(plan);
+    for (size_t i = 0; i < plan.externals.size(); ++i) {
       const External& external = plan.externals[i];
-      if (external.kind == Buffer::Kind::kState) {
-        SCULL_ASSIGN_OR_RETURN(externals[i], state.Bind(external));
-      } else if (external.kind == Buffer::Kind::kDerived) {
-        SCULL_ASSIGN_OR_RETURN(derived.emplace_back(),
-                               Derived(external, *plan.preparation, scope, prepared));
-        externals[i] = const_cast<std::byte*>(derived.back().bytes());
-      } else if (external.kind != Buffer::Kind::kFetch) {
-        // CheckPlan has proved that no step writes to a feed or a constant.
-        const bool fed = external.kind == Buffer::Kind::kFeed;
-        externals[i] =
-            const_cast<std::byte*>((fed ? feeds.at(external.name) : external.constant).bytes());
-      }
+      SCULL_ASSIGN_OR_RETURN(memory.blocks[Address::kFirstExternal + i],
+                             external.kind == Buffer::Kind::kState
+                                 ? state.Bind(external)
+                                 : Bind(external, plan, feeds, scope, memory));
     }
     std::vector<Tensor> results;
     results.reserve(plan.fetches.size());
     for (const int i : plan.fetches) {
       SCULL_ASSIGN_OR_RETURN(Tensor result,
                              Tensor::Allocate(plan.externals[i].dtype, plan.externals[i].dims));
-      externals[i] = results.emplace_back(std::move(result)).mutable_bytes();
+      memory.blocks[Address::kFirstExternal + i] =
+          results.emplace_back(std::move(result)).mutable_bytes();
     }
     SCULL_ASSIGN_OR_RETURN(ArenaPool::Block arena,
                            arenas_.Lease(plan.summary.arena_bytes, *device_));
-    blocks[Address::kArena] = arena.memory.get();
+    memory.blocks[Address::kArena] = arena.memory.get();
 
-    PlanRun run(plan, *device_, std::move(blocks));
+    PlanRun run(plan, *device_, std::move(memory.blocks));
     if (seconds != nullptr) {
       *seconds = scheduler_->RunTimed(run);
     } else {
       scheduler_->Run(run);
     }
+    run.Finish();
     arenas_.Return(std::move(arena));
+    // In reverse, so that the next run leases each for the same use.
+    for (; !memory.chip_arena.empty(); memory.chip_arena.pop_back())
+      chip_arenas_.Return(std::move(memory.chip_arena.back()));
     if (!run.status().ok()) {
       if (run.wrote_state()) state.Invalidate(run.status());
       return run.status();
@@ -102,19 +95,61 @@ class Executor::Impl {
   int64_t compilations() const { return compilations_; }
 
  private:
-  // Runs the preparation, into `prepared`, when the first value is found to be out of date.
-  absl::StatusOr<Tensor> Derived(const External& external, const Plan& preparation,
-                                 const Scope& scope, std::vector<Tensor>& prepared) {
+  // What one run holds on to, beside the state.
+  struct RunMemory {
+    explicit RunMemory(const Plan& plan)
+        : blocks(Address::kFirstExternal + plan.externals.size()) {}
+
+    std::vector<void*> blocks;
+    std::vector<Tensor> derived;
+    std::vector<Tensor> prepared;  // Made when the first derived value is found to be out of date.
+    std::vector<ChipMemory> chip_copies;
+    std::vector<ArenaPool::Block> chip_arena;
+  };
+
+  void AttachKeptValues(External& external) {
+    const bool is_derived = external.kind == Buffer::Kind::kDerived;
+    if (is_derived) external.kept = derived_.For(external.derivation.key);
+    if (!external.on_chip) return;
+    external.kept_on_chip =
+        external.kind == Buffer::Kind::kConstant
+            ? std::make_shared<Kept<ChipMemory>>()
+            : chip_copies_.For(is_derived ? external.derivation.key
+                                          : std::hash<std::string>()(external.name));
+  }
+
+  // The memory of anything but state; null for a fetch.
+  absl::StatusOr<void*> Bind(const External& external, const Plan& plan, const TensorMap& feeds,
+                             const Scope& scope, RunMemory& memory) {
+    if (external.kind == Buffer::Kind::kFetch) return nullptr;
+    if (external.kind == Buffer::Kind::kTemporary) {
+      SCULL_ASSIGN_OR_RETURN(memory.chip_arena.emplace_back(),
+                             chip_arenas_.Lease(external.dims[0], *device_->chip()));
+      return memory.chip_arena.back().memory.get();
+    }
     // No two writes in a process share a version, so the latest tells one set of values from
     // another.
     uint64_t version = 0;
     for (const std::string& name : external.derivation.states)
       version = std::max(version, scope.Version(name));
-    if (std::optional<Tensor> value = external.kept->Find(version)) return *std::move(value);
-    if (prepared.empty()) {
-      SCULL_ASSIGN_OR_RETURN(prepared, Run(preparation, {}, scope, nullptr));
+    const Tensor* value =
+        external.kind == Buffer::Kind::kFeed ? &feeds.at(external.name) : &external.constant;
+    if (external.kind == Buffer::Kind::kDerived) {
+      const auto derive = [&]() -> absl::StatusOr<Tensor> {
+        if (memory.prepared.empty()) {
+          SCULL_ASSIGN_OR_RETURN(memory.prepared, Run(*plan.preparation, {}, scope, nullptr));
+        }
+        return memory.prepared[external.derivation.fetch];
+      };
+      SCULL_ASSIGN_OR_RETURN(memory.derived.emplace_back(), external.kept->Get(version, derive));
+      value = &memory.derived.back();
     }
-    return external.kept->Keep(version, prepared[external.derivation.fetch]);
+    // CheckPlan has proved that no step writes to any of these.
+    if (!external.on_chip) return const_cast<std::byte*>(value->bytes());
+    const auto upload = [&] { return device_->chip()->Upload(*value); };
+    SCULL_ASSIGN_OR_RETURN(memory.chip_copies.emplace_back(),
+                           external.kept_on_chip->Get(version, upload));
+    return memory.chip_copies.back().get();
   }
 
   ExecutorOptions options_;
@@ -122,8 +157,9 @@ class Executor::Impl {
   std::shared_ptr<const Device> device_;
   std::optional<Scheduler> scheduler_;
   PlanCache cache_;
-  ArenaPool arenas_;
-  DerivedValues derived_;
+  ArenaPool arenas_, chip_arenas_;
+  KeptValues<Tensor> derived_;
+  KeptValues<ChipMemory> chip_copies_;
   std::atomic<int64_t> compilations_ = 0;
 };
 

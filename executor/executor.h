@@ -26,12 +26,14 @@ struct PassOptions {
   // Off: 3x3 convolutions multiply directly. They are then slower, but round a little less, and
   // an infinity or NaN reaches only the outputs whose windows hold it.
   bool winograd = true;
+  // Off: a chip runs every step that it can, even where the copies cost more than the work.
+  bool spare_copies = true;
 };
 
 struct ExecutorOptions {
   // 0 is DefaultThreadCount(). Results have the same bits for any count.
   int threads = 0;
-  std::string device = "cpu";
+  std::string device = "cpu";  // See devices.h.
   PassOptions passes;
   // How many compiled plans to keep; the least recently used goes first.
   int plan_cache_size = 32;
@@ -50,14 +52,21 @@ struct StepSummary {
   std::string name;    // Of the op that it computes, or of the last op fused into it.
   std::string kernel;  // Such as "matmul".
   double flops = 0;
-  double bytes = 0;    // Read and written.
-  double seconds = 0;  // Only from Profile.
+  double bytes = 0;            // Read and written.
+  double seconds = 0;          // Only from Profile.
+  std::string device = "cpu";  // A chip also has the kernels "upload" and "download".
+  std::string reason;          // Why the CPU runs it, if the device is a chip.
 };
 
 struct PlanSummary {
   std::vector<StepSummary> steps;
   size_t arena_bytes = 0;  // Working memory, beyond state, feeds and fetches.
   double compile_seconds = 0;
+  // For a chip: its own working memory, and what each run copies. State is copied only after the
+  // other side has changed it.
+  size_t device_arena_bytes = 0;
+  size_t bytes_to_device = 0;
+  size_t bytes_from_device = 0;
 };
 
 // Compiles a program once for each set of fetches and feed shapes, and runs the cached plan.

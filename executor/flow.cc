@@ -27,7 +27,7 @@ double Flops(const Step& step) {
            static_cast<double>(batch * spec->queries) *
            static_cast<double>(spec->keys * (spec->features + spec->value_features));
   }
-  if (!step.is_map()) return static_cast<double>(step.inputs[0].size());
+  if (!step.is_map()) return step.is_copy() ? 0 : static_cast<double>(step.inputs[0].size());
   const auto computed = std::ranges::count(step.map.instructions, MapInstruction::Kind::kCompute,
                                            &MapInstruction::kind);
   return static_cast<double>(computed * ElementCount(step.map.dims));
@@ -44,6 +44,10 @@ std::string Label(const Flow& flow, int id) {
 int Flow::Add(Buffer buffer) {
   buffers.push_back(std::move(buffer));
   return static_cast<int>(buffers.size()) - 1;
+}
+
+bool Flow::IsState(const View& view) const {
+  return view.buffer != View::kIndex && buffers[view.buffer].kind == Buffer::Kind::kState;
 }
 
 bool Flow::WritesState(const Step& step) const {
@@ -128,6 +132,7 @@ std::string ToString(const Flow& flow) {
       if (flow.arena_bytes > 0 && buffer.kind == Buffer::Kind::kTemporary)
         text += Text("@", buffer.offset);
     }
+    if (step.on_chip) text += " on the chip";
     if (!step.after.empty()) text += Text(" after ", Ints(step.after.begin(), step.after.end()));
     text += '\n';
   }

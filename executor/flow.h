@@ -28,7 +28,12 @@ struct Buffer {
   size_t offset = 0;     // Of a temporary in the arena, once memory is planned.
 
   Derivation derivation;
+  bool on_chip = false;
 
+  // No run changes it, so a copy on a chip can be kept.
+  bool outlasts_runs() const {
+    return kind == Kind::kConstant || kind == Kind::kDerived || (kind == Kind::kState && !written);
+  }
   int64_t size() const { return ElementCount(dims); }
   size_t bytes() const { return size() * SizeOf(dtype); }
 };
@@ -49,8 +54,13 @@ struct Step {
   std::vector<int> outputs;  // Whole buffers. A step that writes state writes nothing else.
   int scratch = -1;          // A buffer.
   std::vector<int> after;    // Earlier steps that must finish first, once steps are ordered.
+  bool on_chip = false;      // It goes through the chip's queue, as copies do too.
+  std::string why_not_on_chip;
 
   bool is_map() const { return call.kernel == Kernel::kMap; }
+  bool is_copy() const {
+    return call.kernel == Kernel::kUpload || call.kernel == Kernel::kDownload;
+  }
 };
 
 // An input that is a default View is an operand that is left out.
@@ -62,8 +72,10 @@ struct Flow {
   std::vector<Step> steps;
   std::vector<int> fetches;  // Buffers, in the caller's order.
   size_t arena_bytes = 0;
+  size_t chip_arena_begin = 0;  // The offsets from here on stand for the chip's memory.
 
   int Add(Buffer buffer);
+  bool IsState(const View& view) const;
   bool WritesState(const Step& step) const;
   // Whether `view` walks all of its buffer in sequence.
   bool IsWhole(const View& view) const;

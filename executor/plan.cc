@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "scull/executor/chip/chip.h"
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
@@ -16,12 +17,15 @@ absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& d
   std::vector<BoundKernel> kernels;
   for (Step& step : flow.steps) {
     BoundKernel& kernel = kernels.emplace_back(BoundKernel{step.call.kernel});
-    if (step.call.kernel == Kernel::kCheck) continue;
+    if (step.call.kernel == Kernel::kCheck || step.is_copy()) continue;
     SCULL_ASSIGN_OR_RETURN(const KernelCall call, CallOf(step));
-    SCULL_ASSIGN_OR_RETURN(kernel, device.Bind(call, workers));
+    auto bound = step.on_chip ? device.chip()->Compile(call) : device.Bind(call, workers);
+    if (!bound.ok()) return WithContext(bound.status(), Text("op '", step.name, "'"));
+    kernel = *std::move(bound);
     if (kernel.scratch_bytes == 0) continue;
     step.scratch = flow.Add(
         {Buffer::Kind::kTemporary, DType::kUInt8, {static_cast<int64_t>(kernel.scratch_bytes)}});
+    flow.buffers[step.scratch].on_chip = step.on_chip;
   }
   return kernels;
 }
@@ -29,7 +33,19 @@ absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& d
 // Turns buffers into addresses.
 class Linker {
  public:
-  explicit Linker(const Flow& flow) : flow_(flow), external_of_(flow.buffers.size(), -1) {}
+  Linker(const Flow& flow, const Chip* chip)
+      : flow_(flow), chip_(chip), external_of_(flow.buffers.size(), -1) {
+    plan_.summary.arena_bytes = flow.chip_arena_begin;
+    plan_.summary.device_arena_bytes = flow.arena_bytes - flow.chip_arena_begin;
+    for (size_t rest = plan_.summary.device_arena_bytes; rest > 0;) {
+      const size_t bytes = std::min(rest, chip->largest_allocation());
+      plan_.externals.push_back({.kind = Buffer::Kind::kTemporary,
+                                 .dtype = DType::kUInt8,
+                                 .dims = {static_cast<int64_t>(bytes)},
+                                 .on_chip = true});
+      rest -= bytes;
+    }
+  }
 
   Plan Link(std::vector<BoundKernel> kernels) && {
     double seconds = 0;
@@ -39,8 +55,10 @@ class Linker {
       plan_.steps.push_back(LinkStep(step, std::move(kernels[i]), cost));
       for (const int earlier : step.after) plan_.steps[earlier].successors.push_back(i);
       if (step.after.empty()) plan_.first_steps.push_back(i);
-      plan_.summary.steps.push_back(
-          {step.name, KernelName(step.call.kernel), cost.flops, cost.bytes});
+      plan_.summary.steps.push_back({step.name, KernelName(step.call.kernel), cost.flops,
+                                     cost.bytes, 0, step.on_chip ? chip_->name() : "cpu",
+                                     step.why_not_on_chip});
+      plan_.uses_chip |= step.on_chip;
       seconds += cost.seconds();
     }
     for (const int buffer : flow_.fetches) plan_.fetches.push_back(ExternalOf(buffer));
@@ -48,7 +66,6 @@ class Linker {
       if (flow_.buffers[id].written) ExternalOf(id);
     }
     plan_.worth_threads = seconds > kSecondsWorthThreads;
-    plan_.summary.arena_bytes = flow_.arena_bytes;
     return std::move(plan_);
   }
 
@@ -57,7 +74,15 @@ class Linker {
     PlanStep linked{.kernel = std::move(kernel),
                     .dependency_count = static_cast<int>(step.after.size()),
                     .writes_state = flow_.WritesState(step),
-                    .is_tiny = cost.is_tiny()};
+                    // A copy waits for the chip, and should hold up no other step meanwhile.
+                    .is_tiny = cost.is_tiny() && !step.is_copy(),
+                    .on_chip = step.on_chip};
+    if (step.is_copy()) {
+      linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
+      (step.call.kernel == Kernel::kUpload ? plan_.summary.bytes_to_device
+                                           : plan_.summary.bytes_from_device) +=
+          linked.copied_bytes;
+    }
     for (const View& input : step.inputs) {
       const Address address = linked.inputs.emplace_back(AddressOf(input.buffer, input.offset));
       if (address.block >= Address::kFirstExternal)
@@ -81,9 +106,13 @@ class Linker {
   Address AddressOf(int id, int64_t element) {
     if (id < 0 || flow_.buffers[id].size() == 0) return {};
     const Buffer& buffer = flow_.buffers[id];
-    const auto offset = static_cast<int64_t>(buffer.offset + element * SizeOf(buffer.dtype));
-    if (buffer.kind == Buffer::Kind::kTemporary) return {Address::kArena, offset};
-    return {Address::kFirstExternal + ExternalOf(id), offset};
+    auto offset = static_cast<int64_t>(buffer.offset + element * SizeOf(buffer.dtype));
+    if (buffer.kind != Buffer::Kind::kTemporary)
+      return {Address::kFirstExternal + ExternalOf(id), offset};
+    if (!buffer.on_chip) return {Address::kArena, offset};
+    offset -= static_cast<int64_t>(flow_.chip_arena_begin);
+    const auto block_bytes = static_cast<int64_t>(chip_->largest_allocation());
+    return {Address::kFirstExternal + static_cast<int>(offset / block_bytes), offset % block_bytes};
   }
 
   int ExternalOf(int id) {
@@ -91,12 +120,14 @@ class Linker {
       const Buffer& buffer = flow_.buffers[id];
       external_of_[id] = static_cast<int>(plan_.externals.size());
       plan_.externals.push_back({buffer.kind, buffer.dtype, buffer.dims, buffer.name,
-                                 buffer.constant, false, buffer.written, buffer.derivation});
+                                 buffer.constant, false, buffer.written, buffer.derivation,
+                                 buffer.on_chip});
     }
     return external_of_[id];
   }
 
   const Flow& flow_;
+  const Chip* chip_;
   Plan plan_;
   std::vector<int> external_of_;
 };
@@ -106,19 +137,26 @@ void Dump(const ExecutorOptions& options, const char* pass, const Result& result
   if (options.dump) options.dump(pass, ToString(result));
 }
 
-// The passes that a plan and its preparation each go through.
-absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const ExecutorOptions& options,
-                            int workers) {
+// The passes that a plan and its preparation each go through. `chip` is the device's, or null.
+absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
+                            const ExecutorOptions& options, int workers) {
   if (options.passes.fuse) FuseMaps(flow);
   Dump(options, "fuse_maps", flow);
+  IsolateWrites(flow);
+  if (chip != nullptr) {
+    PlaceSteps(flow, *chip, options.passes.spare_copies);
+    InsertCopies(flow);
+    Dump(options, "insert_copies", flow);
+  }
   OrderSteps(flow);
   Dump(options, "order_steps", flow);
   SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> kernels, BindKernels(flow, device, workers));
-  PlanMemory(flow, options.passes.reuse_memory);
+  PlanMemory(flow, options.passes.reuse_memory,
+             chip == nullptr ? SIZE_MAX : chip->largest_allocation());
   Dump(options, "plan_memory", flow);
   SCULL_RETURN_IF_ERROR(CheckPlan(flow));
 
-  return Linker(flow).Link(std::move(kernels));
+  return Linker(flow, chip).Link(std::move(kernels));
 }
 
 }  // namespace
@@ -145,9 +183,10 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   Dump(options, "fuse_kernels", flow);
   Flow preparation = passes.fold_constants ? SplitDerived(flow) : Flow();
   Dump(options, "split_derived", flow);
-  SCULL_ASSIGN_OR_RETURN(Plan plan, Finish(flow, device, options, workers));
+  SCULL_ASSIGN_OR_RETURN(Plan plan, Finish(flow, device, device.chip(), options, workers));
   if (!preparation.fetches.empty()) {
-    SCULL_ASSIGN_OR_RETURN(Plan first, Finish(preparation, device, {.passes = passes}, workers));
+    SCULL_ASSIGN_OR_RETURN(Plan first,
+                           Finish(preparation, device, nullptr, {.passes = passes}, workers));
     plan.preparation = std::make_shared<const Plan>(std::move(first));
   }
   plan.summary.compile_seconds =

@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "scull/executor/derived_values.h"
 #include "scull/executor/executor.h"
 #include "scull/executor/flow.h"
+#include "scull/executor/kept_values.h"
+
+struct ScullMemory;
 
 namespace scull {
 
@@ -21,7 +23,7 @@ struct Address {
   int64_t offset = 0;  // In bytes.
 };
 
-// Memory outside the arena.
+// Memory outside the CPU's arena. A temporary one is a block of the chip's arena.
 struct External {
   Buffer::Kind kind;
   DType dtype;
@@ -31,7 +33,10 @@ struct External {
   bool read = false;  // For state: it must exist before the run.
   bool written = false;
   Derivation derivation;
-  std::shared_ptr<DerivedValue> kept;  // The executor sets it, for a derived value.
+  bool on_chip = false;
+  // The executor sets these: for a derived value, and for what the chip only reads.
+  std::shared_ptr<Kept<Tensor>> kept;
+  std::shared_ptr<Kept<std::shared_ptr<ScullMemory>>> kept_on_chip;
 };
 
 // What a check step needs to scan its condition and to explain a failure.
@@ -55,6 +60,8 @@ struct PlanStep {
   std::vector<int> successors;
   bool writes_state = false;
   bool is_tiny = false;
+  bool on_chip = false;
+  size_t copied_bytes = 0;
 };
 
 struct Plan {
@@ -63,6 +70,7 @@ struct Plan {
   std::vector<External> externals;
   std::vector<int> fetches;  // Externals, in the caller's order.
   bool worth_threads = false;
+  bool uses_chip = false;
   // Computes the derived values; null if there is none.
   std::shared_ptr<const Plan> preparation;
   PlanSummary summary;

@@ -1,8 +1,10 @@
 #include "scull/executor/plan_run.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "absl/strings/str_replace.h"
+#include "scull/executor/chip/chip.h"
 
 namespace scull {
 namespace {
@@ -27,25 +29,52 @@ absl::Status RunCheck(const CheckSpec& check, const void* const* inputs) {
 
 }  // namespace
 
+PlanRun::PlanRun(const Plan& plan, const Device& device, std::vector<void*> blocks)
+    : plan_(plan),
+      device_(device),
+      blocks_(std::move(blocks)),
+      earlier_chip_failures_(plan.uses_chip ? device.chip()->failures() : 0) {}
+
+absl::Status PlanRun::LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const {
+  const void* inputs[kMaxMapInputs] = {};
+  void* outputs[kMaxMapOutputs] = {};
+  for (size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = PointerTo(step.inputs[i]);
+  for (size_t i = 0; i < step.outputs.size(); ++i) outputs[i] = PointerTo(step.outputs[i]);
+  if (step.kernel.kernel == Kernel::kCheck) return RunCheck(step.check, inputs);
+  return device_.Launch(step.kernel, inputs, outputs, {PointerTo(step.scratch), parallel});
+}
+
+absl::Status PlanRun::LaunchOnChip(const PlanStep& step) const {
+  const auto place = [this](const Address& address) {
+    return ScullPlace{static_cast<ScullMemory*>(blocks_[address.block]),
+                      static_cast<uint64_t>(address.offset)};
+  };
+  const Chip& chip = *device_.chip();
+  if (step.kernel.kernel == Kernel::kUpload)
+    return chip.Write(place(step.outputs[0]), PointerTo(step.inputs[0]), step.copied_bytes);
+  if (step.kernel.kernel == Kernel::kDownload)
+    return chip.Read(PointerTo(step.outputs[0]), place(step.inputs[0]), step.copied_bytes);
+  ScullOperands operands{.size = sizeof(operands), .scratch = place(step.scratch)};
+  std::ranges::transform(step.inputs, operands.inputs, place);
+  std::ranges::transform(step.outputs, operands.outputs, place);
+  return chip.Launch(step.kernel, operands);
+}
+
 void PlanRun::Launch(int step, const cpu::Parallel& parallel) {
   if (failed_.load(std::memory_order_relaxed)) return;
   const PlanStep& planned = plan_.steps[step];
-  const auto pointer = [this](const Address& address) {
-    return blocks_[address.block] + address.offset;
-  };
-  const void* inputs[kMaxMapInputs] = {};
-  void* outputs[kMaxMapOutputs] = {};
-  for (size_t i = 0; i < planned.inputs.size(); ++i) inputs[i] = pointer(planned.inputs[i]);
-  for (size_t i = 0; i < planned.outputs.size(); ++i) outputs[i] = pointer(planned.outputs[i]);
   if (planned.writes_state && !wrote_state_.load(std::memory_order_relaxed)) wrote_state_ = true;
-
   const absl::Status status =
-      planned.kernel.kernel == Kernel::kCheck
-          ? RunCheck(planned.check, inputs)
-          : device_.Launch(planned.kernel, inputs, outputs, {pointer(planned.scratch), parallel});
+      planned.on_chip ? LaunchOnChip(planned) : LaunchOnCpu(planned, parallel);
   if (!status.ok() && !failed_.exchange(true)) {
     status_ = WithContext(status, Text("op '", plan_.summary.steps[step].name, "'"));
   }
+}
+
+void PlanRun::Finish() {
+  if (!plan_.uses_chip) return;
+  const absl::Status status = device_.chip()->Finish(earlier_chip_failures_);
+  if (!status.ok() && !failed_.exchange(true)) status_ = status;
 }
 
 }  // namespace scull

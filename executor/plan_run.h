@@ -10,23 +10,33 @@ namespace scull {
 
 class PlanRun {
  public:
-  // `blocks` has a pointer for each block that an Address can name.
-  PlanRun(const Plan& plan, const Device& device, std::vector<std::byte*> blocks)
-      : plan_(plan), device_(device), blocks_(std::move(blocks)) {}
+  // `blocks` has a pointer for each block that an Address can name: to its bytes, or for the chip's
+  // to its ScullMemory.
+  PlanRun(const Plan& plan, const Device& device, std::vector<void*> blocks);
 
   const Plan& plan() const { return plan_; }
 
   // Thread-safe for steps that the plan leaves unordered. After a failure, does nothing.
   void Launch(int step, const cpu::Parallel& parallel);
 
-  // Once no launch is under way: the first failure, and whether any state may have changed.
+  // Waits for the steps that the chip has queued. No launch may be under way.
+  void Finish();
+
+  // After Finish: the first failure, and whether any state may have changed.
   const absl::Status& status() const { return status_; }
   bool wrote_state() const { return wrote_state_; }
 
  private:
+  absl::Status LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const;
+  absl::Status LaunchOnChip(const PlanStep& step) const;
+  std::byte* PointerTo(const Address& address) const {
+    return static_cast<std::byte*>(blocks_[address.block]) + address.offset;
+  }
+
   const Plan& plan_;
   const Device& device_;
-  const std::vector<std::byte*> blocks_;
+  const std::vector<void*> blocks_;
+  const int64_t earlier_chip_failures_;
   std::atomic<bool> failed_ = false;
   std::atomic<bool> wrote_state_ = false;
   absl::Status status_;  // Written by whoever sets failed_.

@@ -139,6 +139,7 @@ std::vector<double> Scheduler::RunTimed(PlanRun& run) const {
     for (int step = 0; step < std::ssize(seconds); ++step) {
       const Clock::time_point start = Clock::now();
       run.Launch(step, shared ? arena_->parallel : cpu::Parallel());
+      run.Finish();
       seconds[step] = std::chrono::duration<double>(Clock::now() - start).count();
     }
   };

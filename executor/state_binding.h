@@ -11,23 +11,33 @@
 
 namespace scull {
 
+// State moves to the side where a run writes it, and stays there. A run that only reads it on the
+// other side gets a copy, which is kept until the state changes.
 class StateBinding {
  public:
-  // `writable` is `scope`, or null if the run may not write.
-  StateBinding(const Scope& scope, Scope* writable) : scope_(scope), writable_(writable) {}
+  // `writable` is `scope`, or null if the run may not write. `chip` may be null.
+  StateBinding(const Scope& scope, Scope* writable, const Chip* chip)
+      : scope_(scope), writable_(writable), chip_(chip) {}
 
-  // The state's memory. State that the run only writes may be new, and joins the scope in Commit.
-  absl::StatusOr<std::byte*> Bind(const External& state);
+  // The state's memory, which lasts as long as this. New memory joins the scope in Commit.
+  absl::StatusOr<void*> Bind(const External& state);
 
   void Commit();
   // After a run that failed with its writes half done.
   void Invalidate(const absl::Status& cause);
 
  private:
+  // `entry` is null if the run needs no earlier value.
+  absl::StatusOr<void*> BindOnCpu(const External& state, Scope::Entry* entry);
+  absl::StatusOr<void*> BindOnChip(const External& state, Scope::Entry* entry);
+
   const Scope& scope_;
   Scope* writable_;
+  const Chip* chip_;
   std::vector<Scope::Entry*> changed_;
-  std::vector<std::pair<std::string, Tensor>> created_;
+  std::vector<std::pair<std::string, Scope::Entry>> created_;
+  std::vector<Tensor> cpu_copies_;
+  std::vector<std::shared_ptr<ScullMemory>> chip_copies_;
 };
 
 }  // namespace scull

@@ -2,11 +2,15 @@
 
 #include <atomic>
 
+#include "scull/framework/resident_value.h"
+
 namespace scull {
+
+absl::StatusOr<Tensor> Scope::Entry::Read() const { return resident ? resident->Read() : value; }
 
 absl::StatusOr<Tensor> Scope::Get(const std::string& name) const {
   SCULL_RETURN_IF_ERROR(status_);
-  if (const auto found = entries_.find(name); found != entries_.end()) return found->second.value;
+  if (const auto found = entries_.find(name); found != entries_.end()) return found->second.Read();
   std::vector<std::string> names;
   for (const auto& [known, entry] : entries_) names.push_back(known);
   return absl::NotFoundError(Text("there is no state '", name, "'", DidYouMean(name, names)));
@@ -15,7 +19,9 @@ absl::StatusOr<Tensor> Scope::Get(const std::string& name) const {
 absl::StatusOr<TensorMap> Scope::GetAll() const {
   SCULL_RETURN_IF_ERROR(status_);
   TensorMap values;
-  for (const auto& [name, entry] : entries_) values.emplace(name, entry.value);
+  for (const auto& [name, entry] : entries_) {
+    SCULL_ASSIGN_OR_RETURN(values[name], entry.Read());
+  }
   return values;
 }
 

@@ -3,13 +3,17 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "scull/framework/tensor.h"
 
 namespace scull {
 
-// Named tensors, read and written in their logical layout.
+class ResidentValue;
+
+// Named tensors, read and written in their logical layout. State that a chip writes stays in the
+// chip's memory, and is copied when it is read.
 //
 // Any number of threads may read a scope, or run programs that write no state, at once. A write
 // needs the scope to itself. A copy is independent of the original.
@@ -40,8 +44,11 @@ class Scope {
   static uint64_t NextVersion();
 
   struct Entry {
+    absl::StatusOr<Tensor> Read() const;
+
     Tensor value;
     uint64_t version = 0;
+    std::shared_ptr<ResidentValue> resident;  // If set, it stands in for `value`.
   };
 
   std::map<std::string, Entry> entries_;

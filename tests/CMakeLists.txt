@@ -52,3 +52,4 @@ target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull
                                               SCULL_MAKE_DATA="$<TARGET_FILE:make_data>"
                                               SCULL_CUSTOM_LAYER="$<TARGET_FILE:custom_layer>"
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_subdirectory(tools/chips)

@@ -11,7 +11,8 @@ DEFINE_int32(threads, 0, "Threads to use, up to 1024; 0 is one for each CPU.");
 DEFINE_validator(threads, [](const char*, int32_t count) { return count >= 0 && count <= 1024; });
 DEFINE_string(weights, "",
               "The weights of a Caffe or Caffe2 net; to bench a config, safetensors by name.");
-DEFINE_string(device, "cpu", "The device to run on.");
+DEFINE_string(device, "cpu",
+              "The device to run on: a name from `scull devices`, or a plug-in's path.");
 DEFINE_string(inputs, "", "Tensor files, as FILE or NAME=FILE, separated by commas.");
 
 namespace scull {

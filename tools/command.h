@@ -47,6 +47,7 @@ Command InspectCommand();
 Command ConvertCommand();
 Command BenchCommand();
 Command CatalogueCommand();
+Command DevicesCommand();
 
 // Sets the flags among `words`. gflags' own parser would accept any command's, and exit by itself.
 absl::StatusOr<Arguments> ParseArguments(const Command& command,

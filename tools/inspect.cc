@@ -3,10 +3,12 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "scull/executor/device.h"
 #include "scull/io/checkpoint.h"
 #include "scull/io/program_file.h"
 #include "scull/io/tensor_file.h"
 #include "scull/tools/loading.h"
+#include "scull/tools/placement.h"
 #include "scull/tools/report.h"
 
 namespace scull {
@@ -98,7 +100,8 @@ absl::StatusOr<PlanSummary> CompileOneRow(const Program& program) {
   for (const Signature& signature : program.desc().signatures) {
     for (const auto& [name, var] : signature.outputs) results.insert(var);
   }
-  return Executor({.threads = 1}).Compile(program, feeds, {results.begin(), results.end()});
+  return Executor({.threads = 1, .device = FLAGS_device})
+      .Compile(program, feeds, {results.begin(), results.end()});
 }
 
 Report InspectProgram(Report report, const Program& program) {
@@ -106,6 +109,7 @@ Report InspectProgram(Report report, const Program& program) {
   if (const auto plan = CompileOneRow(program); plan.ok()) {
     report.Add("batch_size", int64_t{1});
     AddCost("", *plan, report);
+    if (FLAGS_device != "cpu") AddPlacement(*plan, report);
   } else {
     Log(Text("warning: cannot compile it for one row: ", plan.status().message()));
   }
@@ -171,6 +175,7 @@ absl::StatusOr<Report> InspectConfig(const Arguments& arguments) {
   report.Add("batch_size", batches[0].begin()->second.dims()[0]);
   AddCost("", forward, report);
   AddCost("train_", step, report);
+  if (job.run.device != "cpu") AddPlacement(step, report);
   if (job.import_report) AddImport(*job.import_report, report);
   return report;
 }
@@ -215,6 +220,7 @@ absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
   if (extension == ".yaml" || extension == ".yml" || extension == ".json") {
     return InspectConfig(arguments);
   }
+  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
   if (!arguments.assignments.empty()) {
     return UsageError("'", arguments.assignments[0], "' can only change a .yaml or .json config");
   }
@@ -247,10 +253,11 @@ Command InspectCommand() {
       .usage = "PATH [key.path=value ...]",
       .details = R"(Shows the signature, layers, parameters, FLOPs and working memory. A config ends
 in .yaml, .yml or .json, and a program in .pb or .pbtxt. For an ONNX, Caffe or Caffe2 model
-it adds the import report.
+it adds the import report. For a chip it adds where each kernel runs, why, and the bytes
+moved; for a config, those of a training step.
 
   scull inspect out/export/best)",
-      .flags = {"weights", "inputs", "json"},
+      .flags = {"weights", "inputs", "device", "json"},
       .run = Inspect};
 }
 

@@ -4,6 +4,7 @@
 
 #include "scull/estimator/config/config.pb.h"
 #include "scull/estimator/config/yaml.h"
+#include "scull/executor/device.h"
 
 namespace scull {
 namespace {
@@ -110,7 +111,8 @@ class SchemaChecker {
       case FieldDescriptor::CPPTYPE_BOOL:
         return node.AsBool().status();
       case FieldDescriptor::CPPTYPE_STRING:
-        return rule.path() ? ResolvePath(node) : node.AsString().status();
+        return rule.path() || (rule.device() && NamesLibrary(node.text)) ? ResolvePath(node)
+                                                                         : node.AsString().status();
       default:
         return CheckNested(*field.message_type(), node);
     }

@@ -151,6 +151,8 @@ bool VisitKernel(Kernel kernel, const Visitor& visit) {
       return visit(cpu::Attention, cpu::AttentionScratchBytes);
     case kAttentionGrad:
       return visit(cpu::AttentionGrad, cpu::AttentionGradScratchBytes);
+    case kUpload:
+    case kDownload:
     case kCheck:
       break;
   }

@@ -27,6 +27,7 @@ class Checker {
       for (const View& input : step.inputs) status.Update(Read(input));
       for (const int output : step.outputs) status.Update(Write(output, step));
       if (step.scratch >= 0) status.Update(Write(step.scratch, step));
+      status.Update(CheckSides(step));
       if (flow_.WritesState(step) && !checks.empty()) awaited_.push_back(checks.back());
       if (const auto at = std::ranges::lower_bound(checks, now_);
           at != checks.begin() && at != checks.end() && *at == now_) {
@@ -49,6 +50,20 @@ class Checker {
     size_t end;
     int buffer;
   };
+
+  absl::Status CheckSides(const Step& step) const {
+    const bool reads_chip = step.on_chip && step.call.kernel != Kernel::kUpload;
+    const bool writes_chip = step.on_chip && step.call.kernel != Kernel::kDownload;
+    const auto is_on = [this](int id, bool chip) {
+      return id < 0 || flow_.buffers[id].on_chip == chip;
+    };
+    const bool fits =
+        std::ranges::all_of(step.inputs,
+                            [&](const View& x) { return is_on(x.buffer, reads_chip); }) &&
+        std::ranges::all_of(step.outputs, [&](int id) { return is_on(id, writes_chip); }) &&
+        is_on(step.scratch, writes_chip);
+    return fits ? absl::OkStatus() : absl::InternalError("an operand is on another device");
+  }
 
   absl::Status Read(const View& view) {
     if (view.buffer == View::kIndex || view.size() == 0) return {};

@@ -16,12 +16,6 @@ enum FusedInput : uint8_t { kWeights = 1, kBias, kAddend, kMean, kScale, kShift,
 enum NormalizeInput : uint8_t { kOwnMean = 1, kOwnScale, kOwnShift, kOwnAddend };
 enum GradInput : uint8_t { kGradient = 4, kGradShift };
 
-Fusion* FusionOf(KernelCall& call) {
-  if (auto* conv = std::get_if<ConvSpec>(&call.spec)) return &conv->fusion;
-  auto* matmul = std::get_if<MatmulSpec>(&call.spec);
-  return matmul == nullptr ? nullptr : &matmul->fusion;
-}
-
 // The innermost size of the result.
 int64_t ChannelsOf(const KernelCall& call) {
   if (const auto* matmul = std::get_if<MatmulSpec>(&call.spec)) return matmul->n;

@@ -1,60 +1,10 @@
 #include <algorithm>
-#include <map>
 #include <queue>
 
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
 namespace {
-
-bool IsState(const Flow& flow, const View& view) {
-  return view.buffer != View::kIndex && flow.buffers[view.buffer].kind == Buffer::Kind::kState;
-}
-
-void DropUnneeded(Flow& flow) {
-  std::vector<bool> needed(flow.buffers.size());
-  for (const int fetch : flow.fetches) needed[fetch] = true;
-  std::vector<Step> kept;
-  for (auto step = flow.steps.rbegin(); step != flow.steps.rend(); ++step) {
-    if (step->call.kernel == Kernel::kMaxPool && !needed[step->outputs[1]])
-      step->outputs.pop_back();
-    if (step->call.kernel != Kernel::kCheck && !flow.WritesState(*step) &&
-        std::ranges::none_of(step->outputs, [&](int id) { return needed[id]; })) {
-      continue;
-    }
-    for (const View& input : step->inputs) {
-      if (input.buffer != View::kIndex) needed[input.buffer] = true;
-    }
-    kept.push_back(std::move(*step));
-  }
-  flow.steps.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
-}
-
-// A write of state happens in place, so a writer reads a copy of any state that an earlier writer
-// changes, or that it changes itself while reading it out of step. Writers then wait only for
-// steps that write no state and for earlier writers, which leaves no cycle.
-void CopyOverwrittenState(Flow& flow) {
-  const std::vector<int> writers = flow.Writers();
-  std::vector<Step> copies;
-  std::map<int, int> copy_of;
-  for (int i = 0; i < std::ssize(flow.steps); ++i) {
-    if (!flow.WritesState(flow.steps[i])) continue;
-    for (View& input : flow.steps[i].inputs) {
-      const int writer = IsState(flow, input) ? writers[input.buffer] : -1;
-      if (writer < 0 || writer > i ||
-          (writer == i && flow.steps[i].is_map() && flow.IsWhole(input)))
-        continue;
-      if (!copy_of.contains(input.buffer)) {
-        const Buffer state = flow.buffers[input.buffer];
-        copy_of[input.buffer] = flow.Add({Buffer::Kind::kTemporary, state.dtype, state.dims});
-        copies.push_back(flow.Copy(state.name, View::Dense(input.buffer, {state.size()}, {0}),
-                                   copy_of[input.buffer]));
-      }
-      input.buffer = copy_of[input.buffer];
-    }
-  }
-  flow.steps.insert(flow.steps.begin(), copies.begin(), copies.end());
-}
 
 void AddDependencies(Flow& flow) {
   const std::vector<int> writers = flow.Writers();
@@ -64,7 +14,7 @@ void AddDependencies(Flow& flow) {
   for (int i = 0; i < std::ssize(flow.steps); ++i) {
     Step& step = flow.steps[i];
     for (const View& input : step.inputs) {
-      if (input.buffer != View::kIndex && !IsState(flow, input))
+      if (input.buffer != View::kIndex && !flow.IsState(input))
         step.after.push_back(writers[input.buffer]);
     }
     if (step.call.kernel == Kernel::kCheck) step.after.push_back(std::exchange(gate, i));
@@ -80,16 +30,18 @@ void AddDependencies(Flow& flow) {
   }
 }
 
-// Program order, except that tiny steps and updates go as soon as they can: an update frees its
-// gradient while that is still in cache.
+// An update frees its gradient while that is still in cache. Copies stay where they were put.
+bool IsUrgent(const Flow& flow, const Step& step) {
+  return !step.is_copy() && (flow.WritesState(step) || CostOf(flow, step).is_tiny());
+}
+
+// Program order, except that urgent steps go as soon as they can.
 std::vector<int> Sequence(const Flow& flow) {
   const int count = static_cast<int>(flow.steps.size());
   std::vector<std::vector<int>> successors(count);
   std::vector<size_t> waiting(count);
   std::priority_queue<std::pair<bool, int>> ready;
-  const auto make_ready = [&](int i) {
-    ready.emplace(flow.WritesState(flow.steps[i]) || CostOf(flow, flow.steps[i]).is_tiny(), -i);
-  };
+  const auto make_ready = [&](int i) { ready.emplace(IsUrgent(flow, flow.steps[i]), -i); };
   for (int i = 0; i < count; ++i) {
     for (const int earlier : flow.steps[i].after) successors[earlier].push_back(i);
     waiting[i] = flow.steps[i].after.size();
@@ -126,22 +78,21 @@ void AddBarriers(std::vector<Step>& steps) {
 }  // namespace
 
 void OrderSteps(Flow& flow) {
-  DropUnneeded(flow);
-  CopyOverwrittenState(flow);
   AddDependencies(flow);
 
   std::vector<int> position(flow.steps.size());
   std::vector<Step> steps;
-  int last_large = -1;
+  int last_large = -1, last_on_chip = -1;
   for (const int old : Sequence(flow)) {
     position[old] = static_cast<int>(steps.size());
     Step& step = steps.emplace_back(std::move(flow.steps[old]));
     for (int& earlier : step.after) earlier = position[earlier];
     // Steps that each fill the machine gain nothing by overlapping, and in a fixed order they can
     // share memory.
-    if (CostOf(flow, step).fills_machine()) {
-      if (last_large >= 0) step.after.push_back(last_large);
-      last_large = position[old];
+    if (step.on_chip || CostOf(flow, step).fills_machine()) {
+      int& last = step.on_chip ? last_on_chip : last_large;
+      if (last >= 0) step.after.push_back(last);
+      last = position[old];
     }
   }
   AddBarriers(steps);

@@ -54,8 +54,19 @@ Flow SplitDerived(Flow& flow);
 // Joins maps that walk the same elements, so that values between them never reach memory.
 void FuseMaps(Flow& flow);
 
-// Drops the steps that nothing needs, sorts the rest and fills in Step::after, so that every check
-// and every reader of a state precedes its write.
+// Drops the steps that nothing needs, and gives a step that writes state a copy of any state that
+// will have changed by then.
+void IsolateWrites(Flow& flow);
+
+// Puts on the chip each step that it takes. With `spare_copies`, not those that are not worth it.
+void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies);
+
+// Gives each buffer the side of its writer, and a twin if it is read on the other side. Steps fill
+// the twins, except those of values that outlast a run.
+void InsertCopies(Flow& flow);
+
+// Sorts the steps and fills in Step::after, so that every check and every reader of a state
+// precedes its write. The chip's steps form one chain, as its queue does.
 void OrderSteps(Flow& flow);
 
 // OrderSteps makes every step whose number is a positive multiple of this wait for all before it,
@@ -63,8 +74,9 @@ void OrderSteps(Flow& flow);
 inline constexpr int kStepsBetweenBarriers = 512;
 
 // Gives each temporary its offset in one arena. With `reuse`, buffers share bytes where the order
-// of steps separates them.
-void PlanMemory(Flow& flow, bool reuse);
+// of steps separates them. The chip's part is cut into blocks of `chip_block_bytes`, and no
+// buffer lies across a cut.
+void PlanMemory(Flow& flow, bool reuse, size_t chip_block_bytes);
 
 // Proves, sharing no code with the two passes before it, that under any schedule that respects
 // Step::after each step reads what was meant for it, and no state changes before the last check.

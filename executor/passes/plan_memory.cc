@@ -37,8 +37,25 @@ class Ancestry {
 struct Slot {
   size_t bytes;
   int first_step;
+  bool on_chip;
   std::vector<int> last_steps;
   size_t offset = 0;
+};
+
+// The memory of one side, as it fills.
+struct Arena {
+  // The first offset from `offset` on where the slot lies within one block.
+  size_t Fit(size_t offset, const Slot& slot) const {
+    const size_t room = block_bytes - offset % block_bytes;
+    return slot.bytes <= room ? offset : offset + room;
+  }
+  void Append(Slot& slot) {
+    slot.offset = Fit(bytes, slot);
+    bytes = slot.offset + slot.bytes;
+  }
+
+  size_t block_bytes;
+  size_t bytes = 0;
 };
 
 bool EndsBefore(const Slot& a, const Slot& b, const Ancestry& ancestry) {
@@ -62,7 +79,7 @@ bool CanOverwrite(const Flow& flow, int step, int buffer, const Buffer& output,
 }
 
 // In the order that they begin, each takes the bytes of the slot of its size that ended first.
-size_t PlaceBySize(std::vector<Slot*> slots, const Ancestry& ancestry, size_t total) {
+void PlaceBySize(std::vector<Slot*> slots, const Ancestry& ancestry, Arena& arena) {
   using Ending = std::pair<int, const Slot*>;
   std::map<size_t, std::priority_queue<Ending, std::vector<Ending>, std::greater<>>> endings;
   std::ranges::sort(slots);
@@ -72,27 +89,23 @@ size_t PlaceBySize(std::vector<Slot*> slots, const Ancestry& ancestry, size_t to
       slot->offset = same_size.top().second->offset;
       same_size.pop();
     } else {
-      slot->offset = std::exchange(total, total + slot->bytes);
+      arena.Append(*slot);
     }
     same_size.emplace(slot->last_steps.back(), slot);
   }
-  return total;
 }
 
 // Largest first, each at the lowest offset that no slot living beside it has taken.
-size_t Place(std::vector<Slot>& slots, const Ancestry& ancestry, bool reuse) {
-  std::vector<Slot*> by_size;
-  for (Slot& slot : slots) by_size.push_back(&slot);
+size_t Place(std::vector<Slot*> by_size, const Ancestry& ancestry, bool reuse, Arena arena) {
   std::ranges::sort(by_size, std::greater(),
                     [](Slot* slot) { return std::pair(slot->bytes, slot); });
   // The search takes time in proportion to the slots placed, so only the largest get it.
   const size_t searched = reuse ? std::min<size_t>(by_size.size(), 512) : by_size.size();
   std::vector<Slot*> placed;  // By offset.
-  size_t total = 0;
   for (Slot* slot : std::span(by_size).first(searched)) {
     // Sharing a single line saves nothing, and such slots are most of a large program's.
     if (!reuse || slot->bytes <= kAlignment) {
-      slot->offset = std::exchange(total, total + slot->bytes);
+      arena.Append(*slot);
       continue;
     }
     for (const Slot* other : placed) {
@@ -101,18 +114,18 @@ size_t Place(std::vector<Slot>& slots, const Ancestry& ancestry, bool reuse) {
           EndsBefore(*slot, *other, ancestry)) {
         continue;
       }
-      slot->offset = other->offset + other->bytes;
+      slot->offset = arena.Fit(other->offset + other->bytes, *slot);
     }
     placed.insert(std::ranges::upper_bound(placed, slot->offset, {}, &Slot::offset), slot);
-    total = std::max(total, slot->offset + slot->bytes);
+    arena.bytes = std::max(arena.bytes, slot->offset + slot->bytes);
   }
-  return PlaceBySize({by_size.begin() + static_cast<int64_t>(searched), by_size.end()}, ancestry,
-                     total);
+  PlaceBySize({by_size.begin() + static_cast<int64_t>(searched), by_size.end()}, ancestry, arena);
+  return arena.bytes;
 }
 
 }  // namespace
 
-void PlanMemory(Flow& flow, bool reuse) {
+void PlanMemory(Flow& flow, bool reuse, size_t chip_block_bytes) {
   const Ancestry ancestry(flow);
   const std::vector<std::vector<int>> readers = flow.Readers();
   std::vector<Slot> slots;
@@ -138,13 +151,18 @@ void PlanMemory(Flow& flow, bool reuse) {
       }
       if (slot_of[id] < 0) {
         slot_of[id] = static_cast<int>(slots.size());
-        slots.push_back({(buffer.bytes() + kAlignment - 1) / kAlignment * kAlignment, i});
+        slots.push_back(
+            {(buffer.bytes() + kAlignment - 1) / kAlignment * kAlignment, i, buffer.on_chip});
       }
       slots[slot_of[id]].last_steps = readers[id].empty() ? std::vector{i} : readers[id];
     }
   }
 
-  flow.arena_bytes = Place(slots, ancestry, reuse);
+  std::vector<Slot*> on_cpu, on_chip;
+  for (Slot& slot : slots) (slot.on_chip ? on_chip : on_cpu).push_back(&slot);
+  flow.chip_arena_begin = Place(on_cpu, ancestry, reuse, {SIZE_MAX});
+  flow.arena_bytes = flow.chip_arena_begin + Place(on_chip, ancestry, reuse, {chip_block_bytes});
+  for (Slot* slot : on_chip) slot->offset += flow.chip_arena_begin;
   for (size_t id = 0; id < slot_of.size(); ++id) {
     if (slot_of[id] >= 0) flow.buffers[id].offset = slots[slot_of[id]].offset;
   }

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "scull/operators/operators.h"
+#include "scull/tests/executor/mock_chip.h"
 #include "scull/tests/support/programs.h"
 
 namespace scull {
@@ -152,6 +153,31 @@ TEST(RandomPrograms, AgreeWithinRoundingWithEachPassOnAndOff) {
         ASSERT_TRUE(IsClose(results[i], expected[i], 2e-5))
             << "seed " << seed << ", " << name << ", result " << i;
       }
+    }
+  }
+}
+
+TEST(RandomPrograms, AgreeWithinRoundingWhateverAChipTakes) {
+  for (uint32_t seed = 200; seed < 320; ++seed) {
+    const RandomProgram program(seed, seed % 8 == 0 ? 20 : 6);
+    const std::vector<Tensor> expected = program.Results({.threads = 1});
+    MockChip chip;
+    // Every kind, or a random set of kinds; and maps by their length, which scatters the steps.
+    const uint32_t kinds = seed % 4 == 0 ? UINT32_MAX : std::mt19937(seed)();
+    chip.takes = [=](const ScullCall& call) {
+      if (call.kernel == SCULL_MAP && seed % 4 == 1) return call.as.map.instruction_count % 3 != 0;
+      return (kinds >> call.kernel & 1) != 0;
+    };
+    chip.largest_allocation = seed % 3 == 0 ? 40000 : 0;
+    PassOptions passes = PassVariants()[seed % 7 * (seed % 2)].second;
+    passes.spare_copies = seed % 5 == 0;
+    const std::vector<Tensor> results =
+        program.Results({.threads = 3, .device = "mock", .passes = passes});
+    ASSERT_EQ(results.size(), expected.size());
+    for (size_t i = 0; i < results.size(); ++i)
+      ASSERT_TRUE(IsClose(results[i], expected[i], 2e-5)) << "seed " << seed << ", result " << i;
+    if (kinds == UINT32_MAX) {
+      EXPECT_GT(chip.counts["run"], 0);
     }
   }
 }

@@ -2,35 +2,20 @@
 #include <cmath>
 #include <csignal>
 
-#include "nlohmann/json.hpp"
 #include "scull/io/checkpoint.h"
 #include "scull/io/program_file.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensor_file.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/support/matchers.h"
-#include "scull/tests/tools/process.h"
+#include "scull/tests/tools/run_scull.h"
 
 namespace scull {
 namespace {
 
-using Json = nlohmann::json;
 using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
-using Words = std::vector<std::string>;
-
-Outcome Scull(Words words) {
-  words.insert(words.begin(), SCULL_COMMAND);
-  return Process(words).Wait();
-}
-
-Json ScullJson(Words words) {
-  words.emplace_back("--json");
-  const Outcome outcome = Scull(words);
-  EXPECT_EQ(outcome.status, 0) << outcome.err;
-  return Json::parse(outcome.out);
-}
 
 // y = 2 x + 1 on four rows, and a config whose one weight and bias start at 0.
 class CommandTest : public testing::Test {

@@ -1,0 +1,57 @@
+// Internal. Values that follow from state alone, kept from run to run: packed weights, for example,
+// or a chip's copy of them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "scull/framework/status.h"
+
+namespace scull {
+
+// The value for one version of its state. Thread-safe.
+template <typename Value>
+class Kept {
+ public:
+  // Calls `make` if the value is out of date. Another run's value wins if it comes first.
+  template <typename Maker>
+  absl::StatusOr<Value> Get(uint64_t version, const Maker& make) {
+    if (const std::lock_guard lock(mutex_); version_ == version) return value_;
+    SCULL_ASSIGN_OR_RETURN(Value made, make());
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(version_, version) != version) value_ = std::move(made);
+    return value_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::optional<uint64_t> version_;
+  Value value_;
+};
+
+// Lets plans for different shapes share a value, which lives as long as any of them. Thread-safe.
+template <typename Value>
+class KeptValues {
+ public:
+  std::shared_ptr<Kept<Value>> For(uint64_t key) {
+    const std::lock_guard lock(mutex_);
+    if (values_.size() >= sweep_at_) {
+      std::erase_if(values_, [](const auto& entry) { return entry.second.expired(); });
+      sweep_at_ = 2 * values_.size() + 64;
+    }
+    std::shared_ptr<Kept<Value>> value = values_[key].lock();
+    if (value == nullptr) values_[key] = value = std::make_shared<Kept<Value>>();
+    return value;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<uint64_t, std::weak_ptr<Kept<Value>>> values_;
+  size_t sweep_at_ = 0;
+};
+
+}  // namespace scull

@@ -1,0 +1,87 @@
+// The chip's queue keeps the order of the steps, and a copy waits for all that is before it. So a
+// value leaves the chip as soon as it is made, if the CPU needs it, and comes as late as it can.
+// Feeds come first and fetches leave last, when nothing can be held up.
+#include <algorithm>
+
+#include "scull/executor/passes/passes.h"
+
+namespace scull {
+namespace {
+
+using Kind = Buffer::Kind;
+
+class CopyInserter {
+ public:
+  explicit CopyInserter(Flow& flow)
+      : flow_(flow), readers_(flow.Readers()), twins_(flow.buffers.size(), -1) {}
+
+  void Run() {
+    for (const Step& step : flow_.steps) {
+      for (const int id : step.outputs)
+        flow_.buffers[id].on_chip = step.on_chip && flow_.buffers[id].kind != Kind::kFetch;
+    }
+    for (Step& step : flow_.steps) Add(std::move(step));
+    flow_.steps = std::move(first_);
+    for (std::vector<Step>* steps : {&middle_, &last_})
+      std::ranges::move(*steps, std::back_inserter(flow_.steps));
+  }
+
+ private:
+  // Makes the buffer that holds the same value on the other side.
+  int AddTwin(int id) {
+    Buffer twin = flow_.buffers[id];
+    if (!twin.outlasts_runs()) twin = {Kind::kTemporary, twin.dtype, twin.dims};
+    twin.on_chip = !flow_.buffers[id].on_chip;
+    return twins_[id] = flow_.Add(std::move(twin));
+  }
+
+  Step Copy(const std::string& name, int from, int to) const {
+    return {.name = name,
+            .call = {flow_.buffers[to].on_chip ? Kernel::kUpload : Kernel::kDownload},
+            .inputs = {View::Dense(from, {flow_.buffers[from].size()}, {0})},
+            .outputs = {to},
+            .on_chip = true};
+  }
+
+  void Add(Step step) {
+    for (View& input : step.inputs) {
+      const int id = input.buffer;
+      if (id == View::kIndex || flow_.buffers[id].on_chip == step.on_chip) continue;
+      if (twins_[id] < 0) {
+        const int twin = AddTwin(id);
+        const Buffer& source = flow_.buffers[id];
+        if (!source.outlasts_runs()) {
+          (source.kind == Kind::kFeed ? first_ : middle_)
+              .push_back(Copy(source.name.empty() ? step.name : source.name, id, twin));
+        }
+      }
+      input.buffer = twins_[id];
+    }
+    std::vector<Step> downloads;
+    for (int& output : step.outputs) {
+      const int id = output;
+      if (!step.on_chip || flow_.buffers[id].kind == Kind::kState) continue;
+      const bool cpu_reads = std::ranges::any_of(
+          readers_[id], [this](int reader) { return !flow_.steps[reader].on_chip; });
+      if (flow_.buffers[id].kind == Kind::kFetch) {
+        output = AddTwin(id);
+        (cpu_reads ? downloads : last_).push_back(Copy(step.name, output, id));
+      } else if (cpu_reads) {
+        downloads.push_back(Copy(step.name, id, AddTwin(id)));
+      }
+    }
+    middle_.push_back(std::move(step));
+    std::ranges::move(downloads, std::back_inserter(middle_));
+  }
+
+  Flow& flow_;
+  const std::vector<std::vector<int>> readers_;
+  std::vector<int> twins_;
+  std::vector<Step> first_, middle_, last_;
+};
+
+}  // namespace
+
+void InsertCopies(Flow& flow) { CopyInserter(flow).Run(); }
+
+}  // namespace scull

@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <numeric>
+
+#include "scull/executor/chip/calls.h"
+#include "scull/executor/chip/chip.h"
+#include "scull/executor/passes/passes.h"
+
+namespace scull {
+namespace {
+
+using Kind = Buffer::Kind;
+
+// Steps that only stream memory are worth their copies if they touch this many times as much.
+constexpr double kTrafficWorthCopying = 3;
+
+std::vector<int> BuffersOf(const Step& step) {
+  std::vector<int> buffers = step.outputs;
+  for (const View& input : step.inputs) {
+    if (input.buffer != View::kIndex) buffers.push_back(input.buffer);
+  }
+  return buffers;
+}
+
+// A startup program would compile many kernels to run each once. On the CPU it also gives the same
+// first weights whatever the device.
+bool OnlyInitializes(const Flow& flow) {
+  return std::ranges::none_of(flow.steps, [&](const Step& step) {
+    return std::ranges::any_of(step.inputs, [&](const View& input) {
+      return input.buffer != View::kIndex && flow.buffers[input.buffer].kind != Kind::kTemporary &&
+             flow.buffers[input.buffer].kind != Kind::kConstant &&
+             flow.buffers[input.buffer].kind != Kind::kFetch;
+    });
+  });
+}
+
+std::optional<std::string> WhyNot(const Flow& flow, const Step& step, const Chip& chip) {
+  if (step.call.kernel == Kernel::kCheck) return "the executor makes checks itself";
+  for (const int id : BuffersOf(step)) {
+    if (flow.buffers[id].bytes() <= chip.largest_allocation()) continue;
+    return Text("an operand is larger than the chip's largest allocation, ",
+                chip.largest_allocation(), " bytes");
+  }
+  const absl::StatusOr<KernelCall> call = CallOf(step);
+  if (!call.ok()) return Text(call.status().message());
+  const std::optional<std::string> reason = chip.WhyNot(*call);
+  return reason ? chip.WhyNot(Unfused(*call)).value_or(*reason) : reason;
+}
+
+void MoveToCpu(Step& step, std::string reason) {
+  step.on_chip = false;
+  step.why_not_on_chip = std::move(reason);
+}
+
+// A table that the CPU updates would cross whole, for the sake of a few rows.
+void KeepLookupsByTheirTables(Flow& flow) {
+  const std::vector<int> writers = flow.Writers();
+  for (Step& step : flow.steps) {
+    if (!step.on_chip || step.call.kernel != Kernel::kGather) continue;
+    const int writer = writers[step.inputs[0].buffer];
+    if (writer >= 0 && !flow.steps[writer].on_chip) MoveToCpu(step, "its table is on the CPU");
+  }
+}
+
+// An island is steps on the chip that share values. One with no product may not repay its copies.
+void GiveUpSmallIslands(Flow& flow) {
+  std::vector<int> parent(flow.steps.size());
+  std::iota(parent.begin(), parent.end(), 0);
+  const auto island = [&](int step) {
+    while (parent[step] != step) step = parent[step] = parent[parent[step]];
+    return step;
+  };
+  std::vector<int> chip_user(flow.buffers.size(), -1);
+  std::vector<bool> has_cpu_user(flow.buffers.size());
+  for (int i = 0; i < std::ssize(flow.steps); ++i) {
+    for (const int id : BuffersOf(flow.steps[i])) {
+      if (flow.buffers[id].outlasts_runs()) continue;
+      if (!flow.steps[i].on_chip) {
+        has_cpu_user[id] = true;
+      } else if (const int other = std::exchange(chip_user[id], i); other >= 0) {
+        parent[island(other)] = island(i);
+      }
+    }
+  }
+  std::vector<double> gain(flow.steps.size());
+  for (size_t id = 0; id < flow.buffers.size(); ++id) {
+    const Buffer& buffer = flow.buffers[id];
+    if (chip_user[id] >= 0 &&
+        (has_cpu_user[id] || buffer.kind == Kind::kFeed || buffer.kind == Kind::kFetch))
+      gain[island(chip_user[id])] -= kTrafficWorthCopying * static_cast<double>(buffer.bytes());
+  }
+  for (int i = 0; i < std::ssize(flow.steps); ++i) {
+    Step& step = flow.steps[i];
+    gain[island(i)] += FusionOf(step.call) != nullptr ? std::numeric_limits<double>::infinity()
+                                                      : CostOf(flow, step).bytes;
+  }
+  for (int i = 0; i < std::ssize(flow.steps); ++i) {
+    if (flow.steps[i].on_chip && gain[island(i)] < 0)
+      MoveToCpu(flow.steps[i], "the copies would cost more than the work");
+  }
+}
+
+}  // namespace
+
+void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies) {
+  const bool only_initializes = spare_copies && OnlyInitializes(flow);
+  bool is_divided = false;
+  for (Step& step : flow.steps) {
+    const std::optional<std::string> reason =
+        only_initializes ? "the program reads no feed and no state" : WhyNot(flow, step, chip);
+    step.on_chip = !reason;
+    step.why_not_on_chip = reason.value_or("");
+    is_divided |= reason && step.call.kernel != Kernel::kCheck;
+  }
+  if (!spare_copies || !is_divided) return;
+  KeepLookupsByTheirTables(flow);
+  GiveUpSmallIslands(flow);
+}
+
+}  // namespace scull
