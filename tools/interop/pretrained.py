@@ -109,9 +109,9 @@ def fine_tune(name: str, folder: Path) -> bool:
     scull("convert", result["final_model"], tuned)
     export_error = against_onnx_runtime(result["final_model"], tuned, tuned_inputs, folder)
     print(
-        f"{name}: accuracy {result['accuracy']:.2%} after {result['step']} steps in {seconds:.0f} s;"
-        f" against ONNX Runtime, the import differs by {import_error:.1e} and {tuned} by"
-        f" {export_error:.1e}"
+        f"{name}: accuracy {result['accuracy']:.2%} after {result['step']} steps"
+        f" in {seconds:.0f} s; against ONNX Runtime, the import differs by {import_error:.1e}"
+        f" and {tuned} by {export_error:.1e}"
     )
     return max(import_error, export_error) <= TOLERANCE
 
