@@ -1,6 +1,7 @@
 // Runs before FuseMaps, while each map is still one instruction. A step that takes over a later one
 // moves to that one's place, where all their operands exist.
 #include <algorithm>
+#include <set>
 
 #include "scull/executor/map_assembler.h"
 #include "scull/executor/passes/passes.h"
@@ -51,12 +52,18 @@ class KernelFuser {
   }
 
  private:
+  bool IsMapOf(int step, Scalar op) const {
+    if (step < 0 || !flow_.steps[step].is_map() || flow_.WritesState(flow_.steps[step]))
+      return false;
+    const MapInstruction& last = flow_.steps[step].map.instructions.back();
+    return last.kind == Kind::kCompute && last.op == op;
+  }
+
   // The operands of a map that is just `op`; null stands for the constant 0. Otherwise none.
   std::vector<const View*> OperandsOf(int step, Scalar op) const {
-    if (step < 0 || !flow_.steps[step].is_map() || flow_.WritesState(flow_.steps[step])) return {};
+    if (!IsMapOf(step, op)) return {};
     const Step& map = flow_.steps[step];
     const MapInstruction& last = map.map.instructions.back();
-    if (last.kind != Kind::kCompute || last.op != op) return {};
     std::vector<const View*> operands;
     for (int i = 0; i < Arity(op); ++i) {
       const MapInstruction& operand = map.map.instructions[last.operands[i]];
@@ -81,11 +88,15 @@ class KernelFuser {
     return View{view->buffer, view->offset, {channels}, {1}};
   }
 
-  // -1 unless one step alone reads the buffer, and the caller does not.
+  // Whether nothing but its `readers_` needs the buffer.
+  bool MayVanish(int buffer) const {
+    return flow_.buffers[buffer].kind == Buffer::Kind::kTemporary &&
+           !derived_from_.contains(buffer);
+  }
+
+  // -1 unless one step alone needs the buffer.
   int OnlyReader(int buffer) const {
-    return flow_.buffers[buffer].kind == Buffer::Kind::kTemporary && readers_[buffer].size() == 1
-               ? readers_[buffer][0]
-               : -1;
+    return MayVanish(buffer) && readers_[buffer].size() == 1 ? readers_[buffer][0] : -1;
   }
 
   int WriterOf(const View* view) const {
@@ -146,6 +157,7 @@ class KernelFuser {
   // A step on weights alone, which runs just before `place`; gives all that it writes.
   View Derive(int place, Step step, const Ints& dims) {
     step.outputs = {flow_.Add({Buffer::Kind::kTemporary, DType::kFloat32, dims})};
+    for (const View& input : step.inputs) derived_from_.insert(input.buffer);
     readers_.emplace_back();
     writers_.push_back(-1);
     derivable_.push_back(true);
@@ -190,6 +202,20 @@ class KernelFuser {
     Put(chain.back(), std::move(joined));
   }
 
+  // Whether a kNormalize is the op's own, and not another formula on the op's mean. Only the op can
+  // read the biased variance, so only its scale is a weight over the root of that plus epsilon.
+  bool IsBatchNorm(const Step& norm) const {
+    int buffer = norm.inputs[kOwnScale].buffer;
+    for (const Scalar op : {Scalar::kDiv, Scalar::kSqrt, Scalar::kAdd}) {
+      if (!IsMapOf(writers_[buffer], op) || flow_.steps[writers_[buffer]].inputs.empty())
+        return false;
+      buffer = flow_.steps[writers_[buffer]].inputs.back().buffer;
+    }
+    const int moments = writers_[buffer];
+    return moments >= 0 && flow_.steps[moments].call.kernel == Kernel::kMoments &&
+           flow_.steps[moments].outputs == std::vector{norm.inputs[kOwnMean].buffer, buffer};
+  }
+
   // Batch norm's gradient works out the ReLU's mask again, so the ReLU's result need not be kept.
   void MaskGradient(int place) {
     Step step = flow_.steps[place];
@@ -213,7 +239,7 @@ class KernelFuser {
     if (forward.call.kernel != Kernel::kNormalize ||
         !std::get<NormalizeSpec>(forward.call.spec).relu || forward.inputs.size() > kOwnAddend ||
         forward.inputs[0].buffer != step.inputs[0].buffer ||
-        forward.inputs[kOwnMean] != step.inputs[kOwnMean]) {
+        forward.inputs[kOwnMean] != step.inputs[kOwnMean] || !IsBatchNorm(forward)) {
       return;
     }
     std::get<NormalizeSpec>(step.call.spec).relu = true;
@@ -267,7 +293,8 @@ class KernelFuser {
     const bool folds =
         norm != nullptr && step.call.kernel == Kernel::kConv && !fusion.addend &&
         norm->width == ChannelsOf(step.call) && follower.inputs[0].buffer == result &&
-        follower.inputs.back().buffer != result && step.inputs[kWeights].size() > 0 &&
+        std::ranges::count(follower.inputs, result, &View::buffer) == 1 &&
+        step.inputs[kWeights].size() > 0 &&
         std::ranges::all_of(std::span(step.inputs).subspan(kWeights, 2), derivable) &&
         std::ranges::all_of(std::span(follower.inputs).subspan(kOwnMean, 3), derivable);
     if (folds) {
@@ -319,13 +346,13 @@ class KernelFuser {
     if (norm.call.kernel != Kernel::kNormalize || norm.inputs.size() > kOwnAddend) return;
     const auto& spec = std::get<NormalizeSpec>(norm.call.spec);
     const int image = norm.outputs[0];
-    if (flow_.buffers[image].kind != Buffer::Kind::kTemporary) return;
+    if (!MayVanish(image)) return;
     std::vector<std::pair<int, Step>> changed;
     for (const int reader : readers_[image]) {
       Step& step = changed.emplace_back(reader, flow_.steps[reader]).second;
       auto* conv = std::get_if<ConvSpec>(&step.call.spec);
       if (conv == nullptr || conv->fusion.normalizes_input || conv->in_channels != spec.width ||
-          step.inputs[0].buffer != image ||
+          step.inputs[0].buffer != image || step.inputs[0].offset % spec.width != 0 ||
           std::ranges::count(step.inputs, image, &View::buffer) > 1) {
         return;
       }
@@ -360,6 +387,7 @@ class KernelFuser {
   std::vector<int> writers_;
   std::vector<bool> derivable_, dead_;
   std::vector<std::vector<Step>> before_;
+  std::set<int> derived_from_;  // What the steps in `before_` read.
 };
 
 }  // namespace

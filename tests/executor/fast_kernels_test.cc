@@ -312,6 +312,67 @@ TEST(FastKernels, ANanReachesTheResultThroughEveryFusedRelu) {
   }
 }
 
+// Batch norm's formula along the last axis, which the passes recognise however it is written.
+Var Rescaled(Operands& in, const Var& x) {
+  const Ints width = {x.dim(-1).value()};
+  const Var mean = in.Weight(width), scale = in.Weight(width), shift = in.Weight(width);
+  return (x - mean) * scale + shift;
+}
+
+TEST(Fusions, AConvolutionMayReadANormalizedValueFromAnyOffset) {
+  for (const int64_t offset : {0, 5, 20}) {
+    SCOPED_TRACE(offset);
+    const Names kernels = Check(
+        [&](Operands& in) {
+          const Var flat = Reshape(Relu(Rescaled(in, in.Fed({40, 20}))), {800});
+          const Var image = Reshape(Slice(flat, 0, offset, 720), {1, 6, 6, 20});
+          return in.Conv(Transpose(image, {0, 3, 1, 2}), 20, 3);
+        },
+        Phase::kInference);
+    EXPECT_EQ(std::ranges::count(kernels, "normalize"), offset % 20 == 0 ? 0 : 1);
+  }
+}
+
+TEST(Fusions, FoldingKeepsTheStepsThatMakeItsOperands) {
+  Check(
+      [](Operands& in) {
+        const Var x = in.Fed({2, 4, 6, 6}), filter = Rescaled(in, in.Weight({20, 4, 3, 3}));
+        return in.Normalized(in.builder.Op("conv", {x, filter}));
+      },
+      Phase::kInference);
+  // Here the mean is a part of the very result that would be folded away.
+  Check(
+      [](Operands& in) {
+        const Var y =
+            Reshape(Transpose(in.Conv(in.Weight({1, 4, 6, 6}), 20, 3), {0, 2, 3, 1}), {36, 20});
+        const Var scale = in.Weight({20}), shift = in.Weight({20});
+        return Tanh((y - Slice(y, 0, 0, 1)) * scale + shift) * in.Fed({36, 20});
+      },
+      Phase::kInference);
+}
+
+TEST(Fusions, BatchNormsGradientTakesOnlyItsOwnRelusMask) {
+  const auto gradient = [](DType dtype) {
+    Operands in(dtype);
+    const Var x = in.Fed({30, 20}), weight = in.Weight({20}), other = in.Weight({20});
+    const Vars norm = in.builder.OpOutputs("batch_norm", {x, weight, weight, weight, weight});
+    const Var gate = Relu((x - StopGradient(norm[1])) * other + weight);
+    const Var dy = Where(gate > 0, in.Fed({30, 20}), 0);
+    return RunOnce(Pullback(in.builder, {norm[0]}, {dy}, {x}), in.feeds).value()[0];
+  };
+  EXPECT_LT(ErrorOf(gradient(DType::kFloat32), gradient(DType::kFloat64)), 2e-5);
+
+  // Its own mask costs no step.
+  const auto steps = [](bool relu) {
+    const Model model = [relu](Operands& in) {
+      const Var y = in.Normalized(in.Fed({30, 20})), weight = in.Weight({20, 7});
+      return Matmul(relu ? Relu(y) : y, weight);
+    };
+    return Case(model, DType::kFloat32, Phase::kTraining).Kernels().size();
+  };
+  EXPECT_EQ(steps(true), steps(false));
+}
+
 TEST(DerivedValues, FollowEveryChangeOfTheirStateInAnyScope) {
   Case net([](Operands& in) { return in.Normalized(in.Conv(in.Fed({1, 3, 6, 6}), 20, 3)); },
            DType::kFloat32, Phase::kInference);
