@@ -45,7 +45,10 @@ class Operands {
 
   Var Conv(const Var& x, int64_t channels, int64_t kernel, int64_t stride = 1, int64_t groups = 1,
            int64_t pad = -1) {
-    const Var filter = Weight({channels, x.dim(1).value() / groups, kernel, kernel});
+    // Before batch norm, a lone weight's gradient is only rounding error over that weight, so it
+    // stays away from 0.
+    const int64_t inputs = x.dim(1).value() / groups;
+    const Var filter = Weight({channels, inputs, kernel, kernel}, inputs * kernel == 1 ? 3 : 0);
     return builder.Op("conv", {x, filter},
                       {{"stride", Ints(2, stride)},
                        {"pads", Ints(4, pad < 0 ? kernel / 2 : pad)},
@@ -221,6 +224,24 @@ TEST(FastKernels, MomentsOfAConvolutionStayAccurateUnderALargeMean) {
   const Var exact = Square(ReduceStd(Cast(image, DType::kFloat64), {.axes = {0, 2, 3}}));
   ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> results, RunOnce({variance, exact}, in.feeds));
   EXPECT_LT(ErrorOf(results[0], results[1]), 1e-5);
+}
+
+// Such as a feature that is nearly always 0.
+TEST(FastKernels, MomentsStayAccurateWhenTheFirstRowsLieFarOut) {
+  for (const int64_t far_rows : {1, 20}) {
+    for (const int64_t groups : {0, 1, 3}) {
+      SCOPED_TRACE(Text(far_rows, " rows, and a convolution of ", groups, " groups"));
+      Operands in(DType::kFloat32);
+      Var x = Where(Iota(in.builder, {4000}, 0) < far_rows, in.Fed({3, 4000}, 100), 0);
+      x = Reshape(x, {1, 3, 40, 100});
+      if (groups > 0) x = in.Conv(x, 3, 1, 1, groups);
+      const Var ones = BroadcastTo(in.builder.Scalar(1), {3});
+      const Var variance = in.builder.OpOutputs("batch_norm", {x, ones, ones, ones, ones})[2];
+      const Var exact = Square(ReduceStd(Cast(x, DType::kFloat64), {.axes = {0, 2, 3}}));
+      ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> results, RunOnce({variance, exact}, in.feeds));
+      EXPECT_LT(ErrorOf(results[0], results[1]), 1e-4);
+    }
+  }
 }
 
 TEST(FastKernels, ProductsWithBiasResidualAndRelu) {

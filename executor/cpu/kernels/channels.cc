@@ -43,7 +43,8 @@ HWY_NOINLINE void Transform(const Rows x, const Normalization normalization, con
                   LoadUpTo(d, x.data + (row + r) * x.stride + channel, count);
               if constexpr (kNormalizes) {
                 const VectorNormalization normalized(normalization, channel, count);
-                SCULL_UNROLLED for (int r = 0; r < decltype(rows)::value; ++r) values[r] = normalized(values[r]);
+                SCULL_UNROLLED for (int r = 0; r < decltype(rows)::value; ++r) values[r] =
+                    normalized(values[r]);
               }
               SCULL_UNROLLED for (int r = 0; r < decltype(rows)::value; ++r) {
                 const int64_t at = (row + r) * y_stride + channel;
@@ -68,29 +69,53 @@ void TransformOnTarget(const Rows& x, const Normalization& normalization, const 
       rows, normalization, addend, y, y_stride);
 }
 
-void AddMomentsOnTarget(const Rows& given, float* sums, int64_t stride) {
-  const Rows x = given;
-  float *counts = sums, *firsts = sums + stride, *plain = sums + 2 * stride,
+HWY_INLINE void AddDifferences(const Rows x, float* sums, int64_t stride) {
+  float *counts = sums, *origins = sums + stride, *plain = sums + 2 * stride,
         *squares = sums + 3 * stride;
   ForVectors(x.width, [&](int64_t channel, int64_t count) SCULL_INLINE_LAMBDA {
-    if (counts[channel] == 0) hn::Store(LoadUpTo(d, x.data + channel, count), d, firsts + channel);
+    if (counts[channel] == 0) hn::Store(LoadUpTo(d, x.data + channel, count), d, origins + channel);
     hn::Store(hn::Add(hn::Load(d, counts + channel), hn::Set(d, static_cast<float>(x.count))), d,
               counts + channel);
   });
   ForBlocks(x.count, x.width,
             [&](int64_t row, auto rows, int64_t channel, int64_t count) SCULL_INLINE_LAMBDA {
-              const Vector first = hn::Load(d, firsts + channel);
-              Vector sum = hn::Sub(LoadUpTo(d, x.data + row * x.stride + channel, count), first),
+              const Vector origin = hn::Load(d, origins + channel);
+              Vector sum = hn::Sub(LoadUpTo(d, x.data + row * x.stride + channel, count), origin),
                      square = hn::Mul(sum, sum);
               SCULL_UNROLLED for (int r = 1; r < decltype(rows)::value; ++r) {
                 const Vector difference =
-                    hn::Sub(LoadUpTo(d, x.data + (row + r) * x.stride + channel, count), first);
+                    hn::Sub(LoadUpTo(d, x.data + (row + r) * x.stride + channel, count), origin);
                 sum = hn::Add(sum, difference);
                 square = hn::MulAdd(difference, difference, square);
               }
               hn::Store(hn::Add(sum, hn::Load(d, plain + channel)), d, plain + channel);
               hn::Store(hn::Add(square, hn::Load(d, squares + channel)), d, squares + channel);
             });
+}
+
+// Moves the origin of sums over `count` rows to their mean.
+HWY_INLINE void Recenter(int64_t width, float count, float* sums, int64_t stride) {
+  float *origins = sums + stride, *plain = sums + 2 * stride, *squares = sums + 3 * stride;
+  for (int64_t at = 0; at < width; at += kLanes) {
+    const Vector origin = hn::Load(d, origins + at), sum = hn::Load(d, plain + at);
+    const Vector mean = hn::MulAdd(sum, hn::Set(d, 1 / count), origin),
+                 move = hn::Sub(mean, origin);
+    const Vector rest = hn::NegMulAdd(move, hn::Set(d, count), sum);
+    hn::Store(mean, d, origins + at);
+    hn::Store(rest, d, plain + at);
+    hn::Store(hn::NegMulAdd(move, hn::Add(sum, rest), hn::Load(d, squares + at)), d, squares + at);
+  }
+}
+
+void AddMomentsOnTarget(const Rows& x, float* sums, int64_t stride) {
+  const auto seen = static_cast<int64_t>(sums[0]);
+  for (int64_t row = 0, limit = 16; row < x.count; limit *= 4) {
+    const int64_t end = std::min(x.count, limit - seen);
+    if (end <= row) continue;
+    AddDifferences({x.data + row * x.stride, end - row, x.width, x.stride}, sums, stride);
+    if (seen + end == limit) Recenter(x.width, static_cast<float>(limit), sums, stride);
+    row = end;
+  }
 }
 
 // Calls `visit(at, x - mean, dy, scale)` for some rows of one vector of channels, with dy at 0
@@ -196,7 +221,7 @@ void MomentParts::Clear(const Workspace& work) const {
 void MomentParts::Add(int64_t part, int64_t first_channel, const Rows& rows,
                       const Workspace& work) const {
   float* sums = ScratchLayout().Get(work, sums_) + part * kSums * stride_ + first_channel;
-  if (rows.count > 0) HWY_DYNAMIC_DISPATCH(AddMomentsOnTarget)(rows, sums, stride_);
+  HWY_DYNAMIC_DISPATCH(AddMomentsOnTarget)(rows, sums, stride_);
 }
 
 // In float64, every part's sums move to the first part's origin without loss.

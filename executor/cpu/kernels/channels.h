@@ -20,7 +20,8 @@ void CopyRows(const Rows& from, const Normalization& normalization, float* to, i
 
 // Each channel's mean and variance, gathered in parts that are combined in a fixed order.
 //
-// A part sums differences from the first value that it sees, so a large mean costs no accuracy.
+// A part sums differences from an origin, so a large mean costs no accuracy. That is its first
+// value, which may lie far out, and then its mean so far, each time its rows have grown fourfold.
 class MomentParts {
  public:
   MomentParts() = default;
@@ -31,12 +32,13 @@ class MomentParts {
         sums_(layout.Shared<float>(parts * kSums * stride_)) {}
 
   void Clear(const Workspace& work) const;
-  // Ranges of channels that threads add to at once must start at multiples of kStrip.
+  // Ranges of channels that threads add to at once must start at multiples of kStrip. All the
+  // channels of a range must have seen as many rows.
   void Add(int64_t part, int64_t first_channel, const Rows& rows, const Workspace& work) const;
   void Finish(float* mean, float* variance, const Workspace& work) const;
 
  private:
-  // A count, the first value, and the sums of the differences and of their squares.
+  // A count, the origin, and the sums of the differences and of their squares.
   static constexpr int64_t kSums = 4;
 
   int64_t parts_ = 0, channels_ = 0, stride_ = 0;
