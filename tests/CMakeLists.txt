@@ -22,11 +22,11 @@ scull_test(kernels_test executor/kernels scull::kernels hwy::hwy Threads::Thread
 scull_test(framework_test framework scull::executor)
 scull_test(executor_test executor scull::executor scull::kernels TBB::tbb)
 
-# The ops' records and the catalogue's fixtures. A program that links them defines AddOpRecords.
+# The ops' records, the catalogue's fixtures and their harness.
 file(GLOB op_case_sources CONFIGURE_DEPENDS operators/*.cc)
 list(FILTER op_case_sources EXCLUDE REGEX "_test\\.cc$")
 add_library(op_cases OBJECT ${op_case_sources})
-target_link_libraries(op_cases PUBLIC scull::io nlohmann_json::nlohmann_json GTest::gmock)
+target_link_libraries(op_cases PUBLIC scull_conform scull::io nlohmann_json::nlohmann_json GTest::gmock)
 target_compile_definitions(op_cases
   PRIVATE SCULL_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/operators/fixtures")
 

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(scull ${sources})
-target_link_libraries(scull PRIVATE scull::config scull_machine absl::str_format gflags nlohmann_json::nlohmann_json)
+target_link_libraries(scull PRIVATE scull::config scull_conform scull_machine absl::str_format gflags nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS SCULL_VERSION="${PROJECT_VERSION}")
 add_subdirectory(bench)
+add_subdirectory(conform)

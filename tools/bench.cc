@@ -156,11 +156,8 @@ absl::Status Bench(const Arguments& arguments) {
       inputs.push_back({.path = path});
     SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_trace, inputs));
   }
-  const auto info = FileSystem::Default().Stat(arguments.path);
-  const bool is_model = IsGiven("inputs") || IsForeignModel(arguments.path) ||
-                        (info.ok() && info->kind == FileKind::kDirectory);
-  SCULL_ASSIGN_OR_RETURN(Report report,
-                         is_model ? BenchInference(arguments) : BenchTraining(arguments));
+  SCULL_ASSIGN_OR_RETURN(Report report, NamesModel(arguments.path) ? BenchInference(arguments)
+                                                                   : BenchTraining(arguments));
   report.Add("isa", *isa);
   report.Print();
   return {};

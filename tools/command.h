@@ -48,6 +48,7 @@ Command ConvertCommand();
 Command BenchCommand();
 Command CatalogueCommand();
 Command DevicesCommand();
+Command ConformCommand();
 
 // Sets the flags among `words`. gflags' own parser would accept any command's, and exit by itself.
 absl::StatusOr<Arguments> ParseArguments(const Command& command,

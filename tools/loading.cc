@@ -99,6 +99,12 @@ bool IsForeignModel(const std::string& path) {
   return LooksLikeCaffe2(bytes) || LooksLikeCaffe(bytes);
 }
 
+bool NamesModel(const std::string& path) {
+  const auto info = FileSystem::Default().Stat(path);
+  return IsGiven("inputs") || IsForeignModel(path) ||
+         (info.ok() && info->kind == FileKind::kDirectory);
+}
+
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path) {
   return ImportedModel::Load(path, {.weights = FLAGS_weights});
 }

@@ -17,6 +17,8 @@ absl::StatusOr<InferenceModel> OpenModel(const std::string& path);
 
 // Whether a file that might also be Scull's own is an ONNX, Caffe or Caffe2 model.
 bool IsForeignModel(const std::string& path);
+// For a command that takes a config, or a model with --inputs.
+bool NamesModel(const std::string& path);
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path);
 
 // A tensor file, and the input or output that it holds if that was named.

@@ -1,22 +1,13 @@
-// What the generic tests of ops and of catalogue entries share. Values go by name:
-//   x0, x1...  inputs                 y0, y1...  outputs
-//   dy0...     the outputs' weights   loss       the weighted sum of the outputs
-//   d.NAME     the loss's gradient    next.NAME  a state after the run
+// What the generic tests of ops and of catalogue entries share. results.h says how values are
+// named.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
-#include "scull/executor/executor.h"
-#include "scull/framework/builder.h"
+#include "scull/tools/conform/results.h"
 
 namespace scull {
-
-using NamedVars = std::map<std::string, Var>;
-
-// Names the outputs, and adds the loss and its gradient for each of `sources`.
-void AddResults(Builder builder, const Vars& outputs, const NamedVars& sources = {});
 
 // Runs once, with the inputs and state in `values` converted to the program's types.
 absl::StatusOr<TensorMap> Results(const Executor& executor, const Program& program,
@@ -40,8 +31,5 @@ void ExpectClose(const TensorMap& actual, const TensorMap& expected, double leas
 
 // Compares every element of each float64 gradient with a central difference of the loss.
 void ExpectFiniteDifferences(const Program& program, const TensorMap& values);
-
-Tensor TensorOf(const Ints& dims, const std::vector<double>& values, DType dtype = DType::kFloat32);
-std::vector<double> ValuesOf(const Tensor& tensor);
 
 }  // namespace scull

@@ -6,8 +6,9 @@
 #include "scull/framework/transforms.h"
 #include "scull/operators/standard_ops.h"
 #include "scull/tests/executor/kernels/harness.h"
-#include "scull/tests/operators/op_trial.h"
+#include "scull/tests/operators/harness.h"
 #include "scull/tests/support/matchers.h"
+#include "scull/tools/conform/op_trial.h"
 
 namespace scull {
 namespace {
@@ -81,12 +82,18 @@ class OpTest : public testing::Test {
   }
 
  private:
-  bool TakesType(DType dtype) const {
-    return (record_.takes & (IsFloat(dtype)     ? kFloats
-                             : IsInteger(dtype) ? kIntegers
-                                                : kBools)) != 0;
-  }
+  bool TakesType(DType dtype) const { return Includes(record_.takes, dtype); }
   DType UsualType() const { return TakesType(kFloat32) ? kFloat32 : kInt32; }
+
+  void ExpectOutputs(const TensorMap& results, const Arrays& outputs) const {
+    ASSERT_GE(std::ssize(outputs), def_->least_outputs());
+    ASSERT_FALSE(results.contains(Text("y", outputs.size())));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::string name = def_->writes_state() ? "next.y" : Text("y", i);
+      EXPECT_STREQ(DTypeName(results.at(name).dtype()), DTypeName(outputs[i].dtype)) << name;
+      ExpectClose(results, {{name, ToTensor(outputs[i])}});
+    }
+  }
 
   // On every vector target: the outputs against the reference, and the rest against `expected`.
   void ExpectRight(const OpTrial& trial, Form form, const Executor& executor = FastExecutor(),
@@ -95,7 +102,7 @@ class OpTest : public testing::Test {
     const Arrays outputs = record_.reference(trial.operands(), trial.attrs());
     cpu::ForEachTarget([&] {
       ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(executor, built.program, built.values));
-      trial.ExpectOutputs(results, [&](const Arrays&, const Attrs&) { return outputs; });
+      ExpectOutputs(results, outputs);
       ExpectClose(results, expected);
     });
   }
@@ -103,7 +110,9 @@ class OpTest : public testing::Test {
   // The gradients of the same case in float64, which no fast kernel takes.
   TensorMap ExactGradients(const OpTrial& float64_trial) const {
     if (record_.derivative == kNoGradient) return {};
-    const absl::StatusOr<TensorMap> results = float64_trial.Run();
+    const absl::StatusOr<OpTrial::Built> built = float64_trial.Build();
+    const absl::StatusOr<TensorMap> results =
+        built.ok() ? Results(FastExecutor(), built->program, built->values) : built.status();
     EXPECT_OK(results);
     TensorMap gradients = results.value_or(TensorMap());
     std::erase_if(gradients, [](const auto& entry) { return !entry.first.starts_with("d."); });
@@ -180,7 +189,7 @@ class OpTest : public testing::Test {
       // A new executor cannot have the original's plan in its cache.
       ASSERT_OK_AND_ASSIGN(const TensorMap results,
                            Results(Executor({.threads = 1}), read, built.values));
-      trial.ExpectOutputs(results, record_.reference);
+      ExpectOutputs(results, record_.reference(trial.operands(), trial.attrs()));
     }
   }
 
@@ -190,7 +199,7 @@ class OpTest : public testing::Test {
     ASSERT_OK_AND_ASSIGN(const auto built, trial.Build(Form::kSymbolic));
     ASSERT_OK_AND_ASSIGN(const Program test, CloneForTest(built.program));
     ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(FastExecutor(), test, built.values));
-    trial.ExpectOutputs(results, record_.test_reference);
+    ExpectOutputs(results, record_.test_reference(trial.operands(), trial.attrs()));
   }
 
   // What the builder accepts must run, in the same way with and without fast kernels.
@@ -248,15 +257,14 @@ TEST(OpRecordsTest, EveryOpHasOneRecord) {
   }
 }
 
-}  // namespace
-
-bool AddOpRecords(const std::vector<OpRecord>& records) {
-  for (const OpRecord& record : records) {
+const bool kRegistered = [] {
+  for (const OpRecord& record : OpRecords()) {
     RecordedTypes().insert(record.type);
     testing::RegisterTest("OpTest", record.type.c_str(), nullptr, nullptr, __FILE__, __LINE__,
                           [record] { return new OpTest(record); });
   }
   return true;
-}
+}();
 
+}  // namespace
 }  // namespace scull

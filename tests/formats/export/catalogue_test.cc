@@ -4,8 +4,8 @@
 #include "scull/operators/operators.h"
 #include "scull/tests/formats/export/round_trip.h"
 #include "scull/tests/operators/fixture_row.h"
-#include "scull/tests/operators/op_trial.h"
 #include "scull/tests/support/matchers.h"
+#include "scull/tools/conform/op_trial.h"
 
 namespace scull {
 namespace {
@@ -20,11 +20,10 @@ class ExportOpTest : public testing::Test {
     using enum DType;
     for (size_t i = 0; i < record_.cases.size(); ++i) {
       for (const DType dtype : {kFloat32, kFloat64, kBool, kUInt8, kInt32, kInt64, kUInt64}) {
-        const Takes kind = IsFloat(dtype) ? kFloats : IsInteger(dtype) ? kIntegers : kBools;
         // The long lists of cases vary a window's geometry, which no type changes.
         const bool repeats =
             i >= 8 && dtype != kFloat32 && record_.cases[i].attrs.values().contains("stride");
-        if ((record_.takes & kind) != 0 && !repeats) Check(i, dtype);
+        if (Includes(record_.takes, dtype) && !repeats) Check(i, dtype);
       }
     }
   }
@@ -86,15 +85,14 @@ TEST_P(ExportLayerTest, ComesBackTheSame) {
 INSTANTIATE_TEST_SUITE_P(Every, ExportLayerTest, testing::ValuesIn(LayerNames()),
                          [](const auto& layer) { return layer.param; });
 
-}  // namespace
-
-bool AddOpRecords(const std::vector<OpRecord>& records) {
-  for (const OpRecord& record : records) {
+const bool kRegistered = [] {
+  for (const OpRecord& record : OpRecords()) {
     if (StandardOps().Find(record.type)->writes_state()) continue;
     testing::RegisterTest("ExportOpTest", record.type.c_str(), nullptr, nullptr, __FILE__, __LINE__,
                           [record] { return new ExportOpTest(record); });
   }
   return true;
-}
+}();
 
+}  // namespace
 }  // namespace scull

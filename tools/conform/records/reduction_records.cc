@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "scull/tests/operators/op_record.h"
+#include "scull/tools/conform/op_record.h"
 
 namespace scull {
 namespace {
@@ -79,37 +79,40 @@ Arrays Matmul(const Arrays& x, const Attrs& attrs) {
   })};
 }
 
-const bool kAdded = AddOpRecords({
-    {"reduce_sum", kNumbers, kDifferentiable, Reduce(0, [](double a, double b) { return a + b; }),
-     ReduceCases()},
-    {"reduce_max", kAll, kDifferentiable,
-     Reduce(-kInf, [](double a, double b) { return b > a || std::isnan(b) ? b : a; }),
-     ReduceCases()},
-    {"reduce_min", kAll, kDifferentiable,
-     Reduce(kInf, [](double a, double b) { return b < a || std::isnan(b) ? b : a; }),
-     ReduceCases()},
-    {"cumsum",
-     kNumbers,
-     kDifferentiable,
-     CumSum,
-     {{{In({"n", 19})}, {{"axis", 0}}}, {{In({"n", 5, 2})}, {{"axis", -2}}}}},
-    {"argsort",
-     kNumbers,
-     kNoGradient,
-     ArgSort,
-     {{{In({"n", 19})}, {{"axis", -1}}},
-      {{Exactly({7}, {1, kNan, -kInf, 1, kInf, kNan, 0})}, {{"axis", 0}}},
-      {{Exactly({7}, {1, kNan, -kInf, 1, kInf, kNan, 0})}, {{"axis", 0}, {"descending", true}}},
-      {{In({"n", 5, 2})}, {{"axis", 1}, {"descending", true}}}}},
-    {"matmul",
-     kNumbers,
-     kDifferentiable,
-     Matmul,
-     {{{In({"n", 5}), In({5, 19})}},
-      {{In({"n", 7}), In({"n", 4})}, {{"transpose_a", true}}},
-      {{In({"n", 2, 5}), In({4, 5})}, {{"transpose_b", true}}},
-      {{In({"n", 1, 5, 2}), In({3, 4, 5})}, {{"transpose_a", true}, {"transpose_b", true}}}}},
-});
-
 }  // namespace
+
+std::vector<OpRecord> ReductionRecords() {
+  return {
+      {"reduce_sum", kNumbers, kDifferentiable, Reduce(0, [](double a, double b) { return a + b; }),
+       ReduceCases()},
+      {"reduce_max", kAll, kDifferentiable,
+       Reduce(-kInf, [](double a, double b) { return b > a || std::isnan(b) ? b : a; }),
+       ReduceCases()},
+      {"reduce_min", kAll, kDifferentiable,
+       Reduce(kInf, [](double a, double b) { return b < a || std::isnan(b) ? b : a; }),
+       ReduceCases()},
+      {"cumsum",
+       kNumbers,
+       kDifferentiable,
+       CumSum,
+       {{{In({"n", 19})}, {{"axis", 0}}}, {{In({"n", 5, 2})}, {{"axis", -2}}}}},
+      {"argsort",
+       kNumbers,
+       kNoGradient,
+       ArgSort,
+       {{{In({"n", 19})}, {{"axis", -1}}},
+        {{Exactly({7}, {1, kNan, -kInf, 1, kInf, kNan, 0})}, {{"axis", 0}}},
+        {{Exactly({7}, {1, kNan, -kInf, 1, kInf, kNan, 0})}, {{"axis", 0}, {"descending", true}}},
+        {{In({"n", 5, 2})}, {{"axis", 1}, {"descending", true}}}}},
+      {"matmul",
+       kNumbers,
+       kDifferentiable,
+       Matmul,
+       {{{In({"n", 5}), In({5, 19})}},
+        {{In({"n", 7}), In({"n", 4})}, {{"transpose_a", true}}},
+        {{In({"n", 2, 5}), In({4, 5})}, {{"transpose_b", true}}},
+        {{In({"n", 1, 5, 2}), In({3, 4, 5})}, {{"transpose_a", true}, {"transpose_b", true}}}}},
+  };
+}
+
 }  // namespace scull

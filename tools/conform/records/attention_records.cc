@@ -1,7 +1,7 @@
 // Attention and its gradient, on [batch, length, features].
 #include <cmath>
 
-#include "scull/tests/operators/op_record.h"
+#include "scull/tools/conform/op_record.h"
 
 namespace scull {
 namespace {
@@ -74,33 +74,35 @@ OpCase Case(bool backward, const std::vector<OpInput>& optional, const Attrs& at
   return {inputs, attrs.With("scale", 0.5)};
 }
 
-const OpInput kKey = Int64s({}, 0, 1000), kRowOffset = Int64s({}, 1, 9);
-// The first query sees no key.
-const OpInput kHiding = Exactly({3, 1}, {-kInf, 0, 1});
-
 bool IsPlain(const Arrays& /*x*/, const Attrs& attrs) {
   return attrs.Float("dropout") == 0 && !attrs.Flag("mask_gradient");
 }
 
-const bool kAdded = AddOpRecords({
-    {.type = "attention",
-     .takes = kFloats,
-     .derivative = kDifferentiable,
-     .reference = Attention,
-     .cases = {Case(false, {}, {{"causal", true}}), Case(false, {kHiding}, {}),
-               Case(false, {In({"n", 1, 4}), kKey, kRowOffset}, {{"dropout", 0.25}})},
-     .has_fast_kernel = IsPlain,
-     .test_reference = [](const Arrays& x,
-                          const Attrs& attrs) { return Attention(x, attrs.Without("dropout")); }},
-    {"attention_grad",
-     kFloats,
-     kNoGradient,
-     AttentionGrad,
-     {Case(true, {kKey, kRowOffset}, {{"causal", true}, {"dropout", 0.25}}),
-      Case(true, {In({3, 4})}, {{"mask_gradient", true}}),
-      Case(true, {In({3, 4})}, {{"causal", true}})},
-     IsPlain},
-});
-
 }  // namespace
+
+std::vector<OpRecord> AttentionRecords() {
+  const OpInput key = Int64s({}, 0, 1000), row_offset = Int64s({}, 1, 9);
+  // The first query sees no key.
+  const OpInput hiding = Exactly({3, 1}, {-kInf, 0, 1});
+  return {
+      {.type = "attention",
+       .takes = kFloats,
+       .derivative = kDifferentiable,
+       .reference = Attention,
+       .cases = {Case(false, {}, {{"causal", true}}), Case(false, {hiding}, {}),
+                 Case(false, {In({"n", 1, 4}), key, row_offset}, {{"dropout", 0.25}})},
+       .has_fast_kernel = IsPlain,
+       .test_reference = [](const Arrays& x,
+                            const Attrs& attrs) { return Attention(x, attrs.Without("dropout")); }},
+      {"attention_grad",
+       kFloats,
+       kNoGradient,
+       AttentionGrad,
+       {Case(true, {key, row_offset}, {{"causal", true}, {"dropout", 0.25}}),
+        Case(true, {In({3, 4})}, {{"mask_gradient", true}}),
+        Case(true, {In({3, 4})}, {{"causal", true}})},
+       IsPlain},
+  };
+}
+
 }  // namespace scull

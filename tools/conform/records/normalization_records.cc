@@ -1,7 +1,7 @@
 // Batch, group and layer normalisation.
 #include <cmath>
 
-#include "scull/tests/operators/op_record.h"
+#include "scull/tools/conform/op_record.h"
 
 namespace scull {
 namespace {
@@ -116,45 +116,47 @@ OpCase BatchCase(const Shape& x) {
   return op_case;
 }
 
-const Attrs kLastAxis = {{"axis", -1}, {"centered", true}};
-const Attrs kUncentered = {{"axis", 1}, {"centered", false}};
-
-const bool kAdded = AddOpRecords({
-    {.type = "batch_norm",
-     .takes = kFloats,
-     .derivative = kDifferentiable,
-     .reference = Norm(OfBatch),
-     .cases = {BatchCase({"n", 3}), BatchCase({"n", 3, 2, 2})},
-     .test_reference = Norm(OfBatch, false)},
-    {"batch_norm_grad",
-     kFloats,
-     kNoGradient,
-     NormGrad(OfBatch),
-     {Backward({"n", 3}, {3}, {3}), Backward({"n", 3, 2, 2}, {3}, {3})}},
-    {"group_norm",
-     kFloats,
-     kDifferentiable,
-     Norm(OfGroup),
-     {Forward({"n", 4, 3}, {4}, {{"groups", 2}}), Forward({"n", 2, 2, 2}, {2}, {{"groups", 2}})}},
-    {"group_norm_grad",
-     kFloats,
-     kNoGradient,
-     NormGrad(OfGroup),
-     {Backward({"n", 4, 3}, {4}, {"n", 4, 1}, {{"groups", 2}})}},
-    {"layer_norm",
-     kFloats,
-     kDifferentiable,
-     Norm(OfLayer),
-     {Forward({"n", 19}, {19}, kLastAxis), Forward({"n", 2, 3}, {2, 3}, kUncentered)},
-     Always},
-    {"layer_norm_grad",
-     kFloats,
-     kNoGradient,
-     NormGrad(OfLayer),
-     {Backward({"n", 19}, {19}, {"n", 1}, kLastAxis),
-      Backward({"n", 2, 3}, {2, 3}, {"n", 1, 1}, kUncentered)},
-     Always},
-});
-
 }  // namespace
+
+std::vector<OpRecord> NormalizationRecords() {
+  const Attrs last_axis = {{"axis", -1}, {"centered", true}};
+  const Attrs uncentered = {{"axis", 1}, {"centered", false}};
+  return {
+      {.type = "batch_norm",
+       .takes = kFloats,
+       .derivative = kDifferentiable,
+       .reference = Norm(OfBatch),
+       .cases = {BatchCase({"n", 3}), BatchCase({"n", 3, 2, 2})},
+       .test_reference = Norm(OfBatch, false)},
+      {"batch_norm_grad",
+       kFloats,
+       kNoGradient,
+       NormGrad(OfBatch),
+       {Backward({"n", 3}, {3}, {3}), Backward({"n", 3, 2, 2}, {3}, {3})}},
+      {"group_norm",
+       kFloats,
+       kDifferentiable,
+       Norm(OfGroup),
+       {Forward({"n", 4, 3}, {4}, {{"groups", 2}}), Forward({"n", 2, 2, 2}, {2}, {{"groups", 2}})}},
+      {"group_norm_grad",
+       kFloats,
+       kNoGradient,
+       NormGrad(OfGroup),
+       {Backward({"n", 4, 3}, {4}, {"n", 4, 1}, {{"groups", 2}})}},
+      {"layer_norm",
+       kFloats,
+       kDifferentiable,
+       Norm(OfLayer),
+       {Forward({"n", 19}, {19}, last_axis), Forward({"n", 2, 3}, {2, 3}, uncentered)},
+       Always},
+      {"layer_norm_grad",
+       kFloats,
+       kNoGradient,
+       NormGrad(OfLayer),
+       {Backward({"n", 19}, {19}, {"n", 1}, last_axis),
+        Backward({"n", 2, 3}, {2, 3}, {"n", 1, 1}, uncentered)},
+       Always},
+  };
+}
+
 }  // namespace scull

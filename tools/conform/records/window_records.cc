@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "scull/tests/operators/op_record.h"
+#include "scull/tools/conform/op_record.h"
 
 namespace scull {
 namespace {
@@ -266,30 +266,35 @@ bool IsFlatWithFewTaps(const Arrays& x, const Attrs& attrs) {
   return IsFlat(x, attrs) && ElementCount(attrs.IntList("kernel")) <= 256;
 }
 
-const bool kAdded = AddOpRecords({
-    {"unfold", kAll, kDifferentiable, Unfold,
-     Cases([](G g) -> OpCase { return {{In(g.Image())}, g.ForPool().With("fill", 1.0)}; })},
-    {"fold", kNumbers, kDifferentiable, Fold, Cases([](G g) -> OpCase {
-       return {{In(Geometry::Batched(g.Slide().Unfolded()))}, g.ForPool().With("image", g.Image())};
-     })},
-    {"conv", kFloats, kDifferentiable, Conv, Cases(ConvCase), IsFlat},
-    {"conv_input_grad", kFloats, kDifferentiable, ConvInputGrad, Cases([](G g) -> OpCase {
-       return {{In(g.Convolved()), In(g.Filter())}, g.ForConv().With("shape", g.Image())};
-     }),
-     IsFlat},
-    {"conv_filter_grad", kFloats, kDifferentiable, ConvFilterGrad, Cases([](G g) -> OpCase {
-       return {{In(g.Image()), In(g.Convolved())}, g.ForConv().With("shape", g.Filter())};
-     }),
-     IsFlat},
-    {"max_pool", kFloats, kDifferentiable, MaxPool, MaxPoolCases(), IsFlatWithFewTaps},
-    {"max_pool_grad", kFloats, kNoGradient, MaxPoolGrad, Cases(MaxPoolGradCase), IsFlatWithFewTaps},
-    {"avg_pool", kFloats, kDifferentiable, AvgPool,
-     Cases([](G g) -> OpCase { return {{In(g.Image())}, g.ForAverage()}; }), IsFlat},
-    {"avg_pool_grad", kFloats, kNoGradient, AvgPoolGrad, Cases([](G g) -> OpCase {
-       return {{In(g.Pooled())}, g.ForAverage().With("shape", g.Image())};
-     }),
-     IsFlat},
-});
-
 }  // namespace
+
+std::vector<OpRecord> WindowRecords() {
+  return {
+      {"unfold", kAll, kDifferentiable, Unfold,
+       Cases([](G g) -> OpCase { return {{In(g.Image())}, g.ForPool().With("fill", 1.0)}; })},
+      {"fold", kNumbers, kDifferentiable, Fold, Cases([](G g) -> OpCase {
+         return {{In(Geometry::Batched(g.Slide().Unfolded()))},
+                 g.ForPool().With("image", g.Image())};
+       })},
+      {"conv", kFloats, kDifferentiable, Conv, Cases(ConvCase), IsFlat},
+      {"conv_input_grad", kFloats, kDifferentiable, ConvInputGrad, Cases([](G g) -> OpCase {
+         return {{In(g.Convolved()), In(g.Filter())}, g.ForConv().With("shape", g.Image())};
+       }),
+       IsFlat},
+      {"conv_filter_grad", kFloats, kDifferentiable, ConvFilterGrad, Cases([](G g) -> OpCase {
+         return {{In(g.Image()), In(g.Convolved())}, g.ForConv().With("shape", g.Filter())};
+       }),
+       IsFlat},
+      {"max_pool", kFloats, kDifferentiable, MaxPool, MaxPoolCases(), IsFlatWithFewTaps},
+      {"max_pool_grad", kFloats, kNoGradient, MaxPoolGrad, Cases(MaxPoolGradCase),
+       IsFlatWithFewTaps},
+      {"avg_pool", kFloats, kDifferentiable, AvgPool,
+       Cases([](G g) -> OpCase { return {{In(g.Image())}, g.ForAverage()}; }), IsFlat},
+      {"avg_pool_grad", kFloats, kNoGradient, AvgPoolGrad, Cases([](G g) -> OpCase {
+         return {{In(g.Pooled())}, g.ForAverage().With("shape", g.Image())};
+       }),
+       IsFlat},
+  };
+}
+
 }  // namespace scull

@@ -3,7 +3,7 @@
 
 #include "scull/framework/body.h"
 #include "scull/operators/operators.h"
-#include "scull/tests/operators/op_record.h"
+#include "scull/tools/conform/op_record.h"
 
 namespace scull {
 namespace {
@@ -119,51 +119,54 @@ OpCase ScanCase(const Dim& turns, const Dim& rows, bool reverse) {
           {{"body", Block()}, {"carried", 1}, {"sequences", 1}, {"reverse", reverse}}};
 }
 
-const bool kAdded = AddOpRecords({
-    {"concat",
-     kAll,
-     kDifferentiable,
-     ConcatReference,
-     {{{In({"n", 2, 2, 3}), In({"n", 0, 2, 3}), In({"n", 3, 2, 3})}, {{"axis", 1}}},
-      {std::vector(13, In({"n", 1})), {{"axis", -1}}},
-      {{In({"n", 3}), In({2, 3})}, {{"axis", 0}}}},
-     [](const Arrays& x, const Attrs&) { return x.size() <= 12; }},
-    {"split",
-     kAll,
-     kDifferentiable,
-     SplitReference,
-     {{{In({"n", 5, 2})}, {{"axis", 1}, {"sizes", Shape{2, 0, 3}}}},
-      {{In({"2*n+1", 2})}, {{"axis", -2}, {"sizes", Shape{"n", "n+1"}}}}}},
-    {"sparse_lookup", kFloats, kDifferentiable, Lookup, {{{In({4, 3}), Int64s({"3*n"}, -1, 5)}}}},
-    {"sparse_rows",
-     kFloats,
-     kNoGradient,
-     SumOfRows,
-     {{{In({"3*n", 3}), Int64s({"3*n"}, -1, 5)}, {{"rows", Shape{4}}}}}},
-    {"assign_rows",
-     kAll,
-     kNoGradient,
-     WithRows,
-     {{{In({6, 3}), Int64s({"3*n"}, -1, 5), In({"3*n", 3})}}}},
-    {.type = "if_training",
-     .takes = kAll,
-     .derivative = kDifferentiable,
-     .reference = [](const Arrays& x, const Attrs&) { return Arrays{x[0]}; },
-     .cases = {{{In({"n", 2}), In({"n", 2})}}},
-     .test_reference = [](const Arrays& x, const Attrs&) { return Arrays{x[1]}; }},
-    {.type = "cond",
-     .takes = kFloats,
-     .derivative = kDifferentiable,
-     .reference = CondReference,
-     .cases = {CondCase(1), CondCase(0)},
-     .bodies = Branches},
-    {.type = "scan",
-     .takes = kFloats,
-     .derivative = kDifferentiable,
-     .reference = ScanReference,
-     .cases = {ScanCase("n", 2, false), ScanCase(14, 1, false), ScanCase(3, "n", true)},
-     .bodies = Recurrence},
-});
-
 }  // namespace
+
+std::vector<OpRecord> StructureRecords() {
+  return {
+      {"concat",
+       kAll,
+       kDifferentiable,
+       ConcatReference,
+       {{{In({"n", 2, 2, 3}), In({"n", 0, 2, 3}), In({"n", 3, 2, 3})}, {{"axis", 1}}},
+        {std::vector(13, In({"n", 1})), {{"axis", -1}}},
+        {{In({"n", 3}), In({2, 3})}, {{"axis", 0}}}},
+       [](const Arrays& x, const Attrs&) { return x.size() <= 12; }},
+      {"split",
+       kAll,
+       kDifferentiable,
+       SplitReference,
+       {{{In({"n", 5, 2})}, {{"axis", 1}, {"sizes", Shape{2, 0, 3}}}},
+        {{In({"2*n+1", 2})}, {{"axis", -2}, {"sizes", Shape{"n", "n+1"}}}}}},
+      {"sparse_lookup", kFloats, kDifferentiable, Lookup, {{{In({4, 3}), Int64s({"3*n"}, -1, 5)}}}},
+      {"sparse_rows",
+       kFloats,
+       kNoGradient,
+       SumOfRows,
+       {{{In({"3*n", 3}), Int64s({"3*n"}, -1, 5)}, {{"rows", Shape{4}}}}}},
+      {"assign_rows",
+       kAll,
+       kNoGradient,
+       WithRows,
+       {{{In({6, 3}), Int64s({"3*n"}, -1, 5), In({"3*n", 3})}}}},
+      {.type = "if_training",
+       .takes = kAll,
+       .derivative = kDifferentiable,
+       .reference = [](const Arrays& x, const Attrs&) { return Arrays{x[0]}; },
+       .cases = {{{In({"n", 2}), In({"n", 2})}}},
+       .test_reference = [](const Arrays& x, const Attrs&) { return Arrays{x[1]}; }},
+      {.type = "cond",
+       .takes = kFloats,
+       .derivative = kDifferentiable,
+       .reference = CondReference,
+       .cases = {CondCase(1), CondCase(0)},
+       .bodies = Branches},
+      {.type = "scan",
+       .takes = kFloats,
+       .derivative = kDifferentiable,
+       .reference = ScanReference,
+       .cases = {ScanCase("n", 2, false), ScanCase(14, 1, false), ScanCase(3, "n", true)},
+       .bodies = Recurrence},
+  };
+}
+
 }  // namespace scull

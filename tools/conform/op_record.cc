@@ -1,5 +1,6 @@
-#include "scull/tests/operators/op_record.h"
+#include "scull/tools/conform/op_record.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace scull {
@@ -61,6 +62,17 @@ uint64_t ReferenceHash(double key, double counter) {
 
 double ReferenceUniform(double key, double counter) {
   return (static_cast<uint32_t>(ReferenceHash(key, counter)) >> 8) * 0x1p-24;
+}
+
+std::vector<OpRecord> OpRecords() {
+  std::vector<OpRecord> records;
+  for (const auto family :
+       {AttentionRecords, ElementWiseRecords, NormalizationRecords, RandomRecords, ReductionRecords,
+        SoftmaxRecords, StructureRecords, ViewRecords, WindowRecords}) {
+    std::ranges::move(family(), std::back_inserter(records));
+  }
+  std::ranges::sort(records, {}, &OpRecord::type);
+  return records;
 }
 
 }  // namespace scull

@@ -1,5 +1,5 @@
-// One record an op drives all of op_test.cc. To add one, put it in its family's *_records.cc file,
-// or start a new such file; an op in StandardOps() that has none fails the suite.
+// Internal. One record an op drives `scull conform`, the op tests and the export tests. To add one,
+// put it in its family's file in records/; an op in StandardOps() that has none fails the suite.
 #pragma once
 
 #include <functional>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "scull/framework/attrs.h"
+#include "scull/framework/var.h"
 
 namespace scull {
 
@@ -81,6 +82,10 @@ struct OpCase {
 // The element types that an op takes; it must refuse the others.
 enum Takes : uint8_t { kFloats = 1, kIntegers = 2, kBools = 4, kNumbers = 3, kBits = 6, kAll = 7 };
 
+inline bool Includes(Takes takes, DType dtype) {
+  return (takes & (IsFloat(dtype) ? kFloats : IsInteger(dtype) ? kIntegers : kBools)) != 0;
+}
+
 enum Derivative : uint8_t { kNoGradient, kDifferentiable, kStopsGradient };
 
 // Plain loops that share no code with Scull. It gets the case's attributes, with no defaults added.
@@ -104,9 +109,21 @@ struct OpRecord {
   bool checks_values = false;
   // For a control-flow op: its bodies, for inputs of these types. They replace a case's empty ones.
   std::function<Attrs(const Types& inputs)> bodies;
+  // For a record of several ops together, whose `type` is only a name: builds them.
+  std::function<Vars(const Vars& inputs)> function;
 };
 
-// Registers the test OpTest.<type> for each record. Call it from a static initializer.
-bool AddOpRecords(const std::vector<OpRecord>& records);
+std::vector<OpRecord> AttentionRecords();
+std::vector<OpRecord> ElementWiseRecords();
+std::vector<OpRecord> NormalizationRecords();
+std::vector<OpRecord> RandomRecords();
+std::vector<OpRecord> ReductionRecords();
+std::vector<OpRecord> SoftmaxRecords();
+std::vector<OpRecord> StructureRecords();
+std::vector<OpRecord> ViewRecords();
+std::vector<OpRecord> WindowRecords();
+
+// Those of all the families, in alphabetical order.
+std::vector<OpRecord> OpRecords();
 
 }  // namespace scull

@@ -1,7 +1,7 @@
 // Softmax and the ops behind the losses.
 #include <cmath>
 
-#include "scull/tests/operators/op_record.h"
+#include "scull/tools/conform/op_record.h"
 
 namespace scull {
 namespace {
@@ -71,33 +71,36 @@ std::vector<OpCase> BackwardCases(double low, double high) {
           {{In({"n", 4, 3}, low, high), In({"n", 4, 3})}, {{"axis", 1}}}};
 }
 
-const bool kAdded = AddOpRecords({
-    {"softmax", kFloats, kDifferentiable, AlongAxis(Softmax), ForwardCases(),
-     [](const Arrays& x, const Attrs& attrs) {
-       return (attrs.Int("axis") + 1) % std::ssize(x[0].dims) == 0 && x[0].dims.back() >= 8;
-     }},
-    {"log_softmax", kFloats, kDifferentiable, AlongAxis(LogSoftmax), ForwardCases()},
-    {"softmax_grad", kFloats, kNoGradient, AlongAxis(SoftmaxGrad), BackwardCases(0, 0.3)},
-    {"log_softmax_grad", kFloats, kNoGradient, AlongAxis(LogSoftmaxGrad), BackwardCases(-5, -1)},
-    {.type = "softmax_cross_entropy",
-     .takes = kFloats,
-     .derivative = kDifferentiable,
-     .reference = CrossEntropy,
-     .cases = {{{In({"n", 19}), Int64s({"n"}, 0, 19)}},
-               {{In({6, 4}, 990, 1010), Int64s({6}, -2, 4)}}},
-     .checks_values = true},
-    {"softmax_cross_entropy_grad",
-     kFloats,
-     kNoGradient,
-     AlongAxis(CrossEntropyGrad),
-     {{{In({"n", 19}), Int64s({"n"}, 0, 19), In({"n"})}},
-      {{In({6, 4}), Int64s({6}, -2, 4), In({6})}}}},
-    {"weighted_mean",
-     kFloats,
-     kDifferentiable,
-     AlongAxis(WeightedMean),
-     {{{In({}, 1, 9), In({}, 1, 4)}}, {{In({}, 1, 9), Exactly({}, {0})}, {}, false}}},
-});
-
 }  // namespace
+
+std::vector<OpRecord> SoftmaxRecords() {
+  return {
+      {"softmax", kFloats, kDifferentiable, AlongAxis(Softmax), ForwardCases(),
+       [](const Arrays& x, const Attrs& attrs) {
+         return (attrs.Int("axis") + 1) % std::ssize(x[0].dims) == 0 && x[0].dims.back() >= 8;
+       }},
+      {"log_softmax", kFloats, kDifferentiable, AlongAxis(LogSoftmax), ForwardCases()},
+      {"softmax_grad", kFloats, kNoGradient, AlongAxis(SoftmaxGrad), BackwardCases(0, 0.3)},
+      {"log_softmax_grad", kFloats, kNoGradient, AlongAxis(LogSoftmaxGrad), BackwardCases(-5, -1)},
+      {.type = "softmax_cross_entropy",
+       .takes = kFloats,
+       .derivative = kDifferentiable,
+       .reference = CrossEntropy,
+       .cases = {{{In({"n", 19}), Int64s({"n"}, 0, 19)}},
+                 {{In({6, 4}, 990, 1010), Int64s({6}, -2, 4)}}},
+       .checks_values = true},
+      {"softmax_cross_entropy_grad",
+       kFloats,
+       kNoGradient,
+       AlongAxis(CrossEntropyGrad),
+       {{{In({"n", 19}), Int64s({"n"}, 0, 19), In({"n"})}},
+        {{In({6, 4}), Int64s({6}, -2, 4), In({6})}}}},
+      {"weighted_mean",
+       kFloats,
+       kDifferentiable,
+       AlongAxis(WeightedMean),
+       {{{In({}, 1, 9), In({}, 1, 4)}}, {{In({}, 1, 9), Exactly({}, {0})}, {}, false}}},
+  };
+}
+
 }  // namespace scull

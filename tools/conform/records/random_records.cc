@@ -1,4 +1,4 @@
-#include "scull/tests/operators/op_record.h"
+#include "scull/tools/conform/op_record.h"
 
 namespace scull {
 namespace {
@@ -19,15 +19,18 @@ OpCase DropoutCase(const Shape& shape, double rate) {
   return {{In(shape), Int64s({}, 1e12, 2e12), Int64s({}, 10, 20)}, {{"rate", rate}}};
 }
 
-const bool kAdded = AddOpRecords({
-    {.type = "dropout",
-     .takes = kFloats,
-     .derivative = kDifferentiable,
-     .reference = Dropout,
-     .cases = {DropoutCase({"n", 37}, 0.25), DropoutCase({"n", 5}, 0), DropoutCase({"n", 5}, 1),
-               DropoutCase({"n", 2, 3, 4}, 0.5)},
-     .test_reference = [](const Arrays& x, const Attrs&) -> Arrays { return {x[0]}; }},
-});
-
 }  // namespace
+
+std::vector<OpRecord> RandomRecords() {
+  return {
+      {.type = "dropout",
+       .takes = kFloats,
+       .derivative = kDifferentiable,
+       .reference = Dropout,
+       .cases = {DropoutCase({"n", 37}, 0.25), DropoutCase({"n", 5}, 0), DropoutCase({"n", 5}, 1),
+                 DropoutCase({"n", 2, 3, 4}, 0.5)},
+       .test_reference = [](const Arrays& x, const Attrs&) -> Arrays { return {x[0]}; }},
+  };
+}
+
 }  // namespace scull

@@ -1,10 +1,9 @@
-#include "scull/tests/operators/op_trial.h"
+#include "scull/tools/conform/op_trial.h"
 
 #include <cmath>
 #include <numeric>
 #include <random>
 
-#include "gtest/gtest.h"
 #include "scull/framework/body.h"
 #include "scull/framework/op_def.h"
 #include "scull/operators/operators.h"
@@ -39,11 +38,6 @@ Array Generate(const OpInput& input, const Ints& dims, DType each, size_t seed) 
   return array;
 }
 
-Tensor ToTensor(const Array& array) {
-  if (IsFloat(array.dtype)) return TensorOf(array.dims, array.values, DType::kFloat64);
-  return *TensorOf(array.dims, array.values, DType::kInt64).Cast(array.dtype);
-}
-
 Ints Reversed(const Ints& values) { return {values.rbegin(), values.rend()}; }
 
 // What to feed so that ViewOf gives `x`.
@@ -52,6 +46,10 @@ Array Stored(const Array& x, Form form) {
   const size_t last = x.dims.size() - 1;
   if (form == Form::kTransposed) {
     return {x.dtype, Reversed(x.dims), [&](const Ints& at) { return x[Reversed(at)]; }};
+  }
+  if (form == Form::kOffset) {
+    return {x.dtype, With(x.dims, 0, x.dims[0] + 1),
+            [&](const Ints& at) { return at[0] == 0 ? 1 : x[With(at, 0, at[0] - 1)]; }};
   }
   if (form == Form::kBroadcast) {
     if (x.values.empty()) return x;
@@ -66,6 +64,7 @@ Var ViewOf(const Var& stored, const Ints& dims, Form form) {
   if (dims.empty() || form <= Form::kSymbolic) return stored;
   if (form == Form::kBroadcast) return BroadcastTo(stored, ToShape(dims));
   if (form == Form::kSliced) return Slice(stored, -1, 2 * dims.back() - 1, dims.back(), -2);
+  if (form == Form::kOffset) return Slice(stored, 0, 1, dims[0]);
   Ints order(dims.size());
   std::iota(order.rbegin(), order.rend(), 0);
   return Transpose(stored, order);
@@ -81,14 +80,21 @@ void AddWrite(Builder builder, const std::string& type, const Vars& inputs) {
 
 }  // namespace
 
-OpTrial::OpTrial(const OpRecord& record, const OpCase& op_case, DType dtype, int64_t batch)
+Tensor ToTensor(const Array& array) {
+  if (IsFloat(array.dtype)) return TensorOf(array.dims, array.values, DType::kFloat64);
+  return *TensorOf(array.dims, array.values, DType::kInt64).Cast(array.dtype);
+}
+
+OpTrial::OpTrial(const OpRecord& record, const OpCase& op_case, DType dtype, int64_t batch,
+                 size_t seed)
     : record_(record),
       case_(op_case),
       batch_({{"n", batch}}),
+      first_seed_(1000 * seed),
       attrs_(Substitute(op_case.attrs, batch_)) {
   for (const OpInput& input : op_case.inputs) {
     const Ints dims = ToInts(Substitute(input.shape, batch_));
-    operands_.push_back(Generate(input, dims, dtype, operands_.size()));
+    operands_.push_back(Generate(input, dims, dtype, first_seed_ + operands_.size()));
   }
 }
 
@@ -118,7 +124,9 @@ absl::StatusOr<OpTrial::Built> OpTrial::Build(Form form) const {
     if (record_.derivative != kNoGradient && IsFloat(x.dtype)) sources[name] = inputs.back();
   }
   Vars outputs;
-  if (StandardOps().Find(record_.type)->writes_state() && !inputs.empty()) {
+  if (record_.function) {
+    outputs = record_.function(inputs);
+  } else if (StandardOps().Find(record_.type)->writes_state() && !inputs.empty()) {
     AddWrite(builder, record_.type, inputs);
     // A write by rows starts from its first operand.
     values["y"] = ToTensor(record_.type == "assign" ? Array(operands_[0].dtype, operands_[0].dims)
@@ -140,26 +148,15 @@ absl::StatusOr<OpTrial::Built> OpTrial::Build(Form form) const {
       return absl::ResourceExhaustedError(Text("the result of ", record_.type, " is too large"));
     }
     if (!builder.Find(Text("dy", i))) continue;
-    values[Text("dy", i)] = ToTensor(Generate({{}, -1, 1}, dims, DType::kFloat32, 100 + i));
+    values[Text("dy", i)] =
+        ToTensor(Generate({{}, -1, 1}, dims, DType::kFloat32, first_seed_ + 100 + i));
+  }
+  for (const VarDesc& state : programs.main.VarsOfKind(VarKind::kState)) {
+    if (values.contains(state.name)) continue;
+    values[state.name] = ToTensor(Generate({{}, 0.5, 2}, ToInts(state.type.shape), state.type.dtype,
+                                           first_seed_ + 200 + values.size()));
   }
   return Built{programs.main, values};
-}
-
-absl::StatusOr<TensorMap> OpTrial::Run(Form form, const Executor& executor) const {
-  SCULL_ASSIGN_OR_RETURN(const Built built, Build(form));
-  return Results(executor, built.program, built.values);
-}
-
-void OpTrial::ExpectOutputs(const TensorMap& results, const Reference& reference) const {
-  const OpDef& def = *StandardOps().Find(record_.type);
-  const Arrays outputs = reference(operands_, attrs_);
-  ASSERT_GE(std::ssize(outputs), def.least_outputs());
-  ASSERT_FALSE(results.contains(Text("y", outputs.size())));
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string name = def.writes_state() ? "next.y" : Text("y", i);
-    EXPECT_STREQ(DTypeName(results.at(name).dtype()), DTypeName(outputs[i].dtype)) << name;
-    ExpectClose(results, {{name, ToTensor(outputs[i])}});
-  }
 }
 
 }  // namespace scull
