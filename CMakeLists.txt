@@ -3,6 +3,7 @@ project(scull VERSION 0.1.0 LANGUAGES CXX)
 
 option(SCULL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SCULL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SCULL_WITH_OPENCL "Build the OpenCL plug-in, if OpenCL and CLBlast are installed" ON)
 option(SCULL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(SCULL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

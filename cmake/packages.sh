@@ -27,6 +27,11 @@ build   libzip-dev             <zip.h>
 tests   libgtest-dev           <gtest/gtest.h>
 tests   libgmock-dev           <gmock/gmock.h>
 tests   libonnx-testdata       /usr/share/libonnx-testdata
+tests   ocl-icd-opencl-dev     <CL/cl.h>
+tests   opencl-c-headers       <CL/cl.h>
+tests   libclblast-dev         <clblast.h>
+tests   pocl-opencl-icd        /etc/OpenCL/vendors
+grind   oclgrind               oclgrind
 data    dataset-fashion-mnist  $fashion_mnist
 words   wordnet-base           /usr/share/wordnet/data.noun
 lint    git                    git

@@ -45,6 +45,13 @@ target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
 
 scull_test(estimator_test estimator scull::config)
 
+scull_test(opencl_test opencl scull::estimator)
+target_compile_definitions(opencl_test PRIVATE SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}>
+                                               SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")
+if(SCULL_HAS_OPENCL)
+  add_dependencies(opencl_test scull_opencl)
+endif()
+
 # The tools' tests run the command and the examples.
 scull_test(tools_test tools scull::estimator nlohmann_json::nlohmann_json)
 add_dependencies(tools_test scull make_data custom_layer)

@@ -1,0 +1,37 @@
+// Internal. Sizes and strides. Kernels index with an int, which is much faster on a GPU than a
+// long, so whatever would overflow one is declined.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "scull/executor/chip/scull_chip.h"
+
+namespace scull::opencl {
+
+using Ints = std::vector<int64_t>;
+
+// Leaves room to round up to whole work-groups and runs.
+int32_t Narrow(int64_t value);
+// The product, which has passed Narrow.
+int64_t Count(const Ints& sizes);
+
+inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
+
+inline Ints DimsOf(const ScullExtent& extent) { return {extent.dims, extent.dims + extent.rank}; }
+inline Ints StridesOver(const ScullExtent& extent, const int64_t* strides) {
+  return {strides, strides + extent.rank};
+}
+Ints DenseStrides(const Ints& dims, int64_t innermost = 1);
+
+// How several operands step through the same points.
+struct Walk {
+  Ints dims;
+  std::vector<Ints> strides;  // For each operand.
+};
+
+// The same walk over the fewest axes. One point has none.
+Walk Merged(const Walk& walk);
+
+}  // namespace scull::opencl

@@ -1,0 +1,23 @@
+// Internal. Strings from pieces.
+#pragma once
+
+#include <string>
+#include <type_traits>
+
+namespace scull::opencl {
+
+template <typename... Pieces>
+std::string Text(const Pieces&... pieces) {
+  std::string text;
+  const auto append = [&]<typename Piece>(const Piece& piece) {
+    if constexpr (std::is_integral_v<Piece>) {
+      text += std::to_string(piece);
+    } else {
+      text += piece;
+    }
+  };
+  (append(pieces), ...);
+  return text;
+}
+
+}  // namespace scull::opencl
