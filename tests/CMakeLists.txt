@@ -53,10 +53,16 @@ if(SCULL_HAS_OPENCL)
 endif()
 
 # The tools' tests run the command and the examples.
-scull_test(tools_test tools scull::estimator nlohmann_json::nlohmann_json)
+scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json)
+target_sources(tools_test PRIVATE executor/mock_chip.cc)
 add_dependencies(tools_test scull make_data custom_layer)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
                                               SCULL_MAKE_DATA="$<TARGET_FILE:make_data>"
                                               SCULL_CUSTOM_LAYER="$<TARGET_FILE:custom_layer>"
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_source_files_properties(tools/conform_test.cc PROPERTIES COMPILE_DEFINITIONS
+  "SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}>;SCULL_TEST_CACHES=\"${PROJECT_BINARY_DIR}/opencl-caches\"")
+if(SCULL_HAS_OPENCL)
+  add_dependencies(tools_test scull_opencl)
+endif()
 add_subdirectory(tools/chips)

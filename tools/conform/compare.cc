@@ -76,21 +76,6 @@ Ints IndexOf(Ints dims, int64_t at) {
   return dims;
 }
 
-// Moves each float up or down by `share` of itself. Whole numbers stay: they may be ids or counts.
-TensorMap Nudged(TensorMap values, double share, int seed) {
-  std::mt19937 random(seed);
-  for (auto& [name, tensor] : values) {
-    if (!IsFloat(tensor.dtype())) continue;
-    Doubles moved = ValuesOf(tensor);
-    for (double& value : moved) {
-      const double factor = random() % 2 == 0 ? 1 + share : 1 - share;
-      if (value != std::floor(value)) value *= factor;
-    }
-    tensor = TensorOf(tensor.dims(), moved, tensor.dtype());
-  }
-  return values;
-}
-
 class Comparer {
  public:
   Comparer(const TensorMap& expected, Rule rule, const TensorMap& values, const CpuRun& cpu)
@@ -204,6 +189,20 @@ class Comparer {
 };
 
 }  // namespace
+
+TensorMap Nudged(TensorMap values, double share, int seed) {
+  std::mt19937 random(seed);
+  for (auto& [name, tensor] : values) {
+    if (!IsFloat(tensor.dtype())) continue;
+    Doubles moved = ValuesOf(tensor);
+    for (double& value : moved) {
+      const double factor = random() % 2 == 0 ? 1 + share : 1 - share;
+      if (value != std::floor(value)) value *= factor;
+    }
+    tensor = TensorOf(tensor.dims(), moved, tensor.dtype());
+  }
+  return values;
+}
 
 Rule RuleFor(const std::string& op_type) {
   if (op_type == "hash_to_uniform") return Rule::kExact;

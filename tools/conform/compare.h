@@ -37,6 +37,9 @@ struct Comparison {
   std::optional<Mismatch> mismatch;
 };
 
+// Moves each float up or down by `share` of itself. Whole numbers stay: they may be ids or counts.
+TensorMap Nudged(TensorMap values, double share, int seed);
+
 // Gives the results, named as by Fetch, for these inputs and state.
 using CpuRun = std::function<absl::StatusOr<TensorMap>(const TensorMap& values)>;
 

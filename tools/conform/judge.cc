@@ -1,11 +1,15 @@
 #include "scull/tools/conform/judge.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "scull/tools/conform/results.h"
 
 namespace scull {
 namespace {
+
+// Far more than the tolerance, so that the earlier results are wrong.
+constexpr double kLaterNudge = 0.01;
 
 ExecutorOptions WithEveryStep(ExecutorOptions options) {
   options.passes.spare_copies = false;
@@ -49,8 +53,9 @@ std::string Describe(const Attrs& attrs) {
 }
 
 Judge::Judge(ExecutorOptions options)
-    : cpu_({.threads = options.threads, .passes = {.winograd = false}}),
-      device_(WithEveryStep(std::move(options))) {}
+    : options_(WithEveryStep(std::move(options))),
+      cpu_({.threads = options_.threads, .passes = {.winograd = false}}),
+      device_(options_) {}
 
 absl::StatusOr<Verdict> Judge::Try(const Trial& trial) const {
   const Program& program = trial.program;
@@ -69,31 +74,35 @@ absl::StatusOr<Verdict> Judge::Try(const Trial& trial) const {
   const CpuRun cpu = [&](const TensorMap& values) {
     return Fetch(cpu_, program, values, trial.fetches);
   };
-  const auto launch = [&](const TensorMap& values, const TensorMap& expected) {
-    const absl::StatusOr<TensorMap> actual = Fetch(device_, program, values, trial.fetches);
-    verdict.device_error = actual.status();
-    if (!actual.ok()) return;
+  const auto launch = [&](const Executor& device, const TensorMap& values,
+                          const TensorMap& expected) {
+    const absl::StatusOr<TensorMap> actual = Fetch(device, program, values, trial.fetches);
+    Verdict one = verdict;
+    one.device_error = actual.status();
+    if (!actual.ok()) return one;
     const Comparison comparison = Compare(*actual, expected, trial.rule, values, cpu);
-    verdict.largest_error = std::max(verdict.largest_error, comparison.largest_error);
-    verdict.mismatch = comparison.mismatch;
+    one.largest_error = std::max(one.largest_error, comparison.largest_error);
+    one.mismatch = comparison.mismatch;
+    return one;
   };
-  SCULL_ASSIGN_OR_RETURN(TensorMap expected, cpu(first));
-  launch(first, expected);
+  SCULL_ASSIGN_OR_RETURN(const TensorMap expected, cpu(first));
+  verdict = launch(device_, first, expected);
   if (verdict.failed()) return verdict;
 
   const absl::Status spoiled = Fetch(device_, program, Spoiled(first), trial.fetches).status();
-  if (spoiled.ok() || absl::IsInvalidArgument(spoiled)) {  // A check may well refuse NaN.
-    launch(first, expected);
-  } else {
+  if (!spoiled.ok() && !absl::IsInvalidArgument(spoiled)) {  // A check may well refuse NaN.
     verdict.device_error = spoiled;
+    return verdict;
   }
-  verdict.was_right_at_first = verdict.failed();
-  if (verdict.failed() || trial.later_values.empty()) return verdict;
 
-  const TensorMap later = InTypesOf(program, trial.later_values);
-  SCULL_ASSIGN_OR_RETURN(expected, cpu(later));
-  launch(later, expected);
-  return verdict;
+  TensorMap later =
+      trial.other_values ? InTypesOf(program, trial.other_values()) : Nudged(first, kLaterNudge, 0);
+  absl::StatusOr<TensorMap> later_expected = cpu(later);
+  if (!later_expected.ok()) std::tie(later, later_expected) = std::tie(first, expected);
+  Verdict last = launch(device_, later, *later_expected);
+  if (last.failed())
+    last.was_right_at_first = !launch(Executor(options_), later, *later_expected).failed();
+  return last;
 }
 
 }  // namespace scull

@@ -14,8 +14,8 @@ struct Trial {
   std::vector<std::string> fetches;
   TensorMap values;  // Its inputs and state.
   Rule rule = Rule::kRounded;
-  // If given, for one more run of the same kernels.
-  TensorMap later_values;
+  // For the last run; by default `values`, nudged.
+  std::function<TensorMap()> other_values;
 };
 
 struct Verdict : Comparison {
@@ -24,7 +24,7 @@ struct Verdict : Comparison {
   // Why the CPU ran a step, if it ran any.
   std::string reason;
   absl::Status device_error;
-  // Whether the mismatch or error came only when the kernels ran again.
+  // Whether kernels that have not run before get the failing values right.
   bool was_right_at_first = false;
 
   bool failed() const { return mismatch || !device_error.ok(); }
@@ -38,13 +38,15 @@ class Judge {
   // The device runs every step that it can, whatever the copies cost.
   explicit Judge(ExecutorOptions options);
 
-  // Runs three times. The second is on NaN, so that the third finds no right answer left in the
-  // chip's memory. Runs nothing if the chip takes no step. An error is the CPU's.
+  // Runs the same kernels three times: on the values; on NaN, which stays in the chip's memory for
+  // a kernel that reads its output or scratch; and on other values. Runs nothing if the chip takes
+  // no step. An error is the CPU's.
   absl::StatusOr<Verdict> Try(const Trial& trial) const;
 
   const Executor& cpu() const { return cpu_; }
 
  private:
+  ExecutorOptions options_;
   Executor cpu_, device_;
 };
 

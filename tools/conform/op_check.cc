@@ -101,16 +101,18 @@ class RowCheck {
   absl::StatusOr<CaseOutcome> Try(const Case& tried) const {
     const OpTrial trial(record_, tried.op_case, tried.dtype, kBatch, tried.seed);
     SCULL_ASSIGN_OR_RETURN(OpTrial::Built built, trial.Build(tried.form));
-    SCULL_ASSIGN_OR_RETURN(
-        OpTrial::Built later,
-        OpTrial(record_, tried.op_case, tried.dtype, kBatch, tried.seed + 1).Build(tried.form));
+    const auto other_values = [&] {
+      return OpTrial(record_, tried.op_case, tried.dtype, kBatch, tried.seed + 1)
+          .Build(tried.form)
+          ->values;
+    };
     std::vector<std::string> fetches = ResultNames(built.program);
     std::erase_if(fetches,
                   [&](const std::string& name) { return name.starts_with("d.") != row_.gradient; });
     CaseOutcome outcome{tried.dtype};
     SCULL_ASSIGN_OR_RETURN(outcome.verdict,
                            judge_.Try({built.program, fetches, std::move(built.values),
-                                       RuleFor(record_.type), std::move(later.values)}));
+                                       RuleFor(record_.type), other_values}));
     outcome.attributes = Describe(trial.attrs());
     for (const Array& x : trial.operands()) {
       outcome.operands += Text(outcome.operands.empty() ? "" : ", ", x.dtype, x.dims);

@@ -15,7 +15,7 @@ void ForEachIndex(const Ints& dims, const std::function<void(const Ints&)>& visi
 }
 
 Array::Array(DType type, const Ints& sizes, double fill)
-    : Array(type, sizes, [fill](const Ints&) { return fill; }) {}
+    : dtype(type), dims(sizes), values(ElementCount(sizes), fill) {}
 
 Array::Array(DType type, const Ints& sizes, const std::function<double(const Ints&)>& element)
     : dtype(type), dims(sizes) {
