@@ -15,14 +15,6 @@ namespace {
 
 const PredictorOptions kOneThread = {.executor = {.threads = 1}};
 
-TensorMap OfKind(const Program& program, VarKind kind, const TensorMap& values) {
-  TensorMap chosen;
-  for (const VarDesc& var : program.VarsOfKind(kind)) {
-    if (values.contains(var.name)) chosen[var.name] = *values.at(var.name).Cast(var.type.dtype);
-  }
-  return chosen;
-}
-
 // Erf in float64 goes through float32, and so do the gates of GELU and its gradient.
 double LeastTolerance(const Program& program) {
   const auto uses_erf = [](const OpDesc& op) {
