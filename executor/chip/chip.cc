@@ -71,7 +71,8 @@ std::optional<std::string> Chip::WhyNot(const KernelCall& call) const {
   if (!spelled.ok()) return Text(spelled.status().message());
   const std::lock_guard lock(mutex_);
   const ScullError reason = table_.decline(device_, &*spelled);
-  return reason == nullptr ? std::nullopt : std::optional<std::string>(reason);
+  if (reason == nullptr) return std::nullopt;
+  return *reason == '\0' ? "the chip gives no reason" : reason;
 }
 
 absl::StatusOr<BoundKernel> Chip::Compile(const KernelCall& call) const {

@@ -45,6 +45,13 @@ TEST(ConformTest, TheExampleChipPassesMatmulAndFallsBackForTheRest) {
   EXPECT_THAT(rows["conv"]["note"].get<std::string>(), HasSubstr("only matmul ran on the chip"));
 }
 
+TEST(ConformTest, ACallDeclinedWithNoReasonIsStillAFallback) {
+  const Outcome outcome = ScullWith("CHIP_FAULT=reason", {"conform", kFaulty, "--ops=attention"});
+  EXPECT_THAT(outcome.out, ContainsRegex("attention +fallback"));
+  EXPECT_THAT(ScullWith("CHIP_FAULT=reason", {"conform", kFaulty, "--ops=exp"}).out,
+              HasSubstr("the chip gives no reason"));
+}
+
 TEST(ConformTest, AFaultBeyondATileIsShownOnTheSmallestCase) {
   const Outcome outcome = ScullWith("CHIP_FAULT=tile", {"conform", kFaulty, "--ops=mat*"});
   EXPECT_EQ(outcome.status, 1);

@@ -28,6 +28,11 @@ ScullError Allocate(ScullDevice* device, uint64_t bytes, ScullMemory** memory) {
   return Has("allocate") ? "no memory is left" : toy_chip()->allocate(device, bytes, memory);
 }
 
+ScullError Decline(ScullDevice* device, const ScullCall* call) {
+  const ScullError reason = toy_chip()->decline(device, call);
+  return reason != nullptr && Has("reason") ? "" : reason;
+}
+
 ScullError Compile(ScullDevice* device, const ScullCall* call, ScullKernel** kernel,
                    uint64_t* scratch_bytes) {
   ScullCall changed = *call;
@@ -69,6 +74,7 @@ const ScullChip* scull_chip() {
   static ScullChip table = *toy_chip();
   table.version += Has("version") ? 1 : 0;
   table.allocate = Allocate;
+  table.decline = Decline;
   table.compile = Compile;
   table.launch = Launch;
   return &table;
