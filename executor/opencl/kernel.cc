@@ -23,7 +23,7 @@ Kernel::Kernel(const Limits& limits, int64_t items) : limits_(limits), items_(it
 
 Kernel& Kernel::InWholeGroups() {
   in_whole_groups_ = true;
-  return *this;
+  return Define(Text("#define GROUP ", limits_.group));
 }
 
 Kernel& Kernel::Reads(const std::string& name, Operand operand, int32_t dtype) {
@@ -118,8 +118,8 @@ const char* Kernel::Type(int32_t dtype) const {
 }
 
 std::string Kernel::Source() const {
-  return Text(kPragmas, "#define GROUP ", limits_.group, "\n", definitions_, "kernel void entry(",
-              operand_parameters_, number_parameters_, ") {\nconst int i = get_global_id(0);\n",
+  return Text(kPragmas, definitions_, "kernel void entry(", operand_parameters_, number_parameters_,
+              ") {\nconst int i = get_global_id(0);\n",
               in_whole_groups_ ? "" : "if (i >= items) return;\n", body_, "}\n");
 }
 

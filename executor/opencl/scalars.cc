@@ -86,8 +86,7 @@ std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::
     case SCULL_NEG:
       return Negated(dtype, a);
     case SCULL_ABS:
-      if (IsFloat(dtype)) return Text("fabs(", a, ")");
-      return Text(a, " < 0 ? ", Negated(dtype, a), " : ", a);
+      return IsFloat(dtype) ? Text("fabs(", a, ")") : Truncated(dtype, Text("abs(", a, ")"));
     case SCULL_NOT:
       return (dtype == SCULL_BOOL ? "!" : "~") + a;
     case SCULL_ADD:
