@@ -114,7 +114,8 @@ void AddArgSort(Plan& plan, const ScullAxis& axis, Operand x, Operand positions)
     const Operand to = (passes - pass) % 2 == 1 ? positions : spare;
     plan.Add(CountOf(axis))
         .Element(axis.dtype)
-        .Define("bool is_less(T a, T b) { return a < b || (b != b && a == a); }")
+        .Define(Text("bool is_less(T a, T b) { return a < b",
+                     IsFloat(axis.dtype) ? " || (isnan(b) && !isnan(a))" : "", "; }"))
         .Reads("x", x, axis.dtype)
         .Reads("from", from, SCULL_INT64)
         .Writes("to", to, SCULL_INT64)
