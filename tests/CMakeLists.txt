@@ -14,7 +14,9 @@ function(scull_test name folder)
   endif()
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  # Even listing the devices makes PoCL write to its cache.
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300
+                       ENVIRONMENT POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/opencl-caches/pocl)
 endfunction()
 
 scull_test(kernels_test executor/kernels scull::kernels hwy::hwy Threads::Threads)

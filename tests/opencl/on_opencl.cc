@@ -6,6 +6,11 @@
 
 #include "scull/framework/backward.h"
 
+// PoCL and its compiler leak, which LeakSanitizer would blame on the test.
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:libpocl\nleak:libLLVM\nleak:libclang-cpp";
+}
+
 namespace scull {
 namespace {
 
