@@ -19,7 +19,9 @@ std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data,
 }
 
 TrainerOptions TrainerOptionsOf(const RunConfig& config) {
-  return {config.seed, {.threads = config.threads, .device = config.device, .passes = config.passes}, config.ops};
+  return {config.seed,
+          {.threads = config.threads, .device = config.device, .passes = config.passes},
+          config.ops};
 }
 
 }  // namespace scull

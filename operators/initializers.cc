@@ -35,7 +35,8 @@ Initializer ConstantInit(double value) {
 }
 
 Initializer TensorInit(const Tensor& value) {
-  return [value = value.is_borrowed() ? value.Clone() : value](Builder& startup, const InitTarget& target) {
+  return [value = value.is_borrowed() ? value.Clone() : value](Builder& startup,
+                                                               const InitTarget& target) {
     return Cast(startup.Constant(value), target.dtype);
   };
 }

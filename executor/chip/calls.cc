@@ -79,9 +79,7 @@ class Speller {
     call_.as.pool = {Size(spec.batch), Size(spec.channels), Of(spec.height), Of(spec.width),
                      spec.count_padding};
   }
-  void operator()(const auto& /*spec*/) {
-    fault_ = "the chip declines primitives that this op would lower to";
-  }
+  void operator()(const auto& /*spec*/) { fault_ = "no chip takes this op whole"; }
 
  private:
   int64_t Size(int64_t size) {

@@ -30,6 +30,33 @@ KernelCall SampleOf(Kernel kernel) {
   }
 }
 
+// The primitives that a whole op lowers to.
+std::vector<Kernel> PartsOf(Kernel kernel) {
+  using enum Kernel;
+  switch (kernel) {
+    case kConv:
+    case kConvFilterGrad:
+      return {kUnfold, kMatmul};
+    case kConvInputGrad:
+      return {kFold, kMatmul};
+    case kMaxPool:
+    case kAvgPool:
+      return {kUnfold, kMap, kReduce};
+    case kMaxPoolGrad:
+    case kAvgPoolGrad:
+      return {kFold, kMap};
+    case kAttention:
+    case kAttentionGrad:
+      return {kMatmul, kMap, kReduce};
+    case kConcat:
+    case kNormalize:
+    case kGelu:
+      return {kMap};
+    default:
+      return {kMap, kReduce};
+  }
+}
+
 class ChipDevice final : public Device {
  public:
   explicit ChipDevice(std::shared_ptr<const Chip> chip) : chip_(std::move(chip)) {}
@@ -57,34 +84,8 @@ class ChipDevice final : public Device {
 
  private:
   bool Takes(const KernelCall& call) const { return !chip_->WhyNot(call); }
-  bool TakesKinds(auto... kernels) const { return (Takes(SampleOf(kernels)) && ...); }
-
   bool TakesPartsOf(Kernel kernel) const {
-    using enum Kernel;
-    switch (kernel) {
-      case kMatmul:
-        return false;
-      case kConv:
-      case kConvFilterGrad:
-        return TakesKinds(kUnfold, kMatmul);
-      case kConvInputGrad:
-        return TakesKinds(kFold, kMatmul);
-      case kMaxPool:
-      case kAvgPool:
-        return TakesKinds(kUnfold, kMap, kReduce);
-      case kMaxPoolGrad:
-      case kAvgPoolGrad:
-        return TakesKinds(kFold, kMap);
-      case kAttention:
-      case kAttentionGrad:
-        return TakesKinds(kMatmul, kMap, kReduce);
-      case kConcat:
-      case kNormalize:
-      case kGelu:
-        return TakesKinds(kMap);
-      default:
-        return TakesKinds(kMap, kReduce);
-    }
+    return kernel != Kernel::kMatmul && !WhyNotLowered(*chip_, kernel);
   }
 
   const std::shared_ptr<const Device> cpu_ = CpuDevice();
@@ -92,6 +93,14 @@ class ChipDevice final : public Device {
 };
 
 }  // namespace
+
+std::optional<std::string> WhyNotLowered(const Chip& chip, Kernel kernel) {
+  for (const Kernel part : PartsOf(kernel)) {
+    if (const std::optional<std::string> reason = chip.WhyNot(SampleOf(part)))
+      return Text("it would lower to ", KernelName(part), ", which the chip declines: ", *reason);
+  }
+  return std::nullopt;
+}
 
 std::shared_ptr<const Device> CpuWithChip(std::shared_ptr<const Chip> chip) {
   return std::make_shared<ChipDevice>(std::move(chip));

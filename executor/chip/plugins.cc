@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -60,6 +61,13 @@ absl::Status CheckTable(const ScullChip* table) {
   return {};
 }
 
+// An older plug-in's table may be shorter than ours.
+ScullChip CopyOf(const ScullChip* table) {
+  ScullChip copy{};
+  std::memcpy(&copy, table, std::min(table->size, sizeof(copy)));
+  return copy;
+}
+
 std::vector<std::string> Folders() {
   const char* listed = std::getenv("SCULL_PLUGIN_PATH");
   std::vector<std::string> folders =
@@ -95,7 +103,7 @@ absl::StatusOr<const ScullChip*> Load(const std::string& path) {
     if (entry == nullptr) return InvalidArgument("it does not export scull_chip()");
     const ScullChip* table = entry();
     SCULL_RETURN_IF_ERROR(CheckTable(table));
-    plugins.loaded[library] = *table;
+    plugins.loaded[library] = CopyOf(table);
   }
   return &plugins.loaded[library];
 }
@@ -120,7 +128,7 @@ absl::Status AddPlugin(const std::string& name, const ScullChip* table) {
   SCULL_RETURN_IF_ERROR(WithContext(CheckTable(table), Text("cannot register chip '", name, "'")));
   Plugins& plugins = AllPlugins();
   const std::lock_guard lock(plugins.mutex);
-  if (plugins.registered.emplace(name, *table).second) return {};
+  if (plugins.registered.emplace(name, CopyOf(table)).second) return {};
   return absl::AlreadyExistsError(Text("a chip called '", name, "' is already registered"));
 }
 

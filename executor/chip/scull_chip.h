@@ -262,8 +262,9 @@ typedef struct ScullDeviceInfo {
 // NULL for success. Otherwise the cause, as text that lasts until the same thread's next call.
 typedef const char* ScullError;
 
-// Calls come from any thread, but never two at once for one device. What a pointer argument points
-// to lasts only for the call.
+// Calls come from any thread, but never two at once for one ScullDevice. Those that take none, such
+// as `describe`, also come one at a time, but may come while a device is at work. What a pointer
+// argument points to lasts only for the call.
 //
 // A device has one queue: copies and launches take effect in the order of their calls. A launch may
 // return before it has run; if it then fails, the next `read` or `finish` must say so.

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "scull/executor/chip/calls.h"
-#include "scull/executor/chip/chip.h"
+#include "scull/executor/chip/chip_device.h"
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
@@ -43,6 +43,9 @@ std::optional<std::string> WhyNot(const Flow& flow, const Step& step, const Chip
   const absl::StatusOr<KernelCall> call = CallOf(step);
   if (!call.ok()) return Text(call.status().message());
   const std::optional<std::string> reason = chip.WhyNot(*call);
+  // No chip is asked about the kernels from kMoments on, so their primitives decided.
+  if (reason && call->kernel >= Kernel::kMoments)
+    return WhyNotLowered(chip, call->kernel).value_or(*reason);
   return reason ? chip.WhyNot(Unfused(*call)).value_or(*reason) : reason;
 }
 

@@ -55,7 +55,7 @@ void ExpectFiniteWithNoRows(const Program& program, TensorMap values) {
   }
   ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(FastExecutor(), program, values));
   for (const auto& [name, result] : results) {
-    EXPECT_TRUE(std::ranges::all_of(ValuesOf(result), [](double x) { return std::isfinite(x); }))
+    EXPECT_TRUE(std::ranges::all_of(DoublesOf(result), [](double x) { return std::isfinite(x); }))
         << name << " with no rows";
   }
 }

@@ -81,13 +81,13 @@ TEST_F(ControlFlowTest, DropoutInALoopChangesEachTurnMatchesBackwardAndIsOffInTh
   ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(builder_, values_));
   std::set<std::vector<double>> masks;
   for (int turn = 0; turn < 3; ++turn)
-    masks.insert(ValuesOf(*results.at("y0").Rows(turn, turn + 1)));
+    masks.insert(DoublesOf(*results.at("y0").Rows(turn, turn + 1)));
   EXPECT_EQ(masks.size(), 3);
-  EXPECT_EQ(ValuesOf(results.at("d.x0")), ValuesOf(results.at("y0")));
+  EXPECT_EQ(DoublesOf(results.at("d.x0")), DoublesOf(results.at("y0")));
 
   values_.merge(*FirstState(builder_));
   EXPECT_THAT(
-      ValuesOf(Results(FastExecutor(), *CloneForTest(builder_.Build()->main), values_)->at("y0")),
+      DoublesOf(Results(FastExecutor(), *CloneForTest(builder_.Build()->main), values_)->at("y0")),
       Each(1));
 }
 

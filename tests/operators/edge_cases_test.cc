@@ -30,7 +30,7 @@ class Expression {
   std::pair<Values, Values> ValueAndGradient(const Var& y) {
     AddResults(builder_, {y, Gradients(ReduceSum(y), {builder_.Find("x0")})[0]});
     const TensorMap results = Results(builder_, feeds_).value();
-    return {ValuesOf(results.at("y0")), ValuesOf(results.at("y1"))};
+    return {DoublesOf(results.at("y0")), DoublesOf(results.at("y1"))};
   }
   Values Value(const Var& y) { return ValueAndGradient(y).first; }
   Values Gradient(const Var& y) { return ValueAndGradient(y).second; }
@@ -262,7 +262,7 @@ TEST(FakeQuantTest, TheFirstBatchSetsTheRangeAndUntilThenNothingIsRounded) {
     AddResults(builder, {FakeQuant("q", builder.Input("x", kFloat32, {"n"}), {.bits = 2})});
     ASSERT_OK_AND_ASSIGN(const TensorMap results,
                          Results(builder, {{"x", TensorOf({3}, {-1, 0.75, 2})}}));
-    EXPECT_THAT(ValuesOf(results.at("y0")), ElementsAre(-1, frozen ? 0.75 : 1, 2));
+    EXPECT_THAT(DoublesOf(results.at("y0")), ElementsAre(-1, frozen ? 0.75 : 1, 2));
     EXPECT_EQ(results.at("next.q.max").At(0), frozen ? 0 : 2);
   }
 }
@@ -308,7 +308,7 @@ TEST(ReductionTest, ArgMaxTakesTheFirstNanOrElseTheFirstLargest) {
   Builder builder(StandardOps());
   const Tensor x = TensorOf({3, 3}, {1, 5, 5, kInf, 0, NAN, -kInf, -kInf, -kInf});
   AddResults(builder, {ArgMax(builder.Input("x", kFloat32, {"n", 3}))});
-  EXPECT_THAT(ValuesOf(Results(builder, {{"x", x}}).value().at("y0")), ElementsAre(1, 2, 0));
+  EXPECT_THAT(DoublesOf(Results(builder, {{"x", x}}).value().at("y0")), ElementsAre(1, 2, 0));
 }
 
 TEST(ReductionTest, StdOfAnAllZeroRowOrOfOneValueIsZeroWithAZeroGradient) {

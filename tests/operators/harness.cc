@@ -20,7 +20,7 @@ double TypicalSize(const std::vector<double>& values) {
 
 void ExpectTensor(const Tensor& actual, const Tensor& expected, double tolerance) {
   ASSERT_EQ(actual.dims(), expected.dims());
-  const std::vector<double> got = ValuesOf(actual), wanted = ValuesOf(expected);
+  const std::vector<double> got = DoublesOf(actual), wanted = DoublesOf(expected);
   const double typical = TypicalSize(wanted);
   for (size_t i = 0; i < got.size(); ++i) {
     if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;

@@ -26,7 +26,7 @@ Tensor Normal(const Ints& dims, double mean = 0) {
 
 // The sum of squared distances from the mean.
 double Scatter(const Tensor& tensor) {
-  const Values values = ValuesOf(tensor);
+  const Values values = DoublesOf(tensor);
   const double mean =
       std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
   double sum = 0;
@@ -59,8 +59,8 @@ TEST(L2Norm, IsFiniteOnARowOfZeros) {
   ASSERT_OK_AND_ASSIGN(
       const TensorMap results,
       Results(builder, {{"x", TensorOf({2, 2}, {0, 0, 0, 2})}, {"dy0", Normal({2, 2})}}));
-  EXPECT_THAT(ValuesOf(results.at("y0")), ElementsAre(0, 0, 0, 1));
-  EXPECT_THAT(ValuesOf(results.at("d.x")), Each(IsFiniteNumber()));
+  EXPECT_THAT(DoublesOf(results.at("y0")), ElementsAre(0, 0, 0, 1));
+  EXPECT_THAT(DoublesOf(results.at("d.x")), Each(IsFiniteNumber()));
 }
 
 // A dense layer with batch norm, whose output is y0, then a head with dropout, whose output is y1.
@@ -98,7 +98,7 @@ TEST_F(BatchNormModel, EvaluationUsesTheStoredStatisticsAndChangesNothing) {
   Build();
   Run(train_, 32);
   const TensorMap trained = state_;
-  EXPECT_THAT(ValuesOf(trained.at("backbone.norm.running_mean")), Each(testing::Ne(0)));
+  EXPECT_THAT(DoublesOf(trained.at("backbone.norm.running_mean")), Each(testing::Ne(0)));
   const TensorMap first = Run(test_, 8);
   EXPECT_TRUE(Run(test_, 8) == first);
   EXPECT_TRUE(state_ == trained);
@@ -128,7 +128,7 @@ TEST_F(BatchNormModel, ABatchOfOneRowOrNoneUsesTheRunningStatisticsAndKeepsThem)
     const Tensor evaluated = Run(test_, rows).at("y0");
     ExpectClose(Run(train_, rows), {{"y0", evaluated}});
     for (const auto& [name, value] : state_) {
-      EXPECT_THAT(ValuesOf(value), Each(IsFiniteNumber())) << name;
+      EXPECT_THAT(DoublesOf(value), Each(IsFiniteNumber())) << name;
       EXPECT_TRUE(!MatchesPattern(name, "*.running_*") || value == before.at(name)) << name;
     }
   }
@@ -145,10 +145,10 @@ TEST(Attention, AFullyMaskedRowGivesZerosAndFiniteGradients) {
   const Tensor values = TensorOf({2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8});
   ASSERT_OK_AND_ASSIGN(const TensorMap results,
                        Results(builder, {{"x", values}, {"dy0", values}, {"dy1", values}}));
-  EXPECT_THAT(ValuesOf(*results.at("y0").Rows(0, 1)), Each(0));
-  EXPECT_THAT(ValuesOf(results.at("y1")), ElementsAre(0, 0, 0, 0, 5, 6, 5, 6));
-  EXPECT_THAT(ValuesOf(*results.at("d.x").Rows(0, 1)), Each(0));
-  EXPECT_THAT(ValuesOf(results.at("d.x")), Each(IsFiniteNumber()));
+  EXPECT_THAT(DoublesOf(*results.at("y0").Rows(0, 1)), Each(0));
+  EXPECT_THAT(DoublesOf(results.at("y1")), ElementsAre(0, 0, 0, 0, 5, 6, 5, 6));
+  EXPECT_THAT(DoublesOf(*results.at("d.x").Rows(0, 1)), Each(0));
+  EXPECT_THAT(DoublesOf(results.at("d.x")), Each(IsFiniteNumber()));
 }
 
 TEST(Lstm, IgnoresWhatThePaddingHoldsAndRefusesALengthPastTheEnd) {
@@ -164,7 +164,7 @@ TEST(Lstm, IgnoresWhatThePaddingHoldsAndRefusesALengthPastTheEnd) {
                              {"dy0", TensorOf({1, 2}, {1, 2})}});
   };
   ExpectClose(run({1, 2, NAN}, 2).value(), run({1, 2}, 2).value());
-  EXPECT_THAT(ValuesOf(run({1, 2}, 0)->at("y0")), Each(0));
+  EXPECT_THAT(DoublesOf(run({1, 2}, 0)->at("y0")), Each(0));
   EXPECT_ERROR(run({1, 2}, 3), "lstm", "length 3");
 }
 

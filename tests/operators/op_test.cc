@@ -136,7 +136,7 @@ class OpTest : public testing::Test {
   void CheckGradients(const OpCase& op_case) const {
     const OpTrial trial(record_, op_case, kFloat64, 2);
     if (record_.derivative == kStopsGradient) {
-      EXPECT_THAT(ValuesOf(ExactGradients(trial).at("d.x0")), testing::Each(0));
+      EXPECT_THAT(DoublesOf(ExactGradients(trial).at("d.x0")), testing::Each(0));
     } else if (record_.derivative == kDifferentiable && op_case.smooth) {
       ASSERT_OK_AND_ASSIGN(const auto built, trial.Build());
       ExpectFiniteDifferences(built.program, built.values);

@@ -37,7 +37,7 @@ void ExpectNormal(const Values& values, double mean, double stddev) {
 Values Draw(const Initializer& initializer, int64_t seed = 0) {
   Builder builder(StandardOps(), {.seed = seed});
   builder.Parameter("w", {200, 50, 2, 3}, initializer);
-  return ValuesOf(FirstState(builder).value().at("w"));
+  return DoublesOf(FirstState(builder).value().at("w"));
 }
 
 TEST(ConstantInitStatistics, EveryElementHasTheValue) {
@@ -67,7 +67,7 @@ TEST(InitializerTest, LayersStartUniformWithinOneOverRootFanIn) {
          {.channels = 3000, .kernel = 2, .groups = 2});
   ASSERT_OK_AND_ASSIGN(const TensorMap state, FirstState(builder));
   for (const char* name : {"fc.weight", "fc.bias", "conv.weight", "conv.bias"}) {
-    ExpectUniform(ValuesOf(state.at(name)), -0.25, 0.25);
+    ExpectUniform(DoublesOf(state.at(name)), -0.25, 0.25);
   }
 }
 
@@ -77,8 +77,8 @@ TEST(InitializerTest, ValuesDependOnlyOnTheSeedAndTheName) {
   Builder builder(StandardOps(), {.seed = 7});
   for (const char* name : {"earlier", "w"}) builder.Parameter(name, {200, 50, 2, 3}, NormalInit());
   ASSERT_OK_AND_ASSIGN(const TensorMap state, FirstState(builder));
-  EXPECT_EQ(alone, ValuesOf(state.at("w")));
-  EXPECT_NE(alone, ValuesOf(state.at("earlier")));
+  EXPECT_EQ(alone, DoublesOf(state.at("w")));
+  EXPECT_NE(alone, DoublesOf(state.at("earlier")));
 }
 
 void ExpectShare(const Values& values, double value, double probability) {
@@ -104,11 +104,11 @@ Values Mixed(const std::function<Var(const Vars&)>& layer, int inputs, int64_t s
   Values all;
   for (int run = 0; run < runs; ++run) {
     const TensorMap results = Results(FastExecutor(), program, values).value();
-    const Values y = ValuesOf(results.at("y0"));
+    const Values y = DoublesOf(results.at("y0"));
     for (int i = 0; i < inputs; ++i) {
       Values chosen;
       for (const double source : y) chosen.push_back(source == i);
-      EXPECT_EQ(ValuesOf(results.at(Text("d.x", i))), chosen);
+      EXPECT_EQ(DoublesOf(results.at(Text("d.x", i))), chosen);
     }
     all.insert(all.end(), y.begin(), y.end());
     for (const auto& [name, value] : results) {
@@ -145,8 +145,8 @@ TEST(RandomTensorStatistics, HasItsDistributionAndARowForEachRowInBothModes) {
     ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(FastExecutor(), program, values));
     EXPECT_EQ(results.at("y0").dims(), Ints({200, 100}));
     EXPECT_EQ(results.at("y1").dims(), Ints({200, 5, 30}));
-    ExpectNormal(ValuesOf(results.at("y0")), 3, 2);
-    ExpectUniform(ValuesOf(results.at("y1")), -1, 1);
+    ExpectNormal(DoublesOf(results.at("y0")), 3, 2);
+    ExpectUniform(DoublesOf(results.at("y1")), -1, 1);
   }
 }
 
@@ -183,7 +183,7 @@ class DropoutStatistics : public testing::Test {
 TEST_F(DropoutStatistics, ZeroesItsShareAndScalesTheRest) {
   const Tensor y = Run().at("y0");
   ExpectBothZero(y, y, kRate);
-  EXPECT_TRUE(std::ranges::all_of(ValuesOf(y), [](double x) { return x == 0 || x == 1.25; }));
+  EXPECT_TRUE(std::ranges::all_of(DoublesOf(y), [](double x) { return x == 0 || x == 1.25; }));
 }
 
 TEST_F(DropoutStatistics, MasksOfOtherRunsSeedsLayersAndRowsAreIndependent) {
@@ -197,9 +197,9 @@ TEST_F(DropoutStatistics, MasksOfOtherRunsSeedsLayersAndRowsAreIndependent) {
 
 TEST_F(DropoutStatistics, BackwardUsesTheForwardMask) {
   const TensorMap results = Run();
-  Values both = ValuesOf(results.at("y0"));
+  Values both = DoublesOf(results.at("y0"));
   for (int64_t i = 0; i < std::ssize(both); ++i) both[i] += results.at("y1").At(i);
-  EXPECT_EQ(ValuesOf(results.at("d.x")), both);
+  EXPECT_EQ(DoublesOf(results.at("d.x")), both);
 }
 
 TEST_F(DropoutStatistics, MaskIgnoresLayoutFusionAndThreads) {

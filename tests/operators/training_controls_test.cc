@@ -42,34 +42,35 @@ TEST(Minimize, GroupsOverrideTheOptimizerTheRateAndTheDecay) {
   TensorMap state = Train(
       ConstantSlopes(decayed, {.groups = {{"*", {}, 2}, {.pattern = "*.bias", .weight_decay = 0}}}),
       {{}});
-  EXPECT_THAT(ValuesOf(state["a.weight"]), Near({1 - 0.2 * 4, 1 + 0.2 * 3}));
-  EXPECT_THAT(ValuesOf(state["b.bias"]), Near({1 - 0.2 * 12}));
+  EXPECT_THAT(DoublesOf(state["a.weight"]), Near({1 - 0.2 * 4, 1 + 0.2 * 3}));
+  EXPECT_THAT(DoublesOf(state["b.bias"]), Near({1 - 0.2 * 12}));
 
   state = Train(ConstantSlopes(decayed, {.groups = {{"a.*", Adam({.learning_rate = 0.5})}}}), {{}});
-  EXPECT_THAT(ValuesOf(state["a.weight"]), Near({0.5, 1.5}));
-  EXPECT_THAT(ValuesOf(state["b.bias"]), Near({1 - 0.1 * 13}));
+  EXPECT_THAT(DoublesOf(state["a.weight"]), Near({0.5, 1.5}));
+  EXPECT_THAT(DoublesOf(state["b.bias"]), Near({1 - 0.1 * 13}));
   EXPECT_ERROR(ConstantSlopes(decayed, {.groups = {{"b.bais"}}}).Build(), "'b.bais'", "'b.bias'");
 }
 
 TEST(Minimize, ClipsByValueAndByGlobalNorm) {
   const Optimizer sgd = Sgd({.learning_rate = 1});
   TensorMap state = Train(ConstantSlopes(sgd, {.clip_value = 3.5}), {{}});
-  EXPECT_THAT(ValuesOf(state["a.weight"]), Near({-2, 4.5}));
+  EXPECT_THAT(DoublesOf(state["a.weight"]), Near({-2, 4.5}));
   state = Train(ConstantSlopes(sgd, {.clip_norm = 1.3}), {{}});  // The norm is 13.
-  EXPECT_THAT(ValuesOf(state["a.weight"]), Near({0.7, 1.4}));
-  EXPECT_THAT(ValuesOf(state["b.bias"]), Near({-0.2}));
-  EXPECT_THAT(ValuesOf(Train(ConstantSlopes(sgd, {.clip_norm = 20}), {{}})["b.bias"]), Near({-11}));
+  EXPECT_THAT(DoublesOf(state["a.weight"]), Near({0.7, 1.4}));
+  EXPECT_THAT(DoublesOf(state["b.bias"]), Near({-0.2}));
+  EXPECT_THAT(DoublesOf(Train(ConstantSlopes(sgd, {.clip_norm = 20}), {{}})["b.bias"]),
+              Near({-11}));
   EXPECT_ERROR(ConstantSlopes(sgd, {.clip_norm = 0}).Build(), "clip_norm is 0");
 }
 
 TEST(Minimize, TheTestCloneReadsTheAveragedWeights) {
   const Builder builder = ConstantSlopes(Sgd({.learning_rate = 1}), {.average_decay = 0.75});
   const Program test = CloneForTest(builder.Build()->main).value();
-  EXPECT_THAT(ValuesOf(Results(FastExecutor(), test, Train(builder, {}))->at("y0")), Near({1, 1}));
+  EXPECT_THAT(DoublesOf(Results(FastExecutor(), test, Train(builder, {}))->at("y0")), Near({1, 1}));
   // The weights go through [-2, 5], [-5, 9] and [-8, 13].
   const TensorMap state = Train(builder, {{}, {}, {}});
-  EXPECT_THAT(ValuesOf(state.at("a.weight")), Near({-8, 13}));
-  EXPECT_THAT(ValuesOf(Results(FastExecutor(), test, state)->at("y0")), Near({-4.0625, 7.75}));
+  EXPECT_THAT(DoublesOf(state.at("a.weight")), Near({-8, 13}));
+  EXPECT_THAT(DoublesOf(Results(FastExecutor(), test, state)->at("y0")), Near({-4.0625, 7.75}));
 }
 
 TensorMap Rows(const std::vector<double>& ids, const std::vector<double>& labels) {
@@ -168,7 +169,7 @@ TEST(SparseUpdate, ATableThatIsAlsoReadWholeGetsADenseUpdateAndAWarning) {
   const Var x = Embedding("table", builder.Scalar(1, DType::kInt64),
                           {.rows = 3, .units = 1, .sparse = true, .weight_init = ConstantInit(0)});
   Minimize(ReduceSum(x) + ReduceSum(builder.Find("table.weight")), Sgd({.learning_rate = 1}));
-  EXPECT_THAT(ValuesOf(Train(builder, {{}})["table.weight"]), ElementsAre(-1, -2, -1));
+  EXPECT_THAT(DoublesOf(Train(builder, {{}})["table.weight"]), ElementsAre(-1, -2, -1));
   EXPECT_THAT(builder.warnings(), ElementsAre(HasSubstr("'table.weight'")));
 }
 

@@ -49,8 +49,8 @@ double Mean(const Doubles& values) {
 double Largest(const Doubles& values) { return std::ranges::max(values); }
 
 Doubles Distances(const Tensor& actual, const Tensor& expected) {
-  Doubles distances = ValuesOf(expected);
-  const Doubles got = ValuesOf(actual);
+  Doubles distances = DoublesOf(expected);
+  const Doubles got = DoublesOf(actual);
   const size_t width = SizeOf(expected.dtype());
   for (size_t i = 0; i < got.size(); ++i) {
     const double wanted = distances[i], distance = std::abs(got[i] - wanted);
@@ -86,7 +86,7 @@ class Comparer {
     if (actual == wanted) return;
     const double tolerance = rule_ == Rule::kExact ? 0 : ToleranceOf(wanted.dtype());
     const Doubles distances = Distances(actual, wanted);
-    Doubles sizes = Magnitudes(ValuesOf(wanted));
+    Doubles sizes = Magnitudes(DoublesOf(wanted));
     Doubles errors = Errors(actual, wanted, distances, sizes);
     if (Largest(errors) > tolerance && rule_ == Rule::kBuildsUp) {
       if (const std::optional<size_t> at = BeyondSpread(name, distances)) Blame(name, actual, *at);
@@ -135,9 +135,9 @@ class Comparer {
 
   // The result itself, or for such state its update.
   Doubles Effect(const std::string& name, const TensorMap& results, const TensorMap& values) const {
-    Doubles effect = ValuesOf(results.at(name));
+    Doubles effect = DoublesOf(results.at(name));
     if (const Tensor* before = Before(name, values))
-      std::ranges::transform(effect, ValuesOf(*before), effect.begin(), std::minus());
+      std::ranges::transform(effect, DoublesOf(*before), effect.begin(), std::minus());
     return effect;
   }
 
@@ -167,7 +167,7 @@ class Comparer {
     if (std::isinf(distances[farthest])) return farthest;
     const Tensor& wanted = expected_.at(name);
     const Doubles& spread = Spread(name);
-    const Doubles sizes = Magnitudes(ValuesOf(wanted));
+    const Doubles sizes = Magnitudes(DoublesOf(wanted));
     const Doubles effect = Magnitudes(Effect(name, expected_, values_));
     if (Mean(spread) > kShareOfNoise * Mean(effect)) return std::nullopt;
     const double share = Before(name, values_) != nullptr ? kShareOfUpdate : 0;
@@ -194,7 +194,7 @@ TensorMap Nudged(TensorMap values, double share, int seed) {
   std::mt19937 random(seed);
   for (auto& [name, tensor] : values) {
     if (!IsFloat(tensor.dtype())) continue;
-    Doubles moved = ValuesOf(tensor);
+    Doubles moved = DoublesOf(tensor);
     for (double& value : moved) {
       const double factor = random() % 2 == 0 ? 1 + share : 1 - share;
       if (value != std::floor(value)) value *= factor;

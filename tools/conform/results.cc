@@ -63,7 +63,7 @@ Tensor TensorOf(const Ints& dims, const std::vector<double>& values, DType dtype
   return Tensor::FromValues(dims, values).value().Cast(dtype).value();
 }
 
-std::vector<double> ValuesOf(const Tensor& tensor) {
+std::vector<double> DoublesOf(const Tensor& tensor) {
   const Tensor wide = *tensor.Cast(DType::kFloat64);
   return {wide.data<double>().begin(), wide.data<double>().end()};
 }

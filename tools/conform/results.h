@@ -27,6 +27,6 @@ absl::StatusOr<TensorMap> Fetch(const Executor& executor, const Program& program
                                 const TensorMap& values, const std::vector<std::string>& names);
 
 Tensor TensorOf(const Ints& dims, const std::vector<double>& values, DType dtype = DType::kFloat32);
-std::vector<double> ValuesOf(const Tensor& tensor);
+std::vector<double> DoublesOf(const Tensor& tensor);
 
 }  // namespace scull

@@ -97,7 +97,8 @@ void NormalizeGrad(const NormalizeSpec& spec, const float* x, const float* mean,
   }
 
   // Each worker goes back through its parts, since the last are still in its cache.
-  ForRanges(work.parallel, parts, static_cast<double>(cost / parts) / dense::kWorkPerNanosecond,
+  const int64_t part_cost = cost / parts;
+  ForRanges(work.parallel, parts, static_cast<double>(part_cost) / dense::kWorkPerNanosecond,
             [&](int64_t begin, int64_t end, int) {
               for (int64_t part = end - 1; part >= begin; --part) {
                 const Range rows = Piece(spec.rows, parts, part);

@@ -1,9 +1,10 @@
 // Branches and loops.
+#include "scull/operators/control_flow.h"
+
 #include <numeric>
 
 #include "scull/framework/body.h"
 #include "scull/io/formats/rules/families.h"
-#include "scull/operators/control_flow.h"
 
 namespace scull {
 namespace {
