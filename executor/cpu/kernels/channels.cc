@@ -33,6 +33,14 @@ HWY_INLINE void ForBlocks(int64_t rows, int64_t width, const F& visit) {
   }
 }
 
+// The hardware's own prefetcher loses track of several rows that are read in turns.
+HWY_INLINE Vector LoadAndPrefetch(const float* from, int64_t count) {
+  constexpr uintptr_t kBytesAhead = 4096;
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + kBytesAhead),
+                     0, 2);
+  return LoadUpTo(d, from, count);
+}
+
 template <bool kNormalizes, bool kAdds, bool kRelu>
 HWY_NOINLINE void Transform(const Rows x, const Normalization normalization, const float* addend,
                             float* y, int64_t y_stride) {
@@ -40,7 +48,7 @@ HWY_NOINLINE void Transform(const Rows x, const Normalization normalization, con
             [&](int64_t row, auto rows, int64_t channel, int64_t count) SCULL_INLINE_LAMBDA {
               Vector values[decltype(rows)::value];
               SCULL_UNROLLED for (int r = 0; r < decltype(rows)::value; ++r) values[r] =
-                  LoadUpTo(d, x.data + (row + r) * x.stride + channel, count);
+                  LoadAndPrefetch(x.data + (row + r) * x.stride + channel, count);
               if constexpr (kNormalizes) {
                 const VectorNormalization normalized(normalization, channel, count);
                 SCULL_UNROLLED for (int r = 0; r < decltype(rows)::value; ++r) values[r] =
@@ -127,7 +135,8 @@ HWY_INLINE void ForGradients(const Rows& x, const float* dy, const Normalization
                                        count);
   SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
     const int64_t at = (row + r) * x.stride + channel;
-    const Vector value = LoadUpTo(d, x.data + at, count), gradient = LoadUpTo(d, dy + at, count);
+    const Vector value = LoadAndPrefetch(x.data + at, count),
+                 gradient = LoadAndPrefetch(dy + at, count);
     visit(at, hn::Sub(value, normalized.mean),
           kRelu ? hn::IfThenElseZero(hn::Gt(normalized(value), hn::Zero(d)), gradient) : gradient,
           normalized.scale);
