@@ -385,11 +385,12 @@ TEST_F(FineTuneTest, APublishedDigitClassifierTrainsAtBatch64) {
   const std::string data = "/usr/share/datasets/fashion-mnist/t10k-";
   ASSERT_OK_AND_ASSIGN(
       const Job job,
-      LoadJob(dir_.Write("job.yaml",
-                         Text("model: {import: ", path, "}\ndata: {train: {image: ", data,
-                              "images-idx3-ubyte.gz, label: ", data,
-                              "labels-idx1-ubyte.gz}, validation: 0.1, batch_size: 64}\noptimizer: "
-                              "{type: adam, learning_rate: 0.003}\nrun: {epochs: 3}\n"))));
+      LoadJob(dir_.Write(
+          "job.yaml", Text("model: {import: ", path,
+                           ", stem: [{type: scale, factor: 0.004}]}\ndata: {train: {image: ", data,
+                           "images-idx3-ubyte.gz, label: ", data,
+                           "labels-idx1-ubyte.gz}, validation: 0.1, batch_size: 64}\noptimizer: "
+                           "{type: adam, learning_rate: 0.003}\nrun: {epochs: 3}\n"))));
   ASSERT_OK_AND_ASSIGN(const TrainResult result,
                        Estimator(job.model, job.run).TrainAndEvaluate(*job.train, *job.validation));
   EXPECT_GT(result.evaluation->metrics.at("accuracy"), 0.6);  // Guessing gives 0.1.
