@@ -82,6 +82,9 @@ def compare(mode: str, names: list[str], options: Options) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
     os.environ.update(TORCH_AVX2 if options.isa == "avx2" else {})
+    # torch.compile would reuse code for the wrong vector width, and compute nonsense.
+    if "TORCHINDUCTOR_CACHE_DIR" in os.environ:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] += f"-{options.isa}"
     runner, tables = map(importlib.import_module, MODES[mode][:2])
 
     section = mode if options.isa == "best" else f"{mode}, {options.isa}"

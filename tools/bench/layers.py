@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 import torch
-from processes import KEEP_MEMORY, Options, fma_peak, log, run
-from results import Result, peak_shares, print_table, ratios, spread, verdict
+from processes import KEEP_MEMORY, Options, log, run
+from results import Result, print_table, ratios, spread, verdict
 from safetensors.numpy import load_file, save_file
 from timing import check_agreement, median_ms
 from torch import nn
@@ -109,11 +109,11 @@ def measure_layer(label: str, layer: Any, x: Any, options: Options, folder: Path
 def measure(name: str, options: Options, folder: Path) -> Result:
     keep_freed_memory()
     torch.set_num_threads(options.threads)
-    peak, layers = fma_peak(options)["gflops"], {}
+    layers = {}
     for label, (layer, x) in distinct_layers(name).items():
         log(f"{name}: {label}")
         layers[label] = measure_layer(label, layer, x, options, folder)
-    return {"peak_gflops": peak, "layers": layers}
+    return {"layers": layers}
 
 
 def print_summary(results: dict[str, Result]) -> None:
@@ -123,12 +123,12 @@ def print_summary(results: dict[str, Result]) -> None:
             ours, theirs = layer["scull_ms"], layer["torch_ms"]
             gains = ratios(theirs, ours)
             met = median(gains) >= LAYER_TARGET
-            share = peak_shares(layer["flops"], [median(ours)], [result["peak_gflops"]])
+            rate = spread([layer["flops"] / median(ours) / 1e6], 0)
             times = spread([median(ours)]), spread([median(theirs)]), spread(gains, 2)
-            rows.append((name, label, *times, verdict(LAYER_TARGET, met), spread(share, 0)))
+            rows.append((name, label, *times, verdict(LAYER_TARGET, met), rate))
             if not met:
                 losses.append((median(gains), f"- {name}, {label}: {spread(gains, 2)}"))
-    header = ("model", "layer", "Scull, ms", "PyTorch, ms", "speed-up", "target", "% of FMA peak")
+    header = ("model", "layer", "Scull, ms", "PyTorch, ms", "speed-up", "target", "GFLOP/s")
     print_table(header, rows)
     print(f"\nPyTorch is faster on {len(losses)} of {len(rows)} layers.\n")
     for _, line in sorted(losses):

@@ -80,16 +80,12 @@ def heat_ms(peer: Peer) -> float:
     return float(peer.heat["step_ms"])
 
 
-def pick_finalists(peers: list[Peer], options: Options) -> list[Peer]:
-    """The fastest set-up of each framework. Those that are close get a second try, in a row."""
+def pick_finalists(peers: list[Peer]) -> list[Peer]:
+    """Each framework's three fastest set-ups, if they are close: a heat is too noisy to pick one."""
     finalists = []
     for framework in dict.fromkeys(peer.framework for peer in peers):
         setups = sorted((peer for peer in peers if peer.framework == framework), key=heat_ms)
-        close = [peer for peer in setups if heat_ms(peer) < CLOSE * heat_ms(setups[0])]
-        for peer in close if len(close) > 1 else []:
-            again = peer.train(options.steps(heat_ms(peer), least=1))
-            peer.heat["step_ms"] = min(heat_ms(peer), again)
-        finalists.append(min(close, key=heat_ms))
+        finalists += [peer for peer in setups[:3] if heat_ms(peer) < CLOSE * heat_ms(setups[0])]
     limit = HOPELESS * min(map(heat_ms, finalists))
     return [peer for peer in finalists if heat_ms(peer) < limit]
 
@@ -107,7 +103,7 @@ def measure(name: str, options: Options, folder: Path) -> Result:
     losses, peaks = first["first_losses"], []
     with ExitStack() as stack:
         peers = start_peers(name, options, folder, losses, stack)
-        theirs: dict[Peer, list[float]] = {peer: [] for peer in pick_finalists(peers, options)}
+        theirs: dict[Peer, list[float]] = {peer: [] for peer in pick_finalists(peers)}
         for number in range(options.rounds):
             log(f"{name}: round {number + 1} of {options.rounds}")
             peaks.append(fma_peak(options)["gflops"])
