@@ -5,17 +5,21 @@ option(SCULL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SCULL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SCULL_WITH_OPENCL "Build the OpenCL plug-in, if OpenCL and CLBlast are installed" ON)
 option(SCULL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(SCULL_PRECOMPILE "Precompile the common headers, with g++" ${PROJECT_IS_TOP_LEVEL})
 set(SCULL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/precompiled.cmake)
 include(cmake/targets.cmake)
+
+scull_precompile(scull_precompiled)
 
 foreach(folder framework operators executor io estimator tools)
   add_subdirectory(${folder})
 endforeach()
 
-if(SCULL_BUILD_EXAMPLES )
+if(SCULL_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
 if(SCULL_BUILD_TESTS)

@@ -25,13 +25,18 @@ EXTRA_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
 UNUSED_RESULT_SECONDS = 30 * 24 * 3600
 
 
+def flags_of(entry: dict[str, str]) -> list[str]:
+    """Without the file, the output and the precompiled header."""
+    flags = shlex.split(entry["command"])[1:]
+    for name in ("-o", "-c", "-include"):
+        if name in flags:
+            del flags[flags.index(name) : flags.index(name) + 2]
+    return flags + EXTRA_FLAGS
+
+
 def result_key(entry: dict[str, str], version: bytes) -> str | None:
     """None if the file cannot be preprocessed, which clang-tidy will then report."""
-    flags = shlex.split(entry["command"])[1:]
-    output = flags.index("-o")
-    del flags[output : output + 2]
-    flags.remove("-c")
-    command = [COMPILER, *flags, *EXTRA_FLAGS, "-E", "-frewrite-includes"]
+    command = [COMPILER, *flags_of(entry), entry["file"], "-E", "-frewrite-includes"]
     expanded = subprocess.run(command, cwd=entry["directory"], capture_output=True, check=False)
     if expanded.returncode != 0:
         return None
@@ -43,15 +48,16 @@ def result_key(entry: dict[str, str], version: bytes) -> str | None:
     return hashlib.sha256(b"\0".join(pieces).replace(bytes(checkout) + b"/", b"")).hexdigest()
 
 
-def check(entry: dict[str, str], build: Path, cache: Path, version: bytes) -> str:
+def check(entry: dict[str, str], cache: Path, version: bytes) -> str:
     """Returns "cached", "passed" or "failed"."""
     key = result_key(entry, version)
     if key is not None and (cache / key).exists():
         (cache / key).touch()
         return "cached"
-    extra = [f"--extra-arg={flag}" for flag in EXTRA_FLAGS]
-    command = [TIDY, "--quiet", f"-p={build}", *extra, entry["file"]]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    command = [TIDY, "--quiet", entry["file"], "--", *flags_of(entry)]
+    result = subprocess.run(
+        command, cwd=entry["directory"], capture_output=True, text=True, check=False
+    )
     if result.returncode != 0:
         print(result.stdout + result.stderr, end="", flush=True)
         return "failed"
@@ -82,7 +88,7 @@ def main() -> int:
     args.cache.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(args.jobs) as pool:
         counts = Counter(
-            pool.map(lambda entry: check(entry, args.build, args.cache, version), entries.values())
+            pool.map(lambda entry: check(entry, args.cache, version), entries.values())
         )
     for result in args.cache.iterdir():
         if result.stat().st_mtime < time.time() - UNUSED_RESULT_SECONDS:

@@ -24,6 +24,10 @@ build   nlohmann-json3-dev     <nlohmann/json.hpp>
 build   libxxhash-dev          <xxhash.h>
 build   zlib1g-dev             <zlib.h>
 build   libzip-dev             <zip.h>
+build   libjpeg-dev            <jpeglib.h>
+build   libpng-dev             <png.h>
+build   libexif-dev            <libexif/exif-data.h>
+build   libutf8proc-dev        <utf8proc.h>
 tests   libgtest-dev           <gtest/gtest.h>
 tests   libgmock-dev           <gmock/gmock.h>
 tests   libonnx-testdata       /usr/share/libonnx-testdata
@@ -38,6 +42,9 @@ lint    git                    git
 lint    clang-format-19        clang-format-19
 lint    clang-tidy-19          clang-tidy-19
 lint    shellcheck             shellcheck
+fuzz    clang-19               clang++-19
+fuzz    libclang-rt-19-dev     clang++-19
+timing  time                   time
 python  python3-venv           python3
 END
 }

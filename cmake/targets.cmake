@@ -39,4 +39,7 @@ function(scull_library name)
   target_include_directories(scull_${name} PUBLIC $<BUILD_INTERFACE:${SCULL_INCLUDE_DIR}>)
   target_include_directories(scull_${name} SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
   target_link_libraries(scull_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  if(NOT name STREQUAL "kernels")  # They have flags of their own, and light headers.
+    scull_use_precompiled(scull_precompiled scull_${name})
+  endif()
 endfunction()

@@ -14,7 +14,7 @@ if(PROJECT_IS_TOP_LEVEL)
     # A base directory lets checkouts in different folders share one cache.
     set(CMAKE_CXX_COMPILER_LAUNCHER
         ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
-        ${SCULL_CCACHE})
+        CCACHE_SLOPPINESS=pch_defines,time_macros ${SCULL_CCACHE})
   endif()
 endif()
 

@@ -1,10 +1,11 @@
 scull_library(estimator
-  PUBLIC scull::io
+  PUBLIC scull::data
   PRIVATE nlohmann_json::nlohmann_json)
 
 # Another compiler or release may build other ops for the same model, so a checkpoint's model can be
 # compared exactly only where this stamp of the code that builds programs is the same.
-file(GLOB builders ../framework/*.cc ../operators/*.cc ../operators/*.h built_model.cc config/*.cc)
+file(GLOB builders ../framework/*.cc ../operators/*.cc ../operators/*.h built_model.cc
+     preprocessed.cc config/*.cc)
 set(stamp ${CMAKE_CXX_COMPILER_ID}${CMAKE_CXX_COMPILER_VERSION})
 foreach(file ${builders})
   file(SHA1 ${file} hash)

@@ -19,7 +19,8 @@ class BestExporter {
   // that model is not of this run.
   absl::StatusOr<std::optional<std::string>> Resume();
   // Exports the trainer's model if its score is finite and better than the record.
-  absl::Status Offer(const Evaluation& evaluation);
+  absl::Status Offer(const Evaluation& evaluation,
+                     const std::function<absl::StatusOr<Checkpoint>()>& to_checkpoint);
   // Whether too many periodic evaluations up to the trainer's step have failed to beat the record.
   bool OutOfPatience() const;
 
@@ -28,14 +29,14 @@ class BestExporter {
  private:
   BestExporter(const Trainer& trainer, const RunConfig& config, Direction direction)
       : trainer_(&trainer), config_(&config), direction_(direction) {}
+  bool BeatsRecord(const Evaluation& evaluation) const;
   std::string Folder() const { return JoinPath(config_->model_dir, kBestExportFolder); }
 
   const Trainer* trainer_;
   const RunConfig* config_;
   Direction direction_;
   std::optional<ModelInfo> best_;
-  Score record_;  // Those of best_.
-  int64_t record_step_ = 0;
+  Evaluation record_;  // Of best_.
 };
 
 }  // namespace scull

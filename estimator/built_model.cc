@@ -20,21 +20,27 @@ class SpecReader {
     const bool is_checked = !spec.loss || builder_.Find(kLearningRateName);
     const Var loss = is_checked ? spec.loss : Reshape(spec.loss, {});
     Fetch(is_checked ? loss : Checked(loss, IsFinite(loss), "the loss is {0}", {loss}), "the loss");
+    built_.loss_is_sum = spec.loss && IsSum(spec.loss);
+    CheckNames(spec.scalars, "summary");
+    for (const auto& [name, value] : spec.scalars) {
+      if (Product(value.shape()) != 1)
+        builder_.Fail(Text("the scalar summary '", name, "' is ", value.type()));
+      built_.scalars[name] = NameOf(value, Text("summary '", name, "'"));
+    }
+    for (const auto& [name, value] : spec.histograms)
+      built_.histograms[name] = NameOf(value, Text("summary '", name, "'"));
   }
 
   void ReadEvaluation(const ModelSpec& spec) {
     std::map<std::string, Metric> metrics = spec.metrics;
-    for (const char* reserved : {"", kLossMetric, "split", "step", "examples"}) {
-      if (metrics.contains(reserved))
-        builder_.Fail(Text("no metric may be named '", reserved, "'"));
-    }
+    CheckNames(metrics, "metric");
     if (spec.loss) {
       CheckLoss(spec.loss);
       metrics[kLossMetric] = MeanOf(spec.loss);
     }
     for (const auto& [name, metric] : metrics) {
       const std::string subject = Text("metric '", name, "'");
-      if (!metric.finish) builder_.Fail(subject + " has no finish function");
+      if (!metric.finish && !metric.table) builder_.Fail(subject + " has no finish function");
       for (const Var& statistic : metric.statistics) {
         if (!IsConstant(statistic.shape())) {
           builder_.Fail(Text(subject, " has a statistic of shape ", statistic.shape(),
@@ -42,7 +48,13 @@ class SpecReader {
         }
         Fetch(statistic, subject);
       }
-      built_.metrics[name] = {metric.statistics.size(), metric.finish, metric.direction};
+      for (const Var& rows : metric.gathered) {
+        if (rows.rank() == 0 || !IsConstant({rows.shape().begin() + 1, rows.shape().end()}))
+          builder_.Fail(Text(subject, " gathers ", rows.shape(), ", expected rows of one shape"));
+        Fetch(rows, subject);
+      }
+      built_.metrics[name] = {metric.statistics.size(), metric.finish, metric.direction,
+                              metric.gathered.size(), metric.table};
     }
   }
 
@@ -76,11 +88,23 @@ class SpecReader {
     builder_.Fail(Text("the loss is ", loss.type(), ", expected a float scalar"));
   }
 
+  // These are the log's own.
+  void CheckNames(const auto& named, const char* kind) {
+    for (const char* reserved : {"", kLossMetric, "split", "step", "examples"}) {
+      if (named.contains(reserved))
+        builder_.Fail(Text("no ", kind, " may be named '", reserved, "'"));
+    }
+  }
+
   // Through an op, so that the builder checks that the value is its own.
-  std::string Fetch(const Var& value, const std::string& subject) {
+  std::string NameOf(const Var& value, const std::string& subject) {
     if (!value) builder_.Fail(subject + " is an absent Var");
+    return builder_.Op("identity", {value}).name();
+  }
+
+  std::string Fetch(const Var& value, const std::string& subject) {
     subjects_.push_back(subject);
-    return built_.fetches.emplace_back(builder_.Op("identity", {value}).name());
+    return built_.fetches.emplace_back(NameOf(value, subject));
   }
 
   static absl::StatusOr<Program> ForTraining(const Program& program) {
@@ -114,7 +138,7 @@ class SpecReader {
 absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vector<Field>& fields,
                                       Mode mode, const TrainerOptions& options) {
   if (!model) return InvalidArgument("the model function is empty");
-  const Builder builder(options.ops, {.seed = options.seed});
+  const Builder builder(options.ops, {.seed = options.seed, .batch_parts = options.batch_parts});
   const ModelSpec spec = model(Features(builder, fields), mode);
   SCULL_RETURN_IF_ERROR(builder.status());
   SpecReader reader(builder);

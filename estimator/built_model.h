@@ -14,16 +14,22 @@ struct BuiltMetric {
   size_t statistic_count = 0;
   decltype(Metric::finish) finish;
   Direction direction = Direction::kLowerIsBetter;
+  size_t gathered_count = 0;
+  decltype(Metric::table) table;
 };
 
 struct BuiltModel {
   Program startup;
   // In kPredict it has the signatures, if the model has any output.
   Program main;
-  // In kTrain the loss, in kEval each metric's statistics in turn, in kPredict every output.
+  // In kTrain the loss, in kEval each metric's statistics and gathered values in turn, in kPredict
+  // every output.
   std::vector<std::string> fetches;
   std::map<std::string, BuiltMetric> metrics;
   std::vector<std::string> warnings;
+  // In kTrain: the variable of each summary, and whether the loss is a sum over the rows.
+  std::map<std::string, std::string> scalars, histograms;
+  bool loss_is_sum = false;
 };
 
 absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vector<Field>& fields,

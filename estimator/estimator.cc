@@ -57,6 +57,8 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config_, data, Mode::kPredict));
   SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(predict.main, model.weights),
                                     "the exported weights do not fit the model"));
+  if (PreprocessingOf(model.info) != PreprocessingOf(config_.model_info))
+    return InvalidArgument("the model was exported with other preprocessing than this data has");
   SCULL_ASSIGN_OR_RETURN(const InferenceModel own,
                          PrepareForInference({predict.main, model.weights}));
   if (own.program.fingerprint() != model.program.fingerprint()) {

@@ -26,6 +26,8 @@ struct TrainResult {
   std::optional<Evaluation> evaluation;
   // Of the model in export/best; it has a step and a score.
   std::optional<ModelInfo> best;
+  // The last of each of RunConfig::eval_sets.
+  std::map<std::string, Evaluation> named_evaluations;
 };
 
 // Keeps nothing between calls: all state is in the model directory, which takes one training run

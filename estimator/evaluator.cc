@@ -12,13 +12,20 @@ absl::Status Evaluator::Add(const TensorMap& batch) {
   }
   SCULL_ASSIGN_OR_RETURN(const std::vector<Tensor> statistics,
                          RunOnBatch(executor_, model_.main, batch, model_.fetches, scope_));
-  for (size_t i = 0; i < statistics.size(); ++i) {
-    if (i == totals_.size()) {
-      SCULL_ASSIGN_OR_RETURN(totals_.emplace_back(),
-                             Tensor::Zeros(DType::kFloat64, statistics[i].dims()));
+  auto next = statistics.begin();
+  for (const auto& [name, metric] : model_.metrics) {
+    std::vector<Total>& totals = totals_[name];
+    totals.resize(metric.statistic_count + metric.gathered_count);
+    for (size_t i = 0; i < totals.size(); ++i, ++next) {
+      auto& [dims, values] = totals[i];
+      const bool joins = i >= metric.statistic_count;
+      const size_t first = joins ? values.size() : 0, size = next->size();
+      const int64_t earlier_rows = joins && !dims.empty() ? dims[0] : 0;
+      dims = next->dims();
+      if (joins) dims[0] += earlier_rows;
+      values.resize(first + size);
+      for (size_t at = 0; at < size; ++at) values[first + at] += next->At(static_cast<int64_t>(at));
     }
-    int64_t element = 0;
-    for (double& total : totals_[i].mutable_data<double>()) total += statistics[i].At(element++);
   }
   const auto input = std::ranges::find_if(batch, [this](const auto& entry) {
     return model_.main.FindVar(entry.first) != nullptr && entry.second.rank() > 0;
@@ -34,11 +41,13 @@ absl::Status Evaluator::Add(const Dataset& data, int64_t batch_size) {
 absl::StatusOr<Evaluation> Evaluator::Finish(int64_t step) const {
   if (examples_ == 0) return InvalidArgument("the evaluation read no rows");
   Evaluation evaluation{step, examples_};
-  auto next = totals_.begin();
   for (const auto& [name, metric] : model_.metrics) {
-    const auto begin = next;
-    std::advance(next, metric.statistic_count);
-    evaluation.metrics[name] = metric.finish({begin, next});
+    std::vector<Tensor> totals;
+    for (const auto& [dims, values] : totals_.at(name)) {
+      SCULL_ASSIGN_OR_RETURN(totals.emplace_back(), Tensor::Borrow(dims, values.data()));
+    }
+    if (metric.finish) evaluation.metrics[name] = metric.finish(totals);
+    if (metric.table) evaluation.tables[name] = metric.table(totals).Clone();
   }
   return evaluation;
 }

@@ -20,10 +20,15 @@ class Evaluator {
   absl::StatusOr<Evaluation> Finish(int64_t step) const;
 
  private:
+  struct Total {
+    Ints dims;
+    std::vector<double> values;
+  };
+
   const BuiltModel& model_;
   const Executor& executor_;
   const Scope& scope_;
-  std::vector<Tensor> totals_;
+  std::map<std::string, std::vector<Total>> totals_;  // Of each metric.
   int64_t examples_ = 0;
 };
 

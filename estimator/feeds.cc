@@ -11,6 +11,13 @@ const VarDesc* FindInput(const Program& program, const std::string& name) {
   return var != nullptr && var->kind == VarKind::kInput ? var : nullptr;
 }
 
+// A program that tests an input for NaN expects some there.
+bool ExpectsNan(const Program& program, const std::string& input) {
+  return std::ranges::any_of(program.ops(), [&](const OpDesc& op) {
+    return op.type == "equal" && op.inputs == std::vector{input, input};
+  });
+}
+
 // Whether `to` holds every value of `from`.
 bool Widens(DType from, DType to) {
   return from == DType::kBool || (IsFloat(to) && SizeOf(from) < SizeOf(to));
@@ -73,8 +80,9 @@ absl::Status WithNonFiniteInput(const absl::Status& status, const Program& progr
   for (const auto& [name, tensor] : batch) {
     if (FindInput(program, name) == nullptr || !IsFloat(tensor.dtype()) || tensor.rank() == 0)
       continue;
+    const bool expects_nan = ExpectsNan(program, name);
     for (int64_t i = 0; i < tensor.size(); ++i) {
-      if (std::isfinite(tensor.At(i))) continue;
+      if (std::isfinite(tensor.At(i)) || (expects_nan && std::isnan(tensor.At(i)))) continue;
       const int64_t row = i / (tensor.size() / tensor.dims()[0]);
       const std::string cause =
           Text("input '", name, "' holds ", tensor.At(i), " in row ", row, " of the batch");

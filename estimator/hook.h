@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "scull/estimator/trainer.h"
 
@@ -19,6 +21,8 @@ struct Progress {
   int64_t epoch = 0;
   int64_t examples = 0;
   double loss = 0;
+  // What the hooks asked that step for.
+  TensorMap fetched;
 };
 
 // Called on the thread that called the Estimator. An error fails the run.
@@ -30,11 +34,21 @@ class Hook {
   virtual absl::Status OnStart(const Trainer& /*trainer*/, const Progress& /*progress*/) {
     return absl::OkStatus();
   }
+  // Variables of the training program (see Builder::Name) for this step's own run to compute, and
+  // OnStep to get; state comes as it was before. A new set compiles a plan, which may round
+  // otherwise.
+  virtual std::vector<std::string> Fetches(int64_t /*step*/) { return {}; }
   virtual absl::Status OnStep(const Trainer& /*trainer*/, const Progress& /*progress*/) {
     return absl::OkStatus();
   }
   // Of each evaluation during training.
   virtual absl::Status OnEvaluation(const Evaluation& /*evaluation*/) { return absl::OkStatus(); }
+
+  // Text that checkpoints keep for the hooks, which share its names. OnRestore precedes OnStart.
+  virtual void OnSave(std::map<std::string, std::string>& /*state*/) {}
+  virtual absl::Status OnRestore(const std::map<std::string, std::string>& /*state*/) {
+    return absl::OkStatus();
+  }
 
   // Such as "resumed from ...".
   virtual void OnNote(const std::string& /*message*/) {}

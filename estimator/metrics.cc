@@ -27,6 +27,21 @@ Metric SumOf(const Metric& a, const Metric& b) {
   return {statistics, add, a.direction};
 }
 
+template <typename Options>
+void AddForClasses(MetricTable& table, const char* name, const char* summary,
+                   Metric (*metric)(const Arg&, const Arg&, const Options&)) {
+  table.Add<Options>(name, summary, [metric](const MetricCall& call, const Options& options) {
+    return metric(call.logits ? call.logits : call.prediction, call.target, options);
+  });
+}
+
+void AddForNumbers(MetricTable& table, const char* name, const char* summary,
+                   Metric (*metric)(const Arg&, const Arg&)) {
+  table.Add<NoOptions>(name, summary, [metric](const MetricCall& call, const NoOptions&) {
+    return metric(call.prediction, call.target);
+  });
+}
+
 }  // namespace
 
 Metric Ratio(const Arg& numerator, const Arg& denominator, Direction direction) {
@@ -55,37 +70,25 @@ Metric MeanOf(const Arg& values, Direction direction) {
   return Ratio(is_scalar && !IsSumOverRows(values) ? sum * count : sum, count, direction);
 }
 
-Metric Accuracy(const Arg& scores, const Arg& labels, const AccuracyOptions& options) {
-  Builder builder = scores.builder();
-  const auto in_scope = builder.InScope("accuracy");
-  const Dim classes = scores.dim(options.axis);
-  CheckOption(builder, classes != 1, "the number of classes", classes, "2 or more");
-  const Var predicted = ArgMax(scores, {.axis = options.axis});
-
-  Shape column = predicted.shape();
-  column.emplace_back(1);
-  Var wanted;
-  if (IsFloat(labels.dtype()) && labels.shape() == scores.shape()) {
-    wanted = ArgMax(labels, {.axis = options.axis});
-  } else if (labels.shape() == predicted.shape() || labels.shape() == column) {
-    wanted =
-        CheckedIndex(Reshape(labels, predicted.shape()), classes, "label", options.ignore_index);
-  } else {
-    wanted = builder.Fail(Text("the scores are ", scores.shape(), " but the labels are ",
-                               labels.shape(), ", expected ", predicted.shape()));
-  }
-  const Var counts = NotEqual(wanted, options.ignore_index);
-  const Var right = ReduceSum(Cast(counts & Equal(predicted, wanted), DType::kInt64));
-  return Ratio(right, ReduceSum(Cast(counts, DType::kInt64)), Direction::kHigherIsBetter);
-}
-
 const MetricTable& StandardMetrics() {
   static const MetricTable table = [] {
     MetricTable all;
-    all.Add<AccuracyOptions>("accuracy", "The share of labels whose class has the highest score.",
-                             [](const MetricCall& call, const AccuracyOptions& options) {
-                               return Accuracy(call.prediction, call.target, options);
-                             });
+    AddForClasses(all, "accuracy", "The share of labels whose class has the highest score.",
+                  Accuracy);
+    AddForClasses(all, "top_k", "The share of labels whose class has one of the highest scores.",
+                  TopKAccuracy);
+    AddForClasses(all, "precision", "The share of a class's predictions that are right.",
+                  Precision);
+    AddForClasses(all, "recall", "The share of a class's labels that are predicted.", Recall);
+    AddForClasses(all, "f1", "The harmonic mean of precision and recall.", F1Score);
+    AddForClasses(all, "roc_auc", "The area under the ROC curve.", RocAuc);
+    AddForClasses(all, "pr_auc", "The area under the precision-recall curve, as average precision.",
+                  PrAuc);
+    AddForClasses(all, kConfusionMetric, "A table that counts each label and prediction.",
+                  ConfusionMatrix);
+    AddForNumbers(all, "mae", "The mean absolute error.", Mae);
+    AddForNumbers(all, "rmse", "The root of the mean squared error.", Rmse);
+    AddForNumbers(all, "r2", "The share of the target's variance that is explained.", R2Score);
     all.Add<MeanOptions>("mean", "The mean of the prediction.",
                          [](const MetricCall& call, const MeanOptions& options) {
                            return MeanOf(call.prediction, options.higher_is_better

@@ -19,6 +19,11 @@ struct Metric {
   // Gets each statistic added up over all batches, as a float64 tensor.
   std::function<double(const std::vector<Tensor>& totals)> finish;
   Direction direction = Direction::kLowerIsBetter;
+  // Values with rows along the first axis. Those of all batches are joined, as float64, and follow
+  // the statistics in `totals`. They take memory for every row.
+  Vars gathered;
+  // In place of `finish`, for a result that is not one number.
+  std::function<Tensor(const std::vector<Tensor>& totals)> table;
 };
 
 // The total of one scalar over the total of another; NaN if that is 0.
@@ -36,9 +41,45 @@ struct AccuracyOptions {
 // The share of labels whose class has the highest score. `labels` is as SoftmaxCrossEntropy's.
 Metric Accuracy(const Arg& scores, const Arg& labels, const AccuracyOptions& options = {});
 
+// A count for each label, by row, and prediction, by column.
+Metric ConfusionMatrix(const Arg& scores, const Arg& labels, const AccuracyOptions& options = {});
+
+struct TopKAccuracyOptions {
+  SCULL_OPTIONS((int64_t, k, 5,
+                 "How many of the highest scores count; ties go to the lower class."),
+                (int64_t, axis, 1, "The axis of the classes."),
+                (int64_t, ignore_index, -100, "A label whose rows do not count."));
+};
+Metric TopKAccuracy(const Arg& scores, const Arg& labels, const TopKAccuracyOptions& options = {});
+
+struct ClassMetricOptions {
+  SCULL_OPTIONS((std::string, average, "auto",
+                 "Or binary, or macro. Auto is binary for two classes."),
+                (int64_t, positive, 1, "The class that a binary metric is about."),
+                (int64_t, axis, 1, "The axis of the classes."),
+                (int64_t, ignore_index, -100, "A label whose rows do not count."));
+};
+// As scikit-learn's: 0 where undefined, and a macro average is over the classes that are among the
+// labels or the predictions.
+Metric Precision(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
+Metric Recall(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
+Metric F1Score(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
+// Exact, from every row's softmax. PrAuc is the average precision. A macro average is of each class
+// among the labels against the rest. NaN if all labels are alike.
+Metric RocAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
+Metric PrAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
+
+// For several targets, each is the mean of theirs. R2Score is 0 for a constant target, unless the
+// prediction is exact.
+Metric Mae(const Arg& prediction, const Arg& target);
+Metric Rmse(const Arg& prediction, const Arg& target);
+Metric R2Score(const Arg& prediction, const Arg& target);
+
 struct MetricCall {
   Var prediction;
   Var target;
+  // The prediction as a logit for each class, where its loss shows how; otherwise absent.
+  Var logits;
 };
 using MetricTable = Table<Metric, const MetricCall&>;
 
@@ -47,6 +88,7 @@ const MetricTable& StandardMetrics();
 
 // The name under which an evaluation holds the model's loss.
 inline constexpr char kLossMetric[] = "loss";
+inline constexpr char kConfusionMetric[] = "confusion";
 
 struct Evaluation {
   // The updates behind the weights.
@@ -54,6 +96,10 @@ struct Evaluation {
   int64_t examples = 0;
   // The model's metrics, and its loss if it has one.
   std::map<std::string, double> metrics;
+  // The results that are not one number, such as a confusion matrix.
+  TensorMap tables;
+  // Its name among RunConfig::eval_sets; "" for the main set.
+  std::string set;
 };
 
 }  // namespace scull

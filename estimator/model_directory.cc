@@ -1,10 +1,14 @@
 #include "scull/estimator/model_directory.h"
 
+#include "scull/io/data/preprocessing.h"
+#include "scull/io/safetensors_header.h"
+
 namespace scull {
 namespace {
 
 constexpr char kFingerprintKey[] = "model.fingerprint";
 constexpr char kStampKey[] = "model.built_by";
+constexpr char kFittedKey[] = "model.preprocessing";
 
 absl::Status CheckHasDirectory(const RunConfig& config) {
   if (config.files == nullptr) return InvalidArgument("the file system is null");
@@ -75,6 +79,15 @@ absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const P
       LatestCheckpoint latest,
       LoadLatestCheckpoint(JoinPath(config.model_dir, kCheckpointsFolder), *config.files));
   for (const std::string& warning : latest.warnings) Warn(config, warning);
+  if (const auto fitted = latest.checkpoint.state.find(kFittedKey);
+      fitted != latest.checkpoint.state.end() && !config.allow_changed_model &&
+      !PreprocessingOf(config.model_info).empty() &&
+      fitted->second != PreprocessingOf(config.model_info)) {
+    return absl::FailedPreconditionError(Text(
+        "the data or its columns have changed since ", latest.path,
+        " was saved, and so has what is fitted to them; set another model_dir, with warm_start to "
+        "begin from these weights, or set allow_changed_model"));
+  }
   if (HasChanged(latest.checkpoint, predict)) {
     const char* subject =
         IsSameBuild(latest.checkpoint) ? "the model" : "the model, or how Scull builds it,";
@@ -100,7 +113,17 @@ absl::Status CheckFreshStart(const RunConfig& config) {
            "new run would replace it; move it away or set another model_dir"));
 }
 
-Checkpoint SignedBy(const Program& predict, Checkpoint checkpoint) {
+std::string PreprocessingOf(const ModelInfo& info) {
+  const auto found = info.metadata.find(kPreprocessingKey);
+  if (found == info.metadata.end()) return "";
+  absl::StatusOr<Preprocessing> fitted = ParsePreprocessing(found->second);
+  if (fitted.ok()) fitted->kept.clear();  // No weight depends on them.
+  return Checksum(fitted.ok() ? ToJson(*fitted) : found->second);
+}
+
+Checkpoint SignedBy(const RunConfig& config, const Program& predict, Checkpoint checkpoint) {
+  if (const std::string fitted = PreprocessingOf(config.model_info); !fitted.empty())
+    checkpoint.state[kFittedKey] = fitted;
   checkpoint.state[kFingerprintKey] = Text(predict.fingerprint());
   checkpoint.state[kStampKey] = SCULL_BUILDER_STAMP;
   return checkpoint;

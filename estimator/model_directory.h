@@ -18,7 +18,7 @@ absl::StatusOr<std::unique_ptr<FileLock>> LockModelDirectory(const RunConfig& co
 absl::Status CheckWritable(const RunConfig& config);
 
 // The newest good checkpoint, with a warning for each one skipped, and one if it was saved by a
-// model with another predict program.
+// model with another predict program. Other preprocessing is refused, unless the config allows it.
 absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const Program& predict);
 
 // Refuses to resume a model that has changed for certain, unless the config allows that.
@@ -29,6 +29,9 @@ absl::Status CheckSameModel(const RunConfig& config, const Checkpoint& checkpoin
 absl::Status CheckFreshStart(const RunConfig& config);
 
 // Adds what LoadCheckpoint and CheckSameModel compare.
-Checkpoint SignedBy(const Program& predict, Checkpoint checkpoint);
+Checkpoint SignedBy(const RunConfig& config, const Program& predict, Checkpoint checkpoint);
+
+// A checksum of it; "" if the model has none.
+std::string PreprocessingOf(const ModelInfo& info);
 
 }  // namespace scull

@@ -5,10 +5,19 @@
 namespace scull {
 
 Features::Features(Builder builder, std::vector<Field> fields)
-    : builder_(std::move(builder)), fields_(std::move(fields)) {}
+    : builder_(std::move(builder)), fields_(std::move(fields)) {
+  for (const Field& field : fields_) sources_[field.name] = std::make_shared<Source>();
+}
+
+Features Features::With(const Field& field, std::function<Var()> make) const {
+  Features copy = *this;
+  const auto old = std::ranges::find(copy.fields_, field.name, &Field::name);
+  (old == copy.fields_.end() ? copy.fields_.emplace_back() : *old) = field;
+  copy.sources_[field.name] = std::make_shared<Source>(Source{std::move(make)});
+  return copy;
+}
 
 Var Features::operator[](const Name& name) const {
-  if (const auto known = inputs_.find(name.text); known != inputs_.end()) return known->second;
   const auto field = std::ranges::find(fields_, name.text, &Field::name);
   if (field == fields_.end()) {
     std::string names;
@@ -17,9 +26,19 @@ Var Features::operator[](const Name& name) const {
     return builder().Fail(
         Text("the data has no field '", name.text, "'; it has ", names.empty() ? "none" : names));
   }
-  Shape shape = ToShape(field->row_dims);
-  shape.insert(shape.begin(), Dim(kBatchSymbol));
-  return inputs_[name.text] = builder().Input(name.text, field->dtype, shape, name.caller);
+  Source& source = *sources_.at(name.text);
+  if (source.value) return source.value;
+  if (source.make) {
+    const auto in_root = builder().InRootScope();
+    return source.value = source.make();
+  }
+  Shape shape = {Dim(kBatchSymbol)};
+  int lengths = 0;
+  for (const int64_t size : field->row_dims) {
+    const std::string suffix = size != kAnyLength || lengths++ == 0 ? "" : Text("_", lengths);
+    shape.push_back(size == kAnyLength ? Dim((field->LengthName() + suffix).c_str()) : Dim(size));
+  }
+  return source.value = builder().Input(name.text, field->dtype, shape, name.caller);
 }
 
 bool Features::contains(const std::string& name) const {

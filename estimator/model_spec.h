@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <source_location>
 #include <string>
 #include <vector>
@@ -40,10 +41,18 @@ class Features {
   const std::vector<Field>& fields() const { return fields_; }
   Builder builder() const { return builder_; }
 
+  // A copy in which that field, new or not, is what `make` gives when it is first asked for.
+  Features With(const Field& field, std::function<Var()> make) const;
+
  private:
   Builder builder_;
   std::vector<Field> fields_;
-  mutable std::map<std::string, Var> inputs_;
+  // Copies share these, so that each is built once.
+  struct Source {
+    std::function<Var()> make;  // Empty for an input.
+    Var value;
+  };
+  std::map<std::string, std::shared_ptr<Source>> sources_;
 };
 
 // The fields of an example batch, whose tensors have their rows along the first axis.
@@ -58,6 +67,9 @@ struct ModelSpec {
   std::map<std::string, Metric> metrics;
   // Read in kPredict: more named sets of outputs.
   std::map<std::string, std::map<std::string, Var>> signatures;
+  // Read in kTrain: summaries, which are computed and logged every RunConfig::log_steps.
+  std::map<std::string, Var> scalars;
+  std::map<std::string, Var> histograms;
 };
 
 // Called once for each mode, with a new builder; state of one name is the same state in all. In

@@ -10,6 +10,7 @@ struct Predictor::Impl {
   SignatureRuns signatures;
   Scope scope;
   Executor executor;
+  std::optional<Encoder> encoder;
 };
 
 absl::StatusOr<Predictor> Predictor::Load(const std::string& folder,
@@ -25,8 +26,16 @@ absl::StatusOr<Predictor> Predictor::Create(const InferenceModel& model,
   SCULL_ASSIGN_OR_RETURN(SignatureRuns signatures, SignatureRuns::Of(prepared.program));
   Scope scope(prepared.weights);
   SCULL_ASSIGN_OR_RETURN(prepared.weights, scope.GetAll());  // These borrow no memory.
-  return Predictor(std::make_shared<const Impl>(Impl{
-      std::move(prepared), std::move(signatures), std::move(scope), Executor(options.executor)}));
+  std::optional<Encoder> encoder;
+  if (const auto stored = prepared.info.metadata.find(kPreprocessingKey);
+      stored != prepared.info.metadata.end()) {
+    SCULL_ASSIGN_OR_RETURN(Preprocessing preprocessing, ParsePreprocessing(stored->second));
+    SCULL_ASSIGN_OR_RETURN(encoder,
+                           Encoder::Create(std::move(preprocessing), options.executor.threads));
+  }
+  return Predictor(std::make_shared<const Impl>(Impl{std::move(prepared), std::move(signatures),
+                                                     std::move(scope), Executor(options.executor),
+                                                     std::move(encoder)}));
 }
 
 absl::StatusOr<TensorMap> Predictor::Predict(const TensorMap& inputs,
@@ -42,6 +51,45 @@ absl::Status Predictor::Predict(const Dataset& data, int64_t batch_size, const P
     SCULL_ASSIGN_OR_RETURN(const TensorMap outputs, Predict(batch.tensors, signature));
     return sink(batch, outputs);
   });
+}
+
+absl::StatusOr<std::shared_ptr<const Dataset>> Predictor::Encode(
+    const RawData& data, const std::string& signature) const {
+  if (!impl_->encoder)
+    return InvalidArgument(
+        "the model was not trained on a table or on images, so it takes tensors");
+  SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, Types(signature));
+  std::vector<std::string> fields;
+  for (const auto& [name, type] : types.inputs) fields.push_back(name);
+  return impl_->encoder->Encode(data, DataUse::kPrediction, fields);
+}
+
+absl::Status Predictor::Predict(const RawData& data, int64_t batch_size, const PredictionSink& sink,
+                                const std::string& signature) const {
+  SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature));
+  return Predict(*dataset, batch_size, sink, signature);
+}
+
+absl::StatusOr<TensorMap> Predictor::PredictAtOnce(const RawData& data,
+                                                   const std::string& signature) const {
+  SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature));
+  SCULL_ASSIGN_OR_RETURN(const auto batches, dataset->Open({.batch_size = data.row_count()}));
+  SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> batch, batches->Next());
+  return Predict(batch.value_or(Batch()).tensors, signature);
+}
+
+absl::StatusOr<TensorMap> Predictor::PredictRows(const std::vector<RawRow>& rows,
+                                                 const std::string& signature) const {
+  return PredictAtOnce(RawData::FromRows(rows), signature);
+}
+
+absl::StatusOr<TensorMap> Predictor::PredictImages(std::vector<std::string> images,
+                                                   const std::string& signature) const {
+  return PredictAtOnce(RawData::FromImages(std::move(images)), signature);
+}
+
+const Preprocessing* Predictor::preprocessing() const {
+  return impl_->encoder ? &impl_->encoder->preprocessing() : nullptr;
 }
 
 std::vector<std::string> Predictor::signatures() const { return impl_->signatures.Names(); }

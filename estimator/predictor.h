@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "scull/executor/executor.h"
+#include "scull/io/data/preprocessing.h"
 #include "scull/io/dataset.h"
 #include "scull/io/inference_model.h"
 
@@ -44,6 +45,19 @@ class Predictor {
   absl::Status Predict(const Dataset& data, int64_t batch_size, const PredictionSink& sink,
                        const std::string& signature = "") const;
 
+  // These apply the preprocessing that the model was trained with; an error if it has none. Only
+  // the columns that the signature needs must be there.
+
+  absl::Status Predict(const RawData& data, int64_t batch_size, const PredictionSink& sink,
+                       const std::string& signature = "") const;
+  absl::StatusOr<TensorMap> PredictRows(const std::vector<RawRow>& rows,
+                                        const std::string& signature = "") const;
+  // From the contents of PNG or JPEG files.
+  absl::StatusOr<TensorMap> PredictImages(std::vector<std::string> images,
+                                          const std::string& signature = "") const;
+  // Null if it has none.
+  const Preprocessing* preprocessing() const;
+
   // In alphabetical order.
   std::vector<std::string> signatures() const;
   absl::StatusOr<SignatureTypes> Types(const std::string& signature = "") const;
@@ -59,6 +73,9 @@ class Predictor {
  private:
   struct Impl;
   explicit Predictor(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+  absl::StatusOr<std::shared_ptr<const Dataset>> Encode(const RawData& data,
+                                                        const std::string& signature) const;
+  absl::StatusOr<TensorMap> PredictAtOnce(const RawData& data, const std::string& signature) const;
 
   std::shared_ptr<const Impl> impl_;
 };

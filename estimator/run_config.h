@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "scull/estimator/hook.h"
+#include "scull/estimator/warm_start.h"
 
 namespace scull {
 
@@ -16,6 +18,17 @@ struct BestExport {
   std::string metric;
   // Ends training after this many periodic evaluations in a row with no better score; 0 never does.
   int64_t patience = 0;
+  // A score is better only if it gains more than this.
+  double min_delta = 0;
+  // Also keeps that step's checkpoint, in export/best_checkpoint.
+  bool checkpoint = false;
+  // Decides in place of the metric, which must still be finite. `best` has no tables.
+  std::function<bool(const Evaluation& candidate, const Evaluation& best)> is_better;
+};
+
+struct NamedDataset {
+  std::string name;
+  std::shared_ptr<const Dataset> data;
 };
 
 struct RunConfig {
@@ -56,6 +69,17 @@ struct RunConfig {
   // Not owned; must outlive the Estimator.
   FileSystem* files = &FileSystem::Default();
   PassOptions passes;
+
+  // Also saves when this long has passed since the last save; 0 never does.
+  double save_seconds = 0;
+  // Checkpoints at multiples of this are made and stay, beside keep_checkpoints.
+  int64_t keep_every_steps = 0;
+  // Evaluated and logged whenever the main set would be. They do not choose the best model.
+  std::vector<NamedDataset> eval_sets;
+  // Applied when there is no checkpoint to resume, if its `from` is set.
+  WarmStart warm_start;
+  // In MiB, without data that is held in memory; 0 is no limit. Batches are split to meet it.
+  int64_t memory_limit_mb = 0;
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.
@@ -68,6 +92,9 @@ TrainerOptions TrainerOptionsOf(const RunConfig& config);
 
 // Paths in a model directory.
 inline constexpr char kMetricsFile[] = "metrics.jsonl";
+inline constexpr char kEventsFile[] = "events.out.tfevents.scull";
+inline constexpr char kReportFile[] = "report.html";
+inline constexpr char kBestCheckpointFolder[] = "export/best_checkpoint";
 inline constexpr char kCheckpointsFolder[] = "checkpoints";
 inline constexpr char kBestExportFolder[] = "export/best";
 inline constexpr char kFinalExportFolder[] = "export/final";

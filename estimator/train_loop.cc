@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
 #include <deque>
 
 #include "scull/estimator/best_exporter.h"
 #include "scull/estimator/feeds.h"
-#include "scull/estimator/metrics_log.h"
+#include "scull/estimator/memory_limit.h"
 #include "scull/estimator/model_directory.h"
+#include "scull/estimator/run_checks.h"
+#include "scull/estimator/run_log.h"
 
 namespace scull {
 namespace {
@@ -18,37 +21,7 @@ constexpr char kPositionKey[] = "dataset.position";
 constexpr char kOrderKey[] = "dataset.order";
 constexpr char kLossSumKey[] = "log.loss_sum";
 constexpr char kExamplesKey[] = "log.examples";
-
-absl::Status CheckConfig(const RunConfig& config, bool evaluates) {
-  if (!config.max_steps && !config.epochs) return InvalidArgument("set max_steps or epochs");
-  struct Bound {
-    const char* name;
-    int64_t value;
-    int64_t least;
-  };
-  for (const auto& [name, value, least] :
-       {Bound{"max_steps", config.max_steps.value_or(1), 1},
-        Bound{"epochs", config.epochs.value_or(1), 1}, Bound{"batch_size", config.batch_size, 1},
-        Bound{"eval_batch_size", config.eval_batch_size.value_or(1), 1},
-        Bound{"log_steps", config.log_steps, 0}, Bound{"save_steps", config.save_steps, 0},
-        Bound{"eval_steps", config.eval_steps, 0},
-        Bound{"keep_checkpoints", config.keep_checkpoints, 0},
-        Bound{"patience", config.best.patience, 0}}) {
-    if (value < least)
-      return InvalidArgument(name, " is ", value, ", expected ", least, " or more");
-  }
-  if (!config.best.metric.empty() && !evaluates) {
-    return InvalidArgument("choosing the best model by '", config.best.metric,
-                           "' needs evaluation data");
-  }
-  if (config.best.patience > 0 && (config.best.metric.empty() || config.eval_steps == 0)) {
-    return InvalidArgument("patience needs a metric for the best model, and eval_steps above 0");
-  }
-  for (const auto& hook : config.hooks) {
-    if (hook == nullptr) return InvalidArgument("a hook is null");
-  }
-  return absl::OkStatus();
-}
+constexpr std::string_view kHookPrefix = "hook.";
 
 // 0 for a checkpoint that a Trainer saved, which has no such state.
 template <typename T>
@@ -62,8 +35,13 @@ T SavedNumber(const Checkpoint& checkpoint, const char* key) {
 
 class TrainLoop {
  public:
+  using Clock = std::chrono::steady_clock;
+
   TrainLoop(Trainer trainer, const RunConfig& config, const Dataset& train, const Dataset* eval)
-      : trainer_(std::move(trainer)), config_(config), train_(train), eval_(eval) {}
+      : trainer_(std::move(trainer)), config_(config), train_(train) {
+    if (eval != nullptr) eval_sets_.emplace_back("", eval);
+    for (const auto& [name, data] : config.eval_sets) eval_sets_.emplace_back(name, data.get());
+  }
 
   absl::StatusOr<TrainResult> Run() {
     SCULL_RETURN_IF_ERROR(Prepare());
@@ -90,7 +68,11 @@ class TrainLoop {
       return InvalidArgument("a step accumulates ", batches,
                              " batches, but the whole run has fewer");
     }
-    SCULL_RETURN_IF_ERROR(WithContext(TryEvaluation(), "the evaluation data"));
+    for (const auto& [name, data] : eval_sets_) {
+      SCULL_RETURN_IF_ERROR(WithContext(TryEvaluation(*data), name.empty()
+                                                                  ? "the evaluation data"
+                                                                  : Text("the set '", name, "'")));
+    }
     SCULL_ASSIGN_OR_RETURN(lock_, LockModelDirectory(config_));
     SCULL_RETURN_IF_ERROR(Resume());
     SCULL_RETURN_IF_ERROR(OpenData());
@@ -99,23 +81,31 @@ class TrainLoop {
       SCULL_ASSIGN_OR_RETURN(const auto warning, exporter_->Resume());
       if (warning) Warn(config_, *warning);
     }
-    SCULL_ASSIGN_OR_RETURN(log_, MetricsLog::Open(JoinPath(config_.model_dir, kMetricsFile),
-                                                  trainer_.step(), *config_.files));
+    SCULL_ASSIGN_OR_RETURN(log_, RunLog::Open(config_, trainer_.step()));
     return absl::OkStatus();
   }
 
-  absl::Status TryEvaluation() const {
-    if (eval_ == nullptr) return absl::OkStatus();
-    SCULL_ASSIGN_OR_RETURN(const auto batches, eval_->Open({.batch_size = EvalBatchSize()}));
+  absl::Status TryEvaluation(const Dataset& data) const {
+    SCULL_ASSIGN_OR_RETURN(const auto batches, data.Open({.batch_size = EvalBatchSize()}));
     SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> first, batches->Next());
     if (!first) return InvalidArgument("it has no rows");
     return WithSourceRow(trainer_.Evaluate(first->tensors).status(), *first, "the data");
   }
 
+  absl::Status StartAfresh() {
+    SCULL_RETURN_IF_ERROR(CheckFreshStart(config_));
+    if (config_.warm_start.from.empty()) return {};
+    const absl::StatusOr<WarmStartReport> report =
+        ApplyWarmStart(config_.warm_start, trainer_, *config_.files);
+    SCULL_RETURN_IF_ERROR(WithContext(report.status(), "warm start"));
+    for (const std::string& line : Summary(*report)) Note(config_, Text("warm start: ", line));
+    return {};
+  }
+
   absl::Status Resume() {
     absl::StatusOr<LatestCheckpoint> latest =
         LoadCheckpoint(config_, trainer_.program(Mode::kPredict));
-    if (absl::IsNotFound(latest.status())) return CheckFreshStart(config_);
+    if (absl::IsNotFound(latest.status())) return StartAfresh();
     if (!latest.ok()) return latest.status();
     Checkpoint& checkpoint = latest->checkpoint;
     absl::Status fits = trainer_.Restore(checkpoint);
@@ -126,6 +116,11 @@ class TrainLoop {
     position_ = SavedNumber<int64_t>(checkpoint, kPositionKey);
     loss_sum_ = SavedNumber<double>(checkpoint, kLossSumKey);
     examples_ = SavedNumber<int64_t>(checkpoint, kExamplesKey);
+    std::map<std::string, std::string> of_hooks;
+    for (const auto& [key, value] : checkpoint.state) {
+      if (key.starts_with(kHookPrefix)) of_hooks[key.substr(kHookPrefix.size())] = value;
+    }
+    for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnRestore(of_hooks));
     Note(config_, Text("resumed from ", latest->path));
     if (const std::string& order = checkpoint.state[kOrderKey];
         order != Order() && !order.empty()) {
@@ -155,7 +150,7 @@ class TrainLoop {
     int64_t wanted = trainer_.batches_per_step();
     if (wanted > 1) {  // A checkpoint from before a bad row holds part of a step.
       const absl::StatusOr<Tensor> done = trainer_.GetWeight(kAccumulatedRunsName);
-      if (done.ok()) wanted -= CastScalar<int64_t>(done->At(0));
+      if (done.ok()) wanted -= CastScalar<int64_t>(done->At(0)) / trainer_.batch_parts();
     }
     do {
       absl::StatusOr<std::optional<Batch>> next = batches_->Next();
@@ -173,31 +168,50 @@ class TrainLoop {
     ahead_.pop_front();
     if (batch.size() == 1) NoteLoneRow();
     const int64_t step_before = trainer_.step();
-    const absl::StatusOr<double> loss = trainer_.Step(batch.tensors);
-    if (!loss.ok()) {
+    absl::StatusOr<StepResult> done = trainer_.Step(batch.tensors, NextRequest());
+    if (!done.ok()) {
       // Weights that have diverged must not push good checkpoints out, so only bad data saves.
-      if (!BatchRowOf(loss.status())) return loss.status();
-      return SaveBeforeFailing(WithSourceRow(loss.status(), batch, "the training data"));
+      if (!BatchRowOf(done.status())) return done.status();
+      return SaveBeforeFailing(WithSourceRow(done.status(), batch, "the training data"));
     }
 
     position_ = batch.position;
-    loss_sum_ += *loss * static_cast<double>(batch.size());
+    loss_sum_ += done->loss * static_cast<double>(batch.size());
     examples_ += batch.size();
     step_examples_ += batch.size();
     ReadAhead();
     if (trainer_.step() == step_before) return absl::OkStatus();  // Still accumulating.
     ++result_.steps_run;
-    progress_ = {trainer_.step(), progress_.total_steps, batch.epoch,
-                 std::exchange(step_examples_, 0), *loss};
+    progress_ = {trainer_.step(), progress_.total_steps,
+                 batch.epoch,     std::exchange(step_examples_, 0),
+                 done->loss,      std::move(done->fetched)};
 
-    if (AtEnd() || Due(config_.log_steps)) SCULL_RETURN_IF_ERROR(LogLoss());
+    if (AtEnd() || Due(config_.log_steps)) SCULL_RETURN_IF_ERROR(LogLoss(*done));
     for (const auto& hook : config_.hooks) {
       SCULL_RETURN_IF_ERROR(hook->OnStep(trainer_, progress_));
       if (hook->ShouldStop() && !AtEnd()) result_.ending = Ending::kInterrupted;
     }
     if (result_.ending == Ending::kInterrupted) return Save();
-    if (AtEnd() || Due(config_.save_steps)) SCULL_RETURN_IF_ERROR(Save());
+    if (AtEnd() || SaveIsDue()) SCULL_RETURN_IF_ERROR(Save());
     return EvaluateIfDue();
+  }
+
+  // By the step's number alone, since fetches may change how a step is fused, and so its bits.
+  StepRequest NextRequest() const {
+    StepRequest request;
+    if (!ahead_.empty()) return request;  // This batch makes no update.
+    const int64_t step = trainer_.step() + 1;
+    request.summaries = config_.log_steps > 0 && step % config_.log_steps == 0;
+    for (const auto& hook : config_.hooks)
+      std::ranges::copy(hook->Fetches(step), std::back_inserter(request.fetches));
+    return request;
+  }
+
+  bool SaveIsDue() const {
+    return Due(config_.save_steps) || Due(config_.keep_every_steps) ||
+           (config_.save_seconds > 0 &&
+            std::chrono::duration<double>(Clock::now() - saved_at_).count() >=
+                config_.save_seconds);
   }
 
   void NoteLoneRow() {
@@ -215,10 +229,10 @@ class TrainLoop {
   }
 
   absl::Status Finish() {
-    SCULL_RETURN_IF_ERROR(LogLoss());
+    SCULL_RETURN_IF_ERROR(LogLoss({}));
     SCULL_RETURN_IF_ERROR(Save());
     SCULL_RETURN_IF_ERROR(Evaluate());
-    SCULL_RETURN_IF_ERROR(log_.Sync());
+    SCULL_RETURN_IF_ERROR(log_->Sync());
     if (exporter_ && !exporter_->best()) {
       Warn(config_, Text("there is no best model: ", config_.best.metric, " was never finite"));
     }
@@ -231,27 +245,37 @@ class TrainLoop {
   }
 
   // The mean over the examples since the last line.
-  absl::Status LogLoss() {
+  absl::Status LogLoss(const StepResult& last) {
     if (examples_ == 0) return absl::OkStatus();
     const int64_t examples = std::exchange(examples_, 0);
-    const double loss = std::exchange(loss_sum_, 0) / static_cast<double>(examples);
-    return AtStep(log_.Add("train", trainer_.step(), examples, {{kLossMetric, loss}}));
+    std::map<std::string, double> values = last.scalars;
+    values[kLossMetric] = std::exchange(loss_sum_, 0) / static_cast<double>(examples);
+    return AtStep(log_->Add("train", trainer_.step(), examples, values, last.histograms));
   }
 
-  absl::Status Save() {
-    if (saved_step_ == trainer_.step()) return absl::OkStatus();
-    SCULL_RETURN_IF_ERROR(AtStep(log_.Sync()));
+  absl::StatusOr<Checkpoint> ToCheckpoint() const {
     SCULL_ASSIGN_OR_RETURN(Checkpoint checkpoint, trainer_.ToCheckpoint());
     checkpoint.state.insert({{kPositionKey, Text(position_)},
                              {kOrderKey, Order()},
                              {kLossSumKey, Text(loss_sum_)},
                              {kExamplesKey, Text(examples_)}});
-    SCULL_RETURN_IF_ERROR(
-        AtStep(SaveCheckpoint(JoinPath(config_.model_dir, kCheckpointsFolder),
-                              SignedBy(trainer_.program(Mode::kPredict), std::move(checkpoint)),
-                              {.keep = config_.keep_checkpoints}, *config_.files)));
+    std::map<std::string, std::string> of_hooks;
+    for (const auto& hook : config_.hooks) hook->OnSave(of_hooks);
+    for (const auto& [key, value] : of_hooks) checkpoint.state[Text(kHookPrefix, key)] = value;
+    return SignedBy(config_, trainer_.program(Mode::kPredict), std::move(checkpoint));
+  }
+
+  absl::Status Save() {
+    if (saved_step_ == trainer_.step()) return absl::OkStatus();
+    SCULL_RETURN_IF_ERROR(AtStep(log_->Sync()));
+    SCULL_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ToCheckpoint());
+    SCULL_RETURN_IF_ERROR(AtStep(
+        SaveCheckpoint(JoinPath(config_.model_dir, kCheckpointsFolder), checkpoint,
+                       {.keep = config_.keep_checkpoints, .keep_every = config_.keep_every_steps},
+                       *config_.files)));
     saved_step_ = trainer_.step();
-    return absl::OkStatus();
+    saved_at_ = Clock::now();
+    return eval_sets_.empty() ? AtStep(log_->WriteReport()) : absl::OkStatus();
   }
 
   absl::Status SaveBeforeFailing(const absl::Status& error) {
@@ -271,21 +295,32 @@ class TrainLoop {
   }
 
   absl::Status Evaluate() {
-    if (eval_ == nullptr || (result_.evaluation && result_.evaluation->step == trainer_.step())) {
-      return absl::OkStatus();
+    if (eval_sets_.empty() || std::exchange(evaluated_step_, trainer_.step()) == trainer_.step())
+      return {};
+    std::map<const Dataset*, Evaluation> known;
+    for (const auto& [name, data] : eval_sets_) {
+      absl::StatusOr<Evaluation> done =
+          known.contains(data) ? known[data] : trainer_.Evaluate(*data, EvalBatchSize());
+      if (!done.ok()) {
+        return SaveBeforeFailing(AtStep(WithContext(
+            done.status(), name.empty() ? "evaluating" : Text("evaluating '", name, "'"))));
+      }
+      done->set = name;
+      known[data] = *done;
+      (name.empty() ? result_.evaluation.emplace() : result_.named_evaluations[name]) = *done;
+      SCULL_RETURN_IF_ERROR(AtStep(log_->Add(*done)));
+      if (exporter_ && name.empty())
+        SCULL_RETURN_IF_ERROR(AtStep(exporter_->Offer(*done, [this] { return ToCheckpoint(); })));
+      for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnEvaluation(*done));
     }
-    const absl::StatusOr<Evaluation> done = trainer_.Evaluate(*eval_, EvalBatchSize());
-    if (!done.ok()) return SaveBeforeFailing(AtStep(WithContext(done.status(), "evaluating")));
-    result_.evaluation = *done;
-    SCULL_RETURN_IF_ERROR(AtStep(log_.Add("eval", done->step, done->examples, done->metrics)));
-    if (exporter_) SCULL_RETURN_IF_ERROR(AtStep(exporter_->Offer(*done)));
-    for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnEvaluation(*done));
-    return absl::OkStatus();
+    return AtStep(log_->WriteReport());
   }
 
   bool AtEnd() const { return read_status_.ok() && ahead_.empty(); }
   bool Due(int64_t interval) const { return interval > 0 && trainer_.step() % interval == 0; }
-  int64_t EvalBatchSize() const { return config_.eval_batch_size.value_or(config_.batch_size); }
+  int64_t EvalBatchSize() const {
+    return (config_.eval_batch_size.value_or(config_.batch_size) - 1) / trainer_.batch_parts() + 1;
+  }
   absl::Status AtStep(const absl::Status& status) const {
     return status.ok() ? status : WithContext(status, Text("after step ", trainer_.step()));
   }
@@ -299,10 +334,10 @@ class TrainLoop {
   Trainer trainer_;
   const RunConfig& config_;
   const Dataset& train_;
-  const Dataset* eval_;
+  std::vector<std::pair<std::string, const Dataset*>> eval_sets_;  // The main one has no name.
 
   std::unique_ptr<FileLock> lock_;
-  MetricsLog log_;
+  std::optional<RunLog> log_;
   std::optional<BestExporter> exporter_;
   std::unique_ptr<BatchIterator> batches_;
   std::deque<Batch> ahead_;  // What the current step still needs.
@@ -310,6 +345,8 @@ class TrainLoop {
 
   int64_t position_ = 0;
   int64_t saved_step_ = 0;
+  Clock::time_point saved_at_ = Clock::now();
+  int64_t evaluated_step_ = -1;
   double loss_sum_ = 0;  // Both since the last line of the log.
   int64_t examples_ = 0;
   int64_t step_examples_ = 0;  // Since the last update.
@@ -322,9 +359,14 @@ class TrainLoop {
 
 absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunConfig& config,
                                          const Dataset& train, const Dataset* eval) {
-  SCULL_RETURN_IF_ERROR(CheckConfig(config, eval != nullptr));
-  SCULL_ASSIGN_OR_RETURN(Trainer trainer,
-                         Trainer::Create(model, train.fields(), TrainerOptionsOf(config)));
+  SCULL_RETURN_IF_ERROR(CheckRunConfig(config, eval != nullptr));
+  TrainerOptions options = TrainerOptionsOf(config);
+  SCULL_ASSIGN_OR_RETURN(options.batch_parts, BatchPartsFor(model, config, train));
+  if (options.batch_parts > 1) {
+    Note(config, Text("to stay within ", config.memory_limit_mb, " MB, each batch runs in ",
+                      options.batch_parts, " parts; any batch norm sees one part at a time"));
+  }
+  SCULL_ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(model, train.fields(), options));
   return TrainLoop(std::move(trainer), config, train, eval).Run();
 }
 

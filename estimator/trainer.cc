@@ -8,6 +8,7 @@
 #include "scull/estimator/evaluator.h"
 #include "scull/estimator/feeds.h"
 #include "scull/estimator/signature_run.h"
+#include "scull/estimator/split_step.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/state_checks.h"
 
@@ -41,6 +42,24 @@ struct Trainer::Impl {
     });
   }
 
+  // The first fetch is the loss.
+  absl::StatusOr<std::vector<Tensor>> Step(const TensorMap& batch,
+                                           const std::vector<std::string>& fetches) {
+    const BuiltModel& train = Built(Mode::kTrain);
+    auto fetched = batch_parts == 1
+                       ? RunOnBatch(executor, train.main, batch, fetches, scope)
+                       : RunInParts(executor, train, batch, batch_parts, fetches, scope);
+    if (!fetched.ok())
+      return WithContext(WithNonFiniteInput(fetched.status(), train.main, batch),
+                         Text("step ", step + 1));
+    if (batches_per_step == 1 || scope.Get(kAccumulatedRunsName).value_or(Tensor()).At(0) == 0)
+      ++step;
+    return fetched;
+  }
+
+  // Checkpoints then leave the accumulators out, so that they fit any number of parts.
+  bool AccumulatesOnlyParts() const { return batch_parts > 1 && batches_per_step == 1; }
+
   Executor executor;
   std::array<BuiltModel, 3> built;
   SignatureRuns signatures;
@@ -48,6 +67,7 @@ struct Trainer::Impl {
   Scope scope;
   int64_t step = 0;
   int64_t batches_per_step = 1;
+  int64_t batch_parts = 1;
   bool has_averages = false;
   Program forward_only;
 };
@@ -60,7 +80,10 @@ Trainer::~Trainer() = default;
 absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
                                         const std::vector<Field>& fields,
                                         const TrainerOptions& options) {
+  if (options.batch_parts < 1)
+    return InvalidArgument("batch_parts is ", options.batch_parts, ", expected 1 or more");
   auto impl = std::make_unique<Impl>(Impl{Executor(options.executor)});
+  impl->batch_parts = options.batch_parts;
   for (const Mode mode : {Mode::kTrain, Mode::kEval, Mode::kPredict}) {
     BuiltModel& built = impl->built[static_cast<size_t>(mode)];
     SCULL_ASSIGN_OR_RETURN(built, BuildModel(model, fields, mode, options));
@@ -83,7 +106,10 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
     SCULL_ASSIGN_OR_RETURN(const Program count, Prune(train.main, {kRunsPerUpdateName}));
     SCULL_ASSIGN_OR_RETURN(const auto runs,
                            impl->executor.Run(count, {}, {kRunsPerUpdateName}, Scope()));
-    impl->batches_per_step = CastScalar<int64_t>(runs[0].At(0));
+    impl->batches_per_step = CastScalar<int64_t>(runs[0].At(0)) / options.batch_parts;
+  } else if (options.batch_parts > 1) {
+    return InvalidArgument(
+        "the batch cannot be split: the model updates its state without Minimize");
   }
   for (const Mode mode : {Mode::kEval, Mode::kPredict}) {
     SCULL_RETURN_IF_ERROR(WithContext(SelectState(impl->Built(mode).main, state).status(),
@@ -100,19 +126,36 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model, const Tensor
 }
 
 absl::StatusOr<double> Trainer::Step(const TensorMap& batch) {
+  SCULL_ASSIGN_OR_RETURN(const auto fetched,
+                         impl_->Step(batch, impl_->Built(Mode::kTrain).fetches));
+  return fetched.front().At(0);
+}
+
+absl::StatusOr<StepResult> Trainer::Step(const TensorMap& batch, const StepRequest& request) {
   const BuiltModel& train = impl_->Built(Mode::kTrain);
-  const auto fetched = RunOnBatch(impl_->executor, train.main, batch, train.fetches, impl_->scope);
-  if (!fetched.ok())
-    return WithContext(WithNonFiniteInput(fetched.status(), train.main, batch),
-                       Text("step ", impl_->step + 1));
-  if (impl_->batches_per_step == 1 ||
-      impl_->scope.Get(kAccumulatedRunsName).value_or(Tensor()).At(0) == 0)
-    ++impl_->step;
-  return fetched->front().At(0);
+  std::vector<std::string> fetches = train.fetches;
+  const auto place_of = [&](const std::string& var) -> size_t {
+    const size_t place = std::ranges::find(fetches, var) - fetches.begin();
+    if (place == fetches.size()) fetches.push_back(var);
+    return place;
+  };
+  std::ranges::for_each(request.fetches, place_of);
+  if (request.summaries) {
+    for (const auto& [name, var] : train.scalars) place_of(var);
+    for (const auto& [name, var] : train.histograms) place_of(var);
+  }
+  SCULL_ASSIGN_OR_RETURN(const auto fetched, impl_->Step(batch, fetches));
+  StepResult result{fetched.front().At(0)};
+  for (const std::string& var : request.fetches) result.fetched[var] = fetched[place_of(var)];
+  if (!request.summaries) return result;
+  for (const auto& [name, var] : train.scalars) result.scalars[name] = fetched[place_of(var)].At(0);
+  for (const auto& [name, var] : train.histograms) result.histograms[name] = fetched[place_of(var)];
+  return result;
 }
 
 int64_t Trainer::step() const { return impl_->step; }
 int64_t Trainer::batches_per_step() const { return impl_->batches_per_step; }
+int64_t Trainer::batch_parts() const { return impl_->batch_parts; }
 
 absl::StatusOr<double> Trainer::Forward(const TensorMap& batch) const {
   SCULL_ASSIGN_OR_RETURN(const auto fetched, RunOnBatch(impl_->executor, impl_->forward_only, batch,
@@ -166,14 +209,21 @@ absl::Status Trainer::SetWeights(const TensorMap& weights) {
 
 absl::StatusOr<Checkpoint> Trainer::ToCheckpoint() const {
   SCULL_ASSIGN_OR_RETURN(TensorMap state, impl_->scope.GetAll());
+  if (impl_->AccumulatesOnlyParts())
+    std::erase_if(state, [](const auto& entry) { return IsAccumulator(entry.first); });
   return WithAveragesNoted(program(Mode::kTrain), {step(), std::move(state)});
 }
 
 absl::Status Trainer::Restore(const Checkpoint& checkpoint) {
   if (checkpoint.step < 0) return InvalidArgument("the checkpoint's step is ", checkpoint.step);
-  SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(program(Mode::kTrain), checkpoint.tensors),
+  TensorMap state = checkpoint.tensors;
+  if (impl_->AccumulatesOnlyParts()) {
+    SCULL_ASSIGN_OR_RETURN(TensorMap empty, EmptyAccumulators(program(Mode::kTrain)));
+    state.merge(empty);
+  }
+  SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(program(Mode::kTrain), state),
                                     "the checkpoint does not fit the model"));
-  impl_->scope.Restore(checkpoint.tensors);
+  impl_->scope.Restore(state);
   impl_->step = checkpoint.step;
   return absl::OkStatus();
 }
@@ -212,7 +262,7 @@ const Executor& Trainer::executor() const { return impl_->executor; }
 std::map<std::string, Direction> Trainer::metric_directions() const {
   std::map<std::string, Direction> directions;
   for (const auto& [name, metric] : impl_->Built(Mode::kEval).metrics) {
-    directions[name] = metric.direction;
+    if (metric.finish) directions[name] = metric.direction;
   }
   return directions;
 }

@@ -19,6 +19,25 @@ struct TrainerOptions {
   int64_t seed = 0;
   ExecutorOptions executor;
   OpRegistry ops = StandardOps();
+  // Runs each training batch in this many parts, to save memory. The update is the same within
+  // rounding, but batch norm sees one part at a time, and dropout draws other masks.
+  int64_t batch_parts = 1;
+};
+
+// What else a step's one run is to compute.
+struct StepRequest {
+  // Variables of program(Mode::kTrain).
+  std::vector<std::string> fetches;
+  // The model function's scalars and histograms.
+  bool summaries = false;
+};
+
+// With batch_parts, all but the loss is of the last part.
+struct StepResult {
+  double loss = 0;
+  TensorMap fetched;
+  std::map<std::string, double> scalars;
+  TensorMap histograms;
 };
 
 // A model with its state. Only Save, Restore of a folder and Export touch files. Const methods may
@@ -42,9 +61,11 @@ class Trainer {
   // Makes one update and returns the batch's loss before it. A refused step changes nothing. With
   // accumulation, only every batches_per_step()-th call updates.
   absl::StatusOr<double> Step(const TensorMap& batch);
+  absl::StatusOr<StepResult> Step(const TensorMap& batch, const StepRequest& request);
   // Finished updates.
   int64_t step() const;
   int64_t batches_per_step() const;
+  int64_t batch_parts() const;
   // The loss that Step would return, from the forward-only program. Changes nothing.
   absl::StatusOr<double> Forward(const TensorMap& batch) const;
 

@@ -10,8 +10,17 @@ target_link_libraries(custom_layer PRIVATE scull::config)
 add_executable(make_data make_data.cc)
 target_link_libraries(make_data PRIVATE scull::io)
 
+add_executable(simulation simulation.cc)
+target_link_libraries(simulation PRIVATE scull::estimator)
+
+scull_use_precompiled(scull_precompiled lenet program_pair custom_layer make_data simulation)
+
 if(SCULL_BUILD_TESTS)
   enable_testing()
+
+  add_test(NAME Examples.SimulationLearnsTheForce COMMAND simulation)
+  set_tests_properties(Examples.SimulationLearnsTheForce PROPERTIES
+    PASS_REGULAR_EXPRESSION "learned -0\\.8[0-9], true -0\\.84")
 
   add_test(NAME Examples.ProgramPairFindsTheLine
            COMMAND program_pair ${CMAKE_CURRENT_SOURCE_DIR}/program_pair)

@@ -1,5 +1,7 @@
-// Writes the synthetic data of the sequence and recommender examples: make_data FOLDER.
+// Writes the synthetic data of the examples: make_data FOLDER, or make_data FOLDER tables for the
+// CSV files alone.
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <random>
 
@@ -68,8 +70,42 @@ absl::StatusOr<TensorMap> Clicks() {
   return fields;
 }
 
-absl::Status WriteAll(const std::string& folder) {
+// Customers leave when their bill is high, their contract short and their calls many.
+std::string Churn() {
+  constexpr const char* kContracts[] = {"Monthly", "One year", "Two years"};
+  Random random;
+  std::string text = "customer_id,Months,Monthly bill,Contract,Support calls,Region,Churn\n";
+  for (int row = 0; row < 4000; ++row) {
+    const int months = 1 + random.Below(72), bill = 20 + random.Below(100);
+    const int contract = random.Below(3), calls = random.Below(6), region = random.Below(8);
+    const double risk = 0.04 * bill - 0.05 * months - 1.5 * contract + 0.6 * calls - 4.5;
+    const bool leaves = random.Below(1000) < 1000 / (1 + std::exp(-risk));
+    text += Text(Text(100'000 + row).substr(1), ",", months, ",",
+                 row % 25 == 0 ? "" : Text(bill, ".90"), ",", kContracts[contract], ",", calls,
+                 ",R", region, ",", leaves ? "Yes" : "No", "\n");
+  }
+  return text;
+}
+
+// A wing's lift and drag in newtons, by thin-airfoil theory.
+std::string Runs() {
+  Random random;
+  std::string text = "angle,speed,camber,lift,drag\n";
+  for (int row = 0; row < 1000; ++row) {
+    const double angle = random.Below(1200) / 100.0, speed = 20 + random.Below(600) / 10.0;
+    const double camber = random.Below(60) / 1000.0, pressure = 0.6125 * speed * speed;
+    const double lift = 0.11 * angle + 12.6 * camber, drag = 0.008 + 0.045 * lift * lift;
+    text += Text(angle, ",", speed, ",", camber, ",", static_cast<float>(lift * pressure), ",",
+                 static_cast<float>(drag * pressure), "\n");
+  }
+  return text;
+}
+
+absl::Status WriteAll(const std::string& folder, bool only_tables) {
   SCULL_RETURN_IF_ERROR(FileSystem::Default().MakeDirectories(folder));
+  SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "churn.csv"), Churn()));
+  SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "runs.csv"), Runs()));
+  if (only_tables) return {};
   SCULL_ASSIGN_OR_RETURN(const TensorMap order, OrderTask());
   SCULL_RETURN_IF_ERROR(WriteSafetensors(JoinPath(folder, "order.safetensors"), order));
   SCULL_ASSIGN_OR_RETURN(const TensorMap clicks, Clicks());
@@ -80,8 +116,10 @@ absl::Status WriteAll(const std::string& folder) {
 }  // namespace scull
 
 int main(int argc, char** argv) {
-  const absl::Status status =
-      argc == 2 ? scull::WriteAll(argv[1]) : scull::InvalidArgument("usage: make_data FOLDER");
+  const bool only_tables = argc == 3 && std::string(argv[2]) == "tables";
+  const absl::Status status = argc == 2 || only_tables
+                                  ? scull::WriteAll(argv[1], only_tables)
+                                  : scull::InvalidArgument("usage: make_data FOLDER [tables]");
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -64,6 +64,7 @@ Builder::Builder(const OpRegistry& ops, const BuilderOptions& options)
     : draft_(std::make_shared<Draft>(ops)) {
   draft_->startup = std::make_shared<Draft>(ops);
   draft_->seed = draft_->startup->seed = options.seed;
+  draft_->batch_parts = options.batch_parts;
 }
 
 Var Builder::Input(const std::string& name, DType dtype, const Shape& shape, Caller caller) {
@@ -193,6 +194,8 @@ Var Builder::RandomKey(const std::string& name) {
 }
 
 Var Builder::RowOffset() { return draft_->BuiltIn(kRowOffsetName); }
+
+int64_t Builder::batch_parts() const { return draft_->batch_parts; }
 
 Builder::Guard Builder::InScope(const std::string& name) {
   return Override(*draft_, draft_->scope, draft_->Scoped(name));

@@ -31,6 +31,8 @@ bool MatchesPattern(const std::string& name, const std::string& pattern);
 struct BuilderOptions {
   // Keys every random value in both programs.
   int64_t seed = 0;
+  // The caller feeds each batch in this many runs, over which Minimize accumulates.
+  int64_t batch_parts = 1;
 };
 
 // A handle: copies build the same programs. Not thread-safe.
@@ -118,6 +120,8 @@ class Builder {
   Var RandomKey(const std::string& name);
   // The int64 position of this run's first row in the whole batch, for numbering random values.
   Var RowOffset();
+
+  int64_t batch_parts() const;
 
   // Appends ".name" to the scope, which prefixes the names of state and ops.
   Guard InScope(const std::string& name);

@@ -1,6 +1,8 @@
 scull_library(io
+  PROTOS event.proto
   PUBLIC scull::executor
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip PkgConfig::xxhash Threads::Threads
           ZLIB::ZLIB)
 
+add_subdirectory(data)
 add_subdirectory(formats)

@@ -37,12 +37,14 @@ absl::Status Validate(const Checkpoint& checkpoint, const SaveCheckpointOptions&
   return absl::OkStatus();
 }
 
-absl::Status RemoveOldCheckpoints(const std::string& folder, int64_t saved_step, int keep,
-                                  FileSystem& files) {
+absl::Status RemoveOldCheckpoints(const std::string& folder, int64_t saved_step,
+                                  const SaveCheckpointOptions& options, FileSystem& files) {
+  const int keep = options.keep;
   if (keep == 0) return absl::OkStatus();
   SCULL_ASSIGN_OR_RETURN(const Ints steps, ListCheckpointSteps(folder, files));
   const int64_t surplus = std::ranges::upper_bound(steps, saved_step) - steps.begin() - keep;
   for (int64_t i = 0; i < surplus; ++i) {
+    if (options.keep_every > 0 && steps[i] % options.keep_every == 0) continue;
     SCULL_RETURN_IF_ERROR(files.Remove(CheckpointPath(folder, steps[i])));
   }
   return absl::OkStatus();
@@ -97,7 +99,7 @@ absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpo
   SCULL_RETURN_IF_ERROR(RemoveStaleTemporaries(folder, files));
   SCULL_RETURN_IF_ERROR(WriteSafetensors(CheckpointPath(folder, checkpoint.step),
                                          checkpoint.tensors, metadata, files));
-  return WithContext(RemoveOldCheckpoints(folder, checkpoint.step, options.keep, files),
+  return WithContext(RemoveOldCheckpoints(folder, checkpoint.step, options, files),
                      Text("saved ", subject, ", but an older one remains"));
 }
 

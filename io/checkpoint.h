@@ -26,6 +26,8 @@ struct SaveCheckpointOptions {
   int keep = 3;
   // Tensors that may hold NaN or infinity, such as an attention mask.
   std::set<std::string> may_be_non_finite;
+  // Steps that are multiples of this stay too; 0 means none.
+  int64_t keep_every = 0;
 };
 
 struct LatestCheckpoint {

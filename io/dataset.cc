@@ -1,8 +1,17 @@
 #include "scull/io/dataset.h"
 
+#include "absl/strings/ascii.h"
 #include "scull/io/prefetch.h"
 
 namespace scull {
+
+std::string Field::LengthName() const {
+  if (!length_name.empty()) return length_name;
+  std::string symbol = "length_";
+  for (const char c : name)
+    symbol += absl::ascii_isalnum(c) ? std::string(1, c) : Text("_", c & 0xFF);
+  return symbol;
+}
 
 absl::StatusOr<std::unique_ptr<BatchIterator>> Dataset::Open(const BatchOptions& options,
                                                              int64_t position) const {

@@ -1,7 +1,9 @@
 // Datasets: rows of named fields, read in batches from any position.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,11 +13,20 @@
 
 namespace scull {
 
+// Among a field's sizes, one that differs from batch to batch.
+inline constexpr int64_t kAnyLength = -1;
+
 struct Field {
   std::string name;
   DType dtype = DType::kFloat32;
   // The shape of one row, without the batch axis.
   Ints row_dims;
+  // The symbol for its kAnyLength axis. Fields that are always equally long share one.
+  std::string length_name;
+
+  bool has_any_length() const { return std::ranges::count(row_dims, kAnyLength) > 0; }
+  // length_name, or else one of its own.
+  std::string LengthName() const;
 
   friend bool operator==(const Field&, const Field&) = default;
 };
@@ -44,6 +55,8 @@ struct Batch {
   // The examples consumed over all epochs, this batch's and any dropped before it included.
   // Opening there continues with the next row, whatever the batch size.
   int64_t position = 0;
+  // Text that goes with each row but not into the model, such as an id.
+  std::map<std::string, std::vector<std::string>> kept;
 
   int64_t size() const { return static_cast<int64_t>(source_rows.size()); }
 };

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "scull/io/shuffle.h"
+#include "scull/io/epoch_cursor.h"
+#include "scull/io/stratified.h"
 #include "scull/io/tensor_file.h"
 
 namespace scull {
 namespace {
-
-// Epochs use the streams from 0 up.
-constexpr uint64_t kSplitStream = ~uint64_t{0};
 
 // Consecutive rows are shared, not copied.
 absl::StatusOr<Tensor> GatherRows(const Tensor& source, const Ints& rows) {
@@ -41,22 +39,18 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromTensorsOf(const std::string
 class InMemoryDataset::Iterator final : public BatchIterator {
  public:
   Iterator(InMemoryDataset data, const BatchOptions& options, int64_t position)
-      : data_(std::move(data)), options_(options), position_(position) {}
+      : data_(std::move(data)), options_(options), cursor_(data_.row_count_, options, position) {}
 
   absl::StatusOr<std::optional<Batch>> Next() override {
-    const int64_t rows = data_.row_count_;
-    if (const int64_t left = rows - position_ % rows;
-        options_.drop_remainder && left < options_.batch_size) {
-      position_ += left;
-    }
-    Batch batch{.epoch = position_ / rows};
-    if (options_.epochs.has_value() && batch.epoch >= *options_.epochs) return std::nullopt;
+    const std::optional<EpochCursor::Range> range = cursor_.Next();
+    if (!range) return std::nullopt;
+    Batch batch{.epoch = range->epoch, .position = cursor_.position()};
     if (options_.shuffle && batch.epoch != order_epoch_) {
-      order_ = ShuffledOrder(rows, options_.seed, batch.epoch);
+      order_ = ShuffledOrder(data_.row_count_, options_.seed, batch.epoch);
       order_epoch_ = batch.epoch;
     }
-    int64_t index = position_ % rows;
-    batch.source_rows.resize(std::min(options_.batch_size, rows - index));
+    int64_t index = range->begin;
+    batch.source_rows.resize(range->end - index);
     for (int64_t& row : batch.source_rows) {
       row = data_.SourceRow(options_.shuffle ? order_[index] : index);
       ++index;
@@ -64,14 +58,13 @@ class InMemoryDataset::Iterator final : public BatchIterator {
     for (const auto& [name, tensor] : data_.tensors_) {
       SCULL_ASSIGN_OR_RETURN(batch.tensors[name], GatherRows(tensor, batch.source_rows));
     }
-    batch.position = position_ += batch.size();
     return batch;
   }
 
  private:
   const InMemoryDataset data_;
   const BatchOptions options_;
-  int64_t position_;
+  EpochCursor cursor_;
   Ints order_;
   int64_t order_epoch_ = -1;
 };
@@ -105,6 +98,31 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFile(const
   return FromTensorsOf(path, std::move(tensors));
 }
 
+absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromShards(
+    const std::vector<std::string>& paths, FileSystem& files) {
+  if (paths.empty()) return InvalidArgument("no data file is given");
+  std::vector<std::shared_ptr<InMemoryDataset>> shards;
+  int64_t rows = 0;
+  for (const std::string& path : paths) {
+    SCULL_ASSIGN_OR_RETURN(shards.emplace_back(), FromFile(path, files));
+    if (shards.back()->fields_ != shards[0]->fields_)
+      return InvalidArgument(path, " has other fields, types or shapes than ", paths[0]);
+    rows += shards.back()->row_count_;
+  }
+  if (shards.size() == 1) return shards[0];
+  TensorMap joined;
+  for (Field field : shards[0]->fields_) {
+    field.row_dims.insert(field.row_dims.begin(), rows);
+    SCULL_ASSIGN_OR_RETURN(joined[field.name], Tensor::Allocate(field.dtype, field.row_dims));
+    std::byte* out = joined[field.name].mutable_bytes();
+    for (const auto& shard : shards) {
+      const Tensor part = std::exchange(shard->tensors_[field.name], {});
+      out = std::copy_n(part.bytes(), part.byte_size(), out);
+    }
+  }
+  return FromTensors(std::move(joined));
+}
+
 absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFiles(
     const std::map<std::string, std::string>& path_of_field, FileSystem& files) {
   TensorMap tensors;
@@ -133,9 +151,7 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::Select(Ints ro
 }
 
 absl::StatusOr<DatasetSplit> InMemoryDataset::Split(double fraction, uint64_t seed) const {
-  if (!(fraction > 0 && fraction < 1)) {
-    return InvalidArgument("the fraction to hold out is ", fraction, "; expected between 0 and 1");
-  }
+  SCULL_RETURN_IF_ERROR(CheckHeldOutFraction(fraction));
   if (row_count_ < 2) return InvalidArgument("the data has one row, which cannot be split");
   const int64_t held_out = std::clamp<int64_t>(
       std::llround(fraction * static_cast<double>(row_count_)), 1, row_count_ - 1);
@@ -146,6 +162,27 @@ absl::StatusOr<DatasetSplit> InMemoryDataset::Split(double fraction, uint64_t se
   DatasetSplit split;
   SCULL_ASSIGN_OR_RETURN(split.held_out, Select(Ints(order.begin(), boundary)));
   SCULL_ASSIGN_OR_RETURN(split.train, Select(Ints(boundary, order.end())));
+  return split;
+}
+
+absl::StatusOr<DatasetSplit> InMemoryDataset::Split(double fraction, uint64_t seed,
+                                                    const std::string& class_field) const {
+  const auto found = tensors_.find(class_field);
+  if (found == tensors_.end() || IsFloat(found->second.dtype()) ||
+      found->second.size() != found->second.dims()[0]) {
+    return InvalidArgument("a stratified split needs one integer in each row of '", class_field,
+                           "'");
+  }
+  const auto class_of = [&](int64_t row) { return found->second.At(SourceRow(row)); };
+  std::map<double, int64_t> counts;
+  for (int64_t row = 0; row < row_count_; ++row) ++counts[class_of(row)];
+  SCULL_ASSIGN_OR_RETURN(auto sampler, StratifiedSampler<double>::Create(counts, fraction, seed));
+  Ints train, held_out;
+  for (int64_t row = 0; row < row_count_; ++row)
+    (sampler.Takes(class_of(row)) ? held_out : train).push_back(row);
+  DatasetSplit split;
+  SCULL_ASSIGN_OR_RETURN(split.held_out, Select(std::move(held_out)));
+  SCULL_ASSIGN_OR_RETURN(split.train, Select(std::move(train)));
   return split;
 }
 

@@ -27,6 +27,9 @@ class InMemoryDataset final : public Dataset {
   // The fields are what ReadTensors finds.
   static absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromFile(
       const std::string& path, FileSystem& files = FileSystem::Default());
+  // The rows of each file in turn. All have the same fields.
+  static absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromShards(
+      const std::vector<std::string>& paths, FileSystem& files = FileSystem::Default());
   // Each field from its own file, by ReadTensor.
   static absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromFiles(
       const std::map<std::string, std::string>& path_of_field,
@@ -41,6 +44,9 @@ class InMemoryDataset final : public Dataset {
   // Holds out `fraction` of the rows, rounded, and chosen by the seed alone. Each part gets at
   // least one row, and keeps the rows' order.
   absl::StatusOr<DatasetSplit> Split(double fraction, uint64_t seed) const;
+  // Likewise, but each class in that field gives its share, and keeps a row.
+  absl::StatusOr<DatasetSplit> Split(double fraction, uint64_t seed,
+                                     const std::string& class_field) const;
 
  private:
   class Iterator;

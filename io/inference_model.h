@@ -31,7 +31,7 @@ struct ModelInfo {
   // What it was chosen by.
   std::optional<Score> score;
   std::vector<std::string> class_names;
-  // Text under the name of its owner, such as "preprocessing".
+  // Text under the name of its owner, such as "scull.preprocessing".
   std::map<std::string, std::string> metadata;
 
   friend bool operator==(const ModelInfo&, const ModelInfo&) = default;

@@ -51,31 +51,6 @@ ParameterGradient Coalesced(const Var& parameter, const Var& rows, const Var& va
           ScatterAlong(Where(starts, sorted, 0), place, 0, count) - 1};
 }
 
-// Whether the loss is a sum over rows, or several of those with constant weights.
-bool IsSum(const Var& loss) {
-  const Builder builder = loss.builder();
-  Draft& draft = Draft::Of(builder);
-  const auto is_constant = [&](const Var& x) {
-    const int producer = draft.graph.values[draft.IdOf(x)].producer;
-    return producer >= 0 && draft.graph.nodes[producer].op.type == "constant";
-  };
-  std::set<std::string> seen;
-  for (Vars pending = {loss}; !pending.empty();) {
-    const Var term = pending.back();
-    pending.pop_back();
-    if (!seen.insert(term.name()).second || !builder.InputsOf(term, "reduce_sum").empty()) continue;
-    if (const Vars sum = builder.InputsOf(term, "add"); !sum.empty()) {
-      pending.insert(pending.end(), sum.begin(), sum.end());
-    } else if (const Vars product = builder.InputsOf(term, "mul");
-               std::ranges::any_of(product, is_constant)) {
-      pending.push_back(product[is_constant(product[0]) ? 1 : 0]);
-    } else {
-      return false;
-    }
-  }
-  return true;
-}
-
 // How much this run's loss counts among the runs; absent if losses simply add.
 Var ShareOf(const Var& loss) {
   Builder builder = loss.builder();
@@ -168,6 +143,35 @@ Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradi
                       "' takes as long as a dense one"));
   }
   return result;
+}
+
+bool IsSum(const Var& loss) {
+  const Builder builder = loss.builder();
+  Draft& draft = Draft::Of(builder);
+  const auto is_constant = [&](const Var& x) {
+    const int producer = draft.graph.values[draft.IdOf(x)].producer;
+    return producer >= 0 && draft.graph.nodes[producer].op.type == "constant";
+  };
+  std::set<std::string> seen;
+  for (Vars pending = {loss}; !pending.empty();) {
+    const Var term = pending.back();
+    pending.pop_back();
+    if (!seen.insert(term.name()).second || !builder.InputsOf(term, "reduce_sum").empty()) continue;
+    if (const Vars sum = builder.InputsOf(term, "add"); !sum.empty()) {
+      pending.insert(pending.end(), sum.begin(), sum.end());
+    } else if (const Vars product = builder.InputsOf(term, "mul");
+               std::ranges::any_of(product, is_constant)) {
+      pending.push_back(product[is_constant(product[0]) ? 1 : 0]);
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool IsAccumulator(const std::string& name) {
+  return name.starts_with("scull.accumulated_") || name.ends_with(".accumulated") ||
+         name.ends_with(".touched");
 }
 
 ParameterGradients ClipByValue(const ParameterGradients& gradients, double limit) {

@@ -31,6 +31,11 @@ struct Accumulated {
 // is taken for a mean over the rows of the batch.
 Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradients, int64_t runs);
 
+// Whether this is state that AccumulateGradients made, which is all zeros between updates.
+bool IsAccumulator(const std::string& name);
+// Whether the loss adds its rows up, and does not average them.
+bool IsSum(const Var& loss);
+
 // Keeps each element within [-limit, limit].
 ParameterGradients ClipByValue(const ParameterGradients& gradients, double limit);
 // Scales them all alike, so that their joint L2 norm is at most `limit`. A norm that is not finite

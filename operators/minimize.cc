@@ -145,8 +145,8 @@ Var Update::Narrow(const Var& scalar) const { return Cast(scalar, gradient().dty
 
 void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions& options) {
   Accumulated stage{SparseForm(AppendBackward(loss, options.parameters))};
-  if (options.accumulate != 1)
-    stage = AccumulateGradients(loss, stage.gradients, options.accumulate);
+  if (const int64_t runs = options.accumulate * loss.builder().batch_parts(); runs != 1)
+    stage = AccumulateGradients(loss, stage.gradients, runs);
   if (options.clip_value) stage.gradients = ClipByValue(stage.gradients, *options.clip_value);
   if (options.clip_norm) stage.gradients = ClipByGlobalNorm(stage.gradients, *options.clip_norm);
   ApplyGradients(loss, stage.gradients, optimizer,

@@ -3,6 +3,7 @@ include(GoogleTest)
 
 # Test code is mostly assertions: optimising it costs far more time than it saves.
 add_compile_options(-O0)
+scull_precompile(tests_precompiled HEADERS <gmock/gmock.h> LINK GTest::gmock)
 
 # scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in FOLDER,
 # except those of op_cases.
@@ -14,6 +15,7 @@ function(scull_test name folder)
   endif()
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  scull_use_precompiled(tests_precompiled ${name})
   # Even listing the devices makes PoCL write to its cache.
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300
                        ENVIRONMENT POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/opencl-caches/pocl)
@@ -29,6 +31,7 @@ file(GLOB op_case_sources CONFIGURE_DEPENDS operators/*.cc)
 list(FILTER op_case_sources EXCLUDE REGEX "_test\\.cc$")
 add_library(op_cases OBJECT ${op_case_sources})
 target_link_libraries(op_cases PUBLIC scull_conform scull::io nlohmann_json::nlohmann_json GTest::gmock)
+scull_use_precompiled(tests_precompiled op_cases)
 target_compile_definitions(op_cases
   PRIVATE SCULL_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/operators/fixtures")
 
@@ -36,6 +39,8 @@ scull_test(operators_test operators op_cases scull::kernels)
 target_sources(operators_test PRIVATE executor/kernels/harness.cc)
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
+
+scull_test(data_test data scull::data JPEG::JPEG PNG::PNG ZLIB::ZLIB)
 
 scull_test(formats_test formats scull::config protobuf::libprotobuf)
 target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
@@ -55,7 +60,7 @@ if(SCULL_HAS_OPENCL)
 endif()
 
 # The tools' tests run the command and the examples.
-scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json)
+scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG)
 target_sources(tools_test PRIVATE executor/mock_chip.cc)
 add_dependencies(tools_test scull make_data custom_layer)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
@@ -68,3 +73,4 @@ if(SCULL_HAS_OPENCL)
   add_dependencies(tools_test scull_opencl)
 endif()
 add_subdirectory(tools/chips)
+add_subdirectory(fuzz)

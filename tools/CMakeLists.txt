@@ -7,3 +7,8 @@ if(TARGET scull_opencl)
 endif()
 add_subdirectory(bench)
 add_subdirectory(conform)
+
+add_executable(encode_rows EXCLUDE_FROM_ALL interop/encode_rows.cc)
+target_link_libraries(encode_rows PRIVATE scull::config)
+
+scull_use_precompiled(scull_precompiled scull sparse_step layer_step scaling)

@@ -40,6 +40,7 @@ struct Command {
 };
 
 Command TrainCommand();
+Command InitCommand();
 Command EvalCommand();
 Command PredictCommand();
 Command RunCommand();

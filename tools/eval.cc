@@ -13,24 +13,51 @@ class WarningLog : public Hook {
   void OnWarning(const std::string& message) override { Log(Text("warning: ", message)); }
 };
 
-absl::StatusOr<Evaluation> Evaluate(const Job& job) {
-  const Estimator estimator(job.model, job.run);
-  if (FLAGS_model.empty()) return estimator.Evaluate(*job.eval);
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(FLAGS_model));
-  return estimator.Evaluate(*job.eval, model);
+// A row for each label, with the count of each prediction.
+Report::Table ConfusionTable(const Tensor& counts, const std::vector<std::string>& class_names) {
+  const int64_t classes = counts.dims()[0];
+  Report::Table table{{"label"}};
+  for (int64_t label = 0; label < classes; ++label) {
+    const std::string name = classes == std::ssize(class_names) ? class_names[label] : Text(label);
+    table.columns.push_back(Text("as ", name));
+    std::vector<Report::Value>& row = table.rows.emplace_back(1, name);
+    for (int64_t i = 0; i < classes; ++i)
+      row.emplace_back(static_cast<int64_t>(counts.At(label * classes + i)));
+  }
+  return table;
 }
 
 absl::Status Eval(const Arguments& arguments) {
-  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments));
+  std::optional<InferenceModel> model;
+  JobOptions options;
+  if (!FLAGS_model.empty()) {
+    SCULL_ASSIGN_OR_RETURN(model, OpenModel(FLAGS_model));
+    if (const auto stored = model->info.metadata.find(kPreprocessingKey);
+        stored != model->info.metadata.end()) {
+      SCULL_ASSIGN_OR_RETURN(options.preprocessing, ParsePreprocessing(stored->second));
+    }
+  }
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(options)));
   if (job.eval == nullptr) {
     return UsageError(arguments.path, ": nothing to evaluate on; set data.eval or data.validation");
   }
   job.run.hooks = {std::make_shared<WarningLog>()};
-  SCULL_ASSIGN_OR_RETURN(const Evaluation evaluation, Evaluate(job));
+  const Estimator estimator(job.model, job.run);
   Report report;
-  report.Add("step", evaluation.step);
-  report.Add("examples", evaluation.examples);
-  for (const auto& [name, value] : evaluation.metrics) report.Add(name, value);
+  std::vector<NamedDataset> sets = job.run.eval_sets;
+  if (sets.empty()) sets.push_back({"", job.eval});
+  for (const auto& [name, data] : sets) {
+    SCULL_ASSIGN_OR_RETURN(const Evaluation evaluation,
+                           model ? estimator.Evaluate(*data, *model) : estimator.Evaluate(*data));
+    const std::string prefix = name.empty() ? "" : name + ".";
+    if (name == sets[0].name) report.Add("step", evaluation.step);
+    report.Add(prefix + "examples", evaluation.examples);
+    for (const auto& [metric, value] : evaluation.metrics) report.Add(prefix + metric, value);
+    if (const auto found = evaluation.tables.find(kConfusionMetric);
+        found != evaluation.tables.end())
+      report.AddTable(prefix + kConfusionMetric,
+                      ConfusionTable(found->second, job.run.model_info.class_names));
+  }
   report.Print();
   return {};
 }

@@ -7,9 +7,12 @@
 #include "scull/io/checkpoint.h"
 #include "scull/io/program_file.h"
 #include "scull/io/tensor_file.h"
+#include "scull/tools/drawing.h"
 #include "scull/tools/loading.h"
 #include "scull/tools/placement.h"
 #include "scull/tools/report.h"
+
+DEFINE_bool(dot, false, "Draw the program instead, for Graphviz.");
 
 namespace scull {
 namespace {
@@ -217,9 +220,7 @@ absl::StatusOr<Report> InspectFolder(const std::string& path) {
 absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
   const std::string& path = arguments.path;
   const std::string extension = ExtensionOf(path);
-  if (extension == ".yaml" || extension == ".yml" || extension == ".json") {
-    return InspectConfig(arguments);
-  }
+  if (NamesConfig(path)) return InspectConfig(arguments);
   SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
   if (!arguments.assignments.empty()) {
     return UsageError("'", arguments.assignments[0], "' can only change a .yaml or .json config");
@@ -239,6 +240,8 @@ absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
 }
 
 absl::Status Inspect(const Arguments& arguments) {
+  if (FLAGS_dot) return PrintDrawing(arguments);
+  if (IsGiven("program") || IsGiven("depth")) return UsageError("--program and --depth need --dot");
   SCULL_ASSIGN_OR_RETURN(const Report report, InspectPath(arguments));
   report.Print();
   return {};
@@ -256,8 +259,9 @@ in .yaml, .yml or .json, and a program in .pb or .pbtxt. For an ONNX, Caffe or C
 it adds the import report. For a chip it adds where each kernel runs, why, and the bytes
 moved; for a config, those of a training step.
 
-  scull inspect out/export/best)",
-      .flags = {"weights", "inputs", "device", "json"},
+  scull inspect out/export/best
+  scull inspect resnet18.yaml --dot --program=train | dot -Tsvg > train.svg)",
+      .flags = {"weights", "inputs", "device", "json", "dot", "program", "depth"},
       .run = Inspect};
 }
 

@@ -30,6 +30,11 @@ absl::StatusOr<InferenceModel> ForInference(const ImportedModel& imported,
   return imported.ToInferenceModel(example);
 }
 
+absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
+  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
+  return PredictorOptions{.executor = {.threads = FLAGS_threads, .device = FLAGS_device}};
+}
+
 absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
                                      const SignatureTypes& signature) {
   if (files.empty() && !signature.inputs.empty())
@@ -78,13 +83,14 @@ bool AreSameFile(const std::string& first, const std::string& second) {
           equivalent(path(ParentPath(first)), path(ParentPath(second)), missing));
 }
 
-absl::StatusOr<Job> OpenJob(const Arguments& arguments) {
-  JobOptions options{.overrides = arguments.assignments};
+absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
+  std::ranges::copy(arguments.assignments, std::back_inserter(options.overrides));
   if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));
   if (IsGiven("device")) options.overrides.push_back(Text("run.device=", FLAGS_device));
   absl::StatusOr<Job> job = LoadJob(arguments.path, options);
   if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
   for (const std::string& note : job->notes) Log(Text("using ", note));
+  for (const std::string& warning : job->warnings) Log(Text("warning: ", warning));
   if (job->import_report) {
     for (const std::string& line : Summary(*job->import_report)) Log(Text("import: ", line));
   }
@@ -97,6 +103,11 @@ bool IsForeignModel(const std::string& path) {
   if (extension != ".pb" && extension != ".pbtxt" && extension != ".txt") return false;
   const std::string bytes = ReadFile(path, kMaxNetBytes).value_or("");
   return LooksLikeCaffe2(bytes) || LooksLikeCaffe(bytes);
+}
+
+bool NamesConfig(const std::string& path) {
+  const std::string extension = ExtensionOf(path);
+  return extension == ".yaml" || extension == ".yml" || extension == ".json";
 }
 
 bool NamesModel(const std::string& path) {
@@ -137,14 +148,18 @@ std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::s
   return files;
 }
 
+absl::StatusOr<Predictor> OpenPredictor(const std::string& path) {
+  SCULL_ASSIGN_OR_RETURN(const PredictorOptions options, PredictorOptionsOfFlags());
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(path));
+  return Predictor::Create(model, options);
+}
+
 absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
                                               const std::vector<NamedFile>& files,
                                               const std::string& signature, Feeding feeding) {
-  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
-  const PredictorOptions options{.executor = {.threads = FLAGS_threads, .device = FLAGS_device}};
+  SCULL_ASSIGN_OR_RETURN(const PredictorOptions options, PredictorOptionsOfFlags());
   if (!IsFile(path)) {
-    SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(path));
-    SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
+    SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(path));
     SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, predictor.Types(signature));
     SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(files, types));
     return ModelAndInputs{predictor, std::move(inputs)};

@@ -11,12 +11,15 @@
 namespace scull {
 
 // With the overrides, --threads and --device. Logs what was inferred.
-absl::StatusOr<Job> OpenJob(const Arguments& arguments);
+absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {});
 // An export's folder, or with --weights any file that can be imported.
 absl::StatusOr<InferenceModel> OpenModel(const std::string& path);
+// That model, with --threads and --device.
+absl::StatusOr<Predictor> OpenPredictor(const std::string& path);
 
 // Whether a file that might also be Scull's own is an ONNX, Caffe or Caffe2 model.
 bool IsForeignModel(const std::string& path);
+bool NamesConfig(const std::string& path);
 // For a command that takes a config, or a model with --inputs.
 bool NamesModel(const std::string& path);
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path);

@@ -85,7 +85,8 @@ void ProgressDisplay::Show(const Progress& progress, Clock::time_point now) {
 }
 
 absl::Status ProgressDisplay::OnEvaluation(const Evaluation& evaluation) {
-  std::string line = Text("evaluation at step ", evaluation.step, ":");
+  std::string line = Text("evaluation", evaluation.set.empty() ? "" : " of ", evaluation.set,
+                          " at step ", evaluation.step, ":");
   for (const auto& [name, value] : evaluation.metrics) {
     line += absl::StrFormat("  %s %.4g", name, value);
   }

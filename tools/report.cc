@@ -50,6 +50,14 @@ Json JsonOf(const Report::Value& value) {
 
 }  // namespace
 
+void Report::Add(std::string key, Value value) {
+  values_.emplace_back(std::move(key), std::move(value));
+}
+
+void Report::AddTable(std::string key, Table table) {
+  tables_.emplace_back(std::move(key), std::move(table));
+}
+
 std::string Report::ToText() const {
   std::vector<Row> rows;
   for (const auto& [key, value] : values_) rows.push_back({key, value});

@@ -19,10 +19,8 @@ class Report {
     std::vector<std::vector<Value>> rows;
   };
 
-  void Add(std::string key, Value value) { values_.emplace_back(std::move(key), std::move(value)); }
-  void AddTable(std::string key, Table table) {
-    tables_.emplace_back(std::move(key), std::move(table));
-  }
+  void Add(std::string key, Value value);
+  void AddTable(std::string key, Table table);
 
   std::string ToText() const;
   // One line. A number that is not finite is null.

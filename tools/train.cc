@@ -34,6 +34,10 @@ Report ReportOf(const TrainResult& result, const std::string& model_dir) {
   if (result.evaluation) {
     for (const auto& [name, value] : result.evaluation->metrics) report.Add(name, value);
   }
+  for (const auto& [set, evaluation] : result.named_evaluations) {
+    for (const auto& [name, value] : evaluation.metrics) report.Add(Text(set, ".", name), value);
+  }
+  report.Add("report", JoinPath(model_dir, kReportFile));
   report.Add("final_model", JoinPath(model_dir, kFinalExportFolder));
   if (result.best && result.best->score) {
     report.Add("best_model", JoinPath(model_dir, kBestExportFolder));

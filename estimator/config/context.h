@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "scull/estimator/config/typed.h"
-#include "scull/estimator/model_spec.h"
+#include "scull/estimator/preprocessed.h"
 #include "scull/framework/file_system.h"
 #include "scull/io/formats/imported_model.h"
 
@@ -41,8 +41,9 @@ struct ConfigContext {
     return names;
   }
 
-  // The one field that is no target, or the only field; otherwise "".
+  // A table's features, or the one field that is no target, or the only field; otherwise "".
   std::string OnlyInputField() const {
+    if (preprocessing && FindField(kFeaturesField) != nullptr) return kFeaturesField;
     std::vector<std::string> names = FieldNames();
     if (names.size() > 1) {
       std::erase_if(names, [this](const std::string& name) {
@@ -68,6 +69,9 @@ struct ConfigContext {
   // What goes into each export.
   ModelInfo info;
   std::optional<ImportedModel> imported;
+  // For tables and images. `fields` are then those that Preprocessed gives.
+  std::shared_ptr<const Preprocessing> preprocessing;
+  std::map<std::string, Ints> class_counts;
 };
 
 // Among a network's named values, its output.
@@ -94,6 +98,12 @@ struct Network {
   // The output is a probability for each element of the label.
   bool gives_probabilities = false;
 };
+
+absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files);
+
+// The training rows in each class of an integer field. Reads the data unless it was fitted.
+absl::StatusOr<Ints> ClassCounts(const std::string& field, const ConfigNode& asker,
+                                 const ConfigContext& context);
 
 // These write what they infer into the config. What they return does not refer to their arguments.
 absl::StatusOr<Network> ReadLayers(ConfigNode& model, ConfigContext& context);

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
-#include "scull/estimator/feeds.h"
 #include "scull/operators/operators.h"
 
 namespace scull {
@@ -36,21 +35,11 @@ Var Pooled(const Var& x, const std::string& pool, const Var& mask) {
 
 // One for each class of an integer label, or for each value of a float one.
 absl::StatusOr<int64_t> OutputsForLabel(const ConfigNode& node, const ConfigContext& context) {
-  constexpr double kMostClasses = 1e7;
   const Field* label = context.FindField(context.label);
   if (label == nullptr) return node.Error("'auto' needs data.label");
   if (IsFloat(label->dtype)) return ElementCount(label->row_dims);
-  double largest = 1;
-  for (const Dataset* data : context.labelled) {
-    SCULL_RETURN_IF_ERROR(ForEachBatch(*data, 256, [&](const Batch& batch) {
-      const Tensor& labels = batch.tensors.at(label->name);
-      for (int64_t i = 0; i < labels.size(); ++i) largest = std::max(largest, labels.At(i));
-      return absl::OkStatus();
-    }));
-  }
-  if (largest >= kMostClasses)
-    return node.Error("the label ", largest, " is too large for a class");
-  return static_cast<int64_t>(largest) + 1;
+  SCULL_ASSIGN_OR_RETURN(const Ints counts, ClassCounts(label->name, node, context));
+  return std::ssize(counts);
 }
 
 absl::StatusOr<int64_t> ReadClasses(ConfigNode& node, ConfigContext& context) {

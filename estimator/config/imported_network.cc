@@ -9,12 +9,6 @@ namespace {
 
 using VarMap = std::map<std::string, Var>;
 
-std::vector<std::string> TextsOf(const ConfigNode& list) {
-  std::vector<std::string> texts;
-  for (const ConfigNode& item : list.children) texts.push_back(item.text);
-  return texts;
-}
-
 // A classifier that ends in a convolution gives [batch, classes, 1, 1].
 Var AsScores(const Var& x) {
   return x.rank() == 4 && x.dim(2) == 1 && x.dim(3) == 1 ? Reshape(x, {x.dim(0), x.dim(1)}) : x;
@@ -118,18 +112,20 @@ absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNet
 
 }  // namespace
 
+absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files) {
+  const ImportOptions options{section["weights"].text, section["freeze"].Texts(),
+                              section["train"].Texts(), section["untie"].Texts()};
+  absl::StatusOr<ImportedModel> model = ImportedModel::Load(section["import"].text, options, files);
+  SCULL_RETURN_IF_ERROR(WithContext(model.status(), section["import"].Where()));
+  return model;
+}
+
 absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) {
-  const ConfigNode source = section["import"];
   if (!section["loss"].is_null())
     return section["loss"].Error(
         "names a variable of model.program; an import takes the top-level 'loss'");
-  const ImportOptions options{section["weights"].text, TextsOf(section["freeze"]),
-                              TextsOf(section["train"]), TextsOf(section["untie"])};
-  const absl::StatusOr<ImportedModel> model =
-      ImportedModel::Load(source.text, options, context.files);
-  SCULL_RETURN_IF_ERROR(WithContext(model.status(), source.Where()));
-  context.imported = *model;
-  ImportedNetwork network{*model, source.Where()};
+  const std::optional<ImportedModel>& model = context.imported;
+  ImportedNetwork network{*model, section["import"].Where()};
   SCULL_RETURN_IF_ERROR(CheckBlocks(section.Child("blocks"), context.typed.catalogue()));
   SCULL_RETURN_IF_ERROR(ReadCut(section, context, network));
   SCULL_RETURN_IF_ERROR(ReadInputs(section, context, network));

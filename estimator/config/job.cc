@@ -2,10 +2,11 @@
 
 #include "absl/strings/str_join.h"
 #include "scull/estimator/config/context.h"
+#include "scull/estimator/config/data.h"
 #include "scull/estimator/config/schema.h"
+#include "scull/estimator/config/template.h"
 #include "scull/estimator/config/yaml.h"
 #include "scull/executor/device.h"
-#include "scull/io/in_memory_dataset.h"
 
 namespace scull {
 namespace {
@@ -57,42 +58,52 @@ RunConfig ReadRunConfig(const ConfigNode& config, const JobOptions& options) {
       .eval_steps = *run["eval_steps"].AsInt(),
       .keep_checkpoints = static_cast<int>(*run["keep_checkpoints"].AsInt()),
       .allow_changed_model = run["allow_changed_model"].AsBool().value_or(false),
-      .best = {best["metric"].text, optional(best["patience"]).value_or(0)},
+      .best = {best["metric"].text, optional(best["patience"]).value_or(0),
+               best["min_delta"].AsDouble().value_or(0),
+               best["checkpoint"].AsBool().value_or(false)},
       .ops = options.catalogue.ops,
       .files = options.files,
       .passes = {.winograd = run["winograd"].AsBool().value_or(true)},
+      .save_seconds = run["save_seconds"].AsDouble().value_or(0),
+      .keep_every_steps = optional(run["keep_every_steps"]).value_or(0),
+      .memory_limit_mb = optional(run["memory_limit_mb"]).value_or(0),
   };
 }
 
-absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadDataset(const ConfigNode& source,
-                                                             FileSystem& files) {
-  std::map<std::string, std::string> path_of_field;
-  for (const ConfigNode& file : source.children) path_of_field[file.key] = file.text;
-  auto dataset = source.is_map() ? InMemoryDataset::FromFiles(path_of_field, files)
-                                 : InMemoryDataset::FromFile(source.text, files);
-  SCULL_RETURN_IF_ERROR(WithContext(dataset.status(), source.Where()));
-  return dataset;
+absl::StatusOr<WarmStart> ReadWarmStart(const ConfigNode& node) {
+  if (!node.is_null() && node["from"].is_null())
+    return node.Error("needs 'from', a file or folder of weights");
+  WarmStart start{node["from"].text, node["match"].Texts(), node["skip"].Texts()};
+  const ConfigNode& rename = node["rename"];
+  if (!rename.is_map() && !rename.is_null())
+    return rename.Expected("a map from the model's prefixes to the file's");
+  for (const ConfigNode& prefix : rename.children) {
+    if (!prefix.children.empty()) return prefix.Expected("text");
+    start.rename[prefix.key] = prefix.text;
+  }
+  return start;
 }
 
-absl::Status ReadDatasets(const ConfigNode& data, Job& job) {
-  if (data["train"].is_null()) return data.Error("needs 'train', a file or a map of files");
-  SCULL_ASSIGN_OR_RETURN(const auto train, ReadDataset(data["train"], *job.run.files));
-  job.train = train;
-  if (const double fraction = data["validation"].AsDouble().value_or(0); fraction > 0) {
-    // Not run.seed: a resume with another seed must not train on what was held out.
-    const auto split = train->Split(fraction, /*seed=*/0);
-    SCULL_RETURN_IF_ERROR(WithContext(split.status(), data["validation"].Where()));
-    job.train = split->train;
-    job.validation = job.eval = split->held_out;
-  }
-  if (!data["eval"].is_null()) {
-    SCULL_ASSIGN_OR_RETURN(job.eval, ReadDataset(data["eval"], *job.run.files));
-    if (job.validation == nullptr) job.validation = job.eval;
-  }
-  return {};
+void AssignDatasets(const JobData& data, Job& job) {
+  job.train = data.train;
+  job.eval = data.evals.empty() ? data.held_out : data.evals[0].data;
+  job.validation = data.held_out != nullptr ? data.held_out : job.eval;
+  if (!data.evals.empty() && !data.evals[0].name.empty()) job.run.eval_sets = data.evals;
+}
+
+// The model then sees the fields that preprocessing derives.
+void AddPreprocessing(const JobData& data, ConfigContext& context) {
+  context.preprocessing = std::make_shared<const Preprocessing>(*data.preprocessing);
+  context.class_counts = data.class_counts;
+  context.info = WithPreprocessing(context.info, *data.preprocessing);
+  const Builder unused(context.typed.catalogue().ops);
+  context.fields = Preprocessed(Features(unused, context.fields), *data.preprocessing).fields();
+  for (const Column& label : data.preprocessing->labels) context.targets.insert(label.field);
 }
 
 absl::StatusOr<std::string> ReadLabel(ConfigNode& node, ConfigContext& context) {
+  if (node.is_list())
+    return context.FindField(kLabelsField) != nullptr ? kLabelsField : node.children[0].text;
   if (node.is_null() && context.FindField("label") != nullptr) {
     context.Infer(node, "label", "the field of that name");
   }
@@ -102,9 +113,9 @@ absl::StatusOr<std::string> ReadLabel(ConfigNode& node, ConfigContext& context) 
 }
 
 // `eval` must have each field that the evaluation reads, with rows of the same shape.
-absl::Status CheckEvalFields(const ConfigNode& node, const Job& job, const Builder& evaluation) {
-  if (node.is_null()) return {};
-  const std::vector<Field>& given = job.eval->fields();
+absl::Status CheckEvalFields(const ConfigNode& node, const Dataset& eval, const Job& job,
+                             const Builder& evaluation) {
+  const std::vector<Field>& given = eval.fields();
   for (const Field& field : job.train->fields()) {
     if (!evaluation.Find(field.name)) continue;
     const auto found = std::ranges::find(given, field.name, &Field::name);
@@ -121,7 +132,9 @@ absl::Status CheckBest(const ConfigNode& best, const Job& job, const ModelSpec& 
   if (best.is_null()) return {};
   if (job.validation == nullptr) return best.Error("needs data.validation or data.eval");
   std::vector<std::string> names = {kLossMetric};
-  for (const auto& [name, metric] : evaluation.metrics) names.push_back(name);
+  for (const auto& [name, metric] : evaluation.metrics) {
+    if (metric.finish) names.push_back(name);
+  }
   const std::string& name = job.run.best.metric;
   if (std::ranges::count(names, name) > 0) return {};
   return best["metric"].Error("'", name,
@@ -143,7 +156,12 @@ absl::Status CheckJob(const ConfigNode& config, const Job& job) {
         SCULL_RETURN_IF_ERROR(WithContext(builder.Build().status(), freeze.Where()));
       continue;
     }
-    SCULL_RETURN_IF_ERROR(CheckEvalFields(config["data"]["eval"], job, builder));
+    const ConfigNode& eval = config["data"]["eval"];
+    if (!eval.is_null() && !eval.is_list())
+      SCULL_RETURN_IF_ERROR(CheckEvalFields(eval, *job.eval, job, builder));
+    for (size_t i = 0; i < job.run.eval_sets.size(); ++i)
+      SCULL_RETURN_IF_ERROR(
+          CheckEvalFields(eval.children[i], *job.run.eval_sets[i].data, job, builder));
     SCULL_RETURN_IF_ERROR(CheckBest(config["export"]["best"], job, spec));
   }
   return {};
@@ -153,23 +171,31 @@ absl::Status CheckJob(const ConfigNode& config, const Job& job) {
 
 absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) {
   SCULL_ASSIGN_OR_RETURN(ConfigNode config, ReadConfig(path, options.overrides, *options.files));
-  Job job;
+  std::optional<ImportedModel> imported;
+  if (!config["model"]["import"].is_null()) {
+    SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], *options.files));
+  }
+  SCULL_ASSIGN_OR_RETURN(JobData data, ReadData(config, imported ? &*imported : nullptr, options));
+  SCULL_RETURN_IF_ERROR(InferJob(config, data));
+  Job job{.notes = data.notes, .warnings = data.warnings};
   if (ConfigNode& run = config.Child("run");
       run["max_steps"].is_null() && run["epochs"].is_null()) {
     run.Child("epochs").Set(Text(kDefaultEpochs));
     job.notes.push_back(Text("run.epochs: ", kDefaultEpochs, " (the default)"));
   }
   job.run = ReadRunConfig(config, options);
-  SCULL_RETURN_IF_ERROR(ReadDatasets(config["data"], job));
+  SCULL_ASSIGN_OR_RETURN(job.run.warm_start, ReadWarmStart(config["run"]["warm_start"]));
+  AssignDatasets(data, job);
 
   // A bad value is refused later, with the optimizer.
   const int64_t accumulate = config["optimizer"]["accumulate"].AsInt().value_or(1);
   const int64_t steps = TotalSteps(job.run, *job.train, accumulate).value_or(0);
-  ConfigContext context{TypedReader(options.catalogue, steps), options.metrics, *options.files,
-                        job.train->fields()};
+  ConfigContext context{TypedReader(options.catalogue, steps, options.writes_template),
+                        options.metrics, *options.files, job.train->fields()};
   context.labelled = {job.train.get()};
-  if (config["data"]["validation"].AsDouble().value_or(0) > 0)
-    context.labelled.push_back(job.validation.get());
+  if (data.held_out != nullptr) context.labelled.push_back(data.held_out.get());
+  context.imported = imported;
+  if (data.preprocessing) AddPreprocessing(data, context);
   SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));
   SCULL_ASSIGN_OR_RETURN(job.model, ReadModelFunction(config, context));
   SCULL_RETURN_IF_ERROR(CheckJob(config, job));
@@ -177,11 +203,24 @@ absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) 
   job.run.model_info = context.info;
   if (context.imported) job.import_report = context.imported->report();
 
+  if (options.writes_template) job.resolved = ToTemplate(config, context.preprocessing.get());
   config.Child("run").Child("model_dir").Set(".");  // So that the directory can be moved.
-  job.resolved = kResolvedHeader + ToYaml(config);
+  const std::string resolved = kResolvedHeader + ToYaml(config);
+  if (!options.writes_template) job.resolved = resolved;
   job.run.hooks.push_back(std::make_shared<ResolvedConfigWriter>(
-      JoinPath(job.run.model_dir, kResolvedConfigFile), job.resolved, *options.files));
+      JoinPath(job.run.model_dir, kResolvedConfigFile), resolved, *options.files));
   return job;
+}
+
+absl::StatusOr<CsvOptions> ParseCsvOptions(const std::vector<std::string>& assignments) {
+  std::vector<std::string> overrides;
+  for (const std::string& assignment : assignments) {
+    overrides.push_back(assignment.starts_with("data.") ? assignment : "data." + assignment);
+    if (!overrides.back().starts_with("data.csv."))
+      return InvalidArgument("'", assignment, "' is not csv.KEY=VALUE");
+  }
+  SCULL_ASSIGN_OR_RETURN(const ConfigNode config, ReadConfig("", overrides, FileSystem::Default()));
+  return ReadCsvOptions(config["data"]["csv"]);
 }
 
 }  // namespace scull

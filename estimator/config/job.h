@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "scull/estimator/run_config.h"
+#include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/imported_model.h"
 
 namespace scull {
@@ -19,6 +20,10 @@ struct JobOptions {
   MetricTable metrics = StandardMetrics();
   // Not owned; must outlive the job.
   FileSystem* files = &FileSystem::Default();
+  // For tables and images, in place of what is fitted to the data: an exported model's.
+  std::optional<Preprocessing> preprocessing;
+  // Makes Job::resolved a config to edit, with comments and with every option's default.
+  bool writes_template = false;
 };
 
 // To run it: Estimator(job.model, job.run).TrainAndEvaluate(*job.train, *job.validation).
@@ -30,7 +35,8 @@ struct Job {
   std::shared_ptr<const Dataset> train;
   // What training evaluates on: the held-out rows, or else data.eval. Null if there is neither.
   std::shared_ptr<const Dataset> validation;
-  // What a finished model is evaluated on: data.eval, or else the held-out rows.
+  // What a finished model is evaluated on: data.eval, or else the held-out rows. Of a list of
+  // sets both take the first, and run.eval_sets has them all.
   std::shared_ptr<const Dataset> eval;
 
   // The config with its overrides, defaults and inferred values, as YAML for the model directory.
@@ -39,12 +45,18 @@ struct Job {
   std::vector<std::string> notes;
   // Of model.import, if there is one.
   std::optional<ImportReport> import_report;
+  // Doubts about the data. Show them too.
+  std::vector<std::string> warnings;
 };
 
 inline constexpr char kResolvedConfigFile[] = "config.yaml";
 
 // Reads the config and its data, checks that the model builds, and writes nothing. An error names
-// the config's line; it is DataLoss for a damaged file.
+// the config's line; it is DataLoss for a damaged file. With no path, the overrides are the whole
+// config.
 absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options = {});
+
+// From overrides of data.csv alone, such as "csv.decimal=,".
+absl::StatusOr<CsvOptions> ParseCsvOptions(const std::vector<std::string>& assignments);
 
 }  // namespace scull

@@ -60,6 +60,13 @@ void ConfigNode::WrapInList() {
   if (is_scalar()) Append().Set(std::exchange(text, ""));
 }
 
+std::vector<std::string> ConfigNode::Texts() const {
+  if (is_scalar()) return {text};
+  std::vector<std::string> texts;
+  for (const ConfigNode& item : children) texts.push_back(item.text);
+  return texts;
+}
+
 absl::StatusOr<std::string> ConfigNode::AsString() const {
   if (!is_scalar() || text.empty()) return Expected("text");
   if (std::ranges::any_of(text, absl::ascii_iscntrl))

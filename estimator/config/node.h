@@ -36,6 +36,9 @@ struct ConfigNode {
   absl::StatusOr<double> AsDouble() const;
   absl::StatusOr<bool> AsBool() const;
 
+  // Of a scalar, or of each item of a list.
+  std::vector<std::string> Texts() const;
+
   // "lenet.yaml:12: run.seed".
   std::string Where() const;
   template <typename... Pieces>
@@ -54,6 +57,7 @@ struct ConfigNode {
   std::string path;   // From the root: "model.layers.0.type".
   std::string place;  // "lenet.yaml:12", or the override that gave the value.
   bool overridden = false;
+  bool is_default = false;  // The schema supplied it.
 };
 
 // Sets the path of everything below `node` from its own.

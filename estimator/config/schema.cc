@@ -84,6 +84,7 @@ class SchemaChecker {
   absl::Status CheckField(const FieldDescriptor& field, ConfigNode& node) const {
     if (node.is_null() && field.has_default_value()) {
       node.Set(DefaultOf(field));
+      node.is_default = true;
     } else if (node.is_null()) {
       // A section that is left out still has its defaults.
       const bool is_section = field.message_type() == config::Run::descriptor() ||
@@ -111,6 +112,7 @@ class SchemaChecker {
       case FieldDescriptor::CPPTYPE_BOOL:
         return node.AsBool().status();
       case FieldDescriptor::CPPTYPE_STRING:
+        if (rule.verbatim() && node.is_scalar()) return {};
         return rule.path() || (rule.device() && NamesLibrary(node.text)) ? ResolvePath(node)
                                                                          : node.AsString().status();
       default:
@@ -119,13 +121,46 @@ class SchemaChecker {
   }
 
   absl::Status CheckNested(const Descriptor& message, ConfigNode& node) const {
-    if (&message == config::Typed::descriptor() || &message == config::Blocks::descriptor())
+    if (&message == config::Typed::descriptor() || &message == config::FreeMap::descriptor())
       return {};
     if (&message == config::Layers::descriptor()) {
       if (node.is_list() && !node.children.empty()) return {};
       return node.Expected("a list of one or more layers");
     }
-    if (&message != config::Files::descriptor()) return CheckMessage(message, node);
+    if (&message == config::Names::descriptor()) return CheckNames(node);
+    if (&message == config::Sources::descriptor()) return CheckSources(node);
+    if (&message == config::Start::descriptor() && !node.text.empty() && node["from"].is_null()) {
+      ConfigNode& from = node.Child("from");
+      from.Set(node.text);
+      from.overridden = node.overridden;
+    }
+    return &message == config::Files::descriptor() ? CheckFiles(node) : CheckMessage(message, node);
+  }
+
+  static absl::Status CheckNames(ConfigNode& node) {
+    if (!node.is_list() || node.children.empty()) return node.AsString().status();
+    for (const ConfigNode& item : node.children) SCULL_RETURN_IF_ERROR(item.AsString().status());
+    if (node.children.size() == 1) node.Set(node.children[0].text);
+    return {};
+  }
+
+  absl::Status CheckSources(ConfigNode& node) const {
+    if (!node.is_list() || node.children.empty()) return CheckFiles(node);
+    for (ConfigNode& item : node.children) {
+      if (!item.is_map()) {
+        SCULL_RETURN_IF_ERROR(ResolvePath(item));
+        continue;
+      }
+      for (const ConfigNode& value : item.children) {
+        if (value.key != "name" && value.key != "path") return value.UnknownKey({"name", "path"});
+      }
+      if (!item["name"].is_null()) SCULL_RETURN_IF_ERROR(item["name"].AsString().status());
+      SCULL_RETURN_IF_ERROR(CheckFiles(item.Child("path")));
+    }
+    return {};
+  }
+
+  absl::Status CheckFiles(ConfigNode& node) const {
     if (node.is_scalar()) return ResolvePath(node);
     std::erase_if(node.children, [](const ConfigNode& file) { return file.is_null(); });
     if (node.is_list() || node.children.empty()) return node.Expected("a file or a map of files");
@@ -156,8 +191,11 @@ class SchemaChecker {
 absl::StatusOr<ConfigNode> ReadConfig(const std::string& path,
                                       const std::vector<std::string>& overrides,
                                       FileSystem& files) {
-  SCULL_ASSIGN_OR_RETURN(std::string text, ReadFile(path, kMaxConfigBytes, files));
-  SCULL_ASSIGN_OR_RETURN(ConfigNode root, ParseYamlFile(std::move(text), path));
+  ConfigNode root{.kind = ConfigNode::Kind::kMap, .place = "the config"};
+  if (!path.empty()) {
+    SCULL_ASSIGN_OR_RETURN(std::string text, ReadFile(path, kMaxConfigBytes, files));
+    SCULL_ASSIGN_OR_RETURN(root, ParseYamlFile(std::move(text), path));
+  }
   if (!root.is_map()) return root.Expected("a config: a map with keys such as 'model' and 'data'");
   for (const std::string& assignment : overrides) {
     SCULL_RETURN_IF_ERROR(ApplyOverride(assignment, root));

@@ -83,13 +83,21 @@ absl::Status TypedReader::SetGivenOptions(const std::vector<OptionField>& fields
                                           ConfigNode& node) const {
   for (const OptionField& field : fields) {
     ConfigNode& value = node.Child(field.name);
-    if (value.is_null() && value.key == "total_steps") value.Set(Text(run_steps_));
-    if (value.is_null()) continue;
+    const bool follows_run = value.is_null() && value.key == "total_steps";
+    if (follows_run) value.Set(Text(run_steps_));
+    if (value.is_null()) {
+      // Lists are left out, and so are names, whose default depends on the rest.
+      const std::string text = spells_defaults_ && value.key != "name" ? ToString(field.value) : "";
+      if (!text.empty() && !text.starts_with('[')) value.Set(text);
+      continue;
+    }
     const auto set = [&]<typename T>(T* option) -> absl::Status {
       SCULL_ASSIGN_OR_RETURN(*option, ReadValue<T>(value));
       return {};
     };
     SCULL_RETURN_IF_ERROR(std::visit(set, field.value));
+    if (follows_run && spells_defaults_)
+      value.kind = ConfigNode::Kind::kNull;  // The length may be edited.
   }
   return {};
 }

@@ -29,6 +29,8 @@ ModelSpec LeNet(const Features& in, Mode mode, int64_t total_steps) {
   spec.loss = SoftmaxCrossEntropy(logits, in["label"]);
   spec.metrics = {{"accuracy", Accuracy(logits, in["label"])}};
   if (mode == Mode::kTrain) {
+    spec.scalars["largest_logit"] = ReduceMax(logits);
+    spec.histograms["logits"] = logits;
     const Schedule rate = CosineDecay({.rate = 3e-3, .total_steps = total_steps});
     Minimize(spec.loss, AdamW({.learning_rate = rate}));
   }

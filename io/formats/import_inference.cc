@@ -1,5 +1,6 @@
 // An ImportedModel as a whole InferenceModel.
 #include "nlohmann/json.hpp"
+#include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/imported_model_impl.h"
 #include "scull/operators/standard_ops.h"
 
@@ -8,10 +9,14 @@ namespace {
 
 constexpr char kFreedSymbol[] = "batch";
 
-// The class names that Scull's own export stores; other metadata may not be the text that ModelInfo
-// takes.
+// The preprocessing and class names that Scull's own export stores; other metadata may not be the
+// text that ModelInfo takes.
 ModelInfo InfoOf(const std::map<std::string, std::string>& metadata) {
   ModelInfo info;
+  for (const char* key : {kPreprocessingKey, kOutputLabelsKey}) {
+    if (const auto stored = metadata.find(key); stored != metadata.end())
+      info.metadata.insert(*stored);
+  }
   const auto found = metadata.find("scull.class_names");
   if (found == metadata.end()) return info;
   for (const nlohmann::json& name : nlohmann::json::parse(found->second, nullptr, false)) {

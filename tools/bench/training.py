@@ -81,7 +81,7 @@ def heat_ms(peer: Peer) -> float:
 
 
 def pick_finalists(peers: list[Peer]) -> list[Peer]:
-    """Each framework's three fastest set-ups, if they are close: a heat is too noisy to pick one."""
+    """Up to three close set-ups of each framework, since a heat is too noisy to pick one."""
     finalists = []
     for framework in dict.fromkeys(peer.framework for peer in peers):
         setups = sorted((peer for peer in peers if peer.framework == framework), key=heat_ms)

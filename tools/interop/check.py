@@ -1,4 +1,4 @@
-"""Checks Scull's ONNX files against PyTorch and ONNX Runtime. Run it with `./dev interop`."""
+"""Checks Scull against other tools. Run it with `./dev interop`."""
 
 import argparse
 import sys
@@ -8,6 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from catalogue import check_catalogue
+from jobs import JOBS, check_job
+from logs import check_events, check_metrics
+from readers import check_images, check_tokens
 from runners import Result
 from torch_files import ROW_SHAPES, check_model
 
@@ -15,6 +18,11 @@ from torch_files import ROW_SHAPES, check_model
 CHECKS: dict[str, Callable[[Path], Iterator[Result]]] = {
     "catalogue": check_catalogue,
     **{name: partial(check_model, name) for name in ROW_SHAPES},
+    "metrics": check_metrics,
+    "events": check_events,
+    "tokens": check_tokens,
+    "images": check_images,
+    **{name: partial(check_job, name) for name in JOBS},
 }
 ROW = "{:<36} {:<31} {:>7} {:>9}  {}"
 

@@ -1,9 +1,7 @@
 """Fine-tunes published models with the configs in examples/fine_tune: `./dev pretrained`."""
 
 import argparse
-import gzip
 import json
-import random
 import shutil
 import subprocess
 import sys
@@ -12,73 +10,37 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download
 from runners import BIN, Arrays, OnnxRuntime, largest_difference, run_in_scull, scull
 from safetensors.numpy import save_file
+from sources import (
+    MINILM,
+    bert_inputs,
+    definitions,
+    fashion_test_set,
+    token_ids,
+    write_minilm,
+    write_resnet18,
+)
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "fine_tune"
 TOLERANCE = 1e-4
-PADDING = 0
-# The numbers of WordNet's files of nouns: act, animal, artifact, attribute, body, cognition,
-# communication, food, group, location, person and plant.
-CATEGORIES = [4, 5, 6, 7, 8, 9, 10, 13, 14, 15, 18, 20]
 TRAIN_ROWS, TEST_ROWS, TOKENS = 800, 200, 32  # The rows are for each category.
 
 
 def prepare_resnet18(folder: Path) -> tuple[Arrays, Arrays]:
     """Writes the model, and returns inputs for it and for its fine-tuned export."""
-    import timm
-    import torch
-
-    model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
-    image = torch.randn(1, 3, 224, 224)
-    torch.onnx.export(
-        model,
-        (image,),
-        folder / "resnet18.onnx",
-        input_names=["image"],
-        output_names=["logits"],
-        dynamo=False,
-        do_constant_folding=False,  # Keeps batch norm.
-    )
-    with gzip.open("/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz") as file:
-        images = np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 28, 28)
-    return {"image": image.numpy()}, {"image": images[:16]}
+    return {"image": write_resnet18(folder)}, {"image": fashion_test_set()[0][:16]}
 
 
 def prepare_minilm(folder: Path) -> tuple[Arrays, Arrays]:
-    """Likewise, and writes the definitions of Princeton's WordNet as tokens."""
-    from tokenizers import Tokenizer
-
-    source = "Xenova/all-MiniLM-L6-v2"
-    shutil.copyfile(hf_hub_download(source, "onnx/model.onnx"), folder / "minilm.onnx")
-    tokenizer = Tokenizer.from_file(hf_hub_download(source, "tokenizer.json"))
-    if hasattr(tokenizer, "compile"):  # From version 1 on.
-        tokenizer = tokenizer.compile()
-
-    def ids_of(text: str) -> list[int]:
-        *words, end = [number for number in tokenizer.encode(text).ids if number != PADDING]
-        return [*words[: TOKENS - 1], end, *[PADDING] * TOKENS][:TOKENS]
-
-    definitions: dict[int, set[str]] = {number: set() for number in CATEGORIES}
-    for line in Path("/usr/share/wordnet/data.noun").read_text(encoding="latin-1").splitlines():
-        if not line.startswith(" ") and (number := int(line.split()[1])) in definitions:
-            definitions[number].add(line.partition("| ")[2].partition('; "')[0].strip())
-    chosen = [
-        random.Random(0).sample(sorted(texts), TRAIN_ROWS + TEST_ROWS)
-        for texts in definitions.values()
-    ]
+    """Likewise, and writes the data as tokens."""
+    write_minilm(folder)
+    chosen = definitions(TRAIN_ROWS + TEST_ROWS).values()
     for name, part in (("train", slice(TRAIN_ROWS)), ("test", slice(TRAIN_ROWS, None))):
-        ids = np.array([ids_of(text) for texts in chosen for text in texts[part]])
-        inputs = {
-            "input_ids": ids,
-            "attention_mask": (ids != PADDING).astype(np.int64),
-            "token_type_ids": np.zeros_like(ids),
-        }
+        ids = token_ids(MINILM, [text for texts in chosen for text in texts[part]], TOKENS)
         label = np.repeat(np.arange(len(chosen)), len(ids) // len(chosen))
-        save_file({**inputs, "label": label}, folder / f"{name}.safetensors")
-    sample = {name: values[:16] for name, values in inputs.items()}
-    return sample, sample
+        save_file({**bert_inputs(ids), "label": label}, folder / f"{name}.safetensors")
+    return bert_inputs(ids[:16]), bert_inputs(ids[:16])
 
 
 MODELS: dict[str, Callable[[Path], tuple[Arrays, Arrays]]] = {

@@ -1,5 +1,6 @@
 """Runs models in Scull and in ONNX Runtime, and compares what they give."""
 
+import json
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,10 +36,23 @@ def failure(subject: str, check: str, cause: Exception) -> Result:
     return Result(subject, check, np.inf, 0, " ".join(str(cause).split())[:400])
 
 
-def scull(*words: object) -> None:
+def scull(*words: object) -> str:
     done = subprocess.run([BIN / "scull", *map(str, words)], capture_output=True, text=True)
     if done.returncode != 0:
         raise RuntimeError(f"scull {words[0]}: {done.stderr[-400:]}")
+    return done.stdout
+
+
+def write_config(config: dict[str, Any], folder: Path) -> Path:
+    (folder / "job.json").write_text(json.dumps(config))
+    return folder / "job.json"
+
+
+def encoded_rows(data: dict[str, Any], folder: Path) -> Arrays:
+    """The tensors that Scull makes of that section's `eval`."""
+    config, tensors = write_config({"data": data}, folder), folder / "encoded.safetensors"
+    subprocess.run([BIN / "encode_rows", config, tensors], check=True)
+    return dict(load_file(tensors))
 
 
 def run_in_scull(model: Path, inputs: Arrays, folder: Path) -> Arrays:

@@ -1,0 +1,39 @@
+// Internal. The `data` section: its files as datasets.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/config/job.h"
+#include "scull/estimator/config/node.h"
+#include "scull/io/data/fit.h"
+
+namespace scull {
+
+struct JobData {
+  std::shared_ptr<const Dataset> train;
+  std::shared_ptr<const Dataset> held_out;  // May be null.
+  // A lone data.eval has no name.
+  std::vector<NamedDataset> evals;
+  // Only for tables and images.
+  std::optional<Preprocessing> preprocessing;
+  std::map<std::string, Ints> class_counts;
+  std::vector<std::string> notes, warnings;
+};
+
+// Writes what it infers into the config. `imported` is that of model.import, or null.
+absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
+                                 const JobOptions& options);
+
+// The keys that say how to read a table or images.
+absl::StatusOr<FitOptions> ReadFitOptions(ConfigNode& config, const RawData& data,
+                                          const ImportedModel* imported, FileSystem& files);
+CsvOptions ReadCsvOptions(const ConfigNode& csv);
+
+// Fills in what a job on a table or images leaves out: its network, optimizer and length.
+absl::Status InferJob(ConfigNode& config, JobData& data);
+
+}  // namespace scull

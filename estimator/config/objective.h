@@ -1,0 +1,51 @@
+// Internal. The `loss` and `metrics` sections.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/config/context.h"
+
+namespace scull {
+
+inline constexpr char kCrossEntropy[] = "softmax_cross_entropy";
+inline constexpr char kSigmoidCrossEntropy[] = "sigmoid_cross_entropy";
+
+// The keys of a loss or a metric that say what it compares.
+struct Binding {
+  SCULL_OPTIONS((std::string, name, "", ""), (std::string, output, kMainOutput, ""),
+                (std::string, target, "", ""));
+};
+
+struct LossSettings {
+  SCULL_OPTIONS((double, weight, 1, ""), (std::string, sample_weights, "", ""),
+                (bool, train_only, false, ""));
+};
+
+struct ConfiguredLoss : Binding, LossSettings {
+  std::string type, where;
+  std::function<Var(const LossCall&)> call;
+  std::optional<int64_t> class_axis;  // Set if the output is known to be a score for each class.
+  int64_t ignore_index = -100;
+};
+
+struct ConfiguredMetric : Binding {
+  std::string where;
+  std::function<Metric(const MetricCall&)> call;
+};
+
+struct Objective {
+  // Empty if the network brings its own.
+  std::vector<ConfiguredLoss> losses;
+  std::vector<ConfiguredMetric> metrics;
+};
+
+// The network must know, before it is read, which of its values these sections name.
+absl::Status CollectNamedValues(ConfigNode& config, ConfigContext& context);
+
+absl::StatusOr<Objective> ReadObjective(ConfigNode& config, const Network& network,
+                                        ConfigContext& context);
+
+}  // namespace scull

@@ -1,0 +1,28 @@
+// The part of preprocessing that runs inside the model, and so goes into its ONNX export.
+#pragma once
+
+#include <string>
+
+#include "scull/estimator/model_spec.h"
+#include "scull/io/data/preprocessing.h"
+#include "scull/io/inference_model.h"
+
+namespace scull {
+
+// Every feature but images, as one float32 vector: the numbers, a flag for each that was missing in
+// training, small categories one-hot, and learned embeddings of the rest.
+inline constexpr char kFeaturesField[] = "features";
+// Where several labels are all numbers, they are also this field, in their order.
+inline constexpr char kLabelsField[] = "label";
+
+// `in`, with numbers and number labels standardised, a missing number at 0, images normalised as
+// float32, and the fields above.
+Features Preprocessed(const Features& in, const Preprocessing& preprocessing);
+
+// A prediction of a standardised label field, in the data's own units. For any other field, itself.
+Var Restored(const Arg& prediction, const Preprocessing& preprocessing, const std::string& field);
+
+// What makes an export take raw rows: the preprocessing, and the class names.
+ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing);
+
+}  // namespace scull

@@ -1,0 +1,40 @@
+// Internal. report.html: a run's curves and tables, in a page that needs no other file.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "scull/framework/tensor.h"
+
+namespace scull {
+
+// Its memory is bounded: a long curve keeps the means of neighbouring points.
+class ReportPage {
+ public:
+  explicit ReportPage(std::vector<std::string> class_names)
+      : class_names_(std::move(class_names)) {}
+
+  void Add(const std::string& split, int64_t step, const std::map<std::string, double>& values);
+  // Replaces those of that split.
+  void SetTables(const std::string& split, int64_t step, const TensorMap& tables);
+  std::string ToHtml() const;
+
+  struct Point {
+    double step = 0, value = 0;
+    int64_t count = 0;  // Of those merged into it.
+  };
+  struct Curve {
+    std::vector<Point> points;
+    int64_t points_in_each = 1;
+    Point last;
+  };
+
+ private:
+  std::vector<std::string> class_names_;
+  std::map<std::string, std::map<std::string, Curve>> curves_;  // By value, then split.
+  std::map<std::string, std::pair<int64_t, TensorMap>> tables_;
+};
+
+}  // namespace scull

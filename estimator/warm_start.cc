@@ -1,0 +1,119 @@
+#include "scull/estimator/warm_start.h"
+
+#include <algorithm>
+#include <set>
+
+#include "scull/estimator/averages.h"
+#include "scull/estimator/run_config.h"
+#include "scull/framework/name_list.h"
+#include "scull/io/tensor_file.h"
+
+namespace scull {
+namespace {
+
+absl::StatusOr<TensorMap> ReadWeights(const std::string& path, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const FileInfo info, files.Stat(path));
+  if (info.kind != FileKind::kDirectory) {
+    const absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(path, files);
+    return checkpoint.ok() ? WeightsForEvaluation(*checkpoint) : ReadTensors(path, files);
+  }
+  for (const char* name : {kCheckpointsFolder, "weights.safetensors", "model.safetensors"}) {
+    if (files.Stat(JoinPath(path, name)).ok()) return ReadWeights(JoinPath(path, name), files);
+  }
+  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadLatestCheckpoint(path, files));
+  return WeightsForEvaluation(latest.checkpoint);
+}
+
+// What the forward pass reads, without Scull's own counters.
+std::vector<VarDesc> WeightsOf(const Program& train) {
+  std::set<std::string> read;
+  for (const OpDesc& op : train.ops()) {
+    if (op.role == Role::kForward) read.insert(op.inputs.begin(), op.inputs.end());
+  }
+  std::vector<VarDesc> weights = train.VarsOfKind(VarKind::kState);
+  std::erase_if(weights, [&](const VarDesc& var) {
+    return !read.contains(var.name) || var.name.starts_with("scull.");
+  });
+  return weights;
+}
+
+bool MatchesAny(const std::string& name, const std::vector<std::string>& patterns) {
+  return std::ranges::any_of(patterns, [&](const auto& p) { return MatchesPattern(name, p); });
+}
+
+absl::Status CheckPatterns(const WarmStart& options, const std::vector<VarDesc>& weights) {
+  std::vector<std::string> names;
+  for (const VarDesc& weight : weights) names.push_back(weight.name);
+  for (const auto* patterns : {&options.match, &options.skip}) {
+    for (const std::string& pattern : *patterns) {
+      if (std::ranges::none_of(names,
+                               [&](const auto& name) { return MatchesPattern(name, pattern); }))
+        return InvalidArgument("the pattern '", pattern, "' matches no weight",
+                               DidYouMean(pattern, names));
+    }
+  }
+  return {};
+}
+
+// The longest prefix wins, and sorts last.
+std::string StoredName(const std::string& name, const std::map<std::string, std::string>& rename) {
+  std::string stored = name;
+  for (const auto& [prefix, replacement] : rename) {
+    if (name.starts_with(prefix)) stored = replacement + name.substr(prefix.size());
+  }
+  return stored;
+}
+
+}  // namespace
+
+std::vector<std::string> Summary(const WarmStartReport& report) {
+  std::vector<std::string> lines;
+  for (const auto& [what, names] :
+       {std::pair{"loaded", &report.loaded}, std::pair{"skipped", &report.skipped},
+        std::pair{"not in the file", &report.missing},
+        std::pair{"of another shape", &report.misshapen},
+        std::pair{"unused in the file", &report.unused}}) {
+    if (!names->empty()) lines.push_back(Text(names->size(), " ", what, ": ", NameList(*names)));
+  }
+  return lines;
+}
+
+absl::StatusOr<WarmStartReport> ApplyWarmStart(const WarmStart& options, Trainer& trainer,
+                                               FileSystem& files) {
+  const std::vector<VarDesc> weights = WeightsOf(trainer.program(Mode::kTrain));
+  SCULL_RETURN_IF_ERROR(CheckPatterns(options, weights));
+  SCULL_ASSIGN_OR_RETURN(const TensorMap stored, ReadWeights(options.from, files));
+  WarmStartReport report;
+  TensorMap taken, unused = stored;
+  for (const VarDesc& weight : weights) {
+    const auto found = stored.find(StoredName(weight.name, options.rename));
+    if (found != stored.end()) unused.erase(found->first);
+    if (MatchesAny(weight.name, options.skip) ||
+        (!options.match.empty() && !MatchesAny(weight.name, options.match))) {
+      report.skipped.push_back(weight.name);
+    } else if (found == stored.end()) {
+      report.missing.push_back(weight.name);
+    } else if (found->second.dims() != ToInts(weight.type.shape) ||
+               IsFloat(found->second.dtype()) != IsFloat(weight.type.dtype)) {
+      report.misshapen.push_back(
+          Text(weight.name, " (", found->second, ", not ", weight.type, ")"));
+    } else {
+      report.loaded.push_back(weight.name);
+      SCULL_ASSIGN_OR_RETURN(taken[weight.name], found->second.Cast(weight.type.dtype));
+    }
+  }
+  for (const auto& [name, tensor] : unused) {
+    const bool is_optimizer_slot =
+        stored.contains(name.substr(0, name.rfind('.'))) && name.find('.') != std::string::npos;
+    if (!is_optimizer_slot && !name.starts_with("scull.")) report.unused.push_back(name);
+  }
+  if (taken.empty()) {
+    std::string message = Text("no weight in ", options.from, " fits the model");
+    for (const std::string& line : Summary(report)) message += Text("\n  ", line);
+    return InvalidArgument(message);
+  }
+  SCULL_RETURN_IF_ERROR(WithContext(trainer.SetWeights(taken), options.from));
+  return report;
+}
+
+}  // namespace scull

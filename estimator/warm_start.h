@@ -1,0 +1,39 @@
+// Starting a model from weights that another run or tool saved.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/trainer.h"
+
+namespace scull {
+
+struct WarmStart {
+  // Any tensor file, a checkpoint among them; or a folder of checkpoints, a model directory, or an
+  // export. Averaged weights are taken where a checkpoint has them.
+  std::string from;
+  // Patterns, as in MatchesPattern, over the model's names; each must match some. By default all.
+  std::vector<std::string> match, skip;
+  // A name of the model's that starts with a key is looked up with the value in its place.
+  std::map<std::string, std::string> rename;
+};
+
+// Each list has the model's names, but for `unused`.
+struct WarmStartReport {
+  std::vector<std::string> loaded;
+  std::vector<std::string> skipped;    // By the patterns.
+  std::vector<std::string> missing;    // From the file.
+  std::vector<std::string> misshapen;  // Each with both shapes.
+  std::vector<std::string> unused;     // The file's other weights.
+};
+
+// A line for each list that is not empty.
+std::vector<std::string> Summary(const WarmStartReport& report);
+
+// Sets parameters and running statistics, and leaves the optimizer and the step as they are.
+// Loading nothing is an error, and after any error the trainer is unchanged.
+absl::StatusOr<WarmStartReport> ApplyWarmStart(const WarmStart& options, Trainer& trainer,
+                                               FileSystem& files = FileSystem::Default());
+
+}  // namespace scull

@@ -1,0 +1,54 @@
+// Internal. Splits CSV text into records and cells.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scull/framework/status.h"
+
+namespace scull {
+
+struct CsvDialect {
+  char delimiter = ',';
+  bool quotes = true;
+};
+
+// Lines end in LF, CRLF or CR. The text must outlive the parser.
+class CsvParser {
+ public:
+  // Unless `is_last`, the text may end inside a record. `line` is that of its start.
+  CsvParser(std::string_view text, bool is_last, CsvDialect dialect, int64_t line)
+      : text_(text), is_last_(is_last), dialect_(dialect), next_line_(line) {}
+
+  // False when no whole record is left. An error does not name the line.
+  absl::StatusOr<bool> Next();
+
+  // Valid until the next call.
+  std::vector<std::string_view>& cells() { return cells_; }
+  // Where the record starts.
+  int64_t line() const { return line_; }
+  // Where the text after it starts.
+  size_t consumed() const { return consumed_; }
+  int64_t next_line() const { return next_line_; }
+
+ private:
+  bool EndsCell(size_t at) const;
+  // Each adds the cell that starts at `at`, and returns where it ends; npos if the text ends first.
+  absl::StatusOr<size_t> ReadCell(size_t at);
+  size_t ReadPlainCell(size_t at);
+
+  std::string_view text_;
+  bool is_last_;
+  CsvDialect dialect_;
+  size_t consumed_ = 0;
+  int64_t line_ = 0;
+  int64_t next_line_;
+  int64_t inner_lines_ = 0;
+  std::vector<std::string_view> cells_;
+  std::deque<std::string> unescaped_;
+};
+
+}  // namespace scull

@@ -1,0 +1,16 @@
+// Internal. Tells what a data file holds, by its first bytes and only then by its name.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "scull/framework/file_system.h"
+
+namespace scull {
+
+enum class FileFormat : uint8_t { kTensors, kCsv, kJsonLines, kImage, kFolder };
+
+// Unimplemented, with advice, for a table in a format that Scull does not read.
+absl::StatusOr<FileFormat> FormatOf(const std::string& path, FileSystem& files);
+
+}  // namespace scull

@@ -1,0 +1,12 @@
+add_library(fuzz_targets OBJECT targets.cc)
+target_link_libraries(fuzz_targets PUBLIC scull::config GTest::gmock JPEG::JPEG PNG::PNG)
+
+add_executable(fuzz_test seeded_test.cc)
+target_link_libraries(fuzz_test PRIVATE fuzz_targets GTest::gmock GTest::gtest_main)
+scull_use_precompiled(tests_precompiled fuzz_targets fuzz_test)
+gtest_discover_tests(fuzz_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+# Links only in the preset "fuzz"; elsewhere it is here for the linter.
+add_executable(fuzzer EXCLUDE_FROM_ALL libfuzzer_entry.cc)
+target_link_libraries(fuzzer PRIVATE fuzz_targets)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

@@ -1,0 +1,180 @@
+#include "scull/tests/fuzz/targets.h"
+
+#include "scull/estimator/config/job.h"
+#include "scull/estimator/predictor.h"
+#include "scull/io/data/fit.h"
+#include "scull/io/data/image.h"
+#include "scull/io/event_file.h"
+#include "scull/io/formats/onnx_export.h"
+#include "scull/io/safetensors.h"
+#include "scull/io/tensor_file.h"
+#include "scull/tests/data/image_files.h"
+#include "scull/tests/estimator/tiny_model.h"
+#include "scull/tests/fuzz/memory_files.h"
+
+namespace scull {
+namespace {
+
+constexpr char kTable[] =
+    "id;x;when;kind;note;y\r\n007;1,5;2024-01-31;a;\"one \"\"two\"\"\nthree\";1\r\n008;NA;;b;four "
+    "five six;0\r\n";
+
+constexpr char kConfig[] =
+    R"(data: {train: /t.csv, label: y, keep: [id], columns: {kind: {type: hash, size: 4}}, eval: [/t.csv]}
+model:
+  blocks:
+    unit: {arguments: {n: 4}, layers: [&dense {type: linear, units: $n}, relu]}
+  layers: [{type: unit, repeat: 2}, {<<: *dense, units: 2}]
+loss: {type: softmax_cross_entropy, class_weights: balanced}
+optimizer: {type: adamw, learning_rate: {type: cosine, rate: 0.1}}
+metrics: [f1, {type: top_k, k: 1}]
+run: {epochs: 1, warm_start: {from: /w, rename: {a: b}}}
+export: {best: {metric: f1}})";
+
+constexpr char kCaffe[] = R"(input: "x" input_shape {dim: 1 dim: 2 dim: 6 dim: 6}
+layer {name: "c" type: "Convolution" bottom: "x" top: "c" convolution_param {num_output: 2 kernel_size: 3 pad: 1 group: 2}}
+layer {name: "n" type: "BatchNorm" bottom: "c" top: "c"}
+layer {name: "e" type: "Eltwise" bottom: "c" bottom: "x" top: "e"}
+layer {name: "p" type: "Pooling" bottom: "e" top: "p" pooling_param {pool: MAX kernel_size: 3 stride: 2}}
+layer {name: "f" type: "InnerProduct" bottom: "p" top: "f" inner_product_param {num_output: 3}}
+layer {name: "s" type: "Softmax" bottom: "f" top: "s"})";
+
+constexpr char kCaffe2[] = R"(op {input: "x" input: "w" input: "b" output: "f" type: "FC"}
+op {input: "f" output: "y" type: "Softmax" arg {name: "axis" i: 1}}
+external_input: "x" external_input: "w" external_input: "b" external_output: "y")";
+constexpr char kCaffe2Weights[] =
+    R"(op {output: "w" type: "GivenTensorFill" arg {name: "shape" ints: 2 ints: 1} arg {name: "values" floats: 1 floats: 2}}
+op {output: "b" type: "ConstantFill" arg {name: "shape" ints: 2} arg {name: "value" f: 1}})";
+
+absl::Status ReadAll(const RawData& data, const Preprocessing& preprocessing) {
+  SCULL_ASSIGN_OR_RETURN(const Encoder encoder, Encoder::Create(preprocessing, 1));
+  SCULL_ASSIGN_OR_RETURN(const auto dataset, encoder.Encode(data, DataUse::kTraining));
+  SCULL_ASSIGN_OR_RETURN(const auto batches, dataset->Open({.batch_size = 4, .shuffle = true}));
+  return batches->Next().status();
+}
+
+absl::StatusOr<FittedData> FitTable(MemoryFiles& files) {
+  SCULL_ASSIGN_OR_RETURN(const RawData data,
+                         RawData::Open({"/t.csv"}, {.known_column = "y", .files = &files}));
+  return Fit(data, {.labels = {"y"}});
+}
+
+absl::Status RunTable(const std::string& bytes) {
+  MemoryFiles files = {{"/t.csv", bytes}};
+  SCULL_ASSIGN_OR_RETURN(const FittedData fitted, FitTable(files));
+  return ReadAll(fitted.train, fitted.preprocessing);
+}
+
+absl::Status RunPreprocessing(const std::string& bytes) {
+  MemoryFiles files = {{"/t.csv", kTable}};
+  SCULL_ASSIGN_OR_RETURN(const Preprocessing preprocessing, ParsePreprocessing(bytes));
+  return ReadAll(*RawData::Open({"/t.csv"}, {.files = &files}), preprocessing);
+}
+
+absl::Status RunImage(const std::string& bytes) {
+  return ReadAll(
+      RawData::FromImages({bytes}),
+      {{{.type = ColumnType::kImage, .image = {.height = 3, .width = 5, .random_crop = true}}}});
+}
+
+absl::Status RunConfigFile(const std::string& bytes) {
+  // A fuzzer must not load the libraries that it happens to name.
+  MemoryFiles files = {{"/t.csv", kTable}, {"/job.yaml", bytes}};
+  return LoadJob("/job.yaml", {.overrides = {"run.device=cpu"}, .files = &files}).status();
+}
+
+absl::Status RunTensors(const std::string& bytes) {
+  MemoryFiles files = {{"/t", bytes}};
+  ReadCheckpoint("/t", files).IgnoreError();
+  return ReadTensors("/t", files).status();
+}
+
+absl::Status RunEvents(const std::string& bytes) {
+  MemoryFiles files = {{"/e", bytes}};
+  return EventFile::Open("/e", 1, files).status();
+}
+
+absl::Status RunImport(const std::string& net, const std::string& weights) {
+  MemoryFiles files = {{"/net", net}, {"/weights", weights}};
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel model,
+                         ImportedModel::Load("/net", {weights.empty() ? "" : "/weights"}, files));
+  // Only built: its weights may rightly be as large as the file says.
+  Builder builder(StandardOps());
+  std::map<std::string, Var> inputs;
+  for (const std::string& name : model.inputs()) {
+    const Type type = model.InputType(name).value_or(Type{DType::kFloat32, {2, 1}});
+    inputs[name] = builder.Input(name, type.dtype, type.shape);
+  }
+  model.Build(inputs);
+  return builder.Build().status();
+}
+
+ModelSpec VariedModel(const Features& in, Mode mode) {
+  ModelSpec spec = TinyModel(2)(in, mode);
+  const Var image = Conv2D("conv", Reshape(in["x"], {kBatchSymbol, 1, 2, 2}),
+                           {.channels = 2, .kernel = 2, .padding = 1});
+  spec.predictions["pooled"] = Softmax(Flatten(MaxPool2D(BatchNorm("norm", image), {.kernel = 2})));
+  spec.predictions["joined"] =
+      Concat({Slice(in["x"], 1, 1, 2), LayerNorm("layer", in["x"])}, {.axis = 1});
+  return spec;
+}
+
+std::map<std::string, FuzzTarget> MakeTargets() {
+  const Trainer trainer = Trainer::Create(VariedModel, TinyRows(1)).value();
+  MemoryFiles files = {{"/t.csv", kTable}};
+  const absl::Status written[] = {
+      ExportOnnx("/onnx", *trainer.ToInferenceModel(), {}, files),
+      WriteNpy("/npy", TinyRows(2)["x"], files),
+      WriteSafetensors("/safetensors", TinyRows(2), {{"step", "1"}}, files),
+      EventFile::Open("/events", 0, files)->Add(1, {{"loss", 1}}, TinyRows(2))};
+  for (const absl::Status& status : written) {
+    if (!status.ok()) throw std::runtime_error(status.ToString());
+  }
+  const std::string plain_header = R"({"x":{"dtype":"F16","shape":[1,2],"data_offsets":[0,4]}})";
+  const std::vector<uint8_t> pixels = Halves<uint8_t>(4, 6, {1, 2, 3}, {200, 100, 0});
+  const Program& predict = trainer.program(Mode::kPredict);
+  return {
+      {"program",
+       {[](const std::string& bytes) { return ParseProgram(bytes, StandardOps()).status(); },
+        {SerializeProgram(predict, ProgramFormat::kBinary),
+         SerializeProgram(predict, ProgramFormat::kText),
+         SerializeProgram(trainer.program(Mode::kTrain), ProgramFormat::kBinary)}}},
+      {"tensors",
+       {RunTensors,
+        {files["/npy"], files["/safetensors"], std::string("\0\0\x08\x01\0\0\0\2ab", 10),
+         Text(static_cast<char>(plain_header.size()), std::string(7, '\0'), plain_header,
+              "1234")}}},
+      {"csv",
+       {RunTable,
+        {kTable, "Title\nx\ty\n\xFC\t1.5\n\"q\t2.5\n",
+         std::string("\xFF\xFEx\0,\0y\0\n\0"
+                     "1\0,\0.\0"
+                     "5\0",
+                     18)}}},
+      {"json_lines",
+       {RunTable,
+        {"{\"x\": [1, {\"a\": null}], \"t\": \"a b \\u00e9\", \"y\": true}\n{\"y\": false, \"t\": "
+         "\"c d e\"}\n"}}},
+      {"image", {RunImage, {Png(4, 6, PNG_FORMAT_RGB, pixels), Jpeg(4, 6, JCS_RGB, pixels, 6)}}},
+      {"preprocessing", {RunPreprocessing, {ToJson(FitTable(files)->preprocessing)}}},
+      {"config",
+       {RunConfigFile,
+        {kConfig,
+         R"({"data": {"train": "/t.csv", "label": ["x", "y"], "text": {"column": "note"}}})"}}},
+      {"events", {RunEvents, {files["/events"]}}},
+      {"onnx", {[](const std::string& bytes) { return RunImport(bytes, ""); }, {files["/onnx"]}}},
+      {"caffe", {[](const std::string& bytes) { return RunImport(bytes, ""); }, {kCaffe}}},
+      {"caffe2",
+       {[](const std::string& bytes) { return RunImport(bytes, kCaffe2Weights); }, {kCaffe2}}},
+      {"caffe2_weights",
+       {[](const std::string& bytes) { return RunImport(kCaffe2, bytes); }, {kCaffe2Weights}}}};
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& FuzzTargets() {
+  static const auto targets = MakeTargets();
+  return targets;
+}
+
+}  // namespace scull

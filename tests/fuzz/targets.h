@@ -1,0 +1,21 @@
+// One entry for each parser: what to call on any bytes, and good files to start from.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "scull/framework/status.h"
+
+namespace scull {
+
+struct FuzzTarget {
+  // Reads the bytes as a file, and uses what it read. Any status is fine; a crash or a hang is not.
+  std::function<absl::Status(const std::string& bytes)> run;
+  std::vector<std::string> seeds;
+};
+
+const std::map<std::string, FuzzTarget>& FuzzTargets();
+
+}  // namespace scull

@@ -1,0 +1,40 @@
+// Internal. Predictions as CSV.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/estimator/predictor.h"
+
+namespace scull {
+
+// A row starts with its number or its kept columns. Then a classifier gives its class and
+// probabilities; any other model, each value of each output. With an output for each of several
+// labels, it gives those for each label.
+class PredictionTable {
+ public:
+  explicit PredictionTable(const Predictor& predictor);
+
+  // The first call's text begins with the header.
+  absl::StatusOr<std::string> Format(const Batch& batch, const TensorMap& outputs);
+
+ private:
+  // One output's columns.
+  struct Part {
+    Tensor values;
+    std::vector<std::string> headings;
+    const std::vector<std::string>* classes =
+        nullptr;  // Set if the values are their probabilities.
+  };
+
+  // Empty unless each of `bound_` is among the outputs.
+  absl::StatusOr<std::vector<Part>> PartsByLabel(const TensorMap& outputs) const;
+  absl::StatusOr<std::vector<Part>> PartsOf(const TensorMap& outputs) const;
+  std::string Header(const Batch& batch, const std::vector<Part>& parts) const;
+
+  std::vector<std::string> class_names_, kept_, number_labels_;
+  std::vector<std::pair<std::string, Column>> bound_;  // Outputs, with their labels.
+  bool has_header_ = false;
+};
+
+}  // namespace scull
