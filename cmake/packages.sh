@@ -35,6 +35,8 @@ tests   ocl-icd-opencl-dev     <CL/cl.h>
 tests   opencl-c-headers       <CL/cl.h>
 tests   libclblast-dev         <clblast.h>
 tests   pocl-opencl-icd        /etc/OpenCL/vendors
+tests   libopenmpi-dev         mpicxx
+tests   openmpi-bin            mpirun
 grind   oclgrind               oclgrind
 data    dataset-fashion-mnist  $fashion_mnist
 words   wordnet-base           /usr/share/wordnet/data.noun

@@ -1,5 +1,6 @@
 # Most of a file's compile time goes to the same standard and Abseil headers, so they are compiled
-# once. Only with g++, which checks that the flags fit; clang-tidy still sees each file's own includes.
+# once. clang-tidy still sees each file's own includes; it could not undo clang's flags for this, so
+# clang does it only in builds with a sanitizer.
 
 set(SCULL_COMMON_HEADERS
     <algorithm> <cmath> <functional> <map> <memory> <numeric> <optional> <set> <source_location>
@@ -9,7 +10,7 @@ set(SCULL_COMMON_HEADERS
 # headers and those given, with the current folder's flags.
 function(scull_precompile name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;LINK")
-  if(NOT SCULL_PRECOMPILE OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  if(NOT SCULL_PRECOMPILE OR NOT (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR SCULL_SANITIZE))
     return()
   endif()
   file(CONFIGURE OUTPUT ${name}.cc CONTENT "")

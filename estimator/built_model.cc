@@ -4,6 +4,7 @@
 
 #include "scull/framework/draft.h"
 #include "scull/framework/transforms.h"
+#include "scull/operators/ranks.h"
 
 namespace scull {
 namespace {
@@ -18,9 +19,13 @@ class SpecReader {
     CheckLoss(spec.loss);
     // Minimize makes this check; a program with an update of its own gets it here.
     const bool is_checked = !spec.loss || builder_.Find(kLearningRateName);
-    const Var loss = is_checked ? spec.loss : Reshape(spec.loss, {});
+    const Var whole = builder_.Find(kWholeLossName);
+    if (!whole && builder_.options().ranks > 1)
+      builder_.Fail(
+          "on several ranks, the model must update its state by Minimize or CombineAcrossRanks");
+    const Var loss = whole ? whole : is_checked ? spec.loss : Reshape(spec.loss, {});
     Fetch(is_checked ? loss : Checked(loss, IsFinite(loss), "the loss is {0}", {loss}), "the loss");
-    built_.loss_is_sum = spec.loss && IsSum(spec.loss);
+
     CheckNames(spec.scalars, "summary");
     for (const auto& [name, value] : spec.scalars) {
       if (Product(value.shape()) != 1)
@@ -138,7 +143,12 @@ class SpecReader {
 absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vector<Field>& fields,
                                       Mode mode, const TrainerOptions& options) {
   if (!model) return InvalidArgument("the model function is empty");
-  const Builder builder(options.ops, {.seed = options.seed, .batch_parts = options.batch_parts});
+  BuilderOptions building{.seed = options.seed, .batch_parts = options.batch_parts};
+  if (mode == Mode::kTrain && options.executor.ranks != nullptr)
+    building.ranks = options.executor.ranks->size();
+  if (building.ranks > 1 && options.sync_batch_norm)
+    building.replacements["batch_norm"] = "sync_batch_norm";
+  const Builder builder(options.ops, building);
   const ModelSpec spec = model(Features(builder, fields), mode);
   SCULL_RETURN_IF_ERROR(builder.status());
   SpecReader reader(builder);

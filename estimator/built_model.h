@@ -27,9 +27,8 @@ struct BuiltModel {
   std::vector<std::string> fetches;
   std::map<std::string, BuiltMetric> metrics;
   std::vector<std::string> warnings;
-  // In kTrain: the variable of each summary, and whether the loss is a sum over the rows.
+  // In kTrain: the variable of each summary.
   std::map<std::string, std::string> scalars, histograms;
-  bool loss_is_sum = false;
 };
 
 absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vector<Field>& fields,

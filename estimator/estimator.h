@@ -32,6 +32,8 @@ struct TrainResult {
 
 // Keeps nothing between calls: all state is in the model directory, which takes one training run
 // at a time. Evaluate and Predict only read it, and may run beside that one.
+//
+// Under mpirun every rank makes the same calls with the same data, and gets the same results.
 class Estimator {
  public:
   Estimator(ModelFunction model, RunConfig config)

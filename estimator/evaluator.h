@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "scull/estimator/built_model.h"
+#include "scull/estimator/team.h"
 
 namespace scull {
 
@@ -15,7 +16,8 @@ class Evaluator {
       : model_(model), executor_(executor), scope_(scope) {}
 
   absl::Status Add(const TensorMap& batch);
-  absl::Status Add(const Dataset& data, int64_t batch_size);
+  // The ranks share each batch, and all end with the whole totals.
+  absl::Status Add(const Dataset& data, int64_t batch_size, const Team& team = Team());
   // Refuses an evaluation of no rows.
   absl::StatusOr<Evaluation> Finish(int64_t step) const;
 
@@ -24,6 +26,10 @@ class Evaluator {
     Ints dims;
     std::vector<double> values;
   };
+
+  // In the order of the model's fetches.
+  void AddTotals(const std::vector<Tensor>& statistics);
+  absl::Status JoinRanks(const Team& team);
 
   const BuiltModel& model_;
   const Executor& executor_;

@@ -99,13 +99,13 @@ absl::Status WithSourceRow(const absl::Status& status, const Batch& batch, const
 }
 
 absl::Status ForEachBatch(const Dataset& data, int64_t batch_size,
-                          const std::function<absl::Status(const Batch&)>& visit) {
+                          const std::function<absl::Status(const Batch&)>& visit, BatchPart part) {
   SCULL_ASSIGN_OR_RETURN(const auto batches,
-                         data.Open({.batch_size = batch_size, .prefetch = true}));
+                         data.Open({.batch_size = batch_size, .prefetch = true, .part = part}));
   for (bool first = true;; first = false) {
     SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> batch, batches->Next());
     if (!batch) return first ? InvalidArgument("the data has no rows") : absl::OkStatus();
-    SCULL_RETURN_IF_ERROR(WithSourceRow(visit(*batch), *batch, "the data"));
+    if (batch->size() > 0) SCULL_RETURN_IF_ERROR(WithSourceRow(visit(*batch), *batch, "the data"));
   }
 }
 

@@ -37,6 +37,7 @@ absl::Status WithSourceRow(const absl::Status& status, const Batch& batch, const
 
 // Visits one epoch in order. Refuses data with no rows.
 absl::Status ForEachBatch(const Dataset& data, int64_t batch_size,
-                          const std::function<absl::Status(const Batch&)>& visit);
+                          const std::function<absl::Status(const Batch&)>& visit,
+                          BatchPart part = {});
 
 }  // namespace scull

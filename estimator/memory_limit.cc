@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "scull/estimator/built_model.h"
+#include "scull/estimator/split_step.h"
 #include "scull/io/prefetch.h"
 
 namespace scull {
@@ -32,6 +32,7 @@ absl::StatusOr<double> ArenaBytes(const Executor& executor, const BuiltModel& mo
     static constexpr int64_t kNeverRead = 0;
     SCULL_ASSIGN_OR_RETURN(feeds[input.name], Tensor::Borrow(input.type.dtype, dims, &kNeverRead));
   }
+  FeedRowOffset(model.main, 0, feeds);
   SCULL_ASSIGN_OR_RETURN(const PlanSummary plan,
                          executor.Compile(model.main, feeds, model.fetches));
   return static_cast<double>(plan.arena_bytes);
@@ -46,9 +47,10 @@ absl::StatusOr<double> NeededBytes(const ModelFunction& model, const RunConfig& 
   SCULL_ASSIGN_OR_RETURN(const BuiltModel eval,
                          BuildModel(model, data.fields(), Mode::kEval, options));
   const Executor executor(options.executor);
-  const int64_t eval_rows = PartOf(config.eval_batch_size.value_or(config.batch_size), parts);
+  const int64_t pieces = parts * (config.ranks != nullptr ? config.ranks->size() : 1);
+  const int64_t eval_rows = PartOf(config.eval_batch_size.value_or(config.batch_size), pieces);
   SCULL_ASSIGN_OR_RETURN(const double training,
-                         ArenaBytes(executor, train, example, PartOf(config.batch_size, parts)));
+                         ArenaBytes(executor, train, example, PartOf(config.batch_size, pieces)));
   SCULL_ASSIGN_OR_RETURN(const double evaluating, ArenaBytes(executor, eval, example, eval_rows));
   double batch = 0;
   for (const auto& [name, row] : example)

@@ -19,9 +19,13 @@ std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data,
 }
 
 TrainerOptions TrainerOptionsOf(const RunConfig& config) {
-  return {config.seed,
-          {.threads = config.threads, .device = config.device, .passes = config.passes},
-          config.ops};
+  return {.seed = config.seed,
+          .executor = {.threads = config.threads,
+                       .device = config.device,
+                       .passes = config.passes,
+                       .ranks = config.ranks},
+          .ops = config.ops,
+          .sync_batch_norm = config.sync_batch_norm};
 }
 
 }  // namespace scull

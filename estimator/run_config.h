@@ -80,6 +80,14 @@ struct RunConfig {
   WarmStart warm_start;
   // In MiB, without data that is held in memory; 0 is no limit. Batches are split to meet it.
   int64_t memory_limit_mb = 0;
+
+  // The processes that share each batch; null is Communicator::World(). Only rank 0 calls the hooks
+  // and touches the model directory.
+  std::shared_ptr<Communicator> ranks;
+  // Batch norm takes its statistics over the rows of all ranks, and not over each one's own.
+  bool sync_batch_norm = false;
+  // As Hook::ShouldStop, but asked on every rank.
+  std::function<bool()> should_stop;
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.

@@ -1,8 +1,10 @@
 #include "scull/estimator/split_step.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "scull/estimator/feeds.h"
+#include "scull/framework/draft.h"
 
 namespace scull {
 namespace {
@@ -31,20 +33,41 @@ absl::StatusOr<TensorMap> EmptyAccumulators(const Program& train) {
   return zeros;
 }
 
+void FeedRowOffset(const Program& train, int64_t first_row, TensorMap& feeds) {
+  const VarDesc* offset = train.FindVar(kRowOffsetName);
+  if (offset != nullptr && offset->kind == VarKind::kInput)
+    feeds[kRowOffsetName] = Tensor::Scalar(first_row);
+}
+
 absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const BuiltModel& train,
-                                               const TensorMap& batch, int64_t parts,
+                                               const TensorMap& batch, const BatchSplit& split,
                                                const std::vector<std::string>& fetches,
                                                Scope& scope) {
-  SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, ToFeeds(train.main, batch));
+  const auto& [parts, team] = split;
+  const absl::StatusOr<TensorMap> converted = ToFeeds(train.main, batch);
+  const TensorMap feeds = converted.value_or(TensorMap());
   const int64_t rows =
       feeds.empty() || feeds.begin()->second.rank() == 0 ? 0 : feeds.begin()->second.dims()[0];
-  SCULL_ASSIGN_OR_RETURN(const Tensor counter, scope.Get(kAccumulatedRunsName));
-  const int64_t done = counter.data<int64_t>()[0], used = std::clamp<int64_t>(rows, 1, parts);
-  SCULL_ASSIGN_OR_RETURN(TensorMap before, ChangedByParts(train.main, scope, done > 0));
-  scope.Set(kAccumulatedRunsName, Tensor::Scalar(done + parts - used));  // No part is run empty.
+  SCULL_ASSIGN_OR_RETURN(const Ints rows_of_ranks, team.Gather(converted.ok() ? rows : -1));
+  SCULL_RETURN_IF_ERROR(converted.status());
+  if (std::ranges::min(rows_of_ranks) < 0)
+    return absl::Status(kRefusedElsewhere, "another rank refused its rows");
+  const int64_t first_row = std::reduce(rows_of_ranks.begin(), rows_of_ranks.begin() + team.rank());
+  const int64_t used = std::clamp<int64_t>(std::ranges::max(rows_of_ranks), 1, parts);
+  const bool is_mean = parts > 1 && train.main.FindVar(kLossShareName) != nullptr;
+  std::vector<std::string> wanted = fetches;
+  if (is_mean) wanted.emplace_back(kLossShareName);
+
+  TensorMap before;
+  if (parts > 1) {
+    SCULL_ASSIGN_OR_RETURN(const Tensor counter, scope.Get(kAccumulatedRunsName));
+    const int64_t done = counter.data<int64_t>()[0];
+    SCULL_ASSIGN_OR_RETURN(before, ChangedByParts(train.main, scope, done > 0));
+    scope.Set(kAccumulatedRunsName, Tensor::Scalar(done + parts - used));  // No part is run empty.
+  }
 
   absl::StatusOr<std::vector<Tensor>> fetched;
-  double loss = 0;
+  double loss = 0, shares = 0;
   for (int64_t part = 0; part < used; ++part) {
     const int64_t begin = rows * part / used, end = rows * (part + 1) / used;
     TensorMap piece = feeds;
@@ -52,19 +75,20 @@ absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const B
     for (auto& [name, feed] : piece) {
       if (feed.rank() > 0 && feed.dims()[0] == rows) feed = feed.Rows(begin, end).value_or(feed);
     }
-    fetched = executor.Run(train.main, piece, fetches, scope);
+    FeedRowOffset(train.main, first_row + begin, piece);
+    fetched = executor.Run(train.main, piece, wanted, scope);
     if (!fetched.ok()) {
       if (const std::optional<int64_t> row = BatchRowOf(fetched.status()))
         fetched = WithBatchRow(fetched.status(), begin + *row);
       break;
     }
-    const bool is_whole = train.loss_is_sum || rows == 0;
-    loss += fetched->front().At(0) *
-            (is_whole ? 1 : static_cast<double>(end - begin) / static_cast<double>(rows));
+    const double share = is_mean ? fetched->back().At(0) : 1;
+    loss += fetched->front().At(0) * share;
+    shares += share;
   }
   if (fetched.ok()) {
-    fetched->front() = Tensor::Scalar(loss);
-  } else {
+    fetched->front() = Tensor::Scalar(is_mean && shares != 0 ? loss / shares : loss);
+  } else if (parts > 1) {
     before.merge(EmptyAccumulators(train.main).value_or(TensorMap()));
     for (const auto& [name, value] : before) scope.Set(name, value);
   }

@@ -1,18 +1,18 @@
 // After each step come, where due: the log line, the checkpoint, the evaluation, the best export.
 // A resumed run repeats its checkpoint's evaluation; the log and the exporter ignore a repeat.
+// Every rank runs this loop, and they agree on each status before any acts on it.
 #include "scull/estimator/train_loop.h"
 
 #include <algorithm>
 #include <charconv>
-#include <chrono>
 #include <deque>
 
-#include "scull/estimator/best_exporter.h"
 #include "scull/estimator/feeds.h"
 #include "scull/estimator/memory_limit.h"
 #include "scull/estimator/model_directory.h"
+#include "scull/estimator/replicas.h"
 #include "scull/estimator/run_checks.h"
-#include "scull/estimator/run_log.h"
+#include "scull/estimator/run_keeper.h"
 
 namespace scull {
 namespace {
@@ -21,38 +21,30 @@ constexpr char kPositionKey[] = "dataset.position";
 constexpr char kOrderKey[] = "dataset.order";
 constexpr char kLossSumKey[] = "log.loss_sum";
 constexpr char kExamplesKey[] = "log.examples";
-constexpr std::string_view kHookPrefix = "hook.";
 
-// 0 for a checkpoint that a Trainer saved, which has no such state.
+// 0 for "", as from a checkpoint that a Trainer saved.
 template <typename T>
-T SavedNumber(const Checkpoint& checkpoint, const char* key) {
+T NumberOf(const std::string& text) {
   T number = 0;
-  if (const auto found = checkpoint.state.find(key); found != checkpoint.state.end()) {
-    std::from_chars(found->second.data(), found->second.data() + found->second.size(), number);
-  }
+  std::from_chars(text.data(), text.data() + text.size(), number);
   return number;
 }
 
 class TrainLoop {
  public:
-  using Clock = std::chrono::steady_clock;
-
   TrainLoop(Trainer trainer, const RunConfig& config, const Dataset& train, const Dataset* eval)
-      : trainer_(std::move(trainer)), config_(config), train_(train) {
+      : trainer_(std::move(trainer)), config_(config), team_(config.ranks), train_(train) {
     if (eval != nullptr) eval_sets_.emplace_back("", eval);
     for (const auto& [name, data] : config.eval_sets) eval_sets_.emplace_back(name, data.get());
   }
 
   absl::StatusOr<TrainResult> Run() {
     SCULL_RETURN_IF_ERROR(Prepare());
-    progress_ = {trainer_.step(), TotalSteps(config_, train_, trainer_.batches_per_step())};
-    for (const auto& hook : config_.hooks)
-      SCULL_RETURN_IF_ERROR(hook->OnStart(trainer_, progress_));
     if (trainer_.step() > 0) SCULL_RETURN_IF_ERROR(EvaluateIfDue());
     while (result_.ending == Ending::kFinished && !AtEnd()) SCULL_RETURN_IF_ERROR(Step());
     if (result_.ending != Ending::kInterrupted) SCULL_RETURN_IF_ERROR(Finish());
     result_.step = trainer_.step();
-    if (exporter_) result_.best = exporter_->best();
+    SCULL_RETURN_IF_ERROR(ShareBest());
     return result_;
   }
 
@@ -60,87 +52,73 @@ class TrainLoop {
   // Everything that can be refused before the first step is refused here.
   absl::Status Prepare() {
     for (const std::string& warning : trainer_.warnings()) Warn(config_, warning);
-    if (!config_.best.metric.empty()) {
-      SCULL_ASSIGN_OR_RETURN(exporter_, BestExporter::Open(trainer_, config_));
-    }
+    progress_.total_steps = TotalSteps(config_, train_, trainer_.batches_per_step());
+    std::string data = Order();
+    for (const auto& [name, set] : eval_sets_) data += Text(", ", set->row_count().value_or(0));
+    SCULL_RETURN_IF_ERROR(CheckSameJob(team_, trainer_, config_, data));
     if (const int64_t batches = trainer_.batches_per_step();
-        batches > 1 && TotalSteps(config_, train_, batches) == 0) {
+        batches > 1 && progress_.total_steps == 0)
       return InvalidArgument("a step accumulates ", batches,
                              " batches, but the whole run has fewer");
+    for (const auto& [name, set] : eval_sets_) {
+      const std::string subject =
+          name.empty() ? "the evaluation data" : Text("the set '", name, "'");
+      SCULL_RETURN_IF_ERROR(team_.Together(WithContext(TryEvaluation(*set), subject)));
     }
-    for (const auto& [name, data] : eval_sets_) {
-      SCULL_RETURN_IF_ERROR(WithContext(TryEvaluation(*data), name.empty()
-                                                                  ? "the evaluation data"
-                                                                  : Text("the set '", name, "'")));
-    }
-    SCULL_ASSIGN_OR_RETURN(lock_, LockModelDirectory(config_));
     SCULL_RETURN_IF_ERROR(Resume());
     SCULL_RETURN_IF_ERROR(OpenData());
-    SCULL_RETURN_IF_ERROR(CheckWritable(config_));
-    if (exporter_) {
-      SCULL_ASSIGN_OR_RETURN(const auto warning, exporter_->Resume());
-      if (warning) Warn(config_, *warning);
-    }
-    SCULL_ASSIGN_OR_RETURN(log_, RunLog::Open(config_, trainer_.step()));
-    return absl::OkStatus();
+    progress_.step = trainer_.step();
+    return team_.OnLeader([this] { return keeper_.Start(progress_); });
   }
 
   absl::Status TryEvaluation(const Dataset& data) const {
-    SCULL_ASSIGN_OR_RETURN(const auto batches, data.Open({.batch_size = EvalBatchSize()}));
+    const int64_t rows = BatchPart{0, team_.size()}.End(EvalBatchSize());
+    SCULL_ASSIGN_OR_RETURN(const auto batches, data.Open({.batch_size = rows}));
     SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> first, batches->Next());
     if (!first) return InvalidArgument("it has no rows");
     return WithSourceRow(trainer_.Evaluate(first->tensors).status(), *first, "the data");
   }
 
-  absl::Status StartAfresh() {
-    SCULL_RETURN_IF_ERROR(CheckFreshStart(config_));
-    if (config_.warm_start.from.empty()) return {};
-    const absl::StatusOr<WarmStartReport> report =
-        ApplyWarmStart(config_.warm_start, trainer_, *config_.files);
-    SCULL_RETURN_IF_ERROR(WithContext(report.status(), "warm start"));
-    for (const std::string& line : Summary(*report)) Note(config_, Text("warm start: ", line));
-    return {};
-  }
-
   absl::Status Resume() {
-    absl::StatusOr<LatestCheckpoint> latest =
-        LoadCheckpoint(config_, trainer_.program(Mode::kPredict));
-    if (absl::IsNotFound(latest.status())) return StartAfresh();
-    if (!latest.ok()) return latest.status();
-    Checkpoint& checkpoint = latest->checkpoint;
-    absl::Status fits = trainer_.Restore(checkpoint);
-    fits.Update(CheckSameModel(config_, checkpoint, trainer_.program(Mode::kPredict)));
-    SCULL_RETURN_IF_ERROR(WithContext(
-        fits, Text("cannot resume from ", latest->path, " (a new model needs a new model_dir)")));
-    saved_step_ = checkpoint.step;
-    position_ = SavedNumber<int64_t>(checkpoint, kPositionKey);
-    loss_sum_ = SavedNumber<double>(checkpoint, kLossSumKey);
-    examples_ = SavedNumber<int64_t>(checkpoint, kExamplesKey);
-    std::map<std::string, std::string> of_hooks;
-    for (const auto& [key, value] : checkpoint.state) {
-      if (key.starts_with(kHookPrefix)) of_hooks[key.substr(kHookPrefix.size())] = value;
-    }
-    for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnRestore(of_hooks));
-    Note(config_, Text("resumed from ", latest->path));
-    if (const std::string& order = checkpoint.state[kOrderKey];
-        order != Order() && !order.empty()) {
+    Checkpoint start;
+    SCULL_RETURN_IF_ERROR(team_.OnLeader([&]() -> absl::Status {
+      SCULL_ASSIGN_OR_RETURN(LoopState state, keeper_.Resume());
+      SCULL_ASSIGN_OR_RETURN(start, trainer_.ToCheckpoint());
+      start.state = std::move(state);
+      return {};
+    }));
+    SCULL_RETURN_IF_ERROR(team_.Share(start));
+    position_ = NumberOf<int64_t>(start.state[kPositionKey]);
+    loss_sum_ = NumberOf<double>(start.state[kLossSumKey]);
+    examples_ = NumberOf<int64_t>(start.state[kExamplesKey]);
+    if (const std::string& order = start.state[kOrderKey]; order != Order() && !order.empty()) {
       Warn(config_, Text("the training data was (", order, ") and is now (", Order(),
                          "), so this epoch may repeat or miss rows"));
     }
-    return absl::OkStatus();
+    return team_.Together(team_.is_leader() ? absl::OkStatus() : trainer_.Restore(start));
+  }
+
+  LoopState State() const {
+    return {{kPositionKey, Text(position_)},
+            {kOrderKey, Order()},
+            {kLossSumKey, Text(loss_sum_)},
+            {kExamplesKey, Text(examples_)}};
   }
 
   absl::Status OpenData() {
-    const BatchOptions options{.batch_size = config_.batch_size,
+    auto opened = train_.Open({.batch_size = config_.batch_size,
                                .shuffle = config_.shuffle,
                                .seed = static_cast<uint64_t>(config_.seed),
                                .epochs = config_.epochs,
                                .drop_remainder = config_.drop_remainder,
-                               .prefetch = true};
-    SCULL_ASSIGN_OR_RETURN(batches_, train_.Open(options, position_));
+                               .prefetch = true,
+                               .part = team_.part()},
+                              position_);
+    SCULL_RETURN_IF_ERROR(team_.Together(opened.status()));
+    batches_ = *std::move(opened);
     ReadAhead();
     if (trainer_.step() == 0 && AtEnd()) return InvalidArgument("the training data has no rows");
-    return absl::OkStatus();
+    return {};
   }
 
   // A step ahead, so that the last step is known as such. Batches too few for a step are not run,
@@ -152,130 +130,130 @@ class TrainLoop {
       const absl::StatusOr<Tensor> done = trainer_.GetWeight(kAccumulatedRunsName);
       if (done.ok()) wanted -= CastScalar<int64_t>(done->At(0)) / trainer_.batch_parts();
     }
+    absl::StatusOr<std::optional<Batch>> next;
     do {
-      absl::StatusOr<std::optional<Batch>> next = batches_->Next();
-      read_status_ = next.status();
-      if (!next.ok() || !next->has_value()) return ahead_.clear();
+      next = batches_->Next();
+      if (!next.ok() || !next->has_value()) break;
       ahead_.push_back(std::move(*next).value_or(Batch()));
     } while (std::ssize(ahead_) < wanted);
+    read_status_ = team_.Together(next.status());
+    if (!read_status_.ok() || std::ssize(ahead_) < wanted) ahead_.clear();
   }
 
   absl::Status Step() {
-    if (!read_status_.ok()) {
+    if (!read_status_.ok())
       return SaveBeforeFailing(WithContext(read_status_, Text("step ", trainer_.step() + 1)));
-    }
     const Batch batch = std::move(ahead_.front());
     ahead_.pop_front();
-    if (batch.size() == 1) NoteLoneRow();
-    const int64_t step_before = trainer_.step();
-    absl::StatusOr<StepResult> done = trainer_.Step(batch.tensors, NextRequest());
-    if (!done.ok()) {
-      // Weights that have diverged must not push good checkpoints out, so only bad data saves.
-      if (!BatchRowOf(done.status())) return done.status();
-      return SaveBeforeFailing(WithSourceRow(done.status(), batch, "the training data"));
-    }
+    const int64_t step_before = trainer_.step(), rows = std::max(batch.size(), batch.whole_size);
+    if (rows < 2 * int64_t{team_.size()}) SCULL_RETURN_IF_ERROR(PrepareForLoneRow());
+    SCULL_ASSIGN_OR_RETURN(const StepRequest request, NextRequest());
+    absl::StatusOr<StepResult> done = trainer_.Step(batch.tensors, request);
+    if (!done.ok()) return FailStep(done.status(), batch);
 
     position_ = batch.position;
-    loss_sum_ += done->loss * static_cast<double>(batch.size());
-    examples_ += batch.size();
-    step_examples_ += batch.size();
+    loss_sum_ += done->loss * static_cast<double>(rows);
+    examples_ += rows;
+    step_examples_ += rows;
     ReadAhead();
-    if (trainer_.step() == step_before) return absl::OkStatus();  // Still accumulating.
+    if (trainer_.step() == step_before) return {};  // Still accumulating.
     ++result_.steps_run;
-    progress_ = {trainer_.step(), progress_.total_steps,
-                 batch.epoch,     std::exchange(step_examples_, 0),
-                 done->loss,      std::move(done->fetched)};
-
+    progress_ = {.step = trainer_.step(),
+                 .total_steps = progress_.total_steps,
+                 .epoch = batch.epoch,
+                 .examples = std::exchange(step_examples_, 0),
+                 .loss = done->loss,
+                 .fetched = std::move(done->fetched)};
     if (AtEnd() || Due(config_.log_steps)) SCULL_RETURN_IF_ERROR(LogLoss(*done));
-    for (const auto& hook : config_.hooks) {
-      SCULL_RETURN_IF_ERROR(hook->OnStep(trainer_, progress_));
-      if (hook->ShouldStop() && !AtEnd()) result_.ending = Ending::kInterrupted;
-    }
-    if (result_.ending == Ending::kInterrupted) return Save();
-    if (AtEnd() || SaveIsDue()) SCULL_RETURN_IF_ERROR(Save());
-    return EvaluateIfDue();
+    SCULL_ASSIGN_OR_RETURN(const Wish wish, CallHooks());
+    if (wish == kStop && !AtEnd()) result_.ending = Ending::kInterrupted;
+    if (wish != kGoOn || AtEnd() || Due(config_.save_steps) || Due(config_.keep_every_steps))
+      SCULL_RETURN_IF_ERROR(Save());
+    return result_.ending == Ending::kInterrupted ? absl::OkStatus() : EvaluateIfDue();
   }
 
-  // By the step's number alone, since fetches may change how a step is fused, and so its bits.
-  StepRequest NextRequest() const {
+  // Weights that have diverged must not push good checkpoints out, so only bad data saves.
+  absl::Status FailStep(const absl::Status& own, const Batch& batch) {
+    const bool has_bad_row = BatchRowOf(own).has_value();
+    if (!team_.Any(has_bad_row).value_or(has_bad_row)) return team_.Together(own);
+    return SaveBeforeFailing(team_.Together(
+        has_bad_row ? WithSourceRow(own, batch, "the training data") : absl::OkStatus()));
+  }
+
+  // By the step's number alone, and the same on every rank, since fetches may change how a step is
+  // fused, and so its bits.
+  absl::StatusOr<StepRequest> NextRequest() const {
     StepRequest request;
     if (!ahead_.empty()) return request;  // This batch makes no update.
     const int64_t step = trainer_.step() + 1;
     request.summaries = config_.log_steps > 0 && step % config_.log_steps == 0;
     for (const auto& hook : config_.hooks)
       std::ranges::copy(hook->Fetches(step), std::back_inserter(request.fetches));
+    SCULL_RETURN_IF_ERROR(team_.Share(request.fetches));
     return request;
   }
 
-  bool SaveIsDue() const {
-    return Due(config_.save_steps) || Due(config_.keep_every_steps) ||
-           (config_.save_seconds > 0 &&
-            std::chrono::duration<double>(Clock::now() - saved_at_).count() >=
-                config_.save_seconds);
+  // What rank 0's clock and hooks, or any rank's should_stop, ask for.
+  enum Wish : uint8_t { kGoOn, kSave, kStop };
+
+  absl::StatusOr<Wish> CallHooks() const {
+    Wish wish = config_.should_stop && config_.should_stop() ? kStop : kGoOn;
+    SCULL_RETURN_IF_ERROR(team_.OnLeader([&]() -> absl::Status {
+      if (config_.save_seconds > 0 && keeper_.SecondsSinceSave() >= config_.save_seconds)
+        wish = std::max(wish, kSave);
+      for (const auto& hook : config_.hooks) {
+        SCULL_RETURN_IF_ERROR(hook->OnStep(trainer_, progress_));
+        if (hook->ShouldStop()) wish = kStop;
+      }
+      return {};
+    }));
+    SCULL_ASSIGN_OR_RETURN(const Ints wishes, team_.Gather(wish));
+    return static_cast<Wish>(std::ranges::max(wishes));
   }
 
-  void NoteLoneRow() {
+  // Such a row is normalised by running statistics, and only rank 0's are in the checkpoints.
+  absl::Status PrepareForLoneRow() {
     const Program& program = trainer_.program(Mode::kTrain);
     const auto lacks_spread = [&](const OpDesc& op) {
       if (op.type != "batch_norm") return false;
       const Shape& shape = program.FindVar(op.inputs[0])->type.shape;
       return Product({shape.begin() + 2, shape.end()}) == 1;
     };
-    if (std::exchange(noted_lone_row_, true) || std::ranges::none_of(program.ops(), lacks_spread))
-      return;
-    Note(config_, Text("step ", trainer_.step() + 1,
-                       " has a batch of one row, which has no variance; for such a ",
-                       "batch, batch norm uses its running statistics and leaves them unchanged"));
+    if (std::ranges::none_of(program.ops(), lacks_spread)) return {};
+    if (!std::exchange(noted_lone_row_, true)) {
+      const bool is_shared = team_.size() > 1;
+      Note(config_, Text("step ", trainer_.step() + 1, is_shared ? " leaves a rank" : " has",
+                         " a batch of one row, which has no variance; for such a ",
+                         "batch, batch norm uses its running statistics and leaves them unchanged",
+                         is_shared ? "; see sync_batch_norm" : ""));
+    }
+    return FollowLeader(team_, config_, trainer_);
   }
 
   absl::Status Finish() {
     SCULL_RETURN_IF_ERROR(LogLoss({}));
     SCULL_RETURN_IF_ERROR(Save());
     SCULL_RETURN_IF_ERROR(Evaluate());
-    SCULL_RETURN_IF_ERROR(log_->Sync());
-    if (exporter_ && !exporter_->best()) {
-      Warn(config_, Text("there is no best model: ", config_.best.metric, " was never finite"));
-    }
-    if (trainer_.program(Mode::kPredict).desc().signatures.empty()) {
-      Warn(config_, "nothing is exported: the model function gives no predictions");
-      return absl::OkStatus();
-    }
-    return AtStep(trainer_.Export(JoinPath(config_.model_dir, kFinalExportFolder),
-                                  config_.model_info, *config_.files));
+    return team_.OnLeader([this] {
+      SCULL_RETURN_IF_ERROR(keeper_.WriteReport());
+      return keeper_.Finish();
+    });
   }
 
   // The mean over the examples since the last line.
   absl::Status LogLoss(const StepResult& last) {
-    if (examples_ == 0) return absl::OkStatus();
+    if (examples_ == 0) return {};
     const int64_t examples = std::exchange(examples_, 0);
-    std::map<std::string, double> values = last.scalars;
-    values[kLossMetric] = std::exchange(loss_sum_, 0) / static_cast<double>(examples);
-    return AtStep(log_->Add("train", trainer_.step(), examples, values, last.histograms));
-  }
-
-  absl::StatusOr<Checkpoint> ToCheckpoint() const {
-    SCULL_ASSIGN_OR_RETURN(Checkpoint checkpoint, trainer_.ToCheckpoint());
-    checkpoint.state.insert({{kPositionKey, Text(position_)},
-                             {kOrderKey, Order()},
-                             {kLossSumKey, Text(loss_sum_)},
-                             {kExamplesKey, Text(examples_)}});
-    std::map<std::string, std::string> of_hooks;
-    for (const auto& hook : config_.hooks) hook->OnSave(of_hooks);
-    for (const auto& [key, value] : of_hooks) checkpoint.state[Text(kHookPrefix, key)] = value;
-    return SignedBy(config_, trainer_.program(Mode::kPredict), std::move(checkpoint));
+    const double loss = std::exchange(loss_sum_, 0) / static_cast<double>(examples);
+    return team_.OnLeader([&] { return keeper_.LogTraining(examples, loss, last); });
   }
 
   absl::Status Save() {
-    if (saved_step_ == trainer_.step()) return absl::OkStatus();
-    SCULL_RETURN_IF_ERROR(AtStep(log_->Sync()));
-    SCULL_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ToCheckpoint());
-    SCULL_RETURN_IF_ERROR(AtStep(
-        SaveCheckpoint(JoinPath(config_.model_dir, kCheckpointsFolder), checkpoint,
-                       {.keep = config_.keep_checkpoints, .keep_every = config_.keep_every_steps},
-                       *config_.files)));
-    saved_step_ = trainer_.step();
-    saved_at_ = Clock::now();
-    return eval_sets_.empty() ? AtStep(log_->WriteReport()) : absl::OkStatus();
+    SCULL_RETURN_IF_ERROR(FollowLeader(team_, config_, trainer_));
+    return team_.OnLeader([this] {
+      SCULL_RETURN_IF_ERROR(keeper_.Save(State()));
+      return eval_sets_.empty() ? keeper_.WriteReport() : absl::OkStatus();
+    });
   }
 
   absl::Status SaveBeforeFailing(const absl::Status& error) {
@@ -284,45 +262,55 @@ class TrainLoop {
   }
 
   absl::Status EvaluateIfDue() {
-    if (!Due(config_.eval_steps)) return absl::OkStatus();
+    if (!Due(config_.eval_steps)) return {};
     SCULL_RETURN_IF_ERROR(Evaluate());
-    if (exporter_ && exporter_->OutOfPatience() && !AtEnd()) {
+    SCULL_ASSIGN_OR_RETURN(const bool stops, team_.Any(keeper_.OutOfPatience() && !AtEnd()));
+    if (stops) {
       result_.ending = Ending::kStoppedEarly;
       Note(config_, Text("stopping at step ", trainer_.step(), ": no better ", config_.best.metric,
                          " in ", config_.best.patience, " evaluations"));
     }
-    return absl::OkStatus();
+    return {};
   }
 
   absl::Status Evaluate() {
     if (eval_sets_.empty() || std::exchange(evaluated_step_, trainer_.step()) == trainer_.step())
       return {};
+    SCULL_RETURN_IF_ERROR(FollowLeader(team_, config_, trainer_));
     std::map<const Dataset*, Evaluation> known;
     for (const auto& [name, data] : eval_sets_) {
       absl::StatusOr<Evaluation> done =
-          known.contains(data) ? known[data] : trainer_.Evaluate(*data, EvalBatchSize());
+          known.contains(data) ? known[data] : trainer_.EvaluateTogether(*data, EvalBatchSize());
       if (!done.ok()) {
-        return SaveBeforeFailing(AtStep(WithContext(
-            done.status(), name.empty() ? "evaluating" : Text("evaluating '", name, "'"))));
+        const std::string subject = name.empty() ? "" : Text(" '", name, "'");
+        return SaveBeforeFailing(WithContext(
+            done.status(), Text("after step ", trainer_.step(), ": evaluating", subject)));
       }
       done->set = name;
       known[data] = *done;
       (name.empty() ? result_.evaluation.emplace() : result_.named_evaluations[name]) = *done;
-      SCULL_RETURN_IF_ERROR(AtStep(log_->Add(*done)));
-      if (exporter_ && name.empty())
-        SCULL_RETURN_IF_ERROR(AtStep(exporter_->Offer(*done, [this] { return ToCheckpoint(); })));
-      for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnEvaluation(*done));
+      SCULL_RETURN_IF_ERROR(team_.OnLeader([&] { return keeper_.Record(*done, State()); }));
     }
-    return AtStep(log_->WriteReport());
+    return team_.OnLeader([this] { return keeper_.WriteReport(); });
+  }
+
+  absl::Status ShareBest() {
+    result_.best = keeper_.best();
+    std::vector<std::string> record;
+    if (const auto& best = result_.best; best && best->score)
+      record = {Text(best->step.value_or(0)), Text(best->score->value)};
+    SCULL_RETURN_IF_ERROR(team_.Share(record));
+    if (team_.is_leader() || record.empty()) return {};
+    ModelInfo& best = result_.best.emplace(config_.model_info);
+    best.step = NumberOf<int64_t>(record[0]);
+    best.score = Score{config_.best.metric, NumberOf<double>(record[1])};
+    return {};
   }
 
   bool AtEnd() const { return read_status_.ok() && ahead_.empty(); }
   bool Due(int64_t interval) const { return interval > 0 && trainer_.step() % interval == 0; }
   int64_t EvalBatchSize() const {
     return (config_.eval_batch_size.value_or(config_.batch_size) - 1) / trainer_.batch_parts() + 1;
-  }
-  absl::Status AtStep(const absl::Status& status) const {
-    return status.ok() ? status : WithContext(status, Text("after step ", trainer_.step()));
   }
   // What a dataset position depends on.
   std::string Order() const {
@@ -333,19 +321,16 @@ class TrainLoop {
 
   Trainer trainer_;
   const RunConfig& config_;
+  const Team team_;
   const Dataset& train_;
   std::vector<std::pair<std::string, const Dataset*>> eval_sets_;  // The main one has no name.
+  RunKeeper keeper_{trainer_, config_};
 
-  std::unique_ptr<FileLock> lock_;
-  std::optional<RunLog> log_;
-  std::optional<BestExporter> exporter_;
   std::unique_ptr<BatchIterator> batches_;
   std::deque<Batch> ahead_;  // What the current step still needs.
   absl::Status read_status_;
 
   int64_t position_ = 0;
-  int64_t saved_step_ = 0;
-  Clock::time_point saved_at_ = Clock::now();
   int64_t evaluated_step_ = -1;
   double loss_sum_ = 0;  // Both since the last line of the log.
   int64_t examples_ = 0;
@@ -355,19 +340,29 @@ class TrainLoop {
   TrainResult result_;
 };
 
-}  // namespace
-
-absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunConfig& config,
-                                         const Dataset& train, const Dataset* eval) {
-  SCULL_RETURN_IF_ERROR(CheckRunConfig(config, eval != nullptr));
+absl::StatusOr<Trainer> TrainerFor(const ModelFunction& model, const RunConfig& config,
+                                   const Dataset& train, bool evaluates) {
+  SCULL_RETURN_IF_ERROR(CheckRunConfig(config, evaluates));
   TrainerOptions options = TrainerOptionsOf(config);
   SCULL_ASSIGN_OR_RETURN(options.batch_parts, BatchPartsFor(model, config, train));
   if (options.batch_parts > 1) {
     Note(config, Text("to stay within ", config.memory_limit_mb, " MB, each batch runs in ",
                       options.batch_parts, " parts; any batch norm sees one part at a time"));
   }
-  SCULL_ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(model, train.fields(), options));
-  return TrainLoop(std::move(trainer), config, train, eval).Run();
+  return Trainer::Create(model, train.fields(), options);
+}
+
+}  // namespace
+
+absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunConfig& config,
+                                         const Dataset& train, const Dataset* eval) {
+  const Team team(config.ranks);
+  absl::StatusOr<Trainer> trainer = TrainerFor(model, config, train, eval != nullptr);
+  SCULL_RETURN_IF_ERROR(team.Together(trainer.status()));
+  if (team.size() > 1)
+    Note(config, Text("training on ", team.size(),
+                      " ranks; threads on this one: ", trainer->executor().threads()));
+  return TrainLoop(*std::move(trainer), config, train, eval).Run();
 }
 
 }  // namespace scull

@@ -46,9 +46,9 @@ struct Trainer::Impl {
   absl::StatusOr<std::vector<Tensor>> Step(const TensorMap& batch,
                                            const std::vector<std::string>& fetches) {
     const BuiltModel& train = Built(Mode::kTrain);
-    auto fetched = batch_parts == 1
+    auto fetched = batch_parts == 1 && team.size() == 1
                        ? RunOnBatch(executor, train.main, batch, fetches, scope)
-                       : RunInParts(executor, train, batch, batch_parts, fetches, scope);
+                       : RunInParts(executor, train, batch, {batch_parts, team}, fetches, scope);
     if (!fetched.ok())
       return WithContext(WithNonFiniteInput(fetched.status(), train.main, batch),
                          Text("step ", step + 1));
@@ -70,6 +70,7 @@ struct Trainer::Impl {
   int64_t batch_parts = 1;
   bool has_averages = false;
   Program forward_only;
+  Team team;
 };
 
 Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -84,6 +85,7 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
     return InvalidArgument("batch_parts is ", options.batch_parts, ", expected 1 or more");
   auto impl = std::make_unique<Impl>(Impl{Executor(options.executor)});
   impl->batch_parts = options.batch_parts;
+  impl->team = Team(options.executor.ranks);
   for (const Mode mode : {Mode::kTrain, Mode::kEval, Mode::kPredict}) {
     BuiltModel& built = impl->built[static_cast<size_t>(mode)];
     SCULL_ASSIGN_OR_RETURN(built, BuildModel(model, fields, mode, options));
@@ -158,6 +160,7 @@ int64_t Trainer::batches_per_step() const { return impl_->batches_per_step; }
 int64_t Trainer::batch_parts() const { return impl_->batch_parts; }
 
 absl::StatusOr<double> Trainer::Forward(const TensorMap& batch) const {
+  if (impl_->team.size() > 1) return absl::UnimplementedError("Forward is for one process");
   SCULL_ASSIGN_OR_RETURN(const auto fetched, RunOnBatch(impl_->executor, impl_->forward_only, batch,
                                                         impl_->Built(Mode::kTrain).fetches,
                                                         std::as_const(impl_->scope)));
@@ -170,6 +173,11 @@ absl::StatusOr<Evaluation> Trainer::Evaluate(const Dataset& data, int64_t batch_
 
 absl::StatusOr<Evaluation> Trainer::Evaluate(const TensorMap& batch) const {
   return impl_->Evaluate(batch);
+}
+
+absl::StatusOr<Evaluation> Trainer::EvaluateTogether(const Dataset& data,
+                                                     int64_t batch_size) const {
+  return impl_->Evaluate(data, batch_size, impl_->team);
 }
 
 absl::StatusOr<TensorMap> Trainer::Predict(const TensorMap& batch,
@@ -269,13 +277,15 @@ std::map<std::string, Direction> Trainer::metric_directions() const {
 
 absl::StatusOr<PlanSummary> Trainer::Compile(const TensorMap& batch, Mode mode) const {
   const BuiltModel& built = impl_->Built(mode);
-  SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, ToFeeds(built.main, batch));
+  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(built.main, batch));
+  FeedRowOffset(built.main, 0, feeds);
   return impl_->executor.Compile(built.main, feeds, built.fetches);
 }
 
 absl::StatusOr<PlanSummary> Trainer::Profile(const TensorMap& batch, int repeats, Mode mode) const {
   const BuiltModel& built = impl_->Built(mode);
-  SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, ToFeeds(built.main, batch));
+  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(built.main, batch));
+  FeedRowOffset(built.main, 0, feeds);
   Scope copy = impl_->scope;
   return impl_->executor.Profile(built.main, feeds, built.fetches, copy, repeats);
 }

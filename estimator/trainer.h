@@ -22,6 +22,8 @@ struct TrainerOptions {
   // Runs each training batch in this many parts, to save memory. The update is the same within
   // rounding, but batch norm sees one part at a time, and dropout draws other masks.
   int64_t batch_parts = 1;
+  // With several executor.ranks: batch norm takes its statistics over all their rows.
+  bool sync_batch_norm = false;
 };
 
 // What else a step's one run is to compute.
@@ -59,7 +61,8 @@ class Trainer {
   ~Trainer();
 
   // Makes one update and returns the batch's loss before it. A refused step changes nothing. With
-  // accumulation, only every batches_per_step()-th call updates.
+  // accumulation, only every batches_per_step()-th call updates. With several executor.ranks, each
+  // calls it with its own rows of the batch, perhaps none, and gets the whole batch's loss.
   absl::StatusOr<double> Step(const TensorMap& batch);
   absl::StatusOr<StepResult> Step(const TensorMap& batch, const StepRequest& request);
   // Finished updates.
@@ -73,6 +76,8 @@ class Trainer {
 
   absl::StatusOr<Evaluation> Evaluate(const Dataset& data, int64_t batch_size = 256) const;
   absl::StatusOr<Evaluation> Evaluate(const TensorMap& batch) const;
+  // Every rank calls it with the same data, and evaluates its part of each batch.
+  absl::StatusOr<Evaluation> EvaluateTogether(const Dataset& data, int64_t batch_size) const;
   absl::StatusOr<TensorMap> Predict(const TensorMap& batch,
                                     const std::string& signature = kDefaultSignature) const;
 

@@ -6,9 +6,15 @@ target_compile_definitions(scull_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 scull_library(executor
-  FOLDERS . passes cpu chip
+  FOLDERS . passes cpu chip collective
   PUBLIC scull::operators
   PRIVATE scull::kernels TBB::tbb glog::glog absl::inlined_vector ${CMAKE_DL_LIBS})
+
+set_source_files_properties(collective/world.cc collective/mpi_world.cc
+  PROPERTIES COMPILE_DEFINITIONS SCULL_HAS_MPI=$<BOOL:${SCULL_HAS_MPI}>)
+if(SCULL_HAS_MPI)
+  target_link_libraries(scull_executor PRIVATE MPI::MPI_CXX)
+endif()
 
 install(FILES chip/scull_chip.h DESTINATION include/scull/executor/chip COMPONENT chip_header)
 add_subdirectory(opencl)

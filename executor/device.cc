@@ -35,15 +35,18 @@ const char* KernelName(Kernel kernel) {
                                     "attention_grad",
                                     "upload",
                                     "download",
-                                    "check"};
-  static_assert(std::size(kNames) == static_cast<size_t>(Kernel::kCheck) + 1);
+                                    "check",
+                                    "send",
+                                    "receive",
+                                    "agree"};
+  static_assert(std::size(kNames) == static_cast<size_t>(Kernel::kAgree) + 1);
   return kNames[static_cast<int>(kernel)];
 }
 
 bool WorksInPlace(Kernel kernel) {
   using enum Kernel;
   return kernel == kMap || kernel == kNormalize || kernel == kNormalizeGrad ||
-         kernel == kLayerNormGrad || kernel == kGelu;
+         kernel == kLayerNormGrad || kernel == kGelu || kernel == kSend || kernel == kReceive;
 }
 
 Fusion* FusionOf(KernelCall& call) {

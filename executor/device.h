@@ -58,7 +58,12 @@ enum class Kernel : uint8_t {
   kUpload,    // the CPU's buffer -> the chip's
   kDownload,  // the chip's buffer -> the CPU's
   kCheck,     // condition, shown values ->
+  kSend,      // x -> memory in which its sum over the ranks will be
+  kReceive,   // that memory -> the sum
+  kAgree,     // -> ; refuses the run on every rank if it has failed on any
 };
+
+inline bool IsCollective(Kernel kernel) { return kernel >= Kernel::kSend; }
 
 const char* KernelName(Kernel kernel);
 

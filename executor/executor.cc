@@ -29,6 +29,7 @@ class Executor::Impl {
     if (options.threads == 0)
       options_.threads = std::min(DefaultThreadCount(), Scheduler::kMostThreads);
     scheduler_.emplace(options_.threads, options.host_arena);
+    if (options.ranks != nullptr && options.ranks->size() > 1) reductions_.emplace(options.ranks);
   }
 
   absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(const Program& program,
@@ -72,13 +73,14 @@ class Executor::Impl {
                            arenas_.Lease(plan.summary.arena_bytes, *device_));
     memory.blocks[Address::kArena] = arena.memory.get();
 
-    PlanRun run(plan, *device_, std::move(memory.blocks));
+    PlanRun run(plan, *device_, std::move(memory.blocks), reductions_ ? &*reductions_ : nullptr);
     if (seconds != nullptr) {
       *seconds = scheduler_->RunTimed(run);
     } else {
       scheduler_->Run(run);
     }
     run.Finish();
+    if (plan.uses_ranks) has_agreed_ = run.is_agreed();
     arenas_.Return(std::move(arena));
     // In reverse, so that the next run leases each for the same use.
     for (; !memory.chip_arena.empty(); memory.chip_arena.pop_back())
@@ -91,6 +93,21 @@ class Executor::Impl {
     return results;
   }
 
+  // The other ranks would wait for ever for one that fails before it reaches them, or after the
+  // gate.
+  absl::StatusOr<std::vector<Tensor>> RunWithOthers(const Program& program, const TensorMap& feeds,
+                                                    const std::vector<std::string>& fetches,
+                                                    Scope& scope) {
+    const absl::StatusOr<std::shared_ptr<const Plan>> plan = PlanFor(program, feeds, fetches);
+    if (reductions_) has_agreed_ = false;
+    auto results = plan.ok() ? Run(**plan, feeds, scope, &scope) : plan.status();
+    if (reductions_ && !results.ok() && !has_agreed_) reductions_->ranks().Abandon();
+    return results;
+  }
+
+  CommunicationStats communication() const {
+    return reductions_ ? reductions_->stats() : CommunicationStats();
+  }
   int threads() const { return options_.threads; }
   int64_t compilations() const { return compilations_; }
 
@@ -156,6 +173,8 @@ class Executor::Impl {
   absl::Status status_;
   std::shared_ptr<const Device> device_;
   std::optional<Scheduler> scheduler_;
+  std::optional<ReductionQueue> reductions_;
+  std::atomic<bool> has_agreed_ = false;  // On the last run's outcome.
   PlanCache cache_;
   ArenaPool arenas_, chip_arenas_;
   KeptValues<Tensor> derived_;
@@ -174,8 +193,7 @@ Executor::~Executor() = default;
 absl::StatusOr<std::vector<Tensor>> Executor::Run(const Program& program, const TensorMap& feeds,
                                                   const std::vector<std::string>& fetches,
                                                   Scope& scope) const {
-  SCULL_ASSIGN_OR_RETURN(const auto plan, impl_->PlanFor(program, feeds, fetches));
-  return impl_->Run(*plan, feeds, scope, &scope);
+  return impl_->RunWithOthers(program, feeds, fetches, scope);
 }
 
 absl::StatusOr<std::vector<Tensor>> Executor::Run(const Program& program, const TensorMap& feeds,
@@ -210,6 +228,7 @@ absl::StatusOr<PlanSummary> Executor::Profile(const Program& program, const Tens
   return summary;
 }
 
+CommunicationStats Executor::communication() const { return impl_->communication(); }
 int Executor::threads() const { return impl_->threads(); }
 int64_t Executor::compilations() const { return impl_->compilations(); }
 

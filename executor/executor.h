@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "scull/executor/communicator.h"
 #include "scull/framework/program.h"
 #include "scull/framework/scope.h"
 
@@ -42,6 +43,9 @@ struct ExecutorOptions {
   // If set, must call `work` and wait for it, inside the host's own TBB arena, as in
   // `arena.execute(work)`. Scull then makes no arena of its own.
   std::function<void(const std::function<void()>& work)> host_arena;
+  // Those that all_reduce ops sum over; null is this process alone. They all run such a program
+  // together, one run at a time, and one rank's refusal is every rank's.
+  std::shared_ptr<Communicator> ranks;
 };
 
 // The CPUs that this process may use, given its affinity and its cgroup's quota.
@@ -105,6 +109,7 @@ class Executor {
   int threads() const;
   // How many plans have been compiled, as opposed to found in the cache.
   int64_t compilations() const;
+  CommunicationStats communication() const;
 
  private:
   class Impl;

@@ -27,7 +27,8 @@ double Flops(const Step& step) {
            static_cast<double>(batch * spec->queries) *
            static_cast<double>(spec->keys * (spec->features + spec->value_features));
   }
-  if (!step.is_map()) return step.is_copy() ? 0 : static_cast<double>(step.inputs[0].size());
+  if (step.is_copy() || IsCollective(step.call.kernel)) return 0;
+  if (!step.is_map()) return static_cast<double>(step.inputs[0].size());
   const auto computed = std::ranges::count(step.map.instructions, MapInstruction::Kind::kCompute,
                                            &MapInstruction::kind);
   return static_cast<double>(computed * ElementCount(step.map.dims));

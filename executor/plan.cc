@@ -17,7 +17,7 @@ absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& d
   std::vector<BoundKernel> kernels;
   for (Step& step : flow.steps) {
     BoundKernel& kernel = kernels.emplace_back(BoundKernel{step.call.kernel});
-    if (step.call.kernel == Kernel::kCheck || step.is_copy()) continue;
+    if (step.call.kernel >= Kernel::kUpload) continue;
     SCULL_ASSIGN_OR_RETURN(const KernelCall call, CallOf(step));
     auto bound = step.on_chip ? device.chip()->Compile(call) : device.Bind(call, workers);
     if (!bound.ok()) return WithContext(bound.status(), Text("op '", step.name, "'"));
@@ -59,6 +59,7 @@ class Linker {
                                      cost.bytes, 0, step.on_chip ? chip_->name() : "cpu",
                                      step.why_not_on_chip});
       plan_.uses_chip |= step.on_chip;
+      plan_.uses_ranks |= IsCollective(step.call.kernel);
       seconds += cost.seconds();
     }
     for (const int buffer : flow_.fetches) plan_.fetches.push_back(ExternalOf(buffer));
@@ -71,12 +72,17 @@ class Linker {
 
  private:
   PlanStep LinkStep(const Step& step, BoundKernel kernel, const Cost& cost) {
-    PlanStep linked{.kernel = std::move(kernel),
-                    .dependency_count = static_cast<int>(step.after.size()),
-                    .writes_state = flow_.WritesState(step),
-                    // A copy waits for the chip, and should hold up no other step meanwhile.
-                    .is_tiny = cost.is_tiny() && !step.is_copy(),
-                    .on_chip = step.on_chip};
+    PlanStep linked{
+        .kernel = std::move(kernel),
+        .dependency_count = static_cast<int>(step.after.size()),
+        .writes_state = flow_.WritesState(step),
+        // A copy waits for the chip, and should hold up no other step meanwhile.
+        .is_tiny = cost.is_tiny() && !step.is_copy() && step.call.kernel != Kernel::kReceive,
+        .on_chip = step.on_chip};
+    if (IsCollective(step.call.kernel) && !step.outputs.empty()) {
+      linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
+      linked.summed_type = flow_.buffers[step.outputs[0]].dtype;
+    }
     if (step.is_copy()) {
       linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
       (step.call.kernel == Kernel::kUpload ? plan_.summary.bytes_to_device
@@ -168,7 +174,8 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   const PassOptions& passes = options.passes;
   SCULL_ASSIGN_OR_RETURN(Computation computation, BindShapes(program, feeds, fetches));
   Dump(options, "bind_shapes", computation);
-  SCULL_ASSIGN_OR_RETURN(computation, Lower(computation, passes.fast_kernels ? &device : nullptr));
+  SCULL_ASSIGN_OR_RETURN(computation, Lower(computation, passes.fast_kernels ? &device : nullptr,
+                                            options.ranks != nullptr && options.ranks->size() > 1));
   Dump(options, "lower", computation);
   if (passes.merge_repeats) MergeRepeats(computation);
   Dump(options, "merge_repeats", computation);

@@ -62,6 +62,7 @@ struct PlanStep {
   bool is_tiny = false;
   bool on_chip = false;
   size_t copied_bytes = 0;
+  DType summed_type = DType::kFloat32;
 };
 
 struct Plan {
@@ -71,6 +72,7 @@ struct Plan {
   std::vector<int> fetches;  // Externals, in the caller's order.
   bool worth_threads = false;
   bool uses_chip = false;
+  bool uses_ranks = false;
   // Computes the derived values; null if there is none.
   std::shared_ptr<const Plan> preparation;
   PlanSummary summary;

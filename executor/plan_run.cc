@@ -29,10 +29,12 @@ absl::Status RunCheck(const CheckSpec& check, const void* const* inputs) {
 
 }  // namespace
 
-PlanRun::PlanRun(const Plan& plan, const Device& device, std::vector<void*> blocks)
+PlanRun::PlanRun(const Plan& plan, const Device& device, std::vector<void*> blocks,
+                 ReductionQueue* reductions)
     : plan_(plan),
       device_(device),
       blocks_(std::move(blocks)),
+      reductions_(reductions),
       earlier_chip_failures_(plan.uses_chip ? device.chip()->failures() : 0) {}
 
 absl::Status PlanRun::LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const {
@@ -60,12 +62,38 @@ absl::Status PlanRun::LaunchOnChip(const PlanStep& step) const {
   return chip.Launch(step.kernel, operands);
 }
 
+absl::Status PlanRun::LaunchCollective(const PlanStep& step) {
+  if (step.kernel.kernel == Kernel::kAgree) {
+    int64_t failures = failed_;
+    reductions_->Send(&failures, 1, DType::kInt64);
+    SCULL_RETURN_IF_ERROR(reductions_->Receive(nullptr));
+    is_agreed_ = failures > 0;
+    return failures == 0 ? absl::OkStatus()
+                         : absl::Status(kRefusedElsewhere, "another rank refused the run");
+  }
+  std::byte *from = PointerTo(step.inputs[0]), *to = PointerTo(step.outputs[0]);
+  const bool sends = step.kernel.kernel == Kernel::kSend;
+  if (!sends) SCULL_RETURN_IF_ERROR(reductions_->Receive(from));
+  if (sends && failed_) {
+    std::memset(to, 0,
+                step.copied_bytes);  // Leftovers could fail the others' checks, and hide the cause.
+  } else if (from != to) {
+    std::memcpy(to, from, step.copied_bytes);
+  }
+  if (sends)
+    reductions_->Send(to, static_cast<int64_t>(step.copied_bytes / SizeOf(step.summed_type)),
+                      step.summed_type);
+  return {};
+}
+
 void PlanRun::Launch(int step, const cpu::Parallel& parallel) {
-  if (failed_.load(std::memory_order_relaxed)) return;
   const PlanStep& planned = plan_.steps[step];
+  const bool is_collective = IsCollective(planned.kernel.kernel);
+  if (failed_.load(std::memory_order_relaxed) && !is_collective) return;
   if (planned.writes_state && !wrote_state_.load(std::memory_order_relaxed)) wrote_state_ = true;
-  const absl::Status status =
-      planned.on_chip ? LaunchOnChip(planned) : LaunchOnCpu(planned, parallel);
+  const absl::Status status = is_collective     ? LaunchCollective(planned)
+                              : planned.on_chip ? LaunchOnChip(planned)
+                                                : LaunchOnCpu(planned, parallel);
   if (!status.ok() && !failed_.exchange(true)) {
     status_ = WithContext(status, Text("op '", plan_.summary.steps[step].name, "'"));
   }

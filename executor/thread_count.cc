@@ -41,6 +41,12 @@ std::optional<int> CgroupCpuQuota(const std::string& root) {
   return cpus == INT_MAX ? std::nullopt : std::optional(cpus);
 }
 
+int ShareOfCpus(const std::vector<int>& sharers, std::optional<int> quota, int local_ranks) {
+  double share = 1e-6;  // Against rounding.
+  for (const int ranks : sharers) share += 1.0 / ranks;
+  return std::max(1, std::min(static_cast<int>(share), quota.value_or(INT_MAX) / local_ranks));
+}
+
 int DefaultThreadCount() {
   // TBB's count respects the affinity mask.
   return std::min(tbb::info::default_concurrency(), CgroupCpuQuota("").value_or(INT_MAX));

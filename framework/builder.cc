@@ -64,7 +64,7 @@ Builder::Builder(const OpRegistry& ops, const BuilderOptions& options)
     : draft_(std::make_shared<Draft>(ops)) {
   draft_->startup = std::make_shared<Draft>(ops);
   draft_->seed = draft_->startup->seed = options.seed;
-  draft_->batch_parts = options.batch_parts;
+  draft_->options = options;
 }
 
 Var Builder::Input(const std::string& name, DType dtype, const Shape& shape, Caller caller) {
@@ -156,7 +156,9 @@ Var Builder::Op(const std::string& type, const Vars& inputs, const Attrs& attrs,
 Vars Builder::OpOutputs(const std::string& type, const Vars& inputs, const Attrs& attrs,
                         Caller caller) {
   const auto blame = Blame(*draft_, caller);
-  return draft_->AddHere(type, inputs, attrs);
+  const auto replacement = draft_->options.replacements.find(type);
+  const bool is_replaced = replacement != draft_->options.replacements.end();
+  return draft_->AddHere(is_replaced ? replacement->second : type, inputs, attrs);
 }
 
 Var Builder::Name(const std::string& name, const Arg& value) {
@@ -195,7 +197,7 @@ Var Builder::RandomKey(const std::string& name) {
 
 Var Builder::RowOffset() { return draft_->BuiltIn(kRowOffsetName); }
 
-int64_t Builder::batch_parts() const { return draft_->batch_parts; }
+const BuilderOptions& Builder::options() const { return draft_->options; }
 
 Builder::Guard Builder::InScope(const std::string& name) {
   return Override(*draft_, draft_->scope, draft_->Scoped(name));

@@ -33,6 +33,11 @@ struct BuilderOptions {
   int64_t seed = 0;
   // The caller feeds each batch in this many runs, over which Minimize accumulates.
   int64_t batch_parts = 1;
+  // The processes that share each batch. With several, Minimize combines their gradients, and
+  // RowOffset is an input.
+  int ranks = 1;
+  // Op types to build in place of others.
+  std::map<std::string, std::string> replacements;
 };
 
 // A handle: copies build the same programs. Not thread-safe.
@@ -121,7 +126,7 @@ class Builder {
   // The int64 position of this run's first row in the whole batch, for numbering random values.
   Var RowOffset();
 
-  int64_t batch_parts() const;
+  const BuilderOptions& options() const;
 
   // Appends ".name" to the scope, which prefixes the names of state and ops.
   Guard InScope(const std::string& name);

@@ -127,6 +127,8 @@ Var Draft::BuiltIn(const std::string& name) {
   const auto in_root = Override(*this, scope, std::string("scull"));
   const auto in_role = Override(*this, role, Role::kForward);
   const auto untagged = Override(*this, train_only, false);
+  if (name == kRowOffsetName && options.ranks > 1)
+    return Declare({.name = name, .type = {DType::kInt64}, .kind = VarKind::kInput});
   if (name != kRandomStepName) {
     const Tensor value = Tensor::Scalar<int64_t>(name == kSeedName ? seed : 0);
     return AddHere("constant", {}, {{"value", value}}, {name})[0];

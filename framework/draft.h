@@ -60,7 +60,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
   Graph graph;
   std::shared_ptr<Draft> startup;  // Null unless this is a Builder's main program.
   int64_t seed = 0;
-  int64_t batch_parts = 1;
+  BuilderOptions options;
   std::map<std::string, int> random_key_counts;
 
   // If set, Add asks it about each op that has a decomposition, and on true returns that

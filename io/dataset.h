@@ -31,6 +31,18 @@ struct Field {
   friend bool operator==(const Field&, const Field&) = default;
 };
 
+// One of `count` consecutive parts of every batch. Earlier parts get the odd rows.
+struct BatchPart {
+  int index = 0;
+  int count = 1;
+
+  // Where that part of so many rows starts.
+  int64_t Begin(int64_t rows) const {
+    return index * (rows / count) + std::min<int64_t>(index, rows % count);
+  }
+  int64_t End(int64_t rows) const { return BatchPart{index + 1, count}.Begin(rows); }
+};
+
 struct BatchOptions {
   int64_t batch_size = 32;
   // Gives each epoch its own order, which depends on the seed and the epoch alone.
@@ -42,9 +54,11 @@ struct BatchOptions {
   bool drop_remainder = false;
   // Reads ahead on a background thread. The batches are the same either way.
   bool prefetch = false;
+  // Gives only this part of each batch, which may have no rows. Positions count whole batches.
+  BatchPart part;
 };
 
-// Never empty, and never from two epochs, so an epoch's last batch may be short.
+// Never empty as a whole, and never from two epochs, so an epoch's last batch may be short.
 struct Batch {
   // One for each field, with the rows along the first axis.
   TensorMap tensors;
@@ -57,6 +71,8 @@ struct Batch {
   int64_t position = 0;
   // Text that goes with each row but not into the model, such as an id.
   std::map<std::string, std::vector<std::string>> kept;
+  // The rows of the whole batch, if this is a part of it; otherwise 0.
+  int64_t whole_size = 0;
 
   int64_t size() const { return static_cast<int64_t>(source_rows.size()); }
 };
@@ -83,7 +99,8 @@ class Dataset {
                                                       int64_t position = 0) const;
 
  protected:
-  // Open has checked the arguments, and does any prefetching.
+  // Open has checked the arguments, and does any prefetching. It cuts a batch down to its part,
+  // unless the batch has a whole_size.
   virtual absl::StatusOr<std::unique_ptr<BatchIterator>> OpenAt(const BatchOptions& options,
                                                                 int64_t position) const = 0;
 };

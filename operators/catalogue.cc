@@ -22,6 +22,7 @@ void AddOps(Catalogue& catalogue, const std::vector<OpDef>& ops) {
 const Catalogue& StandardCatalogue() {
   static const Catalogue catalogue = [] {
     Catalogue all{PrimitiveOps()};
+    AddOps(all, {AllReduceOp()});
     AddActivations(all);
     AddAttention(all);
     AddConcatenation(all);

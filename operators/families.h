@@ -13,6 +13,7 @@ void AddOps(Catalogue& catalogue, const std::vector<OpDef>& ops);
 std::vector<OpDef> AttentionOps();
 std::vector<OpDef> ConvolutionOps();
 OpDef ScanOp();
+OpDef AllReduceOp();
 std::vector<OpDef> LossOps();
 std::vector<OpDef> NormalizationOps();
 std::vector<OpDef> PoolingOps();

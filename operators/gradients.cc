@@ -120,6 +120,7 @@ Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradi
   const Var ready = done + 1 >= wanted;
   builder.Assign(done, Where(ready, 0, done + 1));
   const Var share = ShareOf(loss);
+  if (share) builder.Name(kLossShareName, share);
   const Var total = share ? RunningSum("scull.accumulated_weight", share, ready) : Var();
   const Var scale = share ? Where(Equal(total, 0), 0, 1 / total) : Var();
 

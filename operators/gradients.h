@@ -14,6 +14,9 @@ inline constexpr char kAccumulatedRunsName[] = "scull.accumulated_runs";
 // The int64 value that says how many runs make an update.
 inline constexpr char kRunsPerUpdateName[] = "scull.runs_per_update";
 
+// The float64 value that says how much this run's loss counts among them; absent if losses add.
+inline constexpr char kLossShareName[] = "scull.loss_share";
+
 // Gives each table that only sparse embeddings read its gradient as rows and values, with the
 // gradients of a repeated row summed. A table that is also read whole gets a warning and stays
 // dense.

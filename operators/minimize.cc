@@ -5,6 +5,7 @@
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/initializers.h"
+#include "scull/operators/ranks.h"
 
 namespace scull {
 namespace {
@@ -144,12 +145,16 @@ Settings SettingsFor(const std::string& name, const Optimizer& optimizer,
 Var Update::Narrow(const Var& scalar) const { return Cast(scalar, gradient().dtype()); }
 
 void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions& options) {
-  Accumulated stage{SparseForm(AppendBackward(loss, options.parameters))};
-  if (const int64_t runs = options.accumulate * loss.builder().batch_parts(); runs != 1)
-    stage = AccumulateGradients(loss, stage.gradients, runs);
+  const BuilderOptions& shared = loss.builder().options();
+  const Var part = shared.ranks > 1 ? PartOfLoss(loss) : Var(loss);
+  Combined whole{SparseForm(AppendBackward(part, options.parameters)), loss};
+  if (shared.ranks > 1) whole = CombineAcrossRanks(loss, part, whole.gradients);
+  Accumulated stage{whole.gradients};
+  if (const int64_t runs = options.accumulate * shared.batch_parts; runs != 1)
+    stage = AccumulateGradients(whole.loss, stage.gradients, runs);
   if (options.clip_value) stage.gradients = ClipByValue(stage.gradients, *options.clip_value);
   if (options.clip_norm) stage.gradients = ClipByGlobalNorm(stage.gradients, *options.clip_norm);
-  ApplyGradients(loss, stage.gradients, optimizer,
+  ApplyGradients(whole.loss, stage.gradients, optimizer,
                  {options.groups, options.average_decay, stage.ready});
 }
 

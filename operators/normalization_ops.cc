@@ -6,6 +6,7 @@
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
+#include "scull/operators/ranks.h"
 
 namespace scull {
 namespace {
@@ -40,11 +41,19 @@ struct Population {
   bool across_rows = false;
   bool centered = true;
 
-  Var Count(const Var& like) const { return DimValue(like.builder(), count, like.dtype()); }
+  bool across_ranks = false;
+  mutable Var count_on_all_ranks;
+
+  Var Count(const Var& like) const {
+    if (!across_ranks) return DimValue(like.builder(), count, like.dtype());
+    if (!count_on_all_ranks)
+      count_on_all_ranks = AllReduce(DimValue(like.builder(), count, DType::kFloat64));
+    return Cast(count_on_all_ranks, like.dtype());
+  }
 
   // The population's mean, from sums along the shared axes.
   Var Pool(const Var& sums) const {
-    Var total = SumAlong(sums, pooled_axes);
+    Var total = across_ranks ? AllReduce(sums) : SumAlong(sums, pooled_axes);
     if (group_channels > 1) {
       const Shape groups = {statistic[0], statistic[1] / group_channels, group_channels};
       total = Reshape(BroadcastTo(SumAlong(Reshape(total, groups), {2}), groups), statistic);
@@ -78,6 +87,12 @@ absl::StatusOr<Population> OfBatch(const Shape& x, const Attrs&) {
   population.statistic = population.parameter;
   population.spread_statistic = population.spread_parameter;
   population.across_rows = true;
+  return population;
+}
+
+absl::StatusOr<Population> OfAllRanks(const Shape& x, const Attrs& attrs) {
+  SCULL_ASSIGN_OR_RETURN(Population population, OfBatch(x, attrs));
+  population.across_ranks = true;
   return population;
 }
 
@@ -228,6 +243,8 @@ std::vector<OpDef> NormalizationOps() {
       // Also takes the running mean and variance, and gives those back whenever it uses them.
       Norm("batch_norm", OfBatch).Inputs(5).TestForm(WithRunningStatistics),
       NormGrad("batch_norm_grad", OfBatch),
+      Norm("sync_batch_norm", OfAllRanks).Inputs(5).TestForm(WithRunningStatistics),
+      NormGrad("sync_batch_norm_grad", OfAllRanks),
       WithGroups(Norm("group_norm", OfGroup)),
       WithGroups(NormGrad("group_norm_grad", OfGroup)),
       WithAxis(Norm("layer_norm", OfLayer)),

@@ -62,7 +62,7 @@ endif()
 # The tools' tests run the command and the examples.
 scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG)
 target_sources(tools_test PRIVATE executor/mock_chip.cc)
-add_dependencies(tools_test scull make_data custom_layer)
+add_dependencies(tools_test scull make_data custom_layer lenet)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
                                               SCULL_MAKE_DATA="$<TARGET_FILE:make_data>"
                                               SCULL_CUSTOM_LAYER="$<TARGET_FILE:custom_layer>"
@@ -72,5 +72,7 @@ set_source_files_properties(tools/conform_test.cc PROPERTIES COMPILE_DEFINITIONS
 if(SCULL_HAS_OPENCL)
   add_dependencies(tools_test scull_opencl)
 endif()
+set_source_files_properties(tools/ranks_test.cc PROPERTIES COMPILE_DEFINITIONS
+  "SCULL_MPIRUN=\"$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>\";SCULL_LENET=\"$<TARGET_FILE:lenet>\"")
 add_subdirectory(tools/chips)
 add_subdirectory(fuzz)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "scull/estimator/replicas.h"
 #include "scull/io/safetensors.h"
 #include "scull/tools/bench/machine.h"
 #include "scull/tools/loading.h"
@@ -99,8 +100,25 @@ absl::StatusOr<Report> Measure(const Workload& workload) {
   return report;
 }
 
+// For each timed step, on the first rank.
+void AddCommunication(const CommunicationStats& before, const CommunicationStats& after,
+                      Report& report) {
+  const auto steps = static_cast<double>(FLAGS_steps);
+  const double seconds = after.seconds - before.seconds,
+               waited = after.waited_seconds - before.waited_seconds;
+  report.Add("reductions", static_cast<double>(after.calls - before.calls) / steps);
+  report.Add("reduced_mb", static_cast<double>(after.bytes - before.bytes) / steps / (1 << 20));
+  report.Add("reduce_ms", 1e3 * seconds / steps);
+  report.Add("waited_ms", 1e3 * waited / steps);
+  report.Add("hidden_percent", 100 * std::max(0.0, 1 - waited / seconds));
+}
+
 absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
-  SCULL_ASSIGN_OR_RETURN(const Job job, OpenJob(arguments));
+  SCULL_ASSIGN_OR_RETURN(const auto ranks, JoinRanks());
+  if (ranks->size() > 1 && (!IsGiven("steps") || FLAGS_profile || IsGiven("trace")))
+    return UsageError("on several ranks, give --steps, and neither --profile nor --trace");
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments));
+  SCULL_ASSIGN_OR_RETURN(job.run, ForThisRank(job.run));
   SCULL_ASSIGN_OR_RETURN(
       Trainer trainer, Trainer::Create(job.model, job.train->fields(), TrainerOptionsOf(job.run)));
   if (!FLAGS_weights.empty()) {
@@ -109,24 +127,33 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
   }
   SCULL_ASSIGN_OR_RETURN(std::vector<TensorMap> batches,
                          FirstBatches(job, std::max(FLAGS_losses, kCycledBatches)));
-  SCULL_ASSIGN_OR_RETURN(PlanSummary plan, trainer.Compile(batches[0]));
+  const auto rows_of = [](const TensorMap& batch) { return batch.begin()->second.dims()[0]; };
+  const auto own_rows = [&, part = Team(ranks).part()](TensorMap batch) {
+    const int64_t rows = rows_of(batch);
+    for (auto& [name, tensor] : batch) tensor = *tensor.Rows(part.Begin(rows), part.End(rows));
+    return batch;
+  };
+  SCULL_ASSIGN_OR_RETURN(PlanSummary plan, trainer.Compile(own_rows(batches[0])));
   const Clock::time_point start = Clock::now();
   std::vector<double> losses;
   for (int step = 0; step < FLAGS_losses; ++step) {
-    SCULL_ASSIGN_OR_RETURN(losses.emplace_back(), trainer.Step(batches[step]));
+    SCULL_ASSIGN_OR_RETURN(losses.emplace_back(), trainer.Step(own_rows(batches[step])));
   }
-  const double warm_seconds = SecondsSince(start);
+  // Ranks must run the same steps, so their clocks may not decide on more.
+  const double warm_seconds = ranks->size() > 1 ? INFINITY : SecondsSince(start);
+  const CommunicationStats before = trainer.executor().communication();
 
   // An epoch's short last batch would make the steps look faster.
-  const auto rows_of = [](const TensorMap& batch) { return batch.begin()->second.dims()[0]; };
   const int64_t rows = rows_of(batches[0]);
   std::erase_if(batches, [&](const TensorMap& batch) { return rows_of(batch) != rows; });
   batches.resize(std::min<size_t>(batches.size(), kCycledBatches));
+  std::ranges::transform(batches, batches.begin(), own_rows);
   SCULL_ASSIGN_OR_RETURN(
       Report report,
       Measure({[&](size_t step) { return trainer.Step(batches[step % batches.size()]).status(); },
                [&](int repeats) { return trainer.Profile(batches[0], repeats); }, std::move(plan),
                trainer.executor().threads(), warm_seconds}));
+  if (ranks->size() > 1) AddCommunication(before, trainer.executor().communication(), report);
   report.Add("batch_size", rows);
   report.Add("first_losses", std::move(losses));
   return report;

@@ -18,6 +18,8 @@ DEFINE_string(inputs, "", "Tensor files, as FILE or NAME=FILE, separated by comm
 namespace scull {
 namespace {
 
+bool is_quiet = false;
+
 constexpr char kUsagePayload[] = "scull/usage";
 
 // Flags are typed with hyphens, and defined with underscores.
@@ -107,8 +109,14 @@ int ExitStatusOf(const absl::Status& status) {
   return status.ok() ? 0 : status.GetPayload(kUsagePayload) ? 2 : 1;
 }
 
-void Print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+void SetQuiet(bool quiet) { is_quiet = quiet; }
 
-void Log(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); }
+void Print(const std::string& text) {
+  if (!is_quiet) std::fwrite(text.data(), 1, text.size(), stdout);
+}
+
+void Log(const std::string& line) {
+  if (!is_quiet) std::fprintf(stderr, "%s\n", line.c_str());
+}
 
 }  // namespace scull

@@ -65,6 +65,8 @@ absl::Status UsageError(const Pieces&... pieces) {
 }
 int ExitStatusOf(const absl::Status& status);
 
+// Silences the next two.
+void SetQuiet(bool quiet);
 // To standard output; main reports a failure to write.
 void Print(const std::string& text);
 // A line to standard error.

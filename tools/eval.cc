@@ -28,6 +28,7 @@ Report::Table ConfusionTable(const Tensor& counts, const std::vector<std::string
 }
 
 absl::Status Eval(const Arguments& arguments) {
+  SCULL_RETURN_IF_ERROR(JoinRanks().status());
   std::optional<InferenceModel> model;
   JobOptions options;
   if (!FLAGS_model.empty()) {

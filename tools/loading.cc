@@ -83,6 +83,12 @@ bool AreSameFile(const std::string& first, const std::string& second) {
           equivalent(path(ParentPath(first)), path(ParentPath(second)), missing));
 }
 
+absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks() {
+  SCULL_ASSIGN_OR_RETURN(std::shared_ptr<Communicator> ranks, Communicator::World());
+  SetQuiet(ranks->rank() > 0);
+  return ranks;
+}
+
 absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
   std::ranges::copy(arguments.assignments, std::back_inserter(options.overrides));
   if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));

@@ -10,6 +10,8 @@
 
 namespace scull {
 
+// The ranks that a launcher started, if any. All but the first then print only errors.
+absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks();
 // With the overrides, --threads and --device. Logs what was inferred.
 absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {});
 // An export's folder, or with --weights any file that can be imported.

@@ -68,6 +68,7 @@ int main(int argc, char** argv) {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     status.Update(absl::UnavailableError("cannot write to standard output"));
   }
+  scull::SetQuiet(false);
   if (!status.ok()) scull::Log(scull::Text("scull: ", status.message()));
   return scull::ExitStatusOf(status);
 }

@@ -12,19 +12,22 @@ namespace {
 
 std::atomic<bool> stop_requested = false;
 
+void CatchSignals() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { stop_requested = true; };
+  action.sa_flags = SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  // Ctrl-C also ends a `tee` that reads the log, which must not cost the checkpoint.
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
 // Until the run has started there is nothing to save, so a signal ends the process at once.
 class StopOnSignal : public Hook {
  public:
   absl::Status OnStart(const Trainer&, const Progress&) override {
-    struct sigaction action = {};
-    action.sa_handler = [](int) { stop_requested = true; };
-    action.sa_flags = SA_RESTART;
-    for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-    // Ctrl-C also ends a `tee` that reads the log, which must not cost the checkpoint.
-    std::signal(SIGPIPE, SIG_IGN);
+    CatchSignals();
     return {};
   }
-  bool ShouldStop() override { return stop_requested; }
 };
 
 Report ReportOf(const TrainResult& result, const std::string& model_dir) {
@@ -48,7 +51,10 @@ Report ReportOf(const TrainResult& result, const std::string& model_dir) {
 }
 
 absl::Status Train(const Arguments& arguments) {
+  SCULL_ASSIGN_OR_RETURN(const auto ranks, JoinRanks());
   SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments));
+  if (ranks->rank() > 0) CatchSignals();  // It has no hooks.
+  job.run.should_stop = [] { return stop_requested.load(); };
   const auto display = std::make_shared<ProgressDisplay>(job.run.log_steps);
   job.run.hooks.push_back(std::make_shared<StopOnSignal>());
   job.run.hooks.push_back(display);

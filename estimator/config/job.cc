@@ -67,6 +67,7 @@ RunConfig ReadRunConfig(const ConfigNode& config, const JobOptions& options) {
       .save_seconds = run["save_seconds"].AsDouble().value_or(0),
       .keep_every_steps = optional(run["keep_every_steps"]).value_or(0),
       .memory_limit_mb = optional(run["memory_limit_mb"]).value_or(0),
+      .sync_batch_norm = run["sync_batch_norm"].AsBool().value_or(false),
   };
 }
 

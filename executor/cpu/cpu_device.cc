@@ -154,6 +154,9 @@ bool VisitKernel(Kernel kernel, const Visitor& visit) {
     case kUpload:
     case kDownload:
     case kCheck:
+    case kSend:
+    case kReceive:
+    case kAgree:
       break;
   }
   return false;

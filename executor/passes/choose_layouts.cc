@@ -170,6 +170,11 @@ Result Check(const Use& use) {
   return use.x[0];
 }
 
+Result AllReduce(const Use& use) {
+  return use.Emit(Kernel::kReceive, {},
+                  {use.Emit(Kernel::kSend, {}, {use.out.RowMajorOf(use.x[0])})});
+}
+
 const std::map<std::string, Result (*)(const Use&)>& Rules() {
   using U = const Use&;
   static const std::map<std::string, Result (*)(U)> rules = {
@@ -198,6 +203,7 @@ const std::map<std::string, Result (*)(const Use&)>& Rules() {
       {"unfold", [](U use) { return Windowed(use, Kernel::kUnfold, use.x[0].dims); }},
       {"fold", [](U use) { return Windowed(use, Kernel::kFold, use.dims); }},
       {"check", Check},
+      {"all_reduce", AllReduce},
   };
   return rules;
 }

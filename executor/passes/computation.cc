@@ -10,6 +10,9 @@ std::vector<bool> Computation::LiveNodes() const {
   for (const Value& value : graph.values) {
     if (value.writer >= 0) roots[value.writer] = true;
   }
+  // What a rank needs may depend on its rows, but all must make the same calls.
+  for (size_t i = 0; needs_all_reduces && i < roots.size(); ++i)
+    roots[i] = roots[i] || graph.nodes[i].op.type == "all_reduce";
   return graph.Needed(std::move(roots));
 }
 

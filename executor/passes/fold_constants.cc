@@ -18,7 +18,8 @@ bool CanFold(const Flow& flow, const Step& step) {
     return flow.buffers[id].kind == Buffer::Kind::kTemporary &&
            flow.buffers[id].size() <= kLargestFolded;
   };
-  return !step.outputs.empty() && std::ranges::all_of(step.inputs, is_constant) &&
+  return !step.outputs.empty() && !IsCollective(step.call.kernel) &&
+         std::ranges::all_of(step.inputs, is_constant) &&
          std::ranges::all_of(step.outputs, is_small);
 }
 

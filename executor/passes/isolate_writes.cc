@@ -13,7 +13,8 @@ void DropUnneeded(Flow& flow) {
   for (auto step = flow.steps.rbegin(); step != flow.steps.rend(); ++step) {
     if (step->call.kernel == Kernel::kMaxPool && !needed[step->outputs[1]])
       step->outputs.pop_back();
-    if (step->call.kernel != Kernel::kCheck && !flow.WritesState(*step) &&
+    if (step->call.kernel != Kernel::kCheck && !IsCollective(step->call.kernel) &&
+        !flow.WritesState(*step) &&
         std::ranges::none_of(step->outputs, [&](int id) { return needed[id]; })) {
       continue;
     }

@@ -4,9 +4,10 @@
 
 namespace scull {
 
-absl::StatusOr<Computation> Lower(const Computation& source, const Device* device) {
+absl::StatusOr<Computation> Lower(const Computation& source, const Device* device, bool has_ranks) {
   const auto draft = std::make_shared<Draft>(source.graph.registry);
-  draft->decomposes = [device](const Graph& graph, const Node& node) {
+  draft->decomposes = [device, has_ranks](const Graph& graph, const Node& node) {
+    if (node.op.type == "all_reduce") return !has_ranks;
     const std::optional<WholeOp> whole = device == nullptr ? std::nullopt : AsWholeOp(graph, node);
     return !whole || !device->Supports(whole->call);
   };
@@ -27,7 +28,7 @@ absl::StatusOr<Computation> Lower(const Computation& source, const Device* devic
 
   std::vector<int> fetches;
   for (const int id : source.fetches) fetches.push_back(draft->IdOf(vars[id]));
-  return Computation{std::move(draft->graph), std::move(fetches)};
+  return Computation{std::move(draft->graph), std::move(fetches), has_ranks};
 }
 
 }  // namespace scull

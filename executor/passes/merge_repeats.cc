@@ -38,7 +38,8 @@ void MergeRepeats(Computation& computation) {
     if (!live[index]) continue;
     Node& node = computation.graph.nodes[index];
     for (int& id : node.inputs) id = first_of[id];
-    if (node.def->writes_state()) continue;
+    // Operands that are equal on this rank may not be on another.
+    if (node.def->writes_state() || node.op.type == "all_reduce") continue;
     if (node.op.type == "identity" || node.op.type == "stop_gradient") {
       first_of[node.outputs[0]] = node.inputs[0];
       continue;

@@ -10,7 +10,8 @@ void AddDependencies(Flow& flow) {
   const std::vector<int> writers = flow.Writers();
   const std::vector<std::vector<int>> readers = flow.Readers();
   // Checks form a chain, so that the first at fault is the one reported. The last is the gate.
-  int gate = -1;
+  int gate = -1, last_send = -1;
+  std::vector<int> receives;
   for (int i = 0; i < std::ssize(flow.steps); ++i) {
     Step& step = flow.steps[i];
     for (const View& input : step.inputs) {
@@ -18,6 +19,12 @@ void AddDependencies(Flow& flow) {
         step.after.push_back(writers[input.buffer]);
     }
     if (step.call.kernel == Kernel::kCheck) step.after.push_back(std::exchange(gate, i));
+    if (step.call.kernel == Kernel::kSend) step.after.push_back(std::exchange(last_send, i));
+    if (step.call.kernel == Kernel::kReceive) receives.push_back(i);
+  }
+  if (last_send >= 0) {
+    receives.push_back(std::exchange(gate, static_cast<int>(flow.steps.size())));
+    flow.steps.push_back({.name = "agree", .call = {Kernel::kAgree}, .after = receives});
   }
   for (int i = 0; i < std::ssize(flow.steps); ++i) {
     Step& step = flow.steps[i];
@@ -32,7 +39,25 @@ void AddDependencies(Flow& flow) {
 
 // An update frees its gradient while that is still in cache. Copies stay where they were put.
 bool IsUrgent(const Flow& flow, const Step& step) {
-  return !step.is_copy() && (flow.WritesState(step) || CostOf(flow, step).is_tiny());
+  return !step.is_copy() && step.call.kernel != Kernel::kReceive &&
+         (flow.WritesState(step) || CostOf(flow, step).is_tiny());
+}
+
+// The sends, and the steps that only arrange what they send.
+std::vector<bool> FeedsOnlySends(const Flow& flow) {
+  const std::vector<std::vector<int>> readers = flow.Readers();
+  std::vector<bool> feeds(flow.steps.size());
+  for (size_t i = feeds.size(); i-- > 0;) {
+    const Step& step = flow.steps[i];
+    const auto is_only_sent = [&](int id) {
+      return !readers[id].empty() &&
+             std::ranges::all_of(readers[id], [&](int reader) { return feeds[reader]; });
+    };
+    feeds[i] = step.call.kernel == Kernel::kSend ||
+               ((step.is_map() || step.is_copy() || step.call.kernel == Kernel::kConcat) &&
+                std::ranges::all_of(step.outputs, is_only_sent));
+  }
+  return feeds;
 }
 
 // Program order, except that urgent steps go as soon as they can.
@@ -41,7 +66,10 @@ std::vector<int> Sequence(const Flow& flow) {
   std::vector<std::vector<int>> successors(count);
   std::vector<size_t> waiting(count);
   std::priority_queue<std::pair<bool, int>> ready;
-  const auto make_ready = [&](int i) { ready.emplace(IsUrgent(flow, flow.steps[i]), -i); };
+  const std::vector<bool> feeds_sends = FeedsOnlySends(flow);
+  const auto make_ready = [&](int i) {
+    ready.emplace(feeds_sends[i] || IsUrgent(flow, flow.steps[i]), -i);
+  };
   for (int i = 0; i < count; ++i) {
     for (const int earlier : flow.steps[i].after) successors[earlier].push_back(i);
     waiting[i] = flow.steps[i].after.size();
@@ -88,8 +116,9 @@ void OrderSteps(Flow& flow) {
     Step& step = steps.emplace_back(std::move(flow.steps[old]));
     for (int& earlier : step.after) earlier = position[earlier];
     // Steps that each fill the machine gain nothing by overlapping, and in a fixed order they can
-    // share memory.
-    if (step.on_chip || CostOf(flow, step).fills_machine()) {
+    // share memory. A receive joins them, or a thread would wait in it while there is work.
+    if (step.on_chip || step.call.kernel == Kernel::kReceive ||
+        CostOf(flow, step).fills_machine()) {
       int& last = step.on_chip ? last_on_chip : last_large;
       if (last >= 0) step.after.push_back(last);
       last = position[old];

@@ -9,10 +9,11 @@
 
 namespace scull {
 
-// A program for one run's shapes. Nodes that neither a fetch nor a state write needs are ignored.
+// A program for one run's shapes. Nodes that no fetch, state write or all-reduce needs are ignored.
 struct Computation {
   Graph graph;
   std::vector<int> fetches;
+  bool needs_all_reduces = true;  // False once they have been lowered away.
 
   std::vector<bool> LiveNodes() const;
 };
@@ -25,8 +26,9 @@ absl::StatusOr<Computation> BindShapes(const Program& program, const TensorMap& 
                                        const std::vector<std::string>& fetches);
 
 // Replaces each op that is no primitive by its decomposition, unless `device` runs it whole. With
-// no device, only primitives remain.
-absl::StatusOr<Computation> Lower(const Computation& source, const Device* device);
+// no device, only primitives remain. With `has_ranks`, so does all_reduce.
+absl::StatusOr<Computation> Lower(const Computation& source, const Device* device,
+                                  bool has_ranks = false);
 
 // Makes the readers of a node that repeats an earlier one read the earlier one.
 void MergeRepeats(Computation& computation);
@@ -66,7 +68,9 @@ void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies);
 void InsertCopies(Flow& flow);
 
 // Sorts the steps and fills in Step::after, so that every check and every reader of a state
-// precedes its write. The chip's steps form one chain, as its queue does.
+// precedes its write. The chip's steps form one chain, as its queue does. So do the sends
+// to other ranks, which go early while their receives go late, and a step that agrees with those
+// ranks becomes the gate.
 void OrderSteps(Flow& flow);
 
 // OrderSteps makes every step whose number is a positive multiple of this wait for all before it,

@@ -35,6 +35,7 @@ bool OnlyInitializes(const Flow& flow) {
 
 std::optional<std::string> WhyNot(const Flow& flow, const Step& step, const Chip& chip) {
   if (step.call.kernel == Kernel::kCheck) return "the executor makes checks itself";
+  if (IsCollective(step.call.kernel)) return "ranks exchange values through the CPU";
   for (const int id : BuffersOf(step)) {
     if (flow.buffers[id].bytes() <= chip.largest_allocation()) continue;
     return Text("an operand is larger than the chip's largest allocation, ",
@@ -112,7 +113,7 @@ void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies) {
         only_initializes ? "the program reads no feed and no state" : WhyNot(flow, step, chip);
     step.on_chip = !reason;
     step.why_not_on_chip = reason.value_or("");
-    is_divided |= reason && step.call.kernel != Kernel::kCheck;
+    is_divided |= reason && step.call.kernel != Kernel::kCheck && !IsCollective(step.call.kernel);
   }
   if (!spare_copies || !is_divided) return;
   KeepLookupsByTheirTables(flow);

@@ -56,7 +56,7 @@ std::vector<bool> DerivableBuffers(const Flow& flow) {
                     (buffer.kind == Buffer::Kind::kState && !buffer.written);
   }
   for (const Step& step : flow.steps) {
-    bool derives = true;
+    bool derives = !IsCollective(step.call.kernel);
     size_t room = kSmallBytes;
     for (const View& input : step.inputs) {
       if (input.buffer == View::kIndex) continue;

@@ -73,6 +73,7 @@ class EncodedIterator final : public BatchIterator {
                   int64_t position)
       : encoding_(std::move(encoding)),
         seed_(options.seed),
+        part_(options.part),
         cursor_(encoding_->reader.data().row_count(), options, position),
         stream_(encoding_->reader, options.shuffle, options.seed) {}
 
@@ -80,11 +81,17 @@ class EncodedIterator final : public BatchIterator {
     const std::optional<EpochCursor::Range> range = cursor_.Next();
     if (!range) return std::nullopt;
     rows_.Clear();
-    for (int64_t index = range->begin; index < range->end; ++index) {
+    // A batch too short for every part to have rows is encoded whole, and cut afterwards.
+    const int64_t size = range->end - range->begin;
+    const BatchPart part = size >= part_.count ? part_ : BatchPart();
+    for (int64_t index = range->begin + part.Begin(size); index < range->begin + part.End(size);
+         ++index) {
       SCULL_ASSIGN_OR_RETURN(const RowView row, stream_.At(range->epoch, index));
       rows_.Add(row);
     }
-    Batch batch{.epoch = range->epoch, .position = cursor_.position()};
+    Batch batch{.epoch = range->epoch,
+                .position = cursor_.position(),
+                .whole_size = part.count > 1 ? size : 0};
     SCULL_RETURN_IF_ERROR(encoding_->Fill(rows_.All(), seed_, batch));
     return batch;
   }
@@ -92,6 +99,7 @@ class EncodedIterator final : public BatchIterator {
  private:
   const std::shared_ptr<const Encoding> encoding_;
   const uint64_t seed_;
+  const BatchPart part_;
   EpochCursor cursor_;
   RowStream stream_;
   RowStore rows_;

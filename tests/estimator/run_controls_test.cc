@@ -250,8 +250,8 @@ ModelFunction Wide(int64_t copies, bool normalises, const std::string& reduction
     x = Linear("wide", Tanh(BroadcastTo(Unsqueeze(x, 1), {x.dim(0), copies, 4})), {.units = 3});
     ModelSpec spec{.predictions = {{"logits", ReduceMean(x, {1})}}};
     if (mode == Mode::kPredict) return spec;
-    spec.loss =
-        SoftmaxCrossEntropy(spec.predictions["logits"], in["label"], {.reduction = reduction});
+    spec.loss = SoftmaxCrossEntropy(spec.predictions["logits"], in["label"],
+                                    {.reduction = reduction, .class_weights = {1, 2, 5}});
     if (mode == Mode::kTrain) Minimize(spec.loss, Momentum({.learning_rate = 0.1}));
     return spec;
   };

@@ -1,7 +1,6 @@
 """Measures the readers: the memory to stream a CSV file, and the rate of an image folder."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -23,9 +22,7 @@ def train(config: Path, model_dir: Path, *overrides: str) -> tuple[float, float]
     start = time.perf_counter()
     # Through `time`, because a child of this process would inherit its peak.
     words = [SCULL, "train", config, f"run.model_dir={model_dir}", *overrides]
-    done = subprocess.run(
-        ["time", "-f", "%M", *map(os.fspath, words)], capture_output=True, text=True
-    )
+    done = subprocess.run(["time", "-f", "%M", *map(str, words)], capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(done.stderr)
     return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
@@ -90,7 +87,7 @@ def measure_images(folder: Path) -> None:
 
     alone, reading, both = [], [], []
     for _ in range(ROUNDS):
-        bench = [SCULL, "bench", RESNET, *data, "--json", "--steps=8", "--losses=1"]
+        bench = [str(SCULL), "bench", str(RESNET), *data, "--json", "--steps=8", "--losses=1"]
         alone.append(
             json.loads(subprocess.run(bench, capture_output=True, check=True).stdout)["step_ms"]
         )

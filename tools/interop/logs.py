@@ -74,7 +74,10 @@ def check_metrics(folder: Path) -> Iterator[Result]:
         yield Result(f"{classes} classes", "confusion", float(error), 0)
 
     ours, out = train(
-        folder / "numbers", 3, lambda x: x * np.float32([1, 2, 3]) + noise, ["mae", "rmse", "r2"]
+        folder / "numbers",
+        3,
+        lambda x: x * np.array([1, 2, 3], np.float32) + noise,
+        ["mae", "rmse", "r2"],
     )
     pair = out["y"].astype(float), out["prediction"].astype(float)
     theirs = metrics.mean_absolute_error, metrics.root_mean_squared_error, metrics.r2_score

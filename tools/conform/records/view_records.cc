@@ -86,6 +86,7 @@ OpInput Flags(const Shape& shape, double value) { return {shape, 0, 0, kBool, {v
 std::vector<OpRecord> ViewRecords() {
   return {
       {"identity", kAll, kDifferentiable, First, {{{In({"n", 5})}}}},
+      {"all_reduce", kFloats, kDifferentiable, First, {{{In({3, 5})}}}},
       {"stop_gradient", kAll, kStopsGradient, First, {{{In({"n", 5})}}}},
       {"reshape",
        kAll,

@@ -1,0 +1,52 @@
+// Communicator::World and Communicator::Alone
+#include <cstdlib>
+
+#include "scull/executor/collective/mpi_world.h"
+#include "scull/executor/executor.h"
+
+namespace scull {
+namespace {
+
+class LoneProcess final : public Communicator {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  int threads() const override { return DefaultThreadCount(); }
+  absl::Status AllReduce(void*, int64_t, DType) override { return {}; }
+  absl::Status Broadcast(std::span<std::byte>, int) override { return {}; }
+  void Abandon() override {}
+};
+
+// Starting MPI takes time, and may fail, where no launcher has prepared for it.
+bool HasOtherRanks() {
+  if (std::getenv("SCULL_ALONE") != nullptr) return false;
+  const bool has_pmix = std::getenv("PMIX_RANK") != nullptr;
+  for (const char* name :
+       {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", has_pmix ? "SLURM_STEP_NUM_TASKS" : ""}) {
+    if (const char* size = std::getenv(name)) return std::atoi(size) > 1;
+  }
+  return false;
+}
+
+absl::StatusOr<std::shared_ptr<Communicator>> Join() {
+  if (!HasOtherRanks()) return Communicator::Alone();
+#if SCULL_HAS_MPI
+  return JoinMpiWorld();
+#else
+  return absl::FailedPreconditionError(
+      "a launcher started several processes, but this Scull was built without MPI; set "
+      "SCULL_ALONE=1 "
+      "for each to run its own job");
+#endif
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Communicator>> Communicator::World() {
+  static const auto& world = *new auto(Join());  // It may outlive other static objects.
+  return world;
+}
+
+std::shared_ptr<Communicator> Communicator::Alone() { return std::make_shared<LoneProcess>(); }
+
+}  // namespace scull

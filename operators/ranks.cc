@@ -1,0 +1,146 @@
+#include "scull/operators/ranks.h"
+
+#include <algorithm>
+#include <map>
+
+#include "scull/framework/draft.h"
+#include "scull/framework/primitives.h"
+#include "scull/operators/concatenation.h"
+#include "scull/operators/families.h"
+#include "scull/operators/losses.h"
+
+namespace scull {
+namespace {
+
+// A tensor of this size is a bucket by itself, and so is not copied; smaller ones join up to it.
+constexpr int64_t kBucketBytes = 1 << 20;
+constexpr int kDeepestTerm = 32;
+
+bool IsLiteral(const Var& value) {
+  Draft& draft = Draft::Of(value.builder());
+  const int id = draft.IdOf(value), producer = id < 0 ? -1 : draft.graph.values[id].producer;
+  return producer >= 0 && draft.graph.nodes[producer].op.type == "constant";
+}
+
+Var RowsOf(Builder builder) {
+  for (const Var& input : builder.Inputs()) {
+    if (input.rank() > 0 && !input.dim(0).is_constant())
+      return DimValue(builder, input.dim(0), DType::kFloat64);
+  }
+  return builder.Scalar(1, DType::kFloat64);
+}
+
+// A rank with no rows may have a mean of NaN.
+Var Weighted(const Var& term, const Var& weight) {
+  const Var own = StopGradient(Cast(weight, DType::kFloat64));
+  return Where(Equal(own, 0), 0, term) *
+         Cast(Where(Equal(own, 0), 0, own / AllReduce(own)), term.dtype());
+}
+
+Var PartOfTerm(const Var& term, int depth) {
+  Builder builder = term.builder();
+  if (const MeanParts mean = PartsOfMean(term); mean.sum) {
+    const Var total = AllReduce(Cast(StopGradient(mean.weight), DType::kFloat64));
+    return WeightedMean(mean.sum, Cast(total, mean.weight.dtype()));
+  }
+  if (const Vars summed = builder.InputsOf(term, "reduce_sum");
+      !summed.empty() && !IsConstant(summed[0].shape()))
+    return term;
+  if (depth < kDeepestTerm) {
+    if (const Vars sum = builder.InputsOf(term, "add"); !sum.empty()) {
+      const Var first = PartOfTerm(sum[0], depth + 1);
+      return first + PartOfTerm(sum[1], depth + 1);
+    }
+    const Vars product = builder.InputsOf(term, "mul");
+    for (size_t i = 0; i < product.size(); ++i) {
+      if (IsLiteral(product[i])) return PartOfTerm(product[1 - i], depth + 1) * product[i];
+    }
+  }
+  return Weighted(term, RowsOf(builder));
+}
+
+// Replaces each value by its sum over the ranks.
+void ReduceInBuckets(const std::vector<Var*>& values) {
+  const auto reduce = [](std::vector<Var*>& bucket) {
+    Vars flat;
+    for (const Var* value : bucket) flat.push_back(Reshape(*value, {Product(value->shape())}));
+    const Var sums = AllReduce(flat.size() == 1 ? flat[0] : Concat(flat, {0}));
+    Dim start = 0;
+    for (size_t i = 0; i < flat.size(); start = start + flat[i++].dim(0))
+      *bucket[i] = Reshape(Slice(sums, 0, start, flat[i].dim(0)), bucket[i]->shape());
+    bucket.clear();
+  };
+  std::map<DType, std::pair<std::vector<Var*>, int64_t>> open;
+  for (Var* value : values) {
+    const int64_t bytes =
+        Product(value->shape()).value() * static_cast<int64_t>(SizeOf(value->dtype()));
+    std::pair<std::vector<Var*>, int64_t> alone;
+    auto& [bucket, filled] = bytes >= kBucketBytes ? alone : open[value->dtype()];
+    bucket.push_back(value);
+    if ((filled += bytes) >= kBucketBytes) reduce(bucket), filled = 0;
+  }
+  for (auto& [dtype, rest] : open) {
+    if (!rest.first.empty()) reduce(rest.first);
+  }
+}
+
+}  // namespace
+
+OpDef AllReduceOp() {
+  return OpDef("all_reduce")
+      .Infers(SameAsFloatInput)
+      .Decomposes([](const OpContext& op) -> Vars { return {op.x()}; })
+      .Gradient([](const GradContext& g) -> Vars { return {AllReduce(g.dy())}; });
+}
+
+Var AllReduce(const Arg& x) {
+  if (!IsConstant(x.shape()))
+    return x.builder().Fail(Text("AllReduce needs a constant shape, not ", x.shape()));
+  return x.builder().Op("all_reduce", {x});
+}
+
+Var PartOfLoss(const Arg& loss) { return PartOfTerm(Reshape(loss, {}), 0); }
+
+Combined CombineAcrossRanks(const Arg& loss, const Arg& part, const ParameterGradients& gradients) {
+  Builder builder = loss.builder();
+  const auto in_role = builder.InRole(Role::kOptimize);
+  const auto in_root = builder.InRootScope();
+  Combined combined{gradients, part};
+  if (!builder.status().ok()) return combined;
+  std::vector<ParameterGradient*> pairs;
+  for (ParameterGradient& pair : combined.gradients) pairs.push_back(&pair);
+  Draft& draft = Draft::Of(builder);
+  std::ranges::stable_sort(
+      pairs, {}, [&](const ParameterGradient* pair) { return draft.IdOf(pair->gradient); });
+
+  // The ranks' lists of rows differ in length, so a sparse gradient travels whole.
+  std::vector<Var*> values = {&combined.loss};
+  for (ParameterGradient* pair : pairs) {
+    pair->gradient = DenseGradient(*pair);
+    values.push_back(&pair->gradient);
+    if (!pair->rows) continue;
+    const Var uses = Cast(FullLike(pair->rows, 1), pair->gradient.dtype());
+    pair->rows = ScatterAlong(uses, pair->rows, 0, pair->parameter.dim(0));
+    values.push_back(&pair->rows);
+    builder.Warn(Text("on several ranks, the update of '", pair->parameter.name(),
+                      "' takes as long as a dense one"));
+  }
+  ReduceInBuckets(values);
+  for (ParameterGradient* pair : pairs) {
+    if (pair->rows) pair->rows = Where(pair->rows > 0, Iota(builder, pair->rows.shape(), 0), -1);
+  }
+
+  // In the form of `loss`, which tells accumulation how to weigh it.
+  builder.Name(kWholeLossName, combined.loss);
+  if (IsSum(loss)) {
+    combined.loss = ReduceSum(Reshape(combined.loss, {1}));
+  } else {
+    const MeanParts mean = PartsOfMean(loss);
+    const Var own = mean.weight ? Cast(mean.weight, DType::kFloat64) : RowsOf(builder);
+    const Var weight = Cast(AllReduce(own), part.dtype());
+    combined.loss = WeightedMean(combined.loss * weight, weight);
+  }
+  return combined;
+}
+
+}  // namespace scull
