@@ -64,7 +64,8 @@ std::string DidYouMean(std::string_view name, const std::vector<std::string>& va
 }
 
 absl::Status WithBatchRow(absl::Status status, int64_t row) {
-  status.SetPayload(kBatchRowPayload, absl::Cord(Text(row)));
+  // Through a view: GCC and Clang name the constructor from a string differently when they link.
+  status.SetPayload(kBatchRowPayload, absl::Cord(absl::string_view(Text(row))));
   return status;
 }
 
