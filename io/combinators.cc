@@ -144,8 +144,11 @@ absl::StatusOr<DatasetPtr> Shuffle(DatasetPtr source, int64_t buffer_rows) {
     return [=, buffer = std::vector<SourceRow>()]() mutable -> NextRow {
       while (reader && std::ssize(buffer) < buffer_rows) {
         SCULL_ASSIGN_OR_RETURN(std::optional<SourceRow> row, reader());
-        if (row) buffer.push_back(*std::move(row));
-        if (!row) reader = nullptr;
+        if (row) {
+          buffer.push_back(*std::move(row));
+        } else {
+          reader = nullptr;
+        }
       }
       if (buffer.empty()) return std::nullopt;
       std::swap(buffer[random.Next() % buffer.size()], buffer.back());
