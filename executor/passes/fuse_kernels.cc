@@ -132,6 +132,12 @@ class KernelFuser {
     return other >= 0 && is_middling(step) && is_middling(other);
   }
 
+  // As a momentum is. Taking that sum into a product would split the update into three passes.
+  bool IsStoredInState(int buffer) const {
+    return std::ranges::any_of(readers_[buffer],
+                               [this](int step) { return flow_.WritesState(flow_.steps[step]); });
+  }
+
   bool IsDerivable(const View& view) const {
     return view.buffer == View::kIndex || derivable_[view.buffer];
   }
@@ -305,7 +311,8 @@ class KernelFuser {
                bias && !fusion.bias && !fusion.addend) {
       fusion.bias = true;
       step.inputs[kBias] = *bias;
-    } else if (IsWhole(other) && !fusion.addend && !MayOverlap(place, WriterOf(other))) {
+    } else if (IsWhole(other) && !fusion.addend && !MayOverlap(place, WriterOf(other)) &&
+               !IsStoredInState(follower.outputs[0])) {
       fusion.addend = true;
       step.inputs[kAddend] = *other;
     } else if (OnlyReluReads(result)) {

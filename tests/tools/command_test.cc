@@ -1,6 +1,7 @@
 // Runs the real command.
 #include <cmath>
 #include <csignal>
+#include <map>
 
 #include "scull/io/checkpoint.h"
 #include "scull/io/program_file.h"
@@ -205,6 +206,19 @@ TEST_F(CommandTest, BenchProfileTotalsAndTraceAgree) {
                 100 * row["gb_per_s"].get<double>() / result["peak_gb_per_s"].get<double>(), 0.051);
   }
   EXPECT_GT(result["peak_gflops"], 0);
+}
+
+TEST_F(CommandTest, AMomentumUpdateIsOnePassOverEachWeight) {
+  Json result =
+      ScullJson({"bench", config_, "optimizer={type: momentum}", "--steps=1", "--profile"});
+  std::map<std::string, int> passes;
+  for (const Json& row : result["kernels"]) {
+    const std::string name = row.at("name");
+    if (const size_t end = name.find(".weight."); end != std::string::npos)
+      ++passes[name.substr(0, end)];
+  }
+  ASSERT_FALSE(passes.empty());
+  EXPECT_THAT(passes, testing::Each(testing::Pair(testing::_, 1)));
 }
 
 TEST_F(CommandTest, BenchHoldsTheKernelsToAnInstructionSet) {
