@@ -9,15 +9,19 @@ foreach(folder framework operators executor io estimator tools tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${SCULL_INCLUDE_DIR}/scull/${folder} SYMBOLIC)
 endforeach()
 
-# scull_library(NAME [FOLDERS ...] [PROTOS ...] [PUBLIC ...] [PRIVATE ...]) declares scull::NAME
-# from every .cc file in FOLDERS, which default to the current one.
+# scull_library(NAME [FOLDERS ...] [EXCEPT ...] [PROTOS ...] [PUBLIC ...] [PRIVATE ...]) declares
+# scull::NAME from every .cc file in FOLDERS, which default to the current one, but those whose names
+# match a regular expression in EXCEPT. It is installed and exported under the same name.
 function(scull_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;PROTOS;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;EXCEPT;PROTOS;PUBLIC;PRIVATE")
   if(NOT arg_FOLDERS)
     set(arg_FOLDERS .)
   endif()
   list(TRANSFORM arg_FOLDERS APPEND /*.cc)
   file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})
+  foreach(name_pattern ${arg_EXCEPT})
+    list(FILTER sources EXCLUDE REGEX "/${name_pattern}\\.cc$")
+  endforeach()
 
   file(RELATIVE_PATH layer ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   foreach(proto ${arg_PROTOS})
@@ -38,8 +42,17 @@ function(scull_library name)
   target_compile_features(scull_${name} PUBLIC cxx_std_20)
   target_include_directories(scull_${name} PUBLIC $<BUILD_INTERFACE:${SCULL_INCLUDE_DIR}>)
   target_include_directories(scull_${name} SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
+  # It is only headers, so the users of an installed Scull need none of it.
+  list(TRANSFORM arg_PRIVATE REPLACE "^nlohmann_json::.+" "$<BUILD_INTERFACE:\\0>")
   target_link_libraries(scull_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   if(NOT name STREQUAL "kernels")  # They have flags of their own, and light headers.
     scull_use_precompiled(scull_precompiled scull_${name})
+  endif()
+
+  if(SCULL_INSTALL)
+    set_target_properties(scull_${name} PROPERTIES EXPORT_NAME ${name})
+    set_property(GLOBAL APPEND PROPERTY SCULL_LIBRARIES scull_${name})
+    install(TARGETS scull_${name} EXPORT scull-targets
+            ARCHIVE DESTINATION lib INCLUDES DESTINATION include)
   endif()
 endfunction()

@@ -6,6 +6,10 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   # Only the kernels gain from -O3, and they ask for it themselves.
   string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+  # Once installed, it still finds dependencies that are outside the system's folders.
+  if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH AND NOT CMAKE_CROSSCOMPILING)
+    set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
@@ -35,6 +39,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # g++ 12 reports these inside std::string and std::variant (GCC bugs 105329 and 80635).
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  add_compile_options(-Wno-psabi)  # Notes on how compilers before g++ 10 passed arguments.
+endif()
+# A build for size drops the functions that nothing calls.
+add_compile_options("$<$<CONFIG:MinSizeRel>:-ffunction-sections;-fdata-sections>")
+add_link_options($<$<CONFIG:MinSizeRel>:LINKER:--gc-sections>)
 if(SCULL_SANITIZE)
   add_compile_options(-fsanitize=${SCULL_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

@@ -1,6 +1,6 @@
 # The kernels are a library of their own so that a deployment can link them with Highway alone.
 scull_library(kernels FOLDERS cpu/kernels PRIVATE hwy::hwy)
-target_compile_options(scull_kernels PRIVATE -fno-math-errno $<$<CONFIG:Release>:-O3>)
+target_compile_options(scull_kernels PRIVATE -fno-math-errno $<$<CONFIG:Release,MinSizeRel>:-O3>)
 # AVX-512, AVX2, NEON and a portable fallback; each further target would only add build time.
 target_compile_definitions(scull_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
@@ -16,5 +16,15 @@ if(SCULL_HAS_MPI)
   target_link_libraries(scull_executor PRIVATE MPI::MPI_CXX)
 endif()
 
-install(FILES chip/scull_chip.h DESTINATION include/scull/executor/chip COMPONENT chip_header)
+# A host program finds the plug-ins through its run path; see chip/plugin_folders.h.
+target_link_options(scull_executor INTERFACE
+  "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/lib/scull>")
+if(SCULL_HAS_OPENCL AND NOT PROJECT_IS_TOP_LEVEL)
+  target_link_options(scull_executor INTERFACE
+    "$<BUILD_INTERFACE:LINKER:-rpath,${PROJECT_BINARY_DIR}/lib/scull>")
+endif()
+
+if(SCULL_INSTALL OR SCULL_BUILD_TESTS)
+  install(FILES chip/scull_chip.h DESTINATION include/scull/executor/chip COMPONENT chip_header)
+endif()
 add_subdirectory(opencl)

@@ -5,11 +5,19 @@ include(GoogleTest)
 add_compile_options(-O0)
 scull_precompile(tests_precompiled HEADERS <gmock/gmock.h> LINK GTest::gmock)
 
+# The tests of a part that this build lacks are left out, or skipped.
+set(left_out "")
+set(codecs JPEG::JPEG PNG::PNG)
+if(NOT SCULL_WITH_IMAGE_CODECS)
+  set(left_out ${CMAKE_CURRENT_SOURCE_DIR}/data/image_test.cc)
+  set(codecs "")
+endif()
+
 # scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in FOLDER,
-# except those of op_cases.
+# except those of op_cases and those left out.
 function(scull_test name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  list(REMOVE_ITEM sources "" ${op_case_sources})
+  list(REMOVE_ITEM sources "" ${op_case_sources} ${left_out})
   if(NOT sources)
     return()
   endif()
@@ -40,15 +48,22 @@ target_sources(operators_test PRIVATE executor/kernels/harness.cc)
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
-scull_test(data_test data scull::data JPEG::JPEG PNG::PNG ZLIB::ZLIB)
+scull_test(data_test data scull::data ${codecs} ZLIB::ZLIB)
 
-scull_test(formats_test formats scull::config protobuf::libprotobuf)
-target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
-target_compile_definitions(formats_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(SCULL_WITH_IMPORTERS)
+  scull_test(formats_test formats scull::config protobuf::libprotobuf)
+  target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
+  target_compile_definitions(formats_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-# Exports the ops' records and the catalogue's fixtures.
-scull_test(export_test formats/export scull::formats scull::estimator op_cases protobuf::libprotobuf)
-target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
+  # Exports the ops' records and the catalogue's fixtures.
+  scull_test(export_test formats/export scull::formats scull::estimator op_cases protobuf::libprotobuf)
+  target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
+endif()
+
+# What stands in for the optional parts is tested in every build: these files displace the real ones.
+scull_test(options_test options scull::data)
+target_sources(options_test PRIVATE ../io/data/without_codecs.cc
+                                    ../io/formats/absent/without_importers.cc)
 
 scull_test(estimator_test estimator scull::config)
 
@@ -60,12 +75,14 @@ if(SCULL_HAS_OPENCL)
 endif()
 
 # The tools' tests run the command and the examples.
-scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG)
+scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})
 target_sources(tools_test PRIVATE executor/mock_chip.cc)
 add_dependencies(tools_test scull make_data custom_layer lenet)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
                                               SCULL_MAKE_DATA="$<TARGET_FILE:make_data>"
                                               SCULL_CUSTOM_LAYER="$<TARGET_FILE:custom_layer>"
+                                              SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
+                                              SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_source_files_properties(tools/conform_test.cc PROPERTIES COMPILE_DEFINITIONS
   "SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}>;SCULL_TEST_CACHES=\"${PROJECT_BINARY_DIR}/opencl-caches\"")
@@ -75,4 +92,12 @@ endif()
 set_source_files_properties(tools/ranks_test.cc PROPERTIES COMPILE_DEFINITIONS
   "SCULL_MPIRUN=\"$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>\";SCULL_LENET=\"$<TARGET_FILE:lenet>\"")
 add_subdirectory(tools/chips)
-add_subdirectory(fuzz)
+if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS)
+  add_subdirectory(fuzz)
+endif()
+
+if(SCULL_INSTALL)
+  add_test(NAME Install.PublicHeadersNeedNoOthers
+           COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/headers_test.cmake)
+endif()

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <map>
@@ -10,7 +9,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
+#include "scull/executor/chip/plugin_folders.h"
 
 namespace scull {
 namespace {
@@ -68,29 +67,22 @@ ScullChip CopyOf(const ScullChip* table) {
   return copy;
 }
 
-std::vector<std::string> Folders() {
-  const char* listed = std::getenv("SCULL_PLUGIN_PATH");
-  std::vector<std::string> folders =
-      absl::StrSplit(listed == nullptr ? "" : listed, ':', absl::SkipEmpty());
-  std::error_code unknown;
-  const fs::path program = fs::read_symlink("/proc/self/exe", unknown);
-  if (!unknown) folders.push_back(program.parent_path().parent_path() / "lib" / "scull");
-  return folders;
-}
-
 absl::StatusOr<std::string> LibraryOf(const std::string& plugin) {
   // Without a slash, the loader would look in the system's folders.
   if (IsPluginPath(plugin)) return plugin.find('/') == std::string::npos ? "./" + plugin : plugin;
   const std::string file = Text(kPrefix, plugin, kSuffix);
-  const std::vector<std::string> folders = Folders();
+  const std::vector<std::string> folders = PluginFolders();
   for (const fs::path folder : folders) {
     if (std::error_code missing; fs::exists(folder / file, missing))
       return (folder / file).string();
   }
+  const char* advice = plugin == "opencl"
+                           ? "; Scull builds it with SCULL_WITH_OPENCL=ON, given OpenCL and CLBlast"
+                           : "";
   std::vector<std::string> known = PluginNames();
   known.insert(known.begin(), "cpu");
   return InvalidArgument("unknown device '", plugin, "': there is no ", file, " in ",
-                         absl::StrJoin(folders, " or "), DidYouMean(plugin, known));
+                         absl::StrJoin(folders, " or "), advice, DidYouMean(plugin, known));
 }
 
 absl::StatusOr<const ScullChip*> Load(const std::string& path) {
@@ -134,7 +126,7 @@ absl::Status AddPlugin(const std::string& name, const ScullChip* table) {
 
 std::vector<std::string> PluginNames() {
   std::set<std::string> names;
-  for (const std::string& folder : Folders()) {
+  for (const std::string& folder : PluginFolders()) {
     std::error_code failed;
     for (fs::directory_iterator entry(folder, failed); !failed && entry != fs::end(entry);
          entry.increment(failed)) {

@@ -34,9 +34,8 @@ absl::StatusOr<std::shared_ptr<Communicator>> Join() {
   return JoinMpiWorld();
 #else
   return absl::FailedPreconditionError(
-      "a launcher started several processes, but this Scull was built without MPI; set "
-      "SCULL_ALONE=1 "
-      "for each to run its own job");
+      "a launcher started several processes, but this Scull was built without MPI (see "
+      "SCULL_WITH_MPI); set SCULL_ALONE=1 for each to run its own job");
 #endif
 }
 

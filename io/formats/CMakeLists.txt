@@ -1,6 +1,11 @@
 # A library of its own, so that a host that needs no other tool's models links none of it.
-scull_library(formats
-  FOLDERS . rules onnx caffe export
-  PROTOS caffe/caffe.proto caffe/caffe2.proto onnx/onnx.proto
-  PUBLIC scull::io
-  PRIVATE nlohmann_json::nlohmann_json)
+if(SCULL_WITH_IMPORTERS)
+  scull_library(formats
+    FOLDERS . rules onnx caffe export
+    PROTOS caffe/caffe.proto caffe/caffe2.proto onnx/onnx.proto
+    PUBLIC scull::io
+    PRIVATE nlohmann_json::nlohmann_json)
+else()
+  scull_library(formats FOLDERS absent PUBLIC scull::io)
+  target_sources(scull_formats PRIVATE import_report.cc logits.cc)
+endif()

@@ -142,17 +142,4 @@ Var ImportedModel::operator()(const Arg& input, const std::string& value) const 
   return Build({{needed->front(), input}}, {name})[name];
 }
 
-Var LogitsOf(const Arg& output) {
-  const Builder builder = output.builder();
-  for (Var value = output; value.ok();) {
-    for (const char* type : {"softmax", "log_softmax", "sigmoid"}) {
-      if (const Vars logits = builder.InputsOf(value, type); !logits.empty())
-        return Reshape(logits[0], output.shape());
-    }
-    const Vars reshaped = builder.InputsOf(value, "reshape");
-    value = reshaped.empty() ? Var() : reshaped[0];
-  }
-  return output;
-}
-
 }  // namespace scull

@@ -38,6 +38,7 @@ run: {max_steps: 300, threads: 1}
 };
 
 TEST_F(CommandTest, ConvertWritesOnnxAndBackButNeverOverOtherFiles) {
+  if (!SCULL_WITH_IMPORTERS) GTEST_SKIP() << "Scull was built without its importers";
   ScullJson({"train", config_});
   const std::string onnx = dir_.Path("line.onnx"), back = dir_.Path("back");
   ASSERT_EQ(Scull({"convert", model_, onnx, "--opset=13", "--signature=predict"}).status, 0);

@@ -7,9 +7,11 @@
 #include "absl/strings/str_split.h"
 #include "scull/estimator/predictor.h"
 #include "scull/io/checkpoint.h"
-#include "scull/tests/data/image_files.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/tools/run_scull.h"
+#if SCULL_WITH_IMAGE_CODECS
+#include "scull/tests/data/image_files.h"
+#endif
 
 namespace scull {
 namespace {
@@ -60,6 +62,7 @@ TEST_F(RawJobsTest, TheChurnExampleGoesFromASpreadsheetToPredictions) {
   EXPECT_THAT(lines[124], StartsWith("00123,"));
   // The resolved config finds the run finished, and the ONNX file takes the same raw rows.
   EXPECT_EQ(ScullJson({"train", out_ + "/config.yaml"})["steps_run"], 0);
+  if (!SCULL_WITH_IMPORTERS) return;
   ASSERT_EQ(Scull({"convert", out_ + "/export/best", dir_.Path("m.onnx")}).status, 0);
   const Words again = LinesOf(Scull({"predict", dir_.Path("m.onnx"), "--input=" + data}));
   EXPECT_NEAR(std::stod(CellsOf(again.at(9))[3]), std::stod(CellsOf(lines[9])[3]), 1e-5);
@@ -245,6 +248,7 @@ TEST_F(RawJobsTest, SentencesTrainByWordsOrPieces) {
             1);
 }
 
+#if SCULL_WITH_IMAGE_CODECS
 TEST_F(RawJobsTest, AFolderOfImagesTrainsAndAnExportOfItFineTunes) {
   std::vector<std::string> images;
   for (uint8_t i = 0; i < 16; ++i) {
@@ -271,6 +275,7 @@ TEST_F(RawJobsTest, AFolderOfImagesTrainsAndAnExportOfItFineTunes) {
   EXPECT_ERROR(predictor.PredictImages({images[1], dir_.Path("photos/left/10.jpg")}), "image 1",
                "not a PNG or JPEG");
 
+  if (!SCULL_WITH_IMPORTERS) return;
   // From tensors, so that the file takes floats. Its size is then inferred.
   const std::string source =
       dir_.Write("source.prototxt", R"(input: "data" input_shape {dim: 1 dim: 3 dim: 8 dim: 8}
@@ -281,6 +286,7 @@ TEST_F(RawJobsTest, AFolderOfImagesTrainsAndAnExportOfItFineTunes) {
                         ", head: {classes: auto}}\nrun: {model_dir: tuned, epochs: 60}"));
   EXPECT_EQ(ScullJson({"train", tuned})["accuracy"], 1);
 }
+#endif
 
 // Most kills come while it trains, saves or exports, and the others while it starts and resumes.
 TEST_F(RawJobsTest, AHundredKillsEndInTheSameBitsAsAnUnbrokenRun) {

@@ -72,6 +72,10 @@ using Words = hn::Vec<WordTag>;
 
 // The halves of a vector's worth of int64 values.
 struct WordPair {
+  // g++ compiles an implicit constructor outside the target, where NEON's vectors cannot be made.
+  HWY_INLINE WordPair() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE WordPair(Words low_half, Words high_half) : low(low_half), high(high_half) {}
+
   Words low, high;
 };
 

@@ -25,6 +25,7 @@ void RunBackwards(void* context, int64_t tasks, Parallel::Body body, const void*
 void ForEachTarget(const std::function<void()>& test) {
   for (const VectorTarget& target : VectorTargets()) {
     SCOPED_TRACE(target.name);
+    testing::Test::RecordProperty(target.name, "ran");  // For --gtest_output.
     UseVectorTarget(target.id);
     test();
   }

@@ -1,0 +1,78 @@
+#!/usr/bin/env bash
+# Cross-compiles the device build for 64-bit Arm into build-aarch64/, and checks it under qemu-user:
+# the kernels' tests, and LeNet's first losses against those of a command built for this machine.
+#
+# Usage: cmake/cross.sh [--sysroot-only | NATIVE_COMMAND]     (by default build/bin/scull)
+set -euo pipefail
+
+fail() {
+  echo "cross: $*" >&2
+  exit 1
+}
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+readonly sysroot=${XDG_CACHE_HOME:-$HOME/.cache}/scull/sysroot-arm64
+readonly build=$root/build-aarch64 steps=30 tolerance=1e-4
+
+make_sysroot() {
+  "$root/cmake/sysroot.sh" "$sysroot" libc6-dev libstdc++6 libprotobuf-dev libabsl-dev \
+    libgoogle-glog-dev libgflags-dev libtbb-dev libhwy-dev libyaml-cpp-dev nlohmann-json3-dev \
+    libxxhash-dev zlib1g-dev libzip-dev libutf8proc-dev libgtest-dev libgmock-dev
+}
+
+on_arm() { qemu-aarch64 -L "$sysroot" "$@"; }
+
+# train FOLDER THREADS COMMAND...: prints each step's loss.
+train() {
+  local folder=$1 threads=$2
+  shift 2
+  "$@" train "$root/examples/lenet/lenet.yaml" run.model_dir="$folder" run.max_steps=$steps \
+    run.log_steps=1 run.threads="$threads" data.eval=null data.validation=0.002 \
+    >"$folder.log" 2>&1 || fail "LeNet did not train: $(tail -n 5 "$folder.log")"
+  sed -n '/"split": *"train"/s/.*"loss": *\([^,}]*\).*/\1/p' "$folder/metrics.jsonl"
+}
+
+check_lenet() {
+  local native=$1 runs=$build/lenet
+  rm -rf "$runs"
+  mkdir "$runs"
+  train "$runs/native" 2 "$native" >"$runs/native.losses"
+  train "$runs/arm" 2 on_arm "$build/bin/scull" >"$runs/arm.losses"
+  train "$runs/arm_alone" 1 on_arm "$build/bin/scull" >"$runs/arm_alone.losses"
+  cmp "$runs"/{arm,arm_alone}/export/final/weights.safetensors ||
+    fail "one thread and two give different weights"
+  paste "$runs"/{native,arm}.losses | awk -v steps=$steps -v tolerance=$tolerance '
+    NR == 1 { first = $2 }
+    NF == 2 && $2 ~ /^[0-9]/ { ++count; last = $2; gap = $1 > $2 ? $1 - $2 : $2 - $1 }
+    gap > worst { worst = gap }
+    END {
+      printf "cross: in %d steps the loss went from %.4f to %.4f, within %.1e of the native one\n",
+             count, first, last, worst
+      exit !(count == steps && last < first && worst <= tolerance)
+    }' || fail "expected $steps falling losses within $tolerance; see $runs"
+}
+
+if (($# > 1)) || [[ ${1:-} == -* && $1 != --sysroot-only ]]; then
+  echo "Usage: $0 [--sysroot-only | NATIVE_COMMAND]" >&2
+  exit 2
+fi
+if [[ ${1:-} == --sysroot-only ]]; then
+  make_sysroot
+  exit
+fi
+native=${1:-$root/build/bin/scull}
+[[ -x $native ]] || fail "there is no $native to compare with; ./dev build makes one"
+for program in aarch64-linux-gnu-g++:g++-aarch64-linux-gnu qemu-aarch64:qemu-user; do
+  command -v "${program%:*}" >/dev/null || fail "there is no ${program%:*}; install ${program#*:}"
+done
+
+make_sysroot
+cmake -S "$root" --preset aarch64 -DSCULL_BUILD_TESTS=ON
+cmake --build "$build" --target kernels_test scull
+
+on_arm "$build/bin/kernels_test" --gtest_brief=1 --gtest_output="json:$build/kernels_test.json"
+grep -qi '"NEON[a-z0-9_]*": "ran"' "$build/kernels_test.json" || fail "no test ran on NEON"
+check_lenet "$native"
+
+aarch64-linux-gnu-strip -o "$build/scull.stripped" "$build/bin/scull"
+echo "cross: stripped, the command is $(stat -c %s "$build/scull.stripped") bytes"

@@ -1,0 +1,21 @@
+// A build without an optional part says which option brings it.
+#include "scull/io/formats/imported_model.h"
+#include "scull/io/formats/onnx_export.h"
+#include "scull/tests/data/reading.h"
+
+namespace scull {
+namespace {
+
+TEST(MissingPartsTest, ImportAndExportNameTheOption) {
+  EXPECT_ERROR(ImportedModel::Load("net.onnx"), "net.onnx", "SCULL_WITH_IMPORTERS=OFF");
+  EXPECT_ERROR(ExportOnnx("out.onnx", {}), "out.onnx", "SCULL_WITH_IMPORTERS=OFF");
+}
+
+TEST(MissingPartsTest, AnImageNamesTheOption) {
+  EXPECT_ERROR(AllRows(RawData::FromImages({"\x89PNG"}),
+                       {{{.type = ColumnType::kImage, .image = {.height = 3, .width = 5}}}}),
+               "image 0", "SCULL_WITH_IMAGE_CODECS=OFF");
+}
+
+}  // namespace
+}  // namespace scull

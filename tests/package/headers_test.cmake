@@ -1,0 +1,27 @@
+# Installs the headers of the build in BUILD, and checks that what they include is there too.
+# check.sh compiles them as well.
+
+set(prefix ${BUILD}/tests/installed_headers)
+file(REMOVE_RECURSE ${prefix})
+execute_process(COMMAND ${CMAKE_COMMAND} --install ${BUILD} --component headers --prefix ${prefix}
+                OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
+
+file(GLOB_RECURSE headers RELATIVE ${prefix}/include ${prefix}/include/*)
+foreach(header ${headers})
+  file(STRINGS ${prefix}/include/${header} includes REGEX "^# *include")
+  foreach(line ${includes})
+    string(REGEX MATCH "[<\"](.+)[>\"]" unused "${line}")
+    set(included ${CMAKE_MATCH_1})
+    # Of the dependencies, only Abseil's headers reach a host. A standard header has no folder.
+    if(NOT EXISTS ${prefix}/include/${included} AND NOT included MATCHES "^(absl/.+|[a-z_]+|std.+)$")
+      message(SEND_ERROR "${header} includes ${included}, which is not installed")
+    endif()
+  endforeach()
+endforeach()
+
+if(NOT EXISTS ${prefix}/include/scull/estimator/estimator.h)
+  message(SEND_ERROR "estimator.h is public, but is not installed")
+endif()
+if(EXISTS ${prefix}/include/scull/executor/plan.h)
+  message(SEND_ERROR "plan.h is internal, but is installed")
+endif()
