@@ -20,7 +20,7 @@ include(cmake/targets.cmake)
 
 scull_precompile(scull_precompiled)
 
-foreach(folder framework operators executor io estimator)
+foreach(folder framework operators executor io estimator estimator/c)
   add_subdirectory(${folder})
 endforeach()
 if(PROJECT_IS_TOP_LEVEL OR SCULL_INSTALL)

@@ -14,6 +14,7 @@ add_executable(simulation simulation.cc)
 target_link_libraries(simulation PRIVATE scull::estimator)
 
 scull_use_precompiled(scull_precompiled lenet program_pair custom_layer make_data simulation)
+add_subdirectory(c)
 
 if(SCULL_BUILD_TESTS)
   enable_testing()
@@ -35,5 +36,6 @@ if(SCULL_BUILD_TESTS)
   set_tests_properties(Examples.LeNetLearnsFashionMnist PROPERTIES
     FIXTURES_REQUIRED lenet_model_dir
     TIMEOUT 600
+    SKIP_REGULAR_EXPRESSION "there is no Fashion-MNIST"
     PASS_REGULAR_EXPRESSION "test accuracy: 0\\.[789].*first test image: Ankle boot")
 endif()

@@ -67,6 +67,15 @@ target_sources(options_test PRIVATE ../io/data/without_codecs.cc
 
 scull_test(estimator_test estimator scull::config)
 
+scull_test(c_test c scull_c_objects Threads::Threads)
+target_compile_definitions(c_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
+  SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>)
+add_test(NAME CApi.TheLibraryExportsTheHeadersFunctionsAndNothingElse
+         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:scull_c>
+                 -DHEADER=${PROJECT_SOURCE_DIR}/estimator/c/scull.h
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/c/exports_test.cmake)
+
 scull_test(opencl_test opencl scull::estimator)
 target_compile_definitions(opencl_test PRIVATE SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}>
                                                SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")

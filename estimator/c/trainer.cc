@@ -1,0 +1,160 @@
+// The scull_trainer functions.
+#include "scull/estimator/trainer.h"
+
+#include "scull/estimator/c/boundary.h"
+#include "scull/estimator/c/tensors.h"
+#include "scull/io/program_file.h"
+
+struct ScullTrainer {
+  scull::Trainer trainer;
+};
+
+namespace scull {
+namespace {
+
+constexpr size_t kFirstOptionsSize = offsetof(ScullTrainerOptions, output) + sizeof(const char*);
+
+absl::Status CheckVariable(const char* option, const std::string& name, const Program& program) {
+  if (program.FindVar(name) != nullptr) return {};
+  std::vector<std::string> names;
+  for (const VarDesc& var : program.vars()) names.push_back(var.name);
+  return InvalidArgument(option, ": the program has no variable '", name, "'",
+                         DidYouMean(name, names));
+}
+
+// The programs' inputs stay as they declare them, so the function needs no fields.
+absl::StatusOr<ModelFunction> ToModelFunction(const ProgramPair& programs,
+                                              const ScullTrainerOptions& options) {
+  const std::string loss = options.loss != nullptr ? options.loss : programs.main.desc().loss;
+  if (loss.empty()) return InvalidArgument("the program records no loss; set options.loss");
+  SCULL_RETURN_IF_ERROR(CheckVariable("options.loss", loss, programs.main));
+  std::vector<Signature> signatures = programs.main.desc().signatures;
+  if (options.output != nullptr) {
+    SCULL_RETURN_IF_ERROR(CheckVariable("options.output", options.output, programs.main));
+    signatures = {Signature{kDefaultSignature, {{options.output, options.output}}}};
+  }
+  return [=](const Features& in, Mode mode) {
+    ModelSpec spec;
+    if (mode == Mode::kEval) return spec;
+    std::map<std::string, Var> vars = in.builder().Append(programs);
+    spec.loss = vars[loss];
+    for (const Signature& signature : signatures) {
+      for (const auto& [name, var] : signature.outputs)
+        spec.signatures[signature.name][name] = vars[var];
+    }
+    return spec;
+  };
+}
+
+absl::Status CheckHasOutputs(const Trainer& trainer) {
+  if (!trainer.program(Mode::kPredict).desc().signatures.empty()) return {};
+  return InvalidArgument("the program has no signature; load it with options.output");
+}
+
+}  // namespace
+}  // namespace scull
+
+using scull::Guard;
+using scull::ListValues;
+using scull::Made;
+
+ScullStatus scull_trainer_load(const char* folder, const ScullTrainerOptions* options,
+                               ScullTrainer** trainer) {
+  return Guard(__func__, trainer, [&]() -> Made<ScullTrainer> {
+    SCULL_REQUIRE_POINTER(folder);
+    ScullTrainerOptions set{};
+    SCULL_RETURN_IF_ERROR(scull::ReadOptions(options, scull::kFirstOptionsSize, &set, sizeof set));
+    SCULL_ASSIGN_OR_RETURN(const auto executor, scull::ToExecutorOptions(set.device, set.threads));
+    SCULL_ASSIGN_OR_RETURN(const auto programs, scull::LoadProgramPair(folder));
+    SCULL_ASSIGN_OR_RETURN(const auto model, scull::ToModelFunction(programs, set));
+    SCULL_ASSIGN_OR_RETURN(auto made, scull::Trainer::Create(model, std::vector<scull::Field>(),
+                                                             {set.seed, executor}));
+    return std::make_unique<ScullTrainer>(ScullTrainer{std::move(made)});
+  });
+}
+
+void scull_trainer_free(ScullTrainer* trainer) { delete trainer; }
+
+ScullStatus scull_trainer_inputs(const ScullTrainer* trainer, ScullTensors** inputs) {
+  return Guard(__func__, inputs, [&]() -> Made<ScullTensors> {
+    SCULL_REQUIRE_POINTER(trainer);
+    const scull::Program& program = trainer->trainer.program(scull::Mode::kTrain);
+    std::map<std::string, scull::Type> types;
+    for (const auto& input : program.VarsOfKind(scull::VarKind::kInput))
+      types[input.name] = input.type;
+    return scull::ListTypes(types);
+  });
+}
+
+ScullStatus scull_trainer_step(ScullTrainer* trainer, const ScullTensor* batch, size_t count,
+                               double* loss) {
+  return Guard(__func__, [&]() -> absl::Status {
+    SCULL_REQUIRE_POINTER(trainer);
+    SCULL_ASSIGN_OR_RETURN(const auto borrowed, scull::BorrowTensors(batch, count, "batch"));
+    SCULL_ASSIGN_OR_RETURN(const double value, trainer->trainer.Step(borrowed));
+    if (loss != nullptr) *loss = value;
+    return {};
+  });
+}
+
+int64_t scull_trainer_step_count(const ScullTrainer* trainer) {
+  return trainer == nullptr ? -1 : trainer->trainer.step();
+}
+
+ScullStatus scull_trainer_predict(const ScullTrainer* trainer, const char* signature,
+                                  const ScullTensor* inputs, size_t count, ScullTensors** outputs) {
+  return Guard(__func__, outputs, [&]() -> Made<ScullTensors> {
+    SCULL_REQUIRE_POINTER(trainer);
+    SCULL_RETURN_IF_ERROR(scull::CheckHasOutputs(trainer->trainer));
+    SCULL_ASSIGN_OR_RETURN(const auto borrowed, scull::BorrowTensors(inputs, count, "inputs"));
+    return ListValues(trainer->trainer.Predict(borrowed, scull::OrEmpty(signature)));
+  });
+}
+
+ScullStatus scull_trainer_get_weights(const ScullTrainer* trainer, const char* name,
+                                      ScullTensors** weights) {
+  return Guard(__func__, weights, [&]() -> Made<ScullTensors> {
+    SCULL_REQUIRE_POINTER(trainer);
+    if (name == nullptr) return ListValues(trainer->trainer.GetWeights());
+    SCULL_ASSIGN_OR_RETURN(const auto weight, trainer->trainer.GetWeight(name));
+    return ListValues(scull::TensorMap{{name, weight}});
+  });
+}
+
+ScullStatus scull_trainer_set_weights(ScullTrainer* trainer, const ScullTensor* weights,
+                                      size_t count) {
+  return Guard(__func__, [&]() -> absl::Status {
+    SCULL_REQUIRE_POINTER(trainer);
+    SCULL_ASSIGN_OR_RETURN(const auto borrowed, scull::BorrowTensors(weights, count, "weights"));
+    return trainer->trainer.SetWeights(borrowed);
+  });
+}
+
+ScullStatus scull_trainer_save(const ScullTrainer* trainer, const char* folder, int32_t keep) {
+  return Guard(__func__, [&]() -> absl::Status {
+    SCULL_REQUIRE_POINTER(trainer);
+    SCULL_REQUIRE_POINTER(folder);
+    return trainer->trainer.Save(folder, {.keep = keep});
+  });
+}
+
+ScullStatus scull_trainer_restore(ScullTrainer* trainer, const char* folder) {
+  return Guard(__func__, [&]() -> absl::Status {
+    SCULL_REQUIRE_POINTER(trainer);
+    SCULL_REQUIRE_POINTER(folder);
+    return trainer->trainer.Restore(folder);
+  });
+}
+
+ScullStatus scull_trainer_export(const ScullTrainer* trainer, const char* folder) {
+  return Guard(__func__, [&]() -> absl::Status {
+    SCULL_REQUIRE_POINTER(trainer);
+    SCULL_REQUIRE_POINTER(folder);
+    SCULL_RETURN_IF_ERROR(scull::CheckHasOutputs(trainer->trainer));
+    return trainer->trainer.Export(folder);
+  });
+}
+
+const char* scull_trainer_warning(const ScullTrainer* trainer, size_t index) {
+  return trainer == nullptr ? nullptr : scull::TextAt(trainer->trainer.warnings(), index);
+}
