@@ -6,12 +6,8 @@ scull_library(estimator
 # compared exactly only where this stamp of the code that builds programs is the same.
 file(GLOB builders ../framework/*.cc ../operators/*.cc ../operators/*.h built_model.cc
      preprocessed.cc config/*.cc)
-set(stamp ${CMAKE_CXX_COMPILER_ID}${CMAKE_CXX_COMPILER_VERSION})
-foreach(file ${builders})
-  file(SHA1 ${file} hash)
-  string(SHA1 stamp ${stamp}${hash})
-endforeach()
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${builders})
+scull_stamp(stamp ${builders})
+string(SHA1 stamp ${CMAKE_CXX_COMPILER_ID}${CMAKE_CXX_COMPILER_VERSION}${stamp})
 set_source_files_properties(model_directory.cc
   PROPERTIES COMPILE_DEFINITIONS SCULL_BUILDER_STAMP="${stamp}")
 

@@ -3,9 +3,11 @@
 #include "scull/estimator/averages.h"
 #include "scull/estimator/built_model.h"
 #include "scull/estimator/evaluator.h"
+#include "scull/estimator/grafted_evaluation.h"
 #include "scull/estimator/model_directory.h"
 #include "scull/estimator/replicas.h"
 #include "scull/estimator/train_loop.h"
+#include "scull/io/quantize/quantize.h"
 #include "scull/io/state_checks.h"
 
 namespace scull {
@@ -33,10 +35,9 @@ absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const
 }
 
 // `source` names where the weights are from.
-absl::StatusOr<Evaluation> EvaluateWeights(const ModelFunction& model, const RunConfig& config,
+absl::StatusOr<Evaluation> EvaluateWeights(const BuiltModel& built, const RunConfig& config,
                                            const Dataset& data, const TensorMap& weights,
                                            int64_t step, const std::string& source) {
-  SCULL_ASSIGN_OR_RETURN(const BuiltModel built, Build(model, config, data, Mode::kEval));
   for (const std::string& warning : built.warnings) Warn(config, warning);
   const Team team(config.ranks);
   SCULL_RETURN_IF_ERROR(
@@ -71,7 +72,8 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data) const {
   SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
   SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, SharedCheckpoint(config, predict.main));
-  return EvaluateWeights(model_, config, data, WeightsForEvaluation(latest.checkpoint),
+  SCULL_ASSIGN_OR_RETURN(const BuiltModel eval, Build(model_, config, data, Mode::kEval));
+  return EvaluateWeights(eval, config, data, WeightsForEvaluation(latest.checkpoint),
                          latest.checkpoint.step, latest.path);
 }
 
@@ -79,16 +81,24 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
                                                const InferenceModel& model) const {
   SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
-  SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(predict.main, model.weights),
-                                    "the exported weights do not fit the model"));
+  const bool is_quantized = model.info.metadata.contains(kQuantizedKey);
+  if (!is_quantized) {
+    SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(predict.main, model.weights),
+                                      "the exported weights do not fit the model"));
+  }
   if (PreprocessingOf(model.info) != PreprocessingOf(config.model_info))
     return InvalidArgument("the model was exported with other preprocessing than this data has");
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel own,
-                         PrepareForInference({predict.main, model.weights}));
-  if (own.program.fingerprint() != model.program.fingerprint()) {
+  SCULL_ASSIGN_OR_RETURN(BuiltModel eval, Build(model_, config, data, Mode::kEval));
+  const Program& own = predict.main;
+  const bool is_own = is_quantized
+                          ? model.info.metadata.at(kQuantizedKey) == Text(own.fingerprint())
+                          : own.fingerprint() == model.program.fingerprint();
+  if (!is_own)
     Warn(config, "the weights fit, but were exported with another program than this model's");
+  if (is_quantized) {
+    SCULL_ASSIGN_OR_RETURN(eval, GraftEvaluation(std::move(eval), own, model.program));
   }
-  return EvaluateWeights(model_, config, data, model.weights, model.info.step.value_or(0),
+  return EvaluateWeights(eval, config, data, model.weights, model.info.step.value_or(0),
                          "the exported model");
 }
 

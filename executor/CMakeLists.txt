@@ -1,6 +1,9 @@
 # The kernels are a library of their own so that a deployment can link them with Highway alone.
 scull_library(kernels FOLDERS cpu/kernels PRIVATE hwy::hwy)
 target_compile_options(scull_kernels PRIVATE -fno-math-errno $<$<CONFIG:Release,MinSizeRel>:-O3>)
+# A bundle takes only the functions that it calls, and hides them; unique symbols cannot be hidden.
+set(SCULL_SEPARABLE_CODE -ffunction-sections -fdata-sections $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+target_compile_options(scull_kernels PRIVATE ${SCULL_SEPARABLE_CODE})
 # AVX-512, AVX2, NEON and a portable fallback; each further target would only add build time.
 target_compile_definitions(scull_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
@@ -27,4 +30,5 @@ endif()
 if(SCULL_INSTALL OR SCULL_BUILD_TESTS)
   install(FILES chip/scull_chip.h DESTINATION include/scull/executor/chip COMPONENT chip_header)
 endif()
+add_subdirectory(bundle)
 add_subdirectory(opencl)

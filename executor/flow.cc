@@ -15,12 +15,14 @@ double Flops(const Step& step) {
     const int64_t batch = ElementCount({spec->batch.dims, spec->batch.dims + spec->batch.rank});
     return 2 * static_cast<double>(batch * spec->m * spec->n) * static_cast<double>(spec->k);
   }
-  if (const auto* spec = std::get_if<ConvSpec>(&step.call.spec)) {
-    const int64_t group_inputs = spec->in_channels / spec->groups;
-    return 2 * static_cast<double>(spec->batch * spec->out_channels) *
-           area(*spec, &WindowAxis::output) * static_cast<double>(group_inputs) *
-           area(*spec, &WindowAxis::kernel);
-  }
+  const auto of_conv = [&](const auto& spec) {
+    const int64_t group_inputs = spec.in_channels / spec.groups;
+    return 2 * static_cast<double>(spec.batch * spec.out_channels) *
+           area(spec, &WindowAxis::output) * static_cast<double>(group_inputs) *
+           area(spec, &WindowAxis::kernel);
+  };
+  if (const auto* spec = std::get_if<ConvSpec>(&step.call.spec)) return of_conv(*spec);
+  if (const auto* spec = std::get_if<Int8ConvSpec>(&step.call.spec)) return of_conv(*spec);
   if (const auto* spec = std::get_if<AttentionSpec>(&step.call.spec)) {
     const int64_t batch = ElementCount({spec->batch.dims, spec->batch.dims + spec->batch.rank});
     return (step.call.kernel == Kernel::kAttention ? 2 : 4) *

@@ -182,6 +182,36 @@ struct PoolSpec {
   bool count_padding;
 };
 
+// What a tensor's elements stand for: (element - zero) * scale. Float32 has scale 1 and zero 0.
+struct Levels {
+  DType dtype = DType::kFloat32;  // Or uint8, or int8.
+  int32_t zero = 0;
+  float scale = 1;
+};
+
+// A convolution of bytes by an int8 filter, which has a scale for each output channel and no zero
+// point; a product is a 1x1 convolution. The result gets a bias and any addend, and is kept within
+// [low, high]. It and the addend are dense NHWC.
+struct Int8ConvSpec {
+  int64_t batch, in_channels, out_channels, groups;
+  WindowAxis height, width;
+  int64_t image_stride, channel_stride, row_stride, column_stride;  // Of x.
+  Levels x, addend, y;
+  float low, high;
+};
+
+// Lays out a dense int8 filter, as in ConvSpec, for that convolution.
+struct Int8PackSpec {
+  int64_t in_channels, out_channels, groups, height, width;
+  int64_t adjacent_taps;  // Nonzero if each row of a window is one run of the image's bytes.
+};
+
+// Max pooling of uint8 or int8.
+struct Int8PoolSpec {
+  PoolSpec pool;
+  DType dtype;
+};
+
 // The rest are float32, over a dense [rows, width] with at least one element.
 
 // Each column's mean and biased variance.

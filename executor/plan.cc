@@ -174,6 +174,8 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   const PassOptions& passes = options.passes;
   SCULL_ASSIGN_OR_RETURN(Computation computation, BindShapes(program, feeds, fetches));
   Dump(options, "bind_shapes", computation);
+  if (passes.fuse && passes.fast_kernels) SCULL_RETURN_IF_ERROR(JoinInt8(computation));
+  Dump(options, "join_int8", computation);
   SCULL_ASSIGN_OR_RETURN(computation, Lower(computation, passes.fast_kernels ? &device : nullptr,
                                             options.ranks != nullptr && options.ranks->size() > 1));
   Dump(options, "lower", computation);

@@ -92,6 +92,7 @@ RecordedBody RecordBody(Builder builder, BodyKind kind, const Types& arguments,
   std::vector<int> turns = draft.loop_turns;
   if (kind == BodyKind::kLoop) turns.push_back(argument_ids[0]);
   const auto in_loop = Override(draft, draft.loop_turns, turns);
+  const auto as_given = Override(draft, draft.rewrites_inputs, {});
   for (const Var& result : function(stand_ins)) result_ids.push_back(draft.IdOf(result));
 
   for (int i = first; i < std::ssize(draft.graph.nodes); ++i) {

@@ -158,7 +158,12 @@ Vars Builder::OpOutputs(const std::string& type, const Vars& inputs, const Attrs
   const auto blame = Blame(*draft_, caller);
   const auto replacement = draft_->options.replacements.find(type);
   const bool is_replaced = replacement != draft_->options.replacements.end();
-  return draft_->AddHere(is_replaced ? replacement->second : type, inputs, attrs);
+  Vars operands = inputs;
+  if (const auto rewrite = draft_->rewrites_inputs) {
+    const auto paused = Override(*draft_, draft_->rewrites_inputs, {});
+    rewrite(type, attrs, operands);
+  }
+  return draft_->AddHere(is_replaced ? replacement->second : type, operands, attrs);
 }
 
 Var Builder::Name(const std::string& name, const Arg& value) {

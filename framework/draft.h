@@ -67,6 +67,9 @@ class Draft : public std::enable_shared_from_this<Draft> {
   // decomposition's results instead.
   std::function<bool(const Graph&, const Node&)> decomposes;
   int expansion_depth = 0;
+  // If set, it may change the inputs of each op that the builder is asked for, outside bodies. It
+  // does not see the ops that it adds itself.
+  std::function<void(const std::string& type, const Attrs& attrs, Vars& inputs)> rewrites_inputs;
 
   std::map<std::string, bool> freeze_patterns;  // And whether each has matched.
   std::map<std::string, bool> frozen;           // And whether each is a statistic.

@@ -6,3 +6,5 @@ scull_library(io
 
 add_subdirectory(data)
 add_subdirectory(formats)
+add_subdirectory(quantize)
+add_subdirectory(bundle)

@@ -80,16 +80,11 @@ Var FakeQuant(const std::string& name, const Arg& x, const FakeQuantOptions& opt
   const Var scale = (options.symmetric ? 2 * Maximum(below, above) : below + above) / last_level;
   const Var zero_point =
       options.symmetric ? builder.Scalar((last_level + 1) / 2, x.dtype()) : Round(below / scale);
-  const Var fixed_x = StopGradient(x);
-  const Var level = Round(fixed_x / scale) + zero_point;
-  const Var kept = Clamp(level, {0, last_level});
-  const Var rounded = (kept - zero_point) * scale;
-  const Var slope = x - fixed_x;  // 0, with x's gradient.
-  const Var y = rounded + Where(Equal(kept, level), slope, 0);
-  return Where(scale > 0, y, x);
+  return builder.Op("fake_quant", {x, scale, zero_point}, {{"bits", options.bits}});
 }
 
 void AddFakeQuant(Catalogue& catalogue) {
+  AddOps(catalogue, QuantizationOps());
   catalogue.AddLayer<FakeQuantOptions>(
       "fake_quant", "Quantises and dequantises, with a straight-through gradient.", FakeQuant);
 }

@@ -17,6 +17,7 @@ OpDef AllReduceOp();
 std::vector<OpDef> LossOps();
 std::vector<OpDef> NormalizationOps();
 std::vector<OpDef> PoolingOps();
+std::vector<OpDef> QuantizationOps();
 
 void AddActivations(Catalogue& catalogue);
 void AddAttention(Catalogue& catalogue);

@@ -67,6 +67,8 @@ target_sources(options_test PRIVATE ../io/data/without_codecs.cc
 
 scull_test(estimator_test estimator scull::config)
 
+scull_test(quantize_test quantize scull::quantize scull::estimator)
+
 scull_test(c_test c scull_c_objects Threads::Threads)
 target_compile_definitions(c_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
@@ -93,13 +95,15 @@ target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull
                                               SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
                                               SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set_source_files_properties(tools/conform_test.cc PROPERTIES COMPILE_DEFINITIONS
-  "SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}>;SCULL_TEST_CACHES=\"${PROJECT_BINARY_DIR}/opencl-caches\"")
+set_property(SOURCE tools/ship_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+  SCULL_CXX="${CMAKE_CXX_COMPILER}" SCULL_NM="${CMAKE_NM}" SCULL_SANITIZE="${SCULL_SANITIZE}")
+set_property(SOURCE tools/conform_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+  SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}> SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")
 if(SCULL_HAS_OPENCL)
   add_dependencies(tools_test scull_opencl)
 endif()
-set_source_files_properties(tools/ranks_test.cc PROPERTIES COMPILE_DEFINITIONS
-  "SCULL_MPIRUN=\"$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>\";SCULL_LENET=\"$<TARGET_FILE:lenet>\"")
+set_property(SOURCE tools/ranks_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+  SCULL_MPIRUN="$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>" SCULL_LENET="$<TARGET_FILE:lenet>")
 add_subdirectory(tools/chips)
 if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS)
   add_subdirectory(fuzz)

@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(scull ${sources})
 add_executable(scull::scull ALIAS scull)
-target_link_libraries(scull PRIVATE scull::config scull_conform scull_machine absl::str_format gflags nlohmann_json::nlohmann_json)
+target_link_libraries(scull PRIVATE scull::config scull::quantize scull::bundle scull_conform scull_machine absl::str_format gflags nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS SCULL_VERSION="${PROJECT_VERSION}")
 if(TARGET scull_opencl)
   add_dependencies(scull scull_opencl)

@@ -46,6 +46,8 @@ Command PredictCommand();
 Command RunCommand();
 Command InspectCommand();
 Command ConvertCommand();
+Command QuantizeCommand();
+Command BundleCommand();
 Command BenchCommand();
 Command CatalogueCommand();
 Command DevicesCommand();

@@ -33,10 +33,7 @@ absl::Status Eval(const Arguments& arguments) {
   JobOptions options;
   if (!FLAGS_model.empty()) {
     SCULL_ASSIGN_OR_RETURN(model, OpenModel(FLAGS_model));
-    if (const auto stored = model->info.metadata.find(kPreprocessingKey);
-        stored != model->info.metadata.end()) {
-      SCULL_ASSIGN_OR_RETURN(options.preprocessing, ParsePreprocessing(stored->second));
-    }
+    SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(*model));
   }
   SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(options)));
   if (job.eval == nullptr) {

@@ -154,6 +154,39 @@ std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::s
   return files;
 }
 
+absl::StatusOr<std::vector<NamedFile>> ExpandFileList(const std::string& list) {
+  std::vector<NamedFile> matches;
+  for (const NamedFile& file : ParseFileList(list)) {
+    SCULL_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ExpandPattern(file.path));
+    for (const std::string& path : paths) matches.push_back({file.name, path});
+  }
+  return matches;
+}
+
+absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model) {
+  const auto stored = model.info.metadata.find(kPreprocessingKey);
+  if (stored == model.info.metadata.end()) return std::nullopt;
+  SCULL_ASSIGN_OR_RETURN(Preprocessing preprocessing, ParsePreprocessing(stored->second));
+  return preprocessing;
+}
+
+absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,
+                                    const Preprocessing* preprocessing,
+                                    const std::vector<std::string>& assignments) {
+  const absl::StatusOr<CsvOptions> csv = ParseCsvOptions(assignments);
+  SCULL_RETURN_IF_ERROR(AsUsageError(csv.status()));
+  if (preprocessing == nullptr || preprocessing->features.empty()) {
+    return InvalidArgument(
+        files[0].path, " holds no tensors, and the model was not trained on a table or on images");
+  }
+  std::vector<std::string> paths;
+  for (const NamedFile& file : files) paths.push_back(file.path);
+  SCULL_ASSIGN_OR_RETURN(const RawData data,
+                         RawData::Open(paths, {*csv, preprocessing->features[0].name}));
+  for (const std::string& note : data.notes()) Log(note);
+  return data;
+}
+
 absl::StatusOr<Predictor> OpenPredictor(const std::string& path) {
   SCULL_ASSIGN_OR_RETURN(const PredictorOptions options, PredictorOptionsOfFlags());
   SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(path));

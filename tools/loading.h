@@ -33,6 +33,16 @@ struct NamedFile {
 };
 // From a list of FILE and NAME=FILE that is separated by commas, and then from `more`.
 std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::string> more = {});
+// As ParseFileList, with each pattern replaced by the files that it matches.
+absl::StatusOr<std::vector<NamedFile>> ExpandFileList(const std::string& list);
+
+// Empty if the model has none.
+absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model);
+// Tables or images for a model with that preprocessing; null is an error. Takes "csv.KEY=VALUE".
+absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,
+                                    const Preprocessing* preprocessing,
+                                    const std::vector<std::string>& assignments);
+
 struct ModelAndInputs {
   Predictor predictor;
   TensorMap inputs;

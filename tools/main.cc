@@ -23,10 +23,10 @@ std::string Overview(const std::vector<Command>& commands) {
 bool AsksForHelp(const std::string& word) { return word == "--help" || word == "-h"; }
 
 absl::Status Dispatch(std::vector<std::string> words) {
-  const std::vector<Command> commands = {TrainCommand(),   InitCommand(),   EvalCommand(),
-                                         PredictCommand(), RunCommand(),    InspectCommand(),
-                                         ConvertCommand(), BenchCommand(),  CatalogueCommand(),
-                                         DevicesCommand(), ConformCommand()};
+  const std::vector<Command> commands = {
+      TrainCommand(),     InitCommand(),    EvalCommand(),     PredictCommand(), RunCommand(),
+      InspectCommand(),   ConvertCommand(), QuantizeCommand(), BundleCommand(),  BenchCommand(),
+      CatalogueCommand(), DevicesCommand(), ConformCommand()};
   if (words.empty()) return UsageError("no command given\n", Overview(commands));
   if (words[0] == "--version") {
     Print("scull " SCULL_VERSION "\n");

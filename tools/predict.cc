@@ -31,35 +31,20 @@ absl::Status WriteTable(const Predictor& predictor,
 }
 
 absl::Status PredictRaw(const Arguments& arguments, const std::vector<NamedFile>& files) {
-  const absl::StatusOr<CsvOptions> csv = ParseCsvOptions(arguments.assignments);
-  SCULL_RETURN_IF_ERROR(AsUsageError(csv.status()));
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(arguments.path));
-  const Preprocessing* preprocessing = predictor.preprocessing();
-  if (preprocessing == nullptr || preprocessing->features.empty()) {
-    return InvalidArgument(
-        files[0].path, " holds no tensors, and the model was not trained on a table or on images");
-  }
-  std::vector<std::string> paths;
-  for (const NamedFile& file : files) paths.push_back(file.path);
   SCULL_ASSIGN_OR_RETURN(const RawData data,
-                         RawData::Open(paths, {*csv, preprocessing->features[0].name}));
-  for (const std::string& note : data.notes()) Log(note);
+                         OpenRawData(files, predictor.preprocessing(), arguments.assignments));
   return WriteTable(predictor, [&](const PredictionSink& sink) {
     return predictor.Predict(data, FLAGS_batch_size, sink, FLAGS_signature);
   });
 }
 
 absl::Status Predict(const Arguments& arguments) {
-  const std::vector<NamedFile> files = ParseFileList(FLAGS_input);
-  if (files.empty()) return UsageError("'scull predict' needs --input=DATA");
-  std::vector<NamedFile> matches;
-  for (const NamedFile& file : files) {
-    SCULL_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ExpandPattern(file.path));
-    for (const std::string& path : paths) matches.push_back({file.name, path});
-  }
+  SCULL_ASSIGN_OR_RETURN(const std::vector<NamedFile> matches, ExpandFileList(FLAGS_input));
+  if (matches.empty()) return UsageError("'scull predict' needs --input=DATA");
   if (IsGiven("output") && FLAGS_output != "-")
     SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_output, matches));
-  if (files[0].name.empty() && IsRawData(files[0].path)) return PredictRaw(arguments, matches);
+  if (matches[0].name.empty() && IsRawData(matches[0].path)) return PredictRaw(arguments, matches);
   if (!arguments.assignments.empty())
     return UsageError("'", arguments.assignments[0], "' is only for a CSV file");
   SCULL_ASSIGN_OR_RETURN(

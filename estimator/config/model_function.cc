@@ -1,5 +1,6 @@
 // ReadModelFunction: a network with its losses, optimizer and metrics.
 #include "scull/estimator/config/objective.h"
+#include "scull/operators/simulate_int8.h"
 
 namespace scull {
 namespace {
@@ -14,7 +15,7 @@ struct ConfiguredModel : Objective {
     const Features in = preprocessing ? Preprocessed(raw, *preprocessing) : raw;
     Builder builder = in.builder();
     if (mode == Mode::kTrain && !freeze.empty()) builder.Freeze(freeze);
-    Network::Values values = network.build(in, mode, NamesRead(mode));
+    Network::Values values = BuildNetwork(in, mode);
     if (!builder.status().ok()) return {};
     if (mode == Mode::kPredict) return {.predictions = Predictions(values)};
 
@@ -40,6 +41,13 @@ struct ConfiguredModel : Objective {
       train(spec.loss);
     }
     return spec;
+  }
+
+  Network::Values BuildNetwork(const Features& in, Mode mode) const {
+    if (!fake_quant) return network.build(in, mode, NamesRead(mode));
+    const auto at = in.builder().At(fake_quant_where);
+    const auto simulated = SimulateInt8(in.builder(), *fake_quant);
+    return network.build(in, mode, NamesRead(mode));
   }
 
   void WarnOfSpareOutputs(const Loss& loss, const Var& output) const {
@@ -160,11 +168,27 @@ struct ConfiguredModel : Objective {
   Network network;
   std::vector<std::string> freeze;
   std::string freeze_where;
+  std::optional<SimulateInt8Options> fake_quant;
+  std::string fake_quant_where;
   std::string nothing_to_train;                // The error, if the config may be the cause of that.
   bool exports_output = false;                 // Though no loss names model.output.
   std::function<void(const Var& loss)> train;  // Empty if the network brings its own.
   std::shared_ptr<const Preprocessing> preprocessing;  // May be null.
 };
+
+absl::StatusOr<std::optional<SimulateInt8Options>> ReadFakeQuant(const ConfigNode& section) {
+  if (!section["fake_quant"].AsBool().value_or(false)) {
+    if (section["keep_float"].children.empty()) return std::nullopt;
+    return section["keep_float"].Error("needs model.fake_quant");
+  }
+  if (!section["program"].is_null())
+    return section["fake_quant"].Error(
+        "cannot change a saved program; build that under SimulateInt8");
+  SimulateInt8Options options;
+  for (const ConfigNode& pattern : section["keep_float"].children)
+    options.keep_float.push_back(pattern.text);
+  return options;
+}
 
 }  // namespace
 
@@ -183,6 +207,8 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   for (const ConfigNode& pattern : section["freeze"].children) {
     if (!imports) model.freeze.push_back(pattern.text);
   }
+  SCULL_ASSIGN_OR_RETURN(model.fake_quant, ReadFakeQuant(section));
+  model.fake_quant_where = section["fake_quant"].Where();
   const bool freezes = !section["freeze"].is_null();
   model.freeze_where = section[freezes || !imports ? "freeze" : "import"].Where();
   model.nothing_to_train =

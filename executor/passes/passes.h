@@ -25,6 +25,11 @@ std::string ToString(const Computation& computation);
 absl::StatusOr<Computation> BindShapes(const Program& program, const TensorMap& feeds,
                                        const std::vector<std::string>& fetches);
 
+// Makes each convolution or product of dequantised operands one op on bytes, together with the
+// bias, residual, clamp and rounding after it. Rounding also moves up through max pooling and
+// views.
+absl::Status JoinInt8(Computation& computation);
+
 // Replaces each op that is no primitive by its decomposition, unless `device` runs it whole. With
 // no device, only primitives remain. With `has_ranks`, so does all_reduce.
 absl::StatusOr<Computation> Lower(const Computation& source, const Device* device,

@@ -66,7 +66,8 @@ std::vector<bool> DerivableBuffers(const Flow& flow) {
     for (const int id : step.outputs) {
       const Buffer& output = flow.buffers[id];
       derives = derives && output.kind == Buffer::Kind::kTemporary &&
-                (output.bytes() <= room || step.call.kernel == Kernel::kPack);
+                (output.bytes() <= room || step.call.kernel == Kernel::kPack ||
+                 step.call.kernel == Kernel::kInt8Pack);
     }
     for (const int id : step.outputs) derivable[id] = derives;
   }

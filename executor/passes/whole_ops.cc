@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scull/executor/passes/int8_ops.h"
+
 namespace scull {
 namespace {
 
@@ -49,7 +51,15 @@ WindowAxis ToWindowAxis(const WindowDim& dim) {
           dim.dilation,      dim.pad_before.value(), dim.pad_after.value()};
 }
 
+std::pair<WindowAxis, WindowAxis> PlaneWindow(const Shape& image, const Ints& kernel,
+                                              const Attrs& attrs) {
+  std::vector<WindowDim> window = *ResolveWindow(image, kernel, attrs);
+  if (window.size() == 1) window.insert(window.begin(), WindowDim{1, 1});
+  return {ToWindowAxis(window[0]), ToWindowAxis(window[1])};
+}
+
 std::optional<WholeOp> AsWholeOp(const Graph& graph, const Node& node) {
+  if (node.op.type == kInt8Conv || node.op.type == kInt8MaxPool) return AsInt8Op(graph, node);
   if (node.op.type == "concat") return AsConcat(graph, node);
   const auto* op = std::ranges::find(kWindowOps, node.op.type, &WindowOp::type);
   if (op == std::end(kWindowOps)) return AsRowOp(graph, node);
@@ -63,10 +73,7 @@ std::optional<WholeOp> AsWholeOp(const Graph& graph, const Node& node) {
   const Attrs& attrs = node.op.attrs;
   const Ints filter = op->filter ? ToInts(type(position(*op->filter)).shape) : Ints();
   const Ints kernel = op->filter ? Ints(filter.begin() + 2, filter.end()) : attrs.IntList("kernel");
-  std::vector<WindowDim> window = *ResolveWindow(image.shape, kernel, attrs);
-  if (window.size() == 1) window.insert(window.begin(), WindowDim{1, 1});  // A single row.
-  const WindowAxis height = ToWindowAxis(window[0]);
-  const WindowAxis width = ToWindowAxis(window[1]);
+  const auto [height, width] = PlaneWindow(image.shape, kernel, attrs);
   const Ints dims = ToInts(image.shape);
 
   WholeOp whole{{op->kernel}};

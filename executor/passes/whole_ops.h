@@ -30,5 +30,8 @@ std::optional<WholeOp> AsWholeOp(const Graph& graph, const Node& node);
 std::optional<WholeOp> AsRowOp(const Graph& graph, const Node& node);
 
 WindowAxis ToWindowAxis(const WindowDim& dim);
+// The window along the height and the width. An image with one spatial axis is a single row.
+std::pair<WindowAxis, WindowAxis> PlaneWindow(const Shape& image, const Ints& kernel,
+                                              const Attrs& attrs);
 
 }  // namespace scull

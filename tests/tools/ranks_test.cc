@@ -8,7 +8,7 @@
 #include "scull/executor/executor.h"
 #include "scull/io/checkpoint.h"
 #include "scull/tests/support/matchers.h"
-#include "scull/tests/tools/run_scull.h"
+#include "scull/tests/tools/launcher.h"
 
 namespace scull {
 namespace {
@@ -37,7 +37,7 @@ export: {best: {metric: roc_auc}}
 class RanksTest : public testing::Test {
  protected:
   void SetUp() override {
-    if (std::string(SCULL_MPIRUN).empty()) GTEST_SKIP() << "this build has no MPI";
+    if (!kHasLauncher) GTEST_SKIP() << "this build has no MPI";
     WriteRows("rows.csv", 27);
   }
 
@@ -47,37 +47,6 @@ class RanksTest : public testing::Test {
       text += Text(std::sin(i * i), ",k", i / 2 == new_kinds_at / 2 ? 7 + i % 2 : i % 7, ",",
                    i % 3 == 0 ? "b" : "a", ",", std::cos(i), "\n");
     dir_.Write(name, text);
-  }
-
-  // A hang ends at the time limit, with a status that no test expects.
-  static Words Launcher(int ranks, const char* transport = "vader") {
-    return {SCULL_MPIRUN,
-            "--allow-run-as-root",
-            "--oversubscribe",
-            "--timeout",
-            "90",
-            "--bind-to",
-            "none",
-            "--mca",
-            "pml",
-            "ob1",
-            "--mca",
-            "btl",
-            Text("self,", transport),
-            "--mca",
-            "btl_tcp_if_include",
-            "lo",
-            "--mca",
-            "oob_tcp_if_include",
-            "lo",
-            "--mca",
-            "btl_vader_single_copy_mechanism",
-            "none",
-            "--mca",
-            "odls_base_sigkill_timeout",
-            "0",
-            "-n",
-            Text(ranks)};
   }
 
   Words Command(int ranks, const std::string& name, const Words& overrides,

@@ -5,6 +5,7 @@ Machine speed drifts, so Scull and the peers take turns, and each ratio is of ti
 modes:
   training   a step of each workload, beside PyTorch, JAX and PaddlePaddle (the default)
   inference  one row through each workload's model, beside ONNX Runtime
+  int8       the trained LeNet and ResNet-18 in int8, beside float and ONNX Runtime's int8
   others     a step of three models with odd sizes, imported from ONNX, beside PyTorch
   layers     each distinct convolution and linear layer of those three, beside PyTorch
   chart      draws docs/speed.svg from the saved figures of training
@@ -16,6 +17,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 import chart
@@ -25,9 +27,10 @@ from training_tables import print_details
 from workloads import OTHERS, WORKLOADS
 
 # The module with `measure`, the one with `print_summary`, and the models.
-MODES = {
+MODES: dict[str, tuple[str, str, Collection[str]]] = {
     "training": ("training", "training_tables", WORKLOADS),
     "inference": ("inference", "inference", WORKLOADS),
+    "int8": ("int8", "int8", ("lenet", "resnet18", "resnet18_224")),
     "others": ("training", "training_tables", OTHERS),
     "layers": ("layers", "layers", OTHERS),
 }

@@ -66,9 +66,9 @@ double ReferenceUniform(double key, double counter) {
 
 std::vector<OpRecord> OpRecords() {
   std::vector<OpRecord> records;
-  for (const auto family :
-       {AttentionRecords, ElementWiseRecords, NormalizationRecords, RandomRecords, ReductionRecords,
-        SoftmaxRecords, StructureRecords, ViewRecords, WindowRecords}) {
+  for (const auto family : {AttentionRecords, ElementWiseRecords, NormalizationRecords,
+                            QuantizationRecords, RandomRecords, ReductionRecords, SoftmaxRecords,
+                            StructureRecords, ViewRecords, WindowRecords}) {
     std::ranges::move(family(), std::back_inserter(records));
   }
   std::ranges::sort(records, {}, &OpRecord::type);

@@ -116,6 +116,7 @@ struct OpRecord {
 std::vector<OpRecord> AttentionRecords();
 std::vector<OpRecord> ElementWiseRecords();
 std::vector<OpRecord> NormalizationRecords();
+std::vector<OpRecord> QuantizationRecords();
 std::vector<OpRecord> RandomRecords();
 std::vector<OpRecord> ReductionRecords();
 std::vector<OpRecord> SoftmaxRecords();

@@ -153,6 +153,25 @@ void HashLoop(const void* a, const void* b, const void*, const void*, void* resu
   std::copy_n(last_results, count - i, static_cast<R*>(result) + i);
 }
 
+// As CastScalar.
+template <typename Byte>
+void ByteCastLoop(const void* a, const void*, const void*, const void*, void* result,
+                  int64_t count) {
+  const FloatTag d;
+  const hn::Rebind<Byte, FloatTag> bytes;
+  const auto cast = [&](Floats x) HWY_ATTR {
+    const Floats number = hn::IfThenZeroElse(hn::IsNaN(x), x);
+    return hn::DemoteTo(bytes,
+                        hn::ConvertTo(IntTag(), hn::Min(hn::Max(number, Splat(-128)), Splat(255))));
+  };
+  const auto* from = static_cast<const float*>(a);
+  auto* to = static_cast<Byte*>(result);
+  int64_t i = 0;
+  for (; i + kFloatLanes <= count; i += kFloatLanes)
+    hn::StoreU(cast(hn::LoadU(d, from + i)), bytes, to + i);
+  for (; i < count; ++i) to[i] = CastScalar<Byte>(from[i]);
+}
+
 // A plain loop, compiled with this target's instructions.
 template <MapLoop kLoop>
 void OnTarget(const void* a, const void* b, const void* c, const void* d, void* result,
@@ -204,6 +223,9 @@ constexpr MapLoops MakeLoops() {
   loops[LoopId(kUniform, DType::kInt64)] = HashLoop<float>;
   loops[CastLoopId(DType::kBool, kFloat)] = OnTarget<kCastLoop<uint8_t, float>>;
   loops[CastLoopId(DType::kUInt8, kFloat)] = OnTarget<kCastLoop<uint8_t, float>>;
+  loops[CastLoopId(DType::kInt8, kFloat)] = OnTarget<kCastLoop<int8_t, float>>;
+  loops[CastLoopId(kFloat, DType::kUInt8)] = ByteCastLoop<uint8_t>;
+  loops[CastLoopId(kFloat, DType::kInt8)] = ByteCastLoop<int8_t>;
   loops[CastLoopId(DType::kInt64, kFloat)] = OnTarget<kCastLoop<int64_t, float>>;
   AddPlainLoops<float, kEqual, kLess, kLessEqual>(loops);
   AddPlainLoops<int64_t, kAdd, kEqual, kLess, kLessEqual>(loops);

@@ -1,4 +1,5 @@
-// Convolution, pooling and normalisation. Each rule declines what runtimes refuse or disagree on.
+// Convolution, pooling, normalisation and quantisation. Each rule declines what runtimes refuse or
+// disagree on.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -117,6 +118,23 @@ Vars ExportGroupNorm(U op) {
   return {op.As("InstanceNormalization", op.inputs(), op.attrs().Without("groups"))};
 }
 
+// The scale, and a zero point of its shape.
+Vars ScaleAndZero(U op, DType levels) {
+  const Tensor zero = *Tensor::Scalar(op.attrs().Int("zero_point")).Cast(levels);
+  const Ints dims = ToInts(op.x(1).shape());
+  Tensor zeros = *Tensor::Allocate(levels, dims);
+  std::fill_n(zeros.mutable_bytes(), zeros.size(), *zero.bytes());
+  return {op.x(0), op.x(1), op.builder().Constant(zeros)};
+}
+
+Vars ExportQuantize(U op) { return {op.As("QuantizeLinear", ScaleAndZero(op, op.result().dtype))}; }
+
+Vars ExportDequantize(U op) {
+  if (op.result().dtype != DType::kFloat32 || !IsConstant(op.x(1).shape())) return {};
+  const Attrs attrs = op.x(1).rank() == 0 ? Attrs() : Attrs{{"axis", op.attrs().Int("axis")}};
+  return {op.As("DequantizeLinear", ScaleAndZero(op, op.x().dtype()), attrs)};
+}
+
 }  // namespace
 
 Rules LayerRules() {
@@ -128,6 +146,8 @@ Rules LayerRules() {
       {"avg_pool", {kFloat32, ExportPool}},
       {"layer_norm", {kFloat32, ExportLayerNorm}},
       {"group_norm", {kFloat32, ExportGroupNorm}},
+      {"quantize", {kFloat32, ExportQuantize}},
+      {"dequantize", {kAll, ExportDequantize}},
   };
 }
 

@@ -33,15 +33,45 @@ Var Quantized(const Var& steps, const Var& zero, DType dtype) {
   return steps.builder().Fail(Unsupported("quantising to ", dtype));
 }
 
+// Scull's own op, which the executor can run on bytes, if the node is simple enough for that.
+Var AsOwnOp(U use, const char* type, DType levels, Attrs attrs) {
+  if ((levels != DType::kUInt8 && levels != DType::kInt8) || use.Int("block_size") > 0 ||
+      use.x(1).dtype() != DType::kFloat32 || use.x(1).rank() > 1)
+    return {};
+  const std::optional<Tensor> zeros = use.x(2) ? use.IfConstant(use.x(2)) : Tensor::Scalar(0);
+  if (!zeros || zeros->size() == 0 || (use.x(2) && use.x(2).dtype() != levels)) return {};
+  for (int64_t i = 1; i < zeros->size(); ++i) {
+    if (zeros->At(i) != zeros->At(0)) return {};
+  }
+  attrs.Set("zero_point", static_cast<int64_t>(zeros->At(0)));
+  Var scale = use.x(1);
+  if (Product(scale.shape()) == 1) {
+    const std::optional<Tensor> number = use.IfConstant(scale);
+    scale = number ? use.builder().Scalar(number->At(0)) : Reshape(scale, {});
+  } else if (!attrs.values().contains("axis")) {
+    return {};
+  }
+  return use.builder().Op(type, {use.x(), scale}, attrs);
+}
+
 RuleResult Quantize(U use) {
   SCULL_ASSIGN_OR_RETURN(const DType dtype, TypeAttribute(use, "output_dtype", DType::kUInt8));
   SCULL_ASSIGN_OR_RETURN(const DType real, TypeAttribute(use, "precision", DType::kFloat32));
+  const DType levels = use.x(2) ? use.x(2).dtype() : dtype;
+  if (real == DType::kFloat32 && use.x().dtype() == real) {
+    if (const Var own = AsOwnOp(use, "quantize", levels, {{"signed", levels == DType::kInt8}}))
+      return Vars{own};
+  }
   const Var scale = ByAttributes(use, 1, real), zero = ByAttributes(use, 2, real);
-  return Vars{Quantized(Cast(use.x(), real) / scale, zero, use.x(2) ? use.x(2).dtype() : dtype)};
+  return Vars{Quantized(Cast(use.x(), real) / scale, zero, levels)};
 }
 
 RuleResult Dequantize(U use) {
   SCULL_ASSIGN_OR_RETURN(const DType real, TypeAttribute(use, "output_dtype", use.x(1).dtype()));
+  if (real == DType::kFloat32) {
+    if (const Var own = AsOwnOp(use, "dequantize", use.x().dtype(), {{"axis", use.Int("axis", 1)}}))
+      return Vars{own};
+  }
   const Var scale = ByAttributes(use, 1, real), zero = ByAttributes(use, 2, real);
   return Vars{(Cast(use.x(), real) - zero) * scale};
 }

@@ -1,0 +1,224 @@
+#include "scull/io/bundle/source.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace scull::bundling {
+namespace {
+
+constexpr size_t kAlignment = 64;
+
+// Names come from files, so nothing in one may end a string or a comment.
+std::string Quoted(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (absl::ascii_isprint(byte) &&
+        std::string_view("\"\\?*").find(letter) == std::string_view::npos) {
+      quoted += letter;
+    } else {
+      quoted += Text('\\', byte / 64, byte / 8 % 8, byte % 8);
+    }
+  }
+  return quoted + '"';
+}
+
+std::string CType(DType dtype) {
+  if (IsFloat(dtype)) return dtype == DType::kFloat32 ? "float" : "double";
+  return dtype == DType::kBool ? "uint8_t" : Text(dtype, "_t");
+}
+
+class Printer {
+ public:
+  Printer(const FrozenPlan& frozen, const BundleOptions& options)
+      : frozen_(frozen),
+        plan_(frozen.plan),
+        name_(options.name),
+        macro_(absl::AsciiStrToUpper(options.name)),
+        threads_(options.threads),
+        blocks_(Address::kFirstExternal + plan_.externals.size()) {}
+
+  Source Print(const ModelInfo& info) && {
+    for (const Port& port : frozen_.inputs) AddPort(port, true);
+    for (const Port& port : frozen_.outputs) AddPort(port, false);
+    parameters_.emplace_back("void* memory");
+    if (threads_ > 1) parameters_.push_back(Text("const ", name_, "_threads* threads"));
+    source_.declaration =
+        Text("const char* ", name_, "_run(", absl::StrJoin(parameters_, ", "), ")");
+    source_.memory_bytes = plan_.summary.arena_bytes + kAlignment;
+    source_.header = Header(info);
+    source_.code = Code();
+    return std::move(source_);
+  }
+
+ private:
+  // The prefix keeps a name from being a keyword or a macro.
+  void AddPort(const Port& port, bool is_input) {
+    std::string name = Identifier(Text(is_input ? "in_" : "out_", port.name));
+    while (!taken_.insert(absl::AsciiStrToUpper(name)).second) name += '2';
+    parameters_.push_back(Text(is_input ? "const " : "", CType(port.dtype), "* ", name));
+    counts_ += Text("#define ", macro_, "_", absl::AsciiStrToUpper(name), "_COUNT ",
+                    ElementCount(port.dims), " /* ", Quoted(port.name), ": ", port.dtype, port.dims,
+                    " */\n");
+    if (port.external < 0 || ElementCount(port.dims) == 0) return;
+    blocks_[Address::kFirstExternal + port.external] =
+        Text(is_input ? "(const char*)" : "(char*)", name);
+    checks_ += Text("  if (", name, " == nullptr) return \"", name, " is null\";\n");
+  }
+
+  std::string Header(const ModelInfo& info) const {
+    std::string text = Text(
+        "/* Written by `scull bundle`. Link with lib", name_, ".a and the C++ runtime: -l", name_,
+        " -lstdc++ -lm. */\n#ifndef ", macro_, "_BUNDLE_H_\n#define ", macro_,
+        "_BUNDLE_H_\n\n#include <stdint.h>\n\n", "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n",
+        "/* The elements of each array, which is dense and row-major. */\n", counts_,
+        "\n/* Working memory, with any alignment and any contents. */\n#define ", macro_,
+        "_MEMORY_BYTES ", source_.memory_bytes, "\n\n");
+    if (!info.class_names.empty()) {
+      text += Text("#define ", macro_, "_CLASS_COUNT ", info.class_names.size(), "\n#define ",
+                   macro_, "_CLASS_NAMES {");
+      for (const std::string& name : info.class_names) text += Text(" \\\n    ", Quoted(name), ",");
+      text += "}\n\n";
+    }
+    if (threads_ > 1) {
+      text += Text(
+          "#define ", macro_, "_THREADS ", threads_, "\n",
+          "/* `run` must call body(closure, task, worker) for each task in [0, tasks), and wait.\n"
+          "   Calls that overlap need different workers, below ",
+          macro_,
+          "_THREADS. */\n"
+          "typedef struct {\n  void (*run)(void* context, int64_t tasks,\n"
+          "              void (*body)(const void* closure, int64_t task, int worker), const void* "
+          "closure);\n"
+          "  void* context;\n} ",
+          name_, "_threads; /* Null runs on the calling thread. */\n\n");
+    }
+    return Text(text,
+                "/* Returns null, or a constant message that says why the inputs were refused. It "
+                "allocates\n"
+                "   nothing and keeps nothing; calls that overlap need memory of their own. No two "
+                "arrays may\n"
+                "   overlap. */\n",
+                source_.declaration, ";\n\n#ifdef __cplusplus\n}\n#endif\n#endif\n");
+  }
+
+  // Equal small values, such as parameters, are stored once.
+  size_t Store(std::string_view bytes) {
+    constexpr size_t kLargestShared = 8 << 10;
+    const size_t next = (source_.constants.size() + kAlignment - 1) / kAlignment * kAlignment;
+    if (bytes.size() <= kLargestShared) {
+      if (const auto [entry, is_new] = stored_.emplace(bytes, next); !is_new) return entry->second;
+    }
+    source_.constants.resize(next);
+    source_.constants += bytes;
+    return next;
+  }
+
+  std::string Pointer(const Address& address) {
+    if (address.block == Address::kNowhere) return "nullptr";
+    if (address.block == Address::kArena) return Text("arena + ", address.offset);
+    std::string& block = blocks_[address.block];
+    if (block.empty()) {
+      const Tensor& value = plan_.externals[address.block - Address::kFirstExternal].constant;
+      block = Text("constants + ",
+                   Store({reinterpret_cast<const char*>(value.bytes()), value.byte_size()}));
+    }
+    return address.offset == 0 ? block : Text(block, " + ", address.offset);
+  }
+
+  std::string Pointers(const std::vector<Address>& addresses) {
+    std::vector<std::string> pointers;
+    for (const Address& address : addresses) pointers.push_back(Pointer(address));
+    return absl::StrJoin(pointers, ", ");
+  }
+
+  // Of a message's values, only those that no call changes can be shown.
+  std::string Check(const PlanStep& step) {
+    std::string message = step.check.message;
+    for (size_t i = 0; i < step.check.shown.size(); ++i) {
+      const Address& address = step.inputs[i + 1];
+      const int external = address.block - Address::kFirstExternal;
+      const Tensor value = external >= 0 ? plan_.externals[external].constant : Tensor();
+      absl::StrReplaceAll({{Text("{", i, "}"), value.size() == 1 ? Text(value.At(0)) : "_"}},
+                          &message);
+    }
+    return Text("  if (__builtin_memchr(", Pointer(step.inputs[0]), ", 0, ",
+                ElementCount(step.check.dims), ")) return ", Quoted(message), ";\n");
+  }
+
+  std::string Code() {
+    std::string steps;
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const PlanStep& step = plan_.steps[i];
+      const std::vector<std::byte>& params = step.kernel.params;
+      steps += Text("  // ", plan_.summary.steps[i].kernel, " ",
+                    Quoted(plan_.summary.steps[i].name), "\n");
+      if (step.kernel.kernel == Kernel::kCheck) {
+        steps += Check(step);
+        continue;
+      }
+      steps += Text("  Run<", static_cast<int>(step.kernel.kernel), ">(constants + ",
+                    Store({reinterpret_cast<const char*>(params.data()), params.size()}));
+      steps += Text(", {{", Pointers(step.inputs), "}}");
+      steps += Text(", {{", Pointers(step.outputs), "}}, ", Pointer(step.scratch), ", pool);\n");
+    }
+    const std::string symbol = name_ + "_constants";
+    return Text(
+        "// Written by `scull bundle`: the compiled plan, one kernel call a step.\n#include \"",
+        name_, ".h\"\n\n", R"(asm(".pushsection .rodata\n.balign )", kAlignment, "\\n", symbol,
+        R"(:\n.incbin \")", name_, R"(.bin\"\n.popsection");)",
+        "\nextern const char constants[] asm(\"", symbol,
+        "\") __attribute__((visibility(\"hidden\")));\n\n",
+        "namespace scull {\nnamespace bundle {\nstruct Threads;\ntemplate <int kKernel>\n"
+        "void Launch(const void* params, const void* const* inputs, void* const* outputs, void* "
+        "scratch,\n"
+        "            int workers, const Threads* threads);\n}\n}\n\n",
+        "struct Inputs { const void* of[", kMaxMapInputs, "]; };\nstruct Outputs { void* of[",
+        kMaxMapOutputs, "]; };\n\n",
+        "template <int kKernel>\nstatic void Run(const void* params, const Inputs& inputs, const "
+        "Outputs& outputs, void* scratch,\n"
+        "                const scull::bundle::Threads* threads) {\n"
+        "  scull::bundle::Launch<kKernel>(params, inputs.of, outputs.of, scratch, ",
+        threads_, ", threads);\n}\n\n", source_.declaration, " {\n", checks_,
+        "  if (memory == nullptr) return \"memory is null\";\n",
+        "  char* const arena = (char*)memory + -(uintptr_t)memory % ", kAlignment, ";\n",
+        "  const auto* const pool = (const scull::bundle::Threads*)",
+        threads_ > 1 ? "threads" : "nullptr", ";\n", steps, "  return nullptr;\n}\n");
+  }
+
+  const FrozenPlan& frozen_;
+  const Plan& plan_;
+  const std::string name_, macro_;
+  const int threads_;
+  std::vector<std::string> blocks_;  // How the code names each, once it does.
+  std::vector<std::string> parameters_;
+  std::set<std::string> taken_;
+  std::string counts_, checks_;
+  std::map<std::string, size_t> stored_;
+  Source source_;
+};
+
+}  // namespace
+
+std::string Identifier(std::string_view text) {
+  std::string name;
+  for (const char letter : text) {
+    if (absl::ascii_isalnum(letter)) {
+      name += letter;
+    } else if (!name.empty() && name.back() != '_') {
+      name += '_';
+    }
+  }
+  if (name.ends_with('_')) name.pop_back();
+  return name.empty() || absl::ascii_isdigit(name[0]) ? "model" + name : name;
+}
+
+Source PrintPlan(const FrozenPlan& frozen, const ModelInfo& info, const BundleOptions& options) {
+  return Printer(frozen, options).Print(info);
+}
+
+}  // namespace scull::bundling

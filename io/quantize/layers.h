@@ -1,0 +1,81 @@
+// Internal. The layers of a float model that can run in int8, and what it takes to run the model.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/executor/executor.h"
+#include "scull/framework/graph.h"
+#include "scull/io/inference_model.h"
+
+namespace scull::quantizing {
+
+// Of uint8.
+struct InputLevels {
+  float scale = 1;
+  int64_t zero = 0;
+};
+
+struct Layer {
+  std::string name, weights_name;
+  int node;  // The convolution or product.
+  int input;
+  int output;  // That node's, or the result of the batch norm that is folded into it.
+  int axis;    // Of the weights' output channels.
+  Tensor weights;
+  std::vector<float> bias;  // Empty if there is none.
+  // What fake quantisation has set, if anything; the steps are for each output channel.
+  std::optional<InputLevels> trained_input;
+  std::vector<float> trained_steps;
+};
+
+class FloatModel {
+ public:
+  // Applies PrepareForInference. Refuses a model that has no layer.
+  static absl::StatusOr<FloatModel> Of(const InferenceModel& model, const ExecutorOptions& options);
+
+  const InferenceModel& model() const { return model_; }
+  const Graph& graph() const { return graph_; }
+  const std::vector<Layer>& layers() const { return layers_; }
+  std::string WeightsChecksum() const;
+
+  // The levels of a fake_quant node, if it is trained and has one range of 8 bits.
+  absl::StatusOr<std::optional<InputLevels>> LevelsOf(const Node& node) const;
+
+  // Runs the model's own program, or one with the same inputs and with `more` state.
+  absl::StatusOr<std::vector<Tensor>> Run(const Program& program, const TensorMap& batch,
+                                          const std::vector<std::string>& fetches,
+                                          const TensorMap& more = {});
+
+ private:
+  FloatModel(InferenceModel model, Graph graph, const ExecutorOptions& options);
+
+  absl::StatusOr<Tensor> FixedValue(int value) const;
+  absl::StatusOr<std::vector<float>> PerChannel(int value, int64_t channels) const;
+  absl::Status ReadTraining(const Node& node, Layer& layer) const;
+  absl::Status FoldWhatFollows(Layer& layer) const;
+  absl::Status AddLayer(int index, int axis);
+
+  InferenceModel model_;
+  Graph graph_;
+  Scope scope_;
+  Executor executor_;
+  std::vector<bool> is_fixed_;             // No input has a say in it.
+  std::vector<bool> is_stored_;            // Some state has.
+  std::vector<std::vector<int>> readers_;  // Nodes; -1 is a signature.
+  std::vector<Layer> layers_;
+};
+
+// Calls `visit(element, channel)` for each element of a layer's weights.
+template <typename F>
+void ForEachWeight(const Layer& layer, const F& visit) {
+  const int64_t count = layer.weights.size(), channels = layer.weights.dims()[layer.axis];
+  const int64_t run = layer.axis == 0 ? count / channels : 1;
+  for (int64_t first = 0, channel = 0; first < count; first += run) {
+    for (int64_t i = first; i < first + run; ++i) visit(i, channel);
+    if (++channel == channels) channel = 0;
+  }
+}
+
+}  // namespace scull::quantizing

@@ -1,0 +1,256 @@
+#include "scull/io/quantize/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <tuple>
+
+#include "scull/framework/draft.h"
+#include "scull/framework/primitives.h"
+#include "scull/io/quantize/layers.h"
+#include "scull/operators/int8_layers.h"
+
+namespace scull {
+namespace {
+
+using quantizing::FloatModel, quantizing::InputLevels, quantizing::Layer;
+
+struct Int8Layer {
+  const Layer* source;
+  InputLevels input;
+  Tensor levels, scales;
+};
+
+InputLevels LevelsFor(const ValueRange& range) {
+  const double scale = (range.max - range.min) / 255;
+  if (scale < 1e-15) return {};
+  return {static_cast<float>(scale), std::clamp<int64_t>(std::llround(-range.min / scale), 0, 255)};
+}
+
+absl::StatusOr<Int8Layer> Round(const Layer& layer, const InputLevels& input) {
+  const std::span<const float> weights = layer.weights.data<float>();
+  std::vector<float> steps(layer.weights.dims()[layer.axis]);
+  ForEachWeight(layer, [&](int64_t i, int64_t channel) {
+    steps[channel] = std::max(steps[channel], std::abs(weights[i]) / 127);
+  });
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (i < layer.trained_steps.size() && layer.trained_steps[i] > 0)
+      steps[i] = layer.trained_steps[i];
+    if (steps[i] == 0) steps[i] = 1;
+  }
+  Int8Layer rounded{&layer, input};
+  SCULL_ASSIGN_OR_RETURN(rounded.scales, Tensor::FromValues({std::ssize(steps)}, steps));
+  SCULL_ASSIGN_OR_RETURN(rounded.levels, Tensor::Allocate(DType::kInt8, layer.weights.dims()));
+  const std::span<int8_t> levels = rounded.levels.mutable_data<int8_t>();
+  ForEachWeight(layer, [&](int64_t i, int64_t channel) {
+    levels[i] = CastScalar<int8_t>(std::nearbyint(weights[i] / steps[channel]));
+  });
+  return rounded;
+}
+
+// Builds a copy of the model's program, under the same names, with int8 layers in it or beside it.
+class Rewriter {
+ public:
+  explicit Rewriter(const FloatModel& model)
+      : model_(model),
+        graph_(model.graph()),
+        draft_(std::make_shared<Draft>(graph_.registry)),
+        vars_(graph_.values.size()) {
+    for (size_t id = 0; id < vars_.size(); ++id) {
+      draft_->graph.reserved_names.insert(graph_.values[id].name);
+      if (graph_.values[id].kind != VarKind::kValue) vars_[id] = draft_->Declare(graph_.values[id]);
+    }
+  }
+
+  const TensorMap& new_weights() const { return new_weights_; }
+
+  absl::StatusOr<Program> Replacing(const std::vector<Int8Layer>& layers) {
+    for (const Node& node : graph_.nodes) {
+      const int result = node.outputs[0];
+      const auto layer =
+          std::ranges::find(layers, result, [](const Int8Layer& l) { return l.source->output; });
+      std::optional<InputLevels> trained;
+      if (node.op.type == "fake_quant" && StateBehind(graph_, result) == nullptr) {
+        SCULL_ASSIGN_OR_RETURN(trained, model_.LevelsOf(node));
+      }
+      if (layer != layers.end()) {
+        vars_[result] = Emit(*layer, {graph_.values[result].name});
+      } else if (trained) {
+        const auto in_scope = draft_->builder().InScope(node.op.scope);
+        vars_[result] =
+            draft_->builder().Name(graph_.values[result].name, Rounded(node.inputs[0], *trained));
+        rounded_[{result, trained->scale, trained->zero}] = vars_[result];
+      } else {
+        Copy(node, true);
+      }
+    }
+    return Finish();
+  }
+
+  // `sums` gets the names of each layer's squared error, and of its squared output.
+  absl::StatusOr<Program> Comparing(const std::vector<Int8Layer>& layers,
+                                    std::vector<std::string>& sums) {
+    for (const Node& node : graph_.nodes) Copy(node, false);
+    for (const Int8Layer& layer : layers) {
+      const Var exact = vars_[layer.source->output];
+      sums.push_back(ReduceSum(Square(Emit(layer, {}) - exact)).name());
+      sums.push_back(ReduceSum(Square(exact)).name());
+    }
+    return Finish();
+  }
+
+ private:
+  // A residual sum reads the bytes that a convolution does, so that the floats need never exist.
+  void Copy(const Node& node, bool reads_rounded) {
+    reads_rounded = reads_rounded && node.op.type == "add" &&
+                    graph_.values[node.inputs[0]].type == graph_.values[node.inputs[1]].type;
+    Vars inputs;
+    for (const int id : node.inputs) {
+      const auto image = images_.find(Unnamed(graph_, id));
+      inputs.push_back(reads_rounded && image != images_.end() ? image->second : vars_[id]);
+    }
+    const Vars outputs = draft_->Add(node.op, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) vars_[node.outputs[i]] = outputs[i];
+  }
+
+  Var Rounded(int value, const InputLevels& levels) {
+    Var& rounded = rounded_[{value, levels.scale, levels.zero}];
+    if (rounded) return rounded;
+    Builder builder = draft_->builder();
+    const Var scale = builder.Scalar(levels.scale);
+    const Attrs zero = {{"zero_point", levels.zero}};
+    return rounded = builder.Op("dequantize",
+                                {builder.Op("quantize", {vars_[value], scale}, zero), scale}, zero);
+  }
+
+  Var Stored(std::string name, const Tensor& tensor) {
+    while (graph_.Find(name) >= 0 || draft_->graph.Find(name) >= 0) name += '_';
+    new_weights_[name] = tensor;
+    return draft_->Declare({name, {tensor.dtype(), ToShape(tensor.dims())}, VarKind::kState});
+  }
+
+  Var Emit(const Int8Layer& layer, std::vector<std::string> outputs) {
+    const Layer& source = *layer.source;
+    Builder builder = draft_->builder();
+    const auto in_scope = builder.InScope(source.name);
+    const Var x = Rounded(source.input, layer.input);
+    const Var levels = Stored(source.name + ".int8.weight", layer.levels);
+    const Var scales = Stored(source.name + ".int8.scale", layer.scales);
+    Vars inputs = {x, builder.Op("dequantize", {levels, scales}, {{"axis", source.axis}})};
+    if (!source.bias.empty()) {
+      inputs.push_back(Stored(source.name + ".int8.bias",
+                              *Tensor::FromValues({std::ssize(source.bias)}, source.bias)));
+    }
+    const OpDesc& op = graph_.nodes[source.node].op;
+    if (op.type == "conv") images_.emplace(source.input, x);
+    return draft_->AddHere(op.type, inputs, op.attrs, std::move(outputs))[0];
+  }
+
+  absl::StatusOr<Program> Finish() const {
+    SCULL_RETURN_IF_ERROR(draft_->status);
+    const ProgramDesc& old = model_.model().program.desc();
+    return Verify(
+        {.block = draft_->graph.ToBlock(), .signatures = old.signatures, .metadata = old.metadata},
+        graph_.registry);
+  }
+
+  const FloatModel& model_;
+  const Graph& graph_;
+  const std::shared_ptr<Draft> draft_;
+  Vars vars_;
+  std::map<std::tuple<int, float, int64_t>, Var> rounded_;
+  std::map<int, Var> images_;
+  TensorMap new_weights_;
+};
+
+absl::StatusOr<std::set<std::string>> KeptInFloat(const std::vector<Layer>& layers,
+                                                  const std::vector<std::string>& patterns) {
+  std::set<std::string> kept;
+  for (const std::string& pattern : patterns) {
+    std::vector<std::string> others;
+    for (const Layer& layer : layers) {
+      if (MatchesPattern(layer.name, pattern) || MatchesPattern(layer.weights_name, pattern)) {
+        kept.insert(layer.name);
+      } else {
+        others.push_back(layer.name);
+      }
+    }
+    if (others.size() == layers.size())
+      return InvalidArgument("the pattern '", pattern, "' matches no layer",
+                             DidYouMean(pattern, others));
+  }
+  return kept;
+}
+
+absl::Status MeasureErrors(FloatModel& model, const std::vector<Int8Layer>& layers,
+                           const std::vector<TensorMap>& batches,
+                           std::vector<QuantizedLayer>& listed) {
+  Rewriter rewriter(model);
+  std::vector<std::string> fetches;
+  SCULL_ASSIGN_OR_RETURN(const Program program, rewriter.Comparing(layers, fetches));
+  std::vector<double> totals(fetches.size());
+  for (const TensorMap& batch : batches) {
+    SCULL_ASSIGN_OR_RETURN(const std::vector<Tensor> sums,
+                           model.Run(program, batch, fetches, rewriter.new_weights()));
+    for (size_t i = 0; i < sums.size(); ++i) totals[i] += sums[i].At(0);
+  }
+  for (size_t i = 0; i < listed.size(); ++i)
+    listed[i].error = totals[2 * i] == 0 ? 0 : std::sqrt(totals[2 * i] / totals[2 * i + 1]);
+  return {};
+}
+
+}  // namespace
+
+absl::StatusOr<QuantizedModel> QuantizeModel(const InferenceModel& model,
+                                             const QuantizationProfile& profile,
+                                             const QuantizeOptions& options,
+                                             const std::vector<TensorMap>& batches,
+                                             const ExecutorOptions& executor) {
+  const double percentile = options.ranges.percentile;
+  if (std::isnan(percentile) || percentile <= 0 || percentile > 100)
+    return InvalidArgument("the percentile is ", percentile, ", expected above 0, up to 100");
+  SCULL_ASSIGN_OR_RETURN(FloatModel own, FloatModel::Of(model, executor));
+  if (!profile.layers.empty() && profile.weights_checksum != own.WeightsChecksum())
+    return InvalidArgument("the profile was made from another model's weights");
+  SCULL_ASSIGN_OR_RETURN(const std::set<std::string> kept,
+                         KeptInFloat(own.layers(), options.keep_float));
+
+  QuantizedModel result;
+  std::vector<Int8Layer> layers;
+  for (const Layer& layer : own.layers()) {
+    if (kept.contains(layer.name) || (!layer.trained_input && profile.layers.empty())) {
+      result.float_layers.push_back(layer.name);
+      continue;
+    }
+    const auto seen = profile.layers.find(layer.name);
+    if (!layer.trained_input && seen == profile.layers.end())
+      return InvalidArgument("the profile lacks the layer '", layer.name, "'");
+    const InputLevels input = layer.trained_input
+                                  ? *layer.trained_input
+                                  : LevelsFor(ChooseRange(seen->second, options.ranges));
+    SCULL_ASSIGN_OR_RETURN(layers.emplace_back(), Round(layer, input));
+    const double scale = input.scale;
+    result.layers.push_back(
+        {layer.name,
+         {static_cast<double>(-input.zero) * scale, static_cast<double>(255 - input.zero) * scale},
+         layer.trained_input.has_value()});
+  }
+  if (layers.empty()) {
+    return InvalidArgument(kept.size() == own.layers().size()
+                               ? "every layer is to be kept in float"
+                               : "the model was not trained through fake quantisation, so it needs "
+                                 "calibration data or a profile");
+  }
+  if (!batches.empty()) SCULL_RETURN_IF_ERROR(MeasureErrors(own, layers, batches, result.layers));
+
+  Rewriter rewriter(own);
+  InferenceModel whole = own.model();
+  SCULL_ASSIGN_OR_RETURN(whole.program, rewriter.Replacing(layers));
+  whole.weights.insert(rewriter.new_weights().begin(), rewriter.new_weights().end());
+  whole.info.score.reset();  // It was the float model's.
+  whole.info.metadata[kQuantizedKey] = Text(own.model().program.fingerprint());
+  SCULL_ASSIGN_OR_RETURN(result.model, PrepareForInference(whole));
+  return result;
+}
+
+}  // namespace scull
