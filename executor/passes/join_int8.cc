@@ -159,7 +159,7 @@ class Joiner {
     return layer;
   }
 
-  // Clamp is select(x <= low, low, x), and then select(high <= x, high, that).
+  // Clamp is where(x <= low, low, x), and then where(high <= x, high, that).
   std::optional<Layer> Clamped(const Node& select) const {
     const Node* test = ProducerOf(Input(select, 0), "less_equal");
     const std::optional<double> bound = NumberOf(Input(select, 1));
@@ -168,7 +168,7 @@ class Joiner {
     if (Input(*test, 0) == kept && NumberOf(Input(*test, 1)) == bound)
       return Bounded(Before(kept, 3), "low", *bound);
     const int x = Input(*test, 1);
-    const Node* raised = ProducerOf(kept, "select");
+    const Node* raised = ProducerOf(kept, "where");
     const bool follows = raised != nullptr && Input(*raised, 2) == x && readers_[kept] == 1;
     if (NumberOf(Input(*test, 0)) != bound || (kept != x && !follows)) return std::nullopt;
     return Bounded(Before(kept, 2), "high", *bound);
@@ -178,7 +178,7 @@ class Joiner {
     const std::string& type = node.op.type;
     if (type == "conv" || type == "matmul") return Started(node);
     if (type == "relu") return Bounded(Before(Input(node, 0)), "low", 0);
-    if (type == "select") return Clamped(node);
+    if (type == "where") return Clamped(node);
     if (type == "add") {
       const std::optional<Layer> layer = Summed(Input(node, 0), Input(node, 1));
       return layer ? layer : Summed(Input(node, 1), Input(node, 0));

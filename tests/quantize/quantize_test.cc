@@ -105,7 +105,7 @@ TEST_F(QuantizeTest, EveryMethodStaysCloseToTheFloatModel) {
 
 TEST_F(QuantizeTest, BytesGoFromKernelToKernel) {
   ASSERT_OK_AND_ASSIGN(const QuantizedModel int8, QuantizeModel(model_, profile_));
-  // The first map rounds the input. Sequences lie channels last, so flattening them takes no copy.
+  // The first map rounds the input, and the second lays the images out as sequences.
   EXPECT_THAT(Kernels(int8.model, rows_),
               ElementsAre("map", "int8_conv", "int8_max_pool", "int8_conv", "int8_conv", "map",
                           "int8_conv", "int8_conv"));
