@@ -97,7 +97,10 @@ absl::Status Distribute(const std::vector<UnknownField>& fields, const Places& p
     const std::string words = Text("the field '", field.name, "' on line ", field.line + 1);
     if (field.owner == "Net" || by_layer.empty()) return Unsupported(words);
     for (; layer + 1 < std::ssize(by_layer); ++layer) {
+#pragma GCC diagnostic push  // Its successor is not in protobuf 3.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
       const auto next = places.GetLocation(layers, layer + 1);
+#pragma GCC diagnostic pop
       if (std::pair(next.line, next.column) > std::pair(field.line, field.column)) break;
     }
     if (by_layer[layer].empty()) by_layer[layer] = words;

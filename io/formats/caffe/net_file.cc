@@ -114,7 +114,7 @@ bool SkipValue(CodedInputStream& in, uint32_t tag) {
 Family FamilyOfEntry(CodedInputStream& in) {
   int length = 0;
   if (!in.ReadVarintSizeAsInt(&length)) return Family::kNeither;
-  in.PushLimit(length);
+  static_cast<void>(in.PushLimit(length));
   Family family = Family::kNeither;
   uint32_t tag = 0;
   do {
