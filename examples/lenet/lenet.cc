@@ -2,7 +2,9 @@
 //
 //   lenet MODEL_FOLDER [MAX_STEPS] [DATA_FOLDER]
 //
-// Run it again with the same folder to resume.
+// The data folder is by default SCULL_FASHION_MNIST, or else Debian's. Run it again with the same
+// model folder to resume.
+#include <cstdlib>
 #include <iostream>
 #include <memory>
 #include <string>
@@ -94,8 +96,15 @@ int main(int argc, char** argv) {
     std::cerr << "usage: lenet MODEL_FOLDER [MAX_STEPS] [DATA_FOLDER]\n";
     return 2;
   }
-  const absl::Status status =
-      scull::Run(argv[1], max_steps, argc > 3 ? argv[3] : "/usr/share/datasets/fashion-mnist");
+  const char* data = argc > 3 ? argv[3] : std::getenv("SCULL_FASHION_MNIST");
+  if (data == nullptr) data = "/usr/share/datasets/fashion-mnist";
+  if (!scull::FileSystem::Default()
+           .Stat(scull::JoinPath(data, "train-labels-idx1-ubyte.gz"))
+           .ok()) {
+    std::cerr << "lenet: there is no Fashion-MNIST in " << data << '\n';
+    return 1;
+  }
+  const absl::Status status = scull::Run(argv[1], max_steps, data);
   if (!status.ok()) std::cerr << "lenet: " << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

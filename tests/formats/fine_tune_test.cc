@@ -4,6 +4,7 @@
 #include "scull/io/safetensors.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/formats/onnx_file.h"
+#include "scull/tests/support/fashion_mnist.h"
 
 namespace scull {
 namespace {
@@ -382,7 +383,8 @@ TEST_F(FineTuneTest, MistakesInTheConfigAreNamed) {
 TEST_F(FineTuneTest, APublishedDigitClassifierTrainsAtBatch64) {
   const std::string path = SCULL_SOURCE_DIR "/../shared/models/mnist/mnist.onnx";
   if (!FileSystem::Default().Stat(path).ok()) GTEST_SKIP() << "there is no " << path;
-  const std::string data = "/usr/share/datasets/fashion-mnist/t10k-";
+  SKIP_WITHOUT_FASHION_MNIST();
+  const std::string data = FashionMnistFile("t10k", "-");
   ASSERT_OK_AND_ASSIGN(
       const Job job,
       LoadJob(dir_.Write(

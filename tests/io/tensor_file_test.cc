@@ -5,6 +5,7 @@
 
 #include "scull/io/safetensors.h"
 #include "scull/tests/io/file_bytes.h"
+#include "scull/tests/support/fashion_mnist.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/support/temp_dir.h"
 
@@ -118,10 +119,9 @@ TEST_F(TensorFile, IdxIsReadPlainOrGzippedWhateverItsName) {
 }
 
 TEST_F(TensorFile, FashionMnistHasItsKnownContents) {
-  const std::string folder = "/usr/share/datasets/fashion-mnist";
-  if (!FileSystem::Default().Stat(folder).ok()) GTEST_SKIP() << "needs dataset-fashion-mnist";
-  ASSERT_OK_AND_ASSIGN(const Tensor images, ReadTensor(folder + "/t10k-images-idx3-ubyte.gz"));
-  ASSERT_OK_AND_ASSIGN(const Tensor labels, ReadTensor(folder + "/t10k-labels-idx1-ubyte.gz"));
+  SKIP_WITHOUT_FASHION_MNIST();
+  ASSERT_OK_AND_ASSIGN(const Tensor images, ReadTensor(FashionMnistImages("t10k")));
+  ASSERT_OK_AND_ASSIGN(const Tensor labels, ReadTensor(FashionMnistLabels("t10k")));
   EXPECT_EQ(ToString(images), "uint8[10000, 28, 28]");
   Ints counts(10);
   for (const uint8_t label : labels.data<uint8_t>()) ++counts.at(label);

@@ -8,6 +8,7 @@
 #include "scull/io/safetensors.h"
 #include "scull/io/tensor_file.h"
 #include "scull/operators/operators.h"
+#include "scull/tests/support/fashion_mnist.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/tools/run_scull.h"
 
@@ -65,24 +66,26 @@ TEST_F(CommandTest, ConvertWritesOnnxAndBackButNeverOverOtherFiles) {
 }
 
 TEST_F(CommandTest, TheLeNetExampleTrainsResumesEvaluatesAndPredicts) {
+  SKIP_WITHOUT_FASHION_MNIST();
   const std::string config = SCULL_SOURCE_DIR "/examples/lenet/lenet.yaml";
   const std::string in_dir = "run.model_dir=" + dir_.Path("lenet");
   const std::string best = dir_.Path("lenet/export/best");
   const std::string split = "data.validation=0.005";
-  EXPECT_EQ(ScullJson({"train", config, in_dir, split, "run.max_steps=150"})["steps_run"], 150);
+  const Words train = WithFashionMnist({"train", config, in_dir, split, "run.max_steps=150"});
+  EXPECT_EQ(ScullJson(train)["steps_run"], 150);
   Json resumed = ScullJson({"train", dir_.Path("lenet/config.yaml"), "run.max_steps=160"});
   EXPECT_EQ(resumed["step"], 160);
   EXPECT_EQ(resumed["steps_run"], 10);
 
-  const std::string test_set = "/usr/share/datasets/fashion-mnist/t10k-";
-  ASSERT_OK_AND_ASSIGN(const Tensor images, ReadTensor(test_set + "images-idx3-ubyte.gz"));
-  ASSERT_OK_AND_ASSIGN(const Tensor labels, ReadTensor(test_set + "labels-idx1-ubyte.gz"));
+  ASSERT_OK_AND_ASSIGN(const Tensor images, ReadTensor(FashionMnistImages("t10k")));
+  ASSERT_OK_AND_ASSIGN(const Tensor labels, ReadTensor(FashionMnistLabels("t10k")));
   constexpr int kRows = 300;
   ASSERT_OK(WriteNpy(dir_.Path("images.npy"), *images.Rows(0, kRows)));
   ASSERT_OK(WriteNpy(dir_.Path("labels.npy"), *labels.Rows(0, kRows)));
-  Json evaluation =
-      ScullJson({"eval", config, "--model", best, "data.eval.image=" + dir_.Path("images.npy"),
-                 "data.eval.label=" + dir_.Path("labels.npy")});
+  Words eval = WithFashionMnist({"eval", config, "--model", best});
+  eval.insert(eval.end(), {"data.eval.image=" + dir_.Path("images.npy"),
+                           "data.eval.label=" + dir_.Path("labels.npy")});
+  Json evaluation = ScullJson(eval);
   EXPECT_GT(evaluation["accuracy"], 0.6);
 
   std::istringstream csv(Scull({"predict", best, "--input=" + dir_.Path("images.npy")}).out);

@@ -1,6 +1,7 @@
 // The example configs and the reference page, through the real command.
 
 #include "nlohmann/json.hpp"
+#include "scull/tests/support/fashion_mnist.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/tools/process.h"
 
@@ -26,8 +27,10 @@ class ExamplesTest : public testing::Test {
 
 // The counts are PyTorch's for the same layers.
 TEST_F(ExamplesTest, TheLargeModelsHaveTheirUsualSizes) {
-  EXPECT_EQ(Run("inspect", "resnet18/resnet18.yaml", {})["parameters"], 11'172'810);
-  EXPECT_EQ(Run("inspect", "mobilenet_v1/mobilenet_v1.yaml", {})["parameters"], 3'216'650);
+  SKIP_WITHOUT_FASHION_MNIST();
+  const std::vector<std::string> data = WithFashionMnist({});
+  EXPECT_EQ(Run("inspect", "resnet18/resnet18.yaml", data)["parameters"], 11'172'810);
+  EXPECT_EQ(Run("inspect", "mobilenet_v1/mobilenet_v1.yaml", data)["parameters"], 3'216'650);
   EXPECT_EQ(Run("inspect", "sequence/transformer.yaml", {order_})["parameters"], 5'242'378);
 }
 

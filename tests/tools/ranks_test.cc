@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "scull/executor/executor.h"
 #include "scull/io/checkpoint.h"
+#include "scull/tests/support/fashion_mnist.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/tools/launcher.h"
 
@@ -203,6 +204,7 @@ TEST_F(RanksTest, OnlyRankZeroNeedsTheModelDirectoryAndRanksMustAgree) {
 }
 
 TEST_F(RanksTest, AnUnchangedProgramTrainsTogetherAndRanksShareTheCpus) {
+  SKIP_WITHOUT_FASHION_MNIST();
   Words words = Launcher(2);
   words.insert(words.end(), {SCULL_LENET, dir_.Path("lenet"), "100"});
   const Outcome outcome = Process(words).Wait();
