@@ -30,13 +30,13 @@ build   libexif-dev            <libexif/exif-data.h>
 build   libutf8proc-dev        <utf8proc.h>
 tests   libgtest-dev           <gtest/gtest.h>
 tests   libgmock-dev           <gmock/gmock.h>
-tests   libonnx-testdata       /usr/share/libonnx-testdata
 tests   ocl-icd-opencl-dev     <CL/cl.h>
 tests   opencl-c-headers       <CL/cl.h>
 tests   libclblast-dev         <clblast.h>
 tests   pocl-opencl-icd        /etc/OpenCL/vendors
 tests   libopenmpi-dev         mpicxx
 tests   openmpi-bin            mpirun
+cases   libonnx-testdata       /usr/share/libonnx-testdata
 grind   oclgrind               oclgrind
 data    dataset-fashion-mnist  $fashion_mnist
 words   wordnet-base           /usr/share/wordnet/data.noun
@@ -53,6 +53,11 @@ END
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
+# Set once require_conda has put its environment first on the path.
+in_conda=
+
+installs_with_apt() { [[ -z $in_conda ]] && has_apt && { ((EUID == 0)) || command -v sudo >/dev/null; }; }
+
 is_installed() {
   local package=$1 probe=$2
   if has_apt && [[ $package != pkg-config ]]; then # pkgconf may provide that one.
@@ -65,14 +70,18 @@ is_installed() {
   fi
 }
 
+# missing_packages GROUP...: prints one on each line.
+missing_packages() {
+  local group package probe
+  while read -r group package probe; do
+    if [[ " $* " == *" $group "* ]] && ! is_installed "$package" "$probe"; then echo "$package"; fi
+  done < <(package_table)
+}
+
 # require GROUP...: installs the packages of those groups that are missing.
 require() {
-  local group package probe missing=() as_root=()
-  while read -r group package probe; do
-    if [[ " $* " == *" $group "* ]] && ! is_installed "$package" "$probe"; then
-      missing+=("$package")
-    fi
-  done < <(package_table)
+  local missing as_root=()
+  mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || return 0
 
   if ! has_apt; then
@@ -90,7 +99,33 @@ require() {
   # One unreachable source fails the update, although the install may not need it.
   "${as_root[@]}" apt-get update -qq || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" && return
+  echo "dev: apt-get failed; SCULL_CONDA=1 ./dev demo, build or test needs neither it nor root" >&2
+  exit 1
+}
+
+conda_tool() { type -P micromamba || type -P mamba || type -P conda; }
+
+# require_conda FOLDER: makes environment.yml's environment there, and builds with it from now on.
+require_conda() {
+  local prefix=$1 tool
+  # The copy is made last, so that an install that was cut short starts again.
+  if [[ ! -f $prefix/environment.yml || $(<"$prefix/environment.yml") != "$(<environment.yml)" ]]; then
+    if ! tool=$(conda_tool); then
+      echo "dev: environment.yml needs micromamba, mamba or conda, and none is on the path" >&2
+      exit 1
+    fi
+    echo "dev: installing environment.yml from conda-forge with $tool into $prefix" >&2
+    rm -rf "$prefix"
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+      "$tool" env create --quiet --prefix "$prefix" --file environment.yml >&2
+    cp environment.yml "$prefix/"
+  fi
+  # Another environment's flags, or the system's compiler, would mix other libraries in.
+  unset CFLAGS CPPFLAGS CXXFLAGS LDFLAGS PKG_CONFIG_PATH PREFIX
+  export PATH=$prefix/bin:$PATH CONDA_PREFIX=$prefix CMAKE_PREFIX_PATH=$prefix \
+    CC=$prefix/bin/clang CXX=$prefix/bin/clang++
+  in_conda=1
 }
 
 # require_venv FOLDER PACKAGE...: makes a Python environment that has those packages.

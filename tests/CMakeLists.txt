@@ -114,3 +114,6 @@ if(SCULL_INSTALL)
            COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/package/headers_test.cmake)
 endif()
+
+add_test(NAME Dev.DownloadsAreChecked COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/dev/download_test.sh)
+set_tests_properties(Dev.DownloadsAreChecked PROPERTIES SKIP_RETURN_CODE 77)
