@@ -300,9 +300,9 @@ TEST(Executor, EachPassDoesItsJob) {
   net.Plan(Executor({.dump = [&](const std::string& pass, const std::string& listing) {
     if (listing.find("conv1") != std::string::npos) dumped.push_back(pass);
   }}));
-  EXPECT_THAT(dumped, ElementsAre("bind_shapes", "lower", "merge_repeats", "choose_layouts",
-                                  "fold_constants", "fuse_kernels", "split_derived", "fuse_maps",
-                                  "order_steps", "plan_memory"));
+  EXPECT_THAT(dumped, ElementsAre("bind_shapes", "join_int8", "lower", "merge_repeats",
+                                  "choose_layouts", "fold_constants", "fuse_kernels",
+                                  "split_derived", "fuse_maps", "order_steps", "plan_memory"));
 }
 
 TEST(ThreadCount, FollowsTheTightestCgroupQuota) {

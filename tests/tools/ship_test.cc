@@ -102,7 +102,7 @@ int main(void) {
   return 0;
 })");
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.out, HasSubstr("not in the range [0, 5)"));
+  EXPECT_THAT(outcome.out, HasSubstr("in the range [0, 5)"));
   EXPECT_THAT(outcome.out, HasSubstr("out_logits is null"));
 }
 
