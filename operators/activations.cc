@@ -5,6 +5,7 @@
 
 #include "scull/framework/backward.h"
 #include "scull/framework/primitives.h"
+#include "scull/operators/concatenation.h"
 #include "scull/operators/element_wise.h"
 #include "scull/operators/families.h"
 #include "scull/operators/layer_parameters.h"
@@ -153,6 +154,11 @@ Var Softplus(const Arg& x, const SoftplusOptions& options) {
   return ramp + (beta == 1 ? bend : bend / beta);
 }
 
+Var Glu(const Arg& x, const GluOptions& options) {
+  const Vars halves = Split(x, {.axis = options.axis, .parts = 2});
+  return halves[0] * Sigmoid(halves[1]);
+}
+
 Var Softmax(const Arg& x, const SoftmaxOptions& options) {
   return x.builder().Op("softmax", {x}, {{"axis", options.axis}});
 }
@@ -194,6 +200,7 @@ void AddActivations(Catalogue& catalogue) {
   catalogue.AddLayer("sigmoid", "1 / (1 + exp(-x)).", Sigmoid);
   catalogue.AddLayer("swish", "x times its sigmoid; also known as SiLU.", Swish);
   catalogue.AddLayer("hard_swish", "x times its hard sigmoid.", HardSwish);
+  catalogue.AddLayer<GluOptions>("glu", "One half of x, gated by the sigmoid of the other.", Glu);
   catalogue.AddLayer<GeluOptions>("gelu", "x times the normal distribution's share below x.", Gelu);
   catalogue.AddLayer<HardSigmoidOptions>("hard_sigmoid", "A line, kept within [0, 1].",
                                          HardSigmoid);

@@ -49,6 +49,12 @@ struct SoftplusOptions {
 // log(1 + exp(beta * x)) / beta, in a form that does not overflow.
 Var Softplus(const Arg& x, const SoftplusOptions& options = {});
 
+struct GluOptions {
+  SCULL_OPTIONS((int64_t, axis, -1, "The axis to cut in two."));
+};
+// The first half of x, times the sigmoid of the second.
+Var Glu(const Arg& x, const GluOptions& options = {});
+
 struct SoftmaxOptions {
   SCULL_OPTIONS((int64_t, axis, -1, "The axis of the classes."));
 };
