@@ -37,7 +37,10 @@ class Flattener final : public nlohmann::json_sax<Json> {
     name_ = levels_.back().prefix + CategoryOf(name);
     return name_.size() <= kMaxNameBytes || Fail(Text("a key is over ", kMaxNameBytes, " bytes"));
   }
-  bool parse_error(size_t at, const std::string&, const Json::exception& error) override {
+  bool parse_error(size_t at, const std::string& token, const Json::exception& error) override {
+    // Python writes these. The token ends at the first letter that cannot be JSON.
+    if (token.ends_with('N') || token.ends_with('I'))
+      return Fail(Text("bad JSON at byte ", at, "; JSON has no NaN or Infinity, so write null"));
     const std::string what = error.what();
     const size_t dash = what.find(" - ");
     const std::string cause = what.substr(dash == std::string::npos ? 0 : dash + 3);

@@ -132,6 +132,7 @@ TEST_F(TableTest, AFaultNamesItsFileLineAndCause) {
       {"x,y\n1,a\n2,a\n", {"only one class"}},
       {"PK\3\4 [Content_Types].xml", {"workbook", "CSV"}},
       {"{\"x\": 1, \"y\": 2}\n{\"x\": 1,}\n", {"t.csv:2", "bad JSON"}},
+      {"{\"x\": 1, \"y\": 2}\n{\"x\": NaN}\n", {"t.csv:2", "write null"}},
       {"[{\"x\": 1, \"y\": 2}]", {"t.csv:1", "one object on each line"}},
       {"{\"y\": 1, \"y\": 2}", {"t.csv:1", "'y' is given twice"}},
       {"{\"y\": " + std::string(100'000, '['), {"nests deeper than 32"}},
