@@ -1,22 +1,13 @@
 #include "scull/tools/loading.h"
 
 #include <algorithm>
-#include <filesystem>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "scull/executor/device.h"
 #include "scull/io/formats/readers.h"
 #include "scull/io/tensor_file.h"
 
 namespace scull {
 namespace {
-
-bool Exists(const std::string& path) { return FileSystem::Default().Stat(path).ok(); }
-
-bool IsFile(const std::string& path) {
-  return FileSystem::Default().Stat(path).value_or(FileInfo()).kind == FileKind::kFile;
-}
 
 // The results of a net that came without weights must not pass for a trained model's.
 absl::StatusOr<InferenceModel> ForInference(const ImportedModel& imported,
@@ -70,18 +61,6 @@ absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
 }
 
 }  // namespace
-
-std::string ExtensionOf(const std::string& path) {
-  return absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
-}
-
-bool AreSameFile(const std::string& first, const std::string& second) {
-  using std::filesystem::path;
-  std::error_code missing;
-  return equivalent(path(first), path(second), missing) ||
-         (path(first).filename() == path(second).filename() &&
-          equivalent(path(ParentPath(first)), path(ParentPath(second)), missing));
-}
 
 absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks() {
   SCULL_ASSIGN_OR_RETURN(std::shared_ptr<Communicator> ranks, Communicator::World());
@@ -140,29 +119,6 @@ absl::StatusOr<InferenceModel> OpenModel(const std::string& path) {
   return LoadInferenceModel(path);
 }
 
-std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::string> more) {
-  std::vector<std::string> items = absl::StrSplit(list, ',', absl::SkipEmpty());
-  if (Exists(list)) items = {list};  // A file's own name may hold a comma or an equals sign.
-  items.insert(items.end(), more.begin(), more.end());
-  std::vector<NamedFile> files;
-  for (const std::string& item : items) {
-    const size_t equals = Exists(item) ? std::string::npos : item.find('=');
-    files.push_back(equals == std::string::npos
-                        ? NamedFile{"", item}
-                        : NamedFile{item.substr(0, equals), item.substr(equals + 1)});
-  }
-  return files;
-}
-
-absl::StatusOr<std::vector<NamedFile>> ExpandFileList(const std::string& list) {
-  std::vector<NamedFile> matches;
-  for (const NamedFile& file : ParseFileList(list)) {
-    SCULL_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ExpandPattern(file.path));
-    for (const std::string& path : paths) matches.push_back({file.name, path});
-  }
-  return matches;
-}
-
 absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model) {
   const auto stored = model.info.metadata.find(kPreprocessingKey);
   if (stored == model.info.metadata.end()) return std::nullopt;
@@ -217,25 +173,6 @@ absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
   SCULL_ASSIGN_OR_RETURN(const InferenceModel model, ForInference(imported, example));
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
   return ModelAndInputs{predictor, std::move(inputs)};
-}
-
-absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs) {
-  if (output.empty() || output == "-") return UsageError("an output needs a file's name");
-  for (const NamedFile& input : inputs) {
-    if (AreSameFile(output, input.path)) return UsageError(output, ": the output is also an input");
-  }
-  const std::string folder = ParentPath(output);
-  // Any model, not only the one in use: training will not replace an export with a foreign file.
-  if (Exists(JoinPath(folder, "program.pb")) && Exists(JoinPath(folder, "weights.safetensors"))) {
-    return UsageError(output, ": the output is inside a model");
-  }
-  if (!Exists(folder)) return UsageError(output, ": there is no folder ", folder);
-  std::error_code missing;
-  const auto status = std::filesystem::symlink_status(output, missing);
-  if (exists(status) && !is_regular_file(status)) {
-    return UsageError(output, ": the output would replace a folder, link or device");
-  }
-  return {};
 }
 
 absl::StatusOr<std::vector<TensorMap>> FirstBatches(const Job& job, int count) {

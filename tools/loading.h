@@ -7,6 +7,7 @@
 #include "scull/estimator/config/job.h"
 #include "scull/estimator/predictor.h"
 #include "scull/tools/command.h"
+#include "scull/tools/paths.h"
 
 namespace scull {
 
@@ -25,16 +26,6 @@ bool NamesConfig(const std::string& path);
 // For a command that takes a config, or a model with --inputs.
 bool NamesModel(const std::string& path);
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path);
-
-// A tensor file, and the input or output that it holds if that was named.
-struct NamedFile {
-  std::string name;
-  std::string path;
-};
-// From a list of FILE and NAME=FILE that is separated by commas, and then from `more`.
-std::vector<NamedFile> ParseFileList(const std::string& list, std::vector<std::string> more = {});
-// As ParseFileList, with each pattern replaced by the files that it matches.
-absl::StatusOr<std::vector<NamedFile>> ExpandFileList(const std::string& list);
 
 // Empty if the model has none.
 absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model);
@@ -57,14 +48,6 @@ absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
                                               const std::vector<NamedFile>& files,
                                               const std::string& signature = "",
                                               Feeding feeding = Feeding::kWhole);
-
-// With its dot and in lower case, such as ".npy".
-std::string ExtensionOf(const std::string& path);
-// Whether both paths lead to one file, which need not exist yet.
-bool AreSameFile(const std::string& first, const std::string& second);
-
-// Refuses to write over an input, into a model, or anywhere but to a file in an existing folder.
-absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs);
 
 // The first `count` training batches, in the order of the job's run.
 absl::StatusOr<std::vector<TensorMap>> FirstBatches(const Job& job, int count);

@@ -3,32 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "scull/io/formats/weight_ties.h"
+#include "scull/io/formats/weight_traits.h"
+
 namespace scull {
 namespace {
 
 using Use = ImportedWeight::Use;
-
-bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types) {
-  return std::ranges::find(types, node.type) != types.end();
-}
-
-bool IsFloatWeight(const NetWeight& weight) {
-  return weight.initializer || IsFloat(weight.value.dtype());
-}
-
-bool AllOf(const Tensor& tensor, const std::function<bool(double)>& holds) {
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    if (!holds(tensor.At(i))) return false;
-  }
-  return true;
-}
-
-// As a parameter or statistic is before any training.
-bool IsOnesOrZeros(const NetWeight& weight) {
-  const double first = weight.value.At(0);
-  return (first == 0 || first == 1) &&
-         AllOf(weight.value, [&](double value) { return value == first; });
-}
 
 // Whether the node only keeps some elements and shuts out others, by its factor or its term.
 bool IsMask(const NetNode& node, const NetWeight& weight) {
@@ -38,20 +19,6 @@ bool IsMask(const NetNode& node, const NetWeight& weight) {
          AllOf(weight.value, [&](double value) {
            return value == 0 || (node.type == "Mul" ? value == 1 : value <= kShutsOut);
          });
-}
-
-bool IsTransposeOf(const Tensor& a, const Tensor& b) {
-  if (b.rank() != 2 || a.dtype() != b.dtype() || a.dims() != Ints{b.dims()[1], b.dims()[0]})
-    return false;
-  const int64_t rows = b.dims()[0], columns = b.dims()[1];
-  for (int64_t i = 0; i < b.size(); ++i) {
-    if (a.At(i % columns * rows + i / columns) != b.At(i)) return false;
-  }
-  return true;
-}
-
-bool IsStatisticSlot(const NetNode& node, size_t slot) {
-  return node.type == "BatchNormalization" && slot >= 3;
 }
 
 bool IsProduct(const NetNode& node) {
@@ -65,120 +32,6 @@ bool IsParameterSlot(const NetNode& node, size_t slot) {
          IsAny(node, {"Conv", "ConvTranspose", "PRelu", "BatchNormalization", "LayerNormalization",
                       "InstanceNormalization", "GroupNormalization", "RMSNormalization"});
 }
-
-std::string AliasOf(const NetNode& node, size_t slot) {
-  if (IsStatisticSlot(node, slot))
-    return node.name + (slot == 3 ? ".running_mean" : ".running_var");
-  if (IsAny(node, {"LSTM", "GRU", "RNN"}) && (slot == 2 || slot == 3))
-    return node.name + (slot == 2 ? ".recurrent.weight" : ".bias");
-  return node.name + (slot == 2 || node.type == "Add" ? ".bias" : ".weight");
-}
-
-// Exporters fold the transpose of an embedding table that the last layer shares into a second
-// tensor, which would then train apart from the table.
-void TieTransposedTables(Net& net) {
-  const auto stored = [&](const std::string& name) -> const NetWeight* {
-    const auto found = net.weights.find(name);
-    if (found == net.weights.end()) return nullptr;
-    const NetWeight& weight = found->second;
-    return weight.initializer || !IsFloatWeight(weight) || IsOnesOrZeros(weight) ? nullptr
-                                                                                 : &weight;
-  };
-  Strings tables;
-  std::vector<NetNode> transposes;
-  for (const NetNode& node : net.nodes) {
-    if (node.type == "Gather" && stored(node.inputs[0]) != nullptr)
-      tables.push_back(node.inputs[0]);
-    const NetWeight* factor = node.type == "MatMul" ? stored(node.inputs[1]) : nullptr;
-    if (factor == nullptr || std::ranges::count(tables, node.inputs[1]) > 0) continue;
-    const auto table = std::ranges::find_if(tables, [&](const std::string& name) {
-      return IsTransposeOf(factor->value, net.weights.at(name).value);
-    });
-    if (table == tables.end()) continue;
-    net.notes.push_back(
-        Text("'", node.inputs[1], "' is the transpose of '", *table, "', which takes its place"));
-    net.weights.erase(node.inputs[1]);
-    transposes.push_back({"Transpose", node.name, {*table}, {node.inputs[1]}});
-  }
-  std::ranges::move(transposes, std::back_inserter(net.nodes));
-}
-
-// Splits merged tensors, and returns the original of each copy.
-class Splitter {
- public:
-  explicit Splitter(Net& net) : net_(net) {}
-
-  // An Identity of a weight is how one exporter stores a second, equal weight.
-  void CopyAliases(Net& net) {
-    for (NetNode& node : net.nodes) {
-      if (node.type != "Identity" || node.inputs.size() != 1 || node.outputs.size() != 1) continue;
-      const auto weight = net_.weights.find(node.inputs[0]);
-      if (weight == net_.weights.end() || weight->second.initializer) continue;
-      Copy(node.inputs[0], node.outputs[0]);
-      node.type.clear();
-    }
-    std::erase_if(net.nodes, [](const NetNode& node) { return node.type.empty(); });
-  }
-
-  // Statistics are always split, unless they look like those of one trained layer used twice.
-  absl::Status Untie(const Strings& patterns) {
-    struct Reader {
-      NetNode* node;
-      size_t slot;
-    };
-    std::map<std::string, std::vector<Reader>> readers;
-    ForEachNode(net_, [&](NetNode& node) {
-      for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-        const auto weight = net_.weights.find(node.inputs[slot]);
-        if (weight != net_.weights.end() && IsFloatWeight(weight->second))
-          readers[weight->first].push_back({&node, slot});
-      }
-    });
-    std::erase_if(readers, [](const auto& entry) { return entry.second.size() < 2; });
-    std::set<std::string> unused(patterns.begin(), patterns.end());
-    for (const auto& [name, list] : readers) {
-      bool asked = false;
-      for (const std::string& pattern : patterns) {
-        if (!MatchesPattern(name, pattern) &&
-            !MatchesPattern(AliasOf(*list[0].node, list[0].slot), pattern))
-          continue;
-        asked = true;
-        unused.erase(pattern);
-      }
-      const auto is_statistic = [](const Reader& r) { return IsStatisticSlot(*r.node, r.slot); };
-      const size_t first_slot = list[0].slot;
-      const auto is_like_first = [&](const Reader& r) {
-        return is_statistic(r) && r.slot == first_slot;
-      };
-      const bool merged =
-          IsOnesOrZeros(net_.weights[name]) || !std::ranges::all_of(list, is_like_first);
-      // The name stays with the first reader that keeps the tensor.
-      const auto keeper = asked ? list.end() : std::ranges::find_if_not(list, is_statistic);
-      for (auto reader = list.begin(); reader != list.end(); ++reader) {
-        if (!(asked || (merged && is_statistic(*reader))) ||
-            (keeper == list.end() && reader == list.begin()))
-          continue;
-        std::string copy = Text(name, "@", reader - list.begin());
-        while (net_.weights.contains(copy)) copy += '_';
-        Copy(name, copy);
-        reader->node->inputs[reader->slot] = copy;
-      }
-    }
-    if (unused.empty()) return {};
-    return InvalidArgument("the untie pattern '", *unused.begin(),
-                           "' matches no weight that several nodes read");
-  }
-
-  std::map<std::string, std::string> originals;
-
- private:
-  void Copy(const std::string& from, const std::string& to) {
-    net_.weights[to] = net_.weights[from];
-    originals[to] = from;
-  }
-
-  Net& net_;
-};
 
 // Follows each weight through the ops that only rearrange it, to the node that applies it to data.
 class UseFinder {
@@ -316,13 +169,7 @@ absl::Status Override(const char* key, const Strings& patterns, Use use, Settled
 }  // namespace
 
 absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options) {
-  Splitter splitter(net);
-  splitter.CopyAliases(net);
-  const size_t node_count = net.nodes.size();
-  TieTransposedTables(net);
-  if (net.nodes.size() > node_count) SCULL_RETURN_IF_ERROR(SortNodes(net));
-  SCULL_RETURN_IF_ERROR(splitter.Untie(options.untie));
-  const auto originals = std::move(splitter.originals);
+  SCULL_ASSIGN_OR_RETURN(const auto originals, SettleTies(net, options.untie));
   SettledNet settled{std::move(net)};
   UseFinder finder(settled);
   ForEachNode(std::as_const(settled.net), [&](const NetNode& node) { finder.Visit(node); });
