@@ -78,6 +78,10 @@ add_test(NAME CApi.TheLibraryExportsTheHeadersFunctionsAndNothingElse
                  -DHEADER=${PROJECT_SOURCE_DIR}/estimator/c/scull.h
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/c/exports_test.cmake)
 
+# Built by races/check.sh; elsewhere it is here for the linter.
+add_executable(races_test EXCLUDE_FROM_ALL races/races_test.cc)
+target_link_libraries(races_test PRIVATE scull::quantize scull::estimator GTest::gmock GTest::gtest_main)
+
 scull_test(opencl_test opencl scull::estimator)
 target_compile_definitions(opencl_test PRIVATE SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}>
                                                SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")

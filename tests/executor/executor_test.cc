@@ -15,35 +15,6 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::Not;
 
-// The CPU, with a say in what it supports and a look at each launch.
-class WatchedCpu : public Device {
- public:
-  bool Supports(const KernelCall& call) const override {
-    return call.kernel != declined && cpu_->Supports(call);
-  }
-  absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const override {
-    return cpu_->Bind(call, workers);
-  }
-  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) const override {
-    ++allocations;
-    return cpu_->Allocate(bytes);
-  }
-  absl::Status Launch(const BoundKernel& kernel, const void* const* inputs, void* const* outputs,
-                      const cpu::Workspace& work) const override {
-    SCULL_RETURN_IF_ERROR(before_launch(kernel.kernel, work));
-    return cpu_->Launch(kernel, inputs, outputs, work);
-  }
-
-  Kernel declined = Kernel::kCheck;
-  std::function<absl::Status(Kernel, const cpu::Workspace&)> before_launch = [](auto&&...) {
-    return absl::OkStatus();
-  };
-  mutable std::atomic<int> allocations = 0;
-
- private:
-  std::shared_ptr<const Device> cpu_ = CpuDevice();
-};
-
 std::vector<std::string> KernelsOf(const PlanSummary& plan) {
   std::vector<std::string> kernels;
   for (const StepSummary& step : plan.steps) kernels.push_back(step.kernel);
