@@ -22,6 +22,10 @@ int64_t BatchSize(const RunConfig& config) {
   return config.eval_batch_size.value_or(config.batch_size);
 }
 
+bool HasLevels(const InferenceModel& model) {
+  return std::ranges::count(model.program.ops(), "dequantize", &OpDesc::type) > 0;
+}
+
 // Only rank 0 need have the files.
 absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const Program& predict) {
   const Team team(config.ranks);
@@ -83,8 +87,11 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
   const bool is_quantized = model.info.metadata.contains(kQuantizedKey);
   if (!is_quantized) {
-    SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(predict.main, model.weights),
-                                      "the exported weights do not fit the model"));
+    SCULL_RETURN_IF_ERROR(WithContext(
+        CheckIsExactState(predict.main, model.weights),
+        HasLevels(model)
+            ? "an int8 model can be evaluated only from the folder that quantising wrote"
+            : "the exported weights do not fit the model"));
   }
   if (PreprocessingOf(model.info) != PreprocessingOf(config.model_info))
     return InvalidArgument("the model was exported with other preprocessing than this data has");
@@ -94,7 +101,10 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
                           ? model.info.metadata.at(kQuantizedKey) == Text(own.fingerprint())
                           : own.fingerprint() == model.program.fingerprint();
   if (!is_own)
-    Warn(config, "the weights fit, but were exported with another program than this model's");
+    Warn(config, is_quantized
+                     ? "the int8 model was made from another program than this model's, so its "
+                       "outputs are matched by name alone"
+                     : "the weights fit, but were exported with another program than this model's");
   if (is_quantized) {
     SCULL_ASSIGN_OR_RETURN(eval, GraftEvaluation(std::move(eval), own, model.program));
   }

@@ -46,7 +46,8 @@ inline bool KeepsLevels(const Node& node) {
 inline const Value* StateBehind(const Graph& graph, int value) {
   for (const Node* node = nullptr;
        (node = ProducerIn(graph, value)) != nullptr &&
-       (KeepsLevels(*node) || node->op.type == "fake_quant" || node->op.type == "stop_gradient");)
+       (KeepsLevels(*node) || node->op.type == "split" || node->op.type == "fake_quant" ||
+        node->op.type == "stop_gradient");)
     value = node->inputs[0];
   return graph.values[value].kind == VarKind::kState ? &graph.values[value] : nullptr;
 }

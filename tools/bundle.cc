@@ -21,7 +21,9 @@ absl::Status Bundle(const Arguments& arguments) {
       .name = IsGiven("name") ? FLAGS_name : bundling::Identifier(BaseName(arguments.target)),
       .signature = FLAGS_signature,
       .outputs = absl::StrSplit(FLAGS_only, ',', absl::SkipEmpty()),
-      .threads = IsGiven("threads") ? FLAGS_threads : 1,
+      .threads = !IsGiven("threads") ? 1
+                 : FLAGS_threads > 0 ? FLAGS_threads
+                                     : DefaultThreadCount(),
       .compiler = absl::StrSplit(FLAGS_cxx, ' ', absl::SkipEmpty()),
       .kernels = FLAGS_kernels};
   for (const std::string& assignment : arguments.assignments) {

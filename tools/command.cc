@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 
 DEFINE_bool(json, false, "Print the result as one JSON object.");
-DEFINE_int32(threads, 0, "Threads to use, up to 1024; 0 is one for each CPU.");
+DEFINE_int32(threads, 0, "Threads to use, up to 256; 0 is one for each CPU.");
 DEFINE_validator(threads, [](const char*, int32_t count) { return count >= 0 && count <= 1024; });
 DEFINE_string(weights, "",
               "The weights of a Caffe or Caffe2 net; to bench a config, safetensors by name.");

@@ -20,8 +20,8 @@ DEFINE_validator(method, [](const char*, const std::string& method) {
   return method == "minmax" || method == "percentile" || method == "kl";
 });
 DEFINE_double(percentile, scull::RangeOptions{}.percentile,
-              "The share that is not clipped, above 0, up to 100; by default 99.999.");
-DEFINE_validator(percentile, [](const char*, double share) { return share > 0 && share <= 100; });
+              "The percentage that is not clipped, above 50, up to 100; by default 99.999.");
+DEFINE_validator(percentile, [](const char*, double share) { return share > 50 && share <= 100; });
 DEFINE_string(keep_float, "", "Patterns for layers to leave in float, separated by commas.");
 DEFINE_string(save_profile, "", "Where the profile goes; by default OUT.profile.json.");
 DEFINE_string(from_profile, "", "A saved profile, to use in place of a new one.");
@@ -115,12 +115,12 @@ absl::StatusOr<std::string> ProfilePath(const Arguments& arguments) {
           : JoinPath(ParentPath(arguments.target), BaseName(arguments.target) + ".profile.json");
   if (AreSameFile(ParentPath(path), arguments.target) || AreSameFile(path, arguments.target))
     return UsageError(path, ": the profile cannot be the model, or inside it");
-  if (!IsGiven("save_profile"))
-    SCULL_RETURN_IF_ERROR(FileSystem::Default().MakeDirectories(ParentPath(path)));
+  if (!IsGiven("save_profile") && !Exists(ParentPath(path)))
+    return path;  // Writing the model makes the folder.
   std::vector<NamedFile> inputs = ParseFileList(FLAGS_calibration);
   inputs.insert(inputs.end(), {{"", arguments.path}, {"", FLAGS_eval}, {"", FLAGS_weights}});
   SCULL_RETURN_IF_ERROR(CheckOutputPath(path, inputs));
-  if (FileSystem::Default().Stat(path).ok() && !LoadProfile(path).ok())
+  if (Exists(path) && !LoadProfile(path).ok())
     return UsageError("will not replace ", path, ", which is not a quantisation profile");
   return path;
 }

@@ -29,7 +29,7 @@ enum {
   SCULL_OK = 0,
   SCULL_ERROR_INVALID = 1,      // A bad argument, model or batch.
   SCULL_ERROR_NOT_FOUND = 2,    // No such file, checkpoint or weight.
-  SCULL_ERROR_DAMAGED = 3,      // A file is cut short or fails its checksum.
+  SCULL_ERROR_DAMAGED = 3,      // A file is cut short or fails its checksum, or a model lacks one.
   SCULL_ERROR_UNSUPPORTED = 4,  // Scull, or this build of it, cannot do that.
   SCULL_ERROR_EXHAUSTED = 5,    // Out of memory or disk.
   SCULL_ERROR_OTHER = 6,

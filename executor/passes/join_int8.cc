@@ -26,7 +26,7 @@ struct Layer {
 };
 
 struct Rounded {
-  int bytes;  // A value.
+  Var bytes;
   Levels levels;
 };
 
@@ -84,11 +84,22 @@ class Joiner {
                   static_cast<float>(scale)};
   }
 
-  std::optional<Rounded> AsRounded(int value) const {
-    const Node* node = ProducerOf(value, "dequantize");
-    const std::optional<Levels> levels =
-        node == nullptr ? std::nullopt : LevelsIn(*node, node->inputs[0]);
-    return levels ? std::optional(Rounded{node->inputs[0], *levels}) : std::nullopt;
+  // The bytes that `value` was dequantised from, in its own arrangement.
+  std::optional<Rounded> AsRounded(int value) {
+    const Node* node = ProducerIn(graph_, value);
+    if (node != nullptr && KeepsLevels(*node) && node->op.type != "max_pool") {
+      std::optional<Rounded> rounded = AsRounded(node->inputs[0]);
+      if (rounded) rounded->bytes = OnBytes(*node, rounded->bytes);
+      return rounded;
+    }
+    if (ProducerOf(value, "dequantize") == nullptr) return std::nullopt;
+    const std::optional<Levels> levels = LevelsIn(*node, node->inputs[0]);
+    return levels ? std::optional(Rounded{vars_[node->inputs[0]], *levels}) : std::nullopt;
+  }
+
+  Var OnBytes(const Node& node, const Var& bytes) {
+    const std::string type = node.op.type == "max_pool" ? kInt8MaxPool : node.op.type;
+    return draft_->Add({.type = type, .name = node.op.name, .attrs = node.op.attrs}, {bytes})[0];
   }
 
   // The layer that computes `value`, if that has no more than so many readers.
@@ -111,7 +122,7 @@ class Joiner {
       return std::nullopt;
     const Dim channels = filter.dim(*axis);
     Layer layer{.name = node.op.name,
-                .x = vars_[x->bytes],
+                .x = x->bytes,
                 .filter = filter,
                 .filter_scales = BroadcastTo(scales, {channels}),
                 .bias = node.inputs.size() > 2 ? vars_[node.inputs[2]] : Var(),
@@ -144,7 +155,7 @@ class Joiner {
     }
     if (given != own) return std::nullopt;
     const std::optional<Rounded> rounded = AsRounded(other);
-    layer->addend = Reshape(vars_[rounded ? rounded->bytes : other], layer->shape);
+    layer->addend = Reshape(rounded ? rounded->bytes : vars_[other], layer->shape);
     if (rounded) SetLevels(layer->attrs, "addend", rounded->levels);
     return layer;
   }
@@ -205,7 +216,7 @@ class Joiner {
     const std::optional<Rounded> rounded = AsRounded(value);
     if (rounded && rounded->levels.dtype == levels.dtype && rounded->levels.zero == levels.zero &&
         rounded->levels.scale == levels.scale)
-      return vars_[rounded->bytes];
+      return rounded->bytes;
     if (std::optional<Layer> layer = Before(value)) {
       SetLevels(layer->attrs, "y", levels);
       return Emit(*layer, TypeOf(value).shape);
@@ -215,9 +226,7 @@ class Joiner {
         readers_[node->outputs.back()] > (node->outputs.size() == 1 ? 1 : 0))
       return {};
     const Var bytes = BytesOf(Input(*node, 0), levels);
-    if (!bytes) return {};
-    const std::string type = node->op.type == "max_pool" ? kInt8MaxPool : node->op.type;
-    return draft_->Add({.type = type, .name = node->op.name, .attrs = node->op.attrs}, {bytes})[0];
+    return bytes ? OnBytes(*node, bytes) : Var();
   }
 
   void Rebuild(const Node& node) {

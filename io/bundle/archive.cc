@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -95,7 +96,7 @@ absl::Status BuildArchive(const std::string& folder, const BundleOptions& option
   SCULL_ASSIGN_OR_RETURN(const std::string archiver,
                          RunIn(folder, compiler, {"-print-prog-name=ar"}));
   const std::pair<Words, Words> commands[] = {
-      {compiler, {"-std=c++11", "-Os", "-fPIC", "-c", name + ".cc", "-o", ".plan.o"}},
+      {compiler, {"-std=c++11", "-Os", "-fPIC", "-fno-lto", "-c", name + ".cc", "-o", ".plan.o"}},
       {{linker},
        {"-r", "--gc-sections", "--force-group-allocation", "-u", entry, ".plan.o", kernels, "-o",
         object}},
@@ -103,8 +104,15 @@ absl::Status BuildArchive(const std::string& folder, const BundleOptions& option
       {{objcopy}, {"--strip-unneeded", object}},
       {{archiver}, {"rcsD", library, object}},
   };
-  for (const auto& [program, arguments] : commands)
-    SCULL_RETURN_IF_ERROR(RunIn(folder, program, arguments).status());
+  for (const auto& [program, arguments] : commands) {
+    const absl::Status status = RunIn(folder, program, arguments).status();
+    const bool links = std::ranges::count(arguments, kernels) > 0;
+    SCULL_RETURN_IF_ERROR(
+        links
+            ? WithContext(status,
+                          "the compiler and the kernels must be for one processor (see --kernels)")
+            : status);
+  }
   for (const std::string& spent : {std::string(".plan.o"), object})
     SCULL_RETURN_IF_ERROR(FileSystem::Default().Remove(JoinPath(folder, spent)));
   return {};

@@ -2,12 +2,19 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "scull/executor/scheduler.h"
 #include "scull/io/bundle/archive.h"
 #include "scull/io/bundle/source.h"
 
 namespace scull {
 namespace {
+
+bool IsIdentifier(const std::string& name) {
+  return !name.empty() && !absl::ascii_isdigit(name[0]) &&
+         std::ranges::all_of(
+             name, [](char letter) { return absl::ascii_isalnum(letter) || letter == '_'; });
+}
 
 // A bundle is known by its four files, which nobody's own project is likely to be.
 absl::Status CheckDestination(const std::string& folder) {
@@ -29,7 +36,7 @@ absl::Status CheckDestination(const std::string& folder) {
 absl::StatusOr<BundleSummary> WriteBundle(const std::string& folder, const InferenceModel& model,
                                           const BundleOptions& options) {
   const std::string& name = options.name;
-  if (name != bundling::Identifier(name))
+  if (!IsIdentifier(name))
     return InvalidArgument("the name '", name, "' will not do in C; try '",
                            bundling::Identifier(name), "'");
   if (options.threads < 1 || options.threads > Scheduler::kMostThreads)

@@ -82,10 +82,10 @@ absl::StatusOr<FloatModel> FloatModel::Of(const InferenceModel& model,
     }
   }
   if (!own.layers_.empty()) return own;
-  return InvalidArgument(has_levels
-                             ? "the model is in int8 already"
-                             : "the model has no float32 convolution or product with stored "
-                               "weights outside a loop or branch, so there is nothing to quantise");
+  return InvalidArgument(has_levels ? "the model is in int8 already"
+                                    : "the model has no float32 convolution or product with stored "
+                                      "weights outside a loop or branch; after fake quantisation, "
+                                      "give the export's folder and not its ONNX form");
 }
 
 absl::Status FloatModel::AddLayer(int index, int axis) {
@@ -93,6 +93,7 @@ absl::Status FloatModel::AddLayer(int index, int axis) {
   const bool is_taken = std::ranges::count(layers_, node.op.scope, &Layer::name) > 0;
   const Value* stored = StateBehind(graph_, node.inputs[1]);
   Layer layer{.name = node.op.scope.empty() || is_taken ? node.op.name : node.op.scope,
+              .scope = node.op.scope,
               .weights_name = stored == nullptr ? "" : stored->name,
               .node = index,
               .input = Unnamed(graph_, node.inputs[0]),

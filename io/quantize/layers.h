@@ -18,7 +18,7 @@ struct InputLevels {
 };
 
 struct Layer {
-  std::string name, weights_name;
+  std::string name, scope, weights_name;
   int node;  // The convolution or product.
   int input;
   int output;  // That node's, or the result of the batch norm that is folded into it.

@@ -48,7 +48,7 @@ enum class RangeMethod : uint8_t {
 
 struct RangeOptions {
   RangeMethod method = RangeMethod::kPercentile;
-  double percentile = 99.999;  // Above 0, up to 100.
+  double percentile = 99.999;  // Above 50, up to 100.
 };
 
 // The range that the levels should cover. It holds 0.

@@ -36,6 +36,10 @@ absl::StatusOr<Int8Layer> Round(const Layer& layer, const InputLevels& input) {
   for (size_t i = 0; i < steps.size(); ++i) {
     if (i < layer.trained_steps.size() && layer.trained_steps[i] > 0)
       steps[i] = layer.trained_steps[i];
+    // Other runtimes hold the bias as an int32 of the sums' scale, which a dead channel's would
+    // pass.
+    if (!layer.bias.empty())
+      steps[i] = std::max(steps[i], std::abs(layer.bias[i]) / input.scale * 0x1p-30F);
     if (steps[i] == 0) steps[i] = 1;
   }
   Int8Layer rounded{&layer, input};
@@ -169,7 +173,8 @@ absl::StatusOr<std::set<std::string>> KeptInFloat(const std::vector<Layer>& laye
   for (const std::string& pattern : patterns) {
     std::vector<std::string> others;
     for (const Layer& layer : layers) {
-      if (MatchesPattern(layer.name, pattern) || MatchesPattern(layer.weights_name, pattern)) {
+      if (MatchesPattern(layer.name, pattern) || MatchesPattern(layer.scope, pattern) ||
+          MatchesPattern(layer.weights_name, pattern)) {
         kept.insert(layer.name);
       } else {
         others.push_back(layer.name);
@@ -207,8 +212,8 @@ absl::StatusOr<QuantizedModel> QuantizeModel(const InferenceModel& model,
                                              const std::vector<TensorMap>& batches,
                                              const ExecutorOptions& executor) {
   const double percentile = options.ranges.percentile;
-  if (std::isnan(percentile) || percentile <= 0 || percentile > 100)
-    return InvalidArgument("the percentile is ", percentile, ", expected above 0, up to 100");
+  if (std::isnan(percentile) || percentile <= 50 || percentile > 100)
+    return InvalidArgument("the percentile is ", percentile, ", expected above 50, up to 100");
   SCULL_ASSIGN_OR_RETURN(FloatModel own, FloatModel::Of(model, executor));
   if (!profile.layers.empty() && profile.weights_checksum != own.WeightsChecksum())
     return InvalidArgument("the profile was made from another model's weights");

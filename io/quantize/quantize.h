@@ -13,7 +13,7 @@ inline constexpr char kQuantizedKey[] = "scull.quantized";
 
 struct QuantizeOptions {
   RangeOptions ranges;
-  // Layers to leave alone: patterns (see MatchesPattern) for their names or their weights' names.
+  // Layers to leave alone: patterns (see MatchesPattern) for their names, scopes or weights' names.
   std::vector<std::string> keep_float;
 };
 

@@ -167,6 +167,19 @@ TEST_F(QuantizeTest, TheLayerWithAnOutlierHasTheMostErrorAndCanStayInFloat) {
             RelativeError(Logits(all.model, rows_), exact) / 3);
 }
 
+TEST_F(QuantizeTest, ADeadChannelsBiasStillFitsAnInt32) {
+  InferenceModel dead = model_;
+  dead.weights.at("stem.norm.weight").mutable_data<float>()[0] = 1e-9F;
+  dead.weights.at("stem.norm.bias").mutable_data<float>()[0] = 0.5F;
+  ASSERT_OK_AND_ASSIGN(const QuantizedModel int8,
+                       QuantizeModel(dead, *ProfileModel(dead, batches_)));
+  const double input_step = (int8.layers[0].input.max - int8.layers[0].input.min) / 255;
+  EXPECT_LT(int8.model.weights.at("stem.int8.bias").At(0) / input_step /
+                int8.model.weights.at("stem.int8.scale").At(0),
+            INT32_MAX);
+  EXPECT_LT(RelativeError(Logits(int8.model, rows_), Logits(dead, rows_)), 0.02);
+}
+
 TEST_F(QuantizeTest, BadRequestsAreRefusedByName) {
   EXPECT_ERROR(QuantizeModel(model_, {}), "needs calibration data");
   EXPECT_ERROR(QuantizeModel(model_, profile_, {.keep_float = {"haed"}}), "'haed'", "'head'");
@@ -218,6 +231,40 @@ TEST(SimulateInt8Test, ChosenLayersStayInFloat) {
                        Trained(Classifier(SimulateInt8Options{{"stem"}})));
   EXPECT_THAT(QuantizeModel(model, {})->float_layers, ElementsAre("stem"));
   EXPECT_ERROR(Trained(Classifier(SimulateInt8Options{{"stme"}})), "'stme' matches no layer");
+}
+
+// Its three projections are parts of one weight.
+TEST(SimulateInt8Test, AttentionsProjectionsAreRoundedAndRunOnBytes) {
+  const ModelFunction attends = [](const Features& in, Mode mode) {
+    const auto rounding = SimulateInt8(in.builder());
+    const Var x = Reshape(in["x"], {in["x"].dim(0), 24, 8});
+    const Var logits =
+        Linear("head", Flatten(MultiHeadAttention("attention", x, {.heads = 2})), {.units = 3});
+    if (mode == Mode::kTrain) Minimize(SoftmaxCrossEntropy(logits, in["label"]), Adam());
+    return ModelSpec{{{"logits", logits}},
+                     mode == Mode::kPredict ? Var() : SoftmaxCrossEntropy(logits, in["label"])};
+  };
+  ASSERT_OK_AND_ASSIGN(const InferenceModel model, Trained(attends));
+  EXPECT_EQ(std::ranges::count(Kernels(QuantizeModel(model, {})->model, Rows(2, 0)), "int8_conv"),
+            5);
+  EXPECT_EQ(
+      QuantizeModel(model, {}, {.keep_float = {"attention.in_proj_weight"}})->float_layers.size(),
+      3);
+}
+
+// As ONNX's MatMul of sequences is built.
+TEST(JoinInt8Test, AViewMayStandBetweenDequantisingAndTheProduct) {
+  Builder builder(StandardOps());
+  const Var levels = builder.Input("x", DType::kUInt8, {2, 1, 2});
+  const Var x = builder.Op("dequantize", {levels, builder.Scalar(0.5)}, {{"zero_point", 1}});
+  const Var weights = builder.Op(
+      "dequantize",
+      {builder.Constant(*Tensor::FromValues<int8_t>({2, 1}, {3, -4})), builder.Scalar(2)});
+  const Var y = Matmul(Reshape(x, {2, 2}), weights);
+  const TensorMap feeds = {{"x", *Tensor::FromValues<uint8_t>({2, 1, 2}, {2, 3, 0, 1})}};
+  EXPECT_EQ(RunOnce({y}, feeds)->at(0), Floats({2, 1}, {-5, -3}));
+  EXPECT_EQ(Executor().Compile(builder.Build()->main, feeds, {y.name()})->steps.back().kernel,
+            "int8_conv");
 }
 
 TEST(ChooseRangeTest, PercentileAndKlCutOffAnOutlier) {
