@@ -97,10 +97,10 @@ TEST_F(ImportTest, ExternalWeightsAreFoundBesideTheModelAndNowhereElse) {
     OnnxFile file = OnnxFile().Input("x", {2}).Weight("w", Wavy({2})).Node("y = Add x w");
     onnx::Tensor& weight = *file.graph().mutable_initializer(0);
     weight.clear_raw_data();
-    google::protobuf::TextFormat::MergeFromString(
+    EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(
         Text("data_location: 1 external_data {key: 'location' value: '", location,
              "'} external_data {key: 'offset' value: '4'}"),
-        &weight);
+        &weight));
     return file;
   };
   const std::string data("skip\0\0\x80\x3f\0\0\0\x40", 12);
@@ -121,8 +121,9 @@ TEST_F(ImportTest, Float16WeightsAreWidened) {
                       .Input("x", {2})
                       .Node("wide = Cast w", "attribute {name: 'to' i: 1}")
                       .Node("y = Mul x wide");
-  google::protobuf::TextFormat::MergeFromString(
-      "name: 'w' dims: 2 data_type: 10 int32_data: [15872, 49152]", file.graph().add_initializer());
+  EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(
+      "name: 'w' dims: 2 data_type: 10 int32_data: [15872, 49152]",
+      file.graph().add_initializer()));
   ASSERT_OK_AND_ASSIGN(const Tensor y, Run(file, {{"x", Filled({2}, 2)}}));
   EXPECT_THAT(Values(y), ElementsAre(3, -4));
 }
@@ -133,9 +134,9 @@ TEST_F(ImportTest, FunctionsTakeArgumentsAndDefaultsAndMayNotRecurse) {
                       .Node("a = Leak x", "domain: 'my' attribute {name: 'slope' f: 0.5}")
                       .Node("y = Leak a", "domain: 'my'");
   onnx::Function& function = *file.model.add_functions();
-  google::protobuf::TextFormat::MergeFromString(
+  EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(
       "name: 'Leak' domain: 'my' input: 'p' output: 'q' attribute_proto {name: 'slope' f: 0.25}",
-      &function);
+      &function));
   AddNode(*function.mutable_node(), "a = LeakyRelu p",
           "attribute {name: 'alpha' ref_attr_name: 'slope'}");
   AddNode(*function.mutable_node(), "q = Identity a");
