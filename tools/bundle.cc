@@ -40,8 +40,8 @@ absl::Status Bundle(const Arguments& arguments) {
   SCULL_RETURN_IF_ERROR(summary.status());
   Log(Text("wrote ", arguments.target));
   if (model.info.metadata.contains(kPreprocessingKey))
-    Log("note: the function takes tensors; decoding images and looking up words or categories is "
-        "left to its caller");
+    Log("note: the function takes tensors; preprocessing.json says how rows and images become "
+        "those");
 
   Report report;
   report.Add("function", summary->declaration);

@@ -56,7 +56,9 @@ absl::StatusOr<std::shared_ptr<const Dataset>> EncodeRaw(
   std::vector<std::string> fields;
   for (const VarDesc& input : model.program.VarsOfKind(VarKind::kInput))
     fields.push_back(input.name);
-  return encoder.Encode(data, DataUse::kPrediction, fields);
+  // Where the data has labels, a row with none is one that training left out, such as a total.
+  const auto labelled = encoder.Encode(data, DataUse::kEvaluation, fields);
+  return labelled.ok() ? labelled : encoder.Encode(data, DataUse::kPrediction, fields);
 }
 
 absl::StatusOr<Job> OpenJobFor(const InferenceModel& model, const std::string& config,

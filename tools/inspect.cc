@@ -25,6 +25,11 @@ Report ReportOn(const std::string& kind) {
 
 int64_t CountOf(const VarDesc& state) { return ElementCount(ToInts(state.type.shape)); }
 
+// Nothing trains int8 weights, but they are what parameters became.
+bool IsParameter(const VarDesc& var) {
+  return var.trainable || (var.kind == VarKind::kState && var.type.dtype == DType::kInt8);
+}
+
 // One row for each name scope of the forward pass, with the last value computed in it.
 Report::Table LayerTable(const Program& program) {
   struct Layer {
@@ -41,7 +46,7 @@ Report::Table LayerTable(const Program& program) {
     layer->output = program.FindVar(op.outputs[0])->type;
     for (const std::string& name : op.inputs) {
       const VarDesc& input = *program.FindVar(name);
-      if (input.trainable && counted.insert(name).second) layer->parameters += CountOf(input);
+      if (IsParameter(input) && counted.insert(name).second) layer->parameters += CountOf(input);
     }
   }
   Report::Table table{{"name", "output", "parameters"}};
@@ -60,7 +65,7 @@ void AddProgram(const Program& program, Report& report) {
   }
   for (const VarDesc& var : program.VarsOfKind(VarKind::kState)) {
     state.rows.push_back({var.name, Text(var.type), var.trainable ? "yes" : "no"});
-    if (var.trainable) parameters += CountOf(var);
+    if (IsParameter(var)) parameters += CountOf(var);
   }
   for (const Signature& signature : program.desc().signatures) {
     for (const auto& [name, var] : signature.outputs) {

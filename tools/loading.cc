@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "scull/executor/device.h"
 #include "scull/io/formats/readers.h"
 #include "scull/io/tensor_file.h"
@@ -116,7 +117,12 @@ absl::StatusOr<InferenceModel> OpenModel(const std::string& path) {
     return UsageError(path, " is a model directory; name an export, such as ",
                       JoinPath(path, kFinalExportFolder));
   }
-  return LoadInferenceModel(path);
+  absl::StatusOr<InferenceModel> model = LoadInferenceModel(path);
+  if (model.ok() || !absl::StrContains(model.status().message(), "no such op is registered"))
+    return model;
+  return WithContext(model.status(),
+                     "the model has an op of its own, or of a newer release; from the program that "
+                     "registers it, write the model with ExportOnnx");
 }
 
 absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model) {

@@ -7,6 +7,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "scull/estimator/preprocessed.h"
+#include "scull/framework/name_list.h"
+#include "scull/tools/command.h"
 
 namespace scull {
 namespace {
@@ -74,6 +76,18 @@ std::vector<std::string> ClassHeadings(const std::string& suffix, const Tensor& 
   return headings;
 }
 
+// An imported model also has its scores under its file's own name, so those of that shape pass.
+void NoteOtherOutputs(const TensorMap& outputs, const Tensor& probabilities) {
+  std::vector<std::string> others;
+  for (const auto& [name, tensor] : outputs) {
+    if (name != "logits" && name != "class" && name != "probability" &&
+        tensor.dims() != probabilities.dims())
+      others.push_back(name);
+  }
+  if (!others.empty())
+    Log(Text("note: the table has only the classes; 'scull run' also gives ", NameList(others)));
+}
+
 }  // namespace
 
 PredictionTable::PredictionTable(const Predictor& predictor)
@@ -120,8 +134,10 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
   if (!parts.empty()) return parts;
   SCULL_ASSIGN_OR_RETURN(const std::optional<Tensor> found,
                          ProbabilitiesIn(outputs, "", class_names_.size()));
-  if (found)
+  if (found) {
+    if (!has_header_) NoteOtherOutputs(outputs, *found);
     return std::vector<Part>{{*found, ClassHeadings("", *found, class_names_), &class_names_}};
+  }
   for (const auto& [name, tensor] : outputs) {
     // An imported model also has them under its file's own name.
     if (!number_labels_.empty() && outputs.contains("prediction") && name != "prediction") continue;

@@ -81,6 +81,13 @@ absl::Status InferJob(ConfigNode& config, JobData& data) {
   const bool imports = !model["import"].is_null();
   if (!imports && model["layers"].is_null() && model["program"].is_null())
     SCULL_RETURN_IF_ERROR(InferNetwork(config, data));
+  const ConfigNode& image = config["data"]["image"];
+  if (imports && image["normalize"].is_null() && image["mean"].is_null() &&
+      image["std"].is_null() &&
+      std::ranges::count(data.preprocessing->features, ColumnType::kImage, &Column::type) > 0) {
+    data.notes.push_back(
+        "data.image.normalize: unit (the default; a model from ImageNet usually wants imagenet)");
+  }
   if (imports && config["optimizer"].is_null()) {
     const bool has_head = !model["head"]["classes"].is_null();
     const std::string yaml = Text("{", kFineTuning, has_head ? kFasterHead : "", "}");

@@ -6,9 +6,12 @@
 #include "scull/executor/scheduler.h"
 #include "scull/io/bundle/archive.h"
 #include "scull/io/bundle/source.h"
+#include "scull/io/data/preprocessing.h"
 
 namespace scull {
 namespace {
+
+constexpr char kPreprocessingFile[] = "preprocessing.json";
 
 bool IsIdentifier(const std::string& name) {
   return !name.empty() && !absl::ascii_isdigit(name[0]) &&
@@ -18,9 +21,10 @@ bool IsIdentifier(const std::string& name) {
 
 // A bundle is known by its four files, which nobody's own project is likely to be.
 absl::Status CheckDestination(const std::string& folder) {
-  const absl::StatusOr<std::vector<std::string>> names = FileSystem::Default().List(folder);
+  absl::StatusOr<std::vector<std::string>> names = FileSystem::Default().List(folder);
   if (absl::IsNotFound(names.status()) || (names.ok() && names->empty())) return {};
   SCULL_RETURN_IF_ERROR(names.status());
+  std::erase(*names, kPreprocessingFile);
   for (const std::string& file : *names) {
     const std::string name = file.substr(0, file.rfind('.'));
     const std::vector<std::string> own = {name + ".bin", name + ".cc", name + ".h",
@@ -52,6 +56,10 @@ absl::StatusOr<BundleSummary> WriteBundle(const std::string& folder, const Infer
         SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(fresh, name + ".cc"), source.code));
         SCULL_RETURN_IF_ERROR(
             WriteFileAtomically(JoinPath(fresh, name + ".bin"), source.constants));
+        if (const auto stored = model.info.metadata.find(kPreprocessingKey);
+            stored != model.info.metadata.end())
+          SCULL_RETURN_IF_ERROR(
+              WriteFileAtomically(JoinPath(fresh, kPreprocessingFile), stored->second));
         SCULL_RETURN_IF_ERROR(bundling::BuildArchive(fresh, options));
         SCULL_ASSIGN_OR_RETURN(const FileInfo library, FileSystem::Default().Stat(JoinPath(
                                                            fresh, Text("lib", name, ".a"))));

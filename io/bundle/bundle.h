@@ -37,7 +37,7 @@ struct BundleSummary {
 };
 
 // Replaces `folder`, atomically, by NAME.h, libNAME.a, and the plan's source in NAME.cc and
-// NAME.bin. It must be missing, be empty or hold such a bundle.
+// NAME.bin, and any preprocessing.json. It must be missing, be empty or hold such a bundle.
 absl::StatusOr<BundleSummary> WriteBundle(const std::string& folder, const InferenceModel& model,
                                           const BundleOptions& options = {});
 

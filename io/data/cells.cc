@@ -122,9 +122,11 @@ std::string Quoted(std::string_view cell) {
 
 bool IsMissing(std::string_view cell) {
   cell = Trimmed(cell);
-  if (cell.size() > 4 || (!cell.empty() && IsDigit(cell.back()))) return false;
-  static constexpr std::array<std::string_view, 12> kWords = {
-      "", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "\u2014"};
+  if (cell.size() > (cell.starts_with('#') ? 7 : 4) || (!cell.empty() && IsDigit(cell.back())))
+    return false;
+  static constexpr std::array<std::string_view, 18> kWords = {
+      "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "",  "na", "n/a",
+      "#n/a",    "<na>",    "nan",   "null",  "none",   "\\n",    "?", "-",  "\u2014"};
   return std::ranges::count(kWords, absl::AsciiStrToLower(std::string(cell))) > 0;
 }
 

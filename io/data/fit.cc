@@ -208,7 +208,8 @@ class Fitting {
       const auto [other, is_new] = spellings.emplace(Lowercase(name), name);
       if (is_new) continue;
       result_.warnings.push_back(Text("the classes ", Quoted(other->second), " and ", Quoted(name),
-                                      " differ only in case, and are kept apart"));
+                                      " differ only in case, and are kept apart; if they are one "
+                                      "class, spell them alike in the data"));
       break;
     }
     return {};

@@ -45,7 +45,7 @@ sanitized() {
 
 for planted in BetweenSteps InsideAKernel; do
   report=$(sanitized races_test "Planted.$planted" 2>&1) || true
-  if [[ $report != *'ThreadSanitizer: data race'*'Race::Join'* ]]; then
+  if [[ $report != *'SUMMARY: ThreadSanitizer: data race'*Join* ]]; then
     printf '%s\nraces: the race in Planted.%s went unreported\n' "$report" "$planted" >&2
     exit 1
   fi

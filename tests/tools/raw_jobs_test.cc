@@ -68,6 +68,18 @@ TEST_F(RawJobsTest, TheChurnExampleGoesFromASpreadsheetToPredictions) {
   EXPECT_NEAR(std::stod(CellsOf(again.at(9))[3]), std::stod(CellsOf(lines[9])[3]), 1e-5);
 }
 
+TEST_F(RawJobsTest, ASpreadsheetsErrorsAreEmptyAndItsTotalIsNotCalibratedOn) {
+  const std::string rows = dir_.Write(
+      "rows.csv", FileContents(WriteTable()) + "00999,#DIV/0!,basic,<b>\nTotal,123456,,\n");
+  const std::string config =
+      dir_.Write("job.yaml", "data: {train: rows.csv, keep: [id]}\nrun: {max_steps: 5}");
+  ScullJson({"train", config});
+  Json report = ScullJson(
+      {"quantize", final_, dir_.Path("int8"), "--calibration=" + rows, "--method=minmax"});
+  EXPECT_EQ(report["calibration_rows"], 121);
+  for (const Json& layer : report["layers_with_most_error"]) EXPECT_LT(layer["input_max"], 10);
+}
+
 TEST_F(RawJobsTest, LossesAndMetricsSayWhatALabelOfWholeNumbersIs) {
   std::string text = "x,stars,label\n";
   for (int i = 0; i < 30; ++i) text += Text(i % 7, ",", i % 5, ",", i % 3, "\n");
