@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Cross-compiles the device build for 64-bit Arm into build-aarch64/, and checks it under qemu-user:
-# the kernels' tests, and LeNet's first losses against those of a command built for this machine.
+# the kernels' tests, LeNet's first losses against those of a command built for this machine, and
+# the errors for the parts that it lacks.
 #
 # Usage: cmake/cross.sh [--sysroot-only | NATIVE_COMMAND]     (by default build/bin/scull)
 set -euo pipefail
@@ -33,7 +34,7 @@ train() {
 }
 
 check_lenet() {
-  local native=$1 runs=$build/lenet
+  local runs=$build/lenet
   rm -rf "$runs"
   mkdir "$runs"
   train "$runs/native" 2 "$native" >"$runs/native.losses"
@@ -50,6 +51,27 @@ check_lenet() {
              count, first, last, worst
       exit !(count == steps && last < first && worst <= tolerance)
     }' || fail "expected $steps falling losses within $tolerance; see $runs"
+}
+
+# expect_refusal OPTION COMMAND...: the command fails, and names the option that this build lacks.
+expect_refusal() {
+  local message
+  ! message=$("${@:2}" 2>&1) || fail "it succeeded without $1: ${*:2}"
+  [[ $message == *"$1"* ]] || fail "the error does not name $1: $message"
+}
+
+check_missing_parts() {
+  local scull=(on_arm "$build/bin/scull") runs=$build/lenet
+  local model=$runs/arm/export/final
+  mkdir -p "$runs"/photos/{a,b}
+  printf '\x89PNG\r\n\x1A\n' | tee "$runs"/photos/{a,b}/{1,2}.png >/dev/null
+  echo 'data: {train: photos/}' >"$runs/photos.yaml"
+  "$native" convert "$model" "$runs/lenet.onnx" 2>/dev/null
+  expect_refusal SCULL_WITH_IMAGE_CODECS "${scull[@]}" train "$runs/photos.yaml"
+  expect_refusal SCULL_WITH_IMPORTERS "${scull[@]}" inspect "$runs/lenet.onnx"
+  expect_refusal SCULL_WITH_IMPORTERS "${scull[@]}" convert "$model" "$runs/other.onnx"
+  expect_refusal SCULL_WITH_OPENCL "${scull[@]}" devices --device=opencl
+  OMPI_COMM_WORLD_SIZE=2 expect_refusal SCULL_WITH_MPI "${scull[@]}" train "$runs/photos.yaml"
 }
 
 if (($# > 1)) || [[ ${1:-} == -* && $1 != --sysroot-only ]]; then
@@ -72,7 +94,8 @@ cmake --build "$build" --target kernels_test scull
 
 on_arm "$build/bin/kernels_test" --gtest_brief=1 --gtest_output="json:$build/kernels_test.json"
 grep -qi '"NEON[a-z0-9_]*": "ran"' "$build/kernels_test.json" || fail "no test ran on NEON"
-check_lenet "$native"
+check_lenet
+check_missing_parts
 
 aarch64-linux-gnu-strip -o "$build/scull.stripped" "$build/bin/scull"
 echo "cross: stripped, the command is $(stat -c %s "$build/scull.stripped") bytes"

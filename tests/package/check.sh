@@ -70,7 +70,7 @@ check_command() {
     --output="$out/predictions.csv"
   local right
   right=$(paste -d, <(gzip -dc "$data/t10k-labels-idx1-ubyte.gz" | od -An -v -j8 -tu1 -w1) \
-    <(tail -n +2 "$out/predictions.csv") | awk -F, '$1 == $2 { ++n } END { print n + 0 }')
+    <(tail -n +2 "$out/predictions.csv") | awk -F, '$1 == $3 { ++n } END { print n + 0 }')
   ((right > 7000)) || fail "$scull predicts only $right of 10000 test images rightly"
   say "$scull: $right of 10000 test images are right"
 }
@@ -152,7 +152,7 @@ remove_deb() {
 }
 
 check_fetch() {
-  local arguments=(-DSCULL_WITH_{IMAGE_CODECS,IMPORTERS,MPI,OPENCL}=OFF -DSCULL_PRECOMPILE=ON)
+  local arguments=(-DSCULL_WITH_{IMAGE_CODECS,IMPORTERS,MPI,OPENCL}"=OFF" -DSCULL_PRECOMPILE=ON)
   if command -v ccache >/dev/null; then
     arguments+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
     local -x CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros
