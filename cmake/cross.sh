@@ -90,12 +90,14 @@ done
 
 make_sysroot
 cmake -S "$root" --preset aarch64 -DSCULL_BUILD_TESTS=ON
-cmake --build "$build" --target kernels_test scull
+cmake --build "$build" --target kernels_test scull scull_c
 
 on_arm "$build/bin/kernels_test" --gtest_brief=1 --gtest_output="json:$build/kernels_test.json"
 grep -qi '"NEON[a-z0-9_]*": "ran"' "$build/kernels_test.json" || fail "no test ran on NEON"
 check_lenet
 check_missing_parts
 
-aarch64-linux-gnu-strip -o "$build/scull.stripped" "$build/bin/scull"
-echo "cross: stripped, the command is $(stat -c %s "$build/scull.stripped") bytes"
+for file in bin/scull lib/libscull.so; do
+  aarch64-linux-gnu-strip -o "$build/stripped" "$build/$file"
+  echo "cross: stripped, $file is $(stat -c %s "$build/stripped") bytes"
+done
