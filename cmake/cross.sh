@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Cross-compiles the device build for 64-bit Arm into build-aarch64/, and checks it under qemu-user:
-# the kernels' tests, LeNet's first losses against those of a command built for this machine, and
-# the errors for the parts that it lacks.
+# the kernels' tests, LeNet's first losses against those of a command built for this machine, a
+# bundle, and the errors for the parts that it lacks.
 #
 # Usage: cmake/cross.sh [--sysroot-only | NATIVE_COMMAND]     (by default build/bin/scull)
 set -euo pipefail
@@ -53,6 +53,22 @@ check_lenet() {
     }' || fail "expected $steps falling losses within $tolerance; see $runs"
 }
 
+# The native command bundles its int8 LeNet with this build's kernels.
+check_bundle() {
+  local runs=$build/lenet images=/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
+  "$native" quantize "$runs/native/export/final" "$runs/int8" --calibration="$images" >/dev/null
+  "$native" bundle "$runs/int8" "$runs/lenet" --only=class --cxx=aarch64-linux-gnu-g++ \
+    --kernels="$build/lib/scull/libscull_bundle_kernels.a" >/dev/null
+  aarch64-linux-gnu-gcc -static "$root/tests/package/classify.c" -I"$runs/lenet" -L"$runs/lenet" \
+    -llenet -lstdc++ -lm -o "$runs/classify"
+  gzip -dc "$images" >"$runs/images"
+  truncate -s $((16 + 200 * 28 * 28)) "$runs/images"
+  "$native" predict "$runs/int8" --input="$images" --output="$runs/native.csv"
+  on_arm "$runs/classify" <"$runs/images" | cmp - <(sed -n 2,201p "$runs/native.csv" | cut -d, -f2) ||
+    fail "the bundle's classes are not the native ones"
+  echo "cross: an int8 bundle gives the native classes for 200 images"
+}
+
 # expect_refusal OPTION COMMAND...: the command fails, and names the option that this build lacks.
 expect_refusal() {
   local message
@@ -95,6 +111,7 @@ cmake --build "$build" --target kernels_test scull scull_c
 on_arm "$build/bin/kernels_test" --gtest_brief=1 --gtest_output="json:$build/kernels_test.json"
 grep -qi '"NEON[a-z0-9_]*": "ran"' "$build/kernels_test.json" || fail "no test ran on NEON"
 check_lenet
+check_bundle
 check_missing_parts
 
 for file in bin/scull lib/libscull.so; do

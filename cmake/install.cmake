@@ -14,6 +14,9 @@ install(DIRECTORY docs DESTINATION share/doc/scull)
 install(DIRECTORY examples DESTINATION share/scull
         FILES_MATCHING REGEX "\\.(yaml|pbtxt|c|cc)$|/chip/CMakeLists\\.txt$" PATTERN out EXCLUDE)
 
+install(CODE [[file(CREATE_LINK ../../scull/examples
+                    "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/doc/scull/examples" SYMBOLIC)]])
+
 # An export set of its own, because a C project has none of the C++ libraries' dependencies.
 if(TARGET scull_c)
   set_target_properties(scull_c PROPERTIES EXPORT_NAME c)
@@ -79,7 +82,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   list(JOIN packages ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc | c-compiler, binutils")  # For `scull bundle`.
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++, dataset-fashion-mnist")
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++ | c++-compiler, binutils")  # For `scull bundle`.
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, dataset-fashion-mnist")
   include(CPack)
 endif()

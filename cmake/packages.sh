@@ -46,6 +46,13 @@ lint    clang-tidy-19          clang-tidy-19
 lint    shellcheck             shellcheck
 fuzz    clang-19               clang++-19
 fuzz    libclang-rt-19-dev     clang++-19
+races   dpkg-dev               dpkg-source
+arm     g++-aarch64-linux-gnu  aarch64-linux-gnu-g++
+arm     qemu-user              qemu-aarch64
+deb     dpkg-dev               dpkg-shlibdeps
+deb     file                   file
+deb     git                    git
+deb     libonnx-dev            <onnx/onnx_pb.h>
 timing  time                   time
 python  python3-venv           python3
 END

@@ -5,8 +5,11 @@ target_compile_options(scull_kernels PRIVATE -fno-math-errno $<$<CONFIG:Release,
 set(SCULL_SEPARABLE_CODE -ffunction-sections -fdata-sections $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 target_compile_options(scull_kernels PRIVATE ${SCULL_SEPARABLE_CODE})
 # AVX-512, AVX2, NEON and a portable fallback; each further target would only add build time.
-target_compile_definitions(scull_kernels PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+set(unused HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
+  string(APPEND unused |HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)
+endif()
+target_compile_definitions(scull_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
 
 scull_library(executor
   FOLDERS . passes cpu chip collective

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "scull/framework/backward.h"
+#include "scull/tests/support/opencl_environment.h"
 
 // PoCL and its compiler leak, which LeakSanitizer would blame on the test.
 extern "C" const char* __lsan_default_suppressions() {
@@ -40,10 +41,7 @@ testing::AssertionResult Agrees(const Tensor& actual, const Tensor& expected, do
 void OpenCl::SetUp() {
   if (!SCULL_HAS_OPENCL) GTEST_SKIP() << "Scull was built without its OpenCL plug-in";
   // A test that runs another in a new process may have chosen a folder for it.
-  const char* chosen = std::getenv("SCULL_TEST_CACHE_DIR");
-  setenv("SCULL_CACHE_DIR", chosen != nullptr ? chosen : SCULL_TEST_CACHES "/scull", 1);
-  setenv("POCL_CACHE_DIR", SCULL_TEST_CACHES "/pocl", 1);
-  setenv("CUDA_CACHE_PATH", SCULL_TEST_CACHES "/cuda", 1);
+  UseTestOpenCl();
 }
 
 bool IsSimulated() { return std::getenv("OCLGRIND_CHECK_API") != nullptr; }

@@ -73,6 +73,15 @@ check_command() {
     <(tail -n +2 "$out/predictions.csv") | awk -F, '$1 == $3 { ++n } END { print n + 0 }')
   ((right > 7000)) || fail "$scull predicts only $right of 10000 test images rightly"
   say "$scull: $right of 10000 test images are right"
+
+  quietly "$scull" quantize "$out/export/best" "$out/int8" --calibration="$out/config.yaml"
+  quietly "$scull" bundle "$out/int8" "$out/lenet" --only=class
+  quietly "${CC:-cc}" -std=c99 "$work/hosts/classify.c" -I"$out/lenet" -L"$out/lenet" -llenet \
+    -lstdc++ -lm -o "$out/classify"
+  gzip -dc "$data/t10k-images-idx3-ubyte.gz" | "$out/classify" >"$out/bundled"
+  "$scull" predict "$out/int8" --input="$data/t10k-images-idx3-ubyte.gz" | tail -n +2 | cut -d, -f2 |
+    cmp - "$out/bundled" || fail "the bundle's classes are not the int8 model's"
+  say "$scull: a bundle of its int8 form gives the same classes"
 }
 
 # check_installation NAME PREFIX: nothing is told where /usr is.

@@ -1,6 +1,7 @@
 // `scull conform` with real plug-ins: the example chip, and faulty ones.
 #include "scull/io/tensor_file.h"
 #include "scull/operators/standard_ops.h"
+#include "scull/tests/support/opencl_environment.h"
 #include "scull/tests/support/programs.h"
 #include "scull/tests/tools/run_scull.h"
 
@@ -92,8 +93,7 @@ TEST(ConformTest, ADeviceErrorFailsItsRowAndTheRunGoesOn) {
 
 TEST(ConformTest, OpenClPassesASampleOfOps) {
   if (!SCULL_HAS_OPENCL) GTEST_SKIP() << "Scull was built without its OpenCL plug-in";
-  setenv("SCULL_CACHE_DIR", SCULL_TEST_CACHES "/scull", 1);
-  setenv("POCL_CACHE_DIR", SCULL_TEST_CACHES "/pocl", 1);
+  UseTestOpenCl();
   const Json report = ScullJson({"conform", "--device=opencl", "--types=float32",
                                  "--ops=assign_rows,fused_update,hash_to_uniform,max_pool_grad"});
   EXPECT_EQ(report["pass"], 4) << report;

@@ -3,6 +3,7 @@
 
 #include "scull/estimator/predictor.h"
 #include "scull/io/safetensors.h"
+#include "scull/tests/support/opencl_environment.h"
 #include "scull/tests/support/programs.h"
 #include "scull/tests/tools/bundles.h"
 #include "scull/tests/tools/launcher.h"
@@ -102,7 +103,7 @@ class PairsTest : public testing::TestWithParam<Feature> {
 
 TEST_P(PairsTest, OnOpenCl) {
   if (!SCULL_HAS_OPENCL) GTEST_SKIP() << "Scull was built without its OpenCL plug-in";
-  setenv("SCULL_CACHE_DIR", SCULL_TEST_CACHES "/scull", 1);
+  UseTestOpenCl();
   EXPECT_TRUE(IsClose(Logits(Trained("chip", {"run.device=opencl"})), Logits(model_),
                       GetParam().tolerance));
 }
