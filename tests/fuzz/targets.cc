@@ -6,6 +6,7 @@
 #include "scull/io/data/image.h"
 #include "scull/io/event_file.h"
 #include "scull/io/formats/onnx_export.h"
+#include "scull/io/quantize/profile.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensor_file.h"
 #include "scull/tests/data/image_files.h"
@@ -89,6 +90,16 @@ absl::Status RunTensors(const std::string& bytes) {
   return ReadTensors("/t", files).status();
 }
 
+absl::Status RunProfile(const std::string& bytes) {
+  MemoryFiles files = {{"/p", bytes}};
+  SCULL_ASSIGN_OR_RETURN(const QuantizationProfile profile, LoadProfile("/p", files));
+  for (const auto& [name, layer] : profile.layers) {
+    for (const RangeMethod method : {RangeMethod::kPercentile, RangeMethod::kKl})
+      ChooseRange(layer, {method});
+  }
+  return {};
+}
+
 absl::Status RunEvents(const std::string& bytes) {
   MemoryFiles files = {{"/e", bytes}};
   return EventFile::Open("/e", 1, files).status();
@@ -124,6 +135,7 @@ std::map<std::string, FuzzTarget> MakeTargets() {
   MemoryFiles files = {{"/t.csv", kTable}};
   const absl::Status written[] = {
       ExportOnnx("/onnx", *trainer.ToInferenceModel(), {}, files),
+      SaveProfile("/profile", {"sum", 2, {{"fc", {{-1, 2.5}, {3, 0, 7}}}}}, files),
       WriteNpy("/npy", TinyRows(2)["x"], files),
       WriteSafetensors("/safetensors", TinyRows(2), {{"step", "1"}}, files),
       EventFile::Open("/events", 0, files)->Add(1, {{"loss", 1}}, TinyRows(2))};
@@ -161,6 +173,7 @@ std::map<std::string, FuzzTarget> MakeTargets() {
        {RunConfigFile,
         {kConfig,
          R"({"data": {"train": "/t.csv", "label": ["x", "y"], "text": {"column": "note"}}})"}}},
+      {"profile", {RunProfile, {files["/profile"]}}},
       {"events", {RunEvents, {files["/events"]}}},
       {"onnx", {[](const std::string& bytes) { return RunImport(bytes, ""); }, {files["/onnx"]}}},
       {"caffe", {[](const std::string& bytes) { return RunImport(bytes, ""); }, {kCaffe}}},

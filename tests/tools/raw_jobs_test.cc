@@ -343,6 +343,25 @@ TEST_F(RawJobsTest, AHundredKillsEndInTheSameBitsAsAnUnbrokenRun) {
             std::filesystem::file_size(unbroken + "/events.out.tfevents.scull"));
 }
 
+void ExpectPredictions(const std::string& model, const std::string& input,
+                       const std::string& file) {
+  const Words got = LinesOf(Scull({"predict", model, "--input=" + input}));
+  const Words wanted = absl::StrSplit(FileContents(file), '\n', absl::SkipEmpty());
+  ASSERT_EQ(got.size(), wanted.size());
+  EXPECT_EQ(got[0], wanted[0]);
+  for (size_t row = 1; row < got.size(); ++row)
+    EXPECT_NEAR(std::stod(CellsOf(got[row]).back()), std::stod(CellsOf(wanted[row]).back()), 1e-4)
+        << file << row;
+}
+
+TEST_F(RawJobsTest, AStoredInt8ModelAndItsProfileStillPredict) {
+  const std::string stored = SCULL_SOURCE_DIR "/tests/tools/stored/";
+  ScullJson({"quantize", stored + "v1/run/export/final", out_,
+             "--from-profile=" + stored + "v1_int8/model.profile.json"});
+  for (const std::string& model : {stored + "v1_int8/model", out_})
+    ExpectPredictions(model, stored + "v1/x.npy", stored + "v1_int8/predictions.csv");
+}
+
 // tests/tools/stored/README.md says how each was made.
 class StoredFilesTest : public RawJobsTest,
                         public testing::WithParamInterface<std::pair<const char*, const char*>> {};
@@ -351,14 +370,9 @@ TEST_P(StoredFilesTest, StillPredictAndResume) {
   const auto [folder, input] = GetParam();
   std::filesystem::copy(Text(SCULL_SOURCE_DIR, "/tests/tools/stored/", folder), dir_.path(),
                         std::filesystem::copy_options::recursive);
-  const auto expect_stored = [&](const std::string& model, const char* file) {
-    const Words got = LinesOf(Scull({"predict", model, "--input=" + dir_.Path(input)}));
-    const Words wanted = absl::StrSplit(FileContents(dir_.Path(file)), '\n', absl::SkipEmpty());
-    ASSERT_EQ(got.size(), wanted.size());
-    EXPECT_EQ(got[0], wanted[0]);
-    for (size_t row = 1; row < got.size(); ++row)
-      EXPECT_NEAR(std::stod(CellsOf(got[row]).back()), std::stod(CellsOf(wanted[row]).back()), 1e-4)
-          << file << row;
+  const auto expect_stored = [this, input = dir_.Path(input)](const std::string& model,
+                                                              const char* file) {
+    ExpectPredictions(model, input, dir_.Path(file));
   };
   expect_stored(dir_.Path("run/export/final"), "at_step_6.csv");
   EXPECT_EQ(ScullJson({"train", dir_.Path("job.yaml"), "run.max_steps=12"})["steps_run"], 6);
