@@ -26,8 +26,7 @@ inline Outcome RunWithBundles(const TempDir& dir, const Words& names, const std:
                    "-pedantic",
                    "-Werror",
                    dir.Write("main.c", source),
-                   "-x",
-                   "none",
+
                    "-o",
                    dir.Path("main")};
   for (const std::string& name : names)

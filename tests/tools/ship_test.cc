@@ -1,6 +1,7 @@
 // `scull quantize` and `scull bundle`.
 #include <filesystem>
 
+#include "absl/strings/str_split.h"
 #include "scull/estimator/predictor.h"
 #include "scull/io/tensor_file.h"
 #include "scull/tests/support/fashion_mnist.h"
@@ -110,7 +111,9 @@ TEST_F(ShipTest, ABundleExportsOneFunctionAndAsksForNoHeapOrThread) {
   ASSERT_EQ(ScullBundle({model_, dir_.Path("my-model")}).status, 0);
   const std::string library = dir_.Path("my-model/libmy_model.a");
   const Outcome exported = Process({SCULL_NM, "-gj", "--defined-only", library}).Wait();
-  EXPECT_EQ(exported.out, "my_model_run\n");
+  Words symbols = absl::StrSplit(exported.out, '\n', absl::SkipEmpty());
+  std::erase(symbols, "my_model.o:");  // LLVM's nm names the member.
+  EXPECT_EQ(symbols, Words{"my_model_run"});
   const Outcome needed = Process({SCULL_NM, "-uC", library}).Wait();
   EXPECT_THAT(needed.out, HasSubstr("memcpy"));
   if (!std::string(SCULL_SANITIZE).empty()) return;  // Their runtimes have such names.
