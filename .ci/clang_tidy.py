@@ -26,8 +26,8 @@ UNUSED_RESULT_SECONDS = 30 * 24 * 3600
 
 
 def flags_of(entry: dict[str, str]) -> list[str]:
-    """Without the file, the output and the precompiled header."""
-    flags = shlex.split(entry["command"])[1:]
+    """Without the file, the output, the precompiled header and what only g++ takes."""
+    flags = [flag for flag in shlex.split(entry["command"])[1:] if flag != "-fno-gnu-unique"]
     for name in ("-o", "-c", "-include"):
         if name in flags:
             del flags[flags.index(name) : flags.index(name) + 2]

@@ -13,7 +13,7 @@ namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
 
 // One row of the result, counted through the batch.
-void MaxPoolRow(const Int8PoolSpec& spec, const uint8_t* x, uint8_t* y, int64_t row) {
+void MaxPoolRowOnTarget(const Int8PoolSpec& spec, const uint8_t* x, uint8_t* y, int64_t row) {
   const hn::ScalableTag<uint8_t> d;
   constexpr auto kBytes = static_cast<int64_t>(hn::MaxLanes(d));
   const auto flip = hn::Set(d, spec.dtype == DType::kInt8 ? 0x80 : 0);
@@ -48,20 +48,25 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace scull::cpu {
 namespace dense {
+namespace {
 
-HWY_EXPORT(MaxPoolRow);
+HWY_EXPORT(MaxPoolRowOnTarget);
+
+void MaxPoolRow(const Int8PoolSpec& spec, const uint8_t* x, uint8_t* y, int64_t row) {
+  HWY_DYNAMIC_DISPATCH(MaxPoolRowOnTarget)(spec, x, y, row);
+}
+
+}  // namespace
 
 }  // namespace dense
 
 void Int8MaxPool(const Int8PoolSpec& spec, const uint8_t* x, uint8_t* y, const Workspace& work) {
-  using namespace dense;  // NOLINT(google-build-using-namespace): for Highway's macro.
   const PoolSpec& pool = spec.pool;
-  const int64_t vectors = pool.width.output * DivideUp(pool.channels, 64) *
+  const int64_t vectors = pool.width.output * dense::DivideUp(pool.channels, 64) *
                           (pool.height.kernel * pool.width.kernel + 4);
   ForRanges(work.parallel, pool.batch * pool.height.output, 0.7 * static_cast<double>(vectors),
             [&](int64_t begin, int64_t end, int) {
-              for (int64_t row = begin; row < end; ++row)
-                HWY_DYNAMIC_DISPATCH(MaxPoolRow)(spec, x, y, row);
+              for (int64_t row = begin; row < end; ++row) dense::MaxPoolRow(spec, x, y, row);
             });
 }
 
