@@ -109,3 +109,7 @@ void Comparison::Check(const std::vector<std::string>& kernels) {
 }
 
 }  // namespace scull
+
+// PoCL and its LLVM leak in this process too.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" int __lsan_is_turned_off() { return 1; }

@@ -12,6 +12,7 @@ inline void UseTestOpenCl() {
   setenv("CUDA_CACHE_PATH", SCULL_TEST_CACHES "/cuda", 1);
   // conda-forge's PoCL would read the settings of that environment's own, newer clang.
   setenv("CLANG_NO_DEFAULT_CONFIG", "1", 1);
+  setenv("LSAN_OPTIONS", "detect_leaks=0", 1);  // PoCL and its LLVM leak.
 }
 
 }  // namespace scull

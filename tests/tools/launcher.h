@@ -10,8 +10,10 @@ inline constexpr bool kHasLauncher = sizeof(SCULL_MPIRUN) > 1;
 
 // A hang ends at the time limit, with a status that no test expects.
 inline Words Launcher(int ranks, const char* transport = "vader") {
+  setenv("LSAN_OPTIONS", "detect_leaks=0", 1);  // Open MPI leaks.
   Words words = {SCULL_MPIRUN,
                  "--allow-run-as-root",
+
                  "--oversubscribe",
                  "--timeout",
                  "90",
