@@ -57,6 +57,9 @@ class Epilogue {
   // Once for each block of the result, as soon as it is written. One thread at a time has a part.
   void Apply(Range pixels, Range channels, int64_t part) const;
 
+  // If so, a kernel may apply the ReLU as it writes, instead of calling Apply.
+  bool is_only_relu() const { return fusion_.relu && !fusion_.addend && !fusion_.moments; }
+
   void Finish() const {
     if (fusion_.moments) moments_.Finish(operands_.mean, operands_.variance, work_);
   }

@@ -96,7 +96,7 @@ void Depthwise::ForTaps(const WindowAxis& axis, int64_t target, const F& visit) 
   }
 }
 
-void Depthwise::SumRow(Ring& ring, int64_t row, const FusedOperands& operands,
+void Depthwise::SumRow(Ring& ring, int64_t row, const FusedOperands& operands, bool relu,
                        const Workspace& work, int worker) const {
   const WindowAxis &height = shape_.height, &width = shape_.width;
   const int64_t channels = shape_.out_channels,
@@ -122,7 +122,7 @@ void Depthwise::SumRow(Ring& ring, int64_t row, const FusedOperands& operands,
         DivideUp(Targets(width) - phase, phases), channels, runs, joins ? across : 1, stride,
         ring.data(), source_runs, pixel_, layout_.Get(work, weights_), weight_runs,
         (backward_ ? -width.stride : 1) * pixel_, operands.bias,
-        operands.result + (row * Targets(width) + phase) * channels, phases * channels});
+        operands.result + (row * Targets(width) + phase) * channels, phases * channels, relu});
   }
 }
 
@@ -179,8 +179,9 @@ void Depthwise::Run(const FusedOperands& operands, const Workspace& work) const 
       if (of_filter_) {
         AddRowGradient(ring, row, operands.second, weights + part * filter_floats_, work, worker);
       } else {
-        SumRow(ring, row, operands, work, worker);
-        epilogue.Apply({row * pixels, (row + 1) * pixels}, {0, channels}, part);
+        SumRow(ring, row, operands, epilogue.is_only_relu(), work, worker);
+        if (!epilogue.is_only_relu())
+          epilogue.Apply({row * pixels, (row + 1) * pixels}, {0, channels}, part);
       }
     }
   });

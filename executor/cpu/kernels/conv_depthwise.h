@@ -30,8 +30,8 @@ class Depthwise {
   template <typename F>
   void ForTaps(const WindowAxis& axis, int64_t target, const F& visit) const;
 
-  void SumRow(Ring& ring, int64_t row, const FusedOperands& operands, const Workspace& work,
-              int worker) const;
+  void SumRow(Ring& ring, int64_t row, const FusedOperands& operands, bool relu,
+              const Workspace& work, int worker) const;
   void AddRowGradient(Ring& ring, int64_t row, const float* dy, float* sums, const Workspace& work,
                       int worker) const;
 
@@ -48,7 +48,7 @@ class Depthwise {
 
 // target(i, c) = bias(c) + the sum over the runs r and their `width` adjacent taps t of
 //   source[source_runs[r] + (i * stride + t) * source_pixel + c]
-//   * weights[weight_runs[r] + t * weight_step + c].
+//   * weights[weight_runs[r] + t * weight_step + c], and then any ReLU.
 // The source and the weights may be read to the end of their last strip.
 struct DepthwiseRow {
   int64_t pixels, channels, runs, width, stride;
@@ -61,6 +61,7 @@ struct DepthwiseRow {
   const float* bias;  // May be null.
   float* target;
   int64_t target_pixel;
+  bool relu;
 };
 
 // Whether Multiply takes runs of that width at that stride. It takes a width of 1 at any.

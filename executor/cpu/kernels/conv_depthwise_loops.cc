@@ -42,6 +42,9 @@ HWY_NOINLINE void Pixels(const DepthwiseRow& given, int64_t first) {
         }
       }
     }
+    if (row.relu) {
+      SCULL_UNROLLED for (Vector& sum : sums) sum = Relu(sum);
+    }
     float* target = row.target + first * row.target_pixel + channel;
     SCULL_UNROLLED for (int i = 0; i < kPixels; ++i)
         StoreUpTo(sums[i], d, target + i * row.target_pixel, count);

@@ -90,8 +90,10 @@ class Passes {
   void RunGroups(Product product, Range depth, Range next) const {
     const Matrix a = gemm_.a.From(0, gemm_.a_rows ? 0 : depth.begin);
     const bool row_major = !gemm_.a_rows && a.column_stride == 1;
+    const bool finishes = gemm_.epilogue != nullptr && depth.end == gemm_.depth;
+    product.relu = finishes && gemm_.epilogue->is_only_relu();
     const int64_t most_rows =
-        packs_a_ ? kGroupUnit
+        packs_a_ ? 4 * kGroupUnit
                  : std::clamp(kGroupFloats / depth.size() / kGroupUnit * kGroupUnit, kGroupUnit,
                               kMostGroupRows);
     // A short last group would leave its tiles half empty, so it joins the one before.
@@ -145,7 +147,7 @@ class Passes {
       product.row_bias = gemm_.row_bias && depth.begin == 0 ? gemm_.row_bias + rows.begin : nullptr;
       product.ahead = product.ahead_lines > 0 ? &ahead : nullptr;
       Multiply(product);
-      if (gemm_.epilogue == nullptr || depth.end < gemm_.depth) continue;
+      if (!finishes || product.relu) continue;
       gemm_.epilogue->Apply({gemm_.first_row + rows.begin, gemm_.first_row + rows.end},
                             {gemm_.first_column, gemm_.first_column + gemm_.columns}, gemm_.part);
     }

@@ -114,11 +114,16 @@ class Blocks {
     const Epilogue epilogue(spec_.fusion, operands, spec_.n, moments_, work);
     const int64_t blocks = row_blocks_ * column_blocks_, size = spec_.m * spec_.n;
     float* c = parts_ > 1 ? layout_.Get(work, sums_) : operands.result;
+    // A worker takes adjacent blocks. They share rows, which that worker wrote in the kernel
+    // before, unless b is so much larger than a that it should be read only once.
+    const bool by_columns = columns_ > 4 * rows_;
     ForItems(work.parallel, batches_ * parts_ * blocks, work_, [&](int64_t item, int worker) {
       const int64_t index = item / blocks, block = item % blocks, batch = index / parts_;
       const Range depth = Piece(spec_.k, parts_, index % parts_, kStrip);
-      Range rows = Piece(rows_, row_blocks_, block / column_blocks_, kRowUnit);
-      Range columns = Piece(columns_, column_blocks_, block % column_blocks_, kStrip);
+      const int64_t row_block = by_columns ? block % row_blocks_ : block / column_blocks_,
+                    column_block = by_columns ? block / row_blocks_ : block % column_blocks_;
+      Range rows = Piece(rows_, row_blocks_, row_block, kRowUnit);
+      Range columns = Piece(columns_, column_blocks_, column_block, kStrip);
       if (method_ == Method::kTransposed) std::swap(rows, columns);
       const Matrix a{operands.first + BatchOffset(spec_.batch, spec_.a_batch, batch),
                      spec_.a_row_stride, spec_.a_column_stride};
@@ -143,7 +148,7 @@ class Blocks {
                 .epilogue = &epilogue,
                 .first_row = batch * spec_.m + rows.begin,
                 .first_column = columns.begin,
-                .part = block / column_blocks_},
+                .part = row_block},
                work, worker);
     });
     epilogue.Finish();

@@ -39,8 +39,9 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
   return std::array{&Tile<kIndex / kColumns + 1, kIndex % kColumns + 1>::Run...};
 }(std::make_integer_sequence<int, kRows * kColumns>());
 
-HWY_INLINE void Write(Vector sum, float* c, int64_t count, bool accumulate) {
-  StoreUpTo(accumulate ? hn::Add(sum, LoadUpTo(d, c, count)) : sum, d, c, count);
+HWY_INLINE void Write(Vector sum, float* c, int64_t count, bool accumulate, bool relu = false) {
+  if (accumulate) sum = hn::Add(sum, LoadUpTo(d, c, count));
+  StoreUpTo(relu ? Relu(sum) : sum, d, c, count);
 }
 
 constexpr int kMaxStrips = kLanes >= 8 ? 4 : 1;
@@ -58,6 +59,18 @@ constexpr int StripsFor(int64_t rows) {
   return strips;
 }
 
+// More requests than this at once fill the core's queue of misses, and the tile waits for memory.
+constexpr int64_t kMostLinesAtOnce = 15;
+constexpr int64_t kLineBytes = kStrip * sizeof(float);
+// AVX2's step is so short that the loop's own instructions count.
+constexpr int kStepsUnrolled = kLanes == 8 ? 4 : 1;
+
+// Memory that a tile asks for as it goes, `step` bytes further at each of its steps.
+struct Stream {
+  const char* next;
+  int64_t step;
+};
+
 template <int kRows, int kStrips>
 struct ProductTile {
   static constexpr int kVectors = kStrips * kStripVectors;
@@ -69,9 +82,12 @@ struct ProductTile {
 
   static void Run(const Product& p, Range rows, int64_t strip, int64_t lines_ahead) {
     if constexpr (kRows <= MaxRows(kStrips)) {
+      const bool streams = !p.a_depth && lines_ahead > kMostLinesAtOnce && lines_ahead <= p.depth;
+      const int64_t stream_step = streams ? DivideUp(lines_ahead * kLineBytes, p.depth) : 0;
       for (int64_t row = rows.begin; row < rows.end; row += kRows) {
-        if (p.ahead != nullptr) p.ahead->Fetch(lines_ahead);
-        One(p, row, strip);
+        const float* stream = streams ? p.ahead->Take(lines_ahead) : nullptr;
+        if (stream == nullptr && p.ahead != nullptr) p.ahead->Fetch(lines_ahead);
+        One(p, row, strip, {reinterpret_cast<const char*>(stream), stream_step});
       }
     }
   }
@@ -89,7 +105,7 @@ struct ProductTile {
   }
 
   // Not inlined, to leave the general registers to the inner loop.
-  static HWY_NOINLINE void One(const Product& p, int64_t row, int64_t strip) {
+  static HWY_NOINLINE void One(const Product& p, int64_t row, int64_t strip, Stream stream) {
     const int64_t columns = p.columns - strip * kStrip;
     Sums sums;
     const float* a[kRows];
@@ -125,24 +141,35 @@ struct ProductTile {
       const int64_t* b_depth_end = InRegister(p.b_depth + p.depth);
       for (int64_t k = -p.depth; k != 0; ++k)
         Step(a, a_depth_end[k], b + b_depth_end[k], p.b_strip, sums);
+    } else if (stream.next != nullptr) {
+      const int64_t a_step = p.a_step, b_step = p.b_step;
+      for (int64_t left = p.depth, a_offset = 0; left > 0;
+           --left, a_offset += a_step, b += b_step) {
+        __builtin_prefetch(stream.next, 0, 2);
+        stream.next += stream.step;
+        Step(a, a_offset, b, p.b_strip, sums);
+      }
     } else {
       const int64_t a_step = p.a_step, b_step = p.b_step;
+      HWY_UNROLL(kStepsUnrolled)
       for (int64_t left = p.depth, a_offset = 0; left > 0; --left, a_offset += a_step, b += b_step)
         Step(a, a_offset, b, p.b_strip, sums);
     }
 
     // Copies, because a vector store may alias anything.
     const int64_t c_strip = p.c_strip;
-    const auto write = [&](int64_t width, bool accumulate) SCULL_INLINE_LAMBDA {
+    const auto write = [&](int64_t width, bool accumulate, bool relu) SCULL_INLINE_LAMBDA {
       SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
         SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
           const int64_t count = v < kVectors - kStripVectors ? kLanes : width - v * kLanes;
-          if (count > 0) Write(sums[r][v], c[r] + Offset(v, c_strip), count, accumulate);
+          if (count > 0) Write(sums[r][v], c[r] + Offset(v, c_strip), count, accumulate, relu);
         }
       }
     };
-    if (columns < kStrips * kStrip) return write(columns, p.accumulate);
-    p.accumulate ? write(kStrips * kStrip, true) : write(kStrips * kStrip, false);
+    constexpr int64_t kWidth = kStrips * kStrip;
+    if (columns < kWidth) return write(columns, p.accumulate, p.relu);
+    if (p.relu) return write(kWidth, p.accumulate, true);
+    p.accumulate ? write(kWidth, true, false) : write(kWidth, false, false);
   }
 };
 

@@ -39,6 +39,16 @@ class Lookahead {
     if (then_ != nullptr) then_->Fetch(lines);
   }
 
+  // Leaves the next `lines` for the caller to ask for, if they are adjacent; otherwise null.
+  const float* Take(int64_t lines) {
+    if (rows_ == 0) return then_ != nullptr ? then_->Take(lines) : nullptr;
+    if (floats_ - done_ < lines * kStrip) return nullptr;
+    const float* taken = row_ + done_;
+    done_ += lines * kStrip;
+    Fetch(0);  // Moves on if that was the end of a run.
+    return taken;
+  }
+
  private:
   const float* row_ = nullptr;
   int64_t floats_ = 0, rows_ = 0, stride_ = 0, done_ = 0;
@@ -70,6 +80,8 @@ struct Product {
   const float* column_bias = nullptr;
   // Adds to c, one row after another, so rows may overlap.
   bool accumulate = false;
+  // Applied to what is written, after any accumulation.
+  bool relu = false;
   // If set, that many of its lines are asked for on the way.
   Lookahead* ahead = nullptr;
   int64_t ahead_lines = 0;
@@ -79,7 +91,8 @@ struct Product {
 void Multiply(const Product& product);
 
 // The same with a different a for each column: a(i, k) is a[a_rows[i] + a_depth[k] + j]. Strips are
-// adjacent, no table is null, there is no row bias, and nothing past the last column is read.
+// adjacent, no table is null, there is no row bias or ReLU, and nothing past the last column is
+// read.
 void MultiplyColumnwise(const Product& product);
 
 // c[i * c_stride + j] = the dot product of the sequences at a + a_rows[i] and b + b_rows[j]. A
