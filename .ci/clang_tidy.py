@@ -17,9 +17,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TIDY = "clang-tidy-19"
-COMPILER = "clang++-19"
-# The build's flags may be meant for g++. Deprecations are left to the build, because clang 19
+# Earlier versions run every check over the system headers too, which doubles the time.
+TIDY = "clang-tidy-22"
+COMPILER = "clang++-22"
+# The build's flags may be meant for g++. Deprecations are left to the build, because clang
 # reports one inside libstdc++ 12's std::stable_sort.
 EXTRA_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
 UNUSED_RESULT_SECONDS = 30 * 24 * 3600

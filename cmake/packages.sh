@@ -42,7 +42,7 @@ data    dataset-fashion-mnist  $fashion_mnist
 words   wordnet-base           /usr/share/wordnet/data.noun
 lint    git                    git
 lint    clang-format-19        clang-format-19
-lint    clang-tidy-19          clang-tidy-19
+lint    clang-tidy-22          clang-tidy-22
 lint    shellcheck             shellcheck
 fuzz    clang-19               clang++-19
 fuzz    libclang-rt-19-dev     clang++-19

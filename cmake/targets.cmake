@@ -57,6 +57,12 @@ function(scull_library name)
   endif()
 endfunction()
 
+# scull_compile_quickly(TARGET) is for code that only describes programs or reads settings. It is
+# most of the source and little of a run's time, and -O1 compiles it in two thirds of the time.
+function(scull_compile_quickly target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 # scull_stamp(VARIABLE FILE...) sets a hash of the files' contents, and keeps it up to date.
 function(scull_stamp variable)
   set(stamp "")

@@ -1,1 +1,2 @@
 scull_library(operators PUBLIC scull::framework PRIVATE glog::glog)
+scull_compile_quickly(scull_operators)

@@ -10,6 +10,7 @@ add_subdirectory(bench)
 add_subdirectory(conform)
 
 scull_use_precompiled(scull_precompiled scull)
+scull_compile_quickly(scull)
 
 if(PROJECT_IS_TOP_LEVEL)
   add_executable(encode_rows EXCLUDE_FROM_ALL interop/encode_rows.cc)

@@ -3,3 +3,4 @@ scull_library(config
   PROTOS config.proto
   PUBLIC scull::estimator scull::formats
   PRIVATE yaml-cpp::yaml-cpp)
+scull_compile_quickly(scull_config)
