@@ -8,14 +8,12 @@ install(TARGETS scull EXPORT scull-targets RUNTIME DESTINATION bin)
 install(CODE "set(SCULL_SOURCE_DIR [[${PROJECT_SOURCE_DIR}]])" COMPONENT headers)
 install(SCRIPT cmake/install_headers.cmake COMPONENT headers)
 
-install(FILES README.md DESTINATION share/doc/scull)
-install(DIRECTORY docs DESTINATION share/doc/scull)
+install(FILES README.md DESTINATION share/doc/scull COMPONENT docs)
+install(DIRECTORY docs DESTINATION share/doc/scull COMPONENT docs)
 # Not under share/doc, which slim systems leave out.
-install(DIRECTORY examples DESTINATION share/scull
+install(DIRECTORY examples DESTINATION share/scull COMPONENT docs
         FILES_MATCHING REGEX "\\.(yaml|pbtxt|c|cc)$|/chip/CMakeLists\\.txt$" PATTERN out EXCLUDE)
-
-install(CODE [[file(CREATE_LINK ../../scull/examples
-                    "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/doc/scull/examples" SYMBOLIC)]])
+install(SCRIPT cmake/install_docs.cmake COMPONENT docs)
 
 # An export set of its own, because a C project has none of the C++ libraries' dependencies.
 if(TARGET scull_c)

@@ -117,6 +117,9 @@ if(SCULL_INSTALL)
   add_test(NAME Install.PublicHeadersNeedNoOthers
            COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/package/headers_test.cmake)
+  add_test(NAME Install.TheManualsLinksLeadSomewhere
+           COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/docs_test.cmake)
 endif()
 
 add_test(NAME Dev.DownloadsAreChecked COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/dev/download_test.sh)
