@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "scull/estimator/predictor.h"
+#include "scull/io/program_file.h"
 #include "scull/io/safetensors.h"
+#include "scull/operators/operators.h"
 #include "scull/tests/support/opencl_environment.h"
 #include "scull/tests/support/programs.h"
 #include "scull/tests/tools/bundles.h"
@@ -42,15 +44,31 @@ void PrintTo(const Feature& feature, std::ostream* out) { *out << feature.name; 
 const Feature kFeatures[] = {
     {"Imported", {}},
     // The layers in a loop's body stay in float; the LSTM's product with its input is outside.
-    {"ControlFlow",
+    {"Loops",
      {"model.layers.body={type: lstm, name: body, units: 4}", "model.layers.hidden.input=body:1"},
      3},
+    {"Branches", {"model.program=PROGRAM"}},
     {"SparseGradients", {"model.layers.table.sparse=true"}},
     {"FrozenLayers", {"model.layers.norm.type=batch_norm", "model.freeze=[table.*, norm.*]"}},
     {"Accumulation", {"optimizer.accumulate=2"}},
     {"WeightAveraging", {"optimizer.average_decay=0.7"}},
     {"FakeQuantisation", {"model.fake_quant=true"}, 2, 0.02},
 };
+
+// No config layer branches, so this is a saved program. Every batch takes the same branch, as the
+// condition would otherwise depend on how the rows are shared out.
+absl::StatusOr<ProgramPair> BranchingProgram() {
+  Builder builder(StandardOps());
+  const Var ids = builder.Input("ids", DType::kInt64, {"batch", 3});
+  const Var x =
+      Linear("hidden", Flatten(Embedding("table", ids, {.rows = 9, .units = 4})), {.units = 16});
+  const Var hidden = Cond(
+      ReduceMax(ids) < 9,
+      [&] { return Vars{Tanh(x * builder.Parameter("gain", {16}, ConstantInit(1)))}; },
+      [&] { return Vars{Sqrt(x)}; })[0];
+  builder.Name("scores", Linear("head", hidden, {.units = 2}));
+  return builder.Build();
+}
 
 class PairsTest : public testing::TestWithParam<Feature> {
  protected:
@@ -65,6 +83,9 @@ class PairsTest : public testing::TestWithParam<Feature> {
       if (!SCULL_WITH_IMPORTERS) GTEST_SKIP() << "Scull was built without its importers";
       ASSERT_EQ(Scull({"convert", Trained("source"), dir_.Path("source.onnx")}).status, 0);
       overrides_ = {"model.import=" + dir_.Path("source.onnx"), "model.output=logits"};
+    } else if (overrides_[0] == "model.program=PROGRAM") {
+      ASSERT_OK(SaveProgramPair(dir_.Path("program"), BranchingProgram().value()));
+      overrides_ = {"model.program=" + dir_.Path("program")};
     }
     model_ = Trained("plain");
   }
