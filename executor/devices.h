@@ -2,8 +2,9 @@
 //
 // A name is "cpu", or PLUGIN, or PLUGIN:INDEX for another of its devices than the first. PLUGIN is
 // a registered name; or the path of a shared library, if it has a slash or ends in .so; or else it
-// stands for libscull_PLUGIN.so, which is sought in the folders of $SCULL_PLUGIN_PATH and then in
-// ../lib/scull beside the running program.
+// stands for libscull_PLUGIN.so, which is sought in the folders of $SCULL_PLUGIN_PATH, then in
+// ../lib/scull beside the running program, and then in the lib/scull of the installation that the
+// program was linked with.
 #pragma once
 
 #include <cstdint>

@@ -86,6 +86,9 @@ absl::StatusOr<std::string> LibraryOf(const std::string& plugin) {
 }
 
 absl::StatusOr<const ScullChip*> Load(const std::string& path) {
+  // Loading it would register Scull's protobuf schemas a second time, which aborts.
+  if (std::filesystem::path(path).filename().string().starts_with("libscull.so"))
+    return InvalidArgument("it is Scull's C library");
   Plugins& plugins = AllPlugins();
   const std::lock_guard lock(plugins.mutex);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

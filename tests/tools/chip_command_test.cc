@@ -115,6 +115,7 @@ TEST_F(ChipCommandTest, AFaultGivesAClearErrorAndTheLastCheckpointStaysGood) {
   expect_refusal("version", kFaulty, 2, "built for version 2 of scull_chip.h");
   expect_refusal("", "--device=" + dir_.Path("gone.so"), 2, "gone.so: cannot open shared object");
   expect_refusal("", "--device=" + config_, 2, "cannot load the plug-in");
+  expect_refusal("", "--device=" + dir_.Path("libscull.so"), 2, "it is Scull's C library");
   expect_refusal("", Text(kToy, ":1"), 2, "numbered 0 to 0");
 
   ScullJson(Train("out", 12, kToy));
