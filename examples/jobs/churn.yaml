@@ -3,3 +3,4 @@
 data: {train: ../../out/data/churn.csv, label: Churn, positive: "Yes", keep: [customer_id], validation: 0.2}
 loss: {type: softmax_cross_entropy, class_weights: balanced}
 export: {best: {metric: pr_auc}}
+run: {model_dir: out/churn}
