@@ -18,7 +18,7 @@ struct Form {
   absl::StatusOr<std::vector<Tensor>> Run(const TensorMap& feeds, const Strings& names) const {
     Strings fetches;
     for (const std::string& name : names) fetches.push_back(values.at(name).name());
-    return Executor().Run(program, feeds, fetches, scope);
+    return Executor({.threads = 1}).Run(program, feeds, fetches, scope);
   }
 
   VarMap values;

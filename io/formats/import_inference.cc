@@ -2,6 +2,7 @@
 #include "nlohmann/json.hpp"
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/imported_model_impl.h"
+#include "scull/io/formats/onnx_export.h"
 #include "scull/operators/standard_ops.h"
 
 namespace scull {
@@ -17,7 +18,7 @@ ModelInfo InfoOf(const std::map<std::string, std::string>& metadata) {
     if (const auto stored = metadata.find(key); stored != metadata.end())
       info.metadata.insert(*stored);
   }
-  const auto found = metadata.find("scull.class_names");
+  const auto found = metadata.find(kOnnxClassNamesKey);
   if (found == metadata.end()) return info;
   for (const nlohmann::json& name : nlohmann::json::parse(found->second, nullptr, false)) {
     if (name.is_string()) info.class_names.push_back(name);

@@ -1,10 +1,9 @@
 // Branches and loops.
 #include "scull/operators/control_flow.h"
 
-#include <numeric>
-
 #include "scull/framework/body.h"
 #include "scull/io/formats/rules/families.h"
+#include "scull/io/formats/rules/operands.h"
 
 namespace scull {
 namespace {
@@ -38,15 +37,11 @@ RuleResult Branch(U use) {
   });
 }
 
-// Moves axis `from` to `to`.
+// As MovedAxis, but either may count from the end.
 absl::StatusOr<Var> Moved(const Var& x, int64_t from, int64_t to) {
   SCULL_ASSIGN_OR_RETURN(from, ResolveAxis(from, x.rank()));
   SCULL_ASSIGN_OR_RETURN(to, ResolveAxis(to, x.rank()));
-  Ints order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return from == to ? x : Transpose(x, order);
+  return MovedAxis(x, static_cast<int>(from), static_cast<int>(to));
 }
 
 Var Directed(const Var& x, int64_t reverse) {
