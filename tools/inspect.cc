@@ -119,7 +119,10 @@ Report InspectProgram(Report report, const Program& program) {
     AddCost("", *plan, report);
     if (FLAGS_device != "cpu") AddPlacement(*plan, report);
   } else {
-    Log(Text("warning: cannot compile it for one row: ", plan.status().message()));
+    Log(
+        Text("warning: cannot compile it for one row, with 1 for each open size (--inputs gives "
+             "others): ",
+             plan.status().message()));
   }
   return report;
 }

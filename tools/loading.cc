@@ -17,8 +17,8 @@ absl::StatusOr<InferenceModel> ForInference(const ImportedModel& imported,
   const auto missing =
       std::ranges::count_if(weights, [](const ImportedWeight& weight) { return !weight.type; });
   if (missing > 0)
-    Log(Text("warning: ", missing,
-             " weights are in no file, and are initialised afresh; see --weights"));
+    Log(Text("warning: ", missing, " weights have no stored values, and are initialised afresh",
+             FLAGS_weights.empty() ? "; see --weights" : ""));
   return imported.ToInferenceModel(example);
 }
 
@@ -116,6 +116,11 @@ absl::StatusOr<InferenceModel> OpenModel(const std::string& path) {
   if (Exists(JoinPath(path, kFinalExportFolder))) {
     return UsageError(path, " is a model directory; name an export, such as ",
                       JoinPath(path, kFinalExportFolder));
+  }
+  if (const std::string last = JoinPath(ParentPath(path), BaseName(kFinalExportFolder));
+      BaseName(path) == BaseName(kBestExportFolder) && !Exists(path) && Exists(last)) {
+    return absl::NotFoundError(
+        Text("there is no ", path, ", which needs export.best in its config; there is ", last));
   }
   absl::StatusOr<InferenceModel> model = LoadInferenceModel(path);
   if (model.ok() || !absl::StrContains(model.status().message(), "no such op is registered"))

@@ -149,6 +149,10 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
                               : has_labels ? Text(name, "_", number_labels_[i])
                                            : Text(name, "_", i));
   }
+  // A fine-tuned model's ONNX file has only the output of the file that it came from.
+  if (const Tensor scores = parts.size() == 1 ? parts[0].values : Tensor();
+      scores.rank() == 2 && class_names_.size() > 1 && RowWidth(scores) == std::ssize(class_names_))
+    parts.push_back({scores, {"prediction"}, &class_names_, /*shows_values=*/false});
   return parts;
 }
 
@@ -165,10 +169,10 @@ absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const Te
     for (const std::string& name : kept_) {
       if (batch.kept.contains(name)) text += CsvCell(batch.kept.at(name)[row]) + ",";
     }
-    for (const auto& [values, headings, classes] : parts) {
+    for (const auto& [values, headings, classes, shows_values] : parts) {
       if (classes != nullptr)
         text += CsvText(ClassName(*classes, LikeliestClass(values, row))) + ",";
-      const int64_t width = RowWidth(values);
+      const int64_t width = shows_values ? RowWidth(values) : 0;
       for (int64_t i = 0; i < width; ++i) text += CsvNumber(values, row * width + i) + ",";
     }
     text.back() = '\n';

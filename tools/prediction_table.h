@@ -9,7 +9,8 @@
 namespace scull {
 
 // A row starts with its number or its kept columns. Then a classifier gives its class and
-// probabilities; any other model, each value of each output. With an output for each of several
+// probabilities; any other model, each value of each output, and then the class if they are
+// a score for each of its class names. With an output for each of several
 // labels, it gives those for each label.
 class PredictionTable {
  public:
@@ -23,8 +24,9 @@ class PredictionTable {
   struct Part {
     Tensor values;
     std::vector<std::string> headings;
-    const std::vector<std::string>* classes =
-        nullptr;  // Set if the values are their probabilities.
+    // Set if the values are their scores. The likeliest then comes first.
+    const std::vector<std::string>* classes = nullptr;
+    bool shows_values = true;
   };
 
   // Empty unless each of `bound_` is among the outputs.

@@ -72,6 +72,9 @@ struct ConfigContext {
   // For tables and images. `fields` are then those that Preprocessed gives.
   std::shared_ptr<const Preprocessing> preprocessing;
   std::map<std::string, Ints> class_counts;
+  // The config is being written, so no checkpoint depends on what is inferred.
+  bool writes_template = false;
+  std::vector<std::string> warnings;
 };
 
 // Among a network's named values, its output.

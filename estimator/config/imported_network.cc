@@ -75,7 +75,18 @@ absl::Status ReadCut(ConfigNode& section, ConfigContext& context, ImportedNetwor
     if (from.is_null()) {
       if (!old_head_input.ok())
         return from.Error("is needed, as ", old_head_input.status().message());
-      context.Infer(from, *old_head_input, "what the model's last layer reads");
+      const bool has_no_head = network.model.EndsInResidual();
+      if (has_no_head && context.writes_template) {
+        context.Infer(from, outputs[0], "the model has no head to replace");
+      } else {
+        context.Infer(from, *old_head_input, "what the model's last layer reads");
+      }
+      if (has_no_head && !context.writes_template) {
+        context.warnings.push_back(
+            Text("the model has no head to replace, so this cuts its last block in two; to keep it "
+                 "whole, set ",
+                 from.path, " to '", outputs[0], "'"));
+      }
     }
     network.cut = from.text;
     if (old_head_input.ok() && *old_head_input == network.cut) network.kept = {outputs[0]};

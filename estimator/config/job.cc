@@ -196,11 +196,13 @@ absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) 
   context.labelled = {job.train.get()};
   if (data.held_out != nullptr) context.labelled.push_back(data.held_out.get());
   context.imported = imported;
+  context.writes_template = options.writes_template;
   if (data.preprocessing) AddPreprocessing(data, context);
   SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));
   SCULL_ASSIGN_OR_RETURN(job.model, ReadModelFunction(config, context));
   SCULL_RETURN_IF_ERROR(CheckJob(config, job));
   job.notes.insert(job.notes.end(), context.notes.begin(), context.notes.end());
+  job.warnings.insert(job.warnings.end(), context.warnings.begin(), context.warnings.end());
   job.run.model_info = context.info;
   if (context.imported) job.import_report = context.imported->report();
 

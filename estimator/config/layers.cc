@@ -68,6 +68,11 @@ class LayerListReader {
     if (const auto found = known_.find(name); found != known_.end()) {
       return Source{found->second.source.name, found->second.source.output + output, node.Where()};
     }
+    if (const auto& table = expansion_.context.preprocessing;
+        table && expansion_.context.targets.contains(name) &&
+        std::ranges::count(table->features, name, &Column::name) > 0)
+      return node.Error("the column '", name,
+                        "' is a feature; to predict it, list it in data.label");
     return node.Error("no data field or earlier layer is named '", name, "'",
                       DidYouMean(name, KnownNames()));
   }
@@ -167,9 +172,12 @@ class LayerListReader {
       ConfigContext& context = expansion_.context;
       const std::string field = context.OnlyInputField();
       if (field.empty()) {
+        const auto example = std::ranges::min_element(context.fields, {}, [&](const Field& f) {
+          return (f.name == context.label ? 2 : 0) + (context.targets.contains(f.name) ? 1 : 0);
+        });
         return node.Error(
             "the data has several fields, so the first layer needs 'input', such as '",
-            context.fields[0].name, "'",
+            example->name, "'",
             context.label.empty() ? "; or set data.label to the field with the target" : "");
       }
       context.Infer(given, field, "the only input field");

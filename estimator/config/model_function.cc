@@ -25,7 +25,7 @@ struct ConfiguredModel : Objective {
     for (const Loss& loss : losses) {
       if (loss.train_only && mode != Mode::kTrain) continue;
       const auto at = builder.At(loss.where);
-      WarnOfSpareOutputs(loss, named[loss.output]);
+      CheckClassCount(loss, named[loss.output]);
       const Var value =
           loss.call({ReadBy(loss, named[loss.output]), named[loss.target],
                      loss.sample_weights.empty() ? Var() : named[loss.sample_weights]});
@@ -50,14 +50,25 @@ struct ConfiguredModel : Objective {
     return network.build(in, mode, NamesRead(mode));
   }
 
-  void WarnOfSpareOutputs(const Loss& loss, const Var& output) const {
+  void CheckClassCount(const Loss& loss, const Var& output) const {
     if (!preprocessing || !loss.class_axis || output.rank() != 2 || !output.dim(1).is_constant())
       return;
     for (const Column& label : preprocessing->labels) {
       const int64_t classes = std::ssize(label.vocabulary), width = output.dim(1).value();
-      if (label.field == loss.target && classes > 0 && width > classes)
-        output.builder().Warn(
-            Text("the model scores ", width, " classes, but '", label.name, "' has ", classes));
+      if (label.field != loss.target || classes == 0) continue;
+      if (width == 1) {
+        output.builder().Fail(
+            Text("the model gives one value, but '", label.name, "' is read as ", classes,
+                 " classes; give it ", classes, " units",
+                 classes == 2 ? ", or use 'loss: sigmoid_cross_entropy'" : "",
+                 label.holds_numbers ? ", or predict a number with 'loss: mse'" : ""));
+        continue;
+      }
+      const std::string mismatch =
+          Text("the model scores ", width, " classes, but '", label.name, "' has ", classes);
+      if (width > classes) output.builder().Warn(mismatch);
+      if (width < classes - (loss.ignore_index == classes - 1 ? 1 : 0))
+        output.builder().Fail(mismatch);
     }
   }
 

@@ -87,8 +87,12 @@ absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
       context.notes.push_back(Text("the field '", spare, "' feeds the input '", input, "'"));
       field_of_input[input] = std::exchange(spare, "");
     } else {
+      const bool needs_pieces =
+          context.preprocessing &&
+          (input == kTokenIdsField || input == kAttentionMaskField || input == kTokenTypesField);
       return node.Error("the data has no field for the program's input '", input, "'",
-                        DidYouMean(input, context.FieldNames()));
+                        needs_pieces ? "; set data.text.column and data.text.vocab"
+                                     : DidYouMean(input, context.FieldNames()));
     }
   }
   return field_of_input;

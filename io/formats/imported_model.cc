@@ -95,6 +95,38 @@ absl::StatusOr<std::string> ImportedModel::HeadInput() const {
   return InvalidArgument("no layer with weights leads to the output '", outputs()[0], "'");
 }
 
+bool ImportedModel::EndsInResidual() const {
+  const SettledNet& model = impl_->model;
+  const absl::StatusOr<std::string> head_input = HeadInput();
+  if (!head_input.ok()) return false;
+  const auto is_layer = [&](const NetNode& node) {
+    return model.layer_inputs.contains(node.outputs[0]);
+  };
+  const auto reads_values = [](const NetNode& node) {
+    return node.type != "Shape" && node.type != "Size";
+  };
+
+  std::set<std::string> features;  // What layers have computed on the way to the last one.
+  const auto is_feature = [&](const std::string& name) { return features.contains(name); };
+  for (const NetNode* node : NeedsOf(model.net, {*head_input}).nodes) {
+    if (is_layer(*node) ||
+        (reads_values(*node) && std::ranges::any_of(ValuesRead(*node), is_feature)))
+      features.insert(node->outputs.begin(), node->outputs.end());
+  }
+  features.erase("");
+
+  std::set<std::string> direct = {outputs()[0]};  // What reaches the output through no layer.
+  const Needs needs = NeedsOf(model.net, {outputs()[0]});
+  for (auto node = needs.nodes.rbegin(); node != needs.nodes.rend(); ++node) {
+    const auto is_direct = [&](const std::string& name) { return direct.contains(name); };
+    if (is_layer(**node) || !reads_values(**node) ||
+        std::ranges::none_of((*node)->outputs, is_direct))
+      continue;
+    for (const std::string& name : ValuesRead(**node)) direct.insert(name);
+  }
+  return std::ranges::any_of(direct, is_feature);
+}
+
 std::string ImportedModel::FinalActivation() const {
   const Needs needs = NeedsOf(impl_->model.net, {outputs()[0]});
   const std::set<std::string> views = {"Identity", "Reshape", "Flatten", "Squeeze", "Cast"};

@@ -68,6 +68,9 @@ class ImportedModel {
   absl::StatusOr<std::vector<std::string>> InputsFor(const std::vector<std::string>& values) const;
   // The value that the last layer with weights reads: where to cut to replace the head.
   absl::StatusOr<std::string> HeadInput() const;
+  // Whether a residual connection passes that layer by, as at the end of an encoder or a backbone.
+  // Such a model has no head to replace; a new one belongs after its output.
+  bool EndsInResidual() const;
   // The op that the first output ends in: "softmax", "log_softmax", "sigmoid", or else "".
   std::string FinalActivation() const;
 

@@ -217,6 +217,28 @@ TEST_F(RawJobsTest, InitKeepsAGivenDirectoryAndTooWideAHeadGetsAWarning) {
               HasSubstr("scores 5 classes, but 'label' has 2"));
 }
 
+TEST_F(RawJobsTest, TooFewOutputsForTheClassesAreRefusedWithWhatWouldFit) {
+  std::string rows = "x,label\n";
+  for (int i = 0; i < 40; ++i) rows += Text(i * 0.3, ",", i % 4, "\n");
+  dir_.Write("rows.csv", rows);
+  const std::string config = dir_.Write(
+      "job.yaml", "data: {train: rows.csv}\nmodel: {layers: [{type: linear, units: 1}]}");
+  const Outcome refused = Scull({"train", config, "run.epochs=1"});
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err,
+              HasSubstr("4 classes; give it 4 units, or predict a number with 'loss: mse'"));
+  EXPECT_THAT(Scull({"train", config, "model.layers.0.units=3"}).err,
+              HasSubstr("scores 3 classes, but 'label' has 4"));
+  EXPECT_EQ(Scull({"train", config, "model.layers.0.units=3", "run.epochs=1",
+                   "run.model_dir=" + dir_.Path("ignoring"),
+                   "loss={type: softmax_cross_entropy, ignore_index: 3}"})
+                .status,
+            0);
+  EXPECT_THAT(Scull({"train", config, "loss={type: mse, target: x}"}).err,
+              HasSubstr("'x' is a feature; to predict it, list it in data.label"));
+  EXPECT_EQ(Scull({"train", config, "run.epochs=1", "loss=mse"}).status, 0);
+}
+
 TEST_F(RawJobsTest, BadKeysNameTheirLine) {
   WriteTable();
   const std::pair<const char*, const char*> rows[] = {
@@ -297,6 +319,17 @@ TEST_F(RawJobsTest, AFolderOfImagesTrainsAndAnExportOfItFineTunes) {
       "tune.yaml", Text(data, "}}\nmodel: {import: ", source,
                         ", head: {classes: auto}}\nrun: {model_dir: tuned, epochs: 60}"));
   EXPECT_EQ(ScullJson({"train", tuned})["accuracy"], 1);
+
+  // The file's input is called "data" again, and its only output is "top".
+  const std::string onnx = dir_.Path("tuned.onnx");
+  ASSERT_EQ(Scull({"convert", dir_.Path("tuned/export/final"), onnx}).status, 0);
+  EXPECT_THAT(LinesOf(Scull({"predict", onnx, "--input=" + dir_.Path("photos/*/1[01].jpg")})),
+              ElementsAre("path,top_0,top_1,prediction", testing::EndsWith(",left"),
+                          testing::EndsWith(",right")));
+  EXPECT_EQ(ScullJson({"eval", tuned, "--model=" + onnx})["accuracy"], 1);
+  EXPECT_THAT(
+      Scull({"predict", dir_.Path("tuned/export/best"), "--input=" + dir_.Path("photos")}).err,
+      HasSubstr("needs export.best in its config; there is " + dir_.Path("tuned/export/final")));
 }
 #endif
 

@@ -42,6 +42,7 @@ absl::StatusOr<std::vector<std::string>> ImportedModel::InputsFor(
   return NoImporter();
 }
 absl::StatusOr<std::string> ImportedModel::HeadInput() const { return NoImporter(); }
+bool ImportedModel::EndsInResidual() const { return false; }
 std::string ImportedModel::FinalActivation() const { return ""; }
 std::map<std::string, Var> ImportedModel::Build(const std::map<std::string, Var>&,
                                                 const std::vector<std::string>&) const {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
+#include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/export/exporter.h"
 #include "scull/io/formats/export/onnx_file.h"
 #include "scull/io/formats/imported_model.h"
@@ -74,10 +75,29 @@ Bindings ChooseInputs(const InferenceModel& model, ProgramDesc& needed) {
   return inputs;
 }
 
-std::map<std::string, std::string> MetadataOf(const ModelInfo& info) {
+// The preprocessing, with each field under the name that its input has in the file.
+std::string WithFieldsOf(const Bindings& inputs, const std::string& preprocessing) {
+  auto json = nlohmann::ordered_json::parse(preprocessing, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object() || !json["features"].is_array()) return preprocessing;
+  bool renamed = false;
+  for (auto& column : json["features"]) {
+    if (!column.is_object() || !column["field"].is_string()) continue;
+    const auto input = std::ranges::find(inputs, column["field"].get<std::string>(), &Binding::var);
+    if (input == inputs.end() || input->name == input->var) continue;
+    column["field"] = input->name;
+    renamed = true;
+  }
+  return renamed
+             ? json.dump(-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace)
+             : preprocessing;
+}
+
+std::map<std::string, std::string> MetadataOf(const ModelInfo& info, const Bindings& inputs) {
   std::map<std::string, std::string> metadata = info.metadata;
   metadata.erase(kImportedInputsKey);
   metadata.erase(kImportedOutputsKey);
+  if (const auto stored = metadata.find(kPreprocessingKey); stored != metadata.end())
+    stored->second = WithFieldsOf(inputs, stored->second);
   if (!info.class_names.empty()) {
     metadata[kOnnxClassNamesKey] =
         nlohmann::json(info.class_names)
@@ -111,7 +131,7 @@ absl::StatusOr<exporting::OnnxContents> ContentsOf(InferenceModel model,
   SCULL_ASSIGN_OR_RETURN(exporting::ExportedGraph exported,
                          exporting::Exporter::Run(program, options.opset, inputs, outputs));
 
-  exporting::OnnxContents contents{std::move(exported.graph), {}, MetadataOf(model.info)};
+  exporting::OnnxContents contents{std::move(exported.graph), {}, MetadataOf(model.info, inputs)};
   for (const Binding& weight : exported.weights) {
     contents.weights.emplace_back(weight.name, prepared.weights.at(weight.var));
   }
