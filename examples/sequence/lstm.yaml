@@ -7,6 +7,6 @@ model:
     - {type: lstm, name: lstm, units: 64}
     - {type: linear, name: head, units: 10, input: "lstm:1"}  # The last state.
 
-data: {train: ../../out/data/order.safetensors, validation: 0.05, batch_size: 16}
+data: {train: ../../out/data/order.safetensors, validation: 0.05, batch_size: 32}
 optimizer: {type: adam, learning_rate: {type: cosine, rate: 0.01}, clip_norm: 1}
 run: {model_dir: out/lstm, max_steps: 1500, seed: 1, log_steps: 250, eval_steps: 500}
