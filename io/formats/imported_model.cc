@@ -116,15 +116,16 @@ bool ImportedModel::EndsInResidual() const {
   features.erase("");
 
   std::set<std::string> direct = {outputs()[0]};  // What reaches the output through no layer.
+  int convolutions = 0;  // That give such a value. A second is a shortcut that projects.
   const Needs needs = NeedsOf(model.net, {outputs()[0]});
   for (auto node = needs.nodes.rbegin(); node != needs.nodes.rend(); ++node) {
     const auto is_direct = [&](const std::string& name) { return direct.contains(name); };
-    if (is_layer(**node) || !reads_values(**node) ||
-        std::ranges::none_of((*node)->outputs, is_direct))
-      continue;
+    if (std::ranges::none_of((*node)->outputs, is_direct)) continue;
+    if (is_layer(**node) && (*node)->type == "Conv") ++convolutions;
+    if (is_layer(**node) || !reads_values(**node)) continue;
     for (const std::string& name : ValuesRead(**node)) direct.insert(name);
   }
-  return std::ranges::any_of(direct, is_feature);
+  return convolutions > 1 || std::ranges::any_of(direct, is_feature);
 }
 
 std::string ImportedModel::FinalActivation() const {

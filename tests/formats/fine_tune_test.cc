@@ -138,6 +138,18 @@ TEST_F(FineTuneTest, AnEncoderWithNoHeadIsNotCutInsideItsLastBlockUnawares) {
               ElementsAre(HasSubstr("set model.head.from to 'states'")));
   ASSERT_OK_AND_ASSIGN(const Job fresh, LoadJob(dir_.Path("job.yaml"), {.writes_template = true}));
   EXPECT_THAT(fresh.resolved, HasSubstr("from: states"));
+
+  const auto backbone = [](const std::string& end) {
+    return OnnxFile()
+        .Input("x", {"n", 3, 4})
+        .Weight("main", Wavy({5, 3, 1}))
+        .Weight("shortcut", Wavy({5, 3, 1}, 1))
+        .Node("a = Conv x main")
+        .Node("b = Conv x shortcut")
+        .Node("y = " + end);
+  };
+  EXPECT_TRUE(Load(backbone("Add a b"))->EndsInResidual());
+  EXPECT_FALSE(Load(backbone("Relu a"))->EndsInResidual());
 }
 
 TEST_F(FineTuneTest, ASigmoidForEachLabelGetsTheBinaryLoss) {
