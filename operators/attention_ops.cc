@@ -104,14 +104,20 @@ Vars DecomposeAttention(C op) {
   return {Matmul(Dropped(op, powers), op.x(2)) / total, shift + Log(total)};
 }
 
+// The log-sum-exp only keeps the powers in range. Next to a mask such as -1e9 it has lost the log
+// of the sum to rounding, so the powers are summed again. Dividing the row's gradient by that sum
+// is cheaper than dividing each power.
 Vars DecomposeGrad(C op) {
-  const Var key = op.x(1), value = op.x(2), dy = op.x(5);
+  const Var key = op.x(1), value = op.x(2);
+  const Var powers = Exp(Scores(op, kGradOperands) - op.x(3));
+  const Var sum = ReduceSum(powers, {-1}, true);
+  const Var total = Where(Equal(sum, 0), 1, sum);
+  const Var row_sums = op.x(4) / total, dy = op.x(5) / total;
   const Var dweights = Matmul(dy, value, {.transpose_b = true});
-  const Var weights = Exp(Scores(op, kGradOperands) - op.x(3));
-  const Var dscores = weights * (Dropped(op, dweights) - op.x(4));
+  const Var dscores = powers * (Dropped(op, dweights) - row_sums);
   Vars gradients = {Matmul(dscores, key) * op.attrs().Float("scale"),
                     Matmul(dscores, ScaledQuery(op), {.transpose_a = true}),
-                    Matmul(Dropped(op, weights), dy, {.transpose_a = true})};
+                    Matmul(Dropped(op, powers), dy, {.transpose_a = true})};
   if (op.attrs().Flag("mask_gradient")) {
     gradients.push_back(SumTo(dscores, op.x(kGradOperands).shape()));
   }

@@ -1,5 +1,6 @@
 // What the norms, attention and recurrent layers do in the cases that fixtures cannot show.
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <random>
 
@@ -149,6 +150,32 @@ TEST(Attention, AFullyMaskedRowGivesZerosAndFiniteGradients) {
   EXPECT_THAT(DoublesOf(results.at("y1")), ElementsAre(0, 0, 0, 0, 5, 6, 5, 6));
   EXPECT_THAT(DoublesOf(*results.at("d.x").Rows(0, 1)), Each(0));
   EXPECT_THAT(DoublesOf(results.at("d.x")), Each(IsFiniteNumber()));
+}
+
+TEST(Attention, ARowOfLargeFiniteMasksHasTheGradientOfItsSoftmax) {
+  // A mask that needs a gradient takes the decomposition, and the other the fast kernel.
+  for (const bool mask_trains : {false, true}) {
+    for (const double low : {-1e9, double{std::numeric_limits<float>::lowest()}}) {
+      SCOPED_TRACE(Text("a mask of ", low, mask_trains ? " that trains" : ""));
+      const auto results = [&](bool spelled_out) {
+        Builder builder(StandardOps());
+        const Var x = builder.Input("x", kFloat32, {1, 20, 4});
+        const Var mask = builder.Input("mask", kFloat32, {20, 1});
+        const Var y = spelled_out ? Matmul(Softmax(Matmul(x, x, {.transpose_b = true}) + mask), x)
+                                  : ScaledDotProductAttention(x, x, x, {.mask = mask, .scale = 1});
+        AddResults(builder, {y}, {{"x", x}, {"mask", mask_trains ? mask : x}});
+        Values masks(20, 0);
+        std::fill(masks.begin() + 12, masks.end(), low);
+        const Tensor values = Normal({1, 20, 4});
+        return Results(builder,
+                       {{"x", values}, {"mask", TensorOf({20, 1}, masks)}, {"dy0", values}});
+      };
+      ASSERT_OK_AND_ASSIGN(const TensorMap actual, results(false));
+      ASSERT_OK_AND_ASSIGN(const TensorMap expected, results(true));
+      EXPECT_THAT(DoublesOf(actual.at("d.x")),
+                  testing::Pointwise(testing::DoubleNear(1e-4), DoublesOf(expected.at("d.x"))));
+    }
+  }
 }
 
 TEST(Lstm, IgnoresWhatThePaddingHoldsAndRefusesALengthPastTheEnd) {

@@ -164,7 +164,13 @@ float WeightsOnTarget(float* scores, int64_t size, float scale, const float* mas
   const float origin = shift ? *shift : largest == -kInfinity ? 0 : largest;
   const float sum = SumOfPowers(scores, size, origin, scores), total = sum < 1 ? 1 : sum;
   std::fill(scores + size, scores + RoundUp(size, kStrip), 0.0F);
-  if (shift) return origin;
+  if (shift) {
+    // A log-sum-exp near a large mask has lost the log of the sum to rounding, so the weights do
+    // not add up to 1. Other rows are spared the extra pass.
+    constexpr float kRoundingOfSum = 2e-6F;
+    if (sum > 0 && std::abs(sum - 1) > kRoundingOfSum) Scale(scores, size, 1 / sum);
+    return origin;
+  }
   Scale(scores, size, 1 / total);
   return origin + std::log(total);
 }

@@ -32,11 +32,11 @@ void Gelu(const GeluSpec& spec, const float* x, const float* dy, float* result,
 
 namespace dense {
 
-// Replaces each of `count` scores by exp(scale * score + mask - shift), and the rest of their last
-// strip by zeros. `mask` may be null.
+// Replaces `count` scores by the softmax of scale * score + mask, and the rest of their last strip
+// by zeros. `mask` may be null. If every score is masked with -inf, the weights are zeros.
 //
-// Without a shift this finds the row's log-sum-exp, uses that, and returns it. If every score is
-// masked, it is 0.
+// Returns the row's log-sum-exp, or 0 if every score is masked. `shift` may be null, or that result
+// from an earlier call, which saves work.
 float ScoresToWeights(float* scores, int64_t count, float scale, const float* mask,
                       const float* shift);
 

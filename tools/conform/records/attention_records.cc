@@ -48,8 +48,10 @@ Arrays AttentionGrad(const Arrays& x, const Attrs& attrs) {
   Arrays gradients;
   for (const int i : {0, 1, 2}) gradients.emplace_back(x[i].dtype, x[i].dims);
   if (attrs.Flag("mask_gradient")) gradients.emplace_back(x[6].dtype, x[6].dims);
+  Array total(x[3].dtype, x[3].dims);
+  ForEachIndex(pairs.scores.dims, [&](const Ints& at) { total[at] += std::exp(pairs.scores[at]); });
   ForEachIndex(pairs.scores.dims, [&](const Ints& at) {
-    const double weight = std::exp(pairs.scores[at] - x[3][at]);
+    const double weight = total[at] > 0 ? std::exp(pairs.scores[at]) / total[at] : 0;
     double dscore = -weight * x[4][at];
     for (int64_t i = 0; i < x[2].dims[2]; ++i) {
       const double dvalue = weight * pairs.kept[at] * x[5][With(at, 2, i)];
