@@ -87,6 +87,7 @@ target_compile_definitions(opencl_test PRIVATE SCULL_HAS_OPENCL=$<BOOL:${SCULL_H
                                                SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")
 if(SCULL_HAS_OPENCL)
   add_dependencies(opencl_test scull_opencl)
+  target_link_libraries(opencl_test PRIVATE PkgConfig::clblast PkgConfig::OpenCL)
 endif()
 
 # The tools' tests run the command and the examples.

@@ -3,6 +3,7 @@
 #include <clblast.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "scull/executor/opencl/queue.h"
 #include "scull/executor/opencl/scalars.h"
@@ -15,6 +16,10 @@ constexpr int64_t kLargestTemporary = 1 << 30;
 
 clblast::Transpose TransposeOf(const BlasMatrix& matrix) {
   return matrix.transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
+}
+
+clblast::Precision PrecisionOf(int32_t dtype) {
+  return dtype == SCULL_FLOAT32 ? clblast::Precision::kSingle : clblast::Precision::kDouble;
 }
 
 // CLBlast's codes include OpenCL's.
@@ -61,13 +66,25 @@ void EnqueueAs(const Gemm& gemm, const ScullOperands& operands, Queue& queue) {
 
 }  // namespace
 
+// Before version 1.6.3, CLBlast launches its second product kernel (GEMMK is 1) with the two sides
+// of a tile swapped, and it ships such tunings for several Intel devices. A square tile is right
+// either way. The library cannot be asked for its version, so the repair is always made.
+bool RepairBlasTuning(cl_device_id device, int32_t dtype) {
+  constexpr auto kSuccess = clblast::StatusCode::kSuccess;
+  std::unordered_map<std::string, size_t> tuning;
+  if (clblast::RetrieveParameters(device, "Xgemm", PrecisionOf(dtype), tuning) != kSuccess)
+    return false;
+  if (tuning["GEMMK"] != 1 || tuning["MWG"] == tuning["NWG"]) return true;
+  // Each side must stay a multiple of its work-group's and its vectors' sizes.
+  tuning["MWG"] = tuning["NWG"] = std::lcm(tuning["MWG"], tuning["NWG"]);
+  return clblast::OverrideParameters(device, "Xgemm", PrecisionOf(dtype), tuning) == kSuccess;
+}
+
 bool BlasFits(cl_device_id device, int32_t dtype, const GroupLimits& limits) {
-  const auto precision =
-      dtype == SCULL_FLOAT32 ? clblast::Precision::kSingle : clblast::Precision::kDouble;
   std::unordered_map<std::string, size_t> tuned;
   for (const char* kernel : {"XgemmDirect", "Xgemm", "Copy", "Pad", "Transpose", "Padtranspose"}) {
     std::unordered_map<std::string, size_t> own;
-    if (clblast::RetrieveParameters(device, kernel, precision, own) !=
+    if (clblast::RetrieveParameters(device, kernel, PrecisionOf(dtype), own) !=
         clblast::StatusCode::kSuccess)
       return false;
     tuned.merge(own);

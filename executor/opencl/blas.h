@@ -17,6 +17,10 @@ struct GroupLimits {
   size_t items, side, local_bytes;
 };
 
+// Replaces a tuning of CLBlast's that multiplies wrongly, for the whole process. False if there is
+// one and it cannot be replaced, so that CLBlast must not be used.
+bool RepairBlasTuning(cl_device_id device, int32_t dtype);
+
 // Whether the kernels that CLBlast would choose keep to those limits.
 bool BlasFits(cl_device_id device, int32_t dtype, const GroupLimits& limits);
 

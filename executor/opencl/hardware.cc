@@ -42,6 +42,9 @@ Limits LimitsOf(cl_device_id device) {
   const size_t local_bytes = About<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE);
   const bool float64 = About(device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos;
   const GroupLimits room{group, std::min(item_sizes.at(0), item_sizes.at(1)), local_bytes};
+  const auto can_use_blas = [&](int32_t dtype) {
+    return RepairBlasTuning(device, dtype) && BlasFits(device, dtype, room);
+  };
   // A reduction keeps up to 8 bytes for each item; the rest is left to the driver.
   const size_t own_group = std::min({kLargestGroup, group, item_sizes[0], local_bytes / 16});
   return {
@@ -49,8 +52,8 @@ Limits LimitsOf(cl_device_id device) {
       .parameter_bytes = static_cast<int64_t>(About<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE)),
       .largest_allocation = LargestAllocationOf(device),
       .float64 = float64,
-      .blas_float32 = BlasFits(device, SCULL_FLOAT32, room),
-      .blas_float64 = float64 && BlasFits(device, SCULL_FLOAT64, room)};
+      .blas_float32 = can_use_blas(SCULL_FLOAT32),
+      .blas_float64 = float64 && can_use_blas(SCULL_FLOAT64)};
 }
 
 // Empty if the driver gives none.

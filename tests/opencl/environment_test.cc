@@ -1,6 +1,12 @@
 // A process reads its drivers, limits and cache once, so these run other tests in new ones.
 #include <sys/stat.h>
 
+#if SCULL_HAS_OPENCL
+#define CL_TARGET_OPENCL_VERSION 120
+#include <clblast.h>
+#endif
+
+#include <cstdlib>
 #include <filesystem>
 
 #include "scull/tests/opencl/on_opencl.h"
@@ -70,6 +76,38 @@ TEST_F(OpenCl, KernelsAreCachedOnDisk) {
 TEST_F(OpenCl, SmallWorkGroupsAreEnough) {
   ExpectPass("KernelsMatchTheCpu", {"POCL_MAX_WORK_GROUP_SIZE=12"});
 }
+
+#if SCULL_HAS_OPENCL
+// Gives the first device the tuning that CLBlast 1.5.3 has for Intel's Skylake graphics.
+void TuneAsIntelGraphics() {
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
+  ASSERT_EQ(clGetPlatformIDs(1, &platform, nullptr), CL_SUCCESS);
+  ASSERT_EQ(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr), CL_SUCCESS);
+  const auto tune = [&](const char* kernel, const std::unordered_map<std::string, size_t>& values) {
+    EXPECT_EQ(clblast::OverrideParameters(device, kernel, clblast::Precision::kSingle, values),
+              clblast::StatusCode::kSuccess);
+  };
+  // clang-format off
+  tune("Xgemm", {{"GEMMK", 1}, {"KREG", 2}, {"KWG", 1}, {"KWI", 1},
+                 {"MDIMA", 4}, {"MDIMC", 4}, {"MWG", 32}, {"VWM", 2},
+                 {"NDIMB", 8}, {"NDIMC", 8}, {"NWG", 64}, {"VWN", 2},
+                 {"SA", 0}, {"SB", 0}, {"STRM", 0}, {"STRN", 0}});
+  // clang-format on
+  tune("GemmRoutine", {{"XGEMM_MIN_INDIRECT_SIZE", 64}});
+}
+
+TEST_F(OpenCl, ATuningThatMultipliesWronglyIsRepaired) {
+  if (std::getenv("SCULL_TEST_IS_FRESH") == nullptr) {  // NOLINT(concurrency-mt-unsafe)
+    return ExpectPass("ATuningThatMultipliesWronglyIsRepaired", {"SCULL_TEST_IS_FRESH=1"});
+  }
+  TuneAsIntelGraphics();
+  Comparison both;
+  const Var left = both.Floats({128, 100});
+  both.Add("product", Matmul(left, both.Floats({100, 150})), 1e-4);
+  both.Check({"matmul"});
+}
+#endif
 
 TEST_F(OpenCl, NoDriverIsAClearError) {
   const TempDir no_drivers;
