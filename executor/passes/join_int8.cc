@@ -109,15 +109,24 @@ class Joiner {
     return found->second;
   }
 
+  // What a dequantize node reads, as int8 around 0. Absent unless its zero point is the middle
+  // level.
+  Var SymmetricLevels(const Node& dequantize) const {
+    constexpr int kMiddleOfUnsigned = 128;
+    const Var& levels = vars_[dequantize.inputs[0]];
+    const int64_t zero = dequantize.op.attrs.Int("zero_point");
+    if (levels.dtype() == DType::kInt8) return zero == 0 ? levels : Var();
+    return zero == kMiddleOfUnsigned ? Cast(levels ^ kMiddleOfUnsigned, DType::kInt8) : Var();
+  }
+
   std::optional<Layer> Started(const Node& node) {
     const std::optional<Rounded> x = AsRounded(Input(node, 0));
     const Node* weights = ProducerOf(Input(node, 1), "dequantize");
     const std::optional<int> axis = Int8ChannelAxis(node.op.type, node.op.attrs,
                                                     TypeOf(node.inputs[0]), TypeOf(node.inputs[1]));
-    if (!x || weights == nullptr || !axis || weights->op.attrs.Int("zero_point") != 0)
-      return std::nullopt;
-    const Var filter = vars_[weights->inputs[0]], scales = vars_[weights->inputs[1]];
-    if (filter.dtype() != DType::kInt8 ||
+    if (!x || weights == nullptr || !axis) return std::nullopt;
+    const Var filter = SymmetricLevels(*weights), scales = vars_[weights->inputs[1]];
+    if (!filter ||
         (scales.rank() > 0 && *ResolveAxis(weights->op.attrs.Int("axis"), filter.rank()) != *axis))
       return std::nullopt;
     const Dim channels = filter.dim(*axis);

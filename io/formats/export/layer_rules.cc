@@ -79,9 +79,30 @@ Vars ExportConvTranspose(U op) {
             attrs->With("group", op.attrs().Int("groups")).With("output_padding", output_padding))};
 }
 
+// In ceil mode an axis's only window may reach far past the padded image. This is the same pooling
+// without the taps out there, which runtimes refuse and the decomposition would spend memory on.
+// Absent if there are none.
+Var PooledWithinImage(U op, const Window& window) {
+  Ints kernel, strides;
+  for (const WindowDim& axis : window) {
+    kernel.push_back(axis.kernel);
+    strides.push_back(axis.stride);
+    if (const Dim room = RoomOf(axis); room.is_constant() && room.value() < 0) {
+      const int64_t padded_size = room.value() + SpanOf(axis);
+      if (padded_size == 0) return {};
+      kernel.back() = (padded_size - 1) / axis.dilation + 1;
+      strides.back() = padded_size;
+    }
+  }
+  if (kernel == op.attrs().IntList("kernel")) return {};
+  return op.builder().Op(op.type(), op.inputs(),
+                         op.attrs().With("kernel", kernel).With("stride", strides));
+}
+
 Vars ExportPool(U op) {
   const Ints& kernel = op.attrs().IntList("kernel");
   const Window window = *ResolveWindow(op.x().shape(), kernel, op.attrs());
+  if (const Var trimmed = PooledWithinImage(op, window)) return {trimmed};
   std::optional<Attrs> attrs = PlacementOf(op, window);
   if (!attrs) return {};
   const Ints pads = attrs->IntList("pads");
@@ -95,10 +116,7 @@ Vars ExportPool(U op) {
       return axis.pad_after.value() + axis.stride <= SpanOf(axis) ||
              axis.output == (RoomOf(axis) + axis.stride - 1) / axis.stride + 1;
     };
-    const auto fits = [](const WindowDim& axis) {
-      return !RoomOf(axis).is_constant() || RoomOf(axis).value() >= 0;
-    };
-    if (!std::ranges::all_of(window, agrees) || !std::ranges::all_of(window, fits)) return {};
+    if (!std::ranges::all_of(window, agrees)) return {};
     attrs->Set("ceil_mode", 1);
   }
   if (op.type() == "max_pool") return {op.As("MaxPool", {op.x()}, *attrs)};

@@ -8,6 +8,7 @@
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/export/exporter.h"
 #include "scull/io/formats/export/onnx_file.h"
+#include "scull/io/formats/export/unsigned_weights.h"
 #include "scull/io/formats/imported_model.h"
 
 namespace scull {
@@ -121,9 +122,10 @@ absl::StatusOr<exporting::OnnxContents> ContentsOf(InferenceModel model,
   SCULL_ASSIGN_OR_RETURN(signature,
                          WithImportedOutputs(signature, model.info, !options.signature.empty()));
   SCULL_ASSIGN_OR_RETURN(model.program, WithSignatures(model.program, {signature}));
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel prepared, PrepareForInference(model));
+  SCULL_ASSIGN_OR_RETURN(InferenceModel prepared, PrepareForInference(model));
 
   ProgramDesc needed = prepared.program.desc();
+  SCULL_RETURN_IF_ERROR(exporting::MakeWeightsUnsigned(needed, prepared.weights));
   const Bindings inputs = ChooseInputs(model, needed);
   Bindings outputs;
   for (const auto& [name, var] : signature.outputs) outputs.push_back({var, name});

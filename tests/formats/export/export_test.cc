@@ -5,6 +5,7 @@
 #include "scull/framework/op_def.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
+#include "scull/io/formats/onnx/wire.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/formats/export/round_trip.h"
 #include "scull/tests/support/programs.h"
@@ -153,6 +154,41 @@ TEST_F(ExportTest, KeepsRandomValues) {
   const Var x = builder.Input("x0", DType::kFloat32, {"n", 3});
   ExpectRoundTrip("layer-random_tensor-0", ModelFor({RandomTensor(x, RandomTensorOptions{})}),
                   {{{"x0", RandomTensor({2, 3}, 1)}}, {{"x0", RandomTensor({5, 3}, 1)}}});
+}
+
+TEST_F(ExportTest, TrimsAPoolingWindowThatIsLargerThanTheImage) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x0", DType::kFloat32, {"n", 2, 4, 5});
+  const InferenceModel model =
+      ModelFor({AvgPool2D(x, {.kernel = 50, .ceil_mode = true}),
+                AvgPool2D(x, {.kernel = 40, .padding = 1, .ceil_mode = true}),
+                MaxPool2D(x, {.kernel = {30, 2}, .ceil_mode = true})});
+  EXPECT_THAT(OpsOf(Exported(model)), ElementsAre("AveragePool", "AveragePool", "MaxPool"));
+  ExpectRoundTrip("model-large_windows", model, {{{"x0", RandomTensor({3, 2, 4, 5}, 1)}}});
+}
+
+// Without VNNI, ONNX Runtime adds pairs of unsigned by signed bytes in 16 bits, which saturate.
+TEST_F(ExportTest, StoresInt8WeightsUnsigned) {
+  Builder builder(StandardOps());
+  const Tensor levels = *Tensor::FromValues<int8_t>({2, 2}, {127, -127, 127, -3});
+  const Var step = builder.Scalar(1.0 / 255);
+  const Var bytes = builder.Op("quantize", {builder.Input("x0", DType::kFloat32, {"n", 2}), step});
+  const Var x = builder.Op("dequantize", {bytes, step});
+  const auto times = [&](const Var& weights) {
+    return Matmul(x, builder.Op("dequantize", {weights, builder.Scalar(0.5)}));
+  };
+  const Var stored = times(builder.State("w", {2, 2}, TensorInit(levels), DType::kInt8));
+  const InferenceModel model = ModelFor({stored, times(builder.Constant(levels))});
+
+  const onnx::Model file = Exported(model);
+  ASSERT_EQ(file.graph().initializer_size(), 1);
+  EXPECT_EQ(*FromOnnxTensor(file.graph().initializer(0)),
+            *Tensor::FromValues<uint8_t>({2, 2}, {255, 1, 255, 125}));
+  for (const onnx::Node& node : file.graph().node()) {
+    if (node.op_type() != "Constant") continue;
+    EXPECT_NE(node.attribute(0).t().data_type(), ToOnnxType(DType::kInt8)) << node.name();
+  }
+  ExpectRoundTrip("model-int8", model, {{{"x0", Floats({2, 2}, {1, 1, 0.2, 0.8})}}});
 }
 
 TEST_F(ExportTest, StoresTheModelsInfo) {
