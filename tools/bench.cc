@@ -162,7 +162,8 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
 absl::StatusOr<Report> BenchInference(const Arguments& arguments) {
   const std::vector<NamedFile> files = ParseFileList(FLAGS_inputs, arguments.assignments);
   if (files.empty()) return UsageError("timing a model needs --inputs=FILE");
-  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened, OpenWithInputs(arguments.path, files));
+  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
+                         OpenWithInputs(arguments.path, files, ModelUse::kStructure));
   const Predictor& predictor = opened.predictor;
   const TensorMap& inputs = opened.inputs;
   SCULL_ASSIGN_OR_RETURN(PlanSummary plan, predictor.Compile(inputs));

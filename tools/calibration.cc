@@ -83,9 +83,9 @@ absl::StatusOr<Calibration> OpenCalibration(const Arguments& arguments, const st
   if (files.empty() || is_raw) {
     SCULL_ASSIGN_OR_RETURN(opened.model, OpenModel(arguments.path));
   } else {
-    SCULL_ASSIGN_OR_RETURN(
-        const ModelAndInputs tensors,
-        OpenWithInputs(arguments.path, files, FLAGS_signature, Feeding::kByRows));
+    SCULL_ASSIGN_OR_RETURN(const ModelAndInputs tensors,
+                           OpenWithInputs(arguments.path, files, ModelUse::kResults,
+                                          FLAGS_signature, Feeding::kByRows));
     opened.model = tensors.predictor.model();
     // Tensors that share no first axis are one whole feed.
     dataset = InMemoryDataset::FromTensors(tensors.inputs).value_or(nullptr);

@@ -189,7 +189,8 @@ absl::Status ConformModel(const Arguments& arguments) {
   SCULL_RETURN_IF_ERROR(CheckDevice(FLAGS_device));
   SCULL_ASSIGN_OR_RETURN(
       const ModelAndInputs opened,
-      OpenWithInputs(arguments.path, ParseFileList(FLAGS_inputs, arguments.assignments)));
+      OpenWithInputs(arguments.path, ParseFileList(FLAGS_inputs, arguments.assignments),
+                     ModelUse::kStructure));
   SCULL_ASSIGN_OR_RETURN(const SignatureRuns runs,
                          SignatureRuns::Of(opened.predictor.model().program));
   SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, runs.Find(""));

@@ -38,10 +38,10 @@ absl::StatusOr<Program> ProgramAt(const Arguments& arguments) {
   if (ExtensionOf(path).starts_with(".pb") && !IsForeignModel(path)) return LoadProgram(path);
   if (IsGiven("inputs")) {
     SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
-                           OpenWithInputs(path, ParseFileList(FLAGS_inputs)));
+                           OpenWithInputs(path, ParseFileList(FLAGS_inputs), ModelUse::kStructure));
     return opened.predictor.model().program;
   }
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(path));
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(path, ModelUse::kStructure));
   return model.program;
 }
 

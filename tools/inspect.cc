@@ -150,11 +150,11 @@ void AddImport(const ImportReport& imported, Report& report) {
 }
 
 absl::StatusOr<Report> InspectImport(const std::string& path) {
-  SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path));
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, ModelUse::kStructure));
   absl::StatusOr<InferenceModel> model;
   if (IsGiven("inputs")) {
     SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
-                           OpenWithInputs(path, ParseFileList(FLAGS_inputs)));
+                           OpenWithInputs(path, ParseFileList(FLAGS_inputs), ModelUse::kStructure));
     model = opened.predictor.model();
   } else {
     model = imported.ToInferenceModel();

@@ -10,39 +10,38 @@
 namespace scull {
 namespace {
 
-// The results of a net that came without weights must not pass for a trained model's.
-absl::StatusOr<InferenceModel> ForInference(const ImportedModel& imported,
-                                            const TensorMap& example) {
-  const std::vector<ImportedWeight> weights = imported.report().weights;
-  const auto missing =
-      std::ranges::count_if(weights, [](const ImportedWeight& weight) { return !weight.type; });
-  if (missing > 0)
-    Log(Text("warning: ", missing, " weights have no stored values, and are initialised afresh",
-             FLAGS_weights.empty() ? "; see --weights" : ""));
-  return imported.ToInferenceModel(example);
-}
-
 absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
   SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
   return PredictorOptions{.executor = {.threads = FLAGS_threads, .device = FLAGS_device}};
 }
 
-absl::StatusOr<TensorMap> ReadInputs(const std::vector<NamedFile>& files,
-                                     const SignatureTypes& signature) {
+// The tensors of each file. One that is given as NAME=FILE gives a tensor of that name.
+absl::StatusOr<std::vector<TensorMap>> ReadEach(const std::vector<NamedFile>& files) {
+  std::vector<TensorMap> contents;
+  for (const NamedFile& file : files) {
+    TensorMap& tensors = contents.emplace_back();
+    if (file.name.empty()) {
+      SCULL_ASSIGN_OR_RETURN(tensors, ReadTensors(file.path));
+    } else {
+      SCULL_ASSIGN_OR_RETURN(tensors[file.name], ReadTensor(file.path, file.name));
+    }
+  }
+  return contents;
+}
+
+absl::StatusOr<TensorMap> ChooseInputs(const std::vector<NamedFile>& files,
+                                       const std::vector<TensorMap>& contents,
+                                       const SignatureTypes& signature) {
   if (files.empty() && !signature.inputs.empty())
     return UsageError("the model needs --inputs=FILE");
   std::vector<std::string> needed, found;
   for (const auto& [name, type] : signature.inputs) needed.push_back(name);
   TensorMap inputs;
-  for (const NamedFile& file : files) {
-    TensorMap tensors;
-    if (file.name.empty()) {
-      SCULL_ASSIGN_OR_RETURN(tensors, ReadTensors(file.path));
-    } else if (signature.inputs.contains(file.name)) {
-      SCULL_ASSIGN_OR_RETURN(tensors[file.name], ReadTensor(file.path, file.name));
-    } else {
+  for (size_t i = 0; i < files.size(); ++i) {
+    const NamedFile& file = files[i];
+    const TensorMap& tensors = contents[i];
+    if (!file.name.empty() && !signature.inputs.contains(file.name))
       return UsageError("the model has no input '", file.name, "'", DidYouMean(file.name, needed));
-    }
     if (files.size() == 1 && tensors.size() == 1 && needed.size() == 1) {
       return TensorMap{{needed[0], tensors.begin()->second}};
     }
@@ -102,14 +101,17 @@ bool NamesModel(const std::string& path) {
          (info.ok() && info->kind == FileKind::kDirectory);
 }
 
-absl::StatusOr<ImportedModel> OpenImport(const std::string& path) {
-  return ImportedModel::Load(path, {.weights = FLAGS_weights});
+absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
+                                         std::vector<std::string> fed) {
+  return ImportedModel::Load(path, {.weights = FLAGS_weights,
+                                    .fed = std::move(fed),
+                                    .allow_untrained = use == ModelUse::kStructure});
 }
 
-absl::StatusOr<InferenceModel> OpenModel(const std::string& path) {
+absl::StatusOr<InferenceModel> OpenModel(const std::string& path, ModelUse use) {
   if (IsFile(path)) {
-    SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path));
-    return ForInference(imported, {});
+    SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, use));
+    return imported.ToInferenceModel();
   }
   if (!FLAGS_weights.empty())
     return UsageError("--weights is for a Caffe or Caffe2 net, not an exported model");
@@ -161,27 +163,33 @@ absl::StatusOr<Predictor> OpenPredictor(const std::string& path) {
 }
 
 absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
-                                              const std::vector<NamedFile>& files,
+                                              const std::vector<NamedFile>& files, ModelUse use,
                                               const std::string& signature, Feeding feeding) {
   SCULL_ASSIGN_OR_RETURN(const PredictorOptions options, PredictorOptionsOfFlags());
   if (!IsFile(path)) {
     SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(path));
     SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, predictor.Types(signature));
-    SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(files, types));
+    SCULL_ASSIGN_OR_RETURN(const std::vector<TensorMap> contents, ReadEach(files));
+    SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ChooseInputs(files, contents, types));
     return ModelAndInputs{predictor, std::move(inputs)};
   }
-  SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path));
+  SCULL_ASSIGN_OR_RETURN(const std::vector<TensorMap> contents, ReadEach(files));
+  std::vector<std::string> given;
+  for (const TensorMap& tensors : contents) {
+    for (const auto& [name, tensor] : tensors) given.push_back(name);
+  }
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, use, given));
   SCULL_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                          imported.InputsFor(imported.outputs()));
   SignatureTypes types;
   for (const std::string& name : names)
     types.inputs[name] = imported.InputType(name).value_or(Type());
-  SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ReadInputs(files, types));
+  SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ChooseInputs(files, contents, types));
   TensorMap example = inputs;
   for (auto& [name, tensor] : example) {
     if (feeding == Feeding::kByRows) tensor = tensor.Rows(0, 0).value_or(tensor);
   }
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, ForInference(imported, example));
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, imported.ToInferenceModel(example));
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
   return ModelAndInputs{predictor, std::move(inputs)};
 }

@@ -15,8 +15,14 @@ namespace scull {
 absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks();
 // With the overrides, --threads and --device. Logs what was inferred.
 absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {});
+
+// What a command wants of a model. A net that came without weights has a structure to show or time,
+// but no results.
+enum class ModelUse : uint8_t { kResults, kStructure };
+
 // An export's folder, or with --weights any file that can be imported.
-absl::StatusOr<InferenceModel> OpenModel(const std::string& path);
+absl::StatusOr<InferenceModel> OpenModel(const std::string& path,
+                                         ModelUse use = ModelUse::kResults);
 // That model, with --threads and --device.
 absl::StatusOr<Predictor> OpenPredictor(const std::string& path);
 
@@ -25,7 +31,9 @@ bool IsForeignModel(const std::string& path);
 bool NamesConfig(const std::string& path);
 // For a command that takes a config, or a model with --inputs.
 bool NamesModel(const std::string& path);
-absl::StatusOr<ImportedModel> OpenImport(const std::string& path);
+// `fed` is as in ImportOptions.
+absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
+                                         std::vector<std::string> fed = {});
 
 // Empty if the model has none.
 absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model);
@@ -45,7 +53,7 @@ enum class Feeding : uint8_t { kWhole, kByRows };
 // With --threads and --device. Reads the tensors that the signature needs; a lone array feeds the
 // only input, whatever its name. An imported model is fitted to them where it must be.
 absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
-                                              const std::vector<NamedFile>& files,
+                                              const std::vector<NamedFile>& files, ModelUse use,
                                               const std::string& signature = "",
                                               Feeding feeding = Feeding::kWhole);
 

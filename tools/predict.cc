@@ -47,9 +47,9 @@ absl::Status Predict(const Arguments& arguments) {
   if (matches[0].name.empty() && IsRawData(matches[0].path)) return PredictRaw(arguments, matches);
   if (!arguments.assignments.empty())
     return UsageError("'", arguments.assignments[0], "' is only for a CSV file");
-  SCULL_ASSIGN_OR_RETURN(
-      const ModelAndInputs opened,
-      OpenWithInputs(arguments.path, matches, FLAGS_signature, Feeding::kByRows));
+  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
+                         OpenWithInputs(arguments.path, matches, ModelUse::kResults,
+                                        FLAGS_signature, Feeding::kByRows));
   const auto data = InMemoryDataset::FromTensors(opened.inputs);
   SCULL_RETURN_IF_ERROR(WithContext(data.status(), FLAGS_input));
   return WriteTable(opened.predictor, [&](const PredictionSink& sink) {

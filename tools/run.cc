@@ -32,8 +32,9 @@ absl::Status Write(const NamedFile& file, TensorMap outputs) {
 absl::Status Run(const Arguments& arguments) {
   const std::vector<NamedFile> sources = ParseFileList(FLAGS_inputs, arguments.assignments);
   const std::vector<NamedFile> targets = ParseFileList(FLAGS_outputs);
-  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
-                         OpenWithInputs(arguments.path, sources, FLAGS_signature));
+  SCULL_ASSIGN_OR_RETURN(
+      const ModelAndInputs opened,
+      OpenWithInputs(arguments.path, sources, ModelUse::kResults, FLAGS_signature));
   const auto& [predictor, inputs] = opened;
   SCULL_ASSIGN_OR_RETURN(const SignatureTypes signature, predictor.Types(FLAGS_signature));
 

@@ -1,6 +1,7 @@
 // An ImportedModel as part of a program that is being built.
 #include "scull/io/formats/free_batch.h"
 #include "scull/io/formats/imported_model_impl.h"
+#include "scull/io/formats/support.h"
 
 namespace scull {
 namespace {
@@ -67,10 +68,14 @@ absl::Status ImportedModel::Impl::CheckFree(const VarMap& inputs, const SymbolVa
 
 absl::StatusOr<VarMap> ImportedModel::Impl::Translate(Builder builder, VarMap inputs,
                                                       const Strings& wanted,
-                                                      const TensorMap& example) {
+                                                      TranslationOptions options) {
+  // Otherwise the trial runs that free the batch would meet such an op first, and take the blame.
+  if (const absl::Status status = CheckSupported(NeedsOf(model.net, wanted).nodes); !status.ok()) {
+    builder.Fail(status);
+    return builder.status();
+  }
   Graph& graph = Draft::Of(builder).graph;
   const size_t node_count = graph.nodes.size(), value_count = graph.values.size();
-  TranslationOptions options{.example = example};
   SymbolValues stand_in;
   std::string resized;
   for (const auto& [name, input] : inputs) {
@@ -106,6 +111,12 @@ absl::StatusOr<VarMap> ImportedModel::Impl::Translate(Builder builder, VarMap in
   return values;
 }
 
+absl::Status ImportedModel::Impl::CheckIsNoDefault(const std::string& name) const {
+  if (!model.net.input_defaults.contains(name)) return {};
+  return InvalidArgument("the input '", name, "' has a stored default, which the model uses; to ",
+                         "feed it, name it in ImportOptions::fed");
+}
+
 VarMap ImportedModel::Build(const VarMap& inputs, const Strings& values) const {
   const Strings& wanted = values.empty() ? outputs() : values;
   Builder builder = (inputs.empty() ? Var() : inputs.begin()->second).builder();
@@ -113,6 +124,7 @@ VarMap ImportedModel::Build(const VarMap& inputs, const Strings& values) const {
     SCULL_RETURN_IF_ERROR(builder.status());
     SCULL_ASSIGN_OR_RETURN(const Strings needed, InputsFor(wanted));
     for (const auto& [name, given] : inputs) {
+      SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));
       if (impl_->FindInput(name) == nullptr)
         return InvalidArgument("the model has no input '", name, "'",
                                DidYouMean(name, this->inputs()));

@@ -1,5 +1,6 @@
 // An ImportedModel as a whole InferenceModel.
 #include "nlohmann/json.hpp"
+#include "scull/executor/passes/passes.h"
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/imported_model_impl.h"
 #include "scull/io/formats/onnx_export.h"
@@ -32,7 +33,39 @@ std::string PortList(const Strings& names) {
   return text;
 }
 
+// A program on symbolic sizes assumes that they differ from 1 where operands broadcast, that slices
+// are not empty, and the like. Binding the example's sizes tests those assumptions.
+absl::Status CheckRunsOn(const TensorMap& example, const Program& program,
+                         const Signature& signature) {
+  TensorMap feeds;
+  for (const VarDesc& input : program.VarsOfKind(VarKind::kInput)) {
+    const auto given = example.find(input.name);
+    // An example with no rows only shows the shape of a row.
+    if (given == example.end() || given->second.size() == 0) return {};
+    // Whoever runs the model converts the element type.
+    SCULL_ASSIGN_OR_RETURN(feeds[input.name], given->second.Cast(input.type.dtype));
+  }
+  Strings fetches;
+  for (const auto& [output, var] : signature.outputs) fetches.push_back(var);
+  return BindShapes(program, feeds, fetches).status();
+}
+
 }  // namespace
+
+absl::Status ImportedModel::Impl::CheckHasWeights() const {
+  Strings missing;
+  for (const std::string& name : NeedsOf(model.net, model.net.outputs).outside) {
+    const auto found = model.net.weights.find(name);
+    if (found == model.net.weights.end()) continue;
+    if (found->second.initializer && !found->second.initializer_is_final) missing.push_back(name);
+  }
+  if (missing.empty() || allow_untrained) return {};
+  return absl::FailedPreconditionError(
+      Text(path, ": no trained values are stored for '", missing[0], "'",
+           missing.size() > 1 ? Text(" and ", missing.size() - 1, " more weights") : "",
+           ", so the net's results would mean nothing; give the file that has them (--weights), or "
+           "train the net first"));
+}
 
 absl::StatusOr<InferenceModel> ImportedModel::Impl::ForInference(const TypeMap& types,
                                                                  const TensorMap& example) {
@@ -45,11 +78,13 @@ absl::StatusOr<InferenceModel> ImportedModel::Impl::ForInference(const TypeMap& 
     inputs[input.name] = Conformed(builder.Input(input.name, type.dtype, type.shape), input);
   }
   SCULL_RETURN_IF_ERROR(builder.status());
-  SCULL_ASSIGN_OR_RETURN(const VarMap outputs,
-                         Translate(builder, inputs, model.net.outputs, example));
+  SCULL_ASSIGN_OR_RETURN(
+      const VarMap outputs,
+      Translate(builder, inputs, model.net.outputs, {.example = example, .is_whole_model = true}));
   Signature signature{kDefaultSignature};
   for (const auto& [name, value] : outputs) signature.outputs.emplace_back(name, value.name());
   SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, builder.Build());
+  SCULL_RETURN_IF_ERROR(WithContext(CheckRunsOn(example, programs.main, signature), path));
   SCULL_ASSIGN_OR_RETURN(const Scope state, FirstState(model, programs));
   InferenceModel whole{.info = InfoOf(model.net.metadata)};
   SCULL_ASSIGN_OR_RETURN(whole.program, WithSignatures(programs.main, {signature}));
@@ -72,6 +107,8 @@ absl::StatusOr<InferenceModel> ImportedModel::Impl::FittedTo(const TypeMap& type
 }
 
 absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& example) const {
+  SCULL_RETURN_IF_ERROR(impl_->CheckHasWeights());
+  for (const auto& [name, tensor] : example) SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));
   // From the most general types to the most specific.
   TypeMap freed, declared, fitted;
   std::optional<Dim> file_batch;
@@ -103,7 +140,11 @@ absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& 
   if (!shows_all) return impl_->FittedTo(fitted, example);
   if (file_batch && !fits_file_batch) {
     absl::StatusOr<InferenceModel> model = impl_->ForInference(freed, example);
-    if (model.ok() || !example.empty()) return model;
+    if (model.ok()) return model;
+    if (!example.empty()) {
+      const absl::StatusOr<InferenceModel> exact = impl_->FittedTo(fitted, example);
+      return exact.ok() ? exact : model;
+    }
     const std::lock_guard lock(impl_->mutex);
     impl_->notes.insert(Text(model.status().message()));
   }

@@ -6,6 +6,7 @@
 
 #include "scull/io/formats/imported_model_impl.h"
 #include "scull/io/formats/readers.h"
+#include "scull/io/formats/support.h"
 
 namespace scull {
 namespace {
@@ -40,14 +41,17 @@ absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
   SCULL_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxNetBytes, files));
   const auto impl = std::make_shared<Impl>();
   impl->path = path;
+  impl->allow_untrained = options.allow_untrained;
   const bool caffe2 = LooksLikeCaffe2(bytes), caffe = !caffe2 && LooksLikeCaffe(bytes);
   impl->format = caffe2 ? "Caffe2" : caffe ? "Caffe" : "ONNX";
   const auto read = [&]() -> absl::Status {
     const auto reader = caffe2 ? ReadCaffe2 : caffe ? ReadCaffe : ReadOnnx;
-    SCULL_ASSIGN_OR_RETURN(Net net, reader({path, std::move(bytes), options.weights, files}));
+    SCULL_ASSIGN_OR_RETURN(Net net,
+                           reader({path, std::move(bytes), options.weights, files, options.fed}));
     if (net.outputs.empty()) return InvalidArgument("the model has no output");
-    SCULL_RETURN_IF_ERROR(CheckSupported(net));
+    SCULL_RETURN_IF_ERROR(CheckInputCounts(net));
     SCULL_RETURN_IF_ERROR(SortNodes(net));
+    SCULL_RETURN_IF_ERROR(CheckAnyPartIsSupported(net));
     DropUnreadMasks(net);
     NoteMissingBatchNorm(net);
     SCULL_ASSIGN_OR_RETURN(impl->model, SettleWeights(std::move(net), options));

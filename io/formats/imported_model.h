@@ -19,6 +19,12 @@ struct ImportOptions {
   // `freeze` keeps weights and statistics as they are, `train` trains floats that look like
   // constants, and `untie` gives each reader of a weight its own copy.
   std::vector<std::string> freeze, train, untie;
+  // An ONNX input may have a stored default. It stays an input if it is named here, and is a weight
+  // otherwise. Other names are ignored.
+  std::vector<std::string> fed;
+  // Lets ToInferenceModel start the weights that are not stored as training would, for those who
+  // only look at a net or time it.
+  bool allow_untrained = false;
 };
 
 struct ImportedWeight {
@@ -53,8 +59,8 @@ std::vector<std::string> Summary(const ImportReport& report);
 // Immutable, cheap to copy and thread-safe, so a model function can capture it.
 class ImportedModel {
  public:
-  // Tells the format by content. One error lists every op that is not supported; that is
-  // Unimplemented, and a damaged file is DataLoss.
+  // Tells the format by content. A damaged file is DataLoss. An op that is not supported is refused
+  // when a value that needs it is built, or here if all do. One Unimplemented error lists them all.
   static absl::StatusOr<ImportedModel> Load(const std::string& path,
                                             const ImportOptions& options = {},
                                             FileSystem& files = FileSystem::Default());
@@ -84,7 +90,7 @@ class ImportedModel {
 
   // The whole model for a Predictor, under the file's input and output names. Only where the file
   // leaves a shape open that Scull must know, or an input's values decide one, is the model fitted
-  // to `example`; it then refuses inputs that differ in that.
+  // to `example`; it then refuses inputs that differ in that. A net that lacks weights is refused.
   absl::StatusOr<InferenceModel> ToInferenceModel(const TensorMap& example = {}) const;
 
   // Includes what building has rewritten so far.

@@ -31,13 +31,18 @@ struct ImportedModel::Impl {
                          const Strings& wanted);
   // Frees the batch axis where the inputs need that.
   absl::StatusOr<VarMap> Translate(Builder builder, VarMap inputs, const Strings& wanted,
-                                   const TensorMap& example);
+                                   TranslationOptions options);
+  // Refuses to ignore a value that is given for an input whose default has become a weight.
+  absl::Status CheckIsNoDefault(const std::string& name) const;
 
+  absl::Status CheckHasWeights() const;
+  // Fails unless the model can run on the shapes of the example, which may be empty.
   absl::StatusOr<InferenceModel> ForInference(const TypeMap& types, const TensorMap& example);
   // With the example's shapes, but with any number of rows if the net allows that.
   absl::StatusOr<InferenceModel> FittedTo(const TypeMap& types, const TensorMap& example);
 
   std::string path, format;
+  bool allow_untrained = false;
   SettledNet model;
   std::mutex mutex;  // Guards the rest.
   std::map<std::string, absl::Status> checked;

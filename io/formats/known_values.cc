@@ -1,6 +1,7 @@
 #include "scull/io/formats/known_values.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -72,13 +73,107 @@ std::optional<Dim> Apply(Scalar op, DType operand, DType result, const Shape& x)
   return std::nullopt;
 }
 
-absl::StatusOr<std::optional<KnownValue>> FromSizes(DType dtype, const Ints& dims, Shape sizes) {
-  if (!std::ranges::all_of(sizes, &Dim::is_valid)) return std::nullopt;
-  const bool constant = IsConstant(sizes);
-  SCULL_ASSIGN_OR_RETURN(Tensor tensor,
-                         Tensor::FromValues(dims, constant ? ToInts(sizes) : Ints(sizes.size())));
-  SCULL_ASSIGN_OR_RETURN(tensor, tensor.Cast(dtype));
-  return KnownValue{std::move(tensor), constant ? Shape() : std::move(sizes)};
+// A float that a size has been scaled to. Exporters compute such values on the way to a whole
+// number.
+struct Fraction {
+  Dim numerator;
+  int64_t denominator = 1;
+};
+using Fractions = std::vector<Fraction>;
+
+// With larger ones, float32 arithmetic on ordinary sizes would round, and so differ from this.
+constexpr int64_t kLargestDenominator = 1024;
+
+Fraction Reduced(const Dim& numerator, int64_t denominator) {
+  const bool divides = numerator / denominator * denominator == numerator;
+  return divides ? Fraction{numerator / denominator} : Fraction{numerator, denominator};
+}
+
+// Whether a float holds it without rounding. A rounded quotient still lies between the same two
+// whole numbers, but further arithmetic on it might not.
+bool IsExact(const Fraction& x) {
+  return std::has_single_bit(static_cast<uint64_t>(x.denominator));
+}
+
+std::optional<Fraction> ApplyToFloats(Scalar op, DType result, const Fractions& x) {
+  using enum Scalar;
+  const auto& [numerator, denominator] = x[0];
+  if (op == kFloor) return Fraction{numerator / denominator};
+  if (op == kNeg) return Fraction{0 - numerator, denominator};
+  if (op == kCast && IsFloat(result)) return x[0];
+  if (op == kCast && SizeOf(result) >= 4) {
+    const std::optional<Dim> whole = Truncated(numerator, denominator);
+    return whole ? std::optional(Fraction{*whole}) : std::nullopt;
+  }
+  if (x.size() != 2 || !IsExact(x[0]) || !IsExact(x[1])) return std::nullopt;
+  const Dim left = numerator * x[1].denominator, right = x[1].numerator * denominator;
+  const int64_t common = denominator * x[1].denominator;
+  if (op == kAdd) return Reduced(left + right, common);
+  if (op == kSub) return Reduced(left - right, common);
+  if (op == kMul) return Reduced(numerator * x[1].numerator, common);
+  if (op == kDiv && right.is_constant() && right.value() > 0) return Reduced(left, right.value());
+  return std::nullopt;
+}
+
+std::optional<Fraction> ApplyToFractions(Scalar op, DType operand, DType result,
+                                         const Fractions& x) {
+  Shape wholes;
+  for (const Fraction& argument : x) {
+    if (argument.denominator == 1) wholes.push_back(argument.numerator);
+  }
+  if (wholes.size() == x.size()) {
+    if (const std::optional<Dim> whole = Apply(op, operand, result, wholes))
+      return Fraction{*whole};
+  }
+  std::optional<Fraction> y = IsFloat(operand) ? ApplyToFloats(op, result, x) : std::nullopt;
+  return y && y->denominator <= kLargestDenominator ? y : std::nullopt;
+}
+
+// Empty if a constant element is no such fraction.
+std::optional<Fractions> FractionsOf(const KnownValue& value) {
+  Fractions elements;
+  if (const std::optional<Shape> sizes = value.Sizes()) {
+    for (const Dim& size : *sizes) elements.push_back({size});
+    return elements;
+  }
+  for (int64_t i = 0; i < value.tensor.size(); ++i) {
+    if (!value.is_constant()) {
+      elements.push_back({value.symbolic[i], value.denominators[i]});
+      continue;
+    }
+    const double scaled = value.tensor.At(i) * kLargestDenominator;
+    if (!(scaled == std::floor(scaled) && std::abs(scaled) < 0x1p62)) return std::nullopt;
+    const auto numerator = static_cast<int64_t>(scaled);
+    const int64_t shared = std::gcd(numerator, kLargestDenominator);
+    elements.push_back({numerator / shared, kLargestDenominator / shared});
+  }
+  return elements;
+}
+
+absl::StatusOr<std::optional<KnownValue>> FromFractions(DType dtype, const Ints& dims,
+                                                        const Fractions& elements) {
+  Shape sizes;
+  Ints denominators;
+  for (const auto& [numerator, denominator] : elements) {
+    if (!numerator.is_valid()) return std::nullopt;
+    sizes.push_back(numerator);
+    denominators.push_back(denominator);
+  }
+  const bool are_whole = denominators == Ints(elements.size(), 1);
+  KnownValue value;
+  if (!IsConstant(sizes)) {
+    SCULL_ASSIGN_OR_RETURN(value.tensor, Tensor::Zeros(dtype, dims));
+    value.symbolic = std::move(sizes);
+    if (!are_whole) value.denominators = std::move(denominators);
+    return value;
+  }
+  std::vector<double> quotients;
+  for (const auto& [numerator, denominator] : elements)
+    quotients.push_back(static_cast<double>(numerator.value()) / static_cast<double>(denominator));
+  SCULL_ASSIGN_OR_RETURN(const Tensor numbers, are_whole ? Tensor::FromValues(dims, ToInts(sizes))
+                                                         : Tensor::FromValues(dims, quotients));
+  SCULL_ASSIGN_OR_RETURN(value.tensor, numbers.Cast(dtype));
+  return value;
 }
 
 bool OnlyMoves(const std::string& type) {
@@ -95,7 +190,7 @@ bool IsNonNegative(const Dim& size) {
 }
 
 std::optional<Shape> KnownValue::Sizes() const {
-  if (!is_constant()) return symbolic;
+  if (!is_constant()) return denominators.empty() ? std::optional(symbolic) : std::nullopt;
   Shape sizes;
   const std::span<const int64_t> exact = tensor.data<int64_t>();
   for (int64_t i = 0; i < tensor.size(); ++i) {
@@ -154,7 +249,8 @@ absl::Status KnownValues::Evaluate(const Node& node) {
   if (type == "constant") {
     results[0] = {attrs.TensorOf("value")};
   } else if (type == "dim") {
-    SCULL_ASSIGN_OR_RETURN(results[0], FromSizes(DType::kInt64, {}, attrs.ShapeOf("size")));
+    SCULL_ASSIGN_OR_RETURN(results[0],
+                           FromFractions(DType::kInt64, {}, {Fraction{attrs.ShapeOf("size")[0]}}));
   } else if (operands.size() < node.inputs.size() || !SymbolsOf(attrs).empty()) {
     // Only a run can tell.
   } else if (std::ranges::all_of(operands, &KnownValue::is_constant)) {
@@ -196,7 +292,7 @@ absl::StatusOr<std::vector<Tensor>> KnownValues::Run(const std::string& type, co
 // Runs the op on the elements' serial numbers, to see where each goes. Number 0 is a gather's 0.
 KnownValues::Result KnownValues::Moved(const std::string& type, const Attrs& attrs,
                                        const Operands& operands, size_t output) const {
-  Shape elements = {0};
+  Fractions elements = {Fraction{0}};
   std::vector<Tensor> numbered;
   for (const KnownValue* operand : operands) {
     if (operand->tensor.size() > kMostSymbolic) return std::nullopt;
@@ -205,7 +301,7 @@ KnownValues::Result KnownValues::Moved(const std::string& type, const Attrs& att
       numbered.push_back(operand->tensor);
       continue;
     }
-    const std::optional<Shape> sizes = operand->Sizes();
+    const std::optional<Fractions> sizes = FractionsOf(*operand);
     if (!sizes) return std::nullopt;
     Ints numbers(sizes->size());
     std::iota(numbers.begin(), numbers.end(), std::ssize(elements));
@@ -216,31 +312,31 @@ KnownValues::Result KnownValues::Moved(const std::string& type, const Attrs& att
   if (type == "broadcast" && Product(attrs.ShapeOf("shape")).value() > kMostSymbolic)
     return std::nullopt;
   SCULL_ASSIGN_OR_RETURN(const std::vector<Tensor> moved, Run(type, attrs, numbered));
-  Shape sizes;
+  Fractions sizes;
   for (const int64_t number : moved[output].data<int64_t>()) sizes.push_back(elements[number]);
-  return FromSizes(operands[0]->tensor.dtype(), moved[output].dims(), std::move(sizes));
+  return FromFractions(operands[0]->tensor.dtype(), moved[output].dims(), sizes);
 }
 
 KnownValues::Result KnownValues::Computed(const Node& node, const Operands& operands) const {
   const Type& type = draft_.graph.values[node.outputs[0]].type;
-  std::vector<Shape> columns;
+  std::vector<Fractions> columns;
   for (const KnownValue* operand : operands) {
     SCULL_ASSIGN_OR_RETURN(const auto spread,
                            Moved("broadcast", {{"shape", type.shape}}, {operand}, 0));
     if (!spread) return std::nullopt;
-    columns.push_back(spread->Sizes().value_or(Shape()));
+    columns.push_back(FractionsOf(*spread).value_or(Fractions()));
     if (std::ssize(columns.back()) != spread->tensor.size()) return std::nullopt;
   }
-  Shape sizes;
+  Fractions sizes;
   for (size_t i = 0; i < columns[0].size(); ++i) {
-    Shape arguments;
-    for (const Shape& column : columns) arguments.push_back(column[i]);
-    const std::optional<Dim> size =
-        Apply(*node.def->instruction(), operands.back()->tensor.dtype(), type.dtype, arguments);
+    Fractions arguments;
+    for (const Fractions& column : columns) arguments.push_back(column[i]);
+    const std::optional<Fraction> size = ApplyToFractions(
+        *node.def->instruction(), operands.back()->tensor.dtype(), type.dtype, arguments);
     if (!size) return std::nullopt;
     sizes.push_back(*size);
   }
-  return FromSizes(type.dtype, ToInts(type.shape), std::move(sizes));
+  return FromFractions(type.dtype, ToInts(type.shape), sizes);
 }
 
 }  // namespace scull

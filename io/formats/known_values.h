@@ -22,6 +22,8 @@ struct KnownValue {
   Shape symbolic;
   // The assumed inputs that it follows from.
   std::set<std::string> assumed;
+  // What each symbolic element is divided by, as in n * 0.5; empty if all are whole numbers.
+  Ints denominators;
 };
 
 // Whether it is 0 or more for all sizes; false may also mean that this is hard to tell.

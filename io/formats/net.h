@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -33,6 +34,8 @@ struct NetNode {
   int opset = 17;
   // How the file names it, for messages: "layer 'conv1' (Convolution)". By default, name and type.
   std::string origin;
+  // Why the reader could not convert it, or "". It is refused only if its outputs are needed.
+  std::string unsupported;
 };
 
 struct NetInput {
@@ -54,6 +57,8 @@ struct NetWeight {
   Initializer initializer;
   std::string sized_by;
   std::function<absl::StatusOr<Ints>(const Shape&)> dims;
+  // The initializer gives the value that the file means, and not a start for training.
+  bool initializer_is_final = false;
 };
 
 struct Net {
@@ -63,6 +68,8 @@ struct Net {
   std::vector<NetNode> nodes;
   // Only in the outermost net. A body reads these, and outer values, by name.
   std::map<std::string, NetWeight> weights;
+  // The weights that the file also lists as inputs, so that a caller may give other values.
+  std::set<std::string> input_defaults;
   // What the reader changed or left out, each as a sentence for the user.
   Strings notes;
   std::map<std::string, std::string> metadata;

@@ -18,6 +18,8 @@ struct NetSource {
   std::string bytes;
   std::string weights_path;
   FileSystem& files;
+  // As ImportOptions::fed.
+  Strings fed;
 };
 
 absl::StatusOr<Net> ReadOnnx(NetSource source);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scull/io/formats/axis_uses.h"
 #include "scull/io/formats/translation.h"
 #include "scull/operators/concatenation.h"
 
@@ -67,6 +68,14 @@ std::optional<Tensor> NodeUse::IfConstant(const Var& value) const {
   return translation_.IfConstant(value);
 }
 
+std::optional<Shape> NodeUse::IfSizes(const Var& value) const {
+  constexpr int64_t kMostSizes = 64;
+  const Dim count = Product(value.shape());
+  if (!count.is_constant() || count.value() > kMostSizes) return std::nullopt;
+  const KnownValue* known = translation_.known_.Find(value).value_or(nullptr);
+  return known == nullptr || !known->assumed.empty() ? std::nullopt : known->Sizes();
+}
+
 bool NodeUse::IsState(const Var& value) const {
   Draft& draft = Draft::Of(translation_.builder_);
   return value.ok() && draft.graph.values[draft.IdOf(value)].kind == VarKind::kState;
@@ -120,6 +129,22 @@ Vars NodeUse::Matched(Vars operands) const {
   return operands;
 }
 
+Var NodeUse::AssumingNotOne(const Var& x, int axis) const {
+  const Dim size = x.dim(axis);
+  // A freed batch is checked against the file's own, row by row.
+  if (!translation_.options_.is_whole_model || AtFileBatch(size).is_constant()) return x;
+  const std::string fault = Text(node_.type, " drops axis ", axis, " of ", x.shape(),
+                                 " if its size is 1, and the model was opened for other sizes");
+  // The caller then fits the model to the example.
+  if (size.Substitute(translation_.example_sizes_) == 1) return builder().Fail(fault);
+  const Net& net = translation_.model_.net;
+  const bool is_outermost =
+      std::ranges::any_of(net.nodes, [this](const NetNode& node) { return &node == &node_; });
+  if (axis == 0 && is_outermost && IgnoresFirstAxisOfOne(net, node_.outputs[0])) return x;
+  return Checked(x, NotEqual(DimValue(builder(), size), 1),
+                 Text(fault, "; open it with such inputs, or give the node its axes"));
+}
+
 const Vars& NodeUse::Unstacked(const Var& x, int axis) const {
   Vars& slices = translation_.slices_[{x.name(), axis}];
   if (slices.empty()) slices = Unstack(x, axis);
@@ -139,11 +164,21 @@ absl::StatusOr<Vars> NodeUse::Build(const Net& body, const Vars& inputs) const {
   return translation_.Build(body, body.outputs);
 }
 
-void NodeUse::Note(const std::string& message) const { translation_.Note(message); }
-
-void NodeUse::Warn(const std::string& message) const {
-  Note(message);
-  if (translation_.warnings_.insert(message).second) builder().Warn(message);
+Var NodeUse::BuildPart(const Net& body, const std::string& value) const {
+  const absl::StatusOr<Vars> built = translation_.Build(body, {value});
+  return built.ok() ? built->front() : builder().Fail(built.status());
 }
+
+absl::StatusOr<Vars> NodeUse::TryToBuild(const Net& body) const {
+  SCULL_RETURN_IF_ERROR(builder().status());
+  absl::StatusOr<Vars> outputs = Build(body, {});
+  if (absl::IsInvalidArgument(outputs.status())) {
+    Draft::Of(builder()).status = absl::OkStatus();
+    translation_.slices_.clear();  // Some may be poisoned.
+  }
+  return outputs;
+}
+
+void NodeUse::Note(const std::string& message) const { translation_.Note(message); }
 
 }  // namespace scull

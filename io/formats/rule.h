@@ -54,6 +54,8 @@ class NodeUse {
   absl::StatusOr<Ints> IntsFrom(size_t input, const std::string& attribute) const;
   // For a shortcut: empty unless `value` is the same in every run, whatever is fed or trained.
   std::optional<Tensor> IfConstant(const Var& value) const;
+  // Likewise for a few whole numbers, which may hold symbols.
+  std::optional<Shape> IfSizes(const Var& value) const;
   bool IsState(const Var& value) const;
 
   // `size` as it was in the file, before the batch axis was freed.
@@ -69,6 +71,10 @@ class NodeUse {
   // As WithSize, but a tensor that the file made for its own batch is repeated for the freed one.
   Var Fitted(const Var& x, int axis, const Dim& size) const;
 
+  // x, for a node that keeps a symbolic axis although the file would drop it at size 1. Where that
+  // could change a result, that size is refused.
+  Var AssumingNotOne(const Var& x, int axis) const;
+
   // The slices of x along an axis of constant size. All callers share one op, so that the gradient
   // joins the slices' gradients instead of adding up a whole tensor for each.
   const Vars& Unstacked(const Var& x, int axis) const;
@@ -77,10 +83,14 @@ class NodeUse {
   absl::StatusOr<const Net*> Body(const std::string& name) const;
   // Builds it here, on these inputs, and gives its outputs.
   absl::StatusOr<Vars> Build(const Net& body, const Vars& inputs) const;
+  // Builds one of its values, which must need none of its inputs.
+  Var BuildPart(const Net& body, const std::string& value) const;
+  // As Build with no inputs, except that an InvalidArgument, such as shapes that do not fit, is
+  // returned and not left in the builder.
+  absl::StatusOr<Vars> TryToBuild(const Net& body) const;
 
-  // Each is for the import report, and is listed once however often it is given.
+  // For the import report, which lists it once however often it is given.
   void Note(const std::string& message) const;
-  void Warn(const std::string& message) const;
 
  private:
   template <typename T>

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "scull/framework/transforms.h"
+#include "scull/io/formats/support.h"
 #include "scull/io/state_checks.h"
 #include "scull/operators/initializers.h"
 
@@ -14,46 +13,7 @@ namespace {
 // Larger constants are kept with the weights, and so out of the saved program.
 constexpr int64_t kLargestInProgram = 4096;
 
-absl::Status CheckNode(const NetNode& node, const Rule& rule) {
-  const Strings known = absl::StrSplit(rule.attributes, ' ');
-  for (const auto& [name, attr] : node.attrs) {
-    if (std::ranges::count(known, name) == 0) return Unsupported("the attribute '", name, "'");
-  }
-  int count = static_cast<int>(node.inputs.size());
-  while (count > 0 && node.inputs[count - 1].empty()) --count;
-  if (count < rule.least_inputs || count > rule.most_inputs) {
-    return InvalidArgument("it has ", count, " inputs, expected ",
-                           count < rule.least_inputs ? "at least " : "at most ",
-                           count < rule.least_inputs ? rule.least_inputs : rule.most_inputs);
-  }
-  for (int i = 0; i < rule.least_inputs; ++i) {
-    if (node.inputs[i].empty()) return InvalidArgument("its input ", i, " is left out");
-  }
-  return {};
-}
-
 }  // namespace
-
-absl::Status CheckSupported(const Net& net) {
-  std::map<std::string, std::pair<const NetNode*, int>> missing;
-  absl::Status first_fault;
-  ForEachNode(net, [&](const NetNode& node) {
-    if (const Rule* rule = FindRule(node.type)) {
-      first_fault.Update(WithContext(CheckNode(node, *rule), Describe(node)));
-    } else {
-      ++missing.try_emplace(node.type, &node, 0).first->second.second;
-    }
-  });
-  if (missing.empty()) return first_fault;
-  Strings items;
-  for (const auto& [type, uses] : missing) {
-    const auto& [node, count] = uses;
-    items.push_back(
-        Text(type, " in '", node->name, "'", count > 1 ? Text(" and ", count - 1, " more") : ""));
-  }
-  return absl::UnimplementedError(
-      Text("these ops are not supported: ", absl::StrJoin(items, "; ")));
-}
 
 Needs NeedsOf(const Net& net, const Strings& wanted) {
   Needs needs{.outside = {wanted.begin(), wanted.end()}};
@@ -80,6 +40,10 @@ absl::StatusOr<VarMap> Translation::Run(const VarMap& inputs, const Strings& wan
   values_ = inputs;
   for (const auto& [name, tensor] : options_.example) {
     const Var input = Find(name);
+    for (int axis = 0; input && input.rank() == tensor.rank() && axis < input.rank(); ++axis) {
+      if (const std::string symbol = input.dim(axis).symbol(); !symbol.empty())
+        example_sizes_[symbol] = tensor.dims()[axis];
+    }
     if (input && tensor.size() <= kLargestShapeInput &&
         input.type() == Type{tensor.dtype(), ToShape(tensor.dims())})
       known_.Set(input, {.tensor = tensor, .assumed = {name}});
@@ -99,7 +63,10 @@ absl::StatusOr<VarMap> Translation::Run(const VarMap& inputs, const Strings& wan
 }
 
 absl::StatusOr<Vars> Translation::Build(const Net& net, const Strings& wanted) {
-  for (const NetNode* node : NeedsOf(net, wanted).nodes) {
+  const Needs needs = NeedsOf(net, wanted);
+  if (const absl::Status status = CheckSupported(needs.nodes); !status.ok()) builder_.Fail(status);
+  SCULL_RETURN_IF_ERROR(builder_.status());
+  for (const NetNode* node : needs.nodes) {
     const std::string& outer = Draft::Of(builder_).place;
     const auto at =
         builder_.At(outer.empty() ? Describe(*node) : Text(outer, ": ", Describe(*node)));

@@ -18,6 +18,9 @@ struct TranslationOptions {
   SymbolValues file_batch;
   // Values of inputs, for where one decides a shape. The outputs then refuse any other.
   TensorMap example;
+  // The program stands in for the file, so it must equal it at every size. One that is trained
+  // keeps its meaning when a size happens to be 1.
+  bool is_whole_model = false;
 };
 
 class Translation {
@@ -50,10 +53,11 @@ class Translation {
   const TranslationOptions options_;
   const std::string scope_;
   KnownValues known_;
+  SymbolValues example_sizes_;
   VarMap values_;
   std::map<std::pair<std::string, int>, Vars> slices_;
   std::map<std::string, const NetNode*> producers_;
-  std::set<std::string> assumed_, notes_, warnings_;
+  std::set<std::string> assumed_, notes_;
 };
 
 // The nodes that `wanted` needs, in order, and the values from outside the net that those read.
@@ -66,10 +70,6 @@ Needs NeedsOf(const Net& net, const Strings& wanted);
 // One op for the group of nodes that ends with `node`, if they spell out an op that Scull runs
 // whole, such as attention. Otherwise absent.
 Var AsWholeOp(const NetNode& node, Translation& translation);
-
-// Lists every op type that has no rule; or else refuses the first unknown attribute, or wrong
-// number of inputs.
-absl::Status CheckSupported(const Net& net);
 
 // The state that programs built in the root scope start with. It shares the net's memory.
 absl::StatusOr<Scope> FirstState(const SettledNet& model, const ProgramPair& programs);

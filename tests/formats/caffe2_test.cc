@@ -54,6 +54,12 @@ TEST(Caffe2, OperatorsWithWeights) {
   ExpectOps(Op("PRelu", "'x', 'a'"), vectors, x, Floats(x.dims(), {1, -4, 3, -12}));
 }
 
+TEST(Caffe2, WeightsThatAreDrawnAtRandomDoNotPredict) {
+  const std::string init = Fill("XavierFill", "w", {1, 1, 1, 1});
+  EXPECT_ERROR(Outputs(Load(Op("Conv", "'x', 'w'"), init), Noise({1, 1, 2, 2})),
+               "no trained values are stored for 'w'");
+}
+
 TEST(Caffe2, PoolingRoundsDownUnlessItIsCaffes) {
   const Tensor x = Floats({1, 1, 1, 4}, {1, 2, 3, 4});
   const std::string window = Arg("kernel_h", "i: 1") + Arg("kernel_w", "i: 3") +
@@ -166,7 +172,10 @@ TEST(Caffe2Models, AlexNetRuns) {
   SKIP_WITHOUT_SHARED_MODELS();
   const std::string net = FileContents(SharedModel("caffe2/alexnet_predict_net.pbtxt"));
   const std::string init = InitNetFor(net, [](const std::string&) { return 32; }, 36);
-  ASSERT_OK_AND_ASSIGN(const TensorMap outputs, Outputs(Load(net, init), Noise({2, 3, 224, 224})));
+  const TempDir folder;
+  const auto model = ImportedModel::Load(
+      folder.Write("net", net), {.weights = folder.Write("init", init), .allow_untrained = true});
+  ASSERT_OK_AND_ASSIGN(const TensorMap outputs, Outputs(model, Noise({2, 3, 224, 224})));
   const Tensor& probabilities = outputs.at("prob");
   ASSERT_EQ(probabilities.dims(), (Ints{2, 32}));
   const auto row = probabilities.data<float>().first(32);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "absl/strings/str_replace.h"
+#include "scull/framework/backward.h"
 #include "scull/tests/formats/caffe_nets.h"
 
 namespace scull::caffe_nets {
@@ -106,7 +107,7 @@ TEST(Caffe, LayersWithWeights) {
       x, Floats({1, 2, 1, 1}, {7, 13}));
   ExpectLayers(Layer("Deconvolution", R"(convolution_param {
                        num_output: 1 kernel_size: 4 stride: 2 pad: 1 bias_term: false
-                       weight_filler { type: 'bilinear' } })"),
+                       weight_filler { type: 'bilinear' } } param { lr_mult: 0 })"),
                Floats({1, 1, 1, 2}, {16, 32}),
                Floats({1, 1, 2, 4}, {9, 15, 21, 18, 9, 15, 21, 18}));
   ExpectLayers(Layer("InnerProduct", "inner_product_param { num_output: 1 }" +
@@ -118,7 +119,7 @@ TEST(Caffe, LayersWithWeights) {
                 Blob({2, 1}, {1, 2})),
       x, Floats({1, 2, 1}, {-3, -5}));
   ExpectLayers(Layer("PReLU", Blob({2}, {0.5, 2})), x, Floats(x.dims(), {1, -1, 3, -8}));
-  ExpectLayers(Layer("PReLU", "prelu_param { channel_shared: true }"), x,
+  ExpectLayers(Layer("PReLU", "prelu_param { channel_shared: true }" + Blob({}, {0.25})), x,
                Floats(x.dims(), {1, -0.5, 3, -1}));
   ExpectLayers(
       Layer("Scale", "scale_param { bias_term: true }" + Blob({2}, {2, 3}) + Blob({2}, {10, 20})),
@@ -228,6 +229,45 @@ TEST(Caffe, KeepsSharedAndFrozenWeightsAndFollowsFillers) {
   }
 }
 
+TEST(Caffe, SubtractsTheCentreOfAMeanFileBesideTheNet) {
+  const TempDir folder;
+  const std::string net = folder.Write("net", R"(
+    layer { type: 'Data' top: 'x'
+            transform_param { mean_file: 'data/mean.binaryproto' crop_size: 2 scale: 0.5 } }
+    layer { type: 'Flatten' bottom: 'x' top: 'y' })");
+  EXPECT_ERROR(ImportedModel::Load(net), "'data/mean.binaryproto' belongs beside the net");
+  const Tensor mean = Counting({1, 1, 4, 5});
+  folder.Write("mean.binaryproto",
+               Number(1, 1) + Number(2, 1) + Number(3, 4) + Number(4, 5) +
+                   Packed(5, {mean.data<float>().begin(), mean.data<float>().end()}));
+  // The centre is 7, 8, 12 and 13.
+  ExpectGives(ImportedModel::Load(net), Floats({1, 1, 2, 2}, {9, 12, 18, 21}),
+              Floats({1, 4}, {1, 2, 3, 4}));
+}
+
+TEST(Caffe, PropagateDownStopsTheGradientOfOneBottom) {
+  ASSERT_OK_AND_ASSIGN(const ImportedModel model, Load(R"(
+    input: 'x' input_shape { dim: [1, 2] }
+    layer { type: 'Power' bottom: 'x' top: 'a' power_param { scale: 2 } }
+    layer { type: 'Power' bottom: 'x' top: 'b' power_param { scale: 3 } }
+    layer { type: 'Eltwise' bottom: 'a' bottom: 'b' top: 'y' propagate_down: [false, true] })"));
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {1, 2}), y = model(x);
+  ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> results,
+                       RunOnce({y, Gradients(ReduceSum(y), {x})[0]}, {{"x", Counting({1, 2})}}));
+  EXPECT_THAT(results, ElementsAre(Floats({1, 2}, {5, 10}), Floats({1, 2}, {3, 3})));
+}
+
+TEST(Caffe, ALayerThatIsNotSupportedCanBeCutOff) {
+  ASSERT_OK_AND_ASSIGN(const ImportedModel model, Load("input: 'x'" + Layer("AbsVal") + R"(
+    layer { type: 'Pooling' bottom: 'y' top: 'z' pooling_param { pool: STOCHASTIC } })"));
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {1, 1, 2, 2});
+  EXPECT_TRUE(model(x, "y").ok());
+  model(x, "z");
+  EXPECT_ERROR(builder.status(), "STOCHASTIC");
+}
+
 constexpr char kOldNet[] = R"(
   input: 'x' input_dim: [1, 2, 1, 1]
   layers { name: 'fc' type: INNER_PRODUCT bottom: 'x' top: 'y' blobs_lr: 1 blobs_lr: 0
@@ -271,6 +311,18 @@ TEST(Caffe, NamesLayersWhoseWeightsAreMissingOrMisshapen) {
                "layer 'fc' (InnerProduct)");
 }
 
+TEST(Caffe, ANetThatLacksWeightsTrainsButDoesNotPredict) {
+  ASSERT_OK_AND_ASSIGN(const ImportedModel bare, Load(kOldNet));
+  EXPECT_ERROR(bare.ToInferenceModel(), "no trained values", "--weights");
+  EXPECT_OK(Trainer::Create(Classifier(bare, 0.1), LabelledNoise({2, 2, 1, 1})));
+
+  ASSERT_OK_AND_ASSIGN(const ImportedModel renamed, Load(Text(kOldNet, R"(
+    layers { name: 'head' type: INNER_PRODUCT bottom: 'y' top: 'z'
+             inner_product_param { num_output: 5 } })"),
+                                                         OldModel()));
+  EXPECT_ERROR(renamed.ToInferenceModel(), "no trained values", "'head.");
+}
+
 TEST(Caffe, RefusesTruncatedFiles) {
   const std::string stored = OldModel(), net = kOldNet;
   for (size_t size = 0; size < 64; ++size)
@@ -286,7 +338,7 @@ TEST(Caffe, RefusesWhatItCannotHonourByName) {
     layer { type: 'ReLU' bottom: 'a' top: 'a' }
     layer { type: 'Python' bottom: 'a' top: 'b' python_param { module: 'm' } })"),
                "caffe.PriorBox", "caffe.Python");
-  EXPECT_ERROR(load(Layer("Dropout", "dropout_param { scale_train: false }") + Layer("Other")),
+  EXPECT_ERROR(load(Layer("Dropout", "dropout_param { scale_train: false }")),
                "layer 'it' (Dropout)", "'scale_train' on line 2");
   EXPECT_ERROR(load(Layer("Pooling", "pooling_param { pool: STOCHASTIC }")), "STOCHASTIC");
   EXPECT_ERROR(load(Layer("Pooling")), "layer 'it'", "kernel_size");
@@ -295,9 +347,7 @@ TEST(Caffe, RefusesWhatItCannotHonourByName) {
   EXPECT_ERROR(load(Layer("Scale", "blobs { shape { dim: 1000000000000 } data: 1 }")),
                "holds 1 values");
   EXPECT_ERROR(load(Layer("ReLU", "bottom: 'z'")), "layer 'it'", "'z'");
-  EXPECT_ERROR(load(Layer("ReLU", "propagate_down: false")), "propagate_down");
-  EXPECT_ERROR(Load("layer { type: 'Data' top: 'x' transform_param { mean_file: 'm' } }"),
-               "mean_file");
+  EXPECT_ERROR(load(Layer("ReLU", "propagate_down: [false, true]")), "2 propagate_down");
   EXPECT_ERROR(Load("net: 'lenet.prototxt' base_lr: 0.01"), "solver");
   EXPECT_ERROR(Load(Bytes(3, "x") + Bytes(100, Bytes(2, "Pooling") + Bytes(3, "x") + Bytes(4, "y") +
                                                    Bytes(121, Number(2, 2) + Number(13, 0)))),

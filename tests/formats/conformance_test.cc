@@ -1,6 +1,7 @@
 // ONNX's own backend cases. Each must pass, or be refused by name.
 //
-// SCULL_ONNX_DATA names another folder of cases. With SCULL_UPDATE_DOCS set, the test rewrites the
+// The cases are those of Debian 12's libonnx-testdata, and SCULL_ONNX_DATA names another place for
+// them. With SCULL_UPDATE_DOCS set, the test rewrites the
 // table in docs/onnx-ops.md instead of comparing it.
 #include <algorithm>
 #include <cmath>
@@ -25,15 +26,13 @@ namespace scull {
 namespace {
 
 constexpr double kRelativeTolerance = 1e-3, kAbsoluteTolerance = 1e-7;
-constexpr int kLeastPassed = 700;
-// The release of the cases that the table describes has this many for single ops.
-constexpr size_t kDocumentedCases = 932;
 
 constexpr char kRandom[] = "random values";
 constexpr char kDisputed[] = "ONNX Runtime contradicts the stored outputs too";
+constexpr char kMistyped[] = "the stored output is uint16, where the model gives bfloat16";
 constexpr char kMisfit[] = "the stored inputs do not fit the model, and ONNX Runtime refuses them";
 
-// Their values are not compared, but their types and shapes are. Only a misfit may be an error.
+// Their values are not compared, but their types and shapes are, except where those are the reason.
 const std::map<std::string, std::string> kExempt = {
     {"test_bernoulli", kRandom},
     {"test_bernoulli_double", kRandom},
@@ -48,6 +47,7 @@ const std::map<std::string, std::string> kExempt = {
     {"test_maxunpool_export_with_output_shape", kDisputed},
     {"test_resize_downsample_scales_cubic_align_corners", kDisputed},
     {"test_resize_downsample_scales_linear_align_corners", kDisputed},
+    {"test_cast_FLOAT_to_BFLOAT16", kMistyped},
     {"test_cast_BFLOAT16_to_FLOAT", kMisfit},
     {"test_castlike_BFLOAT16_to_FLOAT", kMisfit},
     {"test_castlike_BFLOAT16_to_FLOAT_expanded", kMisfit},
@@ -140,8 +140,9 @@ Results RunSuite(const std::string& suite) {
     const auto count = [&](int Row::* column) { ++(row.*column), ++(results.total.*column); };
 
     const absl::Status status = RunCase(JoinPath(suite, name));
-    const bool misfit =
-        absl::IsInvalidArgument(status) && kExempt.contains(name) && kExempt.at(name) == kMisfit;
+    const std::string exemption = kExempt.contains(name) ? kExempt.at(name) : "";
+    const bool misfit = (exemption == kMisfit && absl::IsInvalidArgument(status)) ||
+                        (exemption == kMistyped && absl::StrContains(status.message(), "uint16"));
     if (absl::IsUnimplemented(status)) {
       count(&Row::refused);
       row.reasons.merge(Reasons(status));
@@ -192,7 +193,8 @@ std::string Tables(const std::map<std::string, Results>& suites) {
     }
   }
   for (const auto& [op, rule] : AllRules()) {
-    if (!node.by_op.contains(op)) without_cases.push_back(op);
+    const bool is_internal = op.starts_with("scull.");
+    if (!node.by_op.contains(op) && !is_internal) without_cases.push_back(op);
   }
   return text + Paragraph("Supported ops with no case of their own", without_cases) +
          Paragraph("Ops that are refused, with their numbers of cases", missing);
@@ -209,15 +211,15 @@ void CheckDocs(const std::string& tables) {
 TEST(OnnxBackendCases, PassOrAreRefusedByName) {
   const char* const chosen = std::getenv("SCULL_ONNX_DATA");
   const std::string root = chosen != nullptr ? chosen : "/usr/share/libonnx-testdata/data";
-  const auto node_cases = FileSystem::Default().List(JoinPath(root, "node"));
-  if (!node_cases.ok()) GTEST_SKIP() << "install libonnx-testdata, or set SCULL_ONNX_DATA";
+  if (chosen == nullptr && !FileSystem::Default().Stat(root).ok())
+    GTEST_SKIP() << "install libonnx-testdata, or set SCULL_ONNX_DATA";
   std::map<std::string, Results> suites;
   for (const char* name : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
     const std::string suite = JoinPath(root, name);
-    if (FileSystem::Default().Stat(suite).ok()) suites[name] = RunSuite(suite);
+    ASSERT_OK(FileSystem::Default().Stat(suite));
+    suites[name] = RunSuite(suite);
   }
-  EXPECT_GE(suites["node"].total.passed, kLeastPassed);
-  if (node_cases->size() == kDocumentedCases) CheckDocs(Tables(suites));
+  CheckDocs(Tables(suites));
 }
 
 }  // namespace

@@ -167,24 +167,23 @@ TEST_F(FineTuneTest, StatisticsMoveByTheFilesMomentumWithTheUnbiasedVariance) {
   const TensorMap batch = Rows(2);
   const double a = Wavy({12, 16}).At(0),
                b = Wavy({12, 16}).At(16);  // The first channel's two values.
-  for (const float momentum : {0.9F, 1.0F}) {
+  // With a momentum of 1 the statistics would never follow the layers before them.
+  for (const auto& [in_file, momentum] : {std::pair{0.8F, 0.8F}, {1.0F, 0.9F}}) {
     ASSERT_OK_AND_ASSIGN(
         Trainer trainer,
-        Trainer::Create(Classifying(*Load(Classifier("Softmax", momentum))), batch));
+        Trainer::Create(Classifying(*Load(Classifier("Softmax", in_file))), batch));
     EXPECT_EQ(*trainer.Predict(batch), *trainer.Predict(batch));
     ASSERT_OK(trainer.Step(batch));
     EXPECT_NEAR(trainer.GetWeight("mean")->At(0), momentum * 0.5 + (1 - momentum) * (a + b) / 2,
                 1e-6);
     EXPECT_NEAR(trainer.GetWeight("var")->At(0),
                 momentum * 2 + (1 - momentum) * (a - b) * (a - b) / 2, 1e-6);
-    EXPECT_EQ(testing::Matches(Contains(HasSubstr("momentum 1")))(trainer.warnings()),
-              momentum == 1);
   }
 }
 
 TEST_F(FineTuneTest, DropoutActsInTrainingAlone) {
-  ASSERT_OK_AND_ASSIGN(Trainer trainer,
-                       Trainer::Create(Classifying(*Load(Classifier("Softmax", 1)), 0), Rows(20)));
+  const ImportedModel model = *Load(Classifier("Softmax"), {.freeze = {"mean", "var"}});
+  ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(Classifying(model, 0), Rows(20)));
   const double evaluated = trainer.Evaluate(Rows(20))->metrics.at("loss"),
                first = *trainer.Step(Rows(20));
   EXPECT_NE(*trainer.Step(Rows(20)), first);

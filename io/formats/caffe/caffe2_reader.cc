@@ -73,7 +73,8 @@ absl::StatusOr<BlobValue> AddFilled(NetDraft& draft, const caffe2::Operator& fil
     weight.initializer = InitializerOf(fill.type(), args);
     if (!weight.initializer) return Unsupported("this fill");
     weight.dims = [dims](const Shape&) { return dims; };
-    if (fill.type() != "ConstantFill") draft.Note("the init net draws its weights at random");
+    weight.initializer_is_final = fill.type() == "ConstantFill";
+    if (!weight.initializer_is_final) draft.Note("the init net draws its weights at random");
   }
   SCULL_RETURN_IF_ERROR(args.status());
   return draft.Weight(fill.output(0), std::move(weight), static_cast<int>(dims.size()));
@@ -144,8 +145,12 @@ absl::Status AddOperator(NetDraft& draft, const Fills& fills, const caffe2::Oper
   if (rule == nullptr) {
     outputs = draft.AddWithOutputs(op.output_size(), "caffe2." + op.type(), use.inputs);
   } else {
-    SCULL_RETURN_IF_ERROR(CheckUse(op, *rule));
-    SCULL_ASSIGN_OR_RETURN(outputs, rule->convert(use));
+    const absl::Status checked = CheckUse(op, *rule);
+    absl::StatusOr<BlobValues> converted = checked.ok() ? rule->convert(use) : checked;
+    // A setting that Scull cannot honour is refused only if the operator turns out to be needed.
+    if (absl::IsUnimplemented(converted.status()))
+      converted = draft.AddUnsupported(op.output_size(), use.inputs, converted.status());
+    SCULL_ASSIGN_OR_RETURN(outputs, std::move(converted));
     SCULL_RETURN_IF_ERROR(use.args.status());
   }
   for (int i = 0; i < op.output_size(); ++i) {

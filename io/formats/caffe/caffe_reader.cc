@@ -56,9 +56,14 @@ bool IsIn(const caffe::Layer& layer, const caffe::State& state) {
   return std::any_of(rules.begin(), rules.end(), meets) == (layer.include_size() > 0);
 }
 
+bool StopsGradient(const caffe::Layer& layer, int bottom) {
+  return bottom < layer.propagate_down_size() && !layer.propagate_down(bottom);
+}
+
 class Conversion {
  public:
-  explicit Conversion(CaffeFile file) : file_(std::move(file)), weights_(draft_) {}
+  Conversion(CaffeFile file, const NetSource& source)
+      : file_(std::move(file)), source_(source), weights_(draft_) {}
 
   // One net serves every mode: that of the test phase, unless only training has data.
   void ChooseLayers() {
@@ -171,7 +176,7 @@ class Conversion {
     if (scale.type() != "Scale" || norm.top_size() != 1 || scale.bottom_size() != 1 ||
         scale.top_size() != 1 || scale.bottom(0) != norm.top(0) ||
         scale.scale_param().axis() != 1 || scale.scale_param().num_axes() != 1 ||
-        !CheckFields(at + 1).ok()) {
+        !file_.unknown_fields[chosen_[at + 1]].empty() || StopsGradient(scale, 0)) {
       return nullptr;
     }
     for (size_t later = at + 2; later < chosen_.size() && scale.top(0) != norm.top(0); ++later) {
@@ -181,12 +186,27 @@ class Conversion {
     return &scale;
   }
 
-  absl::Status CheckFields(size_t at) const {
+  absl::StatusOr<BlobValues> ReadBottoms(const caffe::Layer& layer) {
+    if (layer.propagate_down_size() > 0 && layer.propagate_down_size() != layer.bottom_size()) {
+      return InvalidArgument("it has ", layer.propagate_down_size(), " propagate_down for ",
+                             layer.bottom_size(), " bottoms");
+    }
+    BlobValues bottoms;
+    for (int i = 0; i < layer.bottom_size(); ++i) {
+      SCULL_ASSIGN_OR_RETURN(BlobValue bottom, draft_.Read(layer.bottom(i)));
+      if (StopsGradient(layer, i) && !bottom.as_fed)
+        bottom = draft_.Add("scull.StopGradient", {bottom});
+      bottoms.push_back(std::move(bottom));
+    }
+    return bottoms;
+  }
+
+  // A setting that Scull cannot honour is refused only if the layer turns out to be needed.
+  LayerResult Convert(size_t at, const LayerRule& rule, const LayerUse& use) {
     const std::string& unknown = file_.unknown_fields[chosen_[at]];
-    if (!unknown.empty()) return Unsupported(unknown);
-    const auto& down = Chosen(at).propagate_down();
-    if (std::find(down.begin(), down.end(), false) == down.end()) return {};
-    return Unsupported("propagate_down false");
+    LayerResult tops = unknown.empty() ? rule.convert(use) : Unsupported(unknown);
+    if (!absl::IsUnimplemented(tops.status())) return tops;
+    return draft_.AddUnsupported(use.layer.top_size(), use.bottoms, tops.status());
   }
 
   void AddLoss(const caffe::Layer& layer, BlobValue value) {
@@ -211,11 +231,10 @@ class Conversion {
     LayerUse use{.draft = draft_,
                  .weights = weights_,
                  .layer = layer,
+                 .source = source_,
                  .scale = scale,
                  .net_reshapes = reshapes_};
-    for (const std::string& bottom : layer.bottom()) {
-      SCULL_ASSIGN_OR_RETURN(use.bottoms.emplace_back(), draft_.Read(bottom));
-    }
+    SCULL_ASSIGN_OR_RETURN(use.bottoms, ReadBottoms(layer));
     const int count = layer.bottom_size();
     if (count > 0 && Losses().contains(layer.type())) {
       AddLoss(layer, use.x());
@@ -231,8 +250,7 @@ class Conversion {
       if (count < rule->least_bottoms || count > rule->most_bottoms) {
         return InvalidArgument("it cannot have ", count, " bottoms");
       }
-      SCULL_RETURN_IF_ERROR(CheckFields(at));
-      SCULL_ASSIGN_OR_RETURN(tops, rule->convert(use));
+      SCULL_ASSIGN_OR_RETURN(tops, Convert(at, *rule, use));
     } else {
       tops = draft_.AddWithOutputs(layer.top_size(), "caffe." + layer.type(), use.bottoms);
     }
@@ -247,6 +265,7 @@ class Conversion {
   }
 
   CaffeFile file_;
+  const NetSource& source_;
   std::vector<int> chosen_;
   bool reshapes_ = false;
   NetDraft draft_;
@@ -268,7 +287,7 @@ absl::StatusOr<CaffeFile> ReadWeights(const NetSource& source) {
 
 absl::StatusOr<Net> ReadCaffe(NetSource source) {
   SCULL_ASSIGN_OR_RETURN(CaffeFile file, ParseCaffe(std::exchange(source.bytes, {})));
-  Conversion conversion(std::move(file));
+  Conversion conversion(std::move(file), source);
   conversion.ChooseLayers();
   if (!source.weights_path.empty()) {
     SCULL_ASSIGN_OR_RETURN(CaffeFile stored, ReadWeights(source));

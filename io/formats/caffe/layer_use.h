@@ -8,6 +8,7 @@
 
 #include "scull/io/formats/caffe/caffe_file.h"
 #include "scull/io/formats/caffe/net_draft.h"
+#include "scull/io/formats/readers.h"
 #include "scull/io/formats/rule.h"
 
 namespace scull {
@@ -66,6 +67,8 @@ struct LayerUse {
   NetDraft& draft;
   LayerWeights& weights;
   const caffe::Layer& layer;
+  // For the files that a layer names.
+  const NetSource& source;
   BlobValues bottoms;
   // For a BatchNorm: the Scale that follows it and becomes part of it, or null.
   const caffe::Layer* scale = nullptr;

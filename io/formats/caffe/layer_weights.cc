@@ -103,6 +103,10 @@ absl::StatusOr<BlobValue> LayerWeights::Get(const caffe::Layer& layer, int index
     SCULL_ASSIGN_OR_RETURN(const Initializer initializer,
                            spec.filler != nullptr ? InitializerOf(*spec.filler) : spec.otherwise);
     weight = UnstoredWeight(spec, initializer);
+    // Such as the fixed filter with which a deconvolution interpolates.
+    weight.initializer_is_final =
+        !spec.is_statistic && learning.lr_mult() == 0 && spec.filler != nullptr &&
+        (spec.filler->type() == "bilinear" || spec.filler->type() == "constant");
     if (initialised_.empty() || initialised_.back() != layer.name())
       initialised_.push_back(layer.name());
   }

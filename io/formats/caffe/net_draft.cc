@@ -70,6 +70,13 @@ BlobValues NetDraft::AddWithOutputs(size_t count, const std::string& type, const
   return outputs;
 }
 
+BlobValues NetDraft::AddUnsupported(size_t count, const BlobValues& inputs,
+                                    const absl::Status& reason) {
+  BlobValues outputs = AddWithOutputs(count, "Unsupported", inputs);
+  net_.nodes.back().unsupported = Text(reason.message());
+  return outputs;
+}
+
 BlobValue NetDraft::Add(const std::string& type, const BlobValues& inputs, NetAttrs attrs,
                         int opset) {
   return AddWithOutputs(1, type, inputs, std::move(attrs), opset)[0];

@@ -47,6 +47,8 @@ class NetDraft {
                 int opset = 17);
   BlobValues AddWithOutputs(size_t count, const std::string& type, const BlobValues& inputs,
                             NetAttrs attrs = {}, int opset = 17);
+  // The outputs of a layer that could not be converted, for the Unimplemented `reason`.
+  BlobValues AddUnsupported(size_t count, const BlobValues& inputs, const absl::Status& reason);
   static BlobValue AtRank(size_t rank, const BlobValue& value) {
     return {value.name, static_cast<int>(rank)};
   }

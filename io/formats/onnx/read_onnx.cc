@@ -3,8 +3,10 @@
 #include <set>
 #include <tuple>
 
+#include "scull/io/formats/onnx/half_types.h"
 #include "scull/io/formats/onnx/names.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
+#include "scull/io/formats/onnx/rewrites.h"
 #include "scull/io/formats/onnx/wire.h"
 #include "scull/io/formats/readers.h"
 #include "scull/io/formats/rule.h"
@@ -75,10 +77,24 @@ absl::StatusOr<Tensor> ValueOfConstant(const NetNode& node) {
   return Unsupported("the attribute '", name, "'");
 }
 
+// A weight of a type that Scull lacks. Its strings, if it has any, may still serve as class names.
+NetNode UnsupportedWeight(const std::string& name, const onnx::Tensor& stored,
+                          const absl::Status& reason) {
+  const Strings strings(stored.string_data().begin(), stored.string_data().end());
+  return {.type = "Constant",
+          .name = name,
+          .outputs = {name},
+          .attrs = {{"value_strings", strings}},
+          .origin = Text("weight '", name, "'"),
+          .unsupported = Text(reason.message())};
+}
+
 class Reader {
  public:
   Reader(const onnx::Model& model, const NetSource& source)
-      : folder_(ParentPath(source.path)), files_(source.files) {
+      : folder_(ParentPath(source.path)),
+        files_(source.files),
+        fed_(source.fed.begin(), source.fed.end()) {
     for (const onnx::Function& function : model.functions())
       functions_[{function.domain(), function.name(), function.overload()}] = &function;
   }
@@ -87,13 +103,20 @@ class Reader {
     onnx::Graph& graph = *model.mutable_graph();
     for (const onnx::Node& node : graph.node())
       taken_.insert(node.output().begin(), node.output().end());
+    std::set<std::string> listed;
+    for (const onnx::ValueInfo& info : graph.input()) listed.insert(info.name());
     // Each weight's bytes go as soon as they are converted, so the model is never held twice.
     for (onnx::Tensor& tensor : *graph.mutable_initializer()) {
-      SCULL_RETURN_IF_ERROR(AddInitializer(tensor.name(), tensor));
+      if (listed.contains(tensor.name())) {
+        if (fed_.contains(tensor.name())) continue;
+        net_.input_defaults.insert(tensor.name());
+      }
+      SCULL_RETURN_IF_ERROR(AddInitializer(tensor.name(), tensor, net_));
       std::string().swap(*tensor.mutable_raw_data());
     }
     for (const onnx::ValueInfo& info : graph.input()) {
-      if (net_.weights.contains(info.name())) continue;
+      if (net_.input_defaults.contains(info.name())) continue;
+      half_types_.Declare(info.name(), info.type().tensor_type().elem_type());
       absl::StatusOr<NetInput> input = ReadInput(info);
       SCULL_RETURN_IF_ERROR(WithContext(input.status(), Text("input '", info.name(), "'")));
       taken_.insert(net_.inputs.emplace_back(*std::move(input)).name);
@@ -102,6 +125,9 @@ class Reader {
     for (const onnx::Entry& entry : model.metadata_props())
       net_.metadata[entry.key()] = entry.value();
     if (has_halves_) net_.notes.emplace_back("16-bit floats are widened to float32");
+    ExpandFusedOps(net_);
+    SimplifyScikitLearnClassifier(net_);
+    HoistLoopInvariants(net_);
     return std::move(net_);
   }
 
@@ -127,9 +153,15 @@ class Reader {
     return InvalidArgument("'", name, "' is defined twice");
   }
 
-  absl::Status AddInitializer(const std::string& name, const onnx::Tensor& stored) {
+  absl::Status AddInitializer(const std::string& name, const onnx::Tensor& stored, Net& into) {
+    half_types_.Declare(name, stored.data_type());
     has_halves_ |= stored.data_type() == onnx::kFloat16 || stored.data_type() == onnx::kBFloat16;
     absl::StatusOr<Tensor> value = FromOnnxTensor(stored, folder_, files_);
+    if (absl::IsUnimplemented(value.status())) {
+      taken_.insert(name);
+      into.nodes.push_back(UnsupportedWeight(name, stored, value.status()));
+      return {};
+    }
     SCULL_RETURN_IF_ERROR(WithContext(value.status(), Text("weight '", name, "'")));
     return AddWeight(name, {*std::move(value)});
   }
@@ -146,7 +178,7 @@ class Reader {
     Frame frame{outer.opset, outer.depth + 1, outer.scope, outer.arguments, &outer};
     const auto body = std::make_shared<Net>();
     for (const onnx::Tensor& tensor : graph.initializer())
-      SCULL_RETURN_IF_ERROR(AddInitializer(Define(tensor.name(), frame), tensor));
+      SCULL_RETURN_IF_ERROR(AddInitializer(Define(tensor.name(), frame), tensor, *body));
     for (const onnx::ValueInfo& info : graph.input()) {
       if (!frame.names.contains(info.name())) body->inputs.push_back({Define(info.name(), frame)});
     }
@@ -231,15 +263,25 @@ class Reader {
   absl::Status AddNode(const onnx::Node& stored, NetNode node, const Frame& frame, Net& into) {
     if (++node_count_ > kMostNodes)
       return Unsupported("a model of more than ", kMostNodes, " nodes");
-    SCULL_RETURN_IF_ERROR(ReadAttrs(stored.attribute(), frame, node.attrs));
+    // What Scull cannot read is refused only if the node turns out to be needed.
+    const auto keep_as_unsupported = [&](const absl::Status& status) {
+      if (!absl::IsUnimplemented(status) || node_count_ > kMostNodes) return status;
+      node.unsupported = Text(status.message());
+      into.nodes.push_back(std::move(node));
+      return absl::OkStatus();
+    };
+    if (const absl::Status read = ReadAttrs(stored.attribute(), frame, node.attrs); !read.ok())
+      return keep_as_unsupported(read);
     const auto function = functions_.find({stored.domain(), stored.op_type(), stored.overload()});
     if (function != functions_.end())
       return Inline(*function->second, std::move(node), frame, into);
     if (IsStandard(stored.domain()) && node.opset == 0)
       return absl::DataLossError("the file names no opset for it, and so may be truncated");
+    half_types_.Follow(stored, node);
     if (node.type == "Constant") {
-      SCULL_ASSIGN_OR_RETURN(Tensor value, ValueOfConstant(node));
-      return AddWeight(node.outputs[0], {.value = std::move(value), .was_node = true});
+      absl::StatusOr<Tensor> value = ValueOfConstant(node);
+      if (!value.ok()) return keep_as_unsupported(value.status());
+      return AddWeight(node.outputs[0], {.value = *std::move(value), .was_node = true});
     }
     into.nodes.push_back(std::move(node));
     return {};
@@ -247,6 +289,8 @@ class Reader {
 
   const std::string folder_;
   FileSystem& files_;
+  const std::set<std::string> fed_;
+  HalfTypes half_types_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::Function*> functions_;
   Net net_;
   std::set<std::string> taken_;

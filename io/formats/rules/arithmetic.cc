@@ -3,6 +3,7 @@
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
+#include "scull/operators/concatenation.h"
 #include "scull/operators/element_wise.h"
 
 namespace scull {
@@ -65,8 +66,27 @@ RuleResult Power(U use) {
   return Vars{ThroughFloats(base, [&](const Var& x) { return Pow(x, Cast(exponent, x.dtype())); })};
 }
 
+// The remainder with the divisor's sign, written as sizes, so that it can be part of a shape.
+// Absent unless both operands are sizes and some hold symbols.
+Var ModOfSizes(U use, const Vars& pair) {
+  const absl::StatusOr<Shape> shape = BroadcastShapes(pair[0].shape(), pair[1].shape());
+  if (!shape.ok() || !use.IfSizes(pair[0]) || !use.IfSizes(pair[1])) return {};
+  const std::optional<Shape> dividends = use.IfSizes(BroadcastTo(pair[0], *shape));
+  const std::optional<Shape> divisors = use.IfSizes(BroadcastTo(pair[1], *shape));
+  if (!dividends || !divisors || (IsConstant(*dividends) && IsConstant(*divisors))) return {};
+  Vars remainders;
+  for (size_t i = 0; i < dividends->size(); ++i) {
+    const Dim &dividend = (*dividends)[i], &divisor = (*divisors)[i];
+    const Dim remainder = dividend - dividend / divisor * divisor;
+    if (!remainder.is_valid()) return {};
+    remainders.push_back(Reshape(DimValue(use.builder(), remainder, pair[0].dtype()), {1}));
+  }
+  return Reshape(Concat(remainders, {0}), *shape);
+}
+
 RuleResult Mod(U use) {
   const Vars pair = Pair(use);
+  if (const Var sizes = use.Flag("fmod") ? Var() : ModOfSizes(use, pair)) return Vars{sizes};
   const Var rest = Remainder(pair[0], pair[1]);
   if (use.Flag("fmod")) return Vars{rest};
   const Var signs_differ = (rest < 0) ^ (pair[1] < 0);

@@ -1,8 +1,9 @@
-// Attention and RotaryEmbedding.
+// Attention, ONNX Runtime's MultiHeadAttention, and RotaryEmbedding.
 #include <cmath>
 #include <limits>
 
 #include "scull/io/formats/rules/families.h"
+#include "scull/io/formats/rules/operands.h"
 #include "scull/operators/activations.h"
 #include "scull/operators/concatenation.h"
 #include "scull/operators/indexing.h"
@@ -59,6 +60,15 @@ Var Visible(const NodeUse& use, const Dim& queries, const Dim& keys, bool causal
   return visible;
 }
 
+// `bias` with the scores' sizes on the axes where it does not broadcast.
+Var FittedToScores(Var bias, const Type& scores) {
+  for (int back = 1; back <= std::min(bias.rank(), 4); ++back) {
+    if (bias.dim(-back) == 1) continue;
+    bias = NodeUse::WithSize(bias, bias.rank() - back, scores.shape[4 - back]);
+  }
+  return bias;
+}
+
 // What is added to scores of this type; absent if nothing is.
 Var ScoreBias(const NodeUse& use, const Type& scores, bool causal) {
   const Var zero = use.builder().Scalar(0, scores.dtype);
@@ -74,11 +84,7 @@ Var ScoreBias(const NodeUse& use, const Type& scores, bool causal) {
     const Vars parts = use.Matched({visible, bias ? bias : zero});
     bias = Where(parts[0], parts[1], kHidden);
   }
-  for (int back = 1; bias && back <= std::min(bias.rank(), 4); ++back) {
-    if (bias.dim(-back) == 1) continue;
-    bias = NodeUse::WithSize(bias, bias.rank() - back, scores.shape[4 - back]);
-  }
-  return bias;
+  return bias ? FittedToScores(bias, scores) : bias;
 }
 
 // For what the whole op cannot do. Gives the result and the stage that the node asks to see.
@@ -130,6 +136,57 @@ RuleResult Attention(const NodeUse& use) {
   return Vars{JoinedLike(results[0], use.x()), key, value, results[1]};
 }
 
+// What ONNX Runtime's key padding mask adds to the scores. It holds each row's number of keys, or
+// is [batch, keys] or [batch, queries, keys] with 0 for a hidden key.
+absl::StatusOr<Var> PaddingBias(const NodeUse& use, const Var& mask, const Type& scores) {
+  const Dim &batch = scores.shape[0], &queries = scores.shape[2], &keys = scores.shape[3];
+  Var visible;
+  if (mask.rank() == 1) {
+    const Var lengths = Reshape(InShape(mask, {batch}, "the mask"), {batch, 1, 1, 1});
+    visible = Iota(use.builder(), {keys}, 0) < Cast(lengths, DType::kInt64);
+  } else if (mask.rank() == 2) {
+    visible = Reshape(InShape(mask, {batch, keys}, "the mask"), {batch, 1, 1, keys}) > 0;
+  } else if (mask.rank() == 3) {
+    visible = Unsqueeze(InShape(mask, {batch, queries, keys}, "the mask"), 1) > 0;
+  } else {
+    return Unsupported("a mask of ", mask.shape());
+  }
+  return Where(visible, use.builder().Scalar(0, scores.dtype),
+               use.Float("mask_filter_value", -10000));
+}
+
+// The reader has already added the op's bias to the first three inputs.
+RuleResult MultiHeadAttention(const NodeUse& use) {
+  constexpr size_t kPaddingMask = 4, kScoreBias = 5;
+  if (use.inputs().size() > kScoreBias + 1) return Unsupported("a cache of past keys");
+  if (!use.x(kKey) || !use.x(kValue)) return Unsupported("a packed query, key or value");
+  Vars operands;
+  for (const size_t input : {kQuery, kKey, kValue}) {
+    SCULL_ASSIGN_OR_RETURN(operands.emplace_back(), ByHeads(use, use.x(input), "num_heads"));
+    operands.back() = NodeUse::WithSize(operands.back(), 0, operands[kQuery].dim(0));
+  }
+  SCULL_RETURN_IF_ERROR(use.builder().status());
+  const Var query = operands[kQuery];
+  if (!query.dim(3).is_constant()) return Unsupported("a query of ", use.x().shape());
+  const Dim keys = operands[kKey].dim(2);
+  operands[kValue] = NodeUse::WithSize(operands[kValue], 2, keys);
+
+  const Type scores{query.dtype(), {query.dim(0), query.dim(1), query.dim(2), keys}};
+  Var bias = use.x(kScoreBias);
+  if (bias) bias = FittedToScores(bias, scores);
+  if (use.x(kPaddingMask)) {
+    SCULL_ASSIGN_OR_RETURN(const Var padding, PaddingBias(use, use.x(kPaddingMask), scores));
+    bias = bias ? bias + padding : padding;
+  }
+  if (bias) operands.push_back(bias);
+  const double scale = use.Float("scale") != 0
+                           ? use.Float("scale")
+                           : 1 / std::sqrt(static_cast<double>(query.dim(3).value()));
+  const Var y = use.builder().Op("attention", operands,
+                                 {{"scale", scale}, {"causal", use.Flag("unidirectional")}});
+  return Vars{JoinedLike(y, use.x())};
+}
+
 RuleResult RotaryEmbedding(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Var x, ByHeads(use, use.x(), "num_heads"));
   const Dim size = x.dim(3);
@@ -161,6 +218,8 @@ Rules AttentionRules() {
        "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
        "right_window_size scale softcap softmax_precision",
        Attention},
+      {"com.microsoft.MultiHeadAttention", 1, 10,
+       "mask_filter_value num_heads scale unidirectional", MultiHeadAttention},
       {"RotaryEmbedding", 3, 4, "interleaved num_heads rotary_embedding_dim", RotaryEmbedding},
   };
 }

@@ -1,8 +1,12 @@
 // Branches and loops.
 #include "scull/operators/control_flow.h"
 
+#include <limits>
+
 #include "scull/framework/body.h"
+#include "scull/framework/draft.h"
 #include "scull/io/formats/rules/families.h"
+#include "scull/io/formats/rules/loop_turns.h"
 #include "scull/io/formats/rules/operands.h"
 
 namespace scull {
@@ -17,24 +21,69 @@ Vars BuiltOrPoisoned(U use, const Net& body, const Vars& inputs) {
                       : Vars(body.outputs.size(), use.builder().Fail(outputs.status()));
 }
 
+Vars Chained(Vars first, const Vars& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+struct RecordedBranch {
+  Vars Replay(const Builder& builder) const {
+    return InlineBody(builder, body.block, body.captured);
+  }
+
+  RecordedBody body;
+  Types results;
+  absl::Status misfit;  // Why the branch cannot take the values that it reads, if it cannot.
+};
+
+RecordedBranch Record(U use, const Net& net) {
+  RecordedBranch branch;
+  branch.body = RecordBody(use.builder(), BodyKind::kBranch, {}, [&](const Vars&) {
+    absl::StatusOr<Vars> outputs = use.TryToBuild(net);
+    branch.misfit = outputs.status();
+    if (!outputs.ok()) return Vars();
+    branch.results = TypesOf(*outputs);
+    return *std::move(outputs);
+  });
+  return branch;
+}
+
+// The results of the one branch that fits. A run that chooses the other is refused, as it would be
+// by any runtime.
+Vars OnlyFittingBranch(const RecordedBranch& branch, const Var& is_chosen,
+                       const absl::Status& misfit) {
+  Vars results = branch.Replay(is_chosen.builder());
+  for (Var& result : results) {
+    result = Checked(result, is_chosen,
+                     Text("the inputs choose a branch that does not fit them: ", misfit.message()));
+  }
+  return results;
+}
+
 RuleResult Branch(U use) {
   SCULL_ASSIGN_OR_RETURN(const Net* if_true, use.Body("then_branch"));
   SCULL_ASSIGN_OR_RETURN(const Net* if_false, use.Body("else_branch"));
+  Builder builder = use.builder();
   const Var condition = Reshape(use.x(), {});
   if (const auto known = use.IfConstant(condition))
     return use.Build(known->At(0) != 0 ? *if_true : *if_false, {});
-  Types types;
-  const auto first = [&] {
-    Vars results = BuiltOrPoisoned(use, *if_true, {});
-    types = TypesOf(results);
-    return results;
-  };
-  return Cond(condition, first, [&] {
-    Vars results = BuiltOrPoisoned(use, *if_false, {});
-    if (TypesOf(results) != types)
-      use.builder().Fail(Unsupported("a choice at run time between results of different shapes"));
-    return results;
-  });
+
+  const RecordedBranch yes = Record(use, *if_true), no = Record(use, *if_false);
+  SCULL_RETURN_IF_ERROR(builder.status());
+  if (!yes.misfit.ok() && !no.misfit.ok()) {
+    Draft::Of(builder).status = yes.misfit;  // It already names this node.
+    return yes.misfit;
+  }
+  if (!no.misfit.ok()) return OnlyFittingBranch(yes, condition, no.misfit);
+  if (!yes.misfit.ok()) return OnlyFittingBranch(no, ~condition, yes.misfit);
+  if (yes.results == no.results) {
+    const Vars operands = Chained(Chained({condition}, yes.body.captured), no.body.captured);
+    return builder.OpOutputs("cond", operands, {{"then", yes.body.block}, {"else", no.body.block}});
+  }
+  const absl::StatusOr<Tensor> in_example = use.Known(0);
+  if (!in_example.ok())
+    return Unsupported("a choice at run time between results of different shapes");
+  return (in_example->At(0) != 0 ? yes : no).Replay(builder);
 }
 
 // As MovedAxis, but either may count from the end.
@@ -50,11 +99,6 @@ Var Directed(const Var& x, int64_t reverse) {
 
 ScanValues Parted(const Vars& results, int64_t carried) {
   return {{results.begin(), results.begin() + carried}, {results.begin() + carried, results.end()}};
-}
-
-Vars Chained(Vars first, const Vars& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 RuleResult Scanned(U use) {
@@ -90,25 +134,43 @@ RuleResult Scanned(U use) {
   return Chained(results.carried, results.outputs);
 }
 
-// Only a counted loop: how often a condition holds is a size that depends on data.
-RuleResult Looped(U use) {
-  SCULL_ASSIGN_OR_RETURN(const Net* body, use.Body("body"));
-  if (!use.x(0)) return Unsupported("a Loop with no trip count");
+// The Loop's trip count, or the turns that a counter in its condition allows if those are fewer.
+absl::StatusOr<Dim> TurnsOf(U use, const std::optional<Dim>& by_counter) {
+  // Exporters write "no limit" as the largest int32 or int64.
+  constexpr int64_t kEndless = std::numeric_limits<int32_t>::max();
+  if (!use.x(0)) {
+    if (by_counter) return *by_counter;
+    return Unsupported("a Loop with neither a trip count nor a counter that runs to a known limit");
+  }
   SCULL_ASSIGN_OR_RETURN(const Shape trips, use.Sizes(0));
-  const Vars initial(use.inputs().begin() + std::min<int64_t>(2, std::ssize(use.inputs())),
-                     use.inputs().end());
-  if (trips.size() != 1 || body->outputs.size() <= initial.size())
-    return InvalidArgument("its trip count or its body does not fit its inputs");
+  if (trips.size() != 1)
+    return InvalidArgument("its trip count is ", trips, ", expected one value");
+  if (by_counter) {
+    const bool is_endless = trips[0].is_constant() && trips[0].value() >= kEndless;
+    return is_endless ? *by_counter : Min(trips[0], *by_counter);
+  }
   if (use.x(1)) {
     SCULL_ASSIGN_OR_RETURN(const Tensor starts, use.Known(1));
     if (starts.At(0) != 1) return Unsupported("a Loop that does not start");
   }
+  return trips[0];
+}
+
+// Only a counted loop: how often any other condition holds is a size that depends on data.
+RuleResult Looped(U use) {
+  SCULL_ASSIGN_OR_RETURN(const Net* body, use.Body("body"));
+  const Vars initial(use.inputs().begin() + std::min<int64_t>(2, std::ssize(use.inputs())),
+                     use.inputs().end());
+  if (body->outputs.size() <= initial.size())
+    return InvalidArgument("its body does not fit its inputs");
+  const std::optional<Dim> by_counter = TurnsByCounter(use, *body);
+  SCULL_ASSIGN_OR_RETURN(const Dim turns, TurnsOf(use, by_counter));
   const Var always = use.builder().Scalar(1, DType::kBool);
   const ScanValues results =
-      Scan(initial, {Iota(use.builder(), trips, 0)}, [&](const Vars& state, const Vars& turn) {
+      Scan(initial, {Iota(use.builder(), {turns}, 0)}, [&](const Vars& state, const Vars& turn) {
         const Vars outputs = BuiltOrPoisoned(use, *body, Chained({turn[0], always}, state));
         const ScanValues next = Parted({outputs.begin() + 1, outputs.end()}, std::ssize(initial));
-        if (use.x(1) && use.IfConstant(outputs[0]).value_or(Tensor()).At(0) != 1)
+        if (use.x(1) && !by_counter && use.IfConstant(outputs[0]).value_or(Tensor()).At(0) != 1)
           use.builder().Fail(Unsupported("a Loop that ends on a condition"));
         if (TypesOf(next.carried) != TypesOf(state))
           use.builder().Fail(Unsupported("a Loop whose values change shape"));

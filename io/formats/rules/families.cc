@@ -6,12 +6,13 @@ const std::map<std::string, Rule>& AllRules() {
   static const auto rules = [] {
     std::map<std::string, Rule> all;
     for (const auto family : {
-             ActivationRules,  ArithmeticRules,   AttentionRules, ControlFlowRules,
-             ConvolutionRules, EinsumRules,       IndexingRules,  LossRules,
-             MathRules,        MatrixRules,       ModeRules,      NormalizationRules,
-             PoolingRules,     QuantizationRules, RandomRules,    RearrangementRules,
-             RecurrentRules,   ReductionRules,    ResizeRules,    SamplingRules,
-             ShapeRules,       SignalRules,       SlicingRules,   SoftmaxRules,
+             ActivationRules,    ArithmeticRules,  AttentionRules,    CastRules,
+             ControlFlowRules,   ConvolutionRules, EinsumRules,       IndexingRules,
+             LossRules,          MathRules,        MatrixRules,       ModeRules,
+             NormalizationRules, PoolingRules,     QuantizationRules, RandomRules,
+             RearrangementRules, RecurrentRules,   ReductionRules,    ResizeRules,
+             SamplingRules,      ScikitLearnRules, ShapeRules,        SignalRules,
+             SlicingRules,       SoftmaxRules,
          }) {
       for (const Rule& rule : family()) all.emplace(rule.type, rule);
     }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "scull/io/formats/rules/families.h"
+#include "scull/io/formats/rules/operands.h"
 
 namespace scull {
 namespace {
@@ -56,12 +57,23 @@ RuleResult MatMul(const NodeUse& use) {
   return Vars{Multiplied(a, b, {})};
 }
 
+// An operand of ONNX Runtime's FusedMatMul. With `batch`, its first axis moves to before the last;
+// with `matrices`, the last two axes are then swapped.
+RuleResult TransposeMatrices(const NodeUse& use) {
+  Var x = use.x();
+  const int rank = x.rank();
+  if (rank < 2) return Vars{x};
+  if (use.Flag("batch")) x = MovedAxis(x, 0, rank - 2);
+  return Vars{use.Flag("matrices") ? MovedAxis(x, rank - 1, rank - 2) : x};
+}
+
 }  // namespace
 
 Rules MatrixRules() {
   return {
       {"Gemm", 2, 3, "alpha beta broadcast transA transB", Gemm},
       {"MatMul", 2, 2, "", MatMul},
+      {"scull.TransposeMatrices", 1, 1, "batch matrices", TransposeMatrices},
   };
 }
 

@@ -18,7 +18,9 @@ RuleResult BatchNormalized(U use) {
   if (in[0].rank() < 2) return Unsupported("an input of ", in[0].shape());
   if (in[1].rank() == 1) in[0] = NodeUse::WithSize(in[0], 1, in[1].dim(0));
   for (Var& operand : in) operand = Cast(operand, in[0].dtype());
-  const double epsilon = use.Float("epsilon", 1e-5), momentum = use.Float("momentum", 0.9);
+  constexpr double kUsualMomentum = 0.9;
+  const double epsilon = use.Float("epsilon", 1e-5);
+  double momentum = use.Float("momentum", kUsualMomentum);
   const Vars seen = builder.OpOutputs("batch_norm", in, {{"epsilon", epsilon}});
   SCULL_RETURN_IF_ERROR(builder.status());
   const auto moved = [&](const Var& before, const Var& batch) {
@@ -28,8 +30,11 @@ RuleResult BatchNormalized(U use) {
   if (use.IsState(in[3]) && use.IsState(in[4])) {
     if (!(momentum >= 0 && momentum <= 1))
       return InvalidArgument("momentum is ", momentum, ", expected 0 to 1");
-    if (momentum == 1)
-      use.Warn("a batch norm has momentum 1, so training never updates its statistics");
+    // Statistics that never moved would not fit the layers that training changes before them.
+    if (momentum == 1) {
+      momentum = kUsualMomentum;
+      use.Note("a batch norm with momentum 1 gets 0.9; to keep its statistics, freeze it");
+    }
     const auto in_training = builder.InTrainingOnly();
     for (const int i : {1, 2})
       builder.Assign(in[2 + i], moved(ContinuedStatistic(in[2 + i]), seen[i]));

@@ -1,11 +1,11 @@
-// Ops that read a shape, or give the same elements another shape or type.
+// Ops that read a shape, or give the same elements another shape.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "scull/framework/scalar.h"
-#include "scull/io/formats/onnx/wire.h"
 #include "scull/io/formats/rules/families.h"
+#include "scull/io/formats/rules/operands.h"
 #include "scull/operators/concatenation.h"
 
 namespace scull {
@@ -107,13 +107,14 @@ absl::StatusOr<std::vector<bool>> Marked(const Ints& axes, size_t rank) {
 }
 
 RuleResult Squeezed(U use) {
-  const Var x = use.x();
+  Var x = use.x();
   SCULL_ASSIGN_OR_RETURN(const Ints axes, use.IntsFrom(1, "axes"));
   SCULL_ASSIGN_OR_RETURN(const std::vector<bool> marked, Marked(axes, x.rank()));
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (marked[axis] && x.dim(axis).is_constant() && x.dim(axis) != 1)
       return InvalidArgument("the size of ", x.shape(), " on axis ", axis, " is not 1");
+    if (axes.empty() && !x.dim(axis).is_constant()) x = use.AssumingNotOne(x, axis);
     if (axes.empty() ? x.dim(axis) != 1 : !marked[axis]) shape.push_back(x.dim(axis));
   }
   return Vars{Reshape(x, shape)};
@@ -188,12 +189,6 @@ RuleResult Ranged(U use) {
   return Vars{Reshape(use.x(0), {}) + steps * Reshape(use.x(2), {})};
 }
 
-RuleResult Converted(U use) {
-  if (use.Int("to") == onnx::kBFloat16) return Unsupported("a cast to bfloat16");
-  SCULL_ASSIGN_OR_RETURN(const DType dtype, FromOnnxType(use.Int("to")));
-  return Vars{Cast(use.x(), dtype)};
-}
-
 }  // namespace
 
 Rules ShapeRules() {
@@ -211,9 +206,8 @@ Rules ShapeRules() {
       {"Tile", 2, 2, "", Tiled},
       {"ConstantOfShape", 1, 1, "value", Filled},
       {"Range", 3, 3, "", Ranged},
-      {"Cast", 1, 1, "to saturate round_mode", Converted},
-      {"CastLike", 2, 2, "saturate round_mode",
-       [](U use) -> RuleResult { return Vars{Cast(use.x(0), use.x(1).dtype())}; }},
+      // The Caffe reader writes this for propagate_down.
+      {"scull.StopGradient", 1, 1, "", UnaryRule<StopGradient>},
   };
 }
 

@@ -1,0 +1,19 @@
+// Internal. Rewrites of a net that has just been read. They leave it with ordinary nodes that read
+// their weights by name, which is what the search for parameters expects.
+#pragma once
+
+#include "scull/io/formats/net.h"
+
+namespace scull {
+
+// Spells out the ops that ONNX Runtime's optimiser writes, such as FusedConv.
+void ExpandFusedOps(Net& net);
+
+// Gives a scikit-learn classifier its class names, and probabilities that come from a Softmax.
+void SimplifyScikitLearnClassifier(Net& net);
+
+// Lets a Loop's body read from outside what the loop only passes from turn to turn, as TensorFlow's
+// loops do with their weights.
+void HoistLoopInvariants(Net& net);
+
+}  // namespace scull
