@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scull/io/data/tokenizer.h"
 #include "scull/operators/layer_inputs.h"
 
 namespace scull {
@@ -47,8 +48,18 @@ Var Normalised(const Var& bytes, const ImageOptions& options) {
     return Reshape(ListConstant(bytes.builder(), values, DType::kFloat32),
                    {std::ssize(values), 1, 1});
   };
-  return (Cast(bytes, DType::kFloat32) - of_channels(options.mean)) /
-         of_channels(options.deviation);
+  Var pixels =
+      (Cast(bytes, DType::kFloat32) - of_channels(options.mean)) / of_channels(options.deviation);
+  if (options.bgr && options.channels == 3)
+    pixels =
+        Gather(pixels, ListConstant(bytes.builder(), Ints{2, 1, 0}, DType::kInt64), {.axis = 1});
+  return options.channels_last ? Transpose(pixels, {0, 2, 3, 1}) : pixels;
+}
+
+// Standardised numbers are 0 where a cell is empty. The others are as they stand, NaN included.
+Var PreparedNumbers(const Var& raw, const Columns& columns) {
+  if (!columns[0]->standardised) return raw;
+  return Where(IsNan(raw), 0, Standardised(raw, columns));
 }
 
 // How many ids a column that is no number has.
@@ -71,8 +82,9 @@ Var VectorOf(const Var& ids, const Column& column) {
   const Initializer small = NormalInit({.stddev = 0.1});
   if (column.type == kWords || column.type == kWordPieces) {
     const auto& words = column.vocabulary;
+    const std::string filler = BertTokenizer::PaddingToken(column.special_tokens);
     const int64_t padding =
-        column.type == kWords ? 0 : std::ranges::find(words, "[PAD]") - words.begin();
+        column.type == kWords ? 0 : std::ranges::find(words, filler) - words.begin();
     return EmbeddingBag(
         column.field, ids,
         {.rows = rows, .units = units, .padding_index = padding, .weight_init = small});
@@ -99,7 +111,12 @@ Var AllFeatures(const Features& raw, const Features& prepared, const std::vector
   for (int64_t i = 0; i < std::ssize(numbers); ++i) {
     if (numbers[i]->was_missing) flagged.push_back(i);
   }
-  if (!numbers.empty()) parts.push_back(prepared[kNumbersField]);
+  if (!numbers.empty()) {
+    const Var values = prepared[kNumbersField];
+    parts.push_back(numbers[0]->standardised
+                        ? values
+                        : Where(IsNan(values), ConstantOf(values, numbers, &Column::mean), values));
+  }
   if (!flagged.empty()) {
     const Var is_missing = Cast(IsNan(raw[kNumbersField]), DType::kFloat32);
     parts.push_back(Gather(is_missing, ListConstant(builder, flagged, DType::kInt64), {.axis = 1}));
@@ -121,13 +138,14 @@ Features Preprocessed(const Features& in, const Preprocessing& preprocessing) {
     const Columns features = InField(shared->features, name), labels = LabelsIn(*shared, name);
     field.dtype = DType::kFloat32;
     if (!features.empty() && features[0]->type == kImage) {
+      if (Ints& sizes = field.row_dims; features[0]->image.channels_last && !sizes.empty())
+        std::ranges::rotate(sizes, sizes.begin() + 1);
       prepared = prepared.With(field, [in, name, options = features[0]->image] {
         return Normalised(in[name], options);
       });
     } else if (name == kNumbersField && !features.empty()) {
-      prepared = prepared.With(field, [in, name, features, shared] {
-        return Where(IsNan(in[name]), 0, Standardised(in[name], features));
-      });
+      prepared = prepared.With(
+          field, [in, name, features, shared] { return PreparedNumbers(in[name], features); });
     } else if (!labels.empty()) {
       prepared = prepared.With(
           field, [in, name, labels, shared] { return Standardised(in[name], labels); });

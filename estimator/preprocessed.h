@@ -15,8 +15,9 @@ inline constexpr char kFeaturesField[] = "features";
 // Where several labels are all numbers, they are also this field, in their order.
 inline constexpr char kLabelsField[] = "label";
 
-// `in`, with numbers and number labels standardised, a missing number at 0, images normalised as
-// float32, and the fields above.
+// `in`, with numbers and number labels standardised, a missing number at 0, images normalised and
+// laid out as float32, and the fields above. Numbers that are not to be standardised stay as they
+// are, and only kFeaturesField fills their empty cells, with the mean.
 Features Preprocessed(const Features& in, const Preprocessing& preprocessing);
 
 // A prediction of a standardised label field, in the data's own units. For any other field, itself.

@@ -56,6 +56,7 @@ Command InitCommand() {
 the rows out, and keeps the model with the best loss on them.
 
   scull init churn.csv --label=Churn > churn.yaml
+  scull init photos --import=resnet18.onnx data.image.normalize=imagenet
   scull init tickets.csv --label=topic --import=minilm.onnx data.text.column=body data.text.vocab=vocab.txt)",
           .flags = {"label", "import", "weights"},
           .run = Init};

@@ -64,8 +64,12 @@ absl::StatusOr<std::optional<Tensor>> ProbabilitiesIn(const TensorMap& outputs,
   return all->second;
 }
 
+// An output beyond the named ones goes by its number, unless that is the name of another.
 std::string ClassName(const std::vector<std::string>& classes, int64_t index) {
-  return index < 0 ? "" : index < std::ssize(classes) ? classes[index] : Text(index);
+  if (index < 0) return "";
+  if (index < std::ssize(classes)) return classes[index];
+  const std::string number = Text(index);
+  return std::ranges::count(classes, number) == 0 ? number : "output_" + number;
 }
 
 std::vector<std::string> ClassHeadings(const std::string& suffix, const Tensor& probabilities,

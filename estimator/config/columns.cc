@@ -1,17 +1,15 @@
-// ReadFitOptions and ReadCsvOptions
+// FitColumns and ReadCsvOptions
+#include "scull/estimator/config/columns.h"
+
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "scull/estimator/config/data.h"
 #include "scull/estimator/preprocessed.h"
 #include "scull/io/data/raw_rows.h"
 #include "scull/io/data/row_source.h"
-#include "scull/io/data/tokenizer.h"
 
 namespace scull {
 namespace {
-
-constexpr int64_t kImportedImageSize = 224, kNativeImageSize = 64;
 
 absl::Status CheckColumn(const ConfigNode& node, const std::string& name, const RawData& data) {
   return WithContext(ColumnNamed(data, name).status(), node.Where());
@@ -49,88 +47,6 @@ absl::StatusOr<ColumnOptions> ReadColumn(const ConfigNode& node) {
   SCULL_ASSIGN_OR_RETURN(column.size, ReadCount(node["size"]));
   SCULL_ASSIGN_OR_RETURN(column.max_length, ReadCount(node["max_length"]));
   return column;
-}
-
-// The size that an imported model declares along an axis of its first input, if it does.
-std::optional<int64_t> DeclaredSize(const ImportedModel* imported, size_t rank, size_t axis) {
-  if (imported == nullptr || imported->inputs().empty()) return std::nullopt;
-  const std::optional<Type> type = imported->InputType(imported->inputs()[0]);
-  if (!type || type->shape.size() != rank || !type->shape[axis].is_constant()) return std::nullopt;
-  return ToInts({type->shape[axis]})[0];
-}
-
-absl::Status ReadText(ConfigNode& config, const RawData& data, const ImportedModel* imported,
-                      FileSystem& files, FitOptions& options) {
-  if (config["data"]["text"].is_null()) return {};
-  const bool limits_memory = config["run"]["memory_limit_mb"].AsInt().value_or(0) > 0;
-  ConfigNode& text = config.Child("data").Child("text");
-  if (text["column"].is_null()) return text.Error("needs 'column'");
-  SCULL_RETURN_IF_ERROR(CheckColumn(text["column"], text["column"].text, data));
-  ColumnOptions& column = options.columns[text["column"].text];
-  column.type = text["vocab"].is_null() ? ColumnType::kWords : ColumnType::kWordPieces;
-  if (!text["max_length"].is_null()) column.max_length = *text["max_length"].AsInt();
-  if (text["vocab"].is_null()) {
-    if (imported != nullptr) return text.Error("needs 'vocab', the vocab.txt of model.import");
-    for (const char* key : {"lowercase", "pad_to_batch"}) {
-      if (!text[key].is_null()) return text[key].Error("needs data.text.vocab");
-    }
-    return {};
-  }
-  const absl::StatusOr<std::vector<std::string>> vocabulary =
-      ReadVocabulary(text["vocab"].text, files);
-  SCULL_RETURN_IF_ERROR(WithContext(vocabulary.status(), text["vocab"].Where()));
-  column.vocabulary = *vocabulary;
-  const std::optional<int64_t> fixed_length = DeclaredSize(imported, 2, 1);
-  if (!column.max_length) column.max_length = fixed_length;
-  column.lowercase = text["lowercase"].AsBool().value_or(BertTokenizer::IsLowercase(*vocabulary));
-  // Only a model that masks its padding gives the same answer at any length.
-  const bool masks =
-      imported != nullptr && std::ranges::count(imported->inputs(), kAttentionMaskField) > 0;
-  column.pads_to_batch =
-      text["pad_to_batch"].AsBool().value_or(masks && !fixed_length && !limits_memory);
-  text.Child("lowercase").Set(*column.lowercase ? "true" : "false");
-  text.Child("pad_to_batch").Set(column.pads_to_batch ? "true" : "false");
-  options.only_listed = imported != nullptr;
-  return {};
-}
-
-absl::Status ReadNormalization(const ConfigNode& image, ImageOptions& options) {
-  const ConfigNode& named = image["normalize"];
-  if (named.text == "imagenet") {
-    options.mean = {0.485, 0.456, 0.406};
-    options.deviation = {0.229, 0.224, 0.225};
-  } else if (named.text == "centered") {
-    options.mean = options.deviation = {0.5};
-  } else if (named.text == "none") {
-    options.deviation = {1.0 / 255};
-  } else if (!named.is_null() && named.text != "unit") {
-    return named.Expected("imagenet, unit, centered or none");
-  }
-  for (const auto& [key, values] :
-       {std::pair{"mean", &options.mean}, std::pair{"std", &options.deviation}}) {
-    if (!image[key].children.empty()) values->clear();
-    for (const ConfigNode& value : image[key].children) values->push_back(*value.AsDouble());
-  }
-  return {};
-}
-
-absl::StatusOr<ImageOptions> ReadImage(const ConfigNode& image, const ImportedModel* imported) {
-  const int64_t usual = imported != nullptr ? kImportedImageSize : kNativeImageSize;
-  const int64_t channels = DeclaredSize(imported, 4, 1) == 1 ? 1 : 3;
-  ImageOptions options{
-      DeclaredSize(imported, 4, 2).value_or(usual), DeclaredSize(imported, 4, 3).value_or(usual),
-      image["channels"].AsInt().value_or(channels), image["stretch"].AsBool().value_or(false)};
-  if (const std::vector<ConfigNode>& sizes = image["size"].children; !sizes.empty()) {
-    if (sizes.size() > 2) return image["size"].Expected("one size, or [height, width]");
-    options.height = *sizes.front().AsInt();
-    options.width = *sizes.back().AsInt();
-  }
-  for (const ConfigNode& kind : image["augment"].children) {
-    if (kind.text != "crop" && kind.text != "flip") return kind.Expected("crop or flip");
-    (kind.text == "crop" ? options.random_crop : options.random_flip) = true;
-  }
-  SCULL_RETURN_IF_ERROR(ReadNormalization(image, options));
-  return options;
 }
 
 std::string TypeOf(const ConfigNode& node) {
@@ -175,20 +91,9 @@ void TypeLabelsByLosses(const ConfigNode& losses, FitOptions& options) {
   }
 }
 
-}  // namespace
-
-CsvOptions ReadCsvOptions(const ConfigNode& csv) {
-  const std::string& delimiter = csv["delimiter"].text;
-  return CsvOptions{delimiter == "tab" || delimiter == "\\t" ? "\t" : delimiter,
-                    csv["decimal"].text, csv["encoding"].text,
-                    csv["header_line"].AsInt().value_or(0), csv["quotes"].AsBool().value_or(true)};
-}
-
-absl::StatusOr<FitOptions> ReadFitOptions(ConfigNode& config, const RawData& data,
-                                          const ImportedModel* imported, FileSystem& files) {
-  if (ConfigNode& label = config.Child("data").Child("label");
-      label.is_null() && ColumnNamed(data, kFolderColumn).ok())
-    label.Set(kFolderColumn);
+absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
+  const ConfigNode& config = context.config;
+  const RawData& data = context.rows;
   const ConfigNode section = config["data"];
   FitOptions options{.label_type = LabelTypeOf(config),
                      .positive = section["positive"].text,
@@ -211,9 +116,65 @@ absl::StatusOr<FitOptions> ReadFitOptions(ConfigNode& config, const RawData& dat
     return section["label"].Error(
         "'label' stands for all the labels together; write that column as 'Label'");
   }
-  SCULL_RETURN_IF_ERROR(ReadText(config, data, imported, files, options));
-  SCULL_ASSIGN_OR_RETURN(options.image, ReadImage(section["image"], imported));
+  SCULL_RETURN_IF_ERROR(ReadTextColumn(context, options));
+  SCULL_ASSIGN_OR_RETURN(options.image, ReadImageOptions(section["image"]));
   return options;
+}
+
+}  // namespace
+
+CsvOptions ReadCsvOptions(const ConfigNode& csv) {
+  const std::string& delimiter = csv["delimiter"].text;
+  return CsvOptions{delimiter == "tab" || delimiter == "\\t" ? "\t" : delimiter,
+                    csv["decimal"].text, csv["encoding"].text,
+                    csv["header_line"].AsInt().value_or(0), csv["quotes"].AsBool().value_or(true)};
+}
+
+std::vector<Column> StoredFeatures(const ImportedModel& model) {
+  const ModelInfo info = model.StoredInfo();
+  const auto stored = info.metadata.find(kPreprocessingKey);
+  if (stored == info.metadata.end()) return {};
+  return ParsePreprocessing(stored->second).value_or(Preprocessing()).features;
+}
+
+std::optional<std::string> ImportedOutputFor(const Column& label, const ColumnContext& context,
+                                             const Preprocessing& preprocessing) {
+  if (context.imported == nullptr) return std::nullopt;
+  const ConfigNode& model = context.config["model"];
+  const ConfigNode& head = model["head"];
+  const ConfigNode& losses = context.config["loss"];
+  // A loss with no target reads the first label, or all of them if they are numbers.
+  const bool is_default_target =
+      &label == &preprocessing.labels.front() ||
+      std::ranges::count(preprocessing.labels, ColumnType::kCategory, &Column::type) == 0;
+  for (const ConfigNode& loss : losses.is_list() ? losses.children : std::vector{losses}) {
+    const ConfigNode& target = loss["target"];
+    const bool is_default = target.is_null() || target.text == kLabelsField;
+    if (target.text != label.field && !(is_default && is_default_target)) continue;
+    std::string tensor = loss["output"].text;
+    if (tensor.empty() && (!head["classes"].is_null() || !head["layers"].is_null())) continue;
+    if (tensor.empty()) tensor = head.is_null() ? model["output"].text : head["from"].text;
+    if (tensor.empty() && head.is_null()) tensor = context.imported->MainOutput();
+    // Reading the model will name a tensor that it lacks.
+    if (!tensor.empty() && context.imported->InputsFor({tensor}).ok()) return tensor;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<FittedData> FitColumns(ColumnContext& context) {
+  SCULL_ASSIGN_OR_RETURN(const FitOptions options, ReadFitOptions(context));
+  absl::StatusOr<FittedData> fitted = Fit(context.rows, options);
+  SCULL_RETURN_IF_ERROR(WithContext(fitted.status(), context.config["data"].Where()));
+  for (const Column& column : fitted->preprocessing.features) {
+    if (column.type != ColumnType::kWordPieces) continue;
+    ConfigNode& length = context.config.Child("data").Child("text").Child("max_length");
+    if (length.is_null()) length.Set(Text(column.max_length));
+  }
+  SCULL_RETURN_IF_ERROR(SettleImages(context, fitted->preprocessing));
+  SCULL_RETURN_IF_ERROR(SettleNumbers(context, fitted->preprocessing));
+  SCULL_RETURN_IF_ERROR(SettleClasses(context, *fitted));
+  std::ranges::copy(context.notes, std::back_inserter(fitted->notes));
+  return fitted;
 }
 
 }  // namespace scull

@@ -72,7 +72,9 @@ struct ConfigContext {
   // For tables and images. `fields` are then those that Preprocessed gives.
   std::shared_ptr<const Preprocessing> preprocessing;
   std::map<std::string, Ints> class_counts;
-  // The config is being written, so no checkpoint depends on what is inferred.
+  // Whether to check that the preprocessing suits the model. Stored preprocessing is not checked.
+  bool checks_fit = true;
+  // The config is being written, for its user to edit.
   bool writes_template = false;
   std::vector<std::string> warnings;
 };
@@ -100,9 +102,15 @@ struct Network {
   bool may_end_in_activation = false;
   // The output is a probability for each element of the label.
   bool gives_probabilities = false;
+  // For each field that feeds an input of the model's file directly, the shape that the file gives.
+  std::map<std::string, Shape> declared_shapes;
 };
 
 absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files);
+
+// The shape that a tensor of model.import has for the context's fields, as `section` feeds them.
+absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode section,
+                                      ConfigContext context);
 
 // The training rows in each class of an integer field. Reads the data unless it was fitted.
 absl::StatusOr<Ints> ClassCounts(const std::string& field, const ConfigNode& asker,
@@ -126,6 +134,10 @@ absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
 // The section `optimizer`, as a function that minimizes a loss.
 absl::StatusOr<std::function<void(const Var& loss)>> ReadTraining(ConfigNode& node,
                                                                   ConfigContext& context);
+// The model, which outside training takes sequences of any length if its file does. `node` is
+// model.free_length.
+absl::StatusOr<ModelFunction> WithFreeLength(const ModelFunction& model, const Network& network,
+                                             ConfigNode& node, ConfigContext& context);
 // The sections model, loss, optimizer and metrics.
 absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContext& context);
 

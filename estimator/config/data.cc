@@ -4,8 +4,9 @@
 #include <algorithm>
 #include <set>
 
+#include "scull/estimator/config/columns.h"
 #include "scull/framework/name_list.h"
-#include "scull/io/data/row_source.h"
+#include "scull/io/data/raw_rows.h"
 #include "scull/io/in_memory_dataset.h"
 
 namespace scull {
@@ -55,7 +56,8 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadTensorData(const ConfigNode
 
 absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const auto train, ReadTensorData(data["train"], files));
-  for (const char* key : {"positive", "keep", "ignore", "columns", "text", "image", "csv"}) {
+  for (const char* key : {"positive", "keep", "ignore", "columns", "text", "image", "csv",
+                          "column_order", "standardize", "classes"}) {
     if (!data[key].is_null())
       return data[key].Error("is for tables and images, but data.train holds tensors");
   }
@@ -82,8 +84,7 @@ absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files
 // Writes each column's type into data.columns, and says what was found.
 void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::string>& notes) {
   const Preprocessing& preprocessing = fitted.preprocessing;
-  const bool is_folder =
-      preprocessing.features[0].name == kPathColumn && preprocessing.features[0].field == "image";
+  const bool is_folder = fitted.train.impl().sources[0]->kind == RowSource::Kind::kImagePaths;
   std::map<ColumnType, std::vector<std::string>> names;
   std::vector<std::string> listed;
   for (const ConfigNode& column : data["columns"].children) listed.push_back(column.key);
@@ -91,7 +92,9 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
   for (const auto* columns : {&preprocessing.features, &preprocessing.labels}) {
     for (const Column& column : *columns) {
       if (columns == &preprocessing.features) names[column.type].push_back(column.name);
-      if (!is_folder && FindColumn(listed, column.name) < 0)
+      // Only data.text can ask for word pieces.
+      if (!is_folder && column.type != ColumnType::kWordPieces &&
+          FindColumn(listed, column.name) < 0)
         data.Child("columns").Child(column.name).Set(Text(column.type));
     }
   }
@@ -103,8 +106,10 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
       Text(rows, " rows for training",
            fitted.held_out ? Text(" and ", fitted.held_out->row_count(), " for validation") : ""));
   for (const Column& label : preprocessing.labels) {
-    if (label.type == ColumnType::kNumber) {
-      notes.push_back(Text("the label ", label.name, " as a number, standardised for training"));
+    if (label.type != ColumnType::kCategory) {
+      const bool is_standardised = label.mean != 0 || label.deviation != 1;
+      notes.push_back(Text("the label ", label.name, " as a number",
+                           is_standardised ? ", standardised for training" : ""));
       continue;
     }
     const Ints& counts = fitted.class_counts.at(label.field);
@@ -117,6 +122,21 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
   }
 }
 
+// Stored preprocessing leaves out how training augments its images, which the config says.
+absl::StatusOr<FittedData> SplitWithStored(const RawData& rows, const ConfigNode& data,
+                                           Preprocessing stored) {
+  SCULL_ASSIGN_OR_RETURN(const ImageOptions image, ReadImageOptions(data["image"]));
+  for (Column& column : stored.features) {
+    column.image.random_crop = image.random_crop;
+    column.image.random_flip = image.random_flip;
+  }
+  absl::StatusOr<FittedData> split =
+      SplitWith(rows, stored, data["validation"].AsDouble().value_or(0),
+                data["stratify"].AsBool().value_or(true));
+  SCULL_RETURN_IF_ERROR(WithContext(split.status(), data.Where()));
+  return split;
+}
+
 absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imported,
                                     const JobOptions& options) {
   const ConfigNode data = config["data"];
@@ -125,16 +145,20 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
                                labels.empty() ? kFolderColumn : labels[0], options.files};
   const absl::StatusOr<RawData> rows = RawData::Open(data["train"].Texts(), reading);
   SCULL_RETURN_IF_ERROR(WithContext(rows.status(), data["train"].Where()));
-  SCULL_ASSIGN_OR_RETURN(const FitOptions fitting,
-                         ReadFitOptions(config, *rows, imported, *options.files));
-  const absl::StatusOr<FittedData> fitted = Fit(*rows, fitting);
-  SCULL_RETURN_IF_ERROR(WithContext(fitted.status(), data.Where()));
+  if (labels.empty() && ColumnNamed(*rows, kFolderColumn).ok())
+    config.Child("data").Child("label").Set(kFolderColumn);
+  ColumnContext columns{config, *rows, imported, options};
+  SCULL_ASSIGN_OR_RETURN(const FittedData fitted,
+                         options.preprocessing
+                             ? SplitWithStored(*rows, data, *options.preprocessing)
+                             : FitColumns(columns));
 
-  JobData result{.preprocessing = options.preprocessing.value_or(fitted->preprocessing),
-                 .class_counts = fitted->class_counts,
-                 .notes = fitted->notes,
-                 .warnings = fitted->warnings};
-  ReportColumns(*fitted, config.Child("data"), result.notes);
+  JobData result{.preprocessing = fitted.preprocessing,
+                 .class_counts = fitted.class_counts,
+                 .notes = fitted.notes,
+                 .warnings = fitted.warnings,
+                 .preprocessing_is_stored = options.preprocessing.has_value()};
+  ReportColumns(fitted, config.Child("data"), result.notes);
   const absl::StatusOr<Encoder> encoder =
       Encoder::Create(*result.preprocessing, static_cast<int>(*config["run"]["threads"].AsInt()));
   SCULL_RETURN_IF_ERROR(WithContext(encoder.status(), data.Where()));
@@ -144,10 +168,10 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
         raw.ok() ? encoder->Encode(*raw, use, std::nullopt, &result.notes) : raw.status();
     return dataset.ok() ? dataset : WithContext(dataset.status(), source.Where());
   };
-  SCULL_ASSIGN_OR_RETURN(result.train, encode(fitted->train, DataUse::kTraining, data["train"]));
-  if (fitted->held_out) {
+  SCULL_ASSIGN_OR_RETURN(result.train, encode(fitted.train, DataUse::kTraining, data["train"]));
+  if (fitted.held_out) {
     SCULL_ASSIGN_OR_RETURN(result.held_out,
-                           encode(*fitted->held_out, DataUse::kEvaluation, data["train"]));
+                           encode(*fitted.held_out, DataUse::kEvaluation, data["train"]));
   }
   SCULL_ASSIGN_OR_RETURN(const auto sources, EvalSourcesOf(data["eval"]));
   for (const auto& [name, source] : sources) {

@@ -22,15 +22,14 @@ struct JobData {
   std::optional<Preprocessing> preprocessing;
   std::map<std::string, Ints> class_counts;
   std::vector<std::string> notes, warnings;
+  // It is JobOptions::preprocessing, and nothing was fitted.
+  bool preprocessing_is_stored = false;
 };
 
 // Writes what it infers into the config. `imported` is that of model.import, or null.
 absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
                                  const JobOptions& options);
 
-// The keys that say how to read a table or images.
-absl::StatusOr<FitOptions> ReadFitOptions(ConfigNode& config, const RawData& data,
-                                          const ImportedModel* imported, FileSystem& files);
 CsvOptions ReadCsvOptions(const ConfigNode& csv);
 
 // Fills in what a job on a table or images leaves out: its network, optimizer and length.

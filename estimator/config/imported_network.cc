@@ -17,13 +17,8 @@ Var AsScores(const Var& x) {
 struct ImportedNetwork {
   Network::Values operator()(const Features& in, Mode mode,
                              const std::set<std::string>& names) const {
-    Builder builder = in.builder();
-    const auto at = builder.At(where);
-    VarMap inputs;
-    for (const auto& [input, field] : field_of_input) inputs[input] = in[field];
-    if (stem) inputs[stem_feeds] = stem(in, mode, {});
-    VarMap tensors = model.Build(inputs, built);
-
+    const auto at = in.builder().At(where);
+    VarMap tensors = Tensors(in, mode);
     Network::Values values;
     const Var output = head ? head(in, mode, tensors[cut]) : AsScores(tensors[cut]);
     for (const std::string& name : names)
@@ -35,21 +30,42 @@ struct ImportedNetwork {
     return values;
   }
 
+  // Those of the imported model that are in `built`.
+  VarMap Tensors(const Features& in, Mode mode) const {
+    Builder builder = in.builder();
+    const auto at = builder.At(where);
+    VarMap inputs;
+    for (const auto& [input, field] : field_of_input) {
+      // Preprocessing has made floats of the pixels, and left their values as they are.
+      inputs[input] = byte_inputs.contains(input) ? Cast(in[field], DType::kUInt8) : in[field];
+    }
+    if (stem) inputs[stem_feeds] = stem(in, mode, {});
+    return model.Build(inputs, built);
+  }
+
   // The head's output, laid out and ended as the layer that it replaces was.
   Var AsInFile(const Var& output) const {
-    const Var x = head_has_classes && output.rank() == 3 ? Transpose(output, {0, 2, 1}) : output;
+    const bool is_last = classes_in_file == ChannelAxis::kUnknown
+                             ? output.rank() <= 3
+                             : classes_in_file == ChannelAxis::kLast;
+    Var x = output;
+    if (head_has_classes && is_last && x.rank() == 3) x = Transpose(x, {0, 2, 1});
+    if (head_has_classes && is_last && x.rank() == 4) x = Transpose(x, {0, 2, 3, 1});
     const std::string activation = model.FinalActivation();
     if (activation.empty()) return x;
     if (activation == "sigmoid") return Sigmoid(x);
-    const SoftmaxOptions classes{.axis = x.rank() > 3 ? 1 : -1};
+    const SoftmaxOptions classes{.axis = is_last || x.rank() < 3 ? -1 : 1};
     return activation == "softmax" ? Softmax(x, classes) : LogSoftmax(x, classes);
   }
 
   ImportedModel model;
   std::string where;
   std::map<std::string, std::string> field_of_input;
-  LayerChain stem, head;  // May be empty.
+  std::set<std::string> byte_inputs;  // Those that take the pixels of image files as uint8.
+  LayerChain stem, head;              // May be empty.
   bool head_has_classes = false;
+  // Where the output that the head replaces has its classes, if that is to be followed.
+  ChannelAxis classes_in_file = ChannelAxis::kUnknown;
   std::string stem_feeds;
   std::string cut;
   std::vector<std::string> built;
@@ -60,36 +76,31 @@ struct ImportedNetwork {
 // Which tensors to build, and which of the file's outputs stay.
 absl::Status ReadCut(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
   const std::vector<std::string>& outputs = network.model.outputs();
+  const std::string& main_output = network.model.MainOutput();
   const ConfigNode output = section["output"];
   if (section["head"].is_null()) {
-    network.cut = output.is_null() ? outputs[0] : output.text;
+    network.cut = output.is_null() ? main_output : output.text;
     if (std::ranges::count(outputs, network.cut) > 0) network.built = network.kept = outputs;
     if (output.is_null() && outputs.size() > 1)
-      context.Infer(section.Child("output"), outputs[0], "the first output");
+      context.Infer(section.Child("output"), main_output, "the first output with scores");
     SCULL_RETURN_IF_ERROR(
         WithContext(network.model.InputsFor({network.cut}).status(), output.Where()));
   } else {
     if (!output.is_null()) return output.Error("with a head, name the tensor in model.head.from");
     ConfigNode& from = section.Child("head").Child("from");
-    const absl::StatusOr<std::string> old_head_input = network.model.HeadInput();
+    const absl::StatusOr<std::string> last_layer_input = network.model.LastLayerInput();
+    const auto replaces_last_layer = [&](const std::string& cut) {
+      return last_layer_input.ok() && *last_layer_input == cut;
+    };
     if (from.is_null()) {
-      if (!old_head_input.ok())
-        return from.Error("is needed, as ", old_head_input.status().message());
-      const bool has_no_head = network.model.EndsInResidual();
-      if (has_no_head && context.writes_template) {
-        context.Infer(from, outputs[0], "the model has no head to replace");
-      } else {
-        context.Infer(from, *old_head_input, "what the model's last layer reads");
-      }
-      if (has_no_head && !context.writes_template) {
-        context.warnings.push_back(
-            Text("the model has no head to replace, so this cuts its last block in two; to keep it "
-                 "whole, set ",
-                 from.path, " to '", outputs[0], "'"));
-      }
+      const absl::StatusOr<std::string> cut = network.model.HeadInput();
+      if (!cut.ok()) return from.Error("is needed, as ", cut.status().message());
+      context.Infer(from, *cut,
+                    replaces_last_layer(*cut) ? "what the model's own head reads"
+                                              : "the model has no head to replace");
     }
     network.cut = from.text;
-    if (old_head_input.ok() && *old_head_input == network.cut) network.kept = {outputs[0]};
+    if (replaces_last_layer(network.cut)) network.kept = {main_output};
     SCULL_RETURN_IF_ERROR(
         WithContext(network.model.InputsFor({network.cut}).status(), from.Where()));
   }
@@ -100,6 +111,26 @@ absl::Status ReadCut(ConfigNode& section, ConfigContext& context, ImportedNetwor
     network.built.push_back(node.text);
   }
   return {};
+}
+
+std::vector<std::string> ImageFields(const ConfigContext& context) {
+  if (!context.preprocessing) return {};
+  std::vector<std::string> fields;
+  for (const Column& column : context.preprocessing->features) {
+    if (column.type == ColumnType::kImage) fields.push_back(column.field);
+  }
+  return fields;
+}
+
+// A model that takes only an image gets the table's image, whatever other columns it has.
+absl::StatusOr<std::map<std::string, std::string>> FieldsFor(const std::vector<std::string>& inputs,
+                                                             const ConfigNode& node,
+                                                             ConfigContext& context) {
+  const std::vector<std::string> images = ImageFields(context);
+  if (inputs.size() == 1 && images.size() == 1 &&
+      context.imported->InputType(inputs[0]).value_or(Type()).shape.size() == 4)
+    return std::map<std::string, std::string>{{inputs[0], images[0]}};
+  return MatchInputs(inputs, node, context);
 }
 
 absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
@@ -115,13 +146,43 @@ absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNet
     if (const std::string field = context.OnlyInputField(); !field.empty() && inputs.empty())
       ports += Text(field, "\t", network.stem_feeds, "\n");
   }
-  SCULL_ASSIGN_OR_RETURN(network.field_of_input, MatchInputs(inputs, section["import"], context));
-  for (const std::string& input : inputs)
-    ports += Text(network.field_of_input[input], "\t", input, "\n");
+  SCULL_ASSIGN_OR_RETURN(network.field_of_input, FieldsFor(inputs, section["import"], context));
+  for (const std::string& input : inputs) {
+    const std::string& field = network.field_of_input[input];
+    ports += Text(field, "\t", input, "\n");
+    if (std::ranges::count(ImageFields(context), field) > 0 &&
+        network.model.InputType(input).value_or(Type()).dtype == DType::kUInt8)
+      network.byte_inputs.insert(input);
+  }
+  return {};
+}
+
+absl::Status ReadNewHead(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
+  const ImportedModel& model = network.model;
+  SCULL_ASSIGN_OR_RETURN(const Shape features, ShapeOfImported(network.cut, section, context));
+  SCULL_ASSIGN_OR_RETURN(network.head, ReadHead(section.Child("head"), section["blocks"], features,
+                                                model.ChannelAxisOf(network.cut), context));
+  const ConfigNode& head = section["head"];
+  network.head_has_classes = !head["classes"].is_null();
+  if (network.head_has_classes && head["layout"].text.starts_with("channels"))
+    network.classes_in_file = model.ChannelAxisOf(model.MainOutput());
   return {};
 }
 
 }  // namespace
+
+absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode section,
+                                      ConfigContext context) {
+  ImportedNetwork network{*context.imported, section["import"].Where()};
+  network.cut = tensor;
+  network.built = {tensor};
+  SCULL_RETURN_IF_ERROR(CheckBlocks(section.Child("blocks"), context.typed.catalogue()));
+  SCULL_RETURN_IF_ERROR(ReadInputs(section, context, network));
+  const Builder trial(context.typed.catalogue().ops);
+  const Var value = network.Tensors(Features(trial, context.fields), Mode::kEval)[tensor];
+  SCULL_RETURN_IF_ERROR(trial.status());
+  return value.shape();
+}
 
 absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files) {
   const ImportOptions options{section["weights"].text, section["freeze"].Texts(),
@@ -140,17 +201,15 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
   SCULL_RETURN_IF_ERROR(CheckBlocks(section.Child("blocks"), context.typed.catalogue()));
   SCULL_RETURN_IF_ERROR(ReadCut(section, context, network));
   SCULL_RETURN_IF_ERROR(ReadInputs(section, context, network));
-  if (!section["head"].is_null()) {
-    SCULL_ASSIGN_OR_RETURN(network.head,
-                           ReadHead(section.Child("head"), section["blocks"], context));
-    network.head_has_classes = !section["head"]["classes"].is_null();
-  }
+  if (!section["head"].is_null()) SCULL_RETURN_IF_ERROR(ReadNewHead(section, context, network));
   for (const std::string& name : network.kept)
     context.info.metadata[kImportedOutputsKey] += Text(name, "\t", name, "\n");
 
   Network result{.build = network, .may_end_in_activation = true};
+  for (const auto& [input, field] : network.field_of_input)
+    result.declared_shapes[field] = model->InputType(input).value_or(Type()).shape;
   const Field* label = context.FindField(context.label);
-  if (!network.head && network.cut == model->outputs()[0] &&
+  if (!network.head && network.cut == model->MainOutput() &&
       model->FinalActivation() == "sigmoid" && label != nullptr) {
     const Builder trial(context.typed.catalogue().ops);
     const Var output =

@@ -96,6 +96,7 @@ void AssignDatasets(const JobData& data, Job& job) {
 void AddPreprocessing(const JobData& data, ConfigContext& context) {
   context.preprocessing = std::make_shared<const Preprocessing>(*data.preprocessing);
   context.class_counts = data.class_counts;
+  context.checks_fit = !data.preprocessing_is_stored;
   context.info = WithPreprocessing(context.info, *data.preprocessing);
   const Builder unused(context.typed.catalogue().ops);
   context.fields = Preprocessed(Features(unused, context.fields), *data.preprocessing).fields();

@@ -1,4 +1,5 @@
 // ReadModelFunction: a network with its losses, optimizer and metrics.
+#include "scull/estimator/config/data_checks.h"
 #include "scull/estimator/config/objective.h"
 #include "scull/operators/simulate_int8.h"
 
@@ -33,6 +34,10 @@ struct ConfiguredModel : Objective {
       if (losses.size() > 1 && mode == Mode::kEval) spec.metrics[loss.name] = MeanOf(value);
     }
     if (!terms.empty()) spec.loss = CombineLosses(terms);
+    if (mode == Mode::kTrain && preprocessing && checks_fit) {
+      const auto at = builder.At(data_where);
+      CheckEveryColumnIsRead(*preprocessing, builder);
+    }
     if (mode == Mode::kEval) {
       AddMetrics(named, spec);
     } else if (train) {
@@ -64,11 +69,13 @@ struct ConfiguredModel : Objective {
                  label.holds_numbers ? ", or predict a number with 'loss: mse'" : ""));
         continue;
       }
-      const std::string mismatch =
-          Text("the model scores ", width, " classes, but '", label.name, "' has ", classes);
-      if (width > classes) output.builder().Warn(mismatch);
-      if (width < classes - (loss.ignore_index == classes - 1 ? 1 : 0))
-        output.builder().Fail(mismatch);
+      const bool has_spare_outputs = checks_fit && width > classes;
+      const int64_t fewest = classes - (loss.ignore_index == classes - 1 ? 1 : 0);
+      if (!has_spare_outputs && width >= fewest) continue;
+      output.builder().Fail(
+          Text("the model scores ", width, " classes, but '", label.name, "' has ", classes,
+               "; give its last layer ", classes, " outputs",
+               has_spare_outputs ? Text(", or name all ", width, " in data.classes") : ""));
     }
   }
 
@@ -185,6 +192,8 @@ struct ConfiguredModel : Objective {
   bool exports_output = false;                 // Though no loss names model.output.
   std::function<void(const Var& loss)> train;  // Empty if the network brings its own.
   std::shared_ptr<const Preprocessing> preprocessing;  // May be null.
+  bool checks_fit = true;
+  std::string data_where;
 };
 
 absl::StatusOr<std::optional<SimulateInt8Options>> ReadFakeQuant(const ConfigNode& section) {
@@ -206,6 +215,10 @@ absl::StatusOr<std::optional<SimulateInt8Options>> ReadFakeQuant(const ConfigNod
 absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContext& context) {
   ConfiguredModel model;
   model.preprocessing = context.preprocessing;
+  model.checks_fit = context.checks_fit;
+  model.data_where = config["data"].Where();
+  if (context.checks_fit)
+    SCULL_RETURN_IF_ERROR(CheckTextSuitsImport(config["data"]["text"], context));
   SCULL_RETURN_IF_ERROR(CollectNamedValues(config, context));
   ConfigNode& section = config.Child("model");
   const bool imports = !section["import"].is_null();
@@ -243,7 +256,7 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   } else if (!optimizer.is_null()) {
     return optimizer.Error("model.program has its own optimizer");
   }
-  return ModelFunction(std::move(model));
+  return WithFreeLength(model, model.network, config.Child("model").Child("free_length"), context);
 }
 
 }  // namespace scull

@@ -81,15 +81,15 @@ absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
   std::string spare = context.OnlyInputField();
   if (std::ranges::count(inputs, spare) > 0) spare = "";
   for (const std::string& input : inputs) {
+    const bool needs_pieces =
+        context.preprocessing &&
+        (input == kTokenIdsField || input == kAttentionMaskField || input == kTokenTypesField);
     if (context.FindField(input) != nullptr) {
       field_of_input[input] = input;
-    } else if (!spare.empty()) {
+    } else if (!spare.empty() && !needs_pieces) {
       context.notes.push_back(Text("the field '", spare, "' feeds the input '", input, "'"));
       field_of_input[input] = std::exchange(spare, "");
     } else {
-      const bool needs_pieces =
-          context.preprocessing &&
-          (input == kTokenIdsField || input == kAttentionMaskField || input == kTokenTypesField);
       return node.Error("the data has no field for the program's input '", input, "'",
                         needs_pieces ? "; set data.text.column and data.text.vocab"
                                      : DidYouMean(input, context.FieldNames()));
@@ -131,6 +131,8 @@ absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& conte
   if (network.updates_parameters && !network.has_loss) {
     return source.Error("the program updates its parameters but records no loss; set model.loss");
   }
+  for (const auto& [input, field] : field_of_input)
+    network.declared_shapes[field] = main.FindVar(input)->type.shape;
   network.build = [=, programs = *pair, where = source.Where()](
                       const Features& in, Mode, const std::set<std::string>& names) {
     Builder builder = in.builder();

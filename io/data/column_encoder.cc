@@ -40,6 +40,8 @@ absl::Status CheckImageOptions(const ImageOptions& image) {
 absl::Status CheckColumn(const Column& column, bool is_label) {
   if (is_label && column.type != kNumber && column.type != kCategory)
     return InvalidArgument("a label is a number or a category, not ", column.type);
+  if (is_label && column.type == kCategory && column.vocabulary.empty())
+    return InvalidArgument("the label has no classes");
   if (column.type == kImage) return CheckImageOptions(column.image);
   if (column.type == kHash) return CheckRange("buckets", column.buckets, 1, kMostBuckets);
   if (column.type != kWords && column.type != kWordPieces) return {};
@@ -59,7 +61,8 @@ absl::StatusOr<ColumnEncoder> ColumnEncoder::Create(const Column& column, bool i
   SCULL_RETURN_IF_ERROR(WithContext(CheckColumn(column, is_label), subject));
   ColumnEncoder encoder(column, is_label);
   if (column.type == kWordPieces) {
-    absl::StatusOr<BertTokenizer> made = BertTokenizer::Create(column.vocabulary, column.lowercase);
+    absl::StatusOr<BertTokenizer> made =
+        BertTokenizer::Create(column.vocabulary, column.lowercase, column.special_tokens);
     SCULL_RETURN_IF_ERROR(WithContext(made.status(), subject));
     encoder.tokenizer_ = *std::move(made);
     return encoder;
@@ -131,6 +134,14 @@ absl::Status ColumnEncoder::EncodeWordPieces(const EncodingJob& job, size_t cell
 absl::Status ColumnEncoder::Check(const RowView& row, size_t cell) const {
   if (IsNumeric(column_.type)) return NumberIn(row, cell, column_.type).status();
   return is_label_ ? IdOf(row, cell).status() : absl::OkStatus();
+}
+
+bool ColumnEncoder::Cuts(std::string_view text) const {
+  // A token takes at least a byte, and two special tokens may be added.
+  if (!is_text() || std::ssize(text) + 2 <= column_.max_length) return false;
+  const int64_t tokens = tokenizer_ ? std::ssize(tokenizer_->Encode(text, column_.max_length + 1))
+                                    : std::ssize(SplitWords(text));
+  return tokens > column_.max_length;
 }
 
 absl::Status ColumnEncoder::Encode(const EncodingJob& job, size_t cell, TensorMap& tensors) const {

@@ -43,7 +43,14 @@ class ColumnEncoder {
   bool is_label() const { return is_label_; }
   // Whether it shares kNumbersField, which the caller then fills.
   bool is_among_numbers() const { return !is_label_ && IsNumeric(column_.type); }
+  bool is_text() const {
+    return column_.type == ColumnType::kWords || column_.type == ColumnType::kWordPieces;
+  }
   std::vector<Field> Fields() const;
+  // The place of a category or a word in the vocabulary; -1 if it is not there.
+  int64_t Find(const std::string& category) const;
+  // Whether Encode drops the end of this text.
+  bool Cuts(std::string_view text) const;
 
   // What Encode would refuse in that cell, without opening any image.
   absl::Status Check(const RowView& row, size_t cell) const;
@@ -53,8 +60,6 @@ class ColumnEncoder {
  private:
   ColumnEncoder(Column column, bool is_label) : column_(std::move(column)), is_label_(is_label) {}
 
-  // In the vocabulary; -1 if it is not there.
-  int64_t Find(const std::string& category) const;
   absl::StatusOr<int64_t> IdOf(const RowView& row, size_t cell) const;
   absl::Status EncodeWordPieces(const EncodingJob& job, size_t cell, TensorMap& tensors) const;
 

@@ -11,12 +11,35 @@ namespace {
 using enum ColumnType;
 
 constexpr int64_t kCategories = 10'000, kWordCount = 30'000, kBuckets = 1000;
-constexpr int64_t kMostWords = 256, kPieces = 128;
+constexpr int64_t kMostWords = 256;
+// Rows of word pieces have room for this many, since later texts may be longer than training's.
+constexpr int64_t kFewestPieces = 128;
 // With more candidates than this, those seen once are dropped: most will never be seen again.
 constexpr size_t kFewTokens = 100;
 constexpr size_t kCountedTokens = 100'000;
 
 }  // namespace
+
+ColumnFitter::ColumnFitter(Column column, const ColumnOptions& options, bool is_label)
+    : column_(std::move(column)), options_(options), is_label_(is_label) {
+  if (column_.type != kWordPieces) return;
+  column_.vocabulary = options.vocabulary;
+  column_.lowercase = options.lowercase.value_or(BertTokenizer::IsLowercase(options.vocabulary));
+  column_.special_tokens =
+      options.special_tokens.value_or(BertTokenizer::SpecialTokensOf(options.vocabulary));
+  column_.pads_to_batch = options.pads_to_batch;
+  if (options.max_length || options.pads_to_batch) return;
+  // Encoder::Create reports a bad vocabulary.
+  absl::StatusOr<BertTokenizer> tokenizer =
+      BertTokenizer::Create(column_.vocabulary, column_.lowercase, column_.special_tokens);
+  if (tokenizer.ok()) tokenizer_ = *std::move(tokenizer);
+}
+
+int64_t ColumnFitter::PieceCount() const {
+  if (options_.max_length) return *options_.max_length;
+  if (options_.pads_to_batch) return options_.most_pieces;
+  return std::min(std::max(longest_, kFewestPieces), options_.most_pieces);
+}
 
 void ColumnFitter::Count(const std::string& token) {
   ++counts_[token];
@@ -42,6 +65,9 @@ absl::Status ColumnFitter::Add(const RowView& row, size_t cell) {
     const std::vector<std::string> words = SplitWords(row.cells[cell]);
     for (const std::string& word : words) Count(word);
     longest_ = std::max(longest_, std::ssize(words));
+  } else if (tokenizer_) {
+    longest_ =
+        std::max(longest_, std::ssize(tokenizer_->Encode(row.cells[cell], options_.most_pieces)));
   }
   return {};
 }
@@ -81,10 +107,7 @@ Column ColumnFitter::Finish() const {
     column.vocabulary = Vocabulary(kWordCount);
     column.max_length = options_.max_length.value_or(std::min(longest_, kMostWords));
   } else if (column.type == kWordPieces) {
-    column.vocabulary = options_.vocabulary;
-    column.max_length = options_.max_length.value_or(kPieces);
-    column.lowercase = options_.lowercase.value_or(BertTokenizer::IsLowercase(column.vocabulary));
-    column.pads_to_batch = options_.pads_to_batch;
+    column.max_length = PieceCount();
   }
   return column;
 }

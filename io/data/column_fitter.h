@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
 #include "scull/io/data/fit.h"
 #include "scull/io/data/raw_rows.h"
+#include "scull/io/data/tokenizer.h"
 
 namespace scull {
 
@@ -14,8 +16,7 @@ inline constexpr size_t kMaxClasses = 100'000;
 
 class ColumnFitter {
  public:
-  ColumnFitter(Column column, const ColumnOptions& options, bool is_label)
-      : column_(std::move(column)), options_(options), is_label_(is_label) {}
+  ColumnFitter(Column column, const ColumnOptions& options, bool is_label);
 
   absl::Status Add(const RowView& row, size_t cell);
   // A label's classes are in numeric order if they are numbers, and otherwise by code point.
@@ -26,6 +27,7 @@ class ColumnFitter {
   void Count(const std::string& token);
   // The most frequent, with a limit on their number; in alphabetical order.
   std::vector<std::string> Vocabulary(int64_t default_size) const;
+  int64_t PieceCount() const;
 
   Column column_;
   ColumnOptions options_;
@@ -33,6 +35,8 @@ class ColumnFitter {
   int64_t rows_ = 0;
   double mean_ = 0, squares_ = 0;
   int64_t longest_ = 1;
+  // Only if the longest row decides how many word pieces a row has.
+  std::optional<BertTokenizer> tokenizer_;
   std::unordered_map<std::string, int64_t> counts_;
 };
 

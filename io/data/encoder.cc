@@ -60,6 +60,27 @@ struct Encoding {
     });
   }
 
+  // Adds a note for each column of text that has rows beyond its max_length.
+  absl::Status NoteCutTexts(std::vector<std::string>& notes) const {
+    if (std::ranges::none_of(encoders, &ColumnEncoder::is_text)) return {};
+    Ints counts(encoders.size());
+    std::vector<std::string> first_places(encoders.size());
+    SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) {
+      for (size_t cell = 0; cell < encoders.size(); ++cell) {
+        if (encoders[cell]->Cuts(row.cells[cell]) && counts[cell]++ == 0)
+          first_places[cell] = row.Where(cell);
+      }
+      return absl::OkStatus();
+    }));
+    for (size_t cell = 0; cell < encoders.size(); ++cell) {
+      if (counts[cell] == 0) continue;
+      notes.push_back(Text(first_places[cell], ": cut this and the other texts beyond max_length, ",
+                           encoders[cell]->column().max_length, " tokens (", counts[cell], " of ",
+                           reader.data().row_count(), " rows)"));
+    }
+    return {};
+  }
+
   std::shared_ptr<const Encoder::Impl> owner;
   DataUse use;
   std::vector<const ColumnEncoder*> encoders;
@@ -184,6 +205,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Encoder::Encode(
   SCULL_ASSIGN_OR_RETURN(ColumnReader reader, ColumnReader::Of(rows, columns));
   Encoding encoding{impl_, use, std::move(encoders), std::move(kept), std::move(reader)};
   if (use == DataUse::kEvaluation) SCULL_RETURN_IF_ERROR(encoding.CheckCells());
+  if (notes != nullptr) SCULL_RETURN_IF_ERROR(encoding.NoteCutTexts(*notes));
   return std::make_shared<const EncodedDataset>(std::move(encoding));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "scull/framework/name_list.h"
 #include "scull/io/data/column_encoder.h"
 #include "scull/io/data/column_fitter.h"
 #include "scull/io/data/column_profile.h"
@@ -14,6 +15,30 @@ namespace {
 
 using enum ColumnType;
 
+// Leaves the labelled rows that are not held out in `data.train`.
+absl::Status SplitRows(double validation, bool stratify, FittedData& data) {
+  const std::vector<Column>& labels = data.preprocessing.labels;
+  SCULL_ASSIGN_OR_RETURN(data.train, LabelledRows(data.train, labels, data.notes));
+  if (validation == 0) return {};
+  const bool stratifies = stratify && !labels.empty() && labels[0].type == kCategory;
+  SCULL_ASSIGN_OR_RETURN(data.held_out,
+                         HeldOutRows(data.train, validation, stratifies ? labels[0].name : ""));
+  data.train = OtherRows(data.train, *data.held_out);
+  return {};
+}
+
+// A row whose class the label does not have is not counted.
+absl::StatusOr<Ints> CountClasses(const RawData& data, const Column& label) {
+  SCULL_ASSIGN_OR_RETURN(const ColumnEncoder encoder, ColumnEncoder::Create(label, true));
+  SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, {label.name}));
+  Ints counts(label.vocabulary.size());
+  SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) {
+    if (const int64_t place = encoder.Find(CategoryOf(row.cells[0])); place >= 0) ++counts[place];
+    return absl::OkStatus();
+  }));
+  return counts;
+}
+
 class Fitting {
  public:
   Fitting(const RawData& data, const FitOptions& options)
@@ -23,14 +48,7 @@ class Fitting {
     SCULL_RETURN_IF_ERROR(AssignRoles());
     SCULL_RETURN_IF_ERROR(InferTypes());
     SCULL_RETURN_IF_ERROR(NameFields());
-    SCULL_ASSIGN_OR_RETURN(result_.train, LabelledRows(result_.train, labels(), result_.notes));
-    if (options_.validation != 0) {
-      const bool stratifies =
-          options_.stratify && !labels().empty() && labels()[0].type == kCategory;
-      SCULL_ASSIGN_OR_RETURN(result_.held_out, HeldOutRows(result_.train, options_.validation,
-                                                           stratifies ? labels()[0].name : ""));
-      result_.train = OtherRows(result_.train, *result_.held_out);
-    }
+    SCULL_RETURN_IF_ERROR(SplitRows(options_.validation, options_.stratify, result_));
     SCULL_RETURN_IF_ERROR(FitColumns());
     return std::move(result_);
   }
@@ -87,10 +105,17 @@ class Fitting {
       taken.erase(kPathColumn);
       if (options_.keep.empty()) result_.preprocessing.kept = {kPathColumn};
     }
+    std::vector<std::string> unlisted;
     for (const std::string& name : data.columns()) {
-      if (!taken.contains(name) && (!options_.only_listed || settings_.contains(name)))
-        features().push_back({.name = name, .image = options_.image});
+      if (taken.contains(name)) continue;
+      if (options_.only_listed && !settings_.contains(name)) {
+        unlisted.push_back(name);
+      } else {
+        features().push_back({.name = name});
+      }
     }
+    if (!unlisted.empty())
+      result_.notes.push_back(Text("only the listed columns, and not ", NameList(unlisted)));
     // By name, so that the order of a file's columns changes nothing.
     std::ranges::stable_sort(features(), {}, [](const Column& c) { return FoldedName(c.name); });
     return {};
@@ -112,6 +137,7 @@ class Fitting {
       if (!doubt.empty())
         result_.warnings.push_back(Text("column ", Quoted(column.name), ": ", doubt));
       column.type = type.value_or(kNumber);
+      if (type == kImage) column.image = options_.image;
       if (type) features().push_back(std::move(column));
       ++profile;
     }
@@ -121,18 +147,22 @@ class Fitting {
     for (Column& label : labels()) {
       label.type = settings_[label.name].type.value_or(profile->LabelType(hint));
       label.holds_numbers = (profile++)->HoldsNumbers();
+      if (label.type == kNumber || label.type == kCategory) continue;
+      return InvalidArgument("the label ", Quoted(label.name), " is given the type ", label.type,
+                             ", but a label is a number or a category");
     }
     return {};
   }
 
   absl::Status NameFields() {
     std::set<std::string> taken = {kNumbersField, kTokenIdsField, kAttentionMaskField,
-                                   kTokenTypesField};
+                                   kTokenTypesField, "features"};
     for (const Column& label : labels()) {
       if (!taken.insert(label.field).second)
-        return InvalidArgument("a label may not be called ", Quoted(label.field));
+        return InvalidArgument("a label may not be called ", Quoted(label.field),
+                               ", which is the name of an input; write it with a capital letter");
     }
-    taken.insert({"features", "label"});  // The config derives these.
+    taken.insert("label");  // Like "features", a field that Preprocessed derives.
     if (std::ranges::count(features(), kWordPieces, &Column::type) > 1)
       return InvalidArgument("only one column can be split into word pieces");
     for (Column& column : features()) {
@@ -198,10 +228,11 @@ class Fitting {
                              Quoted(label.vocabulary[0]));
     }
     for (const std::string& name : label.vocabulary) {
-      if (!IsMissing(name) || Lowercase(name) == "none") continue;
-      result_.warnings.push_back(Text("the label ", Quoted(label.name), " has the class ",
-                                      Quoted(name),
-                                      "; for a row with no label, leave the cell empty"));
+      if (!IsMissing(name) || Lowercase(name) == "none" || settings_[label.name].type) continue;
+      return InvalidArgument(
+          "the label ", Quoted(label.name), " has cells with ", Quoted(name),
+          "; if those rows have no label, leave the cells empty, and if that is a "
+          "class, give the label the type category under columns");
     }
     std::map<std::string, std::string> spellings;
     for (const std::string& name : label.vocabulary) {
@@ -225,6 +256,18 @@ class Fitting {
 absl::StatusOr<FittedData> Fit(const RawData& data, const FitOptions& options) {
   if (data.row_count() == 0) return InvalidArgument("the data has no rows");
   return Fitting(data, options).Run();
+}
+
+absl::StatusOr<FittedData> SplitWith(const RawData& data, const Preprocessing& preprocessing,
+                                     double validation, bool stratify) {
+  if (data.row_count() == 0) return InvalidArgument("the data has no rows");
+  FittedData result{.preprocessing = preprocessing, .train = data, .notes = data.notes()};
+  SCULL_RETURN_IF_ERROR(SplitRows(validation, stratify, result));
+  for (const Column& label : preprocessing.labels) {
+    if (label.type != kCategory) continue;
+    SCULL_ASSIGN_OR_RETURN(result.class_counts[label.field], CountClasses(result.train, label));
+  }
+  return result;
 }
 
 }  // namespace scull

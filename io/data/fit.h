@@ -21,6 +21,9 @@ struct ColumnOptions {
   std::vector<std::string> vocabulary;
   std::optional<bool> lowercase;
   bool pads_to_batch = false;
+  std::optional<std::string> special_tokens;
+  // Without max_length, texts are cut only beyond this many pieces.
+  int64_t most_pieces = 512;
 };
 
 // Column names match as headers do: in any case, and with or without spaces.
@@ -54,5 +57,10 @@ struct FittedData {
 
 // Reads the data a few times, in memory that does not grow with it.
 absl::StatusOr<FittedData> Fit(const RawData& data, const FitOptions& options);
+
+// As Fit, with preprocessing that was fitted before and is taken as it stands. It holds out the
+// rows that Fit does with the same `validation` and `stratify`.
+absl::StatusOr<FittedData> SplitWith(const RawData& data, const Preprocessing& preprocessing,
+                                     double validation, bool stratify);
 
 }  // namespace scull

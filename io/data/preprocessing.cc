@@ -9,7 +9,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kVersion = 1;
+// Preprocessing is written as the oldest version that can hold it.
+constexpr int kFirstVersion = 1, kVersion = 2;
 constexpr size_t kMaxDepth = 8;
 
 const std::vector<std::string>& TypeNames() {
@@ -47,11 +48,27 @@ void VisitMembers(auto& column, const auto& visit) {
   }
 }
 
-Json ToJson(const std::vector<Column>& columns) {
+// Calls visit(key, member, usual) for each member that needs version 2. Such a member is written
+// only if it differs from its usual value.
+void VisitOptionalMembers(auto& column, const auto& visit) {
+  const Column usual;
+  visit("standardised", column.standardised, usual.standardised);
+  visit("bgr", column.image.bgr, usual.image.bgr);
+  visit("channels_last", column.image.channels_last, usual.image.channels_last);
+  visit("special_tokens", column.special_tokens, usual.special_tokens);
+}
+
+// Raises `version` to the one that the columns need.
+Json ToJson(const std::vector<Column>& columns, int& version) {
   Json list = Json::array();
   for (const Column& column : columns) {
     Json& object = list.emplace_back(Json{{"type", ToString(column.type)}});
     VisitMembers(column, [&](const char* key, const auto& member) { object[key] = member; });
+    VisitOptionalMembers(column, [&](const char* key, const auto& member, const auto& usual) {
+      if (member == usual) return;
+      object[key] = member;
+      version = kVersion;
+    });
   }
   return list;
 }
@@ -69,6 +86,9 @@ absl::StatusOr<std::vector<Column>> ColumnsOf(const Json& list) {
         object.at(key).get_to(member);
       }
     });
+    VisitOptionalMembers(column, [&](const char* key, auto& member, const auto& usual) {
+      member = object.value(key, usual);
+    });
   }
   return columns;
 }
@@ -84,10 +104,11 @@ absl::StatusOr<ColumnType> ParseColumnType(const std::string& name) {
 }
 
 std::string ToJson(const Preprocessing& preprocessing) {
-  const Json json = {{"version", kVersion},
-                     {"features", ToJson(preprocessing.features)},
-                     {"labels", ToJson(preprocessing.labels)},
-                     {"kept", preprocessing.kept}};
+  int version = kFirstVersion;
+  Json json = {{"features", ToJson(preprocessing.features, version)},
+               {"labels", ToJson(preprocessing.labels, version)},
+               {"kept", preprocessing.kept}};
+  json["version"] = version;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -97,9 +118,9 @@ absl::StatusOr<Preprocessing> ParsePreprocessing(const std::string& json) {
       if (static_cast<size_t>(depth) > kMaxDepth) throw std::length_error("it nests too deep");
       return true;
     });
-    if (root.at("version") != kVersion) {
+    if (root.at("version") != kFirstVersion && root.at("version") != kVersion) {
       return InvalidArgument("the preprocessing has version ", root.at("version").dump(),
-                             ", and this Scull reads version ", kVersion);
+                             ", and this Scull reads up to version ", kVersion);
     }
     Preprocessing preprocessing{.kept = root.at("kept")};
     SCULL_ASSIGN_OR_RETURN(preprocessing.features, ColumnsOf(root.at("features")));

@@ -51,6 +51,9 @@ struct ImageOptions {
   // In training only.
   bool random_crop = false;
   bool random_flip = false;
+  // Whether the model, once it has normalised, puts blue first, and the channels on the last axis.
+  bool bgr = false;
+  bool channels_last = false;
 };
 
 struct Column {
@@ -62,6 +65,9 @@ struct Column {
   double mean = 0;
   double deviation = 1;
   bool was_missing = false;  // In some training row.
+  // Off, a feature reaches the model in its own units, and `mean` only fills empty cells. It is
+  // the same for all features.
+  bool standardised = true;
   // Of a label's classes: they are numbers, so NA and the like mean that there is none.
   bool holds_numbers = false;
 
@@ -71,6 +77,7 @@ struct Column {
   // Of word pieces. With `pads_to_batch`, rows are only about as long as their batch's longest.
   bool lowercase = true;
   bool pads_to_batch = false;
+  std::string special_tokens = "bert";  // Or "mpnet".
   ImageOptions image;
 };
 
@@ -100,7 +107,7 @@ class Encoder {
   static absl::StatusOr<Encoder> Create(Preprocessing preprocessing, int threads = 0);
 
   // Streams the rows. With `fields`, only their columns are needed. Rows with no label are left
-  // out of training and evaluation, and `notes`, if given, then gets a line.
+  // out of training and evaluation. `notes`, if given, counts those, and the texts that are cut.
   absl::StatusOr<std::shared_ptr<const Dataset>> Encode(
       const RawData& data, DataUse use, const std::optional<std::vector<std::string>>& fields = {},
       std::vector<std::string>* notes = nullptr) const;

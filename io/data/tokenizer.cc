@@ -13,7 +13,16 @@ namespace {
 
 constexpr size_t kLongestWord = 100;  // In characters.
 constexpr uint64_t kMaxVocabularyBytes = uint64_t{32} << 20;
-constexpr std::string_view kSpecialTokens[] = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"};
+
+struct SpecialTokens {
+  std::string padding, unknown, opening, closing;
+  std::vector<std::string> others;  // A vocabulary need not have these.
+};
+
+SpecialTokens SpecialTokensNamed(const std::string& name) {
+  if (name == "mpnet") return {"<pad>", "[UNK]", "<s>", "</s>", {"<mask>", "<unk>"}};
+  return {"[PAD]", "[UNK]", "[CLS]", "[SEP]", {"[MASK]"}};
+}
 
 utf8proc_category_t CategoryOfPoint(char32_t point) {
   return utf8proc_category(static_cast<utf8proc_int32_t>(point));
@@ -98,15 +107,42 @@ absl::StatusOr<std::vector<std::string>> ReadVocabulary(const std::string& path,
 }
 
 absl::StatusOr<BertTokenizer> BertTokenizer::Create(const std::vector<std::string>& vocabulary,
-                                                    bool lowercase) {
+                                                    bool lowercase,
+                                                    const std::string& special_tokens) {
+  const std::string family = special_tokens.empty() ? SpecialTokensOf(vocabulary) : special_tokens;
+  if (family != "bert" && family != "mpnet")
+    return InvalidArgument("special_tokens is '", family, "', expected bert or mpnet");
   BertTokenizer tokenizer;
   tokenizer.lowercase_ = lowercase;
   for (int64_t id = 0; id < std::ssize(vocabulary); ++id) tokenizer.ids_[vocabulary[id]] = id;
-  for (const std::string_view token : std::span(kSpecialTokens).first(4)) {
-    if (tokenizer.ids_.contains(std::string(token))) continue;
-    return InvalidArgument("the vocabulary has no line ", token, "; expected a BERT vocab.txt");
+  const SpecialTokens tokens = SpecialTokensNamed(family);
+  for (const auto& [token, id] : {std::pair{tokens.padding, &tokenizer.padding_id_},
+                                  std::pair{tokens.unknown, &tokenizer.unknown_id_},
+                                  std::pair{tokens.opening, &tokenizer.opening_id_},
+                                  std::pair{tokens.closing, &tokenizer.closing_id_}}) {
+    if (!tokenizer.ids_.contains(token)) {
+      return InvalidArgument("the vocabulary has no line ", token, "; expected ",
+                             family == "bert" ? "a BERT" : "an MPNet", " vocab.txt");
+    }
+    *id = tokenizer.ids_.at(token);
+    tokenizer.special_tokens_.push_back(token);
+  }
+  for (const std::string& token : tokens.others) {
+    if (tokenizer.ids_.contains(token)) tokenizer.special_tokens_.push_back(token);
   }
   return tokenizer;
+}
+
+std::string BertTokenizer::SpecialTokensOf(const std::vector<std::string>& vocabulary) {
+  const SpecialTokens mpnet = SpecialTokensNamed("mpnet");
+  const std::vector<std::string> start = {mpnet.opening, mpnet.padding, mpnet.closing};
+  const bool starts_so = vocabulary.size() >= start.size() &&
+                         std::is_permutation(start.begin(), start.end(), vocabulary.begin());
+  return starts_so ? "mpnet" : "bert";
+}
+
+std::string BertTokenizer::PaddingToken(const std::string& special_tokens) {
+  return SpecialTokensNamed(special_tokens).padding;
 }
 
 bool BertTokenizer::IsLowercase(const std::vector<std::string>& vocabulary) {
@@ -133,18 +169,18 @@ void BertTokenizer::AppendPieces(const std::string& word, std::vector<int64_t>& 
   }
   if (is_known) return;
   ids.resize(before);
-  ids.push_back(ids_.at("[UNK]"));
+  ids.push_back(unknown_id_);
 }
 
 std::vector<int64_t> BertTokenizer::Encode(std::string_view text, int64_t max_length) const {
-  std::vector<int64_t> ids = {ids_.at("[CLS]")};
+  std::vector<int64_t> ids = {opening_id_};
   const int64_t most = std::max<int64_t>(1, max_length - 1);
   while (!text.empty() && std::ssize(ids) < most) {
     // A special token in the text is taken as it stands.
     size_t end = text.size();
     std::string special;
-    for (const std::string_view token : kSpecialTokens) {
-      if (const size_t at = text.find(token); at < end && ids_.contains(std::string(token))) {
+    for (const std::string& token : special_tokens_) {
+      if (const size_t at = text.find(token); at < end) {
         end = at;
         special = token;
       }
@@ -158,7 +194,7 @@ std::vector<int64_t> BertTokenizer::Encode(std::string_view text, int64_t max_le
     text.remove_prefix(end + special.size());
   }
   ids.resize(std::min(std::ssize(ids), most));
-  ids.push_back(ids_.at("[SEP]"));
+  ids.push_back(closing_id_);
   return ids;
 }
 

@@ -18,24 +18,35 @@ std::vector<std::string> SplitWords(std::string_view text);
 absl::StatusOr<std::vector<std::string>> ReadVocabulary(const std::string& path,
                                                         FileSystem& files = FileSystem::Default());
 
-// BERT's WordPiece tokeniser, which gives the ids that Hugging Face's does. Thread-safe.
+// The WordPiece tokeniser of BERT and MPNet, which gives the ids that Hugging Face's do.
+// Thread-safe.
 class BertTokenizer {
  public:
-  // Needs the tokens [PAD], [UNK], [CLS] and [SEP]. `lowercase` also strips accents.
+  // `lowercase` also strips accents. `special_tokens` is "bert", for [CLS], [SEP] and [PAD], or
+  // "mpnet", for <s>, </s> and <pad>; by default it is SpecialTokensOf(vocabulary). The vocabulary
+  // needs those three and [UNK].
   static absl::StatusOr<BertTokenizer> Create(const std::vector<std::string>& vocabulary,
-                                              bool lowercase);
+                                              bool lowercase,
+                                              const std::string& special_tokens = "");
   // Whether the vocabulary is an uncased model's.
   static bool IsLowercase(const std::vector<std::string>& vocabulary);
+  // "mpnet" or "bert". MPNet's vocabulary has BERT's special tokens too, but starts with its own.
+  static std::string SpecialTokensOf(const std::vector<std::string>& vocabulary);
+  // The token that fills a row up.
+  static std::string PaddingToken(const std::string& special_tokens);
 
-  // [CLS], as many pieces as fit in `max_length`, and [SEP].
+  // The opening token, as many pieces as fit in `max_length`, and the closing token.
   std::vector<int64_t> Encode(std::string_view text, int64_t max_length) const;
-  int64_t padding_id() const { return ids_.at("[PAD]"); }
+  int64_t padding_id() const { return padding_id_; }
 
  private:
   BertTokenizer() = default;
   void AppendPieces(const std::string& word, std::vector<int64_t>& ids) const;
 
   std::unordered_map<std::string, int64_t> ids_;
+  // The special tokens that the vocabulary has.
+  std::vector<std::string> special_tokens_;
+  int64_t opening_id_ = 0, closing_id_ = 0, padding_id_ = 0, unknown_id_ = 0;
   bool lowercase_ = true;
 };
 

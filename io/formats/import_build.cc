@@ -28,23 +28,30 @@ Var ImportedModel::Impl::Conformed(const Var& given, const NetInput& input) {
   Var x = Cast(given, input.dtype);
   if (!input.shape) return x;
   const Shape& shape = *input.shape;
+  const auto may_be_colors = [](const Dim& size) { return size == 1 || size == 3; };
+  const bool has_channels_last =
+      shape.size() > 3 && may_be_colors(shape.back()) && !may_be_colors(shape[1]);
   if (x.rank() != std::ssize(shape)) {
     if (x.rank() == 0 || shape.empty()) return misfit();
     const Shape row(shape.begin() + 1, shape.end());
-    if (x.rank() + 1 == std::ssize(shape) &&
-        (shape[1] == 1 || (x.rank() == 3 && !shape[1].is_constant()))) {
+    if (x.rank() + 1 == std::ssize(shape) && has_channels_last && shape.back() == 1) {
+      x = Unsqueeze(x, -1);
+    } else if (x.rank() + 1 == std::ssize(shape) &&
+               (shape[1] == 1 || (x.rank() == 3 && !shape[1].is_constant()))) {
       x = Unsqueeze(x, 1);
     } else if (std::min(x.rank(), static_cast<int>(shape.size())) <= 2 &&
                Product(row) == Product({x.shape().begin() + 1, x.shape().end()})) {
       Shape sizes = shape;
       sizes[0] = x.dim(0);
       x = Reshape(x, sizes);
+    } else if (x.rank() == 4 && shape.size() == 3 && x.dim(1) == 1) {
+      x = Squeeze(x, 1);
     } else {
       return misfit();
     }
   }
   for (int axis = 1; axis < x.rank(); ++axis) {
-    const bool is_spatial = x.rank() > 3 && axis > 1;
+    const bool is_spatial = x.rank() > 3 && axis != (has_channels_last ? x.rank() - 1 : 1);
     if (!shape[axis].is_constant() || x.dim(axis) == shape[axis]) continue;
     if (x.dim(axis).is_constant() && !is_spatial) return misfit();
     if (!x.dim(axis).is_constant()) x = NodeUse::WithSize(x, axis, shape[axis]);

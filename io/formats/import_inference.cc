@@ -106,6 +106,8 @@ absl::StatusOr<InferenceModel> ImportedModel::Impl::FittedTo(const TypeMap& type
   return general.ok() || first.empty() || first[0] == 0 ? general : ForInference(types, example);
 }
 
+ModelInfo ImportedModel::StoredInfo() const { return InfoOf(impl_->model.net.metadata); }
+
 absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& example) const {
   SCULL_RETURN_IF_ERROR(impl_->CheckHasWeights());
   for (const auto& [name, tensor] : example) SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));

@@ -89,61 +89,13 @@ absl::StatusOr<Strings> ImportedModel::InputsFor(const Strings& values) const {
   return names;
 }
 
-absl::StatusOr<std::string> ImportedModel::HeadInput() const {
-  const SettledNet& model = impl_->model;
-  const Needs needs = NeedsOf(model.net, {outputs()[0]});
-  for (auto node = needs.nodes.rbegin(); node != needs.nodes.rend(); ++node) {
-    const auto found = model.layer_inputs.find((*node)->outputs[0]);
-    if (found != model.layer_inputs.end()) return found->second;
-  }
-  return InvalidArgument("no layer with weights leads to the output '", outputs()[0], "'");
-}
-
-bool ImportedModel::EndsInResidual() const {
-  const SettledNet& model = impl_->model;
-  const absl::StatusOr<std::string> head_input = HeadInput();
-  if (!head_input.ok()) return false;
-  const auto is_layer = [&](const NetNode& node) {
-    return model.layer_inputs.contains(node.outputs[0]);
+bool ImportedModel::IsPretrained() const {
+  const std::vector<ImportedWeight>& weights = impl_->model.weights;
+  const auto is_missing = [](const ImportedWeight& weight) { return !weight.type; };
+  const auto was_learned = [](const ImportedWeight& weight) {
+    return weight.type && weight.use != ImportedWeight::Use::kConstant;
   };
-  const auto reads_values = [](const NetNode& node) {
-    return node.type != "Shape" && node.type != "Size";
-  };
-
-  std::set<std::string> features;  // What layers have computed on the way to the last one.
-  const auto is_feature = [&](const std::string& name) { return features.contains(name); };
-  for (const NetNode* node : NeedsOf(model.net, {*head_input}).nodes) {
-    if (is_layer(*node) ||
-        (reads_values(*node) && std::ranges::any_of(ValuesRead(*node), is_feature)))
-      features.insert(node->outputs.begin(), node->outputs.end());
-  }
-  features.erase("");
-
-  std::set<std::string> direct = {outputs()[0]};  // What reaches the output through no layer.
-  int convolutions = 0;  // That give such a value. A second is a shortcut that projects.
-  const Needs needs = NeedsOf(model.net, {outputs()[0]});
-  for (auto node = needs.nodes.rbegin(); node != needs.nodes.rend(); ++node) {
-    const auto is_direct = [&](const std::string& name) { return direct.contains(name); };
-    if (std::ranges::none_of((*node)->outputs, is_direct)) continue;
-    if (is_layer(**node) && (*node)->type == "Conv") ++convolutions;
-    if (is_layer(**node) || !reads_values(**node)) continue;
-    for (const std::string& name : ValuesRead(**node)) direct.insert(name);
-  }
-  return convolutions > 1 || std::ranges::any_of(direct, is_feature);
-}
-
-std::string ImportedModel::FinalActivation() const {
-  const Needs needs = NeedsOf(impl_->model.net, {outputs()[0]});
-  const std::set<std::string> views = {"Identity", "Reshape", "Flatten", "Squeeze", "Cast"};
-  const std::map<std::string, std::string> ops = {
-      {"Softmax", "softmax"}, {"LogSoftmax", "log_softmax"}, {"Sigmoid", "sigmoid"}};
-  std::string value = outputs()[0];
-  for (auto node = needs.nodes.rbegin(); node != needs.nodes.rend(); ++node) {
-    if ((*node)->outputs[0] != value) continue;
-    if (ops.contains((*node)->type)) return ops.at((*node)->type);
-    if (views.contains((*node)->type)) value = (*node)->inputs[0];
-  }
-  return "";
+  return std::ranges::none_of(weights, is_missing) || std::ranges::any_of(weights, was_learned);
 }
 
 ImportReport ImportedModel::report() const {

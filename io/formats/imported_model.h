@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "scull/framework/builder.h"
+#include "scull/io/formats/input_traits.h"
 #include "scull/io/inference_model.h"
 
 namespace scull {
@@ -72,13 +73,30 @@ class ImportedModel {
   std::optional<Type> InputType(const std::string& input) const;
   // The inputs that these values need, or an error that suggests the nearest name.
   absl::StatusOr<std::vector<std::string>> InputsFor(const std::vector<std::string>& values) const;
-  // The value that the last layer with weights reads: where to cut to replace the head.
-  absl::StatusOr<std::string> HeadInput() const;
-  // Whether a residual connection passes that layer by, as at the end of an encoder or a backbone.
-  // Such a model has no head to replace; a new one belongs after its output.
-  bool EndsInResidual() const;
-  // The op that the first output ends in: "softmax", "log_softmax", "sigmoid", or else "".
+  // False for a net that comes without weights.
+  bool IsPretrained() const;
+  // The class names and the preprocessing that the file's metadata gives, as Scull's exports do.
+  ModelInfo StoredInfo() const;
+
+  // What the metadata and the first nodes show of the images that this input takes.
+  ImageTraits AsImage(const std::string& input) const;
+  // The rows of the table in which this input's ids are looked up, if there is one.
+  std::optional<int64_t> VocabularySize(const std::string& input) const;
+  // How many ids in a row of this input the model has positions for, up to `most`.
+  int64_t LongestText(const std::string& input, int64_t most) const;
+
+  // The first output that holds scores or features, and not the class that an ArgMax has chosen.
+  const std::string& MainOutput() const;
+  // The op that the main output ends in: "softmax", "log_softmax", "sigmoid", or else "".
   std::string FinalActivation() const;
+  // The value that the last layer with weights before the main output reads.
+  absl::StatusOr<std::string> LastLayerInput() const;
+  // The value that a new head should read: LastLayerInput if that layer is a head, or the output of
+  // a backbone or an encoder, which has none. If the file does not show which, the error names
+  // both.
+  absl::StatusOr<std::string> HeadInput() const;
+  // Where the nodes that compute this value leave its channels or features.
+  ChannelAxis ChannelAxisOf(const std::string& value) const;
 
   // Builds the named values, by default the outputs, and nothing that they do not need. Weights
   // become state, named "scope.name", and a second call shares them. Inputs are converted to the

@@ -201,16 +201,21 @@ TEST_F(TableTest, InfersTypesWarnsOfIdsAndTakesOverrides) {
   EXPECT_THAT(Elements<int64_t>(rows, "n"), testing::Each(testing::Lt(5)));
 }
 
-TEST_F(TableTest, WarnsOfDatesInAnotherFormAndOfAClassThatMayMeanNoLabel) {
-  const auto warnings = [&](const std::string& cell, const char* label = "b") {
-    return FitText(Text("x,y\n\"", cell, "\",a\n\"", cell, "\",", label, "\n")).value().warnings;
+TEST_F(TableTest, WarnsOfDatesInAnotherForm) {
+  const auto warnings = [&](const std::string& cell) {
+    return FitText(Text("x,y\n\"", cell, "\",a\n\"", cell, "\",b\n")).value().warnings;
   };
   for (const char* date : {"04/05/2024", "5/4/24 13:00", "04.05.2024", "4-May-24", "May 4, 2024"})
     EXPECT_THAT(warnings(date), ElementsAre(HasSubstr("must all be like 2024-01-31"))) << date;
   for (const char* other : {"2024-05-04", "1.2.10", "10.0.10.1", "12 Main St"})
     EXPECT_THAT(warnings(other), ElementsAre()) << other;
-  EXPECT_THAT(warnings("1", "NA"), ElementsAre(HasSubstr("has the class 'NA'")));
-  EXPECT_THAT(warnings("1", "none"), ElementsAre());
+}
+
+TEST_F(TableTest, AClassThatMayMeanNoLabelMustBeConfirmed) {
+  const std::string text = "x,y\n1,EU\n2,NA\n";
+  EXPECT_ERROR(FitText(text), "'NA'", "leave the cells empty", "type category");
+  EXPECT_OK(FitText(text, {.labels = {"y"}, .columns = {{"y", {ColumnType::kCategory}}}}));
+  EXPECT_OK(FitText("x,y\n1,some\n2,none\n"));
 }
 
 TEST_F(TableTest, ATableOfOneColumnKeepsItsEmptyCells) {
@@ -244,7 +249,7 @@ TEST_F(TableTest, EmptyAndUnseenCellsAndReorderedColumnsHaveTheirDefaults) {
   EXPECT_ERROR(
       AllRows(RawData::FromRows({{{"x", "1"}, {"t", ""}, {"kind", ""}, {"y", "2"}}}), stored),
       "row 1", "the class '2' is not in the training data");
-  EXPECT_ERROR(ParsePreprocessing(R"({"version": 2})"), "version 2");
+  EXPECT_ERROR(ParsePreprocessing(R"({"version": 3})"), "version 3");
 }
 
 TEST_F(TableTest, TheSplitIsStratifiedAndOnlyTrainingRowsAreFitted) {

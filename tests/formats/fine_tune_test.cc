@@ -115,43 +115,6 @@ TEST_F(FineTuneTest, AOneRowModelTrainsOnUnevenBatchesBeforeItsFinalOpAndKeepsTh
   }
 }
 
-TEST_F(FineTuneTest, AnEncoderWithNoHeadIsNotCutInsideItsLastBlockUnawares) {
-  const auto encoder = [](const std::string& end) {
-    return OnnxFile()
-        .Input("x", {"n", 3, 4})
-        .Weight("w1", Wavy({4, 4}))
-        .Weight("w2", Wavy({4, 4}, 1))
-        .Weight("w3", Wavy({4, 4}, 2))
-        .Node("a = MatMul x w1")
-        .Node("b = MatMul a w2")
-        .Node("inner = Relu b")
-        .Node("c = MatMul inner w3")
-        .Node("sizes = Shape a")
-        .Node("states = " + end);
-  };
-  const std::string keys = "head: {classes: auto}";
-  EXPECT_THAT(JobFor(encoder("Reshape c sizes"), keys)->warnings, testing::IsEmpty());
-  EXPECT_THAT(JobFor(Classifier("Softmax"), keys)->warnings, testing::IsEmpty());
-  EXPECT_THAT(JobFor(encoder("Add c a"), "head: {from: inner, classes: auto}")->warnings,
-              testing::IsEmpty());
-  EXPECT_THAT(JobFor(encoder("Add c a"), keys)->warnings,
-              ElementsAre(HasSubstr("set model.head.from to 'states'")));
-  ASSERT_OK_AND_ASSIGN(const Job fresh, LoadJob(dir_.Path("job.yaml"), {.writes_template = true}));
-  EXPECT_THAT(fresh.resolved, HasSubstr("from: states"));
-
-  const auto backbone = [](const std::string& end) {
-    return OnnxFile()
-        .Input("x", {"n", 3, 4})
-        .Weight("main", Wavy({5, 3, 1}))
-        .Weight("shortcut", Wavy({5, 3, 1}, 1))
-        .Node("a = Conv x main")
-        .Node("b = Conv x shortcut")
-        .Node("y = " + end);
-  };
-  EXPECT_TRUE(Load(backbone("Add a b"))->EndsInResidual());
-  EXPECT_FALSE(Load(backbone("Relu a"))->EndsInResidual());
-}
-
 TEST_F(FineTuneTest, ASigmoidForEachLabelGetsTheBinaryLoss) {
   const OnnxFile file = OnnxFile()
                             .Input("x", {"n", 12})

@@ -208,13 +208,18 @@ TEST_F(RawJobsTest, AnEmptyCellIsNotBlamedForDivergence) {
   EXPECT_THAT(*ListCheckpointSteps(out_ + "/checkpoints"), ElementsAre());
 }
 
-TEST_F(RawJobsTest, InitKeepsAGivenDirectoryAndTooWideAHeadGetsAWarning) {
+TEST_F(RawJobsTest, InitKeepsAGivenDirectoryAndTooWideAHeadIsRefused) {
   EXPECT_THAT(Scull({"init", WriteTable(), "run.model_dir=/mine"}).out,
               HasSubstr("model_dir: /mine"));
   const std::string config = dir_.Write(
       "job.yaml", "data: {train: rows.csv}\nmodel: {layers: [{type: linear, units: 5}]}");
-  EXPECT_THAT(Scull({"train", config, "run.epochs=1"}).err,
-              HasSubstr("scores 5 classes, but 'label' has 2"));
+  const Outcome refused = Scull({"train", config, "run.epochs=1"});
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, HasSubstr("scores 5 classes, but 'label' has 2"));
+  ScullJson({"train", config, "run.epochs=1", "data.classes=[a, '=1+1', b, '<b>', c]"});
+  EXPECT_EQ(LinesOf(Scull({"predict", final_, "--input=" + dir_.Path("rows.csv")})).at(0),
+            "row,prediction,probability_a,probability_=1+1,probability_b,probability_<b>,"
+            "probability_c");
 }
 
 TEST_F(RawJobsTest, TooFewOutputsForTheClassesAreRefusedWithWhatWouldFit) {
@@ -247,6 +252,12 @@ TEST_F(RawJobsTest, BadKeysNameTheirLine) {
       {"columns: {plan: categry}", "did you mean 'category'"},
       {"columns: {plan: {type: hash, bucket: 3}}", "job.yaml:3"},
       {"columns: {plan: number}", "rows.csv:2: column 'plan'"},
+      {"columns: {label: image}", "a label is a number or a category"},
+      {"columns: {label: hash}", "a label is a number or a category"},
+      {"text: {column: label}", "a label is a number or a category"},
+      {"classes: [yes, no]", "job.yaml:3: data.classes"},
+      {"column_order: alphabet", "expected name, file or listed"},
+      {"standardize: true", "expected all, features, labels or none"},
       {"positive: maybe", "'maybe' is not in 'label'"},
       {"text: {column: plan, vocab: rows.csv}", "[PAD]"},
       {"image: {normalize: imagnet}", "job.yaml:3: data.image.normalize"},
@@ -255,7 +266,7 @@ TEST_F(RawJobsTest, BadKeysNameTheirLine) {
   for (const auto& [line, message] : rows) {
     const Outcome outcome =
         Scull({"train", dir_.Write("job.yaml", Text("data:\n  train: rows.csv\n  ", line))});
-    EXPECT_NE(outcome.status, 0) << line;
+    EXPECT_GT(outcome.status, 0) << line;
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }
   EXPECT_FALSE(std::filesystem::exists(out_));

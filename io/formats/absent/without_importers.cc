@@ -42,7 +42,19 @@ absl::StatusOr<std::vector<std::string>> ImportedModel::InputsFor(
   return NoImporter();
 }
 absl::StatusOr<std::string> ImportedModel::HeadInput() const { return NoImporter(); }
-bool ImportedModel::EndsInResidual() const { return false; }
+absl::StatusOr<std::string> ImportedModel::LastLayerInput() const { return NoImporter(); }
+bool ImportedModel::IsPretrained() const { return false; }
+ModelInfo ImportedModel::StoredInfo() const { return {}; }
+ImageTraits ImportedModel::AsImage(const std::string&) const { return {}; }
+std::optional<int64_t> ImportedModel::VocabularySize(const std::string&) const {
+  return std::nullopt;
+}
+int64_t ImportedModel::LongestText(const std::string&, int64_t most) const { return most; }
+const std::string& ImportedModel::MainOutput() const {
+  static const std::string none;
+  return none;
+}
+ChannelAxis ImportedModel::ChannelAxisOf(const std::string&) const { return ChannelAxis::kUnknown; }
 std::string ImportedModel::FinalActivation() const { return ""; }
 std::map<std::string, Var> ImportedModel::Build(const std::map<std::string, Var>&,
                                                 const std::vector<std::string>&) const {
