@@ -34,6 +34,20 @@ void NoteMissingBatchNorm(Net& net) {
       "as it is, best at a low learning rate");
 }
 
+// A pattern that freezes what is not stored means that the weights' file was forgotten.
+absl::Status CheckFrozenAreStored(const SettledNet& model) {
+  for (const ImportedWeight& listed : model.weights) {
+    const NetWeight& weight = model.net.weights.at(listed.name);
+    const bool is_frozen_by_pattern =
+        listed.use == ImportedWeight::Use::kFrozen && weight.trainable.value_or(true);
+    if (is_frozen_by_pattern && weight.initializer && !weight.initializer_is_final) {
+      return InvalidArgument("'", listed.name, "' is frozen, but no trained values are stored for ",
+                             "it; give the file that has them (model.weights), or let it train");
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
@@ -55,7 +69,7 @@ absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
     DropUnreadMasks(net);
     NoteMissingBatchNorm(net);
     SCULL_ASSIGN_OR_RETURN(impl->model, SettleWeights(std::move(net), options));
-    return {};
+    return CheckFrozenAreStored(impl->model);
   };
   SCULL_RETURN_IF_ERROR(WithContext(read(), path));
   return ImportedModel(impl);

@@ -315,6 +315,9 @@ TEST(Caffe, ANetThatLacksWeightsTrainsButDoesNotPredict) {
   ASSERT_OK_AND_ASSIGN(const ImportedModel bare, Load(kOldNet));
   EXPECT_ERROR(bare.ToInferenceModel(), "no trained values", "--weights");
   EXPECT_OK(Trainer::Create(Classifier(bare, 0.1), LabelledNoise({2, 2, 1, 1})));
+  const TempDir folder;
+  EXPECT_ERROR(ImportedModel::Load(folder.Write("net", kOldNet), {.freeze = {"fc.*"}}),
+               "'fc.weight' is frozen", "model.weights");
 
   ASSERT_OK_AND_ASSIGN(const ImportedModel renamed, Load(Text(kOldNet, R"(
     layers { name: 'head' type: INNER_PRODUCT bottom: 'y' top: 'z'

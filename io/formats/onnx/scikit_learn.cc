@@ -62,7 +62,11 @@ void UseSoftmaxForTwoClasses(Net& net, const std::string& probabilities) {
     return;
   }
   NodeWriter::RewriteNodes(net, [&](NodeWriter& writer) {
-    if (writer.output(0) != probabilities || writer.node().inputs.size() != 2) return;
+    const NetNode& concat = writer.node();
+    if (writer.output(0) != probabilities || concat.inputs.size() != 2) return;
+    const auto axis = concat.attrs.find("axis");
+    const auto* number = axis == concat.attrs.end() ? nullptr : std::get_if<int64_t>(&axis->second);
+    if (number == nullptr || *number != 1) return;
     const std::string one_column_before =
         writer.Constant(*Tensor::FromValues({4}, Ints{0, 1, 0, 0}));
     writer.Finish("Softmax", {writer.Add("Pad", {logit, one_column_before})});
@@ -82,7 +86,9 @@ void SimplifyScikitLearnClassifier(Net& net) {
   if (const std::string source = InputOf(net, probabilities, "Identity"); !source.empty())
     probabilities = source;
   NameClasses(net, classes);
-  UseSoftmaxForTwoClasses(net, probabilities);
+  const auto list = net.weights.find(classes);
+  if (list != net.weights.end() && list->second.value.size() == 2)
+    UseSoftmaxForTwoClasses(net, probabilities);
 }
 
 }  // namespace scull
