@@ -61,7 +61,7 @@ class ImageInference {
     SCULL_RETURN_IF_ERROR(InferLayout());
     InferSizes();
     SCULL_RETURN_IF_ERROR(InferNormalization());
-    InferColorOrder();
+    SCULL_RETURN_IF_ERROR(InferColorOrder());
     InferStretch();
     return {};
   }
@@ -128,15 +128,21 @@ class ImageInference {
     return {};
   }
 
-  void InferColorOrder() {
-    if (!image_["order"].is_null() || image_["normalize"].text == "caffe") return;
-    const bool has_colors = image_["channels"].AsInt().value_or(0) == 3;
+  absl::Status InferColorOrder() {
+    if (!image_["order"].is_null() || image_["normalize"].text == "caffe") return {};
+    const bool matters = image_["channels"].AsInt().value_or(0) == 3 && context_.is_pretrained() &&
+                         !context_.has_stem();
     ConfigNode& order = image_.Child("order");
-    if (has_colors && context_.is_pretrained() && !context_.has_stem() && traits_.is_bgr == true) {
+    if (matters && traits_.is_bgr == true) {
       context_.Infer(order, "bgr", "the model takes blue first");
+    } else if (matters && !traits_.is_bgr && context_.imported->report().format != "ONNX") {
+      return order.Error(
+          "is needed: bgr for a model that was trained in Caffe or Caffe2, or rgb for most that "
+          "were converted from another tool");
     } else {
       order.Set("rgb");
     }
+    return {};
   }
 
   void InferStretch() {

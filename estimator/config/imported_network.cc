@@ -157,6 +157,21 @@ absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNet
   return {};
 }
 
+// A field must not be passed over because the input of its name has a stored default.
+absl::Status CheckFed(const ConfigNode& fed, const ConfigContext& context) {
+  const std::vector<std::string> inputs = context.imported->inputs();
+  for (const ConfigNode& name : fed.children) {
+    if (std::ranges::count(inputs, name.text) == 0)
+      return name.Error("the model has no input '", name.text, "'", DidYouMean(name.text, inputs));
+  }
+  for (const Field& field : context.fields) {
+    if (!fed.is_null() || !context.imported->UsesDefault(field.name)) continue;
+    return fed.Error("is needed, as the model has a stored default for its input '", field.name,
+                     "': [", field.name, "] feeds it the data's field, and [] keeps the default");
+  }
+  return {};
+}
+
 absl::Status ReadNewHead(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
   const ImportedModel& model = network.model;
   SCULL_ASSIGN_OR_RETURN(const Shape features, ShapeOfImported(network.cut, section, context));
@@ -186,7 +201,8 @@ absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode sect
 
 absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files) {
   const ImportOptions options{section["weights"].text, section["freeze"].Texts(),
-                              section["train"].Texts(), section["untie"].Texts()};
+                              section["train"].Texts(), section["untie"].Texts(),
+                              section["fed"].Texts()};
   absl::StatusOr<ImportedModel> model = ImportedModel::Load(section["import"].text, options, files);
   SCULL_RETURN_IF_ERROR(WithContext(model.status(), section["import"].Where()));
   return model;
@@ -199,6 +215,7 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
   const std::optional<ImportedModel>& model = context.imported;
   ImportedNetwork network{*model, section["import"].Where()};
   SCULL_RETURN_IF_ERROR(CheckBlocks(section.Child("blocks"), context.typed.catalogue()));
+  SCULL_RETURN_IF_ERROR(CheckFed(section["fed"], context));
   SCULL_RETURN_IF_ERROR(ReadCut(section, context, network));
   SCULL_RETURN_IF_ERROR(ReadInputs(section, context, network));
   if (!section["head"].is_null()) SCULL_RETURN_IF_ERROR(ReadNewHead(section, context, network));

@@ -166,15 +166,18 @@ ImageTraits ImportedModel::AsImage(const std::string& input) const {
   const NetInput* declared = impl_->FindInput(input);
   if (declared == nullptr) return {};
   ImageTraits traits{.channel_axis = ChannelAxisByGraph(net, input)};
-  if (traits.channel_axis == ChannelAxis::kUnknown)
-    traits.channel_axis = ChannelAxisByShape(declared->shape.value_or(Shape()));
+  const bool is_from_caffe = impl_->format != "ONNX";
+  if (traits.channel_axis == ChannelAxis::kUnknown) {
+    traits.channel_axis =
+        is_from_caffe ? ChannelAxis::kFirst : ChannelAxisByShape(declared->shape.value_or(Shape()));
+  }
 
   const Normalisation normalisation = NormalisationOf(net, input);
   traits.range = RangeFor(normalisation);
   traits.range_evidence = "the model normalises its input itself";
   traits.is_bgr = IsBgrFor(normalisation, traits.range);
-  // Both Caffes read their images with OpenCV.
-  if (!traits.is_bgr && impl_->format != "ONNX") traits.is_bgr = true;
+  // A net that scales bytes was trained on Caffe's own data layers, which put blue first.
+  if (!traits.is_bgr && is_from_caffe && traits.range == PixelRange::kBytes) traits.is_bgr = true;
   ReadMetadata(net.metadata, traits);
   if (declared->dtype == DType::kUInt8) {
     traits.range = PixelRange::kBytes;

@@ -103,6 +103,10 @@ absl::StatusOr<Strings> ImportedModel::InputsFor(const Strings& values) const {
   return names;
 }
 
+bool ImportedModel::UsesDefault(const std::string& input) const {
+  return impl_->model.net.input_defaults.contains(input);
+}
+
 bool ImportedModel::IsPretrained() const {
   const std::vector<ImportedWeight>& weights = impl_->model.weights;
   const auto is_missing = [](const ImportedWeight& weight) { return !weight.type; };

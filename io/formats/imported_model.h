@@ -73,6 +73,8 @@ class ImportedModel {
   std::optional<Type> InputType(const std::string& input) const;
   // The inputs that these values need, or an error that suggests the nearest name.
   absl::StatusOr<std::vector<std::string>> InputsFor(const std::vector<std::string>& values) const;
+  // Whether the file has an input of this name whose stored default the model uses.
+  bool UsesDefault(const std::string& input) const;
   // False for a net that comes without weights.
   bool IsPretrained() const;
   // The class names and the preprocessing that the file's metadata gives, as Scull's exports do.

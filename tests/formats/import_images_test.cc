@@ -134,6 +134,24 @@ TEST_F(ImportImagesTest, AModelThatNormalisesGetsTheRangeThatItNormalisesFrom) {
   EXPECT_ERROR(PhotoJob(normalising({0.07, 0.2, 0.42}, 2.2)), "data.image.normalize");
 }
 
+TEST_F(ImportImagesTest, ACaffeNetGetsBlueFirstOrIsAskedAbout) {
+  const auto job_for = [this](const std::string& first_layer, const std::string& image_keys) {
+    dir_.Write("net.prototxt", first_layer + R"(
+        layer {name: "fc" type: "InnerProduct" bottom: "data" top: "fc"
+               inner_product_param {num_output: 3 bias_term: false}
+               blobs {shape {dim: [3, 3]} data: [1, 0, 0, 0, 1, 0, 0, 0, 1]}})");
+    return LoadJob(
+        dir_.Write("job.yaml", Text("model: {import: net.prototxt}\n",
+                                    "data: {train: photos, image: {", image_keys, "}}")));
+  };
+  const std::string deploy = R"(input: "data" input_shape {dim: [1, 3, 1, 1]})";
+  EXPECT_ERROR(job_for(deploy, "normalize: unit"), "data.image.order", "bgr", "rgb");
+  EXPECT_THAT(Scores(job_for(deploy, "normalize: unit, order: bgr")), Are({0.2, 0.4, 1}));
+  const std::string training = R"(layer {name: "rows" type: "Data" top: "data"
+      transform_param {crop_size: 1 mean_value: [50, 50, 50]}})";
+  EXPECT_THAT(Scores(job_for(training, "")), Are({1, 52, 205}));
+}
+
 TEST_F(ImportImagesTest, AModelThatTakesBytesGetsThemAsTheyAre) {
   const OnnxFile file = EndingInMeans(OnnxFile()
                                           .Input("x", {"n", 3, 2, 2}, DType::kUInt8)

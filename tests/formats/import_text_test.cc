@@ -125,6 +125,19 @@ TEST_F(ImportTextTest, AModelTrainedFromTensorsKeepsItsFreeLength) {
               testing::Pointwise(testing::DoubleNear(1e-6), ValuesOf(bare.at("logits"))));
 }
 
+TEST_F(ImportTextTest, AFieldIsNotPassedOverForAStoredDefault) {
+  const OnnxFile file =
+      Encoder(8, 9).Weight("attention_mask", *Tensor::FromValues<int64_t>({1, 3}, {1, 1, 1}));
+  EXPECT_ERROR(TensorJob(file, kHead), "model.fed", "[attention_mask]");
+  EXPECT_ERROR(TensorJob(file, Text(kHead, ", fed: attention_musk")), "no input 'attention_musk'");
+  const auto inputs_with = [&](const std::string& fed) {
+    const Job job = TensorJob(file, Text(kHead, ", fed: ", fed)).value();
+    return job.run.model_info.metadata.at(kImportedInputsKey);
+  };
+  EXPECT_THAT(inputs_with("[attention_mask]"), HasSubstr("attention_mask"));
+  EXPECT_THAT(inputs_with("[]"), testing::Not(HasSubstr("attention_mask")));
+}
+
 TEST_F(ImportTextTest, AHeadThatNeedsOneLengthKeepsTheDatas) {
   const std::string head = "head: {from: states, pool: flatten, classes: auto}";
   ASSERT_OK_AND_ASSIGN(const Job job, TensorJob(Encoder(8, 9), head));

@@ -43,6 +43,7 @@ absl::StatusOr<std::vector<std::string>> ImportedModel::InputsFor(
 }
 absl::StatusOr<std::string> ImportedModel::HeadInput() const { return NoImporter(); }
 absl::StatusOr<std::string> ImportedModel::LastLayerInput() const { return NoImporter(); }
+bool ImportedModel::UsesDefault(const std::string&) const { return false; }
 bool ImportedModel::IsPretrained() const { return false; }
 ModelInfo ImportedModel::StoredInfo() const { return {}; }
 ImageTraits ImportedModel::AsImage(const std::string&) const { return {}; }
