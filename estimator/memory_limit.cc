@@ -3,124 +3,108 @@
 #include <algorithm>
 #include <cmath>
 
+#include "scull/estimator/memory_need.h"
 #include "scull/estimator/model_directory.h"
-#include "scull/estimator/split_step.h"
-#include "scull/executor/plan.h"
-#include "scull/io/prefetch.h"
+#include "scull/estimator/process_memory.h"
+#include "scull/estimator/row_independence.h"
+#include "scull/estimator/team.h"
 
 namespace scull {
 namespace {
 
 constexpr double kMegabyte = 1 << 20;
-// For Scull's code, its plans, and a window of streamed rows.
-constexpr double kProcessBytes = 64 * kMegabyte;
 
-int64_t PartOf(int64_t rows, int64_t parts) { return (rows + parts - 1) / parts; }
+int64_t Megabytes(double bytes) { return static_cast<int64_t>(std::ceil(bytes / kMegabyte)); }
 
-double StateBytes(const Program& program) {
-  double bytes = 0;
-  for (const VarDesc& var : program.VarsOfKind(VarKind::kState))
-    bytes += static_cast<double>(ElementCount(ToInts(var.type.shape)) * SizeOf(var.type.dtype));
-  return bytes;
-}
-
-struct Working {
-  double arena = 0;
-  double packed = 0;  // Weights, at up to four times their own size, and the room to pack them.
+// Why training and evaluation cannot take a batch in parts; "" for one that can.
+struct Obstacles {
+  std::string training, evaluation;
 };
 
-// The least cannot be avoided. The most is reached if the evaluations pack the weights in two ways,
-// as they may for a short last batch.
-struct Need {
-  double least = HUGE_VAL, most = HUGE_VAL;
-};
-
-absl::StatusOr<Working> WorkingBytes(const ExecutorOptions& options, const BuiltModel& model,
-                                     const TensorMap& example, int64_t rows) {
-  TensorMap feeds;
-  for (const VarDesc& input : model.main.VarsOfKind(VarKind::kInput)) {
-    if (!example.contains(input.name)) continue;
-    Ints dims = example.at(input.name).dims();
-    dims[0] = rows;
-    static constexpr int64_t kNeverRead = 0;
-    SCULL_ASSIGN_OR_RETURN(feeds[input.name], Tensor::Borrow(input.type.dtype, dims, &kNeverRead));
-  }
-  FeedRowOffset(model.main, 0, feeds);
-  SCULL_ASSIGN_OR_RETURN(const auto device, OpenDevice(options.device));
-  SCULL_ASSIGN_OR_RETURN(const Plan plan,
-                         CompilePlan(model.main, feeds, model.fetches, *device, options,
-                                     Executor(options, device).threads()));
-  size_t packed = plan.preparation == nullptr ? 0 : plan.preparation->summary.arena_bytes;
-  for (const External& external : plan.externals) {
-    if (external.kind == Buffer::Kind::kDerived)
-      packed += ElementCount(external.dims) * SizeOf(external.dtype);
-  }
-  return Working{static_cast<double>(plan.summary.arena_bytes), static_cast<double>(packed)};
-}
-
-absl::StatusOr<Need> NeededMegabytes(const ModelFunction& model, const RunConfig& config,
-                                     const Dataset& data, const TensorMap& example, int64_t parts) {
+absl::StatusOr<Obstacles> FindObstacles(const ModelFunction& model, const RunConfig& config,
+                                        const Dataset& train, const SymbolValues& lengths) {
   TrainerOptions options = TrainerOptionsOf(config);
-  options.batch_parts = parts;
-  SCULL_ASSIGN_OR_RETURN(const BuiltModel train,
-                         BuildModel(model, data.fields(), Mode::kTrain, options));
-  SCULL_ASSIGN_OR_RETURN(const BuiltModel eval,
-                         BuildModel(model, data.fields(), Mode::kEval, options));
+  options.batch_parts = 2;
+  options.executor.ranks = nullptr;
+  Obstacles obstacles;
+  SCULL_ASSIGN_OR_RETURN(BuiltModel built,
+                         BuildModel(model, train.fields(), Mode::kTrain, options));
+  SCULL_ASSIGN_OR_RETURN(obstacles.training, WhyTrainingCannotSplit(built, lengths));
+  SCULL_ASSIGN_OR_RETURN(built, BuildModel(model, train.fields(), Mode::kEval, options));
+  SCULL_ASSIGN_OR_RETURN(obstacles.evaluation, WhyEvaluationCannotSplit(built, lengths));
+  return obstacles;
+}
 
-  const int64_t pieces = parts * (config.ranks != nullptr ? config.ranks->size() : 1);
-  const int64_t eval_rows = PartOf(config.eval_batch_size.value_or(config.batch_size), pieces);
-  SCULL_ASSIGN_OR_RETURN(const Working training, WorkingBytes(options.executor, train, example,
-                                                              PartOf(config.batch_size, pieces)));
-  SCULL_ASSIGN_OR_RETURN(const Working evaluating,
-                         WorkingBytes(options.executor, eval, example, eval_rows));
-  double batch = 0;
-  for (const auto& [name, row] : example)
-    batch += static_cast<double>(row.byte_size()) * static_cast<double>(config.batch_size);
-  // Resuming holds the first state beside the checkpoint's. Evaluation packs a copy of the weights,
-  // and an imported model keeps one. Beside those read ahead, one batch is in use and one waits.
-  const double state = StateBytes(train.main), weights = StateBytes(eval.main);
-  const double ahead =
-      std::max(2 * batch, std::min(kPrefetchBatches * batch, kPrefetchBytes + batch));
-  const auto total = [&](double packed) {
-    const double working = weights + packed + std::max(training.arena, evaluating.arena);
-    return std::ceil(
-        (kProcessBytes + state + weights + ahead + 2 * batch + std::max(state, working)) /
-        kMegabyte);
-  };
-  return Need{total(0), total(training.packed + evaluating.packed +
-                              std::min(training.arena, evaluating.arena))};
+absl::Status Refusal(const RunConfig& config, double needed, const Obstacles& obstacles) {
+  // The need is partly measured, and so varies a little from run to run.
+  constexpr double kVariation = 1.03;
+  const std::string& obstacle =
+      obstacles.training.empty() ? obstacles.evaluation : obstacles.training;
+  return absl::ResourceExhaustedError(
+      Text("memory_limit_mb is ", config.memory_limit_mb, ", but training needs more; raise it to ",
+           Megabytes(needed * kVariation),
+           obstacle.empty()
+               ? Text(", or make the model or the data smaller")
+               : Text(", or lower batch_size. A batch cannot be split, because ", obstacle)));
+}
+
+absl::StatusOr<BatchSizes> FitThisProcess(const ModelFunction& model, const RunConfig& config,
+                                          const Dataset& train, const Dataset* eval) {
+  const BatchSizes whole{1, config.eval_batch_size.value_or(config.batch_size)};
+  if (config.memory_limit_mb == 0) return whole;
+  const double limit = static_cast<double>(config.memory_limit_mb) * kMegabyte;
+  ReleaseFreedMemory();
+  SCULL_ASSIGN_OR_RETURN(MemoryForecast forecast, MemoryForecast::For(model, config, train, eval));
+  SCULL_ASSIGN_OR_RETURN(MemoryNeed need, forecast.NeedWith(whole));
+  if (need.total <= limit) return whole;
+
+  SCULL_ASSIGN_OR_RETURN(const Obstacles obstacles,
+                         FindObstacles(model, config, train, forecast.lengths()));
+  BatchSizes sizes = whole;
+  double least = need.total;
+  // Compiling is slow, so the search ends when halving the working memory would gain little.
+  constexpr double kLeastGain = 0.05;
+  while (need.total - need.working <= limit || need.working / 2 > kLeastGain * need.total) {
+    const BatchSizes last = sizes;
+    if (obstacles.training.empty()) sizes.parts = std::min(2 * sizes.parts, config.batch_size);
+    if (obstacles.evaluation.empty()) sizes.eval_rows = (sizes.eval_rows + 1) / 2;
+    if (sizes.parts == last.parts && sizes.eval_rows == last.eval_rows) break;
+    const double last_working = need.working;
+    SCULL_ASSIGN_OR_RETURN(need, forecast.NeedWith(sizes));
+    if (need.total <= limit) return sizes;
+    least = std::min(least, need.total);
+    if (need.working >= last_working) break;
+  }
+  return Refusal(config, least, obstacles);
 }
 
 }  // namespace
 
-absl::StatusOr<int64_t> BatchPartsFor(const ModelFunction& model, const RunConfig& config,
-                                      const Dataset& train) {
-  if (config.memory_limit_mb == 0) return 1;
-  SCULL_ASSIGN_OR_RETURN(const auto batches, train.Open({.batch_size = 1}));
-  SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> first, batches->Next());
-  if (!first) return InvalidArgument("the training data has no rows");
-  const auto limit = static_cast<double>(config.memory_limit_mb);
-  Need smallest;
-  int64_t fitting = 0;  // The fewest parts whose least fits.
-  for (int64_t parts = 1;; parts = std::min(2 * parts, config.batch_size)) {
-    SCULL_ASSIGN_OR_RETURN(const Need need,
-                           NeededMegabytes(model, config, train, first->tensors, parts));
-    if (need.most <= limit) return parts;
-    if (fitting == 0 && need.least <= limit) {
-      fitting = parts;
-      smallest.most = need.most;
-    }
-    smallest.least = std::min(smallest.least, need.least);
-    if (parts == config.batch_size) break;
+absl::StatusOr<BatchSizes> FitToMemoryLimit(const ModelFunction& model, const RunConfig& config,
+                                            const Dataset& train, const Dataset* eval) {
+  const Team team(config.ranks);
+  const absl::StatusOr<BatchSizes> own = FitThisProcess(model, config, train, eval);
+  SCULL_RETURN_IF_ERROR(team.Together(own.status()));
+  SCULL_ASSIGN_OR_RETURN(const Ints parts, team.Gather(own->parts));
+  SCULL_ASSIGN_OR_RETURN(const Ints eval_rows, team.Gather(own->eval_rows));
+  const BatchSizes sizes{std::ranges::max(parts), std::ranges::min(eval_rows)};
+  if (sizes.parts > 1) {
+    Note(config, Text("to stay within ", config.memory_limit_mb, " MB, each batch runs in ",
+                      sizes.parts, " parts"));
   }
-  if (fitting == 0) {
-    return absl::ResourceExhaustedError(
-        Text("memory_limit_mb is ", config.memory_limit_mb, ", but training needs ",
-             static_cast<int64_t>(smallest.least), " however its batches are split"));
+  return sizes;
+}
+
+absl::Status CheckMemoryLimit(const RunConfig& config) {
+  if (config.memory_limit_mb == 0) return {};
+  const int64_t peak = Megabytes(MeasureProcess().value_or(ProcessMemory()).peak);
+  absl::Status own;
+  if (peak > config.memory_limit_mb) {
+    own = absl::ResourceExhaustedError(Text("memory_limit_mb is ", config.memory_limit_mb,
+                                            ", but the process has taken ", peak,
+                                            "; raise the limit, and run again to resume"));
   }
-  Warn(config, Text("memory_limit_mb is ", config.memory_limit_mb,
-                    ", but evaluation may take up to ", static_cast<int64_t>(smallest.most)));
-  return fitting;
+  return Team(config.ranks).Together(own);
 }
 
 }  // namespace scull

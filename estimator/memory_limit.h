@@ -1,4 +1,5 @@
-// Internal. Fits a run into RunConfig::memory_limit_mb.
+// Internal. Keeps the peak memory of a training process within RunConfig::memory_limit_mb.
+// Every rank must make these calls, and all get the same answer.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +8,19 @@
 
 namespace scull {
 
-// The parts into which each batch must be split: a power of two, or the batch's size. Allocates
-// no state. ResourceExhausted, with what is needed, if no split fits.
-absl::StatusOr<int64_t> BatchPartsFor(const ModelFunction& model, const RunConfig& config,
-                                      const Dataset& train);
+struct BatchSizes {
+  // The parts in which each training batch runs: a power of two, or the batch's size.
+  int64_t parts = 1;
+  // The rows that an evaluation takes at a time.
+  int64_t eval_rows = 1;
+};
+
+// Splits batches as little as the limit allows, and only where that changes no result. Allocates
+// no state. ResourceExhausted, with a limit that would do, if nothing fits. `eval` may be null.
+absl::StatusOr<BatchSizes> FitToMemoryLimit(const ModelFunction& model, const RunConfig& config,
+                                            const Dataset& train, const Dataset* eval);
+
+// ResourceExhausted if the process has passed the limit after all, as a hook can make it do.
+absl::Status CheckMemoryLimit(const RunConfig& config);
 
 }  // namespace scull

@@ -78,7 +78,7 @@ struct RunConfig {
   std::vector<NamedDataset> eval_sets;
   // Applied when there is no checkpoint to resume, if its `from` is set.
   WarmStart warm_start;
-  // In MiB, without data that is held in memory; 0 is no limit. Batches are split to meet it.
+  // The most that the whole process may take, in MiB; 0 is no limit. Batches may be split for it.
   int64_t memory_limit_mb = 0;
 
   // The processes that share each batch; null is Communicator::World(). Only rank 0 calls the hooks

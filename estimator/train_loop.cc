@@ -32,8 +32,13 @@ T NumberOf(const std::string& text) {
 
 class TrainLoop {
  public:
-  TrainLoop(Trainer trainer, const RunConfig& config, const Dataset& train, const Dataset* eval)
-      : trainer_(std::move(trainer)), config_(config), team_(config.ranks), train_(train) {
+  TrainLoop(Trainer trainer, const RunConfig& config, const Dataset& train, const Dataset* eval,
+            int64_t eval_rows)
+      : trainer_(std::move(trainer)),
+        config_(config),
+        team_(config.ranks),
+        train_(train),
+        eval_rows_(eval_rows) {
     if (eval != nullptr) eval_sets_.emplace_back("", eval);
     for (const auto& [name, data] : config.eval_sets) eval_sets_.emplace_back(name, data.get());
   }
@@ -43,6 +48,7 @@ class TrainLoop {
     if (trainer_.step() > 0) SCULL_RETURN_IF_ERROR(EvaluateIfDue());
     while (result_.ending == Ending::kFinished && !AtEnd()) SCULL_RETURN_IF_ERROR(Step());
     if (result_.ending != Ending::kInterrupted) SCULL_RETURN_IF_ERROR(Finish());
+    SCULL_RETURN_IF_ERROR(CheckMemoryLimit(config_));
     result_.step = trainer_.step();
     SCULL_RETURN_IF_ERROR(ShareBest());
     return result_;
@@ -72,7 +78,7 @@ class TrainLoop {
   }
 
   absl::Status TryEvaluation(const Dataset& data) const {
-    const int64_t rows = BatchPart{0, team_.size()}.End(EvalBatchSize());
+    const int64_t rows = BatchPart{0, team_.size()}.End(eval_rows_);
     SCULL_ASSIGN_OR_RETURN(const auto batches, data.Open({.batch_size = rows}));
     SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> first, batches->Next());
     if (!first) return InvalidArgument("it has no rows");
@@ -147,6 +153,8 @@ class TrainLoop {
     ahead_.pop_front();
     const int64_t step_before = trainer_.step(), rows = std::max(batch.size(), batch.whole_size);
     if (rows < 2 * int64_t{team_.size()}) SCULL_RETURN_IF_ERROR(PrepareForLoneRow());
+    if (const absl::Status fits = CheckMemoryLimit(config_); !fits.ok())
+      return SaveBeforeFailing(fits);
     SCULL_ASSIGN_OR_RETURN(const StepRequest request, NextRequest());
     absl::StatusOr<StepResult> done = trainer_.Step(batch.tensors, request);
     if (!done.ok()) return FailStep(done.status(), batch);
@@ -280,7 +288,7 @@ class TrainLoop {
     std::map<const Dataset*, Evaluation> known;
     for (const auto& [name, data] : eval_sets_) {
       absl::StatusOr<Evaluation> done =
-          known.contains(data) ? known[data] : trainer_.EvaluateTogether(*data, EvalBatchSize());
+          known.contains(data) ? known[data] : trainer_.EvaluateTogether(*data, eval_rows_);
       if (!done.ok()) {
         const std::string subject = name.empty() ? "" : Text(" '", name, "'");
         return SaveBeforeFailing(WithContext(
@@ -309,9 +317,6 @@ class TrainLoop {
 
   bool AtEnd() const { return read_status_.ok() && ahead_.empty(); }
   bool Due(int64_t interval) const { return interval > 0 && trainer_.step() % interval == 0; }
-  int64_t EvalBatchSize() const {
-    return (config_.eval_batch_size.value_or(config_.batch_size) - 1) / trainer_.batch_parts() + 1;
-  }
   // What a dataset position depends on.
   std::string Order() const {
     const std::optional<int64_t> rows = train_.row_count();
@@ -323,6 +328,7 @@ class TrainLoop {
   const RunConfig& config_;
   const Team team_;
   const Dataset& train_;
+  const int64_t eval_rows_;                                        // In a batch.
   std::vector<std::pair<std::string, const Dataset*>> eval_sets_;  // The main one has no name.
   RunKeeper keeper_{trainer_, config_};
 
@@ -340,29 +346,21 @@ class TrainLoop {
   TrainResult result_;
 };
 
-absl::StatusOr<Trainer> TrainerFor(const ModelFunction& model, const RunConfig& config,
-                                   const Dataset& train, bool evaluates) {
-  SCULL_RETURN_IF_ERROR(CheckRunConfig(config, evaluates));
-  TrainerOptions options = TrainerOptionsOf(config);
-  SCULL_ASSIGN_OR_RETURN(options.batch_parts, BatchPartsFor(model, config, train));
-  if (options.batch_parts > 1) {
-    Note(config, Text("to stay within ", config.memory_limit_mb, " MB, each batch runs in ",
-                      options.batch_parts, " parts; any batch norm sees one part at a time"));
-  }
-  return Trainer::Create(model, train.fields(), options);
-}
-
 }  // namespace
 
 absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunConfig& config,
                                          const Dataset& train, const Dataset* eval) {
   const Team team(config.ranks);
-  absl::StatusOr<Trainer> trainer = TrainerFor(model, config, train, eval != nullptr);
+  SCULL_RETURN_IF_ERROR(team.Together(CheckRunConfig(config, eval != nullptr)));
+  SCULL_ASSIGN_OR_RETURN(const BatchSizes sizes, FitToMemoryLimit(model, config, train, eval));
+  TrainerOptions options = TrainerOptionsOf(config);
+  options.batch_parts = sizes.parts;
+  absl::StatusOr<Trainer> trainer = Trainer::Create(model, train.fields(), options);
   SCULL_RETURN_IF_ERROR(team.Together(trainer.status()));
   if (team.size() > 1)
     Note(config, Text("training on ", team.size(),
                       " ranks; threads on this one: ", trainer->executor().threads()));
-  return TrainLoop(*std::move(trainer), config, train, eval).Run();
+  return TrainLoop(*std::move(trainer), config, train, eval, sizes.eval_rows).Run();
 }
 
 }  // namespace scull

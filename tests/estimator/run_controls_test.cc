@@ -1,5 +1,6 @@
 // Metrics, hooks, summaries, exporters, warm starts and the memory limit.
 #include "scull/estimator/estimator.h"
+#include "scull/estimator/process_memory.h"
 #include "scull/io/combinators.h"
 #include "scull/io/dot.h"
 #include "scull/io/event_file.h"
@@ -284,15 +285,24 @@ TEST(BatchPartsTest, ARefusedLastPartUndoesTheOthers) {
   EXPECT_EQ(broken.ToCheckpoint()->tensors, clean.ToCheckpoint()->tensors);
 }
 
-TEST_F(RunControlsTest, AMemoryLimitSplitsTheBatchOrRefusesBeforeAnythingIsWritten) {
-  config_.max_steps = 1;
-  config_.memory_limit_mb = 50;
-  EXPECT_ERROR(Run(Wide(100'000, false)), "memory_limit_mb is 50, but training needs");
-  EXPECT_FALSE(files_.Stat(config_.model_dir).ok());
-  config_.memory_limit_mb = 80;
-  ASSERT_OK_AND_ASSIGN(const TrainResult result, Run(Wide(100'000, false)));
-  EXPECT_EQ(result.step, 1);
-  EXPECT_THAT(hook_->notes, Contains(HasSubstr("each batch runs in")));
+TEST_F(RunControlsTest, ARunThatPassesItsMemoryLimitAfterAllSavesAndStops) {
+  constexpr int64_t kRoom = 100;
+  struct Hoarder : Hook {
+    absl::Status OnStep(const Trainer&, const Progress&) override {
+      hoard.assign(megabytes << 20, 'x');
+      return {};
+    }
+    int64_t megabytes = 0;
+    std::string hoard;
+  };
+  const auto hoarder = std::make_shared<Hoarder>();
+  config_.max_steps = 5;
+  config_.memory_limit_mb = static_cast<int64_t>(MeasureProcess()->peak) / (1 << 20) + kRoom;
+  hoarder->megabytes = config_.memory_limit_mb;
+  config_.hooks = {hoarder};
+  EXPECT_ERROR(Estimator(TinyModel(), config_).TrainAndEvaluate(*data_, *data_), "memory_limit_mb",
+               "the process has taken");
+  EXPECT_EQ(Latest().step, 1);
 }
 
 TEST_F(RunControlsTest, AModelTrainsOnRowsOfAnyLength) {

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ struct Outcome {
   int status = -1;  // Stays -1 if a signal ended the process.
   std::string out;
   std::string err;
+  double peak_megabytes = 0;  // Of resident memory.
 };
 
 // Wait must be called once.
@@ -43,9 +45,10 @@ class Process {
 
   Outcome Wait() const {
     int status = 0;
-    if (id_ <= 0 || waitpid(id_, &status, 0) != id_) return {};
+    rusage usage{};
+    if (id_ <= 0 || wait4(id_, &status, 0, &usage) != id_) return {};
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, FileContents(streams_.Path("out")),
-            FileContents(streams_.Path("err"))};
+            FileContents(streams_.Path("err")), static_cast<double>(usage.ru_maxrss) / 1024};
   }
 
  private:

@@ -1,0 +1,20 @@
+// Internal. The memory that this process takes, as the operating system counts it.
+#pragma once
+
+#include "scull/framework/status.h"
+
+namespace scull {
+
+struct ProcessMemory {
+  double resident = 0;  // In bytes, now.
+  double peak = 0;      // The most that has been resident since the program started.
+};
+
+// Unimplemented on a system with no /proc/self/status.
+absl::StatusOr<ProcessMemory> MeasureProcess();
+
+// Gives the heap's free pages back to the system, and from now on each large block as it is freed,
+// so that the process takes little more than it uses. It acts on the whole process, with glibc.
+void ReleaseFreedMemory();
+
+}  // namespace scull

@@ -1,0 +1,127 @@
+// run.memory_limit_mb against the peak that the kernel reports for the command's process.
+#include <cmath>
+#include <regex>
+
+#include "scull/io/safetensors.h"
+#include "scull/tests/support/matchers.h"
+#include "scull/tests/tools/run_scull.h"
+
+// A sanitizer's own memory would swamp the run's.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+namespace scull {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+class MemoryLimitTest : public testing::Test {
+ protected:
+  void WriteTensors(const Ints& dims, int64_t classes) {
+    std::vector<float> values(ElementCount(dims));
+    for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i));
+    Ints labels;
+    for (int64_t row = 0; row < dims[0]; ++row) labels.push_back(row * 7 % classes);
+    ASSERT_OK(WriteSafetensors(dir_.Path("rows.safetensors"),
+                               {{"x", *Tensor::FromValues(dims, values)},
+                                {"label", *Tensor::FromValues({dims[0]}, labels)}}));
+  }
+
+  // The job evaluates and saves after each step, and ends with a short batch.
+  void WriteJob(const std::string& layers, int64_t batch_size,
+                const std::string& data = "train: rows.safetensors, eval: rows.safetensors") {
+    dir_.Write("job.yaml",
+               Text("model: {layers: [", layers, "]}\ndata: {", data, ", batch_size: ", batch_size,
+                    "}\noptimizer: {type: momentum, learning_rate: 0.001}\n"
+                    "run: {max_steps: 2, save_steps: 1, eval_steps: 1, threads: 2}\n"));
+  }
+
+  Outcome Train(int64_t limit, const std::string& folder, int steps = 2) {
+    return Scull({"train", dir_.Path("job.yaml"), Text("run.memory_limit_mb=", limit),
+                  Text("run.model_dir=", dir_.Path(folder)), Text("run.max_steps=", steps),
+                  "--json"});
+  }
+
+  // The limit that a refusal names is the tightest test of the forecast. It must hold, for a
+  // resumed run too, and must not be far above what the run takes. Gives that run's log.
+  std::string ExpectTheAdvisedLimitHolds() {
+    const Outcome refused = Train(1, "limited");
+    std::smatch advice;
+    if (!std::regex_search(refused.err, advice, std::regex("raise it to ([0-9]+)"))) {
+      ADD_FAILURE() << refused.err;
+      return "";
+    }
+    EXPECT_NE(refused.status, 0);
+    EXPECT_FALSE(FileSystem::Default().Stat(dir_.Path("limited")).ok());
+
+    const int64_t limit = std::stoll(advice[1]);
+    const Outcome limited = Train(limit, "limited"), resumed = Train(limit, "limited", 3);
+    const Outcome free = Train(0, "free");
+    for (const Outcome& run : {limited, resumed, free}) EXPECT_EQ(run.status, 0) << run.err;
+    if (HasFailure()) return "";
+    const double peak = std::max(limited.peak_megabytes, resumed.peak_megabytes);
+    EXPECT_LE(peak, limit);
+    EXPECT_GE(peak, 0.5 * static_cast<double>(limit));
+    const double loss = Json::parse(free.out)["loss"];
+    EXPECT_NEAR(Json::parse(limited.out)["loss"], loss, 1e-4 * loss);
+    RecordProperty("megabytes", Text(peak, " under a limit of ", limit, "; ", free.peak_megabytes,
+                                     " with none"));
+    return limited.err;
+  }
+
+  TempDir dir_;
+};
+
+TEST_F(MemoryLimitTest, HoldsForAConvolutionalNet) {
+  WriteTensors({80, 3, 64, 64}, 4);
+  WriteJob(
+      "{type: conv2d, channels: 32, kernel: 3}, relu, {type: conv2d, channels: 32, kernel: 3}, "
+      "relu, "
+      "{type: max_pool2d, kernel: 4}, flatten, {type: linear, units: 4}",
+      64);
+  EXPECT_THAT(ExpectTheAdvisedLimitHolds(), HasSubstr("each batch runs in"));
+}
+
+// Its unrolled plan takes more memory than its tensors do.
+TEST_F(MemoryLimitTest, HoldsForAnLstm) {
+  WriteTensors({24, 100, 8}, 2);
+  WriteJob("{type: lstm, name: l, units: 16}, {type: linear, units: 2, input: 'l:1'}", 16);
+  ExpectTheAdvisedLimitHolds();
+}
+
+TEST_F(MemoryLimitTest, HoldsForAWideTable) {
+  constexpr int kColumns = 2000, kRows = 300;
+  std::string table;
+  for (int column = 0; column < kColumns; ++column) table += Text("c", column, ",");
+  table += "label\n";
+  for (int row = 0; row < kRows; ++row) {
+    for (int column = 0; column < kColumns; ++column)
+      table += Text((row * row + 3) * (column + 1) % 101, ".5,");
+    table += row % 2 == 0 ? "yes\n" : "no\n";
+  }
+  dir_.Write("table.csv", table);
+  WriteJob("{type: linear, units: 1024}, relu, {type: linear, units: 2}", 256,
+           "train: table.csv, eval: table.csv, label: label");
+  ExpectTheAdvisedLimitHolds();
+}
+
+TEST_F(MemoryLimitTest, HoldsForManyClasses) {
+  WriteTensors({600, 16}, 30'000);
+  WriteJob("{type: linear, units: 30000}", 512);
+  EXPECT_THAT(ExpectTheAdvisedLimitHolds(), HasSubstr("each batch runs in"));
+}
+
+TEST_F(MemoryLimitTest, RefusesToSplitABatchWhoseRowsDependOnEachOther) {
+  WriteTensors({512, 16}, 4);
+  WriteJob("{type: linear, units: 20000}, {type: batch_norm, name: bn}, {type: linear, units: 4}",
+           512);
+  const Outcome refused = Train(100, "out");
+  EXPECT_NE(refused.status, 0);
+  EXPECT_THAT(refused.err, HasSubstr("cannot be split, because 'bn."));
+  EXPECT_THAT(refused.err, Not(HasSubstr("each batch runs in")));
+}
+
+}  // namespace
+}  // namespace scull
+
+#endif
