@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from architecture_zoo import ARCHITECTURES
+from architectures import check_architecture
 from catalogue import check_catalogue
 from jobs import JOBS, check_job
 from logs import check_events, check_metrics
@@ -18,6 +20,7 @@ from torch_files import ROW_SHAPES, check_model
 CHECKS: dict[str, Callable[[Path], Iterator[Result]]] = {
     "catalogue": check_catalogue,
     **{name: partial(check_model, name) for name in ROW_SHAPES},
+    **{name: partial(check_architecture, name) for name in ARCHITECTURES},
     "metrics": check_metrics,
     "events": check_events,
     "tokens": check_tokens,

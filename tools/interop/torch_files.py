@@ -37,19 +37,27 @@ LEAST_LOSS_TOLERANCE = 1e-5
 @dataclass(frozen=True)
 class Exporter:
     dynamo: bool
-    # With every default: a fixed batch of 1, and batch norm folded into the convolutions.
+    # With its default optimisations, which fold batch norm into the convolutions, for example.
     plain: bool
+    # With a batch of 1, and not a dynamic one.
+    fixes_batch: bool
+
+    @property
+    def name(self) -> str:
+        return "dynamo" if self.dynamo else "torchscript"
 
     def __str__(self) -> str:
-        return ("dynamo" if self.dynamo else "torchscript") + (", batch 1" if self.plain else "")
+        return self.name + (", batch 1" if self.fixes_batch else ", folded" if self.plain else "")
 
     def write(self, model: Any, rows: NDArray[Any], path: Path) -> None:
         options: dict[str, Any] = {}
-        if not self.plain and self.dynamo:
-            options = {"optimize": False, "dynamic_shapes": ({0: torch.export.Dim("batch")},)}
-        elif not self.plain:
-            options = {"do_constant_folding": False, "dynamic_axes": {"x": {0: "batch"}}}
-        example = (torch.from_numpy(rows[: 1 if self.plain else 2]),)
+        if not self.plain:
+            options["optimize" if self.dynamo else "do_constant_folding"] = False
+        if not self.fixes_batch and self.dynamo:
+            options["dynamic_shapes"] = ({0: torch.export.Dim("batch")},)
+        elif not self.fixes_batch:
+            options["dynamic_axes"] = {"x": {0: "batch"}}
+        example = (torch.from_numpy(rows[: 1 if self.fixes_batch else 2]),)
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -65,7 +73,7 @@ class Exporter:
             )
 
 
-EXPORTERS = [Exporter(dynamo, plain) for plain in (False, True) for dynamo in (False, True)]
+EXPORTERS = [Exporter(dynamo, plain, plain) for plain in (False, True) for dynamo in (False, True)]
 
 
 def make_data(name: str) -> Arrays:
