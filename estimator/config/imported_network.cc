@@ -184,6 +184,12 @@ absl::Status ReadNewHead(ConfigNode& section, ConfigContext& context, ImportedNe
   return {};
 }
 
+// With the list in its resolved config, a run goes on training the same tensors.
+void RecordParameters(const ImportedModel& model, ConfigNode& list) {
+  list.kind = ConfigNode::Kind::kList;
+  for (const std::string& name : model.report().parameters) list.Append().Set(name);
+}
+
 }  // namespace
 
 absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode section,
@@ -200,9 +206,9 @@ absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode sect
 }
 
 absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files) {
-  const ImportOptions options{section["weights"].text, section["freeze"].Texts(),
-                              section["train"].Texts(), section["untie"].Texts(),
-                              section["fed"].Texts()};
+  ImportOptions options{section["weights"].text, section["freeze"].Texts(),
+                        section["train"].Texts(), section["untie"].Texts(), section["fed"].Texts()};
+  if (!section["parameters"].is_null()) options.parameters = section["parameters"].Texts();
   absl::StatusOr<ImportedModel> model = ImportedModel::Load(section["import"].text, options, files);
   SCULL_RETURN_IF_ERROR(WithContext(model.status(), section["import"].Where()));
   return model;
@@ -221,6 +227,9 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
   if (!section["head"].is_null()) SCULL_RETURN_IF_ERROR(ReadNewHead(section, context, network));
   for (const std::string& name : network.kept)
     context.info.metadata[kImportedOutputsKey] += Text(name, "\t", name, "\n");
+
+  if (section["parameters"].is_null() && !context.writes_template)
+    RecordParameters(*model, section.Child("parameters"));
 
   Network result{.build = network, .may_end_in_activation = true};
   for (const auto& [input, field] : network.field_of_input)

@@ -224,7 +224,7 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   const bool imports = !section["import"].is_null();
   if (!imports && section["layers"].is_null() && section["program"].is_null())
     return section.Error("needs 'layers', 'import' or 'program'");
-  for (const char* key : {"weights", "train", "untie", "stem", "head", "fed"}) {
+  for (const char* key : {"weights", "train", "untie", "parameters", "stem", "head", "fed"}) {
     if (!imports && !section[key].is_null()) return section[key].Error("needs model.import");
   }
   // An import applies the patterns itself, to its own weights alone.

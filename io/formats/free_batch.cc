@@ -156,9 +156,9 @@ absl::Status CheckBatchIsFree(const SettledNet& model, const std::map<std::strin
     return WithContext(name.status(), fixed);
   }
   if (name->empty()) return {};
-  return absl::FailedPreconditionError(
-      Text(fixed, ": ", Describe(*producers.at(*name)),
-           " gives other values for a larger batch than row by row"));
+  return absl::FailedPreconditionError(Text(fixed, ": ", Describe(*producers.at(*name)),
+                                            " gives other values for a larger batch than row by "
+                                            "row; export the model with a dynamic batch axis"));
 }
 
 }  // namespace scull

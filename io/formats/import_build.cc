@@ -130,6 +130,8 @@ VarMap ImportedModel::Build(const VarMap& inputs, const Strings& values) const {
   const auto build = [&]() -> absl::StatusOr<VarMap> {
     SCULL_RETURN_IF_ERROR(builder.status());
     SCULL_ASSIGN_OR_RETURN(const Strings needed, InputsFor(wanted));
+    SCULL_RETURN_IF_ERROR(
+        CheckQuantizedAreFrozen(impl_->model, NeedsOf(impl_->model.net, wanted).outside));
     for (const auto& [name, given] : inputs) {
       SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));
       if (impl_->FindInput(name) == nullptr)

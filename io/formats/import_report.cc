@@ -1,13 +1,13 @@
 // An ImportReport in words.
+#include "scull/io/formats/import_report.h"
+
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
 #include "scull/io/formats/imported_model.h"
 
 namespace scull {
-namespace {
 
-// "a, b, c and 4 more".
 std::string FirstFew(std::vector<std::string> items) {
   constexpr size_t kShown = 3;
   const size_t rest = items.size() - std::min(items.size(), kShown);
@@ -15,10 +15,8 @@ std::string FirstFew(std::vector<std::string> items) {
   return Text(absl::StrJoin(items, ", "), rest == 0 ? "" : Text(" and ", rest, " more"));
 }
 
-}  // namespace
-
 std::string ToString(ImportedWeight::Use use) {
-  constexpr const char* kNames[] = {"trainable", "frozen", "statistic", "constant"};
+  constexpr const char* kNames[] = {"trainable", "frozen", "statistic", "constant", "quantised"};
   return kNames[static_cast<int>(use)];
 }
 
@@ -43,9 +41,7 @@ std::vector<std::string> Summary(const ImportReport& report) {
     lines.push_back(
         Text("stored as one with an equal weight, but kept separate: ", FirstFew(copies)));
   if (!tied.empty())
-    lines.push_back(
-        Text("tied, as several nodes read them; if the exporter merged equal weights, untie them: ",
-             FirstFew(tied)));
+    lines.push_back(Text("shared by several layers, and so trained as one: ", FirstFew(tied)));
   lines.insert(lines.end(), report.notes.begin(), report.notes.end());
   return lines;
 }

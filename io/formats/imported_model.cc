@@ -116,8 +116,18 @@ bool ImportedModel::IsPretrained() const {
   return std::ranges::none_of(weights, is_missing) || std::ranges::any_of(weights, was_learned);
 }
 
+Strings ImportedModel::ParametersIn(const TensorMap& state) const {
+  return scull::ParametersIn(impl_->model, state);
+}
+
 ImportReport ImportedModel::report() const {
   ImportReport report{impl_->format, impl_->model.weights, impl_->model.net.notes};
+  for (const ImportedWeight& weight : report.weights) {
+    using Use = ImportedWeight::Use;
+    if ((weight.use == Use::kTrainable || weight.use == Use::kFrozen) &&
+        !impl_->model.statistics.contains(weight.name))
+      report.parameters.push_back(weight.name);
+  }
   const std::lock_guard lock(impl_->mutex);
   report.notes.insert(report.notes.end(), impl_->notes.begin(), impl_->notes.end());
   return report;

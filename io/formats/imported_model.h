@@ -26,10 +26,13 @@ struct ImportOptions {
   // Lets ToInferenceModel start the weights that are not stored as training would, for those who
   // only look at a net or time it.
   bool allow_untrained = false;
+  // If set, the weights with exactly these names are the parameters, whatever they look like, and
+  // the others are constants or statistics. The patterns above still apply.
+  std::optional<std::vector<std::string>> parameters;
 };
 
 struct ImportedWeight {
-  enum class Use : uint8_t { kTrainable, kFrozen, kStatistic, kConstant };
+  enum class Use : uint8_t { kTrainable, kFrozen, kStatistic, kConstant, kQuantized };
 
   std::string name;
   // After its first reader, such as "layer1.0.conv1.weight"; exporters often lose the real name.
@@ -43,15 +46,17 @@ struct ImportedWeight {
   std::string copy_of;
 };
 
-// "trainable", "frozen", "statistic" or "constant".
+// "trainable", "frozen", "statistic", "constant" or "quantised".
 std::string ToString(ImportedWeight::Use use);
 
 struct ImportReport {
   std::string format;  // "ONNX", "Caffe" or "Caffe2".
-  // The floats, in the order that they are read.
+  // The floats and the quantised weights, in the order that they are read.
   std::vector<ImportedWeight> weights;
   // What was rewritten or left out.
   std::vector<std::string> notes;
+  // The trainable and frozen weights, statistics apart, as ImportOptions::parameters takes them.
+  std::vector<std::string> parameters;
 };
 
 // A few lines: the counts, the ties and the notes.
@@ -103,6 +108,7 @@ class ImportedModel {
   // Builds the named values, by default the outputs, and nothing that they do not need. Weights
   // become state, named "scope.name", and a second call shares them. Inputs are converted to the
   // file's element types, and may have any batch size. Errors go to the builder and name the node.
+  // Quantised weights cannot train, so they are refused unless the options freeze them.
   std::map<std::string, Var> Build(const std::map<std::string, Var>& inputs,
                                    const std::vector<std::string>& values = {}) const;
   // For a model with one input: the named value, by default the first output.
@@ -112,6 +118,10 @@ class ImportedModel {
   // leaves a shape open that Scull must know, or an input's values decide one, is the model fitted
   // to `example`; it then refuses inputs that differ in that. A net that lacks weights is refused.
   absl::StatusOr<InferenceModel> ToInferenceModel(const TensorMap& example = {}) const;
+
+  // The value of ImportOptions::parameters under which the model has the parameters and the ties
+  // that it had when `state`, a checkpoint's tensors, was saved.
+  std::vector<std::string> ParametersIn(const TensorMap& state) const;
 
   // Includes what building has rewritten so far.
   ImportReport report() const;

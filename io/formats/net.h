@@ -22,6 +22,20 @@ using Strings = std::vector<std::string>;
 using NetAttr = std::variant<std::monostate, int64_t, double, std::string, Ints, Floats, Strings,
                              Tensor, std::shared_ptr<Net>>;
 
+// What PyTorch's exporters reveal of the model that a file came from.
+struct TorchModel {
+  // TorchScript's exporter wrote the file. It lists nothing.
+  bool is_traced = false;
+  // Their names in the model. The file may have lost some.
+  std::set<std::string> parameters, buffers;
+};
+
+// The call in that model that a node came from.
+struct TorchCall {
+  std::string module;  // "" is the whole model.
+  Strings parameters;  // Those among its arguments.
+};
+
 struct NetNode {
   // "Conv". Outside ONNX's own domain, "domain.Type".
   std::string type;
@@ -36,6 +50,7 @@ struct NetNode {
   std::string origin;
   // Why the reader could not convert it, or "". It is refused only if its outputs are needed.
   std::string unsupported;
+  std::optional<TorchCall> torch_call;
 };
 
 struct NetInput {
@@ -73,6 +88,7 @@ struct Net {
   // What the reader changed or left out, each as a sentence for the user.
   Strings notes;
   std::map<std::string, std::string> metadata;
+  TorchModel torch;
 };
 
 // "node 'conv1' (Conv)", or the node's origin.

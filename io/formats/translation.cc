@@ -8,12 +8,6 @@
 #include "scull/operators/initializers.h"
 
 namespace scull {
-namespace {
-
-// Larger constants are kept with the weights, and so out of the saved program.
-constexpr int64_t kLargestInProgram = 4096;
-
-}  // namespace
 
 Needs NeedsOf(const Net& net, const Strings& wanted) {
   Needs needs{.outside = {wanted.begin(), wanted.end()}};

@@ -1,46 +1,34 @@
 // Internal. What can be told of a weight from its values, or from the node that reads it.
 #pragma once
 
-#include <algorithm>
-#include <functional>
+#include <initializer_list>
 #include <string>
+#include <string_view>
 
 #include "scull/io/formats/net.h"
 
 namespace scull {
 
-inline bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types) {
-  return std::ranges::find(types, node.type) != types.end();
-}
+bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types);
+bool IsProduct(const NetNode& node);
+// Whether the node takes only the sizes or the element type of that input.
+bool IgnoresValues(const NetNode& node, size_t slot);
+// Whether that input is a batch norm's mean or variance.
+bool IsStatisticSlot(const NetNode& node, size_t slot);
+// What PyTorch would call the weight at that input, such as "layer1.0.conv1.weight".
+std::string AliasOf(const NetNode& node, size_t slot);
 
-inline bool IsFloatWeight(const NetWeight& weight) {
-  return weight.initializer || IsFloat(weight.value.dtype());
-}
+bool IsFloatWeight(const NetWeight& weight);
+// Whether all its values are equal, as those of a bias or a norm's scale are before any training.
+bool IsUniform(const NetWeight& weight);
+bool IsOnesOrZeros(const NetWeight& weight);
+// Whether the node only keeps some elements and shuts out others, by this factor or term.
+bool IsMask(const NetNode& node, const NetWeight& weight);
 
-inline bool AllOf(const Tensor& tensor, const std::function<bool(double)>& holds) {
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    if (!holds(tensor.At(i))) return false;
-  }
-  return true;
-}
-
-// As a parameter or statistic is before any training.
-inline bool IsOnesOrZeros(const NetWeight& weight) {
-  const double first = weight.value.At(0);
-  return (first == 0 || first == 1) &&
-         AllOf(weight.value, [&](double value) { return value == first; });
-}
-
-inline bool IsStatisticSlot(const NetNode& node, size_t slot) {
-  return node.type == "BatchNormalization" && slot >= 3;
-}
-
-inline std::string AliasOf(const NetNode& node, size_t slot) {
-  if (IsStatisticSlot(node, slot))
-    return node.name + (slot == 3 ? ".running_mean" : ".running_var");
-  if (IsAny(node, {"LSTM", "GRU", "RNN"}) && (slot == 2 || slot == 3))
-    return node.name + (slot == 2 ? ".recurrent.weight" : ".bias");
-  return node.name + (slot == 2 || node.type == "Add" ? ".bias" : ".weight");
-}
+// Whether each row holds the sines and the cosines of some angles, in any order, as a table of
+// positions does. The rows may run along any axis, and some may be zero.
+bool IsSinusoidTable(const Tensor& table);
+// Whether one holds the sines and the other the cosines of the same angles, as rotary tables do.
+bool AreSinesAndCosines(const Tensor& a, const Tensor& b);
 
 }  // namespace scull

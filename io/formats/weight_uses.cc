@@ -1,163 +1,87 @@
 #include "scull/io/formats/weight_uses.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "scull/io/formats/import_report.h"
+#include "scull/io/formats/weight_biases.h"
+#include "scull/io/formats/weight_flow.h"
 #include "scull/io/formats/weight_ties.h"
-#include "scull/io/formats/weight_traits.h"
 
 namespace scull {
 namespace {
 
 using Use = ImportedWeight::Use;
 
-// Whether the node only keeps some elements and shuts out others, by its factor or its term.
-bool IsMask(const NetNode& node, const NetWeight& weight) {
-  constexpr double kHuge = 1e4, kShutsOut = -100;
-  if (!AllOf(weight.value, [](double value) { return std::abs(value) < kHuge; })) return true;
-  return weight.value.size() > 1 && !IsOnesOrZeros(weight) &&
-         AllOf(weight.value, [&](double value) {
-           return value == 0 || (node.type == "Mul" ? value == 1 : value <= kShutsOut);
-         });
+bool IsFloatWeight(const ImportedWeight& weight) {
+  return !weight.type || IsFloat(weight.type->dtype);
 }
 
-bool IsProduct(const NetNode& node) {
-  return IsAny(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
+void IndexFloats(SettledNet& settled) {
+  settled.index.clear();
+  for (size_t i = 0; i < settled.weights.size(); ++i) {
+    if (IsFloatWeight(settled.weights[i])) settled.index[settled.weights[i].name] = i;
+  }
 }
 
-bool IsParameterSlot(const NetNode& node, size_t slot) {
-  if (IsAny(node, {"Gemm", "MatMul", "Einsum"})) return true;
-  if (IsAny(node, {"LSTM", "GRU", "RNN"})) return (slot >= 1 && slot <= 3) || slot == 7;
-  return slot > 0 &&
-         IsAny(node, {"Conv", "ConvTranspose", "PRelu", "BatchNormalization", "LayerNormalization",
-                      "InstanceNormalization", "GroupNormalization", "RMSNormalization"});
+// Takes back the copies that proved needless: constants that were split from a constant, and
+// parameters that the options' list leaves out.
+void RejoinCopies(const Ties& ties, const ImportOptions& options, SettledNet& settled) {
+  const auto is_learned = [&](const std::string& name) {
+    return settled.Find(name) != nullptr && settled.Find(name)->use != Use::kConstant;
+  };
+  std::set<std::string> needless;
+  for (const std::string& copy : ties.inferred) {
+    if (is_learned(copy) ? options.parameters && std::ranges::count(*options.parameters, copy) == 0
+                         : !is_learned(ties.originals.at(copy)))
+      needless.insert(copy);
+  }
+  ForEachNode(settled.net, [&](NetNode& node) {
+    for (std::string& input : node.inputs) {
+      if (needless.contains(input)) input = ties.originals.at(input);
+    }
+  });
+  for (const std::string& copy : needless) settled.net.weights.erase(copy);
+  std::erase_if(settled.weights,
+                [&](const ImportedWeight& weight) { return needless.contains(weight.name); });
+  IndexFloats(settled);
 }
 
-// Follows each weight through the ops that only rearrange it, to the node that applies it to data.
-class UseFinder {
- public:
-  explicit UseFinder(SettledNet& settled) : settled_(settled), weights_(settled.net.weights) {
-    for (const auto& [name, weight] : weights_)
-      sources_[name] = IsFloatWeight(weight) ? Strings{name} : Strings();
+// Makes the listed weights the parameters, with any copies of them that `untie` asked for.
+absl::Status UseOnlyListed(const Strings& parameters, const Ties& ties, SettledNet& settled) {
+  Strings names;
+  for (const auto& [name, place] : settled.index) {
+    if (!settled.statistics.contains(name)) names.push_back(name);
   }
-
-  void Visit(const NetNode& node) {
-    for (size_t slot = 0; slot < node.inputs.size(); ++slot)
-      List(node.inputs[slot], AliasOf(node, slot));
-    for (const std::string& output : node.outputs) producers_[output] = &node;
-    if (PassesOn(node)) return;
-    const bool follows_learned = std::ranges::any_of(
-        ValuesRead(node), [&](const auto& name) { return learned_.contains(name); });
-    bool learns = false;
-    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-      const auto found = sources_.find(node.inputs[slot]);
-      for (const std::string& name : found == sources_.end() ? Strings() : found->second) {
-        const Use use = UseAt(node, slot, weights_.at(name), follows_learned);
-        if (use == Use::kConstant) continue;
-        ImportedWeight& weight = settled_.weights[settled_.index[name]];
-        if (weight.use == Use::kConstant) weight.alias = AliasOf(node, slot);
-        if (weight.use != Use::kStatistic) weight.use = use;
-        if (use == Use::kStatistic) settled_.statistics.insert(name);
-        if (IsOwnReading(node.inputs[slot], name)) weight.tied.push_back(node.name);
-        learns = true;
-      }
+  for (const std::string& name : parameters) {
+    if (!std::ranges::binary_search(names, name))
+      return InvalidArgument("the listed parameter '", name, "' is no weight that can be trained",
+                             DidYouMean(name, names));
+  }
+  const std::set<std::string> listed(parameters.begin(), parameters.end());
+  for (ImportedWeight& weight : settled.weights) {
+    if (settled.statistics.contains(weight.name)) continue;
+    if (listed.contains(weight.name) ||
+        (ties.requested.contains(weight.name) && listed.contains(weight.copy_of))) {
+      if (weight.use != Use::kFrozen) weight.use = Use::kTrainable;
+    } else {
+      weight.use = Use::kConstant;
     }
-    if (learns || follows_learned) learned_.insert(node.outputs.begin(), node.outputs.end());
-    if (learns && IsProduct(node) && node.inputs.size() > 1 && !node.outputs.empty())
-      settled_.layer_inputs[node.outputs[0]] =
-          node.inputs[sources_.contains(node.inputs[0]) ? 1 : 0];
   }
+  return {};
+}
 
-  void List(const std::string& name, const std::string& alias) {
-    const auto found = weights_.find(name);
-    if (found == weights_.end() || !IsFloatWeight(found->second) ||
-        !settled_.index.emplace(name, settled_.weights.size()).second) {
-      return;
-    }
-    const Tensor& value = found->second.value;
-    ImportedWeight& weight = settled_.weights.emplace_back(ImportedWeight{name, alias});
-    if (!found->second.initializer) weight.type = Type{value.dtype(), ToShape(value.dims())};
-  }
-
- private:
-  bool PassesOn(const NetNode& node) {
-    const bool is_view =
-        IsAny(node, {"Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Cast",
-                     "CastLike", "Expand", "Tile", "Slice", "Split"});
-    if (node.inputs.empty() ||
-        !(is_view || IsAny(node, {"Concat", "Add", "Sub", "Mul", "Div", "Neg"})))
-      return false;
-    std::set<std::string> sources;
-    for (const std::string& input :
-         std::span(node.inputs).first(is_view ? 1 : node.inputs.size())) {
-      const auto found = sources_.find(input);
-      if (found == sources_.end()) return false;
-      for (const std::string& name : found->second) {
-        if (is_view || weights_.at(name).value.size() != 1) sources.insert(name);
-      }
-    }
-    for (const std::string& output : node.outputs)
-      sources_[output].assign(sources.begin(), sources.end());
-    return true;
-  }
-
-  // Whether a node that reads `value` counts as one more reader of the weight.
-  bool IsOwnReading(const std::string& value, const std::string& weight) {
-    if (value == weight) return true;
-    const NetNode& producer = *producers_.at(value);
-    return producer.type == "Transpose" && producer.inputs[0] == weight &&
-           transposes_.insert(value).second;
-  }
-
-  bool Follows(const NetNode& node, bool (*matches)(const NetNode&)) const {
-    return std::ranges::any_of(node.inputs, [&](const std::string& input) {
-      const auto found = producers_.find(input);
-      return found != producers_.end() && !sources_.contains(input) && matches(*found->second);
-    });
-  }
-
-  Use UseAt(const NetNode& node, size_t slot, const NetWeight& weight, bool follows_learned) const {
-    if (IsStatisticSlot(node, slot)) return Use::kStatistic;
-    if (weight.trainable) return *weight.trainable ? Use::kTrainable : Use::kFrozen;
-    const auto learned_if = [](bool learned) { return learned ? Use::kTrainable : Use::kConstant; };
-    // Exporters write a group norm as a reshape and an instance norm that scales by 1.
-    const auto is_reshape = [](const NetNode& other) { return other.type == "Reshape"; };
-    if (node.type == "InstanceNormalization" && Follows(node, is_reshape) && IsOnesOrZeros(weight))
-      return Use::kConstant;
-    if (IsParameterSlot(node, slot)) return Use::kTrainable;
-    if (node.type == "Gather")
-      return learned_if(slot == 0 && weight.value.rank() > 1 && !weight.was_node);
-    // Before the first layer, a factor or a term normalises the input.
-    if (!IsAny(node, {"Add", "Mul", "Concat"}) || !follows_learned || IsMask(node, weight))
-      return Use::kConstant;
-    const bool is_bias = node.type == "Add" && weight.value.rank() > 0 && Follows(node, IsProduct);
-    return learned_if(
-        (is_bias && (!weight.was_node ||
-                     std::ranges::count(weight.value.dims(), 1) + 1 >= weight.value.rank())) ||
-        (weight.value.size() > 1 && !weight.was_node));
-  }
-
-  SettledNet& settled_;
-  const std::map<std::string, NetWeight>& weights_;
-  std::map<std::string, Strings> sources_;  // Of each value that is made of weights alone.
-  std::set<std::string> learned_;           // The values that follow a layer with parameters.
-  std::set<std::string> transposes_;        // Those of weights, once they have been read.
-  std::map<std::string, const NetNode*> producers_;
-};
-
-// Gives `use` to each weight that matches, of those that are constants or, if not, of the others.
-absl::Status Override(const char* key, const Strings& patterns, Use use, SettledNet& settled) {
+// Calls `change` on each weight that matches. It returns whether the key applies to that weight.
+absl::Status ForEachMatch(const char* key, const Strings& patterns, SettledNet& settled,
+                          const std::function<bool(ImportedWeight&)>& change) {
   for (const std::string& pattern : patterns) {
     Strings names;
     bool matched = false;
     for (ImportedWeight& weight : settled.weights) {
-      if (use == Use::kFrozen ? weight.use == Use::kConstant
-                              : settled.statistics.contains(weight.name))
-        continue;
-      names.insert(names.end(), {weight.name, weight.alias});
-      if (!MatchesPattern(weight.name, pattern) && !MatchesPattern(weight.alias, pattern)) continue;
-      weight.use = use;
-      matched = true;
+      if (MatchesPattern(weight.name, pattern) || MatchesPattern(weight.alias, pattern)) {
+        matched |= change(weight);
+      } else {
+        names.insert(names.end(), {weight.name, weight.alias});
+      }
     }
     if (!matched)
       return InvalidArgument("the ", key, " pattern '", pattern, "' matches no weight",
@@ -166,20 +90,86 @@ absl::Status Override(const char* key, const Strings& patterns, Use use, Settled
   return {};
 }
 
+// The exporter's list shows which parameters are in the file only as part of other tensors.
+void NoteFoldedParameters(Net& net) {
+  std::set<std::string> taken;
+  ForEachNode(net, [&](const NetNode& node) {
+    if (node.torch_call)
+      taken.insert(node.torch_call->parameters.begin(), node.torch_call->parameters.end());
+  });
+  Strings lost;
+  for (const std::string& name : net.torch.parameters) {
+    if (!net.weights.contains(name) && !taken.contains(name)) lost.push_back(Text("'", name, "'"));
+  }
+  if (lost.empty()) return;
+  net.notes.push_back(Text(
+      "parameters that are unused, or that the exporter folded into other tensors, which train "
+      "in their place (optimize=False keeps them): ",
+      FirstFew(lost)));
+}
+
 }  // namespace
 
 absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(const auto originals, SettleTies(net, options.untie));
-  SettledNet settled{std::move(net)};
-  UseFinder finder(settled);
-  ForEachNode(std::as_const(settled.net), [&](const NetNode& node) { finder.Visit(node); });
+  RestoreBiases(net, options);
+  NoteFoldedParameters(net);
+  SCULL_ASSIGN_OR_RETURN(const Ties ties, SettleTies(net, options));
+  SettledNet settled{.net = std::move(net), .repeats = ties.repeats};
+  FindUses(settled);
+  IndexFloats(settled);
+  RejoinCopies(ties, options, settled);
   for (ImportedWeight& weight : settled.weights) {
-    if (weight.tied.size() < 2) weight.tied.clear();
-    if (originals.contains(weight.name)) weight.copy_of = originals.at(weight.name);
+    if (ties.originals.contains(weight.name)) weight.copy_of = ties.originals.at(weight.name);
   }
-  SCULL_RETURN_IF_ERROR(Override("train", options.train, Use::kTrainable, settled));
-  SCULL_RETURN_IF_ERROR(Override("freeze", options.freeze, Use::kFrozen, settled));
+
+  if (options.parameters) SCULL_RETURN_IF_ERROR(UseOnlyListed(*options.parameters, ties, settled));
+  const auto train = [&](ImportedWeight& weight) {
+    const bool can_train = IsFloatWeight(weight) && weight.use != Use::kQuantized &&
+                           !settled.statistics.contains(weight.name);
+    if (can_train) weight.use = Use::kTrainable;
+    return can_train;
+  };
+  const auto freeze = [](ImportedWeight& weight) {
+    if (weight.use == Use::kQuantized) weight.use = Use::kConstant;
+    if (weight.use != Use::kConstant) weight.use = Use::kFrozen;
+    return true;
+  };
+  SCULL_RETURN_IF_ERROR(ForEachMatch("train", options.train, settled, train));
+  SCULL_RETURN_IF_ERROR(ForEachMatch("freeze", options.freeze, settled, freeze));
   return settled;
+}
+
+absl::Status CheckQuantizedAreFrozen(const SettledNet& model, const std::set<std::string>& needed) {
+  Strings names;
+  for (const ImportedWeight& weight : model.weights) {
+    if (weight.use == Use::kQuantized && needed.contains(weight.name))
+      names.push_back(Text("'", weight.name, "'"));
+  }
+  if (names.empty()) return {};
+  return absl::FailedPreconditionError(
+      Text("the model is quantised, and so these weights cannot train: ", FirstFew(names),
+           "; import the float model, or set freeze to '*' to train only new layers"));
+}
+
+Strings ParametersIn(const SettledNet& model, const TensorMap& state) {
+  // An optimizer names its slots after their parameter, as in "fc.weight.velocity".
+  const auto has_slot = [&](const std::string& name) {
+    const auto next = state.lower_bound(name + ".");
+    return next != state.end() && next->first.starts_with(name + ".") &&
+           !model.net.weights.contains(next->first);
+  };
+  Strings names;
+  for (const auto& [name, value] : state) {
+    if (model.Find(name) == nullptr || model.statistics.contains(name)) {
+      if (model.repeats.contains(name)) names.push_back(name);
+      continue;
+    }
+    // A large constant is state too, but it never changes and has no slot.
+    const Tensor& stored = model.net.weights.at(name).value;
+    if (stored.size() <= kLargestInProgram || !(value == stored) || has_slot(name))
+      names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace scull

@@ -289,7 +289,7 @@ TEST_F(FineTuneTest, AliasesTrainApartAndWhatIsReadTwiceStaysTiedUnlessUntied) {
   ASSERT_OK_AND_ASSIGN(const ImportedModel model, Load(file));
   EXPECT_THAT(Summary(model.report()),
               IsSupersetOf({HasSubstr("kept separate: 'twin'"),
-                            HasSubstr("untie them: 'w' (a_node, y_node)")}));
+                            HasSubstr("trained as one: 'w' (a_node, y_node)")}));
   EXPECT_THAT(NamesWith(Use::kStatistic, model), ElementsAre("zeros@1", "ones@1"));
   for (const bool untie : {false, true}) {
     ASSERT_OK_AND_ASSIGN(const Job job, JobFor(file, untie ? "untie: w" : ""));

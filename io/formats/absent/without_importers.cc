@@ -65,6 +65,7 @@ Var ImportedModel::operator()(const Arg&, const std::string&) const { return {};
 absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap&) const {
   return NoImporter();
 }
+std::vector<std::string> ImportedModel::ParametersIn(const TensorMap&) const { return {}; }
 ImportReport ImportedModel::report() const { return {}; }
 // NOLINTEND(readability-convert-member-functions-to-static)
 

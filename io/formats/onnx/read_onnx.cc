@@ -7,6 +7,8 @@
 #include "scull/io/formats/onnx/names.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/rewrites.h"
+#include "scull/io/formats/onnx/split_sequences.h"
+#include "scull/io/formats/onnx/torch_records.h"
 #include "scull/io/formats/onnx/wire.h"
 #include "scull/io/formats/readers.h"
 #include "scull/io/formats/rule.h"
@@ -94,7 +96,9 @@ class Reader {
   Reader(const onnx::Model& model, const NetSource& source)
       : folder_(ParentPath(source.path)),
         files_(source.files),
-        fed_(source.fed.begin(), source.fed.end()) {
+        fed_(source.fed.begin(), source.fed.end()),
+        torch_(model) {
+    net_.torch = torch_.model();
     for (const onnx::Function& function : model.functions())
       functions_[{function.domain(), function.name(), function.overload()}] = &function;
   }
@@ -128,6 +132,7 @@ class Reader {
     ExpandFusedOps(net_);
     SimplifyScikitLearnClassifier(net_);
     HoistLoopInvariants(net_);
+    SliceSplitSequences(net_);
     return std::move(net_);
   }
 
@@ -252,6 +257,7 @@ class Reader {
     if (!frame.scope.empty() && !node.name.starts_with(frame.scope))
       node.name = Text(frame.scope, ".", node.name);
     node.opset = frame.opset;
+    node.torch_call = torch_.CallOf(stored);
     for (const std::string& name : stored.input()) node.inputs.push_back(frame.Resolve(name));
     for (const std::string& name : stored.output()) node.outputs.push_back(frame.Resolve(name));
     const std::string origin = node.origin;
@@ -291,6 +297,7 @@ class Reader {
   FileSystem& files_;
   const std::set<std::string> fed_;
   HalfTypes half_types_;
+  const TorchRecords torch_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::Function*> functions_;
   Net net_;
   std::set<std::string> taken_;

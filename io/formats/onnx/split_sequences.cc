@@ -1,0 +1,71 @@
+#include "scull/io/formats/onnx/split_sequences.h"
+
+#include <algorithm>
+#include <set>
+
+namespace scull {
+namespace {
+
+// Null unless the input is a stored tensor of integers that are small enough to multiply.
+const Tensor* SizesAt(const NetNode& node, size_t slot, const Net& net) {
+  constexpr double kLargest = 1 << 30;
+  const auto found = net.weights.find(node.inputs[slot]);
+  if (found == net.weights.end() || !IsInteger(found->second.value.dtype())) return nullptr;
+  const Tensor& sizes = found->second.value;
+  for (int64_t i = 0; i < sizes.size(); ++i) {
+    if (sizes.At(i) < 0 || sizes.At(i) > kLargest) return nullptr;
+  }
+  return &sizes;
+}
+
+// The start and the end of the item that `pick` takes. One number is the size of every item.
+std::optional<std::pair<int64_t, int64_t>> RangeOf(const NetNode& pick, const NetNode& split,
+                                                   const Net& net) {
+  const Tensor *sizes = SizesAt(split, 1, net), *position = SizesAt(pick, 1, net);
+  if (sizes == nullptr || position == nullptr || position->size() != 1) return std::nullopt;
+  const auto item = static_cast<int64_t>(position->At(0));
+  const auto size = [&](int64_t i) { return static_cast<int64_t>(sizes->At(i)); };
+  if (sizes->rank() == 0) return std::pair(item * size(0), (item + 1) * size(0));
+  if (item >= sizes->size()) return std::nullopt;
+  int64_t start = 0;
+  for (int64_t i = 0; i < item; ++i) start += size(i);
+  return std::pair(start, start + size(item));
+}
+
+}  // namespace
+
+void SliceSplitSequences(Net& net) {
+  std::map<std::string, const NetNode*> splits;
+  for (const NetNode& node : net.nodes) {
+    if (node.type == "SplitToSequence" && node.inputs.size() == 2 && node.outputs.size() == 1)
+      splits[node.outputs[0]] = &node;
+  }
+  if (splits.empty()) return;
+  std::set<std::string> still_read(net.outputs.begin(), net.outputs.end());
+  for (NetNode& node : net.nodes) {
+    const bool picks = node.type == "SequenceAt" && node.inputs.size() == 2 &&
+                       node.outputs.size() == 1 && splits.contains(node.inputs[0]);
+    const auto range = picks ? RangeOf(node, *splits[node.inputs[0]], net) : std::nullopt;
+    if (!range) {
+      for (const std::string& name : ValuesRead(node)) still_read.insert(name);
+      continue;
+    }
+    const NetNode& split = *splits[node.inputs[0]];
+    const auto axis = split.attrs.find("axis");
+    const int64_t* given =
+        axis == split.attrs.end() ? nullptr : std::get_if<int64_t>(&axis->second);
+    constexpr int kOpsetWithSliceAttributes = 9;
+    node.type = "Slice";
+    node.opset = kOpsetWithSliceAttributes;
+    node.inputs = {split.inputs[0]};
+    node.attrs = {{"starts", Ints{range->first}},
+                  {"ends", Ints{range->second}},
+                  {"axes", Ints{given == nullptr ? 0 : *given}}};
+  }
+  std::erase_if(net.nodes, [&](const NetNode& node) {
+    return node.type == "SplitToSequence" && node.outputs.size() == 1 &&
+           !still_read.contains(node.outputs[0]);
+  });
+}
+
+}  // namespace scull

@@ -1,0 +1,29 @@
+// Internal. What PyTorch's exporters record in a file about the model that it came from.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "scull/io/formats/net.h"
+#include "scull/io/formats/onnx/onnx.pb.h"
+
+namespace scull {
+
+// The records are optional text that no specification covers, so whatever cannot be read in them
+// counts as absent.
+class TorchRecords {
+ public:
+  explicit TorchRecords(const onnx::Model& model);
+
+  const TorchModel& model() const { return model_; }
+  // No value for a node that has no record.
+  std::optional<TorchCall> CallOf(const onnx::Node& node) const;
+
+ private:
+  TorchModel model_;
+  // The name of each parameter, by the placeholder that stands for it in the nodes' records.
+  std::map<std::string, std::string, std::less<>> parameter_names_;
+};
+
+}  // namespace scull
