@@ -12,12 +12,12 @@ namespace {
 
 // How a value depends on the rows of the batch.
 enum class Kind : uint8_t {
-  kFixed,      // It does not.
-  kPerRow,     // Each element belongs to one row, and depends on no other.
-  kRowNumber,  // It depends on where a row stands in the batch, as a random value's counter does.
-  kCount,      // It is the number of rows, times something fixed.
-  kSum,        // The batch's value is the sum of its parts' values.
-  kMean,       // The batch's value is the mean of its parts' values, weighted by their rows.
+  kFixed,         // It does not.
+  kPerRow,        // Each element belongs to one row, and depends on no other.
+  kRowNumber,     // It depends on a row's place or on the batch's size, but on no row's values.
+  kCount,         // It is the number of rows, times something fixed.
+  kSum,           // The batch's value is the sum of its parts' values.
+  kMean,          // The batch's value is the mean of its parts' values, weighted by their rows.
   kWeightedMean,  // Likewise, but weighted by a sum that depends on the data.
   kMixed,         // None of these can be shown.
 };
@@ -89,17 +89,49 @@ absl::StatusOr<Graph> Lowered(const Program& program, const std::vector<std::str
   return std::move(draft->graph);
 }
 
+// Whether an index that follows from sizes alone sends each row to its own `run` places. Such an
+// index is simply worked out, for a few sizes of batch.
+bool PicksOwnRows(const Graph& graph, int index, const BatchAxis& picks, int64_t run) {
+  const std::string& name = graph.values[index].name;
+  absl::StatusOr<Program> program = Verify({graph.ToBlock()}, graph.registry);
+  if (program.ok()) program = Prune(*program, {name});
+  if (!program.ok()) return false;
+  const int64_t stride = ElementsAfter(graph.values[index].type.shape, picks.axis) * picks.per_row;
+  for (const int64_t rows : {1, 2, 3, 7}) {
+    TensorMap feeds;
+    for (const VarDesc& input : program->VarsOfKind(VarKind::kInput)) {
+      const Shape shape = Substitute(input.type.shape, {{kBatchSymbol, rows}});
+      feeds[input.name] = Tensor::Zeros(input.type.dtype, ToInts(shape)).value_or(Tensor());
+    }
+    const auto fetched = Executor({.threads = 1}).Run(*program, feeds, {name}, Scope());
+    if (!fetched.ok()) return false;
+    const Tensor& places = fetched->front();
+    for (int64_t i = 0; i < places.size(); ++i) {
+      const auto place = static_cast<int64_t>(places.At(i));
+      if (place < 0 || place / run != i / stride % rows) return false;
+    }
+  }
+  return true;
+}
+
 class RowTracer {
  public:
-  explicit RowTracer(const Graph& graph) : graph_(graph), known_(graph.values.size()) {
+  explicit RowTracer(const Graph& graph)
+      : graph_(graph), known_(graph.values.size()), is_data_(graph.values.size()) {
     for (size_t id = 0; id < known_.size(); ++id) {
       const Value& value = graph.values[id];
-      if (value.kind == VarKind::kInput && !IsConstant(value.type.shape))
+      if (value.kind == VarKind::kInput && !IsConstant(value.type.shape)) {
         known_[id] = {Kind::kPerRow, 1};
+        is_data_[id] = true;
+      }
     }
     for (const Node& node : graph.nodes) {
-      const Dependence result = Trace(node);
-      for (const int id : node.outputs) known_[id] = result;
+      Dependence result = Trace(node);
+      if (result.kind == Kind::kMixed && !ReadsData(node)) result = {Kind::kRowNumber};
+      for (const int id : node.outputs) {
+        known_[id] = result;
+        is_data_[id] = ReadsData(node);
+      }
     }
   }
 
@@ -110,6 +142,9 @@ class RowTracer {
   Kind KindOf(const Node& node, size_t input) const { return known_[node.inputs[input]].kind; }
   bool Reads(const Node& node, Kind kind) const {
     return std::ranges::any_of(node.inputs, [&](int id) { return known_[id].kind == kind; });
+  }
+  bool ReadsData(const Node& node) const {
+    return std::ranges::any_of(node.inputs, [&](int id) { return is_data_[id]; });
   }
   bool ReadsOnly(const Node& node, std::initializer_list<Kind> kinds) const {
     return std::ranges::all_of(
@@ -167,12 +202,19 @@ class RowTracer {
     return is_spread ? PerRow(node, kAnyRun) : Mixed(node);
   }
 
-  // They may do nothing but key random values, which are as good wherever their row stands.
+  // They may key random values, which are as good wherever their row stands, or let each row pick
+  // from itself, as transformers does to make an attention mask.
   Dependence TraceRowNumbers(const Node& node) const {
-    if (!ReadsOnly(node, {Kind::kFixed, Kind::kRowNumber})) return Mixed(node);
-    if (node.op.type == "hash_to_uniform") return PerRow(node, kAnyRun);
-    const bool keeps_numbers = node.def->instruction() || node.op.type == "reshape";
-    return keeps_numbers ? Dependence{Kind::kRowNumber} : Mixed(node);
+    if (node.op.type == "hash_to_uniform" && !ReadsData(node)) return PerRow(node, kAnyRun);
+    if (!ReadsData(node)) return {Kind::kRowNumber};
+    if (node.op.type != "gather" || KindOf(node, 0) != Kind::kPerRow ||
+        !IsAlongRows(node.inputs[0], node.op.attrs.Int("axis")))
+      return Mixed(node);
+    const std::optional<BatchAxis> picks = BatchAxisOf(ShapeOf(node.inputs[1]));
+    const int64_t run = known_[node.inputs[0]].run;
+    if (!picks || run == kAnyRun || !PicksOwnRows(graph_, node.inputs[1], *picks, run))
+      return Mixed(node);
+    return PerRow(node, picks->per_row);
   }
 
   Dependence TraceRows(const Node& node) const {
@@ -249,6 +291,7 @@ class RowTracer {
 
   const Graph& graph_;
   std::vector<Dependence> known_;
+  std::vector<bool> is_data_;  // Whether it follows from the values of the rows.
 };
 
 std::string Named(const OpDesc& op) {

@@ -54,6 +54,11 @@ Var Classified(const Var& x, const Var& labels) {
   return SoftmaxCrossEntropy(ReduceMean(x, {2}), labels, {.class_weights = {1, 2, 5}});
 }
 
+// Row i of the result is row i of x, or with `step` 0 always the first.
+Var PickedByNumber(const Var& x, int64_t step) {
+  return GatherAlong(x, Iota(x.builder(), {x.dim(0), 1, 1}, 0) * step, 0);
+}
+
 Var Penalty(const Var& x) { return ReduceSum(Square(x.builder().Parameters()[0])); }
 
 TEST(RowIndependenceTest, HoldsWhereSplittingChangesNothing) {
@@ -62,6 +67,8 @@ TEST(RowIndependenceTest, HoldsWhereSplittingChangesNothing) {
       {"sum", [](const Var& x, const Var&) { return ReduceSum(Square(x)); }},
       {"mean and penalty",
        [](const Var& x, const Var&) { return 2 * ReduceMean(Square(x)) + Penalty(x); }},
+      {"each row picks itself",
+       [](const Var& x, const Var& y) { return Classified(PickedByNumber(x, 1), y); }},
       {"lstm", [](const Var& x,
                   const Var& y) { return Classified(Lstm("lstm", x, {.units = 2}).sequence, y); }},
       {"attention",
@@ -95,6 +102,8 @@ TEST(RowIndependenceTest, FailsWhereSplittingChangesTheUpdate) {
          return SoftmaxCrossEntropy(Matmul(rows, rows, {.transpose_b = true}),
                                     Iota(x.builder(), {x.dim(0)}, 0));
        }},
+      {"each row picks the first",
+       [](const Var& x, const Var& y) { return Classified(PickedByNumber(x, 0), y); }},
       {"running sum", [](const Var& x, const Var& y) { return Classified(CumSum(x, 0), y); }},
       {"rows shuffled by a reshape",
        [](const Var& x, const Var& y) {
