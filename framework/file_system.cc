@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <filesystem>
 
 namespace scull {
 namespace {
@@ -10,10 +11,21 @@ namespace {
 constexpr std::string_view kTemporaryMark = ".scull-tmp-";
 constexpr std::string_view kStagingSuffix = ".scull-staging";
 constexpr std::string_view kPreviousSuffix = ".scull-previous";
+constexpr std::string_view kIncomingSuffix = ".scull-incoming";
 
 std::string_view WithoutTrailingSlashes(std::string_view path) {
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
   return path;
+}
+
+// What a write to `path` replaces. A symbolic link stays, and what it leads to is replaced.
+std::string ReplacedPath(std::string_view path) {
+  const std::filesystem::path given = WithoutTrailingSlashes(path);
+  std::error_code error;
+  if (!is_symlink(given, error)) return given;
+  const std::filesystem::path real =
+      weakly_canonical(given.parent_path() / read_symlink(given, error), error);
+  return std::string(WithoutTrailingSlashes(error ? given.native() : real.native()));
 }
 
 // Whether `path` exists; an error if it does and is not of that kind.
@@ -26,6 +38,13 @@ absl::StatusOr<bool> ExistsAs(FileKind kind, const std::string& path, FileSystem
                          kind == FileKind::kFile ? "regular file" : "folder");
 }
 
+// Puts the complete folder `incoming` in the place of `target`, whatever is left of that.
+absl::Status MoveIn(const std::string& incoming, const std::string& target, FileSystem& files) {
+  SCULL_RETURN_IF_ERROR(files.SyncDirectory(ParentPath(target)));
+  SCULL_RETURN_IF_ERROR(RemoveTree(target, files));
+  return files.Rename(incoming, target);
+}
+
 // Leaves the old contents of `target`, if any, at `staging` or `previous`.
 absl::Status CommitDirectory(const std::string& staging, const std::string& target,
                              const std::string& previous, FileSystem& files) {
@@ -33,7 +52,14 @@ absl::Status CommitDirectory(const std::string& staging, const std::string& targ
   if (!exists) return files.Rename(staging, target);
   absl::Status status = files.Exchange(staging, target);
   if (!absl::IsUnimplemented(status)) return status;
-  SCULL_RETURN_IF_ERROR(files.Rename(target, previous));
+  status = files.Rename(target, previous);
+  if (absl::IsUnimplemented(status)) {
+    // The old folder can only be deleted. Readers take the new one as soon as it has this name.
+    const std::string incoming = Text(target, kIncomingSuffix);
+    SCULL_RETURN_IF_ERROR(files.Rename(staging, incoming));
+    return MoveIn(incoming, target, files);
+  }
+  SCULL_RETURN_IF_ERROR(status);
   status = files.Rename(staging, target);
   if (!status.ok()) files.Rename(previous, target).IgnoreError();
   return status;
@@ -87,15 +113,16 @@ absl::Status WriteFileAtomically(const std::string& path,
   if (path.empty()) return InvalidArgument("the path to write is empty");
   SCULL_RETURN_IF_ERROR(ExistsAs(FileKind::kFile, path, files).status());
   static std::atomic<uint64_t> serial = 0;
-  const std::string temporary = Text(path, kTemporaryMark, getpid(), '-', serial++);
+  const std::string target = ReplacedPath(path);
+  const std::string temporary = Text(target, kTemporaryMark, getpid(), '-', serial++);
   const absl::Status status = [&]() -> absl::Status {
     SCULL_ASSIGN_OR_RETURN(const auto file, files.OpenForWrite(temporary, WriteMode::kTruncate));
     SCULL_RETURN_IF_ERROR(write(*file));
     SCULL_RETURN_IF_ERROR(file->Sync());
     SCULL_RETURN_IF_ERROR(file->Close());
-    return files.Rename(temporary, path);
+    return files.Rename(temporary, target);
   }();
-  if (status.ok()) return files.SyncDirectory(ParentPath(path));
+  if (status.ok()) return files.SyncDirectory(ParentPath(target));
   files.Remove(temporary).IgnoreError();
   return WithContext(status, Text(path, " was not written"));
 }
@@ -119,7 +146,7 @@ absl::Status RemoveStaleTemporaries(const std::string& folder, FileSystem& files
 absl::Status ReplaceDirectoryAtomically(
     const std::string& path, const std::function<absl::Status(const std::string& folder)>& fill,
     FileSystem& files) {
-  const std::string target(WithoutTrailingSlashes(path));
+  const std::string target = ReplacedPath(path);
   if (const std::string name = BaseName(target); name.empty() || name == "." || name == "..") {
     return InvalidArgument("cannot replace '", path, "': the path must end in a folder's name");
   }
@@ -130,6 +157,8 @@ absl::Status ReplaceDirectoryAtomically(
     return RemoveTree(previous, files);
   };
 
+  if (const std::string incoming = Text(target, kIncomingSuffix); files.Stat(incoming).ok())
+    SCULL_RETURN_IF_ERROR(MoveIn(incoming, target, files));
   SCULL_ASSIGN_OR_RETURN(const bool exists, ExistsAs(FileKind::kDirectory, target, files));
   if (!exists) {
     SCULL_ASSIGN_OR_RETURN(const bool cut_short, ExistsAs(FileKind::kDirectory, previous, files));
@@ -150,7 +179,10 @@ absl::Status ReplaceDirectoryAtomically(
 }
 
 std::string CommittedDirectory(const std::string& path, FileSystem& files) {
-  std::string previous = Text(WithoutTrailingSlashes(path), kPreviousSuffix);
+  const std::string target = ReplacedPath(path);
+  if (std::string incoming = Text(target, kIncomingSuffix); files.Stat(incoming).ok())
+    return incoming;
+  std::string previous = Text(target, kPreviousSuffix);
   if (absl::IsNotFound(files.Stat(path).status()) && files.Stat(previous).ok()) return previous;
   return path;
 }

@@ -43,6 +43,7 @@ absl::StatusCode CodeOf(int error) {
     case ENOSYS:
     case ENOTSUP:
     case ENOLCK:
+    case EXDEV:  // How overlayfs refuses to move a folder of one of its lower layers.
       return absl::StatusCode::kUnimplemented;
     default:
       return absl::StatusCode::kUnavailable;
@@ -76,8 +77,14 @@ class PosixFile final : public ReadableFile, public WritableFile, public FileLoc
       return InvalidArgument(path, " is ", what, ", not a regular file");
     };
     // Without O_NONBLOCK, opening a pipe waits for its other end.
-    const int descriptor = RetryIfInterrupted(
-        [&] { return open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666); });
+    const auto open_with = [&](int waiting) {
+      return RetryIfInterrupted(
+          [&] { return open(path.c_str(), flags | waiting | O_CLOEXEC | O_NOCTTY, 0666); });
+    };
+    int descriptor = open_with(O_NONBLOCK);
+    // Another process, such as a file server, holds a lease on this regular file. The kernel has
+    // told it to let go, and limits how long that may take.
+    if (descriptor < 0 && errno == EWOULDBLOCK) descriptor = open_with(0);
     if (descriptor < 0 && errno == EISDIR) return not_regular("a folder");
     if (descriptor < 0 && errno == ENXIO) return not_regular("a pipe or device");
     if (descriptor < 0) return Cannot("open ", path);

@@ -131,7 +131,8 @@ absl::StatusOr<InferenceModel> PrepareForInference(const InferenceModel& model) 
 }
 
 absl::Status CheckModelDestination(const std::string& folder, FileSystem& files) {
-  const absl::StatusOr<std::vector<std::string>> names = files.List(folder);
+  const absl::StatusOr<std::vector<std::string>> names =
+      files.List(CommittedDirectory(folder, files));
   if (absl::IsNotFound(names.status())) return absl::OkStatus();
   if (!names.ok()) return names.status();
   if (names->empty() || *names == std::vector<std::string>{kProgramFile, kWeightsFile}) {

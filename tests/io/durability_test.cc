@@ -1,5 +1,6 @@
 // The file system, atomic writes and checkpoints.
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -71,6 +72,21 @@ TEST(FileSystem, PipesAndFoldersAreRefusedWithoutWaiting) {
   EXPECT_ERROR(FileSystem::Default().MakeDirectories(JoinPath(pipe, "below")), pipe);
 }
 
+int leased_file = -1;
+
+TEST(FileSystem, WaitsForALeaseToBeGivenUp) {
+  const TempDir dir;
+  const std::string path = dir.Write("leased", "abc");
+  leased_file = open(path.c_str(), O_RDWR);
+  const auto inherited = std::signal(SIGIO, [](int) { fcntl(leased_file, F_SETLEASE, F_UNLCK); });
+  const bool is_leased = fcntl(leased_file, F_SETLEASE, F_WRLCK) == 0;
+  const absl::StatusOr<std::string> contents = ReadFile(path, 3);
+  close(leased_file);
+  std::signal(SIGIO, inherited);
+  if (!is_leased) GTEST_SKIP() << "this file system has no leases";
+  EXPECT_EQ(contents.value_or("unread"), "abc");
+}
+
 TEST(FileSystem, RemoveTreeDoesNotFollowLinks) {
   const TempDir kept, dir;
   kept.Write("file", "x");
@@ -128,11 +144,13 @@ std::string Exported(const std::string& path) {
   return FileContents(JoinPath(folder, "a")) + FileContents(JoinPath(folder, "b"));
 }
 
-TEST(AtomicFolder, IsAllOldOrAllNewAfterAnyFaultWithOrWithoutExchange) {
-  for (const bool can_exchange : {true, false}) {
+TEST(AtomicFolder, IsAllOldOrAllNewAfterAnyFaultOnAnyFileSystem) {
+  enum class Can : uint8_t { kExchange, kRename, kOnlyDelete };
+  for (const Can can : {Can::kExchange, Can::kRename, Can::kOnlyDelete}) {
     ForEveryFault([&](FaultyFileSystem& files) {
-      if (!can_exchange) files.DisableExchange();
       const TempDir dir;
+      if (can == Can::kRename) files.DisableExchange();
+      if (can == Can::kOnlyDelete) files.Pin(dir.Path("best"));
       const std::string path = dir.Path("best/");
       FaultyFileSystem healthy;
       ASSERT_OK(Export(path, "1", healthy));
