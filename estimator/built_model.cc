@@ -4,6 +4,7 @@
 
 #include "scull/framework/draft.h"
 #include "scull/framework/transforms.h"
+#include "scull/operators/finite_checks.h"
 #include "scull/operators/ranks.h"
 
 namespace scull {
@@ -17,14 +18,15 @@ class SpecReader {
   void ReadTraining(const ModelSpec& spec) {
     if (!spec.loss) builder_.Fail("the model function gives no loss in train mode");
     CheckLoss(spec.loss);
-    // Minimize makes this check; a program with an update of its own gets it here.
-    const bool is_checked = !spec.loss || builder_.Find(kLearningRateName);
     const Var whole = builder_.Find(kWholeLossName);
     if (!whole && builder_.options().ranks > 1)
       builder_.Fail(
           "on several ranks, the model must update its state by Minimize or CombineAcrossRanks");
-    const Var loss = whole ? whole : is_checked ? spec.loss : Reshape(spec.loss, {});
-    Fetch(is_checked ? loss : Checked(loss, IsFinite(loss), "the loss is {0}", {loss}), "the loss");
+    const Var loss = whole ? whole : spec.loss;
+    Fetch(loss, "the loss");
+    // Minimize makes these checks. A program with an update of its own gets them here.
+    if (loss && !builder_.Find(kFiniteGradientsName))
+      Fetch(CheckedFinite(loss, loss, RecordedGradients(builder_)), "the checked loss");
 
     CheckNames(spec.scalars, "summary");
     for (const auto& [name, value] : spec.scalars) {

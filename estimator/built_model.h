@@ -22,8 +22,8 @@ struct BuiltModel {
   Program startup;
   // In kPredict it has the signatures, if the model has any output.
   Program main;
-  // In kTrain the loss, in kEval each metric's statistics and gathered values in turn, in kPredict
-  // every output.
+  // In kTrain the loss and then any value that only makes checks run; in kEval each metric's
+  // statistics and gathered values in turn; in kPredict every output.
   std::vector<std::string> fetches;
   std::map<std::string, BuiltMetric> metrics;
   std::vector<std::string> warnings;

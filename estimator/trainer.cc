@@ -162,7 +162,7 @@ int64_t Trainer::batch_parts() const { return impl_->batch_parts; }
 absl::StatusOr<double> Trainer::Forward(const TensorMap& batch) const {
   if (impl_->team.size() > 1) return absl::UnimplementedError("Forward is for one process");
   SCULL_ASSIGN_OR_RETURN(const auto fetched, RunOnBatch(impl_->executor, impl_->forward_only, batch,
-                                                        impl_->Built(Mode::kTrain).fetches,
+                                                        {impl_->Built(Mode::kTrain).fetches[0]},
                                                         std::as_const(impl_->scope)));
   return fetched.front().At(0);
 }

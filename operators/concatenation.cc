@@ -143,9 +143,11 @@ Vars Split(const Arg& x, const SplitOptions& options) {
 
 Vars Unstack(const Arg& x, int64_t axis) {
   const Dim length = x.dim(axis);
-  if (!length.is_constant() || length.value() > kMostPieces) {
-    return {x.builder().Fail(Text("cannot unstack axis ", axis, " of ", x.shape(),
-                                  ": its size must be a constant up to ", kMostPieces))};
+  if (!x.ok() || !length.is_constant() || length.value() > kMostPieces) {
+    const Var poison = x.builder().Fail(Text("cannot unstack axis ", axis, " of ", x.shape(),
+                                             ": its size must be a constant up to ", kMostPieces));
+    // The length that the caller expects is unknown, so any index that can be valid must be safe.
+    return Vars(kMostPieces, poison);
   }
   if (length == 0) return {};
   // Undoing a Stack gives back the very values that went in, so that the backward pass of a loop

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "scull/framework/primitives.h"
+#include "scull/operators/finite_checks.h"
 #include "scull/operators/initializers.h"
 #include "scull/operators/ranks.h"
 
@@ -140,38 +141,28 @@ Settings SettingsFor(const std::string& name, const Optimizer& optimizer,
   return settings;
 }
 
-}  // namespace
-
-Var Update::Narrow(const Var& scalar) const { return Cast(scalar, gradient().dtype()); }
-
-void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions& options) {
-  const BuilderOptions& shared = loss.builder().options();
-  const Var part = shared.ranks > 1 ? PartOfLoss(loss) : Var(loss);
-  Combined whole{SparseForm(AppendBackward(part, options.parameters)), loss};
-  if (shared.ranks > 1) whole = CombineAcrossRanks(loss, part, whole.gradients);
-  Accumulated stage{whole.gradients};
-  if (const int64_t runs = options.accumulate * shared.batch_parts; runs != 1)
-    stage = AccumulateGradients(whole.loss, stage.gradients, runs);
-  if (options.clip_value) stage.gradients = ClipByValue(stage.gradients, *options.clip_value);
-  if (options.clip_norm) stage.gradients = ClipByGlobalNorm(stage.gradients, *options.clip_norm);
-  ApplyGradients(whole.loss, stage.gradients, optimizer,
-                 {options.groups, options.average_decay, stage.ready});
-}
-
-void ApplyGradients(const Arg& loss, const ParameterGradients& gradients,
-                    const Optimizer& optimizer, const ApplyOptions& options) {
-  Builder builder = loss.builder();
+Var FinishedSteps(Builder builder) {
   const auto in_role = builder.InRole(Role::kOptimize);
   const auto in_root = builder.InRootScope();
-  CheckOptions(builder, gradients, options);
+  return builder.State(kStepName, {}, ConstantInit(0), DType::kInt64);
+}
 
-  const Var finished = builder.State(kStepName, {}, ConstantInit(0), DType::kInt64);
-  const Var next = finished + 1;
-  // Every check precedes every write, so guarding one write guards them all.
-  const Var value = Reshape(loss, {});
-  builder.Assign(finished, Checked(next, IsFinite(value), "the loss is {0}", {value}),
-                 options.when);
-  const Var step = Cast(next, DType::kFloat64);
+// FinishedSteps, passed through the checks that guard the updates.
+Var CheckedSteps(const Var& loss, const ParameterGradients& gradients) {
+  Builder builder = loss.builder();
+  const auto in_role = builder.InRole(Role::kOptimize);
+  return CheckedFinite(FinishedSteps(builder), loss, gradients);
+}
+
+// `checked` is the result of CheckedSteps.
+void AppendUpdates(const Var& checked, const ParameterGradients& gradients,
+                   const Optimizer& optimizer, const ApplyOptions& options) {
+  Builder builder = checked.builder();
+  const auto in_role = builder.InRole(Role::kOptimize);
+  const auto in_root = builder.InRootScope();
+  const Var finished = FinishedSteps(builder);
+  builder.Assign(finished, checked + 1, options.when);
+  const Var step = Cast(finished + 1, DType::kFloat64);
   std::map<const Optimizer*, Var> rates = {
       {&optimizer, builder.Name(kLearningRateName, RateOf(optimizer, finished))}};
 
@@ -191,6 +182,38 @@ void ApplyGradients(const Arg& loss, const ParameterGradients& gradients,
                            options.when);
     update.Finish(settings.optimizer->rule(update), options.average_decay);
   }
+}
+
+}  // namespace
+
+Var Update::Narrow(const Var& scalar) const { return Cast(scalar, gradient().dtype()); }
+
+void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions& options) {
+  const Builder builder = loss.builder();
+  const BuilderOptions& shared = builder.options();
+  const Var part = shared.ranks > 1 ? PartOfLoss(loss) : Var(loss);
+  Combined whole{SparseForm(AppendBackward(part, options.parameters)), loss};
+  if (shared.ranks > 1) whole = CombineAcrossRanks(loss, part, whole.gradients);
+  CheckOptions(builder, whole.gradients, {options.groups, options.average_decay});
+
+  // The check comes before the stages that would spread one NaN over every gradient. Clipping by
+  // value makes an infinite gradient usable, so only what that leaves must be finite.
+  const Var checked = CheckedSteps(
+      whole.loss,
+      options.clip_value ? ClipByValue(whole.gradients, *options.clip_value) : whole.gradients);
+  Accumulated stage{whole.gradients};
+  if (const int64_t runs = options.accumulate * shared.batch_parts; runs != 1)
+    stage = AccumulateGradients(whole.loss, stage.gradients, runs);
+  if (options.clip_value) stage.gradients = ClipByValue(stage.gradients, *options.clip_value);
+  if (options.clip_norm) stage.gradients = ClipByGlobalNorm(stage.gradients, *options.clip_norm);
+  AppendUpdates(checked, stage.gradients, optimizer,
+                {options.groups, options.average_decay, stage.ready});
+}
+
+void ApplyGradients(const Arg& loss, const ParameterGradients& gradients,
+                    const Optimizer& optimizer, const ApplyOptions& options) {
+  CheckOptions(loss.builder(), gradients, options);
+  AppendUpdates(CheckedSteps(loss, gradients), gradients, optimizer, options);
 }
 
 }  // namespace scull

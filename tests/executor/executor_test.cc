@@ -191,8 +191,10 @@ TEST(Executor, ARefusedStepLeavesTheScopeAsItWas) {
 TEST(Executor, ADeviceFailureInvalidatesTheScopeOnlyOnceWritesHaveBegun) {
   Kernel failing = Kernel::kConv;
   const auto device = std::make_shared<WatchedCpu>();
+  int launches = 0, failing_launch = -1;
   device->before_launch = [&](Kernel kernel, const cpu::Workspace&) {
-    return kernel == failing ? absl::UnavailableError("unplugged") : absl::OkStatus();
+    const bool fails = ++launches == failing_launch || kernel == failing;
+    return fails ? absl::UnavailableError("unplugged") : absl::OkStatus();
   };
   const Executor executor({.threads = 1}, device);
   LeNet net;
@@ -200,9 +202,16 @@ TEST(Executor, ADeviceFailureInvalidatesTheScopeOnlyOnceWritesHaveBegun) {
   EXPECT_ERROR(net.Step(executor, LeNet::Batch(64)), "conv1", "unplugged");
   EXPECT_TRUE(net.scope.GetAll().value() == saved);
 
+  // The writes wait for every gradient.
   failing = Kernel::kConvFilterGrad;
   EXPECT_ERROR(net.Step(executor, LeNet::Batch(64)), "unplugged");
-  failing = Kernel::kCheck;
+  EXPECT_TRUE(net.scope.GetAll().value() == saved);
+
+  failing = Kernel::kCheck;  // No device launches it.
+  launches = 0;
+  ASSERT_OK(net.Step(executor, LeNet::Batch(64)));
+  failing_launch = 2 * launches;  // The last of the next step.
+  EXPECT_ERROR(net.Step(executor, LeNet::Batch(64)), "unplugged");
   EXPECT_ERROR(net.scope.GetAll(), "invalid", "unplugged");
   EXPECT_ERROR(net.Step(executor, LeNet::Batch(64)), "invalid");
   net.scope.Restore(saved);

@@ -1,0 +1,19 @@
+// Internal. The checks that keep NaN and infinity out of a model's state.
+#pragma once
+
+#include "scull/operators/gradients.h"
+
+namespace scull {
+
+// The bool vector that says which gradients are finite. A program that has it is already checked.
+inline constexpr char kFiniteGradientsName[] = "scull.finite_gradients";
+
+// Returns `guarded`, and refuses a run in which the loss or a gradient is not finite. The error
+// names the first parameter at fault. A run's checks all come before its first write, so it is
+// enough that one write or fetch needs the result.
+Var CheckedFinite(const Var& guarded, const Var& loss, const ParameterGradients& gradients);
+
+// The gradients that AppendBackward has recorded in this builder, or in a program appended to it.
+ParameterGradients RecordedGradients(const Builder& builder);
+
+}  // namespace scull
