@@ -8,7 +8,7 @@ install(TARGETS scull EXPORT scull-targets RUNTIME DESTINATION bin)
 install(CODE "set(SCULL_SOURCE_DIR [[${PROJECT_SOURCE_DIR}]])" COMPONENT headers)
 install(SCRIPT cmake/install_headers.cmake COMPONENT headers)
 
-install(FILES README.md DESTINATION share/doc/scull COMPONENT docs)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/scull COMPONENT docs)
 install(DIRECTORY docs DESTINATION share/doc/scull COMPONENT docs)
 # Not under share/doc, which slim systems leave out.
 install(DIRECTORY examples DESTINATION share/scull COMPONENT docs

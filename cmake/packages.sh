@@ -36,6 +36,8 @@ tests   libclblast-dev         <clblast.h>
 tests   pocl-opencl-icd        /etc/OpenCL/vendors
 tests   libopenmpi-dev         mpicxx
 tests   openmpi-bin            mpirun
+mpi     libopenmpi-dev         mpicxx
+mpi     openmpi-bin            mpirun
 cases   libonnx-testdata       /usr/share/libonnx-testdata
 grind   oclgrind               oclgrind
 data    dataset-fashion-mnist  $fashion_mnist

@@ -3,15 +3,66 @@
 #include <charconv>
 #include <cmath>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "scull/estimator/model_directory.h"
+#include "scull/estimator/program_description.h"
+#include "scull/estimator/run_identity.h"
+#include "scull/io/state_checks.h"
+
 namespace scull {
 namespace {
 
 // For a comparison of the user's, the export's metadata has every metric.
 constexpr std::string_view kMetricPrefix = "best.";
 
+// Another device, or another number of ranks, moves a score by less than this share of it.
+constexpr double kRounding = 1e-5;
+
+// A small file beside export/best says whose model that is, and what its score means. A run writes
+// it before it exports anything, so it also covers a model from before the run's first checkpoint.
+struct Claim {
+  static std::string Path(const RunConfig& config) {
+    return JoinPath(config.model_dir, "export/.best");
+  }
+
+  // No value if there is no such file, or if it cannot be understood.
+  static std::optional<Claim> Read(const RunConfig& config) {
+    constexpr uint64_t kMostBytes = 1024;
+    const std::vector<std::string> lines =
+        absl::StrSplit(ReadFile(Path(config), kMostBytes, *config.files).value_or(""), '\n');
+    Claim claim;
+    if (lines.size() < 3 || !absl::SimpleAtoi(lines[2], &claim.scored_again_at))
+      return std::nullopt;
+    claim.run_id = lines[0];
+    claim.judge = lines[1];
+    return claim;
+  }
+
+  absl::Status Write(const RunConfig& config) const {
+    return WriteFileAtomically(Path(config), Text(run_id, "\n", judge, "\n", scored_again_at, "\n"),
+                               *config.files);
+  }
+
+  bool operator==(const Claim&) const = default;
+
+  std::string run_id;
+  std::string judge;  // Checksums of the evaluation's program and of its data.
+  int64_t scored_again_at = 0;
+};
+
+// No value if there is none, or only a damaged one.
+absl::StatusOr<std::optional<InferenceModel>> LoadBest(const RunConfig& config) {
+  absl::StatusOr<InferenceModel> model =
+      LoadInferenceModel(JoinPath(config.model_dir, kBestExportFolder), config.ops, *config.files);
+  if (model.ok()) return *std::move(model);
+  if (absl::IsNotFound(model.status()) || absl::IsDataLoss(model.status())) return std::nullopt;
+  return model.status();
+}
+
 }  // namespace
 
-absl::StatusOr<BestExporter> BestExporter::Open(const Trainer& trainer, const RunConfig& config) {
+absl::StatusOr<BestExporter> BestExporter::Open(Trainer& trainer, const RunConfig& config) {
   std::vector<std::string> names;
   for (const auto& [name, direction] : trainer.metric_directions()) {
     if (name == config.best.metric) return BestExporter(trainer, config, direction);
@@ -22,34 +73,87 @@ absl::StatusOr<BestExporter> BestExporter::Open(const Trainer& trainer, const Ru
                          DidYouMean(config.best.metric, names));
 }
 
-absl::StatusOr<std::optional<std::string>> BestExporter::Resume() {
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel current, trainer_->ToInferenceModel());
-  SCULL_RETURN_IF_ERROR(CheckModelDestination(Folder(), *config_->files));
-  const absl::StatusOr<InferenceModel> old =
-      LoadInferenceModel(Folder(), config_->ops, *config_->files);
-  if (absl::IsNotFound(old.status())) return std::nullopt;
-  const std::string doomed = Text("the next evaluation will replace ", Folder(), ": ");
-  if (absl::IsDataLoss(old.status())) return Text(doomed, old.status().message());
-  if (!old.ok()) return old.status();
+absl::Status BestExporter::Resume(const std::string& run_id, bool run_has_changed,
+                                  const Judge& judge) {
+  SCULL_ASSIGN_OR_RETURN(const DataFingerprint data, judge.data->Fingerprint());
+  Claim claim{run_id, Text(trainer_->program(Mode::kEval).fingerprint(), " ", data.checksum)};
+  const std::optional<Claim> earlier = Claim::Read(*config_);
 
-  const ModelInfo& info = old->info;
-  if (!info.step || !info.score || info.score->metric != config_->best.metric) {
-    return Text(doomed, "it was not chosen by '", config_->best.metric, "'");
+  absl::StatusOr<InferenceModel> old = LoadInferenceModel(Folder(), config_->ops, *config_->files);
+  if (absl::IsDataLoss(old.status())) {
+    Warn(*config_,
+         Text("the next evaluation will replace ", Folder(), ": ", old.status().message()));
+  } else if (!old.ok()) {
+    if (!absl::IsNotFound(old.status())) return old.status();
+  } else if (earlier && earlier->run_id != run_id) {
+    SCULL_RETURN_IF_ERROR(SetBestAside(*config_));
+  } else {
+    scored_again_at_ = earlier ? earlier->scored_again_at : 0;
+    const bool is_scored_alike = earlier && earlier->judge == claim.judge && data.is_complete;
+    SCULL_RETURN_IF_ERROR(TakeUp(*std::move(old), run_has_changed, is_scored_alike, judge));
   }
-  if (trainer_->step() == 0 && old->program.fingerprint() != current.program.fingerprint()) {
-    return Text(doomed, "it holds another model");
+  claim.scored_again_at = scored_again_at_;
+  return claim == earlier ? absl::OkStatus() : claim.Write(*config_);
+}
+
+absl::Status BestExporter::TakeUp(InferenceModel old, bool run_has_changed, bool is_scored_alike,
+                                  const Judge& judge) {
+  const Program& predict = trainer_->program(Mode::kPredict);
+  if (PreprocessingOf(old.info) != PreprocessingOf(config_->model_info) ||
+      !CheckIsExactState(predict, old.weights).ok() ||
+      (run_has_changed && DescribePredictions(old.program) != DescribePredictions(predict)))
+    return SetBestAside(*config_);
+
+  const std::string& metric = config_->best.metric;
+  const Score stored = old.info.score.value_or(Score());
+  const bool is_stale = run_has_changed || stored.metric != metric;
+  if (is_stale || !is_scored_alike) {
+    SCULL_ASSIGN_OR_RETURN(Evaluation evaluation, ScoreWeights(old.weights, judge));
+    const double value = evaluation.metrics.at(metric);
+    if (!std::isfinite(value)) return SetBestAside(*config_);
+    if (is_stale || std::abs(stored.value - value) > kRounding * std::abs(value)) {
+      evaluation.step = old.info.step.value_or(0);
+      old.info = InfoFor(evaluation);
+      SCULL_RETURN_IF_ERROR(SaveInferenceModel(Folder(), old, *config_->files));
+      scored_again_at_ = trainer_->step();
+      Note(*config_, Text(Folder(), " was scored again; its ", metric, " is now ", value));
+    }
   }
-  best_ = info;
-  record_ = {.step = *info.step};
+  TakeRecord(std::move(old.info));
+  return {};
+}
+
+// The trainer has its own weights again afterwards.
+absl::StatusOr<Evaluation> BestExporter::ScoreWeights(const TensorMap& weights,
+                                                      const Judge& judge) const {
+  SCULL_ASSIGN_OR_RETURN(const Checkpoint own, trainer_->ToCheckpoint());
+  SCULL_RETURN_IF_ERROR(trainer_->SetWeights(weights));
+  absl::StatusOr<Evaluation> evaluation = trainer_->Evaluate(*judge.data, judge.batch_size);
+  SCULL_RETURN_IF_ERROR(trainer_->Restore(own));
+  SCULL_RETURN_IF_ERROR(WithContext(evaluation.status(), Text("scoring ", Folder())));
+  return evaluation;
+}
+
+void BestExporter::TakeRecord(ModelInfo info) {
+  record_ = {.step = info.step.value_or(0)};
   for (const auto& [name, direction] : trainer_->metric_directions()) {
-    double& value = record_.metrics[name] = name == info.score->metric ? info.score->value : NAN;
+    double& value = record_.metrics[name] = NAN;
+    if (info.score && info.score->metric == name) value = info.score->value;
     if (const auto text = info.metadata.find(Text(kMetricPrefix, name));
         text != info.metadata.end())
       std::from_chars(text->second.data(), text->second.data() + text->second.size(), value);
   }
-  if (trainer_->step() > 0) return std::nullopt;
-  return Text(Folder(), " is from an earlier run, and stays until its ", info.score->metric, " of ",
-              info.score->value, " is beaten");
+  best_ = std::move(info);
+}
+
+ModelInfo BestExporter::InfoFor(const Evaluation& evaluation) const {
+  ModelInfo info = config_->model_info;
+  info.step = evaluation.step;
+  info.score = Score{config_->best.metric, evaluation.metrics.at(config_->best.metric)};
+  for (const auto& [name, value] : evaluation.metrics) {
+    if (config_->best.is_better) info.metadata[Text(kMetricPrefix, name)] = Text(value);
+  }
+  return info;
 }
 
 bool BestExporter::BeatsRecord(const Evaluation& evaluation) const {
@@ -76,12 +180,7 @@ absl::Status BestExporter::Offer(const Evaluation& evaluation,
         [&](const std::string& folder) { return SaveCheckpoint(folder, checkpoint, {}, files); },
         files));
   }
-  ModelInfo info = config_->model_info;
-  info.step = evaluation.step;
-  info.score = Score{config_->best.metric, evaluation.metrics.at(config_->best.metric)};
-  for (const auto& [name, value] : evaluation.metrics) {
-    if (config_->best.is_better) info.metadata[Text(kMetricPrefix, name)] = Text(value);
-  }
+  ModelInfo info = InfoFor(evaluation);
   SCULL_RETURN_IF_ERROR(trainer_->Export(Folder(), info, files));
   best_ = std::move(info);
   record_ = {.step = evaluation.step, .metrics = evaluation.metrics};
@@ -90,8 +189,33 @@ absl::Status BestExporter::Offer(const Evaluation& evaluation,
 
 bool BestExporter::OutOfPatience() const {
   const int64_t every = config_->eval_steps;
+  const int64_t since = std::max(record_.step, scored_again_at_);
   return config_->best.patience > 0 &&
-         trainer_->step() / every - record_.step / every >= config_->best.patience;
+         trainer_->step() / every - since / every >= config_->best.patience;
+}
+
+absl::Status CheckNoOtherBest(const RunConfig& config, const std::string& run_id) {
+  SCULL_ASSIGN_OR_RETURN(const std::optional<InferenceModel> old, LoadBest(config));
+  // With the same id it is from this very run, which was killed before its first checkpoint.
+  if (!old || Claim::Read(config).value_or(Claim()).run_id == run_id) return {};
+  return absl::FailedPreconditionError(
+      Text(JoinPath(config.model_dir, kBestExportFolder), " holds the model of another run, and ",
+           "there is no checkpoint to resume; move it away or set another ",
+           RunKey(config, "model_dir")));
+}
+
+absl::Status SetBestAside(const RunConfig& config) {
+  SCULL_ASSIGN_OR_RETURN(const std::optional<InferenceModel> old, LoadBest(config));
+  if (!old) return {};
+  const std::string folder = JoinPath(config.model_dir, kBestExportFolder);
+  std::string aside;
+  for (int number = 1; aside.empty() || config.files->Stat(aside).ok(); ++number)
+    aside = Text(folder, "_earlier_", number);
+  // A copy, since not every file system can rename a folder.
+  SCULL_RETURN_IF_ERROR(SaveInferenceModel(aside, *old, *config.files));
+  SCULL_RETURN_IF_ERROR(RemoveTree(folder, *config.files));
+  Note(config, Text(folder, " held a model that is not this run's; it is now ", aside));
+  return {};
 }
 
 }  // namespace scull

@@ -12,12 +12,19 @@ namespace scull {
 // The arguments of Open must outlive it.
 class BestExporter {
  public:
-  // Refuses a metric that the model does not have.
-  static absl::StatusOr<BestExporter> Open(const Trainer& trainer, const RunConfig& config);
+  // What chooses the best model.
+  struct Judge {
+    const Dataset* data = nullptr;
+    int64_t batch_size = 0;
+  };
 
-  // Takes up the record of the model already in the folder. Returns a warning if it cannot, or if
-  // that model is not of this run.
-  absl::StatusOr<std::optional<std::string>> Resume();
+  // Refuses a metric that the model does not have.
+  static absl::StatusOr<BestExporter> Open(Trainer& trainer, const RunConfig& config);
+
+  // Takes up the record of the model already in the folder. That model is scored again if the run,
+  // the metric or the evaluation data may have changed. It is set aside if it is of another run, or
+  // if the run now computes something else.
+  absl::Status Resume(const std::string& run_id, bool run_has_changed, const Judge& judge);
   // Exports the trainer's model if its score is finite and better than the record.
   absl::Status Offer(const Evaluation& evaluation,
                      const std::function<absl::StatusOr<Checkpoint>()>& to_checkpoint);
@@ -27,16 +34,28 @@ class BestExporter {
   const std::optional<ModelInfo>& best() const { return best_; }
 
  private:
-  BestExporter(const Trainer& trainer, const RunConfig& config, Direction direction)
+  BestExporter(Trainer& trainer, const RunConfig& config, Direction direction)
       : trainer_(&trainer), config_(&config), direction_(direction) {}
+  absl::Status TakeUp(InferenceModel old, bool run_has_changed, bool is_scored_alike,
+                      const Judge& judge);
+  absl::StatusOr<Evaluation> ScoreWeights(const TensorMap& weights, const Judge& judge) const;
+  void TakeRecord(ModelInfo info);
+  ModelInfo InfoFor(const Evaluation& evaluation) const;
   bool BeatsRecord(const Evaluation& evaluation) const;
   std::string Folder() const { return JoinPath(config_->model_dir, kBestExportFolder); }
 
-  const Trainer* trainer_;
+  Trainer* trainer_;
   const RunConfig* config_;
   Direction direction_;
   std::optional<ModelInfo> best_;
-  Evaluation record_;  // Of best_.
+  Evaluation record_;            // Of best_.
+  int64_t scored_again_at_ = 0;  // Patience counts from this step, if the record is older.
 };
+
+// Refuses to start from step 0 where export/best holds the model of a run with another id.
+absl::Status CheckNoOtherBest(const RunConfig& config, const std::string& run_id);
+
+// Moves the model in export/best, if there is one, to a free name beside it.
+absl::Status SetBestAside(const RunConfig& config);
 
 }  // namespace scull

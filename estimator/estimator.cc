@@ -5,7 +5,9 @@
 #include "scull/estimator/evaluator.h"
 #include "scull/estimator/grafted_evaluation.h"
 #include "scull/estimator/model_directory.h"
+#include "scull/estimator/program_description.h"
 #include "scull/estimator/replicas.h"
+#include "scull/estimator/run_identity.h"
 #include "scull/estimator/train_loop.h"
 #include "scull/io/quantize/quantize.h"
 #include "scull/io/state_checks.h"
@@ -26,22 +28,53 @@ bool HasLevels(const InferenceModel& model) {
   return std::ranges::count(model.program.ops(), "dequantize", &OpDesc::type) > 0;
 }
 
-// Only rank 0 need have the files.
-absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const Program& predict) {
+// One call of an Estimator: its config on this rank, and the warnings that the call gathers.
+struct Call {
+  RunConfig config;
+  std::shared_ptr<WarningList> warnings;
+};
+
+absl::StatusOr<Call> Begin(const RunConfig& given) {
+  SCULL_ASSIGN_OR_RETURN(RunConfig config, ForThisRank(given));
+  auto warnings = std::make_shared<WarningList>(config.description.warnings);
+  config.hooks.push_back(warnings);
+  return Call{std::move(config), std::move(warnings)};
+}
+
+absl::Status CheckIsOfThisModel(const LatestCheckpoint& latest, const RunConfig& config,
+                                const Program& predict) {
+  // Weights that do not even fit are refused later, with their shapes.
+  if (config.allow_changed_model || !SelectState(predict, latest.checkpoint.tensors).ok())
+    return {};
+  const std::vector<std::string> changes = ModelChanges(latest.checkpoint.state, config, predict);
+  if (changes.empty()) return {};
+  return absl::FailedPreconditionError(Text(
+      "the weights in ", latest.path, " fit, but the model has changed:", ListOfChanges(changes),
+      "\nTo use them in it anyway, set ", RunKey(config, "allow_changed_model"), "."));
+}
+
+// Only rank 0 need have the files. Unless it `can_warn`, it skips no damaged checkpoint.
+absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const Program& predict,
+                                                  bool can_warn) {
   const Team team(config.ranks);
   LatestCheckpoint latest{.path = "the checkpoint"};
   SCULL_RETURN_IF_ERROR(team.OnLeader([&]() -> absl::Status {
-    SCULL_ASSIGN_OR_RETURN(latest, LoadCheckpoint(config, predict));
-    return {};
+    SCULL_ASSIGN_OR_RETURN(latest, LoadCheckpoint(config));
+    if (!can_warn && !latest.warnings.empty()) {
+      return absl::DataLossError(Text(latest.warnings[0], "; to predict from ", latest.path,
+                                      ", remove that file or add a hook to take the warning"));
+    }
+    return CheckIsOfThisModel(latest, config, predict);
   }));
   SCULL_RETURN_IF_ERROR(team.Share(latest.checkpoint));
   return latest;
 }
 
 // `source` names where the weights are from.
-absl::StatusOr<Evaluation> EvaluateWeights(const BuiltModel& built, const RunConfig& config,
+absl::StatusOr<Evaluation> EvaluateWeights(const BuiltModel& built, const Call& call,
                                            const Dataset& data, const TensorMap& weights,
                                            int64_t step, const std::string& source) {
+  const RunConfig& config = call.config;
   for (const std::string& warning : built.warnings) Warn(config, warning);
   const Team team(config.ranks);
   SCULL_RETURN_IF_ERROR(
@@ -56,34 +89,40 @@ absl::StatusOr<Evaluation> EvaluateWeights(const BuiltModel& built, const RunCon
   const Executor executor(TrainerOptionsOf(config).executor);
   Evaluator evaluator(built, executor, scope);
   SCULL_RETURN_IF_ERROR(evaluator.Add(data, BatchSize(config), team));
-  return evaluator.Finish(step);
+  SCULL_ASSIGN_OR_RETURN(Evaluation evaluation, evaluator.Finish(step));
+  evaluation.warnings = call.warnings->all();
+  SCULL_RETURN_IF_ERROR(team.Share(evaluation.warnings));
+  return evaluation;
 }
 
 }  // namespace
 
 absl::StatusOr<TrainResult> Estimator::Train(const Dataset& train) const {
-  SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
-  return RunTrainLoop(model_, config, train, nullptr);
+  SCULL_ASSIGN_OR_RETURN(const Call call, Begin(config_));
+  return RunTrainLoop(model_, call.config, train, nullptr, *call.warnings);
 }
 
 absl::StatusOr<TrainResult> Estimator::TrainAndEvaluate(const Dataset& train,
                                                         const Dataset& eval) const {
-  SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
-  return RunTrainLoop(model_, config, train, &eval);
+  SCULL_ASSIGN_OR_RETURN(const Call call, Begin(config_));
+  return RunTrainLoop(model_, call.config, train, &eval, *call.warnings);
 }
 
 absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data) const {
-  SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
+  SCULL_ASSIGN_OR_RETURN(const Call call, Begin(config_));
+  const RunConfig& config = call.config;
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
-  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, SharedCheckpoint(config, predict.main));
+  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest,
+                         SharedCheckpoint(config, predict.main, /*can_warn=*/true));
   SCULL_ASSIGN_OR_RETURN(const BuiltModel eval, Build(model_, config, data, Mode::kEval));
-  return EvaluateWeights(eval, config, data, WeightsForEvaluation(latest.checkpoint),
+  return EvaluateWeights(eval, call, data, WeightsForEvaluation(latest.checkpoint),
                          latest.checkpoint.step, latest.path);
 }
 
 absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
                                                const InferenceModel& model) const {
-  SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
+  SCULL_ASSIGN_OR_RETURN(const Call call, Begin(config_));
+  const RunConfig& config = call.config;
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
   const bool is_quantized = model.info.metadata.contains(kQuantizedKey);
   if (!is_quantized) {
@@ -97,18 +136,15 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
     return InvalidArgument("the model was exported with other preprocessing than this data has");
   SCULL_ASSIGN_OR_RETURN(BuiltModel eval, Build(model_, config, data, Mode::kEval));
   const Program& own = predict.main;
-  const bool is_own = is_quantized
-                          ? model.info.metadata.at(kQuantizedKey) == Text(own.fingerprint())
-                          : own.fingerprint() == model.program.fingerprint();
-  if (!is_own)
-    Warn(config, is_quantized
-                     ? "the int8 model was made from another program than this model's, so its "
-                       "outputs are matched by name alone"
-                     : "the weights fit, but were exported with another program than this model's");
-  if (is_quantized) {
-    SCULL_ASSIGN_OR_RETURN(eval, GraftEvaluation(std::move(eval), own, model.program));
+  if (is_quantized && model.info.metadata.at(kQuantizedKey) == Text(own.fingerprint())) {
+    SCULL_ASSIGN_OR_RETURN(
+        eval, GraftEvaluation(std::move(eval), own, model.program, GraftAt::kEveryValue));
+  } else if (is_quantized || DescribePredictions(own) != DescribePredictions(model.program)) {
+    SCULL_ASSIGN_OR_RETURN(eval,
+                           GraftEvaluation(std::move(eval), own, model.program, GraftAt::kOutputs));
+    Note(config, "the model was exported with another program than this model's, and runs its own");
   }
-  return EvaluateWeights(eval, config, data, model.weights, model.info.step.value_or(0),
+  return EvaluateWeights(eval, call, data, model.weights, model.info.step.value_or(0),
                          "the exported model");
 }
 
@@ -116,7 +152,8 @@ absl::Status Estimator::Predict(const Dataset& data, const PredictionSink& sink)
   SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
   for (const std::string& warning : predict.warnings) Warn(config, warning);
-  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, SharedCheckpoint(config, predict.main));
+  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest,
+                         SharedCheckpoint(config, predict.main, !config.hooks.empty()));
   const absl::StatusOr<TensorMap> weights =
       SelectState(predict.main, WeightsForEvaluation(latest.checkpoint));
   if (!weights.ok()) return WithContext(weights.status(), latest.path + " does not fit the model");

@@ -28,6 +28,8 @@ struct TrainResult {
   std::optional<ModelInfo> best;
   // The last of each of RunConfig::eval_sets.
   std::map<std::string, Evaluation> named_evaluations;
+  // Such as a damaged checkpoint that was skipped. Show them to the user, unless a hook does.
+  std::vector<std::string> warnings;
 };
 
 // Keeps nothing between calls: all state is in the model directory, which takes one training run
@@ -40,15 +42,18 @@ class Estimator {
       : model_(std::move(model)), config_(std::move(config)) {}
 
   // Both resume from the newest good checkpoint, if there is one, and end by writing export/final.
-  // On a finished run they make no step.
+  // On a finished run they make no step. A checkpoint of another model, of other settings or of
+  // other data is refused, and a run that is refused has written nothing.
   absl::StatusOr<TrainResult> Train(const Dataset& train) const;
   absl::StatusOr<TrainResult> TrainAndEvaluate(const Dataset& train, const Dataset& eval) const;
 
-  // With the newest good checkpoint; NotFound if there is none.
+  // With the newest good checkpoint; NotFound if there is none. One of another model is refused.
+  // Predict has no result to carry a warning, so without a hook it does not skip a damaged one.
   absl::StatusOr<Evaluation> Evaluate(const Dataset& data) const;
   absl::Status Predict(const Dataset& data, const PredictionSink& sink) const;
 
-  // The model function's loss and metrics with an exported model's weights, which must fit it.
+  // The model function's loss and metrics for an exported model, whose weights must fit it. If the
+  // export computes something else, they are taken on the outputs of its own program.
   absl::StatusOr<Evaluation> Evaluate(const Dataset& data, const InferenceModel& model) const;
   // Runs the exported model's own program.
   absl::Status Predict(const Dataset& data, const InferenceModel& model,

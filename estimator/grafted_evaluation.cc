@@ -4,43 +4,43 @@
 #include <map>
 #include <set>
 
+#include "scull/estimator/program_description.h"
 #include "scull/framework/transforms.h"
 
 namespace scull {
 namespace {
 
-using Keys = std::map<std::string, size_t>;
-
-// For each variable, a hash of how it is computed. Names of values differ between modes.
-Keys KeysOf(const Program& program) {
-  const std::hash<std::string> hash;
-  Keys keys;
-  for (const VarDesc& var : program.vars()) keys[var.name] = hash(var.name);
-  for (const OpDesc& op : program.ops()) {
-    std::string recipe = op.type;
-    for (const std::string& input : op.inputs) recipe += Text(" ", keys[input]);
-    for (const auto& [name, attr] : op.attrs.values()) {
-      const auto& tensor = attr.as<Tensor>();
-      recipe += Text(" ", name, "=", attr);
-      if (tensor.size() > 0)
-        recipe.append(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
-    }
-    for (size_t i = 0; i < op.outputs.size(); ++i)
-      keys[op.outputs[i]] = op.type == "identity" ? keys[op.inputs[0]] : hash(Text(i, recipe));
+// By the recipe of each value of `predict` that `exported` also has, its name there.
+std::map<uint64_t, std::string> SharedValues(const Program& predict, const Program& exported,
+                                             GraftAt where) {
+  const std::map<std::string, uint64_t> recipes = RecipesOf(predict);
+  std::map<uint64_t, std::string> shared;
+  const auto pair_up = [&](const std::string& own_name, const std::string& name) {
+    const VarDesc* var = exported.FindVar(name);
+    if (var != nullptr && var->type == predict.FindVar(own_name)->type)
+      shared.emplace(recipes.at(own_name), name);
+  };
+  for (const VarDesc& var : predict.vars()) {
+    if (where == GraftAt::kEveryValue || var.kind == VarKind::kInput) pair_up(var.name, var.name);
   }
-  return keys;
+  std::map<std::pair<std::string, std::string>, std::string> exported_outputs;
+  for (const Signature& signature : exported.desc().signatures) {
+    for (const auto& [name, var] : signature.outputs)
+      exported_outputs[{signature.name, name}] = var;
+  }
+  for (const Signature& signature : predict.desc().signatures) {
+    for (const auto& [name, var] : signature.outputs)
+      pair_up(var, exported_outputs[{signature.name, name}]);
+  }
+  return shared;
 }
 
 }  // namespace
 
 absl::StatusOr<BuiltModel> GraftEvaluation(BuiltModel eval, const Program& predict,
-                                           const Program& rewritten) {
-  std::map<size_t, std::string> survivors;
-  for (const auto& [name, key] : KeysOf(predict)) {
-    const VarDesc* var = rewritten.FindVar(name);
-    if (var != nullptr && var->type == predict.FindVar(name)->type) survivors.emplace(key, name);
-  }
-  const Keys keys = KeysOf(eval.main);
+                                           const Program& rewritten, GraftAt where) {
+  const std::map<uint64_t, std::string> survivors = SharedValues(predict, rewritten, where);
+  const std::map<std::string, uint64_t> keys = RecipesOf(eval.main);
   std::set<std::string> needed;
   const auto read = [&](std::string& name) {
     if (const auto found = survivors.find(keys.at(name)); found != survivors.end()) {
@@ -63,10 +63,15 @@ absl::StatusOr<BuiltModel> GraftEvaluation(BuiltModel eval, const Program& predi
   ProgramDesc desc{rewritten.desc().block};
   for (const VarDesc& var : eval.main.vars()) {
     if (var.kind == VarKind::kValue || !needed.contains(var.name)) continue;
+    if (var.kind == VarKind::kState && where == GraftAt::kOutputs) {
+      return InvalidArgument(
+          "the model was exported with another program than this model's, and the loss or a "
+          "metric needs more than its outputs; evaluate it with the model or config that made it");
+    }
     if (var.kind == VarKind::kState) {
       return InvalidArgument("the evaluation needs the weight '", var.name,
-                             "', which the quantised "
-                             "model lacks: it was not made from this model's export, or the loss "
+                             "', which the quantised model lacks: it was not made from this "
+                             "model's export, or the loss "
                              "reads that weight itself");
     }
     desc.block.vars.push_back(var);

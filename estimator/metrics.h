@@ -100,6 +100,8 @@ struct Evaluation {
   TensorMap tables;
   // Its name among RunConfig::eval_sets; "" for the main set.
   std::string set;
+  // From Estimator::Evaluate, such as a damaged checkpoint that was skipped. Show them to the user.
+  std::vector<std::string> warnings;
 };
 
 }  // namespace scull

@@ -1,14 +1,14 @@
 #include "scull/estimator/model_directory.h"
 
-#include "scull/io/data/preprocessing.h"
-#include "scull/io/safetensors_header.h"
+#include <algorithm>
+
+#include "scull/estimator/report_page.h"
+#include "scull/estimator/run_log.h"
 
 namespace scull {
 namespace {
 
-constexpr char kFingerprintKey[] = "model.fingerprint";
-constexpr char kStampKey[] = "model.built_by";
-constexpr char kFittedKey[] = "model.preprocessing";
+constexpr char kLockFile[] = ".lock";
 
 absl::Status CheckHasDirectory(const RunConfig& config) {
   if (config.files == nullptr) return InvalidArgument("the file system is null");
@@ -26,14 +26,24 @@ absl::Status Probe(const std::string& folder, FileSystem& files) {
   return files.Remove(probe);
 }
 
-bool HasChanged(const Checkpoint& checkpoint, const Program& predict) {
-  const auto saved = checkpoint.state.find(kFingerprintKey);
-  return saved != checkpoint.state.end() && saved->second != Text(predict.fingerprint());
+// Refuses the file of that name unless it is missing or empty, or `is_ours` accepts its start.
+absl::Status CheckIsOurs(const RunConfig& config, const std::string& name,
+                         bool (*is_ours)(std::string_view start)) {
+  constexpr uint64_t kStartBytes = 1 << 16;
+  const std::string path = JoinPath(config.model_dir, name);
+  const auto file = config.files->OpenForRead(path);
+  if (absl::IsNotFound(file.status())) return {};
+  SCULL_RETURN_IF_ERROR(file.status());
+  std::string start(std::min((*file)->size(), kStartBytes), '\0');
+  SCULL_RETURN_IF_ERROR((*file)->ReadAt(0, std::as_writable_bytes(std::span(start))));
+  if (start.empty() || is_ours(start)) return {};
+  return absl::FailedPreconditionError(
+      Text(path, " was not written by Scull and would be replaced; set another ",
+           RunKey(config, "model_dir")));
 }
 
-bool IsSameBuild(const Checkpoint& checkpoint) {
-  const auto saved = checkpoint.state.find(kStampKey);
-  return saved != checkpoint.state.end() && saved->second == SCULL_BUILDER_STAMP;
+bool IsResolvedConfig(std::string_view start) {
+  return start.find(kResolvedConfigHeader) != std::string_view::npos;
 }
 
 }  // namespace
@@ -50,10 +60,23 @@ void Warn(const RunConfig& config, const std::string& message) {
   }
 }
 
+void WarningList::OnWarning(const std::string& message) {
+  if (std::ranges::find(warnings_, message) == warnings_.end()) warnings_.push_back(message);
+}
+
+std::string RunKey(const RunConfig& config, const char* name) {
+  return Text(config.description.resolved_config.empty() ? "" : "run.", name);
+}
+
+bool HasLockFile(const RunConfig& config) {
+  return CheckHasDirectory(config).ok() &&
+         !absl::IsNotFound(config.files->Stat(JoinPath(config.model_dir, kLockFile)).status());
+}
+
 absl::StatusOr<std::unique_ptr<FileLock>> LockModelDirectory(const RunConfig& config) {
   SCULL_RETURN_IF_ERROR(CheckHasDirectory(config));
   SCULL_RETURN_IF_ERROR(Unwritable(config.files->MakeDirectories(config.model_dir), config));
-  auto lock = config.files->Lock(JoinPath(config.model_dir, ".lock"));
+  auto lock = config.files->Lock(JoinPath(config.model_dir, kLockFile));
   if (lock.ok()) return lock;
   if (absl::IsAborted(lock.status())) {
     return absl::AbortedError(Text("another run is training in ", config.model_dir));
@@ -63,70 +86,44 @@ absl::StatusOr<std::unique_ptr<FileLock>> LockModelDirectory(const RunConfig& co
   return nullptr;
 }
 
-absl::Status CheckWritable(const RunConfig& config) {
-  const std::string final_export = JoinPath(config.model_dir, kFinalExportFolder);
-  for (const std::string& folder :
-       {JoinPath(config.model_dir, kCheckpointsFolder), ParentPath(final_export)}) {
-    SCULL_RETURN_IF_ERROR(Unwritable(Probe(folder, *config.files), config));
+absl::Status CheckNothingIsReplaced(const RunConfig& config, bool resumes) {
+  if (!config.description.resolved_config.empty())
+    SCULL_RETURN_IF_ERROR(CheckIsOurs(config, kResolvedConfigFile, IsResolvedConfig));
+  SCULL_RETURN_IF_ERROR(CheckIsOurs(config, kReportFile, ReportPage::Wrote));
+  // Beside a checkpoint the log is that run's, even if a crash has garbled it.
+  if (!resumes) SCULL_RETURN_IF_ERROR(CheckIsOurs(config, kMetricsFile, RunLog::Wrote));
+  if (!config.best.metric.empty()) {
+    SCULL_RETURN_IF_ERROR(
+        CheckModelDestination(JoinPath(config.model_dir, kBestExportFolder), *config.files));
   }
-  SCULL_RETURN_IF_ERROR(RemoveStaleTemporaries(config.model_dir, *config.files));
-  return CheckModelDestination(final_export, *config.files);
+  return CheckModelDestination(JoinPath(config.model_dir, kFinalExportFolder), *config.files);
 }
 
-absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const Program& predict) {
+absl::Status CheckFreshStart(const RunConfig& config) {
+  const std::string folder = JoinPath(config.model_dir, kFinalExportFolder);
+  const std::string weights =
+      JoinPath(CommittedDirectory(folder, *config.files), "weights.safetensors");
+  if (!config.files->Stat(weights).ok()) return {};
+  return absl::FailedPreconditionError(
+      Text(folder, " holds a trained model but there is no checkpoint to resume, so a ",
+           "new run would replace it; move it away or set another ", RunKey(config, "model_dir")));
+}
+
+absl::Status CheckWritable(const RunConfig& config) {
+  for (const std::string& folder : {JoinPath(config.model_dir, kCheckpointsFolder),
+                                    ParentPath(JoinPath(config.model_dir, kFinalExportFolder))}) {
+    SCULL_RETURN_IF_ERROR(Unwritable(Probe(folder, *config.files), config));
+  }
+  return RemoveStaleTemporaries(config.model_dir, *config.files);
+}
+
+absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config) {
   SCULL_RETURN_IF_ERROR(CheckHasDirectory(config));
   SCULL_ASSIGN_OR_RETURN(
       LatestCheckpoint latest,
       LoadLatestCheckpoint(JoinPath(config.model_dir, kCheckpointsFolder), *config.files));
   for (const std::string& warning : latest.warnings) Warn(config, warning);
-  if (const auto fitted = latest.checkpoint.state.find(kFittedKey);
-      fitted != latest.checkpoint.state.end() && !config.allow_changed_model &&
-      !PreprocessingOf(config.model_info).empty() &&
-      fitted->second != PreprocessingOf(config.model_info)) {
-    return absl::FailedPreconditionError(Text(
-        "the data or its columns have changed since ", latest.path,
-        " was saved, and so has what is fitted to them; set another model_dir, with warm_start to "
-        "begin from these weights, or set allow_changed_model"));
-  }
-  if (HasChanged(latest.checkpoint, predict)) {
-    const char* subject =
-        IsSameBuild(latest.checkpoint) ? "the model" : "the model, or how Scull builds it,";
-    Warn(config, Text(subject, " has changed since ", latest.path, " was saved"));
-  }
   return latest;
-}
-
-absl::Status CheckSameModel(const RunConfig& config, const Checkpoint& checkpoint,
-                            const Program& predict) {
-  if (config.allow_changed_model || !IsSameBuild(checkpoint) || !HasChanged(checkpoint, predict))
-    return {};
-  return absl::FailedPreconditionError(
-      "the weights fit, but the model computes something else now; to go on with them anyway, set "
-      "allow_changed_model");
-}
-
-absl::Status CheckFreshStart(const RunConfig& config) {
-  const std::string folder = JoinPath(config.model_dir, kFinalExportFolder);
-  if (!config.files->Stat(JoinPath(folder, "weights.safetensors")).ok()) return {};
-  return absl::FailedPreconditionError(
-      Text(folder, " holds a trained model but there is no checkpoint to resume, so a ",
-           "new run would replace it; move it away or set another model_dir"));
-}
-
-std::string PreprocessingOf(const ModelInfo& info) {
-  const auto found = info.metadata.find(kPreprocessingKey);
-  if (found == info.metadata.end()) return "";
-  absl::StatusOr<Preprocessing> fitted = ParsePreprocessing(found->second);
-  if (fitted.ok()) fitted->kept.clear();  // No weight depends on them.
-  return Checksum(fitted.ok() ? ToJson(*fitted) : found->second);
-}
-
-Checkpoint SignedBy(const RunConfig& config, const Program& predict, Checkpoint checkpoint) {
-  if (const std::string fitted = PreprocessingOf(config.model_info); !fitted.empty())
-    checkpoint.state[kFittedKey] = fitted;
-  checkpoint.state[kFingerprintKey] = Text(predict.fingerprint());
-  checkpoint.state[kStampKey] = SCULL_BUILDER_STAMP;
-  return checkpoint;
 }
 
 }  // namespace scull

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/estimator/model_directory.h"
+#include "scull/estimator/run_identity.h"
 #include "scull/framework/op_def.h"
 
 namespace scull {

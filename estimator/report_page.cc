@@ -164,13 +164,21 @@ void ReportPage::SetTables(const std::string& split, int64_t step, const TensorM
   tables_[split] = {step, tables};
 }
 
-std::string ReportPage::ToHtml() const {
+bool ReportPage::Wrote(std::string_view start) {
+  const std::string_view head = kHead;
+  return start.starts_with(head.substr(0, head.find("<style>")));
+}
+
+std::string ReportPage::ToHtml(const std::vector<std::string>& warnings) const {
   std::vector<std::string> splits;
   for (const auto& [split, tables] : tables_) splits.push_back(split);
   std::string losses, others;
   for (const auto& [name, curves] : curves_)
     (name == "loss" ? losses : others) += Chart(name, curves, splits);
-  std::string html = kHead + losses + others;
+  std::string html = kHead;
+  for (const std::string& warning : warnings)
+    html += Text("<p><strong>Warning:</strong> ", Escaped(warning), "</p>\n");
+  html += losses + others;
   for (const auto& [split, tables] : tables_) {
     for (const auto& [name, table] : tables.second) {
       html +=

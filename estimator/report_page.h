@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "scull/framework/tensor.h"
@@ -19,7 +20,9 @@ class ReportPage {
   void Add(const std::string& split, int64_t step, const std::map<std::string, double>& values);
   // Replaces those of that split.
   void SetTables(const std::string& split, int64_t step, const TensorMap& tables);
-  std::string ToHtml() const;
+  std::string ToHtml(const std::vector<std::string>& warnings) const;
+  // Whether a file that starts like this is such a page.
+  static bool Wrote(std::string_view start);
 
   struct Point {
     double step = 0, value = 0;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +32,22 @@ struct NamedDataset {
   std::shared_ptr<const Dataset> data;
 };
 
+// What a run is, in its user's words. LoadJob fills it in. From C++ it may stay empty: the model,
+// loss and optimizer are then recognised by what they compute.
+struct RunDescription {
+  // A run resumes only from a checkpoint with the same settings. Evaluating a checkpoint compares
+  // only the one named "model" and those that start with "model.".
+  std::map<std::string, std::string> settings;
+  // UTF-8 text that each checkpoint keeps, and that is not compared.
+  std::map<std::string, std::string> record;
+  // Stands in for the comparison where the checkpoint is too old to hold settings.
+  std::optional<std::vector<std::string>> known_changes;
+  // Written to the model directory once the run has passed its checks, if it is not empty.
+  std::string resolved_config;
+  // What was found before the run. They join its own warnings in the result and the report.
+  std::vector<std::string> warnings;
+};
+
 struct RunConfig {
   std::string model_dir;
 
@@ -57,7 +74,7 @@ struct RunConfig {
   // 0 keeps all.
   int keep_checkpoints = 3;
 
-  // Resume even though the model's ops have changed, as long as its state still fits.
+  // Continue a run although its model, settings or data have changed, if the weights fit.
   bool allow_changed_model = false;
 
   BestExport best;
@@ -88,6 +105,8 @@ struct RunConfig {
   bool sync_batch_norm = false;
   // As Hook::ShouldStop, but asked on every rank.
   std::function<bool()> should_stop;
+
+  RunDescription description;
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.
@@ -99,6 +118,7 @@ std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data,
 TrainerOptions TrainerOptionsOf(const RunConfig& config);
 
 // Paths in a model directory.
+inline constexpr char kResolvedConfigFile[] = "config.yaml";
 inline constexpr char kMetricsFile[] = "metrics.jsonl";
 inline constexpr char kEventsFile[] = "events.out.tfevents.scull";
 inline constexpr char kReportFile[] = "report.html";

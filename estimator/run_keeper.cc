@@ -1,16 +1,19 @@
 #include "scull/estimator/run_keeper.h"
 
-#include "scull/estimator/model_directory.h"
-
 namespace scull {
 namespace {
 
 constexpr std::string_view kHookPrefix = "hook.";
 
+absl::StatusOr<Ints> CheckpointSteps(const RunConfig& config) {
+  return ListCheckpointSteps(JoinPath(config.model_dir, kCheckpointsFolder), *config.files);
+}
+
 }  // namespace
 
 absl::Status RunKeeper::StartAfresh() {
   SCULL_RETURN_IF_ERROR(CheckFreshStart(config_));
+  SCULL_RETURN_IF_ERROR(CheckNoOtherBest(config_, identity_->id()));
   if (config_.warm_start.from.empty()) return {};
   const absl::StatusOr<WarmStartReport> report =
       ApplyWarmStart(config_.warm_start, trainer_, *config_.files);
@@ -19,43 +22,91 @@ absl::Status RunKeeper::StartAfresh() {
   return {};
 }
 
-absl::StatusOr<LoopState> RunKeeper::Resume() {
-  if (!config_.best.metric.empty()) {
-    SCULL_ASSIGN_OR_RETURN(exporter_, BestExporter::Open(trainer_, config_));
+absl::Status RunKeeper::Continue(const LatestCheckpoint& latest) {
+  const Checkpoint& checkpoint = latest.checkpoint;
+  SCULL_ASSIGN_OR_RETURN(changes_, identity_->Continue(checkpoint.state));
+  if (const absl::Status fits = trainer_.Restore(checkpoint); !fits.ok()) {
+    return {fits.code(),
+            Text("cannot resume from ", latest.path,
+                 " (a new model needs a new model_dir): ", fits.message(),
+                 changes_.empty() ? "" : "\nWhat has changed:", ListOfChanges(changes_))};
   }
-  SCULL_ASSIGN_OR_RETURN(lock_, LockModelDirectory(config_));
-  const Program& predict = trainer_.program(Mode::kPredict);
-  const absl::StatusOr<LatestCheckpoint> latest = LoadCheckpoint(config_, predict);
-  if (absl::IsNotFound(latest.status())) {
-    SCULL_RETURN_IF_ERROR(StartAfresh());
-    return LoopState();
+  if (!changes_.empty() && !config_.allow_changed_model) {
+    return absl::FailedPreconditionError(Text(
+        "cannot resume from ", latest.path, ", since the run has changed:", ListOfChanges(changes_),
+        "\nFor a new run set another ", RunKey(config_, "model_dir"), ", with ",
+        RunKey(config_, "warm_start"),
+        " to begin from these weights. To continue this one anyway, set ",
+        RunKey(config_, "allow_changed_model"), "."));
   }
-  SCULL_RETURN_IF_ERROR(latest.status());
-  const Checkpoint& checkpoint = latest->checkpoint;
-  absl::Status fits = trainer_.Restore(checkpoint);
-  fits.Update(CheckSameModel(config_, checkpoint, predict));
-  SCULL_RETURN_IF_ERROR(WithContext(
-      fits, Text("cannot resume from ", latest->path, " (a new model needs a new model_dir)")));
   saved_step_ = checkpoint.step;
   std::map<std::string, std::string> of_hooks;
   for (const auto& [key, value] : checkpoint.state) {
     if (key.starts_with(kHookPrefix)) of_hooks[key.substr(kHookPrefix.size())] = value;
   }
   for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnRestore(of_hooks));
-  Note(config_, Text("resumed from ", latest->path));
-  return checkpoint.state;
+  Note(config_, Text("resumed from ", latest.path));
+  return {};
 }
 
-absl::Status RunKeeper::Start(const Progress& progress) {
+absl::StatusOr<CheckpointState> RunKeeper::Resume(RunIdentity identity) {
+  identity_ = std::move(identity);
+  if (!config_.best.metric.empty()) {
+    SCULL_ASSIGN_OR_RETURN(exporter_, BestExporter::Open(trainer_, config_));
+  }
+  if (HasLockFile(config_)) {
+    SCULL_ASSIGN_OR_RETURN(lock_, LockModelDirectory(config_));
+  }
+  absl::StatusOr<LatestCheckpoint> latest = LoadCheckpoint(config_);
+  if (!absl::IsNotFound(latest.status())) SCULL_RETURN_IF_ERROR(latest.status());
+  SCULL_ASSIGN_OR_RETURN(steps_found_, CheckpointSteps(config_));
+  SCULL_RETURN_IF_ERROR(CheckNothingIsReplaced(config_, /*resumes=*/latest.ok()));
+  SCULL_RETURN_IF_ERROR(latest.ok() ? Continue(*latest) : StartAfresh());
+  return latest.ok() ? std::move(latest->checkpoint.state) : CheckpointState();
+}
+
+// The lock is a file, so a directory that has none gets it only after the checks.
+absl::Status RunKeeper::Lock() {
+  if (lock_) return {};
+  SCULL_ASSIGN_OR_RETURN(lock_, LockModelDirectory(config_));
+  SCULL_ASSIGN_OR_RETURN(const Ints steps, CheckpointSteps(config_));
+  if (steps == steps_found_) return {};
+  return absl::AbortedError(Text("another run has just trained in ", config_.model_dir));
+}
+
+absl::Status RunKeeper::Start(const Progress& progress, bool has_steps_left,
+                              const BestExporter::Judge& judge) {
+  if (!changes_.empty() && !has_steps_left) {
+    return absl::FailedPreconditionError(
+        Text("the run in ", config_.model_dir, " ended at step ", trainer_.step(),
+             ", so nothing would be trained with these changes:", ListOfChanges(changes_),
+             "\nRaise ", RunKey(config_, "epochs"), " or ", RunKey(config_, "max_steps"),
+             ", or set another ", RunKey(config_, "model_dir"), "."));
+  }
+  SCULL_RETURN_IF_ERROR(Lock());
   SCULL_RETURN_IF_ERROR(CheckWritable(config_));
+  for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnStart(trainer_, progress));
+
+  const bool has_changed = !changes_.empty();
+  if (has_changed) Note(config_, Text("continuing with changes:", ListOfChanges(changes_)));
   if (exporter_) {
-    SCULL_ASSIGN_OR_RETURN(const auto warning, exporter_->Resume());
-    if (warning) Warn(config_, *warning);
+    SCULL_RETURN_IF_ERROR(exporter_->Resume(identity_->id(), has_changed, judge));
+  } else if (has_changed) {
+    SCULL_RETURN_IF_ERROR(SetBestAside(config_));
   }
   SCULL_ASSIGN_OR_RETURN(RunLog log, RunLog::Open(config_, trainer_.step()));
   log_ = std::make_unique<RunLog>(std::move(log));
-  for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnStart(trainer_, progress));
-  return {};
+  if (const std::string& resolved = config_.description.resolved_config; !resolved.empty()) {
+    SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(config_.model_dir, kResolvedConfigFile),
+                                              Text(kResolvedConfigHeader, "\n", resolved),
+                                              *config_.files));
+  }
+  // A run that fails has no result, so this may be the only place where its warnings stay.
+  return warnings_.all().empty() ? absl::OkStatus() : WriteReport();
+}
+
+void RunKeeper::Trained(const Batch& batch, int64_t start) {
+  if (identity_) identity_->Trained(batch, start);
 }
 
 absl::Status RunKeeper::LogTraining(int64_t examples, double loss, const StepResult& last) {
@@ -64,16 +115,17 @@ absl::Status RunKeeper::LogTraining(int64_t examples, double loss, const StepRes
   return AtStep(log_->Add("train", trainer_.step(), examples, values, last.histograms));
 }
 
-absl::StatusOr<Checkpoint> RunKeeper::ToCheckpoint(const LoopState& state) const {
+absl::StatusOr<Checkpoint> RunKeeper::ToCheckpoint(const CheckpointState& state) const {
   SCULL_ASSIGN_OR_RETURN(Checkpoint checkpoint, trainer_.ToCheckpoint());
   checkpoint.state.insert(state.begin(), state.end());
   std::map<std::string, std::string> of_hooks;
   for (const auto& hook : config_.hooks) hook->OnSave(of_hooks);
   for (const auto& [key, value] : of_hooks) checkpoint.state[Text(kHookPrefix, key)] = value;
-  return SignedBy(config_, trainer_.program(Mode::kPredict), std::move(checkpoint));
+  identity_->AddTo(checkpoint.state);
+  return checkpoint;
 }
 
-absl::Status RunKeeper::Save(const LoopState& state) {
+absl::Status RunKeeper::Save(const CheckpointState& state) {
   if (saved_step_ == trainer_.step()) return {};
   SCULL_RETURN_IF_ERROR(AtStep(log_->Sync()));
   SCULL_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ToCheckpoint(state));
@@ -85,7 +137,7 @@ absl::Status RunKeeper::Save(const LoopState& state) {
   return {};
 }
 
-absl::Status RunKeeper::Record(const Evaluation& evaluation, const LoopState& state) {
+absl::Status RunKeeper::Record(const Evaluation& evaluation, const CheckpointState& state) {
   SCULL_RETURN_IF_ERROR(AtStep(log_->Add(evaluation)));
   if (exporter_ && evaluation.set.empty())
     SCULL_RETURN_IF_ERROR(
@@ -94,7 +146,7 @@ absl::Status RunKeeper::Record(const Evaluation& evaluation, const LoopState& st
   return {};
 }
 
-absl::Status RunKeeper::WriteReport() const { return AtStep(log_->WriteReport()); }
+absl::Status RunKeeper::WriteReport() const { return AtStep(log_->WriteReport(warnings_.all())); }
 
 absl::Status RunKeeper::Finish() {
   SCULL_RETURN_IF_ERROR(log_->Sync());
@@ -102,8 +154,9 @@ absl::Status RunKeeper::Finish() {
     Warn(config_, Text("there is no best model: ", config_.best.metric, " was never finite"));
   if (trainer_.program(Mode::kPredict).desc().signatures.empty()) {
     Warn(config_, "nothing is exported: the model function gives no predictions");
-    return {};
+    return WriteReport();
   }
+  SCULL_RETURN_IF_ERROR(WriteReport());
   return AtStep(trainer_.Export(JoinPath(config_.model_dir, kFinalExportFolder), config_.model_info,
                                 *config_.files));
 }

@@ -9,6 +9,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr uint64_t kMaxLogBytes = uint64_t{16} << 30;
+constexpr std::string_view kLineStart = R"({"split": )";
 
 template <typename T>
 std::string Literal(const T& value) {
@@ -65,7 +66,7 @@ absl::Status RunLog::Add(const std::string& split, int64_t step, int64_t example
   if (last_steps_.contains(split) && last_steps_[split] >= step) return {};
   last_steps_[split] = step;
   page_.Add(split, step, values);
-  std::string line = Text("{\"split\": ", Literal(split), ", \"step\": ", step);
+  std::string line = Text(kLineStart, Literal(split), ", \"step\": ", step);
   for (const auto& [name, value] : values) line += Text(", ", Literal(name), ": ", Literal(value));
   return metrics_->Append(Text(line, ", \"examples\": ", examples, "}\n"));
 }
@@ -81,8 +82,17 @@ absl::Status RunLog::Sync() {
   return metrics_->Sync();
 }
 
-absl::Status RunLog::WriteReport() const {
-  return WriteFileAtomically(JoinPath(config_->model_dir, kReportFile), page_.ToHtml(),
+bool RunLog::Wrote(std::string_view start) {
+  const size_t line_end = start.find('\n');
+  const std::string_view line = start.substr(0, line_end);
+  if (line_end == std::string_view::npos)
+    return line.starts_with(kLineStart) || kLineStart.starts_with(line);
+  const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  return line.starts_with(kLineStart) && record.contains("step") && record.contains("examples");
+}
+
+absl::Status RunLog::WriteReport(const std::vector<std::string>& warnings) const {
+  return WriteFileAtomically(JoinPath(config_->model_dir, kReportFile), page_.ToHtml(warnings),
                              *config_->files);
 }
 

@@ -23,7 +23,10 @@ class RunLog {
                    const std::map<std::string, double>& values, const TensorMap& histograms = {});
   absl::Status Add(const Evaluation& evaluation);
   absl::Status Sync();
-  absl::Status WriteReport() const;
+  absl::Status WriteReport(const std::vector<std::string>& warnings) const;
+
+  // Whether a file that starts like this is such a metrics.jsonl, however early it was cut off.
+  static bool Wrote(std::string_view start);
 
  private:
   explicit RunLog(const RunConfig& config)

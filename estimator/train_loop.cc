@@ -18,7 +18,6 @@ namespace scull {
 namespace {
 
 constexpr char kPositionKey[] = "dataset.position";
-constexpr char kOrderKey[] = "dataset.order";
 constexpr char kLossSumKey[] = "log.loss_sum";
 constexpr char kExamplesKey[] = "log.examples";
 
@@ -33,18 +32,19 @@ T NumberOf(const std::string& text) {
 class TrainLoop {
  public:
   TrainLoop(Trainer trainer, const RunConfig& config, const Dataset& train, const Dataset* eval,
-            int64_t eval_rows)
+            int64_t eval_rows, const WarningList& warnings)
       : trainer_(std::move(trainer)),
         config_(config),
         team_(config.ranks),
         train_(train),
-        eval_rows_(eval_rows) {
+        eval_rows_(eval_rows),
+        keeper_(trainer_, config, warnings) {
     if (eval != nullptr) eval_sets_.emplace_back("", eval);
     for (const auto& [name, data] : config.eval_sets) eval_sets_.emplace_back(name, data.get());
   }
 
-  absl::StatusOr<TrainResult> Run() {
-    SCULL_RETURN_IF_ERROR(Prepare());
+  absl::StatusOr<TrainResult> Run(const ModelFunction& model) {
+    SCULL_RETURN_IF_ERROR(Prepare(model));
     if (trainer_.step() > 0) SCULL_RETURN_IF_ERROR(EvaluateIfDue());
     while (result_.ending == Ending::kFinished && !AtEnd()) SCULL_RETURN_IF_ERROR(Step());
     if (result_.ending != Ending::kInterrupted) SCULL_RETURN_IF_ERROR(Finish());
@@ -56,10 +56,13 @@ class TrainLoop {
 
  private:
   // Everything that can be refused before the first step is refused here.
-  absl::Status Prepare() {
+  absl::Status Prepare(const ModelFunction& model) {
     for (const std::string& warning : trainer_.warnings()) Warn(config_, warning);
     progress_.total_steps = TotalSteps(config_, train_, trainer_.batches_per_step());
-    std::string data = Order();
+    const absl::StatusOr<DataFingerprint> fingerprint = train_.Fingerprint();
+    SCULL_RETURN_IF_ERROR(team_.Together(WithContext(fingerprint.status(), "the training data")));
+    std::string data = Text(fingerprint->checksum, " ", train_.row_count().value_or(0), " ",
+                            config_.shuffle ? Text(config_.seed) : "in order");
     for (const auto& [name, set] : eval_sets_) data += Text(", ", set->row_count().value_or(0));
     SCULL_RETURN_IF_ERROR(CheckSameJob(team_, trainer_, config_, data));
     if (const int64_t batches = trainer_.batches_per_step();
@@ -71,10 +74,12 @@ class TrainLoop {
           name.empty() ? "the evaluation data" : Text("the set '", name, "'");
       SCULL_RETURN_IF_ERROR(team_.Together(WithContext(TryEvaluation(*set), subject)));
     }
-    SCULL_RETURN_IF_ERROR(Resume());
+    SCULL_RETURN_IF_ERROR(Resume(model, *fingerprint));
     SCULL_RETURN_IF_ERROR(OpenData());
     progress_.step = trainer_.step();
-    return team_.OnLeader([this] { return keeper_.Start(progress_); });
+    const BestExporter::Judge judge{eval_sets_.empty() ? nullptr : eval_sets_[0].second,
+                                    eval_rows_};
+    return team_.OnLeader([&] { return keeper_.Start(progress_, !AtEnd(), judge); });
   }
 
   absl::Status TryEvaluation(const Dataset& data) const {
@@ -85,10 +90,12 @@ class TrainLoop {
     return WithSourceRow(trainer_.Evaluate(first->tensors).status(), *first, "the data");
   }
 
-  absl::Status Resume() {
+  absl::Status Resume(const ModelFunction& model, const DataFingerprint& data) {
     Checkpoint start;
     SCULL_RETURN_IF_ERROR(team_.OnLeader([&]() -> absl::Status {
-      SCULL_ASSIGN_OR_RETURN(LoopState state, keeper_.Resume());
+      SCULL_ASSIGN_OR_RETURN(RunIdentity identity,
+                             RunIdentity::Of(model, trainer_, config_, train_, data));
+      SCULL_ASSIGN_OR_RETURN(CheckpointState state, keeper_.Resume(std::move(identity)));
       SCULL_ASSIGN_OR_RETURN(start, trainer_.ToCheckpoint());
       start.state = std::move(state);
       return {};
@@ -97,29 +104,20 @@ class TrainLoop {
     position_ = NumberOf<int64_t>(start.state[kPositionKey]);
     loss_sum_ = NumberOf<double>(start.state[kLossSumKey]);
     examples_ = NumberOf<int64_t>(start.state[kExamplesKey]);
-    if (const std::string& order = start.state[kOrderKey]; order != Order() && !order.empty()) {
-      Warn(config_, Text("the training data was (", order, ") and is now (", Order(),
-                         "), so this epoch may repeat or miss rows"));
-    }
     return team_.Together(team_.is_leader() ? absl::OkStatus() : trainer_.Restore(start));
   }
 
-  LoopState State() const {
+  CheckpointState State() const {
     return {{kPositionKey, Text(position_)},
-            {kOrderKey, Order()},
             {kLossSumKey, Text(loss_sum_)},
             {kExamplesKey, Text(examples_)}};
   }
 
   absl::Status OpenData() {
-    auto opened = train_.Open({.batch_size = config_.batch_size,
-                               .shuffle = config_.shuffle,
-                               .seed = static_cast<uint64_t>(config_.seed),
-                               .epochs = config_.epochs,
-                               .drop_remainder = config_.drop_remainder,
-                               .prefetch = true,
-                               .part = team_.part()},
-                              position_);
+    BatchOptions options = TrainingBatches(config_);
+    options.prefetch = true;
+    options.part = team_.part();
+    auto opened = train_.Open(options, position_);
     SCULL_RETURN_IF_ERROR(team_.Together(opened.status()));
     batches_ = *std::move(opened);
     ReadAhead();
@@ -159,7 +157,7 @@ class TrainLoop {
     absl::StatusOr<StepResult> done = trainer_.Step(batch.tensors, request);
     if (!done.ok()) return FailStep(done.status(), batch);
 
-    position_ = batch.position;
+    keeper_.Trained(batch, std::exchange(position_, batch.position));
     loss_sum_ += done->loss * static_cast<double>(rows);
     examples_ += rows;
     step_examples_ += rows;
@@ -242,10 +240,7 @@ class TrainLoop {
     SCULL_RETURN_IF_ERROR(LogLoss({}));
     SCULL_RETURN_IF_ERROR(Save());
     SCULL_RETURN_IF_ERROR(Evaluate());
-    return team_.OnLeader([this] {
-      SCULL_RETURN_IF_ERROR(keeper_.WriteReport());
-      return keeper_.Finish();
-    });
+    return team_.OnLeader([this] { return keeper_.Finish(); });
   }
 
   // The mean over the examples since the last line.
@@ -317,12 +312,6 @@ class TrainLoop {
 
   bool AtEnd() const { return read_status_.ok() && ahead_.empty(); }
   bool Due(int64_t interval) const { return interval > 0 && trainer_.step() % interval == 0; }
-  // What a dataset position depends on.
-  std::string Order() const {
-    const std::optional<int64_t> rows = train_.row_count();
-    return Text(rows ? Text(*rows, " rows, ") : "",
-                config_.shuffle ? Text("shuffled by seed ", config_.seed) : "in order");
-  }
 
   Trainer trainer_;
   const RunConfig& config_;
@@ -330,7 +319,7 @@ class TrainLoop {
   const Dataset& train_;
   const int64_t eval_rows_;                                        // In a batch.
   std::vector<std::pair<std::string, const Dataset*>> eval_sets_;  // The main one has no name.
-  RunKeeper keeper_{trainer_, config_};
+  RunKeeper keeper_;
 
   std::unique_ptr<BatchIterator> batches_;
   std::deque<Batch> ahead_;  // What the current step still needs.
@@ -349,7 +338,8 @@ class TrainLoop {
 }  // namespace
 
 absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunConfig& config,
-                                         const Dataset& train, const Dataset* eval) {
+                                         const Dataset& train, const Dataset* eval,
+                                         const WarningList& warnings) {
   const Team team(config.ranks);
   SCULL_RETURN_IF_ERROR(team.Together(CheckRunConfig(config, eval != nullptr)));
   SCULL_ASSIGN_OR_RETURN(const BatchSizes sizes, FitToMemoryLimit(model, config, train, eval));
@@ -360,7 +350,11 @@ absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunCo
   if (team.size() > 1)
     Note(config, Text("training on ", team.size(),
                       " ranks; threads on this one: ", trainer->executor().threads()));
-  return TrainLoop(*std::move(trainer), config, train, eval, sizes.eval_rows).Run();
+  TrainLoop loop(*std::move(trainer), config, train, eval, sizes.eval_rows, warnings);
+  SCULL_ASSIGN_OR_RETURN(TrainResult result, loop.Run(model));
+  result.warnings = warnings.all();
+  SCULL_RETURN_IF_ERROR(team.Share(result.warnings));
+  return result;
 }
 
 }  // namespace scull

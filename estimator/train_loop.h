@@ -2,11 +2,13 @@
 #pragma once
 
 #include "scull/estimator/estimator.h"
+#include "scull/estimator/model_directory.h"
 
 namespace scull {
 
-// `eval` may be null.
+// `eval` may be null. `warnings` is among the config's hooks.
 absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunConfig& config,
-                                         const Dataset& train, const Dataset* eval);
+                                         const Dataset& train, const Dataset* eval,
+                                         const WarningList& warnings);
 
 }  // namespace scull

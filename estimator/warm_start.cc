@@ -6,6 +6,8 @@
 #include "scull/estimator/averages.h"
 #include "scull/estimator/run_config.h"
 #include "scull/framework/name_list.h"
+#include "scull/io/running_checksum.h"
+#include "scull/io/stored_array.h"
 #include "scull/io/tensor_file.h"
 
 namespace scull {
@@ -64,6 +66,30 @@ std::string StoredName(const std::string& name, const std::map<std::string, std:
   return stored;
 }
 
+// Both counts are needed: a wrong file may fit in all its biases, or in just one large table.
+absl::Status CheckEnoughIsLoaded(const WarmStart& options, const std::vector<VarDesc>& weights,
+                                 const WarmStartReport& report) {
+  const std::set<std::string> skipped(report.skipped.begin(), report.skipped.end());
+  const std::set<std::string> loaded(report.loaded.begin(), report.loaded.end());
+  const size_t wanted = weights.size() - skipped.size();
+  int64_t wanted_elements = 0, loaded_elements = 0;
+  for (const VarDesc& weight : weights) {
+    const int64_t elements = ElementCount(ToInts(weight.type.shape));
+    if (!skipped.contains(weight.name)) wanted_elements += elements;
+    if (loaded.contains(weight.name)) loaded_elements += elements;
+  }
+  if (!loaded.empty() && 2 * loaded.size() >= wanted && 2 * loaded_elements >= wanted_elements)
+    return {};
+  std::string message =
+      loaded.empty()
+          ? Text("no weight in ", options.from, " fits the model")
+          : Text("less than half of the model fits ", options.from, ": ", loaded.size(), " of ",
+                 wanted, " weights, with ", loaded_elements, " of ", wanted_elements,
+                 " elements; if the others are meant to start afresh, list them in 'skip'");
+  for (const std::string& line : Summary(report)) message += Text("\n  ", line);
+  return InvalidArgument(message);
+}
+
 }  // namespace
 
 std::vector<std::string> Summary(const WarmStartReport& report) {
@@ -76,6 +102,19 @@ std::vector<std::string> Summary(const WarmStartReport& report) {
     if (!names->empty()) lines.push_back(Text(names->size(), " ", what, ": ", NameList(*names)));
   }
   return lines;
+}
+
+absl::StatusOr<std::string> WarmStartChecksum(const WarmStart& options, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const TensorMap stored, ReadWeights(options.from, files));
+  RunningChecksum sum;
+  for (const auto& [name, tensor] : stored) {
+    sum.Add(name);
+    sum.Add(BytesOf(tensor));
+  }
+  for (const std::string& pattern : options.match) sum.Add(Text("match ", pattern));
+  for (const std::string& pattern : options.skip) sum.Add(Text("skip ", pattern));
+  for (const auto& [prefix, replacement] : options.rename) sum.Add(Text(prefix, " ", replacement));
+  return sum.ToText();
 }
 
 absl::StatusOr<WarmStartReport> ApplyWarmStart(const WarmStart& options, Trainer& trainer,
@@ -107,11 +146,7 @@ absl::StatusOr<WarmStartReport> ApplyWarmStart(const WarmStart& options, Trainer
         stored.contains(name.substr(0, name.rfind('.'))) && name.find('.') != std::string::npos;
     if (!is_optimizer_slot && !name.starts_with("scull.")) report.unused.push_back(name);
   }
-  if (taken.empty()) {
-    std::string message = Text("no weight in ", options.from, " fits the model");
-    for (const std::string& line : Summary(report)) message += Text("\n  ", line);
-    return InvalidArgument(message);
-  }
+  SCULL_RETURN_IF_ERROR(CheckEnoughIsLoaded(options, weights, report));
   SCULL_RETURN_IF_ERROR(WithContext(trainer.SetWeights(taken), options.from));
   return report;
 }

@@ -32,8 +32,12 @@ struct WarmStartReport {
 std::vector<std::string> Summary(const WarmStartReport& report);
 
 // Sets parameters and running statistics, and leaves the optimizer and the step as they are.
-// Loading nothing is an error, and after any error the trainer is unchanged.
+// It is an error if less than half of what is not skipped can be loaded, counted in tensors
+// or in elements. After any error the trainer is unchanged.
 absl::StatusOr<WarmStartReport> ApplyWarmStart(const WarmStart& options, Trainer& trainer,
                                                FileSystem& files = FileSystem::Default());
+
+// Of the stored weights and the options, wherever the file is.
+absl::StatusOr<std::string> WarmStartChecksum(const WarmStart& options, FileSystem& files);
 
 }  // namespace scull

@@ -27,6 +27,14 @@ int64_t LeadingNumber(std::string_view text) {
   return number;
 }
 
+std::map<std::string, std::string> StateIn(const Metadata& metadata) {
+  std::map<std::string, std::string> state;
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with(kStatePrefix)) state[key.substr(kStatePrefix.size())] = value;
+  }
+  return state;
+}
+
 absl::Status Validate(const Checkpoint& checkpoint, const SaveCheckpointOptions& options) {
   if (checkpoint.step < 0) return InvalidArgument("the step is negative");
   if (options.keep < 0) return InvalidArgument("keep is ", options.keep, "; expected 0 or more");
@@ -107,12 +115,14 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path, FileSystem& f
   SCULL_ASSIGN_OR_RETURN(Safetensors file, ReadSafetensors(path, Checksums::kRequired, files));
   Checkpoint checkpoint{LeadingNumber(file.metadata[kStepKey]), std::move(file.tensors)};
   if (checkpoint.step < 0) return absl::DataLossError(Text(path, ": not a checkpoint: no step"));
-  for (auto& [key, value] : file.metadata) {
-    if (key.starts_with(kStatePrefix)) {
-      checkpoint.state[key.substr(kStatePrefix.size())] = std::move(value);
-    }
-  }
+  checkpoint.state = StateIn(file.metadata);
   return checkpoint;
+}
+
+absl::StatusOr<std::map<std::string, std::string>> ReadCheckpointState(const std::string& path,
+                                                                       FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const SafetensorsListing listing, ListSafetensors(path, files));
+  return StateIn(listing.metadata);
 }
 
 absl::StatusOr<LatestCheckpoint> LoadLatestCheckpoint(const std::string& folder,

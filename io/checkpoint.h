@@ -53,6 +53,10 @@ absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpo
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path,
                                           FileSystem& files = FileSystem::Default());
 
+// Only its `state`, without reading or verifying any tensor.
+absl::StatusOr<std::map<std::string, std::string>> ReadCheckpointState(
+    const std::string& path, FileSystem& files = FileSystem::Default());
+
 // The newest checkpoint that is not damaged. NotFound means that there is no checkpoint file, and
 // nothing else does; DataLoss that all are damaged. A file of a newer format version, or one that
 // cannot be opened, is an error and is not skipped.

@@ -53,6 +53,9 @@ class BatchwiseDataset final : public Dataset {
 
   const std::vector<Field>& fields() const override { return fields_; }
   std::optional<int64_t> row_count() const override { return source_->row_count(); }
+  absl::StatusOr<DataFingerprint> Fingerprint() const override {
+    return change_ ? FingerprintOfSources({source_}) : source_->Fingerprint();
+  }
 
   static absl::Status Apply(const Change& change, Batch& batch) {
     SCULL_ASSIGN_OR_RETURN(batch.tensors, change(std::move(batch.tensors)));
@@ -103,7 +106,7 @@ DatasetPtr Generate(std::vector<Field> fields,
       return SourceRow{*std::move(example), place++};
     };
   };
-  return DatasetOfRows(std::move(fields), std::nullopt, open_rows);
+  return DatasetOfRows({}, std::move(fields), std::nullopt, open_rows);
 }
 
 absl::StatusOr<DatasetPtr> Map(DatasetPtr source,
@@ -134,7 +137,7 @@ absl::StatusOr<DatasetPtr> Map(DatasetPtr source,
 
 DatasetPtr Filter(DatasetPtr source, std::function<bool(const Example& row)> keeps) {
   return DatasetOfRows(
-      source->fields(), std::nullopt,
+      {source}, source->fields(), std::nullopt,
       Selecting(source, [keeps](const Example& row, int64_t) { return keeps(row); }));
 }
 
@@ -157,14 +160,14 @@ absl::StatusOr<DatasetPtr> Shuffle(DatasetPtr source, int64_t buffer_rows) {
       return drawn;
     };
   };
-  return DatasetOfRows(source->fields(), source->row_count(), Through(source, wrap));
+  return DatasetOfRows({source}, source->fields(), source->row_count(), Through(source, wrap));
 }
 
 absl::StatusOr<DatasetPtr> Shard(DatasetPtr source, int64_t count, int64_t index) {
   if (index < 0 || index >= count)
     return InvalidArgument("there is no shard ", index, " of ", count);
   return DatasetOfRows(
-      source->fields(),
+      {source}, source->fields(),
       CountOf(source, [=](int64_t rows) { return rows / count + (index < rows % count); }),
       Selecting(source, [=](const Example&, int64_t place) { return place % count == index; }));
 }
@@ -194,7 +197,7 @@ absl::StatusOr<DatasetPtr> Interleave(std::vector<DatasetPtr> sources, int64_t r
       return std::nullopt;
     };
   };
-  return DatasetOfRows(sources[0]->fields(), total, open);
+  return DatasetOfRows(sources, sources[0]->fields(), total, open);
 }
 
 absl::StatusOr<DatasetPtr> Repeat(DatasetPtr source, int64_t count) {
@@ -213,7 +216,7 @@ absl::StatusOr<DatasetPtr> Repeat(DatasetPtr source, int64_t count) {
       return std::nullopt;
     };
   };
-  return DatasetOfRows(source->fields(),
+  return DatasetOfRows({source}, source->fields(),
                        CountOf(source, [=](int64_t rows) { return rows * count; }), open);
 }
 
@@ -233,7 +236,7 @@ absl::StatusOr<DatasetPtr> Batched(DatasetPtr source, int64_t size) {
   };
   std::vector<Field> fields = source->fields();
   for (Field& field : fields) field.row_dims.insert(field.row_dims.begin(), size);
-  return DatasetOfRows(fields, CountOf(source, [=](int64_t rows) { return rows / size; }),
+  return DatasetOfRows({source}, fields, CountOf(source, [=](int64_t rows) { return rows / size; }),
                        Through(source, wrap));
 }
 
@@ -243,7 +246,7 @@ absl::StatusOr<DatasetPtr> Padded(DatasetPtr source, Padding padding) {
     if (std::ranges::count(source->fields(), name, &Field::name) == 0)
       return InvalidArgument("the data has no field '", name, "' to pad");
   }
-  return DatasetOfRows(source->fields(), source->row_count(),
+  return DatasetOfRows({source}, source->fields(), source->row_count(),
                        Through(source, [](RowReader reader, SeededRandom) { return reader; }),
                        std::move(padding));
 }

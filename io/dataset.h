@@ -85,6 +85,15 @@ class BatchIterator {
   virtual absl::StatusOr<std::optional<Batch>> Next() = 0;
 };
 
+// What tells a dataset from another, so that a run can refuse to resume on other data.
+struct DataFingerprint {
+  // Of the content of the rows, and not of their files' names or dates.
+  std::string checksum;
+  // Whether the checksum covers all that decides the rows. If not, as where your own code makes
+  // them, a run also compares the first rows that it trained on.
+  bool is_complete = false;
+};
+
 // Immutable and thread-safe; its iterators are independent.
 class Dataset {
  public:
@@ -93,6 +102,8 @@ class Dataset {
   virtual const std::vector<Field>& fields() const = 0;
   // The rows in an epoch, if that is known without reading them.
   virtual std::optional<int64_t> row_count() const = 0;
+  // May read all of the data once. By default nothing is known.
+  virtual absl::StatusOr<DataFingerprint> Fingerprint() const { return DataFingerprint(); }
 
   // `position` is 0, or a Batch's position from the same data, shuffle and seed.
   absl::StatusOr<std::unique_ptr<BatchIterator>> Open(const BatchOptions& options,

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "scull/io/epoch_cursor.h"
+#include "scull/io/running_checksum.h"
+#include "scull/io/stored_array.h"
 #include "scull/io/stratified.h"
 #include "scull/io/tensor_file.h"
 
@@ -134,6 +136,18 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFiles(
     paths += Text(paths.empty() ? "" : ", ", path);
   }
   return FromTensorsOf(paths, std::move(tensors));
+}
+
+absl::StatusOr<DataFingerprint> InMemoryDataset::Fingerprint() const {
+  RunningChecksum sum;
+  for (const Field& field : fields_) {
+    const Tensor& tensor = tensors_.at(field.name);
+    const size_t row_bytes = tensor.byte_size() / tensor.dims()[0];
+    sum.Add(Text(field.name, " ", field.dtype, field.row_dims));
+    for (int64_t row = 0; row < row_count_; ++row)
+      sum.Add(BytesOf(tensor).substr(SourceRow(row) * row_bytes, row_bytes));
+  }
+  return DataFingerprint{.checksum = sum.ToText(), .is_complete = true};
 }
 
 absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::Select(Ints rows) const {

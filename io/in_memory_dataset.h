@@ -38,6 +38,7 @@ class InMemoryDataset final : public Dataset {
   // Sorted by name.
   const std::vector<Field>& fields() const override { return fields_; }
   std::optional<int64_t> row_count() const override { return row_count_; }
+  absl::StatusOr<DataFingerprint> Fingerprint() const override;
 
   // These rows of this dataset, in this order. Shares the data; rows keep their source rows.
   absl::StatusOr<std::shared_ptr<InMemoryDataset>> Select(Ints rows) const;

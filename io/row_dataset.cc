@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/framework/scalar.h"
+#include "scull/io/running_checksum.h"
 #include "scull/io/shuffle.h"
 
 namespace scull {
@@ -130,10 +131,14 @@ class RowIterator final : public BatchIterator {
 
 class RowDataset final : public Dataset {
  public:
-  explicit RowDataset(RowRecipe recipe) : recipe_(std::move(recipe)) {}
+  RowDataset(std::vector<DatasetPtr> sources, RowRecipe recipe)
+      : sources_(std::move(sources)), recipe_(std::move(recipe)) {}
 
   const std::vector<Field>& fields() const override { return recipe_.fields; }
   std::optional<int64_t> row_count() const override { return recipe_.row_count; }
+  absl::StatusOr<DataFingerprint> Fingerprint() const override {
+    return FingerprintOfSources(sources_);
+  }
   const EpochOpener& opener() const { return recipe_.open; }
 
  private:
@@ -142,6 +147,7 @@ class RowDataset final : public Dataset {
     return std::make_unique<RowIterator>(recipe_, options, position);
   }
 
+  std::vector<DatasetPtr> sources_;
   RowRecipe recipe_;
 };
 
@@ -159,10 +165,20 @@ absl::StatusOr<SourceRow> RowOf(const Batch& batch, int64_t index) {
 
 }  // namespace
 
-DatasetPtr DatasetOfRows(std::vector<Field> fields, std::optional<int64_t> row_count,
-                         EpochOpener open, Padding padding) {
+DatasetPtr DatasetOfRows(std::vector<DatasetPtr> sources, std::vector<Field> fields,
+                         std::optional<int64_t> row_count, EpochOpener open, Padding padding) {
   return std::make_shared<const RowDataset>(
+      std::move(sources),
       RowRecipe{std::move(fields), row_count, std::move(open), std::move(padding)});
+}
+
+absl::StatusOr<DataFingerprint> FingerprintOfSources(const std::vector<DatasetPtr>& sources) {
+  RunningChecksum sum;
+  for (const DatasetPtr& source : sources) {
+    SCULL_ASSIGN_OR_RETURN(const DataFingerprint fingerprint, source->Fingerprint());
+    sum.Add(fingerprint.checksum);
+  }
+  return DataFingerprint{.checksum = sum.ToText()};
 }
 
 absl::StatusOr<RowReader> ReadEpoch(const Dataset& data, const BatchOptions& options,

@@ -20,8 +20,12 @@ using RowReader = std::function<absl::StatusOr<std::optional<SourceRow>>()>;
 using EpochOpener =
     std::function<absl::StatusOr<RowReader>(const BatchOptions& options, int64_t epoch)>;
 
-DatasetPtr DatasetOfRows(std::vector<Field> fields, std::optional<int64_t> row_count,
-                         EpochOpener open, Padding padding = {});
+// `sources` are the datasets that `open` reads.
+DatasetPtr DatasetOfRows(std::vector<DatasetPtr> sources, std::vector<Field> fields,
+                         std::optional<int64_t> row_count, EpochOpener open, Padding padding = {});
+
+// For a dataset that is made from these. It is not complete, as it does not say how.
+absl::StatusOr<DataFingerprint> FingerprintOfSources(const std::vector<DatasetPtr>& sources);
 
 // One epoch of any dataset. Its order may not be that of the same epoch of Dataset::Open.
 absl::StatusOr<RowReader> ReadEpoch(const Dataset& data, const BatchOptions& options,

@@ -10,6 +10,7 @@ namespace {
 
 class WarningLog : public Hook {
  public:
+  void OnNote(const std::string& message) override { Log(message); }
   void OnWarning(const std::string& message) override { Log(Text("warning: ", message)); }
 };
 
@@ -28,9 +29,9 @@ Report::Table ConfusionTable(const Tensor& counts, const std::vector<std::string
 }
 
 absl::Status Eval(const Arguments& arguments) {
-  SCULL_RETURN_IF_ERROR(JoinRanks().status());
   std::optional<InferenceModel> model;
   JobOptions options;
+  SCULL_ASSIGN_OR_RETURN(options.ranks, JoinRanks());
   if (!FLAGS_model.empty()) {
     SCULL_ASSIGN_OR_RETURN(model, OpenModel(FLAGS_model));
     SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(*model));

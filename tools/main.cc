@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <new>
 
 #include "absl/strings/str_format.h"
+#include "scull/estimator/team.h"
 #include "scull/tools/command.h"
 
 namespace scull {
@@ -21,6 +23,21 @@ std::string Overview(const std::vector<Command>& commands) {
 }
 
 bool AsksForHelp(const std::string& word) { return word == "--help" || word == "-h"; }
+
+// A launcher such as mpirun starts several copies of a command. Where the command does not share
+// its work among them, the copies would write the same output over one another.
+absl::StatusOr<bool> RepeatsRankZero(const std::string& command,
+                                     const std::vector<std::string>& words) {
+  constexpr const char* kWriters[] = {"predict", "run", "convert", "quantize", "bundle"};
+  if (std::ranges::count(kWriters, command) == 0) return false;
+  SCULL_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> ranks, Communicator::World());
+  std::vector<std::string> own = words;
+  std::error_code unknown;
+  own.push_back(std::filesystem::current_path(unknown));
+  std::vector<std::string> of_rank_zero = own;
+  SCULL_RETURN_IF_ERROR(Team(ranks).Share(of_rank_zero));
+  return ranks->rank() > 0 && own == of_rank_zero;
+}
 
 absl::Status Dispatch(std::vector<std::string> words) {
   const std::vector<Command> commands = {
@@ -51,7 +68,8 @@ absl::Status Dispatch(std::vector<std::string> words) {
     return {};
   }
   SCULL_ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments(*command, words));
-  return command->run(arguments);
+  SCULL_ASSIGN_OR_RETURN(const bool is_repeat, RepeatsRankZero(command->name, words));
+  return is_repeat ? absl::OkStatus() : command->run(arguments);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "scull/io/formats/onnx_export.h"
 #include "scull/tools/loading.h"
+#include "scull/tools/signals.h"
 
 DEFINE_int32(opset, scull::OnnxExportOptions{}.opset, "The ONNX opset, 13 to 23; by default 17.");
 DEFINE_validator(opset, [](const char*, int32_t opset) {
@@ -37,9 +38,10 @@ absl::StatusOr<InferenceModel> WithOnlySignature(const std::string& name, Infere
 }
 
 absl::Status WriteModel(const std::string& path, const InferenceModel& model) {
-  SCULL_RETURN_IF_ERROR(ExtensionOf(path) == ".onnx"
-                            ? ExportOnnx(path, model, {FLAGS_opset, FLAGS_signature})
-                            : SaveInferenceModel(path, model));
+  SCULL_RETURN_IF_ERROR(WithStopDeferred([&] {
+    return ExtensionOf(path) == ".onnx" ? ExportOnnx(path, model, {FLAGS_opset, FLAGS_signature})
+                                        : SaveInferenceModel(path, model);
+  }));
   Log(Text("wrote ", path));
   return {};
 }

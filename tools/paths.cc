@@ -4,10 +4,29 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "scull/estimator/run_config.h"
 #include "scull/io/data/raw_data.h"
 #include "scull/tools/command.h"
 
 namespace scull {
+namespace {
+
+bool HoldsCheckpoints(const std::string& folder) {
+  return !ListCheckpointSteps(folder).value_or(Ints()).empty();
+}
+
+// A checkpoint, wherever it has been copied to, or a file that training keeps in a model directory.
+bool BelongsToARun(const std::string& path) {
+  const std::string folder = ParentPath(path), name = BaseName(path);
+  if (HoldsCheckpoints(folder) && name.starts_with("step-")) return true;
+  if (!ReadCheckpointState(path).value_or(std::map<std::string, std::string>()).empty())
+    return true;
+  const bool has_run_name = name == kResolvedConfigFile || name == kMetricsFile ||
+                            name == kEventsFile || name == kReportFile || name == ".lock";
+  return has_run_name && HoldsCheckpoints(JoinPath(folder, kCheckpointsFolder));
+}
+
+}  // namespace
 
 bool Exists(const std::string& path) { return FileSystem::Default().Stat(path).ok(); }
 
@@ -60,6 +79,7 @@ absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedF
   if (Exists(JoinPath(folder, "program.pb")) && Exists(JoinPath(folder, "weights.safetensors"))) {
     return UsageError(output, ": the output is inside a model");
   }
+  if (BelongsToARun(output)) return UsageError(output, ": the output is a training run's own file");
   if (!Exists(folder)) return UsageError(output, ": there is no folder ", folder);
   std::error_code missing;
   const auto status = std::filesystem::symlink_status(output, missing);

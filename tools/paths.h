@@ -26,7 +26,8 @@ std::string ExtensionOf(const std::string& path);
 // Whether both paths lead to one file, which need not exist yet.
 bool AreSameFile(const std::string& first, const std::string& second);
 
-// Refuses to write over an input, into a model, or anywhere but to a file in an existing folder.
+// Refuses to write over an input or a training run's file, into a model, or anywhere but to a file
+// in an existing folder.
 absl::Status CheckOutputPath(const std::string& output, const std::vector<NamedFile>& inputs);
 
 }  // namespace scull

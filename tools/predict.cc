@@ -3,6 +3,7 @@
 #include "scull/io/in_memory_dataset.h"
 #include "scull/tools/loading.h"
 #include "scull/tools/prediction_table.h"
+#include "scull/tools/signals.h"
 
 DEFINE_string(input, "",
               "The rows: files, folders or patterns, or NAME=FILE pairs, separated by commas.");
@@ -20,6 +21,7 @@ absl::Status WriteTable(const Predictor& predictor,
   PredictionTable table(predictor);
   const auto write_to = [&](WritableFile* file) {
     return run([&](const Batch& batch, const TensorMap& outputs) -> absl::Status {
+      if (StopIsRequested()) return absl::CancelledError("interrupted");
       SCULL_ASSIGN_OR_RETURN(const std::string text, table.Format(batch, outputs));
       if (file != nullptr) return file->Append(text);
       Print(text);
@@ -27,7 +29,9 @@ absl::Status WriteTable(const Predictor& predictor,
     });
   };
   if (!IsGiven("output") || FLAGS_output == "-") return write_to(nullptr);
-  return WriteFileAtomically(FLAGS_output, [&](WritableFile& file) { return write_to(&file); });
+  return WithStopDeferred([&] {
+    return WriteFileAtomically(FLAGS_output, [&](WritableFile& file) { return write_to(&file); });
+  });
 }
 
 absl::Status PredictRaw(const Arguments& arguments, const std::vector<NamedFile>& files) {
@@ -42,8 +46,12 @@ absl::Status PredictRaw(const Arguments& arguments, const std::vector<NamedFile>
 absl::Status Predict(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(const std::vector<NamedFile> matches, ExpandFileList(FLAGS_input));
   if (matches.empty()) return UsageError("'scull predict' needs --input=DATA");
-  if (IsGiven("output") && FLAGS_output != "-")
-    SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_output, matches));
+  if (IsGiven("output") && FLAGS_output != "-") {
+    std::vector<NamedFile> sources = matches;
+    sources.push_back({"", arguments.path});
+    if (!FLAGS_weights.empty()) sources.push_back({"", FLAGS_weights});
+    SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_output, sources));
+  }
   if (matches[0].name.empty() && IsRawData(matches[0].path)) return PredictRaw(arguments, matches);
   if (!arguments.assignments.empty())
     return UsageError("'", arguments.assignments[0], "' is only for a CSV file");

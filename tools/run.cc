@@ -3,6 +3,7 @@
 #include "scull/io/tensor_file.h"
 #include "scull/tools/loading.h"
 #include "scull/tools/report.h"
+#include "scull/tools/signals.h"
 
 DEFINE_string(outputs, "", "A safetensors file for all outputs, or NAME=FILE.npy pairs.");
 DEFINE_string(signature, "", "Which of the model's signatures to run.");
@@ -48,7 +49,8 @@ absl::Status Run(const Arguments& arguments) {
   }
 
   SCULL_ASSIGN_OR_RETURN(const TensorMap outputs, predictor.Predict(inputs, FLAGS_signature));
-  for (const NamedFile& file : targets) SCULL_RETURN_IF_ERROR(Write(file, outputs));
+  for (const NamedFile& file : targets)
+    SCULL_RETURN_IF_ERROR(WithStopDeferred([&] { return Write(file, outputs); }));
 
   Report::Table table{{"name", "type"}};
   for (const auto& [name, tensor] : outputs) table.rows.push_back({name, Text(tensor)});

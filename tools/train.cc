@@ -1,22 +1,17 @@
 // scull train
-#include <atomic>
 #include <csignal>
 
 #include "scull/estimator/estimator.h"
 #include "scull/tools/loading.h"
 #include "scull/tools/progress.h"
 #include "scull/tools/report.h"
+#include "scull/tools/signals.h"
 
 namespace scull {
 namespace {
 
-std::atomic<bool> stop_requested = false;
-
 void CatchSignals() {
-  struct sigaction action = {};
-  action.sa_handler = [](int) { stop_requested = true; };
-  action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  CatchStopSignals();
   // Ctrl-C also ends a `tee` that reads the log, which must not cost the checkpoint.
   std::signal(SIGPIPE, SIG_IGN);
 }
@@ -52,9 +47,9 @@ Report ReportOf(const TrainResult& result, const std::string& model_dir) {
 
 absl::Status Train(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(const auto ranks, JoinRanks());
-  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments));
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, {.ranks = ranks}));
   if (ranks->rank() > 0) CatchSignals();  // It has no hooks.
-  job.run.should_stop = [] { return stop_requested.load(); };
+  job.run.should_stop = StopIsRequested;
   const auto display = std::make_shared<ProgressDisplay>(job.run.log_steps);
   job.run.hooks.push_back(std::make_shared<StopOnSignal>());
   job.run.hooks.push_back(display);
@@ -78,8 +73,8 @@ Command TrainCommand() {
   return {.name = "train",
           .summary = "Trains, evaluates and exports a config's model.",
           .usage = "CONFIG [key.path=value ...]",
-          .details = R"(Resumes when run.model_dir holds a checkpoint.
-Ctrl-C or SIGTERM finishes the step and saves.
+          .details = R"(Resumes when run.model_dir holds a checkpoint of the same job and data.
+Ctrl-C, SIGTERM or SIGHUP finishes the step and saves.
 
   scull train lenet.yaml run.model_dir=out/short run.max_steps=500)",
           .flags = {"threads", "device", "json"},

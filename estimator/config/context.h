@@ -74,9 +74,8 @@ struct ConfigContext {
   std::map<std::string, Ints> class_counts;
   // Whether to check that the preprocessing suits the model. Stored preprocessing is not checked.
   bool checks_fit = true;
-  // The config is being written, for its user to edit.
+  // The config is being written for a user to edit.
   bool writes_template = false;
-  std::vector<std::string> warnings;
 };
 
 // Among a network's named values, its output.

@@ -32,7 +32,9 @@ absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* import
 
 CsvOptions ReadCsvOptions(const ConfigNode& csv);
 
-// Fills in what a job on a table or images leaves out: its network, optimizer and length.
-absl::Status InferJob(ConfigNode& config, JobData& data);
+// Fills in the network and the optimizer that a job on a table or images leaves out.
+absl::Status InferTraining(ConfigNode& config, JobData& data);
+// Fills in the length of a run and its intervals, where any job leaves them out.
+void InferLength(ConfigNode& config, JobData& data);
 
 }  // namespace scull

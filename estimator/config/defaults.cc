@@ -1,4 +1,4 @@
-// InferJob
+// What a job gets for the network, optimizer and length that it leaves out.
 #include <algorithm>
 
 #include "scull/estimator/config/data.h"
@@ -8,6 +8,8 @@ namespace scull {
 namespace {
 
 constexpr int64_t kFewestEpochs = 10, kMostEpochs = 200, kFewestSteps = 2000;
+// Between two evaluations, training reads at least this many rows for each row that they read.
+constexpr int64_t kTrainedRowsPerEvaluatedRow = 2;
 
 constexpr char kTableLayers[] =
     "{type: linear, name: hidden1, units: 128}, relu, {type: dropout, rate: 0.1}, "
@@ -60,46 +62,63 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
                       ", {type: linear, name: head, units: ", outputs, "}]"));
 }
 
-// Small data needs more epochs, and the usual intervals would pass it by.
-void InferLength(ConfigNode& run, int64_t steps_in_epoch, bool is_pretrained, JobData& data) {
-  if (run["max_steps"].is_null() && run["epochs"].is_null() && !is_pretrained) {
-    const int64_t epochs = std::clamp(kFewestSteps / steps_in_epoch, kFewestEpochs, kMostEpochs);
-    run.Child("epochs").Set(Text(epochs));
-    data.notes.push_back(Text("run.epochs: ", epochs, " (the default for this many rows)"));
+int64_t EvaluatedRows(const JobData& data) {
+  int64_t rows = data.held_out != nullptr ? data.held_out->row_count().value_or(0) : 0;
+  for (const NamedDataset& set : data.evals) {
+    // A lone data.eval is left for the end where rows are held out.
+    if (data.held_out == nullptr || !set.name.empty()) rows += set.data->row_count().value_or(0);
   }
-  for (const char* key : {"log_steps", "eval_steps"}) {
-    ConfigNode& interval = run.Child(key);
-    if (interval.is_default) interval.Set(Text(std::min(*interval.AsInt(), steps_in_epoch)));
-  }
+  return rows;
 }
 
 }  // namespace
 
-absl::Status InferJob(ConfigNode& config, JobData& data) {
+absl::Status InferTraining(ConfigNode& config, JobData& data) {
   if (!data.preprocessing) return {};
   const ConfigNode model = config["model"];
   const bool imports = !model["import"].is_null();
   if (!imports && model["layers"].is_null() && model["program"].is_null())
     SCULL_RETURN_IF_ERROR(InferNetwork(config, data));
-  const ConfigNode& image = config["data"]["image"];
-  if (imports && image["normalize"].is_null() && image["mean"].is_null() &&
-      image["std"].is_null() &&
-      std::ranges::count(data.preprocessing->features, ColumnType::kImage, &Column::type) > 0) {
-    data.notes.push_back(
-        "data.image.normalize: unit (the default; a model from ImageNet usually wants imagenet)");
-  }
   if (imports && config["optimizer"].is_null()) {
     const bool has_head = !model["head"]["classes"].is_null();
     const std::string yaml = Text("{", kFineTuning, has_head ? kFasterHead : "", "}");
     SCULL_RETURN_IF_ERROR(SetYaml(config.Child("optimizer"), yaml));
     data.notes.push_back(Text("optimizer: ", yaml, " (the default for fine-tuning)"));
   }
-  const int64_t batches =
-      (*data.train->row_count() - 1) / *config["data"]["batch_size"].AsInt() + 1;
+  return {};
+}
+
+void InferLength(ConfigNode& config, JobData& data) {
+  const int64_t batch_size = *config["data"]["batch_size"].AsInt();
   const int64_t accumulate =
       std::max<int64_t>(1, config["optimizer"]["accumulate"].AsInt().value_or(1));
-  InferLength(config.Child("run"), std::max<int64_t>(1, batches / accumulate), imports, data);
-  return {};
+  const int64_t batches = (*data.train->row_count() - 1) / batch_size + 1;
+  const int64_t steps_in_epoch = std::max<int64_t>(1, batches / accumulate);
+  const bool is_raw = data.preprocessing.has_value();
+  const bool follows_rows = is_raw && config["model"]["import"].is_null();
+
+  ConfigNode& run = config.Child("run");
+  if (run["max_steps"].is_null() && run["epochs"].is_null()) {
+    // Small data needs more epochs.
+    const int64_t epochs =
+        follows_rows ? std::clamp(kFewestSteps / steps_in_epoch, kFewestEpochs, kMostEpochs)
+                     : kFewestEpochs;
+    run.Child("epochs").Set(Text(epochs));
+    data.notes.push_back(Text("run.epochs: ", epochs, " (the default",
+                              follows_rows ? " for this many rows" : "", ")"));
+  }
+  // A fixed interval would make an epoch's time grow with the square of the rows.
+  if (ConfigNode& interval = run.Child("eval_steps"); interval.is_default) {
+    const int64_t affordable =
+        kTrainedRowsPerEvaluatedRow * EvaluatedRows(data) / batch_size / accumulate;
+    interval.Set(Text(std::max(*interval.AsInt(), std::min(affordable, steps_in_epoch))));
+  }
+  // The usual intervals would pass a small table by.
+  for (const char* key : {"log_steps", "eval_steps"}) {
+    ConfigNode& interval = run.Child(key);
+    if (is_raw && interval.is_default)
+      interval.Set(Text(std::min(*interval.AsInt(), steps_in_epoch)));
+  }
 }
 
 }  // namespace scull

@@ -4,38 +4,17 @@
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data.h"
 #include "scull/estimator/config/schema.h"
+#include "scull/estimator/config/stored_run.h"
 #include "scull/estimator/config/template.h"
+#include "scull/estimator/config/watched_files.h"
 #include "scull/estimator/config/yaml.h"
+#include "scull/estimator/model_directory.h"
+#include "scull/estimator/run_identity.h"
+#include "scull/estimator/team.h"
 #include "scull/executor/device.h"
 
 namespace scull {
 namespace {
-
-constexpr char kResolvedHeader[] = "# The config as resolved. Scull rewrites it at each run.\n";
-constexpr int kDefaultEpochs = 10;
-
-class ResolvedConfigWriter : public Hook {
- public:
-  ResolvedConfigWriter(std::string path, std::string text, FileSystem& files)
-      : path_(std::move(path)), text_(std::move(text)), files_(files) {}
-
-  absl::Status OnStart(const Trainer&, const Progress&) override {
-    const absl::StatusOr<std::string> old = ReadFile(path_, 64 * kMaxConfigBytes, files_);
-    if (!old.ok() && !absl::IsNotFound(old.status())) return old.status();
-    // Without the line break, which an editor may have changed.
-    if (old.ok() &&
-        old->find(kResolvedHeader, 0, sizeof(kResolvedHeader) - 2) == std::string::npos) {
-      return absl::FailedPreconditionError(Text(
-          path_, " was not written by Scull and would be replaced; set another run.model_dir"));
-    }
-    return WriteFileAtomically(path_, text_, files_);
-  }
-
- private:
-  std::string path_;
-  std::string text_;
-  FileSystem& files_;
-};
 
 // The schema has checked every value that this reads.
 RunConfig ReadRunConfig(const ConfigNode& config, const JobOptions& options) {
@@ -169,22 +148,28 @@ absl::Status CheckJob(const ConfigNode& config, const Job& job) {
   return {};
 }
 
-}  // namespace
+// A job and the config that it runs, with all that was inferred.
+struct ResolvedJob {
+  Job job;
+  ConfigNode config;
+  std::optional<Preprocessing> preprocessing;
+  Settings files;
+};
 
-absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(ConfigNode config, ReadConfig(path, options.overrides, *options.files));
+// A config that `is_continued` comes from a stored run, and nothing is added to it but a length, or
+// an optimizer in place of one that the user has removed.
+absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options,
+                                    bool is_continued) {
   std::optional<ImportedModel> imported;
+  WatchedFiles import_files(*options.files);
   if (!config["model"]["import"].is_null()) {
-    SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], *options.files));
+    SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], import_files));
   }
   SCULL_ASSIGN_OR_RETURN(JobData data, ReadData(config, imported ? &*imported : nullptr, options));
-  SCULL_RETURN_IF_ERROR(InferJob(config, data));
+  if (!is_continued || config["optimizer"].is_null())
+    SCULL_RETURN_IF_ERROR(InferTraining(config, data));
+  InferLength(config, data);
   Job job{.notes = data.notes, .warnings = data.warnings};
-  if (ConfigNode& run = config.Child("run");
-      run["max_steps"].is_null() && run["epochs"].is_null()) {
-    run.Child("epochs").Set(Text(kDefaultEpochs));
-    job.notes.push_back(Text("run.epochs: ", kDefaultEpochs, " (the default)"));
-  }
   job.run = ReadRunConfig(config, options);
   SCULL_ASSIGN_OR_RETURN(job.run.warm_start, ReadWarmStart(config["run"]["warm_start"]));
   AssignDatasets(data, job);
@@ -192,28 +177,121 @@ absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) 
   // A bad value is refused later, with the optimizer.
   const int64_t accumulate = config["optimizer"]["accumulate"].AsInt().value_or(1);
   const int64_t steps = TotalSteps(job.run, *job.train, accumulate).value_or(0);
-  ConfigContext context{TypedReader(options.catalogue, steps, options.writes_template),
-                        options.metrics, *options.files, job.train->fields()};
+  ConfigContext context{TypedReader(options.catalogue, steps), options.metrics, *options.files,
+                        job.train->fields()};
   context.labelled = {job.train.get()};
   if (data.held_out != nullptr) context.labelled.push_back(data.held_out.get());
   context.imported = imported;
   context.writes_template = options.writes_template;
   if (data.preprocessing) AddPreprocessing(data, context);
+  if (is_continued) context.checks_fit = false;
   SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));
   SCULL_ASSIGN_OR_RETURN(job.model, ReadModelFunction(config, context));
   SCULL_RETURN_IF_ERROR(CheckJob(config, job));
   job.notes.insert(job.notes.end(), context.notes.begin(), context.notes.end());
-  job.warnings.insert(job.warnings.end(), context.warnings.begin(), context.warnings.end());
   job.run.model_info = context.info;
   if (context.imported) job.import_report = context.imported->report();
 
-  if (options.writes_template) job.resolved = ToTemplate(config, context.preprocessing.get());
-  config.Child("run").Child("model_dir").Set(".");  // So that the directory can be moved.
-  const std::string resolved = kResolvedHeader + ToYaml(config);
-  if (!options.writes_template) job.resolved = resolved;
-  job.run.hooks.push_back(std::make_shared<ResolvedConfigWriter>(
-      JoinPath(job.run.model_dir, kResolvedConfigFile), resolved, *options.files));
+  SCULL_ASSIGN_OR_RETURN(Settings files,
+                         FileSettings(config, import_files.read_paths(), *options.files));
+  return ResolvedJob{std::move(job), std::move(config), data.preprocessing, std::move(files)};
+}
+
+// `given` is the config as the user wrote it, and `unedited` is as in RecordOf.
+absl::StatusOr<Job> Described(ResolvedJob resolved, const ConfigNode& given,
+                              const StoredRun* unedited) {
+  Job& job = resolved.job;
+  RunDescription& description = job.run.description;
+  description.record =
+      RecordOf(given, resolved.config, resolved.preprocessing, resolved.files, unedited);
+  SCULL_ASSIGN_OR_RETURN(description.settings, SettingsOfRecord(description.record));
+  description.warnings = job.warnings;
+  resolved.config.Child("run").Child("model_dir").Set(".");  // So that the directory can be moved.
+  description.resolved_config = ToYaml(resolved.config);
+  job.resolved = Text(kResolvedConfigHeader, "\n", description.resolved_config);
+  return std::move(job);
+}
+
+absl::StatusOr<Job> NewJob(const ConfigNode& config, const JobOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(ResolvedJob resolved, Resolve(config, options, /*is_continued=*/false));
+  if (!options.writes_template) return Described(std::move(resolved), config, nullptr);
+  const std::string editable =
+      ToTemplate(resolved.config, resolved.preprocessing ? &*resolved.preprocessing : nullptr);
+  SCULL_ASSIGN_OR_RETURN(Job job, Described(std::move(resolved), config, nullptr));
+  job.resolved = editable;
   return job;
+}
+
+// The job as a continuation of the stored run; no value if it is about another model or other
+// columns.
+absl::StatusOr<std::optional<Job>> ContinuedJob(const ConfigNode& config, const StoredRun& stored,
+                                                JobOptions options) {
+  SCULL_ASSIGN_OR_RETURN(std::optional<ConfigNode> continued, Continued(stored, config));
+  if (!continued) return std::nullopt;
+  if (!options.preprocessing) options.preprocessing = stored.preprocessing;
+  SCULL_ASSIGN_OR_RETURN(ResolvedJob resolved,
+                         Resolve(*std::move(continued), options, /*is_continued=*/true));
+  if (!stored.record.empty() && resolved.files != stored.files) return std::nullopt;
+  resolved.job.notes.insert(
+      resolved.job.notes.begin(),
+      Text("what was inferred when the run in ", config["run"]["model_dir"].text, " began"));
+  const bool is_edited = !EditsSince(stored, config).before.empty();
+  return Described(std::move(resolved), config, is_edited ? nullptr : &stored);
+}
+
+// A job that does not continue the stored run is loaded as a new one. It may only be inspected,
+// and if it is trained, the Estimator says what has changed.
+absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& config,
+                              const JobOptions& options) {
+  absl::StatusOr<std::optional<Job>> continued = ContinuedJob(config, stored, options);
+  absl::StatusOr<Job> job =
+      continued.ok() && *continued ? **std::move(continued) : NewJob(config, options);
+  if (!job.ok() && !continued.ok() && job.status() != continued.status()) {
+    return absl::Status(job.status().code(),
+                        Text(job.status().message(), "\nNor can it continue the run in ",
+                             config["run"]["model_dir"].text, ": ", continued.status().message()));
+  }
+  SCULL_RETURN_IF_ERROR(job.status());
+  if (!stored.record.empty()) return job;
+
+  // The checkpoint holds no settings for the Estimator to compare.
+  const Edits edits = EditsSince(stored, config);
+  auto& changes =
+      job->run.description.known_changes.emplace(ChangedSettings(edits.before, edits.now));
+  if (!continued.ok()) changes.push_back(Text("model or data: ", continued.status().message()));
+  return job;
+}
+
+// Only rank 0 need have the model directory and so `stored`. The others follow its job's record.
+absl::StatusOr<Job> JobOfTeam(const Team& team, const std::optional<StoredRun>& stored,
+                              const ConfigNode& config, const JobOptions& options) {
+  absl::StatusOr<Job> job = stored ? JobBeside(*stored, config, options) : Job();
+  SCULL_RETURN_IF_ERROR(team.Together(job.status()));
+  std::vector<std::string> entries;
+  for (const auto& [name, text] : job->run.description.record)
+    entries.insert(entries.end(), {name, text});
+  SCULL_RETURN_IF_ERROR(team.Share(entries));
+  if (team.is_leader()) return job;
+  std::map<std::string, std::string> record;
+  for (size_t i = 0; i < entries.size(); i += 2) record[entries[i]] = entries[i + 1];
+  SCULL_ASSIGN_OR_RETURN(const StoredRun shared, ParseRecord(std::move(record)));
+  return JobBeside(shared, config, options);
+}
+
+}  // namespace
+
+absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(const ConfigNode config,
+                         ReadConfig(path, options.overrides, *options.files));
+  if (options.writes_template) return NewJob(config, options);
+  const Team team(options.ranks);
+  std::optional<StoredRun> stored;
+  SCULL_RETURN_IF_ERROR(team.OnLeader([&]() -> absl::Status {
+    SCULL_ASSIGN_OR_RETURN(stored, FindStoredRun(config, *options.files));
+    return {};
+  }));
+  SCULL_ASSIGN_OR_RETURN(const bool is_stored, team.Any(stored.has_value()));
+  return is_stored ? JobOfTeam(team, stored, config, options) : NewJob(config, options);
 }
 
 absl::StatusOr<CsvOptions> ParseCsvOptions(const std::vector<std::string>& assignments) {

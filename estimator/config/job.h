@@ -22,14 +22,16 @@ struct JobOptions {
   FileSystem* files = &FileSystem::Default();
   // For tables and images, in place of what is fitted to the data: an exported model's.
   std::optional<Preprocessing> preprocessing;
-  // Makes Job::resolved a config to edit, with comments and with every option's default.
+  // Makes Job::resolved a config to edit, with comments. No checkpoint is consulted.
   bool writes_template = false;
+  // If set, all of these ranks must call LoadJob, and only rank 0 reads the model directory.
+  std::shared_ptr<Communicator> ranks;
 };
 
 // To run it: Estimator(job.model, job.run).TrainAndEvaluate(*job.train, *job.validation).
 struct Job {
   ModelFunction model;
-  // Has a hook that writes `resolved` to the model directory when training starts.
+  // Its description makes training write `resolved` to the model directory.
   RunConfig run;
 
   std::shared_ptr<const Dataset> train;
@@ -49,11 +51,10 @@ struct Job {
   std::vector<std::string> warnings;
 };
 
-inline constexpr char kResolvedConfigFile[] = "config.yaml";
-
 // Reads the config and its data, checks that the model builds, and writes nothing. An error names
 // the config's line; it is DataLoss for a damaged file. With no path, the overrides are the whole
-// config.
+// config. If the model directory holds a checkpoint of this job, whatever the config leaves out is
+// taken from there, and is not inferred or fitted again.
 absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options = {});
 
 // From overrides of data.csv alone, such as "csv.decimal=,".

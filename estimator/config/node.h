@@ -58,6 +58,7 @@ struct ConfigNode {
   std::string place;  // "lenet.yaml:12", or the override that gave the value.
   bool overridden = false;
   bool is_default = false;  // The schema supplied it.
+  bool is_path = false;     // The schema knows it for a file's name, and has made it absolute.
 };
 
 // Sets the path of everything below `node` from its own.

@@ -180,6 +180,7 @@ class SchemaChecker {
     }
     if (error) return node.Error(error.message());
     node.Set(resolved.string());
+    node.is_path = true;
     return {};
   }
 
@@ -200,10 +201,13 @@ absl::StatusOr<ConfigNode> ReadConfig(const std::string& path,
   for (const std::string& assignment : overrides) {
     SCULL_RETURN_IF_ERROR(ApplyOverride(assignment, root));
   }
-  AssignPaths(root);
-  const SchemaChecker checker(ParentPath(path));
-  SCULL_RETURN_IF_ERROR(checker.CheckMessage(*config::Config::descriptor(), root));
+  SCULL_RETURN_IF_ERROR(CheckConfig(ParentPath(path), root));
   return root;
+}
+
+absl::Status CheckConfig(const std::string& folder, ConfigNode& root) {
+  AssignPaths(root);
+  return SchemaChecker(folder).CheckMessage(*config::Config::descriptor(), root);
 }
 
 }  // namespace scull

@@ -14,4 +14,7 @@ namespace scull {
 absl::StatusOr<ConfigNode> ReadConfig(const std::string& path,
                                       const std::vector<std::string>& overrides, FileSystem& files);
 
+// Does the same to a config that is already parsed. Its relative paths start at `folder`.
+absl::Status CheckConfig(const std::string& folder, ConfigNode& root);
+
 }  // namespace scull

@@ -87,7 +87,7 @@ absl::Status TypedReader::SetGivenOptions(const std::vector<OptionField>& fields
     if (follows_run) value.Set(Text(run_steps_));
     if (value.is_null()) {
       // Lists are left out, and so are names, whose default depends on the rest.
-      const std::string text = spells_defaults_ && value.key != "name" ? ToString(field.value) : "";
+      const std::string text = value.key != "name" ? ToString(field.value) : "";
       if (!text.empty() && !text.starts_with('[')) value.Set(text);
       continue;
     }
@@ -96,8 +96,7 @@ absl::Status TypedReader::SetGivenOptions(const std::vector<OptionField>& fields
       return {};
     };
     SCULL_RETURN_IF_ERROR(std::visit(set, field.value));
-    if (follows_run && spells_defaults_)
-      value.kind = ConfigNode::Kind::kNull;  // The length may be edited.
+    if (follows_run) value.kind = ConfigNode::Kind::kNull;  // The run's length may change.
   }
   return {};
 }

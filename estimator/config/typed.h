@@ -16,9 +16,9 @@ absl::StatusOr<std::string> NormalizeType(ConfigNode& node);
 class TypedReader {
  public:
   // `catalogue` must outlive the reader. `run_steps` fills any `total_steps` that is left out.
-  // With `spells_defaults`, it writes each option that is left out into the config.
-  TypedReader(const Catalogue& catalogue, int64_t run_steps, bool spells_defaults = false)
-      : catalogue_(catalogue), run_steps_(run_steps), spells_defaults_(spells_defaults) {}
+  // Every other option that is left out is written into the config, with its default.
+  TypedReader(const Catalogue& catalogue, int64_t run_steps)
+      : catalogue_(catalogue), run_steps_(run_steps) {}
 
   const Catalogue& catalogue() const { return catalogue_; }
 
@@ -52,7 +52,6 @@ class TypedReader {
 
   const Catalogue& catalogue_;
   int64_t run_steps_;
-  bool spells_defaults_;
 };
 
 }  // namespace scull

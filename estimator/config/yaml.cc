@@ -24,7 +24,8 @@ using Kind = ConfigNode::Kind;
 // let aliases be paid for before they are expanded. Throwing is the only way to stop the parser.
 class TreeBuilder : public YAML::EventHandler {
  public:
-  TreeBuilder(std::string source, bool is_file) : source_(std::move(source)), is_file_(is_file) {}
+  TreeBuilder(std::string source, bool is_file, size_t most_bytes = kMaxConfigBytes)
+      : source_(std::move(source)), is_file_(is_file), most_bytes_(most_bytes) {}
 
   std::string PlaceOf(const YAML::Mark& mark) const {
     return is_file_ ? Text(source_, ":", std::max(mark.line, 0) + 1) : source_;
@@ -85,7 +86,7 @@ class TreeBuilder : public YAML::EventHandler {
       throw YAML::Exception(mark, Text("nested more than ", kMaxConfigDepth, " levels deep"));
     }
     copied_bytes_ += sizeof(node) + node.text.size() + node.key.size();
-    if (copied_bytes_ > 32 * kMaxConfigBytes) {
+    if (copied_bytes_ > 32 * most_bytes_) {
       throw YAML::Exception(mark, "too large once its aliases are expanded");
     }
     for (const ConfigNode& child : node.children) Charge(child, mark, depth + 1);
@@ -154,6 +155,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   std::string source_;
   bool is_file_;
+  size_t most_bytes_;
   int documents_ = 0;
   size_t copied_bytes_ = 0;
   std::vector<Collection> open_;
@@ -269,6 +271,10 @@ absl::StatusOr<ConfigNode> ParseYamlFile(std::string text, const std::string& fi
 
 absl::StatusOr<ConfigNode> ParseYamlValue(const std::string& text, const std::string& place) {
   return Parse(text, TreeBuilder(place, /*is_file=*/false));
+}
+
+absl::StatusOr<ConfigNode> ParseStoredYaml(const std::string& text, const std::string& name) {
+  return Parse(text, TreeBuilder(name, /*is_file=*/true, kMaxStoredConfigBytes));
 }
 
 std::string ToYaml(const ConfigNode& root) {

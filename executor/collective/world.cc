@@ -17,25 +17,33 @@ class LoneProcess final : public Communicator {
   void Abandon() override {}
 };
 
-// Starting MPI takes time, and may fail, where no launcher has prepared for it.
-bool HasOtherRanks() {
-  if (std::getenv("SCULL_ALONE") != nullptr) return false;
+// The number of processes that a launcher says it has started. Starting MPI takes time, and may
+// fail, where no launcher has prepared for it.
+int LaunchedProcesses() {
+  if (std::getenv("SCULL_ALONE") != nullptr) return 1;
   const bool has_pmix = std::getenv("PMIX_RANK") != nullptr;
   for (const char* name :
        {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", has_pmix ? "SLURM_STEP_NUM_TASKS" : ""}) {
-    if (const char* size = std::getenv(name)) return std::atoi(size) > 1;
+    if (const char* size = std::getenv(name)) return std::atoi(size);
   }
-  return false;
+  return 1;
 }
 
 absl::StatusOr<std::shared_ptr<Communicator>> Join() {
-  if (!HasOtherRanks()) return Communicator::Alone();
+  const int launched = LaunchedProcesses();
+  if (launched <= 1) return Communicator::Alone();
 #if SCULL_HAS_MPI
-  return JoinMpiWorld();
+  SCULL_ASSIGN_OR_RETURN(std::shared_ptr<Communicator> world, JoinMpiWorld());
+  if (world->size() == launched) return world;
+  return absl::FailedPreconditionError(
+      Text("a launcher started ", launched, " processes, but MPI has joined ", world->size(),
+           "; start Scull with the mpirun of the MPI that it was built with, or set SCULL_ALONE=1 "
+           "for each process to run its own job"));
 #else
   return absl::FailedPreconditionError(
-      "a launcher started several processes, but this Scull was built without MPI (see "
-      "SCULL_WITH_MPI); set SCULL_ALONE=1 for each to run its own job");
+      "a launcher started several processes, but this Scull was built without MPI; in its source "
+      "folder run './dev build mpi', which installs MPI and builds again, or set SCULL_ALONE=1 for "
+      "each process to run its own job");
 #endif
 }
 

@@ -29,6 +29,8 @@ inline bool IsNumeric(ColumnType type) {
   return type == ColumnType::kNumber || type == ColumnType::kDate;
 }
 
+// The contents of the image file that a cell names.
+absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, FileSystem& files);
 // uint8[rows, channels, height, width]. The error is that of the first bad row.
 absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell,
                                     const ImageOptions& options);

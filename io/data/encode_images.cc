@@ -38,26 +38,39 @@ ImageRegion RegionOf(const Image& image, const ImageOptions& options, SeededRand
   return region;
 }
 
-absl::StatusOr<Image> ReadImage(const RowView& row, size_t cell, int64_t least_side,
-                                FileSystem& files) {
+// A table's paths start at its own folder.
+std::string ImagePath(const RowView& row, size_t cell) {
   const RowSource& source = *row.source;
-  if (source.kind == RowSource::Kind::kImageBytes) {
-    absl::StatusOr<Image> image = DecodeImage(row.cells[cell], least_side);
-    return image.ok() ? std::move(image) : WithContext(image.status(), Text("image ", row.index));
-  }
-  // A table's paths start at its own folder.
-  const bool is_listed = source.kind == RowSource::Kind::kImagePaths;
-  const std::string path = is_listed ? std::string(row.cells[cell])
-                                     : JoinPath(source.path.empty() ? "" : ParentPath(source.path),
-                                                Trimmed(row.cells[cell]));
-  const absl::StatusOr<std::string> bytes = ReadFile(path, kMaxImageBytes, files);
-  absl::StatusOr<Image> image = bytes.ok() ? DecodeImage(*bytes, least_side) : bytes.status();
-  if (image.ok()) return image;
-  const absl::Status error = bytes.ok() ? WithContext(image.status(), path) : bytes.status();
+  if (source.kind == RowSource::Kind::kImagePaths) return std::string(row.cells[cell]);
+  return JoinPath(source.path.empty() ? "" : ParentPath(source.path), Trimmed(row.cells[cell]));
+}
+
+// Adds the place in the table, if the image was named in one.
+absl::Status AtCell(const absl::Status& error, const RowView& row, size_t cell) {
+  const bool is_listed = row.source->kind == RowSource::Kind::kImagePaths;
   return is_listed ? error : WithContext(error, row.Where(cell));
 }
 
+absl::StatusOr<Image> ReadImage(const RowView& row, size_t cell, int64_t least_side,
+                                FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const std::string bytes, ReadImageBytes(row, cell, files));
+  absl::StatusOr<Image> image = DecodeImage(bytes, least_side);
+  if (image.ok()) return image;
+  if (row.source->kind == RowSource::Kind::kImageBytes)
+    return WithContext(image.status(), Text("image ", row.index));
+  return AtCell(WithContext(image.status(), ImagePath(row, cell)), row, cell);
+}
+
 }  // namespace
+
+absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, FileSystem& files) {
+  if (row.source->kind == RowSource::Kind::kImageBytes) return std::string(row.cells[cell]);
+  const std::string path = ImagePath(row, cell);
+  absl::StatusOr<std::string> bytes = ReadFile(path, kMaxImageBytes, files);
+  if (!bytes.ok()) return AtCell(bytes.status(), row, cell);
+  SCULL_RETURN_IF_ERROR(row.source->images->CheckWhole(path, *bytes));
+  return bytes;
+}
 
 absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell,
                                     const ImageOptions& options) {

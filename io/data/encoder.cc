@@ -5,6 +5,7 @@
 #include "scull/io/data/labelled_rows.h"
 #include "scull/io/data/row_stream.h"
 #include "scull/io/epoch_cursor.h"
+#include "scull/io/running_checksum.h"
 #include "scull/io/shuffle.h"
 
 namespace scull {
@@ -81,6 +82,25 @@ struct Encoding {
     return {};
   }
 
+  // Of the cells in use as they stand in the data, so that it does not depend on how they are
+  // encoded. An image counts by its contents, and not by its path.
+  absl::StatusOr<std::string> ChecksumOfCells() const {
+    RunningChecksum sum;
+    SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) -> absl::Status {
+      for (size_t cell = 0; cell < encoders.size(); ++cell) {
+        if (encoders[cell]->column().type != ColumnType::kImage) {
+          sum.Add(row.cells[cell]);
+          continue;
+        }
+        SCULL_ASSIGN_OR_RETURN(const std::string image,
+                               ReadImageBytes(row, cell, *reader.data().impl().files));
+        sum.Add(image);
+      }
+      return {};
+    }));
+    return sum.ToText();
+  }
+
   std::shared_ptr<const Encoder::Impl> owner;
   DataUse use;
   std::vector<const ColumnEncoder*> encoders;
@@ -142,6 +162,10 @@ class EncodedDataset final : public Dataset {
 
   const std::vector<Field>& fields() const override { return fields_; }
   std::optional<int64_t> row_count() const override { return encoding_->reader.data().row_count(); }
+  absl::StatusOr<DataFingerprint> Fingerprint() const override {
+    SCULL_ASSIGN_OR_RETURN(std::string checksum, encoding_->ChecksumOfCells());
+    return DataFingerprint{.checksum = std::move(checksum), .is_complete = true};
+  }
 
  private:
   absl::StatusOr<std::unique_ptr<BatchIterator>> OpenAt(const BatchOptions& options,

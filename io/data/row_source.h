@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "scull/io/data/cells.h"
+#include "scull/io/data/change_watch.h"
 #include "scull/io/data/raw_data.h"
 
 namespace scull {
@@ -30,6 +31,8 @@ struct RowSource {
   std::vector<int64_t> block_rows;
   std::function<absl::Status(size_t block, const RowVisitor& visit)> read;
   std::vector<std::string> notes;
+  // Watches the image files that the rows name.
+  std::shared_ptr<ChangeWatch> images = std::make_shared<ChangeWatch>();
 };
 
 absl::StatusOr<RowSource> OpenCsv(const std::string& path, const RawDataOptions& options);

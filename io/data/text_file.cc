@@ -88,6 +88,7 @@ absl::StatusOr<std::string> TextFile::ReadBytes(Span span) const {
   if (file->size() != size_) return Damaged(path_, " has changed while it was in use");
   std::string bytes(std::min(span.size, size_ - span.offset), '\0');
   SCULL_RETURN_IF_ERROR(file->ReadAt(span.offset, std::as_writable_bytes(std::span(bytes))));
+  SCULL_RETURN_IF_ERROR(watch_->Check(path_, span.offset, bytes));
   return bytes;
 }
 

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "scull/framework/file_system.h"
+#include "scull/io/data/change_watch.h"
 
 namespace scull {
 
@@ -35,7 +37,7 @@ class TextFile {
   uint64_t start() const { return start_; }
   uint64_t size() const { return size_; }
 
-  // Leaves out a character that the span cuts. DataLoss if the file's size has changed.
+  // Leaves out a character that the span cuts. DataLoss if the file has changed.
   absl::StatusOr<std::string> Read(Span span) const;
   // The file's bytes for this text.
   uint64_t StoredSize(std::string_view text) const;
@@ -59,6 +61,7 @@ class TextFile {
   bool is_guessed_ = false;
   uint64_t start_ = 0;
   uint64_t size_ = 0;
+  std::shared_ptr<ChangeWatch> watch_ = std::make_shared<ChangeWatch>();
 };
 
 }  // namespace scull

@@ -337,9 +337,9 @@ TEST_F(ConfigModelTest, AFinishedModelIsNotReplacedByAChangedOneOrByAFreshStart)
   ASSERT_OK(train({}));
   const std::string exported = dir_.Path("out/export/final/program.pb");
   const std::string before = FileContents(exported);
-  EXPECT_ERROR(train({"model.layers.1=tanh"}), "computes something else", "allow_changed_model");
+  EXPECT_ERROR(train({"model.layers.1=tanh"}), "relu, now tanh", "allow_changed_model");
   EXPECT_EQ(FileContents(exported), before);
-  EXPECT_OK(train({"model.layers.1=tanh", "run.allow_changed_model=true"}));
+  EXPECT_OK(train({"model.layers.1=tanh", "run.allow_changed_model=true", "run.epochs=11"}));
   ASSERT_OK(RemoveTree(dir_.Path("out/checkpoints")));
   EXPECT_ERROR(train({}), "export/final", "no checkpoint");
 }

@@ -220,8 +220,9 @@ TEST_F(RunControlsTest, AWarmStartLoadsWhatFitsAndSaysWhat) {
   ASSERT_OK(Run());
   Trainer trainer = Trainer::Create(TinyModel(8, 5), TinyRows(1)).value();
   const TensorMap fresh = *trainer.GetWeights();
-  ASSERT_OK_AND_ASSIGN(const WarmStartReport report,
-                       ApplyWarmStart({config_.model_dir, {}, {"fc.bias"}}, trainer));
+  ASSERT_OK_AND_ASSIGN(
+      const WarmStartReport report,
+      ApplyWarmStart({config_.model_dir, {}, {"fc.bias", "head.weight"}}, trainer));
   EXPECT_THAT(report.unused, ElementsAre());
   EXPECT_THAT(report.loaded, ElementsAre("fc.weight"));
   EXPECT_THAT(report.misshapen, Contains("head.bias (float32[3], not float32[5])"));
@@ -237,6 +238,7 @@ TEST_F(RunControlsTest, AWarmStartLoadsWhatFitsAndSaysWhat) {
   config_.warm_start = {foreign};
   EXPECT_ERROR(Run(), "no weight in", "unused in the file: net.0.bias");
   config_.warm_start.rename = {{"fc.", "net.0."}};
+  config_.warm_start.match = {"fc.bias"};
   ASSERT_OK(Run());
   EXPECT_THAT(hook_->notes, Contains("warm start: 1 loaded: fc.bias"));
   EXPECT_NEAR(Latest().tensors.at("fc.bias").At(0), 100, 1);

@@ -190,7 +190,7 @@ TEST_F(RawJobsTest, ChangedDataIsRefusedButAnExportKeepsItsOwnPreprocessing) {
   EXPECT_THAT(LinesOf(Scull({"predict", final_, "--input=" + dir_.Path("few.csv")}))[0],
               StartsWith("row,prediction,"));
   WriteTable("rows.csv", 60);
-  EXPECT_THAT(Scull({"train", config}).err, HasSubstr("the data or its columns have changed"));
+  EXPECT_THAT(Scull({"train", config}).err, HasSubstr("the run has changed:\n  the training data"));
   EXPECT_EQ(ScullJson({"eval", config, "--model=" + final_})["few.loss"], trained["few.loss"]);
   EXPECT_THAT(
       Scull({"train", config, "run.model_dir=" + dir_.Path("new"), "run.warm_start=" + out_}).err,

@@ -1,0 +1,252 @@
+// What the command does to a model directory that already holds something.
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "scull/io/checkpoint.h"
+#include "scull/tests/support/matchers.h"
+#include "scull/tests/tools/launcher.h"
+
+namespace scull {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+
+// `y` is the sign of x, or its opposite, and `z` the sign of w.
+std::string Table(bool is_flipped = false, int rows = 100) {
+  std::string text = "x,w,y,z\n";
+  for (int i = 0; i < rows; ++i) {
+    const double x = (i % 2 == 0 ? 1 : -1) * (1 + i % 7 * 0.1), w = i % 3 == 0 ? 1.5 : -1.5;
+    text += Text(x, ",", w, ",", (x > 0) != is_flipped ? "A" : "B", ",", w > 0 ? "hi" : "lo", "\n");
+  }
+  return text;
+}
+
+// Every file below the folder, with its contents.
+std::map<std::string, std::string> Snapshot(const std::string& folder) {
+  std::map<std::string, std::string> files;
+  for (const auto& entry : fs::recursive_directory_iterator(folder))
+    files[entry.path()] = entry.is_regular_file() ? FileContents(entry.path()) : "";
+  return files;
+}
+
+void WaitUntil(const std::function<bool()>& holds) {
+  for (int tries = 0; tries < 60'000 && !holds(); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+class ModelDirectoryTest : public testing::Test {
+ protected:
+  Words Train(Words overrides = {}) const {
+    overrides.insert(overrides.begin(), {"train", config_});
+    return overrides;
+  }
+  // Expects a refusal that leaves every file as it was, and returns its message.
+  std::string Refusal(const Words& words) const {
+    const auto before = Snapshot(dir_.path());
+    const Outcome outcome = Scull(words);
+    EXPECT_GT(outcome.status, 0) << outcome.out;
+    EXPECT_TRUE(Snapshot(dir_.path()) == before) << "a file has changed";
+    return outcome.err;
+  }
+  // A run that goes on until it is stopped. It has made a step by the time that this returns.
+  std::unique_ptr<Process> StartEndlessRun() const {
+    auto run = std::make_unique<Process>(
+        Words{SCULL_COMMAND, "train", config_, "run.max_steps=1e9", "run.save_steps=0"});
+    WaitUntil([&] { return fs::exists(out_ + "/export/best"); });
+    return run;
+  }
+
+  TempDir dir_;
+  const std::string rows_ = dir_.Write("rows.csv", Table()), out_ = dir_.Path("out");
+  const std::string config_ = dir_.Write("job.yaml", R"(
+data: {train: rows.csv, label: y, validation: 0.2}
+export: {best: {metric: accuracy}}
+run: {epochs: 10, threads: 1}
+)");
+};
+
+TEST_F(ModelDirectoryTest, CorrectedLabelsAreRefused) {
+  ScullJson(Train());
+  dir_.Write("rows.csv", Table(/*is_flipped=*/true));
+  EXPECT_THAT(Refusal(Train({"run.epochs=20"})),
+              AllOf(HasSubstr("the training data"), HasSubstr("model_dir")));
+}
+
+TEST_F(ModelDirectoryTest, TheSameRowsResumeFromAnotherFile) {
+  ScullJson(Train());
+  std::string resaved;
+  for (const char c : Table()) resaved += c == '\n' ? "\r\n" : std::string(1, c);
+  const std::string moved = dir_.Write("moved.csv", resaved);
+  fs::remove(rows_);
+  fs::rename(out_, dir_.Path("elsewhere"));
+  EXPECT_EQ(ScullJson(Train({"data.train=" + moved, "run.model_dir=" + dir_.Path("elsewhere"),
+                             "run.epochs=11"}))["steps_run"],
+            3);
+}
+
+TEST_F(ModelDirectoryTest, AnEditedConfigIsRefusedByItsKeys) {
+  ScullJson(Train({"data.ignore=w"}));
+  EXPECT_THAT(Refusal(Train({"data.ignore=w", "optimizer.learning_rate=0.1"})),
+              HasSubstr("optimizer.learning_rate: 0.001, now 0.1"));
+  EXPECT_THAT(Refusal(Train({"data.ignore=w", "loss.label_smoothing=0.1", "run.seed=3"})),
+              AllOf(HasSubstr("loss.label_smoothing"), HasSubstr("run.seed: 0, now 3")));
+  EXPECT_THAT(Refusal(Train()), HasSubstr("data.ignore"));
+}
+
+TEST_F(ModelDirectoryTest, WhatIsFreeOrOnlySpelledOutChangesNothing) {
+  ScullJson(Train());
+  EXPECT_EQ(ScullJson(Train({"run.threads=2", "run.eval_steps=2", "run.save_steps=1",
+                             "run.epochs=11", "metrics=[accuracy]", "data.batch_size=32",
+                             "optimizer={type: Adam, learning_rate: 1e-3}"}))["steps_run"],
+            3);
+}
+
+TEST_F(ModelDirectoryTest, AResumeTakesWhatWasInferredFromTheCheckpoint) {
+  ScullJson(Train());
+  // As a release with another default optimizer setting would have recorded it.
+  const std::string folder = out_ + "/checkpoints";
+  Checkpoint checkpoint = LoadLatestCheckpoint(folder).value().checkpoint;
+  for (auto& [key, text] : checkpoint.state) {
+    if (const size_t at = text.find("0.999"); at != std::string::npos && key.starts_with("run."))
+      text.replace(at, 5, "0.875");
+  }
+  ASSERT_OK(SaveCheckpoint(folder, checkpoint));
+  EXPECT_EQ(ScullJson(Train({"run.epochs=11"}))["steps_run"], 3);
+  EXPECT_THAT(FileContents(out_ + "/config.yaml"), HasSubstr("beta2: 0.875"));
+}
+
+TEST_F(ModelDirectoryTest, AnAllowedChangeScoresTheBestModelAgain) {
+  EXPECT_EQ(ScullJson(Train())["best_accuracy"], 1);
+  dir_.Write("rows.csv", Table(/*is_flipped=*/true));
+  EXPECT_THAT(Refusal(Train({"run.allow_changed_model=true"})), HasSubstr("nothing would be"));
+  const Json result = ScullJson(Train({"run.allow_changed_model=true", "run.epochs=60"}));
+  EXPECT_GT(result["best_step"], 30);
+  EXPECT_EQ(ScullJson({"eval", config_, "--model=" + out_ + "/export/best"})["accuracy"],
+            result["best_accuracy"]);
+  EXPECT_EQ(ScullJson(Train({"run.epochs=61"}))["steps_run"], 3);
+}
+
+TEST_F(ModelDirectoryTest, TheBestModelOfAnotherLabelIsSetAside) {
+  ScullJson(Train());
+  const std::string old_weights = FileContents(out_ + "/export/best/weights.safetensors");
+  ScullJson(Train({"data.label=z", "run.allow_changed_model=true", "run.epochs=20"}));
+  EXPECT_THAT(Scull({"predict", out_ + "/export/best", "--input=" + rows_}).out,
+              StartsWith("row,prediction,probability_hi"));
+  EXPECT_TRUE(FileContents(out_ + "/export/best_earlier_1/weights.safetensors") == old_weights);
+}
+
+TEST_F(ModelDirectoryTest, ANewRunNeitherInheritsNorReplacesAnotherRunsBestModel) {
+  ScullJson(Train());
+  fs::remove_all(out_ + "/checkpoints");
+  fs::remove_all(out_ + "/export/final");
+  EXPECT_THAT(Refusal(Train({"run.seed=1"})), HasSubstr("the model of another run"));
+}
+
+TEST_F(ModelDirectoryTest, EvalNeverRunsWeightsThroughAnotherModel) {
+  const auto layers = [](const char* activation) {
+    return Text("model.layers=[{type: linear, name: a, units: 4}, ", activation,
+                ", {type: linear, name: b, units: 2}]");
+  };
+  const Json trained = ScullJson(Train({layers("relu")}));
+  EXPECT_THAT(Refusal({"eval", config_, layers("sigmoid")}),
+              HasSubstr("model.layers.1: relu, now sigmoid"));
+  EXPECT_EQ(
+      ScullJson({"eval", config_, layers("sigmoid"), "--model=" + out_ + "/export/final"})["loss"],
+      trained["loss"]);
+}
+
+TEST_F(ModelDirectoryTest, OtherPeoplesFilesAreNotReplaced) {
+  for (const char* name : {"config.yaml", "metrics.jsonl", "report.html"}) {
+    fs::remove_all(out_);
+    fs::create_directory(out_);
+    dir_.Write(Text("out/", name), "{\"mine\": 1}\n");
+    EXPECT_THAT(Refusal(Train()), HasSubstr(Text(name, " was not written by Scull")));
+  }
+}
+
+TEST_F(ModelDirectoryTest, ARefusedNewRunMakesNoFolder) {
+  EXPECT_THAT(Refusal(Train({"run.warm_start=" + rows_})), HasSubstr("warm start"));
+}
+
+TEST_F(ModelDirectoryTest, AnOutputDoesNotReplaceARunsFiles) {
+  ScullJson(Train());
+  for (const char* name : {"checkpoints/step-00000030.safetensors", "metrics.jsonl"}) {
+    EXPECT_THAT(Refusal({"predict", out_ + "/export/final", "--input=" + rows_,
+                         Text("--output=", out_, "/", name)}),
+                HasSubstr("a training run's own file"));
+  }
+}
+
+TEST_F(ModelDirectoryTest, ConvertWritesThroughASymbolicLink) {
+  ScullJson(Train());
+  fs::create_directory(dir_.Path("served"));
+  fs::create_directory_symlink("served", dir_.Path("link"));
+  ASSERT_EQ(Scull({"convert", out_ + "/export/final", dir_.Path("link")}).status, 0);
+  EXPECT_TRUE(fs::is_symlink(dir_.Path("link")));
+  EXPECT_TRUE(fs::exists(dir_.Path("served/program.pb")));
+}
+
+TEST_F(ModelDirectoryTest, AHangUpSaves) {
+  const auto inherited = std::signal(SIGHUP, SIG_DFL);  // The tests may be running under nohup.
+  const auto run = StartEndlessRun();
+  std::signal(SIGHUP, inherited);
+  run->Signal(SIGHUP);
+  EXPECT_THAT(run->Wait().err, HasSubstr("interrupted, and saved"));
+  EXPECT_OK(LoadLatestCheckpoint(out_ + "/checkpoints"));
+}
+
+TEST_F(ModelDirectoryTest, AnEditOfTheSameSizeEndsTheRun) {
+  const auto run = StartEndlessRun();
+  fs::rename(dir_.Write("edited.csv", Table(/*is_flipped=*/true)), rows_);
+  WaitUntil([&] { return !ListCheckpointSteps(out_ + "/checkpoints")->empty(); });
+  run->Signal(SIGTERM);
+  EXPECT_THAT(run->Wait().err, HasSubstr("rows.csv has changed while it was in use"));
+}
+
+TEST_F(ModelDirectoryTest, AnInterruptedPredictionLeavesNoFile) {
+  ScullJson(Train());
+  const std::string many = dir_.Write("many.csv", Table(false, 300'000));
+  const std::string folder = dir_.Path("predictions");
+  fs::create_directory(folder);
+  const Process predict({SCULL_COMMAND, "predict", out_ + "/export/final", "--input=" + many,
+                         "--batch-size=1", "--output=" + folder + "/all.csv"});
+  WaitUntil([&] { return !fs::is_empty(folder); });
+  predict.Signal(SIGTERM);
+  EXPECT_NE(predict.Wait().status, 0);
+  EXPECT_TRUE(fs::is_empty(folder));
+}
+
+TEST_F(ModelDirectoryTest, SeveralRanksPredictOnce) {
+  if (!kHasLauncher) GTEST_SKIP() << "Scull was built without MPI";
+  ScullJson(Train());
+  const Words predict = {"predict", out_ + "/export/final", "--input=" + rows_};
+  Words words = Launcher(2);
+  words.emplace_back(SCULL_COMMAND);
+  words.insert(words.end(), predict.begin(), predict.end());
+  const Outcome outcome = Process(words).Wait();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(outcome.out, Scull(predict).out);
+}
+
+TEST_F(ModelDirectoryTest, ALauncherThatMpiDoesNotJoinIsRefused) {
+  const Outcome outcome = ScullWith("PMI_SIZE=2", Train());
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("a launcher started"), HasSubstr("SCULL_ALONE")));
+  EXPECT_FALSE(fs::exists(out_));
+}
+
+TEST_F(ModelDirectoryTest, TheDefaultIntervalGivesAnEpochAFewEvaluationsAtAnySize) {
+  const std::string many = dir_.Write("many.csv", Table(false, 20'000));
+  ScullJson(Train({"data.train=" + many, "data.batch_size=2", "run.max_steps=1"}));
+  // An epoch has 8,000 steps, and the 4,000 rows that are held out make 2,000 batches.
+  EXPECT_THAT(FileContents(out_ + "/config.yaml"),
+              AllOf(HasSubstr("eval_steps: 4000\n"), Not(HasSubstr("eval_steps: 1000"))));
+}
+
+}  // namespace
+}  // namespace scull
