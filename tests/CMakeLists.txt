@@ -107,7 +107,8 @@ set_property(SOURCE tools/conform_test.cc tools/pairs_test.cc APPEND PROPERTY CO
 if(SCULL_HAS_OPENCL)
   add_dependencies(tools_test scull_opencl)
 endif()
-set_property(SOURCE tools/ranks_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE tools/ranks_test.cc tools/pairs_test.cc tools/model_directory_test.cc
+  APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_MPIRUN="$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>" SCULL_LENET="$<TARGET_FILE:lenet>")
 add_subdirectory(tools/chips)
 if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS)
@@ -125,3 +126,5 @@ endif()
 
 add_test(NAME Dev.DownloadsAreChecked COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/dev/download_test.sh)
 set_tests_properties(Dev.DownloadsAreChecked PROPERTIES SKIP_RETURN_CODE 77)
+add_test(NAME Dev.UnexpectedSkipsFail
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/dev/skips_test.sh ${CMAKE_CTEST_COMMAND})
