@@ -26,6 +26,9 @@ using NetAttr = std::variant<std::monostate, int64_t, double, std::string, Ints,
 struct TorchModel {
   // TorchScript's exporter wrote the file. It lists nothing.
   bool is_traced = false;
+  // The file itself has Constant nodes, which optimisers turn into initializers. The literals that
+  // Scull adds when it rewrites a node do not count.
+  bool has_constant_nodes = false;
   // Their names in the model. The file may have lost some.
   std::set<std::string> parameters, buffers;
 };

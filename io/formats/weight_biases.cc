@@ -4,6 +4,7 @@
 #include <set>
 
 #include "scull/io/formats/import_report.h"
+#include "scull/io/formats/net_walk.h"
 #include "scull/io/formats/weight_traits.h"
 
 namespace scull {
@@ -14,12 +15,6 @@ constexpr size_t kWeightSlot = 1, kBiasSlot = 2;
 bool LacksBias(const NetNode& node) {
   return IsAny(node, {"Conv", "ConvTranspose", "Gemm"}) && node.inputs.size() > kWeightSlot &&
          !node.outputs.empty() && (node.inputs.size() == kBiasSlot || node.inputs.back().empty());
-}
-
-int64_t IntAttribute(const NetNode& node, const std::string& name, int64_t otherwise) {
-  const auto found = node.attrs.find(name);
-  const int64_t* value = found == node.attrs.end() ? nullptr : std::get_if<int64_t>(&found->second);
-  return value == nullptr ? otherwise : *value;
 }
 
 // A bias of zeros for the layer. No value if its weight is computed, or does not suit the op.

@@ -61,21 +61,54 @@ void ReadRecords(const Net& net, EvidenceMap& evidence) {
 }
 
 // Tensors that a tool made have names such as "onnx::Add_7", "/fc/Constant_output_0" and "12".
+// An attribute of a Sequential's module begins with a number, as "1.weight" does.
 bool IsAttributePath(const std::string& name) {
   const auto is_plain = [](char letter) {
     return absl::ascii_isalnum(letter) || letter == '_' || letter == '.';
   };
-  return absl::ascii_isalpha(name[0]) && std::ranges::all_of(name, is_plain);
+  return std::ranges::any_of(name, absl::ascii_isalpha) && std::ranges::all_of(name, is_plain);
 }
 
-// Such as "bn.running_mean" and "rotary.inv_freq". A policy's "log_std" is learned.
-bool IsNamedLikeBuffer(const std::string& path) {
+// Such as "ortshared_1_0" and "_v_12", which optimisers call the literals that they store.
+bool IsNumbered(const std::string& name) {
+  const auto starts_number = [](char first, char second) {
+    return first == '_' && absl::ascii_isdigit(second);
+  };
+  return std::ranges::adjacent_find(name, starts_number) != name.end();
+}
+
+// TorchScript's exporter calls values "/fc/Gemm_output_0" or "onnx::Relu_5". The newer exporter,
+// whose records a tool may have removed, gives values and literals plain names such as "mul".
+bool HasTorchScriptNames(const Net& net) {
+  return std::ranges::any_of(net.nodes, [](const NetNode& node) {
+    return std::ranges::any_of(node.outputs, [](const std::string& value) {
+      return value.starts_with('/') || value.starts_with("onnx::");
+    });
+  });
+}
+
+// Whether each value keeps an element or shuts it out, as a factor, a condition or a term.
+bool HoldsOnlySwitches(const Tensor& values) {
+  constexpr double kShutsOut = -100;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const double value = values.At(i);
+    if (value != 0 && value != 1 && value > kShutsOut) return false;
+  }
+  return true;
+}
+
+// Whether the name, with what bears it out, is that of a buffer such as "rotary.inv_freq".
+bool LooksLikeBuffer(const std::string& path, const Net& net) {
   const std::string attribute = path.substr(path.rfind('.') + 1);
   const std::string last_word = attribute.substr(attribute.rfind('_') + 1);
-  const std::set<std::string> words = {"mean", "std", "var", "freq", "mask", "eps"};
   // BART and its kin in transformers add a buffer of zeros to their scores.
-  if (attribute == "final_logits_bias") return true;
-  return words.contains(last_word) && !attribute.starts_with("log");
+  if (attribute == "final_logits_bias" || attribute.starts_with("running_")) return true;
+  if (attribute.starts_with("log")) return false;
+  if (last_word == "mask") return HoldsOnlySwitches(net.weights.at(path).value);
+  // A spread is a statistic if it has a mean beside it. A policy's "action_std" has none.
+  if (last_word == "std" || last_word == "var")
+    return net.weights.contains(path.substr(0, path.size() - last_word.size()) + "mean");
+  return last_word == "mean" || last_word == "freq" || last_word == "eps";
 }
 
 // TorchScript's exporter stores parameters and saved buffers as initializers, under their own
@@ -86,14 +119,11 @@ void ReadTrace(const Net& net, EvidenceMap& evidence) {
     return IsFloatWeight(entry.second) && !entry.second.was_node;
   });
   if (!has_initializers) return;
-  const bool is_as_traced = IsAsTraced(net);
   for (const auto& [name, weight] : net.weights) {
-    if (weight.was_node) {
-      evidence[name] = Evidence::kFixed;
-    } else if (IsAttributePath(name) && (is_as_traced || !ParentOf(name).empty())) {
-      evidence[name] = IsNamedLikeBuffer(name) ? Evidence::kFixed : Evidence::kAttribute;
-    }
+    if (weight.was_node) evidence[name] = Evidence::kFixed;
   }
+  for (const std::string& name : TracedAttributes(net))
+    evidence[name] = LooksLikeBuffer(name, net) ? Evidence::kFixed : Evidence::kAttribute;
 }
 
 // Such a table is often a parameter that needs no gradient, which no exporter records.
@@ -129,9 +159,19 @@ bool TookLostParameter(const TorchCall& call, const Net& net) {
                              [&](const std::string& name) { return !net.weights.contains(name); });
 }
 
-bool IsAsTraced(const Net& net) {
-  return net.torch.is_traced &&
-         std::ranges::any_of(net.weights, [](const auto& entry) { return entry.second.was_node; });
+bool IsAsTraced(const Net& net) { return net.torch.is_traced && net.torch.has_constant_nodes; }
+
+Strings TracedAttributes(const Net& net) {
+  if (!net.torch.is_traced) return {};
+  const bool has_traced_names = HasTorchScriptNames(net);
+  Strings names;
+  for (const auto& [name, weight] : net.weights) {
+    if (weight.was_node || !IsFloatWeight(weight) || !IsAttributePath(name)) continue;
+    // A name with no module before it may also be one that an optimiser gave to a literal.
+    if (!ParentOf(name).empty() || IsAsTraced(net) || (has_traced_names && !IsNumbered(name)))
+      names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace scull

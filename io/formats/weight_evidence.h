@@ -30,4 +30,8 @@ bool TookLostParameter(const TorchCall& call, const Net& net);
 // are then Constant nodes, and weights that several nodes read are truly shared.
 bool IsAsTraced(const Net& net);
 
+// The float weights of a TorchScript export that have the name of a module's attribute. Each was a
+// parameter or a buffer, and the file does not say which.
+Strings TracedAttributes(const Net& net);
+
 }  // namespace scull

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "scull/io/formats/net_walk.h"
 #include "scull/io/formats/weight_evidence.h"
 #include "scull/io/formats/weight_traits.h"
 
@@ -11,9 +12,10 @@ namespace {
 
 using Use = ImportedWeight::Use;
 
-bool IsView(const NetNode& node) {
-  return IsAny(node, {"Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Cast",
-                      "CastLike", "Expand", "Tile", "Slice", "Split"});
+// Whether the node gives values of its first input. Unlike a view, it may reorder, repeat or drop
+// them.
+bool Rearranges(const NetNode& node) {
+  return IsView(node) || IsAny(node, {"Transpose", "Expand", "Tile", "Slice", "Split"});
 }
 
 bool IsArithmetic(const NetNode& node) {
@@ -36,10 +38,22 @@ bool IsParameterSlot(const NetNode& node, size_t slot) {
 
 bool IsCastToBool(const NetNode& node) {
   constexpr int64_t kOnnxBool = 9;
-  const auto type = node.attrs.find("to");
-  return node.type == "Cast" && type != node.attrs.end() &&
-         std::holds_alternative<int64_t>(type->second) &&
-         std::get<int64_t>(type->second) == kOnnxBool;
+  return node.type == "Cast" && IntAttribute(node, "to", 0) == kOnnxBool;
+}
+
+bool IsFirstStateSlot(const NetNode& node, size_t slot) {
+  return IsAny(node, {"LSTM", "GRU", "RNN"}) && (slot == 5 || slot == 6);
+}
+
+// Whether that input is an operand of a formula, and so has a gradient.
+bool IsOperandSlot(const NetNode& node, size_t slot) {
+  if (node.type == "Where") return slot > 0;
+  return IsArithmetic(node) ||
+         IsAny(node, {"Pow", "Sqrt", "Reciprocal", "Max", "Min", "Clip", "Sum", "Mean"});
+}
+
+bool IsIntegerProduct(const NetNode& node) {
+  return IsAny(node, {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv"});
 }
 
 // Whether the weights behind that input may still be learned after a node that reads no data.
@@ -66,7 +80,7 @@ struct Route {
   // The layer that took it as a parameter on the way, as when positions index a table.
   const NetNode* layer = nullptr;
   size_t slot = 0;
-  bool is_simple = true;  // It passed only views and arithmetic.
+  bool is_simple = true;  // It was only rearranged, or passed simple arithmetic.
   bool is_quantized = false;
 };
 using Sources = std::map<std::string, Route>;
@@ -135,7 +149,7 @@ class UseFinder {
 
   bool ReadsData(const NetNode& node) const {
     const size_t count =
-        IsView(node) ? std::min<size_t>(node.inputs.size(), 1) : node.inputs.size();
+        Rearranges(node) ? std::min<size_t>(node.inputs.size(), 1) : node.inputs.size();
     for (size_t slot = 0; slot < count; ++slot) {
       if (IsData(node.inputs[slot]) && !IgnoresValues(node, slot)) return true;
     }
@@ -152,18 +166,26 @@ class UseFinder {
   // state, or a fixed mask.
   bool IsFixedOperand(const NetNode& node, const std::string& name) const {
     const NetWeight& weight = net_.weights.at(name);
-    const bool only_moves = IsView(node) && !IsAny(node, {"Expand", "Tile"});
+    const bool only_moves = Rearranges(node) && !IsAny(node, {"Expand", "Tile"});
     if (only_moves || IsParameterSlot(node, 1) || weight.initializer) return false;
     if (weight.value.size() == 1) return evidence_.at(name) == Evidence::kNone;
     return IsAny(node, {"Add", "Mul"}) && IsFloatWeight(weight) && IsMask(node, weight);
+  }
+
+  // A module's attribute is no literal, and so may be learned under a root, in a power or as a
+  // divisor too. The vectors whose product with a filter estimates its norm are not.
+  bool IsAttributeInFormula(const NetNode& node, size_t slot, const std::string& name,
+                            const Route& route) const {
+    return evidence_.at(name) == Evidence::kAttribute && route.layer == nullptr &&
+           IsOperandSlot(node, slot);
   }
 
   // For a node that reads no data.
   void PassOn(const NetNode& node) {
     Sources carried;
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-      if (!Carries(node, slot)) continue;
       for (auto [name, route] : SourcesAt(node, slot)) {
+        if (!Carries(node, slot) && !IsAttributeInFormula(node, slot, name, route)) continue;
         if (IsStatisticSlot(node, slot) && route.is_simple) {
           Record(name, Use::kStatistic, node, slot);
           continue;
@@ -171,7 +193,7 @@ class UseFinder {
         if (IsFixedOperand(node, name)) continue;
         if (route.layer == nullptr && IsLayerWeight(node, slot, name))
           route = {&node, slot, false, route.is_quantized};
-        route.is_simple &= IsView(node) || IsArithmetic(node);
+        route.is_simple &= Rearranges(node) || IsArithmetic(node);
         route.is_quantized |= node.type == "QuantizeLinear";
         carried.emplace(name, route);
       }
@@ -215,8 +237,31 @@ class UseFinder {
     } else if (reads_integers && !MakesData(node)) {
       from_integers_.insert(node.outputs.begin(), node.outputs.end());
     }
-    if (learns && IsProduct(node) && node.inputs.size() > 1 && !node.outputs.empty())
+    if (node.inputs.size() < 2 || node.outputs.empty()) return;
+    if (learns && (IsProduct(node) || IsIntegerProduct(node)))
       settled_.layer_inputs[node.outputs[0]] = node.inputs[IsData(node.inputs[0]) ? 0 : 1];
+    if (node.type == "Mul") WidenIntegerLayer(node);
+  }
+
+  // Null for an input or a weight.
+  const NetNode* ProducerOf(const std::string& value) const {
+    const auto found = producers_.find(value);
+    return found == producers_.end() ? nullptr : found->second;
+  }
+
+  // A dynamically quantised layer rounds its input, multiplies integers and scales the sums back.
+  // If `scaling` is that last step, the layer is taken to run from floats to floats.
+  void WidenIntegerLayer(const NetNode& scaling) {
+    const NetNode* product = ProducerOf(scaling.inputs[0]);
+    while (product != nullptr && IsAny(*product, {"Cast", "Add"}))
+      product = ProducerOf(product->inputs[0]);
+    if (product == nullptr || !IsAny(*product, {"MatMulInteger", "ConvInteger"})) return;
+    const auto layer = settled_.layer_inputs.find(product->outputs[0]);
+    if (layer == settled_.layer_inputs.end()) return;
+    const NetNode* rounding = ProducerOf(layer->second);
+    if (rounding == nullptr || !rounding->type.ends_with("QuantizeLinear")) return;
+    settled_.layer_inputs.erase(layer);
+    settled_.layer_inputs[scaling.outputs[0]] = rounding->inputs[0];
   }
 
   // An output may be made of weights alone, and the layers on its way are learned all the same.
@@ -258,7 +303,7 @@ class UseFinder {
       for (const NetNode* reader : readers_[value]) {
         if (IsAny(*reader, {"Sin", "Cos"})) {
           feeds_one = true;
-        } else if (!IsView(*reader) && reader->type != "Concat") {
+        } else if (!Rearranges(*reader) && reader->type != "Concat") {
           return false;
         } else if (seen.insert(reader).second) {
           std::ranges::copy(reader->outputs, std::back_inserter(pending));
@@ -287,10 +332,10 @@ class UseFinder {
   }
 
   // Whether a term or a factor that comes after the first layer is learned.
-  bool IsLearnedOperand(const NetNode& node, const std::string& name) const {
+  bool IsLearnedOperand(const NetNode& node, size_t slot, const std::string& name) const {
     const NetWeight& weight = net_.weights.at(name);
     if (evidence_.at(name) == Evidence::kAttribute)
-      return IsAny(node, {"Add", "Mul", "Concat", "Sub", "Div", "Pow"}) && !IsMask(node, weight);
+      return IsOperandSlot(node, slot) && !IsMask(node, weight);
     if (!IsAny(node, {"Add", "Mul", "Concat"}) || IsMask(node, weight)) return false;
     const bool is_bias = node.type == "Add" && weight.value.rank() > 0 && Follows(node, IsProduct);
     if (!weight.was_node) return is_bias || weight.value.size() > 1;
@@ -313,9 +358,10 @@ class UseFinder {
     if (weight.trainable) return *weight.trainable ? Use::kTrainable : Use::kFrozen;
     const Evidence evidence = evidence_.at(name);
     if (evidence == Evidence::kFixed) return Use::kConstant;
+    if (evidence == Evidence::kAttribute && IsFirstStateSlot(node, slot)) return Use::kTrainable;
     // Before the first layer, a factor or a term normalises the input.
     const bool is_learned = evidence == Evidence::kParameter || is_in_layer ||
-                            (follows_learned && IsLearnedOperand(node, name));
+                            (follows_learned && IsLearnedOperand(node, slot, name));
     return is_learned ? Use::kTrainable : Use::kConstant;
   }
 

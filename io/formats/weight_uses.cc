@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "scull/io/formats/import_report.h"
 #include "scull/io/formats/weight_biases.h"
+#include "scull/io/formats/weight_evidence.h"
 #include "scull/io/formats/weight_flow.h"
 #include "scull/io/formats/weight_ties.h"
 
@@ -108,6 +110,20 @@ void NoteFoldedParameters(Net& net) {
       FirstFew(lost)));
 }
 
+// Any of them may have been a parameter, so each is named.
+void NoteConstantAttributes(SettledNet& settled) {
+  Strings names;
+  for (const std::string& name : TracedAttributes(settled.net)) {
+    const ImportedWeight* weight = settled.Find(name);
+    if (weight != nullptr && weight->use == Use::kConstant) names.push_back(Text("'", name, "'"));
+  }
+  if (names.empty()) return;
+  settled.net.notes.push_back(
+      Text("kept constant, though the file does not say whether they were parameters or buffers "
+           "(model.train trains them): ",
+           absl::StrJoin(names, ", ")));
+}
+
 }  // namespace
 
 absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options) {
@@ -136,6 +152,7 @@ absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options) 
   };
   SCULL_RETURN_IF_ERROR(ForEachMatch("train", options.train, settled, train));
   SCULL_RETURN_IF_ERROR(ForEachMatch("freeze", options.freeze, settled, freeze));
+  NoteConstantAttributes(settled);
   return settled;
 }
 

@@ -222,6 +222,88 @@ TEST_F(WeightUsesTest, ATraceTellsAttributesFromLiterals) {
               ElementsAre("fc.weight", "act.scale"));
 }
 
+// A trace whose first layer gives "h".
+OnnxFile TracedLayer() {
+  return Traced()
+      .Input("x", {"n", 4})
+      .Weight("fc.weight", Wavy({4, 4}))
+      .Constant("two", Tensor::Scalar(2.0F))
+      .Node("h = MatMul x fc.weight");
+}
+
+TEST_F(WeightUsesTest, AnAttributeTrainsInAnyFormula) {
+  const std::vector<Names> formulas = {{"a = Pow 1.p two", "y = Mul h a"},
+                                       {"a = Sqrt 1.p", "y = Div h a"},
+                                       {"a = Div two 1.p", "y = Mul h a"},
+                                       {"a = Reciprocal 1.p", "b = Exp h", "y = Pow b a"},
+                                       {"a = Sub 1.p two", "y = Max h a"},
+                                       {"a = Sub 1.p two", "y = Clip h a"},
+                                       {"a = Neg h", "b = Less h a", "y = Where b 1.p h"}};
+  const Tensor first = Tensor::Scalar(2.0F);
+  for (const Names& formula : formulas) {
+    SCOPED_TRACE(formula.back());
+    OnnxFile file = TracedLayer().Weight("1.p", first);
+    for (const std::string& node : formula) file.Node(node);
+    ASSERT_THAT(Trained(file), ElementsAre("fc.weight", "1.p"));
+    ASSERT_OK_AND_ASSIGN(const Job job, JobFor(file));
+    ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(job.model, Rows()));
+    ASSERT_OK(trainer.Step(Rows()));
+    EXPECT_NE(*trainer.GetWeight("1.p"), first);
+  }
+}
+
+TEST_F(WeightUsesTest, AnAttributeThatIsAFirstStateTrains) {
+  EXPECT_THAT(
+      Trained(Traced()
+                  .Input("x", {5, 1, 4})
+                  .Weight("rnn.w", Wavy({1, 4, 4}))
+                  .Weight("rnn.r", Wavy({1, 4, 4}, 1))
+                  .Weight("h0", Filled({1, 1, 4}, 0))
+                  .Constant("sizes", List({1, 1, 4}))
+                  .Node("state = Expand h0 sizes")
+                  .Node("y = RNN x rnn.w rnn.r - - state", "attribute {name: 'hidden_size' i: 4}")),
+      UnorderedElementsAre("rnn.w", "rnn.r", "h0"));
+}
+
+TEST_F(WeightUsesTest, ATraceWithNoConstantNodeStillHasAttributes) {
+  const auto divided_by = [](const std::string& name, const std::string& hidden) {
+    return Traced()
+        .Input("x", {"n", 4})
+        .Weight("fc.weight", Wavy({4, 4}))
+        .Weight(name, Tensor::Scalar(1.5F))
+        .Node(Text(hidden, " = MatMul x fc.weight"))
+        .Node(Text("y = Div ", hidden, " ", name));
+  };
+  EXPECT_THAT(Trained(divided_by("t", "/fc/MatMul_output_0")), ElementsAre("fc.weight", "t"));
+  // These are literals, as an optimiser and the newer exporter name them.
+  EXPECT_THAT(Trained(divided_by("ortshared_1_0", "/fc/MatMul_output_0")),
+              ElementsAre("fc.weight"));
+  EXPECT_THAT(Trained(divided_by("scalar_tensor", "linear")), ElementsAre("fc.weight"));
+}
+
+TEST_F(WeightUsesTest, ANameAloneMakesNoBufferAndEachConstantAttributeIsReported) {
+  const OnnxFile file = TracedLayer()
+                            .Weight("action_std", Wavy({4}, 1))
+                            .Weight("feature_mask", Wavy({4}, 2))
+                            .Weight("keep_mask", Filled({4}, 1))
+                            .Weight("target_std", Wavy({4}, 3))
+                            .Weight("target_mean", Wavy({4}, 4))
+                            .Weight("theta", Wavy({4}, 5))
+                            .Node("cosines = Cos theta")
+                            .Node("a = Mul h action_std")
+                            .Node("b = Mul a feature_mask")
+                            .Node("c = Mul b keep_mask")
+                            .Node("d = Mul c cosines")
+                            .Node("e = Mul d target_std")
+                            .Node("y = Add e target_mean");
+  EXPECT_THAT(Trained(file), ElementsAre("fc.weight", "action_std", "feature_mask"));
+  EXPECT_THAT(Summary(Load(file)->report()),
+              Contains(testing::EndsWith(
+                  "(model.train trains them): 'keep_mask', 'target_mean', 'target_std', 'theta'")));
+  EXPECT_THAT(Summary(Load(file, {.train = {"t*"}})->report()),
+              Contains(testing::EndsWith("them): 'keep_mask'")));
+}
+
 TEST_F(WeightUsesTest, TheExportersRecordsTellParametersFromBuffersAndFoldedConstants) {
   const OnnxFile file = Recorded({"gain", "fc.weight", "embed.table"}, {"blur.filter"})
                             .Input("x", {"n", 4})
@@ -272,6 +354,20 @@ OnnxFile WithMergedBiases(const std::string& second_weight) {
 TEST_F(WeightUsesTest, UntrainedTensorsThatWereMergedTrainApartUnlessTheirLayerIsShared) {
   EXPECT_THAT(Trained(WithMergedBiases("w2")), ElementsAre("w1", "zeros", "w2", "zeros@1"));
   EXPECT_THAT(Trained(WithMergedBiases("w1")), ElementsAre("w1", "zeros"));
+}
+
+TEST_F(WeightUsesTest, TheLiteralOfAFusedOpDoesNotHideThatAnOptimiserMergedTensors) {
+  const OnnxFile file =
+      Traced()
+          .Input("x", {"n", 4})
+          .Weight("w1", Wavy({4, 4}))
+          .Weight("w2", Wavy({4, 4}, 1))
+          .Weight("w3", Wavy({4, 4}, 2))
+          .Weight("zeros", Filled({4}, 0))
+          .Node("a = Gemm x w1 zeros", "name: '/one/Gemm'")
+          .Node("b = Gemm a w2 zeros", "name: '/two/Gemm'")
+          .Node("y = FusedMatMul b w3", "domain: 'com.microsoft' attribute {name: 'alpha' f: 0.5}");
+  EXPECT_THAT(Trained(file), ElementsAre("w1", "zeros", "w2", "zeros@1", "w3"));
 }
 
 TEST_F(WeightUsesTest, RecordsSeparateLayersThatWereCopiedAndKeepThoseThatAreCalledTwice) {
@@ -340,6 +436,28 @@ TEST_F(WeightUsesTest, AQuantisedModelIsRefusedUnlessItIsFrozen) {
     EXPECT_OK(JobFor(file, "head: {from: y, classes: 4}, freeze: '*'"));
     EXPECT_OK(Load(file)->ToInferenceModel());
   }
+}
+
+TEST_F(WeightUsesTest, AProductOfIntegersIsALayerThatAHeadCanReplace) {
+  const OnnxFile file = OnnxFile()
+                            .Input("x", {"n", 4})
+                            .Weight("levels", *Filled({4, 4}, 3).Cast(DType::kInt8))
+                            .Weight("last_levels", *Filled({4, 2}, 5).Cast(DType::kInt8))
+                            .Weight("scale", Tensor::Scalar(0.1F))
+                            .Node("q step zero = DynamicQuantizeLinear x")
+                            .Node("sums = MatMulInteger q levels zero")
+                            .Node("floats = Cast sums", kToFloat)
+                            .Node("factor = Mul step scale")
+                            .Node("hidden = Mul floats factor")
+                            .Node("features = Relu hidden")
+                            .Node("q2 step2 zero2 = DynamicQuantizeLinear features")
+                            .Node("sums2 = MatMulInteger q2 last_levels zero2")
+                            .Node("floats2 = Cast sums2", kToFloat)
+                            .Node("factor2 = Mul step2 scale")
+                            .Node("y = Mul floats2 factor2");
+  EXPECT_ERROR(JobFor(file, "head: {classes: 4}"), "quantised", "'levels'", "freeze");
+  ASSERT_OK_AND_ASSIGN(const Job job, JobFor(file, "head: {classes: 4}, freeze: '*'"));
+  EXPECT_THAT(job.resolved, HasSubstr("from: features"));
 }
 
 TEST_F(WeightUsesTest, AListOfParametersSetsWhatTrainsAndWhatIsTied) {

@@ -287,6 +287,7 @@ class Reader {
     if (node.type == "Constant") {
       absl::StatusOr<Tensor> value = ValueOfConstant(node);
       if (!value.ok()) return keep_as_unsupported(value.status());
+      net_.torch.has_constant_nodes = true;
       return AddWeight(node.outputs[0], {.value = *std::move(value), .was_node = true});
     }
     into.nodes.push_back(std::move(node));
