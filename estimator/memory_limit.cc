@@ -35,17 +35,33 @@ absl::StatusOr<Obstacles> FindObstacles(const ModelFunction& model, const RunCon
   return obstacles;
 }
 
-absl::Status Refusal(const RunConfig& config, double needed, const Obstacles& obstacles) {
+int64_t PeakMegabytes() { return Megabytes(MeasureProcess().value_or(ProcessMemory()).peak); }
+
+// A sentence on what has passed the limit before training could start, or "" if nothing has.
+std::string EarlyExcess(int64_t limit, int64_t peak_before_compiling) {
+  if (peak_before_compiling > limit) {
+    return Text(". Loading the model and reading the data have already taken ",
+                peak_before_compiling, " MB");
+  }
+  const int64_t peak = PeakMegabytes();
+  if (peak <= limit) return "";
+  return Text(". Compiling has already taken the process to ", peak,
+              " MB; that grows with the number of ops, and so with the length of the sequences "
+              "that a recurrent layer reads");
+}
+
+absl::Status Refusal(const RunConfig& config, double needed, const Obstacles& obstacles,
+                     int64_t peak_before_compiling) {
   // The need is partly measured, and so varies a little from run to run.
   constexpr double kVariation = 1.03;
   const std::string& obstacle =
       obstacles.training.empty() ? obstacles.evaluation : obstacles.training;
-  return absl::ResourceExhaustedError(
-      Text("memory_limit_mb is ", config.memory_limit_mb, ", but training needs more; raise it to ",
-           Megabytes(needed * kVariation),
-           obstacle.empty()
-               ? Text(", or make the model or the data smaller")
-               : Text(", or lower batch_size. A batch cannot be split, because ", obstacle)));
+  return absl::ResourceExhaustedError(Text(
+      "memory_limit_mb is ", config.memory_limit_mb, ", but training needs more; raise it to ",
+      Megabytes(needed * kVariation),
+      obstacle.empty() ? Text(", or make the model or the data smaller")
+                       : Text(", or lower batch_size. A batch cannot be split, because ", obstacle),
+      EarlyExcess(config.memory_limit_mb, peak_before_compiling)));
 }
 
 absl::StatusOr<BatchSizes> FitThisProcess(const ModelFunction& model, const RunConfig& config,
@@ -55,6 +71,7 @@ absl::StatusOr<BatchSizes> FitThisProcess(const ModelFunction& model, const RunC
   const double limit = static_cast<double>(config.memory_limit_mb) * kMegabyte;
   ReleaseFreedMemory();
   SCULL_ASSIGN_OR_RETURN(MemoryForecast forecast, MemoryForecast::For(model, config, train, eval));
+  const int64_t peak_before_compiling = PeakMegabytes();
   SCULL_ASSIGN_OR_RETURN(MemoryNeed need, forecast.NeedWith(whole));
   if (need.total <= limit) return whole;
 
@@ -75,7 +92,7 @@ absl::StatusOr<BatchSizes> FitThisProcess(const ModelFunction& model, const RunC
     least = std::min(least, need.total);
     if (need.working >= last_working) break;
   }
-  return Refusal(config, least, obstacles);
+  return Refusal(config, least, obstacles, peak_before_compiling);
 }
 
 }  // namespace
@@ -97,12 +114,14 @@ absl::StatusOr<BatchSizes> FitToMemoryLimit(const ModelFunction& model, const Ru
 
 absl::Status CheckMemoryLimit(const RunConfig& config) {
   if (config.memory_limit_mb == 0) return {};
-  const int64_t peak = Megabytes(MeasureProcess().value_or(ProcessMemory()).peak);
+  const int64_t peak = PeakMegabytes();
   absl::Status own;
   if (peak > config.memory_limit_mb) {
-    own = absl::ResourceExhaustedError(Text("memory_limit_mb is ", config.memory_limit_mb,
-                                            ", but the process has taken ", peak,
-                                            "; raise the limit, and run again to resume"));
+    own = absl::ResourceExhaustedError(
+        Text("memory_limit_mb is ", config.memory_limit_mb, ", but the process has taken ", peak,
+             " MB. The likely cause is a row that takes far more to read than the first ones did, "
+             "such as a very large image, which is decoded whole before it is resized; or else a "
+             "hook. Shrink such images or raise the limit, and run again to resume"));
   }
   return Team(config.ranks).Together(own);
 }

@@ -303,7 +303,7 @@ TEST_F(RunControlsTest, ARunThatPassesItsMemoryLimitAfterAllSavesAndStops) {
   hoarder->megabytes = config_.memory_limit_mb;
   config_.hooks = {hoarder};
   EXPECT_ERROR(Estimator(TinyModel(), config_).TrainAndEvaluate(*data_, *data_), "memory_limit_mb",
-               "the process has taken");
+               "the process has taken", "very large image", "a hook");
   EXPECT_EQ(Latest().step, 1);
 }
 

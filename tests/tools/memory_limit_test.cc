@@ -89,6 +89,18 @@ TEST_F(MemoryLimitTest, HoldsForAnLstm) {
   ExpectTheAdvisedLimitHolds();
 }
 
+TEST_F(MemoryLimitTest, ARefusalNamesWhatHasAlreadyPassedTheLimit) {
+  WriteTensors({16, 200, 8}, 2);
+  WriteJob("{type: lstm, name: l, units: 16}, {type: linear, units: 2, input: 'l:1'}", 16);
+  const std::string refusal = Train(1, "out").err;
+  std::smatch loaded;
+  ASSERT_TRUE(std::regex_search(refusal, loaded, std::regex("data have already taken ([0-9]+)")))
+      << refusal;
+  constexpr int64_t kRoom = 5;
+  EXPECT_THAT(Train(std::stoll(loaded[1]) + kRoom, "out").err,
+              HasSubstr("Compiling has already taken"));
+}
+
 TEST_F(MemoryLimitTest, HoldsForAWideTable) {
   constexpr int kColumns = 2000, kRows = 300;
   std::string table;
