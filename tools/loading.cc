@@ -152,7 +152,7 @@ absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,
   for (const NamedFile& file : files) paths.push_back(file.path);
   SCULL_ASSIGN_OR_RETURN(const RawData data,
                          RawData::Open(paths, {*csv, preprocessing->features[0].name}));
-  for (const std::string& note : data.notes()) Log(note);
+  for (const std::string& note : data.notes()) Log(Text("using ", note));
   return data;
 }
 

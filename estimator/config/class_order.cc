@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "scull/estimator/config/columns.h"
 #include "scull/estimator/config/context.h"
@@ -57,25 +58,56 @@ bool HasAll(const Names& names, const Names& wanted) {
   return std::ranges::all_of(wanted, [&](const std::string& name) { return known.contains(name); });
 }
 
-// Writes the classes of the imported model's outputs into `node`, or asks for them.
-absl::Status InferClasses(const Column& label, int64_t outputs, ColumnContext& context,
+// The two classes as `negative` and then `positive`, if they are those words in any case.
+std::optional<Names> AsPair(Names classes, const char* negative, const char* positive) {
+  if (classes.size() != 2) return std::nullopt;
+  if (absl::EqualsIgnoreCase(classes[0], positive)) std::ranges::reverse(classes);
+  if (absl::EqualsIgnoreCase(classes[0], negative) && absl::EqualsIgnoreCase(classes[1], positive))
+    return classes;
+  return std::nullopt;
+}
+
+// False and true are 0 and 1. A single score is also that of yes, but two outputs for the words no
+// and yes may come in either order.
+std::optional<Names> EvidentPair(const Names& classes, int64_t scores) {
+  if (scores > 2) return std::nullopt;
+  const std::optional<Names> truths = AsPair(classes, "false", "true");
+  return truths || scores == 2 ? truths : AsPair(classes, "no", "yes");
+}
+
+// Writes the classes of the imported model's outputs into `node`, or asks for them. One score is
+// that of the second of two classes.
+absl::Status InferClasses(const Column& label, int64_t scores, ColumnContext& context,
                           ConfigNode& node) {
   const Names& classes = label.vocabulary;
+  const int64_t outputs = std::max<int64_t>(scores, 2);
   Names stored = context.imported->StoredInfo().class_names;
   for (std::string& name : stored) name = CategoryOf(name);
   const bool is_named = std::ssize(stored) == outputs;
   std::optional<Names> names = is_named ? stored : NumberedOutputs(classes, outputs);
+  const auto take = [&](const Names& listed, const char* reason) {
+    for (const std::string& name : listed) node.Append().Set(name);
+    context.notes.push_back(Text(node.path, ": ", NameList(listed), " (", reason, ")"));
+    return absl::OkStatus();
+  };
   if (names && HasAll(*names, classes)) {
-    for (const std::string& name : *names) node.Append().Set(name);
-    context.notes.push_back(Text(node.path, ": ", NameList(*names), " (the imported model's ",
-                                 is_named ? "own classes" : "outputs, by number", ")"));
-    return {};
+    return take(*names, is_named ? "the imported model's own classes"
+                                 : "the imported model's outputs, by number");
   }
   const bool has_as_many = std::ssize(classes) == outputs;
   const bool names_positive = !context.config["data"]["positive"].is_null();
   if (has_as_many && !is_named && (names_positive || !context.is_pretrained())) {
     node.Set(kSorted);
     return {};
+  }
+  if (const std::optional<Names> pair = EvidentPair(classes, scores);
+      pair && (!is_named || stored == Names{"0", "1"}))
+    return take(*pair, "as 0 and 1");
+  if (scores == 1 && !is_named) {
+    return context.config["model"]["import"].Error(
+        "it gives one score, and nothing says which class of ", Quoted(label.name), " (",
+        NameList(classes),
+        ") a high score stands for. Name that in data.positive, or list it second in data.classes");
   }
   return context.config["model"]["import"].Error(
       "it scores ", outputs, " classes", is_named ? Text(" (", NameList(stored), ")") : "",
@@ -149,13 +181,12 @@ absl::Status SettleClasses(ColumnContext& context, FittedData& fitted) {
     const std::optional<std::string> tensor =
         ImportedOutputFor(label, context, fitted.preprocessing);
     if (tensor && (is_by_label ? given[label.field] : given).is_null()) {
-      SCULL_ASSIGN_OR_RETURN(std::optional<int64_t> outputs,
+      SCULL_ASSIGN_OR_RETURN(const std::optional<int64_t> scores,
                              ScoreCountOf(*tensor, context, fitted));
-      // One score is that of the second of two classes. Building the model refuses it for more.
-      if (outputs == 1 && label.vocabulary.size() == 2) outputs = 2;
-      if (outputs > 1) {
+      // Building the model refuses one score for more than two classes.
+      if (scores && (*scores > 1 || label.vocabulary.size() == 2)) {
         SCULL_RETURN_IF_ERROR(
-            InferClasses(label, *outputs, context, is_by_label ? given.Child(label.field) : given));
+            InferClasses(label, *scores, context, is_by_label ? given.Child(label.field) : given));
       }
     }
     SCULL_RETURN_IF_ERROR(ApplyClasses(is_by_label ? given[label.field] : given, label,

@@ -57,10 +57,12 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadTensorData(const ConfigNode
 absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const auto train, ReadTensorData(data["train"], files));
   for (const char* key : {"positive", "keep", "ignore", "columns", "text", "image", "csv",
-                          "column_order", "standardize", "classes"}) {
+                          "column_order", "standardize"}) {
     if (!data[key].is_null())
       return data[key].Error("is for tables and images, but data.train holds tensors");
   }
+  if (!data["classes"].is_null() && data["classes"].text != "positions")
+    return data["classes"].Expected("'positions', as data.train holds tensors");
   if (data["label"].is_list())
     return data["label"].Expected("one field, as data.train holds tensors");
   JobData result{train};

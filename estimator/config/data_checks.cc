@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
 #include "scull/framework/name_list.h"
 
 namespace scull {
@@ -16,6 +17,17 @@ bool SuitsTable(int64_t tokens, int64_t rows) {
     if (has_few_spare && rows == (tokens + multiple - 1) / multiple * multiple) return true;
   }
   return rows == tokens;
+}
+
+// Whether the classes are whole numbers, but not 0, 1, 2 and so on.
+bool AreNumberedOtherwise(const std::vector<std::string>& classes) {
+  bool differs = false;
+  for (int64_t position = 0; position < std::ssize(classes); ++position) {
+    int64_t number = 0;
+    if (!absl::SimpleAtoi(classes[position], &number)) return false;
+    differs |= number != position;
+  }
+  return differs;
 }
 
 }  // namespace
@@ -37,6 +49,31 @@ absl::Status CheckTextSuitsImport(const ConfigNode& text, const ConfigContext& c
   return text["max_length"].Error("is ", column->max_length,
                                   ", but the imported model has positions for only ", longest,
                                   " tokens");
+}
+
+absl::Status CheckTensorLabelsSuitImport(const ConfigNode& config, const Objective& objective,
+                                         const ConfigContext& context) {
+  const ConfigNode& given = config["data"]["classes"];
+  if (!context.imported || context.preprocessing || !given.is_null()) return {};
+  const std::vector<std::string> classes = context.imported->StoredInfo().class_names;
+  if (!AreNumberedOtherwise(classes)) return {};
+  const ConfigNode& head = config["model"]["head"];
+  const bool has_new_layers = !head["classes"].is_null() || !head["layers"].is_null();
+  for (const ConfiguredLoss& loss : objective.losses) {
+    const Field* label = context.FindField(loss.target);
+    const bool scores_classes = loss.class_axis || loss.type.ends_with("cross_entropy");
+    if (label == nullptr || !scores_classes || (has_new_layers && loss.output == kMainOutput))
+      continue;
+    const bool holds_shares =
+        IsFloat(label->dtype) && !label->has_any_length() && ElementCount(label->row_dims) > 1;
+    if (holds_shares) continue;
+    return given.Error("is needed, as the imported model's classes are ", NameList(classes),
+                       ", but the tensor '", label->name, "' must hold their positions, from 0 to ",
+                       classes.size() - 1,
+                       ". Renumber it if it does not, and set data.classes: positions. Or give "
+                       "the data as a table, whose labels are matched with the model's classes");
+  }
+  return {};
 }
 
 void CheckEveryColumnIsRead(const Preprocessing& preprocessing, Builder builder) {

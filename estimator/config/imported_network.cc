@@ -1,8 +1,11 @@
 // ReadImport: a model from another tool's file, with layers before it and a new head after it.
 #include "scull/estimator/config/context.h"
+#include "scull/estimator/config/empty_cells.h"
 #include "scull/estimator/config/head.h"
 #include "scull/estimator/config/layer_block.h"
+#include "scull/framework/name_list.h"
 #include "scull/operators/activations.h"
+#include "scull/operators/layer_inputs.h"
 
 namespace scull {
 namespace {
@@ -38,6 +41,10 @@ struct ImportedNetwork {
     for (const auto& [input, field] : field_of_input) {
       // Preprocessing has made floats of the pixels, and left their values as they are.
       inputs[input] = byte_inputs.contains(input) ? Cast(in[field], DType::kUInt8) : in[field];
+      if (field == kFeaturesField && !stays_empty.empty()) {
+        const Var is_raw = NotEqual(ListConstant(builder, stays_empty, DType::kInt64), 0);
+        inputs[input] = Where(is_raw, in[kNumbersField], in[field]);
+      }
     }
     if (stem) inputs[stem_feeds] = stem(in, mode, {});
     return model.Build(inputs, built);
@@ -63,6 +70,8 @@ struct ImportedNetwork {
   std::map<std::string, std::string> field_of_input;
   std::set<std::string> byte_inputs;  // Those that take the pixels of image files as uint8.
   LayerChain stem, head;              // May be empty.
+  // For each column of a table, 1 if its empty cells reach the model as NaN. Empty if none do.
+  Ints stays_empty;
   bool head_has_classes = false;
   // Where the output that the head replaces has its classes, if that is to be followed.
   ChannelAxis classes_in_file = ChannelAxis::kUnknown;
@@ -157,6 +166,29 @@ absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNet
   return {};
 }
 
+// A model that reads a table's numbers as they stand may have its own way to fill empty cells.
+absl::Status LeaveEmptyCellsToModel(ConfigContext& context, ImportedNetwork& network) {
+  if (!context.preprocessing || network.stem || network.field_of_input.size() != 1) return {};
+  const auto& [input, field] = *network.field_of_input.begin();
+  const std::vector<Column>& columns = context.preprocessing->features;
+  const auto is_raw_number = [](const Column& column) {
+    return column.field == kNumbersField && !column.standardised;
+  };
+  if (field != kFeaturesField || !std::ranges::all_of(columns, is_raw_number)) return {};
+  SCULL_ASSIGN_OR_RETURN(const Ints tested, ColumnsTestedForNan(network.model, input, network.cut,
+                                                                std::ssize(columns)));
+  if (tested.empty()) return {};
+  network.stays_empty.resize(columns.size());
+  std::vector<std::string> names;
+  for (const int64_t column : tested) {
+    network.stays_empty[column] = 1;
+    names.push_back(columns[column].name);
+  }
+  context.notes.push_back(
+      Text("the imported model's own values for the empty cells of ", NameList(names, 20)));
+  return {};
+}
+
 // A field must not be passed over because the input of its name has a stored default.
 absl::Status CheckFed(const ConfigNode& fed, const ConfigContext& context) {
   const std::vector<std::string> inputs = context.imported->inputs();
@@ -224,6 +256,7 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
   SCULL_RETURN_IF_ERROR(CheckFed(section["fed"], context));
   SCULL_RETURN_IF_ERROR(ReadCut(section, context, network));
   SCULL_RETURN_IF_ERROR(ReadInputs(section, context, network));
+  SCULL_RETURN_IF_ERROR(WithContext(LeaveEmptyCellsToModel(context, network), network.where));
   if (!section["head"].is_null()) SCULL_RETURN_IF_ERROR(ReadNewHead(section, context, network));
   for (const std::string& name : network.kept)
     context.info.metadata[kImportedOutputsKey] += Text(name, "\t", name, "\n");

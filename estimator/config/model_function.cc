@@ -245,6 +245,8 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   SCULL_ASSIGN_OR_RETURN(model.network, read_network(section, context));
   SCULL_ASSIGN_OR_RETURN(static_cast<Objective&>(model),
                          ReadObjective(config, model.network, context));
+  if (context.checks_fit)
+    SCULL_RETURN_IF_ERROR(CheckTensorLabelsSuitImport(config, model, context));
   const ConfigNode& output = config["model"]["output"];
   model.exports_output = !config["model"]["layers"].is_null() && !output.is_null() &&
                          std::ranges::none_of(model.losses, [&](const Loss& loss) {

@@ -1,5 +1,6 @@
 // SettleNumbers: the order and the units in which a table reaches its model.
 #include <algorithm>
+#include <set>
 
 #include "scull/estimator/config/columns.h"
 #include "scull/framework/name_list.h"
@@ -12,6 +13,7 @@ using enum ColumnType;
 
 bool IsImage(const Column& column) { return column.type == kImage; }
 bool IsNumber(const Column& column) { return column.type == kNumber; }
+bool IsInTable(const Column& column) { return !IsImage(column) && column.type != kWordPieces; }
 
 std::vector<std::string> NamesOf(const std::vector<Column>& columns) {
   std::vector<std::string> names;
@@ -114,9 +116,27 @@ void InferOrder(ColumnContext& context, const std::vector<Column>& features) {
   const bool lists_all = std::ranges::all_of(features, is_listed);
   const bool lists_some = !lists_all && std::ranges::any_of(features, is_listed);
   context.config.Child("data").Child("column_order").Set(lists_some ? "file" : "listed");
+  if (!lists_all) {
+    context.notes.emplace_back(
+        "the columns in the order of the file (for another, list them all in data.columns)");
+  }
+}
+
+// An imported model tells its inputs apart only by their order, so a change of that must be seen.
+void NoteOtherOrder(ColumnContext& context, const std::vector<Column>& features) {
+  std::vector<std::string> given, in_file;
+  for (const Column& column : features) {
+    if (IsInTable(column)) given.push_back(column.name);
+  }
+  const std::set<std::string> names(given.begin(), given.end());
+  std::ranges::copy_if(context.rows.columns(), std::back_inserter(in_file),
+                       [&](const std::string& name) { return names.contains(name); });
+  if (given == in_file) return;
+  const bool is_listed = context.config["data"]["column_order"].text == "listed";
   context.notes.push_back(Text("the columns in the order of ",
-                               lists_all ? "data.columns" : "the file",
-                               lists_all ? "" : " (for another, list them all in data.columns)"));
+                               is_listed ? "data.columns" : "their names", " (",
+                               NameList(given, 20), "), which is not that of the file (",
+                               NameList(in_file, 20), "); for that, set data.column_order: file"));
 }
 
 // A fit leaves the features in the order of their names.
@@ -164,11 +184,11 @@ absl::Status SettleNumbers(ColumnContext& context, Preprocessing& preprocessing)
   if (feeds_model && !StoredTable(context).empty()) {
     SCULL_RETURN_IF_ERROR(TakeStoredTable(context, StoredTable(context), features));
   } else {
-    const auto is_in_table = [](const Column& c) { return !IsImage(c) && c.type != kWordPieces; };
     if (context.imported != nullptr && context.config["data"]["column_order"].is_null() &&
-        std::ranges::count_if(features, is_in_table) > 1)
+        std::ranges::count_if(features, IsInTable) > 1)
       InferOrder(context, features);
     SCULL_RETURN_IF_ERROR(OrderFeatures(context, features));
+    if (context.imported != nullptr) NoteOtherOrder(context, features);
     if (feeds_model) SCULL_RETURN_IF_ERROR(CheckFeedsAsItStands(context, features));
   }
   if (keeps_features) KeepUnitsOfFeatures(features);

@@ -87,7 +87,7 @@ absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
     if (context.FindField(input) != nullptr) {
       field_of_input[input] = input;
     } else if (!spare.empty() && !needs_pieces) {
-      context.notes.push_back(Text("the field '", spare, "' feeds the input '", input, "'"));
+      context.notes.push_back(Text("the field '", spare, "' for the input '", input, "'"));
       field_of_input[input] = std::exchange(spare, "");
     } else {
       return node.Error("the data has no field for the program's input '", input, "'",

@@ -81,11 +81,11 @@ absl::StatusOr<RowSource> OpenCsv(const std::string& path, const RawDataOptions&
   SCULL_ASSIGN_OR_RETURN(CsvHeader header, ReadCsvHeader(file, options));
   RowSource source{.kind = RowSource::Kind::kCsv, .path = path, .columns = header.names};
   if (const size_t unnamed = std::erase(source.columns, ""); unnamed > 0)
-    source.notes.push_back(Text(path, ": left out the columns with no name (", unnamed, ")"));
+    source.notes.push_back(Text(path, " without the columns that have no name (", unnamed, ")"));
   if (header.title_lines > 0)
-    source.notes.push_back(Text(path, ": took line ", header.rows_line - 1, " as the header"));
+    source.notes.push_back(Text("line ", header.rows_line - 1, " of ", path, " as the header"));
   if (file.is_guessed())
-    source.notes.push_back(Text(path, ": not UTF-8, so read as Windows-1252; see csv.encoding"));
+    source.notes.push_back(Text(path, " as Windows-1252, since it is not UTF-8; see csv.encoding"));
 
   CsvFile csv{std::move(file), std::move(header)};
   std::vector<DecimalEvidence> evidence(source.columns.size());

@@ -75,9 +75,9 @@ struct Encoding {
     }));
     for (size_t cell = 0; cell < encoders.size(); ++cell) {
       if (counts[cell] == 0) continue;
-      notes.push_back(Text(first_places[cell], ": cut this and the other texts beyond max_length, ",
+      notes.push_back(Text("only the start of each text that is longer than max_length, ",
                            encoders[cell]->column().max_length, " tokens (", counts[cell], " of ",
-                           reader.data().row_count(), " rows)"));
+                           reader.data().row_count(), " rows), such as ", first_places[cell]));
     }
     return {};
   }

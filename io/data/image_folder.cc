@@ -55,7 +55,7 @@ absl::StatusOr<RowSource> OpenImageFolder(const std::string& folder, FileSystem&
   RowSource source = SourceOf(std::move(walk.rows));
   source.path = folder;
   if (walk.skipped > 0) {
-    source.notes.push_back(Text(folder, ": left out the files that are not PNG or JPEG (",
+    source.notes.push_back(Text(folder, " without the files that are not PNG or JPEG (",
                                 walk.skipped, "), such as ", walk.first_skipped));
   }
   return source;

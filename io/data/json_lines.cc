@@ -129,7 +129,8 @@ struct JsonLinesFile {
 absl::StatusOr<RowSource> OpenJsonLines(const std::string& path, const RawDataOptions& options) {
   SCULL_ASSIGN_OR_RETURN(TextFile file, TextFile::Open(path, options.csv.encoding, *options.files));
   RowSource source{.kind = RowSource::Kind::kJsonLines, .path = path};
-  if (file.is_guessed()) source.notes.push_back(Text(path, ": not UTF-8, so read as Windows-1252"));
+  if (file.is_guessed())
+    source.notes.push_back(Text(path, " as Windows-1252, since it is not UTF-8"));
   JsonLinesFile json{std::move(file)};
   std::vector<int64_t> last_line;  // That had each column.
   int64_t line = 1, block_line = 1, rows = 0;

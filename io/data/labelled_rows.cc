@@ -32,7 +32,7 @@ absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Colu
   }
   if (const int64_t left_out = data.row_count() - labelled.row_count(); left_out > 0)
     notes.push_back(
-        Text(first, ": left out this and the other rows with no label (", left_out, ")"));
+        Text("only the rows that have a label, and not the other ", left_out, ", such as ", first));
   return labelled;
 }
 

@@ -15,9 +15,17 @@ using Names = std::set<std::string>;
 
 // A layer that gives fewer values than this may well give results, whatever follows it.
 constexpr int64_t kFewestFeatures = 16;
-// The widths of backbones are multiples of this, and counts of classes seldom are.
+// The widths of wide backbones are multiples of this, and counts of classes seldom are.
 constexpr int64_t kFeatureMultiple = 64;
+// A linear projection to an embedding is within these widths. A vocabulary is larger.
+constexpr int64_t kNarrowestEmbedding = 128, kWidestEmbedding = 4096;
 constexpr int64_t kImageNetClasses = 1000;
+
+// Whether a hidden layer would be this wide. Their widths are multiples of 8. Of those, round
+// numbers such as 80, 200 and 1,000 are usual counts of classes, but 160 and 1,280 are not.
+bool IsWidthOfFeatures(int64_t width) {
+  return width >= kFewestFeatures && (width % 32 == 0 || (width % 8 == 0 && width % 10 != 0));
+}
 
 bool IsLayer(const SettledNet& model, const NetNode& node) {
   return !node.outputs.empty() && model.layer_inputs.contains(node.outputs[0]);
@@ -102,15 +110,13 @@ class Ending {
       // sum is scaled up to the image, they may be the heads of a segmentation.
       const auto is_conv = [](const NetNode* node) { return node->type == "Conv"; };
       const bool is_block = std::ranges::all_of(final_layers_, is_conv) && !ends_in_probabilities &&
-                            !TailHas({"Resize", "Upsample"});
+                            !TailHas({"Resize", "Upsample"}) && Width() >= kFewestFeatures;
       return is_block ? Verdict::kNoHead : Verdict::kUnsure;
     }
     if (TailHas({"LSTM", "GRU", "RNN", "Loop", "Scan"})) return Verdict::kNoHead;
     if (TailHas({"Softmax", "LogSoftmax", "ArgMax"})) return Verdict::kHead;
     if (TailHas({"Sigmoid"}) && !MultipliesItself()) return Verdict::kHead;
-    if (std::ranges::all_of(tail_, KeepsScores))
-      return IsPointwiseConv() && FollowsDepthwiseConv() ? Verdict::kNoHead : Verdict::kHead;
-    return JudgeActivatedLayer();
+    return std::ranges::all_of(tail_, KeepsScores) ? JudgeBareLayer() : JudgeActivatedLayer();
   }
 
  private:
@@ -118,7 +124,25 @@ class Ending {
     return std::ranges::any_of(tail_, [&](const NetNode* node) { return IsAny(*node, types); });
   }
 
-  // The layer is followed by a norm or an activation, as hidden layers are.
+  // Nothing but pooling and the like follows the layer. That is how a head ends, but also a
+  // backbone whose last norm is folded into its layer, or which projects its features.
+  Verdict JudgeBareLayer() const {
+    const int64_t width = Width();
+    if (layer_.type != "Conv" || ReadsPooledFeatures()) {
+      const bool may_be_embedding = width >= kNarrowestEmbedding && width <= kWidestEmbedding &&
+                                    width % kFeatureMultiple == 0;
+      return may_be_embedding ? Verdict::kUnsure : Verdict::kHead;
+    }
+    if (IsPointwiseConv() && FollowsDepthwiseConv()) {
+      // The stages of a MobileNet end so, and they give whole maps of features.
+      const bool is_stage = IsWidthOfFeatures(width) && !std::ranges::any_of(tail_, IsPooling) &&
+                            !TailHas({"Resize", "Upsample"});
+      return is_stage ? Verdict::kNoHead : Verdict::kUnsure;
+    }
+    return IsWidthOfFeatures(width) ? Verdict::kUnsure : Verdict::kHead;
+  }
+
+  // The layer is followed by a norm or an activation, as hidden layers are, but also some heads.
   Verdict JudgeActivatedLayer() const {
     const int64_t width = Width();
     const bool is_pooled = std::ranges::any_of(tail_, IsPooling);
@@ -130,9 +154,18 @@ class Ending {
       if (width == kImageNetClasses) return Verdict::kHead;
       return width > 0 && width % kFeatureMultiple == 0 ? Verdict::kNoHead : Verdict::kUnsure;
     }
-    if (layer_.type == "Conv" && (is_pooled || TailHas({"BatchNormalization"})))
-      return Verdict::kNoHead;
-    return width >= kFewestFeatures ? Verdict::kNoHead : Verdict::kUnsure;
+    // No head ends in an activation such as swish or GELU.
+    const bool is_gated = MultipliesItself() || TailHas({"HardSwish", "Gelu", "Mish"});
+    const bool is_hidden = is_gated ? width >= kFewestFeatures : IsWidthOfFeatures(width);
+    return is_hidden ? Verdict::kNoHead : Verdict::kUnsure;
+  }
+
+  // A convolution on pooled features is a linear layer.
+  bool ReadsPooledFeatures() const {
+    const NetNode* node = producers_.Of(model_.layer_inputs.at(layer_.outputs[0]));
+    while (node != nullptr && (IsView(*node) || node->type == "Dropout"))
+      node = producers_.Of(node->inputs[0]);
+    return node != nullptr && IsAny(*node, {"GlobalAveragePool", "GlobalMaxPool", "ReduceMean"});
   }
 
   // Whether something that leads to the layer also reaches the output around it.
@@ -170,7 +203,13 @@ class Ending {
   // The number of the layer's outputs or channels; 0 if that is not known.
   int64_t Width() const {
     const Ints sizes = WeightSizes(layer_);
-    if (sizes.size() < 2) return 0;
+    if (sizes.size() < 2) {
+      // A filter that is computed, as a standardised one is, may still have a stored bias.
+      const Tensor* bias = layer_.type == "Conv" && layer_.inputs.size() > 2
+                               ? producers_.StoredValues(layer_.inputs[2])
+                               : nullptr;
+      return bias == nullptr ? 0 : bias->size();
+    }
     if (layer_.type == "Conv" || IntAttribute(layer_, "transB", 0) != 0) return sizes[0];
     return layer_.type == "ConvTranspose" ? sizes[1] : sizes.back();
   }
@@ -274,18 +313,21 @@ absl::StatusOr<std::string> ImportedModel::HeadInput() const {
   const SettledNet& model = impl_->model;
   const std::string& output = MainOutput();
   SCULL_ASSIGN_OR_RETURN(const std::string layer_input, LastLayerInput());
-  const Verdict verdict = VerdictOn(model, output);
+  // A backbone may give the features of each stage, the shallowest first. One layer more is only a
+  // pooler on top of the main output.
+  const auto depth_of = [&](const std::string& name) { return LayersOf(model, name).size(); };
+  const std::string& deepest = *std::ranges::max_element(outputs(), {}, depth_of);
+  const bool has_deeper = depth_of(deepest) > depth_of(output) + 1;
+  const bool is_early_stage = has_deeper && std::ranges::count(LayersOf(model, deepest),
+                                                               LayersOf(model, output).back()) > 0;
+  const Verdict verdict = is_early_stage ? Verdict::kNoHead : VerdictOn(model, output);
   if (verdict == Verdict::kHead) return layer_input;
   if (verdict == Verdict::kUnsure) {
     return InvalidArgument("the file does not show whether its last layer is a head: '",
                            layer_input, "' replaces that layer, and '", output,
                            "' keeps the whole model");
   }
-  // A backbone may give the features of each stage, the shallowest first. One layer more is only a
-  // pooler on top of the main output.
-  const auto depth_of = [&](const std::string& name) { return LayersOf(model, name).size(); };
-  const std::string& deepest = *std::ranges::max_element(outputs(), {}, depth_of);
-  if (depth_of(deepest) <= depth_of(output) + 1) return output;
+  if (!has_deeper) return output;
   if (VerdictOn(model, deepest) == Verdict::kNoHead) return deepest;
   return InvalidArgument("the file does not show which of its outputs holds the features: ",
                          NameList(outputs()));

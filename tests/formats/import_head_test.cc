@@ -77,7 +77,7 @@ TEST_F(ImportHeadTest, AClassifiersLastLayerIsReplaced) {
   for (const OnnxFile& file :
        {DenseNet(5, {}), DenseNet(5, {"out = Softmax c"}), DenseNet(1, {"out = Sigmoid c"}),
         DenseNet(4, {"sizes = Shape a", "out = Reshape c sizes"}), ConvNet(5, {}),
-        ConvNet(64, {"out = GlobalAveragePool c"}),
+        ConvNet(200, {"out = GlobalAveragePool c"}), DenseNet(64, {}),
         // SqueezeNet, with and without its softmax.
         ConvNet(1000, {"r = Relu c", "out = GlobalAveragePool r"}),
         ConvNet(64, {"r = Relu c", "p = GlobalAveragePool r", "f = Flatten p", "out = Softmax f"})})
@@ -89,28 +89,60 @@ TEST_F(ImportHeadTest, ABackboneIsKeptWhole) {
        {DenseNet(4, {"out = Add c a"}), DenseNet(4, {"out = Add c x"}),
         DenseNet(32, {"out = Tanh c"}), ConvNet(32, {"out = Relu c"}),
         // The ends of MobileNetV2, of EfficientNet and of MobileNetV1, with their norms folded.
-        ConvNet(10, {"r = Clip c", "p = GlobalAveragePool r", "out = Flatten p"}),
-        ConvNet(10, {"s = Sigmoid c", "r = Mul c s", "out = GlobalAveragePool r"}),
+        ConvNet(160, {"r = Clip c", "p = GlobalAveragePool r", "out = Flatten p"}),
+        ConvNet(40, {"s = Sigmoid c", "r = Mul c s", "out = GlobalAveragePool r"}),
         ConvNet(128, {"r = Relu c", "out = GlobalAveragePool r"}),
         // A block whose shortcut is a convolution.
-        ConvNet(4, {"shortcut = Conv x w2", "out = Add c shortcut"})})
+        ConvNet(16, {"shortcut = Conv x w3", "out = Add c shortcut"})})
     EXPECT_THAT(Outcome(file), CutsAt("out"));
 }
 
-TEST_F(ImportHeadTest, MobileNetsLinearBottleneckIsNoHead) {
-  const OnnxFile file = ConvBody()
-                            .Weight("each", Wavy({4, 1, 1, 1}))
-                            .Weight("project", Wavy({2, 4, 1, 1}))
-                            .Node("d = Conv inner each", kDepthwise)
-                            .Node("r = Clip d")
-                            .Node("out = Conv r project");
-  EXPECT_THAT(Outcome(file), CutsAt("out"));
+TEST_F(ImportHeadTest, ASeparableConvolutionIsNoHeadOnlyIfItEndsAStage) {
+  const auto separable = [](int64_t width) {
+    return ConvBody()
+        .Weight("each", Wavy({4, 1, 1, 1}))
+        .Weight("project", Wavy({width, 4, 1, 1}))
+        .Node("d = Conv inner each", kDepthwise)
+        .Node("r = Clip d")
+        .Node("out = Conv r project");
+  };
+  EXPECT_THAT(Outcome(separable(24)), CutsAt("out"));
+  EXPECT_ERROR(HeadJob(separable(10)), "model.head.from", "'r'", "'out'");
+  for (const int64_t classes : {10, 32})
+    EXPECT_ERROR(HeadJob(separable(classes).Node("scores = GlobalAveragePool out")),
+                 "model.head.from", "'r'", "'scores'");
+}
+
+TEST_F(ImportHeadTest, AnActivatedLayerAsWideAsSomeClassesIsAskedAbout) {
+  const OnnxFile wide_filter = ConvBody()
+                                   .Weight("w3", Wavy({10, 4, 2, 2}))
+                                   .Node("c = Conv inner w3")
+                                   .Node("r = Relu c")
+                                   .Node("out = GlobalAveragePool r");
+  for (const OnnxFile& file :
+       {wide_filter, DenseNet(26, {"out = Relu c"}), DenseNet(100, {"out = Tanh c"}),
+        DenseNet(200, {"out = Relu c"}), ConvNet(10, {"r = Clip c", "out = GlobalAveragePool r"})})
+    EXPECT_ERROR(HeadJob(file), "model.head.from", "'inner'", "'out'");
+}
+
+TEST_F(ImportHeadTest, ABareLayerAsWideAsFeaturesIsAskedAbout) {
+  for (const OnnxFile& file :
+       {ConvNet(64, {"out = Identity c"}), DenseNet(512, {"out = Identity c"}),
+        ConvNet(256, {"out = GlobalAveragePool c"})})
+    EXPECT_ERROR(HeadJob(file), "model.head.from", "'inner'", "'out'");
+  const OnnxFile pooled_first = ConvBody()
+                                    .Weight("w3", Wavy({32, 4, 1, 1}))
+                                    .Node("pooled = GlobalAveragePool inner")
+                                    .Node("out = Conv pooled w3");
+  EXPECT_THAT(Outcome(pooled_first), CutsAt("pooled"));
 }
 
 TEST_F(ImportHeadTest, OfSeveralOutputsTheDeepestFeaturesOrTheScoresAreTaken) {
   OnnxFile stages = ConvNet(4, {"early = Add c a", "d = Conv early w1", "e = Conv d w2"});
   EXPECT_THAT(Outcome(WithOutputs(stages.Node("late = Add e early"), {"early", "late"})),
               CutsAt("late"));
+  // The first stage alone would look like a head.
+  EXPECT_THAT(Outcome(WithOutputs(stages, {"c", "late"})), CutsAt("late"));
   const OnnxFile pooler = DenseNet(4, {"states = Add c a", "d = MatMul states w1", "p = Tanh d"});
   EXPECT_THAT(Outcome(WithOutputs(pooler, {"states", "p"})), CutsAt("states"));
   const OnnxFile chooser = DenseNet(5, {"scores = Softmax c", "choice = ArgMax scores"});

@@ -1,10 +1,12 @@
 // How the columns and classes of a table meet an imported model's inputs and outputs.
 #include "scull/io/formats/onnx_export.h"
+#include "scull/io/safetensors.h"
 #include "scull/tests/formats/import_job.h"
 
 namespace scull {
 namespace {
 
+using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -60,6 +62,48 @@ TEST_F(ImportTablesTest, ColumnsGoInTheFilesOrderAndTheModelsUnits) {
   EXPECT_EQ(Predicted("columns: {height: number, width: number}", row), -4);
   // An empty cell is the column's mean, 5.
   EXPECT_EQ(Predicted("", {{"width", "7"}, {"height", ""}}), 16);
+}
+
+TEST_F(ImportTablesTest, AnOrderOtherThanTheFilesIsReported) {
+  const auto notes_with = [&](const std::string& keys) {
+    return JobFor(Linear(), "train: rows.csv, label: y, " + keys).value().notes;
+  };
+  const auto reports =
+      Contains(HasSubstr("(height, width), which is not that of the file (width, height)"));
+  EXPECT_THAT(notes_with("columns: {height: number, width: number}"), reports);
+  EXPECT_THAT(notes_with("column_order: name"), reports);
+  EXPECT_THAT(notes_with("columns: {width: number, height: number}"),
+              testing::Not(Contains(HasSubstr("not that of the file"))));
+}
+
+TEST_F(ImportTablesTest, AModelsOwnImputerGetsTheEmptyCellsOfItsColumns) {
+  // As Linear(), but an empty second column is -1.
+  const OnnxFile file =
+      OnnxFile()
+          .Input("x", {"n", 2})
+          .Weight("w", Matrix({2, 1}, {3, -1}))
+          .Node("first second = Split x", "attribute {name: 'axis' i: 1}")
+          .Node("filled = Imputer second",
+                "domain: 'ai.onnx.ml' attribute {name: 'imputed_value_floats' floats: -1} "
+                "attribute {name: 'replaced_value_float' f: nan}")
+          .Node("both = Concat first filled", "attribute {name: 'axis' i: 1}")
+          .Node("y = MatMul both w");
+  ASSERT_OK_AND_ASSIGN(const Predictor predictor,
+                       PredictorOf(JobFor(file, "train: rows.csv, label: y")));
+  const std::vector<RawRow> rows = {{{"width", "7"}, {"height", ""}},
+                                    {{"width", ""}, {"height", "2"}}};
+  // No imputer reads the width, so its mean of 25.25 stands in.
+  EXPECT_THAT(ValuesOf(predictor.PredictRows(rows).value().at("prediction")),
+              ElementsAre(22, 73.75));
+}
+
+// The log prints each note after the word "using".
+TEST_F(ImportTablesTest, NotesOnTheDataSayWhatIsUsed) {
+  const std::string path = dir_.Write("rows.csv", "a,b,y\n1,2,0.5\n3,4,\n5,6,1.5\n");
+  ASSERT_OK_AND_ASSIGN(const Job job, JobFor(Linear(), "train: rows.csv, label: y"));
+  EXPECT_THAT(job.notes, Contains(testing::StartsWith("only the rows that have a label")));
+  EXPECT_THAT(job.notes, Contains("the field 'features' for the input 'x'"));
+  EXPECT_THAT(job.notes, testing::Not(Contains(testing::StartsWith(path + ":"))));
 }
 
 TEST_F(ImportTablesTest, TheResolvedConfigMeansTheSame) {
@@ -144,6 +188,22 @@ TEST_F(ImportTablesTest, NamedClassesComeFromTheFileOrTheJobOrAreAskedFor) {
   EXPECT_OK(ClassJob(FourClasses(), "c", "a", "", "head: {classes: auto}"));
 }
 
+TEST_F(ImportTablesTest, TensorLabelsAreAskedAboutIfTheFileNumbersItsClassesOtherwise) {
+  ASSERT_OK(WriteSafetensors(dir_.Path("rows.safetensors"),
+                             {{"x", Matrix({2, 1}, {-1, 1})}, {"label", List({1, 3})}}));
+  const std::string data = "train: rows.safetensors, eval: rows.safetensors";
+  const auto with_classes = [](const std::string& list) {
+    return WithMetadata(FourClasses(), kOnnxClassNamesKey, list);
+  };
+  const OnnxFile from_one = with_classes(R"(["1", "2", "3", "4"])");
+  EXPECT_ERROR(JobFor(from_one, data), "1, 2, 3, 4", "data.classes: positions");
+  EXPECT_ERROR(JobFor(from_one, data + ", classes: [1, 2, 3, 4]"), "data.classes", "'positions'");
+  EXPECT_OK(JobFor(from_one, data, "head: {classes: auto}"));
+  EXPECT_OK(JobFor(with_classes(R"(["0", "1", "2", "3"])"), data));
+  EXPECT_OK(JobFor(with_classes(R"(["d", "c", "b", "a"])"), data));
+  EXPECT_EQ(AccuracyOf(JobFor(from_one, data + ", classes: positions")), 1);
+}
+
 TEST_F(ImportTablesTest, OneScoreIsForThePositiveClass) {
   const OnnxFile file = OnnxFile()
                             .Input("x", {"n", 1})
@@ -151,7 +211,10 @@ TEST_F(ImportTablesTest, OneScoreIsForThePositiveClass) {
                             .Node("z = MatMul x w")
                             .Node("y = Sigmoid z");
   EXPECT_EQ(AccuracyOf(ClassJob(file, "0", "1")), 1);
-  EXPECT_ERROR(ClassJob(file, "stay", "leave"), "data.classes");
+  EXPECT_EQ(AccuracyOf(ClassJob(file, "false", "true")), 1);
+  EXPECT_EQ(AccuracyOf(ClassJob(file, "no", "YES")), 1);
+  EXPECT_EQ(AccuracyOf(ClassJob(file, "yes", "no", "positive: 'no'")), 1);
+  EXPECT_ERROR(ClassJob(file, "stay", "leave"), "one score", "data.positive", "data.classes");
   EXPECT_EQ(AccuracyOf(ClassJob(file, "stay", "leave", "positive: leave")), 1);
   EXPECT_ERROR(ClassJob(file, "0", "1", "positive: 0"), "data.positive", "second of two");
 }

@@ -94,7 +94,9 @@ TEST_F(ImportTextTest, ATextIsCutOnlyWhereTheModelsPositionsEnd) {
 
     ASSERT_OK_AND_ASSIGN(const Job tight, TextJob(Encoder(8, 37), keys));
     EXPECT_THAT(tight.resolved, HasSubstr("max_length: 37"));
-    EXPECT_THAT(tight.notes, Contains(HasSubstr("37 tokens (1 of 2 rows)")));
+    EXPECT_THAT(tight.notes,
+                Contains(testing::AllOf(testing::StartsWith("only the start of each text"),
+                                        HasSubstr("37 tokens (1 of 2 rows)"))));
     EXPECT_OK(ExportOf(tight));
   }
 }
@@ -130,12 +132,16 @@ TEST_F(ImportTextTest, AFieldIsNotPassedOverForAStoredDefault) {
       Encoder(8, 9).Weight("attention_mask", *Tensor::FromValues<int64_t>({1, 3}, {1, 1, 1}));
   EXPECT_ERROR(TensorJob(file, kHead), "model.fed", "[attention_mask]");
   EXPECT_ERROR(TensorJob(file, Text(kHead, ", fed: attention_musk")), "no input 'attention_musk'");
-  const auto inputs_with = [&](const std::string& fed) {
-    const Job job = TensorJob(file, Text(kHead, ", fed: ", fed)).value();
-    return job.run.model_info.metadata.at(kImportedInputsKey);
+  // The data's second row is masked where the default is not, so the two give different losses.
+  const auto loss_of = [&](const OnnxFile& model, const std::string& keys) {
+    const Job job =
+        TensorJob(model, "head: {from: states, pool: mean, classes: auto}" + keys).value();
+    const InferenceModel exported = ExportOf(job).value();
+    return Estimator(job.model, job.run).Evaluate(*job.train, exported).value().metrics.at("loss");
   };
-  EXPECT_THAT(inputs_with("[attention_mask]"), HasSubstr("attention_mask"));
-  EXPECT_THAT(inputs_with("[]"), testing::Not(HasSubstr("attention_mask")));
+  const double with_no_default = loss_of(Encoder(8, 9), "");
+  EXPECT_NEAR(loss_of(file, ", fed: [attention_mask]"), with_no_default, 1e-6);
+  EXPECT_GT(std::abs(loss_of(file, ", fed: []") - with_no_default), 1e-4);
 }
 
 TEST_F(ImportTextTest, AHeadThatNeedsOneLengthKeepsTheDatas) {
