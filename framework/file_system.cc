@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 
@@ -11,7 +12,8 @@ namespace {
 constexpr std::string_view kTemporaryMark = ".scull-tmp-";
 constexpr std::string_view kStagingSuffix = ".scull-staging";
 constexpr std::string_view kPreviousSuffix = ".scull-previous";
-constexpr std::string_view kIncomingSuffix = ".scull-incoming";
+// While a file of this name exists, the staging folder is complete and the target may not be.
+constexpr std::string_view kCopyingSuffix = ".scull-copying";
 
 std::string_view WithoutTrailingSlashes(std::string_view path) {
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
@@ -38,28 +40,48 @@ absl::StatusOr<bool> ExistsAs(FileKind kind, const std::string& path, FileSystem
                          kind == FileKind::kFile ? "regular file" : "folder");
 }
 
-// Puts the complete folder `incoming` in the place of `target`, whatever is left of that.
-absl::Status MoveIn(const std::string& incoming, const std::string& target, FileSystem& files) {
-  SCULL_RETURN_IF_ERROR(files.SyncDirectory(ParentPath(target)));
-  SCULL_RETURN_IF_ERROR(RemoveTree(target, files));
-  return files.Rename(incoming, target);
+absl::Status CopyFile(const std::string& from, const std::string& to, FileSystem& files) {
+  constexpr uint64_t kPieceBytes = 1 << 20;
+  SCULL_ASSIGN_OR_RETURN(const auto source, files.OpenForRead(from));
+  const auto copy = [&](WritableFile& file) -> absl::Status {
+    std::string piece;
+    for (uint64_t offset = 0; offset < source->size(); offset += kPieceBytes) {
+      piece.resize(std::min(kPieceBytes, source->size() - offset));
+      SCULL_RETURN_IF_ERROR(source->ReadAt(offset, std::as_writable_bytes(std::span(piece))));
+      SCULL_RETURN_IF_ERROR(file.Append(piece));
+    }
+    return {};
+  };
+  return WriteFileAtomically(to, copy, files);
 }
 
-// Leaves the old contents of `target`, if any, at `staging` or `previous`.
-absl::Status CommitDirectory(const std::string& staging, const std::string& target,
-                             const std::string& previous, FileSystem& files) {
+// Commits `staging` where no folder can be renamed, as on some overlayfs mounts. Readers take the
+// staging folder for as long as the mark exists, and calling this again finishes the work.
+absl::Status CopyIn(const std::string& staging, const std::string& target, FileSystem& files) {
+  const std::string mark = Text(target, kCopyingSuffix);
+  SCULL_RETURN_IF_ERROR(files.OpenForWrite(mark, WriteMode::kTruncate).status());
+  SCULL_RETURN_IF_ERROR(files.SyncDirectory(ParentPath(target)));
+  // The folder itself stays, since such a mount may not be able to remove it either.
+  SCULL_RETURN_IF_ERROR(files.MakeDirectories(target));
+  SCULL_ASSIGN_OR_RETURN(const auto old_names, files.List(target));
+  for (const std::string& name : old_names)
+    SCULL_RETURN_IF_ERROR(RemoveTree(JoinPath(target, name), files));
+  SCULL_ASSIGN_OR_RETURN(const auto names, files.List(staging));
+  for (const std::string& name : names)
+    SCULL_RETURN_IF_ERROR(CopyFile(JoinPath(staging, name), JoinPath(target, name), files));
+  SCULL_RETURN_IF_ERROR(files.Remove(mark));
+  return files.SyncDirectory(ParentPath(target));
+}
+
+// Leaves the old contents of `target`, if any, at `staging` or `previous`. Unimplemented, with
+// nothing changed, if the folders cannot be renamed.
+absl::Status RenameIn(const std::string& staging, const std::string& target,
+                      const std::string& previous, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const bool exists, ExistsAs(FileKind::kDirectory, target, files));
   if (!exists) return files.Rename(staging, target);
   absl::Status status = files.Exchange(staging, target);
   if (!absl::IsUnimplemented(status)) return status;
-  status = files.Rename(target, previous);
-  if (absl::IsUnimplemented(status)) {
-    // The old folder can only be deleted. Readers take the new one as soon as it has this name.
-    const std::string incoming = Text(target, kIncomingSuffix);
-    SCULL_RETURN_IF_ERROR(files.Rename(staging, incoming));
-    return MoveIn(incoming, target, files);
-  }
-  SCULL_RETURN_IF_ERROR(status);
+  SCULL_RETURN_IF_ERROR(files.Rename(target, previous));
   status = files.Rename(staging, target);
   if (!status.ok()) files.Rename(previous, target).IgnoreError();
   return status;
@@ -157,8 +179,8 @@ absl::Status ReplaceDirectoryAtomically(
     return RemoveTree(previous, files);
   };
 
-  if (const std::string incoming = Text(target, kIncomingSuffix); files.Stat(incoming).ok())
-    SCULL_RETURN_IF_ERROR(MoveIn(incoming, target, files));
+  if (files.Stat(Text(target, kCopyingSuffix)).ok())
+    SCULL_RETURN_IF_ERROR(CopyIn(staging, target, files));
   SCULL_ASSIGN_OR_RETURN(const bool exists, ExistsAs(FileKind::kDirectory, target, files));
   if (!exists) {
     SCULL_ASSIGN_OR_RETURN(const bool cut_short, ExistsAs(FileKind::kDirectory, previous, files));
@@ -169,7 +191,14 @@ absl::Status ReplaceDirectoryAtomically(
   absl::Status status = files.MakeDirectories(staging);
   if (status.ok()) status = fill(staging);
   if (status.ok()) status = files.SyncDirectory(staging);
-  if (status.ok()) status = CommitDirectory(staging, target, previous, files);
+  if (status.ok()) {
+    status = RenameIn(staging, target, previous, files);
+    // If copying fails, the staging folder may be the only whole one, and so it stays.
+    if (absl::IsUnimplemented(status)) {
+      SCULL_RETURN_IF_ERROR(CopyIn(staging, target, files));
+      return remove_leftovers();
+    }
+  }
   if (!status.ok()) {
     RemoveTree(staging, files).IgnoreError();
     return status;
@@ -180,8 +209,7 @@ absl::Status ReplaceDirectoryAtomically(
 
 std::string CommittedDirectory(const std::string& path, FileSystem& files) {
   const std::string target = ReplacedPath(path);
-  if (std::string incoming = Text(target, kIncomingSuffix); files.Stat(incoming).ok())
-    return incoming;
+  if (files.Stat(Text(target, kCopyingSuffix)).ok()) return Text(target, kStagingSuffix);
   std::string previous = Text(target, kPreviousSuffix);
   if (absl::IsNotFound(files.Stat(path).status()) && files.Stat(previous).ok()) return previous;
   return path;

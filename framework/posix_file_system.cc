@@ -43,7 +43,7 @@ absl::StatusCode CodeOf(int error) {
     case ENOSYS:
     case ENOTSUP:
     case ENOLCK:
-    case EXDEV:  // How overlayfs refuses to move a folder of one of its lower layers.
+    case EXDEV:  // How overlayfs refuses to rename a folder.
       return absl::StatusCode::kUnimplemented;
     default:
       return absl::StatusCode::kUnavailable;

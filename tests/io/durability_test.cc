@@ -145,12 +145,12 @@ std::string Exported(const std::string& path) {
 }
 
 TEST(AtomicFolder, IsAllOldOrAllNewAfterAnyFaultOnAnyFileSystem) {
-  enum class Can : uint8_t { kExchange, kRename, kOnlyDelete };
-  for (const Can can : {Can::kExchange, Can::kRename, Can::kOnlyDelete}) {
+  enum class Can : uint8_t { kExchange, kRename, kOnlyCopy };
+  for (const Can can : {Can::kExchange, Can::kRename, Can::kOnlyCopy}) {
     ForEveryFault([&](FaultyFileSystem& files) {
       const TempDir dir;
       if (can == Can::kRename) files.DisableExchange();
-      if (can == Can::kOnlyDelete) files.Pin(dir.Path("best"));
+      if (can == Can::kOnlyCopy) files.DisableFolderRenames();
       const std::string path = dir.Path("best/");
       FaultyFileSystem healthy;
       ASSERT_OK(Export(path, "1", healthy));

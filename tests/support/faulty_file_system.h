@@ -28,11 +28,8 @@ class FaultyFileSystem final : public FileSystem {
 
   // Acts as a file system with no atomic exchange does. Call it before any operation.
   void DisableExchange() { can_exchange_ = false; }
-  // Acts as overlayfs does for a folder of a lower layer, which can be deleted but not moved.
-  void Pin(std::string folder) {
-    DisableExchange();
-    pinned_ = std::move(folder);
-  }
+  // Acts as some overlayfs mounts do, where a folder can be made but not renamed.
+  void DisableFolderRenames() { can_exchange_ = can_rename_folders_ = false; }
 
   bool triggered() const { return fault_ != Fault::kNone && operations().size() > at_; }
   // The names of the changing operations tried so far.
@@ -69,7 +66,9 @@ class FaultyFileSystem final : public FileSystem {
   }
   absl::Status Rename(const std::string& from, const std::string& to) override {
     SCULL_RETURN_IF_ERROR(Attempt("Rename"));
-    return from == pinned_ ? absl::UnimplementedError("cannot move") : Default().Rename(from, to);
+    const bool is_folder = Default().Stat(from).value_or(FileInfo()).kind == FileKind::kDirectory;
+    if (is_folder && !can_rename_folders_) return absl::UnimplementedError("cannot rename");
+    return Default().Rename(from, to);
   }
   absl::Status Exchange(const std::string& first, const std::string& second) override {
     SCULL_RETURN_IF_ERROR(Attempt("Exchange"));
@@ -126,7 +125,7 @@ class FaultyFileSystem final : public FileSystem {
   const Fault fault_;
   const size_t at_;
   bool can_exchange_ = true;
-  std::string pinned_;
+  bool can_rename_folders_ = true;
   mutable std::mutex mutex_;
   std::vector<std::string> operations_;
 };
