@@ -38,6 +38,9 @@ struct RunDescription {
   // A run resumes only from a checkpoint with the same settings. Evaluating a checkpoint compares
   // only the one named "model" and those that start with "model.".
   std::map<std::string, std::string> settings;
+  // The starts of the names of settings that act only through the training data and its
+  // preprocessing. They may change as long as those two stay the same.
+  std::vector<std::string> indirect;
   // UTF-8 text that each checkpoint keeps, and that is not compared.
   std::map<std::string, std::string> record;
   // Stands in for the comparison where the checkpoint is too old to hold settings.

@@ -1,5 +1,6 @@
 #include "scull/estimator/run_identity.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -30,7 +31,7 @@ constexpr char kOrderKey[] = "dataset.order";
 constexpr char kModel[] = "model";
 constexpr char kData[] = "the training data";
 constexpr char kFitted[] = "what was fitted to the data";
-constexpr char kWarmStart[] = "warm_start";
+constexpr char kWarmStart[] = "warm_start, or the weights that it names";
 constexpr char kSchedule[] = "the learning rate's schedule";
 constexpr char kScheduleLength[] = "the length that the schedule was made for";
 
@@ -73,6 +74,10 @@ bool HasSameProgram(const CheckpointState& stored, const Program& predict) {
   return before.empty() || before == Text(predict.fingerprint());
 }
 
+std::string DataSetting(const Dataset& train, const DataFingerprint& data) {
+  return AsChecksum(Text(data.checksum, " ", train.row_count().value_or(0)));
+}
+
 absl::StatusOr<std::string> FirstLearningRate(const Trainer& trainer) {
   const Program& train = trainer.program(Mode::kTrain);
   if (train.FindVar(kLearningRateName) == nullptr) return "";
@@ -100,7 +105,7 @@ absl::StatusOr<RunIdentity> RunIdentity::Of(const ModelFunction& model, const Tr
   add("shuffle", "data.shuffle", config.shuffle ? "true" : "false");
   add("seed", "run.seed", Text(config.seed));
   settings["drop_remainder"] = config.drop_remainder ? "true" : "false";
-  settings[kData] = AsChecksum(Text(data.checksum, " ", train.row_count().value_or(0)));
+  settings[kData] = DataSetting(train, data);
   if (!config.warm_start.from.empty()) {
     const absl::StatusOr<std::string> source = WarmStartChecksum(config.warm_start, *config.files);
     settings[kWarmStart] = AsChecksum(source.value_or(""));
@@ -155,8 +160,17 @@ absl::StatusOr<std::vector<std::string>> RunIdentity::Continue(const CheckpointS
     before[kScheduleLength] = settings_[kScheduleLength];
   }
   Settings now = settings_;
-  before.erase(kScheduleLength);
-  now.erase(kScheduleLength);
+  const bool has_same_data =
+      before[kData] == now[kData] && !HasOtherPreprocessing(stored, *config_);
+  const auto does_not_count = [&](const auto& setting) {
+    const auto starts_it = [&](const std::string& start) {
+      return setting.first.starts_with(start);
+    };
+    return setting.first == kScheduleLength ||
+           (has_same_data && std::ranges::any_of(config_->description.indirect, starts_it));
+  };
+  std::erase_if(before, does_not_count);
+  std::erase_if(now, does_not_count);
 
   SCULL_ASSIGN_OR_RETURN(const bool has_other_rows, HasOtherFirstRows(stored));
   std::vector<std::string> changes = ChangedSettings(before, now);
@@ -226,6 +240,19 @@ std::vector<std::string> ModelChanges(const CheckpointState& stored, const RunCo
   Settings now = OfModelOnly(described.settings);
   if (described.settings.empty()) now[kModel] = AsChecksum(DescribePredictions(predict));
   return ChangedSettings(OfModelOnly(ParseSettings(stored.at(kSettingsKey))), now);
+}
+
+std::string SettingIn(const CheckpointState& stored, const std::string& name) {
+  return ValueOf(ParseSettings(ValueOf(stored, kSettingsKey)), name);
+}
+
+absl::StatusOr<bool> WasTrainedOn(const CheckpointState& stored, const Dataset& train) {
+  if (!HasIdentity(stored)) {
+    const std::string order = ValueOf(stored, kOrderKey);
+    return order.empty() || order.starts_with(Text(train.row_count().value_or(0), " rows"));
+  }
+  SCULL_ASSIGN_OR_RETURN(const DataFingerprint data, train.Fingerprint());
+  return SettingIn(stored, kData) == DataSetting(train, data);
 }
 
 std::map<std::string, std::string> RecordIn(const CheckpointState& stored) {

@@ -55,6 +55,11 @@ class RunIdentity {
 std::vector<std::string> ModelChanges(const CheckpointState& stored, const RunConfig& config,
                                       const Program& predict);
 
+// Empty if the checkpoint has no such setting.
+std::string SettingIn(const CheckpointState& stored, const std::string& name);
+// False if the checkpoint shows that its run had other training rows.
+absl::StatusOr<bool> WasTrainedOn(const CheckpointState& stored, const Dataset& train);
+
 // The RunDescription::record that a checkpoint holds; empty if it has none.
 std::map<std::string, std::string> RecordIn(const CheckpointState& stored);
 // False for a checkpoint of a Trainer, or of a release that stored no identity.

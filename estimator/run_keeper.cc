@@ -40,6 +40,11 @@ absl::Status RunKeeper::Continue(const LatestCheckpoint& latest) {
         RunKey(config_, "allow_changed_model"), "."));
   }
   saved_step_ = checkpoint.step;
+  needs_old_config_ = !HasIdentity(checkpoint.state);
+  if (needs_old_config_) {
+    Note(config_, Text(latest.path, " holds no checksum of its data, so an edit of the rows since ",
+                       "then would go unnoticed"));
+  }
   std::map<std::string, std::string> of_hooks;
   for (const auto& [key, value] : checkpoint.state) {
     if (key.starts_with(kHookPrefix)) of_hooks[key.substr(kHookPrefix.size())] = value;
@@ -96,13 +101,20 @@ absl::Status RunKeeper::Start(const Progress& progress, bool has_steps_left,
   }
   SCULL_ASSIGN_OR_RETURN(RunLog log, RunLog::Open(config_, trainer_.step()));
   log_ = std::make_unique<RunLog>(std::move(log));
-  if (const std::string& resolved = config_.description.resolved_config; !resolved.empty()) {
-    SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(config_.model_dir, kResolvedConfigFile),
-                                              Text(kResolvedConfigHeader, "\n", resolved),
-                                              *config_.files));
-  }
+  // A run with no step left keeps the config that trained it. A checkpoint with no identity needs
+  // its config too, so that stays until there is a newer checkpoint.
+  const bool has_config =
+      config_.files->Stat(JoinPath(config_.model_dir, kResolvedConfigFile)).ok();
+  if (!needs_old_config_ && (has_steps_left || !has_config)) SCULL_RETURN_IF_ERROR(WriteConfig());
   // A run that fails has no result, so this may be the only place where its warnings stay.
   return warnings_.all().empty() ? absl::OkStatus() : WriteReport();
+}
+
+absl::Status RunKeeper::WriteConfig() const {
+  const std::string& resolved = config_.description.resolved_config;
+  if (resolved.empty()) return {};
+  return WriteFileAtomically(JoinPath(config_.model_dir, kResolvedConfigFile),
+                             Text(kResolvedConfigHeader, "\n", resolved), *config_.files);
 }
 
 void RunKeeper::Trained(const Batch& batch, int64_t start) {
@@ -134,7 +146,7 @@ absl::Status RunKeeper::Save(const CheckpointState& state) {
       {.keep = config_.keep_checkpoints, .keep_every = config_.keep_every_steps}, *config_.files)));
   saved_step_ = trainer_.step();
   saved_at_ = Clock::now();
-  return {};
+  return std::exchange(needs_old_config_, false) ? AtStep(WriteConfig()) : absl::OkStatus();
 }
 
 absl::Status RunKeeper::Record(const Evaluation& evaluation, const CheckpointState& state) {

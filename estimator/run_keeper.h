@@ -49,6 +49,7 @@ class RunKeeper {
   absl::Status StartAfresh();
   absl::Status Continue(const LatestCheckpoint& latest);
   absl::Status Lock();
+  absl::Status WriteConfig() const;
   absl::StatusOr<Checkpoint> ToCheckpoint(const CheckpointState& state) const;
   absl::Status AtStep(const absl::Status& status) const;
 
@@ -59,7 +60,8 @@ class RunKeeper {
   std::vector<std::string> changes_;  // Since the checkpoint; the config has allowed them.
   // No value before Lock, and null where the file system has no locks.
   std::optional<std::unique_ptr<FileLock>> lock_;
-  Ints steps_found_;  // The checkpoints that Resume saw.
+  bool needs_old_config_ = false;  // The newest checkpoint has no identity.
+  Ints steps_found_;               // The checkpoints that Resume saw.
   std::unique_ptr<RunLog> log_;
   std::optional<BestExporter> exporter_;
   int64_t saved_step_ = 0;

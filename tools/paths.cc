@@ -21,6 +21,7 @@ bool BelongsToARun(const std::string& path) {
   if (HoldsCheckpoints(folder) && name.starts_with("step-")) return true;
   if (!ReadCheckpointState(path).value_or(std::map<std::string, std::string>()).empty())
     return true;
+  if (name == ".best" && Exists(path)) return true;
   const bool has_run_name = name == kResolvedConfigFile || name == kMetricsFile ||
                             name == kEventsFile || name == kReportFile || name == ".lock";
   return has_run_name && HoldsCheckpoints(JoinPath(folder, kCheckpointsFolder));

@@ -160,6 +160,7 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
                  .notes = fitted.notes,
                  .warnings = fitted.warnings,
                  .preprocessing_is_stored = options.preprocessing.has_value()};
+  result.columns = rows->columns();
   ReportColumns(fitted, config.Child("data"), result.notes);
   const absl::StatusOr<Encoder> encoder =
       Encoder::Create(*result.preprocessing, static_cast<int>(*config["run"]["threads"].AsInt()));

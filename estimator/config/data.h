@@ -21,6 +21,7 @@ struct JobData {
   // Only for tables and images.
   std::optional<Preprocessing> preprocessing;
   std::map<std::string, Ints> class_counts;
+  std::vector<std::string> columns;  // All that data.train has, used or not.
   std::vector<std::string> notes, warnings;
   // It is JobOptions::preprocessing, and nothing was fitted.
   bool preprocessing_is_stored = false;

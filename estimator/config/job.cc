@@ -67,6 +67,7 @@ absl::StatusOr<WarmStart> ReadWarmStart(const ConfigNode& node) {
 void AssignDatasets(const JobData& data, Job& job) {
   job.train = data.train;
   job.eval = data.evals.empty() ? data.held_out : data.evals[0].data;
+  job.eval_is_held_out = data.evals.empty() && data.held_out != nullptr;
   job.validation = data.held_out != nullptr ? data.held_out : job.eval;
   if (!data.evals.empty() && !data.evals[0].name.empty()) job.run.eval_sets = data.evals;
 }
@@ -161,9 +162,9 @@ struct ResolvedJob {
 absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options,
                                     bool is_continued) {
   std::optional<ImportedModel> imported;
-  WatchedFiles import_files(*options.files);
+  WatchedFiles model_files(*options.files);
   if (!config["model"]["import"].is_null()) {
-    SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], import_files));
+    SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], model_files));
   }
   SCULL_ASSIGN_OR_RETURN(JobData data, ReadData(config, imported ? &*imported : nullptr, options));
   if (!is_continued || config["optimizer"].is_null())
@@ -177,7 +178,7 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   // A bad value is refused later, with the optimizer.
   const int64_t accumulate = config["optimizer"]["accumulate"].AsInt().value_or(1);
   const int64_t steps = TotalSteps(job.run, *job.train, accumulate).value_or(0);
-  ConfigContext context{TypedReader(options.catalogue, steps), options.metrics, *options.files,
+  ConfigContext context{TypedReader(options.catalogue, steps), options.metrics, model_files,
                         job.train->fields()};
   context.labelled = {job.train.get()};
   if (data.held_out != nullptr) context.labelled.push_back(data.held_out.get());
@@ -193,7 +194,9 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   if (context.imported) job.import_report = context.imported->report();
 
   SCULL_ASSIGN_OR_RETURN(Settings files,
-                         FileSettings(config, import_files.read_paths(), *options.files));
+                         FileSettings(config, model_files.read_paths(), *options.files));
+  // A column that has been added to the table would be a feature of a new job.
+  if (!data.columns.empty()) files[kColumnNamesSetting] = ColumnNamesChecksum(data.columns);
   return ResolvedJob{std::move(job), std::move(config), data.preprocessing, std::move(files)};
 }
 
@@ -206,7 +209,10 @@ absl::StatusOr<Job> Described(ResolvedJob resolved, const ConfigNode& given,
       RecordOf(given, resolved.config, resolved.preprocessing, resolved.files, unedited);
   SCULL_ASSIGN_OR_RETURN(description.settings, SettingsOfRecord(description.record));
   description.warnings = job.warnings;
-  resolved.config.Child("run").Child("model_dir").Set(".");  // So that the directory can be moved.
+  description.indirect = IndirectSettings(resolved.preprocessing.has_value());
+  ConfigNode& run = resolved.config.Child("run");
+  run.Child("model_dir").Set(".");  // So that the directory can be moved.
+  run.Child("allow_changed_model").kind = ConfigNode::Kind::kNull;  // It was for this one change.
   description.resolved_config = ToYaml(resolved.config);
   job.resolved = Text(kResolvedConfigHeader, "\n", description.resolved_config);
   return std::move(job);
@@ -246,19 +252,21 @@ absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& config,
   absl::StatusOr<std::optional<Job>> continued = ContinuedJob(config, stored, options);
   absl::StatusOr<Job> job =
       continued.ok() && *continued ? **std::move(continued) : NewJob(config, options);
-  if (!job.ok() && !continued.ok() && job.status() != continued.status()) {
+  const Edits edits = EditsSince(stored, config);
+  std::vector<std::string> changes = ChangedSettings(edits.before, edits.now);
+  changes.insert(changes.end(), stored.other_changes.begin(), stored.other_changes.end());
+  if (!continued.ok() && continued.status() != job.status())
+    changes.push_back(Text("model or data: ", continued.status().message()));
+  if (!job.ok() && !changes.empty()) {
     return absl::Status(job.status().code(),
-                        Text(job.status().message(), "\nNor can it continue the run in ",
-                             config["run"]["model_dir"].text, ": ", continued.status().message()));
+                        Text(job.status().message(), "\nNor does the job continue the run in ",
+                             config["run"]["model_dir"].text, ":", ListOfChanges(changes)));
   }
   SCULL_RETURN_IF_ERROR(job.status());
-  if (!stored.record.empty()) return job;
-
-  // The checkpoint holds no settings for the Estimator to compare.
-  const Edits edits = EditsSince(stored, config);
-  auto& changes =
-      job->run.description.known_changes.emplace(ChangedSettings(edits.before, edits.now));
-  if (!continued.ok()) changes.push_back(Text("model or data: ", continued.status().message()));
+  // A migrated run's checkpoint holds no settings for the Estimator to compare. It does hold its
+  // program's fingerprint, which is what tells whether a saved program has been edited.
+  if (stored.record.empty() && (!changes.empty() || config["model"]["program"].is_null()))
+    job->run.description.known_changes = std::move(changes);
   return job;
 }
 

@@ -40,6 +40,8 @@ struct Job {
   // What a finished model is evaluated on: data.eval, or else the held-out rows. Of a list of
   // sets both take the first, and run.eval_sets has them all.
   std::shared_ptr<const Dataset> eval;
+  // Whether `eval` is the held-out rows.
+  bool eval_is_held_out = false;
 
   // The config with its overrides, defaults and inferred values, as YAML for the model directory.
   std::string resolved;

@@ -71,6 +71,25 @@ void CollectFiles(const ConfigNode& node, Settings& named) {
 
 }  // namespace
 
+std::string ColumnNamesChecksum(std::vector<std::string> columns) {
+  std::ranges::sort(columns);
+  RunningChecksum sum;
+  for (const std::string& column : columns) sum.Add(column);
+  return AsChecksum(sum.ToText());
+}
+
+std::vector<std::string> IndirectSettings(bool has_preprocessing) {
+  if (!has_preprocessing) return {"data.validation", "data.stratify"};
+  return {"data.validation",    "data.stratify",
+          "data.columns",       "data.column_order",
+          "data.standardize",   "data.classes",
+          "data.positive",      "data.keep",
+          "data.ignore",        "data.csv.",
+          "data.image.size",    "data.image.channels",
+          "data.image.stretch", "data.image.normalize",
+          "data.image.mean",    "data.image.std"};
+}
+
 const ConfigNode& NodeAt(const ConfigNode& root, std::string_view path) {
   const ConfigNode* node = &root;
   for (const std::string& key : std::vector<std::string>(absl::StrSplit(std::string(path), '.')))
@@ -129,17 +148,20 @@ Settings FilesOfFixedPart(const ConfigNode& config) {
   return named;
 }
 
+absl::StatusOr<std::string> FileChecksum(const std::vector<std::string>& paths, FileSystem& files) {
+  RunningChecksum sum;
+  for (const std::string& path : paths) SCULL_RETURN_IF_ERROR(AddContent(path, files, sum));
+  return AsChecksum(sum.ToText());
+}
+
 absl::StatusOr<Settings> FileSettings(const ConfigNode& config,
-                                      const std::vector<std::string>& imported_files,
+                                      const std::vector<std::string>& model_files,
                                       FileSystem& files) {
   Settings settings;
   for (const auto& [key, named] : FilesOfFixedPart(config)) {
-    RunningChecksum sum;
-    for (const std::string& path : key == "model.import" ? imported_files : std::vector{named}) {
-      if (files.Stat(path).value_or(FileInfo()).kind == FileKind::kFile)
-        SCULL_RETURN_IF_ERROR(AddContent(path, files, sum));
-    }
-    settings[key] = AsChecksum(sum.ToText());
+    SCULL_ASSIGN_OR_RETURN(
+        settings[key],
+        FileChecksum(IsWithin(key, "model") ? model_files : std::vector{named}, files));
   }
   return settings;
 }

@@ -16,6 +16,12 @@ using Settings = std::map<std::string, std::string>;
 
 // The setting that says in which order data.columns lists its columns.
 inline constexpr char kColumnOrderSetting[] = "data.columns (their order)";
+// The setting that says which columns the training table has.
+inline constexpr char kColumnNamesSetting[] = "data.columns (those of the table)";
+std::string ColumnNamesChecksum(std::vector<std::string> columns);
+
+// For RunDescription::indirect.
+std::vector<std::string> IndirectSettings(bool has_preprocessing);
 
 // The node at a path of keys, such as "run.seed". The second form makes it if need be.
 const ConfigNode& NodeAt(const ConfigNode& root, std::string_view path);
@@ -37,10 +43,13 @@ Settings SettingsOf(const ConfigNode& part);
 // The name of each file that is outside the free paths.
 Settings FilesOfFixedPart(const ConfigNode& config);
 
-// A checksum of the content of each file that the fixed part of `config` names. Those that the
-// importer read, which may be several, all count for model.import.
+// Of the content of these files, in turn.
+absl::StatusOr<std::string> FileChecksum(const std::vector<std::string>& paths, FileSystem& files);
+
+// A checksum of the content of each file that the fixed part of `config` names. A key of `model`
+// may lead to several files, so it counts all of `model_files`, which were read to load the model.
 absl::StatusOr<Settings> FileSettings(const ConfigNode& config,
-                                      const std::vector<std::string>& imported_files,
+                                      const std::vector<std::string>& model_files,
                                       FileSystem& files);
 
 }  // namespace scull

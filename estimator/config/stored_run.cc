@@ -25,8 +25,9 @@ constexpr const char* kInferredFreePaths[] = {"run.epochs", "run.log_steps", "ru
                                               "export"};
 
 // An edit of one of these leaves valid what was inferred for the others.
-constexpr const char* kIndependentPaths[] = {"optimizer", "loss", "run.seed", "data.batch_size",
-                                             "data.shuffle"};
+constexpr const char* kIndependentPaths[] = {"optimizer",       "loss",         "run.seed",
+                                             "data.batch_size", "data.shuffle", "data.validation",
+                                             "data.stratify"};
 
 absl::StatusOr<ConfigNode> ParseEntry(const Record& record, const char* name) {
   const auto entry = record.find(name);
@@ -145,8 +146,6 @@ absl::StatusOr<Settings> SettingsOfRecord(const Record& record) {
   SCULL_ASSIGN_OR_RETURN(const ConfigNode files, ParseEntry(record, kFiles));
   Settings settings = SettingsOf(files);
   settings.merge(SettingsOf(resolved));
-  // No weight depends on the columns that are only carried to the predictions.
-  std::erase_if(settings, [](const auto& setting) { return IsWithin(setting.first, "data.keep"); });
   return settings;
 }
 

@@ -22,10 +22,12 @@ struct StoredRun {
   // The values that were inferred for free paths, such as the number of epochs.
   ConfigNode inferred_free;
   std::optional<Preprocessing> preprocessing;
-  // The checksums of the files that it named, as FileSettings gives them.
+  // The checksums of the files that it named, and of the names of its table's columns.
   Settings files;
   // The above as the checkpoint holds it. Empty if it was migrated from a config.yaml.
   std::map<std::string, std::string> record;
+  // What a migration has found to differ from the present job, outside the settings.
+  std::vector<std::string> other_changes;
 };
 
 absl::StatusOr<StoredRun> ParseRecord(std::map<std::string, std::string> record);

@@ -1,6 +1,7 @@
 #include "scull/estimator/config/unrecorded_run.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -96,41 +97,76 @@ void ReleaseScheduleLengths(ConfigNode& node, const Settings& said) {
   for (ConfigNode& child : node.children) ReleaseScheduleLengths(child, said);
 }
 
-// Whether a setting of config.yaml can only have come from the user. Any other that the job leaves
-// out now is taken to have been inferred.
-bool WasSaid(const std::string& name, const std::string& value, const ConfigNode& config) {
-  for (const auto& [path, usual] : {std::pair{"run.seed", "0"}, std::pair{"data.shuffle", "true"},
-                                    std::pair{"data.batch_size", "32"}}) {
-    if (name == path) return value != usual;
+// Whether the release may have written this setting of config.yaml by itself, for a job like
+// `config`. Any other came from the user, and leaving it out now is an edit.
+bool MayBeInferred(const std::string& name, const std::string& value, const ConfigNode& written,
+                   const ConfigNode& config) {
+  static const Settings defaults = {{"run.seed", "0"},
+                                    {"data.shuffle", "true"},
+                                    {"data.batch_size", "32"},
+                                    {"optimizer", "adam"}};
+  if (defaults.contains(name) && defaults.at(name) == value) return true;
+  for (const char* path : {"data.label", "data.text.lowercase", "data.text.pad_to_batch",
+                           "model.head.from", "model.output", kColumnOrderSetting}) {
+    if (name == path) return true;
   }
-  if (name.starts_with("optimizer.")) {
-    const bool may_be_default =
-        config["optimizer"].is_null() && !config["model"]["import"].is_null();
-    return !may_be_default && name.starts_with("optimizer.learning_rate");
+  if (name.starts_with("data.columns."))
+    return !name.ends_with(".size") && !name.ends_with(".max_length");
+  if (IsWithin(name, "loss")) {
+    return value == "mse" || value.ends_with("_cross_entropy") ||
+           (absl::StrContains(name, ".class_weights.") &&
+            absl::StrContains(ToYaml(config), "balanced"));
   }
-  if (name == "loss.class_weights.0") return config["loss"]["class_weights"].is_null();
-  constexpr const char* kNeverInferred[] = {
-      "data.validation",    "data.stratify",     "data.positive", "data.ignore",
-      "data.image.augment", "data.csv",          "model.freeze",  "model.train",
-      "model.fake_quant",   "model.head.dropout"};
-  return std::ranges::any_of(kNeverInferred,
-                             [&](const char* path) { return IsWithin(name, path); });
+  if (IsWithin(name, "optimizer")) {  // The default for fine-tuning.
+    return config["optimizer"].is_null() && !written["model"]["import"].is_null() &&
+           written["optimizer"]["learning_rate"]["type"].text == "one_cycle";
+  }
+  if (!IsWithin(name, "model")) return false;
+  const std::vector<ConfigNode>& layers = written["model"]["layers"].children;
+  const bool is_default_network = config["model"]["layers"].is_null() && !layers.empty() &&
+                                  layers.back()["name"].text == "head";
+  return (is_default_network && IsWithin(name, "model.layers")) || name.ends_with(".name") ||
+         name.ends_with(".input") || absl::StrContains(name, ".arguments.");
 }
 
 // What the user of the run must have said, as far as config.yaml and the present job show it.
-Settings SaidBefore(const Settings& written, const ConfigNode& config) {
+Settings SaidBefore(const ConfigNode& written, const ConfigNode& config) {
+  const Settings before = SettingsOf(FixedPart(written));
   Settings said;
   for (const auto& [name, value] : SettingsOf(SaidPart(config))) {
-    const auto found = written.find(name);
-    const bool is_same = found != written.end() && absl::EqualsIgnoreCase(found->second, value);
-    const bool was_worked_out = (value == "auto" && found != written.end()) ||
-                                (value == "balanced" && written.contains(name + ".0"));
+    const auto found = before.find(name);
+    const bool is_same = found != before.end() && absl::EqualsIgnoreCase(found->second, value);
+    const bool was_worked_out = (value == "auto" && found != before.end()) ||
+                                (value == "balanced" && before.contains(name + ".0"));
     if (is_same || was_worked_out || name == kColumnOrderSetting) said[name] = value;
   }
-  for (const auto& [name, value] : written) {
-    if (WasSaid(name, value, config)) said.try_emplace(name, value);
+  for (const auto& [name, value] : before) {
+    if (!MayBeInferred(name, value, written, config)) said.try_emplace(name, value);
   }
   return said;
+}
+
+// The checkpoint has no checksums, but config.yaml names the files that the run read. Where they
+// are still there, the present job's files can be compared with them.
+std::vector<std::string> OtherFiles(const ConfigNode& written, const ConfigNode& config,
+                                    FileSystem& files) {
+  std::vector<std::string> changes;
+  const std::function<void(const ConfigNode&, const ConfigNode&)> compare =
+      [&](const ConfigNode& before, const ConfigNode& now) {
+        if (before.is_path && now.is_path && before.text != now.text) {
+          const absl::StatusOr<std::string> old_content = FileChecksum({before.text}, files);
+          if (old_content.ok() && old_content != FileChecksum({now.text}, files))
+            changes.push_back(Text(now.path, ": ", before.text, ", now ", now.text));
+        }
+        for (size_t i = 0; i < std::min(before.children.size(), now.children.size()); ++i)
+          compare(before.is_map() ? before[now.children[i].key] : before.children[i],
+                  now.children[i]);
+      };
+  for (const char* path : {"data.train", "model.import", "model.weights", "run.warm_start"})
+    compare(NodeAt(written, path), NodeAt(config, path));
+  if (written["run"]["warm_start"].is_null() != config["run"]["warm_start"].is_null())
+    changes.emplace_back("run.warm_start");
+  return changes;
 }
 
 }  // namespace
@@ -144,6 +180,10 @@ absl::StatusOr<std::optional<StoredRun>> MigrateUnrecordedRun(const ConfigNode& 
   SCULL_ASSIGN_OR_RETURN(ConfigNode written, ParseStoredYaml(*text, path));
   SCULL_RETURN_IF_ERROR(CheckConfig(ParentPath(path), written));
   ReleaseScheduleLengths(written, SettingsOf(SaidPart(config)));
+  StoredRun run{.said = SaidBefore(written, config),
+                .inferred_free = DefaultLength(written, state),
+                .other_changes = OtherFiles(written, config, files)};
+
   SpellOutAssumptions(written, HadRawData(state));
   if (!written["model"]["import"].is_null() && !config["model"]["import"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(const ImportedModel model, LoadImport(config["model"], files));
@@ -151,9 +191,7 @@ absl::StatusOr<std::optional<StoredRun>> MigrateUnrecordedRun(const ConfigNode& 
         SpellOutImport(model, JoinPath(ParentPath(path), kCheckpointsFolder), files, written));
   }
   SCULL_RETURN_IF_ERROR(CheckConfig(ParentPath(path), written));
-
-  StoredRun run{.resolved = FixedPart(written), .inferred_free = DefaultLength(written, state)};
-  run.said = SaidBefore(SettingsOf(run.resolved), config);
+  run.resolved = FixedPart(written);
   return run;
 }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "scull/io/checkpoint.h"
+#include "scull/io/safetensors.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/tools/launcher.h"
 
@@ -106,6 +107,49 @@ TEST_F(ModelDirectoryTest, WhatIsFreeOrOnlySpelledOutChangesNothing) {
             3);
 }
 
+TEST_F(ModelDirectoryTest, KeysThatLeaveTheDataAsItWasChangeNothing) {
+  ScullJson(Train());
+  const std::string trained_with = FileContents(out_ + "/config.yaml");
+  EXPECT_EQ(ScullJson(Train({"data.stratify=true", "data.columns.w=number", "data.classes=sorted",
+                             "run.epochs=1"}))["steps_run"],
+            0);
+  EXPECT_EQ(FileContents(out_ + "/config.yaml"), trained_with);
+  EXPECT_THAT(Refusal(Train({"data.stratify=false"})), HasSubstr("data.stratify"));
+}
+
+TEST_F(ModelDirectoryTest, ANewColumnIsAChangeUnlessItIsIgnored) {
+  ScullJson(Train());
+  std::string wider;
+  int row = 0;
+  for (const char c : Table())
+    wider += c != '\n' ? std::string(1, c) : row++ == 0 ? ",score\n" : Text(",", row % 9, ".5\n");
+  dir_.Write("rows.csv", wider);
+  EXPECT_THAT(Refusal(Train()), HasSubstr("data.columns.score"));
+  EXPECT_EQ(ScullJson(Train({"data.ignore=score", "run.epochs=11"}))["steps_run"], 3);
+}
+
+TEST_F(ModelDirectoryTest, EvalDoesNotTakeTrainedRowsForTheValidationSplit) {
+  ScullJson(Train());
+  EXPECT_THAT(Refusal({"eval", config_, "data.validation=0.5"}), HasSubstr("data.eval"));
+  dir_.Write("rows.csv", Table(false, 101));
+  EXPECT_THAT(Refusal({"eval", config_}), HasSubstr("data.eval"));
+  EXPECT_THAT(Refusal({"eval", config_, "--model=" + out_ + "/export/best"}),
+              HasSubstr("data.eval"));
+  EXPECT_EQ(ScullJson({"eval", config_, "data.eval=" + rows_})["examples"], 101);
+}
+
+TEST_F(ModelDirectoryTest, AnEditOfASavedProgramIsAChange) {
+  fs::copy(SCULL_SOURCE_DIR "/examples/program_pair", dir_.Path("pair"));
+  ASSERT_OK(WriteSafetensors(dir_.Path("rows.safetensors"),
+                             {{"x", *Tensor::FromValues<float>({2, 2}, {0, 1, 1, 0})},
+                              {"y", *Tensor::FromValues<float>({2, 1}, {1, 2})}}));
+  dir_.Write("job.yaml", "{model: {program: pair}, data: {train: rows.safetensors, label: y}}");
+  ScullJson(Train());
+  std::string main = FileContents(dir_.Path("pair/main.pbtxt"));
+  dir_.Write("pair/main.pbtxt", main.replace(main.find("\"add\""), 5, "\"sub\""));
+  EXPECT_THAT(Refusal(Train()), HasSubstr("model.program"));
+}
+
 TEST_F(ModelDirectoryTest, AResumeTakesWhatWasInferredFromTheCheckpoint) {
   ScullJson(Train());
   // As a release with another default optimizer setting would have recorded it.
@@ -126,6 +170,7 @@ TEST_F(ModelDirectoryTest, AnAllowedChangeScoresTheBestModelAgain) {
   EXPECT_THAT(Refusal(Train({"run.allow_changed_model=true"})), HasSubstr("nothing would be"));
   const Json result = ScullJson(Train({"run.allow_changed_model=true", "run.epochs=60"}));
   EXPECT_GT(result["best_step"], 30);
+  EXPECT_THAT(FileContents(out_ + "/config.yaml"), Not(HasSubstr("allow_changed_model")));
   EXPECT_EQ(ScullJson({"eval", config_, "--model=" + out_ + "/export/best"})["accuracy"],
             result["best_accuracy"]);
   EXPECT_EQ(ScullJson(Train({"run.epochs=61"}))["steps_run"], 3);

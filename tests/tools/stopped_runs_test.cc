@@ -71,6 +71,20 @@ TEST_P(StoppedRunTest, RefusesAnEditedConfig) {
   EXPECT_EQ(FileContents(dir_.Path("out/config.yaml")), before);
 }
 
+TEST_P(StoppedRunTest, StillResumesAfterARunThatDidNotSave) {
+  ASSERT_EQ(ScullJson({"train", config_, "run.max_steps=1"})["steps_run"], 0);
+  EXPECT_EQ(ScullJson({"train", config_})["steps_run"], GetParam().steps_left);
+}
+
+TEST(StoppedLayersRun, RefusesAConfigThatHasLostASetting) {
+  const TempDir dir;
+  std::filesystem::copy(SCULL_SOURCE_DIR "/tests/tools/stored/stopped_layers", dir.path(),
+                        std::filesystem::copy_options::recursive);
+  const Outcome outcome = Scull({"train", dir.Path("job.yaml"), "model.layers.3.rate="});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("model.layers.3.rate: 0.2, now not set"));
+}
+
 INSTANTIATE_TEST_SUITE_P(
     Each, StoppedRunTest,
     testing::Values(StoppedRun{"table", "rows.csv", 60}, StoppedRun{"layers", "x.npy", 40},
