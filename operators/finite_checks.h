@@ -1,6 +1,7 @@
 // Internal. The checks that keep NaN and infinity out of a model's state.
 #pragma once
 
+#include "scull/framework/op_def.h"
 #include "scull/operators/gradients.h"
 
 namespace scull {
@@ -12,6 +13,10 @@ inline constexpr char kFiniteGradientsName[] = "scull.finite_gradients";
 // names the first parameter at fault. A run's checks all come before its first write, so it is
 // enough that one write or fetch needs the result.
 Var CheckedFinite(const Var& guarded, const Var& loss, const ParameterGradients& gradients);
+
+// The op "product_witness" of (product, a, b), where `product` is a matrix product of a and b. It
+// gives a scalar that is not finite if an element of the product is not.
+OpDef ProductWitnessOp();
 
 // The gradients that AppendBackward has recorded in this builder, or in a program appended to it.
 ParameterGradients RecordedGradients(const Builder& builder);

@@ -5,6 +5,7 @@
 #include "scull/framework/primitives.h"
 #include "scull/operators/element_wise.h"
 #include "scull/operators/families.h"
+#include "scull/operators/finite_checks.h"
 #include "scull/operators/layer_inputs.h"
 
 namespace scull {
@@ -259,6 +260,7 @@ Optimizer Ranger(const RangerOptions& options) {
 }
 
 void AddOptimizers(Catalogue& catalogue) {
+  AddOps(catalogue, {ProductWitnessOp()});
   auto& table = catalogue.optimizers;
   table.Add<SgdOptions>("sgd", "Plain gradient descent.", Sgd);
   table.Add<MomentumOptions>("momentum", "Gradient descent with momentum.", Momentum);

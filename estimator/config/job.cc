@@ -125,8 +125,6 @@ absl::Status CheckBest(const ConfigNode& best, const Job& job, const ModelSpec& 
 
 // Builds the model, so that whatever is wrong with the config is found before any run.
 absl::Status CheckJob(const ConfigNode& config, const Job& job) {
-  SCULL_RETURN_IF_ERROR(
-      WithContext(OpenDevice(job.run.device).status(), config["run"]["device"].Where()));
   for (const Mode mode : {Mode::kTrain, Mode::kEval}) {
     const Builder builder(job.run.ops);
     const ModelSpec spec = job.model(Features(builder, job.train->fields()), mode);
@@ -291,6 +289,8 @@ absl::StatusOr<Job> JobOfTeam(const Team& team, const std::optional<StoredRun>& 
 absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) {
   SCULL_ASSIGN_OR_RETURN(const ConfigNode config,
                          ReadConfig(path, options.overrides, *options.files));
+  const ConfigNode& device = config["run"]["device"];
+  SCULL_RETURN_IF_ERROR(WithContext(OpenDevice(device.text).status(), device.Where()));
   if (options.writes_template) return NewJob(config, options);
   const Team team(options.ranks);
   std::optional<StoredRun> stored;

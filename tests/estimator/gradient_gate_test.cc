@@ -51,6 +51,34 @@ TEST(GradientGate, CoversApplyGradientsAndAnUpdateOfTheModelsOwn) {
   });
 }
 
+// With one row, the weight's gradient is judged by its two factors; with many, by itself.
+TEST(GradientGate, CoversAProductAtAnyBatchSize) {
+  const ModelFunction model = [](const Features& in, Mode mode) {
+    const Var y =
+        Linear("fc", in["x"], {.units = 8, .bias = false, .weight_init = ConstantInit(0)});
+    ModelSpec spec{.loss = ReduceSum(Sqrt(y + in["shift"]) * in["scale"])};
+    if (mode == Mode::kTrain) Minimize(spec.loss, Sgd({}));
+    return spec;
+  };
+  for (const int64_t rows : {1, 16}) {
+    // Only the last value of each field is the given one.
+    const auto batch = [rows](float x, float shift, float scale) {
+      TensorMap fields;
+      for (const auto& [name, last] : {std::pair{"x", x}, {"shift", shift}, {"scale", scale}}) {
+        std::vector<float> values(rows * 8, 1);
+        values.back() = last;
+        fields[name] = *Tensor::FromValues({rows, 8}, values);
+      }
+      return fields;
+    };
+    ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(model, batch(1, 1, 1)));
+    EXPECT_ERROR(trainer.Step(batch(1, 0, 1)), "'fc.weight'");           // Infinite.
+    EXPECT_ERROR(trainer.Step(batch(1, 0, 0)), "'fc.weight'");           // NaN.
+    EXPECT_ERROR(trainer.Step(batch(-1e30F, 1, 1e30F)), "'fc.weight'");  // The product overflows.
+    EXPECT_OK(trainer.Step(batch(1e10F, 1, 1e10F)));
+  }
+}
+
 TEST(GradientGate, AMisspeltFieldCanBeUnstackedAndIndexed) {
   const ModelFunction model = [](const Features& in, Mode) {
     const Vars columns = Unstack(in["aa"], 1);

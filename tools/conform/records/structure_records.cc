@@ -61,6 +61,22 @@ Arrays WithRows(const Arrays& x, const Attrs&) {
   return {table};
 }
 
+Arrays ProductWitness(const Arrays& x, const Attrs&) {
+  const auto largest = [](const Array& array) {
+    double most = 0;
+    for (const double value : array.values) most = std::max(most, std::abs(value));
+    return most;
+  };
+  const size_t of_a = x[1].values.size(), of_b = x[2].values.size();
+  double witness = 0;
+  if (of_a > 0 && of_b > 0 && of_a + of_b < x[0].values.size()) {
+    witness = largest(x[1]) * largest(x[2]) * static_cast<double>(std::min(of_a, of_b));
+  } else {
+    for (const double value : x[0].values) witness += value;
+  }
+  return {Array(x[0].dtype, {}, [witness](const Ints&) { return witness; })};
+}
+
 // The block that `function` builds from inputs of these types; an empty one if it cannot.
 Block BodyOf(const Types& types, size_t count, const BodyFunction& function) {
   if (types.size() != count) return {};
@@ -143,6 +159,11 @@ std::vector<OpRecord> StructureRecords() {
        kNoGradient,
        SumOfRows,
        {{{In({"3*n", 3}), Int64s({"3*n"}, -1, 5)}, {{"rows", Shape{4}}}}}},
+      {"product_witness",
+       kFloats,
+       kStopsGradient,
+       ProductWitness,
+       {{{In({9, 8}), In({2, 9}), In({2, 8})}}, {{In({2, 3}), In({"n+3", 2}), In({"n+3", 3})}}}},
       {"assign_rows",
        kAll,
        kNoGradient,
