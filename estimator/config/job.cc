@@ -248,13 +248,14 @@ absl::StatusOr<std::optional<Job>> ContinuedJob(const ConfigNode& config, const 
 absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& config,
                               const JobOptions& options) {
   absl::StatusOr<std::optional<Job>> continued = ContinuedJob(config, stored, options);
-  absl::StatusOr<Job> job =
-      continued.ok() && *continued ? **std::move(continued) : NewJob(config, options);
+  const absl::Status continuing = continued.status();
+  std::optional<Job> same_run = std::move(continued).value_or(std::nullopt);
+  absl::StatusOr<Job> job = same_run ? *std::move(same_run) : NewJob(config, options);
   const Edits edits = EditsSince(stored, config);
   std::vector<std::string> changes = ChangedSettings(edits.before, edits.now);
   changes.insert(changes.end(), stored.other_changes.begin(), stored.other_changes.end());
-  if (!continued.ok() && continued.status() != job.status())
-    changes.push_back(Text("model or data: ", continued.status().message()));
+  if (!continuing.ok() && continuing != job.status())
+    changes.push_back(Text("model or data: ", continuing.message()));
   if (!job.ok() && !changes.empty()) {
     return absl::Status(job.status().code(),
                         Text(job.status().message(), "\nNor does the job continue the run in ",

@@ -89,7 +89,7 @@ struct Encoding {
     SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) -> absl::Status {
       for (size_t cell = 0; cell < encoders.size(); ++cell) {
         if (encoders[cell]->column().type != ColumnType::kImage) {
-          sum.Add(row.cells[cell]);
+          sum.Add(Trimmed(row.cells[cell]));
           continue;
         }
         SCULL_ASSIGN_OR_RETURN(const std::string image,

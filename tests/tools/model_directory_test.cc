@@ -81,7 +81,7 @@ TEST_F(ModelDirectoryTest, CorrectedLabelsAreRefused) {
 TEST_F(ModelDirectoryTest, TheSameRowsResumeFromAnotherFile) {
   ScullJson(Train());
   std::string resaved;
-  for (const char c : Table()) resaved += c == '\n' ? "\r\n" : std::string(1, c);
+  for (const char c : Table()) resaved += c == '\n' ? "\r\n" : c == ',' ? ", " : std::string(1, c);
   const std::string moved = dir_.Write("moved.csv", resaved);
   fs::remove(rows_);
   fs::rename(out_, dir_.Path("elsewhere"));
