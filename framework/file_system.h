@@ -115,7 +115,7 @@ absl::Status ReplaceDirectoryAtomically(
     FileSystem& files = FileSystem::Default());
 
 // Where to read a folder written by ReplaceDirectoryAtomically. That is `path`, unless the file
-// system cannot exchange folders and the writer stopped between its two renames. Changes nothing.
+// system cannot exchange folders and the writer is part of the way through. Changes nothing.
 std::string CommittedDirectory(const std::string& path, FileSystem& files = FileSystem::Default());
 
 }  // namespace scull

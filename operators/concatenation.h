@@ -19,7 +19,8 @@ struct SplitOptions {
 };
 // After an error it still returns as many Vars as were asked for, and at least one.
 Vars Split(const Arg& x, const SplitOptions& options);
-// The slices along an axis of constant size, each without that axis.
+// The slices along an axis of constant size, each without that axis. If `x` is poisoned or the size
+// is not constant, any index that could be valid gives a poisoned Var.
 Vars Unstack(const Arg& x, int64_t axis);
 
 }  // namespace scull

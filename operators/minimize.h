@@ -82,8 +82,8 @@ struct ApplyOptions {
   Var when;
 };
 
-// Appends the updates and counts the step. A run whose `loss` is not finite is refused, and changes
-// no state. A program applies gradients once.
+// Appends the updates and counts the step. A run in which `loss` or a gradient is not finite is
+// refused, and changes no state. A program applies gradients once.
 void ApplyGradients(const Arg& loss, const ParameterGradients& gradients,
                     const Optimizer& optimizer, const ApplyOptions& options = {});
 
