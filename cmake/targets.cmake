@@ -10,12 +10,13 @@ foreach(folder framework operators executor io estimator tools tests)
 endforeach()
 
 # scull_library(NAME [FOLDERS ...] [EXCEPT ...] [PROTOS ...] [PUBLIC ...] [PRIVATE ...]) declares
-# scull::NAME from every .cc file in FOLDERS, which default to the current one, but those whose names
-# match a regular expression in EXCEPT. It is installed and exported under the same name.
+# scull::NAME from every .cc file in FOLDERS, but those whose names match a regular expression in
+# EXCEPT. A folder may be a pattern, such as passes/*; the default is the current folder and those
+# directly under it. The library is installed and exported under the same name.
 function(scull_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;EXCEPT;PROTOS;PUBLIC;PRIVATE")
   if(NOT arg_FOLDERS)
-    set(arg_FOLDERS .)
+    set(arg_FOLDERS . *)
   endif()
   list(TRANSFORM arg_FOLDERS APPEND /*.cc)
   file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})

@@ -1,4 +1,5 @@
 scull_library(estimator
+  FOLDERS .
   PUBLIC scull::data
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 #include "scull/framework/transforms.h"
 #include "scull/operators/finite_checks.h"
 #include "scull/operators/ranks.h"

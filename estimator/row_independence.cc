@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 #include "scull/framework/transforms.h"
 
 namespace scull {

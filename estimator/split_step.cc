@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "scull/estimator/feeds.h"
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 namespace scull {
 namespace {

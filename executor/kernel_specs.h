@@ -6,8 +6,8 @@
 
 #include <cstdint>
 
-#include "scull/framework/dtype.h"
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
+#include "scull/framework/types/dtype.h"
 
 namespace scull {
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "scull/framework/attrs.h"
 #include "scull/framework/program.h"
+#include "scull/framework/types/attrs.h"
 #include "scull/framework/var.h"
 
 namespace scull {

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "scull/framework/attrs.h"
 #include "scull/framework/builder.h"
 #include "scull/framework/op_registry.h"
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
+#include "scull/framework/types/attrs.h"
 
 namespace scull {
 

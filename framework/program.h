@@ -14,9 +14,9 @@
 #include <utility>
 #include <vector>
 
-#include "scull/framework/attrs.h"
 #include "scull/framework/op_registry.h"
-#include "scull/framework/type.h"
+#include "scull/framework/types/attrs.h"
+#include "scull/framework/types/type.h"
 
 namespace scull {
 

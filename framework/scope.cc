@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "scull/framework/resident_value.h"
+#include "scull/framework/support/resident_value.h"
 
 namespace scull {
 

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "scull/framework/dtype.h"
+#include "scull/framework/types/dtype.h"
 
 namespace scull {
 

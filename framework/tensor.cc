@@ -6,7 +6,7 @@
 #include <limits>
 #include <new>
 
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
 
 namespace scull {
 namespace {

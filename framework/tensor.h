@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "scull/framework/dtype.h"
 #include "scull/framework/status.h"
+#include "scull/framework/types/dtype.h"
 
 namespace scull {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 namespace scull {
 namespace {

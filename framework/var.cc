@@ -1,7 +1,7 @@
 #include "scull/framework/var.h"
 
 #include "scull/framework/builder.h"
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 namespace scull {
 namespace {

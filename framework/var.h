@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "scull/framework/type.h"
+#include "scull/framework/types/type.h"
 
 namespace scull {
 

@@ -1,4 +1,5 @@
 scull_library(io
+  FOLDERS .
   PROTOS event.proto
   PUBLIC scull::executor
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip PkgConfig::xxhash Threads::Threads

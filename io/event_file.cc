@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "absl/time/clock.h"
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
 #include "scull/io/event.pb.h"
 
 namespace scull {

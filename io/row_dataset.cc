@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
 #include "scull/io/running_checksum.h"
 #include "scull/io/shuffle.h"
 

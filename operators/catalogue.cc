@@ -1,7 +1,7 @@
 #include "scull/operators/catalogue.h"
 
-#include "scull/framework/primitive_ops.h"
 #include "scull/framework/primitives.h"
+#include "scull/framework/primitives/primitive_ops.h"
 #include "scull/operators/families.h"
 #include "scull/operators/standard_ops.h"
 

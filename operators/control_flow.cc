@@ -3,7 +3,7 @@
 #include "scull/operators/control_flow.h"
 
 #include "scull/framework/backward.h"
-#include "scull/framework/body.h"
+#include "scull/framework/ir/body.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
 

@@ -1,7 +1,7 @@
 // Convolution and its two gradients. Each is linear in both operands, so the three are also each
 // other's gradients.
 #include "scull/framework/primitives.h"
-#include "scull/framework/window.h"
+#include "scull/framework/primitives/window.h"
 #include "scull/operators/families.h"
 
 namespace scull {

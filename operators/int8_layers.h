@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "scull/framework/graph.h"
+#include "scull/framework/ir/graph.h"
 
 namespace scull {
 

@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "scull/framework/primitives.h"
-#include "scull/framework/window.h"
+#include "scull/framework/primitives/window.h"
 #include "scull/operators/families.h"
 #include "scull/operators/reductions.h"
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 namespace scull {
 

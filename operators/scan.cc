@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "scull/framework/backward.h"
-#include "scull/framework/body.h"
+#include "scull/framework/ir/body.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/concatenation.h"
 #include "scull/operators/control_flow.h"

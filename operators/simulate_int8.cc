@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/fake_quant.h"
 #include "scull/operators/int8_layers.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "scull/estimator/preprocessed.h"
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 #include "scull/tools/command.h"
 
 namespace scull {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_split.h"
 #include "scull/estimator/estimator.h"
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 #include "scull/tools/calibration.h"
 #include "scull/tools/model_output.h"
 #include "scull/tools/report.h"

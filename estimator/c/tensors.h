@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "scull/estimator/c/scull.h"
-#include "scull/framework/type.h"
+#include "scull/framework/types/type.h"
 
 // The views point into the members before them.
 struct ScullTensors {

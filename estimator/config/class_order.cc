@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "scull/estimator/config/columns.h"
 #include "scull/estimator/config/context.h"
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 #include "scull/io/data/column_fitter.h"
 
 namespace scull {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "scull/estimator/config/columns.h"
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 #include "scull/io/data/raw_rows.h"
 #include "scull/io/in_memory_dataset.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 
 namespace scull {
 namespace {

@@ -3,7 +3,7 @@
 #include "scull/estimator/config/empty_cells.h"
 #include "scull/estimator/config/head.h"
 #include "scull/estimator/config/layer_block.h"
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 #include "scull/operators/activations.h"
 #include "scull/operators/layer_inputs.h"
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 namespace scull::layer_list {
 namespace {

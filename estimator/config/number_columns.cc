@@ -3,7 +3,7 @@
 #include <set>
 
 #include "scull/estimator/config/columns.h"
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 #include "scull/io/data/column_encoder.h"
 
 namespace scull {

@@ -4,7 +4,7 @@
 
 #include "scull/estimator/feeds.h"
 #include "scull/estimator/preprocessed.h"
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 
 namespace scull {
 namespace {

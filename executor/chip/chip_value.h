@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "scull/executor/chip/chip.h"
-#include "scull/framework/resident_value.h"
+#include "scull/framework/support/resident_value.h"
 
 namespace scull {
 

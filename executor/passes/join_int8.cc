@@ -5,7 +5,7 @@
 
 #include "scull/executor/passes/int8_ops.h"
 #include "scull/executor/passes/passes.h"
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/int8_layers.h"
 

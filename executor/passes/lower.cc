@@ -1,6 +1,6 @@
 #include "scull/executor/passes/passes.h"
 #include "scull/executor/passes/whole_ops.h"
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 namespace scull {
 

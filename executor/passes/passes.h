@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "scull/executor/flow.h"
-#include "scull/framework/graph.h"
+#include "scull/framework/ir/graph.h"
 
 namespace scull {
 

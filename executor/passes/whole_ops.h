@@ -7,8 +7,8 @@
 
 #include "scull/executor/device.h"
 #include "scull/executor/view.h"
-#include "scull/framework/graph.h"
-#include "scull/framework/window.h"
+#include "scull/framework/ir/graph.h"
+#include "scull/framework/primitives/window.h"
 
 namespace scull {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 #include "scull/io/data/column_encoder.h"
 #include "scull/io/data/column_fitter.h"
 #include "scull/io/data/column_profile.h"

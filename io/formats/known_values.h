@@ -8,7 +8,7 @@
 #include <string>
 
 #include "scull/executor/executor.h"
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 namespace scull {
 

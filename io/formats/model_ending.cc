@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/framework/name_list.h"
+#include "scull/framework/support/name_list.h"
 #include "scull/io/formats/imported_model_impl.h"
 #include "scull/io/formats/net_walk.h"
 #include "scull/io/formats/weight_traits.h"

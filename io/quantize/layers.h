@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "scull/executor/executor.h"
-#include "scull/framework/graph.h"
+#include "scull/framework/ir/graph.h"
 #include "scull/io/inference_model.h"
 
 namespace scull::quantizing {

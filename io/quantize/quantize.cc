@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
 #include "scull/io/quantize/layers.h"
 #include "scull/operators/int8_layers.h"

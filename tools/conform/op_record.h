@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/framework/attrs.h"
+#include "scull/framework/types/attrs.h"
 #include "scull/framework/var.h"
 
 namespace scull {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "scull/framework/body.h"
+#include "scull/framework/ir/body.h"
 #include "scull/framework/op_def.h"
 #include "scull/operators/operators.h"
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
 
 namespace scull::cpu {
 

@@ -7,8 +7,8 @@
 
 #include "hwy/base.h"
 #include "scull/executor/cpu/kernels/arithmetic.h"
-#include "scull/framework/dtype.h"
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
+#include "scull/framework/types/dtype.h"
 
 namespace scull::cpu {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
 
 namespace scull::cpu {
 

@@ -11,8 +11,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "scull/framework/body.h"
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/body.h"
+#include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
 #include "scull/io/formats/export/onnx_graph.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "scull/framework/window.h"
+#include "scull/framework/primitives/window.h"
 #include "scull/io/formats/export/exporter.h"
 
 namespace scull::exporting {

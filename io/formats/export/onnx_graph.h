@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "scull/framework/attrs.h"
+#include "scull/framework/types/attrs.h"
 
 namespace scull::exporting {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "scull/framework/window.h"
+#include "scull/framework/primitives/window.h"
 #include "scull/io/formats/export/exporter.h"
 
 namespace scull::exporting {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "scull/framework/type.h"
+#include "scull/framework/types/type.h"
 
 namespace scull {
 

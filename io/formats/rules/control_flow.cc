@@ -3,8 +3,8 @@
 
 #include <limits>
 
-#include "scull/framework/body.h"
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/body.h"
+#include "scull/framework/ir/draft.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/loop_turns.h"
 #include "scull/io/formats/rules/operands.h"

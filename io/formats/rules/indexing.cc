@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/layer_inputs.h"

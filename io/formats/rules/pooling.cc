@@ -1,7 +1,7 @@
 // Pooling over windows and over whole images, and MaxUnpool.
 #include <numeric>
 
-#include "scull/framework/window.h"
+#include "scull/framework/primitives/window.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/lp_norm.h"
 #include "scull/io/formats/rules/window_rules.h"

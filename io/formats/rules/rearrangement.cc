@@ -3,7 +3,7 @@
 #include <map>
 #include <numeric>
 
-#include "scull/framework/window.h"
+#include "scull/framework/primitives/window.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/concatenation.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "scull/framework/scalar.h"
+#include "scull/framework/primitives/scalar.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/concatenation.h"

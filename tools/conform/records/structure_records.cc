@@ -1,7 +1,7 @@
 // Joining and cutting, rows of tables, and control flow.
 #include <cmath>
 
-#include "scull/framework/body.h"
+#include "scull/framework/ir/body.h"
 #include "scull/operators/operators.h"
 #include "scull/tools/conform/op_record.h"
 

@@ -1,8 +1,8 @@
 // Ops that only rearrange elements, and that the executor turns into strides.
 #include <algorithm>
 
-#include "scull/framework/primitive_ops.h"
 #include "scull/framework/primitives.h"
+#include "scull/framework/primitives/primitive_ops.h"
 
 namespace scull {
 namespace {

@@ -1,8 +1,8 @@
 #include <limits>
 #include <numbers>
 
-#include "scull/framework/primitive_ops.h"
 #include "scull/framework/primitives.h"
+#include "scull/framework/primitives/primitive_ops.h"
 
 namespace scull {
 namespace {

@@ -1,4 +1,4 @@
-#include "scull/framework/window.h"
+#include "scull/framework/primitives/window.h"
 
 #include <algorithm>
 

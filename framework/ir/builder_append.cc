@@ -1,6 +1,6 @@
 // Builder::Append: copying finished programs into a builder.
 #include "scull/framework/builder.h"
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 namespace scull {
 namespace {

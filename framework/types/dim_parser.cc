@@ -1,7 +1,7 @@
 #include <charconv>
 
 #include "absl/strings/ascii.h"
-#include "scull/framework/dim.h"
+#include "scull/framework/types/dim.h"
 
 namespace scull {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "scull/framework/dim.h"
-#include "scull/framework/dtype.h"
 #include "scull/framework/tensor.h"
+#include "scull/framework/types/dim.h"
+#include "scull/framework/types/dtype.h"
 
 namespace scull {
 

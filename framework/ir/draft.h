@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "scull/framework/builder.h"
-#include "scull/framework/graph.h"
+#include "scull/framework/ir/graph.h"
 #include "scull/framework/op_def.h"
 
 namespace scull {

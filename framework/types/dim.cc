@@ -1,4 +1,4 @@
-#include "scull/framework/dim.h"
+#include "scull/framework/types/dim.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "scull/framework/primitive_ops.h"
+#include "scull/framework/primitives/primitive_ops.h"
 
 #include "glog/logging.h"
 #include "scull/framework/primitives.h"

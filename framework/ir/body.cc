@@ -1,10 +1,10 @@
-#include "scull/framework/body.h"
+#include "scull/framework/ir/body.h"
 
 #include <algorithm>
 #include <set>
 #include <unordered_map>
 
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
 
 namespace scull {

@@ -1,4 +1,4 @@
-#include "scull/framework/type.h"
+#include "scull/framework/types/type.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "scull/framework/graph.h"
+#include "scull/framework/ir/graph.h"
 
 #include <algorithm>
 

@@ -12,7 +12,7 @@
 #include <variant>
 
 #include "scull/framework/tensor.h"
-#include "scull/framework/type.h"
+#include "scull/framework/types/type.h"
 
 namespace scull {
 

@@ -1,6 +1,6 @@
 // Ops at a program's edges: values from nothing, checks that refuse a run, and state writes.
-#include "scull/framework/primitive_ops.h"
 #include "scull/framework/primitives.h"
+#include "scull/framework/primitives/primitive_ops.h"
 
 namespace scull {
 namespace {

@@ -1,4 +1,4 @@
-#include "scull/framework/draft.h"
+#include "scull/framework/ir/draft.h"
 
 #include <algorithm>
 

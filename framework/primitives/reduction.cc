@@ -1,8 +1,8 @@
 // Ops that combine elements along axes: reductions, running sums, sorting and matrix products.
 #include <numeric>
 
-#include "scull/framework/primitive_ops.h"
 #include "scull/framework/primitives.h"
+#include "scull/framework/primitives/primitive_ops.h"
 
 namespace scull {
 namespace {

@@ -1,4 +1,4 @@
-#include "scull/framework/attrs.h"
+#include "scull/framework/types/attrs.h"
 
 #include "scull/framework/program.h"
 

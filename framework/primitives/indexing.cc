@@ -1,7 +1,7 @@
 // Ops that move elements by index: gather and unfold, and their transposes.
-#include "scull/framework/primitive_ops.h"
 #include "scull/framework/primitives.h"
-#include "scull/framework/window.h"
+#include "scull/framework/primitives/primitive_ops.h"
+#include "scull/framework/primitives/window.h"
 
 namespace scull {
 namespace {

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "scull/framework/graph.h"
+#include "scull/framework/ir/graph.h"
 #include "scull/framework/program.h"
 
 namespace scull {
