@@ -4,8 +4,8 @@
 
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/transforms.h"
-#include "scull/operators/finite_checks.h"
 #include "scull/operators/ranks.h"
+#include "scull/operators/training/finite_checks.h"
 
 namespace scull {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "scull/io/data/tokenizer.h"
-#include "scull/operators/layer_inputs.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {

@@ -4,9 +4,9 @@
 #include <map>
 
 #include "scull/framework/primitives.h"
-#include "scull/operators/finite_checks.h"
-#include "scull/operators/initializers.h"
+#include "scull/operators/nn/initializers.h"
 #include "scull/operators/ranks.h"
+#include "scull/operators/training/finite_checks.h"
 
 namespace scull {
 namespace {

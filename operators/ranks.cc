@@ -5,9 +5,9 @@
 
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
-#include "scull/operators/concatenation.h"
 #include "scull/operators/families.h"
-#include "scull/operators/losses.h"
+#include "scull/operators/losses/losses.h"
+#include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
 namespace {

@@ -6,9 +6,9 @@
 #include "scull/framework/backward.h"
 #include "scull/framework/ir/body.h"
 #include "scull/framework/primitives.h"
-#include "scull/operators/concatenation.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/families.h"
+#include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
-#include "scull/operators/fake_quant.h"
-#include "scull/operators/int8_layers.h"
+#include "scull/operators/quantization/fake_quant.h"
+#include "scull/operators/quantization/int8_layers.h"
 
 namespace scull {
 namespace {

@@ -41,7 +41,7 @@ add_library(op_cases OBJECT ${op_case_sources})
 target_link_libraries(op_cases PUBLIC scull_conform scull::io nlohmann_json::nlohmann_json GTest::gmock)
 scull_use_precompiled(tests_precompiled op_cases)
 target_compile_definitions(op_cases
-  PRIVATE SCULL_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/operators/fixtures")
+  PRIVATE SCULL_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/operators/fixtures/expected")
 
 scull_test(operators_test operators op_cases scull::kernels)
 target_sources(operators_test PRIVATE executor/kernels/harness.cc)

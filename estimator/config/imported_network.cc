@@ -4,8 +4,8 @@
 #include "scull/estimator/config/head.h"
 #include "scull/estimator/config/layer_block.h"
 #include "scull/framework/support/name_list.h"
-#include "scull/operators/activations.h"
-#include "scull/operators/layer_inputs.h"
+#include "scull/operators/nn/activations.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {

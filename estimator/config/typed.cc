@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <concepts>
 
-#include "scull/operators/initializers.h"
+#include "scull/operators/nn/initializers.h"
 
 namespace scull {
 

@@ -7,7 +7,7 @@
 #include "scull/executor/passes/passes.h"
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
-#include "scull/operators/int8_layers.h"
+#include "scull/operators/quantization/int8_layers.h"
 
 namespace scull {
 namespace {

@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "scull/io/formats/translation.h"
-#include "scull/operators/activations.h"
-#include "scull/operators/attention.h"
 #include "scull/operators/control_flow.h"
-#include "scull/operators/random.h"
+#include "scull/operators/nn/activations.h"
+#include "scull/operators/nn/attention.h"
+#include "scull/operators/tensor/random.h"
 
 namespace scull {
 namespace {

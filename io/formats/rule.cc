@@ -4,7 +4,7 @@
 
 #include "scull/io/formats/axis_uses.h"
 #include "scull/io/formats/translation.h"
-#include "scull/operators/concatenation.h"
+#include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
 

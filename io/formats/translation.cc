@@ -5,7 +5,7 @@
 #include "scull/framework/transforms.h"
 #include "scull/io/formats/support.h"
 #include "scull/io/state_checks.h"
-#include "scull/operators/initializers.h"
+#include "scull/operators/nn/initializers.h"
 
 namespace scull {
 

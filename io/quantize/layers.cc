@@ -6,7 +6,7 @@
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/safetensors_header.h"
-#include "scull/operators/int8_layers.h"
+#include "scull/operators/quantization/int8_layers.h"
 
 namespace scull::quantizing {
 namespace {

@@ -8,7 +8,7 @@
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
 #include "scull/io/quantize/layers.h"
-#include "scull/operators/int8_layers.h"
+#include "scull/operators/quantization/int8_layers.h"
 
 namespace scull {
 namespace {

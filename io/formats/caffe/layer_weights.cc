@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "scull/io/formats/caffe/layer_use.h"
-#include "scull/operators/initializers.h"
+#include "scull/operators/nn/initializers.h"
 
 namespace scull {
 namespace {

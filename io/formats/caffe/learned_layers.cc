@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "scull/io/formats/caffe/layer_use.h"
-#include "scull/operators/initializers.h"
+#include "scull/operators/nn/initializers.h"
 
 namespace scull {
 namespace {

@@ -1,7 +1,7 @@
 // Activation functions.
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/activations.h"
+#include "scull/operators/nn/activations.h"
 
 namespace scull {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/concatenation.h"
-#include "scull/operators/element_wise.h"
+#include "scull/operators/tensor/concatenation.h"
+#include "scull/operators/tensor/element_wise.h"
 
 namespace scull {
 namespace {

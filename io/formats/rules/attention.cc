@@ -4,10 +4,10 @@
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/activations.h"
-#include "scull/operators/concatenation.h"
-#include "scull/operators/indexing.h"
-#include "scull/operators/shape.h"
+#include "scull/operators/nn/activations.h"
+#include "scull/operators/tensor/concatenation.h"
+#include "scull/operators/tensor/indexing.h"
+#include "scull/operators/tensor/shape.h"
 
 namespace scull {
 namespace {

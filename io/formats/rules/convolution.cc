@@ -3,7 +3,7 @@
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/window_rules.h"
-#include "scull/operators/shape.h"
+#include "scull/operators/tensor/shape.h"
 
 namespace scull {
 namespace {

@@ -6,7 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/layer_inputs.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {

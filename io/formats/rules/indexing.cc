@@ -1,5 +1,5 @@
 // Ops that read or write elements at indices.
-#include "scull/operators/indexing.h"
+#include "scull/operators/tensor/indexing.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,7 +7,7 @@
 #include "scull/framework/primitives/scalar.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/layer_inputs.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/activations.h"
-#include "scull/operators/losses.h"
+#include "scull/operators/losses/losses.h"
+#include "scull/operators/nn/activations.h"
 
 namespace scull {
 namespace {

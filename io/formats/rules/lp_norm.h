@@ -2,7 +2,7 @@
 #pragma once
 
 #include "scull/framework/primitives.h"
-#include "scull/operators/element_wise.h"
+#include "scull/operators/tensor/element_wise.h"
 
 namespace scull {
 

@@ -2,9 +2,9 @@
 // follow the program's mode.
 #include "scull/io/formats/rules/families.h"
 #include "scull/operators/control_flow.h"
-#include "scull/operators/random.h"
-#include "scull/operators/reductions.h"
-#include "scull/operators/running_statistic.h"
+#include "scull/operators/nn/running_statistic.h"
+#include "scull/operators/tensor/random.h"
+#include "scull/operators/tensor/reductions.h"
 
 namespace scull {
 namespace {

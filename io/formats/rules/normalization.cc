@@ -3,8 +3,8 @@
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/lp_norm.h"
-#include "scull/operators/reductions.h"
-#include "scull/operators/shape.h"
+#include "scull/operators/tensor/reductions.h"
+#include "scull/operators/tensor/shape.h"
 
 namespace scull {
 namespace {

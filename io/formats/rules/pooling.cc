@@ -5,8 +5,8 @@
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/lp_norm.h"
 #include "scull/io/formats/rules/window_rules.h"
-#include "scull/operators/indexing.h"
-#include "scull/operators/reductions.h"
+#include "scull/operators/tensor/indexing.h"
+#include "scull/operators/tensor/reductions.h"
 
 namespace scull {
 namespace {

@@ -1,7 +1,7 @@
 // Ops on integers that stand for real numbers: (integer - zero point) * scale.
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/layer_inputs.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {

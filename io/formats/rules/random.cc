@@ -1,9 +1,9 @@
 // Ops that draw random values.
-#include "scull/operators/random.h"
+#include "scull/operators/tensor/random.h"
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/reductions.h"
+#include "scull/operators/tensor/reductions.h"
 
 namespace scull {
 namespace {

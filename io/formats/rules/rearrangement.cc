@@ -6,8 +6,8 @@
 #include "scull/framework/primitives/window.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/concatenation.h"
-#include "scull/operators/layer_inputs.h"
+#include "scull/operators/tensor/concatenation.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {

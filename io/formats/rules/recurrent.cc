@@ -4,12 +4,12 @@
 #include "absl/strings/ascii.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/activations.h"
-#include "scull/operators/concatenation.h"
 #include "scull/operators/control_flow.h"
-#include "scull/operators/element_wise.h"
-#include "scull/operators/indexing.h"
-#include "scull/operators/layer_inputs.h"
+#include "scull/operators/nn/activations.h"
+#include "scull/operators/tensor/concatenation.h"
+#include "scull/operators/tensor/element_wise.h"
+#include "scull/operators/tensor/indexing.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/concatenation.h"
 #include "scull/operators/control_flow.h"
-#include "scull/operators/layer_inputs.h"
-#include "scull/operators/reductions.h"
-#include "scull/operators/shape.h"
+#include "scull/operators/tensor/concatenation.h"
+#include "scull/operators/tensor/layer_inputs.h"
+#include "scull/operators/tensor/reductions.h"
+#include "scull/operators/tensor/shape.h"
 
 namespace scull {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "scull/io/formats/rules/families.h"
-#include "scull/operators/element_wise.h"
+#include "scull/operators/tensor/element_wise.h"
 
 namespace scull {
 namespace {

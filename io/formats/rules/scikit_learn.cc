@@ -5,7 +5,7 @@
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/lp_norm.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/indexing.h"
+#include "scull/operators/tensor/indexing.h"
 
 namespace scull {
 namespace {

@@ -6,7 +6,7 @@
 #include "scull/framework/primitives/scalar.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
-#include "scull/operators/concatenation.h"
+#include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "scull/io/formats/known_values.h"
 #include "scull/io/formats/rules/families.h"
-#include "scull/operators/concatenation.h"
+#include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "scull/io/formats/rules/families.h"
-#include "scull/operators/activations.h"
-#include "scull/operators/reductions.h"
+#include "scull/operators/nn/activations.h"
+#include "scull/operators/tensor/reductions.h"
 
 namespace scull {
 namespace {
