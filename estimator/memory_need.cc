@@ -5,7 +5,7 @@
 
 #include "scull/estimator/process_memory.h"
 #include "scull/estimator/split_step.h"
-#include "scull/executor/plan.h"
+#include "scull/executor/plan/plan.h"
 #include "scull/io/prefetch.h"
 
 namespace scull {

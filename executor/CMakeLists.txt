@@ -1,5 +1,5 @@
 # The kernels are a library of their own so that a deployment can link them with Highway alone.
-scull_library(kernels FOLDERS cpu/kernels PRIVATE hwy::hwy)
+scull_library(kernels FOLDERS cpu/kernels/* PRIVATE hwy::hwy)
 target_compile_options(scull_kernels PRIVATE -fno-math-errno $<$<CONFIG:Release,MinSizeRel>:-O3>)
 # A bundle takes only the functions that it calls, and hides them; unique symbols cannot be hidden.
 set(SCULL_SEPARABLE_CODE -ffunction-sections -fdata-sections $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
@@ -12,7 +12,7 @@ endif()
 target_compile_definitions(scull_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
 
 scull_library(executor
-  FOLDERS . passes cpu chip collective
+  FOLDERS . plan runtime passes/* cpu chip collective
   PUBLIC scull::operators
   PRIVATE scull::kernels TBB::tbb glog::glog absl::inlined_vector ${CMAKE_DL_LIBS})
 
@@ -34,4 +34,4 @@ if(SCULL_INSTALL OR SCULL_BUILD_TESTS)
   install(FILES chip/scull_chip.h DESTINATION include/scull/executor/chip COMPONENT chip_header)
 endif()
 add_subdirectory(bundle)
-add_subdirectory(opencl)
+add_subdirectory(gpu/opencl)

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <optional>
 
-#include "scull/executor/arena_pool.h"
 #include "scull/executor/chip/chip.h"
-#include "scull/executor/plan_cache.h"
-#include "scull/executor/scheduler.h"
-#include "scull/executor/state_binding.h"
+#include "scull/executor/runtime/arena_pool.h"
+#include "scull/executor/runtime/plan_cache.h"
+#include "scull/executor/runtime/scheduler.h"
+#include "scull/executor/runtime/state_binding.h"
 
 namespace scull {
 

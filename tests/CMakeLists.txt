@@ -13,10 +13,11 @@ if(NOT SCULL_WITH_IMAGE_CODECS)
   set(codecs "")
 endif()
 
-# scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in FOLDER,
-# except those of op_cases and those left out.
-function(scull_test name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+# scull_test(NAME "FOLDER;..." LIBRARY...) declares one test program from every .cc file in the
+# folders, except those of op_cases and those left out.
+function(scull_test name folders)
+  list(TRANSFORM folders APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${folders})
   list(REMOVE_ITEM sources "" ${op_case_sources} ${left_out})
   if(NOT sources)
     return()
@@ -29,10 +30,11 @@ function(scull_test name folder)
                        ENVIRONMENT POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/opencl-caches/pocl)
 endfunction()
 
-scull_test(kernels_test executor/kernels scull::kernels hwy::hwy Threads::Threads)
+scull_test(kernels_test executor/cpu/kernels scull::kernels hwy::hwy Threads::Threads)
 
 scull_test(framework_test framework scull::executor)
-scull_test(executor_test executor scull::executor scull::kernels TBB::tbb)
+scull_test(executor_test "executor;executor/passes;executor/cpu;executor/chip;executor/collective"
+           scull::executor scull::kernels TBB::tbb)
 
 # The ops' records, the catalogue's fixtures and their harness.
 file(GLOB op_case_sources CONFIGURE_DEPENDS operators/*.cc)
@@ -44,7 +46,7 @@ target_compile_definitions(op_cases
   PRIVATE SCULL_FIXTURES_DIR="${CMAKE_CURRENT_SOURCE_DIR}/operators/fixtures/expected")
 
 scull_test(operators_test operators op_cases scull::kernels)
-target_sources(operators_test PRIVATE executor/kernels/harness.cc)
+target_sources(operators_test PRIVATE executor/cpu/kernels/harness.cc)
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
@@ -82,7 +84,7 @@ add_test(NAME CApi.TheLibraryExportsTheHeadersFunctionsAndNothingElse
 add_executable(races_test EXCLUDE_FROM_ALL races/races_test.cc)
 target_link_libraries(races_test PRIVATE scull::quantize scull::estimator GTest::gmock GTest::gtest_main)
 
-scull_test(opencl_test opencl scull::estimator)
+scull_test(opencl_test executor/gpu scull::estimator)
 target_compile_definitions(opencl_test PRIVATE SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}>
                                                SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")
 if(SCULL_HAS_OPENCL)
@@ -92,7 +94,7 @@ endif()
 
 # The tools' tests run the command and the examples.
 scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})
-target_sources(tools_test PRIVATE executor/mock_chip.cc)
+target_sources(tools_test PRIVATE executor/chip/mock_chip.cc)
 add_dependencies(tools_test scull make_data custom_layer lenet)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
                                               SCULL_MAKE_DATA="$<TARGET_FILE:make_data>"

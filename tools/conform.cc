@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "scull/estimator/feeds.h"
 #include "scull/estimator/signature_run.h"
-#include "scull/executor/device.h"
+#include "scull/executor/plan/device.h"
 #include "scull/tools/conform/model_check.h"
 #include "scull/tools/conform/op_check.h"
 #include "scull/tools/conform/sweeps.h"

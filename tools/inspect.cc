@@ -3,7 +3,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "scull/executor/device.h"
+#include "scull/executor/plan/device.h"
 #include "scull/io/checkpoint.h"
 #include "scull/io/program_file.h"
 #include "scull/io/tensor_file.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "scull/executor/device.h"
+#include "scull/executor/plan/device.h"
 #include "scull/io/formats/readers.h"
 #include "scull/io/tensor_file.h"
 

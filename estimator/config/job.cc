@@ -11,7 +11,7 @@
 #include "scull/estimator/model_directory.h"
 #include "scull/estimator/run_identity.h"
 #include "scull/estimator/team.h"
-#include "scull/executor/device.h"
+#include "scull/executor/plan/device.h"
 
 namespace scull {
 namespace {

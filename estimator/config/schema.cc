@@ -4,7 +4,7 @@
 
 #include "scull/estimator/config/config.pb.h"
 #include "scull/estimator/config/yaml.h"
-#include "scull/executor/device.h"
+#include "scull/executor/plan/device.h"
 
 namespace scull {
 namespace {

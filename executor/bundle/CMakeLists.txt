@@ -8,7 +8,8 @@ target_compile_options(scull_bundle_kernels PRIVATE ${SCULL_SEPARABLE_CODE})
 
 # A plan's parameters and packed weights suit only the kernels' own source, so an archive for
 # another processor carries a stamp of that.
-file(GLOB stamped ../cpu/kernels/* ../cpu/kernel_table.h ../kernel_id.h ../kernel_specs.h)
+file(GLOB stamped ../cpu/kernels/*/* ../cpu/kernel_table.h ../plan/kernel_id.h
+     ../plan/kernel_specs.h)
 scull_stamp(stamp ${stamped})
 set(SCULL_KERNELS_STAMP "SCULL_KERNELS_STAMP=\"scull kernels ${stamp}\"" CACHE INTERNAL "")
 set_source_files_properties(launchers.cc PROPERTIES COMPILE_DEFINITIONS ${SCULL_KERNELS_STAMP})

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "scull/executor/chip/scull_chip.h"
-#include "scull/executor/device.h"
+#include "scull/executor/plan/device.h"
 
 namespace scull {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "scull/executor/chip/scull_chip.h"
-#include "scull/executor/device.h"
+#include "scull/executor/plan/device.h"
 #include "scull/framework/tensor.h"
 
 namespace scull {

@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "scull/executor/thread_count.h"
+#include "scull/executor/runtime/thread_count.h"
 
 namespace scull {
 namespace {

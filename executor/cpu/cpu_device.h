@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "scull/executor/device.h"
+#include "scull/executor/plan/device.h"
 
 namespace scull {
 

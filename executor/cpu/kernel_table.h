@@ -4,20 +4,20 @@
 #include <tuple>
 #include <type_traits>
 
-#include "scull/executor/cpu/kernels/attention.h"
-#include "scull/executor/cpu/kernels/conv.h"
-#include "scull/executor/cpu/kernels/indexed.h"
-#include "scull/executor/cpu/kernels/int8.h"
-#include "scull/executor/cpu/kernels/map.h"
-#include "scull/executor/cpu/kernels/matmul.h"
-#include "scull/executor/cpu/kernels/normalization.h"
-#include "scull/executor/cpu/kernels/pool.h"
-#include "scull/executor/cpu/kernels/reduce.h"
-#include "scull/executor/cpu/kernels/row_kernels.h"
-#include "scull/executor/cpu/kernels/rows.h"
-#include "scull/executor/cpu/kernels/sequence.h"
-#include "scull/executor/cpu/kernels/unfold.h"
-#include "scull/executor/kernel_id.h"
+#include "scull/executor/cpu/kernels/attention/attention.h"
+#include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/conv/conv.h"
+#include "scull/executor/cpu/kernels/gemm/matmul.h"
+#include "scull/executor/cpu/kernels/indexing/indexed.h"
+#include "scull/executor/cpu/kernels/indexing/rows.h"
+#include "scull/executor/cpu/kernels/int8/int8.h"
+#include "scull/executor/cpu/kernels/map/map.h"
+#include "scull/executor/cpu/kernels/rows/reduce.h"
+#include "scull/executor/cpu/kernels/rows/row_kernels.h"
+#include "scull/executor/cpu/kernels/rows/sequence.h"
+#include "scull/executor/cpu/kernels/windows/pool.h"
+#include "scull/executor/cpu/kernels/windows/unfold.h"
+#include "scull/executor/plan/kernel_id.h"
 
 namespace scull {
 

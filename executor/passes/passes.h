@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/executor/flow.h"
+#include "scull/executor/plan/flow.h"
 #include "scull/framework/ir/graph.h"
 
 namespace scull {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "scull/executor/scheduler.h"
+#include "scull/executor/runtime/scheduler.h"
 #include "scull/io/bundle/archive.h"
 #include "scull/io/bundle/source.h"
 #include "scull/io/data/preprocessing.h"

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "scull/executor/cpu/cpu_device.h"
-#include "scull/executor/plan_run.h"
+#include "scull/executor/runtime/plan_run.h"
 #include "scull/framework/transforms.h"
 
 namespace scull::bundling {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/executor/plan.h"
+#include "scull/executor/plan/plan.h"
 #include "scull/io/bundle/bundle.h"
 
 namespace scull::bundling {

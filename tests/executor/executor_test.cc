@@ -2,7 +2,7 @@
 
 #include "oneapi/tbb/task_arena.h"
 #include "scull/executor/cpu/cpu_device.h"
-#include "scull/executor/thread_count.h"
+#include "scull/executor/runtime/thread_count.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/executor/fixtures.h"
 #include "scull/tests/support/programs.h"

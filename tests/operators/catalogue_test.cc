@@ -4,7 +4,7 @@
 
 #include "scull/framework/transforms.h"
 #include "scull/operators/operators.h"
-#include "scull/tests/executor/kernels/harness.h"
+#include "scull/tests/executor/cpu/kernels/harness.h"
 #include "scull/tests/operators/fixture_row.h"
 #include "scull/tests/operators/harness.h"
 #include "scull/tests/support/matchers.h"

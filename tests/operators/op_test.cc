@@ -5,7 +5,7 @@
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
 #include "scull/operators/standard_ops.h"
-#include "scull/tests/executor/kernels/harness.h"
+#include "scull/tests/executor/cpu/kernels/harness.h"
 #include "scull/tests/operators/harness.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tools/conform/op_trial.h"

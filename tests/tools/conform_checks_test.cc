@@ -5,7 +5,7 @@
 #include "scull/executor/devices.h"
 #include "scull/framework/backward.h"
 #include "scull/operators/operators.h"
-#include "scull/tests/executor/mock_chip.h"
+#include "scull/tests/executor/chip/mock_chip.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tools/conform/model_check.h"
 #include "scull/tools/conform/op_check.h"

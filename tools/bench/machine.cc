@@ -9,7 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "scull/executor/cpu/kernels/targets.h"
+#include "scull/executor/cpu/kernels/support/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/tools/bench/machine.cc"

@@ -1,0 +1,111 @@
+#include "scull/executor/cpu/kernels/channels/normalization.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "scull/executor/cpu/kernels/channels/channels.h"
+
+namespace scull::cpu {
+namespace {
+
+using dense::Piece, dense::Range, dense::RoundUp, dense::kStrip;
+
+// Of the time that a pass over memory takes for one element.
+constexpr int64_t kElementWork = 16;
+
+// Short enough for float sums, and long enough to be worth a task.
+int64_t PartsOf(int64_t rows, int64_t width) {
+  const int64_t for_threads = std::min({rows / 32, rows * width / (16 << 10), int64_t{32}});
+  return std::max(for_threads, dense::DivideUp(rows, 4096));
+}
+
+dense::Rows Part(const float* x, Range rows, int64_t width) {
+  return {x + rows.begin * width, rows.size(), width, width};
+}
+
+struct MomentsPlan {
+  explicit MomentsPlan(const MomentsSpec& spec)
+      : parts(PartsOf(spec.rows, spec.width)), moments(parts, spec.width, layout) {}
+
+  dense::ScratchLayout layout;
+  int64_t parts;
+  dense::MomentParts moments;
+};
+
+}  // namespace
+
+size_t MomentsScratchBytes(const MomentsSpec& spec, int workers) {
+  return MomentsPlan(spec).layout.Bytes(workers);
+}
+
+void Moments(const MomentsSpec& spec, const float* x, float* mean, float* variance,
+             const Workspace& work) {
+  const MomentsPlan plan(spec);
+  plan.moments.Clear(work);
+  dense::ForItems(
+      work.parallel, plan.parts, spec.rows * spec.width * kElementWork, [&](int64_t part, int) {
+        plan.moments.Add(part, 0, Part(x, Piece(spec.rows, plan.parts, part), spec.width), work);
+      });
+  plan.moments.Finish(mean, variance, work);
+}
+
+void Normalize(const NormalizeSpec& spec, const float* x, const float* mean, const float* scale,
+               const float* shift, const float* addend, float* y, const Workspace& work) {
+  ForRanges(work.parallel, spec.rows, 0.2 * static_cast<double>(spec.width),
+            [&](int64_t begin, int64_t end, int) {
+              const int64_t first = begin * spec.width;
+              dense::NormalizeRows(Part(x, {begin, end}, spec.width),
+                                   {mean, scale, shift, spec.relu},
+                                   addend ? addend + first : nullptr, y + first);
+            });
+}
+
+size_t NormalizeGradScratchBytes(const NormalizeSpec& spec, int /*workers*/) {
+  return 2 * PartsOf(spec.rows, spec.width) * RoundUp(spec.width, kStrip) * sizeof(float);
+}
+
+void NormalizeGrad(const NormalizeSpec& spec, const float* x, const float* mean, const float* scale,
+                   const float* variance, const float* dy, const float* shift, float* dx,
+                   float* dweight, float* dbias, const Workspace& work) {
+  const Normalization normalization{mean, scale, shift, spec.relu};
+  const int64_t width = spec.width, stride = RoundUp(width, kStrip),
+                parts = PartsOf(spec.rows, width);
+  const int64_t cost = spec.rows * width * kElementWork;
+  auto* sums = static_cast<float*>(work.scratch);
+  dense::ForItems(work.parallel, parts, cost, [&](int64_t part, int) {
+    const Range rows = Piece(spec.rows, parts, part);
+    float* own = sums + 2 * part * stride;
+    std::fill_n(own, 2 * stride, 0.0F);
+    dense::SumGradientRows(Part(x, rows, width), dy + rows.begin * width, normalization, own,
+                           stride);
+  });
+
+  // These take the place of the first part's sums.
+  float *offset = sums, *slope = sums + stride;
+  for (int64_t channel = 0; channel < width; ++channel) {
+    double plain = 0, centered = 0;
+    for (int64_t part = 0; part < parts; ++part) {
+      plain += sums[2 * part * stride + channel];
+      centered += sums[(2 * part + 1) * stride + channel];
+    }
+    const double spread = variance[channel] + spec.epsilon,
+                 share = scale[channel] / static_cast<double>(spec.rows);
+    dbias[channel] = static_cast<float>(plain);
+    dweight[channel] = static_cast<float>(centered / std::sqrt(spread));
+    offset[channel] = static_cast<float>(plain * share);
+    slope[channel] = static_cast<float>(centered * share / spread);
+  }
+
+  // Each worker goes back through its parts, since the last are still in its cache.
+  const int64_t part_cost = cost / parts;
+  ForRanges(work.parallel, parts, static_cast<double>(part_cost) / dense::kWorkPerNanosecond,
+            [&](int64_t begin, int64_t end, int) {
+              for (int64_t part = end - 1; part >= begin; --part) {
+                const Range rows = Piece(spec.rows, parts, part);
+                dense::GradientRows(Part(x, rows, width), dy + rows.begin * width, normalization,
+                                    slope, offset, dx + rows.begin * width);
+              }
+            });
+}
+
+}  // namespace scull::cpu

@@ -1,0 +1,32 @@
+// 2D convolution and its two gradients.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "scull/executor/cpu/kernels/channels/normalization.h"
+
+namespace scull::cpu {
+
+// Each Supports says whether the kernel can do the spec's fusion. It always can if there is none.
+
+// The operands are x and the filter.
+bool ConvSupports(const ConvSpec& spec);
+size_t ConvScratchBytes(const ConvSpec& spec, int workers);
+void Conv(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work);
+
+// How the filter should be packed if it will be used many times; empty if that would gain nothing.
+std::optional<PackSpec> ConvPacking(const ConvSpec& spec);
+void Pack(const PackSpec& spec, const float* weights, float* packed, const Workspace& work);
+
+// The operands are dy and the filter.
+bool ConvInputGradSupports(const ConvSpec& spec);
+size_t ConvInputGradScratchBytes(const ConvSpec& spec, int workers);
+void ConvInputGrad(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work);
+
+// The operands are x and dy.
+bool ConvFilterGradSupports(const ConvSpec& spec);
+size_t ConvFilterGradScratchBytes(const ConvSpec& spec, int workers);
+void ConvFilterGrad(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work);
+
+}  // namespace scull::cpu

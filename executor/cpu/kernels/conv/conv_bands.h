@@ -1,0 +1,86 @@
+// Internal. The geometry that the convolution algorithms share.
+#pragma once
+
+#include <cstdint>
+
+#include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/gemm/blocking.h"
+#include "scull/executor/plan/kernel_specs.h"
+
+namespace scull::cpu::dense {
+
+// The inputs, padding included, from the first tap of `outputs` adjacent windows to the last.
+inline int64_t Span(const WindowAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+}
+
+inline bool ReadsPadding(const WindowAxis& axis) {
+  return axis.pad_before > 0 || Span(axis, axis.output) - axis.pad_before > axis.input;
+}
+
+// What is computed: y, or the gradient of x or of the filter.
+enum class Direction : uint8_t { kForward, kInput, kFilter };
+
+// A spec and the sizes that follow from it.
+struct ConvShape : ConvSpec {
+  explicit ConvShape(const ConvSpec& spec)
+      : ConvSpec(spec),
+        group_inputs(in_channels / groups),
+        group_outputs(out_channels / groups),
+        taps(height.kernel * width.kernel),
+        depth(group_inputs * taps),
+        pixels(height.output * width.output),
+        depthwise(groups > 1 && group_inputs == 1 && group_outputs == 1),
+        padded(ReadsPadding(height) || ReadsPadding(width) || fusion.normalizes_input),
+        work(batch * pixels * out_channels * depth * (depthwise ? 8 : 1)) {}
+
+  int64_t group_inputs, group_outputs, taps;
+  int64_t depth;   // The weights of one output channel.
+  int64_t pixels;  // Of one output image.
+  bool depthwise;
+  bool padded;   // Whether the input must be copied before windows can read it.
+  int64_t work;  // Multiply-adds, weighted by how slow they are.
+};
+
+// Some output rows of some images.
+struct Band {
+  Range images, rows;
+};
+
+// The input under a band, padding included. `data` is the first tap of the first window.
+struct BandInput {
+  const float* data;
+  int64_t image_stride, row_stride, pixel_stride, channel_stride;
+};
+
+// Sets offsets[c * taps + t] to where tap t of channel c lies from the start of a window.
+void FillTaps(const ConvShape& shape, const BandInput& input, int64_t channels, int64_t* offsets);
+
+// Cuts the output into bands of about `pixels`, each of whole images or of whole rows of one, so
+// that a band is contiguous in the output.
+class Bands {
+ public:
+  Bands(const ConvShape& shape, int64_t pixels);
+
+  int64_t count() const { return image_blocks_ * row_blocks_; }
+  int64_t most_pixels() const { return most_images_ * most_rows_ * shape_.width.output; }
+  Band operator[](int64_t index) const;
+
+  // The band's place among all output pixels.
+  Range Pixels(const Band& band) const;
+
+  // The size of the buffer that Read needs.
+  int64_t BufferFloats(int64_t channels) const;
+  // Some channels of the input: where they lie, or else copied into `buffer` with their padding.
+  BandInput Read(const Band& band, const float* x, const Normalization& normalization,
+                 Range channels, float* buffer) const;
+
+  // Sets offsets[i] to the start of the window of the band's pixel i.
+  void FillWindows(const Band& band, const BandInput& input, int64_t* offsets) const;
+
+ private:
+  ConvShape shape_;
+  int64_t image_blocks_, row_blocks_, most_images_, most_rows_;
+};
+
+}  // namespace scull::cpu::dense

@@ -1,0 +1,93 @@
+// The vector loops of depthwise convolution.
+#include <algorithm>
+
+#include "scull/executor/cpu/kernels/conv/conv_depthwise.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/conv/conv_depthwise_loops.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "scull/executor/cpu/kernels/gemm/partial-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace scull::cpu::dense::HWY_NAMESPACE {
+namespace {
+
+constexpr Floats d;
+
+// Each source vector is loaded once for all the taps of a run that read it. A kStride of 0 is any.
+template <int kWidth, int kStride, int kPixels>
+HWY_NOINLINE void Pixels(const DepthwiseRow& given, int64_t first) {
+  const DepthwiseRow row = given;
+  const int64_t step = row.source_pixel * (kStride == 0 ? row.stride : 1);
+  constexpr int kStep = std::max(kStride, 1);
+  ForVectors(row.channels, [&](int64_t channel, int64_t count) SCULL_INLINE_LAMBDA {
+    Vector sums[kPixels];
+    const Vector start = row.bias ? LoadUpTo(d, row.bias + channel, count) : hn::Zero(d);
+    SCULL_UNROLLED for (Vector& sum : sums) sum = start;
+    for (int64_t run = 0; run < row.runs; ++run) {
+      Vector weights[kWidth];
+      SCULL_UNROLLED for (int tap = 0; tap < kWidth; ++tap) {
+        weights[tap] =
+            hn::Load(d, row.weights + row.weight_runs[run] + tap * row.weight_step + channel);
+      }
+      const float* source =
+          row.source + row.source_runs[run] + first * row.stride * row.source_pixel + channel;
+      SCULL_UNROLLED for (int at = 0; at < (kPixels - 1) * kStep + kWidth; ++at) {
+        const Vector value = InRegister(hn::Load(d, source));
+        source = InRegister(source + step);
+        SCULL_UNROLLED for (int tap = 0; tap < kWidth; ++tap) {
+          if (at >= tap && (at - tap) % kStep == 0 && (at - tap) / kStep < kPixels)
+            sums[(at - tap) / kStep] = hn::MulAdd(value, weights[tap], sums[(at - tap) / kStep]);
+        }
+      }
+    }
+    if (row.relu) {
+      SCULL_UNROLLED for (Vector& sum : sums) sum = Relu(sum);
+    }
+    float* target = row.target + first * row.target_pixel + channel;
+    SCULL_UNROLLED for (int i = 0; i < kPixels; ++i)
+        StoreUpTo(sums[i], d, target + i * row.target_pixel, count);
+  });
+}
+
+// The last block overlaps the one before it.
+template <int kWidth, int kStride>
+void Row(const DepthwiseRow& row) {
+  constexpr int kLong = 7, kShort = 3;
+  int64_t first = 0;
+  while (row.pixels >= kLong && row.pixels - first > kShort) {
+    first = std::min(first, row.pixels - kLong);
+    Pixels<kWidth, kStride, kLong>(row, first);
+    first += kLong;
+  }
+  for (; row.pixels >= kShort && first < row.pixels; first += kShort)
+    Pixels<kWidth, kStride, kShort>(row, std::min(first, row.pixels - kShort));
+  for (; first < row.pixels; ++first) Pixels<kWidth, kStride, 1>(row, first);
+}
+
+void RowOnTarget(const DepthwiseRow& row) {
+  const bool skips = row.stride == 2;
+  if (row.width == 1) return Row<1, 0>(row);
+  if (row.width == 2) return Row<2, 1>(row);
+  if (row.width == 3) return skips ? Row<3, 2>(row) : Row<3, 1>(row);
+  if (row.width == 5) return skips ? Row<5, 2>(row) : Row<5, 1>(row);
+  skips ? Row<7, 2>(row) : Row<7, 1>(row);
+}
+
+}  // namespace
+}  // namespace scull::cpu::dense::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace scull::cpu::dense {
+namespace {
+
+HWY_EXPORT(RowOnTarget);
+
+}  // namespace
+
+void Multiply(const DepthwiseRow& row) { HWY_DYNAMIC_DISPATCH(RowOnTarget)(row); }
+
+}  // namespace scull::cpu::dense
+#endif

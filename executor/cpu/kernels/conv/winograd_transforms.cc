@@ -1,0 +1,287 @@
+#include "scull/executor/cpu/kernels/conv/winograd_transforms.h"
+
+#include <algorithm>
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/conv/winograd_transforms.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "scull/executor/cpu/kernels/channels/normalization-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace scull::cpu::dense::HWY_NAMESPACE {
+namespace {
+
+constexpr Floats d;
+
+// The polynomials are evaluated at 0, +-kA, +-kB and infinity. These points keep the transforms'
+// coefficients nearer to 1 than the usual +-1 and +-2 do, and their powers are exact in float32.
+constexpr float kA = 0.625F, kB = 1.5F, kA2 = kA * kA, kB2 = kB * kB;
+// The divisors of Lagrange's interpolation at those points.
+constexpr float kOver0 = 1 / (kA2 * kB2), kOverA = 1 / (2 * kA2 * (kA2 - kB2)),
+                kOverB = 1 / (2 * kB2 * (kB2 - kA2));
+
+// factor * x + y.
+HWY_INLINE Vector Plus(float factor, Vector x, Vector y) {
+  return hn::MulAdd(hn::Set(d, factor), x, y);
+}
+HWY_INLINE Vector Minus(float factor, Vector x, Vector y) {
+  return hn::NegMulAdd(hn::Set(d, factor), x, y);
+}
+HWY_INLINE Vector Times(float factor, Vector x) { return hn::Mul(hn::Set(d, factor), x); }
+
+// Each of these is a transform along one axis.
+
+HWY_INLINE void OfPatch(const Vector (&x)[6], Vector (&y)[6]) {
+  const Vector even_a = Minus(kB2, x[2], x[4]), odd_a = Minus(kB2, x[1], x[3]);
+  const Vector even_b = Minus(kA2, x[2], x[4]), odd_b = Minus(kA2, x[1], x[3]);
+  y[0] = Minus(kA2, Minus(kB2, x[0], x[2]), even_a);
+  y[1] = Plus(kA, odd_a, even_a);
+  y[2] = Minus(kA, odd_a, even_a);
+  y[3] = Plus(kB, odd_b, even_b);
+  y[4] = Minus(kB, odd_b, even_b);
+  y[5] = Minus(kA2, odd_a, Minus(kB2, x[3], x[5]));
+}
+
+HWY_INLINE void OfFilter(const Vector (&x)[3], Vector (&y)[6]) {
+  const Vector even_a = Times(kOverA, Plus(kA2, x[2], x[0])),
+               even_b = Times(kOverB, Plus(kB2, x[2], x[0]));
+  y[0] = Times(kOver0, x[0]);
+  y[1] = Plus(kA * kOverA, x[1], even_a);
+  y[2] = Minus(kA * kOverA, x[1], even_a);
+  y[3] = Plus(kB * kOverB, x[1], even_b);
+  y[4] = Minus(kB * kOverB, x[1], even_b);
+  y[5] = x[2];
+}
+
+HWY_INLINE void ToTile(const Vector (&x)[6], Vector (&y)[4]) {
+  const Vector sum_a = hn::Add(x[1], x[2]), odd_a = Times(kA, hn::Sub(x[1], x[2]));
+  const Vector sum_b = hn::Add(x[3], x[4]), odd_b = Times(kB, hn::Sub(x[3], x[4]));
+  y[0] = hn::Add(hn::Add(sum_a, sum_b), x[0]);
+  y[1] = hn::Add(odd_a, odd_b);
+  y[2] = Plus(kA2, sum_a, Times(kB2, sum_b));
+  y[3] = Plus(kA2, odd_a, Plus(kB2, odd_b, x[5]));
+}
+
+HWY_INLINE void OfGradientTile(const Vector (&x)[4], Vector (&y)[6]) {
+  const Vector even_a = Plus(kA2, x[2], x[0]), odd_a = Plus(kA2, x[3], x[1]);
+  const Vector even_b = Plus(kB2, x[2], x[0]), odd_b = Plus(kB2, x[3], x[1]);
+  y[0] = x[0];
+  y[1] = Plus(kA, odd_a, even_a);
+  y[2] = Minus(kA, odd_a, even_a);
+  y[3] = Plus(kB, odd_b, even_b);
+  y[4] = Minus(kB, odd_b, even_b);
+  y[5] = x[3];
+}
+
+HWY_INLINE void ToFilterGradient(const Vector (&x)[6], Vector (&y)[3]) {
+  const Vector sum_a = Times(kOverA, hn::Add(x[1], x[2])),
+               sum_b = Times(kOverB, hn::Add(x[3], x[4]));
+  y[0] = Plus(kOver0, x[0], hn::Add(sum_a, sum_b));
+  y[1] = Plus(kA * kOverA, hn::Sub(x[1], x[2]), Times(kB * kOverB, hn::Sub(x[3], x[4])));
+  y[2] = Plus(kA2, sum_a, Plus(kB2, sum_b, x[5]));
+}
+
+// Applies `along` to the rows of what `load(i, j)` gives, and then to the columns.
+template <int kIn, int kOut, typename Load, typename Store>
+HWY_INLINE void OnBothAxes(void (*along)(const Vector (&)[kIn], Vector (&)[kOut]), const Load& load,
+                           const Store& store) {
+  Vector middle[kIn][kOut], in[kIn], out[kOut];
+  SCULL_UNROLLED for (int i = 0; i < kIn; ++i) {
+    SCULL_UNROLLED for (int j = 0; j < kIn; ++j) in[j] = load(i, j);
+    along(in, middle[i]);
+  }
+  SCULL_UNROLLED for (int j = 0; j < kOut; ++j) {
+    SCULL_UNROLLED for (int i = 0; i < kIn; ++i) in[i] = middle[i][j];
+    along(in, out);
+    SCULL_UNROLLED for (int i = 0; i < kOut; ++i) store(i, j, out[i]);
+  }
+}
+
+// Walks the planes in order. OnBothAxes stores by columns and loads by rows, so a transform back
+// from the planes gives its result transposed.
+class PlaneCursor {
+ public:
+  HWY_INLINE PlaneCursor(const Planes& planes, int64_t channel)
+      : at_(planes.data + channel / kStrip * planes.strip + channel % kStrip),
+        step_(planes.plane) {}
+
+  HWY_INLINE float* Next() {
+    float* here = at_;
+    at_ += step_;
+    asm("" : "+r"(at_));  // Otherwise g++ keeps all 36 addresses, on the stack.
+    return here;
+  }
+
+ private:
+  float* at_;
+  int64_t step_;
+};
+
+HWY_INLINE bool Holds(const Square& square, int i, int j) {
+  return i >= square.rows.begin && i < square.rows.end && j >= square.columns.begin &&
+         j < square.columns.end;
+}
+
+// Calls `visit(channel, lanes, is_whole)`; a whole square of whole vectors gets a copy with no
+// tests.
+template <typename F>
+HWY_INLINE void ForSquare(const Square& square, int64_t side, const F& visit) {
+  int64_t channel = 0;
+  if (square.rows.size() == side && square.columns.size() == side) {
+    for (; channel + kLanes <= square.channels; channel += kLanes) visit(channel, kLanes, true);
+  } else {
+    for (; channel + kLanes <= square.channels; channel += kLanes) visit(channel, kLanes, false);
+  }
+  if (channel < square.channels) visit(channel, square.channels - channel, false);
+}
+
+HWY_INLINE void ClearRestOfStrip(const Planes& planes, int64_t channels) {
+  for (int64_t channel = RoundUp(channels, kLanes); channel % kStrip != 0; channel += kLanes) {
+    PlaneCursor cursor(planes, channel);
+    for (int plane = 0; plane < kPlanes; ++plane) hn::Store(hn::Zero(d), d, cursor.Next());
+  }
+}
+
+// Asks for the pixels that the next square to the right adds.
+HWY_INLINE void AskForNext(const float* image, const Square& square, int side, int64_t channel) {
+  if (channel % kStrip != 0) return;
+  const auto first = reinterpret_cast<uintptr_t>(image) +
+                     sizeof(float) * (square.corner + side * square.pixel + channel);
+  SCULL_UNROLLED for (int i = side - kTile; i < side; ++i) {
+    SCULL_UNROLLED for (int j = 0; j < kTile; ++j) {
+      __builtin_prefetch(reinterpret_cast<const void*>(
+          first + sizeof(float) * (i * square.row + j * square.pixel)));
+    }
+  }
+}
+
+template <bool kNormalizes>
+HWY_NOINLINE void Patch(const float* image, const Square patch, const Normalization all,
+                        const Planes to) {
+  // Without a ReLU, nothing is at or below this.
+  const Vector floor = hn::Set(d, all.relu ? 0.0F : NAN);
+  ForSquare(patch, kPatch, [&](int64_t channel, int64_t count, bool whole) SCULL_INLINE_LAMBDA {
+    PlaneCursor cursor(to, channel);
+    AskForNext(image, patch, kPatch, channel);
+    OnBothAxes(
+        OfPatch,
+        [&](int i, int j) SCULL_INLINE_LAMBDA {
+          if (!whole && !Holds(patch, i, j)) return hn::Zero(d);
+          const Vector value = LoadUpTo(
+              d, image + (patch.corner + i * patch.row + j * patch.pixel + channel), count);
+          if constexpr (!kNormalizes) return value;
+          const Vector normalized = VectorNormalization(all, channel, count)(value);
+          return hn::IfThenZeroElse(hn::Le(normalized, floor), normalized);
+        },
+        [&](int, int, Vector value) SCULL_INLINE_LAMBDA { hn::Store(value, d, cursor.Next()); });
+  });
+  ClearRestOfStrip(to, patch.channels);
+}
+
+void PatchOnTarget(const float* image, const Square& patch, const Normalization& normalization,
+                   const Planes& to) {
+  (normalization.mean ? Patch<true> : Patch<false>)(image, patch, normalization, to);
+}
+
+void RestoreTileOnTarget(const Planes& planes, const float* bias, const Square& square,
+                         float* image) {
+  const Planes from = planes;
+  const Square tile = square;
+  ForSquare(tile, kTile, [&](int64_t channel, int64_t count, bool whole) SCULL_INLINE_LAMBDA {
+    PlaneCursor cursor(from, channel);
+    AskForNext(image, tile, kTile, channel);
+    const Vector start = bias ? LoadUpTo(d, bias + channel, count) : hn::Zero(d);
+    OnBothAxes(
+        ToTile, [&](int, int) SCULL_INLINE_LAMBDA { return hn::Load(d, cursor.Next()); },
+        [&](int j, int i, Vector value) SCULL_INLINE_LAMBDA {
+          if (whole || Holds(tile, i, j))
+            StoreUpTo(hn::Add(value, start), d,
+                      image + (tile.corner + i * tile.row + j * tile.pixel + channel), count);
+        });
+  });
+}
+
+void GradientTileOnTarget(const float* image, const Square& square, const Planes& planes) {
+  const Planes to = planes;
+  const Square tile = square;
+  ForSquare(tile, kTile, [&](int64_t channel, int64_t count, bool whole) SCULL_INLINE_LAMBDA {
+    PlaneCursor cursor(to, channel);
+    AskForNext(image, tile, kTile, channel);
+    OnBothAxes(
+        OfGradientTile,
+        [&](int i, int j) SCULL_INLINE_LAMBDA {
+          return whole || Holds(tile, i, j)
+                     ? LoadUpTo(d, image + (tile.corner + i * tile.row + j * tile.pixel + channel),
+                                count)
+                     : hn::Zero(d);
+        },
+        [&](int, int, Vector value) SCULL_INLINE_LAMBDA { hn::Store(value, d, cursor.Next()); });
+  });
+}
+
+void FiltersOnTarget(const float* taps, int64_t count, bool flipped, const Planes& planes) {
+  const Planes to = planes;
+  const int64_t step = flipped ? -kStrip : kStrip;
+  for (int64_t at = 0; at < count * kStrip; at += kLanes) {
+    PlaneCursor cursor(to, at);
+    const float* first = taps + (at / kStrip * 9 + (flipped ? 8 : 0)) * kStrip + at % kStrip;
+    OnBothAxes(
+        OfFilter,
+        [&](int i, int j) SCULL_INLINE_LAMBDA { return hn::Load(d, first + (3 * i + j) * step); },
+        [&](int, int, Vector value) SCULL_INLINE_LAMBDA { hn::Store(value, d, cursor.Next()); });
+  }
+}
+
+void RestoreFiltersOnTarget(const Planes& planes, int64_t count, float* taps) {
+  const Planes from = planes;
+  for (int64_t at = 0; at < count * kStrip; at += kLanes) {
+    PlaneCursor cursor(from, at);
+    float* first = taps + at / kStrip * 9 * kStrip + at % kStrip;
+    OnBothAxes(
+        ToFilterGradient, [&](int, int) SCULL_INLINE_LAMBDA { return hn::Load(d, cursor.Next()); },
+        [&](int j, int i, Vector value)
+            SCULL_INLINE_LAMBDA { hn::Store(value, d, first + (3 * i + j) * kStrip); });
+  }
+}
+
+}  // namespace
+}  // namespace scull::cpu::dense::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace scull::cpu::dense {
+namespace {
+
+HWY_EXPORT(PatchOnTarget);
+HWY_EXPORT(RestoreTileOnTarget);
+HWY_EXPORT(GradientTileOnTarget);
+HWY_EXPORT(FiltersOnTarget);
+HWY_EXPORT(RestoreFiltersOnTarget);
+
+}  // namespace
+
+void TransformPatch(const float* image, const Square& patch, const Normalization& normalization,
+                    const Planes& to) {
+  HWY_DYNAMIC_DISPATCH(PatchOnTarget)(image, patch, normalization, to);
+}
+
+void RestoreTile(const Planes& from, const float* bias, const Square& tile, float* image) {
+  HWY_DYNAMIC_DISPATCH(RestoreTileOnTarget)(from, bias, tile, image);
+}
+
+void TransformGradientTile(const float* image, const Square& tile, const Planes& to) {
+  HWY_DYNAMIC_DISPATCH(GradientTileOnTarget)(image, tile, to);
+}
+
+void TransformFilters(const float* taps, int64_t count, bool flipped, const Planes& to) {
+  HWY_DYNAMIC_DISPATCH(FiltersOnTarget)(taps, count, flipped, to);
+}
+
+void RestoreFilterGradients(const Planes& from, int64_t count, float* taps) {
+  HWY_DYNAMIC_DISPATCH(RestoreFiltersOnTarget)(from, count, taps);
+}
+
+}  // namespace scull::cpu::dense
+#endif

@@ -1,0 +1,34 @@
+// Internal. Moves float32 blocks into and out of the layouts that the tiles want.
+#pragma once
+
+#include <cstdint>
+
+#include "scull/executor/cpu/kernels/gemm/tiles.h"
+#include "scull/executor/cpu/kernels/support/parallel.h"
+
+namespace scull::cpu::dense {
+
+struct Matrix {
+  const float* data;
+  int64_t row_stride, column_stride;
+
+  Matrix From(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+  Matrix Transposed() const { return {data, column_stride, row_stride}; }
+};
+
+// to[i * to_stride + j] = from(i, j). Fast when either stride of `from` is 1.
+void CopyMatrix(Matrix from, int64_t rows, int64_t columns, float* to, int64_t to_stride);
+
+// Adds to the first of `parts` adjacent arrays of `size` floats the others, in order, over `count`
+// elements from `first`.
+void SumParts(float* first, int64_t count, int64_t parts, int64_t size);
+
+// The same for whole arrays, shared among the workers, with the total in `to`.
+void SumPartsInto(float* to, float* first, int64_t size, int64_t parts, const Parallel& parallel);
+
+// Copies b as [strip, depth, kStrip], with zeros after the last column.
+void PackStrips(Matrix b, int64_t depth, int64_t columns, float* to);
+
+}  // namespace scull::cpu::dense

@@ -1,0 +1,41 @@
+// Internal. The layout of a packed int8 filter.
+//
+// A quad is four adjacent bytes of the image, which one instruction multiplies by four weights and
+// adds up. Each group has strips of 16 output channels; each strip has the sums of its channels'
+// weights as int32, and then, for each row of the window and each quad in it, 16 times four
+// weights. In a depthwise filter a quad is one tap, and its four bytes are one weight as an int32.
+#pragma once
+
+#include <cstdint>
+
+#include "scull/executor/cpu/kernels/gemm/blocking.h"
+#include "scull/executor/plan/kernel_specs.h"
+
+namespace scull::cpu::int8 {
+
+inline constexpr int64_t kStrip = 16;
+inline constexpr int64_t kQuadBytes = 4 * kStrip;
+
+struct FilterLayout {
+  explicit FilterLayout(const Int8PackSpec& spec)
+      : depthwise(spec.groups > 1 && spec.groups == spec.in_channels &&
+                  spec.groups == spec.out_channels),
+        groups(depthwise ? 1 : spec.groups),
+        group_inputs(spec.in_channels / spec.groups),
+        group_outputs(spec.out_channels / groups),
+        runs(spec.adjacent_taps != 0 ? 1 : spec.width),
+        run_bytes(group_inputs * spec.width / runs),
+        run_quads(dense::DivideUp(run_bytes, 4)),
+        row_quads(runs * run_quads),
+        quads(spec.height * row_quads),
+        strips(dense::DivideUp(group_outputs, kStrip)),
+        strip_bytes((1 + quads) * kQuadBytes) {}
+
+  bool depthwise;
+  int64_t groups, group_inputs, group_outputs;
+  // A row of the window is so many runs of adjacent bytes.
+  int64_t runs, run_bytes, run_quads, row_quads, quads;
+  int64_t strips, strip_bytes;  // Of one group.
+};
+
+}  // namespace scull::cpu::int8

@@ -1,0 +1,167 @@
+#include "scull/executor/cpu/kernels/rows/reduce.h"
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "scull/executor/cpu/kernels/gemm/blocking.h"
+#include "scull/executor/cpu/kernels/map/arithmetic.h"
+#include "scull/executor/cpu/kernels/rows/reduce_loops.h"
+#include "scull/executor/cpu/kernels/support/ranges.h"
+
+namespace scull::cpu {
+namespace {
+
+using dense::DivideUp;
+
+// Columns are reduced in strips this wide, and rows in a tree whose leaves have this many. Short
+// leaves keep float sums accurate.
+constexpr int64_t kStripColumns = 512;
+constexpr int64_t kLeafRows = 32;
+// The longest row that one `across` loop takes.
+constexpr int64_t kShortRow = 256;
+constexpr double kElementNanoseconds = 0.04;
+
+template <Scalar kOp, typename T>
+void PlainDown(const void* x, int64_t rows, int64_t stride, int64_t width, void* y) {
+  T* __restrict totals = static_cast<T*>(y);
+  std::memcpy(totals, x, width * sizeof(T));
+  for (int64_t row = 1; row < rows; ++row) {
+    const T* values = static_cast<const T*>(x) + row * stride;
+    for (int64_t i = 0; i < width; ++i) totals[i] = Compute<kOp>(totals[i], values[i]);
+  }
+}
+
+template <Scalar kOp, typename T>
+void PlainAcross(const void* x, int64_t rows, int64_t width, void* y) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* values = static_cast<const T*>(x) + row * width;
+    T total = values[0];
+    for (int64_t i = 1; i < width; ++i) total = Compute<kOp>(total, values[i]);
+    static_cast<T*>(y)[row] = total;
+  }
+}
+
+ReduceLoops LoopsFor(const ReduceSpec& spec) {
+  return VisitDType(spec.dtype, [&]<typename T>(T) -> ReduceLoops {
+    using enum Scalar;
+    if constexpr (std::is_same_v<T, float>) {
+      return FloatReduceLoops(spec.op);
+    } else {
+      using S = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+      if (spec.op == kAdd) return {PlainDown<kAdd, S>, PlainAcross<kAdd, S>};
+      if (spec.op == kMax) return {PlainDown<kMax, S>, PlainAcross<kMax, S>};
+      return {PlainDown<kMin, S>, PlainAcross<kMin, S>};
+    }
+  });
+}
+
+// The rows in each of the chunks that the middle axis is cut into when the other two offer too
+// little to share. It depends on the shape alone.
+int64_t ChunkRows(const ReduceSpec& spec) {
+  constexpr int64_t kEnoughPieces = 32;
+  constexpr int64_t kChunkElements = 32 << 10;
+  constexpr int64_t kRowMultiple = 64;
+  if (spec.length * spec.inner < 2 * kChunkElements) return spec.length;
+  const int64_t chunks = DivideUp(kEnoughPieces, spec.outer * DivideUp(spec.inner, kStripColumns));
+  const int64_t rows = std::max(DivideUp(spec.length, chunks), kChunkElements / spec.inner);
+  return std::min(spec.length, DivideUp(rows, kRowMultiple) * kRowMultiple);
+}
+
+class Reducer {
+ public:
+  explicit Reducer(const ReduceSpec& spec)
+      : loops_(LoopsFor(spec)), bytes_(static_cast<int64_t>(SizeOf(spec.dtype))) {}
+
+  // Reduces each chunk of `chunk_rows` rows, which gives [outer, chunks, inner].
+  void Run(const ReduceSpec& spec, int64_t chunk_rows, const void* from, void* to,
+           const Parallel& parallel) const {
+    const auto* x = static_cast<const std::byte*>(from);
+    auto* y = static_cast<std::byte*>(to);
+    if (spec.inner == 1 && spec.length <= kShortRow) {
+      ForRanges(parallel, spec.outer, 1 + kElementNanoseconds * static_cast<double>(spec.length),
+                [&](int64_t begin, int64_t end, int) {
+                  loops_.across(x + begin * spec.length * bytes_, end - begin, spec.length,
+                                y + begin * bytes_);
+                });
+      return;
+    }
+    const int64_t chunks = DivideUp(spec.length, chunk_rows);
+    const int64_t strips = DivideUp(spec.inner, kStripColumns);
+    const int64_t elements = chunk_rows * spec.inner / strips;
+    const auto reduce_pieces = [&](int64_t begin, int64_t end, int) {
+      for (int64_t piece = begin; piece < end; ++piece) {
+        const int64_t chunk = piece / strips;
+        const int64_t column = piece % strips * kStripColumns;
+        const int64_t row = chunk % chunks * chunk_rows;
+        ReducePiece(x + ((chunk / chunks * spec.length + row) * spec.inner + column) * bytes_,
+                    std::min(chunk_rows, spec.length - row), spec.inner,
+                    std::min(kStripColumns, spec.inner - column),
+                    y + (chunk * spec.inner + column) * bytes_);
+      }
+    };
+    ForRanges(parallel, spec.outer * chunks * strips,
+              10 + kElementNanoseconds * static_cast<double>(elements), reduce_pieces);
+  }
+
+ private:
+  // Room for two strips of any type.
+  struct alignas(64) Partials {
+    std::byte data[2 * kStripColumns * sizeof(int64_t)];
+  };
+
+  // Narrow rows would leave most lanes idle, so a group of them is first taken as one wide row.
+  void ReducePiece(const std::byte* x, int64_t rows, int64_t stride, int64_t width,
+                   std::byte* y) const {
+    const int64_t group = stride == 1 ? 64 : stride < 8 ? 32 : 16;
+    if (stride * group > kStripColumns || rows < 4 * group) {
+      return Tree(x, rows, stride, width, y);
+    }
+    const int64_t wide = group * width;
+    const int64_t rest = rows % group;
+    Partials partials;
+    Tree(x, rows / group, wide, wide, partials.data);
+    std::memcpy(partials.data + wide * bytes_, x + (rows - rest) * width * bytes_,
+                rest * width * bytes_);
+    Tree(partials.data, group + rest, width, width, y);
+  }
+
+  void Tree(const std::byte* x, int64_t rows, int64_t stride, int64_t width, std::byte* y) const {
+    if (stride == 1) return loops_.across(x, 1, rows, y);
+    if (rows <= kLeafRows) return loops_.down(x, rows, stride, width, y);
+    const int64_t half = DivideUp(rows, 2 * kLeafRows) * kLeafRows;
+    Partials partials;
+    Tree(x, half, stride, width, partials.data);
+    Tree(x + half * stride * bytes_, rows - half, stride, width, partials.data + width * bytes_);
+    loops_.down(partials.data, 2, width, width, y);
+  }
+
+  ReduceLoops loops_;
+  int64_t bytes_;
+};
+
+}  // namespace
+
+size_t ReduceScratchBytes(const ReduceSpec& spec, int /*workers*/) {
+  if (spec.outer == 0 || ChunkRows(spec) == spec.length) return 0;
+  return spec.outer * DivideUp(spec.length, ChunkRows(spec)) * spec.inner * SizeOf(spec.dtype);
+}
+
+void Reduce(const ReduceSpec& spec, const void* x, void* y, const Workspace& work) {
+  if (spec.outer == 0 || spec.inner == 0) return;
+  if (spec.length == 0) {
+    VisitDType(spec.dtype, [&]<typename T>(T) {
+      std::fill_n(static_cast<T*>(y), spec.outer * spec.inner, ReduceIdentity<T>(spec.op));
+    });
+    return;
+  }
+  const Reducer reducer(spec);
+  const int64_t chunk_rows = ChunkRows(spec);
+  if (chunk_rows == spec.length) return reducer.Run(spec, chunk_rows, x, y, work.parallel);
+  reducer.Run(spec, chunk_rows, x, work.scratch, work.parallel);
+  ReduceSpec of_chunks = spec;
+  of_chunks.length = DivideUp(spec.length, chunk_rows);
+  reducer.Run(of_chunks, of_chunks.length, work.scratch, y, work.parallel);
+}
+
+}  // namespace scull::cpu

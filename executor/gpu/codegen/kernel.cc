@@ -1,0 +1,126 @@
+#include "scull/executor/gpu/codegen/kernel.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "scull/executor/gpu/codegen/text.h"
+
+namespace scull::opencl {
+namespace {
+
+// Without the first pragma, a result would depend on which operations the compiler fuses.
+constexpr const char* kPragmas = R"(#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+)";
+
+}  // namespace
+
+Kernel::Kernel(const Limits& limits, int64_t items) : limits_(limits), items_(items) {
+  Int("items", items);
+}
+
+Kernel& Kernel::InWholeGroups() {
+  in_whole_groups_ = true;
+  return Define(Text("#define GROUP ", limits_.group));
+}
+
+Kernel& Kernel::Reads(const std::string& name, Operand operand, int32_t dtype) {
+  return Pointer(name, operand, Text("const ", Type(dtype)));
+}
+
+Kernel& Kernel::Writes(const std::string& name, Operand operand, int32_t dtype) {
+  return Pointer(name, operand, Type(dtype));
+}
+
+Kernel& Kernel::Pointer(const std::string& name, Operand operand, const std::string& type) {
+  CountParameter(sizeof(int64_t));
+  CountParameter(sizeof(int64_t));
+  operands_.push_back(operand);
+  operand_parameters_ += Text("global ", type, "* ", name, ", ulong ", name, "_offset, ");
+  return Do(Text(name, " += ", name, "_offset / sizeof(*", name, ");"));
+}
+
+Kernel& Kernel::Int(const std::string& name, int64_t value) {
+  return Constant(name, SCULL_INT32, Narrow(value));
+}
+
+Kernel& Kernel::Constant(const std::string& name, int32_t dtype, int64_t bits) {
+  CountParameter(SizeOf(dtype));
+  number_parameters_ += Text(numbers_.empty() ? "" : ", ", "const ", Type(dtype), " ", name);
+  numbers_.push_back({SizeOf(dtype), bits});
+  return *this;
+}
+
+// Leaves room for a driver that aligns them otherwise.
+void Kernel::CountParameter(int64_t bytes) {
+  parameter_bytes_ = RoundUp(parameter_bytes_, bytes) + bytes;
+  if (parameter_bytes_ + 16 > limits_.parameter_bytes)
+    throw Declined("its kernel would have more arguments than the device allows");
+}
+
+Kernel& Kernel::Offsets(const std::string& position, const Ints& dims,
+                        const std::vector<Offset>& offsets) {
+  Walk walk{dims};
+  for (const Offset& offset : offsets) walk.strides.push_back(offset.strides);
+  walk = Merged(walk);
+  const size_t rank = walk.dims.size();
+  std::string declarations;
+  bool needs_coordinates = false;
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    const auto& [name, unmerged, is_long] = offsets[i];
+    const Ints& strides = walk.strides[i];
+    std::string sum = "0";
+    if (strides == DenseStrides(walk.dims)) {
+      sum = position;
+    } else if (strides != Ints(rank)) {
+      needs_coordinates = true;
+      int64_t reach = 0;
+      for (size_t axis = 0; axis < rank; ++axis) {
+        const std::string stride = Text(name, "_stride", axis);
+        Constant(stride, is_long ? SCULL_UINT64 : SCULL_INT32, strides[axis]);
+        if (!is_long) reach = Narrow(reach + Count({std::abs(strides[axis]), walk.dims[axis] - 1}));
+        sum += Text(" + (int)point", axis, " * ", stride);
+      }
+    }
+    declarations += Text("const ", is_long ? "ulong " : "int ", name, " = ", sum, ";\n");
+  }
+  if (needs_coordinates) {
+    Do(Text("uint point0 = ", position, ";"));
+    for (size_t axis = rank - 1; axis > 0; --axis) {
+      Constant(Text("size", axis), SCULL_UINT32, walk.dims[axis]);
+      Do(Text("const uint point", axis, " = point0 % size", axis, "; point0 /= size", axis, ";"));
+    }
+  }
+  return Do(declarations);
+}
+
+Kernel& Kernel::Element(int32_t dtype) {
+  return Define(Text("typedef ", Type(dtype), " T;\n", "T sum(T a, T b) { return ",
+                     Compute(SCULL_ADD, dtype, "a", "b"), "; }\n", "T product(T a, T b) { return ",
+                     Compute(SCULL_MUL, dtype, "a", "b"), "; }"));
+}
+
+Kernel& Kernel::Define(const std::string& code) {
+  if (definitions_.find(code) == std::string::npos) definitions_ += code + "\n";
+  return *this;
+}
+
+Kernel& Kernel::Do(const std::string& code) {
+  body_ += code + "\n";
+  return *this;
+}
+
+const char* Kernel::Type(int32_t dtype) const {
+  if (dtype == SCULL_FLOAT64 && !limits_.float64) throw Declined("the device has no float64");
+  return TypeName(dtype);
+}
+
+std::string Kernel::Source() const {
+  return Text(kPragmas, definitions_, "kernel void entry(", operand_parameters_, number_parameters_,
+              ") {\nconst int i = get_global_id(0);\n",
+              in_whole_groups_ ? "" : "if (i >= items) return;\n", body_, "}\n");
+}
+
+}  // namespace scull::opencl

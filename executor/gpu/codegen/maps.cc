@@ -1,0 +1,81 @@
+#include "scull/executor/gpu/codegen/plan.h"
+#include "scull/executor/gpu/codegen/text.h"
+
+namespace scull::opencl {
+namespace {
+
+std::string Value(int32_t instruction) { return Text("v", instruction); }
+
+std::string Computed(Kernel& kernel, const ScullMap& map, const ScullInstruction& instruction) {
+  const auto [a, b, c] = instruction.operands;
+  const int32_t op = instruction.op, dtype = map.instructions[a].dtype;
+  if (op == SCULL_CAST) return Cast(instruction.dtype, dtype, Value(a));
+  if (op == SCULL_HASH || op == SCULL_UNIFORM) kernel.Define(kThreefry);
+  return Compute(op, dtype, Value(a), Value(b), Value(c));
+}
+
+}  // namespace
+
+void AddMap(Plan& plan, const ScullMap& map) {
+  Kernel& kernel = plan.Add(Count(DimsOf(map.extent)));
+  std::vector<Kernel::Offset> offsets;
+  for (int i = 0; i < map.input_count; ++i)
+    offsets.push_back({Text("at", i), StridesOver(map.extent, map.strides[i])});
+  std::vector<bool> is_declared(map.input_count);
+
+  std::string code;
+  for (int i = 0; i < map.instruction_count; ++i) {
+    const ScullInstruction& instruction = map.instructions[i];
+    const int32_t dtype = instruction.dtype, input = instruction.operands[0];
+    std::string value;
+    switch (instruction.kind) {
+      case SCULL_LOAD:
+        if (!is_declared[input]) kernel.Reads(Text("x", input), Input(input), dtype);
+        is_declared[input] = true;
+        value = Text("x", input, "[at", input, "]");
+        break;
+      case SCULL_INDEX:
+        offsets[input].is_long = true;
+        kernel.Constant(Text("first", i), SCULL_UINT64, instruction.bits);
+        value = Text("as_long(first", i, " + at", input, ")");
+        break;
+      case SCULL_CONSTANT:
+        kernel.Constant(Value(i), dtype, instruction.bits);
+        continue;
+      case SCULL_COMPUTE:
+        value = Computed(kernel, map, instruction);
+        break;
+      default:
+        throw Declined("the kind of instruction is unknown");
+    }
+    code += Text("const ", kernel.Type(dtype), " ", Value(i), " = ", value, ";\n");
+  }
+  for (int i = 0; i < map.output_count; ++i) {
+    kernel.Writes(Text("y", i), Output(i), map.instructions[map.outputs[i]].dtype);
+    code += Text("y", i, "[i] = ", Value(map.outputs[i]), ";\n");
+  }
+  kernel.Offsets("i", DimsOf(map.extent), offsets).Do(code);
+}
+
+void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, Operand from, const Ints& strides,
+             Operand to) {
+  plan.Add(Count(dims))
+      .Reads("x", from, BitsOf(dtype))
+      .Writes("y", to, BitsOf(dtype))
+      .Offsets("i", dims, {{"at", strides}})
+      .Do("y[i] = x[at];");
+}
+
+void AddZeros(Plan& plan, int32_t dtype, int64_t count, Operand to) {
+  plan.Add(count).Writes("y", to, BitsOf(dtype)).Do("y[i] = 0;");
+}
+
+void AddToRows(Plan& plan, int64_t rows, int64_t width, Operand row, Operand to) {
+  plan.Add(Count({rows, width}))
+      .Reads("row", row)
+      .Writes("y", to)
+      .Int("width", width)
+      .Do("y[i] += row[i % width];");
+}
+
+}  // namespace scull::opencl

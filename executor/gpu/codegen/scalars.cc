@@ -1,0 +1,131 @@
+#include "scull/executor/gpu/codegen/scalars.h"
+
+#include <iterator>
+
+#include "scull/executor/gpu/codegen/text.h"
+
+namespace scull::opencl {
+namespace {
+
+struct Type {
+  const char* name;
+  int64_t size;
+  int32_t bits;
+  const char *lowest = nullptr, *highest = nullptr;
+};
+
+const Type& TypeOf(int32_t dtype) {
+  static constexpr Type kTypes[] = {{"float", 4, SCULL_UINT32},
+                                    {"double", 8, SCULL_UINT64},
+                                    {"uchar", 1, SCULL_UINT8},
+                                    {"char", 1, SCULL_UINT8, "CHAR_MIN", "CHAR_MAX"},
+                                    {"uchar", 1, SCULL_UINT8, "0", "UCHAR_MAX"},
+                                    {"short", 2, SCULL_UINT16, "SHRT_MIN", "SHRT_MAX"},
+                                    {"ushort", 2, SCULL_UINT16, "0", "USHRT_MAX"},
+                                    {"int", 4, SCULL_UINT32, "INT_MIN", "INT_MAX"},
+                                    {"uint", 4, SCULL_UINT32, "0", "UINT_MAX"},
+                                    {"long", 8, SCULL_UINT64, "LONG_MIN", "LONG_MAX"},
+                                    {"ulong", 8, SCULL_UINT64, "0", "ULONG_MAX"}};
+  if (dtype < 0 || dtype >= std::ssize(kTypes)) throw Declined("the element type is unknown");
+  return kTypes[dtype];
+}
+
+// The low bits of an integer expression.
+std::string Truncated(int32_t dtype, const std::string& value) {
+  return Text("as_", TypeName(dtype), "((", TypeName(BitsOf(dtype)), ")(", value, "))");
+}
+
+// Integers are computed unsigned, where overflow is defined.
+std::string Wrapping(int32_t dtype, const std::string& a, const char* sign, const std::string& b) {
+  if (IsFloat(dtype)) return Text(a, sign, b);
+  const char* wide = SizeOf(dtype) == 8 ? "(ulong)" : "(uint)";
+  return Truncated(dtype, Text(wide, a, sign, wide, b));
+}
+
+std::string Negated(int32_t dtype, const std::string& a) {
+  return IsFloat(dtype) ? "-" + a : Wrapping(dtype, "0", " - ", a);
+}
+
+// Dividing by 0, or the lowest value by -1, is undefined.
+std::string IntegerDivision(int32_t op, int32_t dtype, const std::string& a, const std::string& b) {
+  const bool is_quotient = op == SCULL_DIV;
+  const std::string by_minus_one =
+      dtype == BitsOf(dtype) ? ""
+                             : Text(b, " == -1 ? ", is_quotient ? Negated(dtype, a) : "0", " : ");
+  return Text(b, " == 0 ? 0 : ", by_minus_one, a, is_quotient ? " / " : " % ", b);
+}
+
+std::string Extreme(int32_t dtype, const std::string& a, const char* sign, const std::string& b) {
+  return Text(a, sign, b, IsFloat(dtype) ? Text(" || ", a, " != ", a) : "", " ? ", a, " : ", b);
+}
+
+}  // namespace
+
+int64_t SizeOf(int32_t dtype) { return TypeOf(dtype).size; }
+const char* TypeName(int32_t dtype) { return TypeOf(dtype).name; }
+int32_t BitsOf(int32_t dtype) { return TypeOf(dtype).bits; }
+
+std::string Cast(int32_t to, int32_t from, const std::string& a) {
+  const Type& type = TypeOf(to);
+  if (to == SCULL_BOOL) return a + " != 0";
+  if (IsFloat(to)) return Text("(", type.name, ")", a);
+  if (!IsFloat(from)) return Truncated(to, a);
+  const std::string as_float = Text("(", TypeName(from), ")");
+  return Text(a, " >= ", as_float, type.highest, " ? ", type.highest, " : ", a, " > ", as_float,
+              type.lowest, " ? (", type.name, ")", a, " : ", a, " < 0 ? ", type.lowest, " : 0");
+}
+
+std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::string& b,
+                    const std::string& c) {
+  if (op >= SCULL_FLOOR && op <= SCULL_COS) {
+    constexpr const char* kNames[] = {"floor", "rint", "sqrt", "exp", "expm1", "log",
+                                      "log1p", "tanh", "erf",  "sin", "cos"};
+    return Text(kNames[op - SCULL_FLOOR], "(", a, ")");
+  }
+  switch (op) {
+    case SCULL_NEG:
+      return Negated(dtype, a);
+    case SCULL_ABS:
+      return IsFloat(dtype) ? Text("fabs(", a, ")") : Truncated(dtype, Text("abs(", a, ")"));
+    case SCULL_NOT:
+      return (dtype == SCULL_BOOL ? "!" : "~") + a;
+    case SCULL_ADD:
+      return Wrapping(dtype, a, " + ", b);
+    case SCULL_SUB:
+      return Wrapping(dtype, a, " - ", b);
+    case SCULL_MUL:
+      return Wrapping(dtype, a, " * ", b);
+    case SCULL_DIV:
+      return IsFloat(dtype) ? Text(a, " / ", b) : IntegerDivision(op, dtype, a, b);
+    case SCULL_REM:
+      return IsFloat(dtype) ? Text("fmod(", a, ", ", b, ")") : IntegerDivision(op, dtype, a, b);
+    case SCULL_POW:
+      return Text("pow(", a, ", ", b, ")");
+    case SCULL_MAX:
+      return Extreme(dtype, a, " > ", b);
+    case SCULL_MIN:
+      return Extreme(dtype, a, " < ", b);
+    case SCULL_AND:
+      return Text(a, " & ", b);
+    case SCULL_OR:
+      return Text(a, " | ", b);
+    case SCULL_XOR:
+      return Text(a, " ^ ", b);
+    case SCULL_EQUAL:
+      return Text(a, " == ", b);
+    case SCULL_LESS:
+      return Text(a, " < ", b);
+    case SCULL_LESS_EQUAL:
+      return Text(a, " <= ", b);
+    case SCULL_HASH:
+      return Text("as_long(threefry(", a, ", ", b, "))");
+    case SCULL_UNIFORM:
+      return Text("(float)((uint)threefry(", a, ", ", b, ") >> 8) * 0x1p-24f");
+    case SCULL_SELECT:
+      return Text(a, " ? ", b, " : ", c);
+    default:
+      throw Declined("the scalar operation is unknown");
+  }
+}
+
+}  // namespace scull::opencl

@@ -1,0 +1,103 @@
+#include "scull/executor/gpu/opencl/binary_cache.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "scull/executor/gpu/codegen/text.h"
+
+namespace scull::opencl {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uintmax_t kMostBytes = 256 << 20;
+// The folder may hold other files, which are left alone.
+constexpr const char* kSuffix = ".scull-cl";
+
+// Empty if there is none.
+fs::path Folder() {
+  const std::pair<const char*, const char*> places[] = {
+      {"SCULL_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "scull/opencl"}, {"HOME", ".cache/scull/opencl"}};
+  for (const auto& [variable, below] : places) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') return fs::path(value) / below;
+  }
+  return {};
+}
+
+// FNV-1a.
+uint64_t Hash(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001b3;
+  return hash;
+}
+
+fs::path PathOf(const std::string& key) { return Folder() / Text(Hash(key), kSuffix); }
+
+// A driver may crash on a damaged binary, so an entry holds its checksum, and the whole key.
+std::string Entry(const std::string& key, const std::string& binary) {
+  const uint64_t checksum = Hash(binary);
+  return key + binary + std::string(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
+}
+
+void Trim() {
+  std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
+  std::error_code failed, gone;
+  for (fs::directory_iterator file(Folder(), failed); !failed && file != fs::end(file);
+       file.increment(failed)) {
+    if (file->path().extension() != kSuffix) continue;
+    const uintmax_t bytes = file->file_size(gone);
+    if (!gone) entries.emplace_back(file->last_write_time(gone), bytes, file->path());
+  }
+  std::ranges::sort(entries, std::greater());
+  uintmax_t total = 0;
+  for (const auto& [time, bytes, path] : entries) {
+    if (bytes > kMostBytes || (total += bytes) > kMostBytes) fs::remove(path, gone);
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> LoadBinary(const std::string& key) {
+  if (Folder().empty()) return std::nullopt;
+  const fs::path path = PathOf(key);
+  const size_t overhead = Entry(key, "").size();
+  std::error_code failed;
+  const uintmax_t bytes = fs::file_size(path, failed);
+  if (failed || bytes <= overhead || bytes > kMostBytes) return std::nullopt;
+  std::string entry(bytes, '\0');
+  std::ifstream(path, std::ios::binary).read(entry.data(), std::ssize(entry));
+  std::string binary = entry.substr(key.size(), bytes - overhead);
+  if (entry != Entry(key, binary)) return std::nullopt;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), failed);
+  return binary;
+}
+
+bool CanStoreBinaries() {
+  std::error_code failed;
+  fs::create_directories(Folder(), failed);
+  return !failed && access(Folder().c_str(), W_OK) == 0;
+}
+
+void StoreBinary(const std::string& key, const std::string& binary) {
+  // With the suffix, so that Trim in time removes what a killed process leaves.
+  const fs::path draft = Folder() / Text("draft-", getpid(), "-", std::random_device()(), kSuffix);
+  std::ofstream file(draft, std::ios::binary);
+  file << Entry(key, binary);
+  file.close();
+  std::error_code failed;
+  if (file) fs::rename(draft, PathOf(key), failed);
+  fs::remove(draft, failed);
+  Trim();
+}
+
+}  // namespace scull::opencl

@@ -1,0 +1,113 @@
+// The table that Scull loads. No exception leaves it.
+#include <cstdio>
+#include <exception>
+
+#include "scull/executor/gpu/opencl/compiled_call.h"
+
+struct ScullDevice : scull::opencl::Queue {
+  using Queue::Queue;
+};
+
+struct ScullKernel : scull::opencl::CompiledCall {
+  using CompiledCall::CompiledCall;
+};
+
+namespace scull::opencl {
+namespace {
+
+template <typename Work>
+ScullError Guarded(Work work) noexcept {
+  thread_local char message[8192];
+  try {
+    work();
+    return nullptr;
+  } catch (const std::exception& error) {
+    std::snprintf(message, sizeof(message), "%s", error.what());
+    return message;
+  } catch (...) {
+    return "the OpenCL driver threw an exception";
+  }
+}
+
+ScullError CountDevices(int32_t* count) {
+  return Guarded([&] { *count = static_cast<int32_t>(AllDevices().size()); });
+}
+
+ScullError Describe(int32_t index, ScullDeviceInfo* info) {
+  return Guarded([&] {
+    cl_device_id device = AllDevices().at(index);
+    std::snprintf(info->description, sizeof(info->description), "%s",
+                  DescriptionOf(device).c_str());
+    info->memory_bytes = Ask<cl_ulong>(clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE);
+    info->largest_allocation = LargestAllocationOf(device);
+  });
+}
+
+ScullError Open(int32_t index, ScullDevice** device) {
+  return Guarded([&] { *device = new ScullDevice(Hardware::Of(AllDevices().at(index))); });
+}
+
+void Close(ScullDevice* device) { delete device; }
+
+ScullError Allocate(ScullDevice* device, uint64_t bytes, ScullMemory** memory) {
+  return Guarded([&] {
+    *memory = reinterpret_cast<ScullMemory*>(device->hardware().Allocate(bytes).release());
+  });
+}
+
+void Release(ScullDevice* /*device*/, ScullMemory* memory) {
+  clReleaseMemObject(BufferOf({memory}));
+}
+
+ScullError Write(ScullDevice* device, ScullPlace to, const void* from, uint64_t bytes) {
+  return Guarded([&] { device->Write(to, from, bytes); });
+}
+
+ScullError Read(ScullDevice* device, void* to, ScullPlace from, uint64_t bytes) {
+  return Guarded([&] { device->Read(to, from, bytes); });
+}
+
+ScullError Decline(ScullDevice* device, const ScullCall* call) {
+  return Guarded([&] { const Plan plan(device->hardware().limits(), *call); });
+}
+
+ScullError Compile(ScullDevice* device, const ScullCall* call, ScullKernel** kernel,
+                   uint64_t* scratch_bytes) {
+  return Guarded([&] {
+    *kernel = new ScullKernel(*device, *call);
+    *scratch_bytes = (*kernel)->scratch_bytes();
+  });
+}
+
+void Discard(ScullDevice* /*device*/, ScullKernel* kernel) { delete kernel; }
+
+ScullError Launch(ScullDevice* device, ScullKernel* kernel, const ScullOperands* operands) {
+  return Guarded([&] { kernel->Launch(*device, *operands); });
+}
+
+ScullError Finish(ScullDevice* device) {
+  return Guarded([&] { device->Finish(); });
+}
+
+constexpr ScullChip kTable = {
+    .size = sizeof(ScullChip),
+    .version = SCULL_CHIP_VERSION,
+    .count_devices = CountDevices,
+    .describe = Describe,
+    .open = Open,
+    .close = Close,
+    .allocate = Allocate,
+    .release = Release,
+    .write = Write,
+    .read = Read,
+    .decline = Decline,
+    .compile = Compile,
+    .discard = Discard,
+    .launch = Launch,
+    .finish = Finish,
+};
+
+}  // namespace
+}  // namespace scull::opencl
+
+const ScullChip* scull_chip() { return &scull::opencl::kTable; }

@@ -1,0 +1,404 @@
+// Runs before FuseMaps, while each map is still one instruction. A step that takes over a later one
+// moves to that one's place, where all their operands exist.
+#include <algorithm>
+#include <set>
+
+#include "scull/executor/passes/passes.h"
+#include "scull/executor/plan/map_assembler.h"
+
+namespace scull {
+namespace {
+
+using Kind = MapInstruction::Kind;
+
+// The inputs of a step with a Fusion.
+enum FusedInput : uint8_t { kWeights = 1, kBias, kAddend, kMean, kScale, kShift, kFusedInputs };
+// Those of kNormalize, and of kNormalizeGrad.
+enum NormalizeInput : uint8_t { kOwnMean = 1, kOwnScale, kOwnShift, kOwnAddend };
+enum GradInput : uint8_t { kGradient = 4, kGradShift };
+
+// The innermost size of the result.
+int64_t ChannelsOf(const KernelCall& call) {
+  if (const auto* matmul = std::get_if<MatmulSpec>(&call.spec)) return matmul->n;
+  const auto& conv = std::get<ConvSpec>(call.spec);
+  return call.kernel == Kernel::kConv ? conv.out_channels : conv.in_channels;
+}
+
+class KernelFuser {
+ public:
+  KernelFuser(Flow& flow, const Device& device)
+      : flow_(flow),
+        device_(device),
+        readers_(flow.Readers()),
+        writers_(flow.Writers()),
+        derivable_(DerivableBuffers(flow)),
+        dead_(flow.steps.size()),
+        before_(flow.steps.size()) {}
+
+  void Run() {
+    for (const auto rewrite :
+         {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient, &KernelFuser::ExtendResult,
+          &KernelFuser::NormalizeOnReading, &KernelFuser::PackWeights}) {
+      for (int i = 0; i < std::ssize(dead_); ++i) {
+        if (!dead_[i]) (this->*rewrite)(i);
+      }
+    }
+    std::vector<Step> steps;
+    for (size_t i = 0; i < dead_.size(); ++i) {
+      std::ranges::move(before_[i], std::back_inserter(steps));
+      if (!dead_[i]) steps.push_back(std::move(flow_.steps[i]));
+    }
+    flow_.steps = std::move(steps);
+  }
+
+ private:
+  bool IsMapOf(int step, Scalar op) const {
+    if (step < 0 || !flow_.steps[step].is_map() || flow_.WritesState(flow_.steps[step]))
+      return false;
+    const MapInstruction& last = flow_.steps[step].map.instructions.back();
+    return last.kind == Kind::kCompute && last.op == op;
+  }
+
+  // The operands of a map that is just `op`; null stands for the constant 0. Otherwise none.
+  std::vector<const View*> OperandsOf(int step, Scalar op) const {
+    if (!IsMapOf(step, op)) return {};
+    const Step& map = flow_.steps[step];
+    const MapInstruction& last = map.map.instructions.back();
+    std::vector<const View*> operands;
+    for (int i = 0; i < Arity(op); ++i) {
+      const MapInstruction& operand = map.map.instructions[last.operands[i]];
+      const bool fits = operand.dtype == DType::kFloat32 || (op == Scalar::kSelect && i == 0);
+      if (!fits ||
+          (operand.kind != Kind::kLoad && !(operand.kind == Kind::kConstant && operand.bits == 0)))
+        return {};
+      operands.push_back(operand.kind == Kind::kLoad ? &map.inputs[operand.operands[0]] : nullptr);
+    }
+    return operands;
+  }
+
+  bool IsAll(const View* view, int buffer) const {
+    return view != nullptr && view->buffer == buffer && flow_.IsWhole(*view);
+  }
+  bool IsWhole(const View* view) const { return view != nullptr && flow_.IsWhole(*view); }
+
+  // The view as one value for each of the innermost `channels`, if it is that.
+  static std::optional<View> PerChannel(const View* view, int64_t channels) {
+    if (view == nullptr || view->dims.empty() || view->dims.back() != channels) return std::nullopt;
+    if (view->strides != Ints{0, 1} && view->strides != Ints{1}) return std::nullopt;
+    return View{view->buffer, view->offset, {channels}, {1}};
+  }
+
+  // Whether nothing but its `readers_` needs the buffer.
+  bool MayVanish(int buffer) const {
+    return flow_.buffers[buffer].kind == Buffer::Kind::kTemporary &&
+           !derived_from_.contains(buffer);
+  }
+
+  // -1 unless one step alone needs the buffer.
+  int OnlyReader(int buffer) const {
+    return MayVanish(buffer) && readers_[buffer].size() == 1 ? readers_[buffer][0] : -1;
+  }
+
+  int WriterOf(const View* view) const {
+    return IsWhole(view) && flow_.buffers[view->buffer].kind == Buffer::Kind::kTemporary
+               ? writers_[view->buffer]
+               : -1;
+  }
+
+  // The other operand, if the buffer's only reader is `op` of all of it and that.
+  const View* OtherOperand(int buffer, Scalar op) const {
+    const std::vector<const View*> operands = OperandsOf(OnlyReader(buffer), op);
+    for (size_t side = 0; side < operands.size(); ++side) {
+      const View* other = operands[1 - side];
+      if (IsAll(operands[side], buffer) && other != nullptr && other->buffer != buffer)
+        return other;
+    }
+    return nullptr;
+  }
+
+  bool OnlyReluReads(int buffer) const {
+    const std::vector<const View*> operands = OperandsOf(OnlyReader(buffer), Scalar::kMax);
+    return !operands.empty() && IsAll(operands[0], buffer) && operands[1] == nullptr;
+  }
+
+  // Whether two products are of a size that would run side by side, unless one waited for the
+  // other.
+  bool MayOverlap(int step, int other) const {
+    const auto is_middling = [this](int product) {
+      const Cost cost = CostOf(flow_, flow_.steps[product]);
+      return FusionOf(flow_.steps[product].call) != nullptr && !cost.is_tiny() &&
+             !cost.fills_machine();
+    };
+    return other >= 0 && is_middling(step) && is_middling(other);
+  }
+
+  // As a momentum is. Taking that sum into a product would split the update into three passes.
+  bool IsStoredInState(int buffer) const {
+    return std::ranges::any_of(readers_[buffer],
+                               [this](int step) { return flow_.WritesState(flow_.steps[step]); });
+  }
+
+  bool IsDerivable(const View& view) const {
+    return view.buffer == View::kIndex || derivable_[view.buffer];
+  }
+
+  void Remove(int step) {
+    for (const View& input : flow_.steps[step].inputs) {
+      if (input.buffer != View::kIndex) std::erase(readers_[input.buffer], step);
+    }
+    dead_[step] = true;
+  }
+
+  void Put(int place, Step step) {
+    Remove(place);
+    for (const View& input : step.inputs) {
+      if (input.buffer != View::kIndex && std::ranges::count(readers_[input.buffer], place) == 0)
+        readers_[input.buffer].push_back(place);
+    }
+    for (const int output : step.outputs) writers_[output] = place;
+    flow_.steps[place] = std::move(step);
+    dead_[place] = false;
+  }
+
+  // A step on weights alone, which runs just before `place`; gives all that it writes.
+  View Derive(int place, Step step, const Ints& dims) {
+    step.outputs = {flow_.Add({Buffer::Kind::kTemporary, DType::kFloat32, dims})};
+    for (const View& input : step.inputs) derived_from_.insert(input.buffer);
+    readers_.emplace_back();
+    writers_.push_back(-1);
+    derivable_.push_back(true);
+    return View::Dense(before_[place].emplace_back(std::move(step)).outputs[0], dims,
+                       RowMajor(dims.size()));
+  }
+
+  // (x - mean) * scale + shift, with any addend and ReLU after it, becomes one kNormalize.
+  void JoinNormalization(int first) {
+    const std::vector<const View*> operands = OperandsOf(first, Scalar::kSub);
+    if (operands.empty() || !IsWhole(operands[0]) || operands[0]->dims.size() != 2) return;
+    NormalizeSpec spec{operands[0]->dims[0], operands[0]->dims[1]};
+    const std::optional<View> mean = PerChannel(operands[1], spec.width);
+    if (!mean) return;
+    Step joined{.name = flow_.steps[first].name, .inputs = {*operands[0], *mean}};
+    std::vector<int> chain = {first};
+    const auto end = [&] { return flow_.steps[chain.back()].outputs[0]; };
+    for (const Scalar op : {Scalar::kMul, Scalar::kAdd}) {
+      const std::optional<View> operand = PerChannel(OtherOperand(end(), op), spec.width);
+      if (!operand) return;
+      joined.inputs.push_back(*operand);
+      chain.push_back(OnlyReader(end()));
+    }
+    if (const View* addend = OtherOperand(end(), Scalar::kAdd); IsWhole(addend)) {
+      joined.inputs.push_back(*addend);
+      chain.push_back(OnlyReader(end()));
+    }
+    spec.relu = OnlyReluReads(end());
+    if (spec.relu) chain.push_back(OnlyReader(end()));
+    // Before another activation it is better left to FuseMaps, unless it will fold away.
+    const int writer = WriterOf(operands[0]);
+    const bool folds =
+        writer >= 0 && flow_.steps[writer].call.kernel == Kernel::kConv && IsDerivable(*mean);
+    if (!spec.relu && !folds && std::ranges::any_of(readers_[end()], [&](int reader) {
+          return flow_.steps[reader].is_map();
+        }))
+      return;
+    joined.call = {Kernel::kNormalize, spec};
+    joined.outputs = {end()};
+    if (!device_.Supports(joined.call)) return;
+    for (const int step : chain) Remove(step);
+    Put(chain.back(), std::move(joined));
+  }
+
+  // Whether a kNormalize is the op's own, and not another formula on the op's mean. Only the op can
+  // read the biased variance, so only its scale is a weight over the root of that plus epsilon.
+  bool IsBatchNorm(const Step& norm) const {
+    int buffer = norm.inputs[kOwnScale].buffer;
+    for (const Scalar op : {Scalar::kDiv, Scalar::kSqrt, Scalar::kAdd}) {
+      if (!IsMapOf(writers_[buffer], op) || flow_.steps[writers_[buffer]].inputs.empty())
+        return false;
+      buffer = flow_.steps[writers_[buffer]].inputs.back().buffer;
+    }
+    const int moments = writers_[buffer];
+    return moments >= 0 && flow_.steps[moments].call.kernel == Kernel::kMoments &&
+           flow_.steps[moments].outputs == std::vector{norm.inputs[kOwnMean].buffer, buffer};
+  }
+
+  // Batch norm's gradient works out the ReLU's mask again, so the ReLU's result need not be kept.
+  void MaskGradient(int place) {
+    Step step = flow_.steps[place];
+    if (step.call.kernel != Kernel::kNormalizeGrad) return;
+    const View gradient = step.inputs[kGradient];
+    const View flat{gradient.buffer,
+                    gradient.offset,
+                    {gradient.size()},
+                    {1}};  // A kernel's operands are dense.
+    const int select = WriterOf(&flat);
+    const std::vector<const View*> choice = OperandsOf(select, Scalar::kSelect);
+    if (choice.empty() || !IsWhole(choice[1]) || choice[2] != nullptr ||
+        OnlyReader(gradient.buffer) != place)
+      return;
+    const int less = WriterOf(choice[0]);
+    const std::vector<const View*> compared = OperandsOf(less, Scalar::kLess);
+    if (compared.empty() || compared[0] != nullptr || WriterOf(compared[1]) < 0 ||
+        OnlyReader(choice[0]->buffer) != select)
+      return;
+    const Step& forward = flow_.steps[WriterOf(compared[1])];
+    if (forward.call.kernel != Kernel::kNormalize ||
+        !std::get<NormalizeSpec>(forward.call.spec).relu || forward.inputs.size() > kOwnAddend ||
+        forward.inputs[0].buffer != step.inputs[0].buffer ||
+        forward.inputs[kOwnMean] != step.inputs[kOwnMean] || !IsBatchNorm(forward)) {
+      return;
+    }
+    std::get<NormalizeSpec>(step.call.spec).relu = true;
+    step.inputs[kOwnScale] = forward.inputs[kOwnScale];
+    step.inputs[kGradient] = *choice[1];
+    step.inputs.push_back(forward.inputs[kOwnShift]);
+    if (!device_.Supports(step.call)) return;
+    Remove(select);
+    Remove(less);
+    Put(place, std::move(step));
+  }
+
+  // With fixed statistics, batch norm only scales the filter and moves the bias.
+  void Fold(const Step& norm, int place, Step& conv) {
+    const View filter = conv.inputs[kWeights];
+    const int64_t channels = ChannelsOf(conv.call);
+    const Ints dims = {channels, filter.size() / channels};
+    MapAssembler scaled(flow_, dims), moved(flow_, {channels});
+    scaled.Store(scaled.Compute(Scalar::kMul, DType::kFloat32,
+                                {scaled.Load(*filter.Reshaped(dims)),
+                                 scaled.Load(*norm.inputs[kOwnScale].Reshaped({channels, 1}))}),
+                 -1);
+    const auto apply = [&](Scalar op, int value, int input) {
+      return moved.Compute(op, DType::kFloat32, {value, moved.Load(norm.inputs[input])});
+    };
+    const int centered =
+        FusionOf(conv.call)->bias
+            ? apply(Scalar::kSub, moved.Load(conv.inputs[kBias]), kOwnMean)
+            : moved.Compute(Scalar::kNeg, DType::kFloat32, {moved.Load(norm.inputs[kOwnMean])});
+    moved.Store(apply(Scalar::kAdd, apply(Scalar::kMul, centered, kOwnScale), kOwnShift), -1);
+    conv.inputs[kWeights] = Derive(place, scaled.Finish(norm.name), filter.dims);
+    conv.inputs[kBias] = Derive(place, moved.Finish(norm.name), {channels});
+    FusionOf(conv.call)->bias = true;
+  }
+
+  // A product or convolution takes over the next thing that is done to its result. It moves on, and
+  // so gets another turn.
+  void ExtendResult(int place) {
+    if (FusionOf(flow_.steps[place].call) == nullptr) return;
+    Step step = flow_.steps[place];
+    Fusion& fusion = *FusionOf(step.call);
+    const int result = step.outputs[0], next = OnlyReader(result);
+    if (TakeMoments(place) || next < 0 || fusion.relu) return;
+    step.inputs.resize(kFusedInputs);
+    const Step& follower = flow_.steps[next];
+    const View* other = OtherOperand(result, Scalar::kAdd);
+    const auto derivable = [this](const View& view) { return IsDerivable(view); };
+    const auto* norm = follower.call.kernel == Kernel::kNormalize
+                           ? &std::get<NormalizeSpec>(follower.call.spec)
+                           : nullptr;
+    const bool folds =
+        norm != nullptr && step.call.kernel == Kernel::kConv && !fusion.addend &&
+        norm->width == ChannelsOf(step.call) && follower.inputs[0].buffer == result &&
+        std::ranges::count(follower.inputs, result, &View::buffer) == 1 &&
+        step.inputs[kWeights].size() > 0 &&
+        std::ranges::all_of(std::span(step.inputs).subspan(kWeights, 2), derivable) &&
+        std::ranges::all_of(std::span(follower.inputs).subspan(kOwnMean, 3), derivable);
+    if (folds) {
+      fusion.relu = norm->relu;
+      fusion.addend = follower.inputs.size() > kOwnAddend;
+      if (fusion.addend) step.inputs[kAddend] = follower.inputs[kOwnAddend];
+    } else if (const auto bias = PerChannel(other, ChannelsOf(step.call));
+               bias && !fusion.bias && !fusion.addend) {
+      fusion.bias = true;
+      step.inputs[kBias] = *bias;
+    } else if (IsWhole(other) && !fusion.addend && !MayOverlap(place, WriterOf(other)) &&
+               !IsStoredInState(follower.outputs[0])) {
+      fusion.addend = true;
+      step.inputs[kAddend] = *other;
+    } else if (OnlyReluReads(result)) {
+      fusion.relu = true;
+    } else {
+      return;
+    }
+    if (!device_.Supports(step.call)) return;
+    if (folds) Fold(follower, next, step);
+    step.outputs = follower.outputs;
+    Remove(place);
+    Put(next, std::move(step));
+  }
+
+  bool TakeMoments(int place) {
+    Step step = flow_.steps[place];
+    for (const int reader : readers_[step.outputs[0]]) {
+      const Step& moments = flow_.steps[reader];
+      if (moments.call.kernel != Kernel::kMoments ||
+          std::get<MomentsSpec>(moments.call.spec).width != ChannelsOf(step.call) ||
+          moments.inputs[0].size() != flow_.buffers[step.outputs[0]].size()) {
+        continue;
+      }
+      FusionOf(step.call)->moments = true;
+      step.outputs.insert(step.outputs.end(), moments.outputs.begin(), moments.outputs.end());
+      if (!device_.Supports(step.call)) return false;
+      Remove(reader);
+      Put(place, std::move(step));
+      return true;
+    }
+    return false;
+  }
+
+  // If only convolutions read a normalised image, each normalises as it reads, forward and
+  // backward. The image then never reaches memory.
+  void NormalizeOnReading(int place) {
+    const Step& norm = flow_.steps[place];
+    if (norm.call.kernel != Kernel::kNormalize || norm.inputs.size() > kOwnAddend) return;
+    const auto& spec = std::get<NormalizeSpec>(norm.call.spec);
+    const int image = norm.outputs[0];
+    if (!MayVanish(image)) return;
+    std::vector<std::pair<int, Step>> changed;
+    for (const int reader : readers_[image]) {
+      Step& step = changed.emplace_back(reader, flow_.steps[reader]).second;
+      auto* conv = std::get_if<ConvSpec>(&step.call.spec);
+      if (conv == nullptr || conv->fusion.normalizes_input || conv->in_channels != spec.width ||
+          step.inputs[0].buffer != image || step.inputs[0].offset % spec.width != 0 ||
+          std::ranges::count(step.inputs, image, &View::buffer) > 1) {
+        return;
+      }
+      conv->fusion.normalizes_input = true;
+      conv->fusion.input_relu = spec.relu;
+      step.inputs.resize(kFusedInputs);
+      step.inputs[0].buffer = norm.inputs[0].buffer;
+      std::copy_n(&norm.inputs[kOwnMean], 3, &step.inputs[kMean]);
+      if (!device_.Supports(step.call)) return;
+    }
+    for (auto& [reader, step] : changed) Put(reader, std::move(step));
+    Remove(place);
+  }
+
+  void PackWeights(int place) {
+    Step& step = flow_.steps[place];
+    if (FusionOf(step.call) == nullptr || !IsDerivable(step.inputs[kWeights]) ||
+        IsDerivable(step.inputs[0]))
+      return;
+    const std::optional<PackSpec> packing = device_.Packing(step.call);
+    if (!packing) return;
+    step.inputs[kWeights] = Derive(
+        place,
+        {.name = step.name, .call = {Kernel::kPack, *packing}, .inputs = {step.inputs[kWeights]}},
+        {packing->floats});
+    FusionOf(step.call)->packed = true;
+  }
+
+  Flow& flow_;
+  const Device& device_;
+  std::vector<std::vector<int>> readers_;
+  std::vector<int> writers_;
+  std::vector<bool> derivable_, dead_;
+  std::vector<std::vector<Step>> before_;
+  std::set<int> derived_from_;  // What the steps in `before_` read.
+};
+
+}  // namespace
+
+void FuseKernels(Flow& flow, const Device& device) { KernelFuser(flow, device).Run(); }
+
+}  // namespace scull

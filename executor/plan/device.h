@@ -1,0 +1,80 @@
+// Internal. What the executor needs from the hardware that runs its kernels.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "scull/executor/cpu/kernels/support/parallel.h"
+#include "scull/executor/plan/kernel_id.h"
+#include "scull/executor/plan/kernel_specs.h"
+#include "scull/framework/status.h"
+
+struct ScullKernel;
+
+namespace scull {
+
+class Chip;
+
+inline bool IsCollective(Kernel kernel) { return kernel >= Kernel::kSend; }
+
+const char* KernelName(Kernel kernel);
+
+// Whether the first output, or any of a map's, may be the memory of an input that is read whole.
+bool WorksInPlace(Kernel kernel);
+
+using KernelSpec = std::variant<std::monostate, MapSpec, ReduceSpec, CumSumSpec, ArgSortSpec,
+                                MatmulSpec, IndexedSpec, UnfoldSpec, PutRowsSpec, ConcatSpec,
+                                ConvSpec, PoolSpec, PackSpec, MomentsSpec, NormalizeSpec, RowsSpec,
+                                GeluSpec, AttentionSpec, Int8ConvSpec, Int8PackSpec, Int8PoolSpec>;
+
+struct KernelCall {
+  Kernel kernel = Kernel::kMap;
+  KernelSpec spec;
+};
+
+// Null unless the call is a product or a convolution.
+Fusion* FusionOf(KernelCall& call);
+
+// A call made ready for one device.
+struct BoundKernel {
+  Kernel kernel = Kernel::kMap;
+  std::vector<std::byte> params;  // Plain data that only the device reads.
+  size_t scratch_bytes = 0;
+  std::shared_ptr<ScullKernel> on_chip;  // In place of `params`.
+};
+
+// Every method is thread-safe.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // A chip that takes what steps it can. Bind, Allocate and Launch are for the others.
+  virtual const Chip* chip() const { return nullptr; }
+
+  // Whether to run a whole op, or a fusion, as this call; if not, its parts run.
+  virtual bool Supports(const KernelCall& call) const = 0;
+
+  // How the call would like weights that it will use many times; empty if as they are.
+  virtual std::optional<PackSpec> Packing(const KernelCall& /*call*/) const { return std::nullopt; }
+
+  // `workers` is the most threads that will share one launch.
+  virtual absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const = 0;
+
+  // Memory for a run's temporary values, aligned to 64 bytes.
+  virtual absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) const = 0;
+
+  // Returns when the outputs are written. An optional operand that is left out is null.
+  virtual absl::Status Launch(const BoundKernel& kernel, const void* const* inputs,
+                              void* const* outputs, const cpu::Workspace& work) const = 0;
+};
+
+// devices.h says what a name may be.
+absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name);
+// Whether the name starts with the path of a plug-in.
+bool NamesLibrary(const std::string& device);
+
+}  // namespace scull

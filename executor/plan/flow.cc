@@ -1,0 +1,145 @@
+#include "scull/executor/plan/flow.h"
+
+#include <algorithm>
+
+#include "scull/executor/plan/map_assembler.h"
+
+namespace scull {
+namespace {
+
+double Flops(const Step& step) {
+  const auto area = [](const auto& spec, int64_t WindowAxis::* size) {
+    return static_cast<double>(spec.height.*size) * static_cast<double>(spec.width.*size);
+  };
+  if (const auto* spec = std::get_if<MatmulSpec>(&step.call.spec)) {
+    const int64_t batch = ElementCount({spec->batch.dims, spec->batch.dims + spec->batch.rank});
+    return 2 * static_cast<double>(batch * spec->m * spec->n) * static_cast<double>(spec->k);
+  }
+  const auto of_conv = [&](const auto& spec) {
+    const int64_t group_inputs = spec.in_channels / spec.groups;
+    return 2 * static_cast<double>(spec.batch * spec.out_channels) *
+           area(spec, &WindowAxis::output) * static_cast<double>(group_inputs) *
+           area(spec, &WindowAxis::kernel);
+  };
+  if (const auto* spec = std::get_if<ConvSpec>(&step.call.spec)) return of_conv(*spec);
+  if (const auto* spec = std::get_if<Int8ConvSpec>(&step.call.spec)) return of_conv(*spec);
+  if (const auto* spec = std::get_if<AttentionSpec>(&step.call.spec)) {
+    const int64_t batch = ElementCount({spec->batch.dims, spec->batch.dims + spec->batch.rank});
+    return (step.call.kernel == Kernel::kAttention ? 2 : 4) *
+           static_cast<double>(batch * spec->queries) *
+           static_cast<double>(spec->keys * (spec->features + spec->value_features));
+  }
+  if (step.is_copy() || IsCollective(step.call.kernel)) return 0;
+  if (!step.is_map()) return static_cast<double>(step.inputs[0].size());
+  const auto computed = std::ranges::count(step.map.instructions, MapInstruction::Kind::kCompute,
+                                           &MapInstruction::kind);
+  return static_cast<double>(computed * ElementCount(step.map.dims));
+}
+
+std::string Label(const Flow& flow, int id) {
+  if (id == View::kIndex) return "index";
+  const Buffer& buffer = flow.buffers[id];
+  return buffer.name.empty() ? Text("%", id) : buffer.name;
+}
+
+}  // namespace
+
+int Flow::Add(Buffer buffer) {
+  buffers.push_back(std::move(buffer));
+  return static_cast<int>(buffers.size()) - 1;
+}
+
+bool Flow::IsState(const View& view) const {
+  return view.buffer != View::kIndex && buffers[view.buffer].kind == Buffer::Kind::kState;
+}
+
+bool Flow::WritesState(const Step& step) const {
+  return !step.outputs.empty() && buffers[step.outputs[0]].kind == Buffer::Kind::kState;
+}
+
+bool Flow::IsWhole(const View& view) const {
+  return view.buffer != View::kIndex && view.offset == 0 &&
+         view.size() == buffers[view.buffer].size() && view.IsRowMajor();
+}
+
+std::vector<std::vector<int>> Flow::Readers() const {
+  std::vector<std::vector<int>> readers(buffers.size());
+  for (int i = 0; i < std::ssize(steps); ++i) {
+    for (const View& input : steps[i].inputs) {
+      if (input.buffer == View::kIndex) continue;
+      std::vector<int>& list = readers[input.buffer];
+      if (list.empty() || list.back() != i) list.push_back(i);
+    }
+  }
+  return readers;
+}
+
+std::vector<int> Flow::Writers() const {
+  std::vector<int> writers(buffers.size(), -1);
+  for (int i = 0; i < std::ssize(steps); ++i) {
+    for (const int output : steps[i].outputs) writers[output] = i;
+  }
+  return writers;
+}
+
+Step Flow::Copy(const std::string& name, const View& source, int buffer) const {
+  MapAssembler map(*this, source.dims);
+  map.Store(map.Load(source), buffer);
+  return map.Finish(name);
+}
+
+absl::StatusOr<KernelCall> CallOf(const Step& step) {
+  if (!step.is_map()) return step.call;
+  if (std::ssize(step.map.dims) > kMaxRank) {
+    return absl::UnimplementedError(Text("'", step.name, "' walks ", step.map.dims.size(),
+                                         " separate axes; the most is ", kMaxRank));
+  }
+  MapSpec spec{ToExtent(step.map.dims), static_cast<int32_t>(step.inputs.size()),
+               static_cast<int32_t>(step.outputs.size()),
+               static_cast<int32_t>(step.map.instructions.size())};
+  for (size_t i = 0; i < step.inputs.size(); ++i)
+    spec.inputs[i] = ToStrides(step.inputs[i].strides);
+  std::ranges::copy(step.map.results, spec.outputs);
+  std::ranges::copy(step.map.instructions, spec.instructions);
+  return KernelCall{Kernel::kMap, spec};
+}
+
+Cost CostOf(const Flow& flow, const Step& step) {
+  Cost cost{Flops(step)};
+  if (step.call.kernel == Kernel::kGather) {  // It reads no more of its table than it writes.
+    return {0, 2 * static_cast<double>(flow.buffers[step.outputs[0]].bytes())};
+  }
+  for (const View& input : step.inputs) {
+    if (input.buffer == View::kIndex) continue;
+    const Buffer& buffer = flow.buffers[input.buffer];
+    cost.bytes += static_cast<double>(std::min(input.size(), buffer.size()) * SizeOf(buffer.dtype));
+  }
+  if (step.call.kernel == Kernel::kPutRows) return {cost.flops, 2 * cost.bytes};
+  for (const int output : step.outputs)
+    cost.bytes += static_cast<double>(flow.buffers[output].bytes());
+  return cost;
+}
+
+std::string ToString(const Flow& flow) {
+  std::string text;
+  for (size_t i = 0; i < flow.steps.size(); ++i) {
+    const Step& step = flow.steps[i];
+    text += Text(i, ": ", KernelName(step.call.kernel), " '", step.name, "'");
+    for (const View& input : step.inputs) {
+      text += Text(" ", Label(flow, input.buffer), input.dims, "/", input.strides);
+    }
+    text += " ->";
+    for (const int output : step.outputs) {
+      const Buffer& buffer = flow.buffers[output];
+      text += Text(" ", Label(flow, output), ":", buffer.dtype, "[", buffer.size(), "]");
+      if (flow.arena_bytes > 0 && buffer.kind == Buffer::Kind::kTemporary)
+        text += Text("@", buffer.offset);
+    }
+    if (step.on_chip) text += " on the chip";
+    if (!step.after.empty()) text += Text(" after ", Ints(step.after.begin(), step.after.end()));
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace scull

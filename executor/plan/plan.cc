@@ -1,0 +1,206 @@
+#include "scull/executor/plan/plan.h"
+
+#include <chrono>
+
+#include "scull/executor/chip/chip.h"
+#include "scull/executor/passes/passes.h"
+
+namespace scull {
+namespace {
+
+// Waking a sleeping thread takes about this long.
+constexpr double kSecondsWorthThreads = 50e-6;
+
+// Also gives each step its scratch buffer.
+absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& device,
+                                                     int workers) {
+  std::vector<BoundKernel> kernels;
+  for (Step& step : flow.steps) {
+    BoundKernel& kernel = kernels.emplace_back(BoundKernel{step.call.kernel});
+    if (step.call.kernel >= Kernel::kUpload) continue;
+    SCULL_ASSIGN_OR_RETURN(const KernelCall call, CallOf(step));
+    auto bound = step.on_chip ? device.chip()->Compile(call) : device.Bind(call, workers);
+    if (!bound.ok()) return WithContext(bound.status(), Text("op '", step.name, "'"));
+    kernel = *std::move(bound);
+    if (kernel.scratch_bytes == 0) continue;
+    step.scratch = flow.Add(
+        {Buffer::Kind::kTemporary, DType::kUInt8, {static_cast<int64_t>(kernel.scratch_bytes)}});
+    flow.buffers[step.scratch].on_chip = step.on_chip;
+  }
+  return kernels;
+}
+
+// Turns buffers into addresses.
+class Linker {
+ public:
+  Linker(const Flow& flow, const Chip* chip)
+      : flow_(flow), chip_(chip), external_of_(flow.buffers.size(), -1) {
+    plan_.summary.arena_bytes = flow.chip_arena_begin;
+    plan_.summary.device_arena_bytes = flow.arena_bytes - flow.chip_arena_begin;
+    for (size_t rest = plan_.summary.device_arena_bytes; rest > 0;) {
+      const size_t bytes = std::min(rest, chip->largest_allocation());
+      plan_.externals.push_back({.kind = Buffer::Kind::kTemporary,
+                                 .dtype = DType::kUInt8,
+                                 .dims = {static_cast<int64_t>(bytes)},
+                                 .on_chip = true});
+      rest -= bytes;
+    }
+  }
+
+  Plan Link(std::vector<BoundKernel> kernels) && {
+    double seconds = 0;
+    for (int i = 0; i < std::ssize(flow_.steps); ++i) {
+      const Step& step = flow_.steps[i];
+      const Cost cost = CostOf(flow_, step);
+      plan_.steps.push_back(LinkStep(step, std::move(kernels[i]), cost));
+      for (const int earlier : step.after) plan_.steps[earlier].successors.push_back(i);
+      if (step.after.empty()) plan_.first_steps.push_back(i);
+      plan_.summary.steps.push_back({step.name, KernelName(step.call.kernel), cost.flops,
+                                     cost.bytes, 0, step.on_chip ? chip_->name() : "cpu",
+                                     step.why_not_on_chip});
+      plan_.uses_chip |= step.on_chip;
+      plan_.uses_ranks |= IsCollective(step.call.kernel);
+      seconds += cost.seconds();
+    }
+    for (const int buffer : flow_.fetches) plan_.fetches.push_back(ExternalOf(buffer));
+    for (int id = 0; id < std::ssize(flow_.buffers); ++id) {
+      if (flow_.buffers[id].written) ExternalOf(id);
+    }
+    plan_.worth_threads = seconds > kSecondsWorthThreads;
+    return std::move(plan_);
+  }
+
+ private:
+  PlanStep LinkStep(const Step& step, BoundKernel kernel, const Cost& cost) {
+    PlanStep linked{
+        .kernel = std::move(kernel),
+        .dependency_count = static_cast<int>(step.after.size()),
+        .writes_state = flow_.WritesState(step),
+        // A copy waits for the chip, and should hold up no other step meanwhile.
+        .is_tiny = cost.is_tiny() && !step.is_copy() && step.call.kernel != Kernel::kReceive,
+        .on_chip = step.on_chip};
+    if (IsCollective(step.call.kernel) && !step.outputs.empty()) {
+      linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
+      linked.summed_type = flow_.buffers[step.outputs[0]].dtype;
+    }
+    if (step.is_copy()) {
+      linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
+      (step.call.kernel == Kernel::kUpload ? plan_.summary.bytes_to_device
+                                           : plan_.summary.bytes_from_device) +=
+          linked.copied_bytes;
+    }
+    for (const View& input : step.inputs) {
+      const Address address = linked.inputs.emplace_back(AddressOf(input.buffer, input.offset));
+      if (address.block >= Address::kFirstExternal)
+        plan_.externals[address.block - Address::kFirstExternal].read = true;
+    }
+    for (const int output : step.outputs) linked.outputs.push_back(AddressOf(output, 0));
+    // The rows that it leaves alone must already be there.
+    if (step.call.kernel == Kernel::kPutRows)
+      plan_.externals[ExternalOf(step.outputs[0])].read = true;
+    linked.scratch = AddressOf(step.scratch, 0);
+    if (step.call.kernel == Kernel::kCheck) {
+      linked.check = {step.message, step.inputs[0].dims};
+      for (size_t i = 1; i < step.inputs.size(); ++i) {
+        linked.check.shown.push_back(
+            {flow_.buffers[step.inputs[i].buffer].dtype, step.inputs[i].dims.empty()});
+      }
+    }
+    return linked;
+  }
+
+  Address AddressOf(int id, int64_t element) {
+    if (id < 0 || flow_.buffers[id].size() == 0) return {};
+    const Buffer& buffer = flow_.buffers[id];
+    auto offset = static_cast<int64_t>(buffer.offset + element * SizeOf(buffer.dtype));
+    if (buffer.kind != Buffer::Kind::kTemporary)
+      return {Address::kFirstExternal + ExternalOf(id), offset};
+    if (!buffer.on_chip) return {Address::kArena, offset};
+    offset -= static_cast<int64_t>(flow_.chip_arena_begin);
+    const auto block_bytes = static_cast<int64_t>(chip_->largest_allocation());
+    return {Address::kFirstExternal + static_cast<int>(offset / block_bytes), offset % block_bytes};
+  }
+
+  int ExternalOf(int id) {
+    if (external_of_[id] < 0) {
+      const Buffer& buffer = flow_.buffers[id];
+      external_of_[id] = static_cast<int>(plan_.externals.size());
+      plan_.externals.push_back({buffer.kind, buffer.dtype, buffer.dims, buffer.name,
+                                 buffer.constant, false, buffer.written, buffer.derivation,
+                                 buffer.on_chip});
+    }
+    return external_of_[id];
+  }
+
+  const Flow& flow_;
+  const Chip* chip_;
+  Plan plan_;
+  std::vector<int> external_of_;
+};
+
+template <typename Result>
+void Dump(const ExecutorOptions& options, const char* pass, const Result& result) {
+  if (options.dump) options.dump(pass, ToString(result));
+}
+
+// The passes that a plan and its preparation each go through. `chip` is the device's, or null.
+absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
+                            const ExecutorOptions& options, int workers) {
+  if (options.passes.fuse) FuseMaps(flow);
+  Dump(options, "fuse_maps", flow);
+  IsolateWrites(flow);
+  if (chip != nullptr) {
+    PlaceSteps(flow, *chip, options.passes.spare_copies);
+    InsertCopies(flow);
+    Dump(options, "insert_copies", flow);
+  }
+  OrderSteps(flow);
+  Dump(options, "order_steps", flow);
+  SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> kernels, BindKernels(flow, device, workers));
+  PlanMemory(flow, options.passes.reuse_memory,
+             chip == nullptr ? SIZE_MAX : chip->largest_allocation());
+  Dump(options, "plan_memory", flow);
+  SCULL_RETURN_IF_ERROR(CheckPlan(flow));
+
+  return Linker(flow, chip).Link(std::move(kernels));
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
+                                 const std::vector<std::string>& fetches, const Device& device,
+                                 const ExecutorOptions& options, int workers) {
+  const auto start = std::chrono::steady_clock::now();
+  const PassOptions& passes = options.passes;
+  SCULL_ASSIGN_OR_RETURN(Computation computation, BindShapes(program, feeds, fetches));
+  Dump(options, "bind_shapes", computation);
+  if (passes.fuse && passes.fast_kernels) SCULL_RETURN_IF_ERROR(JoinInt8(computation));
+  Dump(options, "join_int8", computation);
+  SCULL_ASSIGN_OR_RETURN(computation, Lower(computation, passes.fast_kernels ? &device : nullptr,
+                                            options.ranks != nullptr && options.ranks->size() > 1));
+  Dump(options, "lower", computation);
+  if (passes.merge_repeats) MergeRepeats(computation);
+  Dump(options, "merge_repeats", computation);
+  SCULL_ASSIGN_OR_RETURN(Flow flow, ChooseLayouts(computation, passes.channels_last));
+  Dump(options, "choose_layouts", flow);
+  if (passes.fold_constants) SCULL_RETURN_IF_ERROR(FoldConstants(flow));
+  Dump(options, "fold_constants", flow);
+  for (Step& step : flow.steps) {
+    if (auto* conv = std::get_if<ConvSpec>(&step.call.spec)) conv->winograd = passes.winograd;
+  }
+  if (passes.fuse && passes.fast_kernels) FuseKernels(flow, device);
+  Dump(options, "fuse_kernels", flow);
+  Flow preparation = passes.fold_constants ? SplitDerived(flow) : Flow();
+  Dump(options, "split_derived", flow);
+  SCULL_ASSIGN_OR_RETURN(Plan plan, Finish(flow, device, device.chip(), options, workers));
+  if (!preparation.fetches.empty()) {
+    SCULL_ASSIGN_OR_RETURN(Plan first,
+                           Finish(preparation, device, nullptr, {.passes = passes}, workers));
+    plan.preparation = std::make_shared<const Plan>(std::move(first));
+  }
+  plan.summary.compile_seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return plan;
+}
+
+}  // namespace scull

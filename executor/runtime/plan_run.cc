@@ -1,0 +1,108 @@
+#include "scull/executor/runtime/plan_run.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_replace.h"
+#include "scull/executor/chip/chip.h"
+
+namespace scull {
+namespace {
+
+absl::Status RunCheck(const CheckSpec& check, const void* const* inputs) {
+  const int64_t count = ElementCount(check.dims);
+  const void* fault = std::memchr(inputs[0], 0, count);
+  if (fault == nullptr) return {};
+  const int64_t at = static_cast<const char*>(fault) - static_cast<const char*>(inputs[0]);
+
+  std::string message = check.message;
+  for (size_t i = 0; i < check.shown.size(); ++i) {
+    const std::string value = VisitDType(check.shown[i].dtype, [&]<typename T>(T) {
+      return Text(static_cast<const T*>(inputs[i + 1])[check.shown[i].is_scalar ? 0 : at]);
+    });
+    absl::StrReplaceAll({{Text("{", i, "}"), value}}, &message);
+  }
+  if (check.dims.empty()) return InvalidArgument(message);
+  const int64_t row = at / (count / check.dims[0]);
+  return WithBatchRow(InvalidArgument(message, ", in row ", row, " of the batch"), row);
+}
+
+}  // namespace
+
+PlanRun::PlanRun(const Plan& plan, const Device& device, std::vector<void*> blocks,
+                 ReductionQueue* reductions)
+    : plan_(plan),
+      device_(device),
+      blocks_(std::move(blocks)),
+      reductions_(reductions),
+      earlier_chip_failures_(plan.uses_chip ? device.chip()->failures() : 0) {}
+
+absl::Status PlanRun::LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const {
+  const void* inputs[kMaxMapInputs] = {};
+  void* outputs[kMaxMapOutputs] = {};
+  for (size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = PointerTo(step.inputs[i]);
+  for (size_t i = 0; i < step.outputs.size(); ++i) outputs[i] = PointerTo(step.outputs[i]);
+  if (step.kernel.kernel == Kernel::kCheck) return RunCheck(step.check, inputs);
+  return device_.Launch(step.kernel, inputs, outputs, {PointerTo(step.scratch), parallel});
+}
+
+absl::Status PlanRun::LaunchOnChip(const PlanStep& step) const {
+  const auto place = [this](const Address& address) {
+    return ScullPlace{static_cast<ScullMemory*>(blocks_[address.block]),
+                      static_cast<uint64_t>(address.offset)};
+  };
+  const Chip& chip = *device_.chip();
+  if (step.kernel.kernel == Kernel::kUpload)
+    return chip.Write(place(step.outputs[0]), PointerTo(step.inputs[0]), step.copied_bytes);
+  if (step.kernel.kernel == Kernel::kDownload)
+    return chip.Read(PointerTo(step.outputs[0]), place(step.inputs[0]), step.copied_bytes);
+  ScullOperands operands{.size = sizeof(operands), .scratch = place(step.scratch)};
+  std::ranges::transform(step.inputs, operands.inputs, place);
+  std::ranges::transform(step.outputs, operands.outputs, place);
+  return chip.Launch(step.kernel, operands);
+}
+
+absl::Status PlanRun::LaunchCollective(const PlanStep& step) {
+  if (step.kernel.kernel == Kernel::kAgree) {
+    int64_t failures = failed_;
+    reductions_->Send(&failures, 1, DType::kInt64);
+    SCULL_RETURN_IF_ERROR(reductions_->Receive(nullptr));
+    is_agreed_ = failures > 0;
+    return failures == 0 ? absl::OkStatus()
+                         : absl::Status(kRefusedElsewhere, "another rank refused the run");
+  }
+  std::byte *from = PointerTo(step.inputs[0]), *to = PointerTo(step.outputs[0]);
+  const bool sends = step.kernel.kernel == Kernel::kSend;
+  if (!sends) SCULL_RETURN_IF_ERROR(reductions_->Receive(from));
+  if (sends && failed_) {
+    std::memset(to, 0,
+                step.copied_bytes);  // Leftovers could fail the others' checks, and hide the cause.
+  } else if (from != to) {
+    std::memcpy(to, from, step.copied_bytes);
+  }
+  if (sends)
+    reductions_->Send(to, static_cast<int64_t>(step.copied_bytes / SizeOf(step.summed_type)),
+                      step.summed_type);
+  return {};
+}
+
+void PlanRun::Launch(int step, const cpu::Parallel& parallel) {
+  const PlanStep& planned = plan_.steps[step];
+  const bool is_collective = IsCollective(planned.kernel.kernel);
+  if (failed_.load(std::memory_order_relaxed) && !is_collective) return;
+  if (planned.writes_state && !wrote_state_.load(std::memory_order_relaxed)) wrote_state_ = true;
+  const absl::Status status = is_collective     ? LaunchCollective(planned)
+                              : planned.on_chip ? LaunchOnChip(planned)
+                                                : LaunchOnCpu(planned, parallel);
+  if (!status.ok() && !failed_.exchange(true)) {
+    status_ = WithContext(status, Text("op '", plan_.summary.steps[step].name, "'"));
+  }
+}
+
+void PlanRun::Finish() {
+  if (!plan_.uses_chip) return;
+  const absl::Status status = device_.chip()->Finish(earlier_chip_failures_);
+  if (!status.ok() && !failed_.exchange(true)) status_ = status;
+}
+
+}  // namespace scull

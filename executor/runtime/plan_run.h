@@ -1,0 +1,53 @@
+// Internal. One run of a plan: its memory, and the launching of its steps.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "scull/executor/collective/reduction_queue.h"
+#include "scull/executor/plan/plan.h"
+
+namespace scull {
+
+class PlanRun {
+ public:
+  // `blocks` has a pointer for each block that an Address can name: to its bytes, or for the chip's
+  // to its ScullMemory.
+  PlanRun(const Plan& plan, const Device& device, std::vector<void*> blocks,
+          ReductionQueue* reductions = nullptr);
+
+  const Plan& plan() const { return plan_; }
+
+  // Thread-safe for steps that the plan leaves unordered. After a failure, it only keeps
+  // step with the other ranks.
+  void Launch(int step, const cpu::Parallel& parallel);
+
+  // Waits for the steps that the chip has queued. No launch may be under way.
+  void Finish();
+
+  // After Finish: the first failure, and whether any state may have changed.
+  const absl::Status& status() const { return status_; }
+  bool wrote_state() const { return wrote_state_; }
+  // Whether the other ranks know of the failure.
+  bool is_agreed() const { return is_agreed_; }
+
+ private:
+  absl::Status LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const;
+  absl::Status LaunchCollective(const PlanStep& step);
+  absl::Status LaunchOnChip(const PlanStep& step) const;
+  std::byte* PointerTo(const Address& address) const {
+    return static_cast<std::byte*>(blocks_[address.block]) + address.offset;
+  }
+
+  const Plan& plan_;
+  const Device& device_;
+  const std::vector<void*> blocks_;
+  ReductionQueue* const reductions_;
+  bool is_agreed_ = false;
+  const int64_t earlier_chip_failures_;
+  std::atomic<bool> failed_ = false;
+  std::atomic<bool> wrote_state_ = false;
+  absl::Status status_;  // Written by whoever sets failed_.
+};
+
+}  // namespace scull
