@@ -8,7 +8,7 @@
 #include "scull/estimator/model_directory.h"
 #include "scull/estimator/program_description.h"
 #include "scull/estimator/run_identity.h"
-#include "scull/io/state_checks.h"
+#include "scull/io/tensors/state_checks.h"
 
 namespace scull {
 namespace {

@@ -10,7 +10,7 @@
 #include "scull/estimator/run_identity.h"
 #include "scull/estimator/train_loop.h"
 #include "scull/io/quantize/quantize.h"
-#include "scull/io/state_checks.h"
+#include "scull/io/tensors/state_checks.h"
 
 namespace scull {
 namespace {

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <string>
 
+#include "scull/io/bytes/running_checksum.h"
 #include "scull/io/dataset.h"
-#include "scull/io/running_checksum.h"
 
 namespace scull {
 

@@ -6,7 +6,7 @@
 #include "scull/estimator/process_memory.h"
 #include "scull/estimator/split_step.h"
 #include "scull/executor/plan/plan.h"
-#include "scull/io/prefetch.h"
+#include "scull/io/datasets/prefetch.h"
 
 namespace scull {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/io/data/tokenizer.h"
+#include "scull/io/data/text/tokenizer.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {

@@ -3,8 +3,8 @@
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
-#include "scull/io/running_checksum.h"
-#include "scull/io/stored_array.h"
+#include "scull/io/bytes/running_checksum.h"
+#include "scull/io/tensors/stored_array.h"
 #include "scull/operators/minimize.h"
 
 namespace scull {

@@ -9,7 +9,7 @@
 #include "scull/estimator/program_description.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/data/preprocessing.h"
-#include "scull/io/safetensors_header.h"
+#include "scull/io/tensors/safetensors_header.h"
 
 namespace scull {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "scull/estimator/report_page.h"
 #include "scull/estimator/run_config.h"
-#include "scull/io/event_file.h"
+#include "scull/io/viewing/event_file.h"
 
 namespace scull {
 

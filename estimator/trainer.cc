@@ -10,7 +10,7 @@
 #include "scull/estimator/signature_run.h"
 #include "scull/estimator/split_step.h"
 #include "scull/framework/transforms.h"
-#include "scull/io/state_checks.h"
+#include "scull/io/tensors/state_checks.h"
 
 namespace scull {
 

@@ -6,9 +6,9 @@
 #include "scull/estimator/averages.h"
 #include "scull/estimator/run_config.h"
 #include "scull/framework/support/name_list.h"
-#include "scull/io/running_checksum.h"
-#include "scull/io/stored_array.h"
+#include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensor_file.h"
+#include "scull/io/tensors/stored_array.h"
 
 namespace scull {
 namespace {

@@ -1,6 +1,6 @@
 scull_library(io
-  FOLDERS .
-  PROTOS event.proto
+  FOLDERS . bytes datasets tensors viewing
+  PROTOS viewing/event.proto
   PUBLIC scull::executor
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip PkgConfig::xxhash Threads::Threads
           ZLIB::ZLIB)

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "scull/io/safetensors.h"
-#include "scull/io/state_checks.h"
+#include "scull/io/tensors/state_checks.h"
 
 namespace scull {
 namespace {

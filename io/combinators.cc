@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "scull/io/row_dataset.h"
-#include "scull/io/shuffle.h"
+#include "scull/io/datasets/row_dataset.h"
+#include "scull/io/datasets/shuffle.h"
 
 namespace scull {
 namespace {

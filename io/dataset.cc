@@ -1,7 +1,7 @@
 #include "scull/io/dataset.h"
 
 #include "absl/strings/ascii.h"
-#include "scull/io/prefetch.h"
+#include "scull/io/datasets/prefetch.h"
 
 namespace scull {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "scull/io/epoch_cursor.h"
-#include "scull/io/running_checksum.h"
-#include "scull/io/stored_array.h"
-#include "scull/io/stratified.h"
+#include "scull/io/bytes/running_checksum.h"
+#include "scull/io/datasets/epoch_cursor.h"
+#include "scull/io/datasets/stratified.h"
 #include "scull/io/tensor_file.h"
+#include "scull/io/tensors/stored_array.h"
 
 namespace scull {
 namespace {

@@ -6,8 +6,8 @@
 #include "scull/framework/transforms.h"
 #include "scull/io/program_file.h"
 #include "scull/io/safetensors.h"
-#include "scull/io/safetensors_header.h"
-#include "scull/io/state_checks.h"
+#include "scull/io/tensors/safetensors_header.h"
+#include "scull/io/tensors/state_checks.h"
 
 namespace scull {
 namespace {

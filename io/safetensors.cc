@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "scull/io/safetensors_header.h"
+#include "scull/io/tensors/safetensors_header.h"
 
 namespace scull {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "scull/io/array_formats.h"
 #include "scull/io/safetensors.h"
-#include "scull/io/stored_array.h"
+#include "scull/io/tensors/array_formats.h"
+#include "scull/io/tensors/stored_array.h"
 
 namespace scull {
 namespace {

@@ -9,7 +9,7 @@ scull_precompile(tests_precompiled HEADERS <gmock/gmock.h> LINK GTest::gmock)
 set(left_out "")
 set(codecs JPEG::JPEG PNG::PNG)
 if(NOT SCULL_WITH_IMAGE_CODECS)
-  set(left_out ${CMAKE_CURRENT_SOURCE_DIR}/data/image_test.cc)
+  set(left_out ${CMAKE_CURRENT_SOURCE_DIR}/io/data/image_test.cc)
   set(codecs "")
 endif()
 
@@ -50,26 +50,26 @@ target_sources(operators_test PRIVATE executor/cpu/kernels/harness.cc)
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
-scull_test(data_test data scull::data ${codecs} ZLIB::ZLIB)
+scull_test(data_test io/data scull::data ${codecs} ZLIB::ZLIB)
 
 if(SCULL_WITH_IMPORTERS)
-  scull_test(formats_test formats scull::config protobuf::libprotobuf)
+  scull_test(formats_test io/formats scull::config protobuf::libprotobuf)
   target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
   target_compile_definitions(formats_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
   # Exports the ops' records and the catalogue's fixtures.
-  scull_test(export_test formats/export scull::formats scull::estimator op_cases protobuf::libprotobuf)
+  scull_test(export_test io/formats/export scull::formats scull::estimator op_cases protobuf::libprotobuf)
   target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
 endif()
 
 # What stands in for the optional parts is tested in every build: these files displace the real ones.
 scull_test(options_test options scull::data)
-target_sources(options_test PRIVATE ../io/data/without_codecs.cc
+target_sources(options_test PRIVATE ../io/data/images/without_codecs.cc
                                     ../io/formats/absent/without_importers.cc)
 
 scull_test(estimator_test estimator scull::config)
 
-scull_test(quantize_test quantize scull::quantize scull::estimator)
+scull_test(quantize_test io/quantize scull::quantize scull::estimator)
 
 scull_test(c_test c scull_c_objects Threads::Threads)
 target_compile_definitions(c_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"

@@ -1,7 +1,7 @@
 #include "scull/tools/drawing.h"
 
-#include "scull/io/dot.h"
 #include "scull/io/program_file.h"
+#include "scull/io/viewing/dot.h"
 #include "scull/tools/loading.h"
 
 DEFINE_string(program, "inference",

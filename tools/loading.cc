@@ -4,7 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "scull/executor/plan/device.h"
-#include "scull/io/formats/readers.h"
+#include "scull/io/formats/import/readers.h"
 #include "scull/io/tensor_file.h"
 
 namespace scull {

@@ -7,7 +7,7 @@
 #include "scull/estimator/config/columns.h"
 #include "scull/estimator/config/context.h"
 #include "scull/framework/support/name_list.h"
-#include "scull/io/data/column_fitter.h"
+#include "scull/io/data/columns/column_fitter.h"
 
 namespace scull {
 namespace {

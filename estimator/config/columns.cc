@@ -5,8 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "scull/estimator/preprocessed.h"
-#include "scull/io/data/raw_rows.h"
-#include "scull/io/data/row_source.h"
+#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/rows/row_source.h"
 
 namespace scull {
 namespace {

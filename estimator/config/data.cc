@@ -6,7 +6,7 @@
 
 #include "scull/estimator/config/columns.h"
 #include "scull/framework/support/name_list.h"
-#include "scull/io/data/raw_rows.h"
+#include "scull/io/data/rows/raw_rows.h"
 #include "scull/io/in_memory_dataset.h"
 
 namespace scull {

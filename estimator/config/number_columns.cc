@@ -4,7 +4,7 @@
 
 #include "scull/estimator/config/columns.h"
 #include "scull/framework/support/name_list.h"
-#include "scull/io/data/column_encoder.h"
+#include "scull/io/data/columns/column_encoder.h"
 
 namespace scull {
 namespace {

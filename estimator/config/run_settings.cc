@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "scull/estimator/run_identity.h"
-#include "scull/io/running_checksum.h"
+#include "scull/io/bytes/running_checksum.h"
 
 namespace scull {
 namespace {

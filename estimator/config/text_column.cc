@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "scull/estimator/config/columns.h"
-#include "scull/io/data/raw_rows.h"
-#include "scull/io/data/tokenizer.h"
+#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/text/tokenizer.h"
 
 namespace scull {
 namespace {

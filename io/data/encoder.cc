@@ -1,12 +1,12 @@
 // Encoder, and the dataset that it makes.
 #include <algorithm>
 
-#include "scull/io/data/column_encoder.h"
-#include "scull/io/data/labelled_rows.h"
-#include "scull/io/data/row_stream.h"
-#include "scull/io/epoch_cursor.h"
-#include "scull/io/running_checksum.h"
-#include "scull/io/shuffle.h"
+#include "scull/io/bytes/running_checksum.h"
+#include "scull/io/data/columns/column_encoder.h"
+#include "scull/io/data/rows/labelled_rows.h"
+#include "scull/io/data/rows/row_stream.h"
+#include "scull/io/datasets/epoch_cursor.h"
+#include "scull/io/datasets/shuffle.h"
 
 namespace scull {
 

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "scull/framework/support/name_list.h"
-#include "scull/io/data/column_encoder.h"
-#include "scull/io/data/column_fitter.h"
-#include "scull/io/data/column_profile.h"
-#include "scull/io/data/labelled_rows.h"
-#include "scull/io/data/unicode.h"
+#include "scull/io/data/columns/column_encoder.h"
+#include "scull/io/data/columns/column_fitter.h"
+#include "scull/io/data/columns/column_profile.h"
+#include "scull/io/data/rows/labelled_rows.h"
+#include "scull/io/data/text/unicode.h"
 
 namespace scull {
 namespace {

@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <set>
 
-#include "scull/io/data/file_format.h"
-#include "scull/io/data/raw_rows.h"
+#include "scull/io/data/rows/file_format.h"
+#include "scull/io/data/rows/raw_rows.h"
 
 namespace scull {
 namespace {

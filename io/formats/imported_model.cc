@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <mutex>
 
-#include "scull/io/formats/imported_model_impl.h"
-#include "scull/io/formats/readers.h"
-#include "scull/io/formats/support.h"
+#include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/import/readers.h"
+#include "scull/io/formats/import/support.h"
 
 namespace scull {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
-#include "scull/io/safetensors_header.h"
+#include "scull/io/tensors/safetensors_header.h"
 #include "scull/operators/quantization/int8_layers.h"
 
 namespace scull::quantizing {

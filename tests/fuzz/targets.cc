@@ -3,15 +3,15 @@
 #include "scull/estimator/config/job.h"
 #include "scull/estimator/predictor.h"
 #include "scull/io/data/fit.h"
-#include "scull/io/data/image.h"
-#include "scull/io/event_file.h"
+#include "scull/io/data/images/image.h"
 #include "scull/io/formats/onnx_export.h"
 #include "scull/io/quantize/profile.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensor_file.h"
-#include "scull/tests/data/image_files.h"
+#include "scull/io/viewing/event_file.h"
 #include "scull/tests/estimator/tiny_model.h"
 #include "scull/tests/fuzz/memory_files.h"
+#include "scull/tests/io/data/image_files.h"
 
 namespace scull {
 namespace {

@@ -5,8 +5,8 @@
 #include <set>
 #include <stdexcept>
 
+#include "scull/io/datasets/prefetch.h"
 #include "scull/io/in_memory_dataset.h"
-#include "scull/io/prefetch.h"
 #include "scull/tests/io/file_bytes.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/support/temp_dir.h"

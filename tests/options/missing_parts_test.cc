@@ -1,7 +1,7 @@
 // A build without an optional part says which option brings it.
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx_export.h"
-#include "scull/tests/data/reading.h"
+#include "scull/tests/io/data/reading.h"
 
 namespace scull {
 namespace {

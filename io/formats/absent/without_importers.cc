@@ -1,8 +1,8 @@
 // This library's entry points in a build with SCULL_WITH_IMPORTERS off: a program that names them
 // still links, and is told what it lacks when it calls one.
+#include "scull/io/formats/import/readers.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx_export.h"
-#include "scull/io/formats/readers.h"
 
 namespace scull {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "scull/io/formats/caffe/net_file.h"
 #include "scull/io/formats/caffe/op_use.h"
-#include "scull/io/formats/readers.h"
+#include "scull/io/formats/import/readers.h"
 #include "scull/operators/nn/initializers.h"
 
 namespace scull {

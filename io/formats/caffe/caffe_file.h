@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "scull/io/formats/caffe/caffe.pb.h"
-#include "scull/io/formats/net.h"
+#include "scull/io/formats/import/net.h"
 
 namespace scull {
 

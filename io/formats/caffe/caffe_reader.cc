@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "scull/io/formats/caffe/layer_use.h"
-#include "scull/io/formats/readers.h"
+#include "scull/io/formats/import/readers.h"
 
 namespace scull {
 namespace {

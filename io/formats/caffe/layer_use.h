@@ -8,8 +8,8 @@
 
 #include "scull/io/formats/caffe/caffe_file.h"
 #include "scull/io/formats/caffe/net_draft.h"
-#include "scull/io/formats/readers.h"
-#include "scull/io/formats/rule.h"
+#include "scull/io/formats/import/readers.h"
+#include "scull/io/formats/import/rule.h"
 
 namespace scull {
 

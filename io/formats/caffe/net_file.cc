@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/tokenizer.h"
-#include "scull/io/formats/readers.h"
+#include "scull/io/formats/import/readers.h"
 
 namespace scull {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "scull/io/formats/caffe/caffe2.pb.h"
 #include "scull/io/formats/caffe/net_draft.h"
-#include "scull/io/formats/rule.h"
+#include "scull/io/formats/import/rule.h"
 
 namespace scull {
 

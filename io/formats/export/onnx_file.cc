@@ -2,8 +2,8 @@
 
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/wire.h"
-#include "scull/io/safetensors_header.h"
-#include "scull/io/stored_array.h"
+#include "scull/io/tensors/safetensors_header.h"
+#include "scull/io/tensors/stored_array.h"
 
 namespace scull::exporting {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/io/stored_array.h"
+#include "scull/io/tensors/stored_array.h"
 
 namespace scull::exporting {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "scull/io/formats/net.h"
+#include "scull/io/formats/import/net.h"
 
 namespace scull {
 

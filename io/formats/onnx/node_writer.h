@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/io/formats/net.h"
+#include "scull/io/formats/import/net.h"
 
 namespace scull {
 

@@ -3,6 +3,8 @@
 #include <set>
 #include <tuple>
 
+#include "scull/io/formats/import/readers.h"
+#include "scull/io/formats/import/rule.h"
 #include "scull/io/formats/onnx/half_types.h"
 #include "scull/io/formats/onnx/names.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
@@ -10,8 +12,6 @@
 #include "scull/io/formats/onnx/split_sequences.h"
 #include "scull/io/formats/onnx/torch_records.h"
 #include "scull/io/formats/onnx/wire.h"
-#include "scull/io/formats/readers.h"
-#include "scull/io/formats/rule.h"
 
 namespace scull {
 namespace {

@@ -2,7 +2,7 @@
 // their weights by name, which is what the search for parameters expects.
 #pragma once
 
-#include "scull/io/formats/net.h"
+#include "scull/io/formats/import/net.h"
 
 namespace scull {
 

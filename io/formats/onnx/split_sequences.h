@@ -1,7 +1,7 @@
 // Internal. The one use of ONNX's sequences that Scull reads.
 #pragma once
 
-#include "scull/io/formats/net.h"
+#include "scull/io/formats/import/net.h"
 
 namespace scull {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "scull/io/formats/net.h"
+#include "scull/io/formats/import/net.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 
 namespace scull {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
-#include "scull/io/stored_array.h"
+#include "scull/io/tensors/stored_array.h"
 
 namespace scull {
 namespace {

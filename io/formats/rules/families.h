@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/io/formats/rule.h"
+#include "scull/io/formats/import/rule.h"
 
 namespace scull {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "scull/io/formats/import/translation.h"
 #include "scull/io/formats/onnx/wire.h"
-#include "scull/io/formats/translation.h"
 
 namespace scull {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "scull/io/formats/rule.h"
+#include "scull/io/formats/import/rule.h"
 
 namespace scull {
 

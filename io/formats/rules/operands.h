@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "scull/io/formats/rule.h"
+#include "scull/io/formats/import/rule.h"
 
 namespace scull {
 

@@ -1,0 +1,11 @@
+// DecodeImage in a build with SCULL_WITH_IMAGE_CODECS off.
+#include "scull/io/data/images/image.h"
+
+namespace scull {
+
+absl::StatusOr<Image> DecodeImage(std::string_view, int64_t) {
+  return absl::UnimplementedError(
+      "cannot decode a PNG or JPEG image: this Scull was built with SCULL_WITH_IMAGE_CODECS=OFF");
+}
+
+}  // namespace scull

@@ -1,0 +1,28 @@
+#include "scull/io/data/rows/change_watch.h"
+
+#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/running_checksum.h"
+
+namespace scull {
+
+absl::Status ChangeWatch::Check(const std::string& path, uint64_t offset, std::string_view bytes) {
+  return CheckPiece(path, Text(bytes.size(), " at ", offset), bytes);
+}
+
+absl::Status ChangeWatch::CheckWhole(const std::string& path, std::string_view bytes) {
+  return CheckPiece(path, "all", bytes);
+}
+
+absl::Status ChangeWatch::CheckPiece(const std::string& path, const std::string& piece,
+                                     std::string_view bytes) {
+  RunningChecksum place, contents;
+  place.Add(path);
+  place.Add(piece);
+  contents.Add(bytes);
+  const std::scoped_lock lock(mutex_);
+  const uint64_t first_seen = checksums_.try_emplace(place.value(), contents.value()).first->second;
+  if (first_seen == contents.value()) return {};
+  return Damaged(path, " has changed while it was in use");
+}
+
+}  // namespace scull

@@ -1,0 +1,61 @@
+#include "scull/io/data/rows/labelled_rows.h"
+
+#include <map>
+
+#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/datasets/stratified.h"
+
+namespace scull {
+
+absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Column>& labels,
+                                     std::vector<std::string>& notes) {
+  if (labels.empty()) return data;
+  std::vector<std::string> names;
+  for (const Column& label : labels) names.push_back(label.name);
+  std::string first;
+  const auto has_labels = [&](const RowView& row) {
+    for (size_t i = 0; i < labels.size(); ++i) {
+      const bool is_missing = labels[i].type == ColumnType::kNumber || labels[i].holds_numbers
+                                  ? IsMissing(row.cells[i])
+                                  : Trimmed(row.cells[i]).empty();
+      if (!is_missing) continue;
+      if (first.empty()) first = row.Where(i);
+      return false;
+    }
+    return true;
+  };
+  SCULL_ASSIGN_OR_RETURN(const RawData labelled, SelectRows(data, names, has_labels));
+  if (labelled.row_count() == 0) {
+    const bool is_folder = data.impl().sources[0]->kind == RowSource::Kind::kImagePaths;
+    return InvalidArgument(first, ": no row has a label",
+                           is_folder ? "; put the images in a subfolder for each class" : "");
+  }
+  if (const int64_t left_out = data.row_count() - labelled.row_count(); left_out > 0)
+    notes.push_back(
+        Text("only the rows that have a label, and not the other ", left_out, ", such as ", first));
+  return labelled;
+}
+
+absl::StatusOr<RawData> HeldOutRows(const RawData& data, double fraction,
+                                    const std::string& class_column) {
+  std::vector<std::string> columns;
+  std::map<std::string, int64_t> counts;
+  const auto class_of = [&](const RowView& row) {
+    return columns.empty() ? "" : CategoryOf(row.cells[0]);
+  };
+  if (class_column.empty()) {
+    counts[""] = data.row_count();
+  } else {
+    columns = {class_column};
+    SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, columns));
+    SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) {
+      ++counts[class_of(row)];
+      return absl::OkStatus();
+    }));
+  }
+  SCULL_ASSIGN_OR_RETURN(auto sampler, StratifiedSampler<std::string>::Create(counts, fraction, 0));
+  return SelectRows(data, columns,
+                    [&](const RowView& row) { return sampler.Takes(class_of(row)); });
+}
+
+}  // namespace scull

@@ -1,0 +1,142 @@
+#include "scull/io/data/rows/raw_rows.h"
+
+#include <cmath>
+#include <limits>
+
+#include "scull/io/bytes/byte_stream.h"
+
+namespace scull {
+namespace {
+
+using Kind = RowSource::Kind;
+
+absl::Status NoColumn(const RowSource& source, const std::vector<std::string>& columns,
+                      const std::string& name) {
+  const bool has_no_header =
+      source.kind == Kind::kCsv && ParseNumber(columns[0], DecimalMark::kUnsure);
+  return InvalidArgument(source.path.empty() ? "the data" : source.path, " has no column ",
+                         Quoted(name), DidYouMean(name, columns),
+                         has_no_header ? "; its first line must name the columns" : "");
+}
+
+std::string PathOfImage(const RowSource& source, int64_t wanted_line) {
+  std::string path;
+  // The error only ends the search.
+  source
+      .read(0,
+            [&](int64_t line, Cells cells) {
+              path = cells[0];
+              return line == wanted_line ? absl::CancelledError() : absl::OkStatus();
+            })
+      .IgnoreError();
+  return path;
+}
+
+}  // namespace
+
+std::string RowView::Where() const {
+  if (source->kind == Kind::kImagePaths) return PathOfImage(*source, line);
+  return source->path.empty() ? Text("row ", line) : Text(source->path, ":", line);
+}
+
+std::string RowView::Where(size_t column) const {
+  if (source->kind == Kind::kImagePaths || positions[column] < 0) return Where();
+  return Text(Where(), ": column ", Quoted(source->columns[positions[column]]));
+}
+
+DecimalMark RowView::Mark(size_t column) const {
+  return source->marks.empty() ? DecimalMark::kPoint : source->marks[positions[column]];
+}
+
+absl::StatusOr<double> RowView::Number(size_t column) const {
+  const std::string_view cell = cells[column];
+  if (const std::optional<double> number = ParseNumber(cell, Mark(column))) {
+    if (std::abs(*number) <= std::numeric_limits<float>::max()) return *number;
+    return Damaged(Where(column), ": ", Quoted(cell), " is too large for float32");
+  }
+  if (IsMissing(cell)) return std::numeric_limits<double>::quiet_NaN();
+  if (Mark(column) == DecimalMark::kUnsure && ParseNumber(cell, DecimalMark::kPoint)) {
+    return Damaged(Where(column), ": ", Quoted(cell),
+                   " may have decimals or thousands; set csv.decimal to '.' or ','");
+  }
+  return Damaged(Where(column), ": ", Quoted(cell), " is not a number",
+                 Mark(column) == DecimalMark::kComma ? " with a decimal comma" : "");
+}
+
+absl::StatusOr<ColumnReader> ColumnReader::Of(RawData data,
+                                              const std::vector<std::string>& columns) {
+  ColumnReader reader(std::move(data));
+  for (const auto& source : reader.data_.impl().sources) {
+    std::vector<int>& positions = reader.positions_.emplace_back();
+    for (const std::string& name : columns) {
+      if (positions.emplace_back(FindColumn(source->columns, name)) >= 0) continue;
+      // JSON leaves empty values out, so a key may be in only some of the files.
+      if (source->kind != Kind::kJsonLines || FindColumn(reader.data_.columns(), name) < 0)
+        return NoColumn(*source, source->columns, name);
+    }
+  }
+  return reader;
+}
+
+absl::Status ColumnReader::ReadBlock(size_t block, const Visitor& visit) const {
+  const RawData::Impl& data = data_.impl();
+  const auto& [source_number, index, first_row, rows] = data.blocks[block];
+  if (rows == 0) return {};
+  const RowSource& source = *data.sources[source_number];
+  const std::vector<int>& positions = positions_[source_number];
+  std::vector<std::string_view> picked(positions.size());
+  int64_t next = first_row;
+  const int64_t end = first_row + source.block_rows[index];
+  SCULL_RETURN_IF_ERROR(source.read(index, [&](int64_t line, Cells cells) -> absl::Status {
+    const int64_t row = next++;
+    if (row >= end || (!data.chosen.empty() && !data.chosen[row])) return {};
+    for (size_t i = 0; i < picked.size(); ++i)
+      picked[i] = positions[i] < 0 ? "" : cells[positions[i]];
+    return visit({&source, positions, picked, line, row});
+  }));
+  return next == end ? absl::OkStatus() : Damaged(source.path, " has changed while it was in use");
+}
+
+absl::Status ColumnReader::ReadAll(const Visitor& visit) const {
+  for (size_t block = 0; block < data_.impl().blocks.size(); ++block)
+    SCULL_RETURN_IF_ERROR(ReadBlock(block, visit));
+  return {};
+}
+
+absl::StatusOr<std::string> ColumnNamed(const RawData& data, const std::string& name) {
+  const int column = FindColumn(data.columns(), name);
+  if (column >= 0) return data.columns()[column];
+  return NoColumn(*data.impl().sources[0], data.columns(), name);
+}
+
+absl::StatusOr<RawData> SelectRows(const RawData& data, const std::vector<std::string>& columns,
+                                   const std::function<bool(const RowView& row)>& keeps) {
+  SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, columns));
+  auto part = std::make_shared<RawData::Impl>(data.impl());
+  part->chosen.clear();
+  part->row_count = 0;
+  for (size_t i = 0; i < part->blocks.size(); ++i) {
+    RawData::Impl::Block& block = part->blocks[i];
+    part->chosen.resize(block.first_row + part->sources[block.source]->block_rows[block.index]);
+    block.rows = 0;
+    SCULL_RETURN_IF_ERROR(reader.ReadBlock(i, [&](const RowView& row) {
+      block.rows += part->chosen[row.index] = keeps(row);
+      return absl::OkStatus();
+    }));
+    part->row_count += block.rows;
+  }
+  return RawData(std::move(part));
+}
+
+RawData OtherRows(const RawData& data, const RawData& part) {
+  auto rest = std::make_shared<RawData::Impl>(data.impl());
+  const RawData::Impl& taken = part.impl();
+  rest->chosen.resize(taken.chosen.size(), true);
+  for (size_t row = 0; row < taken.chosen.size(); ++row)
+    rest->chosen[row] = rest->chosen[row] && !taken.chosen[row];
+  for (size_t i = 0; i < rest->blocks.size(); ++i) rest->blocks[i].rows -= taken.blocks[i].rows;
+  rest->row_count -= taken.row_count;
+  return RawData(std::move(rest));
+}
+
+}  // namespace scull

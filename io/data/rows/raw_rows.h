@@ -1,0 +1,76 @@
+// Internal. What a RawData holds, and reading chosen columns of it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "scull/io/data/rows/row_source.h"
+
+namespace scull {
+
+struct RawData::Impl {
+  struct Block {
+    size_t source = 0;
+    size_t index = 0;       // In that source.
+    int64_t first_row = 0;  // Among all rows of all sources.
+    int64_t rows = 0;       // That are chosen.
+  };
+
+  std::vector<std::shared_ptr<const RowSource>> sources;
+  FileSystem* files = nullptr;
+  std::vector<std::string> columns;
+  std::vector<std::string> notes;
+  std::vector<Block> blocks;
+  int64_t row_count = 0;
+  // For each of all rows; empty if all are chosen.
+  std::vector<bool> chosen;
+};
+
+// One row's cells, in the order of a ColumnReader's columns.
+struct RowView {
+  // "sales.csv:12", or an image's path.
+  std::string Where() const;
+  // "sales.csv:12: column 'age'".
+  std::string Where(size_t column) const;
+  DecimalMark Mark(size_t column) const;
+  // NaN if the cell is missing. The error names the cell's place.
+  absl::StatusOr<double> Number(size_t column) const;
+
+  const RowSource* source = nullptr;
+  std::span<const int> positions;  // Of each column in the source; -1 if it has none.
+  Cells cells;
+  int64_t line = 0;
+  int64_t index = 0;  // Among all rows of all sources.
+};
+
+// Immutable and thread-safe.
+class ColumnReader {
+ public:
+  using Visitor = std::function<absl::Status(const RowView& row)>;
+
+  // Refuses a column that the data lacks, or that one of its CSV files does.
+  static absl::StatusOr<ColumnReader> Of(RawData data, const std::vector<std::string>& columns);
+
+  const RawData& data() const { return data_; }
+  // The views last only for the visit, but for `source` and `positions`, which last as this does.
+  absl::Status ReadBlock(size_t block, const Visitor& visit) const;
+  absl::Status ReadAll(const Visitor& visit) const;
+
+ private:
+  explicit ColumnReader(RawData data) : data_(std::move(data)) {}
+
+  RawData data_;
+  std::vector<std::vector<int>> positions_;  // For each source.
+};
+
+// The data's own spelling of a column's name, or an error that suggests the nearest.
+absl::StatusOr<std::string> ColumnNamed(const RawData& data, const std::string& name);
+// The rows of `data` for which `keeps` is true. It gets them in order, with those columns.
+absl::StatusOr<RawData> SelectRows(const RawData& data, const std::vector<std::string>& columns,
+                                   const std::function<bool(const RowView& row)>& keeps);
+// The rows of `data` that are not in `part`, which was selected from it.
+RawData OtherRows(const RawData& data, const RawData& part);
+
+}  // namespace scull

@@ -1,0 +1,51 @@
+// Internal. One file or folder of rows, which is read a block at a time and in any order.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scull/io/data/columns/cells.h"
+#include "scull/io/data/raw_data.h"
+#include "scull/io/data/rows/change_watch.h"
+
+namespace scull {
+
+inline constexpr size_t kMaxColumns = 100'000;
+
+using Cells = std::span<const std::string_view>;
+// `line` is from 1. There is a cell for each column.
+using RowVisitor = std::function<absl::Status(int64_t line, Cells cells)>;
+
+// Immutable once opened.
+struct RowSource {
+  enum class Kind : uint8_t { kCsv, kJsonLines, kRows, kImagePaths, kImageBytes };
+
+  Kind kind = Kind::kRows;
+  std::string path;
+  std::vector<std::string> columns;
+  std::vector<DecimalMark> marks;  // Of each column; empty if all are points.
+  std::vector<int64_t> block_rows;
+  std::function<absl::Status(size_t block, const RowVisitor& visit)> read;
+  std::vector<std::string> notes;
+  // Watches the image files that the rows name.
+  std::shared_ptr<ChangeWatch> images = std::make_shared<ChangeWatch>();
+};
+
+absl::StatusOr<RowSource> OpenCsv(const std::string& path, const RawDataOptions& options);
+absl::StatusOr<RowSource> OpenJsonLines(const std::string& path, const RawDataOptions& options);
+// The images anywhere below `folder`.
+absl::StatusOr<RowSource> OpenImageFolder(const std::string& folder, FileSystem& files);
+// Each is labelled with the name of its own folder.
+RowSource ImageFiles(const std::vector<std::string>& paths);
+// One block, which is held in memory.
+RowSource HeldRows(RowSource::Kind kind, std::vector<std::string> columns,
+                   std::vector<std::vector<std::string>> rows);
+
+// The column of that name, or else the only one with the same FoldedName; -1 if there is none.
+int FindColumn(const std::vector<std::string>& columns, const std::string& name);
+
+}  // namespace scull

@@ -1,0 +1,26 @@
+// Internal. Finds a CSV file's delimiter and header.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/io/data/raw_data.h"
+#include "scull/io/data/tables/csv_parser.h"
+#include "scull/io/data/tables/text_file.h"
+
+namespace scull {
+
+struct CsvHeader {
+  CsvDialect dialect;
+  // Some may be empty, but the last is not.
+  std::vector<std::string> names;
+  // Where the rows start.
+  uint64_t rows_offset = 0;
+  int64_t rows_line = 0;
+  // The lines above it that have text.
+  int64_t title_lines = 0;
+};
+
+absl::StatusOr<CsvHeader> ReadCsvHeader(const TextFile& file, const RawDataOptions& options);
+
+}  // namespace scull

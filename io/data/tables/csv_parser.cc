@@ -1,0 +1,81 @@
+#include "scull/io/data/tables/csv_parser.h"
+
+#include "absl/strings/str_replace.h"
+#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/data/rows/row_source.h"
+
+namespace scull {
+namespace {
+
+constexpr size_t kCut = std::string_view::npos;
+
+int64_t CountLineBreaks(std::string_view text) {
+  int64_t count = 0;
+  for (size_t i = 0; i < text.size(); ++i)
+    count += text[i] == '\r' || (text[i] == '\n' && (i == 0 || text[i - 1] != '\r'));
+  return count;
+}
+
+}  // namespace
+
+bool CsvParser::EndsCell(size_t at) const {
+  return at == text_.size() || text_[at] == dialect_.delimiter || text_[at] == '\n' ||
+         text_[at] == '\r';
+}
+
+size_t CsvParser::ReadPlainCell(size_t at) {
+  size_t end = at;
+  while (!EndsCell(end)) ++end;
+  std::string_view cell = text_.substr(at, end - at);
+  // How a spreadsheet is told to keep leading zeros.
+  if (dialect_.quotes && cell.size() > 2 && cell.starts_with("=\"") && cell.ends_with('"'))
+    cell = cell.substr(2, cell.size() - 3);
+  cells_.push_back(cell);
+  return end;
+}
+
+absl::StatusOr<size_t> CsvParser::ReadCell(size_t at) {
+  const auto after_spaces = [this](size_t from) {
+    while (!EndsCell(from) && text_[from] == ' ') ++from;
+    return from;
+  };
+  const size_t open = after_spaces(at);
+  if (!dialect_.quotes || EndsCell(open) || text_[open] != '"') return ReadPlainCell(at);
+  size_t close = text_.find('"', open + 1);
+  while (close != kCut && text_.substr(close + 1).starts_with('"'))
+    close = text_.find('"', close + 2);
+  if (close == kCut && !is_last_) return kCut;
+  if (close == kCut || !EndsCell(after_spaces(close + 1))) {
+    if (dialect_.delimiter == '\t') return ReadPlainCell(at);  // Such files often quote nothing.
+    return Damaged("the quotation mark that opens cell ", cells_.size() + 1,
+                   close == kCut ? " is never closed"
+                                 : " closes before the cell ends; inside quotes, write \" as \"\"");
+  }
+  std::string_view cell = text_.substr(open + 1, close - open - 1);
+  inner_lines_ += CountLineBreaks(cell);
+  if (cell.find('"') != kCut)
+    cell = unescaped_.emplace_back(absl::StrReplaceAll(std::string(cell), {{"\"\"", "\""}}));
+  cells_.push_back(cell);
+  return after_spaces(close + 1);
+}
+
+absl::StatusOr<bool> CsvParser::Next() {
+  cells_.clear();
+  unescaped_.clear();
+  line_ = next_line_;
+  inner_lines_ = 0;
+  if (consumed_ == text_.size()) return false;
+  size_t at = consumed_;
+  for (;; ++at) {
+    if (cells_.size() == kMaxColumns) return Damaged("a row has more than ", kMaxColumns, " cells");
+    SCULL_ASSIGN_OR_RETURN(at, ReadCell(at));
+    if (at >= text_.size() || text_[at] != dialect_.delimiter) break;
+  }
+  const std::string_view rest = text_.substr(std::min(at, text_.size()));
+  if (!is_last_ && (rest.empty() || rest == "\r")) return false;
+  consumed_ = std::min(text_.size(), at + (rest.starts_with("\r\n") ? 2 : 1));
+  next_line_ += inner_lines_ + 1;
+  return true;
+}
+
+}  // namespace scull

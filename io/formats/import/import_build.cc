@@ -1,0 +1,166 @@
+// An ImportedModel as part of a program that is being built.
+#include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/import/support.h"
+#include "scull/io/formats/traits/free_batch.h"
+
+namespace scull {
+namespace {
+
+// Gives every op and value from those counts on the real size in place of a stand-in symbol.
+void SubstituteFrom(Graph& graph, size_t nodes, size_t values, const SymbolValues& sizes) {
+  for (; nodes < graph.nodes.size(); ++nodes)
+    graph.nodes[nodes].op.attrs = Substitute(graph.nodes[nodes].op.attrs, sizes);
+  for (; values < graph.values.size(); ++values)
+    graph.values[values].type.shape = Substitute(graph.values[values].type.shape, sizes);
+}
+
+}  // namespace
+
+Var ImportedModel::Impl::Conformed(const Var& given, const NetInput& input) {
+  Builder builder = given.builder();
+  const bool converts = IsFloat(input.dtype) || !IsFloat(given.dtype());
+  const auto misfit = [&] {
+    return builder.Fail(Text("the model's input '", input.name, "' is ", input.dtype,
+                             input.shape ? ToString(*input.shape) : "", ", but it is given ",
+                             given.type()));
+  };
+  if (!converts) return misfit();
+  Var x = Cast(given, input.dtype);
+  if (!input.shape) return x;
+  const Shape& shape = *input.shape;
+  const auto may_be_colors = [](const Dim& size) { return size == 1 || size == 3; };
+  const bool has_channels_last =
+      shape.size() > 3 && may_be_colors(shape.back()) && !may_be_colors(shape[1]);
+  if (x.rank() != std::ssize(shape)) {
+    if (x.rank() == 0 || shape.empty()) return misfit();
+    const Shape row(shape.begin() + 1, shape.end());
+    if (x.rank() + 1 == std::ssize(shape) && has_channels_last && shape.back() == 1) {
+      x = Unsqueeze(x, -1);
+    } else if (x.rank() + 1 == std::ssize(shape) &&
+               (shape[1] == 1 || (x.rank() == 3 && !shape[1].is_constant()))) {
+      x = Unsqueeze(x, 1);
+    } else if (std::min(x.rank(), static_cast<int>(shape.size())) <= 2 &&
+               Product(row) == Product({x.shape().begin() + 1, x.shape().end()})) {
+      Shape sizes = shape;
+      sizes[0] = x.dim(0);
+      x = Reshape(x, sizes);
+    } else if (x.rank() == 4 && shape.size() == 3 && x.dim(1) == 1) {
+      x = Squeeze(x, 1);
+    } else {
+      return misfit();
+    }
+  }
+  for (int axis = 1; axis < x.rank(); ++axis) {
+    const bool is_spatial = x.rank() > 3 && axis != (has_channels_last ? x.rank() - 1 : 1);
+    if (!shape[axis].is_constant() || x.dim(axis) == shape[axis]) continue;
+    if (x.dim(axis).is_constant() && !is_spatial) return misfit();
+    if (!x.dim(axis).is_constant()) x = NodeUse::WithSize(x, axis, shape[axis]);
+  }
+  return x;
+}
+
+absl::Status ImportedModel::Impl::CheckFree(const VarMap& inputs, const SymbolValues& file_batch,
+                                            const Strings& wanted) {
+  TypeMap types;
+  std::string key;
+  for (const auto& [name, input] : inputs) key += Text(name, types[name] = input.type());
+  for (const std::string& name : wanted) key += Text(" ", name);
+  const std::lock_guard lock(mutex);
+  if (!checked.contains(key)) checked[key] = CheckBatchIsFree(model, types, file_batch, wanted);
+  if (checked[key].ok())
+    notes.insert(Text("the file fixes the batch size at ", file_batch.begin()->second,
+                      "; it is freed, and checked row by row"));
+  return checked[key];
+}
+
+absl::StatusOr<VarMap> ImportedModel::Impl::Translate(Builder builder, VarMap inputs,
+                                                      const Strings& wanted,
+                                                      TranslationOptions options) {
+  // Otherwise the trial runs that free the batch would meet such an op first, and take the blame.
+  if (const absl::Status status = CheckSupported(NeedsOf(model.net, wanted).nodes); !status.ok()) {
+    builder.Fail(status);
+    return builder.status();
+  }
+  Graph& graph = Draft::Of(builder).graph;
+  const size_t node_count = graph.nodes.size(), value_count = graph.values.size();
+  SymbolValues stand_in;
+  std::string resized;
+  for (const auto& [name, input] : inputs) {
+    const Shape declared = FindInput(name)->shape.value_or(Shape());
+    for (int axis = 1; axis < std::ssize(declared); ++axis) {
+      if (declared[axis].is_constant() && declared[axis] != input.dim(axis))
+        resized = Text("with '", name, "' of ", input.shape(), " where the file has ", declared);
+    }
+  }
+  const std::string place = Draft::Of(builder).place;
+  const auto at =
+      builder.At(place.empty() || resized.empty() ? place + resized : Text(place, ": ", resized));
+  for (auto& [name, input] : inputs) {
+    const std::optional<Dim> rows = FixedBatchOf(name);
+    if (!rows || input.dim(0) == *rows) continue;
+    std::string symbol = input.dim(0).symbol();
+    if (symbol.empty()) {
+      symbol = "imported_batch";
+      stand_in.emplace(symbol, input.dim(0));
+      input = NodeUse::WithSize(input, 0, symbol.c_str());
+    }
+    if (options.file_batch.empty()) options.file_batch[symbol] = *rows;
+  }
+  if (!options.file_batch.empty()) {
+    const absl::Status is_free = CheckFree(inputs, options.file_batch, wanted);
+    SCULL_RETURN_IF_ERROR(resized.empty() ? is_free : WithContext(is_free, resized));
+  }
+  Translation translation(model, builder, std::move(options));
+  SCULL_ASSIGN_OR_RETURN(VarMap values, translation.Run(inputs, wanted));
+  if (!stand_in.empty()) SubstituteFrom(graph, node_count, value_count, stand_in);
+  const std::lock_guard lock(mutex);
+  notes.insert(translation.notes().begin(), translation.notes().end());
+  return values;
+}
+
+absl::Status ImportedModel::Impl::CheckIsNoDefault(const std::string& name) const {
+  if (!model.net.input_defaults.contains(name)) return {};
+  return InvalidArgument("the input '", name, "' has a stored default, which the model uses; to ",
+                         "feed it, name it in ImportOptions::fed");
+}
+
+VarMap ImportedModel::Build(const VarMap& inputs, const Strings& values) const {
+  const Strings& wanted = values.empty() ? outputs() : values;
+  Builder builder = (inputs.empty() ? Var() : inputs.begin()->second).builder();
+  const auto build = [&]() -> absl::StatusOr<VarMap> {
+    SCULL_RETURN_IF_ERROR(builder.status());
+    SCULL_ASSIGN_OR_RETURN(const Strings needed, InputsFor(wanted));
+    SCULL_RETURN_IF_ERROR(
+        CheckQuantizedAreFrozen(impl_->model, NeedsOf(impl_->model.net, wanted).outside));
+    for (const auto& [name, given] : inputs) {
+      SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));
+      if (impl_->FindInput(name) == nullptr)
+        return InvalidArgument("the model has no input '", name, "'",
+                               DidYouMean(name, this->inputs()));
+    }
+    VarMap conformed;
+    for (const std::string& name : needed) {
+      if (!inputs.contains(name))
+        return InvalidArgument("the model's input '", name, "' is not given");
+      conformed[name] = Impl::Conformed(inputs.at(name), *impl_->FindInput(name));
+    }
+    SCULL_RETURN_IF_ERROR(builder.status());
+    return impl_->Translate(builder, conformed, wanted, {});
+  };
+  absl::StatusOr<VarMap> built = build();
+  if (built.ok()) return *std::move(built);
+  VarMap poisoned;
+  for (const std::string& name : wanted) poisoned[name] = builder.Fail(built.status());
+  return poisoned;
+}
+
+Var ImportedModel::operator()(const Arg& input, const std::string& value) const {
+  const std::string& name = value.empty() ? outputs()[0] : value;
+  const absl::StatusOr<Strings> needed = InputsFor({name});
+  if (!needed.ok()) return input.builder().Fail(needed.status());
+  if (needed->size() != 1)
+    return input.builder().Fail(Text("'", name, "' needs ", needed->size(), " inputs; call Build"));
+  return Build({{needed->front(), input}}, {name})[name];
+}
+
+}  // namespace scull

@@ -1,0 +1,157 @@
+// An ImportedModel as a whole InferenceModel.
+#include "nlohmann/json.hpp"
+#include "scull/executor/passes/passes.h"
+#include "scull/io/data/preprocessing.h"
+#include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/onnx_export.h"
+#include "scull/operators/standard_ops.h"
+
+namespace scull {
+namespace {
+
+constexpr char kFreedSymbol[] = "batch";
+
+// The preprocessing and class names that Scull's own export stores; other metadata may not be the
+// text that ModelInfo takes.
+ModelInfo InfoOf(const std::map<std::string, std::string>& metadata) {
+  ModelInfo info;
+  for (const char* key : {kPreprocessingKey, kOutputLabelsKey}) {
+    if (const auto stored = metadata.find(key); stored != metadata.end())
+      info.metadata.insert(*stored);
+  }
+  const auto found = metadata.find(kOnnxClassNamesKey);
+  if (found == metadata.end()) return info;
+  for (const nlohmann::json& name : nlohmann::json::parse(found->second, nullptr, false)) {
+    if (name.is_string()) info.class_names.push_back(name);
+  }
+  return info;
+}
+
+std::string PortList(const Strings& names) {
+  std::string text;
+  for (const std::string& name : names) text += Text(name, "\t", name, "\n");
+  return text;
+}
+
+// A program on symbolic sizes assumes that they differ from 1 where operands broadcast, that slices
+// are not empty, and the like. Binding the example's sizes tests those assumptions.
+absl::Status CheckRunsOn(const TensorMap& example, const Program& program,
+                         const Signature& signature) {
+  TensorMap feeds;
+  for (const VarDesc& input : program.VarsOfKind(VarKind::kInput)) {
+    const auto given = example.find(input.name);
+    // An example with no rows only shows the shape of a row.
+    if (given == example.end() || given->second.size() == 0) return {};
+    // Whoever runs the model converts the element type.
+    SCULL_ASSIGN_OR_RETURN(feeds[input.name], given->second.Cast(input.type.dtype));
+  }
+  Strings fetches;
+  for (const auto& [output, var] : signature.outputs) fetches.push_back(var);
+  return BindShapes(program, feeds, fetches).status();
+}
+
+}  // namespace
+
+absl::Status ImportedModel::Impl::CheckHasWeights() const {
+  Strings missing;
+  for (const std::string& name : NeedsOf(model.net, model.net.outputs).outside) {
+    const auto found = model.net.weights.find(name);
+    if (found == model.net.weights.end()) continue;
+    if (found->second.initializer && !found->second.initializer_is_final) missing.push_back(name);
+  }
+  if (missing.empty() || allow_untrained) return {};
+  return absl::FailedPreconditionError(
+      Text(path, ": no trained values are stored for '", missing[0], "'",
+           missing.size() > 1 ? Text(" and ", missing.size() - 1, " more weights") : "",
+           ", so the net's results would mean nothing; give the file that has them (--weights), or "
+           "train the net first"));
+}
+
+absl::StatusOr<InferenceModel> ImportedModel::Impl::ForInference(const TypeMap& types,
+                                                                 const TensorMap& example) {
+  Builder builder(StandardOps());
+  const auto at = builder.At(path);
+  VarMap inputs;
+  Strings input_names;
+  for (const NetInput& input : model.net.inputs) {
+    const Type& type = types.at(input_names.emplace_back(input.name));
+    inputs[input.name] = Conformed(builder.Input(input.name, type.dtype, type.shape), input);
+  }
+  SCULL_RETURN_IF_ERROR(builder.status());
+  SCULL_ASSIGN_OR_RETURN(
+      const VarMap outputs,
+      Translate(builder, inputs, model.net.outputs, {.example = example, .is_whole_model = true}));
+  Signature signature{kDefaultSignature};
+  for (const auto& [name, value] : outputs) signature.outputs.emplace_back(name, value.name());
+  SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, builder.Build());
+  SCULL_RETURN_IF_ERROR(WithContext(CheckRunsOn(example, programs.main, signature), path));
+  SCULL_ASSIGN_OR_RETURN(const Scope state, FirstState(model, programs));
+  InferenceModel whole{.info = InfoOf(model.net.metadata)};
+  SCULL_ASSIGN_OR_RETURN(whole.program, WithSignatures(programs.main, {signature}));
+  SCULL_ASSIGN_OR_RETURN(whole.weights, state.GetAll());
+  whole.info.metadata[kImportedInputsKey] = PortList(input_names);
+  whole.info.metadata[kImportedOutputsKey] = PortList(model.net.outputs);
+  return PrepareForInference(whole);
+}
+
+absl::StatusOr<InferenceModel> ImportedModel::Impl::FittedTo(const TypeMap& types,
+                                                             const TensorMap& example) {
+  TypeMap any_rows = types;
+  const Shape first = types.at(model.net.inputs[0].name).shape;
+  for (auto& [name, type] : any_rows) {
+    if (!first.empty() && !type.shape.empty() && type.shape[0] == first[0])
+      type.shape[0] = kFreedSymbol;
+  }
+  absl::StatusOr<InferenceModel> general = ForInference(any_rows, example);
+  return general.ok() || first.empty() || first[0] == 0 ? general : ForInference(types, example);
+}
+
+ModelInfo ImportedModel::StoredInfo() const { return InfoOf(impl_->model.net.metadata); }
+
+absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& example) const {
+  SCULL_RETURN_IF_ERROR(impl_->CheckHasWeights());
+  for (const auto& [name, tensor] : example) SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));
+  // From the most general types to the most specific.
+  TypeMap freed, declared, fitted;
+  std::optional<Dim> file_batch;
+  bool fits_file_batch = !example.empty(), shows_all = true;
+  SymbolValues symbols;
+  for (const NetInput& input : impl_->model.net.inputs) {
+    const auto given = example.find(input.name);
+    if (given == example.end() && !input.shape)
+      return InvalidArgument(impl_->path, " gives no shape for its input '", input.name,
+                             "', so it needs an example of that");
+    const Shape shown = given == example.end() ? *input.shape : ToShape(given->second.dims());
+    fitted[input.name] = {input.dtype, shown};
+    Type& type = declared[input.name] = {input.dtype, input.shape.value_or(shown)};
+    if (!input.shape && !shown.empty()) type.shape[0] = kFreedSymbol;
+    shows_all &= shown.size() == type.shape.size();
+    for (size_t axis = 0; shows_all && axis < shown.size(); ++axis) {
+      const std::string symbol = type.shape[axis].symbol();
+      shows_all = symbol.empty()
+                      ? axis == 0 || type.shape[axis] == shown[axis]
+                      : symbols.emplace(symbol, shown[axis]).first->second == shown[axis];
+    }
+    freed[input.name] = type;
+    const std::optional<Dim> rows = impl_->FixedBatchOf(input.name);
+    if (!file_batch) file_batch = rows;
+    if (!rows || rows != file_batch) continue;
+    freed[input.name].shape[0] = kFreedSymbol;
+    fits_file_batch &= !shown.empty() && shown[0] == *rows;
+  }
+  if (!shows_all) return impl_->FittedTo(fitted, example);
+  if (file_batch && !fits_file_batch) {
+    absl::StatusOr<InferenceModel> model = impl_->ForInference(freed, example);
+    if (model.ok()) return model;
+    if (!example.empty()) {
+      const absl::StatusOr<InferenceModel> exact = impl_->FittedTo(fitted, example);
+      return exact.ok() ? exact : model;
+    }
+    const std::lock_guard lock(impl_->mutex);
+    impl_->notes.insert(Text(model.status().message()));
+  }
+  absl::StatusOr<InferenceModel> model = impl_->ForInference(declared, example);
+  return model.ok() || declared == fitted ? model : impl_->FittedTo(fitted, example);
+}
+
+}  // namespace scull

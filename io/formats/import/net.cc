@@ -1,0 +1,119 @@
+#include "scull/io/formats/import/net.h"
+
+#include <algorithm>
+#include <queue>
+#include <set>
+#include <unordered_map>
+
+namespace scull {
+namespace {
+
+template <typename Visit>
+void ForEachBody(const NetNode& node, const Visit& visit) {
+  for (const auto& [name, attr] : node.attrs) {
+    if (const auto* body = std::get_if<std::shared_ptr<Net>>(&attr)) visit(**body);
+  }
+}
+
+// For each value, the node that defines it, or -1 for an input, a weight or an outer value.
+using Definers = std::unordered_map<std::string, int>;
+
+absl::Status Sort(Net& net, Definers definers) {
+  for (auto& [name, definer] : definers) definer = -1;
+  for (const auto& [name, weight] : net.weights) definers[name] = -1;
+  for (const NetInput& input : net.inputs) {
+    if (!definers.emplace(input.name, -1).second)
+      return InvalidArgument("the input '", input.name, "' is defined twice");
+  }
+  const int count = static_cast<int>(net.nodes.size());
+  for (int i = 0; i < count; ++i) {
+    for (const std::string& name : net.nodes[i].outputs) {
+      if (!name.empty() && !definers.emplace(name, i).second)
+        return InvalidArgument(Describe(net.nodes[i]), ": '", name, "' is already defined");
+    }
+  }
+  for (const std::string& name : net.outputs) {
+    if (!definers.contains(name)) return InvalidArgument("no node gives the output '", name, "'");
+  }
+
+  std::vector<std::vector<int>> readers(count), sources(count);
+  std::vector<size_t> waiting(count);
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;  // Keeps the file's order.
+  for (int i = 0; i < count; ++i) {
+    absl::Status status;
+    ForEachBody(net.nodes[i], [&](Net& body) { status.Update(Sort(body, definers)); });
+    SCULL_RETURN_IF_ERROR(WithContext(status, Describe(net.nodes[i])));
+    for (const std::string& name : ValuesRead(net.nodes[i])) {
+      const auto found = definers.find(name);
+      if (found == definers.end())
+        return InvalidArgument(Describe(net.nodes[i]), ": nothing defines its input '", name, "'");
+      if (found->second < 0) continue;
+      readers[found->second].push_back(i);
+      sources[i].push_back(found->second);
+    }
+    if ((waiting[i] = sources[i].size()) == 0) ready.push(i);
+  }
+  std::vector<int> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top());
+    ready.pop();
+    for (const int reader : readers[order.back()]) {
+      if (--waiting[reader] == 0) ready.push(reader);
+    }
+  }
+  if (std::ssize(order) < count) {
+    // Every node left waits for another that is left, so going back far enough ends on a cycle.
+    const auto is_left = [&](int i) { return waiting[i] > 0; };
+    int at = 0;
+    while (!is_left(at)) ++at;
+    for (std::set<int> seen; seen.insert(at).second;)
+      at = *std::ranges::find_if(sources[at], is_left);
+    return InvalidArgument(Describe(net.nodes[at]),
+                           ": it is in a cycle, and so reads its own output");
+  }
+  std::vector<NetNode> sorted;
+  for (const int i : order) sorted.push_back(std::move(net.nodes[i]));
+  net.nodes = std::move(sorted);
+  return {};
+}
+
+}  // namespace
+
+std::string Describe(const NetNode& node) {
+  return node.origin.empty() ? Text("node '", node.name, "' (", node.type, ")") : node.origin;
+}
+
+void ForEachNode(Net& net, const std::function<void(NetNode&)>& visit) {
+  for (NetNode& node : net.nodes) {
+    visit(node);
+    ForEachBody(node, [&](Net& body) { ForEachNode(body, visit); });
+  }
+}
+
+void ForEachNode(const Net& net, const std::function<void(const NetNode&)>& visit) {
+  for (const NetNode& node : net.nodes) {
+    visit(node);
+    ForEachBody(node, [&](const Net& body) { ForEachNode(body, visit); });
+  }
+}
+
+Strings ValuesRead(const NetNode& node) {
+  Strings names = node.inputs;
+  std::erase(names, "");
+  ForEachBody(node, [&](const Net& body) {
+    std::set<std::string> own;
+    Strings read = body.outputs;
+    for (const NetInput& input : body.inputs) own.insert(input.name);
+    for (const NetNode& inner : body.nodes) {
+      own.insert(inner.outputs.begin(), inner.outputs.end());
+      std::ranges::copy(ValuesRead(inner), std::back_inserter(read));
+    }
+    std::ranges::copy_if(read, std::back_inserter(names),
+                         [&](const std::string& name) { return !own.contains(name); });
+  });
+  return names;
+}
+
+absl::Status SortNodes(Net& net) { return Sort(net, {}); }
+
+}  // namespace scull

@@ -1,0 +1,83 @@
+#include "scull/io/formats/import/net_walk.h"
+
+#include <algorithm>
+
+#include "scull/io/formats/weights/weight_traits.h"
+
+namespace scull {
+
+bool ReadsValues(const NetNode& node) { return !IsAny(node, {"Shape", "Size"}); }
+
+bool IsView(const NetNode& node) {
+  return !node.inputs.empty() && IsAny(node, {"Identity", "Reshape", "Flatten", "Squeeze",
+                                              "Unsqueeze", "Cast", "CastLike"});
+}
+
+bool KeepsAxes(const NetNode& node) {
+  if (node.type.starts_with("Reduce") || IsAny(node, {"ArgMax", "ArgMin"}))
+    return IntAttribute(node, "keepdims", 1) != 0;
+  return ReadsValues(node) &&
+         !IsAny(node,
+                {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Gather", "GatherND",
+                 "OneHot", "MatMul", "Gemm", "Einsum", "LSTM", "GRU", "RNN", "If", "Loop", "Scan"});
+}
+
+bool ReadsChannelsFirst(const NetNode& node) {
+  return node.type.ends_with("Pool") ||
+         IsAny(node, {"Conv", "ConvTranspose", "ConvInteger", "QLinearConv", "BatchNormalization",
+                      "SpaceToDepth"});
+}
+
+int64_t IntAttribute(const NetNode& node, const std::string& name, int64_t otherwise) {
+  const auto found = node.attrs.find(name);
+  const int64_t* value = found == node.attrs.end() ? nullptr : std::get_if<int64_t>(&found->second);
+  return value == nullptr ? otherwise : *value;
+}
+
+Ints PermutationOf(const NetNode& node) {
+  const auto found = node.attrs.find("perm");
+  const Ints* order = found == node.attrs.end() ? nullptr : std::get_if<Ints>(&found->second);
+  return order == nullptr ? Ints() : *order;
+}
+
+Producers::Producers(const Net& net) : net_(net) {
+  for (const NetNode& node : net.nodes) {
+    for (const std::string& output : node.outputs) {
+      if (!output.empty()) nodes_[output] = &node;
+    }
+  }
+}
+
+const NetNode* Producers::Of(const std::string& value) const {
+  const auto found = nodes_.find(value);
+  return found == nodes_.end() ? nullptr : found->second;
+}
+
+const Tensor* Producers::Weight(const std::string& name) const {
+  const auto found = net_.weights.find(name);
+  return found == net_.weights.end() || found->second.initializer ? nullptr : &found->second.value;
+}
+
+const Tensor* Producers::StoredValues(std::string value) const {
+  for (const NetNode* node = Of(value); node != nullptr && IsView(*node); node = Of(value))
+    value = node->inputs[0];
+  return Weight(value);
+}
+
+std::optional<Ints> Producers::StoredSizes(std::string value) const {
+  bool is_transposed = false;
+  for (const NetNode* node = Of(value); node != nullptr; node = Of(value)) {
+    if (node->inputs.empty() ||
+        !IsAny(*node, {"Identity", "Cast", "Transpose", "DequantizeLinear"}))
+      return std::nullopt;
+    if (node->type == "Transpose") is_transposed = !is_transposed;
+    value = node->inputs[0];
+  }
+  const Tensor* weight = Weight(value);
+  if (weight == nullptr || (is_transposed && weight->rank() != 2)) return std::nullopt;
+  Ints sizes = weight->dims();
+  if (is_transposed) std::ranges::reverse(sizes);
+  return sizes;
+}
+
+}  // namespace scull

@@ -1,0 +1,44 @@
+// Internal. Small questions about a net's nodes, for following a value through them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "scull/io/formats/import/net.h"
+
+namespace scull {
+
+// Whether the node's result depends on the values of its inputs, and not only on their shapes.
+bool ReadsValues(const NetNode& node);
+// Whether the node gives its first input's values in their order, in any shape and element type.
+bool IsView(const NetNode& node);
+// Whether each axis of the node's result means what that axis of its data does.
+bool KeepsAxes(const NetNode& node);
+// Whether the node treats its first input as [batch, channels, spatial...].
+bool ReadsChannelsFirst(const NetNode& node);
+
+int64_t IntAttribute(const NetNode& node, const std::string& name, int64_t otherwise);
+// The `perm` of a Transpose. Empty if it has none.
+Ints PermutationOf(const NetNode& node);
+
+// Finds the node or the weight that a value comes from. The net must outlive it.
+class Producers {
+ public:
+  explicit Producers(const Net& net);
+
+  // Null for an input or a weight.
+  const NetNode* Of(const std::string& value) const;
+  // The weight whose values these are, in their order; null if they are computed or not stored.
+  const Tensor* StoredValues(std::string value) const;
+  // The sizes of a weight, which may have been converted or transposed on its way to `value`.
+  std::optional<Ints> StoredSizes(std::string value) const;
+
+ private:
+  const Tensor* Weight(const std::string& name) const;
+
+  const Net& net_;
+  std::map<std::string, const NetNode*> nodes_;
+};
+
+}  // namespace scull

@@ -1,0 +1,33 @@
+// Internal. From each format's files to a Net. Errors need not name the file; a damaged one is
+// DataLoss, and what Scull does not support is Unimplemented.
+#pragma once
+
+#include <string>
+
+#include "scull/framework/file_system.h"
+#include "scull/io/formats/import/net.h"
+
+namespace scull {
+
+// The largest message that protobuf parses.
+inline constexpr uint64_t kMaxNetBytes = (uint64_t{1} << 31) - 1;
+
+// A model's file, already read, and the path of its weights file or "".
+struct NetSource {
+  std::string path;
+  std::string bytes;
+  std::string weights_path;
+  FileSystem& files;
+  // As ImportOptions::fed.
+  Strings fed;
+};
+
+absl::StatusOr<Net> ReadOnnx(NetSource source);
+absl::StatusOr<Net> ReadCaffe(NetSource source);
+absl::StatusOr<Net> ReadCaffe2(NetSource source);
+
+// These look at the content alone, and need not read it all.
+bool LooksLikeCaffe(const std::string& bytes);
+bool LooksLikeCaffe2(const std::string& bytes);
+
+}  // namespace scull

@@ -1,0 +1,184 @@
+#include "scull/io/formats/import/rule.h"
+
+#include <algorithm>
+
+#include "scull/io/formats/import/translation.h"
+#include "scull/io/formats/traits/axis_uses.h"
+#include "scull/operators/tensor/concatenation.h"
+
+namespace scull {
+
+Builder NodeUse::builder() const { return translation_.builder_; }
+
+template <typename T>
+T NodeUse::Get(const std::string& name, const T& otherwise) const {
+  const auto found = node_.attrs.find(name);
+  if (found == node_.attrs.end()) return otherwise;
+  if (const T* value = std::get_if<T>(&found->second)) return *value;
+  builder().Fail(Text("the attribute '", name, "' is of the wrong kind"));
+  return otherwise;
+}
+
+int64_t NodeUse::Int(const std::string& name, int64_t otherwise) const {
+  return Get(name, otherwise);
+}
+double NodeUse::Float(const std::string& name, double otherwise) const {
+  return Get(name, otherwise);
+}
+std::string NodeUse::String(const std::string& name, const std::string& otherwise) const {
+  return Get(name, otherwise);
+}
+Ints NodeUse::IntList(const std::string& name, const Ints& otherwise) const {
+  return Get(name, otherwise);
+}
+Floats NodeUse::FloatList(const std::string& name) const { return Get(name, Floats()); }
+Strings NodeUse::StringList(const std::string& name) const { return Get(name, Strings()); }
+Tensor NodeUse::TensorOf(const std::string& name, const Tensor& otherwise) const {
+  return Get(name, otherwise);
+}
+
+absl::StatusOr<Tensor> NodeUse::Known(size_t input) const {
+  if (!x(input)) return InvalidArgument("its input ", input, " is left out");
+  SCULL_ASSIGN_OR_RETURN(const KnownValue* known, translation_.Require(x(input)));
+  if (known->is_constant()) return known->tensor;
+  return Unsupported("the symbolic ", known->symbolic, " as its input ", input);
+}
+
+absl::StatusOr<Shape> NodeUse::Sizes(size_t input) const {
+  constexpr int64_t kMostSizes = 1 << 16;
+  if (!x(input)) return InvalidArgument("its input ", input, " is left out");
+  SCULL_ASSIGN_OR_RETURN(const KnownValue* known, translation_.Require(x(input)));
+  if (auto sizes = known->tensor.size() <= kMostSizes ? known->Sizes() : std::nullopt)
+    return *std::move(sizes);
+  return InvalidArgument("its input ", input, " is ", known->tensor,
+                         ", expected a few whole numbers");
+}
+
+absl::StatusOr<Ints> NodeUse::KnownInts(size_t input) const {
+  SCULL_RETURN_IF_ERROR(Known(input).status());
+  SCULL_ASSIGN_OR_RETURN(const Shape sizes, Sizes(input));
+  return ToInts(sizes);
+}
+
+absl::StatusOr<Ints> NodeUse::IntsFrom(size_t input, const std::string& attribute) const {
+  return x(input) ? KnownInts(input) : IntList(attribute);
+}
+
+std::optional<Tensor> NodeUse::IfConstant(const Var& value) const {
+  return translation_.IfConstant(value);
+}
+
+std::optional<Shape> NodeUse::IfSizes(const Var& value) const {
+  constexpr int64_t kMostSizes = 64;
+  const Dim count = Product(value.shape());
+  if (!count.is_constant() || count.value() > kMostSizes) return std::nullopt;
+  const KnownValue* known = translation_.known_.Find(value).value_or(nullptr);
+  return known == nullptr || !known->assumed.empty() ? std::nullopt : known->Sizes();
+}
+
+bool NodeUse::IsState(const Var& value) const {
+  Draft& draft = Draft::Of(translation_.builder_);
+  return value.ok() && draft.graph.values[draft.IdOf(value)].kind == VarKind::kState;
+}
+
+Dim NodeUse::AtFileBatch(const Dim& size) const {
+  return size.Substitute(translation_.options_.file_batch);
+}
+
+Dim NodeUse::Freed(const Dim& written, const Dim& actual) const {
+  return AtFileBatch(actual) == written ? actual : written;
+}
+
+Var NodeUse::WithSize(const Var& x, int axis, const Dim& size) {
+  const Dim own = x.dim(axis);
+  if (own == size || !x.builder().status().ok()) return x;
+  if ((own - size).is_constant())
+    return x.builder().Fail(Text("the size of ", x.shape(), " on axis ", axis, " is not ", size));
+  Shape shape = x.shape();
+  shape[axis < 0 ? axis + x.rank() : axis] = size;
+  return Reshape(x, shape);
+}
+
+Var NodeUse::Fitted(const Var& x, int axis, const Dim& size) const {
+  const Dim own = x.dim(axis);
+  if (own == size || Freed(own, size) != size || !x.builder().status().ok())
+    return WithSize(x, axis, size);
+  Shape shape = x.shape();
+  shape[axis < 0 ? axis + x.rank() : axis] = size;
+  return BroadcastTo(Slice(x, axis, 0, 1), shape);
+}
+
+Vars NodeUse::Matched(Vars operands) const {
+  int rank = 0;
+  for (const Var& operand : operands) rank = std::max(rank, operand.rank());
+  for (int axis = -rank; axis < 0; ++axis) {
+    const auto counts = [axis](const Var& x) { return x && x.rank() >= -axis && x.dim(axis) != 1; };
+    // The freed batch wins over the file's, and otherwise the simplest size does.
+    const auto cost = [this](const Dim& size) {
+      return AtFileBatch(size) != size ? 0 : size.is_constant() ? 1 : 1 + ToString(size).size();
+    };
+    std::optional<Dim> size;
+    for (const Var& x : operands) {
+      if (counts(x) && (!size || cost(x.dim(axis)) < cost(*size))) size = x.dim(axis);
+    }
+    for (Var& x : operands) {
+      // A plain mismatch is left to the op, whose message shows both shapes.
+      if (counts(x) && !(x.dim(axis) - *size).is_constant()) x = Fitted(x, axis, *size);
+    }
+  }
+  return operands;
+}
+
+Var NodeUse::AssumingNotOne(const Var& x, int axis) const {
+  const Dim size = x.dim(axis);
+  // A freed batch is checked against the file's own, row by row.
+  if (!translation_.options_.is_whole_model || AtFileBatch(size).is_constant()) return x;
+  const std::string fault = Text(node_.type, " drops axis ", axis, " of ", x.shape(),
+                                 " if its size is 1, and the model was opened for other sizes");
+  // The caller then fits the model to the example.
+  if (size.Substitute(translation_.example_sizes_) == 1) return builder().Fail(fault);
+  const Net& net = translation_.model_.net;
+  const bool is_outermost =
+      std::ranges::any_of(net.nodes, [this](const NetNode& node) { return &node == &node_; });
+  if (axis == 0 && is_outermost && IgnoresFirstAxisOfOne(net, node_.outputs[0])) return x;
+  return Checked(x, NotEqual(DimValue(builder(), size), 1),
+                 Text(fault, "; open it with such inputs, or give the node its axes"));
+}
+
+const Vars& NodeUse::Unstacked(const Var& x, int axis) const {
+  Vars& slices = translation_.slices_[{x.name(), axis}];
+  if (slices.empty()) slices = Unstack(x, axis);
+  return slices;
+}
+
+absl::StatusOr<const Net*> NodeUse::Body(const std::string& name) const {
+  if (const Net* body = Get(name, std::shared_ptr<Net>()).get()) return body;
+  return InvalidArgument("it needs the graph '", name, "'");
+}
+
+absl::StatusOr<Vars> NodeUse::Build(const Net& body, const Vars& inputs) const {
+  SCULL_RETURN_IF_ERROR(builder().status());
+  if (inputs.size() != body.inputs.size())
+    return InvalidArgument("its body takes ", body.inputs.size(), " inputs, not ", inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) translation_.values_[body.inputs[i].name] = inputs[i];
+  return translation_.Build(body, body.outputs);
+}
+
+Var NodeUse::BuildPart(const Net& body, const std::string& value) const {
+  const absl::StatusOr<Vars> built = translation_.Build(body, {value});
+  return built.ok() ? built->front() : builder().Fail(built.status());
+}
+
+absl::StatusOr<Vars> NodeUse::TryToBuild(const Net& body) const {
+  SCULL_RETURN_IF_ERROR(builder().status());
+  absl::StatusOr<Vars> outputs = Build(body, {});
+  if (absl::IsInvalidArgument(outputs.status())) {
+    Draft::Of(builder()).status = absl::OkStatus();
+    translation_.slices_.clear();  // Some may be poisoned.
+  }
+  return outputs;
+}
+
+void NodeUse::Note(const std::string& message) const { translation_.Note(message); }
+
+}  // namespace scull

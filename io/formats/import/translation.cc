@@ -1,0 +1,184 @@
+#include "scull/io/formats/import/translation.h"
+
+#include <algorithm>
+
+#include "scull/framework/transforms.h"
+#include "scull/io/formats/import/support.h"
+#include "scull/io/tensors/state_checks.h"
+#include "scull/operators/nn/initializers.h"
+
+namespace scull {
+
+Needs NeedsOf(const Net& net, const Strings& wanted) {
+  Needs needs{.outside = {wanted.begin(), wanted.end()}};
+  for (auto node = net.nodes.rbegin(); node != net.nodes.rend(); ++node) {
+    size_t given = 0;
+    for (const std::string& output : node->outputs) given += needs.outside.erase(output);
+    if (given == 0) continue;
+    needs.nodes.push_back(&*node);
+    for (const std::string& name : ValuesRead(*node)) needs.outside.insert(name);
+  }
+  std::ranges::reverse(needs.nodes);
+  return needs;
+}
+
+Translation::Translation(const SettledNet& model, Builder builder, TranslationOptions options)
+    : model_(model),
+      builder_(std::move(builder)),
+      options_(std::move(options)),
+      scope_(Draft::Of(builder_).scope),
+      known_(builder_) {}
+
+absl::StatusOr<VarMap> Translation::Run(const VarMap& inputs, const Strings& wanted) {
+  constexpr int64_t kLargestShapeInput = 64;
+  values_ = inputs;
+  for (const auto& [name, tensor] : options_.example) {
+    const Var input = Find(name);
+    for (int axis = 0; input && input.rank() == tensor.rank() && axis < input.rank(); ++axis) {
+      if (const std::string symbol = input.dim(axis).symbol(); !symbol.empty())
+        example_sizes_[symbol] = tensor.dims()[axis];
+    }
+    if (input && tensor.size() <= kLargestShapeInput &&
+        input.type() == Type{tensor.dtype(), ToShape(tensor.dims())})
+      known_.Set(input, {.tensor = tensor, .assumed = {name}});
+  }
+  Draft& draft = Draft::Of(builder_);
+  const int first = static_cast<int>(draft.graph.nodes.size());
+  SCULL_ASSIGN_OR_RETURN(const Vars results, Build(model_.net, wanted));
+  // Shape arithmetic, and groups of ops that one op has replaced, leave the program.
+  for (int i = first; i < std::ssize(draft.graph.nodes); ++i) {
+    if (!draft.graph.nodes[i].def->writes_state()) draft.optional_nodes.push_back(i);
+  }
+  VarMap outputs;
+  for (size_t i = 0; i < wanted.size(); ++i)
+    outputs[wanted[i]] = builder_.Op("identity", {Guarded(results[i])});
+  SCULL_RETURN_IF_ERROR(builder_.status());
+  return outputs;
+}
+
+absl::StatusOr<Vars> Translation::Build(const Net& net, const Strings& wanted) {
+  const Needs needs = NeedsOf(net, wanted);
+  if (const absl::Status status = CheckSupported(needs.nodes); !status.ok()) builder_.Fail(status);
+  SCULL_RETURN_IF_ERROR(builder_.status());
+  for (const NetNode* node : needs.nodes) {
+    const std::string& outer = Draft::Of(builder_).place;
+    const auto at =
+        builder_.At(outer.empty() ? Describe(*node) : Text(outer, ": ", Describe(*node)));
+    if (const absl::Status status = BuildNode(*node); !status.ok()) builder_.Fail(status);
+    SCULL_RETURN_IF_ERROR(builder_.status());
+  }
+  Vars results;
+  for (const std::string& name : wanted) results.push_back(ValueOf(name));
+  SCULL_RETURN_IF_ERROR(builder_.status());
+  return results;
+}
+
+absl::Status Translation::BuildNode(const NetNode& node) {
+  // What a body reads is declared out here, where later nodes can read it too.
+  for (const std::string& name : ValuesRead(node)) ValueOf(name);
+  SCULL_RETURN_IF_ERROR(builder_.status());
+  Vars inputs;
+  for (const std::string& name : node.inputs) inputs.push_back(Find(name));
+  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+
+  Draft& draft = Draft::Of(builder_);
+  const auto outermost = Override(draft, draft.scope, scope_);
+  Vars outputs;
+  {
+    const auto in_scope = builder_.InScope(node.name);
+    SCULL_ASSIGN_OR_RETURN(outputs, FindRule(node.type)->build(NodeUse(*this, node, inputs)));
+    SCULL_RETURN_IF_ERROR(builder_.status());
+    if (const Var whole = outputs.size() == 1 ? AsWholeOp(node, *this) : Var()) outputs[0] = whole;
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
+    if (i >= outputs.size() || !outputs[i])
+      return Unsupported("its output ", i, ", '", node.outputs[i], "',");
+    values_[node.outputs[i]] = outputs[i];
+    producers_[node.outputs[i]] = &node;
+  }
+  return {};
+}
+
+Var Translation::ValueOf(const std::string& name) {
+  if (Var known = Find(name)) return known;
+  const auto stored = model_.net.weights.find(name);
+  if (stored == model_.net.weights.end())
+    return builder_.Fail(Text("the input '", name, "' is not given"));
+  const NetWeight& weight = stored->second;
+  const ImportedWeight* listed = model_.Find(name);
+  const auto use = listed == nullptr ? ImportedWeight::Use::kConstant : listed->use;
+  const bool is_constant = use == ImportedWeight::Use::kConstant && !weight.initializer;
+  if (is_constant &&
+      (weight.value.size() <= kLargestInProgram || !CheckFinite(name, weight.value).ok()))
+    return values_[name] = builder_.Constant(weight.value);
+
+  const absl::StatusOr<Ints> dims =
+      weight.initializer ? weight.dims(Find(weight.sized_by).shape()) : weight.value.dims();
+  if (!dims.ok()) return builder_.Fail(dims.status());
+  const Initializer initializer =
+      weight.initializer ? weight.initializer : TensorInit(weight.value);
+  Draft& draft = Draft::Of(builder_);
+  const auto outermost = Override(draft, draft.scope, scope_);
+  if (use == ImportedWeight::Use::kFrozen)
+    draft.frozen.emplace(draft.Scoped(name), model_.statistics.contains(name));
+  const Var state = use == ImportedWeight::Use::kTrainable
+                        ? builder_.Parameter(name, *dims, initializer, weight.value.dtype())
+                        : builder_.State(name, *dims, initializer, weight.value.dtype());
+  if (is_constant) known_.Set(state, {weight.value});
+  return values_[name] = state;
+}
+
+Var Translation::Find(const std::string& name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? Var() : found->second;
+}
+
+const NetNode* Translation::Producer(const std::string& name) const {
+  const auto found = producers_.find(name);
+  return found == producers_.end() ? nullptr : found->second;
+}
+
+std::optional<Tensor> Translation::IfConstant(const Var& value) {
+  const KnownValue* known = known_.Find(value).value_or(nullptr);
+  if (known == nullptr || !known->is_constant() || !known->assumed.empty()) return std::nullopt;
+  return known->tensor;
+}
+
+absl::StatusOr<const KnownValue*> Translation::Require(const Var& value) {
+  SCULL_ASSIGN_OR_RETURN(const KnownValue* known, known_.Find(value));
+  if (known == nullptr)
+    return Unsupported("a shape that depends on data, as ", value.type(), " does here,");
+  assumed_.insert(known->assumed.begin(), known->assumed.end());
+  return known;
+}
+
+Var Translation::Guarded(Var output) {
+  for (const std::string& name : assumed_) {
+    Note(
+        Text("the values of the input '", name, "' decide a shape, so the model takes only these"));
+    const Var same = Equal(Find(name), builder_.Constant(options_.example.at(name)));
+    output = Checked(
+        output, ReduceMin(same),
+        Text("the input '", name, "' decides a shape, and is not what the model was opened for"));
+  }
+  return output;
+}
+
+absl::StatusOr<Scope> FirstState(const SettledNet& model, const ProgramPair& programs) {
+  Scope scope;
+  Strings computed;
+  for (const VarDesc& state : programs.main.VarsOfKind(VarKind::kState)) {
+    const auto stored = model.net.weights.find(state.name);
+    if (stored == model.net.weights.end() || stored->second.initializer) {
+      computed.push_back(state.name);
+    } else {
+      scope.Set(state.name, stored->second.value);
+    }
+  }
+  SCULL_ASSIGN_OR_RETURN(const Program startup, Prune(programs.startup, computed));
+  SCULL_RETURN_IF_ERROR(Executor({.threads = 1}).Run(startup, {}, {}, scope).status());
+  return scope;
+}
+
+}  // namespace scull

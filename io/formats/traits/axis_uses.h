@@ -1,0 +1,14 @@
+// Internal. Whether it matters to a net how many axes a value has.
+#pragma once
+
+#include <string>
+
+#include "scull/io/formats/import/net.h"
+
+namespace scull {
+
+// Whether the sorted net's outputs hold the same numbers with and without a first axis of size 1
+// on `value`. False may also mean that this is hard to tell.
+bool IgnoresFirstAxisOfOne(const Net& net, const std::string& value);
+
+}  // namespace scull

@@ -1,0 +1,50 @@
+// Internal. How files lay out an array's elements, and their conversion to a Tensor.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "scull/framework/tensor.h"
+#include "scull/io/bytes/byte_stream.h"
+
+namespace scull {
+
+static_assert(std::endian::native == std::endian::little, "files are written as memory holds them");
+
+inline constexpr size_t kMaxStoredRank = 64;
+
+// The 16-bit floats, which are read as float32.
+enum class HalfFormat { kNone, kFloat16, kBFloat16 };
+
+struct StoredArray {
+  DType dtype = DType::kFloat32;
+  HalfFormat half = HalfFormat::kNone;
+  Ints dims;
+  bool big_endian = false;
+  bool fortran_order = false;
+
+  // The bytes that it takes in the file. Refuses impossible shapes.
+  absl::StatusOr<size_t> ByteSize() const;
+};
+
+// Calls `read` once to fill a buffer of ByteSize() bytes, and converts them. The caller has checked
+// that the file can hold as many.
+absl::StatusOr<Tensor> DecodeArray(const StoredArray& array,
+                                   const std::function<absl::Status(std::span<std::byte>)>& read);
+
+// Reads an array that must be all that is left of `stream`.
+absl::StatusOr<Tensor> ReadRemainingArray(const StoredArray& array, ByteStream& stream);
+
+// Of at most eight bytes.
+uint64_t DecodeUnsigned(std::string_view bytes, std::endian order);
+std::string EncodeLittleEndian(uint64_t value, size_t size);
+
+inline std::string_view BytesOf(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()};
+}
+
+}  // namespace scull
