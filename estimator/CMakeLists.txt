@@ -1,5 +1,5 @@
 scull_library(estimator
-  FOLDERS .
+  FOLDERS . identity loop memory metrics reporting step
   PUBLIC scull::data
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -1,7 +1,7 @@
 #include "scull/estimator/predictor.h"
 
-#include "scull/estimator/feeds.h"
-#include "scull/estimator/signature_run.h"
+#include "scull/estimator/step/feeds.h"
+#include "scull/estimator/step/signature_run.h"
 
 namespace scull {
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "scull/estimator/averages.h"
-#include "scull/estimator/built_model.h"
-#include "scull/estimator/evaluator.h"
-#include "scull/estimator/feeds.h"
-#include "scull/estimator/signature_run.h"
-#include "scull/estimator/split_step.h"
+#include "scull/estimator/metrics/evaluator.h"
+#include "scull/estimator/step/averages.h"
+#include "scull/estimator/step/built_model.h"
+#include "scull/estimator/step/feeds.h"
+#include "scull/estimator/step/signature_run.h"
+#include "scull/estimator/step/split_step.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/tensors/state_checks.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/estimator/averages.h"
 #include "scull/estimator/run_config.h"
+#include "scull/estimator/step/averages.h"
 #include "scull/framework/support/name_list.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensor_file.h"

@@ -67,18 +67,18 @@ scull_test(options_test options scull::data)
 target_sources(options_test PRIVATE ../io/data/images/without_codecs.cc
                                     ../io/formats/absent/without_importers.cc)
 
-scull_test(estimator_test estimator scull::config)
+scull_test(estimator_test "estimator;estimator/config;estimator/identity;estimator/step" scull::config)
 
 scull_test(quantize_test io/quantize scull::quantize scull::estimator)
 
-scull_test(c_test c scull_c_objects Threads::Threads)
+scull_test(c_test estimator/c scull_c_objects Threads::Threads)
 target_compile_definitions(c_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
   SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>)
 add_test(NAME CApi.TheLibraryExportsTheHeadersFunctionsAndNothingElse
          COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:scull_c>
                  -DHEADER=${PROJECT_SOURCE_DIR}/estimator/c/scull.h
-                 -P ${CMAKE_CURRENT_SOURCE_DIR}/c/exports_test.cmake)
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/estimator/c/exports_test.cmake)
 
 # Built by races/check.sh; elsewhere it is here for the linter.
 add_executable(races_test EXCLUDE_FROM_ALL races/races_test.cc)

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <fstream>
 
-#include "scull/estimator/replicas.h"
+#include "scull/estimator/step/replicas.h"
 #include "scull/io/safetensors.h"
 #include "scull/tools/bench/machine.h"
 #include "scull/tools/loading.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/estimator/feeds.h"
+#include "scull/estimator/step/feeds.h"
 #include "scull/io/in_memory_dataset.h"
 #include "scull/tools/model_output.h"
 

@@ -2,7 +2,7 @@
 #include <ranges>
 
 #include "scull/estimator/estimator.h"
-#include "scull/estimator/run_identity.h"
+#include "scull/estimator/identity/run_identity.h"
 #include "scull/tools/loading.h"
 #include "scull/tools/report.h"
 

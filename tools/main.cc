@@ -6,7 +6,7 @@
 #include <new>
 
 #include "absl/strings/str_format.h"
-#include "scull/estimator/team.h"
+#include "scull/estimator/step/team.h"
 #include "scull/tools/command.h"
 
 namespace scull {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/estimator/config/typed.h"
+#include "scull/estimator/config/syntax/typed.h"
 #include "scull/estimator/preprocessed.h"
 #include "scull/framework/file_system.h"
 #include "scull/io/formats/imported_model.h"

@@ -1,6 +1,6 @@
 // Metrics, hooks, summaries, exporters, warm starts and the memory limit.
 #include "scull/estimator/estimator.h"
-#include "scull/estimator/process_memory.h"
+#include "scull/estimator/memory/process_memory.h"
 #include "scull/io/combinators.h"
 #include "scull/io/in_memory_dataset.h"
 #include "scull/io/safetensors.h"

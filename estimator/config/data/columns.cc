@@ -1,0 +1,180 @@
+// FitColumns and ReadCsvOptions
+#include "scull/estimator/config/data/columns.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "scull/estimator/preprocessed.h"
+#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/rows/row_source.h"
+
+namespace scull {
+namespace {
+
+absl::Status CheckColumn(const ConfigNode& node, const std::string& name, const RawData& data) {
+  return WithContext(ColumnNamed(data, name).status(), node.Where());
+}
+
+absl::StatusOr<std::vector<std::string>> ReadColumnNames(const ConfigNode& node,
+                                                         const RawData& data) {
+  for (const std::string& name : node.Texts()) SCULL_RETURN_IF_ERROR(CheckColumn(node, name, data));
+  return node.Texts();
+}
+
+absl::StatusOr<std::optional<int64_t>> ReadCount(const ConfigNode& node) {
+  constexpr int64_t kMost = 100'000'000;
+  if (node.is_null()) return std::nullopt;
+  SCULL_ASSIGN_OR_RETURN(const int64_t count, node.AsInt());
+  if (count < 1 || count > kMost) return node.Expected(Text("1 to ", kMost));
+  return count;
+}
+
+absl::StatusOr<ColumnOptions> ReadColumn(const ConfigNode& node) {
+  const std::vector<std::string> keys = {"type", "size", "max_length"};
+  if (node.is_list()) return node.Expected("a type, or {type: name, ...}");
+  for (const ConfigNode& value : node.children) {
+    if (std::ranges::count(keys, value.key) == 0) return value.UnknownKey(keys);
+  }
+  ColumnOptions column;
+  if (const std::string& name = node["type"].is_null() ? node.text : node["type"].text;
+      !name.empty()) {
+    const absl::StatusOr<ColumnType> type = ParseColumnType(absl::AsciiStrToLower(name));
+    SCULL_RETURN_IF_ERROR(WithContext(type.status(), node.Where()));
+    if (*type == ColumnType::kWordPieces)
+      return node.Error("give this column and its vocab in data.text");
+    column.type = *type;
+  }
+  SCULL_ASSIGN_OR_RETURN(column.size, ReadCount(node["size"]));
+  SCULL_ASSIGN_OR_RETURN(column.max_length, ReadCount(node["max_length"]));
+  return column;
+}
+
+std::string TypeOf(const ConfigNode& node) {
+  return absl::AsciiStrToLower(node["type"].is_null() ? node.text : node["type"].text);
+}
+
+// The type of label that a loss or a metric needs, if it says.
+std::optional<ColumnType> LabelTypeFor(const ConfigNode& node) {
+  const std::string type = TypeOf(node);
+  if (type.ends_with("cross_entropy") || type == "nll" || !node["class_weights"].is_null())
+    return ColumnType::kCategory;
+  if (type == "mse" || type == "l1" || type == "huber" || type == "mae" || type == "rmse" ||
+      type == "r2")
+    return ColumnType::kNumber;
+  return std::nullopt;
+}
+
+// What the rest of the config says about a label of whole numbers.
+std::optional<ColumnType> LabelTypeOf(const ConfigNode& config) {
+  const ConfigNode& loss = config["loss"];
+  if (const std::optional<ColumnType> type = LabelTypeFor(loss)) return type;
+  if (config["data"]["label"].children.size() > 1)
+    return loss.is_list() ? std::nullopt : std::optional(ColumnType::kNumber);
+  for (const ConfigNode* list : {&loss, &config["metrics"]}) {
+    for (const ConfigNode& item : list->children) {
+      if (list->is_list() && item["target"].is_null() && LabelTypeFor(item))
+        return LabelTypeFor(item);
+    }
+  }
+  return LabelTypeFor(config["export"]["best"]["metric"]);
+}
+
+// In a list, each loss says so for the label that it names.
+void TypeLabelsByLosses(const ConfigNode& losses, FitOptions& options) {
+  std::vector<std::string> typed;
+  for (const auto& [name, column] : options.columns) typed.push_back(name);
+  for (const ConfigNode& loss : losses.children) {
+    const std::string& target = loss["target"].text;
+    if (std::ranges::count(options.labels, target) > 0 && FindColumn(typed, target) < 0 &&
+        LabelTypeFor(loss))
+      options.columns[target].type = LabelTypeFor(loss);
+  }
+}
+
+absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
+  const ConfigNode& config = context.config;
+  const RawData& data = context.rows;
+  const ConfigNode section = config["data"];
+  FitOptions options{.label_type = LabelTypeOf(config),
+                     .positive = section["positive"].text,
+                     .validation = section["validation"].AsDouble().value_or(0),
+                     .stratify = section["stratify"].AsBool().value_or(true)};
+  SCULL_ASSIGN_OR_RETURN(options.labels, ReadColumnNames(section["label"], data));
+  SCULL_ASSIGN_OR_RETURN(options.keep, ReadColumnNames(section["keep"], data));
+  SCULL_ASSIGN_OR_RETURN(options.ignore, ReadColumnNames(section["ignore"], data));
+  if (!section["columns"].is_map() && !section["columns"].is_null())
+    return section["columns"].Expected("a map from each column to its type");
+  for (const ConfigNode& column : section["columns"].children) {
+    if (column.is_null()) continue;
+    SCULL_RETURN_IF_ERROR(CheckColumn(column, column.key, data));
+    SCULL_ASSIGN_OR_RETURN(options.columns[column.key], ReadColumn(column));
+  }
+  if (config["loss"].is_list()) {
+    TypeLabelsByLosses(config["loss"], options);
+  } else if (options.labels.size() > 1 && config["loss"]["target"].is_null() &&
+             std::ranges::count(options.labels, kLabelsField) > 0) {
+    return section["label"].Error(
+        "'label' stands for all the labels together; write that column as 'Label'");
+  }
+  SCULL_RETURN_IF_ERROR(ReadTextColumn(context, options));
+  SCULL_ASSIGN_OR_RETURN(options.image, ReadImageOptions(section["image"]));
+  return options;
+}
+
+}  // namespace
+
+CsvOptions ReadCsvOptions(const ConfigNode& csv) {
+  const std::string& delimiter = csv["delimiter"].text;
+  return CsvOptions{delimiter == "tab" || delimiter == "\\t" ? "\t" : delimiter,
+                    csv["decimal"].text, csv["encoding"].text,
+                    csv["header_line"].AsInt().value_or(0), csv["quotes"].AsBool().value_or(true)};
+}
+
+std::vector<Column> StoredFeatures(const ImportedModel& model) {
+  const ModelInfo info = model.StoredInfo();
+  const auto stored = info.metadata.find(kPreprocessingKey);
+  if (stored == info.metadata.end()) return {};
+  return ParsePreprocessing(stored->second).value_or(Preprocessing()).features;
+}
+
+std::optional<std::string> ImportedOutputFor(const Column& label, const ColumnContext& context,
+                                             const Preprocessing& preprocessing) {
+  if (context.imported == nullptr) return std::nullopt;
+  const ConfigNode& model = context.config["model"];
+  const ConfigNode& head = model["head"];
+  const ConfigNode& losses = context.config["loss"];
+  // A loss with no target reads the first label, or all of them if they are numbers.
+  const bool is_default_target =
+      &label == &preprocessing.labels.front() ||
+      std::ranges::count(preprocessing.labels, ColumnType::kCategory, &Column::type) == 0;
+  for (const ConfigNode& loss : losses.is_list() ? losses.children : std::vector{losses}) {
+    const ConfigNode& target = loss["target"];
+    const bool is_default = target.is_null() || target.text == kLabelsField;
+    if (target.text != label.field && !(is_default && is_default_target)) continue;
+    std::string tensor = loss["output"].text;
+    if (tensor.empty() && (!head["classes"].is_null() || !head["layers"].is_null())) continue;
+    if (tensor.empty()) tensor = head.is_null() ? model["output"].text : head["from"].text;
+    if (tensor.empty() && head.is_null()) tensor = context.imported->MainOutput();
+    // Reading the model will name a tensor that it lacks.
+    if (!tensor.empty() && context.imported->InputsFor({tensor}).ok()) return tensor;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<FittedData> FitColumns(ColumnContext& context) {
+  SCULL_ASSIGN_OR_RETURN(const FitOptions options, ReadFitOptions(context));
+  absl::StatusOr<FittedData> fitted = Fit(context.rows, options);
+  SCULL_RETURN_IF_ERROR(WithContext(fitted.status(), context.config["data"].Where()));
+  for (const Column& column : fitted->preprocessing.features) {
+    if (column.type != ColumnType::kWordPieces) continue;
+    ConfigNode& length = context.config.Child("data").Child("text").Child("max_length");
+    if (length.is_null()) length.Set(Text(column.max_length));
+  }
+  SCULL_RETURN_IF_ERROR(SettleImages(context, fitted->preprocessing));
+  SCULL_RETURN_IF_ERROR(SettleNumbers(context, fitted->preprocessing));
+  SCULL_RETURN_IF_ERROR(SettleClasses(context, *fitted));
+  std::ranges::copy(context.notes, std::back_inserter(fitted->notes));
+  return fitted;
+}
+
+}  // namespace scull

@@ -1,0 +1,52 @@
+// Internal. The keys of `data` that say what the columns of a table or of a folder of images are,
+// and what an imported model's file decides about them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/estimator/config/data/data.h"
+
+namespace scull {
+
+// A job whose preprocessing is being fitted.
+struct ColumnContext {
+  // Writes an inferred value into the config, and tells the user.
+  void Infer(ConfigNode& node, const std::string& value, const std::string& reason) {
+    node.Set(value);
+    notes.push_back(Text(node.path, ": ", value, " (", reason, ")"));
+  }
+
+  // Whether the job starts from weights that were learned on data of some particular form.
+  bool is_pretrained() const { return imported != nullptr && imported->IsPretrained(); }
+  bool has_stem() const { return !config["model"]["stem"].is_null(); }
+
+  ConfigNode& config;
+  const RawData& rows;
+  const ImportedModel* imported;  // Null without model.import.
+  const JobOptions& options;
+  std::vector<std::string> notes;
+};
+
+// Fits the preprocessing that the config asks for. Whatever it infers for an import, it writes into
+// the config.
+absl::StatusOr<FittedData> FitColumns(ColumnContext& context);
+
+// The steps of FitColumns. The first comes before the fit, and the others adjust its result.
+absl::Status ReadTextColumn(ColumnContext& context, FitOptions& options);
+absl::Status SettleImages(ColumnContext& context, Preprocessing& preprocessing);
+absl::Status SettleNumbers(ColumnContext& context, Preprocessing& preprocessing);
+absl::Status SettleClasses(ColumnContext& context, FittedData& fitted);
+
+// The keys of data.image as they stand.
+absl::StatusOr<ImageOptions> ReadImageOptions(const ConfigNode& image);
+
+// The features that the model was trained on, if it is an export of Scull's; otherwise none.
+std::vector<Column> StoredFeatures(const ImportedModel& model);
+
+// The imported model's own tensor that a loss compares with this label. No value if new layers give
+// what the loss reads, or if no loss reads the label.
+std::optional<std::string> ImportedOutputFor(const Column& label, const ColumnContext& context,
+                                             const Preprocessing& preprocessing);
+
+}  // namespace scull

@@ -1,0 +1,203 @@
+// ReadData
+#include "scull/estimator/config/data/data.h"
+
+#include <algorithm>
+#include <set>
+
+#include "scull/estimator/config/data/columns.h"
+#include "scull/framework/support/name_list.h"
+#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/in_memory_dataset.h"
+
+namespace scull {
+namespace {
+
+struct EvalSource {
+  std::string name;
+  const ConfigNode* files;
+};
+
+// A list's items are files, or {name: NAME, path: FILES}.
+absl::StatusOr<std::vector<EvalSource>> EvalSourcesOf(const ConfigNode& eval) {
+  std::vector<EvalSource> sources;
+  if (!eval.is_list() && !eval.is_null()) sources.push_back({"", &eval});
+  std::set<std::string> names;
+  for (size_t i = 0; eval.is_list() && i < eval.children.size(); ++i) {
+    const ConfigNode& item = eval.children[i];
+    const ConfigNode& files = item.is_map() ? item["path"] : item;
+    const std::string base = BaseName(files.text);
+    const std::string name =
+        item["name"].is_null() ? base.substr(0, base.find('.')) : item["name"].text;
+    if (name.empty() || !names.insert(name).second) return item.Error("needs a 'name' of its own");
+    sources.push_back({name, &files});
+  }
+  return sources;
+}
+
+absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadTensorData(const ConfigNode& source,
+                                                                FileSystem& files) {
+  absl::StatusOr<std::shared_ptr<InMemoryDataset>> dataset;
+  if (source.is_map()) {
+    std::map<std::string, std::string> path_of_field;
+    for (const ConfigNode& file : source.children) path_of_field[file.key] = file.text;
+    dataset = InMemoryDataset::FromFiles(path_of_field, files);
+  } else {
+    std::vector<std::string> paths;
+    for (const std::string& pattern : source.Texts()) {
+      const absl::StatusOr<std::vector<std::string>> matches = ExpandPattern(pattern, files);
+      SCULL_RETURN_IF_ERROR(WithContext(matches.status(), source.Where()));
+      paths.insert(paths.end(), matches->begin(), matches->end());
+    }
+    dataset = InMemoryDataset::FromShards(paths, files);
+  }
+  SCULL_RETURN_IF_ERROR(WithContext(dataset.status(), source.Where()));
+  return dataset;
+}
+
+absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const auto train, ReadTensorData(data["train"], files));
+  for (const char* key : {"positive", "keep", "ignore", "columns", "text", "image", "csv",
+                          "column_order", "standardize"}) {
+    if (!data[key].is_null())
+      return data[key].Error("is for tables and images, but data.train holds tensors");
+  }
+  if (!data["classes"].is_null() && data["classes"].text != "positions")
+    return data["classes"].Expected("'positions', as data.train holds tensors");
+  if (data["label"].is_list())
+    return data["label"].Expected("one field, as data.train holds tensors");
+  JobData result{train};
+  if (const double fraction = data["validation"].AsDouble().value_or(0); fraction > 0) {
+    // Not run.seed: a resume with another seed must not train on what was held out.
+    const auto split =
+        data["stratify"].AsBool().value_or(false)
+            ? train->Split(fraction, /*seed=*/0, data["label"].AsString().value_or("label"))
+            : train->Split(fraction, /*seed=*/0);
+    SCULL_RETURN_IF_ERROR(WithContext(split.status(), data["validation"].Where()));
+    result = {split->train, split->held_out};
+  }
+  SCULL_ASSIGN_OR_RETURN(const auto sources, EvalSourcesOf(data["eval"]));
+  for (const auto& [name, source] : sources) {
+    SCULL_ASSIGN_OR_RETURN(const auto eval, ReadTensorData(*source, files));
+    result.evals.push_back({name, eval});
+  }
+  return result;
+}
+
+// Writes each column's type into data.columns, and says what was found.
+void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::string>& notes) {
+  const Preprocessing& preprocessing = fitted.preprocessing;
+  const bool is_folder = fitted.train.impl().sources[0]->kind == RowSource::Kind::kImagePaths;
+  std::map<ColumnType, std::vector<std::string>> names;
+  std::vector<std::string> listed;
+  for (const ConfigNode& column : data["columns"].children) listed.push_back(column.key);
+  if (!data["text"]["column"].is_null()) listed.push_back(data["text"]["column"].text);
+  for (const auto* columns : {&preprocessing.features, &preprocessing.labels}) {
+    for (const Column& column : *columns) {
+      if (columns == &preprocessing.features) names[column.type].push_back(column.name);
+      // Only data.text can ask for word pieces.
+      if (!is_folder && column.type != ColumnType::kWordPieces &&
+          FindColumn(listed, column.name) < 0)
+        data.Child("columns").Child(column.name).Set(Text(column.type));
+    }
+  }
+  for (const auto& [type, columns] : names) {
+    if (!is_folder) notes.push_back(Text("as ", type, ": ", NameList(columns, 20)));
+  }
+  const int64_t rows = fitted.train.row_count();
+  notes.push_back(
+      Text(rows, " rows for training",
+           fitted.held_out ? Text(" and ", fitted.held_out->row_count(), " for validation") : ""));
+  for (const Column& label : preprocessing.labels) {
+    if (label.type != ColumnType::kCategory) {
+      const bool is_standardised = label.mean != 0 || label.deviation != 1;
+      notes.push_back(Text("the label ", label.name, " as a number",
+                           is_standardised ? ", standardised for training" : ""));
+      continue;
+    }
+    const Ints& counts = fitted.class_counts.at(label.field);
+    const auto most = std::ranges::max_element(counts);
+    const int64_t permille = (1000 * *most + rows / 2) / rows;
+    notes.push_back(Text("the label ", label.name, " as ", counts.size(), " classes (",
+                         NameList(label.vocabulary), "); the majority baseline is ", permille / 10,
+                         ".", permille % 10, "%, for always saying ",
+                         label.vocabulary[most - counts.begin()]));
+  }
+}
+
+// Stored preprocessing leaves out how training augments its images, which the config says.
+absl::StatusOr<FittedData> SplitWithStored(const RawData& rows, const ConfigNode& data,
+                                           Preprocessing stored) {
+  SCULL_ASSIGN_OR_RETURN(const ImageOptions image, ReadImageOptions(data["image"]));
+  for (Column& column : stored.features) {
+    column.image.random_crop = image.random_crop;
+    column.image.random_flip = image.random_flip;
+  }
+  absl::StatusOr<FittedData> split =
+      SplitWith(rows, stored, data["validation"].AsDouble().value_or(0),
+                data["stratify"].AsBool().value_or(true));
+  SCULL_RETURN_IF_ERROR(WithContext(split.status(), data.Where()));
+  return split;
+}
+
+absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imported,
+                                    const JobOptions& options) {
+  const ConfigNode data = config["data"];
+  const std::vector<std::string> labels = data["label"].Texts();
+  const RawDataOptions reading{ReadCsvOptions(data["csv"]),
+                               labels.empty() ? kFolderColumn : labels[0], options.files};
+  const absl::StatusOr<RawData> rows = RawData::Open(data["train"].Texts(), reading);
+  SCULL_RETURN_IF_ERROR(WithContext(rows.status(), data["train"].Where()));
+  if (labels.empty() && ColumnNamed(*rows, kFolderColumn).ok())
+    config.Child("data").Child("label").Set(kFolderColumn);
+  ColumnContext columns{config, *rows, imported, options};
+  SCULL_ASSIGN_OR_RETURN(const FittedData fitted,
+                         options.preprocessing
+                             ? SplitWithStored(*rows, data, *options.preprocessing)
+                             : FitColumns(columns));
+
+  JobData result{.preprocessing = fitted.preprocessing,
+                 .class_counts = fitted.class_counts,
+                 .notes = fitted.notes,
+                 .warnings = fitted.warnings,
+                 .preprocessing_is_stored = options.preprocessing.has_value()};
+  result.columns = rows->columns();
+  ReportColumns(fitted, config.Child("data"), result.notes);
+  const absl::StatusOr<Encoder> encoder =
+      Encoder::Create(*result.preprocessing, static_cast<int>(*config["run"]["threads"].AsInt()));
+  SCULL_RETURN_IF_ERROR(WithContext(encoder.status(), data.Where()));
+  const auto encode = [&](const absl::StatusOr<RawData>& raw, DataUse use,
+                          const ConfigNode& source) {
+    auto dataset =
+        raw.ok() ? encoder->Encode(*raw, use, std::nullopt, &result.notes) : raw.status();
+    return dataset.ok() ? dataset : WithContext(dataset.status(), source.Where());
+  };
+  SCULL_ASSIGN_OR_RETURN(result.train, encode(fitted.train, DataUse::kTraining, data["train"]));
+  if (fitted.held_out) {
+    SCULL_ASSIGN_OR_RETURN(result.held_out,
+                           encode(*fitted.held_out, DataUse::kEvaluation, data["train"]));
+  }
+  SCULL_ASSIGN_OR_RETURN(const auto sources, EvalSourcesOf(data["eval"]));
+  for (const auto& [name, source] : sources) {
+    if (source->is_map()) return source->Expected("a table or images, as data.train is");
+    const absl::StatusOr<RawData> raw = RawData::Open(source->Texts(), reading);
+    if (raw.ok()) result.notes.insert(result.notes.end(), raw->notes().begin(), raw->notes().end());
+    SCULL_ASSIGN_OR_RETURN(const auto eval, encode(raw, DataUse::kEvaluation, *source));
+    result.evals.push_back({name, eval});
+  }
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
+                                 const JobOptions& options) {
+  const ConfigNode& data = config["data"];
+  const ConfigNode& train = data["train"];
+  if (train.is_null()) return data.Error("needs 'train', a file or a map of files");
+  if (train.is_list() && std::ranges::any_of(train.children, &ConfigNode::is_map))
+    return train.Expected("a list of files");
+  const bool is_raw = !train.is_map() && IsRawData(train.Texts()[0], *options.files);
+  return is_raw ? ReadRawData(config, imported, options) : ReadTensorSets(data, *options.files);
+}
+
+}  // namespace scull

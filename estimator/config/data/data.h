@@ -1,0 +1,41 @@
+// Internal. The `data` section: its files as datasets.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/config/job.h"
+#include "scull/estimator/config/syntax/node.h"
+#include "scull/io/data/fit.h"
+
+namespace scull {
+
+struct JobData {
+  std::shared_ptr<const Dataset> train;
+  std::shared_ptr<const Dataset> held_out;  // May be null.
+  // A lone data.eval has no name.
+  std::vector<NamedDataset> evals;
+  // Only for tables and images.
+  std::optional<Preprocessing> preprocessing;
+  std::map<std::string, Ints> class_counts;
+  std::vector<std::string> columns;  // All that data.train has, used or not.
+  std::vector<std::string> notes, warnings;
+  // It is JobOptions::preprocessing, and nothing was fitted.
+  bool preprocessing_is_stored = false;
+};
+
+// Writes what it infers into the config. `imported` is that of model.import, or null.
+absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
+                                 const JobOptions& options);
+
+CsvOptions ReadCsvOptions(const ConfigNode& csv);
+
+// Fills in the network and the optimizer that a job on a table or images leaves out.
+absl::Status InferTraining(ConfigNode& config, JobData& data);
+// Fills in the length of a run and its intervals, where any job leaves them out.
+void InferLength(ConfigNode& config, JobData& data);
+
+}  // namespace scull

@@ -1,0 +1,202 @@
+// The section data.image, and what an imported model's file says in its place.
+#include <algorithm>
+
+#include "scull/estimator/config/data/columns.h"
+
+namespace scull {
+namespace {
+
+constexpr int64_t kImportedImageSize = 224, kNativeImageSize = 64;
+
+constexpr char kNormalizations[] =
+    "imagenet (most PyTorch and timm models), centered (-1 to 1: most Keras MobileNets and ViTs), "
+    "unit (0 to 1), none (0 to 255), or caffe (blue first, less ImageNet's mean: Caffe models, and "
+    "Keras's ResNet50 and VGG)";
+
+absl::Status ReadNormalization(const ConfigNode& image, ImageOptions& options) {
+  const ConfigNode& named = image["normalize"];
+  if (named.text == "imagenet") {
+    options.mean = {0.485, 0.456, 0.406};
+    options.deviation = {0.229, 0.224, 0.225};
+  } else if (named.text == "caffe") {
+    options.mean = {123.68 / 255, 116.779 / 255, 103.939 / 255};
+    options.deviation = {1.0 / 255};
+  } else if (named.text == "centered") {
+    options.mean = options.deviation = {0.5};
+  } else if (named.text == "none") {
+    options.deviation = {1.0 / 255};
+  } else if (!named.is_null() && named.text != "unit") {
+    return named.Expected("imagenet, centered, unit, none or caffe");
+  }
+  for (const auto& [key, values] :
+       {std::pair{"mean", &options.mean}, std::pair{"std", &options.deviation}}) {
+    if (!image[key].children.empty()) values->clear();
+    for (const ConfigNode& value : image[key].children) values->push_back(*value.AsDouble());
+  }
+  return {};
+}
+
+// The first input with the four axes of images, or else the first. "" if the model has none.
+std::string ImageInputOf(const ImportedModel& model) {
+  const std::vector<std::string> inputs = model.inputs();
+  const auto found = std::ranges::find_if(inputs, [&](const std::string& input) {
+    return model.InputType(input).value_or(Type()).shape.size() == 4;
+  });
+  if (found != inputs.end()) return *found;
+  return inputs.empty() ? "" : inputs[0];
+}
+
+// Fills in the keys of data.image that the job leaves out, or asks for them. With model.stem the
+// model reads the stem's output, so its file gives only the images' sizes.
+class ImageInference {
+ public:
+  explicit ImageInference(ColumnContext& context)
+      : context_(context),
+        image_(context.config.Child("data").Child("image")),
+        input_(ImageInputOf(*context.imported)),
+        type_(context.imported->InputType(input_).value_or(Type())),
+        traits_(context.imported->AsImage(input_)) {}
+
+  absl::Status Run() {
+    SCULL_RETURN_IF_ERROR(InferLayout());
+    InferSizes();
+    SCULL_RETURN_IF_ERROR(InferNormalization());
+    SCULL_RETURN_IF_ERROR(InferColorOrder());
+    InferStretch();
+    return {};
+  }
+
+ private:
+  // A model of grey images may take them without an axis for the channel.
+  bool HasNoChannelAxis() const { return type_.shape.size() == 3 && !context_.has_stem(); }
+
+  absl::Status InferLayout() {
+    if (!image_["layout"].is_null()) return {};
+    const bool is_grey = image_["channels"].AsInt().value_or(0) == 1 || HasNoChannelAxis();
+    const bool any_will_do = !context_.is_pretrained() || (is_grey && type_.shape.size() != 4);
+    ConfigNode& layout = image_.Child("layout");
+    if (!context_.has_stem() && traits_.channel_axis == ChannelAxis::kLast) {
+      context_.Infer(layout, "channels_last", Text("as the model reads '", input_, "'"));
+    } else if (context_.has_stem() || traits_.channel_axis == ChannelAxis::kFirst || any_will_do) {
+      layout.Set("channels_first");
+    } else {
+      return layout.Error(
+          "is needed, as the model does not show where its input '", input_,
+          "' has the colours: channels_first (as in PyTorch and Caffe) or "
+          "channels_last (as in Keras); for grey images, set data.image.channels: 1");
+    }
+    return {};
+  }
+
+  void InferSizes() {
+    const bool channels_last = context_.has_stem() ? traits_.channel_axis == ChannelAxis::kLast
+                                                   : image_["layout"].text == "channels_last";
+    const Shape& shape = type_.shape;
+    Shape planes = {3, kImportedImageSize, kImportedImageSize};  // Channels, height and width.
+    if (HasNoChannelAxis()) planes = {1, shape[1], shape[2]};
+    if (shape.size() == 4 && channels_last) planes = {shape[3], shape[1], shape[2]};
+    if (shape.size() == 4 && !channels_last) planes = {shape[1], shape[2], shape[3]};
+    if (image_["channels"].is_null()) image_.Child("channels").Set(planes[0] == 1 ? "1" : "3");
+    if (!image_["size"].children.empty()) return;
+    ConfigNode& size = image_.Child("size");
+    for (const Dim& side : {planes[1], planes[2]})
+      size.Append().Set(Text(side.is_constant() ? side.value() : kImportedImageSize));
+  }
+
+  absl::Status InferNormalization() {
+    const bool has_own_numbers =
+        !image_["mean"].children.empty() || !image_["std"].children.empty();
+    const bool takes_bytes = type_.dtype == DType::kUInt8 && !context_.has_stem();
+    ConfigNode& normalize = image_.Child("normalize");
+    if (takes_bytes && (has_own_numbers || (!normalize.is_null() && normalize.text != "none")))
+      return normalize.Error("must be none, with no mean or std, as the model takes bytes");
+    if (!normalize.is_null() || has_own_numbers) return {};
+    if (traits_.range != PixelRange::kUnknown && !context_.has_stem()) {
+      const char* name = traits_.range == PixelRange::kBytes  ? "none"
+                         : traits_.range == PixelRange::kUnit ? "unit"
+                                                              : "centered";
+      context_.Infer(normalize, name, traits_.range_evidence);
+    } else if (!context_.is_pretrained()) {
+      normalize.Set("unit");
+    } else {
+      return normalize.Error("is needed, as ",
+                             context_.has_stem()
+                                 ? "model.stem does not show what pixels it expects"
+                                 : "the model's file does not show what pixels it was trained on",
+                             ". Choose ", kNormalizations, "; or give data.image.mean and std");
+    }
+    return {};
+  }
+
+  absl::Status InferColorOrder() {
+    if (!image_["order"].is_null() || image_["normalize"].text == "caffe") return {};
+    const bool matters = image_["channels"].AsInt().value_or(0) == 3 && context_.is_pretrained() &&
+                         !context_.has_stem();
+    ConfigNode& order = image_.Child("order");
+    if (matters && traits_.is_bgr == true) {
+      context_.Infer(order, "bgr", "the model takes blue first");
+    } else if (matters && !traits_.is_bgr && context_.imported->report().format != "ONNX") {
+      return order.Error(
+          "is needed: bgr for a model that was trained in Caffe or Caffe2, or rgb for most that "
+          "were converted from another tool");
+    } else {
+      order.Set("rgb");
+    }
+    return {};
+  }
+
+  void InferStretch() {
+    if (!image_["stretch"].is_null()) return;
+    const std::vector<Column> stored = StoredFeatures(*context_.imported);
+    const auto image = std::ranges::find(stored, ColumnType::kImage, &Column::type);
+    image_.Child("stretch").Set(image != stored.end() && image->image.stretch ? "true" : "false");
+  }
+
+  ColumnContext& context_;
+  ConfigNode& image_;
+  const std::string input_;
+  const Type type_;  // With no axes if the file gives no shape.
+  const ImageTraits traits_;
+};
+
+}  // namespace
+
+absl::StatusOr<ImageOptions> ReadImageOptions(const ConfigNode& image) {
+  ImageOptions options{kNativeImageSize, kNativeImageSize, image["channels"].AsInt().value_or(3),
+                       image["stretch"].AsBool().value_or(false)};
+  if (const std::vector<ConfigNode>& sizes = image["size"].children; !sizes.empty()) {
+    if (sizes.size() > 2) return image["size"].Expected("one size, or [height, width]");
+    options.height = *sizes.front().AsInt();
+    options.width = *sizes.back().AsInt();
+  }
+  for (const ConfigNode& kind : image["augment"].children) {
+    if (kind.text != "crop" && kind.text != "flip") return kind.Expected("crop or flip");
+    (kind.text == "crop" ? options.random_crop : options.random_flip) = true;
+  }
+  SCULL_RETURN_IF_ERROR(ReadNormalization(image, options));
+  const ConfigNode& layout = image["layout"];
+  if (!layout.is_null() && layout.text != "channels_first" && layout.text != "channels_last")
+    return layout.Expected("channels_first or channels_last");
+  options.channels_last = layout.text == "channels_last";
+  const ConfigNode& order = image["order"];
+  if (!order.is_null() && order.text != "rgb" && order.text != "bgr")
+    return order.Expected("rgb or bgr");
+  options.bgr = order.is_null() ? image["normalize"].text == "caffe" : order.text == "bgr";
+  return options;
+}
+
+absl::Status SettleImages(ColumnContext& context, Preprocessing& preprocessing) {
+  std::vector<Column>& features = preprocessing.features;
+  if (context.imported == nullptr ||
+      std::ranges::count(features, ColumnType::kImage, &Column::type) == 0)
+    return {};
+  SCULL_RETURN_IF_ERROR(ImageInference(context).Run());
+  SCULL_ASSIGN_OR_RETURN(const ImageOptions options,
+                         ReadImageOptions(context.config["data"]["image"]));
+  for (Column& column : features) {
+    if (column.type == ColumnType::kImage) column.image = options;
+  }
+  return {};
+}
+
+}  // namespace scull

@@ -1,0 +1,124 @@
+// What a job gets for the network, optimizer and length that it leaves out.
+#include <algorithm>
+
+#include "scull/estimator/config/data/data.h"
+#include "scull/estimator/config/syntax/yaml.h"
+
+namespace scull {
+namespace {
+
+constexpr int64_t kFewestEpochs = 10, kMostEpochs = 200, kFewestSteps = 2000;
+// Between two evaluations, training reads at least this many rows for each row that they read.
+constexpr int64_t kTrainedRowsPerEvaluatedRow = 2;
+
+constexpr char kTableLayers[] =
+    "{type: linear, name: hidden1, units: 128}, relu, {type: dropout, rate: 0.1}, "
+    "{type: linear, name: hidden2, units: 64}, relu";
+
+// Pretrained weights move slowly, and a new head fast.
+constexpr char kFineTuning[] =
+    "type: adamw, learning_rate: {type: one_cycle, rate: 0.0001, pct_start: 0.1}";
+constexpr char kFasterHead[] = ", groups: [{match: \"*head.*\", learning_rate_scale: 30}]";
+
+std::string ImageLayers() {
+  std::string layers;
+  for (const int channels : {32, 64, 128}) {
+    layers += Text("{type: conv2d, channels: ", channels,
+                   ", kernel: 3, padding: 1, stride: 2, bias: false}, batch_norm, relu, ");
+  }
+  return layers + "{type: adaptive_avg_pool2d, size: 4}, flatten, {type: dropout, rate: 0.2}";
+}
+
+absl::Status SetYaml(ConfigNode& node, const std::string& yaml) {
+  SCULL_ASSIGN_OR_RETURN(ConfigNode value, ParseYamlValue(yaml, node.place));
+  node.kind = value.kind;
+  node.children = std::move(value.children);
+  AssignPaths(node);
+  return {};
+}
+
+absl::Status InferNetwork(ConfigNode& config, JobData& data) {
+  const auto& [features, labels, kept] = *data.preprocessing;
+  const std::string loss =
+      config["loss"]["type"].is_null() ? config["loss"].text : config["loss"]["type"].text;
+  ConfigNode& model = config.Child("model");
+  if (labels.empty()) return config["data"].Error("needs 'label', the column with the target");
+  const int64_t images = std::ranges::count(features, ColumnType::kImage, &Column::type);
+  const int64_t class_labels = std::ranges::count(labels, ColumnType::kCategory, &Column::type);
+  if (images > 0 && features.size() > 1)
+    return model.Error("needs 'layers': there is no default for images beside other columns");
+  if (class_labels > 0 && labels.size() > 1)
+    return model.Error(
+        "needs 'layers', and a list of losses: there is no default for classes beside other "
+        "labels");
+  const size_t outputs = loss == "sigmoid_cross_entropy" ? 1
+                         : class_labels > 0              ? labels[0].vocabulary.size()
+                                                         : labels.size();
+  data.notes.push_back(
+      Text("model.layers: ", images > 0 ? "three convolutions" : "two hidden layers of 128 and 64",
+           " (the default; 'scull init' prints them)"));
+  return SetYaml(model.Child("layers"),
+                 Text("[", images > 0 ? ImageLayers() : kTableLayers,
+                      ", {type: linear, name: head, units: ", outputs, "}]"));
+}
+
+int64_t EvaluatedRows(const JobData& data) {
+  int64_t rows = data.held_out != nullptr ? data.held_out->row_count().value_or(0) : 0;
+  for (const NamedDataset& set : data.evals) {
+    // A lone data.eval is left for the end where rows are held out.
+    if (data.held_out == nullptr || !set.name.empty()) rows += set.data->row_count().value_or(0);
+  }
+  return rows;
+}
+
+}  // namespace
+
+absl::Status InferTraining(ConfigNode& config, JobData& data) {
+  if (!data.preprocessing) return {};
+  const ConfigNode model = config["model"];
+  const bool imports = !model["import"].is_null();
+  if (!imports && model["layers"].is_null() && model["program"].is_null())
+    SCULL_RETURN_IF_ERROR(InferNetwork(config, data));
+  if (imports && config["optimizer"].is_null()) {
+    const bool has_head = !model["head"]["classes"].is_null();
+    const std::string yaml = Text("{", kFineTuning, has_head ? kFasterHead : "", "}");
+    SCULL_RETURN_IF_ERROR(SetYaml(config.Child("optimizer"), yaml));
+    data.notes.push_back(Text("optimizer: ", yaml, " (the default for fine-tuning)"));
+  }
+  return {};
+}
+
+void InferLength(ConfigNode& config, JobData& data) {
+  const int64_t batch_size = *config["data"]["batch_size"].AsInt();
+  const int64_t accumulate =
+      std::max<int64_t>(1, config["optimizer"]["accumulate"].AsInt().value_or(1));
+  const int64_t batches = (*data.train->row_count() - 1) / batch_size + 1;
+  const int64_t steps_in_epoch = std::max<int64_t>(1, batches / accumulate);
+  const bool is_raw = data.preprocessing.has_value();
+  const bool follows_rows = is_raw && config["model"]["import"].is_null();
+
+  ConfigNode& run = config.Child("run");
+  if (run["max_steps"].is_null() && run["epochs"].is_null()) {
+    // Small data needs more epochs.
+    const int64_t epochs =
+        follows_rows ? std::clamp(kFewestSteps / steps_in_epoch, kFewestEpochs, kMostEpochs)
+                     : kFewestEpochs;
+    run.Child("epochs").Set(Text(epochs));
+    data.notes.push_back(Text("run.epochs: ", epochs, " (the default",
+                              follows_rows ? " for this many rows" : "", ")"));
+  }
+  // A fixed interval would make an epoch's time grow with the square of the rows.
+  if (ConfigNode& interval = run.Child("eval_steps"); interval.is_default) {
+    const int64_t affordable =
+        kTrainedRowsPerEvaluatedRow * EvaluatedRows(data) / batch_size / accumulate;
+    interval.Set(Text(std::max(*interval.AsInt(), std::min(affordable, steps_in_epoch))));
+  }
+  // The usual intervals would pass a small table by.
+  for (const char* key : {"log_steps", "eval_steps"}) {
+    ConfigNode& interval = run.Child(key);
+    if (is_raw && interval.is_default)
+      interval.Set(Text(std::min(*interval.AsInt(), steps_in_epoch)));
+  }
+}
+
+}  // namespace scull

@@ -1,0 +1,283 @@
+// ReadImport: a model from another tool's file, with layers before it and a new head after it.
+#include "scull/estimator/config/context.h"
+#include "scull/estimator/config/data/empty_cells.h"
+#include "scull/estimator/config/model/head.h"
+#include "scull/estimator/config/model/layer_block.h"
+#include "scull/framework/support/name_list.h"
+#include "scull/operators/nn/activations.h"
+#include "scull/operators/tensor/layer_inputs.h"
+
+namespace scull {
+namespace {
+
+using VarMap = std::map<std::string, Var>;
+
+// A classifier that ends in a convolution gives [batch, classes, 1, 1].
+Var AsScores(const Var& x) {
+  return x.rank() == 4 && x.dim(2) == 1 && x.dim(3) == 1 ? Reshape(x, {x.dim(0), x.dim(1)}) : x;
+}
+
+struct ImportedNetwork {
+  Network::Values operator()(const Features& in, Mode mode,
+                             const std::set<std::string>& names) const {
+    const auto at = in.builder().At(where);
+    VarMap tensors = Tensors(in, mode);
+    Network::Values values;
+    const Var output = head ? head(in, mode, tensors[cut]) : AsScores(tensors[cut]);
+    for (const std::string& name : names)
+      values.named[name] = name == kMainOutput ? output
+                           : in.contains(name) ? in[name]
+                                               : AsScores(tensors[name]);
+    for (const std::string& name : kept)
+      values.kept[name] = head ? AsInFile(output) : tensors[name];
+    return values;
+  }
+
+  // Those of the imported model that are in `built`.
+  VarMap Tensors(const Features& in, Mode mode) const {
+    Builder builder = in.builder();
+    const auto at = builder.At(where);
+    VarMap inputs;
+    for (const auto& [input, field] : field_of_input) {
+      // Preprocessing has made floats of the pixels, and left their values as they are.
+      inputs[input] = byte_inputs.contains(input) ? Cast(in[field], DType::kUInt8) : in[field];
+      if (field == kFeaturesField && !stays_empty.empty()) {
+        const Var is_raw = NotEqual(ListConstant(builder, stays_empty, DType::kInt64), 0);
+        inputs[input] = Where(is_raw, in[kNumbersField], in[field]);
+      }
+    }
+    if (stem) inputs[stem_feeds] = stem(in, mode, {});
+    return model.Build(inputs, built);
+  }
+
+  // The head's output, laid out and ended as the layer that it replaces was.
+  Var AsInFile(const Var& output) const {
+    const bool is_last = classes_in_file == ChannelAxis::kUnknown
+                             ? output.rank() <= 3
+                             : classes_in_file == ChannelAxis::kLast;
+    Var x = output;
+    if (head_has_classes && is_last && x.rank() == 3) x = Transpose(x, {0, 2, 1});
+    if (head_has_classes && is_last && x.rank() == 4) x = Transpose(x, {0, 2, 3, 1});
+    const std::string activation = model.FinalActivation();
+    if (activation.empty()) return x;
+    if (activation == "sigmoid") return Sigmoid(x);
+    const SoftmaxOptions classes{.axis = is_last || x.rank() < 3 ? -1 : 1};
+    return activation == "softmax" ? Softmax(x, classes) : LogSoftmax(x, classes);
+  }
+
+  ImportedModel model;
+  std::string where;
+  std::map<std::string, std::string> field_of_input;
+  std::set<std::string> byte_inputs;  // Those that take the pixels of image files as uint8.
+  LayerChain stem, head;              // May be empty.
+  // For each column of a table, 1 if its empty cells reach the model as NaN. Empty if none do.
+  Ints stays_empty;
+  bool head_has_classes = false;
+  // Where the output that the head replaces has its classes, if that is to be followed.
+  ChannelAxis classes_in_file = ChannelAxis::kUnknown;
+  std::string stem_feeds;
+  std::string cut;
+  std::vector<std::string> built;
+  // The file's outputs that the export keeps. A head that replaces the file's takes its name.
+  std::vector<std::string> kept;
+};
+
+// Which tensors to build, and which of the file's outputs stay.
+absl::Status ReadCut(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
+  const std::vector<std::string>& outputs = network.model.outputs();
+  const std::string& main_output = network.model.MainOutput();
+  const ConfigNode output = section["output"];
+  if (section["head"].is_null()) {
+    network.cut = output.is_null() ? main_output : output.text;
+    if (std::ranges::count(outputs, network.cut) > 0) network.built = network.kept = outputs;
+    if (output.is_null() && outputs.size() > 1)
+      context.Infer(section.Child("output"), main_output, "the first output with scores");
+    SCULL_RETURN_IF_ERROR(
+        WithContext(network.model.InputsFor({network.cut}).status(), output.Where()));
+  } else {
+    if (!output.is_null()) return output.Error("with a head, name the tensor in model.head.from");
+    ConfigNode& from = section.Child("head").Child("from");
+    const absl::StatusOr<std::string> last_layer_input = network.model.LastLayerInput();
+    const auto replaces_last_layer = [&](const std::string& cut) {
+      return last_layer_input.ok() && *last_layer_input == cut;
+    };
+    if (from.is_null()) {
+      const absl::StatusOr<std::string> cut = network.model.HeadInput();
+      if (!cut.ok()) return from.Error("is needed, as ", cut.status().message());
+      context.Infer(from, *cut,
+                    replaces_last_layer(*cut) ? "what the model's own head reads"
+                                              : "the model has no head to replace");
+    }
+    network.cut = from.text;
+    if (replaces_last_layer(network.cut)) network.kept = {main_output};
+    SCULL_RETURN_IF_ERROR(
+        WithContext(network.model.InputsFor({network.cut}).status(), from.Where()));
+  }
+  network.built.push_back(network.cut);
+  for (const ConfigNode& node : context.named_values) {
+    if (context.FindField(node.text) != nullptr) continue;
+    SCULL_RETURN_IF_ERROR(WithContext(network.model.InputsFor({node.text}).status(), node.Where()));
+    network.built.push_back(node.text);
+  }
+  return {};
+}
+
+std::vector<std::string> ImageFields(const ConfigContext& context) {
+  if (!context.preprocessing) return {};
+  std::vector<std::string> fields;
+  for (const Column& column : context.preprocessing->features) {
+    if (column.type == ColumnType::kImage) fields.push_back(column.field);
+  }
+  return fields;
+}
+
+// A model that takes only an image gets the table's image, whatever other columns it has.
+absl::StatusOr<std::map<std::string, std::string>> FieldsFor(const std::vector<std::string>& inputs,
+                                                             const ConfigNode& node,
+                                                             ConfigContext& context) {
+  const std::vector<std::string> images = ImageFields(context);
+  if (inputs.size() == 1 && images.size() == 1 &&
+      context.imported->InputType(inputs[0]).value_or(Type()).shape.size() == 4)
+    return std::map<std::string, std::string>{{inputs[0], images[0]}};
+  return MatchInputs(inputs, node, context);
+}
+
+absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
+  std::vector<std::string> inputs = *network.model.InputsFor(network.built);
+  if (inputs.empty())
+    return section["import"].Error("'", network.cut, "' does not depend on any input");
+  std::string& ports = context.info.metadata[kImportedInputsKey];
+  if (!section["stem"].is_null()) {
+    SCULL_ASSIGN_OR_RETURN(network.stem, ReadLayerChain(section.Child("stem"), section["blocks"],
+                                                        "stem", false, context));
+    network.stem_feeds = inputs[0];
+    inputs.erase(inputs.begin());
+    if (const std::string field = context.OnlyInputField(); !field.empty() && inputs.empty())
+      ports += Text(field, "\t", network.stem_feeds, "\n");
+  }
+  SCULL_ASSIGN_OR_RETURN(network.field_of_input, FieldsFor(inputs, section["import"], context));
+  for (const std::string& input : inputs) {
+    const std::string& field = network.field_of_input[input];
+    ports += Text(field, "\t", input, "\n");
+    if (std::ranges::count(ImageFields(context), field) > 0 &&
+        network.model.InputType(input).value_or(Type()).dtype == DType::kUInt8)
+      network.byte_inputs.insert(input);
+  }
+  return {};
+}
+
+// A model that reads a table's numbers as they stand may have its own way to fill empty cells.
+absl::Status LeaveEmptyCellsToModel(ConfigContext& context, ImportedNetwork& network) {
+  if (!context.preprocessing || network.stem || network.field_of_input.size() != 1) return {};
+  const auto& [input, field] = *network.field_of_input.begin();
+  const std::vector<Column>& columns = context.preprocessing->features;
+  const auto is_raw_number = [](const Column& column) {
+    return column.field == kNumbersField && !column.standardised;
+  };
+  if (field != kFeaturesField || !std::ranges::all_of(columns, is_raw_number)) return {};
+  SCULL_ASSIGN_OR_RETURN(const Ints tested, ColumnsTestedForNan(network.model, input, network.cut,
+                                                                std::ssize(columns)));
+  if (tested.empty()) return {};
+  network.stays_empty.resize(columns.size());
+  std::vector<std::string> names;
+  for (const int64_t column : tested) {
+    network.stays_empty[column] = 1;
+    names.push_back(columns[column].name);
+  }
+  context.notes.push_back(
+      Text("the imported model's own values for the empty cells of ", NameList(names, 20)));
+  return {};
+}
+
+// A field must not be passed over because the input of its name has a stored default.
+absl::Status CheckFed(const ConfigNode& fed, const ConfigContext& context) {
+  const std::vector<std::string> inputs = context.imported->inputs();
+  for (const ConfigNode& name : fed.children) {
+    if (std::ranges::count(inputs, name.text) == 0)
+      return name.Error("the model has no input '", name.text, "'", DidYouMean(name.text, inputs));
+  }
+  for (const Field& field : context.fields) {
+    if (!fed.is_null() || !context.imported->UsesDefault(field.name)) continue;
+    return fed.Error("is needed, as the model has a stored default for its input '", field.name,
+                     "': [", field.name, "] feeds it the data's field, and [] keeps the default");
+  }
+  return {};
+}
+
+absl::Status ReadNewHead(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
+  const ImportedModel& model = network.model;
+  SCULL_ASSIGN_OR_RETURN(const Shape features, ShapeOfImported(network.cut, section, context));
+  SCULL_ASSIGN_OR_RETURN(network.head, ReadHead(section.Child("head"), section["blocks"], features,
+                                                model.ChannelAxisOf(network.cut), context));
+  const ConfigNode& head = section["head"];
+  network.head_has_classes = !head["classes"].is_null();
+  if (network.head_has_classes && head["layout"].text.starts_with("channels"))
+    network.classes_in_file = model.ChannelAxisOf(model.MainOutput());
+  return {};
+}
+
+// With the list in its resolved config, a run goes on training the same tensors.
+void RecordParameters(const ImportedModel& model, ConfigNode& list) {
+  list.kind = ConfigNode::Kind::kList;
+  for (const std::string& name : model.report().parameters) list.Append().Set(name);
+}
+
+}  // namespace
+
+absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode section,
+                                      ConfigContext context) {
+  ImportedNetwork network{*context.imported, section["import"].Where()};
+  network.cut = tensor;
+  network.built = {tensor};
+  SCULL_RETURN_IF_ERROR(CheckBlocks(section.Child("blocks"), context.typed.catalogue()));
+  SCULL_RETURN_IF_ERROR(ReadInputs(section, context, network));
+  const Builder trial(context.typed.catalogue().ops);
+  const Var value = network.Tensors(Features(trial, context.fields), Mode::kEval)[tensor];
+  SCULL_RETURN_IF_ERROR(trial.status());
+  return value.shape();
+}
+
+absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files) {
+  ImportOptions options{section["weights"].text, section["freeze"].Texts(),
+                        section["train"].Texts(), section["untie"].Texts(), section["fed"].Texts()};
+  if (!section["parameters"].is_null()) options.parameters = section["parameters"].Texts();
+  absl::StatusOr<ImportedModel> model = ImportedModel::Load(section["import"].text, options, files);
+  SCULL_RETURN_IF_ERROR(WithContext(model.status(), section["import"].Where()));
+  return model;
+}
+
+absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) {
+  if (!section["loss"].is_null())
+    return section["loss"].Error(
+        "names a variable of model.program; an import takes the top-level 'loss'");
+  const std::optional<ImportedModel>& model = context.imported;
+  ImportedNetwork network{*model, section["import"].Where()};
+  SCULL_RETURN_IF_ERROR(CheckBlocks(section.Child("blocks"), context.typed.catalogue()));
+  SCULL_RETURN_IF_ERROR(CheckFed(section["fed"], context));
+  SCULL_RETURN_IF_ERROR(ReadCut(section, context, network));
+  SCULL_RETURN_IF_ERROR(ReadInputs(section, context, network));
+  SCULL_RETURN_IF_ERROR(WithContext(LeaveEmptyCellsToModel(context, network), network.where));
+  if (!section["head"].is_null()) SCULL_RETURN_IF_ERROR(ReadNewHead(section, context, network));
+  for (const std::string& name : network.kept)
+    context.info.metadata[kImportedOutputsKey] += Text(name, "\t", name, "\n");
+
+  if (section["parameters"].is_null() && !context.writes_template)
+    RecordParameters(*model, section.Child("parameters"));
+
+  Network result{.build = network, .may_end_in_activation = true};
+  for (const auto& [input, field] : network.field_of_input)
+    result.declared_shapes[field] = model->InputType(input).value_or(Type()).shape;
+  const Field* label = context.FindField(context.label);
+  if (!network.head && network.cut == model->MainOutput() &&
+      model->FinalActivation() == "sigmoid" && label != nullptr) {
+    const Builder trial(context.typed.catalogue().ops);
+    const Var output =
+        network(Features(trial, context.fields), Mode::kEval, {kMainOutput}).named[kMainOutput];
+    SCULL_RETURN_IF_ERROR(trial.status());
+    result.gives_probabilities =
+        Product(output.shape()) == output.dim(0) * ElementCount(label->row_dims);
+  }
+  return result;
+}
+
+}  // namespace scull

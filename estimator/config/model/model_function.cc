@@ -1,0 +1,264 @@
+// ReadModelFunction: a network with its losses, optimizer and metrics.
+#include "scull/estimator/config/data/data_checks.h"
+#include "scull/estimator/config/model/objective.h"
+#include "scull/operators/simulate_int8.h"
+
+namespace scull {
+namespace {
+
+using Loss = ConfiguredLoss;
+
+// With more classes, a confusion matrix must be asked for.
+constexpr int64_t kMostConfusedByDefault = 100;
+
+struct ConfiguredModel : Objective {
+  ModelSpec operator()(const Features& raw, Mode mode) const {
+    const Features in = preprocessing ? Preprocessed(raw, *preprocessing) : raw;
+    Builder builder = in.builder();
+    if (mode == Mode::kTrain && !freeze.empty()) builder.Freeze(freeze);
+    Network::Values values = BuildNetwork(in, mode);
+    if (!builder.status().ok()) return {};
+    if (mode == Mode::kPredict) return {.predictions = Predictions(values)};
+
+    std::map<std::string, Var>& named = values.named;
+    ModelSpec spec{.loss = values.loss};
+    std::vector<LossTerm> terms;
+    for (const Loss& loss : losses) {
+      if (loss.train_only && mode != Mode::kTrain) continue;
+      const auto at = builder.At(loss.where);
+      CheckClassCount(loss, named[loss.output]);
+      const Var value =
+          loss.call({ReadBy(loss, named[loss.output]), named[loss.target],
+                     loss.sample_weights.empty() ? Var() : named[loss.sample_weights]});
+      terms.push_back({CombineLosses({{value, loss.weight}})});
+      if (losses.size() > 1 && mode == Mode::kEval) spec.metrics[loss.name] = MeanOf(value);
+    }
+    if (!terms.empty()) spec.loss = CombineLosses(terms);
+    if (mode == Mode::kTrain && preprocessing && checks_fit) {
+      const auto at = builder.At(data_where);
+      CheckEveryColumnIsRead(*preprocessing, builder);
+    }
+    if (mode == Mode::kEval) {
+      AddMetrics(named, spec);
+    } else if (train) {
+      const auto at = builder.At(freeze_where);
+      if (builder.Parameters().empty() && !nothing_to_train.empty()) builder.Fail(nothing_to_train);
+      train(spec.loss);
+    }
+    return spec;
+  }
+
+  Network::Values BuildNetwork(const Features& in, Mode mode) const {
+    if (!fake_quant) return network.build(in, mode, NamesRead(mode));
+    const auto at = in.builder().At(fake_quant_where);
+    const auto simulated = SimulateInt8(in.builder(), *fake_quant);
+    return network.build(in, mode, NamesRead(mode));
+  }
+
+  void CheckClassCount(const Loss& loss, const Var& output) const {
+    if (!preprocessing || !loss.class_axis || output.rank() != 2 || !output.dim(1).is_constant())
+      return;
+    for (const Column& label : preprocessing->labels) {
+      const int64_t classes = std::ssize(label.vocabulary), width = output.dim(1).value();
+      if (label.field != loss.target || classes == 0) continue;
+      if (width == 1) {
+        output.builder().Fail(
+            Text("the model gives one value, but '", label.name, "' is read as ", classes,
+                 " classes; give it ", classes, " units",
+                 classes == 2 ? ", or use 'loss: sigmoid_cross_entropy'" : "",
+                 label.holds_numbers ? ", or predict a number with 'loss: mse'" : ""));
+        continue;
+      }
+      const bool has_spare_outputs = checks_fit && width > classes;
+      const int64_t fewest = classes - (loss.ignore_index == classes - 1 ? 1 : 0);
+      if (!has_spare_outputs && width >= fewest) continue;
+      output.builder().Fail(
+          Text("the model scores ", width, " classes, but '", label.name, "' has ", classes,
+               "; give its last layer ", classes, " outputs",
+               has_spare_outputs ? Text(", or name all ", width, " in data.classes") : ""));
+    }
+  }
+
+  // Null if there is none.
+  const Loss* LossOf(const std::string& output) const {
+    const auto loss = std::ranges::find_if(
+        losses, [&](const Loss& l) { return l.output == output && !l.train_only; });
+    return loss == losses.end() ? nullptr : &*loss;
+  }
+
+  Var InUnitsOf(const std::string& target, const Var& value) const {
+    return preprocessing ? Restored(value, *preprocessing, target) : value;
+  }
+
+  // Absent unless the loss shows that the output scores classes.
+  Var ClassLogits(const Loss* loss, const Var& output) const {
+    if (loss == nullptr) return {};
+    const Var read = ReadBy(*loss, output);
+    if (loss->class_axis) return loss->type == "cross_entropy" ? Log(read) : read;
+    const bool is_probability = loss->type == "binary_cross_entropy";
+    if ((!is_probability && loss->type != kSigmoidCrossEntropy) ||
+        Product(read.shape()) != read.dim(0))
+      return {};
+    const Var one = Reshape(read, {read.dim(0), 1});
+    return is_probability ? Log(Concat({1 - one, one}, {.axis = 1}))
+                          : Concat({FullLike(one, 0), one}, {.axis = 1});
+  }
+
+  void AddMetrics(std::map<std::string, Var>& named, ModelSpec& spec) const {
+    for (const ConfiguredMetric& metric : metrics) {
+      const Var& output = named[metric.output];
+      const auto at = output.builder().At(metric.where);
+      spec.metrics[metric.name] = metric.call({InUnitsOf(metric.target, output),
+                                               InUnitsOf(metric.target, named[metric.target]),
+                                               ClassLogits(LossOf(metric.output), output)});
+    }
+    // For the report.
+    const auto main = std::ranges::find(losses, false, &Loss::train_only);
+    if (main == losses.end() || spec.metrics.contains(kConfusionMetric)) return;
+    const Var logits = ClassLogits(&*main, named[main->output]), labels = named[main->target];
+    if (!logits.ok() || logits.rank() != 2 || IsFloat(labels.dtype()) ||
+        !logits.dim(1).is_constant())
+      return;
+    if (const int64_t classes = ToInts({logits.dim(1)})[0];
+        classes >= 2 && classes <= kMostConfusedByDefault)
+      spec.metrics[kConfusionMetric] =
+          ConfusionMatrix(logits, labels, {.ignore_index = main->ignore_index});
+  }
+
+  Var ReadBy(const Loss& loss, const Var& output) const {
+    if (!network.may_end_in_activation) return output;
+    const Var logits = LogitsOf(output);
+    if (loss.type == "nll" && logits.name() != output.name())
+      return LogSoftmax(logits, {.axis = *loss.class_axis});
+    return loss.type == kCrossEntropy || loss.type == kSigmoidCrossEntropy ? logits : output;
+  }
+
+  std::set<std::string> NamesRead(Mode mode) const {
+    std::set<std::string> names;
+    if (losses.empty() || (mode == Mode::kPredict && exports_output)) names.insert(kMainOutput);
+    for (const Loss& loss : losses) {
+      if (loss.train_only && mode != Mode::kTrain) continue;
+      names.insert(loss.output);
+      if (mode != Mode::kPredict) names.insert(loss.target);
+      if (mode != Mode::kPredict && !loss.sample_weights.empty()) names.insert(loss.sample_weights);
+    }
+    for (const ConfiguredMetric& metric : metrics) {
+      if (mode == Mode::kEval) names.insert({metric.output, metric.target});
+    }
+    return names;
+  }
+
+  // What the losses say about each output that they read. Several outputs get their names in front.
+  std::map<std::string, Var> Predictions(const Network::Values& values) const {
+    std::map<std::string, Var> predictions;
+    std::set<std::string> restored;
+    const bool several = values.named.size() > 1;
+    for (const auto& [name, value] : values.named) {
+      const std::string prefix = several && name != kMainOutput ? name + "." : "";
+      const Loss* loss = LossOf(name);
+      const Var output = loss == nullptr ? value : InUnitsOf(loss->target, ReadBy(*loss, value));
+      if (loss != nullptr && loss->class_axis) {
+        const bool has_logits = loss->type != "cross_entropy";
+        if (has_logits) predictions[prefix + "logits"] = output;
+        predictions[prefix + "probabilities"] =
+            has_logits ? Softmax(output, {.axis = *loss->class_axis}) : output;
+        predictions[prefix + "class"] = ArgMax(output, {.axis = *loss->class_axis});
+      } else if (loss != nullptr && loss->type == kSigmoidCrossEntropy) {
+        predictions[prefix + "logits"] = output;
+        predictions[prefix + "probability"] = Sigmoid(output);
+      } else if (output.name() != value.name()) {  // Restored, as its other names must be.
+        predictions[prefix + "prediction"] = output;
+        for (const auto& [alias, kept] : values.kept) {
+          if (kept.name() == value.name()) predictions[*restored.insert(alias).first] = output;
+        }
+      } else if (name == kMainOutput && !values.predictions.empty()) {
+        predictions.insert(values.predictions.begin(), values.predictions.end());
+      } else if (name == kMainOutput ? values.kept.empty() : !values.kept.contains(name)) {
+        predictions[prefix + "prediction"] = output;
+      }
+    }
+    for (const auto& [name, output] : values.kept) {
+      if (!restored.contains(name)) predictions[name] = output;
+    }
+    return predictions;
+  }
+
+  Network network;
+  std::vector<std::string> freeze;
+  std::string freeze_where;
+  std::optional<SimulateInt8Options> fake_quant;
+  std::string fake_quant_where;
+  std::string nothing_to_train;                // The error, if the config may be the cause of that.
+  bool exports_output = false;                 // Though no loss names model.output.
+  std::function<void(const Var& loss)> train;  // Empty if the network brings its own.
+  std::shared_ptr<const Preprocessing> preprocessing;  // May be null.
+  bool checks_fit = true;
+  std::string data_where;
+};
+
+absl::StatusOr<std::optional<SimulateInt8Options>> ReadFakeQuant(const ConfigNode& section) {
+  if (!section["fake_quant"].AsBool().value_or(false)) {
+    if (section["keep_float"].children.empty()) return std::nullopt;
+    return section["keep_float"].Error("needs model.fake_quant");
+  }
+  if (!section["program"].is_null())
+    return section["fake_quant"].Error(
+        "cannot change a saved program; build that under SimulateInt8");
+  SimulateInt8Options options;
+  for (const ConfigNode& pattern : section["keep_float"].children)
+    options.keep_float.push_back(pattern.text);
+  return options;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContext& context) {
+  ConfiguredModel model;
+  model.preprocessing = context.preprocessing;
+  model.checks_fit = context.checks_fit;
+  model.data_where = config["data"].Where();
+  if (context.checks_fit)
+    SCULL_RETURN_IF_ERROR(CheckTextSuitsImport(config["data"]["text"], context));
+  SCULL_RETURN_IF_ERROR(CollectNamedValues(config, context));
+  ConfigNode& section = config.Child("model");
+  const bool imports = !section["import"].is_null();
+  if (!imports && section["layers"].is_null() && section["program"].is_null())
+    return section.Error("needs 'layers', 'import' or 'program'");
+  for (const char* key : {"weights", "train", "untie", "parameters", "stem", "head", "fed"}) {
+    if (!imports && !section[key].is_null()) return section[key].Error("needs model.import");
+  }
+  // An import applies the patterns itself, to its own weights alone.
+  for (const ConfigNode& pattern : section["freeze"].children) {
+    if (!imports) model.freeze.push_back(pattern.text);
+  }
+  SCULL_ASSIGN_OR_RETURN(model.fake_quant, ReadFakeQuant(section));
+  model.fake_quant_where = section["fake_quant"].Where();
+  const bool freezes = !section["freeze"].is_null();
+  model.freeze_where = section[freezes || !imports ? "freeze" : "import"].Where();
+  model.nothing_to_train =
+      freezes   ? "it leaves nothing to train"
+      : imports ? "none of its weights looks trainable; list some in model.train, or add model.head"
+                : "";
+  const auto read_network = imports                       ? ReadImport
+                            : section["layers"].is_null() ? ReadSavedProgram
+                                                          : ReadLayers;
+  SCULL_ASSIGN_OR_RETURN(model.network, read_network(section, context));
+  SCULL_ASSIGN_OR_RETURN(static_cast<Objective&>(model),
+                         ReadObjective(config, model.network, context));
+  if (context.checks_fit)
+    SCULL_RETURN_IF_ERROR(CheckTensorLabelsSuitImport(config, model, context));
+  const ConfigNode& output = config["model"]["output"];
+  model.exports_output = !config["model"]["layers"].is_null() && !output.is_null() &&
+                         std::ranges::none_of(model.losses, [&](const Loss& loss) {
+                           return loss.output == output.text && !loss.train_only;
+                         });
+  ConfigNode& optimizer = config.Child("optimizer");
+  if (!model.network.updates_parameters) {
+    SCULL_ASSIGN_OR_RETURN(model.train, ReadTraining(optimizer, context));
+  } else if (!optimizer.is_null()) {
+    return optimizer.Error("model.program has its own optimizer");
+  }
+  return WithFreeLength(model, model.network, config.Child("model").Child("free_length"), context);
+}
+
+}  // namespace scull

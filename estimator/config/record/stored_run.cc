@@ -1,0 +1,152 @@
+#include "scull/estimator/config/record/stored_run.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "scull/estimator/config/record/unrecorded_run.h"
+#include "scull/estimator/config/syntax/schema.h"
+#include "scull/estimator/config/syntax/yaml.h"
+#include "scull/estimator/identity/run_identity.h"
+
+namespace scull {
+namespace {
+
+using Record = std::map<std::string, std::string>;
+
+// The entries of a record. All but the last are YAML.
+constexpr char kSaid[] = "said";
+constexpr char kResolved[] = "resolved";
+constexpr char kInferredFree[] = "inferred";
+constexpr char kFiles[] = "files";
+constexpr char kPreprocessing[] = "preprocessing";
+
+// The free paths whose inferred values decide where a run ends, and which model is its best.
+constexpr const char* kInferredFreePaths[] = {"run.epochs", "run.log_steps", "run.eval_steps",
+                                              "export"};
+
+// An edit of one of these leaves valid what was inferred for the others.
+constexpr const char* kIndependentPaths[] = {"optimizer",       "loss",         "run.seed",
+                                             "data.batch_size", "data.shuffle", "data.validation",
+                                             "data.stratify"};
+
+absl::StatusOr<ConfigNode> ParseEntry(const Record& record, const char* name) {
+  const auto entry = record.find(name);
+  if (entry == record.end())
+    return absl::DataLossError(Text("the run's record lacks '", name, "'"));
+  return ParseStoredYaml(entry->second, "the checkpoint's config");
+}
+
+bool LeavesOut(const ConfigNode& config, std::string_view path) {
+  if (path == "run.epochs" && !config["run"]["max_steps"].is_null()) return false;
+  const ConfigNode& node = NodeAt(config, path);
+  return node.is_null() || node.is_default;
+}
+
+void Take(const ConfigNode& from, std::string_view path, ConfigNode& into) {
+  ConfigNode& node = MakeNodeAt(into, path);
+  const std::string key = node.key;
+  node = NodeAt(from, path);
+  node.key = key;
+}
+
+}  // namespace
+
+absl::StatusOr<StoredRun> ParseRecord(Record record) {
+  StoredRun run;
+  SCULL_ASSIGN_OR_RETURN(const ConfigNode said, ParseEntry(record, kSaid));
+  run.said = SettingsOf(said);
+  SCULL_ASSIGN_OR_RETURN(run.resolved, ParseEntry(record, kResolved));
+  SCULL_ASSIGN_OR_RETURN(run.inferred_free, ParseEntry(record, kInferredFree));
+  SCULL_ASSIGN_OR_RETURN(const ConfigNode files, ParseEntry(record, kFiles));
+  run.files = SettingsOf(files);
+  if (record.contains(kPreprocessing)) {
+    SCULL_ASSIGN_OR_RETURN(run.preprocessing, ParsePreprocessing(record.at(kPreprocessing)));
+  }
+  run.record = std::move(record);
+  return run;
+}
+
+absl::StatusOr<std::optional<StoredRun>> FindStoredRun(const ConfigNode& config,
+                                                       FileSystem& files) {
+  const std::string folder = JoinPath(config["run"]["model_dir"].text, kCheckpointsFolder);
+  const Ints steps = ListCheckpointSteps(folder, files).value_or(Ints());
+  for (const int64_t step : steps | std::views::reverse) {
+    const std::string path = CheckpointPath(folder, step);
+    const absl::StatusOr<CheckpointState> state = ReadCheckpointState(path, files);
+    if (!state.ok()) continue;
+    if (!HasIdentity(*state)) return MigrateUnrecordedRun(config, *state, files);
+    Record record = RecordIn(*state);
+    if (!record.contains(kResolved)) break;
+    absl::StatusOr<StoredRun> run = ParseRecord(std::move(record));
+    SCULL_RETURN_IF_ERROR(WithContext(run.status(), path));
+    return *std::move(run);
+  }
+  return std::nullopt;
+}
+
+Edits EditsSince(const StoredRun& run, const ConfigNode& config) {
+  const Settings now = SettingsOf(SaidPart(config));
+  const Settings resolved = SettingsOf(run.resolved);
+  const auto has = [](const Settings& settings, const std::string& name, const std::string& value) {
+    const auto found = settings.find(name);
+    return found != settings.end() && found->second == value;
+  };
+  Edits edits;
+  for (const auto& [name, value] : now) {
+    if (has(run.said, name, value) || has(resolved, name, value)) continue;
+    edits.now[name] = value;
+    edits.before[name] = resolved.contains(name) ? resolved.at(name) : "";
+  }
+  for (const auto& [name, value] : run.said) {
+    // A resolved config has a list where the short one said, for example, "balanced".
+    if (!now.contains(name) && !now.contains(name + ".0")) edits.before[name] = value;
+  }
+  return edits;
+}
+
+absl::StatusOr<std::optional<ConfigNode>> Continued(const StoredRun& run,
+                                                    const ConfigNode& config) {
+  ConfigNode continued = run.resolved;
+  for (const auto& [name, value] : EditsSince(run, config).before) {
+    const auto* const path = std::ranges::find_if(
+        kIndependentPaths, [&edited = name](const char* own) { return IsWithin(edited, own); });
+    if (path == std::end(kIndependentPaths)) return std::nullopt;
+    Take(config, *path, continued);
+  }
+  // The record holds no file's name, as the files may have moved.
+  for (const auto& [path, file] : FilesOfFixedPart(config)) Take(config, path, continued);
+  for (const std::string& path : FreePaths(config)) Take(config, path, continued);
+  for (const char* path : kInferredFreePaths) {
+    if (LeavesOut(config, path) && !NodeAt(run.inferred_free, path).is_null())
+      Take(run.inferred_free, path, continued);
+  }
+  SCULL_RETURN_IF_ERROR(CheckConfig("", continued));
+  return continued;
+}
+
+Record RecordOf(const ConfigNode& config, const ConfigNode& resolved,
+                const std::optional<Preprocessing>& preprocessing, const Settings& files,
+                const StoredRun* unedited) {
+  Record record = {{kSaid, ToYaml(SaidPart(config))}, {kResolved, ToYaml(FixedPart(resolved))}};
+  if (preprocessing) record[kPreprocessing] = ToJson(*preprocessing);
+  if (unedited != nullptr && !unedited->record.empty()) record = unedited->record;
+
+  ConfigNode inferred{.kind = ConfigNode::Kind::kMap}, checksums = inferred;
+  for (const char* path : kInferredFreePaths) {
+    if (LeavesOut(config, path)) Take(resolved, path, inferred);
+  }
+  for (const auto& [name, checksum] : files) checksums.Child(name).Set(checksum);
+  record[kInferredFree] = ToYaml(inferred);
+  record[kFiles] = ToYaml(checksums);
+  return record;
+}
+
+absl::StatusOr<Settings> SettingsOfRecord(const Record& record) {
+  SCULL_ASSIGN_OR_RETURN(const ConfigNode resolved, ParseEntry(record, kResolved));
+  SCULL_ASSIGN_OR_RETURN(const ConfigNode files, ParseEntry(record, kFiles));
+  Settings settings = SettingsOf(files);
+  settings.merge(SettingsOf(resolved));
+  return settings;
+}
+
+}  // namespace scull

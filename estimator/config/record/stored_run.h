@@ -1,0 +1,58 @@
+// Internal. The record of a job that each of its checkpoints holds, and resuming from it.
+//
+// A job leaves much to be inferred, and a later release may infer it differently. So the record
+// keeps the result. A job that says what the record's job said takes all the rest from the record.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/config/record/run_settings.h"
+#include "scull/io/data/preprocessing.h"
+
+namespace scull {
+
+struct StoredRun {
+  // What the user said, as SaidPart gives it.
+  Settings said;
+  // The FixedPart of the config with all that was inferred.
+  ConfigNode resolved;
+  // The values that were inferred for free paths, such as the number of epochs.
+  ConfigNode inferred_free;
+  std::optional<Preprocessing> preprocessing;
+  // The checksums of the files that it named, and of the names of its table's columns.
+  Settings files;
+  // The above as the checkpoint holds it. Empty if it was migrated from a config.yaml.
+  std::map<std::string, std::string> record;
+  // What a migration has found to differ from the present job, outside the settings.
+  std::vector<std::string> other_changes;
+};
+
+absl::StatusOr<StoredRun> ParseRecord(std::map<std::string, std::string> record);
+
+// Of the newest checkpoint in the model directory of `config`. No value if there is none, or if no
+// job made it. A damaged one is passed over: whoever loads the weights reports it.
+absl::StatusOr<std::optional<StoredRun>> FindStoredRun(const ConfigNode& config, FileSystem& files);
+
+// What `config` says that the stored run neither said nor inferred, or leaves out although the
+// stored run said it.
+struct Edits {
+  Settings before, now;
+};
+Edits EditsSince(const StoredRun& run, const ConfigNode& config);
+
+// `config` with all that it leaves out taken from the stored run. No value if an edit changes the
+// model or the meaning of the data, since nothing that was inferred from them holds then.
+absl::StatusOr<std::optional<ConfigNode>> Continued(const StoredRun& run, const ConfigNode& config);
+
+// The record of a job. `config` is as the user gave it, and `resolved` as it will run. If the job
+// continues a stored run with no edit, `unedited` is that run, whose words are then kept.
+std::map<std::string, std::string> RecordOf(const ConfigNode& config, const ConfigNode& resolved,
+                                            const std::optional<Preprocessing>& preprocessing,
+                                            const Settings& files, const StoredRun* unedited);
+// What a resumed run must share with such a record.
+absl::StatusOr<Settings> SettingsOfRecord(const std::map<std::string, std::string>& record);
+
+}  // namespace scull

@@ -1,0 +1,213 @@
+#include "scull/estimator/config/syntax/schema.h"
+
+#include <filesystem>
+
+#include "scull/estimator/config/config.pb.h"
+#include "scull/estimator/config/syntax/yaml.h"
+#include "scull/executor/plan/device.h"
+
+namespace scull {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+
+absl::Status CheckRange(const ConfigNode& node, double value, const config::Rule& rule) {
+  const auto whole = [](double bound) { return static_cast<int64_t>(bound); };
+  if (rule.has_least() && value < rule.least()) {
+    return node.Expected(Text(whole(rule.least()), " or more"));
+  }
+  if (rule.has_most() && value > rule.most()) {
+    return node.Expected(Text("at most ", whole(rule.most())));
+  }
+  if (rule.has_below() && value >= rule.below()) {
+    return node.Expected(Text("less than ", rule.below()));
+  }
+  return {};
+}
+
+std::string DefaultOf(const FieldDescriptor& field) {
+  switch (field.cpp_type()) {
+    case FieldDescriptor::CPPTYPE_INT64:
+      return Text(field.default_value_int64());
+    case FieldDescriptor::CPPTYPE_DOUBLE:
+      return Text(field.default_value_double());
+    case FieldDescriptor::CPPTYPE_BOOL:
+      return field.default_value_bool() ? "true" : "false";
+    default:
+      return Text(field.default_value_string());
+  }
+}
+
+// An override displaces the alternatives that the file gave.
+absl::Status CheckAlternatives(const google::protobuf::OneofDescriptor& oneof, ConfigNode& map) {
+  ConfigNode* chosen = nullptr;
+  for (ConfigNode& value : map.children) {
+    const FieldDescriptor* field = oneof.containing_type()->FindFieldByName(value.key);
+    if (value.is_null() || field->containing_oneof() != &oneof) continue;
+    if (chosen != nullptr && chosen->overridden == value.overridden) {
+      return value.Error("give either this or ", chosen->path, ", not both");
+    }
+    if (chosen != nullptr && chosen->overridden) {
+      value.kind = ConfigNode::Kind::kNull;
+      continue;
+    }
+    if (chosen != nullptr) chosen->kind = ConfigNode::Kind::kNull;
+    chosen = &value;
+  }
+  return {};
+}
+
+class SchemaChecker {
+ public:
+  explicit SchemaChecker(std::string config_folder) : config_folder_(std::move(config_folder)) {}
+
+  absl::Status CheckMessage(const Descriptor& message, ConfigNode& node) const {
+    std::vector<std::string> keys;
+    for (int i = 0; i < message.field_count(); ++i) keys.push_back(Text(message.field(i)->name()));
+    if (!node.is_map() && !node.is_null()) {
+      return node.Expected(Text("a map with keys such as '", keys[0], "'"));
+    }
+    for (const ConfigNode& value : node.children) {
+      if (message.FindFieldByName(value.key) == nullptr) return value.UnknownKey(keys);
+    }
+    for (int i = 0; i < message.oneof_decl_count(); ++i) {
+      SCULL_RETURN_IF_ERROR(CheckAlternatives(*message.oneof_decl(i), node));
+    }
+    for (int i = 0; i < message.field_count(); ++i) {
+      SCULL_RETURN_IF_ERROR(CheckField(*message.field(i), node.Child(keys[i])));
+    }
+    return {};
+  }
+
+ private:
+  absl::Status CheckField(const FieldDescriptor& field, ConfigNode& node) const {
+    if (node.is_null() && field.has_default_value()) {
+      node.Set(DefaultOf(field));
+      node.is_default = true;
+    } else if (node.is_null()) {
+      // A section that is left out still has its defaults.
+      const bool is_section = field.message_type() == config::Run::descriptor() ||
+                              field.message_type() == config::Data::descriptor();
+      if (!is_section) return {};
+    }
+    if (!field.is_repeated()) return CheckValue(field, node);
+    node.WrapInList();
+    if (!node.is_list()) return node.Expected("a list");
+    for (ConfigNode& item : node.children) SCULL_RETURN_IF_ERROR(CheckValue(field, item));
+    return {};
+  }
+
+  absl::Status CheckValue(const FieldDescriptor& field, ConfigNode& node) const {
+    const config::Rule& rule = field.options().GetExtension(config::rule);
+    switch (field.cpp_type()) {
+      case FieldDescriptor::CPPTYPE_INT64: {
+        SCULL_ASSIGN_OR_RETURN(const int64_t value, node.AsInt());
+        return CheckRange(node, static_cast<double>(value), rule);
+      }
+      case FieldDescriptor::CPPTYPE_DOUBLE: {
+        SCULL_ASSIGN_OR_RETURN(const double value, node.AsDouble());
+        return CheckRange(node, value, rule);
+      }
+      case FieldDescriptor::CPPTYPE_BOOL:
+        return node.AsBool().status();
+      case FieldDescriptor::CPPTYPE_STRING:
+        if (rule.verbatim() && node.is_scalar()) return {};
+        return rule.path() || (rule.device() && NamesLibrary(node.text)) ? ResolvePath(node)
+                                                                         : node.AsString().status();
+      default:
+        return CheckNested(*field.message_type(), node);
+    }
+  }
+
+  absl::Status CheckNested(const Descriptor& message, ConfigNode& node) const {
+    if (&message == config::Typed::descriptor() || &message == config::FreeMap::descriptor())
+      return {};
+    if (&message == config::Layers::descriptor()) {
+      if (node.is_list() && !node.children.empty()) return {};
+      return node.Expected("a list of one or more layers");
+    }
+    if (&message == config::Names::descriptor()) return CheckNames(node);
+    if (&message == config::Sources::descriptor()) return CheckSources(node);
+    if (&message == config::Start::descriptor() && !node.text.empty() && node["from"].is_null()) {
+      ConfigNode& from = node.Child("from");
+      from.Set(node.text);
+      from.overridden = node.overridden;
+    }
+    return &message == config::Files::descriptor() ? CheckFiles(node) : CheckMessage(message, node);
+  }
+
+  static absl::Status CheckNames(ConfigNode& node) {
+    if (!node.is_list() || node.children.empty()) return node.AsString().status();
+    for (const ConfigNode& item : node.children) SCULL_RETURN_IF_ERROR(item.AsString().status());
+    if (node.children.size() == 1) node.Set(node.children[0].text);
+    return {};
+  }
+
+  absl::Status CheckSources(ConfigNode& node) const {
+    if (!node.is_list() || node.children.empty()) return CheckFiles(node);
+    for (ConfigNode& item : node.children) {
+      if (!item.is_map()) {
+        SCULL_RETURN_IF_ERROR(ResolvePath(item));
+        continue;
+      }
+      for (const ConfigNode& value : item.children) {
+        if (value.key != "name" && value.key != "path") return value.UnknownKey({"name", "path"});
+      }
+      if (!item["name"].is_null()) SCULL_RETURN_IF_ERROR(item["name"].AsString().status());
+      SCULL_RETURN_IF_ERROR(CheckFiles(item.Child("path")));
+    }
+    return {};
+  }
+
+  absl::Status CheckFiles(ConfigNode& node) const {
+    if (node.is_scalar()) return ResolvePath(node);
+    std::erase_if(node.children, [](const ConfigNode& file) { return file.is_null(); });
+    if (node.is_list() || node.children.empty()) return node.Expected("a file or a map of files");
+    for (ConfigNode& file : node.children) SCULL_RETURN_IF_ERROR(ResolvePath(file));
+    return {};
+  }
+
+  absl::Status ResolvePath(ConfigNode& node) const {
+    if (!node.AsString().ok()) return node.Expected("a path");
+    if (node.text.starts_with("~/")) return node.Error("'~' is not expanded; give the full path");
+    std::error_code error;
+    std::filesystem::path resolved;
+    // ".." stays, since dropping it with the name before it is wrong after a symbolic link.
+    for (const auto& part : std::filesystem::absolute(
+             node.overridden ? node.text : JoinPath(config_folder_, node.text), error)) {
+      if (part != ".") resolved /= part;
+    }
+    if (error) return node.Error(error.message());
+    node.Set(resolved.string());
+    node.is_path = true;
+    return {};
+  }
+
+  std::string config_folder_;
+};
+
+}  // namespace
+
+absl::StatusOr<ConfigNode> ReadConfig(const std::string& path,
+                                      const std::vector<std::string>& overrides,
+                                      FileSystem& files) {
+  ConfigNode root{.kind = ConfigNode::Kind::kMap, .place = "the config"};
+  if (!path.empty()) {
+    SCULL_ASSIGN_OR_RETURN(std::string text, ReadFile(path, kMaxConfigBytes, files));
+    SCULL_ASSIGN_OR_RETURN(root, ParseYamlFile(std::move(text), path));
+  }
+  if (!root.is_map()) return root.Expected("a config: a map with keys such as 'model' and 'data'");
+  for (const std::string& assignment : overrides) {
+    SCULL_RETURN_IF_ERROR(ApplyOverride(assignment, root));
+  }
+  SCULL_RETURN_IF_ERROR(CheckConfig(ParentPath(path), root));
+  return root;
+}
+
+absl::Status CheckConfig(const std::string& folder, ConfigNode& root) {
+  AssignPaths(root);
+  return SchemaChecker(folder).CheckMessage(*config::Config::descriptor(), root);
+}
+
+}  // namespace scull

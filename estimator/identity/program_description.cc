@@ -1,0 +1,134 @@
+#include "scull/estimator/identity/program_description.h"
+
+#include "scull/framework/ir/draft.h"
+#include "scull/framework/op_def.h"
+#include "scull/framework/transforms.h"
+#include "scull/io/bytes/running_checksum.h"
+#include "scull/io/tensors/stored_array.h"
+#include "scull/operators/minimize.h"
+
+namespace scull {
+namespace {
+
+using Recipes = std::map<std::string, uint64_t>;
+
+uint64_t ChecksumOf(std::string_view text) {
+  RunningChecksum sum;
+  sum.Add(text);
+  return sum.value();
+}
+
+Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body);
+
+bool HasItsDefault(const OpDesc& op, const std::string& name, const OpRegistry& ops) {
+  const absl::StatusOr<Attrs> defaults = ops.Find(op.type)->CompleteAttrs(op.attrs.Without(name));
+  return defaults.ok() &&
+         ToString(defaults->values().at(name)) == ToString(op.attrs.values().at(name));
+}
+
+void AddAttributes(const OpDesc& op, const OpRegistry& ops, RunningChecksum& sum) {
+  for (const auto& [name, attr] : op.attrs.values()) {
+    if (attr.kind() == AttrKind::kTensor) {
+      const auto& tensor = attr.as<Tensor>();
+      sum.Add(Text(name, " ", tensor.dtype(), tensor.dims()));
+      sum.Add(BytesOf(tensor));
+    } else if (attr.kind() == AttrKind::kBlock) {
+      const Block& body = op.attrs.BlockOf(name);
+      Recipes inner = RecipesIn(body, ops, /*is_body=*/true);
+      for (const std::string& output : body.outputs) sum.Add(Text(name, " ", inner[output]));
+    } else if (!HasItsDefault(op, name, ops)) {
+      sum.Add(Text(name, "=", attr));
+    }
+  }
+}
+
+Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body) {
+  Recipes recipes;
+  int body_inputs = 0;
+  for (const VarDesc& var : block.vars) {
+    if (var.kind == VarKind::kValue) continue;
+    // The inputs of a body are known by their order, and their names are the builder's choice.
+    recipes[var.name] = ChecksumOf(is_body ? Text(body_inputs++) : var.name);
+  }
+  for (const OpDesc& op : block.ops) {
+    if (ops.Find(op.type)->writes_state()) continue;  // Later ops still read the old value.
+    RunningChecksum sum;
+    if (op.role == Role::kBackward) {
+      sum.Add("a gradient");
+    } else if (op.outputs[0] == kLearningRateName || op.outputs[0] == kSeedName) {
+      sum.Add(op.outputs[0]);  // A run compares these two by themselves.
+    } else if (op.type == "identity" || op.type == "check") {
+      recipes[op.outputs[0]] = recipes[op.inputs[0]];
+      continue;
+    } else {
+      sum.Add(op.type);
+      for (const std::string& input : op.inputs) sum.Add(Text(recipes[input]));
+      AddAttributes(op, ops, sum);
+    }
+    for (const std::string& output : op.outputs) {
+      recipes[output] = sum.value();
+      sum.Add("the next output");
+    }
+  }
+  return recipes;
+}
+
+// By the name of each state that the chosen ops write, what they write.
+std::map<std::string, std::string> Writes(const Program& program, const Recipes& recipes,
+                                          const std::function<bool(const OpDesc&)>& is_chosen) {
+  std::map<std::string, std::string> writes;
+  for (const OpDesc& op : program.ops()) {
+    if (!program.registry().Find(op.type)->writes_state() || !is_chosen(op)) continue;
+    for (const std::string& input : op.inputs)
+      writes[op.outputs[0]] += Text(recipes.at(input), " ");
+  }
+  return writes;
+}
+
+std::string ChecksumOfAll(const std::map<std::string, std::string>& texts) {
+  RunningChecksum sum;
+  for (const auto& [name, text] : texts) {
+    sum.Add(name);
+    sum.Add(text);
+  }
+  return sum.ToText();
+}
+
+std::string DescribeSchedule(const Program& main, const Recipes& recipes) {
+  const absl::StatusOr<Program> rate = Prune(main, {kLearningRateName});
+  if (!rate.ok() || rate->FindVar(kStepName) == nullptr) return "";
+  for (const OpDesc& op : rate->ops()) {
+    if (op.outputs[0] == kLearningRateName) return Text(recipes.at(op.inputs[0]));
+  }
+  return "";
+}
+
+}  // namespace
+
+std::map<std::string, uint64_t> RecipesOf(const Program& program) {
+  return RecipesIn(program.desc().block, program.registry(), /*is_body=*/false);
+}
+
+std::string DescribePredictions(const Program& predict) {
+  const Recipes recipes = RecipesOf(predict);
+  std::map<std::string, std::string> outputs;
+  for (const Signature& signature : predict.desc().signatures) {
+    for (const auto& [name, var] : signature.outputs)
+      outputs[Text(signature.name, "/", name)] = Text(recipes.at(var));
+  }
+  return ChecksumOfAll(outputs);
+}
+
+TrainingDescription DescribeTraining(const Program& startup, const Program& main) {
+  const Recipes recipes = RecipesOf(main);
+  auto forward = Writes(main, recipes, [](const OpDesc& op) { return op.role == Role::kForward; });
+  if (!main.desc().loss.empty()) forward[""] = Text(recipes.at(main.desc().loss));
+  const auto is_update = [](const OpDesc& op) { return op.role != Role::kForward; };
+  const auto is_any = [](const OpDesc&) { return true; };
+  return {.loss = ChecksumOfAll(forward),
+          .optimizer = ChecksumOfAll(Writes(main, recipes, is_update)),
+          .schedule = DescribeSchedule(main, recipes),
+          .initializers = ChecksumOfAll(Writes(startup, RecipesOf(startup), is_any))};
+}
+
+}  // namespace scull

@@ -1,0 +1,14 @@
+// Internal. One call of Estimator::Train or TrainAndEvaluate.
+#pragma once
+
+#include "scull/estimator/estimator.h"
+#include "scull/estimator/loop/model_directory.h"
+
+namespace scull {
+
+// `eval` may be null. `warnings` is among the config's hooks.
+absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunConfig& config,
+                                         const Dataset& train, const Dataset* eval,
+                                         const WarningList& warnings);
+
+}  // namespace scull

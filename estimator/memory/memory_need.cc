@@ -1,0 +1,241 @@
+#include "scull/estimator/memory/memory_need.h"
+
+#include <algorithm>
+#include <set>
+
+#include "scull/estimator/memory/process_memory.h"
+#include "scull/estimator/step/split_step.h"
+#include "scull/executor/plan/plan.h"
+#include "scull/io/datasets/prefetch.h"
+
+namespace scull {
+namespace {
+
+constexpr double kMegabyte = 1 << 20;
+// For code that has not run yet, the buffers of files, and gaps in the heap.
+constexpr double kSpareBytes = 10 * kMegabyte, kSpareShare = 0.02;
+// For a thread's stack and its own heap.
+constexpr double kThreadBytes = 0.5 * kMegabyte;
+
+double BytesOf(DType dtype, const Ints& dims) {
+  return static_cast<double>(ElementCount(dims)) * static_cast<double>(SizeOf(dtype));
+}
+
+int64_t DividedUp(int64_t rows, int64_t parts) { return (rows + parts - 1) / parts; }
+
+double StateBytes(const Program& program) {
+  double bytes = 0;
+  for (const VarDesc& var : program.VarsOfKind(VarKind::kState))
+    bytes += BytesOf(var.type.dtype, ToInts(var.type.shape));
+  return bytes;
+}
+
+// The numbers of rows that the executor sees in an epoch. The last batch may be short, and the
+// pieces of a batch may differ by a row.
+std::set<int64_t> PieceSizes(int64_t epoch_rows, int64_t batch_size, int64_t pieces) {
+  std::set<int64_t> sizes;
+  const int64_t whole = epoch_rows == 0 ? batch_size : std::min(epoch_rows, batch_size);
+  for (const int64_t rows : {whole, epoch_rows % batch_size})
+    sizes.insert({DividedUp(rows, pieces), rows / pieces});
+  sizes.erase(0);
+  return sizes;
+}
+
+// Those that are read ahead, and one each that is being read, waiting, in use and converted.
+double BatchesInFlight(double batch_bytes) {
+  const double ahead = std::min(kPrefetchBatches * batch_bytes, kPrefetchBytes + batch_bytes);
+  return std::max(2 * batch_bytes, ahead) + 4 * batch_bytes;
+}
+
+// An evaluation keeps its totals, and every row that a metric gathers, as doubles.
+double TotalsBytes(const BuiltModel& eval, int64_t epoch_rows) {
+  // A list that grows is copied. A table is also copied into the result, the log and the report.
+  constexpr double kCopiesOfRows = 2, kCopiesOfTables = 8;
+  double values = 0;
+  for (const std::string& name : eval.fetches) {
+    const Shape& shape = eval.main.FindVar(name)->type.shape;
+    const Dim count = Product(shape).Substitute({{kBatchSymbol, epoch_rows}});
+    if (!count.is_constant()) continue;
+    values +=
+        static_cast<double>(count.value()) * (IsConstant(shape) ? kCopiesOfTables : kCopiesOfRows);
+  }
+  return values * sizeof(double);
+}
+
+}  // namespace
+
+// Compiles plans and keeps them, as the run's executor will.
+class MemoryForecast::Plans {
+ public:
+  Plans(const ExecutorOptions& options, std::shared_ptr<const Device> device)
+      : options_(options),
+        device_(std::move(device)),
+        threads_(Executor(options, device_).threads()) {}
+
+  // Gives the bytes that a run of the plan works in.
+  absl::StatusOr<double> Add(const Program& program, const std::vector<std::string>& fetches,
+                             const std::map<std::string, Ints>& row_dims, int64_t rows) {
+    TensorMap feeds;
+    for (const VarDesc& input : program.VarsOfKind(VarKind::kInput)) {
+      if (!row_dims.contains(input.name)) continue;
+      Ints dims = row_dims.at(input.name);
+      dims.insert(dims.begin(), rows);
+      static constexpr int64_t kNeverRead = 0;
+      SCULL_ASSIGN_OR_RETURN(feeds[input.name],
+                             Tensor::Borrow(input.type.dtype, dims, &kNeverRead));
+    }
+    FeedRowOffset(program, 0, feeds);
+    ReleaseFreedMemory();
+    SCULL_ASSIGN_OR_RETURN(const ProcessMemory before, MeasureProcess());
+    SCULL_ASSIGN_OR_RETURN(Plan plan,
+                           CompilePlan(program, feeds, fetches, *device_, options_, threads_));
+    // Unless the compiler set a new peak, the heap that it left behind shows what it took.
+    SCULL_ASSIGN_OR_RETURN(const ProcessMemory after, MeasureProcess());
+    const double reached = after.peak > before.peak ? after.peak : after.resident;
+    compiling = std::max(compiling, reached - before.resident);
+
+    size_t arena = plan.summary.arena_bytes;
+    if (plan.preparation != nullptr) arena = std::max(arena, plan.preparation->summary.arena_bytes);
+    double results = 0, own_packed = 0;
+    for (const External& external : plan.externals) {
+      const double bytes = BytesOf(external.dtype, external.dims);
+      if (external.kind == Buffer::Kind::kFetch) results += bytes;
+      if (external.kind != Buffer::Kind::kDerived) continue;
+      own_packed += bytes;
+      if (packed_keys_.insert(external.derivation.key).second) packed += bytes;
+    }
+    repacking = std::max(repacking, own_packed);
+    plans_.push_back(std::move(plan));
+    return static_cast<double>(arena) + results;
+  }
+
+  int threads() const { return threads_; }
+  double count() const { return static_cast<double>(plans_.size()); }
+
+  double compiling = 0;  // The most that one compilation takes.
+  double packed = 0;     // Weights that are kept in a kernel's own layout.
+  double repacking = 0;  // A plan packs its weights anew before it lets the old ones go.
+
+ private:
+  const ExecutorOptions& options_;
+  const std::shared_ptr<const Device> device_;
+  const int threads_;
+  std::vector<Plan> plans_;
+  std::set<uint64_t> packed_keys_;
+};
+
+absl::StatusOr<MemoryForecast::Source> MemoryForecast::Survey(const Dataset& data,
+                                                              const BatchOptions& reading,
+                                                              std::optional<int64_t> most_batches) {
+  Source source{.data = &data, .rows = data.row_count().value_or(0)};
+  const bool varies = std::ranges::any_of(data.fields(), &Field::has_any_length);
+  SCULL_ASSIGN_OR_RETURN(source.reader, data.Open(reading));
+  for (int64_t read = 0; read == 0 || (varies && read != most_batches); ++read) {
+    SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> batch, source.reader->Next());
+    if (!batch) break;
+    for (const auto& [name, tensor] : batch->tensors) {
+      Ints& largest = source.largest_row[name];
+      largest.resize(tensor.rank() - 1);
+      for (size_t i = 0; i < largest.size(); ++i)
+        largest[i] = std::max(largest[i], tensor.dims()[i + 1]);
+    }
+  }
+  if (source.largest_row.empty()) return InvalidArgument("the data has no rows");
+  for (const Field& field : data.fields())
+    source.row_bytes += BytesOf(field.dtype, source.largest_row[field.name]);
+  return source;
+}
+
+absl::StatusOr<MemoryForecast> MemoryForecast::For(const ModelFunction& model,
+                                                   const RunConfig& config, const Dataset& train,
+                                                   const Dataset* eval) {
+  MemoryForecast forecast(model, config);
+  const BatchOptions training{.batch_size = config.batch_size,
+                              .shuffle = config.shuffle,
+                              .seed = static_cast<uint64_t>(config.seed)};
+  // Data of unknown size may have no end.
+  const std::optional<int64_t> most_batches = train.row_count() ? std::nullopt : config.max_steps;
+  SCULL_ASSIGN_OR_RETURN(forecast.train_, Survey(train, training, most_batches));
+
+  std::vector<const Dataset*> sets;
+  if (eval != nullptr) sets.push_back(eval);
+  for (const NamedDataset& set : config.eval_sets) sets.push_back(set.data.get());
+  const BatchOptions evaluating{.batch_size = config.eval_batch_size.value_or(config.batch_size)};
+  for (const Dataset* set : sets) {
+    SCULL_ASSIGN_OR_RETURN(forecast.eval_sets_.emplace_back(),
+                           Survey(*set, evaluating, std::nullopt));
+  }
+  return forecast;
+}
+
+SymbolValues MemoryForecast::lengths() const {
+  SymbolValues lengths;
+  for (const Field& field : train_.data->fields()) {
+    const Ints& largest = train_.largest_row.at(field.name);
+    for (size_t i = 0; i < largest.size(); ++i) {
+      if (field.row_dims[i] == kAnyLength) lengths[field.LengthName()] = largest[i];
+    }
+  }
+  return lengths;
+}
+
+absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
+  TrainerOptions options = TrainerOptionsOf(config_);
+  options.batch_parts = sizes.parts;
+  const std::vector<Field>& fields = train_.data->fields();
+  SCULL_ASSIGN_OR_RETURN(const BuiltModel train, BuildModel(model_, fields, Mode::kTrain, options));
+  SCULL_ASSIGN_OR_RETURN(const BuiltModel eval, BuildModel(model_, fields, Mode::kEval, options));
+  SCULL_ASSIGN_OR_RETURN(const BuiltModel predict,
+                         BuildModel(model_, fields, Mode::kPredict, options));
+  SCULL_ASSIGN_OR_RETURN(const auto device, OpenDevice(options.executor.device));
+  Plans plans(options.executor, device);
+  ReleaseFreedMemory();
+  SCULL_ASSIGN_OR_RETURN(const ProcessMemory without_plans, MeasureProcess());
+
+  const int64_t ranks = config_.ranks != nullptr ? config_.ranks->size() : 1;
+  // A step that is logged also fetches the summaries, and so has a plan of its own.
+  std::vector<std::string> logged = train.fetches;
+  for (const auto& [name, var] : train.scalars) logged.push_back(var);
+  for (const auto& [name, var] : train.histograms) logged.push_back(var);
+  double training = 0, evaluating = 0, totals = 0;
+  for (const int64_t rows : PieceSizes(train_.rows, config_.batch_size, sizes.parts * ranks)) {
+    for (const std::vector<std::string>& fetches : std::set{train.fetches, logged}) {
+      SCULL_ASSIGN_OR_RETURN(const double bytes,
+                             plans.Add(train.main, fetches, train_.largest_row, rows));
+      training = std::max(training, bytes);
+    }
+  }
+  double eval_batches = 0;
+  for (const Source& set : eval_sets_) {
+    for (const int64_t rows : PieceSizes(set.rows, sizes.eval_rows, ranks)) {
+      SCULL_ASSIGN_OR_RETURN(const double bytes,
+                             plans.Add(eval.main, eval.fetches, set.largest_row, rows));
+      evaluating = std::max(evaluating, bytes);
+    }
+    totals = std::max(totals, TotalsBytes(eval, set.rows));
+    eval_batches = std::max(eval_batches,
+                            BatchesInFlight(set.row_bytes * static_cast<double>(sizes.eval_rows)));
+  }
+  SCULL_ASSIGN_OR_RETURN(const double starting, plans.Add(train.startup, {}, {}, 0));
+  ReleaseFreedMemory();
+  SCULL_ASSIGN_OR_RETURN(const ProcessMemory with_plans, MeasureProcess());
+
+  // Where lengths vary, plans for other lengths fill the executor's cache.
+  const double plan_bytes = std::max(0.0, with_plans.resident - without_plans.resident);
+  const double cached = lengths().empty() ? 1 : options.executor.plan_cache_size / plans.count();
+  const double state = StateBytes(train.main);
+  const double held = without_plans.resident + plan_bytes * std::max(1.0, cached) + state +
+                      plans.packed + kThreadBytes * plans.threads();
+  // The executor keeps one arena, as large as the largest that it has needed. A run that resumes
+  // holds the checkpoint beside its first state, but has not trained yet.
+  const double resuming = std::max(starting, evaluating) + state;
+  const double batches =
+      BatchesInFlight(train_.row_bytes * static_cast<double>(config_.batch_size)) + eval_batches;
+  const double arena = std::max({starting, evaluating, training});
+  const double running = arena + batches + totals + std::max(plans.compiling, plans.repacking);
+  const double total = held + std::max(resuming, running);
+  return MemoryNeed{std::max(with_plans.peak, total * (1 + kSpareShare) + kSpareBytes),
+                    (arena + eval_batches) * (1 + kSpareShare)};
+}
+
+}  // namespace scull

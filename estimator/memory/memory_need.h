@@ -1,0 +1,54 @@
+// Internal. Works out the peak memory of a training run before it starts.
+//
+// What the process already holds, and what compiling takes, are measured. What the run will
+// allocate is read from its compiled plans.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "scull/estimator/memory/memory_limit.h"
+
+namespace scull {
+
+struct MemoryNeed {
+  double total = 0;    // In bytes.
+  double working = 0;  // The part of it that smaller batches could shrink.
+};
+
+class MemoryForecast {
+ public:
+  // Reads a batch of each set, and a whole epoch of one whose rows vary in length. The arguments
+  // must outlive the result.
+  static absl::StatusOr<MemoryForecast> For(const ModelFunction& model, const RunConfig& config,
+                                            const Dataset& train, const Dataset* eval);
+
+  absl::StatusOr<MemoryNeed> NeedWith(const BatchSizes& sizes);
+
+  // The largest value of each symbol that stands for a length in the training data.
+  SymbolValues lengths() const;
+
+ private:
+  struct Source {
+    const Dataset* data;
+    std::map<std::string, Ints> largest_row;  // Of each field.
+    int64_t rows = 0;                         // In an epoch; 0 if that is unknown.
+    double row_bytes = 0;
+    // Open, so that its buffers count among what the process holds.
+    std::unique_ptr<BatchIterator> reader;
+  };
+  class Plans;
+
+  MemoryForecast(const ModelFunction& model, const RunConfig& config)
+      : model_(model), config_(config) {}
+
+  static absl::StatusOr<Source> Survey(const Dataset& data, const BatchOptions& reading,
+                                       std::optional<int64_t> most_batches);
+
+  const ModelFunction& model_;
+  const RunConfig& config_;
+  Source train_;
+  std::vector<Source> eval_sets_;
+};
+
+}  // namespace scull

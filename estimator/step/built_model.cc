@@ -1,0 +1,163 @@
+#include "scull/estimator/step/built_model.h"
+
+#include <algorithm>
+
+#include "scull/framework/ir/draft.h"
+#include "scull/framework/transforms.h"
+#include "scull/operators/ranks.h"
+#include "scull/operators/training/finite_checks.h"
+
+namespace scull {
+namespace {
+
+// Collects what a ModelSpec asks for. Its faults go to the builder.
+class SpecReader {
+ public:
+  explicit SpecReader(Builder builder) : builder_(std::move(builder)) {}
+
+  void ReadTraining(const ModelSpec& spec) {
+    if (!spec.loss) builder_.Fail("the model function gives no loss in train mode");
+    CheckLoss(spec.loss);
+    const Var whole = builder_.Find(kWholeLossName);
+    if (!whole && builder_.options().ranks > 1)
+      builder_.Fail(
+          "on several ranks, the model must update its state by Minimize or CombineAcrossRanks");
+    const Var loss = whole ? whole : spec.loss;
+    Fetch(loss, "the loss");
+    // Minimize makes these checks. A program with an update of its own gets them here.
+    if (loss && !builder_.Find(kFiniteGradientsName))
+      Fetch(CheckedFinite(loss, loss, RecordedGradients(builder_)), "the checked loss");
+
+    CheckNames(spec.scalars, "summary");
+    for (const auto& [name, value] : spec.scalars) {
+      if (Product(value.shape()) != 1)
+        builder_.Fail(Text("the scalar summary '", name, "' is ", value.type()));
+      built_.scalars[name] = NameOf(value, Text("summary '", name, "'"));
+    }
+    for (const auto& [name, value] : spec.histograms)
+      built_.histograms[name] = NameOf(value, Text("summary '", name, "'"));
+  }
+
+  void ReadEvaluation(const ModelSpec& spec) {
+    std::map<std::string, Metric> metrics = spec.metrics;
+    CheckNames(metrics, "metric");
+    if (spec.loss) {
+      CheckLoss(spec.loss);
+      metrics[kLossMetric] = MeanOf(spec.loss);
+    }
+    for (const auto& [name, metric] : metrics) {
+      const std::string subject = Text("metric '", name, "'");
+      if (!metric.finish && !metric.table) builder_.Fail(subject + " has no finish function");
+      for (const Var& statistic : metric.statistics) {
+        if (!IsConstant(statistic.shape())) {
+          builder_.Fail(Text(subject, " has a statistic of shape ", statistic.shape(),
+                             ", expected a sum over the batch"));
+        }
+        Fetch(statistic, subject);
+      }
+      for (const Var& rows : metric.gathered) {
+        if (rows.rank() == 0 || !IsConstant({rows.shape().begin() + 1, rows.shape().end()}))
+          builder_.Fail(Text(subject, " gathers ", rows.shape(), ", expected rows of one shape"));
+        Fetch(rows, subject);
+      }
+      built_.metrics[name] = {metric.statistics.size(), metric.finish, metric.direction,
+                              metric.gathered.size(), metric.table};
+    }
+  }
+
+  void ReadPrediction(const ModelSpec& spec) {
+    auto signatures = spec.signatures;
+    if (!spec.predictions.empty() &&
+        !signatures.try_emplace(kDefaultSignature, spec.predictions).second) {
+      builder_.Fail(Text("signature '", kDefaultSignature, "' is taken by the predictions"));
+    }
+    for (const auto& [name, outputs] : signatures) {
+      if (outputs.empty()) builder_.Fail(Text("signature '", name, "' has no output"));
+      Signature& signature = signatures_.emplace_back(Signature{name});
+      for (const auto& [output, var] : outputs) {
+        signature.outputs.emplace_back(output, Fetch(var, Text("prediction '", output, "'")));
+      }
+    }
+  }
+
+  absl::StatusOr<BuiltModel> Finish(Mode mode) && {
+    SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, builder_.Build());
+    built_.startup = programs.startup;
+    built_.warnings = builder_.warnings();
+    SCULL_ASSIGN_OR_RETURN(
+        built_.main, mode == Mode::kTrain ? ForTraining(programs.main) : ForTest(programs.main));
+    return std::move(built_);
+  }
+
+ private:
+  void CheckLoss(const Var& loss) {
+    if (IsFloat(loss.dtype()) && Product(loss.shape()) == 1) return;
+    builder_.Fail(Text("the loss is ", loss.type(), ", expected a float scalar"));
+  }
+
+  // These are the log's own.
+  void CheckNames(const auto& named, const char* kind) {
+    for (const char* reserved : {"", kLossMetric, "split", "step", "examples"}) {
+      if (named.contains(reserved))
+        builder_.Fail(Text("no ", kind, " may be named '", reserved, "'"));
+    }
+  }
+
+  // Through an op, so that the builder checks that the value is its own.
+  std::string NameOf(const Var& value, const std::string& subject) {
+    if (!value) builder_.Fail(subject + " is an absent Var");
+    return builder_.Op("identity", {value}).name();
+  }
+
+  std::string Fetch(const Var& value, const std::string& subject) {
+    subjects_.push_back(subject);
+    return built_.fetches.emplace_back(NameOf(value, subject));
+  }
+
+  static absl::StatusOr<Program> ForTraining(const Program& program) {
+    const auto updates = [&](const OpDesc& op) {
+      return program.registry().Find(op.type)->writes_state() && op.outputs[0] != kRandomStepName;
+    };
+    if (std::ranges::any_of(program.ops(), updates)) return program;
+    return InvalidArgument(
+        "the model function updates no state in train mode, so it would learn nothing; "
+        "call Minimize when the mode is Mode::kTrain");
+  }
+
+  absl::StatusOr<Program> ForTest(const Program& program) const {
+    SCULL_ASSIGN_OR_RETURN(const Program clone, CloneForTest(program));
+    for (size_t i = 0; i < subjects_.size(); ++i) {
+      if (clone.FindVar(built_.fetches[i]) != nullptr) continue;
+      return InvalidArgument(subjects_[i], " needs a value that exists only in training");
+    }
+    SCULL_ASSIGN_OR_RETURN(const Program pruned, Prune(clone, built_.fetches));
+    return WithSignatures(pruned, signatures_);
+  }
+
+  Builder builder_;
+  BuiltModel built_;
+  std::vector<std::string> subjects_;  // What each fetch is for.
+  std::vector<Signature> signatures_;
+};
+
+}  // namespace
+
+absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vector<Field>& fields,
+                                      Mode mode, const TrainerOptions& options) {
+  if (!model) return InvalidArgument("the model function is empty");
+  BuilderOptions building{.seed = options.seed, .batch_parts = options.batch_parts};
+  if (mode == Mode::kTrain && options.executor.ranks != nullptr)
+    building.ranks = options.executor.ranks->size();
+  if (building.ranks > 1 && options.sync_batch_norm)
+    building.replacements["batch_norm"] = "sync_batch_norm";
+  const Builder builder(options.ops, building);
+  const ModelSpec spec = model(Features(builder, fields), mode);
+  SCULL_RETURN_IF_ERROR(builder.status());
+  SpecReader reader(builder);
+  if (mode == Mode::kTrain) reader.ReadTraining(spec);
+  if (mode == Mode::kEval) reader.ReadEvaluation(spec);
+  if (mode == Mode::kPredict) reader.ReadPrediction(spec);
+  return std::move(reader).Finish(mode);
+}
+
+}  // namespace scull

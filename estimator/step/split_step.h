@@ -1,0 +1,32 @@
+// Internal. Runs a training batch in parts, in turn or on several ranks, whose gradients the
+// program combines.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "scull/estimator/step/built_model.h"
+#include "scull/estimator/step/team.h"
+
+namespace scull {
+
+struct BatchSplit {
+  int64_t parts = 1;  // Of this rank's rows.
+  const Team& team;
+};
+
+// The first fetch is the loss, which comes back for the whole batch; the others are of its last
+// part. If a part is refused, the scope is as it was before the first.
+absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const BuiltModel& train,
+                                               const TensorMap& batch, const BatchSplit& split,
+                                               const std::vector<std::string>& fetches,
+                                               Scope& scope);
+
+// If the program takes it.
+void FeedRowOffset(const Program& train, int64_t first_row, TensorMap& feeds);
+
+// The accumulators of `train` as they are between updates.
+absl::StatusOr<TensorMap> EmptyAccumulators(const Program& train);
+
+}  // namespace scull
