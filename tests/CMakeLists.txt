@@ -93,7 +93,8 @@ if(SCULL_HAS_OPENCL)
 endif()
 
 # The tools' tests run the command and the examples.
-scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})
+scull_test(tools_test "tools;tools/conform"
+           scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})
 target_sources(tools_test PRIVATE executor/chip/mock_chip.cc)
 add_dependencies(tools_test scull make_data custom_layer lenet)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
@@ -104,7 +105,7 @@ target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_property(SOURCE tools/ship_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_CXX="${CMAKE_CXX_COMPILER}" SCULL_NM="${CMAKE_NM}" SCULL_SANITIZE="${SCULL_SANITIZE}")
-set_property(SOURCE tools/conform_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE tools/conform/conform_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}> SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")
 if(SCULL_HAS_OPENCL)
   add_dependencies(tools_test scull_opencl)

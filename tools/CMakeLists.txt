@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB sources CONFIGURE_DEPENDS main.cc commands/*.cc support/*.cc)
 add_executable(scull ${sources})
 add_executable(scull::scull ALIAS scull)
 target_link_libraries(scull PRIVATE scull::config scull::quantize scull::bundle scull_conform scull_machine absl::str_format gflags nlohmann_json::nlohmann_json)
@@ -6,7 +6,7 @@ set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS SCULL_VERSION
 if(TARGET scull_opencl)
   add_dependencies(scull scull_opencl)
 endif()
-add_subdirectory(bench)
+add_subdirectory(bench/programs)
 add_subdirectory(conform)
 
 scull_use_precompiled(scull_precompiled scull)

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "scull/estimator/step/team.h"
-#include "scull/tools/command.h"
+#include "scull/tools/commands/command.h"
 
 namespace scull {
 namespace {

@@ -1,0 +1,18 @@
+// Prints the machine's float32 multiply-add rate, as JSON: fma_peak THREADS [ISA].
+#include <cstdio>
+#include <cstdlib>
+
+#include "scull/tools/bench/programs/machine.h"
+
+int main(int argc, char** argv) {
+  const int threads = argc == 2 || argc == 3 ? std::atoi(argv[1]) : 0;
+  const auto isa = scull::UseInstructionSet(argc == 3 ? argv[2] : "best");
+  if (threads < 1 || !isa.ok()) {
+    std::fprintf(stderr, "usage: fma_peak THREADS [ISA]\n%s\n",
+                 scull::Text(isa.status().message()).c_str());
+    return 2;
+  }
+  std::printf("{\"gflops\": %.1f, \"isa\": \"%s\"}\n", scull::MeasurePeakGflops(threads),
+              isa->c_str());
+  return 0;
+}

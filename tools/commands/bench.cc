@@ -1,0 +1,209 @@
+// scull bench
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <fstream>
+
+#include "scull/estimator/step/replicas.h"
+#include "scull/io/safetensors.h"
+#include "scull/tools/bench/programs/machine.h"
+#include "scull/tools/support/loading.h"
+#include "scull/tools/support/profile.h"
+#include "scull/tools/support/report.h"
+
+DEFINE_int64(steps, 0, "Time this many steps, from 1 to 10 million.");
+DEFINE_validator(steps,
+                 [](const char*, int64_t steps) { return steps >= 0 && steps <= 10'000'000; });
+DEFINE_double(seconds, 2, "Time steps for this long, up to 3600; by default 2.");
+DEFINE_validator(seconds, [](const char*, double time) { return time > 0 && time <= 3600; });
+DEFINE_int32(losses, 10, "Report the losses of this many first steps, from 1 to 10.");
+DEFINE_validator(losses, [](const char*, int32_t count) { return count >= 1 && count <= 10; });
+DEFINE_bool(profile, false, "List the kernels, slowest first, against the machine's peaks.");
+DEFINE_string(trace, "", "Write a profiled step to this file, as a Chrome trace.");
+DEFINE_string(isa, "best", "Hold the kernels to avx512, avx2, neon or portable.");
+
+namespace scull {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kCycledBatches = 4;
+constexpr int kLeastProfileRepeats = 3;
+constexpr int kMostProfileRepeats = 1000;
+
+struct Workload {
+  // Runs the step of that number.
+  std::function<absl::Status(size_t)> step;
+  std::function<absl::StatusOr<PlanSummary>(int repeats)> profile;
+  PlanSummary plan;
+  int threads = 0;
+  // How long the steps that have already run took.
+  double warm_seconds = 0;
+};
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// Each step's time in milliseconds, sorted. At least one step runs.
+absl::StatusOr<std::vector<double>> TimeSteps(const Workload& workload, int64_t most_steps,
+                                              double most_seconds) {
+  std::vector<double> times;
+  const Clock::time_point start = Clock::now();
+  do {
+    const Clock::time_point before = Clock::now();
+    SCULL_RETURN_IF_ERROR(workload.step(times.size()));
+    times.push_back(1e3 * SecondsSince(before));
+  } while (std::ssize(times) < most_steps && SecondsSince(start) < most_seconds);
+  std::ranges::sort(times);
+  return times;
+}
+
+// getrusage would count what the parent process held before it started this one.
+double PeakRssMegabytes() {
+  std::ifstream status("/proc/self/status");
+  double kilobytes = NAN;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kilobytes;
+  }
+  return kilobytes / 1024;
+}
+
+absl::StatusOr<Report> Measure(const Workload& workload) {
+  constexpr int64_t kMostSteps = 10'000'000;
+  const bool by_steps = IsGiven("steps");
+  const int64_t most_steps = by_steps ? FLAGS_steps : kMostSteps;
+  if (const double warm_up = FLAGS_seconds / 10 - workload.warm_seconds; warm_up > 0)
+    SCULL_RETURN_IF_ERROR(TimeSteps(workload, most_steps, warm_up).status());
+  SCULL_ASSIGN_OR_RETURN(const std::vector<double> times,
+                         TimeSteps(workload, most_steps, by_steps ? INFINITY : FLAGS_seconds));
+  const size_t count = times.size();
+  double flops = 0;
+  for (const StepSummary& step : workload.plan.steps) flops += step.flops;
+
+  Report report;
+  report.Add("step_ms", (times[(count - 1) / 2] + times[count / 2]) / 2);
+  report.Add("min_step_ms", times.front());
+  report.Add("steps", std::ssize(times));
+  report.Add("threads", int64_t{workload.threads});
+  report.Add("flops", flops);
+  report.Add("compile_ms", 1e3 * workload.plan.compile_seconds);
+  report.Add("peak_rss_mb", PeakRssMegabytes());
+  if (!FLAGS_profile && FLAGS_trace.empty()) return report;
+
+  const int repeats =
+      std::clamp(static_cast<int>(count), kLeastProfileRepeats, kMostProfileRepeats);
+  SCULL_ASSIGN_OR_RETURN(const PlanSummary profile, workload.profile(repeats));
+  if (FLAGS_profile) AddProfile(profile.steps, workload.threads, report);
+  if (!FLAGS_trace.empty())
+    SCULL_RETURN_IF_ERROR(WriteFileAtomically(FLAGS_trace, ChromeTrace(profile.steps)));
+  return report;
+}
+
+// For each timed step, on the first rank.
+void AddCommunication(const CommunicationStats& before, const CommunicationStats& after,
+                      Report& report) {
+  const auto steps = static_cast<double>(FLAGS_steps);
+  const double seconds = after.seconds - before.seconds,
+               waited = after.waited_seconds - before.waited_seconds;
+  report.Add("reductions", static_cast<double>(after.calls - before.calls) / steps);
+  report.Add("reduced_mb", static_cast<double>(after.bytes - before.bytes) / steps / (1 << 20));
+  report.Add("reduce_ms", 1e3 * seconds / steps);
+  report.Add("waited_ms", 1e3 * waited / steps);
+  report.Add("hidden_percent", 100 * std::max(0.0, 1 - waited / seconds));
+}
+
+absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
+  SCULL_ASSIGN_OR_RETURN(const auto ranks, JoinRanks());
+  if (ranks->size() > 1 && (!IsGiven("steps") || FLAGS_profile || IsGiven("trace")))
+    return UsageError("on several ranks, give --steps, and neither --profile nor --trace");
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments));
+  SCULL_ASSIGN_OR_RETURN(job.run, ForThisRank(job.run));
+  SCULL_ASSIGN_OR_RETURN(
+      Trainer trainer, Trainer::Create(job.model, job.train->fields(), TrainerOptionsOf(job.run)));
+  if (!FLAGS_weights.empty()) {
+    SCULL_ASSIGN_OR_RETURN(const Safetensors weights, ReadSafetensors(FLAGS_weights));
+    SCULL_RETURN_IF_ERROR(WithContext(trainer.SetWeights(weights.tensors), FLAGS_weights));
+  }
+  SCULL_ASSIGN_OR_RETURN(std::vector<TensorMap> batches,
+                         FirstBatches(job, std::max(FLAGS_losses, kCycledBatches)));
+  const auto rows_of = [](const TensorMap& batch) { return batch.begin()->second.dims()[0]; };
+  const auto own_rows = [&, part = Team(ranks).part()](TensorMap batch) {
+    const int64_t rows = rows_of(batch);
+    for (auto& [name, tensor] : batch) tensor = *tensor.Rows(part.Begin(rows), part.End(rows));
+    return batch;
+  };
+  SCULL_ASSIGN_OR_RETURN(PlanSummary plan, trainer.Compile(own_rows(batches[0])));
+  const Clock::time_point start = Clock::now();
+  std::vector<double> losses;
+  for (int step = 0; step < FLAGS_losses; ++step) {
+    SCULL_ASSIGN_OR_RETURN(losses.emplace_back(), trainer.Step(own_rows(batches[step])));
+  }
+  // Ranks must run the same steps, so their clocks may not decide on more.
+  const double warm_seconds = ranks->size() > 1 ? INFINITY : SecondsSince(start);
+  const CommunicationStats before = trainer.executor().communication();
+
+  // An epoch's short last batch would make the steps look faster.
+  const int64_t rows = rows_of(batches[0]);
+  std::erase_if(batches, [&](const TensorMap& batch) { return rows_of(batch) != rows; });
+  batches.resize(std::min<size_t>(batches.size(), kCycledBatches));
+  std::ranges::transform(batches, batches.begin(), own_rows);
+  SCULL_ASSIGN_OR_RETURN(
+      Report report,
+      Measure({[&](size_t step) { return trainer.Step(batches[step % batches.size()]).status(); },
+               [&](int repeats) { return trainer.Profile(batches[0], repeats); }, std::move(plan),
+               trainer.executor().threads(), warm_seconds}));
+  if (ranks->size() > 1) AddCommunication(before, trainer.executor().communication(), report);
+  report.Add("batch_size", rows);
+  report.Add("first_losses", std::move(losses));
+  return report;
+}
+
+absl::StatusOr<Report> BenchInference(const Arguments& arguments) {
+  const std::vector<NamedFile> files = ParseFileList(FLAGS_inputs, arguments.assignments);
+  if (files.empty()) return UsageError("timing a model needs --inputs=FILE");
+  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
+                         OpenWithInputs(arguments.path, files, ModelUse::kStructure));
+  const Predictor& predictor = opened.predictor;
+  const TensorMap& inputs = opened.inputs;
+  SCULL_ASSIGN_OR_RETURN(PlanSummary plan, predictor.Compile(inputs));
+  return Measure({[&](size_t) { return predictor.Predict(inputs).status(); },
+                  [&](int repeats) { return predictor.Profile(inputs, repeats); }, std::move(plan),
+                  predictor.executor().threads()});
+}
+
+absl::Status Bench(const Arguments& arguments) {
+  if (IsGiven("steps") && IsGiven("seconds"))
+    return UsageError("give --steps or --seconds, not both");
+  if (IsGiven("steps") && FLAGS_steps == 0) return UsageError("--steps must be 1 or more");
+  const absl::StatusOr<std::string> isa = UseInstructionSet(FLAGS_isa);
+  if (!isa.ok()) return AsUsageError(isa.status());
+  if (IsGiven("trace")) {
+    std::vector<NamedFile> inputs = ParseFileList(FLAGS_inputs, arguments.assignments);
+    for (const std::string& path : {arguments.path, FLAGS_weights})
+      inputs.push_back({.path = path});
+    SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_trace, inputs));
+  }
+  SCULL_ASSIGN_OR_RETURN(Report report, NamesModel(arguments.path) ? BenchInference(arguments)
+                                                                   : BenchTraining(arguments));
+  report.Add("isa", *isa);
+  report.Print();
+  return {};
+}
+
+}  // namespace
+
+Command BenchCommand() {
+  return {.name = "bench",
+          .summary = "Times a config's training steps, or a model's inference.",
+          .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
+          .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
+warm-up. No file is written but the trace.
+
+  scull bench lenet.yaml --threads=2 --profile)",
+          .flags = {"steps", "seconds", "losses", "profile", "trace", "isa", "weights", "inputs",
+                    "threads", "device", "json"},
+          .run = Bench};
+}
+
+}  // namespace scull

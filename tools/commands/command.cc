@@ -1,0 +1,122 @@
+#include "scull/tools/commands/command.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/str_format.h"
+
+DEFINE_bool(json, false, "Print the result as one JSON object.");
+DEFINE_int32(threads, 0, "Threads to use, up to 256; 0 is one for each CPU.");
+DEFINE_validator(threads, [](const char*, int32_t count) { return count >= 0 && count <= 1024; });
+DEFINE_string(weights, "",
+              "The weights of a Caffe or Caffe2 net; to bench a config, safetensors by name.");
+DEFINE_string(device, "cpu",
+              "The device to run on: a name from `scull devices`, or a plug-in's path.");
+DEFINE_string(inputs, "", "Tensor files, as FILE or NAME=FILE, separated by commas.");
+
+namespace scull {
+namespace {
+
+bool is_quiet = false;
+
+constexpr char kUsagePayload[] = "scull/usage";
+
+// Flags are typed with hyphens, and defined with underscores.
+std::string DefinedName(std::string flag) {
+  std::ranges::replace(flag, '-', '_');
+  return flag;
+}
+
+gflags::CommandLineFlagInfo InfoOf(const std::string& flag) {
+  return gflags::GetCommandLineFlagInfoOrDie(DefinedName(flag).c_str());
+}
+
+absl::Status SetFlag(const std::string& flag, std::string value) {
+  const gflags::CommandLineFlagInfo info = InfoOf(flag);
+  if (value.empty()) return UsageError("--", flag, " needs a value: ", info.description);
+  // A flag that lists files adds to its list; any other takes the last value given.
+  if ((flag == "input" || flag == "inputs" || flag == "outputs") && !info.is_default) {
+    value = Text(info.current_value, ",", value);
+  }
+  if (!gflags::SetCommandLineOption(info.name.c_str(), value.c_str()).empty()) return {};
+  return UsageError("--", flag, " cannot be '", value, "': ", info.description);
+}
+
+}  // namespace
+
+absl::StatusOr<Arguments> ParseArguments(const Command& command,
+                                         const std::vector<std::string>& words) {
+  Arguments arguments;
+  bool flags_ended = false;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    const size_t equals = word.find('=');
+    if (flags_ended || !word.starts_with('-')) {
+      if (arguments.path.empty()) {
+        arguments.path = word;
+      } else if (command.needs_target && arguments.target.empty()) {
+        arguments.target = word;
+      } else if (command.takes_assignments && equals != std::string::npos) {
+        arguments.assignments.push_back(word);
+      } else {
+        return UsageError("unexpected argument '", word, "'; usage: scull ", command.name, " ",
+                          command.usage);
+      }
+    } else if (word == "--") {
+      flags_ended = true;
+    } else {
+      std::string flag = word.substr(0, equals);
+      flag.erase(0, flag.find_first_not_of('-'));
+      std::ranges::replace(flag, '_', '-');
+      if (std::ranges::count(command.flags, flag) == 0) {
+        return UsageError("'scull ", command.name, "' has no flag '", word.substr(0, equals), "'",
+                          DidYouMean(flag, command.flags));
+      }
+      const bool value_follows = i + 1 < words.size() && !words[i + 1].starts_with("--");
+      SCULL_RETURN_IF_ERROR(SetFlag(flag, equals != std::string::npos   ? word.substr(equals + 1)
+                                          : InfoOf(flag).type == "bool" ? "true"
+                                          : value_follows               ? words[++i]
+                                                                        : ""));
+    }
+  }
+  if ((command.needs_path && arguments.path.empty()) ||
+      (command.needs_target && arguments.target.empty())) {
+    return UsageError("usage: scull ", command.name, " ", command.usage);
+  }
+  return arguments;
+}
+
+std::string HelpOf(const Command& command) {
+  std::string help = Text("Usage: scull ", command.name, " ", command.usage, "\n\n",
+                          command.summary, "\n", command.details, "\n\nFlags:\n");
+  for (const std::string& flag : command.flags) {
+    const gflags::CommandLineFlagInfo info = InfoOf(flag);
+    const char* value = info.type == "bool" ? "" : info.type == "string" ? "=TEXT" : "=N";
+    help += absl::StrFormat("  --%-14s %s\n", flag + value, info.description);
+  }
+  return help;
+}
+
+bool IsGiven(const char* flag) { return !InfoOf(flag).is_default; }
+
+absl::Status AsUsageError(absl::Status status) {
+  status.SetPayload(kUsagePayload, absl::Cord());
+  return status;
+}
+
+int ExitStatusOf(const absl::Status& status) {
+  return status.ok() ? 0 : status.GetPayload(kUsagePayload) ? 2 : 1;
+}
+
+void SetQuiet(bool quiet) { is_quiet = quiet; }
+
+void Print(const std::string& text) {
+  if (!is_quiet) std::fwrite(text.data(), 1, text.size(), stdout);
+}
+
+void Log(const std::string& line) {
+  if (!is_quiet) std::fprintf(stderr, "%s\n", line.c_str());
+}
+
+}  // namespace scull

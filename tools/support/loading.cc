@@ -1,0 +1,212 @@
+#include "scull/tools/support/loading.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "scull/executor/plan/device.h"
+#include "scull/io/formats/import/readers.h"
+#include "scull/io/tensor_file.h"
+
+namespace scull {
+namespace {
+
+absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
+  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
+  return PredictorOptions{.executor = {.threads = FLAGS_threads, .device = FLAGS_device}};
+}
+
+// The tensors of each file. One that is given as NAME=FILE gives a tensor of that name.
+absl::StatusOr<std::vector<TensorMap>> ReadEach(const std::vector<NamedFile>& files) {
+  std::vector<TensorMap> contents;
+  for (const NamedFile& file : files) {
+    TensorMap& tensors = contents.emplace_back();
+    if (file.name.empty()) {
+      SCULL_ASSIGN_OR_RETURN(tensors, ReadTensors(file.path));
+    } else {
+      SCULL_ASSIGN_OR_RETURN(tensors[file.name], ReadTensor(file.path, file.name));
+    }
+  }
+  return contents;
+}
+
+absl::StatusOr<TensorMap> ChooseInputs(const std::vector<NamedFile>& files,
+                                       const std::vector<TensorMap>& contents,
+                                       const SignatureTypes& signature) {
+  if (files.empty() && !signature.inputs.empty())
+    return UsageError("the model needs --inputs=FILE");
+  std::vector<std::string> needed, found;
+  for (const auto& [name, type] : signature.inputs) needed.push_back(name);
+  TensorMap inputs;
+  for (size_t i = 0; i < files.size(); ++i) {
+    const NamedFile& file = files[i];
+    const TensorMap& tensors = contents[i];
+    if (!file.name.empty() && !signature.inputs.contains(file.name))
+      return UsageError("the model has no input '", file.name, "'", DidYouMean(file.name, needed));
+    if (files.size() == 1 && tensors.size() == 1 && needed.size() == 1) {
+      return TensorMap{{needed[0], tensors.begin()->second}};
+    }
+    for (const auto& [name, tensor] : tensors) {
+      found.push_back(name);
+      if (signature.inputs.contains(name) && !inputs.emplace(name, tensor).second) {
+        return UsageError(file.path, ": the input '", name, "' is given twice");
+      }
+    }
+  }
+  for (const auto& [name, type] : signature.inputs) {
+    if (inputs.contains(name)) continue;
+    return InvalidArgument("no tensor is given for the input '", name, "', ", type,
+                           DidYouMean(name, found));
+  }
+  return inputs;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks() {
+  SCULL_ASSIGN_OR_RETURN(std::shared_ptr<Communicator> ranks, Communicator::World());
+  SetQuiet(ranks->rank() > 0);
+  return ranks;
+}
+
+absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
+  std::ranges::copy(arguments.assignments, std::back_inserter(options.overrides));
+  if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));
+  if (IsGiven("device")) options.overrides.push_back(Text("run.device=", FLAGS_device));
+  absl::StatusOr<Job> job = LoadJob(arguments.path, options);
+  if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
+  for (const std::string& note : job->notes) Log(Text("using ", note));
+  for (const std::string& warning : job->warnings) Log(Text("warning: ", warning));
+  if (job->import_report) {
+    for (const std::string& line : Summary(*job->import_report)) Log(Text("import: ", line));
+  }
+  return job;
+}
+
+bool IsForeignModel(const std::string& path) {
+  const std::string extension = ExtensionOf(path);
+  if (extension == ".onnx" || extension == ".prototxt" || extension == ".caffemodel") return true;
+  if (extension != ".pb" && extension != ".pbtxt" && extension != ".txt") return false;
+  const std::string bytes = ReadFile(path, kMaxNetBytes).value_or("");
+  return LooksLikeCaffe2(bytes) || LooksLikeCaffe(bytes);
+}
+
+bool NamesConfig(const std::string& path) {
+  const std::string extension = ExtensionOf(path);
+  return extension == ".yaml" || extension == ".yml" || extension == ".json";
+}
+
+bool NamesModel(const std::string& path) {
+  const auto info = FileSystem::Default().Stat(path);
+  return IsGiven("inputs") || IsForeignModel(path) ||
+         (info.ok() && info->kind == FileKind::kDirectory);
+}
+
+absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
+                                         std::vector<std::string> fed) {
+  return ImportedModel::Load(path, {.weights = FLAGS_weights,
+                                    .fed = std::move(fed),
+                                    .allow_untrained = use == ModelUse::kStructure});
+}
+
+absl::StatusOr<InferenceModel> OpenModel(const std::string& path, ModelUse use) {
+  if (IsFile(path)) {
+    SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, use));
+    return imported.ToInferenceModel();
+  }
+  if (!FLAGS_weights.empty())
+    return UsageError("--weights is for a Caffe or Caffe2 net, not an exported model");
+  if (Exists(JoinPath(path, kFinalExportFolder))) {
+    return UsageError(path, " is a model directory; name an export, such as ",
+                      JoinPath(path, kFinalExportFolder));
+  }
+  if (const std::string last = JoinPath(ParentPath(path), BaseName(kFinalExportFolder));
+      BaseName(path) == BaseName(kBestExportFolder) && !Exists(path) && Exists(last)) {
+    return absl::NotFoundError(
+        Text("there is no ", path, ", which needs export.best in its config; there is ", last));
+  }
+  absl::StatusOr<InferenceModel> model = LoadInferenceModel(path);
+  if (model.ok() || !absl::StrContains(model.status().message(), "no such op is registered"))
+    return model;
+  return WithContext(model.status(),
+                     "the model has an op of its own, or of a newer release; from the program that "
+                     "registers it, write the model with ExportOnnx");
+}
+
+absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model) {
+  const auto stored = model.info.metadata.find(kPreprocessingKey);
+  if (stored == model.info.metadata.end()) return std::nullopt;
+  SCULL_ASSIGN_OR_RETURN(Preprocessing preprocessing, ParsePreprocessing(stored->second));
+  return preprocessing;
+}
+
+absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,
+                                    const Preprocessing* preprocessing,
+                                    const std::vector<std::string>& assignments) {
+  const absl::StatusOr<CsvOptions> csv = ParseCsvOptions(assignments);
+  SCULL_RETURN_IF_ERROR(AsUsageError(csv.status()));
+  if (preprocessing == nullptr || preprocessing->features.empty()) {
+    return InvalidArgument(
+        files[0].path, " holds no tensors, and the model was not trained on a table or on images");
+  }
+  std::vector<std::string> paths;
+  for (const NamedFile& file : files) paths.push_back(file.path);
+  SCULL_ASSIGN_OR_RETURN(const RawData data,
+                         RawData::Open(paths, {*csv, preprocessing->features[0].name}));
+  for (const std::string& note : data.notes()) Log(Text("using ", note));
+  return data;
+}
+
+absl::StatusOr<Predictor> OpenPredictor(const std::string& path) {
+  SCULL_ASSIGN_OR_RETURN(const PredictorOptions options, PredictorOptionsOfFlags());
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(path));
+  return Predictor::Create(model, options);
+}
+
+absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
+                                              const std::vector<NamedFile>& files, ModelUse use,
+                                              const std::string& signature, Feeding feeding) {
+  SCULL_ASSIGN_OR_RETURN(const PredictorOptions options, PredictorOptionsOfFlags());
+  if (!IsFile(path)) {
+    SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(path));
+    SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, predictor.Types(signature));
+    SCULL_ASSIGN_OR_RETURN(const std::vector<TensorMap> contents, ReadEach(files));
+    SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ChooseInputs(files, contents, types));
+    return ModelAndInputs{predictor, std::move(inputs)};
+  }
+  SCULL_ASSIGN_OR_RETURN(const std::vector<TensorMap> contents, ReadEach(files));
+  std::vector<std::string> given;
+  for (const TensorMap& tensors : contents) {
+    for (const auto& [name, tensor] : tensors) given.push_back(name);
+  }
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, use, given));
+  SCULL_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                         imported.InputsFor(imported.outputs()));
+  SignatureTypes types;
+  for (const std::string& name : names)
+    types.inputs[name] = imported.InputType(name).value_or(Type());
+  SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ChooseInputs(files, contents, types));
+  TensorMap example = inputs;
+  for (auto& [name, tensor] : example) {
+    if (feeding == Feeding::kByRows) tensor = tensor.Rows(0, 0).value_or(tensor);
+  }
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, imported.ToInferenceModel(example));
+  SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
+  return ModelAndInputs{predictor, std::move(inputs)};
+}
+
+absl::StatusOr<std::vector<TensorMap>> FirstBatches(const Job& job, int count) {
+  SCULL_ASSIGN_OR_RETURN(const auto iterator,
+                         job.train->Open({.batch_size = job.run.batch_size,
+                                          .shuffle = job.run.shuffle,
+                                          .seed = static_cast<uint64_t>(job.run.seed),
+                                          .epochs = std::nullopt}));
+  std::vector<TensorMap> batches;
+  while (std::ssize(batches) < count) {
+    SCULL_ASSIGN_OR_RETURN(std::optional<Batch> batch, iterator->Next());
+    if (!batch) return InvalidArgument("the training data has no rows");
+    batches.push_back(std::move(batch->tensors));
+  }
+  return batches;
+}
+
+}  // namespace scull

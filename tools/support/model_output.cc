@@ -1,0 +1,49 @@
+#include "scull/tools/support/model_output.h"
+
+#include "scull/io/formats/onnx_export.h"
+#include "scull/tools/support/loading.h"
+#include "scull/tools/support/signals.h"
+
+DEFINE_int32(opset, scull::OnnxExportOptions{}.opset, "The ONNX opset, 13 to 23; by default 17.");
+DEFINE_validator(opset, [](const char*, int32_t opset) {
+  return opset >= scull::kOldestExportOpset && opset <= scull::kNewestExportOpset;
+});
+DECLARE_string(signature);
+
+namespace scull {
+
+absl::Status CheckModelTarget(const Arguments& arguments) {
+  const std::string& target = arguments.target;
+  std::vector<NamedFile> sources = {{"", arguments.path}};
+  if (!FLAGS_weights.empty()) sources.push_back({"", FLAGS_weights});
+  if (ExtensionOf(target) == ".onnx") return CheckOutputPath(target, sources);
+  if (IsGiven("opset")) return UsageError("--opset is for an OUT that ends in .onnx");
+  if (AreSameFile(target, arguments.path) || AreSameFile(ParentPath(target), arguments.path)) {
+    return UsageError(target, ": the output is the input, or is inside it");
+  }
+  return AsUsageError(CheckModelDestination(target));
+}
+
+absl::StatusOr<InferenceModel> WithOnlySignature(const std::string& name, InferenceModel model) {
+  if (name.empty()) return model;
+  std::vector<std::string> names;
+  for (const Signature& signature : model.program.desc().signatures) {
+    if (signature.name == name) {
+      SCULL_ASSIGN_OR_RETURN(model.program, WithSignatures(model.program, {signature}));
+      return PrepareForInference(model);
+    }
+    names.push_back(signature.name);
+  }
+  return UsageError("the model has no signature '", name, "'", DidYouMean(name, names));
+}
+
+absl::Status WriteModel(const std::string& path, const InferenceModel& model) {
+  SCULL_RETURN_IF_ERROR(WithStopDeferred([&] {
+    return ExtensionOf(path) == ".onnx" ? ExportOnnx(path, model, {FLAGS_opset, FLAGS_signature})
+                                        : SaveInferenceModel(path, model);
+  }));
+  Log(Text("wrote ", path));
+  return {};
+}
+
+}  // namespace scull

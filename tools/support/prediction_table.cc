@@ -1,0 +1,199 @@
+#include "scull/tools/support/prediction_table.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "scull/estimator/preprocessed.h"
+#include "scull/framework/support/name_list.h"
+#include "scull/tools/commands/command.h"
+
+namespace scull {
+namespace {
+
+std::string CsvCell(const std::string& text) {
+  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
+  return Text('"', absl::StrReplaceAll(text, {{"\"", "\"\""}}), '"');
+}
+
+// A leading apostrophe keeps a spreadsheet from running the text as a formula.
+std::string CsvText(const std::string& text) {
+  double number = 0;
+  const bool is_number = absl::SimpleAtod(text, &number) && std::isfinite(number);
+  return CsvCell(text.find_first_of("=+-@\t\r") == 0 && !is_number ? "'" + text : text);
+}
+
+// With all the digits of its own type.
+std::string CsvNumber(const Tensor& tensor, int64_t index) {
+  return VisitDType(tensor.dtype(), [&]<typename T>(T) { return Text(+tensor.data<T>()[index]); });
+}
+
+int64_t RowWidth(const Tensor& tensor) { return tensor.size() / tensor.dims()[0]; }
+
+// -1 if the probabilities are NaN, as one NaN among the logits makes them all.
+int64_t LikeliestClass(const Tensor& probabilities, int64_t row) {
+  const int64_t width = RowWidth(probabilities), first = row * width;
+  int64_t best = 0;
+  for (int64_t i = 1; i < width; ++i) {
+    if (probabilities.At(first + i) > probabilities.At(first + best)) best = i;
+  }
+  return std::isnan(probabilities.At(first + best)) ? -1 : best;
+}
+
+// The probability of the second of two classes, as one for each.
+absl::StatusOr<Tensor> ForBothClasses(const Tensor& probability) {
+  std::vector<float> both;
+  for (int64_t row = 0; row < probability.size(); ++row) {
+    const auto second = static_cast<float>(probability.At(row));
+    both.insert(both.end(), {1 - second, second});
+  }
+  return Tensor::FromValues({probability.size(), 2}, both);
+}
+
+// A row for each example and a column for each class; no value if the outputs have none.
+absl::StatusOr<std::optional<Tensor>> ProbabilitiesIn(const TensorMap& outputs,
+                                                      const std::string& prefix, size_t classes) {
+  if (const auto one = outputs.find(prefix + "probability");
+      one != outputs.end() && RowWidth(one->second) == 1 && classes == 2)
+    return ForBothClasses(one->second);
+  const auto all = outputs.find(prefix + "probabilities");
+  if (all == outputs.end() || all->second.rank() != 2 || RowWidth(all->second) < 2)
+    return std::nullopt;
+  return all->second;
+}
+
+// An output beyond the named ones goes by its number, unless that is the name of another.
+std::string ClassName(const std::vector<std::string>& classes, int64_t index) {
+  if (index < 0) return "";
+  if (index < std::ssize(classes)) return classes[index];
+  const std::string number = Text(index);
+  return std::ranges::count(classes, number) == 0 ? number : "output_" + number;
+}
+
+std::vector<std::string> ClassHeadings(const std::string& suffix, const Tensor& probabilities,
+                                       const std::vector<std::string>& classes) {
+  std::vector<std::string> headings = {"prediction" + suffix};
+  for (int64_t i = 0; i < RowWidth(probabilities); ++i)
+    headings.push_back(Text("probability", suffix, "_", ClassName(classes, i)));
+  return headings;
+}
+
+// An imported model also has its scores under its file's own name, so those of that shape pass.
+void NoteOtherOutputs(const TensorMap& outputs, const Tensor& probabilities) {
+  std::vector<std::string> others;
+  for (const auto& [name, tensor] : outputs) {
+    if (name != "logits" && name != "class" && name != "probability" &&
+        tensor.dims() != probabilities.dims())
+      others.push_back(name);
+  }
+  if (!others.empty())
+    Log(Text("note: the table has only the classes; 'scull run' also gives ", NameList(others)));
+}
+
+}  // namespace
+
+PredictionTable::PredictionTable(const Predictor& predictor)
+    : class_names_(predictor.model().info.class_names) {
+  if (predictor.preprocessing() == nullptr) return;
+  kept_ = predictor.preprocessing()->kept;
+  const std::vector<Column>& labels = predictor.preprocessing()->labels;
+  for (const Column& label : labels) {
+    if (label.type == ColumnType::kNumber) number_labels_.push_back(label.field);
+  }
+  const auto& metadata = predictor.model().info.metadata;
+  if (!metadata.contains(kOutputLabelsKey)) return;
+  const std::vector<std::string> lines = absl::StrSplit(metadata.at(kOutputLabelsKey), '\n');
+  for (const std::string& line : lines) {
+    const std::pair<std::string, std::string> names =
+        absl::StrSplit(line, absl::MaxSplits('\t', 1));
+    const auto label = std::ranges::find(labels, names.second, &Column::field);
+    if (label != labels.end()) bound_.emplace_back(names.first, *label);
+  }
+}
+
+absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsByLabel(
+    const TensorMap& outputs) const {
+  std::vector<Part> parts;
+  for (const auto& [output, label] : bound_) {
+    const std::string prefix = output.empty() ? "" : output + ".", suffix = "_" + label.field;
+    if (label.type == ColumnType::kNumber) {
+      const auto found = outputs.find(prefix + "prediction");
+      if (found == outputs.end() || RowWidth(found->second) != 1) return std::vector<Part>();
+      parts.push_back({found->second, {"prediction" + suffix}});
+      continue;
+    }
+    SCULL_ASSIGN_OR_RETURN(const std::optional<Tensor> found,
+                           ProbabilitiesIn(outputs, prefix, label.vocabulary.size()));
+    if (!found) return std::vector<Part>();
+    parts.push_back({*found, ClassHeadings(suffix, *found, label.vocabulary), &label.vocabulary});
+  }
+  return parts;
+}
+
+absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
+    const TensorMap& outputs) const {
+  SCULL_ASSIGN_OR_RETURN(std::vector<Part> parts, PartsByLabel(outputs));
+  if (!parts.empty()) return parts;
+  SCULL_ASSIGN_OR_RETURN(const std::optional<Tensor> found,
+                         ProbabilitiesIn(outputs, "", class_names_.size()));
+  if (found) {
+    if (!has_header_) NoteOtherOutputs(outputs, *found);
+    return std::vector<Part>{{*found, ClassHeadings("", *found, class_names_), &class_names_}};
+  }
+  for (const auto& [name, tensor] : outputs) {
+    // An imported model also has them under its file's own name.
+    if (!number_labels_.empty() && outputs.contains("prediction") && name != "prediction") continue;
+    const int64_t width = RowWidth(tensor);
+    const bool has_labels = name == "prediction" && width == std::ssize(number_labels_);
+    Part& part = parts.emplace_back(Part{tensor});
+    for (int64_t i = 0; i < width; ++i)
+      part.headings.push_back(width == 1   ? name
+                              : has_labels ? Text(name, "_", number_labels_[i])
+                                           : Text(name, "_", i));
+  }
+  // A fine-tuned model's ONNX file has only the output of the file that it came from.
+  if (const Tensor scores = parts.size() == 1 ? parts[0].values : Tensor();
+      scores.rank() == 2 && class_names_.size() > 1 && RowWidth(scores) == std::ssize(class_names_))
+    parts.push_back({scores, {"prediction"}, &class_names_, /*shows_values=*/false});
+  return parts;
+}
+
+absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const TensorMap& outputs) {
+  for (const auto& [name, tensor] : outputs) {
+    if (tensor.rank() > 0 && tensor.dims()[0] == batch.size()) continue;
+    return InvalidArgument("the output '", name, "' is ", tensor, " for ", batch.size(),
+                           " rows, so it has no place in a table; use 'scull run'");
+  }
+  SCULL_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(outputs));
+  std::string text = std::exchange(has_header_, true) ? "" : Header(batch, parts);
+  for (int64_t row = 0; row < batch.size(); ++row) {
+    if (batch.kept.empty()) text += Text(batch.source_rows[row], ",");
+    for (const std::string& name : kept_) {
+      if (batch.kept.contains(name)) text += CsvCell(batch.kept.at(name)[row]) + ",";
+    }
+    for (const auto& [values, headings, classes, shows_values] : parts) {
+      if (classes != nullptr)
+        text += CsvText(ClassName(*classes, LikeliestClass(values, row))) + ",";
+      const int64_t width = shows_values ? RowWidth(values) : 0;
+      for (int64_t i = 0; i < width; ++i) text += CsvNumber(values, row * width + i) + ",";
+    }
+    text.back() = '\n';
+  }
+  return text;
+}
+
+std::string PredictionTable::Header(const Batch& batch, const std::vector<Part>& parts) const {
+  std::string header = batch.kept.empty() ? "row," : "";
+  for (const std::string& name : kept_) {
+    if (batch.kept.contains(name)) header += CsvCell(name) + ",";
+  }
+  for (const Part& part : parts) {
+    for (const std::string& heading : part.headings) header += CsvText(heading) + ",";
+  }
+  header.back() = '\n';
+  return header;
+}
+
+}  // namespace scull

@@ -1,0 +1,19 @@
+// Internal. A profiled step, as tables and as a trace.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/executor/executor.h"
+#include "scull/tools/support/report.h"
+
+namespace scull {
+
+// Measures the machine's peaks on that many threads. Adds them, and the rates of each kernel call
+// and of each kind of kernel, slowest first.
+void AddProfile(const std::vector<StepSummary>& steps, int threads, Report& report);
+
+// JSON in Chrome's trace event format, with the calls end to end in the order of the plan.
+std::string ChromeTrace(const std::vector<StepSummary>& steps);
+
+}  // namespace scull
