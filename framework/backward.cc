@@ -44,14 +44,10 @@ void Propagate(Draft& draft, const Node& node, const std::vector<bool>& reached,
                                "parameter through it; use StopGradient if that is intended"));
     return;
   }
-  Vars inputs, outputs, output_gradients;
-  Types types;
-  for (const int id : node.inputs) inputs.push_back(draft.VarOf(id));
-  for (const int id : node.outputs) {
-    outputs.push_back(draft.VarOf(id));
-    types.push_back(outputs.back().type());
-    output_gradients.push_back(gradients[id]);
-  }
+  const Vars inputs = draft.VarsOf(node.inputs), outputs = draft.VarsOf(node.outputs);
+  const Types types = draft.graph.TypesOf(node.outputs);
+  Vars output_gradients;
+  for (const int id : node.outputs) output_gradients.push_back(gradients[id]);
   const auto in_scope = Override(draft, draft.scope, node.op.name + ".grad");
   const OpContext op(draft.builder(), node.op, inputs, types);
   std::vector<bool> needed;
@@ -102,6 +98,7 @@ Vars Pullback(Builder builder, const Vars& outputs, const Vars& seeds, const Var
   }
   if (!draft.status.ok()) return Vars(inputs.size(), draft.VarOf(-1));
 
+  // A rule may build gradients that nothing uses. Only the results are sure to stay in the program.
   Vars results;
   std::vector<bool> wanted(draft.graph.nodes.size());
   for (const int id : sources) {

@@ -11,6 +11,7 @@
 namespace scull {
 namespace {
 
+// Blames errors on `caller`, unless an outer call has the blame already.
 Builder::Guard Blame(Draft& draft, Builder::Caller caller) {
   return Override(draft, draft.caller, std::optional(draft.caller.value_or(caller)));
 }
@@ -23,6 +24,7 @@ Vars VarsWhere(Draft& draft, bool (*wanted)(const Value&)) {
   return vars;
 }
 
+// Declares a state in both programs and fills it in the startup program, unless it exists already.
 Var DeclareState(Draft& draft, const VarDesc& state, const Initializer& initializer) {
   if (const int id = draft.graph.Find(state.name); id >= 0) {
     const Value& known = draft.graph.values[id];
@@ -61,8 +63,8 @@ bool MatchesPattern(const std::string& name, const std::string& pattern) {
 }
 
 Builder::Builder(const OpRegistry& ops, const BuilderOptions& options)
-    : draft_(std::make_shared<Draft>(ops)) {
-  draft_->startup = std::make_shared<Draft>(ops);
+    : draft_(std::make_shared<Draft>(Graph(ops))) {
+  draft_->startup = std::make_shared<Draft>(Graph(ops));
   draft_->seed = draft_->startup->seed = options.seed;
   draft_->options = options;
 }
@@ -159,9 +161,9 @@ Vars Builder::OpOutputs(const std::string& type, const Vars& inputs, const Attrs
   const auto replacement = draft_->options.replacements.find(type);
   const bool is_replaced = replacement != draft_->options.replacements.end();
   Vars operands = inputs;
-  if (const auto rewrite = draft_->rewrites_inputs) {
-    const auto paused = Override(*draft_, draft_->rewrites_inputs, {});
-    rewrite(type, attrs, operands);
+  if (const auto interceptor = draft_->interceptor) {
+    const auto paused = Override(*draft_, draft_->interceptor, {});
+    interceptor(type, attrs, operands);
   }
   return draft_->AddHere(is_replaced ? replacement->second : type, operands, attrs);
 }
@@ -176,18 +178,9 @@ Var Builder::Find(const std::string& name) const {
 }
 
 Vars Builder::InputsOf(const Var& value, const std::string& op_type) const {
-  const Graph& graph = draft_->graph;
-  int id = draft_->IdOf(value);
-  while (id >= 0 && graph.values[id].producer >= 0) {
-    const Node& node = graph.nodes[graph.values[id].producer];
-    if (node.op.type == op_type) {
-      Vars inputs;
-      for (const int input : node.inputs) inputs.push_back(draft_->VarOf(input));
-      return inputs;
-    }
-    id = node.op.type == "identity" ? node.inputs[0] : -1;  // A name changes nothing.
-  }
-  return {};
+  const int id = draft_->IdOf(value);
+  const Node* node = id < 0 ? nullptr : draft_->graph.ProducerOf(id, op_type);
+  return node == nullptr ? Vars() : draft_->VarsOf(node->inputs);
 }
 
 Var Builder::RandomKey(const std::string& name) {

@@ -1,4 +1,7 @@
-// Builds a startup and a main program together.
+// A Builder records a model as two programs. Each function over Var, such as Linear or operator+,
+// appends ops to the main program. Declaring a parameter also appends the ops that give it its
+// first value to the startup program. Nothing is computed until an Executor runs what Build
+// returns.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +17,12 @@
 #include "scull/framework/var.h"
 
 namespace scull {
+
+// Variables that a builder makes for random values, when they are first needed: the seed, the state
+// that counts runs, and the position of a run's first row in its batch.
+inline constexpr char kSeedName[] = "scull.seed";
+inline constexpr char kRandomStepName[] = "scull.random_step";
+inline constexpr char kRowOffsetName[] = "scull.row_offset";
 
 // The state that an Initializer is asked to fill.
 struct InitTarget {
@@ -40,7 +49,7 @@ struct BuilderOptions {
   std::map<std::string, std::string> replacements;
 };
 
-// A handle: copies build the same programs. Not thread-safe.
+// A Builder is a handle: its copies build the same programs. It is not thread-safe.
 //
 // The builder keeps its first error, with the op, scope, shapes and source line; later calls do
 // nothing and return poisoned Vars. Names depend only on the calls made on this builder.
@@ -75,7 +84,7 @@ class Builder {
             DType dtype = DType::kFloat32, Caller caller = Caller::current());
   // The trainable state so far, in the order it was declared.
   Vars Parameters() const;
-  // The inputs so far, likewise.
+  // The inputs so far, in the order that they were declared.
   Vars Inputs() const;
   // An initializer that gives the first value of `state`.
   Initializer InitializerOf(const Arg& state) const;
@@ -99,16 +108,16 @@ class Builder {
   // Refuses a value that an integer or bool type cannot hold.
   Var Scalar(double value, DType dtype = DType::kFloat32);
 
-  // Appends any registered op. Op returns its first output.
+  // Appends any registered op, and returns its first output.
   Var Op(const std::string& type, const Vars& inputs, const Attrs& attrs = {},
          Caller caller = Caller::current());
-  // After an error, as many poisoned Vars as the op always has outputs.
+  // As Op, but returns all outputs. After an error, each that the op always has is poisoned.
   Vars OpOutputs(const std::string& type, const Vars& inputs, const Attrs& attrs = {},
                  Caller caller = Caller::current());
 
   // The same value under an exact name, to fetch it by.
   Var Name(const std::string& name, const Arg& value);
-  // Absent if there is no such variable.
+  // The variable of this name, or an absent Var.
   Var Find(const std::string& name) const;
   // The inputs of the op that computed `value`, if it is of this type; otherwise none.
   Vars InputsOf(const Var& value, const std::string& op_type) const;

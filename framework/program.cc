@@ -43,6 +43,13 @@ const VarDesc* Program::FindVar(const std::string& name) const {
   return found == data_->var_index.end() ? nullptr : &vars()[found->second];
 }
 
+Block Substitute(Block block, const SymbolValues& values) {
+  std::erase_if(block.vars, [](const VarDesc& var) { return var.kind == VarKind::kValue; });
+  for (VarDesc& var : block.vars) var.type.shape = Substitute(var.type.shape, values);
+  for (OpDesc& op : block.ops) op.attrs = Substitute(op.attrs, values);
+  return block;
+}
+
 std::vector<VarDesc> Program::VarsOfKind(VarKind kind) const {
   std::vector<VarDesc> result;
   for (const VarDesc& var : vars()) {

@@ -32,7 +32,7 @@ struct VarDesc {
   std::string name;
   Type type;
   VarKind kind = VarKind::kValue;
-  bool trainable = false;  // Only for state.
+  bool trainable = false;  // Whether it is a parameter. Only state can be.
   std::string average;     // The state that CloneForTest reads in this state's place, if any.
 };
 
@@ -54,8 +54,11 @@ struct OpDesc {
 struct Block {
   std::vector<VarDesc> vars;  // Values may be left out; Verify infers them.
   std::vector<OpDesc> ops;
-  std::vector<std::string> outputs;  // Only for a body.
+  std::vector<std::string> outputs;  // The results of a body. The main block has none.
 };
+
+// `block` with these values in place of symbols. Its computed values are left for Verify to infer.
+Block Substitute(Block block, const SymbolValues& values);
 
 // A named set of results, as (result name, variable name).
 struct Signature {

@@ -8,7 +8,8 @@
 namespace scull {
 namespace {
 
-// `block` with whatever of `source`'s other contents still refers to its variables.
+// A program of `block`, with those of the source's loss, gradients and signatures that it still
+// has.
 absl::StatusOr<Program> WithBlock(const Program& source, Block block) {
   std::set<std::string> names;
   for (const VarDesc& var : block.vars) names.insert(var.name);
@@ -30,7 +31,8 @@ absl::StatusOr<Program> WithBlock(const Program& source, Block block) {
   return Verify(std::move(desc), source.registry());
 }
 
-// An input is also needed if it alone gives a symbol that the kept part uses its value.
+// A run learns the value of a symbol from the shape of a feed. So if the kept nodes use a symbol
+// that no kept input has, an input that has it is kept too, although nothing reads its elements.
 void KeepSymbolSources(const Graph& graph, const std::vector<bool>& nodes,
                        std::set<std::string>& kept) {
   std::set<std::string> wanted, given;
@@ -59,6 +61,7 @@ void KeepSymbolSources(const Graph& graph, const std::vector<bool>& nodes,
   }
 }
 
+// What CloneForTest makes of a block.
 absl::StatusOr<Block> TestBlock(const Block& block, const OpRegistry& registry);
 
 // Adds the op's test form, with the op's own output names.
@@ -78,7 +81,7 @@ absl::StatusOr<Vars> AddForTest(Draft& draft, OpDesc op, const Vars& inputs, con
 }
 
 absl::StatusOr<Block> TestBlock(const Block& block, const OpRegistry& registry) {
-  const auto draft = std::make_shared<Draft>(registry);
+  const auto draft = std::make_shared<Draft>(Graph(registry));
   std::map<std::string, Var> vars;
   std::map<std::string, Type> types;
   for (VarDesc var : block.vars) {
@@ -134,7 +137,8 @@ absl::StatusOr<Program> Prune(const Program& program, const std::vector<std::str
   std::vector<bool> roots(graph.nodes.size());
   for (const std::string& name : targets) {
     SCULL_ASSIGN_OR_RETURN(const int id, graph.Lookup(name));
-    const int node = std::max(graph.values[id].producer, graph.values[id].writer);
+    const Value& target = graph.values[id];
+    const int node = target.kind == VarKind::kState ? target.writer : target.producer;
     if (node >= 0) roots[node] = true;
   }
   const std::vector<bool> nodes = graph.Needed(roots);

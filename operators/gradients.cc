@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/losses/losses.h"
 #include "scull/operators/nn/initializers.h"
@@ -148,11 +148,6 @@ Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradi
 
 bool IsSum(const Var& loss) {
   const Builder builder = loss.builder();
-  Draft& draft = Draft::Of(builder);
-  const auto is_constant = [&](const Var& x) {
-    const int producer = draft.graph.values[draft.IdOf(x)].producer;
-    return producer >= 0 && draft.graph.nodes[producer].op.type == "constant";
-  };
   std::set<std::string> seen;
   for (Vars pending = {loss}; !pending.empty();) {
     const Var term = pending.back();
@@ -161,8 +156,8 @@ bool IsSum(const Var& loss) {
     if (const Vars sum = builder.InputsOf(term, "add"); !sum.empty()) {
       pending.insert(pending.end(), sum.begin(), sum.end());
     } else if (const Vars product = builder.InputsOf(term, "mul");
-               std::ranges::any_of(product, is_constant)) {
-      pending.push_back(product[is_constant(product[0]) ? 1 : 0]);
+               std::ranges::any_of(product, IsLiteral)) {
+      pending.push_back(product[IsLiteral(product[0]) ? 1 : 0]);
     } else {
       return false;
     }

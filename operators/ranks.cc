@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
 #include "scull/operators/losses/losses.h"
@@ -15,12 +15,6 @@ namespace {
 // A tensor of this size is a bucket by itself, and so is not copied; smaller ones join up to it.
 constexpr int64_t kBucketBytes = 1 << 20;
 constexpr int kDeepestTerm = 32;
-
-bool IsLiteral(const Var& value) {
-  Draft& draft = Draft::Of(value.builder());
-  const int id = draft.IdOf(value), producer = id < 0 ? -1 : draft.graph.values[id].producer;
-  return producer >= 0 && draft.graph.nodes[producer].op.type == "constant";
-}
 
 Var RowsOf(Builder builder) {
   for (const Var& input : builder.Inputs()) {
@@ -109,9 +103,10 @@ Combined CombineAcrossRanks(const Arg& loss, const Arg& part, const ParameterGra
   if (!builder.status().ok()) return combined;
   std::vector<ParameterGradient*> pairs;
   for (ParameterGradient& pair : combined.gradients) pairs.push_back(&pair);
-  Draft& draft = Draft::Of(builder);
+  // Values are numbered as they are built, so this is the order in which they become ready.
+  const Editor editor(builder);
   std::ranges::stable_sort(
-      pairs, {}, [&](const ParameterGradient* pair) { return draft.IdOf(pair->gradient); });
+      pairs, {}, [&](const ParameterGradient* pair) { return editor.IdOf(pair->gradient); });
 
   // The ranks' lists of rows differ in length, so a sparse gradient travels whole.
   std::vector<Var*> values = {&combined.loss};

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/quantization/fake_quant.h"
 #include "scull/operators/quantization/int8_layers.h"
@@ -11,37 +11,40 @@
 namespace scull {
 namespace {
 
+// Sees each op as it is built, and rounds the operands of those that could run in int8.
 class Simulator {
  public:
-  Simulator(Draft& draft, SimulateInt8Options options)
-      : draft_(draft), options_(std::move(options)) {}
+  Simulator(const Builder& builder, SimulateInt8Options options)
+      : editor_(builder), options_(std::move(options)) {}
 
   void Rewrite(const std::string& type, const Attrs& attrs, Vars& inputs) {
-    if (draft_.role != Role::kForward || inputs.size() < 2) return;
-    const int x = draft_.IdOf(inputs[0]), weights = draft_.IdOf(inputs[1]);
-    if (!draft_.status.ok()) return;
+    if (editor_.role() != Role::kForward || inputs.size() < 2) return;
+    const int x = editor_.IdOf(inputs[0]), weights = editor_.IdOf(inputs[1]);
+    if (!editor_.builder().status().ok()) return;
     if (type == "add" && inputs[0].type() == inputs[1].type()) {
       for (Var& operand : inputs) {
-        const int id = Unnamed(draft_.graph, draft_.IdOf(operand));
-        if (images_.contains(id)) operand = draft_.VarOf(rounded_.at(id));
+        const int id = editor_.graph().Unaliased(editor_.IdOf(operand));
+        if (images_.contains(id)) operand = rounded_.at(id);
       }
       return;
     }
     const std::optional<int> axis =
         Int8ChannelAxis(type, attrs, inputs[0].type(), inputs[1].type());
-    const Value* stored = axis ? StateBehind(draft_.graph, weights) : nullptr;
-    if (stored == nullptr || StateBehind(draft_.graph, x) != nullptr || StaysFloat(*stored)) return;
-    const int id = Unnamed(draft_.graph, x);
-    if (!rounded_.contains(id)) rounded_[id] = draft_.IdOf(RoundedInput(inputs[0], *stored));
+    const Value* stored = axis ? StateBehind(editor_.graph(), weights) : nullptr;
+    if (stored == nullptr || StateBehind(editor_.graph(), x) != nullptr || StaysFloat(*stored))
+      return;
+    const int id = editor_.graph().Unaliased(x);
+    if (!rounded_.contains(id)) rounded_[id] = RoundedInput(inputs[0], *stored);
     if (type == "conv") images_.insert(id);
-    inputs[0] = draft_.VarOf(rounded_[id]);
+    inputs[0] = rounded_[id];
     inputs[1] = RoundedWeights(inputs[1], *axis);
   }
 
   void CheckPatterns() const {
     for (const std::string& pattern : options_.keep_float) {
       if (!matched_.contains(pattern))
-        draft_.Fail(InvalidArgument("the keep_float pattern '", pattern, "' matches no layer"));
+        editor_.builder().Fail(
+            InvalidArgument("the keep_float pattern '", pattern, "' matches no layer"));
     }
   }
 
@@ -49,7 +52,7 @@ class Simulator {
   bool StaysFloat(const Value& weights) {
     bool stays = false;
     for (const std::string& pattern : options_.keep_float) {
-      if (!MatchesPattern(draft_.scope, pattern) && !MatchesPattern(weights.name, pattern))
+      if (!MatchesPattern(editor_.scope(), pattern) && !MatchesPattern(weights.name, pattern))
         continue;
       matched_.insert(pattern);
       stays = true;
@@ -60,7 +63,7 @@ class Simulator {
   // Named after the weights, since a scope may hold several layers.
   Var RoundedInput(const Var& x, const Value& weights) {
     const int uses = uses_[weights.name]++;
-    const auto in_root = draft_.builder().InRootScope();
+    const auto in_root = editor_.builder().InRootScope();
     return FakeQuant(Text("scull.int8.", weights.name, uses == 0 ? "" : Text(".", uses)), x);
   }
 
@@ -74,27 +77,25 @@ class Simulator {
     return weights.builder().Op("fake_quant", {weights, scale, weights.builder().Scalar(128)});
   }
 
-  Draft& draft_;  // Owns this. Values are kept as numbers, since a Var would own it in turn.
+  const Editor editor_;
   const SimulateInt8Options options_;
-  std::map<int, int> rounded_;
-  std::set<int> images_;  // What convolutions read. A residual sum then reads it rounded too.
-  std::map<std::string, int> uses_;
-  std::set<std::string> matched_;
+  std::map<int, Var> rounded_;  // The fake-quantised form of each value that a layer reads.
+  std::set<int> images_;        // What convolutions read. A residual sum then reads it rounded too.
+  std::map<std::string, int> uses_;  // How many layers have read each weight so far.
+  std::set<std::string> matched_;    // The keep_float patterns that have matched a layer.
 };
 
 }  // namespace
 
 Builder::Guard SimulateInt8(const Builder& builder, const SimulateInt8Options& options) {
-  Draft& draft = Draft::Of(builder);
-  const auto simulator = std::make_shared<Simulator>(draft, options);
-  const auto rewrite = [simulator](const std::string& type, const Attrs& attrs, Vars& inputs) {
-    simulator->Rewrite(type, attrs, inputs);
-  };
-  return Builder::Guard(
-      [builder, simulator, outer = std::exchange(draft.rewrites_inputs, rewrite)] {
-        simulator->CheckPatterns();
-        Draft::Of(builder).rewrites_inputs = outer;
-      });
+  const auto simulator = std::make_shared<Simulator>(builder, options);
+  Editor editor(builder);
+  Editor::Interceptor outer =
+      editor.SetInterceptor(std::bind_front(&Simulator::Rewrite, simulator));
+  return Builder::Guard([editor, simulator, outer = std::move(outer)]() mutable {
+    simulator->CheckPatterns();
+    editor.SetInterceptor(outer);
+  });
 }
 
 }  // namespace scull

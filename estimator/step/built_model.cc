@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "scull/framework/ir/draft.h"
 #include "scull/framework/transforms.h"
 #include "scull/operators/ranks.h"
 #include "scull/operators/training/finite_checks.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/rewriter.h"
 #include "scull/framework/transforms.h"
 
 namespace scull {
@@ -64,29 +64,20 @@ int64_t ElementsAfter(const Shape& shape, int axis) {
 bool IsAdditive(Kind kind) { return kind == Kind::kSum || kind == Kind::kCount; }
 
 // The program's forward work for `targets`, in primitives and weighted means.
-absl::StatusOr<Graph> Lowered(const Program& program, const std::vector<std::string>& targets,
-                              const SymbolValues& lengths, std::vector<int>& target_ids) {
+absl::StatusOr<Rewritten> Lowered(const Program& program, const std::vector<std::string>& targets,
+                                  const SymbolValues& lengths) {
   SCULL_ASSIGN_OR_RETURN(const Program needed, Prune(program, targets));
-  const auto draft = std::make_shared<Draft>(program.registry());
-  draft->decomposes = [](const Graph&, const Node& node) {
+  SCULL_ASSIGN_OR_RETURN(
+      const Graph source,
+      Graph::FromBlock(Substitute(needed.desc().block, lengths), program.registry()));
+  const auto decomposes = [](const Graph&, const Node& node) {
     return node.op.type != "weighted_mean";
   };
-  std::map<std::string, Var> vars;
-  for (VarDesc var : needed.vars()) {
-    draft->graph.reserved_names.insert(var.name);
-    var.type.shape = Substitute(var.type.shape, lengths);
-    if (var.kind != VarKind::kValue) vars[var.name] = draft->Declare(var);
-  }
-  for (OpDesc op : needed.ops()) {
-    op.attrs = Substitute(op.attrs, lengths);
-    Vars inputs;
-    for (const std::string& name : op.inputs) inputs.push_back(vars.at(name));
-    const Vars outputs = draft->Add(op, inputs);
-    SCULL_RETURN_IF_ERROR(draft->status);
-    for (size_t i = 0; i < outputs.size(); ++i) vars[op.outputs[i]] = outputs[i];
-  }
-  for (const std::string& name : targets) target_ids.push_back(draft->IdOf(vars.at(name)));
-  return std::move(draft->graph);
+  Rewriter rewriter(source, {.decomposes = decomposes});
+  for (const Node& node : source.nodes) rewriter.Copy(node);
+  std::vector<int> target_ids;
+  for (const std::string& name : targets) target_ids.push_back(source.Find(name));
+  return rewriter.Finish(target_ids);
 }
 
 // Whether an index that follows from sizes alone sends each row to its own `run` places. Such an
@@ -320,12 +311,11 @@ absl::StatusOr<std::string> WhyTrainingCannotSplit(const BuiltModel& train,
   const bool has_share = program.FindVar(kLossShareName) != nullptr;
   std::vector<std::string> targets = {program.desc().loss};
   if (has_share) targets.emplace_back(kLossShareName);
-  std::vector<int> ids;
-  SCULL_ASSIGN_OR_RETURN(const Graph graph, Lowered(program, targets, lengths, ids));
-  const RowTracer tracer(graph);
-  const Dependence& loss = tracer[ids.front()];
+  SCULL_ASSIGN_OR_RETURN(const Rewritten lowered, Lowered(program, targets, lengths));
+  const RowTracer tracer(lowered.graph);
+  const Dependence& loss = tracer[lowered.values.front()];
   if (loss.kind == Kind::kMixed) return MixesRows(loss);
-  const Kind share = has_share ? tracer[ids.back()].kind : Kind::kFixed;
+  const Kind share = has_share ? tracer[lowered.values.back()].kind : Kind::kFixed;
   const bool is_exact = (!has_share && IsAdditive(loss.kind)) ||
                         (share == Kind::kCount && loss.kind == Kind::kMean) ||
                         (share == Kind::kSum && loss.kind == Kind::kWeightedMean);
@@ -334,10 +324,9 @@ absl::StatusOr<std::string> WhyTrainingCannotSplit(const BuiltModel& train,
 
 absl::StatusOr<std::string> WhyEvaluationCannotSplit(const BuiltModel& eval,
                                                      const SymbolValues& lengths) {
-  std::vector<int> ids;
-  SCULL_ASSIGN_OR_RETURN(const Graph graph, Lowered(eval.main, eval.fetches, lengths, ids));
-  const RowTracer tracer(graph);
-  for (const int id : ids) {
+  SCULL_ASSIGN_OR_RETURN(const Rewritten lowered, Lowered(eval.main, eval.fetches, lengths));
+  const RowTracer tracer(lowered.graph);
+  for (const int id : lowered.values) {
     const Dependence& value = tracer[id];
     if (value.kind == Kind::kMixed) return MixesRows(value);
     if (!IsAdditive(value.kind) && value.kind != Kind::kPerRow)

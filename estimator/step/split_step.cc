@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "scull/estimator/step/feeds.h"
-#include "scull/framework/ir/draft.h"
 
 namespace scull {
 namespace {

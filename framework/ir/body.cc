@@ -10,17 +10,6 @@
 namespace scull {
 namespace {
 
-// A value that no op defines. If one leaks out of its body, Build reports this name as unknown.
-Var StandIn(Draft& draft, const Type& type) {
-  const int id = static_cast<int>(draft.graph.values.size());
-  std::string name = Text(draft.Scoped("body_argument"), ":", id);
-  while (draft.graph.reserved_names.contains(name) ||
-         !draft.graph.value_ids.emplace(name, id).second)
-    name += '_';
-  draft.graph.values.push_back({{name, type}});
-  return draft.VarOf(id);
-}
-
 // The builder makes its own variables wherever they are first asked for, and they belong outside.
 bool IsBuiltIn(const Node& node) { return node.op.scope == "scull"; }
 
@@ -31,9 +20,9 @@ std::vector<int> BodyNodes(const Graph& graph, int first, BodyKind kind,
   const auto is_inside = [&](int id) { return inside.contains(id); };
   for (int i = first; i < std::ssize(graph.nodes); ++i) {
     const Node& node = graph.nodes[i];
-    if (kind == BodyKind::kLoop ? std::ranges::any_of(node.inputs, is_inside) : !IsBuiltIn(node)) {
-      inside.insert(node.outputs.begin(), node.outputs.end());
-    }
+    const bool belongs =
+        kind == BodyKind::kLoop ? std::ranges::any_of(node.inputs, is_inside) : !IsBuiltIn(node);
+    if (belongs) inside.insert(node.outputs.begin(), node.outputs.end());
   }
   std::set<int> needed(results.begin(), results.end());
   std::vector<int> nodes;
@@ -49,6 +38,7 @@ std::vector<int> BodyNodes(const Graph& graph, int first, BodyKind kind,
   return nodes;
 }
 
+// Writes `nodes` as a block. Each outer value that they read becomes one more input of it.
 RecordedBody Extract(Draft& draft, const std::vector<int>& nodes, const std::vector<int>& arguments,
                      const std::vector<int>& results) {
   RecordedBody body;
@@ -71,8 +61,8 @@ RecordedBody Extract(Draft& draft, const std::vector<int>& nodes, const std::vec
     op.inputs.clear();
     op.outputs.clear();
     for (const int id : node.inputs) op.inputs.push_back(read(id));
-    for (const int id : node.outputs)
-      op.outputs.push_back(graph.values[*defined.insert(id).first].name);
+    for (const int id : node.outputs) op.outputs.push_back(graph.values[id].name);
+    defined.insert(node.outputs.begin(), node.outputs.end());
     body.block.ops.push_back(std::move(op));
   }
   for (const int id : results) body.block.outputs.push_back(read(id));
@@ -85,15 +75,18 @@ RecordedBody RecordBody(Builder builder, BodyKind kind, const Types& arguments,
                         const BodyFunction& function) {
   Draft& draft = Draft::Of(builder);
   const int first = static_cast<int>(draft.graph.nodes.size());
-  Vars stand_ins;
   std::vector<int> argument_ids, result_ids;
-  for (const Type& type : arguments)
-    argument_ids.push_back(draft.IdOf(stand_ins.emplace_back(StandIn(draft, type))));
+  for (const Type& type : arguments) {
+    // If an argument leaks out of its body, Build reports this name as unknown.
+    const std::string name = Text(draft.Scoped("body_argument"), ":", draft.graph.values.size());
+    argument_ids.push_back(draft.graph.AddStandIn(name, type));
+  }
   std::vector<int> turns = draft.loop_turns;
   if (kind == BodyKind::kLoop) turns.push_back(argument_ids[0]);
   const auto in_loop = Override(draft, draft.loop_turns, turns);
-  const auto as_given = Override(draft, draft.rewrites_inputs, {});
-  for (const Var& result : function(stand_ins)) result_ids.push_back(draft.IdOf(result));
+  const auto as_given = Override(draft, draft.interceptor, {});
+  for (const Var& result : function(draft.VarsOf(argument_ids)))
+    result_ids.push_back(draft.IdOf(result));
 
   for (int i = first; i < std::ssize(draft.graph.nodes); ++i) {
     const Node& node = draft.graph.nodes[i];

@@ -1,4 +1,6 @@
-// Internal. Bodies of control-flow ops: recording one from C++ code, and replaying it.
+// A branch or a loop is one op that holds its body as a block. These functions record such a block
+// by calling a C++ function once, and build its ops again wherever the op is decomposed or
+// differentiated.
 #pragma once
 
 #include <functional>
@@ -37,7 +39,7 @@ Vars InlineBody(Builder builder, const Block& block, const Vars& inputs);
 // false.
 Builder::Guard CheckOnlyIf(const Var& condition);
 
-// Only for a verified block.
+// The types of a verified block's inputs and of its outputs.
 Types InputTypes(const Block& block);
 Types OutputTypes(const Block& block);
 

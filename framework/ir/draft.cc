@@ -6,6 +6,12 @@
 
 namespace scull {
 
+Vars Draft::VarsOf(const std::vector<int>& ids) {
+  Vars vars;
+  for (const int id : ids) vars.push_back(VarOf(id));
+  return vars;
+}
+
 int Draft::IdOf(const Var& var) {
   if (var.draft_.get() == this) return var.id_;
   if (!var) {
@@ -55,6 +61,7 @@ Vars Draft::Add(OpDesc op, const Vars& inputs) {
   const OpDef* def = graph.registry.Find(op.type);
   std::vector<int> ids;
   for (const Var& input : inputs) ids.push_back(IdOf(input));
+  // A write to frozen state is dropped.
   if (status.ok() && def != nullptr && def->writes_state() && !op.outputs.empty() &&
       frozen.contains(op.outputs[0])) {
     return {VarOf(graph.Find(op.outputs[0]))};
@@ -68,21 +75,19 @@ Vars Draft::Add(OpDesc op, const Vars& inputs) {
   if (!node.ok()) return Vars(def == nullptr ? 1 : def->least_outputs(), Fail(node.status()));
 
   const Node& added = graph.nodes[*node];
-  Vars outputs;
-  Types types;
-  for (const int id : added.outputs) types.push_back(outputs.emplace_back(VarOf(id)).type());
+  // An op that reads a frozen statistic, such as batch norm, takes its test form.
   const auto is_frozen_statistic = [this](const Var& input) {
     const auto found = frozen.find(input.name());
     return found != frozen.end() && found->second;
   };
   if (def->test_form() && std::ranges::any_of(inputs, is_frozen_statistic)) {
     optional_nodes.push_back(*node);
-    return Expand(def->test_form(), added.op, inputs, types);
+    return Expand(def->test_form(), added.op, inputs, graph.TypesOf(added.outputs));
   }
   if (decomposes && def->decomposition() && decomposes(graph, added)) {
-    return Expand(def->decomposition(), added.op, inputs, types);
+    return Expand(def->decomposition(), added.op, inputs, graph.TypesOf(added.outputs));
   }
-  return outputs;
+  return VarsOf(added.outputs);
 }
 
 Vars Draft::AddHere(const std::string& type, const Vars& inputs, const Attrs& attrs,

@@ -1,4 +1,8 @@
-// Internal. What stands behind a Builder and its Vars: one program under construction.
+// A Draft is one program under construction: a Graph, and the settings that apply to the next op,
+// such as the name scope. A Builder and each of its Vars is a shared pointer to the Draft of the
+// main program, which in turn owns the Draft of the startup program.
+//
+// Only the framework sees this class. Other layers reach it through an Editor (editor.h).
 #pragma once
 
 #include <functional>
@@ -15,83 +19,78 @@
 
 namespace scull {
 
-// Variables that the builder makes for itself.
-inline constexpr char kSeedName[] = "scull.seed";
-inline constexpr char kRandomStepName[] = "scull.random_step";
-inline constexpr char kRowOffsetName[] = "scull.row_offset";
-
 class Draft : public std::enable_shared_from_this<Draft> {
  public:
-  // Make one with std::make_shared.
-  explicit Draft(const OpRegistry& ops) : graph(ops) {}
+  // Vars share ownership of their draft, so make one with std::make_shared.
+  explicit Draft(Graph start) : graph(std::move(start)) {}
 
   static Draft& Of(const Builder& builder) { return *builder.draft_; }
   Builder builder() { return Builder(shared_from_this()); }
-  // Poisoned for -1.
+  // The Var for a value of the graph. The index -1 gives a poisoned Var.
   Var VarOf(int id) { return {shared_from_this(), id}; }
-  // -1, after recording the error, for a Var that is not one of this draft's.
+  Vars VarsOf(const std::vector<int>& ids);
+  // The index of a Var's value. If it is not one of this draft's, records an error and gives -1.
   int IdOf(const Var& var);
 
+  // Records `error` with its scope and source line, unless there is one already.
   Var Fail(const absl::Status& error);
   Var Declare(const VarDesc& var);
-  // Adds `op` as it is. After an error, as many poisoned Vars as it has outputs.
+  // Adds `op` as it is. After an error, it returns a poisoned Var for each output.
   Vars Add(OpDesc op, const Vars& inputs);
-  // Adds an op with the current scope, role and tags.
+  // Adds an op with the current scope, role and train-only tag.
   Vars AddHere(const std::string& type, const Vars& inputs, const Attrs& attrs = {},
                std::vector<std::string> outputs = {});
-  // Builds `rule` in place of `op`, under its name and tags, and checks that
-  // the results have the types of `outputs`.
+  // Builds `rule` in place of `op`, under its name and tags, and checks that the results have the
+  // types in `outputs`.
   Vars Expand(const OpDef::Rewrite& rule, const OpDesc& op, const Vars& inputs,
               const Types& outputs);
 
-  // The seed, the count of runs and the row offset, made on first use. Absent for another name.
+  // Gives the seed, the count of runs or the row offset by its name, and makes it on first use. Any
+  // other name gives an absent Var.
   Var BuiltIn(const std::string& name);
 
+  // `name` with the current scope before it.
   std::string Scoped(const std::string& name) const {
     return scope.empty() || name.empty() ? scope + name : Text(scope, ".", name);
   }
 
-  // Whether a pattern freezes this variable. Notes the match, and frozen statistics.
+  // Whether this variable is frozen. If a freeze pattern matches it, that is recorded first.
   bool Freezes(const VarDesc& var);
 
   // The program so far, or the first error.
   absl::StatusOr<Program> Finish() const;
 
+  // What has been built.
   Graph graph;
   std::shared_ptr<Draft> startup;  // Null unless this is a Builder's main program.
-  int64_t seed = 0;
-  BuilderOptions options;
-  std::map<std::string, int> random_key_counts;
-
-  // If set, Add asks it about each op that has a decomposition, and on true returns that
-  // decomposition's results instead.
-  std::function<bool(const Graph&, const Node&)> decomposes;
-  int expansion_depth = 0;
-  // If set, it may change the inputs of each op that the builder is asked for, outside bodies. It
-  // does not see the ops that it adds itself.
-  std::function<void(const std::string& type, const Attrs& attrs, Vars& inputs)> rewrites_inputs;
-
-  std::map<std::string, bool> freeze_patterns;  // And whether each has matched.
-  std::map<std::string, bool> frozen;           // And whether each is a statistic.
-  std::vector<int> loop_turns;  // The counter of each loop whose body is being built.
-  int checks_only_if = -1;      // A bool scalar: where it is false, checks added now pass.
-
   std::string loss;
   std::vector<GradientDesc> gradients;
-  // Nodes that are left out of the program unless another needs them.
-  std::vector<int> optional_nodes;
+  std::vector<int> optional_nodes;  // Finish leaves these out unless another node needs them.
+  absl::Status status;
+  std::vector<std::string> warnings;
 
+  // What holds for the whole program.
+  int64_t seed = 0;
+  BuilderOptions options;
+  std::map<std::string, int> random_key_counts;  // How many keys each scoped name has been given.
+  std::map<std::string, bool> freeze_patterns;   // Each pattern, and whether it has matched.
+  std::map<std::string, bool> frozen;  // Each frozen state, and whether it is a statistic.
+  std::function<bool(const Graph&, const Node&)> decomposes;  // See RewriterOptions.
+
+  // What guards set for the ops that are added while they live.
   std::string scope;
   Role role = Role::kForward;
   bool train_only = false;
-  std::string place;
-  std::optional<std::source_location> caller;
-
-  absl::Status status;
-  std::vector<std::string> warnings;
+  std::string place;                           // Errors are blamed on this, if it is set,
+  std::optional<std::source_location> caller;  // and otherwise on this line of the user's code.
+  int expansion_depth = 0;                     // How many calls of Expand are under way.
+  std::vector<int> loop_turns;  // The counter of each loop whose body is being built.
+  int checks_only_if = -1;      // A bool scalar: where it is false, checks added now pass.
+  // See Editor::SetInterceptor.
+  std::function<void(const std::string& type, const Attrs& attrs, Vars& inputs)> interceptor;
 };
 
-// Sets `setting` until the guard goes. `setting` belongs to `draft`.
+// Gives `setting`, a member of `draft`, another value until the guard goes.
 template <typename T>
 Builder::Guard Override(Draft& draft, T& setting, T value) {
   return Builder::Guard([keep_alive = draft.shared_from_this(), &setting,

@@ -15,6 +15,7 @@ std::string UniqueOpName(Graph& graph, const std::string& wanted) {
   return name;
 }
 
+// Makes `node` the one writer of the state that its output names.
 absl::Status AttachWrite(Graph& graph, Node& node, const Type& type) {
   if (node.op.outputs.empty()) return InvalidArgument("its output must name the state to write");
   SCULL_ASSIGN_OR_RETURN(const int id, graph.Lookup(node.op.outputs[0]));
@@ -35,14 +36,12 @@ absl::Status AttachWrite(Graph& graph, Node& node, const Type& type) {
   return {};
 }
 
+// Adds a value for each of the node's outputs.
 absl::Status AttachValues(Graph& graph, Node& node, const Types& types) {
   for (size_t i = 0; i < types.size(); ++i) {
     SCULL_RETURN_IF_ERROR(CheckType(types[i]));
     std::string name = i < node.op.outputs.size() ? node.op.outputs[i] : "";
-    if (name.empty()) {
-      name = Text(node.op.name, ":", i);
-      while (graph.value_ids.contains(name) || graph.reserved_names.contains(name)) name += '_';
-    }
+    if (name.empty()) name = graph.FreeName(Text(node.op.name, ":", i));
     const int id = static_cast<int>(graph.values.size());
     if (!graph.value_ids.emplace(name, id).second) {
       return InvalidArgument("'", name,
@@ -68,14 +67,14 @@ absl::StatusOr<Block> VerifyBody(const Block& body, const OpRegistry& registry) 
   return complete;
 }
 
+// Checks a node against its op's definition, and gives it its outputs.
 absl::Status Attach(Graph& graph, Node& node) {
   node.def = graph.registry.Find(node.op.type);
   if (node.def == nullptr) {
     return absl::UnimplementedError(
         Text("no such op is registered", DidYouMean(node.op.type, graph.registry.Names())));
   }
-  Types inputs;
-  for (const int id : node.inputs) inputs.push_back(graph.values[id].type);
+  const Types inputs = graph.TypesOf(node.inputs);
   SCULL_ASSIGN_OR_RETURN(node.op.attrs, node.def->CompleteAttrs(node.op.attrs));
   for (const auto& [name, attr] : node.op.attrs.values()) {
     if (attr.kind() != AttrKind::kBlock) continue;
@@ -180,6 +179,39 @@ Block Graph::ToBlock(const std::vector<bool>& keep) const {
     }
   }
   return block;
+}
+
+int Graph::AddStandIn(const std::string& name, const Type& type) {
+  const int id = static_cast<int>(values.size());
+  values.push_back({{FreeName(name), type}});
+  value_ids[values.back().name] = id;
+  return id;
+}
+
+std::string Graph::FreeName(std::string name) const {
+  while (value_ids.contains(name) || reserved_names.contains(name)) name += '_';
+  return name;
+}
+
+Types Graph::TypesOf(const std::vector<int>& ids) const {
+  Types types;
+  for (const int id : ids) types.push_back(values[id].type);
+  return types;
+}
+
+const Node* Graph::ProducerOf(int value) const {
+  return values[value].producer < 0 ? nullptr : &nodes[values[value].producer];
+}
+
+int Graph::Unaliased(int value) const {
+  while (ProducerOf(value) != nullptr && ProducerOf(value)->op.type == "identity")
+    value = ProducerOf(value)->inputs[0];
+  return value;
+}
+
+const Node* Graph::ProducerOf(int value, const std::string& type) const {
+  const Node* node = ProducerOf(Unaliased(value));
+  return node != nullptr && node->op.type == type ? node : nullptr;
 }
 
 int Graph::Find(const std::string& name) const {

@@ -1,4 +1,10 @@
-// Internal. A program with its names resolved to indices: the form that is built and rewritten.
+// A Graph is a program in the form that code works on. A stored program connects its ops by the
+// names of variables. Here each variable is a Value and each op a Node, and they refer to each
+// other by index, so following an edge needs no lookup. Nodes are in an order in which they can
+// run.
+//
+// Graph::FromBlock and ToBlock convert between the two forms. An Editor (editor.h) gives the graph
+// of a program that is still being built.
 #pragma once
 
 #include <deque>
@@ -12,18 +18,19 @@
 namespace scull {
 
 struct Value : VarDesc {
-  int producer = -1;  // The node that defines a kValue.
-  int writer = -1;    // The node that assigns a kState.
+  int producer = -1;  // The index of the node that computes it; -1 for an input or a state.
+  int writer = -1;    // The index of the node that assigns this state, if any does.
 };
 
 struct Node {
   const OpDef* def = nullptr;
   OpDesc op;  // Its input and output names are not kept up to date; the indices are.
   std::vector<int> inputs;
-  std::vector<int> outputs;  // For an assign, the state.
+  std::vector<int> outputs;  // An assign's output is the state that it writes.
 };
 
-// Valid at all times: each addition is checked. Deques keep references stable as it grows.
+// Each addition is checked, so a Graph is always valid. References to its values and nodes stay
+// valid as it grows.
 struct Graph {
   explicit Graph(OpRegistry ops) : registry(std::move(ops)) {}
 
@@ -38,13 +45,27 @@ struct Graph {
   // Adds a node and returns its index. `op.inputs` is ignored. A missing or taken op name is made
   // unique, and missing output names are made up.
   absl::StatusOr<int> AddNode(OpDesc op, std::vector<int> inputs);
+  // Adds a value that no node computes, under a free name like `name`, and returns its index.
+  int AddStandIn(const std::string& name, const Type& type);
 
-  // -1 if there is no such value.
+  // `name`, with underscores added until it is neither taken nor reserved.
+  std::string FreeName(std::string name) const;
+  // The index of a value, or -1 if none has that name.
   int Find(const std::string& name) const;
   // As Find, with an error that suggests the nearest name.
   absl::StatusOr<int> Lookup(const std::string& name) const;
 
-  // The nodes that `roots` need, roots included, as a flag for each node.
+  Types TypesOf(const std::vector<int>& ids) const;
+  // The node that computes a value; null for an input or a state.
+  const Node* ProducerOf(int value) const;
+  // Builder::Name gives a value another name with an identity op. This returns the value behind any
+  // such ops, or else `value` itself.
+  int Unaliased(int value) const;
+  // The producer of Unaliased(value) if it is an op of this type, and otherwise null.
+  const Node* ProducerOf(int value, const std::string& type) const;
+
+  // Takes a flag for each node, and also sets the flags of all nodes that the flagged ones read
+  // from.
   std::vector<bool> Needed(std::vector<bool> roots) const;
 
   OpRegistry registry;
@@ -57,7 +78,7 @@ struct Graph {
   std::unordered_map<std::string, int> op_names;
 };
 
-// "op 'fc.matmul' (matmul)", for messages.
+// Names an op in a message, such as "op 'fc.matmul' (matmul)".
 std::string Describe(const OpDesc& op);
 
 }  // namespace scull

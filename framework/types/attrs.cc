@@ -68,12 +68,7 @@ Attrs Substitute(const Attrs& attrs, const SymbolValues& values) {
   Attrs result = attrs;
   for (const auto& [name, attr] : attrs.values()) {
     if (attr.kind() == AttrKind::kShape) result.Set(name, Substitute(attr.as<Shape>(), values));
-    if (attr.kind() != AttrKind::kBlock) continue;
-    Block block = attrs.BlockOf(name);
-    std::erase_if(block.vars, [](const VarDesc& var) { return var.kind == VarKind::kValue; });
-    for (VarDesc& var : block.vars) var.type.shape = Substitute(var.type.shape, values);
-    for (OpDesc& op : block.ops) op.attrs = Substitute(op.attrs, values);
-    result.Set(name, std::move(block));
+    if (attr.kind() == AttrKind::kBlock) result.Set(name, Substitute(attrs.BlockOf(name), values));
   }
   return result;
 }

@@ -13,8 +13,8 @@ namespace {
 
 // The fake_quant node whose levels `value` holds; null if there is none.
 const Node* FakeQuantBehind(const Graph& graph, int value) {
-  const Node* node = ProducerIn(graph, value);
-  while (node != nullptr && KeepsLevels(*node)) node = ProducerIn(graph, node->inputs[0]);
+  const Node* node = graph.ProducerOf(value);
+  while (node != nullptr && KeepsLevels(*node)) node = graph.ProducerOf(node->inputs[0]);
   return node != nullptr && node->op.type == "fake_quant" && node->op.attrs.Int("bits") == 8
              ? node
              : nullptr;
@@ -74,7 +74,7 @@ absl::StatusOr<FloatModel> FloatModel::Of(const InferenceModel& model,
     const std::optional<int> axis =
         Int8ChannelAxis(node.op.type, node.op.attrs, own.graph_.values[node.inputs[0]].type,
                         own.graph_.values[node.inputs[1]].type);
-    const Node* source = ProducerIn(own.graph_, Unnamed(own.graph_, node.inputs[1]));
+    const Node* source = own.graph_.ProducerOf(own.graph_.Unaliased(node.inputs[1]));
     if (source != nullptr && source->op.type == "dequantize") {
       has_levels = true;
     } else if (axis && own.is_stored_[node.inputs[1]]) {
@@ -96,7 +96,7 @@ absl::Status FloatModel::AddLayer(int index, int axis) {
               .scope = node.op.scope,
               .weights_name = stored == nullptr ? "" : stored->name,
               .node = index,
-              .input = Unnamed(graph_, node.inputs[0]),
+              .input = graph_.Unaliased(node.inputs[0]),
               .output = node.outputs[0],
               .axis = axis};
   while (std::ranges::count(layers_, layer.name, &Layer::name) > 0) layer.name += '_';
@@ -152,7 +152,7 @@ absl::Status FloatModel::ReadTraining(const Node& node, Layer& layer) const {
   if (const Node* input = FakeQuantBehind(graph_, layer.input)) {
     SCULL_ASSIGN_OR_RETURN(layer.trained_input, LevelsOf(*input));
   }
-  const Node* weights = ProducerIn(graph_, Unnamed(graph_, node.inputs[1]));
+  const Node* weights = graph_.ProducerOf(graph_.Unaliased(node.inputs[1]));
   if (weights == nullptr || weights != FakeQuantBehind(graph_, node.inputs[1]) ||
       !IsAlong(graph_.values[weights->inputs[1]].type.shape, ToShape(layer.weights.dims()),
                layer.axis))

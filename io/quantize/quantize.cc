@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/rewriter.h"
 #include "scull/framework/primitives.h"
 #include "scull/io/quantize/layers.h"
 #include "scull/operators/quantization/int8_layers.h"
@@ -53,18 +53,10 @@ absl::StatusOr<Int8Layer> Round(const Layer& layer, const InputLevels& input) {
 }
 
 // Builds a copy of the model's program, under the same names, with int8 layers in it or beside it.
-class Rewriter {
+class Int8Rewriter {
  public:
-  explicit Rewriter(const FloatModel& model)
-      : model_(model),
-        graph_(model.graph()),
-        draft_(std::make_shared<Draft>(graph_.registry)),
-        vars_(graph_.values.size()) {
-    for (size_t id = 0; id < vars_.size(); ++id) {
-      draft_->graph.reserved_names.insert(graph_.values[id].name);
-      if (graph_.values[id].kind != VarKind::kValue) vars_[id] = draft_->Declare(graph_.values[id]);
-    }
-  }
+  explicit Int8Rewriter(const FloatModel& model)
+      : model_(model), graph_(model.graph()), rewriter_(graph_) {}
 
   const TensorMap& new_weights() const { return new_weights_; }
 
@@ -78,12 +70,12 @@ class Rewriter {
         SCULL_ASSIGN_OR_RETURN(trained, model_.LevelsOf(node));
       }
       if (layer != layers.end()) {
-        vars_[result] = Emit(*layer, {graph_.values[result].name});
+        rewriter_.Replace(result, Emit(*layer, {graph_.values[result].name}));
       } else if (trained) {
-        const auto in_scope = draft_->builder().InScope(node.op.scope);
-        vars_[result] =
-            draft_->builder().Name(graph_.values[result].name, Rounded(node.inputs[0], *trained));
-        rounded_[{result, trained->scale, trained->zero}] = vars_[result];
+        const auto in_scope = rewriter_.builder().InScope(node.op.scope);
+        const Var rounded = Rounded(node.inputs[0], *trained);
+        rewriter_.Replace(result, rewriter_.builder().Name(graph_.values[result].name, rounded));
+        rounded_[{result, trained->scale, trained->zero}] = rewriter_.Mapped(result);
       } else {
         Copy(node, true);
       }
@@ -96,7 +88,7 @@ class Rewriter {
                                     std::vector<std::string>& sums) {
     for (const Node& node : graph_.nodes) Copy(node, false);
     for (const Int8Layer& layer : layers) {
-      const Var exact = vars_[layer.source->output];
+      const Var exact = rewriter_.Mapped(layer.source->output);
       sums.push_back(ReduceSum(Square(Emit(layer, {}) - exact)).name());
       sums.push_back(ReduceSum(Square(exact)).name());
     }
@@ -110,32 +102,33 @@ class Rewriter {
                     graph_.values[node.inputs[0]].type == graph_.values[node.inputs[1]].type;
     Vars inputs;
     for (const int id : node.inputs) {
-      const auto image = images_.find(Unnamed(graph_, id));
-      inputs.push_back(reads_rounded && image != images_.end() ? image->second : vars_[id]);
+      const auto image = images_.find(graph_.Unaliased(id));
+      inputs.push_back(reads_rounded && image != images_.end() ? image->second
+                                                               : rewriter_.Mapped(id));
     }
-    const Vars outputs = draft_->Add(node.op, inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) vars_[node.outputs[i]] = outputs[i];
+    rewriter_.Copy(node, inputs);
   }
 
   Var Rounded(int value, const InputLevels& levels) {
     Var& rounded = rounded_[{value, levels.scale, levels.zero}];
     if (rounded) return rounded;
-    Builder builder = draft_->builder();
+    Builder builder = rewriter_.builder();
     const Var scale = builder.Scalar(levels.scale);
     const Attrs zero = {{"zero_point", levels.zero}};
-    return rounded = builder.Op("dequantize",
-                                {builder.Op("quantize", {vars_[value], scale}, zero), scale}, zero);
+    return rounded = builder.Op(
+               "dequantize",
+               {builder.Op("quantize", {rewriter_.Mapped(value), scale}, zero), scale}, zero);
   }
 
-  Var Stored(std::string name, const Tensor& tensor) {
-    while (graph_.Find(name) >= 0 || draft_->graph.Find(name) >= 0) name += '_';
+  Var Stored(const std::string& wanted_name, const Tensor& tensor) {
+    const std::string name = rewriter_.graph().FreeName(wanted_name);
     new_weights_[name] = tensor;
-    return draft_->Declare({name, {tensor.dtype(), ToShape(tensor.dims())}, VarKind::kState});
+    return rewriter_.Declare({name, {tensor.dtype(), ToShape(tensor.dims())}, VarKind::kState});
   }
 
   Var Emit(const Int8Layer& layer, std::vector<std::string> outputs) {
     const Layer& source = *layer.source;
-    Builder builder = draft_->builder();
+    Builder builder = rewriter_.builder();
     const auto in_scope = builder.InScope(source.name);
     const Var x = Rounded(source.input, layer.input);
     const Var levels = Stored(source.name + ".int8.weight", layer.levels);
@@ -147,21 +140,22 @@ class Rewriter {
     }
     const OpDesc& op = graph_.nodes[source.node].op;
     if (op.type == "conv") images_.emplace(source.input, x);
-    return draft_->AddHere(op.type, inputs, op.attrs, std::move(outputs))[0];
+    return rewriter_.Add(
+        {.type = op.type, .scope = source.name, .outputs = std::move(outputs), .attrs = op.attrs},
+        inputs)[0];
   }
 
-  absl::StatusOr<Program> Finish() const {
-    SCULL_RETURN_IF_ERROR(draft_->status);
+  absl::StatusOr<Program> Finish() {
+    SCULL_ASSIGN_OR_RETURN(const Rewritten result, rewriter_.Finish());
     const ProgramDesc& old = model_.model().program.desc();
     return Verify(
-        {.block = draft_->graph.ToBlock(), .signatures = old.signatures, .metadata = old.metadata},
+        {.block = result.graph.ToBlock(), .signatures = old.signatures, .metadata = old.metadata},
         graph_.registry);
   }
 
   const FloatModel& model_;
   const Graph& graph_;
-  const std::shared_ptr<Draft> draft_;
-  Vars vars_;
+  Rewriter rewriter_;
   std::map<std::tuple<int, float, int64_t>, Var> rounded_;
   std::map<int, Var> images_;
   TensorMap new_weights_;
@@ -190,7 +184,7 @@ absl::StatusOr<std::set<std::string>> KeptInFloat(const std::vector<Layer>& laye
 absl::Status MeasureErrors(FloatModel& model, const std::vector<Int8Layer>& layers,
                            const std::vector<TensorMap>& batches,
                            std::vector<QuantizedLayer>& listed) {
-  Rewriter rewriter(model);
+  Int8Rewriter rewriter(model);
   std::vector<std::string> fetches;
   SCULL_ASSIGN_OR_RETURN(const Program program, rewriter.Comparing(layers, fetches));
   std::vector<double> totals(fetches.size());
@@ -248,7 +242,7 @@ absl::StatusOr<QuantizedModel> QuantizeModel(const InferenceModel& model,
   }
   if (!batches.empty()) SCULL_RETURN_IF_ERROR(MeasureErrors(own, layers, batches, result.layers));
 
-  Rewriter rewriter(own);
+  Int8Rewriter rewriter(own);
   InferenceModel whole = own.model();
   SCULL_ASSIGN_OR_RETURN(whole.program, rewriter.Replacing(layers));
   whole.weights.insert(rewriter.new_weights().begin(), rewriter.new_weights().end());

@@ -2,10 +2,10 @@
 
 #include <limits>
 
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
 #include "scull/operators/nn/layer_parameters.h"
-#include "scull/operators/nn/running_statistic.h"
 
 namespace scull {
 namespace {
@@ -71,7 +71,7 @@ Var BatchNorm(const std::string& name, const Arg& x, const BatchNormOptions& opt
   // In this form nothing changes, not even by rounding, when the op gives a statistic back.
   const auto in_training = builder.InTrainingOnly();
   const auto track = [&](const Var& state, const Var& seen) {
-    const Var before = ContinuedStatistic(state);
+    const Var before = WithdrawAssign(state);
     builder.Assign(state, before + (seen - before) * momentum);
   };
   track(mean, results[1]);

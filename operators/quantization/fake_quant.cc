@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "scull/framework/ir/editor.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/families.h"
 #include "scull/operators/nn/initializers.h"
 #include "scull/operators/nn/layer_parameters.h"
-#include "scull/operators/nn/running_statistic.h"
 #include "scull/operators/tensor/element_wise.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -46,7 +46,7 @@ Range TrackedRange(const Var& x, int64_t channels, const FakeQuantOptions& optio
   }
   const Var min = builder.State("min", {channels}, ConstantInit(0), x.dtype());
   const Var max = builder.State("max", {channels}, ConstantInit(0), x.dtype());
-  const Range last{ContinuedStatistic(min), ContinuedStatistic(max)};
+  const Range last{WithdrawAssign(min), WithdrawAssign(max)};
   const Var is_first = Equal(Maximum(last.max, -last.min), 0);
   const auto tracked = [&](const Var& state, const Var& before, const Var& extreme) {
     const Var seen = Reshape(StopGradient(extreme), {channels});

@@ -20,20 +20,6 @@ inline std::optional<int> Int8ChannelAxis(const std::string& op_type, const Attr
   return attrs.Flag("transpose_b") ? 0 : 1;
 }
 
-// Null for an input or a state.
-inline const Node* ProducerIn(const Graph& graph, int value) {
-  const int producer = graph.values[value].producer;
-  return producer < 0 ? nullptr : &graph.nodes[producer];
-}
-
-// The value that this one is only another name for, or else itself.
-inline int Unnamed(const Graph& graph, int value) {
-  for (const Node* node = nullptr;
-       (node = ProducerIn(graph, value)) != nullptr && node->op.type == "identity";)
-    value = node->inputs[0];
-  return value;
-}
-
 // Whether the op only moves or picks elements of its first input, so that rounding may come before
 // it or after.
 inline bool KeepsLevels(const Node& node) {
@@ -44,11 +30,12 @@ inline bool KeepsLevels(const Node& node) {
 
 // The state whose elements `value` holds, in any arrangement; null if there is none.
 inline const Value* StateBehind(const Graph& graph, int value) {
-  for (const Node* node = nullptr;
-       (node = ProducerIn(graph, value)) != nullptr &&
-       (KeepsLevels(*node) || node->op.type == "split" || node->op.type == "fake_quant" ||
-        node->op.type == "stop_gradient");)
+  while (const Node* node = graph.ProducerOf(value)) {
+    const std::string& type = node->op.type;
+    if (!KeepsLevels(*node) && type != "split" && type != "fake_quant" && type != "stop_gradient")
+      break;
     value = node->inputs[0];
+  }
   return graph.values[value].kind == VarKind::kState ? &graph.values[value] : nullptr;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/tensor/concatenation.h"
 
@@ -78,7 +78,7 @@ Var CheckedFinite(const Var& guarded, const Var& loss, const ParameterGradients&
 
 ParameterGradients RecordedGradients(const Builder& builder) {
   ParameterGradients gradients;
-  for (const GradientDesc& pair : Draft::Of(builder).gradients) {
+  for (const GradientDesc& pair : Editor(builder).gradients()) {
     const Var whole = builder.Find(pair.gradient);
     const Vars sparse = builder.InputsOf(whole, "sparse_rows");
     gradients.push_back({.parameter = builder.Find(pair.parameter),

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/editor.h"
 
 namespace scull::layer_list {
 namespace {
@@ -19,7 +19,7 @@ class StateReaders {
 
   // After each layer of the list is built.
   void NoteLayer() {
-    const Graph& graph = Draft::Of(builder_).graph;
+    const Graph& graph = Editor(builder_).graph();
     const size_t layer = oldest_reader_.size();
     size_t oldest = layer;
     for (; next_node_ < graph.nodes.size(); ++next_node_) {

@@ -5,7 +5,7 @@
 
 #include "scull/executor/passes/graph/int8_ops.h"
 #include "scull/executor/passes/passes.h"
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/rewriter.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/quantization/int8_layers.h"
 
@@ -35,37 +35,29 @@ class Joiner {
   explicit Joiner(const Computation& source)
       : source_(source),
         graph_(source.graph),
-        draft_(std::make_shared<Draft>(WithInt8Ops(graph_.registry))),
-        vars_(graph_.values.size()),
+        rewriter_(graph_, {.ops = WithInt8Ops(graph_.registry)}),
         readers_(graph_.values.size()) {}
 
   absl::StatusOr<Computation> Run() {
     const std::vector<bool> live = source_.LiveNodes();
     for (size_t i = 0; i < live.size(); ++i) {
       if (!live[i] || graph_.nodes[i].op.type == "identity") continue;
-      for (const int id : graph_.nodes[i].inputs) ++readers_[Unnamed(graph_, id)];
+      for (const int id : graph_.nodes[i].inputs) ++readers_[graph_.Unaliased(id)];
     }
-    for (const int id : source_.fetches) ++readers_[Unnamed(graph_, id)];
-    for (size_t id = 0; id < vars_.size(); ++id) {
-      const Value& value = graph_.values[id];
-      draft_->graph.reserved_names.insert(value.name);
-      if (value.kind != VarKind::kValue) vars_[id] = draft_->Declare(value);
-    }
+    for (const int id : source_.fetches) ++readers_[graph_.Unaliased(id)];
     for (size_t i = 0; i < live.size(); ++i) {
       if (live[i]) Rebuild(graph_.nodes[i]);
     }
-    std::vector<int> fetches;
-    for (const int id : source_.fetches) fetches.push_back(draft_->IdOf(vars_[id]));
-    SCULL_RETURN_IF_ERROR(draft_->status);
-    return Computation{std::move(draft_->graph), std::move(fetches)};
+    SCULL_ASSIGN_OR_RETURN(Rewritten joined, rewriter_.Finish(source_.fetches));
+    return Computation{std::move(joined.graph), std::move(joined.values)};
   }
 
  private:
-  int Input(const Node& node, size_t index) const { return Unnamed(graph_, node.inputs[index]); }
+  int Input(const Node& node, size_t index) const { return graph_.Unaliased(node.inputs[index]); }
   const Type& TypeOf(int value) const { return graph_.values[value].type; }
 
   const Node* ProducerOf(int value, const char* type) const {
-    const Node* node = ProducerIn(graph_, value);
+    const Node* node = graph_.ProducerOf(value);
     return node != nullptr && node->op.type == type ? node : nullptr;
   }
 
@@ -86,7 +78,7 @@ class Joiner {
 
   // The bytes that `value` was dequantised from, in its own arrangement.
   std::optional<Rounded> AsRounded(int value) {
-    const Node* node = ProducerIn(graph_, value);
+    const Node* node = graph_.ProducerOf(value);
     if (node != nullptr && KeepsLevels(*node) && node->op.type != "max_pool") {
       std::optional<Rounded> rounded = AsRounded(node->inputs[0]);
       if (rounded) rounded->bytes = OnBytes(*node, rounded->bytes);
@@ -94,12 +86,13 @@ class Joiner {
     }
     if (ProducerOf(value, "dequantize") == nullptr) return std::nullopt;
     const std::optional<Levels> levels = LevelsIn(*node, node->inputs[0]);
-    return levels ? std::optional(Rounded{vars_[node->inputs[0]], *levels}) : std::nullopt;
+    return levels ? std::optional(Rounded{rewriter_.Mapped(node->inputs[0]), *levels})
+                  : std::nullopt;
   }
 
   Var OnBytes(const Node& node, const Var& bytes) {
     const std::string type = node.op.type == "max_pool" ? kInt8MaxPool : node.op.type;
-    return draft_->Add({.type = type, .name = node.op.name, .attrs = node.op.attrs}, {bytes})[0];
+    return rewriter_.Add({.type = type, .name = node.op.name, .attrs = node.op.attrs}, {bytes})[0];
   }
 
   // The layer that computes `value`, if that has no more than so many readers.
@@ -113,7 +106,7 @@ class Joiner {
   // level.
   Var SymmetricLevels(const Node& dequantize) const {
     constexpr int kMiddleOfUnsigned = 128;
-    const Var& levels = vars_[dequantize.inputs[0]];
+    const Var& levels = rewriter_.Mapped(dequantize.inputs[0]);
     const int64_t zero = dequantize.op.attrs.Int("zero_point");
     if (levels.dtype() == DType::kInt8) return zero == 0 ? levels : Var();
     return zero == kMiddleOfUnsigned ? Cast(levels ^ kMiddleOfUnsigned, DType::kInt8) : Var();
@@ -125,7 +118,7 @@ class Joiner {
     const std::optional<int> axis = Int8ChannelAxis(node.op.type, node.op.attrs,
                                                     TypeOf(node.inputs[0]), TypeOf(node.inputs[1]));
     if (!x || weights == nullptr || !axis) return std::nullopt;
-    const Var filter = SymmetricLevels(*weights), scales = vars_[weights->inputs[1]];
+    const Var filter = SymmetricLevels(*weights), scales = rewriter_.Mapped(weights->inputs[1]);
     if (!filter ||
         (scales.rank() > 0 && *ResolveAxis(weights->op.attrs.Int("axis"), filter.rank()) != *axis))
       return std::nullopt;
@@ -134,7 +127,7 @@ class Joiner {
                 .x = x->bytes,
                 .filter = filter,
                 .filter_scales = BroadcastTo(scales, {channels}),
-                .bias = node.inputs.size() > 2 ? vars_[node.inputs[2]] : Var(),
+                .bias = node.inputs.size() > 2 ? rewriter_.Mapped(node.inputs[2]) : Var(),
                 .shape = TypeOf(node.outputs[0]).shape,
                 .is_matrix = node.op.type == "matmul"};
     if (layer.is_matrix) {
@@ -159,12 +152,12 @@ class Joiner {
     const size_t from_end = layer->is_matrix ? 1 : own.size() - 1;
     if (given.size() >= from_end && given.size() <= own.size() && Product(given) == channels &&
         given[given.size() - from_end] == channels && !layer->bias) {
-      layer->bias = Reshape(vars_[other], {channels});
+      layer->bias = Reshape(rewriter_.Mapped(other), {channels});
       return layer;
     }
     if (given != own) return std::nullopt;
     const std::optional<Rounded> rounded = AsRounded(other);
-    layer->addend = Reshape(rounded ? rounded->bytes : vars_[other], layer->shape);
+    layer->addend = Reshape(rounded ? rounded->bytes : rewriter_.Mapped(other), layer->shape);
     if (rounded) SetLevels(layer->attrs, "addend", rounded->levels);
     return layer;
   }
@@ -216,7 +209,7 @@ class Joiner {
                    layer.bias ? layer.bias : FullLike(layer.filter_scales, 0)};
     if (layer.addend) inputs.push_back(layer.addend);
     return Reshape(
-        draft_->Add({.type = kInt8Conv, .name = layer.name, .attrs = layer.attrs}, inputs)[0],
+        rewriter_.Add({.type = kInt8Conv, .name = layer.name, .attrs = layer.attrs}, inputs)[0],
         shape);
   }
 
@@ -230,7 +223,7 @@ class Joiner {
       SetLevels(layer->attrs, "y", levels);
       return Emit(*layer, TypeOf(value).shape);
     }
-    const Node* node = ProducerIn(graph_, value);
+    const Node* node = graph_.ProducerOf(value);
     if (node == nullptr || !KeepsLevels(*node) || readers_[value] > 1 ||
         readers_[node->outputs.back()] > (node->outputs.size() == 1 ? 1 : 0))
       return {};
@@ -241,25 +234,21 @@ class Joiner {
   void Rebuild(const Node& node) {
     const int result = node.outputs[0];
     if (std::optional<Layer> layer = LayerEndingAt(node)) {
-      vars_[result] = Emit(*layer, TypeOf(result).shape);
+      rewriter_.Replace(result, Emit(*layer, TypeOf(result).shape));
       layers_[result] = *std::move(layer);
       return;
     }
     if (node.op.type == "quantize") {
-      if (const std::optional<Levels> levels = LevelsIn(node, result))
-        vars_[result] = BytesOf(Input(node, 0), *levels);
-      if (vars_[result]) return;
+      const std::optional<Levels> levels = LevelsIn(node, result);
+      if (const Var bytes = levels ? BytesOf(Input(node, 0), *levels) : Var())
+        return rewriter_.Replace(result, bytes);
     }
-    Vars inputs;
-    for (const int id : node.inputs) inputs.push_back(vars_[id]);
-    const Vars outputs = draft_->Add(node.op, inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) vars_[node.outputs[i]] = outputs[i];
+    rewriter_.Copy(node);
   }
 
   const Computation& source_;
   const Graph& graph_;
-  const std::shared_ptr<Draft> draft_;
-  Vars vars_;                 // For each of the source's values.
+  Rewriter rewriter_;
   std::vector<int> readers_;  // Counted through names, with the fetches.
   std::map<int, Layer> layers_;
 };

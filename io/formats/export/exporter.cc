@@ -54,10 +54,10 @@ Vars Widened(const OpUse& op, Takes takes) {
 absl::StatusOr<ExportedGraph> Exporter::Run(const Program& program, int opset,
                                             const std::vector<Binding>& inputs,
                                             const std::vector<Binding>& outputs) {
-  Exporter exporter(program.registry(), opset);
-  Draft& draft = *exporter.draft_;
-  SCULL_ASSIGN_OR_RETURN(draft.graph, Graph::FromBlock(program.desc().block, program.registry()));
-  const auto var_of = [&](const Binding& port) { return draft.VarOf(draft.graph.Find(port.var)); };
+  SCULL_ASSIGN_OR_RETURN(Graph graph, Graph::FromBlock(program.desc().block, program.registry()));
+  Exporter exporter(std::move(graph), opset);
+  const Editor& editor = exporter.editor_;
+  const auto var_of = [&](const Binding& port) { return editor.builder().Find(port.var); };
 
   std::vector<Port> input_ports, output_ports;
   for (const Binding& input : inputs) {
@@ -65,7 +65,7 @@ absl::StatusOr<ExportedGraph> Exporter::Run(const Program& program, int opset,
     if (exporter.assembler_.UniqueName(input.name) != input.name) {
       return InvalidArgument("two inputs would be named '", input.name, "'");
     }
-    exporter.names_[draft.graph.Find(input.var)] = input.name;
+    exporter.names_[editor.graph().Find(input.var)] = input.name;
   }
   Vars results;
   std::vector<bool> shares_name;
@@ -76,12 +76,12 @@ absl::StatusOr<ExportedGraph> Exporter::Run(const Program& program, int opset,
   ExportedGraph exported;
   for (const VarDesc& state : program.VarsOfKind(VarKind::kState)) {
     exported.weights.push_back({state.name, exporter.assembler_.UniqueName(state.name)});
-    exporter.names_[draft.graph.Find(state.name)] = exported.weights.back().name;
+    exporter.names_[editor.graph().Find(state.name)] = exported.weights.back().name;
   }
 
   exporter.assembler_.Open();
   const Names names = exporter.NamesOf(results);
-  SCULL_RETURN_IF_ERROR(draft.status);
+  SCULL_RETURN_IF_ERROR(editor.builder().status());
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (shares_name[i] && names[i] != outputs[i].name) {
       return InvalidArgument("the output '", outputs[i].name,
@@ -127,16 +127,16 @@ Var Exporter::Symbol(const std::string& symbol) {
     const auto axis = std::ranges::find(shape, symbol, &Dim::symbol);
     if (axis == shape.end()) continue;
     const Var sizes = Emit("Shape", {{DType::kInt64, {shape.size()}}}, {input})[0];
-    const Var index = draft_->builder().Constant(Tensor::Scalar<int64_t>(axis - shape.begin()));
+    const Var index = editor_.builder().Constant(Tensor::Scalar<int64_t>(axis - shape.begin()));
     return Emit("Gather", {{DType::kInt64}}, {sizes, index})[0];
   }
-  return draft_->Fail(InvalidArgument("no input has an axis of size '", symbol, "'"));
+  return editor_.builder().Fail(InvalidArgument("no input has an axis of size '", symbol, "'"));
 }
 
 std::string Exporter::NameOf(const Var& var) {
-  const int wanted = draft_->IdOf(var);
-  if (!draft_->status.ok()) return "";
-  const Graph& graph = draft_->graph;
+  const int wanted = editor_.IdOf(var);
+  if (!editor_.builder().status().ok()) return "";
+  const Graph& graph = editor_.graph();
   std::set<int> missing;  // A value's number is above those of the values that it needs.
   for (std::vector<int> stack = {wanted}; !stack.empty();) {
     const int id = stack.back();
@@ -146,7 +146,7 @@ std::string Exporter::NameOf(const Var& var) {
     stack.insert(stack.end(), inputs.begin(), inputs.end());
   }
   for (const int id : missing) {
-    if (draft_->status.ok() && !names_.contains(id)) Export(id);
+    if (editor_.builder().status().ok() && !names_.contains(id)) Export(id);
   }
   return names_[wanted];
 }
@@ -159,44 +159,43 @@ Names Exporter::NamesOf(const Vars& vars) {
 
 void Exporter::Export(int id) {
   constexpr int kDeepestExpansion = 128;
-  const int producer = draft_->graph.values[id].producer;
-  const Node& node = draft_->graph.nodes[producer];
-  if (depth_ == 0) {
-    label_ = node.op.scope;
-    draft_->place = Describe(node.op);
-  } else if (depth_ == kDeepestExpansion) {
-    draft_->Fail(InvalidArgument("its decomposition leads back to itself"));
+  const int producer = editor_.graph().values[id].producer;
+  const Node& node = editor_.graph().nodes[producer];
+  if (depth_ == 0) label_ = node.op.scope;
+  // An error names the program's own op, and not the ops that it has been expanded into.
+  const auto at = editor_.builder().At(depth_ == 0 ? Describe(node.op) : editor_.place());
+  if (depth_ == kDeepestExpansion) {
+    editor_.builder().Fail(InvalidArgument("its decomposition leads back to itself"));
     return;
   }
-  const auto deeper = Override(*draft_, depth_, depth_ + 1);
+  ++depth_;
+  const Builder::Guard shallower([this] { --depth_; });
   Vars inputs;
-  Types types;
-  for (const int input : node.inputs) inputs.push_back(draft_->VarOf(input));
-  for (const int output : node.outputs) types.push_back(draft_->graph.values[output].type);
+  for (const int input : node.inputs) inputs.push_back(editor_.VarOf(input));
+  const Types types = editor_.graph().TypesOf(node.outputs);
 
   Vars& results = results_[producer];
   const size_t index = std::ranges::find(node.outputs, id) - node.outputs.begin();
   if (index >= results.size()) {
-    const OpContext op(draft_->builder(), node.op, inputs, types);
+    const OpContext op(editor_.builder(), node.op, inputs, types);
     Vars more = ApplyRule({*this, op, node.op.type, index});
     if (index >= more.size() && node.def->decomposition()) {
-      const Vars all = draft_->Expand(node.def->decomposition(), node.op, inputs, types);
+      const Vars all = editor_.Decompose(node);
       more.insert(more.end(), all.begin() + std::ssize(more), all.end());
     }
     results = std::move(more);
   }
   if (index >= results.size()) {
-    draft_->Fail(absl::UnimplementedError(Text("ONNX has no form for ", node.op.type)));
+    editor_.builder().Fail(absl::UnimplementedError(Text("ONNX has no form for ", node.op.type)));
     return;
   }
   names_[id] = NameOf(results[index]);
 }
 
 Var Exporter::StandFor(const Port& value) {
-  const int id = static_cast<int>(draft_->graph.values.size());
-  draft_->graph.values.push_back({{value.name, value.type}});
-  names_[id] = value.name;
-  return draft_->VarOf(id);
+  Var stand_in = editor_.StandIn(value.name, value.type);
+  names_[editor_.IdOf(stand_in)] = value.name;
+  return stand_in;
 }
 
 }  // namespace scull::exporting

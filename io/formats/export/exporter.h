@@ -12,7 +12,8 @@
 #include <vector>
 
 #include "scull/framework/ir/body.h"
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/editor.h"
+#include "scull/framework/op_def.h"
 #include "scull/framework/primitives.h"
 #include "scull/io/formats/export/onnx_graph.h"
 
@@ -46,8 +47,7 @@ class Exporter {
   Var Symbol(const std::string& symbol);
 
  private:
-  Exporter(const OpRegistry& ops, int opset)
-      : draft_(std::make_shared<Draft>(ops)), opset_(opset) {}
+  Exporter(Graph graph, int opset) : editor_(std::move(graph)), opset_(opset) {}
 
   // The name of the ONNX value that holds `var`. Exports what is missing for that.
   std::string NameOf(const Var& var);
@@ -56,7 +56,7 @@ class Exporter {
   void Export(int id);
   Var StandFor(const Port& value);
 
-  std::shared_ptr<Draft> draft_;
+  Editor editor_;
   int opset_;
   GraphAssembler assembler_;
   Vars inputs_;
@@ -132,8 +132,6 @@ Vars Widened(const OpUse& op, Takes takes = Takes::kWide);
 // The one ONNX node for several ops that end in `op`, or an absent Var.
 Var Fused(const OpUse& op);
 
-// The node that computes `var`, if it is of this type. It looks through names, as InputsOf does.
-const Node* ProducerOf(const Var& var, const std::string& type);
 // The value of a constant or of a constant size, perhaps after a cast.
 std::optional<Tensor> KnownValue(const Var& var);
 // Likewise, if it is a scalar.

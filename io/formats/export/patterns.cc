@@ -90,18 +90,6 @@ Var Fused(U op) {
   return norm ? norm : AsGemm(op);
 }
 
-const Node* ProducerOf(const Var& var, const std::string& type) {
-  if (!var.ok()) return nullptr;
-  Draft& draft = Draft::Of(var.builder());
-  for (int id = draft.IdOf(var); draft.graph.values[id].producer >= 0;) {
-    const Node& node = draft.graph.nodes[draft.graph.values[id].producer];
-    if (node.op.type == type) return &node;
-    if (node.op.type != "identity") break;
-    id = node.inputs[0];
-  }
-  return nullptr;
-}
-
 std::optional<Tensor> KnownValue(const Var& var) {
   const Var before_cast = InputOf(var, "cast", 0), source = before_cast ? before_cast : var;
   Tensor value;

@@ -4,17 +4,6 @@
 #include "scull/io/formats/traits/free_batch.h"
 
 namespace scull {
-namespace {
-
-// Gives every op and value from those counts on the real size in place of a stand-in symbol.
-void SubstituteFrom(Graph& graph, size_t nodes, size_t values, const SymbolValues& sizes) {
-  for (; nodes < graph.nodes.size(); ++nodes)
-    graph.nodes[nodes].op.attrs = Substitute(graph.nodes[nodes].op.attrs, sizes);
-  for (; values < graph.values.size(); ++values)
-    graph.values[values].type.shape = Substitute(graph.values[values].type.shape, sizes);
-}
-
-}  // namespace
 
 Var ImportedModel::Impl::Conformed(const Var& given, const NetInput& input) {
   Builder builder = given.builder();
@@ -81,8 +70,8 @@ absl::StatusOr<VarMap> ImportedModel::Impl::Translate(Builder builder, VarMap in
     builder.Fail(status);
     return builder.status();
   }
-  Graph& graph = Draft::Of(builder).graph;
-  const size_t node_count = graph.nodes.size(), value_count = graph.values.size();
+  Editor editor(builder);
+  const size_t node_count = editor.graph().nodes.size(), value_count = editor.graph().values.size();
   SymbolValues stand_in;
   std::string resized;
   for (const auto& [name, input] : inputs) {
@@ -92,7 +81,7 @@ absl::StatusOr<VarMap> ImportedModel::Impl::Translate(Builder builder, VarMap in
         resized = Text("with '", name, "' of ", input.shape(), " where the file has ", declared);
     }
   }
-  const std::string place = Draft::Of(builder).place;
+  const std::string place = editor.place();
   const auto at =
       builder.At(place.empty() || resized.empty() ? place + resized : Text(place, ": ", resized));
   for (auto& [name, input] : inputs) {
@@ -112,7 +101,7 @@ absl::StatusOr<VarMap> ImportedModel::Impl::Translate(Builder builder, VarMap in
   }
   Translation translation(model, builder, std::move(options));
   SCULL_ASSIGN_OR_RETURN(VarMap values, translation.Run(inputs, wanted));
-  if (!stand_in.empty()) SubstituteFrom(graph, node_count, value_count, stand_in);
+  if (!stand_in.empty()) editor.SubstituteFrom(node_count, value_count, stand_in);
   const std::lock_guard lock(mutex);
   notes.insert(translation.notes().begin(), translation.notes().end());
   return values;

@@ -205,13 +205,13 @@ std::optional<Shape> KnownValue::Sizes() const {
 }
 
 void KnownValues::Set(const Var& var, KnownValue value) {
-  if (var.ok()) values_[draft_.IdOf(var)] = std::move(value);
+  if (var.ok()) values_[editor_.IdOf(var)] = std::move(value);
 }
 
 absl::StatusOr<const KnownValue*> KnownValues::Find(const Var& var) {
   if (!var.ok()) return nullptr;
-  const Graph& graph = draft_.graph;
-  const int wanted = draft_.IdOf(var);
+  const Graph& graph = editor_.graph();
+  const int wanted = editor_.IdOf(var);
   const auto needs_no_data = [this](int id) -> bool {
     return values_.contains(id) || needs_no_data_[id];
   };
@@ -274,7 +274,7 @@ absl::Status KnownValues::Evaluate(const Node& node) {
 
 absl::StatusOr<std::vector<Tensor>> KnownValues::Run(const std::string& type, const Attrs& attrs,
                                                      const std::vector<Tensor>& operands) const {
-  Builder builder(draft_.graph.registry);
+  Builder builder(editor_.graph().registry);
   const auto at = builder.At("on constants");
   Vars inputs;
   TensorMap feeds;
@@ -318,7 +318,7 @@ KnownValues::Result KnownValues::Moved(const std::string& type, const Attrs& att
 }
 
 KnownValues::Result KnownValues::Computed(const Node& node, const Operands& operands) const {
-  const Type& type = draft_.graph.values[node.outputs[0]].type;
+  const Type& type = editor_.graph().values[node.outputs[0]].type;
   std::vector<Fractions> columns;
   for (const KnownValue* operand : operands) {
     SCULL_ASSIGN_OR_RETURN(const auto spread,

@@ -8,7 +8,8 @@
 #include <string>
 
 #include "scull/executor/executor.h"
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/editor.h"
+#include "scull/framework/op_def.h"
 
 namespace scull {
 
@@ -31,7 +32,7 @@ bool IsNonNegative(const Dim& size);
 
 class KnownValues {
  public:
-  explicit KnownValues(const Builder& builder) : draft_(Draft::Of(builder)) {}
+  explicit KnownValues(const Builder& builder) : editor_(builder) {}
 
   // Gives a state or an input its value, before any op reads it.
   void Set(const Var& var, KnownValue value);
@@ -50,9 +51,9 @@ class KnownValues {
                size_t output) const;
   Result Computed(const Node& node, const Operands& operands) const;
 
-  Draft& draft_;
+  const Editor editor_;
   const Executor executor_{{.threads = 1, .plan_cache_size = 1}};
-  std::vector<bool> needs_no_data_;  // For each of the draft's values so far.
+  std::vector<bool> needs_no_data_;  // For each of the program's values so far.
   std::map<int, std::optional<KnownValue>> values_;
 };
 

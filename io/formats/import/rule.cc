@@ -77,8 +77,8 @@ std::optional<Shape> NodeUse::IfSizes(const Var& value) const {
 }
 
 bool NodeUse::IsState(const Var& value) const {
-  Draft& draft = Draft::Of(translation_.builder_);
-  return value.ok() && draft.graph.values[draft.IdOf(value)].kind == VarKind::kState;
+  const Editor editor(builder());
+  return value.ok() && editor.graph().values[editor.IdOf(value)].kind == VarKind::kState;
 }
 
 Dim NodeUse::AtFileBatch(const Dim& size) const {
@@ -173,7 +173,7 @@ absl::StatusOr<Vars> NodeUse::TryToBuild(const Net& body) const {
   SCULL_RETURN_IF_ERROR(builder().status());
   absl::StatusOr<Vars> outputs = Build(body, {});
   if (absl::IsInvalidArgument(outputs.status())) {
-    Draft::Of(builder()).status = absl::OkStatus();
+    Editor(builder()).SetStatus(absl::OkStatus());
     translation_.slices_.clear();  // Some may be poisoned.
   }
   return outputs;

@@ -26,7 +26,7 @@ Translation::Translation(const SettledNet& model, Builder builder, TranslationOp
     : model_(model),
       builder_(std::move(builder)),
       options_(std::move(options)),
-      scope_(Draft::Of(builder_).scope),
+      scope_(Editor(builder_).scope()),
       known_(builder_) {}
 
 absl::StatusOr<VarMap> Translation::Run(const VarMap& inputs, const Strings& wanted) {
@@ -42,13 +42,11 @@ absl::StatusOr<VarMap> Translation::Run(const VarMap& inputs, const Strings& wan
         input.type() == Type{tensor.dtype(), ToShape(tensor.dims())})
       known_.Set(input, {.tensor = tensor, .assumed = {name}});
   }
-  Draft& draft = Draft::Of(builder_);
-  const int first = static_cast<int>(draft.graph.nodes.size());
+  Editor editor(builder_);
+  const size_t first_node = editor.graph().nodes.size();
   SCULL_ASSIGN_OR_RETURN(const Vars results, Build(model_.net, wanted));
   // Shape arithmetic, and groups of ops that one op has replaced, leave the program.
-  for (int i = first; i < std::ssize(draft.graph.nodes); ++i) {
-    if (!draft.graph.nodes[i].def->writes_state()) draft.optional_nodes.push_back(i);
-  }
+  editor.KeepOnlyIfNeeded(first_node);
   VarMap outputs;
   for (size_t i = 0; i < wanted.size(); ++i)
     outputs[wanted[i]] = builder_.Op("identity", {Guarded(results[i])});
@@ -61,7 +59,7 @@ absl::StatusOr<Vars> Translation::Build(const Net& net, const Strings& wanted) {
   if (const absl::Status status = CheckSupported(needs.nodes); !status.ok()) builder_.Fail(status);
   SCULL_RETURN_IF_ERROR(builder_.status());
   for (const NetNode* node : needs.nodes) {
-    const std::string& outer = Draft::Of(builder_).place;
+    const std::string outer = Editor(builder_).place();
     const auto at =
         builder_.At(outer.empty() ? Describe(*node) : Text(outer, ": ", Describe(*node)));
     if (const absl::Status status = BuildNode(*node); !status.ok()) builder_.Fail(status);
@@ -81,8 +79,8 @@ absl::Status Translation::BuildNode(const NetNode& node) {
   for (const std::string& name : node.inputs) inputs.push_back(Find(name));
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
 
-  Draft& draft = Draft::Of(builder_);
-  const auto outermost = Override(draft, draft.scope, scope_);
+  const auto in_root = builder_.InRootScope();
+  const auto in_model_scope = builder_.InScope(scope_);
   Vars outputs;
   {
     const auto in_scope = builder_.InScope(node.name);
@@ -118,10 +116,10 @@ Var Translation::ValueOf(const std::string& name) {
   if (!dims.ok()) return builder_.Fail(dims.status());
   const Initializer initializer =
       weight.initializer ? weight.initializer : TensorInit(weight.value);
-  Draft& draft = Draft::Of(builder_);
-  const auto outermost = Override(draft, draft.scope, scope_);
+  const auto in_root = builder_.InRootScope();
+  const auto in_model_scope = builder_.InScope(scope_);
   if (use == ImportedWeight::Use::kFrozen)
-    draft.frozen.emplace(draft.Scoped(name), model_.statistics.contains(name));
+    Editor(builder_).FreezeNext(name, model_.statistics.contains(name));
   const Var state = use == ImportedWeight::Use::kTrainable
                         ? builder_.Parameter(name, *dims, initializer, weight.value.dtype())
                         : builder_.State(name, *dims, initializer, weight.value.dtype());

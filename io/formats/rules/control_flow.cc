@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "scull/framework/ir/body.h"
-#include "scull/framework/ir/draft.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/loop_turns.h"
 #include "scull/io/formats/rules/operands.h"
@@ -71,7 +71,7 @@ RuleResult Branch(U use) {
   const RecordedBranch yes = Record(use, *if_true), no = Record(use, *if_false);
   SCULL_RETURN_IF_ERROR(builder.status());
   if (!yes.misfit.ok() && !no.misfit.ok()) {
-    Draft::Of(builder).status = yes.misfit;  // It already names this node.
+    Editor(builder).SetStatus(yes.misfit);  // It already names this node.
     return yes.misfit;
   }
   if (!no.misfit.ok()) return OnlyFittingBranch(yes, condition, no.misfit);

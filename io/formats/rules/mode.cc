@@ -1,8 +1,8 @@
 // The ops that differ between training and inference. Whichever a file was exported for, they
 // follow the program's mode.
+#include "scull/framework/ir/editor.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/operators/control_flow.h"
-#include "scull/operators/nn/running_statistic.h"
 #include "scull/operators/tensor/random.h"
 #include "scull/operators/tensor/reductions.h"
 
@@ -36,8 +36,7 @@ RuleResult BatchNormalized(U use) {
       use.Note("a batch norm with momentum 1 gets 0.9; to keep its statistics, freeze it");
     }
     const auto in_training = builder.InTrainingOnly();
-    for (const int i : {1, 2})
-      builder.Assign(in[2 + i], moved(ContinuedStatistic(in[2 + i]), seen[i]));
+    for (const int i : {1, 2}) builder.Assign(in[2 + i], moved(WithdrawAssign(in[2 + i]), seen[i]));
     // Old exporters name these outputs, and nothing reads them.
     return Vars{seen[0], in[3], in[4], seen[1], seen[2]};
   }
