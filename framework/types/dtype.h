@@ -1,90 +1,105 @@
-// Element types. Depends on the standard library alone, so that the kernels can include it.
+// The element types of tensors, with all that Scull knows about each in one table. This header
+// needs only the standard library, so that the kernels can include it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <string_view>
 #include <type_traits>
 
+// One row for each type: its enumerator, its C++ type, and then the fields of ElementType from
+// `name` on. A bool is one byte that holds 0 or 1.
+//
+// To add a type, add a row at the end, because the C headers number the types in this order. Then
+// give it the same number in estimator/c/scull.h and executor/chip/scull_chip.h.
+// clang-format off
+#define SCULL_ELEMENT_TYPES(ROW)                                     \
+  ROW(kFloat32, float,    "float32", kFloat,   "F32",  "f4", 1,  0x0d) \
+  ROW(kFloat64, double,   "float64", kFloat,   "F64",  "f8", 11, 0x0e) \
+  ROW(kBool,    bool,     "bool",    kBool,    "BOOL", "b1", 9,  0)    \
+  ROW(kInt8,    int8_t,   "int8",    kInteger, "I8",   "i1", 3,  0x09) \
+  ROW(kUInt8,   uint8_t,  "uint8",   kInteger, "U8",   "u1", 2,  0x08) \
+  ROW(kInt16,   int16_t,  "int16",   kInteger, "I16",  "i2", 5,  0x0b) \
+  ROW(kUInt16,  uint16_t, "uint16",  kInteger, "U16",  "u2", 4,  0)    \
+  ROW(kInt32,   int32_t,  "int32",   kInteger, "I32",  "i4", 6,  0x0c) \
+  ROW(kUInt32,  uint32_t, "uint32",  kInteger, "U32",  "u4", 12, 0)    \
+  ROW(kInt64,   int64_t,  "int64",   kInteger, "I64",  "i8", 7,  0)    \
+  ROW(kUInt64,  uint64_t, "uint64",  kInteger, "U64",  "u8", 13, 0)
+// clang-format on
+
 namespace scull {
 
-// A bool is one byte that holds 0 or 1. New types go at the end.
-enum class DType : uint8_t {
-  kFloat32,
-  kFloat64,
-  kBool,
-  kInt8,
-  kUInt8,
-  kInt16,
-  kUInt16,
-  kInt32,
-  kUInt32,
-  kInt64,
-  kUInt64,
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.
+
+#define SCULL_INTERNAL_ROW(enumerator, ...) enumerator,
+enum class DType : uint8_t { SCULL_ELEMENT_TYPES(SCULL_INTERNAL_ROW) };
+#undef SCULL_INTERNAL_ROW
+
+struct ElementType {
+  enum Kind : uint8_t { kFloat, kInteger, kBool };
+
+  DType dtype;
+  size_t size;       // In bytes.
+  const char* name;  // The spelling in programs, configs and messages.
+  Kind kind;
+  // What each file format calls it. The IDX code is 0 where that format lacks the type.
+  const char* safetensors_name;
+  const char* numpy_code;
+  int onnx_code;
+  char idx_code;
 };
-inline constexpr int kDTypeCount = 11;
+
+// The table as data, in the order of DType.
+#define SCULL_INTERNAL_ROW(enumerator, type, name, kind, ...) \
+  {DType::enumerator, sizeof(type), name, ElementType::kind, __VA_ARGS__},
+inline constexpr ElementType kElementTypes[] = {SCULL_ELEMENT_TYPES(SCULL_INTERNAL_ROW)};
+#undef SCULL_INTERNAL_ROW
+inline constexpr int kDTypeCount = std::size(kElementTypes);
 
 // Calls `visit(T{})` with the C++ type T that `dtype` stands for.
 template <typename Visitor>
 constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visit) {
-  switch (dtype) {
-    case DType::kFloat32:
-      return visit(float{});
-    case DType::kFloat64:
-      return visit(double{});
-    case DType::kBool:
-      return visit(bool{});
-    case DType::kInt8:
-      return visit(int8_t{});
-    case DType::kUInt8:
-      return visit(uint8_t{});
-    case DType::kInt16:
-      return visit(int16_t{});
-    case DType::kUInt16:
-      return visit(uint16_t{});
-    case DType::kInt32:
-      return visit(int32_t{});
-    case DType::kUInt32:
-      return visit(uint32_t{});
-    case DType::kInt64:
-      return visit(int64_t{});
-    case DType::kUInt64:
-      break;
-  }
-  return visit(uint64_t{});
+#define SCULL_INTERNAL_ROW(enumerator, type, ...) \
+  case DType::enumerator:                         \
+    return visit(type{});
+  switch (dtype) { SCULL_ELEMENT_TYPES(SCULL_INTERNAL_ROW) }
+#undef SCULL_INTERNAL_ROW
+  __builtin_unreachable();
 }
 
+// NOLINTEND(bugprone-macro-parentheses)
+
+// The DType of a C++ type. It does not compile for a type that the table lacks.
 template <typename T>
 consteval DType DTypeOf() {
-  for (int i = 0;; ++i) {  // Runs off the end, and so fails to compile, for any other T.
-    if (i == kDTypeCount) __builtin_unreachable();
-    const auto dtype = static_cast<DType>(i);
-    if (VisitDType(dtype, [](auto zero) { return std::is_same_v<decltype(zero), T>; })) {
-      return dtype;
-    }
+  for (const ElementType& type : kElementTypes) {
+    if (VisitDType(type.dtype, []<typename U>(U) { return std::is_same_v<U, T>; }))
+      return type.dtype;
   }
+  __builtin_unreachable();
 }
 
-constexpr size_t SizeOf(DType dtype) {
-  return VisitDType(dtype, [](auto zero) { return sizeof(zero); });
+constexpr const ElementType& ElementTypeOf(DType dtype) {
+  return kElementTypes[static_cast<int>(dtype)];
 }
-constexpr bool IsFloat(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
-constexpr bool IsInteger(DType dtype) { return !IsFloat(dtype) && dtype != DType::kBool; }
+constexpr size_t SizeOf(DType dtype) { return ElementTypeOf(dtype).size; }
+constexpr bool IsFloat(DType dtype) { return ElementTypeOf(dtype).kind == ElementType::kFloat; }
+constexpr bool IsInteger(DType dtype) { return ElementTypeOf(dtype).kind == ElementType::kInteger; }
+constexpr const char* DTypeName(DType dtype) { return ElementTypeOf(dtype).name; }
 
-// "float32", "int64" and so on: the spelling in programs, configs and messages.
-constexpr const char* DTypeName(DType dtype) {
-  constexpr const char* kNames[kDTypeCount] = {"float32", "float64", "bool",   "int8",
-                                               "uint8",   "int16",   "uint16", "int32",
-                                               "uint32",  "int64",   "uint64"};
-  return kNames[static_cast<int>(dtype)];
+// The type that has `value` in one column of the table: FindDType(&ElementType::onnx_code, 7).
+template <typename Column, typename Value>
+constexpr std::optional<DType> FindDType(Column ElementType::* column, const Value& value) {
+  for (const ElementType& type : kElementTypes) {
+    if (value == type.*column) return type.dtype;
+  }
+  return std::nullopt;
 }
 
 constexpr std::optional<DType> ParseDType(std::string_view name) {
-  for (int i = 0; i < kDTypeCount; ++i) {
-    if (name == DTypeName(static_cast<DType>(i))) return static_cast<DType>(i);
-  }
-  return std::nullopt;
+  return FindDType(&ElementType::name, name);
 }
 
 }  // namespace scull

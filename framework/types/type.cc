@@ -54,8 +54,8 @@ absl::StatusOr<int> ResolveAxis(int64_t axis, size_t rank) {
 
 absl::StatusOr<DType> DTypeNamed(std::string_view name) {
   if (const auto dtype = ParseDType(name)) return *dtype;
-  std::vector<std::string> names(kDTypeCount);
-  for (int i = 0; i < kDTypeCount; ++i) names[i] = DTypeName(static_cast<DType>(i));
+  std::vector<std::string> names;
+  for (const ElementType& type : kElementTypes) names.emplace_back(type.name);
   return InvalidArgument("unknown element type '", name, "'", DidYouMean(name, names));
 }
 

@@ -10,13 +10,7 @@ namespace scull {
 namespace {
 
 std::optional<DType> TypeOfCode(char code) {
-  constexpr std::pair<char, DType> kTypes[] = {{0x08, DType::kUInt8},   {0x09, DType::kInt8},
-                                               {0x0b, DType::kInt16},   {0x0c, DType::kInt32},
-                                               {0x0d, DType::kFloat32}, {0x0e, DType::kFloat64}};
-  for (const auto& [known, dtype] : kTypes) {
-    if (known == code) return dtype;
-  }
-  return std::nullopt;
+  return code == 0 ? std::nullopt : FindDType(&ElementType::idx_code, code);
 }
 
 }  // namespace

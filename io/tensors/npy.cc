@@ -12,12 +12,6 @@ namespace {
 
 constexpr uint64_t kMaxHeaderBytes = 1 << 16;
 
-// "f4", "b1" and so on.
-std::string TypeCode(DType dtype) {
-  const char kind = dtype == DType::kBool ? 'b' : DTypeName(dtype)[0];
-  return Text(kind, SizeOf(dtype));
-}
-
 // Reads {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
 class HeaderParser {
  public:
@@ -84,9 +78,9 @@ class HeaderParser {
       array_.half = HalfFormat::kFloat16;
       return absl::OkStatus();
     }
-    for (int i = 0; i < kDTypeCount; ++i) {
-      array_.dtype = static_cast<DType>(i);
-      if (code == TypeCode(array_.dtype)) return absl::OkStatus();
+    if (const std::optional<DType> dtype = FindDType(&ElementType::numpy_code, code)) {
+      array_.dtype = *dtype;
+      return absl::OkStatus();
     }
     return absl::UnimplementedError(
         Text("NumPy type '", descr, "' cannot be read; expected bools, integers or real floats"));
@@ -134,8 +128,9 @@ std::string NpyHeader(const Tensor& tensor) {
   std::string shape;
   for (const int64_t dim : tensor.dims()) shape += Text(shape.empty() ? "" : ", ", dim);
   std::string dict =
-      Text("{'descr': '", SizeOf(tensor.dtype()) == 1 ? '|' : '<', TypeCode(tensor.dtype()),
-           "', 'fortran_order': False, 'shape': (", shape, tensor.rank() == 1 ? "," : "", "), }");
+      Text("{'descr': '", SizeOf(tensor.dtype()) == 1 ? '|' : '<',
+           ElementTypeOf(tensor.dtype()).numpy_code, "', 'fortran_order': False, 'shape': (", shape,
+           tensor.rank() == 1 ? "," : "", "), }");
   const std::string start = Text(kNpyMagic, '\1', '\0');
   constexpr size_t kAlignment = 64;
   dict.append(kAlignment - 1 - (start.size() + 2 + dict.size()) % kAlignment, ' ');

@@ -44,12 +44,10 @@ absl::StatusOr<std::string> Quote(const std::string& text) {
 }
 
 absl::StatusOr<StoredArray> ParseType(const std::string& name) {
-  for (const HalfFormat half : {HalfFormat::kNone, HalfFormat::kFloat16, HalfFormat::kBFloat16}) {
-    for (int i = 0; i < (half == HalfFormat::kNone ? kDTypeCount : 1); ++i) {
-      StoredArray array{.dtype = static_cast<DType>(i), .half = half};
-      if (SafetensorsTypeName(array) == name) return array;
-    }
-  }
+  if (name == "F16") return StoredArray{.half = HalfFormat::kFloat16};
+  if (name == "BF16") return StoredArray{.half = HalfFormat::kBFloat16};
+  if (const auto dtype = FindDType(&ElementType::safetensors_name, name))
+    return StoredArray{.dtype = *dtype};
   return absl::UnimplementedError(Text("type '", name, "' is not supported"));
 }
 
@@ -146,9 +144,7 @@ std::string Checksum(std::string_view bytes) {
 
 std::string SafetensorsTypeName(const StoredArray& array) {
   if (array.half != HalfFormat::kNone) return array.half == HalfFormat::kFloat16 ? "F16" : "BF16";
-  if (array.dtype == DType::kBool) return "BOOL";
-  const auto kind = static_cast<char>(DTypeName(array.dtype)[0] - 'a' + 'A');
-  return Text(kind, SizeOf(array.dtype) * 8);
+  return ElementTypeOf(array.dtype).safetensors_name;
 }
 
 absl::StatusOr<std::string> EncodeSafetensorsHeader(const std::vector<SafetensorsEntry>& entries,

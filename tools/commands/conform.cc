@@ -34,9 +34,10 @@ absl::Status CheckDevice(const std::string& device) {
 
 absl::StatusOr<std::vector<DType>> ChosenTypes() {
   std::vector<DType> types;
-  for (int i = 0; FLAGS_types == "all" && i < kDTypeCount; ++i)
-    types.push_back(static_cast<DType>(i));
-  if (!types.empty()) return types;
+  if (FLAGS_types == "all") {
+    for (const ElementType& type : kElementTypes) types.push_back(type.dtype);
+    return types;
+  }
   for (const std::string& name : Words(absl::StrSplit(FLAGS_types, ','))) {
     const absl::StatusOr<DType> dtype = DTypeNamed(name);
     if (!dtype.ok()) return AsUsageError(WithContext(dtype.status(), "--types"));

@@ -11,9 +11,6 @@
 namespace scull {
 namespace {
 
-// By DType.
-constexpr int kOnnxTypes[kDTypeCount] = {1, 11, 9, 3, 2, 5, 4, 6, 12, 7, 13};
-
 std::string NameOfForeignType(int64_t type) {
   constexpr const char* kFrom17[] = {
       "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",
@@ -73,13 +70,12 @@ absl::StatusOr<Tensor> FromList(const List& list, const StoredArray& array, size
 
 absl::StatusOr<DType> FromOnnxType(int64_t type) {
   if (type == onnx::kFloat16 || type == onnx::kBFloat16) return DType::kFloat32;
-  const auto* found = std::ranges::find(kOnnxTypes, type);
-  if (found != std::end(kOnnxTypes)) return static_cast<DType>(found - kOnnxTypes);
+  if (const auto dtype = FindDType(&ElementType::onnx_code, type)) return *dtype;
   return absl::UnimplementedError(
       Text("the element type ", NameOfForeignType(type), " is not supported"));
 }
 
-int ToOnnxType(DType dtype) { return kOnnxTypes[static_cast<int>(dtype)]; }
+int ToOnnxType(DType dtype) { return ElementTypeOf(dtype).onnx_code; }
 
 absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, const std::string& folder,
                                       FileSystem& files) {
