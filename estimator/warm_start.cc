@@ -5,7 +5,6 @@
 
 #include "scull/estimator/run_config.h"
 #include "scull/estimator/step/averages.h"
-#include "scull/framework/support/name_list.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensor_file.h"
 #include "scull/io/tensors/stored_array.h"

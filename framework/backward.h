@@ -1,4 +1,6 @@
-// Reverse-mode differentiation, as ops appended to the program.
+// Reverse-mode differentiation. These functions walk a program from a loss back to its inputs, and
+// append the ops that each op's gradient rule asks for. A gradient is then an ordinary Var of the
+// same program.
 #pragma once
 
 #include <vector>

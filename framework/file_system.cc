@@ -30,7 +30,7 @@ std::string ReplacedPath(std::string_view path) {
   return std::string(WithoutTrailingSlashes(error ? given.native() : real.native()));
 }
 
-// Whether `path` exists; an error if it does and is not of that kind.
+// Whether `path` exists. It is an error if it exists but is not of that kind.
 absl::StatusOr<bool> ExistsAs(FileKind kind, const std::string& path, FileSystem& files) {
   const absl::StatusOr<FileInfo> info = files.Stat(path);
   if (absl::IsNotFound(info.status())) return false;

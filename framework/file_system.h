@@ -1,5 +1,6 @@
-// The seam through which Scull reaches files, so that tests can inject faults, and the durable
-// writes built on it.
+// Scull reaches every file through a FileSystem, which tests replace to inject faults. The
+// functions below it write files and folders so that a crash leaves either the old contents or the
+// new.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,6 @@
-// Everything about one op, in one place: operands, attributes, shape rule, gradient, meaning.
+// An OpDef holds everything about one type of op: its operands and attributes, the rule that gives
+// its output types, its gradient, and its meaning as a decomposition into simpler ops.
+// docs/extending.md shows how to write one.
 #pragma once
 
 #include <functional>
@@ -58,7 +60,8 @@ class GradContext : public OpContext {
 // ops, which a device may still choose to run whole.
 class OpDef {
  public:
-  // Gives the outputs' types, or says what is wrong; the op and its operands are named for it.
+  // Gives the outputs' types, or says what is wrong. Scull adds the op and its operands to the
+  // error.
   using ShapeRule = std::function<absl::StatusOr<Types>(const Types& inputs, const Attrs& attrs)>;
   // Gives a gradient for each input, absent or left off the end where there is none. One that has
   // the broadcast shape is summed down to its input's, and those that nothing needs are dropped.
@@ -68,12 +71,12 @@ class OpDef {
 
   static constexpr int kAnyNumber = 1 << 20;
 
-  // One input and one output, until told otherwise.
+  // The op starts with one input and one output. Each setter below returns the op, for chaining.
   explicit OpDef(std::string type) : type_(std::move(type)) {}
 
   OpDef& Inputs(int count) { return Inputs(count, count); }
   OpDef& Inputs(int least, int most);
-  // With kAnyNumber the shape rule decides, and gives at least one.
+  // With kAnyNumber the shape rule decides how many there are, but there is at least one.
   OpDef& Outputs(int count);
   OpDef& RequiredAttr(std::string name, AttrKind kind);
   OpDef& OptionalAttr(std::string name, Attr default_value);
@@ -97,6 +100,7 @@ class OpDef {
   std::optional<Scalar> instruction() const { return instruction_; }
   bool writes_state() const { return type_ == "assign" || type_ == "assign_rows"; }
 
+  // Refuses a definition that lacks a name, a shape rule or a meaning.
   absl::Status CheckComplete() const;
   // Refuses unknown, missing and ill-typed attributes, and adds the defaults.
   absl::StatusOr<Attrs> CompleteAttrs(const Attrs& given) const;

@@ -1,4 +1,5 @@
-// The ops that a program may use.
+// A program names its ops by type, such as "conv". An OpRegistry gives each such name its OpDef,
+// and so decides which ops a program may use.
 #pragma once
 
 #include <map>

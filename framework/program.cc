@@ -6,6 +6,7 @@
 
 namespace scull {
 
+// A constant of more bytes than this enters the fingerprint as a hash of its own.
 constexpr size_t kLargestSerialized = 1 << 16;
 
 struct Program::Data {

@@ -1,4 +1,5 @@
-// The state that programs keep between runs.
+// A Scope holds the state that programs keep between runs: parameters, optimizer slots, statistics
+// and counters. A startup program fills it, and each run of the main program updates it.
 #pragma once
 
 #include <cstdint>

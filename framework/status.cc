@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <numeric>
+#include <span>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
@@ -19,6 +20,7 @@ std::string ShortestText(T value) {
   return {text, std::to_chars(text, text + sizeof(text), value).ptr};
 }
 
+// The Levenshtein distance, keeping one row of its table at a time.
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -61,6 +63,12 @@ std::string DidYouMean(std::string_view name, const std::vector<std::string>& va
   constexpr size_t kMostListed = 8;
   if (valid.size() <= kMostListed) return Text("; expected '", absl::StrJoin(valid, "' or '"), "'");
   return Text("; the nearest is '", nearest, "'");
+}
+
+std::string NameList(const std::vector<std::string>& names, size_t most_shown) {
+  if (names.size() <= most_shown) return absl::StrJoin(names, ", ");
+  return Text(absl::StrJoin(std::span(names).first(most_shown), ", "), " and ",
+              names.size() - most_shown, " more");
 }
 
 absl::Status WithBatchRow(absl::Status status, int64_t row) {

@@ -1,4 +1,5 @@
-// Errors: messages from mixed pieces, context, and early returns.
+// Scull reports every failure as an absl::Status. This header builds their messages from mixed
+// pieces, adds context to them, and has the macros that return early.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,7 @@ inline std::string ToString(DType dtype) { return DTypeName(dtype); }
 // The shortest text that reads back as the same value.
 std::string ToString(double value);
 std::string ToString(float value);
-// "[2, 3]".
+// Such as "[2, 3]".
 std::string ToString(const std::vector<int64_t>& values);
 
 // Joins strings of any kind, numbers, and whatever has a ToString. Unlike absl::StrCat it takes
@@ -50,9 +51,12 @@ absl::Status InvalidArgument(const Pieces&... pieces) {
 // `status` with "context: " before its message; the code and payloads stay. OK stays OK.
 absl::Status WithContext(const absl::Status& status, std::string_view context);
 
-// "; did you mean 'x'?" for the nearest of `valid`. If none is close and they are few, lists them
-// instead. "" when there are none.
+// The end of a message about an unknown name: "; did you mean 'x'?", with the nearest of `valid`.
+// If none is close and they are few, it lists them instead. It is empty if `valid` is.
 std::string DidYouMean(std::string_view name, const std::vector<std::string>& valid);
+
+// Lists names for a message, such as "a, b, c and 7 more".
+std::string NameList(const std::vector<std::string>& names, size_t most_shown = 8);
 
 // Marks an error as caused by one row of a batch, so that whoever made the batch can name the row
 // in the data.

@@ -1,4 +1,5 @@
-// A dense array in host memory, in row-major order.
+// A Tensor is a dense array in host memory, in row-major order. Feeds, fetches and stored weights
+// are Tensors.
 #pragma once
 
 #include <algorithm>
@@ -104,7 +105,7 @@ class Tensor {
   std::shared_ptr<std::byte> owner_;
 };
 
-// "float32[2, 3]".
+// Such as "float32[2, 3]".
 std::string ToString(const Tensor& tensor);
 
 using TensorMap = std::map<std::string, Tensor>;

@@ -1,4 +1,5 @@
-// Programs made from programs. Variables that survive keep their names.
+// These functions derive one program from another, such as the form that evaluation runs from the
+// form that trains. Variables that survive keep their names.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// Handles to the values of a program under construction.
+// A Var is a handle to one value of a program under construction. It has a name and a type but no
+// elements: functions over Vars compute nothing, and only append ops to their Builder.
 #pragma once
 
 #include <concepts>

@@ -1,4 +1,5 @@
-// Layers, losses, optimizers, schedules and initializers by name: what a config can say.
+// The catalogue holds the layers, losses, optimizers, schedules and initializers by name, each with
+// its options. It decides what a config can say, and `scull catalogue` prints it.
 #pragma once
 
 #include <functional>
@@ -10,12 +11,13 @@
 #include <vector>
 
 #include "scull/framework/op_def.h"
-#include "scull/operators/minimize.h"
 #include "scull/operators/options.h"
+#include "scull/operators/training/update_rule.h"
 
 namespace scull {
 
-// Named functions of type Result(Args..., options).
+// One section of the catalogue. Each entry is a function that takes Args and then its own options
+// struct, and returns Result.
 template <typename Result, typename... Args>
 class Table {
  public:
@@ -72,7 +74,8 @@ struct LossCall {
   Var sample_weights;  // May be absent.
 };
 
-// A value. To extend Scull from outside, copy StandardCatalogue() and add to the copy.
+// Copies are independent. To extend Scull from outside, copy StandardCatalogue() and add to the
+// copy.
 struct Catalogue {
   // `function` returns a Var or Vars, and takes one of
   //   (x), (a, b), (a, b, c), (Vars) or (Builder), then the options unless those are NoOptions;
@@ -113,6 +116,7 @@ void Catalogue::AddLayer(const std::string& name, const std::string& summary, Fu
     return std::is_invocable_v<Function, Args..., const Options&> ||
            (std::is_same_v<Options, NoOptions> && std::is_invocable_v<Function, Args...>);
   };
+  // The first of these signatures that the function accepts decides how it is called.
   layers.Add<Options>(name, summary, [=](const LayerCall& call, const Options& options) -> Vars {
     const Vars& in = call.inputs;
     if constexpr (kTakes.template operator()<LayerCall>()) {

@@ -1,4 +1,5 @@
-// Internal. Each family of operators adds its ops and its catalogue entries in one function.
+// Each family of operators has one function that adds its ops and its entries to a catalogue.
+// StandardCatalogue() calls them all, so a new family is declared here and called in families.cc.
 #pragma once
 
 #include <vector>
@@ -7,9 +8,10 @@
 
 namespace scull {
 
-// The ops are Scull's own, so a refusal is a bug.
+// Adds ops to the catalogue's registry. They are Scull's own, so a refusal is a bug and aborts.
 void AddOps(Catalogue& catalogue, const std::vector<OpDef>& ops);
 
+// The ops that a family keeps in a file apart from its layers.
 std::vector<OpDef> AttentionOps();
 std::vector<OpDef> ConvolutionOps();
 OpDef ScanOp();

@@ -5,14 +5,14 @@
 
 #include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
-#include "scull/operators/losses/losses.h"
+#include "scull/operators/losses/weighted_mean.h"
 #include "scull/operators/nn/initializers.h"
 #include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
 namespace {
 
-// A gradient as a sum of terms.
+// The terms that were added up to give a gradient.
 struct Terms {
   Vars values, rows;  // Of each sparse term.
   bool has_dense = false;
@@ -53,15 +53,10 @@ ParameterGradient Coalesced(const Var& parameter, const Var& rows, const Var& va
 
 // How much this run's loss counts among the runs; absent if losses simply add.
 Var ShareOf(const Var& loss) {
-  Builder builder = loss.builder();
   if (const MeanParts parts = PartsOfMean(loss); parts.weight)
     return Cast(parts.weight, DType::kFloat64);
   if (IsSum(loss)) return {};
-  for (const Var& input : builder.Inputs()) {
-    if (input.rank() > 0 && !input.dim(0).is_constant())
-      return DimValue(builder, input.dim(0), DType::kFloat64);
-  }
-  return builder.Scalar(1, DType::kFloat64);
+  return BatchRows(loss.builder());
 }
 
 // Adds `value` to the state "name", which starts again after each run that is `ready`.
@@ -163,6 +158,14 @@ bool IsSum(const Var& loss) {
     }
   }
   return true;
+}
+
+Var BatchRows(Builder builder) {
+  for (const Var& input : builder.Inputs()) {
+    if (input.rank() > 0 && !input.dim(0).is_constant())
+      return DimValue(builder, input.dim(0), DType::kFloat64);
+  }
+  return builder.Scalar(1, DType::kFloat64);
 }
 
 bool IsAccumulator(const std::string& name) {

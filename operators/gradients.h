@@ -1,4 +1,5 @@
-// The stages between AppendBackward and ApplyGradients. Minimize runs them in this order.
+// Between AppendBackward and ApplyGradients, the gradients may pass through these stages: sparse
+// form, accumulation and clipping. Minimize runs them in that order.
 #pragma once
 
 #include <vector>
@@ -38,6 +39,9 @@ Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradi
 bool IsAccumulator(const std::string& name);
 // Whether the loss adds its rows up, and does not average them.
 bool IsSum(const Var& loss);
+
+// The number of rows in a run, as a float64 scalar; 1 if no input has a symbolic first size.
+Var BatchRows(Builder builder);
 
 // Keeps each element within [-limit, limit].
 ParameterGradients ClipByValue(const ParameterGradients& gradients, double limit);

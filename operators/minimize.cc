@@ -13,7 +13,8 @@ namespace {
 
 constexpr char kAverageSlot[] = "average";
 
-// Works in the parameter's own name scope.
+// The Update that rules are given. It must be used in the name scope of its parameter. If `when` is
+// present, it writes state only in runs where that bool is true.
 class ParameterUpdate : public Update {
  public:
   ParameterUpdate(ParameterGradient pair, Var learning_rate, Var step,
@@ -44,6 +45,7 @@ class ParameterUpdate : public Update {
 
   Var AverageSlot() override { return Read(DeclareAverage()); }
 
+  // Writes the parameter's next value, and moves its average if there is a decay.
   void Finish(const Var& next, std::optional<double> average_decay) {
     Write(pair_.parameter, next);
     if (!average_decay) return;
@@ -83,8 +85,8 @@ class ParameterUpdate : public Update {
   }
 
   void Write(const Var& state, const Var& value) {
-    pair_.rows ? builder_.AssignRows(state, pair_.rows, value)
-               : builder_.Assign(state, value, when_);
+    if (pair_.rows) return builder_.AssignRows(state, pair_.rows, value);
+    builder_.Assign(state, value, when_);
   }
 
   Builder builder_;
@@ -122,7 +124,7 @@ void CheckOptions(Builder builder, const ParameterGradients& gradients,
   }
 }
 
-// What the groups leave for one parameter.
+// One parameter's settings, after the groups that match it have been applied.
 struct Settings {
   const Optimizer* optimizer;
   double learning_rate_scale = 1;
@@ -154,7 +156,7 @@ Var CheckedSteps(const Var& loss, const ParameterGradients& gradients) {
   return CheckedFinite(FinishedSteps(builder), loss, gradients);
 }
 
-// `checked` is the result of CheckedSteps.
+// `checked` is the result of CheckedSteps. The step counter is written from it, so the checks run.
 void AppendUpdates(const Var& checked, const ParameterGradients& gradients,
                    const Optimizer& optimizer, const ApplyOptions& options) {
   Builder builder = checked.builder();
@@ -185,8 +187,6 @@ void AppendUpdates(const Var& checked, const ParameterGradients& gradients,
 }
 
 }  // namespace
-
-Var Update::Narrow(const Var& scalar) const { return Cast(scalar, gradient().dtype()); }
 
 void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions& options) {
   const Builder builder = loss.builder();

@@ -1,4 +1,5 @@
-// From a loss to the ops that update the parameters.
+// Minimize turns a model into a training step. It appends the backward pass of a loss, and then the
+// ops that update each parameter by an optimizer's rule.
 #pragma once
 
 #include <functional>
@@ -7,48 +8,13 @@
 #include <vector>
 
 #include "scull/operators/gradients.h"
-#include "scull/operators/options.h"
+#include "scull/operators/training/update_rule.h"
 
 namespace scull {
 
 // The int64 state that counts finished updates, and the default optimizer's float64 rate in a run.
 inline constexpr char kStepName[] = "scull.step";
 inline constexpr char kLearningRateName[] = "scull.learning_rate";
-
-// One parameter's update, as an optimizer's rule sees it. In a sparse update the parameter, the
-// gradient and the slots hold only the rows that the step touched.
-class Update {
- public:
-  virtual ~Update() = default;
-
-  virtual Var parameter() const = 0;
-  virtual Var gradient() const = 0;
-  // Float64 scalars. The step is 1 in the first update.
-  virtual Var learning_rate() const = 0;
-  virtual Var step() const = 0;
-  // The decay that a ParameterGroup gives this parameter, or else the optimizer's `own`.
-  virtual double WeightDecay(double own) const = 0;
-
-  // The optimizer's state "parameter.name", shaped like the parameter, before this update.
-  virtual Var Slot(const std::string& name, double initial = 0) = 0;
-  // Gives a slot its next value, and returns that value.
-  virtual Var SetSlot(const std::string& name, const Var& value) = 0;
-  // The slot "average", which starts as the parameter does, and which evaluation and export then
-  // read in the parameter's place.
-  virtual Var AverageSlot() = 0;
-
-  // A float64 scalar in the parameter's type. Scalars are worked out in float64, as PyTorch's are.
-  Var Narrow(const Var& scalar) const;
-};
-
-struct Optimizer {
-  Schedule learning_rate;
-  // Returns the parameter's next value.
-  std::function<Var(Update&)> rule;
-  // False if the rule is wrong on some of a parameter's rows alone. Sparse gradients then get a
-  // dense update, and a warning.
-  bool updates_rows = true;
-};
 
 // Exceptions for the parameters whose names match a pattern (see MatchesPattern). Where several
 // groups match, each setting comes from the last that has it. Matching none is an error.

@@ -1,4 +1,5 @@
-// Everything for writing a model, in one include.
+// This one include gives all that a model function needs: the builder, every layer and loss, and
+// the optimizers. Each header below describes one family.
 #pragma once
 
 // IWYU pragma: begin_exports

@@ -1,4 +1,5 @@
-// Options structs that list their fields once, for C++, for configs and for the reference page.
+// A layer takes its settings as one options struct. SCULL_OPTIONS lists the fields of that struct
+// once, and C++ callers, configs and the reference page all follow from that list.
 #pragma once
 
 #include <concepts>
@@ -101,6 +102,8 @@ bool CheckNonNegative(const Builder& builder, const char* option, double value);
   }                                                                  \
   static_assert(true, "takes the semicolon")
 
+// The preprocessor has no loops. EACH applies a macro to its first argument and leaves a call for
+// the rest unexpanded, and each rescan then expands one more such call.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SCULL_INTERNAL_MEMBER(type, name, initial, doc) type name = initial;
 #define SCULL_INTERNAL_FIELD(type, name, initial, doc) {#name, doc, &name},

@@ -6,7 +6,7 @@
 #include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
-#include "scull/operators/losses/losses.h"
+#include "scull/operators/losses/weighted_mean.h"
 #include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
@@ -14,17 +14,11 @@ namespace {
 
 // A tensor of this size is a bucket by itself, and so is not copied; smaller ones join up to it.
 constexpr int64_t kBucketBytes = 1 << 20;
+// Sums and multiples in a loss are taken apart only to this depth.
 constexpr int kDeepestTerm = 32;
 
-Var RowsOf(Builder builder) {
-  for (const Var& input : builder.Inputs()) {
-    if (input.rank() > 0 && !input.dim(0).is_constant())
-      return DimValue(builder, input.dim(0), DType::kFloat64);
-  }
-  return builder.Scalar(1, DType::kFloat64);
-}
-
-// A rank with no rows may have a mean of NaN.
+// Scales a term by this rank's share of the weight. A rank with no rows may have a mean of NaN,
+// which must count as 0.
 Var Weighted(const Var& term, const Var& weight) {
   const Var own = StopGradient(Cast(weight, DType::kFloat64));
   return Where(Equal(own, 0), 0, term) *
@@ -50,31 +44,41 @@ Var PartOfTerm(const Var& term, int depth) {
       if (IsLiteral(product[i])) return PartOfTerm(product[1 - i], depth + 1) * product[i];
     }
   }
-  return Weighted(term, RowsOf(builder));
+  return Weighted(term, BatchRows(builder));
 }
 
-// Replaces each value by its sum over the ranks.
+// Values of one element type that travel in one all-reduce.
+struct Bucket {
+  std::vector<Var*> values;
+  int64_t bytes = 0;
+};
+
+// Replaces each value in the bucket by its sum over the ranks.
+void Reduce(const Bucket& bucket) {
+  Vars flat;
+  for (const Var* value : bucket.values) flat.push_back(Reshape(*value, {Product(value->shape())}));
+  const Var sums = AllReduce(flat.size() == 1 ? flat[0] : Concat(flat, {0}));
+  Dim start = 0;
+  for (Var* value : bucket.values) {
+    const Dim size = Product(value->shape());
+    *value = Reshape(Slice(sums, 0, start, size), value->shape());
+    start = start + size;
+  }
+}
+
 void ReduceInBuckets(const std::vector<Var*>& values) {
-  const auto reduce = [](std::vector<Var*>& bucket) {
-    Vars flat;
-    for (const Var* value : bucket) flat.push_back(Reshape(*value, {Product(value->shape())}));
-    const Var sums = AllReduce(flat.size() == 1 ? flat[0] : Concat(flat, {0}));
-    Dim start = 0;
-    for (size_t i = 0; i < flat.size(); start = start + flat[i++].dim(0))
-      *bucket[i] = Reshape(Slice(sums, 0, start, flat[i].dim(0)), bucket[i]->shape());
-    bucket.clear();
-  };
-  std::map<DType, std::pair<std::vector<Var*>, int64_t>> open;
+  std::map<DType, Bucket> open;
   for (Var* value : values) {
     const int64_t bytes =
         Product(value->shape()).value() * static_cast<int64_t>(SizeOf(value->dtype()));
-    std::pair<std::vector<Var*>, int64_t> alone;
-    auto& [bucket, filled] = bytes >= kBucketBytes ? alone : open[value->dtype()];
-    bucket.push_back(value);
-    if ((filled += bytes) >= kBucketBytes) reduce(bucket), filled = 0;
+    Bucket alone;
+    Bucket& bucket = bytes >= kBucketBytes ? alone : open[value->dtype()];
+    bucket.values.push_back(value);
+    bucket.bytes += bytes;
+    if (bucket.bytes >= kBucketBytes) Reduce(std::exchange(bucket, {}));
   }
-  for (auto& [dtype, rest] : open) {
-    if (!rest.first.empty()) reduce(rest.first);
+  for (const auto& [dtype, rest] : open) {
+    if (!rest.values.empty()) Reduce(rest);
   }
 }
 
@@ -125,13 +129,13 @@ Combined CombineAcrossRanks(const Arg& loss, const Arg& part, const ParameterGra
     if (pair->rows) pair->rows = Where(pair->rows > 0, Iota(builder, pair->rows.shape(), 0), -1);
   }
 
-  // In the form of `loss`, which tells accumulation how to weigh it.
   builder.Name(kWholeLossName, combined.loss);
+  // The result must again be a sum or a mean, as `loss` is, since accumulation weighs it by that.
   if (IsSum(loss)) {
     combined.loss = ReduceSum(Reshape(combined.loss, {1}));
   } else {
     const MeanParts mean = PartsOfMean(loss);
-    const Var own = mean.weight ? Cast(mean.weight, DType::kFloat64) : RowsOf(builder);
+    const Var own = mean.weight ? Cast(mean.weight, DType::kFloat64) : BatchRows(builder);
     const Var weight = Cast(AllReduce(own), part.dtype());
     combined.loss = WeightedMean(combined.loss * weight, weight);
   }

@@ -58,6 +58,7 @@ absl::StatusOr<Types> InferScan(const Types& in, const Attrs& attrs) {
   return Joined(Part(in, 0, carried), stacked);
 }
 
+// The decomposition: a copy of the body for each turn.
 Vars Unroll(const OpContext& op) {
   constexpr int64_t kMostUnrolledOps = 2'000'000;
   const int64_t carried = op.attrs().Int("carried"),
@@ -119,17 +120,24 @@ Vars ScanGradient(const GradContext& g) {
   std::vector<int64_t> summed, stacked;
   Vars initial;
   for (int64_t i = 0; i < inputs; ++i) {
-    if (i < carried ? !IsFloat(g.x(i).dtype()) : !g.needs(i)) continue;
-    (i >= carried && i < first_captured ? stacked : summed).push_back(i);
-    if (i < carried || i >= first_captured)
-      initial.push_back(i < carried ? g.dy(i) : FullLike(g.x(i), 0));
+    const bool is_carried = i < carried, is_sequence = !is_carried && i < first_captured;
+    const bool has_gradient = is_carried ? IsFloat(g.x(i).dtype()) : g.needs(i);
+    if (has_gradient && is_sequence) {
+      stacked.push_back(i);
+    } else if (has_gradient) {
+      summed.push_back(i);
+      initial.push_back(is_carried ? g.dy(i) : FullLike(g.x(i), 0));
+    }
   }
+  // Each backward turn reads what its forward turn did, and the gradients of that turn's outputs.
   Vars sequences;
   for (int64_t i = 0; i < first_captured; ++i)
     sequences.push_back(i < carried ? g.y(results + i) : g.x(i));
   std::vector<int64_t> seeded;  // Stacked outputs that have a gradient.
   for (int64_t i = carried; i < results + carried; ++i) {
-    if (g.has_dy(i)) sequences.push_back(g.dy(seeded.emplace_back(i)));
+    if (!g.has_dy(i)) continue;
+    seeded.push_back(i);
+    sequences.push_back(g.dy(i));
   }
 
   const auto backward_turn = [&](const Vars& in) {
@@ -181,10 +189,8 @@ OpDef ScanOp() {
 ScanValues Scan(const Vars& initial, const Vars& sequences,
                 const std::function<ScanValues(const Vars&, const Vars&)>& body,
                 const ScanOptions& options) {
-  Builder builder = (!sequences.empty() ? sequences[0]
-                     : !initial.empty() ? initial[0]
-                                        : Var())
-                        .builder();
+  const Vars operands = Joined(sequences, initial);
+  Builder builder = operands.empty() ? Var().builder() : operands[0].builder();
   const int64_t carried = std::ssize(initial);
   int64_t outputs = 0;
   Vars all = EmitScan(builder, initial, sequences, options.reverse, [&](const Vars& in) {

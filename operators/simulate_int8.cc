@@ -60,21 +60,25 @@ class Simulator {
     return stays;
   }
 
-  // Named after the weights, since a scope may hold several layers.
+  // The input's range is state, which is named after the weights since a scope may hold several
+  // layers.
   Var RoundedInput(const Var& x, const Value& weights) {
     const int uses = uses_[weights.name]++;
     const auto in_root = editor_.builder().InRootScope();
     return FakeQuant(Text("scull.int8.", weights.name, uses == 0 ? "" : Text(".", uses)), x);
   }
 
-  // Batch norm only scales each channel, so these levels survive its folding.
+  // Each output channel gets its own scale. Folding batch norm in only scales each channel, so the
+  // levels survive that.
   static Var RoundedWeights(const Var& weights, int axis) {
+    constexpr int kHighestLevel = 127;  // The levels are symmetric about a zero point of 128.
     Ints others;
     for (int other = 0; other < weights.rank(); ++other) {
       if (other != axis) others.push_back(other);
     }
-    const Var scale = ReduceMax(Abs(StopGradient(weights)), others, true) / 127;
-    return weights.builder().Op("fake_quant", {weights, scale, weights.builder().Scalar(128)});
+    const Var scale = ReduceMax(Abs(StopGradient(weights)), others, true) / kHighestLevel;
+    return weights.builder().Op("fake_quant",
+                                {weights, scale, weights.builder().Scalar(kHighestLevel + 1)});
   }
 
   const Editor editor_;

@@ -1,4 +1,4 @@
-// Quantisation-aware training.
+// Quantisation-aware training: a model is trained with the rounding that int8 inference will add.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// The registry to build and load models with.
+// The registry of standard ops, for code that builds or loads programs and needs no catalogue.
 #pragma once
 
 #include "scull/framework/op_registry.h"

@@ -1,4 +1,4 @@
-// Builder::Append: copying finished programs into a builder.
+// Builder::Append, which copies a finished pair of programs into a builder.
 #include "scull/framework/builder.h"
 #include "scull/framework/ir/draft.h"
 

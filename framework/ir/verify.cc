@@ -1,3 +1,4 @@
+// Verify. Graph::FromBlock checks each op; this file checks what concerns the program as a whole.
 #include <set>
 
 #include "scull/framework/ir/graph.h"

@@ -1,3 +1,4 @@
+// The element-wise primitives, each of which is one scalar instruction, and their gradients.
 #include <limits>
 #include <numbers>
 

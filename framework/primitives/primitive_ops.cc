@@ -11,20 +11,15 @@ OpDef Primitive(std::string type) {
   return def;
 }
 
-OpRegistry WithOps(OpRegistry base, const std::vector<std::vector<OpDef>>& families) {
-  for (const std::vector<OpDef>& family : families) {
-    for (const OpDef& def : family) {
-      const absl::Status status = base.Add(def);
-      CHECK(status.ok()) << status;
-    }
-  }
-  return base;
-}
-
 const OpRegistry& PrimitiveOps() {
-  static const OpRegistry registry =
-      WithOps({}, {ElementWisePrimitives(), ViewPrimitives(), ReductionPrimitives(),
-                   IndexingPrimitives(), SourceAndEffectPrimitives()});
+  static const OpRegistry registry = [] {
+    OpRegistry all;
+    for (const auto& family : {ElementWisePrimitives(), ViewPrimitives(), ReductionPrimitives(),
+                               IndexingPrimitives(), SourceAndEffectPrimitives()}) {
+      for (const OpDef& def : family) CHECK(all.Add(def).ok()) << def.type();
+    }
+    return all;
+  }();
   return registry;
 }
 

@@ -1,4 +1,5 @@
-// Internal. The definitions of the primitives, by family.
+// Each file in this folder defines one family of primitives, together with the functions of
+// primitives.h that append them. PrimitiveOps() collects the families that are declared here.
 #pragma once
 
 #include <string>
@@ -16,8 +17,5 @@ std::vector<OpDef> ViewPrimitives();
 std::vector<OpDef> ReductionPrimitives();
 std::vector<OpDef> IndexingPrimitives();
 std::vector<OpDef> SourceAndEffectPrimitives();
-
-// `base` with every family added. The families are Scull's own, so a refusal is a bug.
-OpRegistry WithOps(OpRegistry base, const std::vector<std::vector<OpDef>>& families);
 
 }  // namespace scull

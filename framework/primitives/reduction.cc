@@ -1,5 +1,4 @@
 // Ops that combine elements along axes: reductions, running sums, sorting and matrix products.
-#include <numeric>
 
 #include "scull/framework/primitives.h"
 #include "scull/framework/primitives/primitive_ops.h"
@@ -85,21 +84,15 @@ absl::StatusOr<Types> InferMatmul(const Types& in, const Attrs& attrs) {
 
 // Each gradient comes out in its operand's own layout, so that no transpose follows.
 Vars MatmulGradient(G g) {
-  const bool ta = g.attrs().Flag("transpose_a");
-  const bool tb = g.attrs().Flag("transpose_b");
+  const bool a_is_turned = g.attrs().Flag("transpose_a");
+  const bool b_is_turned = g.attrs().Flag("transpose_b");
   const Var a = g.x(0), b = g.x(1), dy = g.dy();
-  return {ta ? Matmul(b, dy, {tb, true}) : Matmul(dy, b, {false, !tb}),
-          tb ? Matmul(dy, a, {true, ta}) : Matmul(a, dy, {!ta, false})};
+  return {a_is_turned ? Matmul(b, dy, {b_is_turned, true}) : Matmul(dy, b, {false, !b_is_turned}),
+          b_is_turned ? Matmul(dy, a, {true, a_is_turned}) : Matmul(a, dy, {!a_is_turned, false})};
 }
 
 Var Reduce(const char* type, const Var& x, const Ints& axes, bool keep_dims) {
   return x.builder().Op(type, {x}, {{"axes", axes}, {"keep_dims", keep_dims}});
-}
-
-Ints AllAxes(const Var& x) {
-  Ints axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
 }
 
 }  // namespace
@@ -132,9 +125,9 @@ std::vector<OpDef> ReductionPrimitives() {
   };
 }
 
-Var ReduceSum(const Arg& x) { return ReduceSum(x, AllAxes(x)); }
-Var ReduceMax(const Arg& x) { return ReduceMax(x, AllAxes(x)); }
-Var ReduceMin(const Arg& x) { return ReduceMin(x, AllAxes(x)); }
+Var ReduceSum(const Arg& x) { return ReduceSum(x, AxisRange(0, x.rank())); }
+Var ReduceMax(const Arg& x) { return ReduceMax(x, AxisRange(0, x.rank())); }
+Var ReduceMin(const Arg& x) { return ReduceMin(x, AxisRange(0, x.rank())); }
 Var ReduceSum(const Arg& x, const Ints& axes, bool keep_dims) {
   return Reduce("reduce_sum", x, axes, keep_dims);
 }

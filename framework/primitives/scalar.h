@@ -51,6 +51,7 @@ enum class Scalar : uint8_t {
   kSelect,  // The second where the first, a bool, is true, and otherwise the third.
 };
 
+// The number of operands. The instructions above are listed by that number, and must stay so.
 constexpr int Arity(Scalar op) {
   if (op == Scalar::kSelect) return 3;
   return op < Scalar::kAdd ? 1 : 2;

@@ -5,7 +5,7 @@
 namespace scull {
 namespace {
 
-constexpr int kMostShown = 4;
+constexpr int kMostShown = 4;  // The values that one check's message can show.
 
 absl::StatusOr<Types> InferConstant(const Types&, const Attrs& attrs) {
   const Tensor& value = attrs.TensorOf("value");
@@ -39,7 +39,7 @@ absl::StatusOr<Types> InferAssign(const Types& in, const Attrs&) {
   return Types{in[0]};
 }
 
-// Of (state, rows, values).
+// The inputs are the state, the row numbers and the new values of those rows.
 absl::StatusOr<Types> InferAssignRows(const Types& in, const Attrs&) {
   if (in[0].shape.empty() || in[1].shape.size() != 1 || in[1].dtype != DType::kInt64) {
     return InvalidArgument("it takes state with rows, and an int64 list of row numbers");

@@ -8,6 +8,8 @@ namespace {
 // Keeps a window's volume and every offset far from overflow.
 constexpr int64_t kLargestSetting = 1 << 20;
 
+// Checks one list of a window's settings. An empty one, unless it is the kernel, means `least`
+// on every axis.
 absl::StatusOr<Ints> Setting(const std::string& name, const Ints& given, size_t count,
                              int64_t least) {
   if (given.empty() && name != "kernel") return Ints(count, least);

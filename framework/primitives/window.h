@@ -1,4 +1,5 @@
-// The geometry of sliding windows, shared by unfold, fold, convolution and pooling.
+// Unfold, fold, convolution and pooling all slide a window over an image. This header has the
+// attributes that place the window, and works out its padding and the size of the output.
 #pragma once
 
 #include <vector>

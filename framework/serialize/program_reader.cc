@@ -1,3 +1,4 @@
+// Reads a program from binary or text protobuf. The bytes may be anything, so all is checked.
 #include <algorithm>
 #include <climits>
 #include <cmath>

@@ -1,3 +1,4 @@
+// Writes a program as binary or text protobuf.
 #include "google/protobuf/text_format.h"
 #include "scull/framework/program.h"
 #include "scull/framework/program.pb.h"

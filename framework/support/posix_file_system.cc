@@ -1,4 +1,4 @@
-// FileSystem::Default().
+// The FileSystem that FileSystem::Default() returns, on the POSIX calls.
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,4 +1,5 @@
-// Internal. A state's value while it lives in a chip's memory.
+// State that a chip writes stays in the chip's memory. A Scope holds such state as a ResidentValue,
+// which the executor implements, and copies it to the host only when it is read.
 #pragma once
 
 #include <utility>

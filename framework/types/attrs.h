@@ -1,4 +1,5 @@
-// The named constants that configure an op.
+// Attributes are the named constants that configure an op, such as the axis of a softmax or the
+// strides of a convolution.
 #pragma once
 
 #include <concepts>
@@ -19,7 +20,8 @@ namespace scull {
 struct Block;
 using BlockPointer = std::shared_ptr<const Block>;
 
-// In the order of Attr's alternatives. A flag is an int, and an element type is its name.
+// The kinds are in the order of the alternatives of Attr's variant. A flag is stored as an int, and
+// an element type as its name.
 enum class AttrKind : uint8_t { kInt, kFloat, kString, kInts, kShape, kTensor, kBlock };
 
 // NOLINTBEGIN(google-explicit-constructor): attributes are written as plain values.

@@ -20,10 +20,13 @@ struct Atom {
   friend bool operator<(const Atom& x, const Atom& y) { return x.text < y.text; }
 };
 
-using Monomial = std::vector<Atom>;  // A product, sorted.
-using Terms = std::map<Monomial, int64_t>;
+using Monomial = std::vector<Atom>;         // A product, sorted.
+using Terms = std::map<Monomial, int64_t>;  // A sum of products, each with its factor.
 
-int64_t FloorDivide(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+int64_t FloorDivide(int64_t a, int64_t b) {
+  const bool was_rounded_up = a % b != 0 && (a < 0) != (b < 0);
+  return was_rounded_up ? a / b - 1 : a / b;
+}
 
 std::string TermsText(const Terms& terms) {
   std::string text;
@@ -55,6 +58,7 @@ struct Dim::Polynomial {
   static Dim Make(Terms terms) {
     std::erase_if(terms, [](const auto& term) { return term.second == 0; });
     if (terms.empty()) return 0;
+    // The constant term sorts first, so if it is also the last there is no other.
     if (terms.rbegin()->first.empty()) return terms.begin()->second;
     if (std::ranges::any_of(terms, [](const auto& term) { return term.second == kInvalid; })) {
       return kInvalid;
@@ -68,6 +72,7 @@ struct Dim::Polynomial {
 
   static Dim Make(Atom atom) { return Make(Terms{{Monomial{std::move(atom)}, 1}}); }
 
+  // The minimum or the maximum. It is one of the operands if they differ by a constant.
   static Dim Extreme(Atom::Kind kind, Dim a, Dim b) {
     const Dim difference = a - b;
     if (!difference.is_valid()) return kInvalid;

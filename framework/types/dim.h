@@ -1,4 +1,5 @@
-// Sizes that may depend on symbols such as the batch size.
+// A Dim is the size of one axis. It may depend on symbols, such as "batch", whose values each run
+// takes from the shapes of its feeds.
 #pragma once
 
 #include <concepts>
@@ -35,12 +36,12 @@ class Dim {
 
   bool is_valid() const { return value_ != kInvalid; }
   bool is_constant() const { return polynomial_ == nullptr; }
-  // Only for a constant.
+  // The size itself. It is meaningful only if is_constant().
   int64_t value() const { return value_; }
   // The symbol's name if the expression is a lone symbol, otherwise "".
   std::string symbol() const;
   std::set<std::string> Symbols() const;
-  // Symbols without a value stay.
+  // Replaces symbols by their values. Symbols that have none stay.
   Dim Substitute(const SymbolValues& values) const;
 
   friend Dim operator+(const Dim& a, const Dim& b);

@@ -1,3 +1,4 @@
+// Reads a Dim from text, such as "2*length+1".
 #include <charconv>
 
 #include "absl/strings/ascii.h"

@@ -52,6 +52,12 @@ absl::StatusOr<int> ResolveAxis(int64_t axis, size_t rank) {
   return static_cast<int>(axis < 0 ? axis + count : axis);
 }
 
+Ints AxisRange(int64_t first, int64_t end) {
+  Ints axes;
+  for (int64_t axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
 absl::StatusOr<DType> DTypeNamed(std::string_view name) {
   if (const auto dtype = ParseDType(name)) return *dtype;
   std::vector<std::string> names;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/framework/support/name_list.h"
 #include "scull/io/data/columns/column_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
 #include "scull/io/data/columns/column_profile.h"

@@ -1,6 +1,5 @@
 // The losses over one class among several.
 #include <algorithm>
-#include <numeric>
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/control_flow.h"
@@ -15,13 +14,12 @@ namespace {
 
 Var ClassesLast(const Var& x, int axis) {
   if (axis == x.rank() - 1) return x;
-  Ints order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Ints order = AxisRange(0, x.rank());
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
   return Transpose(x, order);
 }
 
-// Absent if the options have none.
+// The class weights as a constant vector, or an absent Var if the options have none.
 Var ClassWeights(const Var& scores, const ClassLossOptions& options) {
   const std::vector<double>& weights = options.class_weights;
   if (weights.empty()) return {};
@@ -38,7 +36,8 @@ Var AgainstShares(const Var& log_probabilities, const Var& shares) {
   return -ReduceSum(shares * Where(absent, 0, log_probabilities), {-1});
 }
 
-// The ways to log probabilities, with the classes last. All but the first are element-wise.
+// Three ways to turn a prediction, with its classes last, into log probabilities. All but the first
+// work element by element, so they may also be applied after the labelled class has been picked.
 Var FromLogits(const Var& logits) { return LogSoftmax(logits); }
 Var FromLogs(const Var& log_probabilities) { return log_probabilities; }
 Var FromProbabilities(const Var& given) {
@@ -66,6 +65,7 @@ Var ClassLoss(Var (*to_logs)(const Var&), const Var& prediction, const Var& labe
   };
   const Var even_share = smoothing / DimValue(builder, classes, scores.dtype());
 
+  // Soft labels give each class a share.
   if (IsFloat(labels.dtype()) && labels.shape() == prediction.shape() && classes != 1) {
     Var shares = Cast(ClassesLast(CheckedShares(labels, "soft label"), *axis), scores.dtype());
     if (smoothing > 0) shares = shares * (1 - smoothing) + even_share;
@@ -74,6 +74,7 @@ Var ClassLoss(Var (*to_logs)(const Var&), const Var& prediction, const Var& labe
                        options.reduction);
   }
 
+  // Otherwise each label is a class number. An ignored one becomes -1, which picks nothing.
   const Shape shape(scores.shape().begin(), scores.shape().end() - 1);
   const Var given = CheckedIndex(MatchedTarget(labels, shape, prediction), classes, "label",
                                  options.ignore_index);

@@ -1,4 +1,4 @@
-// Several losses as one.
+// Adds several losses into the one that is minimised.
 #pragma once
 
 #include <vector>

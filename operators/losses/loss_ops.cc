@@ -1,4 +1,4 @@
-// The ops behind the losses.
+// The ops behind the losses: the weighted mean, and cross-entropy with its gradient.
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
 

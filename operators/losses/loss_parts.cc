@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "scull/framework/primitives.h"
-#include "scull/operators/losses/losses.h"
+#include "scull/operators/losses/weighted_mean.h"
+#include "scull/operators/options.h"
 
 namespace scull {
 namespace {

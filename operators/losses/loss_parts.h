@@ -1,4 +1,5 @@
-// Internal. What the losses share.
+// The steps that all losses share: matching the target to the prediction, applying weights, and
+// reducing to a sum or a mean.
 #pragma once
 
 #include <string>
@@ -22,7 +23,8 @@ Var LimitedLog(const Var& probability, const Var& exact_log);
 // A weight of 0 removes even an infinite loss.
 Var WeightedLosses(const Var& losses, const Var& weights);
 
-// `losses` already includes `weights`, each loss's share of a mean's divisor; absent means 1.
+// Applies the sample weights and then the reduction. `weights` says how much each loss adds to the
+// divisor of a mean, or is absent for 1 each. The caller has already multiplied `losses` by it.
 Var ReducedLoss(Var losses, Var weights, const Var& sample_weights, const std::string& reduction);
 
 }  // namespace scull

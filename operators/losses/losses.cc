@@ -1,4 +1,4 @@
-// Means, the losses that measure a distance, and the catalogue's entries for all losses.
+// The losses that measure a distance, and the catalogue's entries for all losses.
 #include "scull/operators/losses/losses.h"
 
 #include <cmath>
@@ -9,15 +9,6 @@
 #include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
-
-Var WeightedMean(const Arg& sum, const Arg& weight) {
-  return sum.builder().Op("weighted_mean", {sum, weight});
-}
-
-MeanParts PartsOfMean(const Var& mean) {
-  const Vars parts = mean.builder().InputsOf(mean, "weighted_mean");
-  return parts.empty() ? MeanParts{} : MeanParts{parts[0], parts[1]};
-}
 
 Var MeanSquaredError(const Arg& prediction, const Arg& target, const LossOptions& options,
                      const Var& sample_weights) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "scull/operators/losses/weighted_mean.h"
 #include "scull/operators/options.h"
 
 namespace scull {
@@ -45,7 +46,8 @@ struct BinaryLossOptions {
 // Each element is its own question. A target outside [0, 1] refuses the run.
 Var SigmoidCrossEntropy(const Arg& logits, const Arg& target, const BinaryLossOptions& options = {},
                         const Var& sample_weights = {});
-// Likewise, and so does a probability outside [0, 1]. A logarithm is at least -100.
+// The same loss on probabilities. One outside [0, 1] refuses the run, and a logarithm is kept at
+// -100 or more.
 Var BinaryCrossEntropy(const Arg& probabilities, const Arg& target,
                        const BinaryLossOptions& options = {}, const Var& sample_weights = {});
 
@@ -60,7 +62,8 @@ struct ClassLossOptions {
 // probability for each class. A class number out of range refuses the run.
 Var SoftmaxCrossEntropy(const Arg& logits, const Arg& labels, const ClassLossOptions& options = {},
                         const Var& sample_weights = {});
-// Likewise on probabilities, whose logarithms are at least -100, and on log probabilities.
+// The same loss on probabilities, whose logarithms are kept at -100 or more, and on log
+// probabilities.
 Var CrossEntropy(const Arg& probabilities, const Arg& labels, const ClassLossOptions& options = {},
                  const Var& sample_weights = {});
 Var NegativeLogLikelihood(const Arg& log_probabilities, const Arg& labels,
@@ -72,16 +75,5 @@ struct LabelSmoothingOptions {
 };
 // Mixes one-hot floats with the uniform distribution. The identity outside training.
 Var LabelSmoothing(const Arg& targets, const LabelSmoothingOptions& options = {});
-
-// sum / weight for two scalars, or 0 if the weight is 0. The program keeps both, so that means over
-// several batches can be combined exactly.
-Var WeightedMean(const Arg& sum, const Arg& weight);
-
-struct MeanParts {
-  Var sum;
-  Var weight;
-};
-// The operands of the WeightedMean that gave `mean`; both absent for any other value.
-MeanParts PartsOfMean(const Var& mean);
 
 }  // namespace scull

@@ -40,6 +40,7 @@ OpDef::GradientRule FromOutput(const char* type) {
 // 2 u = x * (kGeluLinear + kGeluCubic * x^2).
 constexpr double kGeluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double kGeluCubic = 0.044715 * kGeluLinear;
+constexpr double kNormalDensityAtZero = kGeluLinear / 4;  // 1 / sqrt(2 pi)
 
 bool IsExactGelu(C op) { return op.attrs().String("approximate") == "none"; }
 
@@ -58,7 +59,7 @@ Var GeluGate(C op) {
 Var GeluSlope(C op) {
   const Var gate = GeluGate(op);
   const Var square = Square(op.x());
-  if (IsExactGelu(op)) return gate + op.x() * (kGeluLinear / 4 * Exp(-0.5 * square));
+  if (IsExactGelu(op)) return gate + op.x() * (kNormalDensityAtZero * Exp(-0.5 * square));
   // This is 1 - gate, without the loss of digits where the gate is near 1.
   const Var rest = Sigmoid(-op.x() * (kGeluLinear + kGeluCubic * square));
   return gate + gate * rest * op.x() * (kGeluLinear + 3 * kGeluCubic * square);
@@ -85,7 +86,7 @@ std::vector<OpDef> GateOps() {
           .Gradient([](G g) -> Vars {
             return {g.builder().Op("gelu_grad", {g.x(), g.dy()}, g.attrs())};
           }),
-      OpDef("gelu_grad")  // Of (x, dy).
+      OpDef("gelu_grad")  // Takes (x, dy).
           .Inputs(2)
           .OptionalAttr("approximate", "none")
           .Infers(InferGelu)

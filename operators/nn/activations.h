@@ -1,4 +1,4 @@
-// Activation functions.
+// The activation functions, with PyTorch's formulas and defaults.
 #pragma once
 
 #include <string>

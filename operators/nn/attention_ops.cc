@@ -19,8 +19,12 @@ using G = const GradContext&;
 constexpr size_t kForwardOperands = 3, kGradOperands = 6;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool HasMask(size_t optional_operands) { return optional_operands % 2 == 1; }
-bool HasRandomKey(size_t optional_operands) { return optional_operands >= 2; }
+// Which optional operands an op has. The mask is one operand, and dropout's are two.
+struct OptionalOperands {
+  explicit OptionalOperands(size_t count)
+      : has_mask(count == 1 || count == 3), has_dropout_key(count == 2 || count == 3) {}
+  bool has_mask, has_dropout_key;
+};
 
 Type WithLastSize(Type type, const Dim& size) {
   type.shape.back() = size;
@@ -28,7 +32,7 @@ Type WithLastSize(Type type, const Dim& size) {
 }
 
 absl::Status CheckOptional(const Types& optional, const Type& scores, const Attrs& attrs) {
-  if (HasMask(optional.size())) {
+  if (OptionalOperands(optional.size()).has_mask) {
     const absl::StatusOr<Shape> both = BroadcastShapes(optional[0].shape, scores.shape);
     if (optional[0].dtype != scores.dtype || !both.ok() || *both != scores.shape) {
       return InvalidArgument("the mask is ", optional[0], ", expected it to broadcast to ", scores);
@@ -36,14 +40,15 @@ absl::Status CheckOptional(const Types& optional, const Type& scores, const Attr
   }
   const double rate = attrs.Float("dropout");
   if (!(rate >= 0 && rate <= 1)) return InvalidArgument("dropout is ", rate, ", expected 0 to 1");
-  if (!HasRandomKey(optional.size())) {
+  if (!OptionalOperands(optional.size()).has_dropout_key) {
     return rate == 0 ? absl::OkStatus() : InvalidArgument("dropout needs a key and a row offset");
   }
   SCULL_RETURN_IF_ERROR(ExpectType("the random key", optional.end()[-2], {DType::kInt64}));
   return ExpectType("the row offset", optional.back(), {DType::kInt64});
 }
 
-// The forward op's outputs, for the inputs of either op.
+// Checks the inputs of either op, which has `operands` required ones, and gives the types of the
+// forward op's outputs.
 absl::StatusOr<Types> Attended(size_t operands, const Types& in, const Attrs& attrs) {
   SCULL_RETURN_IF_ERROR(SameAsFloatInput(in, attrs).status());
   const Type &query = in[0], &key = in[1], &value = in[2];
@@ -56,7 +61,8 @@ absl::StatusOr<Types> Attended(size_t operands, const Types& in, const Attrs& at
     return InvalidArgument("scale is ", attrs.Float("scale"), ", expected a finite number");
   }
   Type keys = query;
-  const Dim length = keys.shape[rank - 2] = key.shape[rank - 2];
+  const Dim length = key.shape[rank - 2];
+  keys.shape[rank - 2] = length;
   SCULL_RETURN_IF_ERROR(ExpectType("the key", key, keys));
   SCULL_RETURN_IF_ERROR(ExpectType("the value", value, WithLastSize(keys, value.shape.back())));
   SCULL_RETURN_IF_ERROR(CheckOptional({in.begin() + static_cast<int>(operands), in.end()},
@@ -71,7 +77,8 @@ absl::StatusOr<Types> InferGrad(const Types& in, const Attrs& attrs) {
   SCULL_RETURN_IF_ERROR(ExpectType("the gradient", in[5], forward[0]));
   Types gradients = {in[0], in[1], in[2]};
   if (!attrs.Flag("mask_gradient")) return gradients;
-  if (!HasMask(in.size() - kGradOperands)) return InvalidArgument("mask_gradient needs a mask");
+  if (!OptionalOperands(in.size() - kGradOperands).has_mask)
+    return InvalidArgument("mask_gradient needs a mask");
   gradients.push_back(in[kGradOperands]);
   return gradients;
 }
@@ -80,7 +87,7 @@ Var ScaledQuery(C op) { return op.x(0) * op.attrs().Float("scale"); }
 
 Var Scores(C op, size_t operands) {
   Var scores = Matmul(ScaledQuery(op), op.x(1), {.transpose_b = true});
-  if (HasMask(op.inputs().size() - operands)) scores = scores + op.x(operands);
+  if (OptionalOperands(op.inputs().size() - operands).has_mask) scores = scores + op.x(operands);
   if (!op.attrs().Flag("causal")) return scores;
   const Shape grid = {scores.dim(-2), scores.dim(-1)};
   const Var row = Iota(op.builder(), grid, 0);
@@ -135,7 +142,8 @@ Vars AttentionGradient(G g) {
 
 Vars WithoutDropout(C op) {
   Vars operands = op.inputs();
-  if (HasRandomKey(operands.size() - kForwardOperands)) operands.resize(operands.size() - 2);
+  if (OptionalOperands(operands.size() - kForwardOperands).has_dropout_key)
+    operands.resize(operands.size() - 2);
   return op.builder().OpOutputs("attention", operands, op.attrs().Without("dropout"));
 }
 

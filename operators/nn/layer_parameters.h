@@ -1,4 +1,5 @@
-// Internal. What the layers with parameters share.
+// Helpers for writing layers that have parameters: checks of the input, and the usual weight and
+// bias.
 #pragma once
 
 #include <cmath>

@@ -68,7 +68,8 @@ Var BatchNorm(const std::string& name, const Arg& x, const BatchNormOptions& opt
   operands.insert(operands.end(), {mean, variance});
   const Vars results = builder.OpOutputs("batch_norm", operands, {{"epsilon", options.epsilon}});
 
-  // In this form nothing changes, not even by rounding, when the op gives a statistic back.
+  // The op may return a running statistic as it is. Written as a difference, the update then leaves
+  // its bits unchanged.
   const auto in_training = builder.InTrainingOnly();
   const auto track = [&](const Var& state, const Var& seen) {
     const Var before = WithdrawAssign(state);

@@ -1,4 +1,5 @@
-// Layers that rescale values by their own statistics.
+// These layers rescale values by their own statistics. They differ in which elements share a mean
+// and a variance.
 #pragma once
 
 #include <optional>

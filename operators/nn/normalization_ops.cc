@@ -2,7 +2,6 @@
 // gives y with the mean and the variance; each gradient op takes (x, weight, mean, variance, dy)
 // and gives the gradients of x, weight and bias. They differ in which elements share statistics.
 #include <cmath>
-#include <numeric>
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
@@ -13,12 +12,6 @@ namespace {
 
 using C = const OpContext&;
 using G = const GradContext&;
-
-Ints AxesFrom(int64_t first, const Shape& shape) {
-  Ints axes(shape.size() - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 Shape WithOnes(Shape shape, const Ints& axes) {
   for (const int64_t axis : axes) shape[axis] = 1;
@@ -37,7 +30,8 @@ struct Population {
   // The operands' own shapes, and the same spread out to broadcast against x.
   Shape parameter, spread_parameter;
   Shape statistic, spread_statistic;
-  // Batch norm: the variance output is unbiased, and a count below 2 means running statistics.
+  // Set for batch norm, whose variance output is unbiased, and which falls back on its running
+  // statistics if the count is below 2.
   bool across_rows = false;
   bool centered = true;
 
@@ -62,7 +56,8 @@ struct Population {
     return Where(size > (across_rows ? 1 : 0), total / size, 0);
   }
 
-  // The variance that the op gives over the one that it divides by.
+  // The ratio of the variance that the op outputs to the one that it normalises by. Batch norm
+  // outputs the unbiased variance.
   Var Correction(const Var& like) const {
     const Var size = Count(like);
     return across_rows ? Where(size > 1, size / (size - 1), 1) : FullLike(size, 1);
@@ -73,7 +68,7 @@ using PopulationRule = absl::StatusOr<Population> (*)(const Shape& x, const Attr
 
 absl::StatusOr<Population> PerChannel(const Shape& x) {
   if (x.size() < 2) return InvalidArgument("the input is ", x, ", expected [batch, channels, ...]");
-  Population population{.shared_axes = AxesFrom(2, x), .parameter = {x[1]}};
+  Population population{.shared_axes = AxisRange(2, std::ssize(x)), .parameter = {x[1]}};
   population.count = Product({x.begin() + 2, x.end()});
   population.statistic = population.spread_statistic = WithOnes(x, population.shared_axes);
   population.spread_parameter = WithOnes(population.statistic, {0});
@@ -111,7 +106,8 @@ absl::StatusOr<Population> OfGroup(const Shape& x, const Attrs& attrs) {
 // The statistics have x's shape, with 1 from "axis" on.
 absl::StatusOr<Population> OfLayer(const Shape& x, const Attrs& attrs) {
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(attrs.Int("axis"), x.size()));
-  Population population{.pooled_axes = AxesFrom(axis, x), .centered = attrs.Flag("centered")};
+  Population population{.pooled_axes = AxisRange(axis, std::ssize(x)),
+                        .centered = attrs.Flag("centered")};
   population.parameter = population.spread_parameter = {x.begin() + axis, x.end()};
   population.statistic = population.spread_statistic = WithOnes(x, population.pooled_axes);
   population.count = Product(population.parameter);
@@ -179,7 +175,7 @@ Vars WithRunningStatistics(C op) {
   return {Normalized(op, population, mean, variance), op.x(3), op.x(4)};
 }
 
-// Here the variance is the one that the forward op divided by.
+// The gradient op's variance operand is the one that the forward op normalised by.
 Vars DecomposeGrad(C op, const Population& population) {
   const Var dy = op.x(4), weight = Reshape(op.x(1), population.spread_parameter);
   const Var centered = op.x() - Reshape(op.x(2), population.spread_statistic);
@@ -233,7 +229,7 @@ OpDef NormGrad(const std::string& type, PopulationRule rule) {
 }
 
 OpDef WithGroups(OpDef def) { return def.RequiredAttr("groups", AttrKind::kInt); }
-// Not centred, the mean counts as 0, which is RMS norm.
+// If "centered" is false the mean counts as 0, which makes the op an RMS norm.
 OpDef WithAxis(OpDef def) { return def.OptionalAttr("axis", -1).OptionalAttr("centered", true); }
 
 }  // namespace

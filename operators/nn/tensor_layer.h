@@ -1,4 +1,4 @@
-// A tensor that is part of the model and not of the data.
+// This layer reads no input. It gives a constant or a parameter, such as a learned class token.
 #pragma once
 
 #include <string>

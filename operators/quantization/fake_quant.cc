@@ -14,7 +14,7 @@
 namespace scull {
 namespace {
 
-// Each is [1] or [channels].
+// The range that is divided into levels. Each end has the shape [1] or [channels].
 struct Range {
   Var min, max;
 };

@@ -1,4 +1,5 @@
-// Training with the rounding that integer inference will add.
+// Fake quantisation rounds floats to the levels that integer inference will use, so that training
+// can adapt to the rounding.
 #pragma once
 
 #include <optional>

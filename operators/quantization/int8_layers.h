@@ -1,4 +1,5 @@
-// Internal. Which ops can run on bytes: one answer for training, quantising and running.
+// Decides which ops of a graph can run on bytes. Quantisation-aware training, the quantiser and the
+// executor all ask here, so that they agree.
 #pragma once
 
 #include <optional>

@@ -67,7 +67,7 @@ Var Kept(C op, const Var& level) {
 
 std::vector<OpDef> QuantizationOps() {
   return {
-      // Of (x, scale): round(x / scale) + zero_point, saturated.
+      // Takes (x, scale): round(x / scale) + zero_point, saturated.
       OpDef("quantize")
           .Inputs(2)
           .OptionalAttr("zero_point", 0)
@@ -77,7 +77,7 @@ std::vector<OpDef> QuantizationOps() {
             const Var level = Round(op.x(0) / op.x(1)) + op.attrs().Int("zero_point");
             return {Cast(level, LevelsType(op.attrs()))};
           }),
-      // Of (levels, scale): (levels - zero_point) * scale. A list of scales runs along `axis`.
+      // Takes (levels, scale): (levels - zero_point) * scale. A list of scales runs along `axis`.
       OpDef("dequantize")
           .Inputs(2)
           .OptionalAttr("zero_point", 0)
@@ -88,7 +88,8 @@ std::vector<OpDef> QuantizationOps() {
             const Var sums = SumTo(g.dy() * Centered(g), SpreadScale(g).shape());
             return {Var(), Reshape(sums, g.x(1).shape())};
           }),
-      // Of (x, scale, zero point): both in turn, on levels from 0. Where the scale is 0, x itself.
+      // Takes (x, scale, zero point): both in turn, on levels from 0. Where the scale is 0, x
+      // itself.
       OpDef("fake_quant")
           .Inputs(3)
           .OptionalAttr("bits", 8)

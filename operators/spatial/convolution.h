@@ -1,4 +1,4 @@
-// Convolutions over [batch, channels, spatial...].
+// Convolution layers. Their inputs and outputs are [batch, channels, spatial...].
 #pragma once
 
 #include <string>

@@ -125,7 +125,7 @@ std::vector<OpDef> ConvolutionOps() {
           .Infers(InferConv)
           .Decomposes(DecomposeConv)
           .Gradient(ConvGradient),
-      ConvFamily("conv_input_grad")  // Of (dy, filter).
+      ConvFamily("conv_input_grad")  // Takes (dy, filter).
           .RequiredAttr("shape", AttrKind::kShape)
           .Infers([](const Types& in, const Attrs& attrs) {
             const Type image{in[0].dtype, attrs.ShapeOf("shape")};
@@ -135,7 +135,7 @@ std::vector<OpDef> ConvolutionOps() {
           .Gradient([](G g) -> Vars {
             return {Forward(g, g.dy(), g.x(1)), FilterGrad(g, g.dy(), g.x(0), g.x(1).shape())};
           }),
-      ConvFamily("conv_filter_grad")  // Of (image, dy).
+      ConvFamily("conv_filter_grad")  // Takes (image, dy).
           .RequiredAttr("shape", AttrKind::kShape)
           .Infers([](const Types& in, const Attrs& attrs) {
             const Type filter{in[0].dtype, attrs.ShapeOf("shape")};

@@ -1,7 +1,5 @@
 #include "scull/operators/spatial/pooling.h"
 
-#include <numeric>
-
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
 #include "scull/operators/spatial/window_options.h"
@@ -48,9 +46,7 @@ Var AvgPool2D(const Arg& x, const PoolOptions& options) { return AvgPool(x, 2, o
 
 Var GlobalAvgPool(const Arg& x, const GlobalPoolOptions& options) {
   if (!HasSpatialAxes(x)) return x.builder().Fail(x.builder().status());
-  Ints axes(x.rank() - 2);
-  std::iota(axes.begin(), axes.end(), 2);
-  return ReduceMean(x, axes, options.keep_dims);
+  return ReduceMean(x, AxisRange(2, x.rank()), options.keep_dims);
 }
 
 Var AdaptiveAvgPool2D(const Arg& x, const AdaptivePoolOptions& options) {

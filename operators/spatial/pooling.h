@@ -1,4 +1,4 @@
-// Pooling over [batch, channels, spatial...].
+// Pooling layers. Their inputs and outputs are [batch, channels, spatial...].
 #pragma once
 
 #include <string>

@@ -1,7 +1,6 @@
 #include "scull/operators/spatial/resize.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
@@ -12,7 +11,7 @@ namespace {
 
 constexpr int64_t kLargestScale = 1 << 12;
 
-// So many outputs for so many inputs. Positions are whole numbers over these, and so exact.
+// A scale as a fraction of whole numbers, so that positions can be worked out exactly in integers.
 struct Ratio {
   Dim outputs, inputs;
 };
@@ -75,8 +74,7 @@ Var Resize(const Arg& x, const ResizeOptions& options) {
   if (!CheckResize(x, options)) return x.builder().Fail(x.builder().status());
   // With the channels last, as the executor keeps them, each pick copies whole pixels.
   const int spatial = x.rank() - 2;
-  Ints to_last(x.rank()), back(x.rank());
-  std::iota(to_last.begin(), to_last.end(), 0);
+  Ints to_last = AxisRange(0, x.rank()), back(x.rank());
   std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
   for (int axis = 0; axis < x.rank(); ++axis) back[to_last[axis]] = axis;
 

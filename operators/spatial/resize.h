@@ -1,4 +1,4 @@
-// Resampling of images.
+// Resamples images to another size, by the nearest pixel or by linear interpolation.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,5 @@
-// Internal. From a layer's window options to an op's attributes.
+// Checks the inputs and the window options of convolution and pooling layers, and turns those
+// options into the attributes of their ops.
 #pragma once
 
 #include <algorithm>

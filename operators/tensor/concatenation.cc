@@ -1,6 +1,7 @@
 #include "scull/operators/tensor/concatenation.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
@@ -11,7 +12,7 @@ namespace {
 using C = const OpContext&;
 using G = const GradContext&;
 
-// What one kernel call joins. More parts become a tree.
+// One kernel call joins at most this many parts. More are joined in a tree of ops.
 constexpr int kMostParts = 12;
 constexpr int64_t kMostPieces = 1 << 16;
 
@@ -134,9 +135,8 @@ Vars Split(const Arg& x, const SplitOptions& options) {
                 "none when sizes are given");
   }
   if (const auto rest = std::ranges::find(sizes, Dim(-1)); rest != sizes.end()) {
-    *rest = length;
-    for (auto size = sizes.begin(); size != sizes.end(); ++size)
-      *rest = size == rest ? *rest : *rest - *size;
+    *rest = 0;
+    *rest = length - std::accumulate(sizes.begin(), sizes.end(), Dim(0));
   }
   return SplitInto(x, options.axis, sizes);
 }

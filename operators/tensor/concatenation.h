@@ -1,4 +1,4 @@
-// Joining tensors along an axis, and cutting them apart.
+// These functions join tensors along an axis, and cut them apart.
 #pragma once
 
 #include "scull/operators/options.h"

@@ -10,6 +10,7 @@
 namespace scull {
 namespace {
 
+// Whole exponents up to this become repeated multiplication.
 constexpr double kLargestProduct = 4;
 
 using Unary = Var (*)(const Arg&);

@@ -1,4 +1,5 @@
-// Picking elements by indices that come from data.
+// These functions pick or place elements by indices that come from data. An index that is out of
+// range refuses the run.
 #pragma once
 
 #include <optional>

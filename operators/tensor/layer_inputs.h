@@ -1,4 +1,4 @@
-// Internal. What many layers do with their inputs.
+// Small helpers that many layers and import rules use to work with the axes of an input.
 #pragma once
 
 #include "scull/framework/primitives.h"

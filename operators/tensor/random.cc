@@ -142,7 +142,7 @@ Var RandomTensor(const Arg& like, const RandomTensorOptions& options) {
 void AddRandomLayers(Catalogue& catalogue) {
   AddOps(catalogue,
          {
-             OpDef("dropout")  // Of (x, key, row offset).
+             OpDef("dropout")  // Takes (x, key, row offset).
                  .Inputs(3)
                  .RequiredAttr("rate", AttrKind::kFloat)
                  .Infers(InferDropout)

@@ -1,10 +1,8 @@
 #include "scull/operators/tensor/reductions.h"
 
-#include <numeric>
-
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
-#include "scull/operators/losses/losses.h"
+#include "scull/operators/losses/weighted_mean.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
@@ -13,10 +11,7 @@ namespace {
 using Reduction = Var (*)(const Arg&, const Ints&, bool);
 
 Ints AxesOrAll(const Var& x, const Ints& axes) {
-  if (!axes.empty()) return axes;
-  Ints all(x.rank());
-  std::iota(all.begin(), all.end(), 0);
-  return all;
+  return axes.empty() ? AxisRange(0, x.rank()) : axes;
 }
 
 // The number of elements along `axes`, less `correction`, and at least 1.

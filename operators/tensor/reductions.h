@@ -1,4 +1,5 @@
-// Reductions beyond the primitive sum, maximum and minimum.
+// Reductions that are built from the primitive sum, maximum and minimum: means, deviations and
+// positions of extremes.
 #pragma once
 
 #include "scull/operators/options.h"
@@ -33,7 +34,7 @@ struct ArgExtremeOptions {
 };
 // The int64 position of the first NaN, or else of the first of the largest values.
 Var ArgMax(const Arg& x, const ArgExtremeOptions& options = {});
-// Likewise for the smallest.
+// As ArgMax, for the smallest values.
 Var ArgMin(const Arg& x, const ArgExtremeOptions& options = {});
 
 }  // namespace scull

@@ -1,7 +1,6 @@
 #include "scull/operators/tensor/shape.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
@@ -50,8 +49,7 @@ struct TransposeOptions {
 
 Var TransposeLayer(const Var& x, const TransposeOptions& options) {
   if (!options.order.empty()) return Transpose(x, options.order);
-  Ints order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Ints order = AxisRange(0, x.rank());
   if (CheckOption(x.builder(), x.rank() >= 2, "the input", x.type(), "at least two axes"))
     std::swap(order.end()[-1], order.end()[-2]);
   return Transpose(x, order);
@@ -110,9 +108,8 @@ Var BatchExpand(const Arg& x, const Arg& batch) {
 
 Var Pad(const Arg& x, const PadOptions& options) {
   Builder builder = x.builder();
-  Ints axes = options.axes;
-  for (int axis = std::min(2, x.rank() - 1); options.axes.empty() && axis < x.rank(); ++axis)
-    axes.push_back(axis);
+  const Ints axes =
+      options.axes.empty() ? AxisRange(std::min(2, x.rank() - 1), x.rank()) : options.axes;
   const size_t count = axes.size();
   const Ints pads = options.padding.ForRank(count);
   const std::string& mode = options.mode;

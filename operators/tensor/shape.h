@@ -1,4 +1,4 @@
-// Layers that rearrange elements.
+// These layers rearrange, repeat or pad elements, and do no arithmetic on them.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,5 @@
-// Internal. The checks that keep NaN and infinity out of a model's state.
+// These checks refuse a step whose loss or gradients are not finite, and so keep NaN and infinity
+// out of a model's state.
 #pragma once
 
 #include "scull/framework/op_def.h"

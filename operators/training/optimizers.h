@@ -1,7 +1,8 @@
-// Optimizers, with PyTorch's formulas and defaults.
+// The standard optimizers, with PyTorch's formulas and defaults. Each function returns an Optimizer
+// to pass to Minimize.
 #pragma once
 
-#include "scull/operators/minimize.h"
+#include "scull/operators/training/update_rule.h"
 
 namespace scull {
 

@@ -25,11 +25,11 @@ void CheckPositive(const Var& step, const char* option, double value) {
 }
 
 Schedule Decay(const DecayOptions& options, bool cosine) {
-  return Schedule([o = options, cosine](const Var& step) {
-    CheckSteps(step, "total_steps", o.total_steps);
-    CheckNonNegative(step.builder(), "rate", o.rate);
-    CheckNonNegative(step.builder(), "final_rate", o.final_rate);
-    return Between(o.rate, o.final_rate, step / o.total_steps, cosine);
+  return Schedule([options, cosine](const Var& step) {
+    CheckSteps(step, "total_steps", options.total_steps);
+    CheckNonNegative(step.builder(), "rate", options.rate);
+    CheckNonNegative(step.builder(), "final_rate", options.final_rate);
+    return Between(options.rate, options.final_rate, step / options.total_steps, cosine);
   });
 }
 
@@ -45,54 +45,56 @@ Schedule CosineDecay(const DecayOptions& options) { return Decay(options, /*cosi
 Schedule LinearDecay(const DecayOptions& options) { return Decay(options, /*cosine=*/false); }
 
 Schedule StepDecay(const StepDecayOptions& options) {
-  return Schedule([o = options](const Var& step) {
-    if (o.milestones.empty()) {
-      CheckSteps(step, "step_size", o.step_size);
-      return AfterDrops(o.rate, o.gamma, Floor(step / o.step_size));
+  return Schedule([options](const Var& step) {
+    if (options.milestones.empty()) {
+      CheckSteps(step, "step_size", options.step_size);
+      return AfterDrops(options.rate, options.gamma, Floor(step / options.step_size));
     }
-    CheckOption(step.builder(), o.step_size == 0, "step_size", o.step_size,
+    CheckOption(step.builder(), options.step_size == 0, "step_size", options.step_size,
                 "none when milestones are given");
     Var drops = FullLike(step, 0);
-    for (const int64_t milestone : o.milestones) {
+    for (const int64_t milestone : options.milestones) {
       CheckSteps(step, "a milestone", milestone);
       drops = drops + Cast(step >= milestone, step.dtype());
     }
-    return AfterDrops(o.rate, o.gamma, drops);
+    return AfterDrops(options.rate, options.gamma, drops);
   });
 }
 
 Schedule ExponentialDecay(const ExponentialDecayOptions& options) {
-  return Schedule([o = options](const Var& step) { return AfterDrops(o.rate, o.gamma, step); });
+  return Schedule(
+      [options](const Var& step) { return AfterDrops(options.rate, options.gamma, step); });
 }
 
 Schedule OneCycle(const OneCycleOptions& options) {
-  return Schedule([o = options](const Var& step) {
+  return Schedule([options](const Var& step) {
     const Builder builder = step.builder();
-    const bool cosine = o.anneal == "cos";
-    CheckSteps(step, "total_steps", o.total_steps);
-    CheckNonNegative(builder, "rate", o.rate);
-    CheckOption(builder, o.pct_start >= 0 && o.pct_start < 1, "pct_start", o.pct_start,
-                "at least 0 and below 1");
-    CheckPositive(step, "div_factor", o.div_factor);
-    CheckPositive(step, "final_div_factor", o.final_div_factor);
-    CheckOption(builder, cosine || o.anneal == "linear", "anneal", o.anneal, "cos or linear");
-    const auto total = static_cast<double>(o.total_steps);
-    const double peak = o.pct_start * total - 1, first = o.rate / o.div_factor;
-    const Var rising = Between(first, o.rate, step / peak, cosine);
-    const Var falling =
-        Between(o.rate, first / o.final_div_factor, (step - peak) / (total - 1 - peak), cosine);
+    const bool cosine = options.anneal == "cos";
+    CheckSteps(step, "total_steps", options.total_steps);
+    CheckNonNegative(builder, "rate", options.rate);
+    CheckOption(builder, options.pct_start >= 0 && options.pct_start < 1, "pct_start",
+                options.pct_start, "at least 0 and below 1");
+    CheckPositive(step, "div_factor", options.div_factor);
+    CheckPositive(step, "final_div_factor", options.final_div_factor);
+    CheckOption(builder, cosine || options.anneal == "linear", "anneal", options.anneal,
+                "cos or linear");
+    const auto total = static_cast<double>(options.total_steps);
+    const double peak = options.pct_start * total - 1, first = options.rate / options.div_factor;
+    const Var rising = Between(first, options.rate, step / peak, cosine);
+    const Var falling = Between(options.rate, first / options.final_div_factor,
+                                (step - peak) / (total - 1 - peak), cosine);
     return Where(step < peak, rising, falling);
   });
 }
 
 Schedule Warmup(const WarmupOptions& options) {
-  return Schedule([o = options](const Var& step) {
-    CheckSteps(step, "steps", o.steps);
-    CheckOption(step.builder(), o.start_factor >= 0 && o.start_factor <= 1, "start_factor",
-                o.start_factor, "0 to 1");
-    CheckNonNegative(step.builder(), "rate", o.rate.constant().value_or(0));
-    const Var rate = Cast(o.rate(step), step.dtype());
-    return rate * Between(o.start_factor, 1, step / o.steps, /*cosine=*/false);
+  return Schedule([options](const Var& step) {
+    CheckSteps(step, "steps", options.steps);
+    CheckOption(step.builder(), options.start_factor >= 0 && options.start_factor <= 1,
+                "start_factor", options.start_factor, "0 to 1");
+    CheckNonNegative(step.builder(), "rate", options.rate.constant().value_or(0));
+    const Var rate = Cast(options.rate(step), step.dtype());
+    return rate * Between(options.start_factor, 1, step / options.steps, /*cosine=*/false);
   });
 }
 

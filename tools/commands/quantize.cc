@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_split.h"
 #include "scull/estimator/estimator.h"
-#include "scull/framework/support/name_list.h"
 #include "scull/tools/support/calibration.h"
 #include "scull/tools/support/model_output.h"
 #include "scull/tools/support/report.h"

@@ -7,7 +7,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "scull/estimator/preprocessed.h"
-#include "scull/framework/support/name_list.h"
 #include "scull/tools/commands/command.h"
 
 namespace scull {

@@ -6,7 +6,6 @@
 #include "absl/strings/numbers.h"
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/columns.h"
-#include "scull/framework/support/name_list.h"
 #include "scull/io/data/columns/column_fitter.h"
 
 namespace scull {

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "scull/estimator/config/data/columns.h"
-#include "scull/framework/support/name_list.h"
 #include "scull/io/data/rows/raw_rows.h"
 #include "scull/io/in_memory_dataset.h"
 

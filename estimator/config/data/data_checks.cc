@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
-#include "scull/framework/support/name_list.h"
 
 namespace scull {
 namespace {

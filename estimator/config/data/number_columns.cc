@@ -3,7 +3,6 @@
 #include <set>
 
 #include "scull/estimator/config/data/columns.h"
-#include "scull/framework/support/name_list.h"
 #include "scull/io/data/columns/column_encoder.h"
 
 namespace scull {

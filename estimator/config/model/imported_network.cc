@@ -3,7 +3,6 @@
 #include "scull/estimator/config/data/empty_cells.h"
 #include "scull/estimator/config/model/head.h"
 #include "scull/estimator/config/model/layer_block.h"
-#include "scull/framework/support/name_list.h"
 #include "scull/operators/nn/activations.h"
 #include "scull/operators/tensor/layer_inputs.h"
 

@@ -4,7 +4,6 @@
 
 #include "scull/estimator/preprocessed.h"
 #include "scull/estimator/step/feeds.h"
-#include "scull/framework/support/name_list.h"
 
 namespace scull {
 namespace {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/framework/support/name_list.h"
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/net_walk.h"
 #include "scull/io/formats/weights/weight_traits.h"
