@@ -1,7 +1,13 @@
-"""Checks that the given C++ files include only what their layer may."""
+"""Checks the includes of every C++ file under the current folder against the design.
+
+A layer uses only the layers before it, and only their public headers. Inside a layer, no two
+modules may depend on each other, where a module is a header together with its source file.
+"""
 
 import re
 import sys
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 LAYERS = ["framework", "operators", "executor", "io", "estimator", "tools"]
@@ -12,32 +18,62 @@ KERNELS_MAY_INCLUDE = re.compile(
     rf"\w+|cpuid\.h|hwy/.+|scull/({KERNELS}.+|executor/plan/kernel_specs\.h|"
     r"framework/(types/dtype|primitives/scalar)\.h)"
 )
+# These count as one module, because what they describe is circular: a program holds ops, an op's
+# attributes may hold a block of a program, and an op's rules build programs.
+CORE = re.compile(
+    r"framework/(program|op_def|op_registry|builder|var|primitives|types/attrs|ir/draft|ir/graph)"
+)
 
 
-def fault(path: str, header: str) -> str | None:
+def fault(path: str, header: str, public: set[str]) -> str | None:
     """Why `path` may not include `header`, or None if it may."""
-    layer = path.split("/")[0]
-    if layer not in LAYERS:
-        return None
-    parts = header.split("/")
-    if ".." in parts:
+    if ".." in header.split("/"):
         return 'includes start at "scull/"'
     if path.startswith(KERNELS) and not KERNELS_MAY_INCLUDE.fullmatch(header):
         return "the kernels depend on Highway and the standard library alone"
-    allowed = LAYERS[: LAYERS.index(layer) + 1]
-    if parts[0] == "scull" and parts[1] not in allowed:
+    if not header.startswith("scull/"):
+        return None
+    included = header.removeprefix("scull/")
+    layer, owner = path.split("/")[0], included.split("/")[0]
+    allowed = LAYERS[: LAYERS.index(layer) + 1] if layer in LAYERS else LAYERS
+    if owner not in allowed:
         return f"{layer} may use only {', '.join(allowed)}"
+    if owner != layer and included not in public:
+        return f"that is internal to {owner} (see cmake/public_headers.txt)"
     return None
 
 
+def module_of(path: str) -> str:
+    stem = re.sub(r"(-inl)?\.(h|cc|c)$", "", path)
+    return "the framework's core" if CORE.fullmatch(stem) else stem
+
+
 def main() -> int:
-    status = 0
-    for path in sys.argv[1:]:
-        for number, line in enumerate(Path(path).read_text(encoding="utf-8").splitlines(), 1):
-            if (match := INCLUDE.match(line)) and (reason := fault(path, match[1])):
-                print(f"{path}:{number}: includes {match[1]}, but {reason}")
-                status = 1
-    return status
+    public = set(Path("cmake/public_headers.txt").read_text(encoding="utf-8").splitlines())
+    files = [file for folder in [*LAYERS, "examples"] for file in Path(folder).rglob("*")]
+    faults = []
+    uses: dict[str, set[str]] = defaultdict(set)
+    for file in sorted(file for file in files if file.suffix in (".h", ".cc", ".c")):
+        path = file.as_posix()
+        for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
+            if not (match := INCLUDE.match(line)):
+                continue
+            if reason := fault(path, match[1], public):
+                faults.append(f"{path}:{number}: includes {match[1]}, but {reason}")
+            if match[1].startswith("scull/"):
+                uses[module_of(path)] |= {module_of(match[1].removeprefix("scull/"))}
+    graph = {module: used - {module} for module, used in uses.items()}
+    while True:
+        try:
+            TopologicalSorter(graph).prepare()
+            break
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            faults.append(f"these include each other: {' -> '.join(cycle)}")
+            graph[cycle[0]].remove(cycle[1])  # Go on to find the other cycles.
+    for line in faults:
+        print(line)
+    return 1 if faults else 0
 
 
 if __name__ == "__main__":

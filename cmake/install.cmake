@@ -5,8 +5,12 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS scull EXPORT scull-targets RUNTIME DESTINATION bin)
 
-install(CODE "set(SCULL_SOURCE_DIR [[${PROJECT_SOURCE_DIR}]])" COMPONENT headers)
-install(SCRIPT cmake/install_headers.cmake COMPONENT headers)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/public_headers.txt)
+file(STRINGS cmake/public_headers.txt public_headers REGEX "^[a-z]")
+foreach(header ${public_headers})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION include/scull/${folder} COMPONENT headers)
+endforeach()
 
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/scull COMPONENT docs)
 install(DIRECTORY docs DESTINATION share/doc/scull COMPONENT docs)

@@ -1,4 +1,4 @@
-// Internal. What every C function does at its edge: check arguments, and report errors.
+// What every C function does at its edge: check arguments, and report errors.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// Internal. Tensors into and out of the C API.
+// Tensors into and out of the C API.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. What the readers of a config's sections share.
+// What the readers of a config's sections share.
 #pragma once
 
 #include <algorithm>

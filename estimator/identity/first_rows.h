@@ -1,4 +1,4 @@
-// Internal. Recognises data that user code makes, by the first rows that a run trained on.
+// Recognises data that user code makes, by the first rows that a run trained on.
 //
 // Such data may be endless, or readable only once, so a new run does not read it for this: it
 // takes the checksum of its batches as it trains on them. Only a resumed run reads them again.

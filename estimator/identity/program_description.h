@@ -1,4 +1,4 @@
-// Internal. Checksums of what a program computes, which do not depend on how it was written down.
+// Checksums of what a program computes, which do not depend on how it was written down.
 //
 // Two builds may name and order a model's ops differently, add checks, give an op a new optional
 // attribute or differentiate it in another way. None of that changes these checksums.

@@ -1,4 +1,4 @@
-// Internal. What makes a run the run that it is: its settings and the content of its data.
+// What makes a run the run that it is: its settings and the content of its data.
 //
 // Each checkpoint stores the identity. A run continues from a checkpoint only if the two are the
 // same, or if its config allows a change. docs/runs.md lists what counts.

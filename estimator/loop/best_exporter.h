@@ -1,4 +1,4 @@
-// Internal. Keeps the best model so far in a folder.
+// Keeps the best model so far in a folder.
 #pragma once
 
 #include <optional>

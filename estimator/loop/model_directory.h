@@ -1,4 +1,4 @@
-// Internal. Taking, checking and reading a model directory, and telling hooks about it.
+// Taking, checking and reading a model directory, and telling hooks about it.
 #pragma once
 
 #include <memory>

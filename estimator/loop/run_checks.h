@@ -1,4 +1,4 @@
-// Internal. What is refused in a RunConfig before anything is built.
+// What is refused in a RunConfig before anything is built.
 #pragma once
 
 #include "scull/estimator/run_config.h"

@@ -1,4 +1,4 @@
-// Internal. A run's model directory and hooks: all that only rank 0 does.
+// A run's model directory and hooks: all that only rank 0 does.
 #pragma once
 
 #include <chrono>

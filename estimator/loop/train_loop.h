@@ -1,4 +1,4 @@
-// Internal. One call of Estimator::Train or TrainAndEvaluate.
+// One call of Estimator::Train or TrainAndEvaluate.
 #pragma once
 
 #include "scull/estimator/estimator.h"

@@ -1,4 +1,4 @@
-// Internal. Keeps the peak memory of a training process within RunConfig::memory_limit_mb.
+// Keeps the peak memory of a training process within RunConfig::memory_limit_mb.
 // Every rank must make these calls, and all get the same answer.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Internal. Works out the peak memory of a training run before it starts.
+// Works out the peak memory of a training run before it starts.
 //
 // What the process already holds, and what compiling takes, are measured. What the run will
 // allocate is read from its compiled plans.

@@ -1,4 +1,4 @@
-// Internal. The memory that this process takes, as the operating system counts it.
+// The memory that this process takes, as the operating system counts it.
 #pragma once
 
 #include "scull/framework/status.h"

@@ -1,4 +1,4 @@
-// Internal. Adds up a model's metrics over batches.
+// Adds up a model's metrics over batches.
 #pragma once
 
 #include <cstdint>

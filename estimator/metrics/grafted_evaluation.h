@@ -1,4 +1,4 @@
-// Internal. Evaluates an exported model whose program is not the one that the model function
+// Evaluates an exported model whose program is not the one that the model function
 // builds, as after quantisation.
 #pragma once
 

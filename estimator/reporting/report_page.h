@@ -1,4 +1,4 @@
-// Internal. report.html: a run's curves and tables, in a page that needs no other file.
+// report.html: a run's curves and tables, in a page that needs no other file.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. What a run records in its model directory: metrics.jsonl, events and report.html.
+// What a run records in its model directory: metrics.jsonl, events and report.html.
 #pragma once
 
 #include <cstdint>

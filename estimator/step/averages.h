@@ -1,4 +1,4 @@
-// Internal. Averaged weights, which only the train program knows of, for the other modes to read.
+// Averaged weights, which only the train program knows of, for the other modes to read.
 #pragma once
 
 #include "scull/framework/program.h"

@@ -1,4 +1,4 @@
-// Internal. A model function's programs for one mode.
+// A model function's programs for one mode.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. From batches to a program's feeds, and from its errors back to the data.
+// From batches to a program's feeds, and from its errors back to the data.
 #pragma once
 
 #include <functional>

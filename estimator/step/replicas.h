@@ -1,4 +1,4 @@
-// Internal. Keeps the ranks' trainers the same.
+// Keeps the ranks' trainers the same.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. Proves from a program that running a batch in parts gives what the whole batch would.
+// Proves from a program that running a batch in parts gives what the whole batch would.
 //
 // The proof lowers the program to primitives, with the batch size left open, and follows how each
 // value depends on the rows. It is cautious: a program that fails may still be safe to split.

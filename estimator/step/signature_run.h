@@ -1,4 +1,4 @@
-// Internal. What to run for each signature of a program.
+// What to run for each signature of a program.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. Runs a training batch in parts, in turn or on several ranks, whose gradients the
+// Runs a training batch in parts, in turn or on several ranks, whose gradients the
 // program combines.
 #pragma once
 

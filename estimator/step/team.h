@@ -1,4 +1,4 @@
-// Internal. What the ranks of a run agree on between steps. In a lone process it costs nothing.
+// What the ranks of a run agree on between steps. In a lone process it costs nothing.
 #pragma once
 
 #include <functional>

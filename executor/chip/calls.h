@@ -1,4 +1,4 @@
-// Internal. The executor's kernel calls as scull_chip.h spells them.
+// The executor's kernel calls as scull_chip.h spells them.
 #pragma once
 
 #include "scull/executor/chip/scull_chip.h"

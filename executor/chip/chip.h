@@ -1,4 +1,4 @@
-// Internal. One open device of a plug-in.
+// One open device of a plug-in.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// Internal. The CPU with a chip beside it.
+// The CPU with a chip beside it.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// Internal. A state's value in a chip's memory.
+// A state's value in a chip's memory.
 #pragma once
 
 #include <memory>

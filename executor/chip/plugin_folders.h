@@ -1,4 +1,4 @@
-// Internal. Where plug-ins are sought.
+// Where plug-ins are sought.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. Finds plug-ins, loads them and checks their tables. Thread-safe.
+// Finds plug-ins, loads them and checks their tables. Thread-safe.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. The communicator on MPI; only in a build that has it.
+// The communicator on MPI; only in a build that has it.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// Internal. The one thread that issues an executor's all-reduces, in the order that they are sent.
+// The one thread that issues an executor's all-reduces, in the order that they are sent.
 #pragma once
 
 #include <condition_variable>

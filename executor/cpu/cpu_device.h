@@ -1,4 +1,4 @@
-// Internal. The host's own processor, as a Device.
+// The host's own processor, as a Device.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// Internal. From a kernel's id to its function, for the CPU device and for bundles.
+// From a kernel's id to its function, for the CPU device and for bundles.
 #pragma once
 
 #include <tuple>

@@ -1,4 +1,4 @@
-// Internal. The passes of a compilation, in the order that they run. Each is one file.
+// The passes of a compilation, in the order that they run. Each is one file.
 #pragma once
 
 #include <string>

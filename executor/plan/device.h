@@ -1,4 +1,4 @@
-// Internal. What the executor needs from the hardware that runs its kernels.
+// What the executor needs from the hardware that runs its kernels.
 #pragma once
 
 #include <cstddef>

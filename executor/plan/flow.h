@@ -1,4 +1,4 @@
-// Internal. A program as kernel calls over buffers: the form that the later passes work on.
+// A program as kernel calls over buffers: the form that the later passes work on.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. The kinds of step that a plan holds.
+// The kinds of step that a plan holds.
 #pragma once
 
 #include <cstdint>

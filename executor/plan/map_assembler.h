@@ -1,4 +1,4 @@
-// Internal. Writes a map step one instruction at a time.
+// Writes a map step one instruction at a time.
 #pragma once
 
 #include <map>

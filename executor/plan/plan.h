@@ -1,4 +1,4 @@
-// Internal. A compiled program: immutable plain data that any number of runs can share.
+// A compiled program: immutable plain data that any number of runs can share.
 #pragma once
 
 #include <memory>

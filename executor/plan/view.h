@@ -1,4 +1,4 @@
-// Internal. A tensor as strides over a buffer, which is how layouts and view ops cost nothing.
+// A tensor as strides over a buffer, which is how layouts and view ops cost nothing.
 #pragma once
 
 #include <optional>

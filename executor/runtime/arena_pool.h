@@ -1,4 +1,4 @@
-// Internal. Blocks of working memory, leased one to a run.
+// Blocks of working memory, leased one to a run.
 #pragma once
 
 #include <cstddef>

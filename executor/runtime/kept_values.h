@@ -1,4 +1,4 @@
-// Internal. Values that follow from state alone, kept from run to run: packed weights, for example,
+// Values that follow from state alone, kept from run to run: packed weights, for example,
 // or a chip's copy of them.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Internal. The most recently used plans.
+// The most recently used plans.
 #pragma once
 
 #include <cstdint>

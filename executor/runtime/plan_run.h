@@ -1,4 +1,4 @@
-// Internal. One run of a plan: its memory, and the launching of its steps.
+// One run of a plan: its memory, and the launching of its steps.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,4 @@
-// Internal. Runs a plan's steps on TBB, in parallel between steps and inside them.
+// Runs a plan's steps on TBB, in parallel between steps and inside them.
 #pragma once
 
 #include <functional>

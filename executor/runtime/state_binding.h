@@ -1,4 +1,4 @@
-// Internal. Lends a Scope's memory to one run, and settles the scope afterwards.
+// Lends a Scope's memory to one run, and settles the scope afterwards.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Internal. The pieces of DefaultThreadCount.
+// The pieces of DefaultThreadCount.
 #pragma once
 
 #include <optional>

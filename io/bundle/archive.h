@@ -1,4 +1,4 @@
-// Internal. Runs the compiler and binutils on a bundle's source.
+// Runs the compiler and binutils on a bundle's source.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. A model compiled for fixed shapes, with every value that no call changes worked out.
+// A model compiled for fixed shapes, with every value that no call changes worked out.
 #pragma once
 
 #include <string>

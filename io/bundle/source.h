@@ -1,4 +1,4 @@
-// Internal. A frozen plan as the text of a bundle.
+// A frozen plan as the text of a bundle.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. Sequential reading of plain and compressed files.
+// Sequential reading of plain and compressed files.
 #pragma once
 
 #include <cstddef>

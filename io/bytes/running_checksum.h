@@ -1,4 +1,4 @@
-// Internal. A checksum of a sequence of byte strings.
+// A checksum of a sequence of byte strings.
 #pragma once
 
 #include <cstdint>

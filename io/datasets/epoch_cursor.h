@@ -1,4 +1,4 @@
-// Internal. Cuts epochs of a known number of rows into batches, as BatchOptions asks.
+// Cuts epochs of a known number of rows into batches, as BatchOptions asks.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Internal. Reading batches ahead of their use.
+// Reading batches ahead of their use.
 #pragma once
 
 #include <cstddef>

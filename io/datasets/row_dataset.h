@@ -1,4 +1,4 @@
-// Internal. A dataset that is defined by the rows of each epoch, one at a time.
+// A dataset that is defined by the rows of each epoch, one at a time.
 #pragma once
 
 #include <functional>

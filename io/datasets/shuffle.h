@@ -1,4 +1,4 @@
-// Internal. Seeded orders that are the same on every platform and in every release, because a
+// Seeded orders that are the same on every platform and in every release, because a
 // resumed run depends on them.
 #pragma once
 

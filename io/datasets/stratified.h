@@ -1,4 +1,4 @@
-// Internal. Holds out a share of each class, in one pass over rows whose classes have been counted.
+// Holds out a share of each class, in one pass over rows whose classes have been counted.
 #pragma once
 
 #include <algorithm>

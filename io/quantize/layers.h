@@ -1,4 +1,4 @@
-// Internal. The layers of a float model that can run in int8, and what it takes to run the model.
+// The layers of a float model that can run in int8, and what it takes to run the model.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Internal. The IDX, .npy and .npz formats; tensor_file.h chooses between them. Errors leave the
+// The IDX, .npy and .npz formats; tensor_file.h chooses between them. Errors leave the
 // file's path to the caller.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Internal. The part of a safetensors file before its data: a length, then JSON.
+// The part of a safetensors file before its data: a length, then JSON.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Whether tensors may stand as a program's state.
+// Whether tensors may stand as a program's state.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. How files lay out an array's elements, and their conversion to a Tensor.
+// How files lay out an array's elements, and their conversion to a Tensor.
 #pragma once
 
 #include <bit>

@@ -1,4 +1,4 @@
-// Internal. The subcommands of `scull`, and what they share.
+// The subcommands of `scull`, and what they share.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. When a device's results count as the CPU's.
+// When a device's results count as the CPU's.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Internal. Runs one program on a device and on the CPU.
+// Runs one program on a device and on the CPU.
 #pragma once
 
 #include <string>

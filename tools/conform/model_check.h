@@ -1,4 +1,4 @@
-// Internal. Finds the first op of a model whose result on a device departs from the CPU's.
+// Finds the first op of a model whose result on a device departs from the CPU's.
 #pragma once
 
 #include <optional>

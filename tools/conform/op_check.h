@@ -1,4 +1,4 @@
-// Internal. Checks an op, or its gradient, on its record's cases and its sweeps.
+// Checks an op, or its gradient, on its record's cases and its sweeps.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Internal. One record an op drives `scull conform`, the op tests and the export tests. To add one,
+// One record an op drives `scull conform`, the op tests and the export tests. To add one,
 // put it in its family's file in records/; an op in StandardOps() that has none fails the suite.
 #pragma once
 

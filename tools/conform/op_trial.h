@@ -1,4 +1,4 @@
-// Internal. One case of an op's record, with its values, in one element type and at one batch size.
+// One case of an op's record, with its values, in one element type and at one batch size.
 #pragma once
 
 #include "scull/tools/conform/op_record.h"

@@ -1,4 +1,4 @@
-// Internal. Programs that try out an op or a layer. Their values go by name:
+// Programs that try out an op or a layer. Their values go by name:
 //   x0, x1...  inputs                 y0, y1...  outputs
 //   dy0...     the outputs' weights   loss       the weighted sum of the outputs
 //   d.NAME     the loss's gradient    next.NAME  a state after the run

@@ -1,4 +1,4 @@
-// Internal. What the records' tiny cases do not reach: sizes beyond a tile or a work group,
+// What the records' tiny cases do not reach: sizes beyond a tile or a work group,
 // operands that are views, and ops fused into one map.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Internal. Opens what `scull quantize` reads: a model, some of its real inputs, and a config.
+// Opens what `scull quantize` reads: a model, some of its real inputs, and a config.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Internal. scull inspect --dot
+// scull inspect --dot
 #pragma once
 
 #include "scull/tools/commands/command.h"

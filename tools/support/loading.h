@@ -1,4 +1,4 @@
-// Internal. Opening the configs, models and tensors that a command line names.
+// Opening the configs, models and tensors that a command line names.
 #pragma once
 
 #include <string>

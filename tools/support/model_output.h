@@ -1,4 +1,4 @@
-// Internal. Writing the model that a command makes from another.
+// Writing the model that a command makes from another.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. The paths on a command line: lists of inputs, and where outputs may go.
+// The paths on a command line: lists of inputs, and where outputs may go.
 #pragma once
 
 #include <string>

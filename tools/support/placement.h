@@ -1,4 +1,4 @@
-// Internal. What runs where, for `scull inspect --device`.
+// What runs where, for `scull inspect --device`.
 #pragma once
 
 #include "scull/executor/executor.h"

@@ -1,4 +1,4 @@
-// Internal. Predictions as CSV.
+// Predictions as CSV.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. A profiled step, as tables and as a trace.
+// A profiled step, as tables and as a trace.
 #pragma once
 
 #include <string>

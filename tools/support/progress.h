@@ -1,4 +1,4 @@
-// Internal. Shows a training run on standard error.
+// Shows a training run on standard error.
 #pragma once
 
 #include <chrono>

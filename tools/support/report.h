@@ -1,4 +1,4 @@
-// Internal. A command's result, which prints for people or as JSON.
+// A command's result, which prints for people or as JSON.
 #pragma once
 
 #include <cstdint>

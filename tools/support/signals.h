@@ -1,4 +1,4 @@
-// Internal. The signals that ask a command to stop: SIGINT, SIGTERM and SIGHUP.
+// The signals that ask a command to stop: SIGINT, SIGTERM and SIGHUP.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Internal. The keys of `data` that say what the columns of a table or of a folder of images are,
+// The keys of `data` that say what the columns of a table or of a folder of images are,
 // and what an imported model's file decides about them.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Internal. The `data` section: its files as datasets.
+// The `data` section: its files as datasets.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. Checks that the data and its preprocessing suit the model. A job that continues a run
+// Checks that the data and its preprocessing suit the model. A job that continues a run
 // or is given stored preprocessing skips them, since its model was trained with that.
 #pragma once
 

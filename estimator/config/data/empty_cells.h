@@ -1,4 +1,4 @@
-// Internal. Which empty cells of a table an imported model deals with itself.
+// Which empty cells of a table an imported model deals with itself.
 #pragma once
 
 #include <string>

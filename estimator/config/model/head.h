@@ -1,4 +1,4 @@
-// Internal. The section model.head: new layers on a tensor of an imported model.
+// The section model.head: new layers on a tensor of an imported model.
 #pragma once
 
 #include "scull/estimator/config/context.h"

@@ -1,4 +1,4 @@
-// Internal. The reusable lists of layers under `model.blocks`.
+// The reusable lists of layers under `model.blocks`.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. A config's layers once they are one flat list, and how to build them.
+// A config's layers once they are one flat list, and how to build them.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. The `loss` and `metrics` sections.
+// The `loss` and `metrics` sections.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Internal. The part of a config that makes a run the run that it is.
+// The part of a config that makes a run the run that it is.
 #pragma once
 
 #include <map>

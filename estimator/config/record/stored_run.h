@@ -1,4 +1,4 @@
-// Internal. The record of a job that each of its checkpoints holds, and resuming from it.
+// The record of a job that each of its checkpoints holds, and resuming from it.
 //
 // A job leaves much to be inferred, and a later release may infer it differently. So the record
 // keeps the result. A job that says what the record's job said takes all the rest from the record.

@@ -1,4 +1,4 @@
-// Internal. Migrates a job whose checkpoints hold no record, as those of release 0.1.0 do not.
+// Migrates a job whose checkpoints hold no record, as those of release 0.1.0 do not.
 //
 // Such a run left its resolved config in config.yaml. That file does not spell out what its release
 // took for granted, so the migration adds those facts as ordinary keys. Whoever changes a default

@@ -1,4 +1,4 @@
-// Internal. A file system that notes which files are read through it.
+// A file system that notes which files are read through it.
 #pragma once
 
 #include <algorithm>

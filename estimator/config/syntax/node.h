@@ -1,4 +1,4 @@
-// Internal. A config as a tree whose every value knows where it was written.
+// A config as a tree whose every value knows where it was written.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Reading a config and checking it against config.proto.
+// Reading a config and checking it against config.proto.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. A resolved config as a file for people to edit.
+// A resolved config as a file for people to edit.
 #pragma once
 
 #include <string>

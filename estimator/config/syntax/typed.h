@@ -1,4 +1,4 @@
-// Internal. Turns `{type: name, option: value}` into a function from one of the catalogue's tables.
+// Turns `{type: name, option: value}` into a function from one of the catalogue's tables.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. Config trees from and to YAML text.
+// Config trees from and to YAML text.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. What a device allows.
+// What a device allows.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. One kernel's source together with its arguments.
+// One kernel's source together with its arguments.
 //
 // Sizes, strides and constants are arguments and never part of the source, so that calls share
 // programs. Each buffer comes with an offset, since a sub-buffer would have to be aligned.

@@ -1,4 +1,4 @@
-// Internal. Memory as a plan names it, before a launch says where it is.
+// Memory as a plan names it, before a launch says where it is.
 #pragma once
 
 #include <cstdint>

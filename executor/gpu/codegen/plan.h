@@ -1,4 +1,4 @@
-// Internal. What to enqueue for one call. Planning touches no device, and throws Declined.
+// What to enqueue for one call. Planning touches no device, and throws Declined.
 #pragma once
 
 #include <algorithm>

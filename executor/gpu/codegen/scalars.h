@@ -1,4 +1,4 @@
-// Internal. Element types and scalar operations in OpenCL C.
+// Element types and scalar operations in OpenCL C.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Sizes and strides. Kernels index with an int, which is much faster on a GPU than a
+// Sizes and strides. Kernels index with an int, which is much faster on a GPU than a
 // long, so whatever would overflow one is declined.
 #pragma once
 

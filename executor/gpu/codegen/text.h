@@ -1,4 +1,4 @@
-// Internal. Strings from pieces.
+// Strings from pieces.
 #pragma once
 
 #include <string>

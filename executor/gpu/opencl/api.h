@@ -1,4 +1,4 @@
-// Internal. OpenCL's C calls, with owners and exceptions. plugin.cc catches every exception.
+// OpenCL's C calls, with owners and exceptions. plugin.cc catches every exception.
 #pragma once
 
 #include <CL/cl.h>

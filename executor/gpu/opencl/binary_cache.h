@@ -1,4 +1,4 @@
-// Internal. Compiled programs on disk. Any fault there only makes an entry missing.
+// Compiled programs on disk. Any fault there only makes an entry missing.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Internal. Matrix products through CLBlast.
+// Matrix products through CLBlast.
 #pragma once
 
 #include <CL/cl.h>

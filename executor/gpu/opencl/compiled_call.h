@@ -1,4 +1,4 @@
-// Internal. A plan whose kernels are built.
+// A plan whose kernels are built.
 #pragma once
 
 #include <variant>

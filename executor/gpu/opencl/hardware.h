@@ -1,4 +1,4 @@
-// Internal. The devices of all platforms, and what the process shares on each.
+// The devices of all platforms, and what the process shares on each.
 #pragma once
 
 #include <mutex>

@@ -1,4 +1,4 @@
-// Internal. An in-order command queue that notices when queued work fails.
+// An in-order command queue that notices when queued work fails.
 #pragma once
 
 #include <deque>

@@ -1,4 +1,4 @@
-// Internal. Appends steps to a Flow, copying their operands into the layouts that they need.
+// Appends steps to a Flow, copying their operands into the layouts that they need.
 #pragma once
 
 #include <map>

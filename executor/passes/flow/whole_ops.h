@@ -1,4 +1,4 @@
-// Internal. The ops, beyond the primitives, that a device may run as one kernel.
+// The ops, beyond the primitives, that a device may run as one kernel.
 #pragma once
 
 #include <functional>

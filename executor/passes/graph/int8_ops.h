@@ -1,4 +1,4 @@
-// Internal. The ops that JoinInt8 makes. No stored program holds them.
+// The ops that JoinInt8 makes. No stored program holds them.
 #pragma once
 
 #include <optional>

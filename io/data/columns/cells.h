@@ -1,4 +1,4 @@
-// Internal. What the text in a table's cell means. Nothing here depends on the locale.
+// What the text in a table's cell means. Nothing here depends on the locale.
 #pragma once
 
 #include <cstdint>

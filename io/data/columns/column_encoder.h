@@ -1,4 +1,4 @@
-// Internal. From one column's cells to its place in a batch's tensors.
+// From one column's cells to its place in a batch's tensors.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// Internal. Gathers one column's statistics or vocabulary.
+// Gathers one column's statistics or vocabulary.
 #pragma once
 
 #include <cstdint>

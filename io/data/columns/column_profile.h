@@ -1,4 +1,4 @@
-// Internal. What a column's cells suggest about its type.
+// What a column's cells suggest about its type.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Decoding PNG and JPEG, and scaling the result.
+// Decoding PNG and JPEG, and scaling the result.
 #pragma once
 
 #include <cstdint>

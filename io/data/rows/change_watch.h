@@ -1,4 +1,4 @@
-// Internal. Notices when a file that is read again and again has been edited in between.
+// Notices when a file that is read again and again has been edited in between.
 #pragma once
 
 #include <cstdint>

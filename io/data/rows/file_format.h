@@ -1,4 +1,4 @@
-// Internal. Tells what a data file holds, by its first bytes and only then by its name.
+// Tells what a data file holds, by its first bytes and only then by its name.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Choosing rows by their labels.
+// Choosing rows by their labels.
 #pragma once
 
 #include <string>

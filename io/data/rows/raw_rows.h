@@ -1,4 +1,4 @@
-// Internal. What a RawData holds, and reading chosen columns of it.
+// What a RawData holds, and reading chosen columns of it.
 #pragma once
 
 #include <functional>

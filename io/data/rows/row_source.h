@@ -1,4 +1,4 @@
-// Internal. One file or folder of rows, which is read a block at a time and in any order.
+// One file or folder of rows, which is read a block at a time and in any order.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Internal. The rows of raw data in an epoch's order, with a bounded number of them in memory.
+// The rows of raw data in an epoch's order, with a bounded number of them in memory.
 #pragma once
 
 #include <cstdint>

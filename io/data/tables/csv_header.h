@@ -1,4 +1,4 @@
-// Internal. Finds a CSV file's delimiter and header.
+// Finds a CSV file's delimiter and header.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. Splits CSV text into records and cells.
+// Splits CSV text into records and cells.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. A text file in any encoding, read in pieces as UTF-8.
+// A text file in any encoding, read in pieces as UTF-8.
 #pragma once
 
 #include <cstdint>

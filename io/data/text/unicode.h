@@ -1,4 +1,4 @@
-// Internal. UTF-8 text as code points.
+// UTF-8 text as code points.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Internal. A prototxt or a caffemodel, with its old layers brought up to date.
+// A prototxt or a caffemodel, with its old layers brought up to date.
 #pragma once
 
 #include <string>

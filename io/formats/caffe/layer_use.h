@@ -1,4 +1,4 @@
-// Internal. How one Caffe layer becomes ONNX nodes.
+// How one Caffe layer becomes ONNX nodes.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Internal. Builds a Net from layers that read and overwrite named blobs, as Caffe's and Caffe2's
+// Builds a Net from layers that read and overwrite named blobs, as Caffe's and Caffe2's
 // do.
 #pragma once
 

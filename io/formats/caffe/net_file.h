@@ -1,4 +1,4 @@
-// Internal. Protobuf messages from files that may be binary or text.
+// Protobuf messages from files that may be binary or text.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. How one Caffe2 operator becomes ONNX nodes.
+// How one Caffe2 operator becomes ONNX nodes.
 #pragma once
 
 #include <string>

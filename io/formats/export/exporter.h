@@ -1,4 +1,4 @@
-// Internal. Turns a program into an ONNX graph, one op at a time.
+// Turns a program into an ONNX graph, one op at a time.
 //
 // An op's rule gives its outputs from ONNX nodes and from other Scull ops, mixed freely; those ops
 // are then exported in their turn. An output that no rule gives comes from the op's decomposition.

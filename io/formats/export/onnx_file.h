@@ -1,4 +1,4 @@
-// Internal. Stores a graph as an ONNX file.
+// Stores a graph as an ONNX file.
 #pragma once
 
 #include <map>

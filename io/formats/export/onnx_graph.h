@@ -1,4 +1,4 @@
-// Internal. An ONNX graph as plain data, and its assembly.
+// An ONNX graph as plain data, and its assembly.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. Gives quantised weights the form that runtimes multiply exactly.
+// Gives quantised weights the form that runtimes multiply exactly.
 #pragma once
 
 #include "scull/framework/program.h"

@@ -1,4 +1,4 @@
-// Internal. Wording that the lines of an import report share.
+// Wording that the lines of an import report share.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. What the copies of an ImportedModel share.
+// What the copies of an ImportedModel share.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Internal. Works out, while a program is built, the values that need no data: constants, sizes,
+// Works out, while a program is built, the values that need no data: constants, sizes,
 // and arithmetic on them.
 #pragma once
 

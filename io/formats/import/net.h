@@ -1,4 +1,4 @@
-// Internal. Another tool's model as plain data. Every reader gives this form, whose ops are ONNX's.
+// Another tool's model as plain data. Every reader gives this form, whose ops are ONNX's.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Internal. Small questions about a net's nodes, for following a value through them.
+// Small questions about a net's nodes, for following a value through them.
 #pragma once
 
 #include <map>

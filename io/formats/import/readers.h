@@ -1,4 +1,4 @@
-// Internal. From each format's files to a Net. Errors need not name the file; a damaged one is
+// From each format's files to a Net. Errors need not name the file; a damaged one is
 // DataLoss, and what Scull does not support is Unimplemented.
 #pragma once
 

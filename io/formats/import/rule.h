@@ -1,4 +1,4 @@
-// Internal. How one ONNX op becomes Scull's ops. The rules are in rules/, by family.
+// How one ONNX op becomes Scull's ops. The rules are in rules/, by family.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Internal. Builds a net's nodes in a Builder, each by its rule.
+// Builds a net's nodes in a Builder, each by its rule.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. Remembers which values have 16 bits in the file, since Scull widens them to float32.
+// Remembers which values have 16 bits in the file, since Scull widens them to float32.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. From the names in an ONNX file to those in a program.
+// From the names in an ONNX file to those in a program.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. Replaces nodes of a net by others.
+// Replaces nodes of a net by others.
 #pragma once
 
 #include <functional>

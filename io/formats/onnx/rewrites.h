@@ -1,4 +1,4 @@
-// Internal. Rewrites of a net that has just been read. They leave it with ordinary nodes that read
+// Rewrites of a net that has just been read. They leave it with ordinary nodes that read
 // their weights by name, which is what the search for parameters expects.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Internal. The one use of ONNX's sequences that Scull reads.
+// The one use of ONNX's sequences that Scull reads.
 #pragma once
 
 #include "scull/io/formats/import/net.h"

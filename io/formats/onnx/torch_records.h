@@ -1,4 +1,4 @@
-// Internal. What PyTorch's exporters record in a file about the model that it came from.
+// What PyTorch's exporters record in a file about the model that it came from.
 #pragma once
 
 #include <map>

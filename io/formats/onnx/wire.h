@@ -1,4 +1,4 @@
-// Internal. ONNX's numbers for element types and attribute kinds, and its tensors.
+// ONNX's numbers for element types and attribute kinds, and its tensors.
 #pragma once
 
 #include <cstdint>

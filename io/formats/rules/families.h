@@ -1,4 +1,4 @@
-// Internal. The rules, by family. Each function is one file.
+// The rules, by family. Each function is one file.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. How long a Loop runs whose condition only counts.
+// How long a Loop runs whose condition only counts.
 #pragma once
 
 #include <optional>

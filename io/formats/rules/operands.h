@@ -1,4 +1,4 @@
-// Internal. What several families of rules do with a node's inputs.
+// What several families of rules do with a node's inputs.
 #pragma once
 
 #include <functional>

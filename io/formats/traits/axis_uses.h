@@ -1,4 +1,4 @@
-// Internal. Whether it matters to a net how many axes a value has.
+// Whether it matters to a net how many axes a value has.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. Checks that a net written for one batch size means the same for any.
+// Checks that a net written for one batch size means the same for any.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Internal. Biases that an exporter left out because they were zero.
+// Biases that an exporter left out because they were zero.
 #pragma once
 
 #include "scull/io/formats/import/net.h"

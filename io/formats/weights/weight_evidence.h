@@ -1,4 +1,4 @@
-// Internal. What a file reveals of each float weight, apart from how the weight is used.
+// What a file reveals of each float weight, apart from how the weight is used.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Works out each weight's use from where its values go.
+// Works out each weight's use from where its values go.
 //
 // A value is data if it depends on the values of the net's inputs. Any other value is made of
 // weights, sizes and positions alone, and carries a list of the weights that it comes from. Where

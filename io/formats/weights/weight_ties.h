@@ -1,4 +1,4 @@
-// Internal. Undoes what exporters do to weights that are equal or shared.
+// Undoes what exporters do to weights that are equal or shared.
 //
 // Exporters store equal tensors once, so the layers of an untrained model seem to share weights.
 // They also store a transposed copy of a weight for each use, so shared weights seem separate.

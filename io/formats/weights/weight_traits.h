@@ -1,4 +1,4 @@
-// Internal. What can be told of a weight from its values, or from the node that reads it.
+// What can be told of a weight from its values, or from the node that reads it.
 #pragma once
 
 #include <initializer_list>

@@ -1,4 +1,4 @@
-// Internal. Tells a net's parameters, statistics and constants apart.
+// Tells a net's parameters, statistics and constants apart.
 #pragma once
 
 #include <map>

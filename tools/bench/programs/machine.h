@@ -1,4 +1,4 @@
-// Internal. What this machine can do at best, for timings to be measured against.
+// What this machine can do at best, for timings to be measured against.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Internal. Loops over rows of channels that the dense kernels run on data while it is in cache.
+// Loops over rows of channels that the dense kernels run on data while it is in cache.
 #pragma once
 
 #include <cstdint>

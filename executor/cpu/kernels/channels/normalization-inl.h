@@ -1,4 +1,4 @@
-// Internal. A Normalization on one vector of channels. Every kernel uses this one formula, so that
+// A Normalization on one vector of channels. Every kernel uses this one formula, so that
 // a value that is computed again, such as the mask of a ReLU, has the same bits.
 #if defined(SCULL_KERNELS_NORMALIZATION_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_NORMALIZATION_INL_H_

@@ -1,4 +1,4 @@
-// Internal. The geometry that the convolution algorithms share.
+// The geometry that the convolution algorithms share.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Convolutions with one input and one output channel to a group.
+// Convolutions with one input and one output channel to a group.
 //
 // They are bound by memory, so each works down an image with a ring of its last few rows, padded
 // and normalised as they are copied in. No size of the shape may be zero.

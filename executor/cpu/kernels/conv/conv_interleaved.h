@@ -1,4 +1,4 @@
-// Internal. Convolution and its filter gradient with vectors across images.
+// Convolution and its filter gradient with vectors across images.
 //
 // Bands of kStrip images are transposed in scratch to [row, column, channel, image], which fills
 // every lane however few the channels are. No size of the shape may be zero.

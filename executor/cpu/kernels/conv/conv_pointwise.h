@@ -1,4 +1,4 @@
-// Internal. A convolution that multiplies each pixel by one matrix, and its gradients, as products.
+// A convolution that multiplies each pixel by one matrix, and its gradients, as products.
 #pragma once
 
 #include "scull/executor/cpu/kernels/conv/conv_bands.h"

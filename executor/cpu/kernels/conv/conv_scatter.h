@@ -1,4 +1,4 @@
-// Internal. The input gradient of a convolution, one row of the input at a time.
+// The input gradient of a convolution, one row of the input at a time.
 //
 // Each pixel of dy is multiplied by a row of the filter and added to the run of input pixels that
 // it came from, so neither strides nor the edges of the image cost products with zeros. With few

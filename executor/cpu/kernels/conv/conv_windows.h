@@ -1,4 +1,4 @@
-// Internal. Convolution and its filter gradient with vectors along the output channels.
+// Convolution and its filter gradient with vectors along the output channels.
 //
 // Both are products in which one factor is the matrix of all windows. That matrix is never built:
 // the tiles read it from the input through a table of windows and a table of taps. No size of the

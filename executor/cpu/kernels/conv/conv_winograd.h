@@ -1,4 +1,4 @@
-// Internal. 3x3 convolutions of stride 1, and their gradients, with a quarter of the
+// 3x3 convolutions of stride 1, and their gradients, with a quarter of the
 // multiplications.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Internal. The transforms of Winograd's F(4x4, 3x3), on vectors of channels.
+// The transforms of Winograd's F(4x4, 3x3), on vectors of channels.
 //
 // A 6x6 patch of an image and a 3x3 filter each become 36 planes; the planes' products, summed over
 // the input channels, become a 4x4 tile of the result (Lavin and Gray, "Fast algorithms for

@@ -1,4 +1,4 @@
-// Internal. How the dense kernels cut up their work and their scratch.
+// How the dense kernels cut up their work and their scratch.
 #pragma once
 
 #include <algorithm>

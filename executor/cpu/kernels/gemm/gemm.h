@@ -1,4 +1,4 @@
-// Internal. One thread's block of a float32 product, cut up for the caches.
+// One thread's block of a float32 product, cut up for the caches.
 #pragma once
 
 #include <cstdint>

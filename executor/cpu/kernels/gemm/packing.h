@@ -1,4 +1,4 @@
-// Internal. Moves float32 blocks into and out of the layouts that the tiles want.
+// Moves float32 blocks into and out of the layouts that the tiles want.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. The vectors of the dense kernels, and loads and stores that are usually whole.
+// The vectors of the dense kernels, and loads and stores that are usually whole.
 #if defined(SCULL_KERNELS_PARTIAL_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_PARTIAL_INL_H_
 #undef SCULL_KERNELS_PARTIAL_INL_H_

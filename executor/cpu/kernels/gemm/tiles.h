@@ -1,4 +1,4 @@
-// Internal. The register-tiled loops under every float32 product and convolution.
+// The register-tiled loops under every float32 product and convolution.
 //
 // They find their operands through tables of offsets, so that one loop serves a matrix with any
 // strides as well as the windows of an image. Each result is summed in the order of the depth,

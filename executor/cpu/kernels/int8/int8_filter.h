@@ -1,4 +1,4 @@
-// Internal. The layout of a packed int8 filter.
+// The layout of a packed int8 filter.
 //
 // A quad is four adjacent bytes of the image, which one instruction multiplies by four weights and
 // adds up. Each group has strips of 16 output channels; each strip has the sums of its channels'

@@ -1,4 +1,4 @@
-// Internal. The register tiles of the int8 convolution: some pixels by a panel of output channels.
+// The register tiles of the int8 convolution: some pixels by a panel of output channels.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Whether the CPU multiplies and adds bytes in one instruction. Highway's oldest
+// Whether the CPU multiplies and adds bytes in one instruction. Highway's oldest
 // supported release has no target for that.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Internal. The scalar instructions on single values, as scalar.h defines them.
+// The scalar instructions on single values, as scalar.h defines them.
 #pragma once
 
 #include <cmath>

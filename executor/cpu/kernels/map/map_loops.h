@@ -1,4 +1,4 @@
-// Internal. The precompiled loops that a map's steps call, and their numbers.
+// The precompiled loops that a map's steps call, and their numbers.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Internal. A map's instructions while they are being planned.
+// A map's instructions while they are being planned.
 #pragma once
 
 #include <cstddef>

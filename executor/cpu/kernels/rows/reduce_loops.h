@@ -1,4 +1,4 @@
-// Internal. The two loops that every reduction is built from.
+// The two loops that every reduction is built from.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Vector helpers that the kernels share; compiled once for each target.
+// Vector helpers that the kernels share; compiled once for each target.
 #if defined(SCULL_KERNELS_LANES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_LANES_INL_H_
 #undef SCULL_KERNELS_LANES_INL_H_

@@ -1,4 +1,4 @@
-// Internal. Float32 functions on vectors, good to a few ulp with or without fused multiply-add,
+// Float32 functions on vectors, good to a few ulp with or without fused multiply-add,
 // and right on infinities, NaN, zeros and denormals. Compiled once for each target.
 #if defined(SCULL_KERNELS_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_MATH_INL_H_

@@ -1,4 +1,4 @@
-// Internal. Walks a strided view in row-major order.
+// Walks a strided view in row-major order.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Internal. Shares independent items among workers when there is enough work to pay for it.
+// Shares independent items among workers when there is enough work to pay for it.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Internal. Reads a range of a strided view into dense memory.
+// Reads a range of a strided view into dense memory.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Internal. The p-norm, which pooling and normalisation share.
+// The p-norm, which pooling and normalisation share.
 #pragma once
 
 #include "scull/framework/primitives.h"

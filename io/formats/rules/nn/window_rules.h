@@ -1,4 +1,4 @@
-// Internal. What the rules of convolution and pooling share.
+// What the rules of convolution and pooling share.
 #pragma once
 
 #include "scull/io/formats/import/rule.h"
