@@ -7,7 +7,6 @@
 #include "scull/estimator/step/averages.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensor_file.h"
-#include "scull/io/tensors/stored_array.h"
 
 namespace scull {
 namespace {
@@ -108,7 +107,7 @@ absl::StatusOr<std::string> WarmStartChecksum(const WarmStart& options, FileSyst
   RunningChecksum sum;
   for (const auto& [name, tensor] : stored) {
     sum.Add(name);
-    sum.Add(BytesOf(tensor));
+    sum.AddElements(tensor);
   }
   for (const std::string& pattern : options.match) sum.Add(Text("match ", pattern));
   for (const std::string& pattern : options.skip) sum.Add(Text("skip ", pattern));

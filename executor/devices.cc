@@ -51,6 +51,8 @@ absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name
   return CpuWithChip(std::move(chip));
 }
 
+absl::Status CheckDeviceOpens(const std::string& name) { return OpenDevice(name).status(); }
+
 bool NamesLibrary(const std::string& device) {
   return IsPluginPath(ParseDeviceName(device).plugin);
 }

@@ -1,4 +1,4 @@
-// The devices that ExecutorOptions::device can name.
+// Lists, checks and registers the devices that ExecutorOptions::device can name.
 //
 // A name is "cpu", or PLUGIN, or PLUGIN:INDEX for another of its devices than the first. PLUGIN is
 // a registered name; or the path of a shared library, if it has a slash or ends in .so; or else it
@@ -29,6 +29,12 @@ struct DeviceInfo {
 std::vector<DeviceInfo> ListDevices();
 // The devices of one plug-in.
 absl::StatusOr<std::vector<DeviceInfo>> ListDevices(const std::string& plugin);
+
+// Opens the named device, only to find out whether that works.
+absl::Status CheckDeviceOpens(const std::string& name);
+
+// Whether the name starts with the path of a plug-in.
+bool NamesLibrary(const std::string& device);
 
 // Names a plug-in that is linked into the program; chip/scull_chip.h defines the table, which is
 // copied. A name is letters, digits and underscores, and can be taken once. Thread-safe.

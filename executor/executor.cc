@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "scull/executor/chip/chip.h"
+#include "scull/executor/passes/passes.h"
 #include "scull/executor/runtime/arena_pool.h"
 #include "scull/executor/runtime/plan_cache.h"
 #include "scull/executor/runtime/scheduler.h"
@@ -15,9 +16,8 @@ class Executor::Impl {
  public:
   Impl(const ExecutorOptions& options, absl::StatusOr<std::shared_ptr<const Device>> device)
       : options_(options), status_(device.status()), cache_(options.plan_cache_size) {
-    if (options.threads < 0 || options.threads > Scheduler::kMostThreads) {
-      status_ = InvalidArgument("threads is ", options.threads, ", expected 0 to ",
-                                Scheduler::kMostThreads);
+    if (options.threads < 0 || options.threads > kMostThreads) {
+      status_ = InvalidArgument("threads is ", options.threads, ", expected 0 to ", kMostThreads);
     } else if (options.plan_cache_size < 1) {
       status_ =
           InvalidArgument("plan_cache_size is ", options.plan_cache_size, ", expected 1 or more");
@@ -26,8 +26,7 @@ class Executor::Impl {
     }
     if (!status_.ok()) return;
     device_ = *std::move(device);
-    if (options.threads == 0)
-      options_.threads = std::min(DefaultThreadCount(), Scheduler::kMostThreads);
+    if (options.threads == 0) options_.threads = std::min(DefaultThreadCount(), kMostThreads);
     scheduler_.emplace(options_.threads, options.host_arena);
     if (options.ranks != nullptr && options.ranks->size() > 1) reductions_.emplace(options.ranks);
   }
@@ -181,6 +180,12 @@ class Executor::Impl {
   KeptValues<ChipMemory> chip_copies_;
   std::atomic<int64_t> compilations_ = 0;
 };
+
+absl::StatusOr<Block> NeededOps(const Program& program, const TensorMap& feeds,
+                                const std::vector<std::string>& fetches) {
+  SCULL_ASSIGN_OR_RETURN(const Computation bound, BindShapes(program, feeds, fetches));
+  return bound.graph.ToBlock(bound.LiveNodes());
+}
 
 Executor::Executor(const ExecutorOptions& options)
     : impl_(std::make_unique<Impl>(options, OpenDevice(options.device))) {}

@@ -13,6 +13,10 @@
 
 namespace scull {
 
+// Reading batches ahead of their use stops at either of these limits, but never below two batches.
+inline constexpr size_t kPrefetchBatches = 64;
+inline constexpr size_t kPrefetchBytes = size_t{8} << 20;
+
 // Among a field's sizes, one that differs from batch to batch.
 inline constexpr int64_t kAnyLength = -1;
 

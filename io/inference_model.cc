@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "scull/framework/transforms.h"
+#include "scull/io/bytes/running_checksum.h"
 #include "scull/io/program_file.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensors/safetensors_header.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensors/safetensors_header.h"
 
 namespace scull {

@@ -11,7 +11,7 @@
 #include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/loop/model_directory.h"
 #include "scull/estimator/step/team.h"
-#include "scull/executor/plan/device.h"
+#include "scull/executor/devices.h"
 
 namespace scull {
 namespace {
@@ -291,7 +291,7 @@ absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) 
   SCULL_ASSIGN_OR_RETURN(const ConfigNode config,
                          ReadConfig(path, options.overrides, *options.files));
   const ConfigNode& device = config["run"]["device"];
-  SCULL_RETURN_IF_ERROR(WithContext(OpenDevice(device.text).status(), device.Where()));
+  SCULL_RETURN_IF_ERROR(WithContext(CheckDeviceOpens(device.text), device.Where()));
   if (options.writes_template) return NewJob(config, options);
   const Team team(options.ranks);
   std::optional<StoredRun> stored;

@@ -2,8 +2,6 @@
 
 #include <sstream>
 
-#include "scull/io/tensors/stored_array.h"
-
 namespace scull {
 
 FirstRows FirstRows::Parse(const std::string& text) {
@@ -32,7 +30,7 @@ void FirstRows::Offer(const Batch& batch, int64_t start) {
   if (start != rows_ || rows_ >= kMostRows || batch.epoch > 0 || batch.whole_size > 0) return;
   for (const auto& [name, tensor] : batch.tensors) {
     checksum_.Add(Text(name, " ", tensor.dtype(), tensor.dims()));
-    checksum_.Add(BytesOf(tensor));
+    checksum_.AddElements(tensor);
   }
   rows_ = batch.position;
 }

@@ -4,7 +4,6 @@
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/bytes/running_checksum.h"
-#include "scull/io/tensors/stored_array.h"
 #include "scull/operators/minimize.h"
 
 namespace scull {
@@ -31,7 +30,7 @@ void AddAttributes(const OpDesc& op, const OpRegistry& ops, RunningChecksum& sum
     if (attr.kind() == AttrKind::kTensor) {
       const auto& tensor = attr.as<Tensor>();
       sum.Add(Text(name, " ", tensor.dtype(), tensor.dims()));
-      sum.Add(BytesOf(tensor));
+      sum.AddElements(tensor);
     } else if (attr.kind() == AttrKind::kBlock) {
       const Block& body = op.attrs.BlockOf(name);
       Recipes inner = RecipesIn(body, ops, /*is_body=*/true);

@@ -8,8 +8,8 @@
 #include "scull/estimator/identity/program_description.h"
 #include "scull/estimator/step/built_model.h"
 #include "scull/framework/transforms.h"
+#include "scull/io/bytes/running_checksum.h"
 #include "scull/io/data/preprocessing.h"
-#include "scull/io/tensors/safetensors_header.h"
 
 namespace scull {
 namespace {

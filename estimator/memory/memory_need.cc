@@ -1,12 +1,11 @@
 #include "scull/estimator/memory/memory_need.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "scull/estimator/memory/process_memory.h"
 #include "scull/estimator/step/split_step.h"
-#include "scull/executor/plan/plan.h"
-#include "scull/io/datasets/prefetch.h"
 
 namespace scull {
 namespace {
@@ -67,10 +66,7 @@ double TotalsBytes(const BuiltModel& eval, int64_t epoch_rows) {
 // Compiles plans and keeps them, as the run's executor will.
 class MemoryForecast::Plans {
  public:
-  Plans(const ExecutorOptions& options, std::shared_ptr<const Device> device)
-      : options_(options),
-        device_(std::move(device)),
-        threads_(Executor(options, device_).threads()) {}
+  explicit Plans(const ExecutorOptions& options) : executor_(KeepingEveryPlan(options)) {}
 
   // Gives the bytes that a run of the plan works in.
   absl::StatusOr<double> Add(const Program& program, const std::vector<std::string>& fetches,
@@ -87,40 +83,36 @@ class MemoryForecast::Plans {
     FeedRowOffset(program, 0, feeds);
     ReleaseFreedMemory();
     SCULL_ASSIGN_OR_RETURN(const ProcessMemory before, MeasureProcess());
-    SCULL_ASSIGN_OR_RETURN(Plan plan,
-                           CompilePlan(program, feeds, fetches, *device_, options_, threads_));
+    SCULL_ASSIGN_OR_RETURN(const PlanSummary plan, executor_.Compile(program, feeds, fetches));
     // Unless the compiler set a new peak, the heap that it left behind shows what it took.
     SCULL_ASSIGN_OR_RETURN(const ProcessMemory after, MeasureProcess());
     const double reached = after.peak > before.peak ? after.peak : after.resident;
     compiling = std::max(compiling, reached - before.resident);
 
-    size_t arena = plan.summary.arena_bytes;
-    if (plan.preparation != nullptr) arena = std::max(arena, plan.preparation->summary.arena_bytes);
-    double results = 0, own_packed = 0;
-    for (const External& external : plan.externals) {
-      const double bytes = BytesOf(external.dtype, external.dims);
-      if (external.kind == Buffer::Kind::kFetch) results += bytes;
-      if (external.kind != Buffer::Kind::kDerived) continue;
-      own_packed += bytes;
-      if (packed_keys_.insert(external.derivation.key).second) packed += bytes;
+    double own_packed = 0;
+    for (const auto& [key, bytes] : plan.kept_bytes) {
+      own_packed += static_cast<double>(bytes);
+      if (packed_keys_.insert(key).second) packed += static_cast<double>(bytes);
     }
     repacking = std::max(repacking, own_packed);
-    plans_.push_back(std::move(plan));
-    return static_cast<double>(arena) + results;
+    return static_cast<double>(std::max(plan.arena_bytes, plan.preparation_arena_bytes) +
+                               plan.fetch_bytes);
   }
 
-  int threads() const { return threads_; }
-  double count() const { return static_cast<double>(plans_.size()); }
+  int threads() const { return executor_.threads(); }
+  double count() const { return static_cast<double>(executor_.compilations()); }
 
   double compiling = 0;  // The most that one compilation takes.
   double packed = 0;     // Weights that are kept in a kernel's own layout.
   double repacking = 0;  // A plan packs its weights anew before it lets the old ones go.
 
  private:
-  const ExecutorOptions& options_;
-  const std::shared_ptr<const Device> device_;
-  const int threads_;
-  std::vector<Plan> plans_;
+  static ExecutorOptions KeepingEveryPlan(ExecutorOptions options) {
+    options.plan_cache_size = std::numeric_limits<int>::max();
+    return options;
+  }
+
+  const Executor executor_;
   std::set<uint64_t> packed_keys_;
 };
 
@@ -187,8 +179,7 @@ absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
   SCULL_ASSIGN_OR_RETURN(const BuiltModel eval, BuildModel(model_, fields, Mode::kEval, options));
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict,
                          BuildModel(model_, fields, Mode::kPredict, options));
-  SCULL_ASSIGN_OR_RETURN(const auto device, OpenDevice(options.executor.device));
-  Plans plans(options.executor, device);
+  Plans plans(options.executor);
   ReleaseFreedMemory();
   SCULL_ASSIGN_OR_RETURN(const ProcessMemory without_plans, MeasureProcess());
 

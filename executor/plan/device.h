@@ -74,7 +74,5 @@ class Device {
 
 // devices.h says what a name may be.
 absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name);
-// Whether the name starts with the path of a plug-in.
-bool NamesLibrary(const std::string& device);
 
 }  // namespace scull

@@ -198,6 +198,14 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
                            Finish(preparation, device, nullptr, {.passes = passes}, workers));
     plan.preparation = std::make_shared<const Plan>(std::move(first));
   }
+  for (const External& external : plan.externals) {
+    const size_t bytes = ElementCount(external.dims) * SizeOf(external.dtype);
+    if (external.kind == Buffer::Kind::kFetch) plan.summary.fetch_bytes += bytes;
+    if (external.kind == Buffer::Kind::kDerived)
+      plan.summary.kept_bytes.emplace(external.derivation.key, bytes);
+  }
+  if (plan.preparation != nullptr)
+    plan.summary.preparation_arena_bytes = plan.preparation->summary.arena_bytes;
   plan.summary.compile_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return plan;

@@ -5,9 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "scull/executor/executor.h"
+#include "scull/executor/options.h"
 #include "scull/executor/plan/flow.h"
 #include "scull/executor/runtime/kept_values.h"
+#include "scull/framework/program.h"
 
 struct ScullMemory;
 

@@ -24,7 +24,7 @@ struct alignas(64) Share {
 // others.
 void ParallelFor(void* context, int64_t tasks, cpu::Parallel::Body body, const void* closure) {
   const int runners = static_cast<int>(std::min<int64_t>(*static_cast<const int*>(context), tasks));
-  Share shares[Scheduler::kMostThreads];
+  Share shares[kMostThreads];
   for (int i = 0; i < runners; ++i)
     shares[i] = {false, tasks * i / runners, tasks * (i + 1) / runners};
   const auto work = [&] {

@@ -12,7 +12,6 @@ namespace scull {
 // Thread-safe: concurrent runs share the one arena.
 class Scheduler {
  public:
-  static constexpr int kMostThreads = 256;
   using HostArena = std::function<void(const std::function<void()>&)>;
 
   // Makes its own arena unless `host_arena` is set.

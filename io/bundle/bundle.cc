@@ -1,11 +1,13 @@
 #include "scull/io/bundle/bundle.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/ascii.h"
-#include "scull/executor/runtime/scheduler.h"
+#include "scull/executor/bundle/source.h"
+#include "scull/executor/options.h"
+#include "scull/framework/transforms.h"
 #include "scull/io/bundle/archive.h"
-#include "scull/io/bundle/source.h"
 #include "scull/io/data/preprocessing.h"
 
 namespace scull {
@@ -35,6 +37,78 @@ absl::Status CheckDestination(const std::string& folder) {
       Text("will not replace ", folder, ", which is not just a bundle"));
 }
 
+absl::StatusOr<Signature> ChosenOutputs(const Program& program, const BundleOptions& options) {
+  const std::vector<Signature>& all = program.desc().signatures;
+  const std::string wanted = !options.signature.empty() ? options.signature
+                             : all.size() == 1          ? all[0].name
+                                                        : kDefaultSignature;
+  std::vector<std::string> names;
+  for (const Signature& signature : all) names.push_back(signature.name);
+  const auto signature = std::ranges::find(all, wanted, &Signature::name);
+  if (signature == all.end())
+    return InvalidArgument("the model has no signature '", wanted, "'", DidYouMean(wanted, names));
+  if (options.outputs.empty()) return *signature;
+  const std::map<std::string, std::string> vars(signature->outputs.begin(),
+                                                signature->outputs.end());
+  names.clear();
+  for (const auto& [name, var] : vars) names.push_back(name);
+  Signature chosen{wanted};
+  for (const std::string& name : options.outputs) {
+    if (!vars.contains(name))
+      return InvalidArgument("the model has no output '", name, "'", DidYouMean(name, names));
+    chosen.outputs.emplace_back(name, vars.at(name));
+  }
+  return chosen;
+}
+
+// Only their types and shapes count.
+absl::StatusOr<TensorMap> FeedsOfSizes(const Program& program, const BundleOptions& options) {
+  const std::vector<VarDesc> inputs = program.VarsOfKind(VarKind::kInput);
+  std::set<std::string> symbols;
+  SymbolValues values;
+  for (const VarDesc& input : inputs) {
+    for (const Dim& dim : input.type.shape) symbols.merge(dim.Symbols());
+    if (!input.type.shape.empty() && !input.type.shape[0].symbol().empty())
+      values[input.type.shape[0].symbol()] = 1;
+  }
+  for (const auto& [symbol, size] : options.sizes) {
+    if (!symbols.contains(symbol)) {
+      return InvalidArgument("no input has a size called '", symbol, "'",
+                             symbols.empty()
+                                 ? "; all are fixed"
+                                 : DidYouMean(symbol, {symbols.begin(), symbols.end()}));
+    }
+    if (size < 1)
+      return InvalidArgument("the size '", symbol, "' is ", size, ", expected 1 or more");
+    values[symbol] = size;
+  }
+  TensorMap feeds;
+  for (const VarDesc& input : inputs) {
+    const Shape shape = Substitute(input.type.shape, values);
+    for (const Dim& dim : shape) {
+      if (dim.is_constant()) continue;
+      return InvalidArgument("the input '", input.name, "' is ", input.type,
+                             ", so give its size, as in ", *dim.Symbols().begin(), "=128");
+    }
+    absl::StatusOr<Tensor> feed = Tensor::Allocate(input.type.dtype, ToInts(shape));
+    if (!feed.ok()) return WithContext(feed.status(), Text("the input '", input.name, "'"));
+    feeds[input.name] = *std::move(feed);
+  }
+  return feeds;
+}
+
+absl::StatusOr<bundling::Source> SourceOf(const InferenceModel& model,
+                                          const BundleOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(const InferenceModel prepared, PrepareForInference(model));
+  SCULL_ASSIGN_OR_RETURN(const Signature outputs, ChosenOutputs(prepared.program, options));
+  std::vector<std::string> fetches;
+  for (const auto& [name, var] : outputs.outputs) fetches.push_back(var);
+  SCULL_ASSIGN_OR_RETURN(const Program program, Prune(prepared.program, fetches));
+  SCULL_ASSIGN_OR_RETURN(const TensorMap feeds, FeedsOfSizes(program, options));
+  return bundling::PrintProgram({program, prepared.weights, feeds, outputs, options.name,
+                                 options.threads, model.info.class_names});
+}
+
 }  // namespace
 
 absl::StatusOr<BundleSummary> WriteBundle(const std::string& folder, const InferenceModel& model,
@@ -43,12 +117,10 @@ absl::StatusOr<BundleSummary> WriteBundle(const std::string& folder, const Infer
   if (!IsIdentifier(name))
     return InvalidArgument("the name '", name, "' will not do in C; try '",
                            bundling::Identifier(name), "'");
-  if (options.threads < 1 || options.threads > Scheduler::kMostThreads)
-    return InvalidArgument("threads is ", options.threads, ", expected 1 to ",
-                           Scheduler::kMostThreads);
+  if (options.threads < 1 || options.threads > kMostThreads)
+    return InvalidArgument("threads is ", options.threads, ", expected 1 to ", kMostThreads);
   SCULL_RETURN_IF_ERROR(CheckDestination(folder));
-  SCULL_ASSIGN_OR_RETURN(const bundling::FrozenPlan frozen, bundling::FreezePlan(model, options));
-  const bundling::Source source = bundling::PrintPlan(frozen, model.info, options);
+  SCULL_ASSIGN_OR_RETURN(const bundling::Source source, SourceOf(model, options));
   BundleSummary summary{source.declaration, 0, source.constants.size(), source.memory_bytes};
   SCULL_RETURN_IF_ERROR(
       ReplaceDirectoryAtomically(folder, [&](const std::string& fresh) -> absl::Status {

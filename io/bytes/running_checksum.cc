@@ -6,6 +6,10 @@
 
 namespace scull {
 
+std::string Checksum(std::string_view bytes) {
+  return RunningChecksum(XXH3_64bits(bytes.data(), bytes.size())).ToText();
+}
+
 void RunningChecksum::Add(std::string_view bytes) {
   value_ = XXH3_64bits_withSeed(bytes.data(), bytes.size(), value_);
 }

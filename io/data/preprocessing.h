@@ -24,6 +24,13 @@ enum class ColumnType : uint8_t {
   kImage,       // uint8[channels, height, width], from the file that the cell names.
 };
 
+inline bool IsNumeric(ColumnType type) {
+  return type == ColumnType::kNumber || type == ColumnType::kDate;
+}
+
+// The most classes that a label may have.
+inline constexpr size_t kMaxClasses = 100'000;
+
 // "number", "date", "category", "hash", "text", "wordpiece" or "image".
 std::string ToString(ColumnType type);
 absl::StatusOr<ColumnType> ParseColumnType(const std::string& name);

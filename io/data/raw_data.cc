@@ -90,6 +90,9 @@ RawData RawData::FromImages(std::vector<std::string> images) {
 }
 
 const std::vector<std::string>& RawData::columns() const { return impl_->columns; }
+bool RawData::is_image_files() const {
+  return impl_->sources[0]->kind == RowSource::Kind::kImagePaths;
+}
 int64_t RawData::row_count() const { return impl_->row_count; }
 const std::vector<std::string>& RawData::notes() const { return impl_->notes; }
 

@@ -50,6 +50,8 @@ class RawData {
 
   const std::vector<std::string>& columns() const;
   int64_t row_count() const;
+  // Whether the rows are image files, with the columns kPathColumn and kFolderColumn.
+  bool is_image_files() const;
   // What was guessed or skipped. Show them to the user.
   const std::vector<std::string>& notes() const;
 
@@ -60,6 +62,11 @@ class RawData {
  private:
   std::shared_ptr<const Impl> impl_;
 };
+
+// The data's own spelling of a column's name, or an error that suggests the nearest.
+absl::StatusOr<std::string> ColumnNamed(const RawData& data, const std::string& name);
+// The column of that name, or else the only one with the same FoldedName; -1 if there is none.
+int FindColumn(const std::vector<std::string>& columns, const std::string& name);
 
 // The paths that match, in order; `*`, `?` and `[]` may stand in any part, and match no leading
 // dot. A path that exists, or has none of those, is only itself. NotFound if nothing matches.

@@ -50,6 +50,11 @@ absl::Status CheckFrozenAreStored(const SettledNet& model) {
 
 }  // namespace
 
+bool HoldsCaffeNet(const std::string& path) {
+  const std::string bytes = ReadFile(path, kMaxNetBytes).value_or("");
+  return LooksLikeCaffe2(bytes) || LooksLikeCaffe(bytes);
+}
+
 absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
                                                   const ImportOptions& options, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxNetBytes, files));

@@ -142,4 +142,7 @@ Var LogitsOf(const Arg& output);
 inline constexpr char kImportedInputsKey[] = "import.inputs";
 inline constexpr char kImportedOutputsKey[] = "import.outputs";
 
+// Whether the file holds a Caffe or Caffe2 net, judged by its content. False if it cannot be read.
+bool HoldsCaffeNet(const std::string& path);
+
 }  // namespace scull

@@ -7,6 +7,7 @@
 
 #include "scull/framework/ir/rewriter.h"
 #include "scull/framework/primitives.h"
+#include "scull/framework/primitives/scalar.h"
 #include "scull/io/quantize/layers.h"
 #include "scull/operators/quantization/int8_layers.h"
 

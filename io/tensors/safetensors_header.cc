@@ -1,12 +1,11 @@
 #include "scull/io/tensors/safetensors_header.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 #include <charconv>
 #include <tuple>
 
 #include "nlohmann/json.hpp"
+#include "scull/io/bytes/running_checksum.h"
 
 namespace scull {
 namespace {
@@ -134,13 +133,6 @@ absl::StatusOr<std::vector<SafetensorsEntry>> ParseEntries(const Json& root) {
 }
 
 }  // namespace
-
-std::string Checksum(std::string_view bytes) {
-  uint64_t hash = XXH3_64bits(bytes.data(), bytes.size());
-  std::string digits(kChecksumSize, '0');
-  for (size_t i = kChecksumSize; i-- > 0; hash >>= 4) digits[i] = "0123456789abcdef"[hash & 15];
-  return digits;
-}
 
 std::string SafetensorsTypeName(const StoredArray& array) {
   if (array.half != HalfFormat::kNone) return array.half == HalfFormat::kFloat16 ? "F16" : "BF16";

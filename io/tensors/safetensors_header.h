@@ -29,9 +29,6 @@ struct SafetensorsHeader {
   uint64_t data_offset = 0;
 };
 
-// XXH3's 64 bits in hexadecimal.
-std::string Checksum(std::string_view bytes);
-
 // "F32", "BF16" and so on.
 std::string SafetensorsTypeName(const StoredArray& array);
 

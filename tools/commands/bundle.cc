@@ -3,7 +3,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "scull/io/bundle/source.h"
+#include "scull/executor/bundle/source.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/report.h"
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "scull/estimator/step/feeds.h"
 #include "scull/estimator/step/signature_run.h"
-#include "scull/executor/plan/device.h"
+#include "scull/executor/devices.h"
 #include "scull/tools/conform/model_check.h"
 #include "scull/tools/conform/op_check.h"
 #include "scull/tools/conform/sweeps.h"
@@ -29,7 +29,7 @@ using Facts = std::vector<std::pair<std::string, std::string>>;
 
 absl::Status CheckDevice(const std::string& device) {
   if (device == "cpu") return UsageError("name the device to check against the CPU, with --device");
-  return AsUsageError(OpenDevice(device).status());
+  return AsUsageError(CheckDeviceOpens(device));
 }
 
 absl::StatusOr<std::vector<DType>> ChosenTypes() {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "scull/executor/plan/device.h"
+#include "scull/executor/devices.h"
 #include "scull/io/checkpoint.h"
 #include "scull/io/program_file.h"
 #include "scull/io/tensor_file.h"
@@ -229,7 +229,7 @@ absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
   const std::string& path = arguments.path;
   const std::string extension = ExtensionOf(path);
   if (NamesConfig(path)) return InspectConfig(arguments);
-  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
+  SCULL_RETURN_IF_ERROR(AsUsageError(CheckDeviceOpens(FLAGS_device)));
   if (!arguments.assignments.empty()) {
     return UsageError("'", arguments.assignments[0], "' can only change a .yaml or .json config");
   }

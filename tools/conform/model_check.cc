@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "scull/executor/passes/passes.h"
+#include "scull/executor/executor.h"
 #include "scull/tools/conform/results.h"
 
 namespace scull {
@@ -37,16 +37,10 @@ absl::StatusOr<Trial> Alone(const OpDesc& op, const VarsByName& vars, const Tens
   return trial;
 }
 
-// The ops that the run needs, with its sizes in place of symbols.
-absl::StatusOr<Block> NeededOps(const Trial& run) {
-  SCULL_ASSIGN_OR_RETURN(
-      const Computation bound,
-      BindShapes(run.program, OfKind(run.program, VarKind::kInput, run.values), run.fetches));
-  return bound.graph.ToBlock(bound.LiveNodes());
-}
-
 absl::StatusOr<ModelVerdict> CheckEachOp(const Judge& judge, const Trial& run) {
-  SCULL_ASSIGN_OR_RETURN(const Block block, NeededOps(run));
+  SCULL_ASSIGN_OR_RETURN(
+      const Block block,
+      NeededOps(run.program, OfKind(run.program, VarKind::kInput, run.values), run.fetches));
   VarsByName vars;
   for (const VarDesc& var : block.vars) vars[var.name] = var;
   std::map<std::string, const OpDesc*> last_readers;

@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "scull/executor/plan/device.h"
-#include "scull/io/formats/import/readers.h"
+#include "scull/executor/devices.h"
+#include "scull/io/formats/imported_model.h"
 #include "scull/io/tensor_file.h"
 
 namespace scull {
 namespace {
 
 absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
-  SCULL_RETURN_IF_ERROR(AsUsageError(OpenDevice(FLAGS_device).status()));
+  SCULL_RETURN_IF_ERROR(AsUsageError(CheckDeviceOpens(FLAGS_device)));
   return PredictorOptions{.executor = {.threads = FLAGS_threads, .device = FLAGS_device}};
 }
 
@@ -86,8 +86,7 @@ bool IsForeignModel(const std::string& path) {
   const std::string extension = ExtensionOf(path);
   if (extension == ".onnx" || extension == ".prototxt" || extension == ".caffemodel") return true;
   if (extension != ".pb" && extension != ".pbtxt" && extension != ".txt") return false;
-  const std::string bytes = ReadFile(path, kMaxNetBytes).value_or("");
-  return LooksLikeCaffe2(bytes) || LooksLikeCaffe(bytes);
+  return HoldsCaffeNet(path);
 }
 
 bool NamesConfig(const std::string& path) {

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/columns.h"
-#include "scull/io/data/columns/column_fitter.h"
+#include "scull/io/data/columns/cells.h"
 
 namespace scull {
 namespace {

@@ -5,8 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "scull/estimator/preprocessed.h"
-#include "scull/io/data/rows/raw_rows.h"
-#include "scull/io/data/rows/row_source.h"
 
 namespace scull {
 namespace {

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "scull/estimator/config/data/columns.h"
-#include "scull/io/data/rows/raw_rows.h"
 #include "scull/io/in_memory_dataset.h"
 
 namespace scull {
@@ -85,7 +84,7 @@ absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files
 // Writes each column's type into data.columns, and says what was found.
 void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::string>& notes) {
   const Preprocessing& preprocessing = fitted.preprocessing;
-  const bool is_folder = fitted.train.impl().sources[0]->kind == RowSource::Kind::kImagePaths;
+  const bool is_folder = fitted.train.is_image_files();
   std::map<ColumnType, std::vector<std::string>> names;
   std::vector<std::string> listed;
   for (const ConfigNode& column : data["columns"].children) listed.push_back(column.key);

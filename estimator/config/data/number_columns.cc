@@ -3,7 +3,7 @@
 #include <set>
 
 #include "scull/estimator/config/data/columns.h"
-#include "scull/io/data/columns/column_encoder.h"
+#include "scull/io/data/columns/cells.h"
 
 namespace scull {
 namespace {

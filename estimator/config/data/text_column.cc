@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "scull/estimator/config/data/columns.h"
-#include "scull/io/data/rows/raw_rows.h"
 #include "scull/io/data/text/tokenizer.h"
 
 namespace scull {

@@ -4,7 +4,7 @@
 
 #include "scull/estimator/config/config.pb.h"
 #include "scull/estimator/config/syntax/yaml.h"
-#include "scull/executor/plan/device.h"
+#include "scull/executor/devices.h"
 
 namespace scull {
 namespace {

@@ -25,10 +25,6 @@ struct EncodingJob {
 
 // A cell of a number or date column; NaN if it is missing.
 absl::StatusOr<double> NumberIn(const RowView& row, size_t cell, ColumnType type);
-inline bool IsNumeric(ColumnType type) {
-  return type == ColumnType::kNumber || type == ColumnType::kDate;
-}
-
 // The contents of the image file that a cell names.
 absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, FileSystem& files);
 // uint8[rows, channels, height, width]. The error is that of the first bad row.

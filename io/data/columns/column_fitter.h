@@ -12,8 +12,6 @@
 
 namespace scull {
 
-inline constexpr size_t kMaxClasses = 100'000;
-
 class ColumnFitter {
  public:
   ColumnFitter(Column column, const ColumnOptions& options, bool is_label);

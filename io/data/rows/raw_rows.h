@@ -65,8 +65,6 @@ class ColumnReader {
   std::vector<std::vector<int>> positions_;  // For each source.
 };
 
-// The data's own spelling of a column's name, or an error that suggests the nearest.
-absl::StatusOr<std::string> ColumnNamed(const RawData& data, const std::string& name);
 // The rows of `data` for which `keeps` is true. It gets them in order, with those columns.
 absl::StatusOr<RawData> SelectRows(const RawData& data, const std::vector<std::string>& columns,
                                    const std::function<bool(const RowView& row)>& keeps);

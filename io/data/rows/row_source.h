@@ -45,7 +45,4 @@ RowSource ImageFiles(const std::vector<std::string>& paths);
 RowSource HeldRows(RowSource::Kind kind, std::vector<std::string> columns,
                    std::vector<std::vector<std::string>> rows);
 
-// The column of that name, or else the only one with the same FoldedName; -1 if there is none.
-int FindColumn(const std::vector<std::string>& columns, const std::string& name);
-
 }  // namespace scull

@@ -1,6 +1,5 @@
 // This library's entry points in a build with SCULL_WITH_IMPORTERS off: a program that names them
 // still links, and is told what it lacks when it calls one.
-#include "scull/io/formats/import/readers.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx_export.h"
 
@@ -21,8 +20,7 @@ absl::Status ExportOnnx(const std::string& path, const InferenceModel&, const On
   return WithContext(Absent("write ONNX"), path);
 }
 
-bool LooksLikeCaffe(const std::string&) { return false; }
-bool LooksLikeCaffe2(const std::string&) { return false; }
+bool HoldsCaffeNet(const std::string&) { return false; }
 
 absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path, const ImportOptions&,
                                                   FileSystem&) {

@@ -1,5 +1,6 @@
 #include "scull/io/formats/export/onnx_file.h"
 
+#include "scull/io/bytes/running_checksum.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/wire.h"
 #include "scull/io/tensors/safetensors_header.h"

@@ -1,6 +1,6 @@
 // An ImportedModel as a whole InferenceModel.
 #include "nlohmann/json.hpp"
-#include "scull/executor/passes/passes.h"
+#include "scull/executor/executor.h"
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/onnx_export.h"
@@ -47,7 +47,7 @@ absl::Status CheckRunsOn(const TensorMap& example, const Program& program,
   }
   Strings fetches;
   for (const auto& [output, var] : signature.outputs) fetches.push_back(var);
-  return BindShapes(program, feeds, fetches).status();
+  return NeededOps(program, feeds, fetches).status();
 }
 
 }  // namespace

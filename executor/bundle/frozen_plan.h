@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "scull/executor/plan/plan.h"
-#include "scull/io/bundle/bundle.h"
 
 namespace scull::bundling {
 
@@ -23,6 +22,8 @@ struct FrozenPlan {
   std::vector<Port> inputs, outputs;
 };
 
-absl::StatusOr<FrozenPlan> FreezePlan(const InferenceModel& model, const BundleOptions& options);
+absl::StatusOr<FrozenPlan> FreezePlan(const Program& program, const TensorMap& weights,
+                                      const TensorMap& feeds, const Signature& signature,
+                                      int threads);
 
 }  // namespace scull::bundling

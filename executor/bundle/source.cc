@@ -1,4 +1,4 @@
-#include "scull/io/bundle/source.h"
+#include "scull/executor/bundle/source.h"
 
 #include <algorithm>
 #include <set>
@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "scull/executor/bundle/frozen_plan.h"
 
 namespace scull::bundling {
 namespace {
@@ -34,15 +35,15 @@ std::string CType(DType dtype) {
 
 class Printer {
  public:
-  Printer(const FrozenPlan& frozen, const BundleOptions& options)
+  Printer(const FrozenPlan& frozen, const SourceRequest& request)
       : frozen_(frozen),
         plan_(frozen.plan),
-        name_(options.name),
-        macro_(absl::AsciiStrToUpper(options.name)),
-        threads_(options.threads),
+        name_(request.name),
+        macro_(absl::AsciiStrToUpper(request.name)),
+        threads_(request.threads),
         blocks_(Address::kFirstExternal + plan_.externals.size()) {}
 
-  Source Print(const ModelInfo& info) && {
+  Source Print(const std::vector<std::string>& class_names) && {
     for (const Port& port : frozen_.inputs) AddPort(port, true);
     for (const Port& port : frozen_.outputs) AddPort(port, false);
     parameters_.emplace_back("void* memory");
@@ -50,7 +51,7 @@ class Printer {
     source_.declaration =
         Text("const char* ", name_, "_run(", absl::StrJoin(parameters_, ", "), ")");
     source_.memory_bytes = plan_.summary.arena_bytes + kAlignment;
-    source_.header = Header(info);
+    source_.header = Header(class_names);
     source_.code = Code();
     return std::move(source_);
   }
@@ -70,7 +71,7 @@ class Printer {
     checks_ += Text("  if (", name, " == nullptr) return \"", name, " is null\";\n");
   }
 
-  std::string Header(const ModelInfo& info) const {
+  std::string Header(const std::vector<std::string>& class_names) const {
     std::string text = Text(
         "/* Written by `scull bundle`. Link with lib", name_, ".a and the C++ runtime: -l", name_,
         " -lstdc++ -lm. */\n#ifndef ", macro_, "_BUNDLE_H_\n#define ", macro_,
@@ -78,10 +79,10 @@ class Printer {
         "/* The elements of each array, which is dense and row-major. */\n", counts_,
         "\n/* Working memory, with any alignment and any contents. */\n#define ", macro_,
         "_MEMORY_BYTES ", source_.memory_bytes, "\n\n");
-    if (!info.class_names.empty()) {
-      text += Text("#define ", macro_, "_CLASS_COUNT ", info.class_names.size(), "\n#define ",
-                   macro_, "_CLASS_NAMES {");
-      for (const std::string& name : info.class_names) text += Text(" \\\n    ", Quoted(name), ",");
+    if (!class_names.empty()) {
+      text += Text("#define ", macro_, "_CLASS_COUNT ", class_names.size(), "\n#define ", macro_,
+                   "_CLASS_NAMES {");
+      for (const std::string& name : class_names) text += Text(" \\\n    ", Quoted(name), ",");
       text += "}\n\n";
     }
     if (threads_ > 1) {
@@ -217,8 +218,11 @@ std::string Identifier(std::string_view text) {
   return name.empty() || absl::ascii_isdigit(name[0]) ? "model" + name : name;
 }
 
-Source PrintPlan(const FrozenPlan& frozen, const ModelInfo& info, const BundleOptions& options) {
-  return Printer(frozen, options).Print(info);
+absl::StatusOr<Source> PrintProgram(const SourceRequest& request) {
+  SCULL_ASSIGN_OR_RETURN(const FrozenPlan frozen,
+                         FreezePlan(request.program, request.weights, request.feeds,
+                                    request.outputs, request.threads));
+  return Printer(frozen, request).Print(request.class_names);
 }
 
 }  // namespace scull::bundling
