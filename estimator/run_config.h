@@ -1,4 +1,10 @@
-// The settings of a training run.
+// The settings of a training run. RunConfig is a plain aggregate:
+//
+//   RunConfig config{.model_dir = "out", .epochs = 5, .best = {"accuracy"}};
+//
+// Each SCULL_SETTING(type, name, default, ...) below is an ordinary member. settings/run_setting.h
+// explains the rest of such a declaration. Users rely on the order of the members, so a new one
+// goes at the end.
 #pragma once
 
 #include <cstdint>
@@ -10,19 +16,25 @@
 #include <vector>
 
 #include "scull/estimator/hook.h"
+#include "scull/estimator/settings/run_setting.h"
 #include "scull/estimator/warm_start.h"
 
 namespace scull {
 
+// How a run chooses the model that it keeps in export/best.
 struct BestExport {
   // One of the model's metrics, or "loss". Empty means that there is no export/best.
-  std::string metric;
+  SCULL_SETTING(std::string, metric, "", .key = "export.best.metric", .config_default = "loss",
+                .spelled = Spelled::kAlways, .ranks_must_agree = true);
   // Ends training after this many periodic evaluations in a row with no better score; 0 never does.
-  int64_t patience = 0;
+  SCULL_SETTING(int64_t, patience, 0, .key = "export.best.patience", .least = 0,
+                .spelled = Spelled::kAlways, .ranks_must_agree = true);
   // A score is better only if it gains more than this.
-  double min_delta = 0;
+  SCULL_SETTING(double, min_delta, 0, .key = "export.best.min_delta", .least = 0,
+                .spelled = Spelled::kNever);
   // Also keeps that step's checkpoint, in export/best_checkpoint.
-  bool checkpoint = false;
+  SCULL_SETTING(bool, checkpoint, false, .key = "export.best.checkpoint",
+                .spelled = Spelled::kNever);
   // Decides in place of the metric, which must still be finite. `best` has no tables.
   std::function<bool(const Evaluation& candidate, const Evaluation& best)> is_better;
 };
@@ -52,60 +64,87 @@ struct RunDescription {
 };
 
 struct RunConfig {
-  std::string model_dir;
+  SCULL_SETTING(std::string, model_dir, "", .key = "run.model_dir",
+                .doc = "checkpoints, logs, report.html and exports; a run resumes from here",
+                .config_default = "out", .is_path = true, .spelled = Spelled::kAlways);
 
-  // Training needs at least one, and ends at the first reached. Both count earlier runs too.
-  std::optional<int64_t> max_steps;
-  std::optional<int64_t> epochs;
+  // Training needs at least one of these two, and ends at the first that it reaches. Both count
+  // earlier runs too.
+  SCULL_SETTING(std::optional<int64_t>, max_steps, {}, .key = "run.max_steps", .least = 1,
+                .config_most = 1e15, .is_alternative = true, .ranks_must_agree = true);
+  SCULL_SETTING(std::optional<int64_t>, epochs, {}, .key = "run.epochs", .doc = "or max_steps",
+                .least = 1, .config_most = 1e6, .is_alternative = true, .ranks_must_agree = true);
 
-  int64_t batch_size = 32;
-  // For evaluation and prediction; by default batch_size.
-  std::optional<int64_t> eval_batch_size;
-  bool shuffle = true;
-  bool drop_remainder = false;
+  SCULL_SETTING(int64_t, batch_size, 32, .key = "data.batch_size", .doc = "rows in a step",
+                .least = 1, .config_most = 1e9, .spelled = Spelled::kAlways, .is_identity = true,
+                .ranks_must_agree = true);
+  // The rows in a batch of evaluation or prediction; by default batch_size.
+  SCULL_SETTING(std::optional<int64_t>, eval_batch_size, {}, .least = 1, .ranks_must_agree = true);
+  SCULL_SETTING(bool, shuffle, true, .key = "data.shuffle", .doc = "a new order in each epoch",
+                .spelled = Spelled::kAlways, .is_identity = true);
+  // Leaves out the last batch of each epoch if it is short.
+  SCULL_SETTING(bool, drop_remainder, false, .spelled = Spelled::kAlways, .is_identity = true,
+                .ranks_must_agree = true);
   // Keys the first weights, the data's order and every other random value.
-  int64_t seed = 0;
+  SCULL_SETTING(int64_t, seed, 0, .key = "run.seed",
+                .doc = "keys the weights, the order and dropout", .config_least = 0,
+                .spelled = Spelled::kAlways, .is_identity = true);
 
-  // 0 is DefaultThreadCount().
-  int threads = 0;
-  std::string device = "cpu";
+  SCULL_SETTING(int, threads, 0, .key = "run.threads",
+                .doc = "0 is one for each CPU; results do not depend on it", .least = 0,
+                .most = kMostThreads, .spelled = Spelled::kAlways);
+  SCULL_SETTING(std::string, device, "cpu", .key = "run.device",
+                .doc = "'scull devices' lists them", .is_device = true,
+                .spelled = Spelled::kAlways);
 
-  // Each also happens when training ends; 0 means only then.
-  int64_t log_steps = 100;
-  int64_t save_steps = 1000;
-  int64_t eval_steps = 1000;
-  // 0 keeps all.
-  int keep_checkpoints = 3;
-
-  // Continue a run although its model, settings or data have changed, if the weights fit.
-  bool allow_changed_model = false;
+  // The steps between two lines of the log, two checkpoints and two evaluations. Each also happens
+  // when training ends, and 0 means only then.
+  SCULL_SETTING(int64_t, log_steps, 100, .key = "run.log_steps",
+                .doc = "this and the next two also happen at the end", .least = 0,
+                .spelled = Spelled::kAlways, .ranks_must_agree = true);
+  SCULL_SETTING(int64_t, save_steps, 1000, .key = "run.save_steps", .least = 0,
+                .spelled = Spelled::kAlways, .ranks_must_agree = true);
+  SCULL_SETTING(int64_t, eval_steps, 1000, .key = "run.eval_steps", .least = 0,
+                .spelled = Spelled::kAlways, .ranks_must_agree = true);
+  // How many of the newest checkpoints stay.
+  SCULL_SETTING(int, keep_checkpoints, 3, .key = "run.keep_checkpoints", .doc = "0 keeps all",
+                .least = 0, .config_most = 1e6, .spelled = Spelled::kAlways);
+  // Continues a run although its model, settings or data have changed, if the weights fit.
+  SCULL_SETTING(bool, allow_changed_model, false, .key = "run.allow_changed_model",
+                .spelled = Spelled::kNever);
 
   BestExport best;
   // Goes into each export, with the step and score filled in.
   ModelInfo model_info;
   std::vector<std::shared_ptr<Hook>> hooks;
-
   OpRegistry ops = StandardOps();
   // Not owned; must outlive the Estimator.
   FileSystem* files = &FileSystem::Default();
   PassOptions passes;
+  SCULL_SETTING_AT(passes.winograd, .key = "run.winograd", .spelled = Spelled::kNever);
 
-  // Also saves when this long has passed since the last save; 0 never does.
-  double save_seconds = 0;
+  // The time counts from the last checkpoint, whatever caused that one.
+  SCULL_SETTING(double, save_seconds, 0, .key = "run.save_seconds",
+                .doc = "also save this often; 0 never", .least = 0);
   // Checkpoints at multiples of this are made and stay, beside keep_checkpoints.
-  int64_t keep_every_steps = 0;
-  // Evaluated and logged whenever the main set would be. They do not choose the best model.
+  SCULL_SETTING(int64_t, keep_every_steps, 0, .key = "run.keep_every_steps",
+                .doc = "checkpoints to keep for good; 0 none", .least = 0,
+                .ranks_must_agree = true);
+  // These are evaluated and logged whenever the main set would be. They do not choose the best
+  // model.
   std::vector<NamedDataset> eval_sets;
-  // Applied when there is no checkpoint to resume, if its `from` is set.
+  // It is applied when there is no checkpoint to resume, if its `from` is set.
   WarmStart warm_start;
-  // The most that the whole process may take, in MiB; 0 is no limit. Batches may be split for it.
-  int64_t memory_limit_mb = 0;
+  // The most that the whole process may take, in MiB.
+  SCULL_SETTING(int64_t, memory_limit_mb, 0, .key = "run.memory_limit_mb",
+                .doc = "batches are split to meet it; 0 is no limit", .least = 0);
 
   // The processes that share each batch; null is Communicator::World(). Only rank 0 calls the hooks
   // and touches the model directory.
   std::shared_ptr<Communicator> ranks;
   // Batch norm takes its statistics over the rows of all ranks, and not over each one's own.
-  bool sync_batch_norm = false;
+  SCULL_SETTING(bool, sync_batch_norm, false, .key = "run.sync_batch_norm",
+                .spelled = Spelled::kNever);
   // As Hook::ShouldStop, but asked on every rank.
   std::function<bool()> should_stop;
 

@@ -10,44 +10,27 @@
 #include "scull/estimator/config/syntax/yaml.h"
 #include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/loop/model_directory.h"
+#include "scull/estimator/settings/declared_settings.h"
 #include "scull/estimator/step/team.h"
 #include "scull/executor/devices.h"
 
 namespace scull {
 namespace {
 
-// The schema has checked every value that this reads.
+// The schema has checked the type and the range of every value that these read.
+void ReadValue(const ConfigNode& node, bool* value) { *value = *node.AsBool(); }
+void ReadValue(const ConfigNode& node, int* value) { *value = static_cast<int>(*node.AsInt()); }
+void ReadValue(const ConfigNode& node, double* value) { *value = *node.AsDouble(); }
+void ReadValue(const ConfigNode& node, std::string* value) { *value = node.text; }
+void ReadValue(const ConfigNode& node, auto* value) { *value = *node.AsInt(); }
+
 RunConfig ReadRunConfig(const ConfigNode& config, const JobOptions& options) {
-  const ConfigNode& run = config["run"];
-  const ConfigNode& best = config["export"]["best"];
-  const auto optional = [](const ConfigNode& node) {
-    return node.is_null() ? std::nullopt : std::optional(*node.AsInt());
-  };
-  return {
-      .model_dir = run["model_dir"].text,
-      .max_steps = optional(run["max_steps"]),
-      .epochs = optional(run["epochs"]),
-      .batch_size = *config["data"]["batch_size"].AsInt(),
-      .shuffle = *config["data"]["shuffle"].AsBool(),
-      .seed = *run["seed"].AsInt(),
-      .threads = static_cast<int>(*run["threads"].AsInt()),
-      .device = run["device"].text,
-      .log_steps = *run["log_steps"].AsInt(),
-      .save_steps = *run["save_steps"].AsInt(),
-      .eval_steps = *run["eval_steps"].AsInt(),
-      .keep_checkpoints = static_cast<int>(*run["keep_checkpoints"].AsInt()),
-      .allow_changed_model = run["allow_changed_model"].AsBool().value_or(false),
-      .best = {best["metric"].text, optional(best["patience"]).value_or(0),
-               best["min_delta"].AsDouble().value_or(0),
-               best["checkpoint"].AsBool().value_or(false)},
-      .ops = options.catalogue.ops,
-      .files = options.files,
-      .passes = {.winograd = run["winograd"].AsBool().value_or(true)},
-      .save_seconds = run["save_seconds"].AsDouble().value_or(0),
-      .keep_every_steps = optional(run["keep_every_steps"]).value_or(0),
-      .memory_limit_mb = optional(run["memory_limit_mb"]).value_or(0),
-      .sync_batch_norm = run["sync_batch_norm"].AsBool().value_or(false),
-  };
+  RunConfig run{.ops = options.catalogue.ops, .files = options.files};
+  for (const RunSetting& setting : DeclaredSettings(run)) {
+    const ConfigNode& node = NodeAt(config, setting.key);
+    if (!node.is_null()) std::visit([&](auto* value) { ReadValue(node, value); }, setting.value);
+  }
+  return run;
 }
 
 absl::StatusOr<WarmStart> ReadWarmStart(const ConfigNode& node) {

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "scull/estimator/identity/program_description.h"
+#include "scull/estimator/settings/declared_settings.h"
 #include "scull/estimator/step/built_model.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/bytes/running_checksum.h"
@@ -97,14 +98,7 @@ absl::StatusOr<RunIdentity> RunIdentity::Of(const ModelFunction& model, const Tr
   RunIdentity identity(trainer, config, train);
   Settings& settings = identity.settings_ = config.description.settings;
   if (settings.empty()) SCULL_RETURN_IF_ERROR(identity.DescribeModel(model));
-  // A config has keys of its own for three of these, and a change should be listed only once.
-  const auto add = [&](const char* name, const char* config_key, const std::string& value) {
-    settings[settings.contains(config_key) ? config_key : name] = value;
-  };
-  add("batch_size", "data.batch_size", Text(config.batch_size));
-  add("shuffle", "data.shuffle", config.shuffle ? "true" : "false");
-  add("seed", "run.seed", Text(config.seed));
-  settings["drop_remainder"] = config.drop_remainder ? "true" : "false";
+  AddIdentitySettings(config, settings);
   settings[kData] = DataSetting(train, data);
   if (!config.warm_start.from.empty()) {
     const absl::StatusOr<std::string> source = WarmStartChecksum(config.warm_start, *config.files);

@@ -8,9 +8,9 @@
 #include <deque>
 
 #include "scull/estimator/loop/model_directory.h"
-#include "scull/estimator/loop/run_checks.h"
 #include "scull/estimator/loop/run_keeper.h"
 #include "scull/estimator/memory/memory_limit.h"
+#include "scull/estimator/settings/declared_settings.h"
 #include "scull/estimator/step/feeds.h"
 #include "scull/estimator/step/replicas.h"
 

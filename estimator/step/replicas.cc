@@ -4,6 +4,7 @@
 
 #include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/loop/model_directory.h"
+#include "scull/estimator/settings/declared_settings.h"
 #include "scull/framework/op_def.h"
 
 namespace scull {
@@ -38,11 +39,7 @@ absl::Status CheckSameJob(const Team& team, const Trainer& trainer, const RunCon
   if (team.size() == 1) return {};
   const std::pair<const char*, std::string> aspects[] = {
       {"data", Text(data, PreprocessingOf(config.model_info))},
-      {"settings", Text(Ints{config.max_steps.value_or(0), config.epochs.value_or(0),
-                             config.batch_size, config.eval_batch_size.value_or(0),
-                             config.drop_remainder, config.log_steps, config.save_steps,
-                             config.eval_steps, config.keep_every_steps, config.best.patience},
-                        config.best.metric)},
+      {"settings", SettingsThatRanksShare(config)},
       {"model", Text(trainer.program(Mode::kTrain).fingerprint(), " ",
                      trainer.program(Mode::kEval).fingerprint())}};
   for (const auto& [aspect, text] : aspects) SCULL_RETURN_IF_ERROR(CheckSame(team, aspect, text));

@@ -331,6 +331,8 @@ TEST_F(EstimatorTest, RefusesEmptyDataAndBadSettingsBeforeTheFirstStep) {
   EXPECT_ERROR(Run(), "did you mean 'accuracy'");
   config_.save_steps = -1;
   EXPECT_ERROR(Run(), "save_steps is -1");
+  config_.threads = kMostThreads + 1;
+  EXPECT_ERROR(Run(), "threads is 257, expected 0 to 256");
   EXPECT_THAT(hook_->steps, testing::IsEmpty());
 }
 

@@ -1,6 +1,8 @@
 // The example configs and the reference page, through the real command.
 
+#include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
+#include "scull/estimator/settings/declared_settings.h"
 #include "scull/tests/support/fashion_mnist.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/tools/process.h"
@@ -71,6 +73,32 @@ TEST(ReferencePageTest, IsWhatTheCommandPrints) {
   const Outcome typo = Process({SCULL_COMMAND, "catalogue", "conv2"}).Wait();
   EXPECT_EQ(typo.status, 2);
   EXPECT_THAT(typo.err, testing::HasSubstr("did you mean 'conv2d'"));
+}
+
+// The first row of a table on that page of the manual whose first cell names `name`; or "".
+std::string RowFor(const std::string& page, const std::string& name) {
+  const std::vector<std::string> lines =
+      absl::StrSplit(FileContents(SCULL_SOURCE_DIR "/docs/" + page), '\n');
+  for (const std::string& line : lines) {
+    if (line.starts_with("| ") && line.find("`" + name + "`") < line.find('|', 1)) return line;
+  }
+  return "";
+}
+
+TEST(ReferencePageTest, TheManualHasEveryRunSettingAndTheDefaultsOfResolvedConfigs) {
+  for (const RunSetting& setting : DefaultSettings()) {
+    const std::string member = setting.key.starts_with("export.best.")
+                                   ? "best." + setting.name
+                                   : setting.name.substr(0, setting.name.find('.'));
+    EXPECT_NE(RowFor("cpp.md", member), "") << member;
+    if (setting.key.empty()) continue;
+    const std::vector<std::string> cells = absl::StrSplit(RowFor("config.md", setting.key), '|');
+    ASSERT_GT(cells.size(), 2) << setting.key;
+    if (setting.spelled != Spelled::kAlways) continue;
+    const std::vector<std::string> defaults = absl::StrSplit(cells[2], absl::ByAnyChar(" ,`"));
+    EXPECT_THAT(defaults, testing::Contains(setting.config_default.value_or(ValueText(setting))))
+        << setting.key;
+  }
 }
 
 }  // namespace

@@ -5,10 +5,13 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_format.h"
+#include "scull/executor/options.h"
 
 DEFINE_bool(json, false, "Print the result as one JSON object.");
 DEFINE_int32(threads, 0, "Threads to use, up to 256; 0 is one for each CPU.");
-DEFINE_validator(threads, [](const char*, int32_t count) { return count >= 0 && count <= 1024; });
+DEFINE_validator(threads, [](const char*, int32_t count) {
+  return count >= 0 && count <= scull::kMostThreads;
+});
 DEFINE_string(weights, "",
               "The weights of a Caffe or Caffe2 net; to bench a config, safetensors by name.");
 DEFINE_string(device, "cpu",

@@ -7,6 +7,7 @@
 #include "scull/estimator/config/syntax/schema.h"
 #include "scull/estimator/config/syntax/yaml.h"
 #include "scull/estimator/identity/run_identity.h"
+#include "scull/estimator/settings/declared_settings.h"
 
 namespace scull {
 namespace {
@@ -24,10 +25,14 @@ constexpr char kPreprocessing[] = "preprocessing";
 constexpr const char* kInferredFreePaths[] = {"run.epochs", "run.log_steps", "run.eval_steps",
                                               "export"};
 
-// An edit of one of these leaves valid what was inferred for the others.
-constexpr const char* kIndependentPaths[] = {"optimizer",       "loss",         "run.seed",
-                                             "data.batch_size", "data.shuffle", "data.validation",
-                                             "data.stratify"};
+// The part of the config that an edit of `setting` replaces, if that leaves valid what was inferred
+// for the other parts. Otherwise it is "".
+std::string IndependentPartOf(const std::string& setting) {
+  for (const char* path : {"optimizer", "loss", "data.validation", "data.stratify"}) {
+    if (IsWithin(setting, path)) return path;
+  }
+  return IsIdentityKey(setting) ? setting : "";
+}
 
 absl::StatusOr<ConfigNode> ParseEntry(const Record& record, const char* name) {
   const auto entry = record.find(name);
@@ -108,10 +113,9 @@ absl::StatusOr<std::optional<ConfigNode>> Continued(const StoredRun& run,
                                                     const ConfigNode& config) {
   ConfigNode continued = run.resolved;
   for (const auto& [name, value] : EditsSince(run, config).before) {
-    const auto* const path = std::ranges::find_if(
-        kIndependentPaths, [&edited = name](const char* own) { return IsWithin(edited, own); });
-    if (path == std::end(kIndependentPaths)) return std::nullopt;
-    Take(config, *path, continued);
+    const std::string part = IndependentPartOf(name);
+    if (part.empty()) return std::nullopt;
+    Take(config, part, continued);
   }
   // The record holds no file's name, as the files may have moved.
   for (const auto& [path, file] : FilesOfFixedPart(config)) Take(config, path, continued);

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/estimator/config/record/run_settings.h"
+#include "scull/estimator/config/record/fixed_part.h"
 #include "scull/io/data/preprocessing.h"
 
 namespace scull {

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 
 namespace scull {
 namespace {
@@ -112,6 +113,27 @@ absl::Status ConfigNode::UnknownKey(const std::vector<std::string>& valid) const
   return Error(
       "unknown key ", Quoted(key),
       glued ? "; a colon and a space follow a key" : DidYouMean(absl::AsciiStrToLower(key), valid));
+}
+
+absl::Status ConfigNode::CheckKeys(const std::vector<std::string>& valid) const {
+  for (const ConfigNode& child : children) {
+    if (std::ranges::count(valid, child.key) == 0) return child.UnknownKey(valid);
+  }
+  return {};
+}
+
+const ConfigNode& NodeAt(const ConfigNode& root, std::string_view path) {
+  const ConfigNode* node = &root;
+  for (const std::string& key : std::vector<std::string>(absl::StrSplit(std::string(path), '.')))
+    node = &(*node)[key];
+  return *node;
+}
+
+ConfigNode& MakeNodeAt(ConfigNode& root, std::string_view path) {
+  ConfigNode* node = &root;
+  for (const std::string& key : std::vector<std::string>(absl::StrSplit(std::string(path), '.')))
+    node = &node->Child(key);
+  return *node;
 }
 
 void AssignPaths(ConfigNode& node) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "scull/estimator/support/names.h"
 #include "scull/framework/status.h"
 
 namespace scull {
@@ -46,7 +47,10 @@ struct ConfigNode {
     return InvalidArgument(Where(), ": ", pieces...);
   }
   absl::Status Expected(std::string_view what) const;
+  // Refuses this node's key, which is not among `valid`.
   absl::Status UnknownKey(const std::vector<std::string>& valid) const;
+  // Refuses the first child whose key is not among `valid`.
+  absl::Status CheckKeys(const std::vector<std::string>& valid) const;
 
   Kind kind = Kind::kNull;
   // A scalar's text. A map keeps that of a scalar that it replaced, which may be its bare type.
@@ -60,6 +64,11 @@ struct ConfigNode {
   bool is_default = false;  // The schema supplied it.
   bool is_path = false;     // The schema knows it for a file's name, and has made it absolute.
 };
+
+// The node at a path of keys, such as "run.seed"; a null node if there is none.
+const ConfigNode& NodeAt(const ConfigNode& root, std::string_view path);
+// Makes the node at such a path, and the maps above it, if need be.
+ConfigNode& MakeNodeAt(ConfigNode& root, std::string_view path);
 
 // Sets the path of everything below `node` from its own.
 void AssignPaths(ConfigNode& node);

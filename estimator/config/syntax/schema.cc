@@ -1,9 +1,12 @@
 #include "scull/estimator/config/syntax/schema.h"
 
+#include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "scull/estimator/config/config.pb.h"
 #include "scull/estimator/config/syntax/yaml.h"
+#include "scull/estimator/settings/declared_settings.h"
 #include "scull/executor/devices.h"
 
 namespace scull {
@@ -11,6 +14,55 @@ namespace {
 
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
+
+// One key of a section, which is a field of config.proto or a setting of run_config.h.
+struct Key {
+  std::string name;
+  FieldDescriptor::CppType type;
+  config::Rule rule;
+  bool is_alternative = false;
+  const Descriptor* message = nullptr;  // Null for a number, a flag or a text.
+  bool is_list = false;
+  bool is_device = false;
+  std::string default_text;  // What is filled in where the key is left out; may be empty.
+};
+
+FieldDescriptor::CppType TypeOf(const auto*) { return FieldDescriptor::CPPTYPE_INT64; }
+FieldDescriptor::CppType TypeOf(const bool*) { return FieldDescriptor::CPPTYPE_BOOL; }
+FieldDescriptor::CppType TypeOf(const double*) { return FieldDescriptor::CPPTYPE_DOUBLE; }
+FieldDescriptor::CppType TypeOf(const std::string*) { return FieldDescriptor::CPPTYPE_STRING; }
+
+Key KeyOf(const RunSetting& setting) {
+  Key key{.name = setting.key.substr(setting.key.rfind('.') + 1),
+          .type = std::visit([](const auto* value) { return TypeOf(value); }, setting.value),
+          .is_alternative = setting.is_alternative,
+          .is_device = setting.is_device};
+  key.rule.set_least(setting.config_least.value_or(setting.least.value_or(-HUGE_VAL)));
+  key.rule.set_most(setting.config_most.value_or(setting.most.value_or(HUGE_VAL)));
+  key.rule.set_path(setting.is_path);
+  if (setting.spelled == Spelled::kAlways)
+    key.default_text = setting.config_default.value_or(ValueText(setting));
+  return key;
+}
+
+// The keys of the section at `path`. A resolved config lists those that were left out in this
+// order.
+std::vector<Key> KeysOf(const Descriptor& message, const std::string& path) {
+  std::vector<Key> keys;
+  for (int i = 0; i < message.field_count(); ++i) {
+    const FieldDescriptor& field = *message.field(i);
+    if (field.message_type() != config::RunSettings::descriptor()) {
+      keys.push_back(
+          {Text(field.name()), field.cpp_type(), field.options().GetExtension(config::rule),
+           field.containing_oneof() != nullptr, field.message_type(), field.is_repeated()});
+      continue;
+    }
+    for (const RunSetting& setting : DefaultSettings()) {
+      if (setting.key.starts_with(path + ".")) keys.push_back(KeyOf(setting));
+    }
+  }
+  return keys;
+}
 
 absl::Status CheckRange(const ConfigNode& node, double value, const config::Rule& rule) {
   const auto whole = [](double bound) { return static_cast<int64_t>(bound); };
@@ -26,25 +78,12 @@ absl::Status CheckRange(const ConfigNode& node, double value, const config::Rule
   return {};
 }
 
-std::string DefaultOf(const FieldDescriptor& field) {
-  switch (field.cpp_type()) {
-    case FieldDescriptor::CPPTYPE_INT64:
-      return Text(field.default_value_int64());
-    case FieldDescriptor::CPPTYPE_DOUBLE:
-      return Text(field.default_value_double());
-    case FieldDescriptor::CPPTYPE_BOOL:
-      return field.default_value_bool() ? "true" : "false";
-    default:
-      return Text(field.default_value_string());
-  }
-}
-
-// An override displaces the alternatives that the file gave.
-absl::Status CheckAlternatives(const google::protobuf::OneofDescriptor& oneof, ConfigNode& map) {
+// Refuses two of the alternatives among `keys`, unless an override displaces what the file gave.
+absl::Status CheckAlternatives(const std::vector<Key>& keys, ConfigNode& map) {
   ConfigNode* chosen = nullptr;
   for (ConfigNode& value : map.children) {
-    const FieldDescriptor* field = oneof.containing_type()->FindFieldByName(value.key);
-    if (value.is_null() || field->containing_oneof() != &oneof) continue;
+    if (value.is_null() || !std::ranges::find(keys, value.key, &Key::name)->is_alternative)
+      continue;
     if (chosen != nullptr && chosen->overridden == value.overridden) {
       return value.Error("give either this or ", chosen->path, ", not both");
     }
@@ -63,44 +102,36 @@ class SchemaChecker {
   explicit SchemaChecker(std::string config_folder) : config_folder_(std::move(config_folder)) {}
 
   absl::Status CheckMessage(const Descriptor& message, ConfigNode& node) const {
-    std::vector<std::string> keys;
-    for (int i = 0; i < message.field_count(); ++i) keys.push_back(Text(message.field(i)->name()));
-    if (!node.is_map() && !node.is_null()) {
-      return node.Expected(Text("a map with keys such as '", keys[0], "'"));
-    }
-    for (const ConfigNode& value : node.children) {
-      if (message.FindFieldByName(value.key) == nullptr) return value.UnknownKey(keys);
-    }
-    for (int i = 0; i < message.oneof_decl_count(); ++i) {
-      SCULL_RETURN_IF_ERROR(CheckAlternatives(*message.oneof_decl(i), node));
-    }
-    for (int i = 0; i < message.field_count(); ++i) {
-      SCULL_RETURN_IF_ERROR(CheckField(*message.field(i), node.Child(keys[i])));
-    }
+    const std::vector<Key> keys = KeysOf(message, node.path);
+    if (!node.is_map() && !node.is_null())
+      return node.Expected(Text("a map with keys such as '", keys[0].name, "'"));
+    SCULL_RETURN_IF_ERROR(node.CheckKeys(NamesOf(keys)));
+    SCULL_RETURN_IF_ERROR(CheckAlternatives(keys, node));
+    for (const Key& key : keys) SCULL_RETURN_IF_ERROR(CheckKey(key, node.Child(key.name)));
     return {};
   }
 
  private:
-  absl::Status CheckField(const FieldDescriptor& field, ConfigNode& node) const {
-    if (node.is_null() && field.has_default_value()) {
-      node.Set(DefaultOf(field));
+  absl::Status CheckKey(const Key& key, ConfigNode& node) const {
+    if (node.is_null() && !key.default_text.empty()) {
+      node.Set(key.default_text);
       node.is_default = true;
     } else if (node.is_null()) {
       // A section that is left out still has its defaults.
-      const bool is_section = field.message_type() == config::Run::descriptor() ||
-                              field.message_type() == config::Data::descriptor();
+      const bool is_section =
+          key.message == config::Run::descriptor() || key.message == config::Data::descriptor();
       if (!is_section) return {};
     }
-    if (!field.is_repeated()) return CheckValue(field, node);
+    if (!key.is_list) return CheckValue(key, node);
     node.WrapInList();
     if (!node.is_list()) return node.Expected("a list");
-    for (ConfigNode& item : node.children) SCULL_RETURN_IF_ERROR(CheckValue(field, item));
+    for (ConfigNode& item : node.children) SCULL_RETURN_IF_ERROR(CheckValue(key, item));
     return {};
   }
 
-  absl::Status CheckValue(const FieldDescriptor& field, ConfigNode& node) const {
-    const config::Rule& rule = field.options().GetExtension(config::rule);
-    switch (field.cpp_type()) {
+  absl::Status CheckValue(const Key& key, ConfigNode& node) const {
+    const config::Rule& rule = key.rule;
+    switch (key.type) {
       case FieldDescriptor::CPPTYPE_INT64: {
         SCULL_ASSIGN_OR_RETURN(const int64_t value, node.AsInt());
         return CheckRange(node, static_cast<double>(value), rule);
@@ -113,10 +144,10 @@ class SchemaChecker {
         return node.AsBool().status();
       case FieldDescriptor::CPPTYPE_STRING:
         if (rule.verbatim() && node.is_scalar()) return {};
-        return rule.path() || (rule.device() && NamesLibrary(node.text)) ? ResolvePath(node)
-                                                                         : node.AsString().status();
+        if (rule.path() || (key.is_device && NamesLibrary(node.text))) return ResolvePath(node);
+        return node.AsString().status();
       default:
-        return CheckNested(*field.message_type(), node);
+        return CheckNested(*key.message, node);
     }
   }
 

@@ -5,21 +5,21 @@
 
 #include "absl/strings/str_split.h"
 #include "scull/estimator/config/syntax/yaml.h"
+#include "scull/estimator/settings/declared_settings.h"
 
 namespace scull {
 namespace {
 
 constexpr size_t kCommentColumn = 32;
 
-const std::map<std::string, std::string>& Comments() {
-  static const std::map<std::string, std::string> comments = {
+// The comment for each key that has one, by its path.
+std::map<std::string, std::string> Comments() {
+  std::map<std::string, std::string> comments = {
       {"model.layers", "each reads the one before; 'scull catalogue' lists them"},
       {"model.import", "the pretrained model"},
       {"model.head", "replaces its last layer"},
       {"data.train", "a file, a pattern or a list"},
       {"data.label", "what to predict"},
-      {"data.batch_size", "rows in a step"},
-      {"data.shuffle", "a new order in each epoch"},
       {"data.validation", "the fraction of rows to hold out"},
       {"data.stratify", "hold out that fraction of each class"},
       {"data.keep", "columns to copy to the predictions, such as an id"},
@@ -29,17 +29,10 @@ const std::map<std::string, std::string>& Comments() {
       {"loss", "what training makes small"},
       {"optimizer", "learning_rate may be a schedule, such as {type: cosine, rate: 0.001}"},
       {"metrics", "reported at each evaluation"},
-      {"run.model_dir", "checkpoints, logs, report.html and exports; a run resumes from here"},
-      {"run.epochs", "or max_steps"},
-      {"run.seed", "keys the weights, the order and dropout"},
-      {"run.threads", "0 is one for each CPU; results do not depend on it"},
-      {"run.device", "'scull devices' lists them"},
-      {"run.log_steps", "this and the next two also happen at the end"},
-      {"run.keep_checkpoints", "0 keeps all"},
-      {"run.save_seconds", "also save this often; 0 never"},
-      {"run.keep_every_steps", "checkpoints to keep for good; 0 none"},
-      {"run.memory_limit_mb", "batches are split to meet it; 0 is no limit"},
       {"export.best", "kept in export/best; patience above 0 stops early"}};
+  for (const RunSetting& setting : DefaultSettings()) {
+    if (!setting.key.empty() && !setting.doc.empty()) comments[setting.key] = setting.doc;
+  }
   return comments;
 }
 
@@ -59,10 +52,17 @@ void SpellImage(const ImageOptions& options, ConfigNode& image) {
 }
 
 void SpellDefaults(ConfigNode& config, const Preprocessing* preprocessing) {
-  ConfigNode& run = config.Child("run");
-  if (run["model_dir"].is_default) run.Child("model_dir").Set("out");
-  for (const char* key : {"save_seconds", "keep_every_steps", "memory_limit_mb"})
-    SetIfNull(run.Child(key), "0");
+  for (const RunSetting& setting : DefaultSettings()) {
+    const ConfigNode& node = NodeAt(config, setting.key);
+    const bool has_section =
+        !NodeAt(config, setting.key.substr(0, setting.key.rfind('.'))).is_null();
+    const bool is_missing =
+        node.is_null() && has_section && setting.spelled == Spelled::kInTemplate;
+    const std::string text = setting.config_default.value_or(ValueText(setting));
+    // A default path is written anew, since the schema has made it absolute.
+    if (!text.empty() && (is_missing || (node.is_default && node.is_path)))
+      MakeNodeAt(config, setting.key).Set(text);
+  }
   if (preprocessing == nullptr) return;
   ConfigNode& data = config.Child("data");
   SetIfNull(data.Child("stratify"), "true");
@@ -81,16 +81,16 @@ std::string ToTemplate(ConfigNode config, const Preprocessing* preprocessing) {
                                           "metrics", "run",   "export"};
   std::ranges::sort(config.children, {},
                     [&](const ConfigNode& node) { return std::ranges::find(order, node.key); });
+  const std::map<std::string, std::string> comments = Comments();
   std::string text, section;
   const std::vector<std::string> lines = absl::StrSplit(ToYaml(config), '\n', absl::SkipEmpty());
   for (std::string line : lines) {
     const size_t indent = line.find_first_not_of(' ');
     const std::string key = line.substr(indent, line.find(':') - indent);
     if (indent == 0) section = key;
-    const auto comment = Comments().find(indent == 0   ? key
-                                         : indent == 2 ? Text(section, ".", key)
-                                                       : "");
-    if (comment != Comments().end()) {
+    // Only the sections and their own keys have comments.
+    const auto comment = comments.find(indent == 0 ? key : Text(section, ".", key));
+    if (comment != comments.end() && (indent == 0 || indent == 2)) {
       line.resize(std::max(kCommentColumn, line.size() + 2), ' ');
       line += Text("# ", comment->second);
     }

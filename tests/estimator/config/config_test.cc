@@ -82,6 +82,20 @@ TEST_F(ConfigTest, InfersWhatIsLeftOutAndSaysSo) {
   EXPECT_THAT(regression.notes, Contains(HasSubstr("loss: mse")));
 }
 
+TEST_F(ConfigTest, SettingsOfEveryTypeReachTheRunConfig) {
+  ASSERT_OK_AND_ASSIGN(const Job job,
+                       Load(kConfig, {"run.threads=3", "run.save_seconds=1.5", "run.winograd=off",
+                                      "data.validation=0.2", "export.best.patience=7"}));
+  EXPECT_EQ(job.run.threads, 3);
+  EXPECT_EQ(job.run.save_seconds, 1.5);
+  EXPECT_FALSE(job.run.passes.winograd);
+  EXPECT_EQ(job.run.batch_size, 4);
+  EXPECT_EQ(job.run.max_steps, 4);
+  EXPECT_EQ(job.run.epochs, std::nullopt);
+  EXPECT_EQ(job.run.best.patience, 7);
+  EXPECT_EQ(job.run.best.metric, "loss");
+}
+
 TEST_F(ConfigTest, ErrorsNameTheLineAndTheCause) {
   const std::vector<std::vector<std::string>> cases = {
       // From, to, and pieces of the message.
@@ -99,6 +113,10 @@ TEST_F(ConfigTest, ErrorsNameTheLineAndTheCause) {
       {"model:", "```yaml\nmodel:", "c.yaml:1", "```yaml"},
       {"rows.", "\"\\new\" #", "c.yaml:7", "a path", "\\new"},
       {"max_steps: 4", "max_steps: 4\n  epochs: 1", "c.yaml:11", "not both"},
+      {"max_steps: 4", "threads: 257", "c.yaml:10", "at most 256"},
+      {"max_steps: 4", "seed: -1", "c.yaml:10", "0 or more"},
+      {"max_steps: 4", "save_seconds: soon", "c.yaml:10", "a number"},
+      {"max_steps: 4", "declared: 1", "c.yaml:10", "unknown key 'declared'"},
       {"max_steps: 4", "model_dir: \"out", "c.yaml:10"},
       {"run:", "---\nrun:", "c.yaml:10", "second document"},
       {"run:", "export: {best: {metric: accuracy}}\nrun:", "c.yaml:9", "data.validation"},

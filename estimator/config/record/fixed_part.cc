@@ -1,9 +1,9 @@
-#include "scull/estimator/config/record/run_settings.h"
+#include "scull/estimator/config/record/fixed_part.h"
 
 #include <algorithm>
 
-#include "absl/strings/str_split.h"
 #include "scull/estimator/identity/run_identity.h"
+#include "scull/estimator/settings/declared_settings.h"
 #include "scull/io/bytes/running_checksum.h"
 
 namespace scull {
@@ -90,20 +90,6 @@ std::vector<std::string> IndirectSettings(bool has_preprocessing) {
           "data.image.mean",    "data.image.std"};
 }
 
-const ConfigNode& NodeAt(const ConfigNode& root, std::string_view path) {
-  const ConfigNode* node = &root;
-  for (const std::string& key : std::vector<std::string>(absl::StrSplit(std::string(path), '.')))
-    node = &(*node)[key];
-  return *node;
-}
-
-ConfigNode& MakeNodeAt(ConfigNode& root, std::string_view path) {
-  ConfigNode* node = &root;
-  for (const std::string& key : std::vector<std::string>(absl::StrSplit(std::string(path), '.')))
-    node = &node->Child(key);
-  return *node;
-}
-
 bool IsWithin(std::string_view setting, std::string_view path) {
   return setting == path || setting.starts_with(Text(path, "."));
 }
@@ -112,7 +98,7 @@ std::vector<std::string> FreePaths(const ConfigNode& config) {
   std::vector<std::string> paths = {"data.train", "data.eval", "metrics", "export"};
   // The Estimator compares a warm start itself, by its weights.
   for (const ConfigNode& key : config["run"].children) {
-    if (key.key != "seed") paths.push_back(Text("run.", key.key));
+    if (!IsIdentityKey(Text("run.", key.key))) paths.push_back(Text("run.", key.key));
   }
   return paths;
 }

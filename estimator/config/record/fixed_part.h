@@ -23,10 +23,6 @@ std::string ColumnNamesChecksum(std::vector<std::string> columns);
 // For RunDescription::indirect.
 std::vector<std::string> IndirectSettings(bool has_preprocessing);
 
-// The node at a path of keys, such as "run.seed". The second form makes it if need be.
-const ConfigNode& NodeAt(const ConfigNode& root, std::string_view path);
-ConfigNode& MakeNodeAt(ConfigNode& root, std::string_view path);
-
 // Whether `setting` is `path` or lies below it.
 bool IsWithin(std::string_view setting, std::string_view path);
 
