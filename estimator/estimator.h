@@ -1,36 +1,14 @@
 // The train loop: it logs, saves, evaluates, exports, and resumes to the same bits.
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <utility>
 
+#include "scull/estimator/loop/train_result.h"
 #include "scull/estimator/model_spec.h"
 #include "scull/estimator/predictor.h"
 #include "scull/estimator/run_config.h"
 
 namespace scull {
-
-enum class Ending : uint8_t {
-  kFinished,
-  kStoppedEarly,  // The best export's patience ran out.
-  kInterrupted,   // By a hook: saved, but with no final evaluation or export.
-};
-
-struct TrainResult {
-  Ending ending = Ending::kFinished;
-  // Finished updates, and how many of them this call made.
-  int64_t step = 0;
-  int64_t steps_run = 0;
-  // This call's last.
-  std::optional<Evaluation> evaluation;
-  // Of the model in export/best; it has a step and a score.
-  std::optional<ModelInfo> best;
-  // The last of each of RunConfig::eval_sets.
-  std::map<std::string, Evaluation> named_evaluations;
-  // Such as a damaged checkpoint that was skipped. Show them to the user, unless a hook does.
-  std::vector<std::string> warnings;
-};
 
 // Keeps nothing between calls: all state is in the model directory, which takes one training run
 // at a time. Evaluate and Predict only read it, and may run beside that one.

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "scull/estimator/model_spec.h"
+#include "scull/operators/operators.h"
 
 namespace scull {
 namespace {

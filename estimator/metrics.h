@@ -11,6 +11,9 @@
 
 namespace scull {
 
+// The symbol for the first axis of every field.
+inline constexpr char kBatchSymbol[] = "batch";
+
 enum class Direction : uint8_t { kLowerIsBetter, kHigherIsBetter };
 
 struct Metric {

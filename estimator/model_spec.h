@@ -17,9 +17,6 @@ namespace scull {
 
 enum class Mode : uint8_t { kTrain, kEval, kPredict };
 
-// The symbol for the first axis of every field.
-inline constexpr char kBatchSymbol[] = "batch";
-
 // The data's fields as a model's inputs. A field becomes an input when it is first asked for.
 class Features {
  public:

@@ -18,6 +18,15 @@ std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data,
                   config.max_steps.value_or(std::numeric_limits<int64_t>::max()));
 }
 
+absl::StatusOr<RunConfig> ForThisRank(RunConfig config) {
+  if (config.ranks == nullptr) {
+    SCULL_ASSIGN_OR_RETURN(config.ranks, Communicator::World());
+  }
+  if (config.ranks->size() > 1 && config.threads == 0) config.threads = config.ranks->threads();
+  if (config.ranks->rank() > 0) config.hooks.clear();
+  return config;
+}
+
 TrainerOptions TrainerOptionsOf(const RunConfig& config) {
   return {.seed = config.seed,
           .executor = {.threads = config.threads,

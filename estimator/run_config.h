@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "scull/estimator/hook.h"
+#include "scull/estimator/loop/model_layout.h"
 #include "scull/estimator/settings/run_setting.h"
 #include "scull/estimator/warm_start.h"
 
@@ -156,17 +157,10 @@ struct RunConfig {
 std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data,
                                   int64_t batches_per_step = 1);
 
+// The config as this rank runs it: with its communicator and threads, and hooks only on rank 0.
+absl::StatusOr<RunConfig> ForThisRank(RunConfig config);
+
 // The options of the Trainer that such a run uses.
 TrainerOptions TrainerOptionsOf(const RunConfig& config);
-
-// Paths in a model directory.
-inline constexpr char kResolvedConfigFile[] = "config.yaml";
-inline constexpr char kMetricsFile[] = "metrics.jsonl";
-inline constexpr char kEventsFile[] = "events.out.tfevents.scull";
-inline constexpr char kReportFile[] = "report.html";
-inline constexpr char kBestCheckpointFolder[] = "export/best_checkpoint";
-inline constexpr char kCheckpointsFolder[] = "checkpoints";
-inline constexpr char kBestExportFolder[] = "export/best";
-inline constexpr char kFinalExportFolder[] = "export/final";
 
 }  // namespace scull

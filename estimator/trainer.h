@@ -8,23 +8,12 @@
 #include <vector>
 
 #include "scull/estimator/model_spec.h"
+#include "scull/estimator/step/trainer_options.h"
 #include "scull/executor/executor.h"
 #include "scull/io/checkpoint.h"
 #include "scull/io/inference_model.h"
 
 namespace scull {
-
-struct TrainerOptions {
-  // Keys the first weights and every other random value.
-  int64_t seed = 0;
-  ExecutorOptions executor;
-  OpRegistry ops = StandardOps();
-  // Runs each training batch in this many parts, to save memory. The update is the same within
-  // rounding, but batch norm sees one part at a time, and dropout draws other masks.
-  int64_t batch_parts = 1;
-  // With several executor.ranks: batch norm takes its statistics over all their rows.
-  bool sync_batch_norm = false;
-};
 
 // What else a step's one run is to compute.
 struct StepRequest {

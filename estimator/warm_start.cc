@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/estimator/run_config.h"
+#include "scull/estimator/loop/model_layout.h"
 #include "scull/estimator/step/averages.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensor_file.h"

@@ -6,7 +6,8 @@
 #include <new>
 
 #include "absl/strings/str_format.h"
-#include "scull/estimator/step/team.h"
+#include "scull/executor/communicator.h"
+#include "scull/io/bytes/running_checksum.h"
 #include "scull/tools/commands/command.h"
 
 namespace scull {
@@ -31,12 +32,13 @@ absl::StatusOr<bool> RepeatsRankZero(const std::string& command,
   constexpr const char* kWriters[] = {"predict", "run", "convert", "quantize", "bundle"};
   if (std::ranges::count(kWriters, command) == 0) return false;
   SCULL_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> ranks, Communicator::World());
-  std::vector<std::string> own = words;
+  RunningChecksum own;
+  for (const std::string& word : words) own.Add(word);
   std::error_code unknown;
-  own.push_back(std::filesystem::current_path(unknown));
-  std::vector<std::string> of_rank_zero = own;
-  SCULL_RETURN_IF_ERROR(Team(ranks).Share(of_rank_zero));
-  return ranks->rank() > 0 && own == of_rank_zero;
+  own.Add(std::filesystem::current_path(unknown).string());
+  uint64_t of_rank_zero = own.value();
+  SCULL_RETURN_IF_ERROR(ranks->Broadcast(std::as_writable_bytes(std::span(&of_rank_zero, 1)), 0));
+  return ranks->rank() > 0 && own.value() == of_rank_zero;
 }
 
 absl::Status Dispatch(std::vector<std::string> words) {

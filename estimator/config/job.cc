@@ -1,9 +1,12 @@
 #include "scull/estimator/config/job.h"
 
+#include <ranges>
+
 #include "absl/strings/str_join.h"
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/data.h"
 #include "scull/estimator/config/record/stored_run.h"
+#include "scull/estimator/config/record/unrecorded_run.h"
 #include "scull/estimator/config/record/watched_files.h"
 #include "scull/estimator/config/syntax/schema.h"
 #include "scull/estimator/config/syntax/template.h"
@@ -252,6 +255,34 @@ absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& config,
   return job;
 }
 
+// The path and the state of the newest checkpoint in a model directory, if it has one. A damaged
+// one is passed over in silence, since whoever loads the weights reports it.
+std::optional<std::pair<std::string, CheckpointState>> NewestState(const std::string& model_dir,
+                                                                   FileSystem& files) {
+  const std::string folder = JoinPath(model_dir, kCheckpointsFolder);
+  const Ints steps = ListCheckpointSteps(folder, files).value_or(Ints());
+  for (const int64_t step : steps | std::views::reverse) {
+    const std::string path = CheckpointPath(folder, step);
+    absl::StatusOr<CheckpointState> state = ReadCheckpointState(path, files);
+    if (state.ok()) return std::pair(path, *std::move(state));
+  }
+  return std::nullopt;
+}
+
+// The run in the model directory of `config`. No value if there is none, or if no job made it.
+absl::StatusOr<std::optional<StoredRun>> FindStoredRun(const ConfigNode& config,
+                                                       FileSystem& files) {
+  const auto newest = NewestState(config["run"]["model_dir"].text, files);
+  if (!newest) return std::nullopt;
+  const auto& [path, state] = *newest;
+  if (!HasIdentity(state)) return MigrateUnrecordedRun(config, state, files);
+  std::map<std::string, std::string> record = RecordIn(state);
+  if (!IsRecordOfJob(record)) return std::nullopt;
+  absl::StatusOr<StoredRun> run = ParseRecord(std::move(record));
+  SCULL_RETURN_IF_ERROR(WithContext(run.status(), path));
+  return *std::move(run);
+}
+
 // Only rank 0 need have the model directory and so `stored`. The others follow its job's record.
 absl::StatusOr<Job> JobOfTeam(const Team& team, const std::optional<StoredRun>& stored,
                               const ConfigNode& config, const JobOptions& options) {
@@ -284,6 +315,22 @@ absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) 
   }));
   SCULL_ASSIGN_OR_RETURN(const bool is_stored, team.Any(stored.has_value()));
   return is_stored ? JobOfTeam(team, stored, config, options) : NewJob(config, options);
+}
+
+absl::StatusOr<std::string> CheckRowsWereHeldOut(const Job& job) {
+  if (!job.eval_is_held_out || job.run.allow_changed_model) return "";
+  const auto newest = NewestState(job.run.model_dir, *job.run.files);
+  if (!newest) return "";
+  const CheckpointState& state = newest->second;
+  SCULL_ASSIGN_OR_RETURN(const bool is_same_split, WasTrainedOn(state, *job.train));
+  if (is_same_split) return "";
+  // Of a run that held nothing out, a split can only be meant as a sample of its training rows.
+  if (HasIdentity(state) && SettingIn(state, "data.validation").empty())
+    return "the run held no rows out, so this evaluates rows that it trained on";
+  return absl::FailedPreconditionError(
+      Text("data.train or its split has changed since the run in ", job.run.model_dir,
+           ", so the validation split may hold rows that it trained on; name the rows to "
+           "evaluate in data.eval"));
 }
 
 absl::StatusOr<CsvOptions> ParseCsvOptions(const std::vector<std::string>& assignments) {

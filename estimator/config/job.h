@@ -6,27 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "scull/estimator/config/job_options.h"
 #include "scull/estimator/run_config.h"
-#include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/imported_model.h"
 
 namespace scull {
-
-struct JobOptions {
-  // Each is "key.path=value".
-  std::vector<std::string> overrides;
-  // What the config can name. To add your own, extend these copies.
-  Catalogue catalogue = StandardCatalogue();
-  MetricTable metrics = StandardMetrics();
-  // Not owned; must outlive the job.
-  FileSystem* files = &FileSystem::Default();
-  // For tables and images, in place of what is fitted to the data: an exported model's.
-  std::optional<Preprocessing> preprocessing;
-  // Makes Job::resolved a config to edit, with comments. No checkpoint is consulted.
-  bool writes_template = false;
-  // If set, all of these ranks must call LoadJob, and only rank 0 reads the model directory.
-  std::shared_ptr<Communicator> ranks;
-};
 
 // To run it: Estimator(job.model, job.run).TrainAndEvaluate(*job.train, *job.validation).
 struct Job {
@@ -58,6 +42,11 @@ struct Job {
 // config. If the model directory holds a checkpoint of this job, whatever the config leaves out is
 // taken from there, and is not inferred or fitted again.
 absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options = {});
+
+// Call this before a model of the job's own run is evaluated on `job.eval`. A validation split is
+// drawn from the data as it is now. If that has changed since the newest checkpoint, the split may
+// hold rows that the run trained on, and it is refused. Returns a note for the user, or "".
+absl::StatusOr<std::string> CheckRowsWereHeldOut(const Job& job);
 
 // From overrides of data.csv alone, such as "csv.decimal=,".
 absl::StatusOr<CsvOptions> ParseCsvOptions(const std::vector<std::string>& assignments);

@@ -1,13 +1,18 @@
-// After each step come, where due: the log line, the checkpoint, the evaluation, the best export.
-// A resumed run repeats its checkpoint's evaluation; the log and the exporter ignore a repeat.
-// Every rank runs this loop, and they agree on each status before any acts on it.
+// TrainLoop decides what happens when, and leaves the work to others: a BatchQueue reads the data,
+// the Trainer makes the steps, EvaluationSets evaluates, and a RunKeeper does all that touches the
+// model directory.
+//
+// After each step come, where they are due: the line in the log, the checkpoint, the evaluation and
+// the best export. A resumed run repeats its checkpoint's evaluation, and the log and the exporter
+// ignore a repeat. Every rank runs this loop, and the ranks agree on each status before any of them
+// acts on it.
 #include "scull/estimator/loop/train_loop.h"
 
 #include <algorithm>
 #include <charconv>
-#include <deque>
 
-#include "scull/estimator/loop/model_directory.h"
+#include "scull/estimator/loop/batch_queue.h"
+#include "scull/estimator/loop/evaluation_sets.h"
 #include "scull/estimator/loop/run_keeper.h"
 #include "scull/estimator/memory/memory_limit.h"
 #include "scull/estimator/settings/declared_settings.h"
@@ -17,16 +22,26 @@
 namespace scull {
 namespace {
 
+// The loop's own entries in a checkpoint's state.
 constexpr char kPositionKey[] = "dataset.position";
 constexpr char kLossSumKey[] = "log.loss_sum";
 constexpr char kExamplesKey[] = "log.examples";
 
-// 0 for "", as from a checkpoint that a Trainer saved.
+// Gives 0 for "", since a checkpoint that a Trainer saved has none of those entries.
 template <typename T>
 T NumberOf(const std::string& text) {
   T number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);
   return number;
+}
+
+// Whether the program has a batch norm that gets just one value of each channel from a lone row.
+bool NormalizesOnlyAcrossRows(const Program& program) {
+  return std::ranges::any_of(program.ops(), [&](const OpDesc& op) {
+    if (op.type != "batch_norm") return false;
+    const Shape& shape = program.FindVar(op.inputs[0])->type.shape;
+    return Product({shape.begin() + 2, shape.end()}) == 1;
+  });
 }
 
 class TrainLoop {
@@ -37,16 +52,15 @@ class TrainLoop {
         config_(config),
         team_(config.ranks),
         train_(train),
-        eval_rows_(eval_rows),
-        keeper_(trainer_, config, warnings) {
-    if (eval != nullptr) eval_sets_.emplace_back("", eval);
-    for (const auto& [name, data] : config.eval_sets) eval_sets_.emplace_back(name, data.get());
-  }
+        batches_(trainer_, config),
+        eval_sets_(trainer_, config, eval, eval_rows),
+        judge_{eval, eval_rows},
+        keeper_(trainer_, config, warnings) {}
 
   absl::StatusOr<TrainResult> Run(const ModelFunction& model) {
     SCULL_RETURN_IF_ERROR(Prepare(model));
     if (trainer_.step() > 0) SCULL_RETURN_IF_ERROR(EvaluateIfDue());
-    while (result_.ending == Ending::kFinished && !AtEnd()) SCULL_RETURN_IF_ERROR(Step());
+    while (result_.ending == Ending::kFinished && !AtEnd()) SCULL_RETURN_IF_ERROR(RunBatch());
     if (result_.ending != Ending::kInterrupted) SCULL_RETURN_IF_ERROR(Finish());
     SCULL_RETURN_IF_ERROR(CheckMemoryLimit(config_));
     result_.step = trainer_.step();
@@ -63,33 +77,21 @@ class TrainLoop {
     SCULL_RETURN_IF_ERROR(team_.Together(WithContext(fingerprint.status(), "the training data")));
     std::string data = Text(fingerprint->checksum, " ", train_.row_count().value_or(0), " ",
                             config_.shuffle ? Text(config_.seed) : "in order");
-    for (const auto& [name, set] : eval_sets_) data += Text(", ", set->row_count().value_or(0));
+    for (const auto& [name, set] : eval_sets_.all())
+      data += Text(", ", set->row_count().value_or(0));
     SCULL_RETURN_IF_ERROR(CheckSameJob(team_, trainer_, config_, data));
     if (const int64_t batches = trainer_.batches_per_step();
         batches > 1 && progress_.total_steps == 0)
       return InvalidArgument("a step accumulates ", batches,
                              " batches, but the whole run has fewer");
-    for (const auto& [name, set] : eval_sets_) {
-      const std::string subject =
-          name.empty() ? "the evaluation data" : Text("the set '", name, "'");
-      SCULL_RETURN_IF_ERROR(team_.Together(WithContext(TryEvaluation(*set), subject)));
-    }
+    SCULL_RETURN_IF_ERROR(eval_sets_.TryFirstBatches());
     SCULL_RETURN_IF_ERROR(Resume(model, *fingerprint));
-    SCULL_RETURN_IF_ERROR(OpenData());
+    SCULL_RETURN_IF_ERROR(batches_.Open(train_, position_));
     progress_.step = trainer_.step();
-    const BestExporter::Judge judge{eval_sets_.empty() ? nullptr : eval_sets_[0].second,
-                                    eval_rows_};
-    return team_.OnLeader([&] { return keeper_.Start(progress_, !AtEnd(), judge); });
+    return team_.OnLeader([&] { return keeper_.Start(progress_, !AtEnd(), judge_); });
   }
 
-  absl::Status TryEvaluation(const Dataset& data) const {
-    const int64_t rows = BatchPart{0, team_.size()}.End(eval_rows_);
-    SCULL_ASSIGN_OR_RETURN(const auto batches, data.Open({.batch_size = rows}));
-    SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> first, batches->Next());
-    if (!first) return InvalidArgument("it has no rows");
-    return WithSourceRow(trainer_.Evaluate(first->tensors).status(), *first, "the data");
-  }
-
+  // Rank 0 loads the checkpoint or the warm start, if there is one, and the others copy its state.
   absl::Status Resume(const ModelFunction& model, const DataFingerprint& data) {
     Checkpoint start;
     SCULL_RETURN_IF_ERROR(team_.OnLeader([&]() -> absl::Status {
@@ -113,64 +115,39 @@ class TrainLoop {
             {kExamplesKey, Text(examples_)}};
   }
 
-  absl::Status OpenData() {
-    BatchOptions options = TrainingBatches(config_);
-    options.prefetch = true;
-    options.part = team_.part();
-    auto opened = train_.Open(options, position_);
-    SCULL_RETURN_IF_ERROR(team_.Together(opened.status()));
-    batches_ = *std::move(opened);
-    ReadAhead();
-    if (trainer_.step() == 0 && AtEnd()) return InvalidArgument("the training data has no rows");
-    return {};
-  }
-
-  // A step ahead, so that the last step is known as such. Batches too few for a step are not run,
-  // since they would move running statistics after that step's checkpoint and evaluation.
-  void ReadAhead() {
-    if (!ahead_.empty() || (config_.max_steps && trainer_.step() >= *config_.max_steps)) return;
-    int64_t wanted = trainer_.batches_per_step();
-    if (wanted > 1) {  // A checkpoint from before a bad row holds part of a step.
-      const absl::StatusOr<Tensor> done = trainer_.GetWeight(kAccumulatedRunsName);
-      if (done.ok()) wanted -= CastScalar<int64_t>(done->At(0)) / trainer_.batch_parts();
-    }
-    absl::StatusOr<std::optional<Batch>> next;
-    do {
-      next = batches_->Next();
-      if (!next.ok() || !next->has_value()) break;
-      ahead_.push_back(std::move(*next).value_or(Batch()));
-    } while (std::ssize(ahead_) < wanted);
-    read_status_ = team_.Together(next.status());
-    if (!read_status_.ok() || std::ssize(ahead_) < wanted) ahead_.clear();
-  }
-
-  absl::Status Step() {
-    if (!read_status_.ok())
-      return SaveBeforeFailing(WithContext(read_status_, Text("step ", trainer_.step() + 1)));
-    const Batch batch = std::move(ahead_.front());
-    ahead_.pop_front();
-    const int64_t step_before = trainer_.step(), rows = std::max(batch.size(), batch.whole_size);
+  // Trains on the next batch, which is a whole step unless the model accumulates gradients.
+  absl::Status RunBatch() {
+    const absl::StatusOr<Batch> batch = batches_.Take();
+    if (!batch.ok()) return SaveBeforeFailing(batch.status());
+    const int64_t step_before = trainer_.step();
+    const int64_t rows = std::max(batch->size(), batch->whole_size);  // Of all ranks.
     if (rows < 2 * int64_t{team_.size()}) SCULL_RETURN_IF_ERROR(PrepareForLoneRow());
     if (const absl::Status fits = CheckMemoryLimit(config_); !fits.ok())
       return SaveBeforeFailing(fits);
     SCULL_ASSIGN_OR_RETURN(const StepRequest request, NextRequest());
-    absl::StatusOr<StepResult> done = trainer_.Step(batch.tensors, request);
-    if (!done.ok()) return FailStep(done.status(), batch);
+    absl::StatusOr<StepResult> done = trainer_.Step(batch->tensors, request);
+    if (!done.ok()) return FailStep(done.status(), *batch);
 
-    keeper_.Trained(batch, std::exchange(position_, batch.position));
+    keeper_.Trained(*batch, position_);
+    position_ = batch->position;
     loss_sum_ += done->loss * static_cast<double>(rows);
     examples_ += rows;
     step_examples_ += rows;
-    ReadAhead();
-    if (trainer_.step() == step_before) return {};  // Still accumulating.
+    batches_.ReadAhead();
+    if (trainer_.step() == step_before) return {};  // It is still accumulating.
+    return AfterStep(batch->epoch, *std::move(done));
+  }
+
+  // Logs, calls the hooks, saves and evaluates, where each is due.
+  absl::Status AfterStep(int64_t epoch, StepResult done) {
     ++result_.steps_run;
     progress_ = {.step = trainer_.step(),
                  .total_steps = progress_.total_steps,
-                 .epoch = batch.epoch,
+                 .epoch = epoch,
                  .examples = std::exchange(step_examples_, 0),
-                 .loss = done->loss,
-                 .fetched = std::move(done->fetched)};
-    if (AtEnd() || Due(config_.log_steps)) SCULL_RETURN_IF_ERROR(LogLoss(*done));
+                 .loss = done.loss,
+                 .fetched = std::move(done.fetched)};
+    if (AtEnd() || Due(config_.log_steps)) SCULL_RETURN_IF_ERROR(LogLoss(done));
     SCULL_ASSIGN_OR_RETURN(const Wish wish, CallHooks());
     if (wish == kStop && !AtEnd()) result_.ending = Ending::kInterrupted;
     if (wish != kGoOn || AtEnd() || Due(config_.save_steps) || Due(config_.keep_every_steps))
@@ -186,11 +163,11 @@ class TrainLoop {
         has_bad_row ? WithSourceRow(own, batch, "the training data") : absl::OkStatus()));
   }
 
-  // By the step's number alone, and the same on every rank, since fetches may change how a step is
-  // fused, and so its bits.
+  // What the next batch's run is to fetch. It follows from the step's number alone, and is the same
+  // on every rank, since fetches may change how a step is fused, and so its bits.
   absl::StatusOr<StepRequest> NextRequest() const {
     StepRequest request;
-    if (!ahead_.empty()) return request;  // This batch makes no update.
+    if (batches_.HasMoreForStep()) return request;  // This batch makes no update.
     const int64_t step = trainer_.step() + 1;
     request.summaries = config_.log_steps > 0 && step % config_.log_steps == 0;
     for (const auto& hook : config_.hooks)
@@ -199,7 +176,7 @@ class TrainLoop {
     return request;
   }
 
-  // What rank 0's clock and hooks, or any rank's should_stop, ask for.
+  // What rank 0's clock and hooks, or any rank's should_stop, ask for. The later wish wins.
   enum Wish : uint8_t { kGoOn, kSave, kStop };
 
   absl::StatusOr<Wish> CallHooks() const {
@@ -217,16 +194,12 @@ class TrainLoop {
     return static_cast<Wish>(std::ranges::max(wishes));
   }
 
-  // Such a row is normalised by running statistics, and only rank 0's are in the checkpoints.
+  // Batch norm normalises a batch of one row by its running statistics. Only rank 0's are in the
+  // checkpoints, so the other ranks take those first; otherwise a resumed run would differ.
   absl::Status PrepareForLoneRow() {
-    const Program& program = trainer_.program(Mode::kTrain);
-    const auto lacks_spread = [&](const OpDesc& op) {
-      if (op.type != "batch_norm") return false;
-      const Shape& shape = program.FindVar(op.inputs[0])->type.shape;
-      return Product({shape.begin() + 2, shape.end()}) == 1;
-    };
-    if (std::ranges::none_of(program.ops(), lacks_spread)) return {};
-    if (!std::exchange(noted_lone_row_, true)) {
+    if (!NormalizesOnlyAcrossRows(trainer_.program(Mode::kTrain))) return {};
+    if (!noted_lone_row_) {
+      noted_lone_row_ = true;
       const bool is_shared = team_.size() > 1;
       Note(config_, Text("step ", trainer_.step() + 1, is_shared ? " leaves a rank" : " has",
                          " a batch of one row, which has no variance; for such a ",
@@ -243,7 +216,7 @@ class TrainLoop {
     return team_.OnLeader([this] { return keeper_.Finish(); });
   }
 
-  // The mean over the examples since the last line.
+  // Logs the mean loss over the examples since the last line.
   absl::Status LogLoss(const StepResult& last) {
     if (examples_ == 0) return {};
     const int64_t examples = std::exchange(examples_, 0);
@@ -255,7 +228,8 @@ class TrainLoop {
     SCULL_RETURN_IF_ERROR(FollowLeader(team_, config_, trainer_));
     return team_.OnLeader([this] {
       SCULL_RETURN_IF_ERROR(keeper_.Save(State()));
-      return eval_sets_.empty() ? keeper_.WriteReport() : absl::OkStatus();
+      // A run that evaluates writes its report then instead.
+      return eval_sets_.all().empty() ? keeper_.WriteReport() : absl::OkStatus();
     });
   }
 
@@ -276,27 +250,25 @@ class TrainLoop {
     return {};
   }
 
+  // Evaluates and records every set, unless this step has been evaluated already.
   absl::Status Evaluate() {
-    if (eval_sets_.empty() || std::exchange(evaluated_step_, trainer_.step()) == trainer_.step())
-      return {};
+    if (eval_sets_.all().empty() || evaluated_step_ == trainer_.step()) return {};
+    evaluated_step_ = trainer_.step();
     SCULL_RETURN_IF_ERROR(FollowLeader(team_, config_, trainer_));
-    std::map<const Dataset*, Evaluation> known;
-    for (const auto& [name, data] : eval_sets_) {
-      absl::StatusOr<Evaluation> done =
-          known.contains(data) ? known[data] : trainer_.EvaluateTogether(*data, eval_rows_);
-      if (!done.ok()) {
-        const std::string subject = name.empty() ? "" : Text(" '", name, "'");
-        return SaveBeforeFailing(WithContext(
-            done.status(), Text("after step ", trainer_.step(), ": evaluating", subject)));
+    for (const EvaluationSets::Set& set : eval_sets_.all()) {
+      const absl::StatusOr<Evaluation> done = eval_sets_.Evaluate(set);
+      if (!done.ok()) return SaveBeforeFailing(done.status());
+      if (done->set.empty()) {
+        result_.evaluation = *done;
+      } else {
+        result_.named_evaluations[done->set] = *done;
       }
-      done->set = name;
-      known[data] = *done;
-      (name.empty() ? result_.evaluation.emplace() : result_.named_evaluations[name]) = *done;
       SCULL_RETURN_IF_ERROR(team_.OnLeader([&] { return keeper_.Record(*done, State()); }));
     }
     return team_.OnLeader([this] { return keeper_.WriteReport(); });
   }
 
+  // Only rank 0 has the best export, but every rank returns its step and score.
   absl::Status ShareBest() {
     result_.best = keeper_.best();
     std::vector<std::string> record;
@@ -310,22 +282,19 @@ class TrainLoop {
     return {};
   }
 
-  bool AtEnd() const { return read_status_.ok() && ahead_.empty(); }
+  bool AtEnd() const { return batches_.AtEnd(); }
   bool Due(int64_t interval) const { return interval > 0 && trainer_.step() % interval == 0; }
 
   Trainer trainer_;
   const RunConfig& config_;
   const Team team_;
   const Dataset& train_;
-  const int64_t eval_rows_;                                        // In a batch.
-  std::vector<std::pair<std::string, const Dataset*>> eval_sets_;  // The main one has no name.
+  BatchQueue batches_;
+  EvaluationSets eval_sets_;
+  const BestExporter::Judge judge_;
   RunKeeper keeper_;
 
-  std::unique_ptr<BatchIterator> batches_;
-  std::deque<Batch> ahead_;  // What the current step still needs.
-  absl::Status read_status_;
-
-  int64_t position_ = 0;
+  int64_t position_ = 0;  // In the training data, after the last batch that was trained on.
   int64_t evaluated_step_ = -1;
   double loss_sum_ = 0;  // Both since the last line of the log.
   int64_t examples_ = 0;

@@ -1,8 +1,8 @@
 // One call of Estimator::Train or TrainAndEvaluate.
 #pragma once
 
-#include "scull/estimator/estimator.h"
 #include "scull/estimator/loop/model_directory.h"
+#include "scull/estimator/loop/train_result.h"
 
 namespace scull {
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "scull/estimator/loop/model_directory.h"
-#include "scull/estimator/memory/memory_need.h"
 #include "scull/estimator/memory/process_memory.h"
 #include "scull/estimator/step/row_independence.h"
 #include "scull/estimator/step/team.h"

@@ -4,16 +4,9 @@
 
 #include <cstdint>
 
-#include "scull/estimator/run_config.h"
+#include "scull/estimator/memory/memory_need.h"
 
 namespace scull {
-
-struct BatchSizes {
-  // The parts in which each training batch runs: a power of two, or the batch's size.
-  int64_t parts = 1;
-  // The rows that an evaluation takes at a time.
-  int64_t eval_rows = 1;
-};
 
 // Splits batches as little as the limit allows, and only where that changes no result. Allocates
 // no state. ResourceExhausted, with a limit that would do, if nothing fits. `eval` may be null.

@@ -7,9 +7,16 @@
 #include <memory>
 #include <vector>
 
-#include "scull/estimator/memory/memory_limit.h"
+#include "scull/estimator/run_config.h"
 
 namespace scull {
+
+struct BatchSizes {
+  // The parts in which each training batch runs: a power of two, or the batch's size.
+  int64_t parts = 1;
+  // The rows that an evaluation takes at a time.
+  int64_t eval_rows = 1;
+};
 
 struct MemoryNeed {
   double total = 0;    // In bytes.

@@ -6,6 +6,7 @@
 
 #include "scull/estimator/step/built_model.h"
 #include "scull/estimator/step/team.h"
+#include "scull/executor/executor.h"
 
 namespace scull {
 

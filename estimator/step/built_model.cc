@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/framework/transforms.h"
+#include "scull/io/inference_model.h"
 #include "scull/operators/ranks.h"
 #include "scull/operators/training/finite_checks.h"
 

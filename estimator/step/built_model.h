@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "scull/estimator/trainer.h"
+#include "scull/estimator/model_spec.h"
+#include "scull/estimator/step/trainer_options.h"
 
 namespace scull {
 

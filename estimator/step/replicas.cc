@@ -19,15 +19,6 @@ absl::StatusOr<int64_t> FirstToDiffer(const Team& team, size_t hash) {
 
 }  // namespace
 
-absl::StatusOr<RunConfig> ForThisRank(RunConfig config) {
-  if (config.ranks == nullptr) {
-    SCULL_ASSIGN_OR_RETURN(config.ranks, Communicator::World());
-  }
-  if (config.ranks->size() > 1 && config.threads == 0) config.threads = config.ranks->threads();
-  if (config.ranks->rank() > 0) config.hooks.clear();
-  return config;
-}
-
 absl::Status CheckSame(const Team& team, const char* aspect, const std::string& text) {
   SCULL_ASSIGN_OR_RETURN(const int64_t rank, FirstToDiffer(team, std::hash<std::string>()(text)));
   return rank == 0 ? absl::OkStatus()

@@ -8,9 +8,6 @@
 
 namespace scull {
 
-// The config as this rank runs it: with its communicator and threads, and hooks only on rank 0.
-absl::StatusOr<RunConfig> ForThisRank(RunConfig config);
-
 // Refuses ranks whose `text` differs, which describes that aspect of their job.
 absl::Status CheckSame(const Team& team, const char* aspect, const std::string& text);
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "scull/executor/executor.h"
 #include "scull/framework/ir/rewriter.h"
 #include "scull/framework/transforms.h"
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <fstream>
 
-#include "scull/estimator/step/replicas.h"
 #include "scull/io/safetensors.h"
 #include "scull/tools/bench/programs/machine.h"
 #include "scull/tools/support/loading.h"
@@ -128,7 +127,7 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(std::vector<TensorMap> batches,
                          FirstBatches(job, std::max(FLAGS_losses, kCycledBatches)));
   const auto rows_of = [](const TensorMap& batch) { return batch.begin()->second.dims()[0]; };
-  const auto own_rows = [&, part = Team(ranks).part()](TensorMap batch) {
+  const auto own_rows = [&, part = BatchPart{ranks->rank(), ranks->size()}](TensorMap batch) {
     const int64_t rows = rows_of(batch);
     for (auto& [name, tensor] : batch) tensor = *tensor.Rows(part.Begin(rows), part.End(rows));
     return batch;

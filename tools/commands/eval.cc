@@ -1,8 +1,6 @@
 // scull eval
-#include <ranges>
 
 #include "scull/estimator/estimator.h"
-#include "scull/estimator/identity/run_identity.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/report.h"
 
@@ -31,33 +29,6 @@ Report::Table ConfusionTable(const Tensor& counts, const std::vector<std::string
   return table;
 }
 
-// The split is drawn from the data as it is now. If that has changed, it holds out rows that the
-// run's models were trained on, and their scores would flatter them.
-absl::Status CheckRowsWereHeldOut(const Job& job) {
-  const std::string& model_dir = job.run.model_dir;
-  const bool is_of_this_run =
-      FLAGS_model.empty() || AreSameFile(JoinPath(FLAGS_model, "../.."), model_dir);
-  if (!job.eval_is_held_out || !is_of_this_run || job.run.allow_changed_model) return {};
-  const std::string folder = JoinPath(model_dir, kCheckpointsFolder);
-  const Ints steps = ListCheckpointSteps(folder).value_or(Ints());
-  for (const int64_t step : steps | std::views::reverse) {
-    const absl::StatusOr<CheckpointState> state = ReadCheckpointState(CheckpointPath(folder, step));
-    if (!state.ok()) continue;
-    SCULL_ASSIGN_OR_RETURN(const bool is_same_split, WasTrainedOn(*state, *job.train));
-    if (is_same_split) break;
-    // Of a run that held nothing out, a split can only be meant as a sample of its training rows.
-    if (HasIdentity(*state) && SettingIn(*state, "data.validation").empty()) {
-      Log("the run held no rows out, so this evaluates rows that it trained on");
-      break;
-    }
-    return absl::FailedPreconditionError(
-        Text("data.train or its split has changed since the run in ", model_dir,
-             ", so the validation split may hold rows that it trained on; name the rows to "
-             "evaluate in data.eval"));
-  }
-  return {};
-}
-
 absl::Status Eval(const Arguments& arguments) {
   std::optional<InferenceModel> model;
   JobOptions options;
@@ -70,7 +41,11 @@ absl::Status Eval(const Arguments& arguments) {
   if (job.eval == nullptr) {
     return UsageError(arguments.path, ": nothing to evaluate on; set data.eval or data.validation");
   }
-  SCULL_RETURN_IF_ERROR(CheckRowsWereHeldOut(job));
+  // An export of the job's own run is in MODEL_DIR/export/NAME.
+  if (FLAGS_model.empty() || AreSameFile(JoinPath(FLAGS_model, "../.."), job.run.model_dir)) {
+    SCULL_ASSIGN_OR_RETURN(const std::string note, CheckRowsWereHeldOut(job));
+    if (!note.empty()) Log(note);
+  }
   job.run.hooks = {std::make_shared<WarningLog>()};
   const Estimator estimator(job.model, job.run);
   Report report;

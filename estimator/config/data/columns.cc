@@ -121,13 +121,6 @@ absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
 
 }  // namespace
 
-CsvOptions ReadCsvOptions(const ConfigNode& csv) {
-  const std::string& delimiter = csv["delimiter"].text;
-  return CsvOptions{delimiter == "tab" || delimiter == "\\t" ? "\t" : delimiter,
-                    csv["decimal"].text, csv["encoding"].text,
-                    csv["header_line"].AsInt().value_or(0), csv["quotes"].AsBool().value_or(true)};
-}
-
 std::vector<Column> StoredFeatures(const ImportedModel& model) {
   const ModelInfo info = model.StoredInfo();
   const auto stored = info.metadata.find(kPreprocessingKey);

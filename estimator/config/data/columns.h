@@ -5,7 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "scull/estimator/config/data/data.h"
+#include "scull/estimator/config/job_options.h"
+#include "scull/estimator/config/syntax/node.h"
+#include "scull/io/data/fit.h"
+#include "scull/io/formats/imported_model.h"
 
 namespace scull {
 

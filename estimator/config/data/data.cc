@@ -187,6 +187,13 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
 
 }  // namespace
 
+CsvOptions ReadCsvOptions(const ConfigNode& csv) {
+  const std::string& delimiter = csv["delimiter"].text;
+  return CsvOptions{delimiter == "tab" || delimiter == "\\t" ? "\t" : delimiter,
+                    csv["decimal"].text, csv["encoding"].text,
+                    csv["header_line"].AsInt().value_or(0), csv["quotes"].AsBool().value_or(true)};
+}
+
 absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
                                  const JobOptions& options) {
   const ConfigNode& data = config["data"];

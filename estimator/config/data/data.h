@@ -7,9 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "scull/estimator/config/job.h"
+#include "scull/estimator/config/job_options.h"
 #include "scull/estimator/config/syntax/node.h"
+#include "scull/estimator/run_config.h"
 #include "scull/io/data/fit.h"
+#include "scull/io/formats/imported_model.h"
 
 namespace scull {
 

@@ -1,12 +1,9 @@
 #include "scull/estimator/config/record/stored_run.h"
 
 #include <algorithm>
-#include <ranges>
 
-#include "scull/estimator/config/record/unrecorded_run.h"
 #include "scull/estimator/config/syntax/schema.h"
 #include "scull/estimator/config/syntax/yaml.h"
-#include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/settings/declared_settings.h"
 
 namespace scull {
@@ -56,6 +53,8 @@ void Take(const ConfigNode& from, std::string_view path, ConfigNode& into) {
 
 }  // namespace
 
+bool IsRecordOfJob(const Record& record) { return record.contains(kResolved); }
+
 absl::StatusOr<StoredRun> ParseRecord(Record record) {
   StoredRun run;
   SCULL_ASSIGN_OR_RETURN(const ConfigNode said, ParseEntry(record, kSaid));
@@ -69,24 +68,6 @@ absl::StatusOr<StoredRun> ParseRecord(Record record) {
   }
   run.record = std::move(record);
   return run;
-}
-
-absl::StatusOr<std::optional<StoredRun>> FindStoredRun(const ConfigNode& config,
-                                                       FileSystem& files) {
-  const std::string folder = JoinPath(config["run"]["model_dir"].text, kCheckpointsFolder);
-  const Ints steps = ListCheckpointSteps(folder, files).value_or(Ints());
-  for (const int64_t step : steps | std::views::reverse) {
-    const std::string path = CheckpointPath(folder, step);
-    const absl::StatusOr<CheckpointState> state = ReadCheckpointState(path, files);
-    if (!state.ok()) continue;
-    if (!HasIdentity(*state)) return MigrateUnrecordedRun(config, *state, files);
-    Record record = RecordIn(*state);
-    if (!record.contains(kResolved)) break;
-    absl::StatusOr<StoredRun> run = ParseRecord(std::move(record));
-    SCULL_RETURN_IF_ERROR(WithContext(run.status(), path));
-    return *std::move(run);
-  }
-  return std::nullopt;
 }
 
 Edits EditsSince(const StoredRun& run, const ConfigNode& config) {

@@ -30,11 +30,9 @@ struct StoredRun {
   std::vector<std::string> other_changes;
 };
 
+// False for the record of a run that was described in C++.
+bool IsRecordOfJob(const std::map<std::string, std::string>& record);
 absl::StatusOr<StoredRun> ParseRecord(std::map<std::string, std::string> record);
-
-// Of the newest checkpoint in the model directory of `config`. No value if there is none, or if no
-// job made it. A damaged one is passed over: whoever loads the weights reports it.
-absl::StatusOr<std::optional<StoredRun>> FindStoredRun(const ConfigNode& config, FileSystem& files);
 
 // What `config` says that the stored run neither said nor inferred, or leaves out although the
 // stored run said it.

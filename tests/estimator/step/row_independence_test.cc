@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "scull/estimator/trainer.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/support/matchers.h"
 

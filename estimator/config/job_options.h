@@ -1,0 +1,28 @@
+// The options of LoadJob. They are apart from job.h so that the readers of the sections can use
+// them without depending on LoadJob.
+#pragma once
+
+#include "scull/estimator/metrics.h"
+#include "scull/executor/communicator.h"
+#include "scull/framework/file_system.h"
+#include "scull/io/data/preprocessing.h"
+
+namespace scull {
+
+struct JobOptions {
+  // Each is "key.path=value".
+  std::vector<std::string> overrides;
+  // What the config can name. To add your own, extend these copies.
+  Catalogue catalogue = StandardCatalogue();
+  MetricTable metrics = StandardMetrics();
+  // Not owned; must outlive the job.
+  FileSystem* files = &FileSystem::Default();
+  // For tables and images, in place of what is fitted to the data: an exported model's.
+  std::optional<Preprocessing> preprocessing;
+  // Makes Job::resolved a config to edit, with comments. No checkpoint is consulted.
+  bool writes_template = false;
+  // If set, all of these ranks must call LoadJob, and only rank 0 reads the model directory.
+  std::shared_ptr<Communicator> ranks;
+};
+
+}  // namespace scull
