@@ -1,7 +1,9 @@
 #include "scull/estimator/predictor.h"
 
+#include "scull/estimator/preprocessed.h"
 #include "scull/estimator/step/feeds.h"
 #include "scull/estimator/step/signature_run.h"
+#include "scull/estimator/support/names.h"
 
 namespace scull {
 
@@ -27,11 +29,9 @@ absl::StatusOr<Predictor> Predictor::Create(const InferenceModel& model,
   Scope scope(prepared.weights);
   SCULL_ASSIGN_OR_RETURN(prepared.weights, scope.GetAll());  // These borrow no memory.
   std::optional<Encoder> encoder;
-  if (const auto stored = prepared.info.metadata.find(kPreprocessingKey);
-      stored != prepared.info.metadata.end()) {
-    SCULL_ASSIGN_OR_RETURN(Preprocessing preprocessing, ParsePreprocessing(stored->second));
-    SCULL_ASSIGN_OR_RETURN(encoder,
-                           Encoder::Create(std::move(preprocessing), options.executor.threads));
+  SCULL_ASSIGN_OR_RETURN(const auto preprocessing, StoredPreprocessing(prepared.info));
+  if (preprocessing) {
+    SCULL_ASSIGN_OR_RETURN(encoder, Encoder::Create(*preprocessing, options.executor.threads));
   }
   return Predictor(std::make_shared<const Impl>(Impl{std::move(prepared), std::move(signatures),
                                                      std::move(scope), Executor(options.executor),
@@ -59,9 +59,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Predictor::Encode(
     return InvalidArgument(
         "the model was not trained on a table or on images, so it takes tensors");
   SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, Types(signature));
-  std::vector<std::string> fields;
-  for (const auto& [name, type] : types.inputs) fields.push_back(name);
-  return impl_->encoder->Encode(data, DataUse::kPrediction, fields);
+  return impl_->encoder->Encode(data, DataUse::kPrediction, NamesOf(types.inputs));
 }
 
 absl::Status Predictor::Predict(const RawData& data, int64_t batch_size, const PredictionSink& sink,

@@ -184,4 +184,11 @@ ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing) 
   return info;
 }
 
+absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const ModelInfo& info) {
+  const auto stored = info.metadata.find(kPreprocessingKey);
+  if (stored == info.metadata.end()) return std::nullopt;
+  SCULL_ASSIGN_OR_RETURN(Preprocessing preprocessing, ParsePreprocessing(stored->second));
+  return preprocessing;
+}
+
 }  // namespace scull

@@ -25,5 +25,7 @@ Var Restored(const Arg& prediction, const Preprocessing& preprocessing, const st
 
 // What makes an export take raw rows: the preprocessing, and the class names.
 ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing);
+// Reads that preprocessing back. No value if the model has none.
+absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const ModelInfo& info);
 
 }  // namespace scull

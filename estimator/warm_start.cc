@@ -5,6 +5,7 @@
 
 #include "scull/estimator/loop/model_layout.h"
 #include "scull/estimator/step/averages.h"
+#include "scull/estimator/support/names.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensor_file.h"
 
@@ -42,8 +43,7 @@ bool MatchesAny(const std::string& name, const std::vector<std::string>& pattern
 }
 
 absl::Status CheckPatterns(const WarmStart& options, const std::vector<VarDesc>& weights) {
-  std::vector<std::string> names;
-  for (const VarDesc& weight : weights) names.push_back(weight.name);
+  const std::vector<std::string> names = NamesOf(weights);
   for (const auto* patterns : {&options.match, &options.skip}) {
     for (const std::string& pattern : *patterns) {
       if (std::ranges::none_of(names,

@@ -60,9 +60,7 @@ absl::Status Dispatch(std::vector<std::string> words) {
   }
   const auto command = std::ranges::find(commands, words[0], &Command::name);
   if (command == commands.end()) {
-    std::vector<std::string> names;
-    for (const Command& known : commands) names.push_back(known.name);
-    return UsageError("unknown command '", words[0], "'", DidYouMean(words[0], names));
+    return UsageError("unknown command '", words[0], "'", DidYouMean(words[0], NamesOf(commands)));
   }
   words.erase(words.begin());
   if (std::ranges::any_of(words, AsksForHelp)) {

@@ -3,6 +3,7 @@
 
 #include "scull/estimator/c/boundary.h"
 #include "scull/estimator/c/tensors.h"
+#include "scull/estimator/support/names.h"
 #include "scull/io/formats/imported_model.h"
 
 struct ScullPredictor {
@@ -37,9 +38,8 @@ Made<ScullPredictor> MakePredictor(const InferenceModel& model, const ExecutorOp
 
 absl::StatusOr<Tensor> FindWeight(const TensorMap& weights, const std::string& name) {
   if (const auto found = weights.find(name); found != weights.end()) return found->second;
-  std::vector<std::string> names;
-  for (const auto& [other, weight] : weights) names.push_back(other);
-  return absl::NotFoundError(Text("the model has no weight '", name, "'", DidYouMean(name, names)));
+  return absl::NotFoundError(
+      Text("the model has no weight '", name, "'", DidYouMean(name, NamesOf(weights))));
 }
 
 absl::StatusOr<std::vector<RawRow>> ReadRows(const char* const* columns, size_t column_count,

@@ -3,6 +3,7 @@
 
 #include "scull/estimator/c/boundary.h"
 #include "scull/estimator/c/tensors.h"
+#include "scull/estimator/support/names.h"
 #include "scull/io/program_file.h"
 
 struct ScullTrainer {
@@ -16,10 +17,8 @@ constexpr size_t kFirstOptionsSize = offsetof(ScullTrainerOptions, output) + siz
 
 absl::Status CheckVariable(const char* option, const std::string& name, const Program& program) {
   if (program.FindVar(name) != nullptr) return {};
-  std::vector<std::string> names;
-  for (const VarDesc& var : program.vars()) names.push_back(var.name);
   return InvalidArgument(option, ": the program has no variable '", name, "'",
-                         DidYouMean(name, names));
+                         DidYouMean(name, NamesOf(program.vars())));
 }
 
 // The programs' inputs stay as they declare them, so the function needs no fields.

@@ -35,16 +35,10 @@ struct ConfigContext {
     return found == fields.end() ? nullptr : &*found;
   }
 
-  std::vector<std::string> FieldNames() const {
-    std::vector<std::string> names;
-    for (const Field& field : fields) names.push_back(field.name);
-    return names;
-  }
-
   // A table's features, or the one field that is no target, or the only field; otherwise "".
   std::string OnlyInputField() const {
     if (preprocessing && FindField(kFeaturesField) != nullptr) return kFeaturesField;
-    std::vector<std::string> names = FieldNames();
+    std::vector<std::string> names = NamesOf(fields);
     if (names.size() > 1) {
       std::erase_if(names, [this](const std::string& name) {
         return name == label || targets.contains(name);

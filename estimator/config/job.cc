@@ -77,7 +77,7 @@ absl::StatusOr<std::string> ReadLabel(ConfigNode& node, ConfigContext& context) 
   }
   if (node.is_null() || context.FindField(node.text) != nullptr) return node.text;
   return node.Error("the data has no field '", node.text, "'",
-                    DidYouMean(node.text, context.FieldNames()));
+                    DidYouMean(node.text, NamesOf(context.fields)));
 }
 
 // `eval` must have each field that the evaluation reads, with rows of the same shape.

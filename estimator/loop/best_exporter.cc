@@ -8,6 +8,7 @@
 #include "scull/estimator/identity/program_description.h"
 #include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/loop/model_directory.h"
+#include "scull/estimator/support/names.h"
 #include "scull/io/tensors/state_checks.h"
 
 namespace scull {
@@ -63,14 +64,12 @@ absl::StatusOr<std::optional<InferenceModel>> LoadBest(const RunConfig& config) 
 }  // namespace
 
 absl::StatusOr<BestExporter> BestExporter::Open(Trainer& trainer, const RunConfig& config) {
-  std::vector<std::string> names;
-  for (const auto& [name, direction] : trainer.metric_directions()) {
-    if (name == config.best.metric) return BestExporter(trainer, config, direction);
-    names.push_back(name);
-  }
+  const std::map<std::string, Direction> directions = trainer.metric_directions();
+  if (const auto found = directions.find(config.best.metric); found != directions.end())
+    return BestExporter(trainer, config, found->second);
   return InvalidArgument("the best model cannot be chosen by '", config.best.metric,
                          "', which is not one of the model's metrics",
-                         DidYouMean(config.best.metric, names));
+                         DidYouMean(config.best.metric, NamesOf(directions)));
 }
 
 absl::Status BestExporter::Resume(const std::string& run_id, bool run_has_changed,

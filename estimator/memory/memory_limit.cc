@@ -11,8 +11,6 @@
 namespace scull {
 namespace {
 
-constexpr double kMegabyte = 1 << 20;
-
 int64_t Megabytes(double bytes) { return static_cast<int64_t>(std::ceil(bytes / kMegabyte)); }
 
 // Why training and evaluation cannot take a batch in parts; "" for one that can.

@@ -2,8 +2,6 @@
 // Every rank must make these calls, and all get the same answer.
 #pragma once
 
-#include <cstdint>
-
 #include "scull/estimator/memory/memory_need.h"
 
 namespace scull {

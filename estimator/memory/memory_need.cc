@@ -10,7 +10,6 @@
 namespace scull {
 namespace {
 
-constexpr double kMegabyte = 1 << 20;
 // For code that has not run yet, the buffers of files, and gaps in the heap.
 constexpr double kSpareBytes = 10 * kMegabyte, kSpareShare = 0.02;
 // For a thread's stack and its own heap.

@@ -5,6 +5,8 @@
 
 namespace scull {
 
+inline constexpr double kMegabyte = 1 << 20;
+
 struct ProcessMemory {
   double resident = 0;  // In bytes, now.
   double peak = 0;      // The most that has been resident since the program started.

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "absl/strings/str_replace.h"
+#include "scull/estimator/support/names.h"
 
 namespace scull {
 namespace {
@@ -170,11 +171,9 @@ bool ReportPage::Wrote(std::string_view start) {
 }
 
 std::string ReportPage::ToHtml(const std::vector<std::string>& warnings) const {
-  std::vector<std::string> splits;
-  for (const auto& [split, tables] : tables_) splits.push_back(split);
   std::string losses, others;
   for (const auto& [name, curves] : curves_)
-    (name == "loss" ? losses : others) += Chart(name, curves, splits);
+    (name == "loss" ? losses : others) += Chart(name, curves, NamesOf(tables_));
   std::string html = kHead;
   for (const std::string& warning : warnings)
     html += Text("<p><strong>Warning:</strong> ", Escaped(warning), "</p>\n");

@@ -1,6 +1,7 @@
 #include "scull/estimator/step/signature_run.h"
 
 #include "scull/estimator/step/feeds.h"
+#include "scull/estimator/support/names.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/inference_model.h"
 
@@ -36,10 +37,6 @@ absl::StatusOr<const SignatureRun*> SignatureRuns::Find(const std::string& name)
   return InvalidArgument("the model has no signature '", wanted, "'", DidYouMean(wanted, Names()));
 }
 
-std::vector<std::string> SignatureRuns::Names() const {
-  std::vector<std::string> names;
-  for (const auto& [name, run] : runs_) names.push_back(name);
-  return names;
-}
+std::vector<std::string> SignatureRuns::Names() const { return NamesOf(runs_); }
 
 }  // namespace scull

@@ -20,7 +20,6 @@ class Team {
   explicit Team(std::shared_ptr<Communicator> ranks)
       : ranks_(ranks ? std::move(ranks) : Communicator::Alone()) {}
 
-  const std::shared_ptr<Communicator>& ranks() const { return ranks_; }
   int size() const { return ranks_->size(); }
   int rank() const { return ranks_->rank(); }
   bool is_leader() const { return rank() == 0; }

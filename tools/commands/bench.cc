@@ -7,7 +7,7 @@
 #include "scull/io/safetensors.h"
 #include "scull/tools/bench/programs/machine.h"
 #include "scull/tools/support/loading.h"
-#include "scull/tools/support/profile.h"
+#include "scull/tools/support/plan_report.h"
 #include "scull/tools/support/report.h"
 
 DEFINE_int64(steps, 0, "Time this many steps, from 1 to 10 million.");
@@ -77,15 +77,13 @@ absl::StatusOr<Report> Measure(const Workload& workload) {
   SCULL_ASSIGN_OR_RETURN(const std::vector<double> times,
                          TimeSteps(workload, most_steps, by_steps ? INFINITY : FLAGS_seconds));
   const size_t count = times.size();
-  double flops = 0;
-  for (const StepSummary& step : workload.plan.steps) flops += step.flops;
 
   Report report;
   report.Add("step_ms", (times[(count - 1) / 2] + times[count / 2]) / 2);
   report.Add("min_step_ms", times.front());
   report.Add("steps", std::ssize(times));
   report.Add("threads", int64_t{workload.threads});
-  report.Add("flops", flops);
+  report.Add("flops", FlopsOf(workload.plan));
   report.Add("compile_ms", 1e3 * workload.plan.compile_seconds);
   report.Add("peak_rss_mb", PeakRssMegabytes());
   if (!FLAGS_profile && FLAGS_trace.empty()) return report;

@@ -11,7 +11,6 @@ DEFINE_string(name, "", "Starts the names of the files, function and macros; by 
 DEFINE_string(only, "", "The outputs to compute, separated by commas; by default all.");
 DEFINE_string(cxx, "", "The C++ compiler, with any flags; by default $CXX, or else c++.");
 DEFINE_string(kernels, "", "The libscull_bundle_kernels.a of a build for another processor.");
-DECLARE_string(signature);
 
 namespace scull {
 namespace {

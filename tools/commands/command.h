@@ -5,12 +5,15 @@
 #include <vector>
 
 #include "gflags/gflags.h"
+#include "scull/estimator/support/names.h"
 #include "scull/framework/status.h"
 
+// The flags that several commands take. Any other is defined beside the code that reads it.
 DECLARE_bool(json);
 DECLARE_int32(threads);
 DECLARE_string(device);
 DECLARE_string(inputs);
+DECLARE_string(signature);
 DECLARE_string(weights);
 
 namespace scull {

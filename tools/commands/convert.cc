@@ -2,8 +2,6 @@
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/model_output.h"
 
-DECLARE_string(signature);
-
 namespace scull {
 namespace {
 

@@ -9,7 +9,7 @@
 #include "scull/io/tensor_file.h"
 #include "scull/tools/support/drawing.h"
 #include "scull/tools/support/loading.h"
-#include "scull/tools/support/placement.h"
+#include "scull/tools/support/plan_report.h"
 #include "scull/tools/support/report.h"
 
 DEFINE_bool(dot, false, "Draw the program instead, for Graphviz.");
@@ -81,9 +81,7 @@ void AddProgram(const Program& program, Report& report) {
 }
 
 void AddCost(const std::string& prefix, const PlanSummary& plan, Report& report) {
-  double flops = 0;
-  for (const StepSummary& step : plan.steps) flops += step.flops;
-  report.Add(prefix + "flops", flops);
+  report.Add(prefix + "flops", FlopsOf(plan));
   report.Add(prefix + "kernels", std::ssize(plan.steps));
   report.Add(prefix + "working_bytes", static_cast<int64_t>(plan.arena_bytes));
 }
@@ -210,15 +208,12 @@ Report InspectCheckpoint(const Checkpoint& checkpoint) {
 }
 
 absl::StatusOr<Report> InspectFolder(const std::string& path) {
-  const auto holds = [&](const char* name) {
-    return FileSystem::Default().Stat(JoinPath(path, name)).ok();
-  };
-  if (holds("main.pb") || holds("main.pbtxt")) {
+  if (HoldsProgramPair(path)) {
     SCULL_ASSIGN_OR_RETURN(const ProgramPair pair, LoadProgramPair(path));
     return InspectProgram(ReportOn("program pair"), pair.main);
   }
-  const auto latest =
-      LoadLatestCheckpoint(holds(kCheckpointsFolder) ? JoinPath(path, kCheckpointsFolder) : path);
+  const std::string checkpoints = JoinPath(path, kCheckpointsFolder);
+  const auto latest = LoadLatestCheckpoint(Exists(checkpoints) ? checkpoints : path);
   if (absl::IsNotFound(latest.status())) return InspectModel(path);
   SCULL_RETURN_IF_ERROR(latest.status());
   for (const std::string& warning : latest->warnings) Log(Text("warning: ", warning));

@@ -10,7 +10,6 @@ DEFINE_string(input, "",
 DEFINE_string(output, "", "The CSV file to write; by default, or as -, standard output.");
 DEFINE_int64(batch_size, 256, "Rows to run at a time, 1 or more; by default 256.");
 DEFINE_validator(batch_size, [](const char*, int64_t rows) { return rows > 0; });
-DECLARE_string(signature);
 
 namespace scull {
 namespace {

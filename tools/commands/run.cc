@@ -6,7 +6,6 @@
 #include "scull/tools/support/signals.h"
 
 DEFINE_string(outputs, "", "A safetensors file for all outputs, or NAME=FILE.npy pairs.");
-DEFINE_string(signature, "", "Which of the model's signatures to run.");
 
 namespace scull {
 namespace {
@@ -19,9 +18,8 @@ absl::Status CheckOutput(const NamedFile& file, const SignatureTypes& signature)
                       ": write all outputs to FILE.safetensors, or one to NAME=FILE.npy");
   }
   if (file.name.empty() || signature.outputs.contains(file.name)) return {};
-  std::vector<std::string> names;
-  for (const auto& [name, type] : signature.outputs) names.push_back(name);
-  return UsageError("the model has no output '", file.name, "'", DidYouMean(file.name, names));
+  return UsageError("the model has no output '", file.name, "'",
+                    DidYouMean(file.name, NamesOf(signature.outputs)));
 }
 
 absl::Status Write(const NamedFile& file, TensorMap outputs) {

@@ -6,8 +6,6 @@
 #include "scull/io/in_memory_dataset.h"
 #include "scull/tools/support/model_output.h"
 
-DECLARE_string(signature);
-
 namespace scull {
 namespace {
 
@@ -47,15 +45,13 @@ absl::StatusOr<std::shared_ptr<const Dataset>> EncodeRaw(
     const InferenceModel& model, const std::vector<NamedFile>& files,
     const std::vector<std::string>& assignments) {
   SCULL_ASSIGN_OR_RETURN(const std::optional<Preprocessing> preprocessing,
-                         StoredPreprocessing(model));
+                         StoredPreprocessing(model.info));
   SCULL_ASSIGN_OR_RETURN(
       const RawData data,
       OpenRawData(files, preprocessing ? &*preprocessing : nullptr, assignments));
   SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
                          Encoder::Create(preprocessing.value_or(Preprocessing()), FLAGS_threads));
-  std::vector<std::string> fields;
-  for (const VarDesc& input : model.program.VarsOfKind(VarKind::kInput))
-    fields.push_back(input.name);
+  const std::vector<std::string> fields = NamesOf(model.program.VarsOfKind(VarKind::kInput));
   // Where the data has labels, a row with none is one that training left out, such as a total.
   const auto labelled = encoder.Encode(data, DataUse::kEvaluation, fields);
   return labelled.ok() ? labelled : encoder.Encode(data, DataUse::kPrediction, fields);
@@ -64,7 +60,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> EncodeRaw(
 absl::StatusOr<Job> OpenJobFor(const InferenceModel& model, const std::string& config,
                                const Arguments& arguments) {
   JobOptions options;
-  SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(model));
+  SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(model.info));
   return OpenJob({.path = config, .assignments = arguments.assignments}, std::move(options));
 }
 

@@ -28,10 +28,7 @@ absl::StatusOr<Program> ProgramAt(const Arguments& arguments) {
   }
   if (FLAGS_program != "inference" || !arguments.assignments.empty())
     return UsageError("only a config has several programs, or takes overrides");
-  const auto holds = [&](const char* name) {
-    return FileSystem::Default().Stat(JoinPath(path, name)).ok();
-  };
-  if (holds("main.pb") || holds("main.pbtxt")) {
+  if (HoldsProgramPair(path)) {
     SCULL_ASSIGN_OR_RETURN(const ProgramPair pair, LoadProgramPair(path));
     return pair.main;
   }

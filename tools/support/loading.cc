@@ -34,8 +34,8 @@ absl::StatusOr<TensorMap> ChooseInputs(const std::vector<NamedFile>& files,
                                        const SignatureTypes& signature) {
   if (files.empty() && !signature.inputs.empty())
     return UsageError("the model needs --inputs=FILE");
-  std::vector<std::string> needed, found;
-  for (const auto& [name, type] : signature.inputs) needed.push_back(name);
+  const std::vector<std::string> needed = NamesOf(signature.inputs);
+  std::vector<std::string> found;
   TensorMap inputs;
   for (size_t i = 0; i < files.size(); ++i) {
     const NamedFile& file = files[i];
@@ -129,13 +129,6 @@ absl::StatusOr<InferenceModel> OpenModel(const std::string& path, ModelUse use) 
   return WithContext(model.status(),
                      "the model has an op of its own, or of a newer release; from the program that "
                      "registers it, write the model with ExportOnnx");
-}
-
-absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model) {
-  const auto stored = model.info.metadata.find(kPreprocessingKey);
-  if (stored == model.info.metadata.end()) return std::nullopt;
-  SCULL_ASSIGN_OR_RETURN(Preprocessing preprocessing, ParsePreprocessing(stored->second));
-  return preprocessing;
 }
 
 absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,

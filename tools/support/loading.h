@@ -6,6 +6,7 @@
 
 #include "scull/estimator/config/job.h"
 #include "scull/estimator/predictor.h"
+#include "scull/estimator/preprocessed.h"
 #include "scull/tools/commands/command.h"
 #include "scull/tools/support/paths.h"
 
@@ -35,8 +36,6 @@ bool NamesModel(const std::string& path);
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
                                          std::vector<std::string> fed = {});
 
-// Empty if the model has none.
-absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const InferenceModel& model);
 // Tables or images for a model with that preprocessing; null is an error. Takes "csv.KEY=VALUE".
 absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,
                                     const Preprocessing* preprocessing,

@@ -8,7 +8,6 @@ DEFINE_int32(opset, scull::OnnxExportOptions{}.opset, "The ONNX opset, 13 to 23;
 DEFINE_validator(opset, [](const char*, int32_t opset) {
   return opset >= scull::kOldestExportOpset && opset <= scull::kNewestExportOpset;
 });
-DECLARE_string(signature);
 
 namespace scull {
 
@@ -26,15 +25,12 @@ absl::Status CheckModelTarget(const Arguments& arguments) {
 
 absl::StatusOr<InferenceModel> WithOnlySignature(const std::string& name, InferenceModel model) {
   if (name.empty()) return model;
-  std::vector<std::string> names;
-  for (const Signature& signature : model.program.desc().signatures) {
-    if (signature.name == name) {
-      SCULL_ASSIGN_OR_RETURN(model.program, WithSignatures(model.program, {signature}));
-      return PrepareForInference(model);
-    }
-    names.push_back(signature.name);
-  }
-  return UsageError("the model has no signature '", name, "'", DidYouMean(name, names));
+  const std::vector<Signature>& all = model.program.desc().signatures;
+  const auto found = std::ranges::find(all, name, &Signature::name);
+  if (found == all.end())
+    return UsageError("the model has no signature '", name, "'", DidYouMean(name, NamesOf(all)));
+  SCULL_ASSIGN_OR_RETURN(model.program, WithSignatures(model.program, {*found}));
+  return PrepareForInference(model);
 }
 
 absl::Status WriteModel(const std::string& path, const InferenceModel& model) {

@@ -35,6 +35,10 @@ bool IsFile(const std::string& path) {
   return FileSystem::Default().Stat(path).value_or(FileInfo()).kind == FileKind::kFile;
 }
 
+bool HoldsProgramPair(const std::string& folder) {
+  return Exists(JoinPath(folder, "main.pb")) || Exists(JoinPath(folder, "main.pbtxt"));
+}
+
 std::string ExtensionOf(const std::string& path) {
   return absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
 }

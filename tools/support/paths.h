@@ -10,6 +10,8 @@ namespace scull {
 
 bool Exists(const std::string& path);
 bool IsFile(const std::string& path);
+// Whether the folder has a main program, as one that SaveProgramPair wrote does.
+bool HoldsProgramPair(const std::string& folder);
 
 // A tensor file, and the input or output that it holds if that was named.
 struct NamedFile {

@@ -159,18 +159,13 @@ absl::Status CheckLabelsNamed(const ConfigNode& classes, const Names& labels) {
                                         : "with several labels of classes, give a map from each "
                                           "label to its list");
   }
-  for (const ConfigNode& entry : classes.children) {
-    if (classes.is_map() && std::ranges::count(labels, entry.key) == 0)
-      return entry.UnknownKey(labels);
-  }
-  return {};
+  return classes.is_map() ? classes.CheckKeys(labels) : absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status SettleClasses(ColumnContext& context, FittedData& fitted) {
-  Names fields;
-  for (const auto& [field, counts] : fitted.class_counts) fields.push_back(field);
+  const Names fields = NamesOf(fitted.class_counts);
   ConfigNode& given = context.config.Child("data").Child("classes");
   SCULL_RETURN_IF_ERROR(CheckLabelsNamed(given, fields));
   const bool is_by_label = given.is_map() || (given.is_null() && fields.size() > 1);

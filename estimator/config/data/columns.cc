@@ -9,13 +9,10 @@
 namespace scull {
 namespace {
 
-absl::Status CheckColumn(const ConfigNode& node, const std::string& name, const RawData& data) {
-  return WithContext(ColumnNamed(data, name).status(), node.Where());
-}
-
 absl::StatusOr<std::vector<std::string>> ReadColumnNames(const ConfigNode& node,
                                                          const RawData& data) {
-  for (const std::string& name : node.Texts()) SCULL_RETURN_IF_ERROR(CheckColumn(node, name, data));
+  for (const std::string& name : node.Texts())
+    SCULL_RETURN_IF_ERROR(node.Blame(ColumnNamed(data, name)).status());
   return node.Texts();
 }
 
@@ -28,32 +25,22 @@ absl::StatusOr<std::optional<int64_t>> ReadCount(const ConfigNode& node) {
 }
 
 absl::StatusOr<ColumnOptions> ReadColumn(const ConfigNode& node) {
-  const std::vector<std::string> keys = {"type", "size", "max_length"};
   if (node.is_list()) return node.Expected("a type, or {type: name, ...}");
-  for (const ConfigNode& value : node.children) {
-    if (std::ranges::count(keys, value.key) == 0) return value.UnknownKey(keys);
-  }
+  SCULL_RETURN_IF_ERROR(node.CheckKeys({"type", "size", "max_length"}));
   ColumnOptions column;
-  if (const std::string& name = node["type"].is_null() ? node.text : node["type"].text;
-      !name.empty()) {
-    const absl::StatusOr<ColumnType> type = ParseColumnType(absl::AsciiStrToLower(name));
-    SCULL_RETURN_IF_ERROR(WithContext(type.status(), node.Where()));
-    if (*type == ColumnType::kWordPieces)
+  if (const std::string name = absl::AsciiStrToLower(node.TypeName()); !name.empty()) {
+    SCULL_ASSIGN_OR_RETURN(column.type, node.Blame(ParseColumnType(name)));
+    if (column.type == ColumnType::kWordPieces)
       return node.Error("give this column and its vocab in data.text");
-    column.type = *type;
   }
   SCULL_ASSIGN_OR_RETURN(column.size, ReadCount(node["size"]));
   SCULL_ASSIGN_OR_RETURN(column.max_length, ReadCount(node["max_length"]));
   return column;
 }
 
-std::string TypeOf(const ConfigNode& node) {
-  return absl::AsciiStrToLower(node["type"].is_null() ? node.text : node["type"].text);
-}
-
 // The type of label that a loss or a metric needs, if it says.
 std::optional<ColumnType> LabelTypeFor(const ConfigNode& node) {
-  const std::string type = TypeOf(node);
+  const std::string type = absl::AsciiStrToLower(node.TypeName());
   if (type.ends_with("cross_entropy") || type == "nll" || !node["class_weights"].is_null())
     return ColumnType::kCategory;
   if (type == "mse" || type == "l1" || type == "huber" || type == "mae" || type == "rmse" ||
@@ -79,8 +66,7 @@ std::optional<ColumnType> LabelTypeOf(const ConfigNode& config) {
 
 // In a list, each loss says so for the label that it names.
 void TypeLabelsByLosses(const ConfigNode& losses, FitOptions& options) {
-  std::vector<std::string> typed;
-  for (const auto& [name, column] : options.columns) typed.push_back(name);
+  const std::vector<std::string> typed = NamesOf(options.columns);
   for (const ConfigNode& loss : losses.children) {
     const std::string& target = loss["target"].text;
     if (std::ranges::count(options.labels, target) > 0 && FindColumn(typed, target) < 0 &&
@@ -104,7 +90,7 @@ absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
     return section["columns"].Expected("a map from each column to its type");
   for (const ConfigNode& column : section["columns"].children) {
     if (column.is_null()) continue;
-    SCULL_RETURN_IF_ERROR(CheckColumn(column, column.key, data));
+    SCULL_RETURN_IF_ERROR(column.Blame(ColumnNamed(data, column.key)).status());
     SCULL_ASSIGN_OR_RETURN(options.columns[column.key], ReadColumn(column));
   }
   if (config["loss"].is_list()) {
@@ -122,10 +108,8 @@ absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
 }  // namespace
 
 std::vector<Column> StoredFeatures(const ImportedModel& model) {
-  const ModelInfo info = model.StoredInfo();
-  const auto stored = info.metadata.find(kPreprocessingKey);
-  if (stored == info.metadata.end()) return {};
-  return ParsePreprocessing(stored->second).value_or(Preprocessing()).features;
+  const auto stored = StoredPreprocessing(model.StoredInfo()).value_or(std::nullopt);
+  return stored.value_or(Preprocessing()).features;
 }
 
 std::optional<std::string> ImportedOutputFor(const Column& label, const ColumnContext& context,
@@ -154,17 +138,17 @@ std::optional<std::string> ImportedOutputFor(const Column& label, const ColumnCo
 
 absl::StatusOr<FittedData> FitColumns(ColumnContext& context) {
   SCULL_ASSIGN_OR_RETURN(const FitOptions options, ReadFitOptions(context));
-  absl::StatusOr<FittedData> fitted = Fit(context.rows, options);
-  SCULL_RETURN_IF_ERROR(WithContext(fitted.status(), context.config["data"].Where()));
-  for (const Column& column : fitted->preprocessing.features) {
+  SCULL_ASSIGN_OR_RETURN(FittedData fitted,
+                         context.config["data"].Blame(Fit(context.rows, options)));
+  for (const Column& column : fitted.preprocessing.features) {
     if (column.type != ColumnType::kWordPieces) continue;
     ConfigNode& length = context.config.Child("data").Child("text").Child("max_length");
     if (length.is_null()) length.Set(Text(column.max_length));
   }
-  SCULL_RETURN_IF_ERROR(SettleImages(context, fitted->preprocessing));
-  SCULL_RETURN_IF_ERROR(SettleNumbers(context, fitted->preprocessing));
-  SCULL_RETURN_IF_ERROR(SettleClasses(context, *fitted));
-  std::ranges::copy(context.notes, std::back_inserter(fitted->notes));
+  SCULL_RETURN_IF_ERROR(SettleImages(context, fitted.preprocessing));
+  SCULL_RETURN_IF_ERROR(SettleNumbers(context, fitted.preprocessing));
+  SCULL_RETURN_IF_ERROR(SettleClasses(context, fitted));
+  std::ranges::copy(context.notes, std::back_inserter(fitted.notes));
   return fitted;
 }
 

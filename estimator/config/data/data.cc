@@ -34,22 +34,17 @@ absl::StatusOr<std::vector<EvalSource>> EvalSourcesOf(const ConfigNode& eval) {
 
 absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadTensorData(const ConfigNode& source,
                                                                 FileSystem& files) {
-  absl::StatusOr<std::shared_ptr<InMemoryDataset>> dataset;
   if (source.is_map()) {
     std::map<std::string, std::string> path_of_field;
     for (const ConfigNode& file : source.children) path_of_field[file.key] = file.text;
-    dataset = InMemoryDataset::FromFiles(path_of_field, files);
-  } else {
-    std::vector<std::string> paths;
-    for (const std::string& pattern : source.Texts()) {
-      const absl::StatusOr<std::vector<std::string>> matches = ExpandPattern(pattern, files);
-      SCULL_RETURN_IF_ERROR(WithContext(matches.status(), source.Where()));
-      paths.insert(paths.end(), matches->begin(), matches->end());
-    }
-    dataset = InMemoryDataset::FromShards(paths, files);
+    return source.Blame(InMemoryDataset::FromFiles(path_of_field, files));
   }
-  SCULL_RETURN_IF_ERROR(WithContext(dataset.status(), source.Where()));
-  return dataset;
+  std::vector<std::string> paths;
+  for (const std::string& pattern : source.Texts()) {
+    SCULL_ASSIGN_OR_RETURN(const auto matches, source.Blame(ExpandPattern(pattern, files)));
+    paths.insert(paths.end(), matches.begin(), matches.end());
+  }
+  return source.Blame(InMemoryDataset::FromShards(paths, files));
 }
 
 absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files) {
@@ -130,11 +125,8 @@ absl::StatusOr<FittedData> SplitWithStored(const RawData& rows, const ConfigNode
     column.image.random_crop = image.random_crop;
     column.image.random_flip = image.random_flip;
   }
-  absl::StatusOr<FittedData> split =
-      SplitWith(rows, stored, data["validation"].AsDouble().value_or(0),
-                data["stratify"].AsBool().value_or(true));
-  SCULL_RETURN_IF_ERROR(WithContext(split.status(), data.Where()));
-  return split;
+  return data.Blame(SplitWith(rows, stored, data["validation"].AsDouble().value_or(0),
+                              data["stratify"].AsBool().value_or(true)));
 }
 
 absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imported,
@@ -160,14 +152,11 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
                  .preprocessing_is_stored = options.preprocessing.has_value()};
   result.columns = rows->columns();
   ReportColumns(fitted, config.Child("data"), result.notes);
-  const absl::StatusOr<Encoder> encoder =
-      Encoder::Create(*result.preprocessing, static_cast<int>(*config["run"]["threads"].AsInt()));
-  SCULL_RETURN_IF_ERROR(WithContext(encoder.status(), data.Where()));
-  const auto encode = [&](const absl::StatusOr<RawData>& raw, DataUse use,
-                          const ConfigNode& source) {
-    auto dataset =
-        raw.ok() ? encoder->Encode(*raw, use, std::nullopt, &result.notes) : raw.status();
-    return dataset.ok() ? dataset : WithContext(dataset.status(), source.Where());
+  const auto threads = static_cast<int>(*config["run"]["threads"].AsInt());
+  SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
+                         data.Blame(Encoder::Create(*result.preprocessing, threads)));
+  const auto encode = [&](const RawData& raw, DataUse use, const ConfigNode& source) {
+    return source.Blame(encoder.Encode(raw, use, std::nullopt, &result.notes));
   };
   SCULL_ASSIGN_OR_RETURN(result.train, encode(fitted.train, DataUse::kTraining, data["train"]));
   if (fitted.held_out) {
@@ -177,8 +166,9 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
   SCULL_ASSIGN_OR_RETURN(const auto sources, EvalSourcesOf(data["eval"]));
   for (const auto& [name, source] : sources) {
     if (source->is_map()) return source->Expected("a table or images, as data.train is");
-    const absl::StatusOr<RawData> raw = RawData::Open(source->Texts(), reading);
-    if (raw.ok()) result.notes.insert(result.notes.end(), raw->notes().begin(), raw->notes().end());
+    SCULL_ASSIGN_OR_RETURN(const RawData raw,
+                           source->Blame(RawData::Open(source->Texts(), reading)));
+    result.notes.insert(result.notes.end(), raw.notes().begin(), raw.notes().end());
     SCULL_ASSIGN_OR_RETURN(const auto eval, encode(raw, DataUse::kEvaluation, *source));
     result.evals.push_back({name, eval});
   }

@@ -2,8 +2,6 @@
 // or is given stored preprocessing skips them, since its model was trained with that.
 #pragma once
 
-#include <string>
-
 #include "scull/estimator/config/model/objective.h"
 
 namespace scull {

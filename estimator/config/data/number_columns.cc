@@ -14,12 +14,6 @@ bool IsImage(const Column& column) { return column.type == kImage; }
 bool IsNumber(const Column& column) { return column.type == kNumber; }
 bool IsInTable(const Column& column) { return !IsImage(column) && column.type != kWordPieces; }
 
-std::vector<std::string> NamesOf(const std::vector<Column>& columns) {
-  std::vector<std::string> names;
-  for (const Column& column : columns) names.push_back(column.name);
-  return names;
-}
-
 // The features, but for images, that an export of Scull's was trained on.
 std::vector<Column> StoredTable(const ColumnContext& context) {
   std::vector<Column> columns = StoredFeatures(*context.imported);

@@ -25,13 +25,13 @@ void FitToModel(const ImportedModel& model, bool limits_memory, ColumnOptions& c
 }
 
 absl::Status ReadWordPieces(ConfigNode& text, ColumnContext& context, ColumnOptions& column) {
-  const absl::StatusOr<std::vector<std::string>> vocabulary =
-      ReadVocabulary(text["vocab"].text, *context.options.files);
-  SCULL_RETURN_IF_ERROR(WithContext(vocabulary.status(), text["vocab"].Where()));
-  column.vocabulary = *vocabulary;
-  column.lowercase = text["lowercase"].AsBool().value_or(BertTokenizer::IsLowercase(*vocabulary));
+  SCULL_ASSIGN_OR_RETURN(
+      const std::vector<std::string> vocabulary,
+      text["vocab"].Blame(ReadVocabulary(text["vocab"].text, *context.options.files)));
+  column.vocabulary = vocabulary;
+  column.lowercase = text["lowercase"].AsBool().value_or(BertTokenizer::IsLowercase(vocabulary));
   column.special_tokens =
-      text["special_tokens"].AsString().value_or(BertTokenizer::SpecialTokensOf(*vocabulary));
+      text["special_tokens"].AsString().value_or(BertTokenizer::SpecialTokensOf(vocabulary));
   if (column.special_tokens != "bert" && column.special_tokens != "mpnet")
     return text["special_tokens"].Expected("bert or mpnet");
   if (context.imported != nullptr) {
@@ -52,7 +52,7 @@ absl::Status ReadTextColumn(ColumnContext& context, FitOptions& options) {
   ConfigNode& text = context.config.Child("data").Child("text");
   if (text["column"].is_null()) return text.Error("needs 'column'");
   SCULL_RETURN_IF_ERROR(
-      WithContext(ColumnNamed(context.rows, text["column"].text).status(), text["column"].Where()));
+      text["column"].Blame(ColumnNamed(context.rows, text["column"].text)).status());
   ColumnOptions& column = options.columns[text["column"].text];
   column.type = text["vocab"].is_null() ? ColumnType::kWords : ColumnType::kWordPieces;
   if (!text["max_length"].is_null()) column.max_length = *text["max_length"].AsInt();

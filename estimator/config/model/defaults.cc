@@ -39,8 +39,7 @@ absl::Status SetYaml(ConfigNode& node, const std::string& yaml) {
 
 absl::Status InferNetwork(ConfigNode& config, JobData& data) {
   const auto& [features, labels, kept] = *data.preprocessing;
-  const std::string loss =
-      config["loss"]["type"].is_null() ? config["loss"].text : config["loss"]["type"].text;
+  const std::string loss = config["loss"].TypeName();
   ConfigNode& model = config.Child("model");
   if (labels.empty()) return config["data"].Error("needs 'label', the column with the target");
   const int64_t images = std::ranges::count(features, ColumnType::kImage, &Column::type);

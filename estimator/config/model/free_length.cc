@@ -1,6 +1,5 @@
 // WithFreeLength: a model that takes sequences of any length still does after training on tensors,
 // whose rows are all equally long.
-#include <algorithm>
 
 #include "scull/estimator/config/context.h"
 

@@ -69,7 +69,8 @@ absl::StatusOr<std::string> ReadMask(const ConfigNode& node, const ConfigContext
   const std::string name = node.is_null() ? "attention_mask" : node.text;
   if (context.FindField(name) != nullptr) return name;
   if (node.is_null()) return "";
-  return node.Error("the data has no field '", name, "'", DidYouMean(name, context.FieldNames()));
+  return node.Error("the data has no field '", name, "'",
+                    DidYouMean(name, NamesOf(context.fields)));
 }
 
 absl::Status InferLayout(ConfigNode& node, const Shape& features, ChannelAxis axis) {

@@ -91,8 +91,7 @@ absl::Status ReadCut(ConfigNode& section, ConfigContext& context, ImportedNetwor
     if (std::ranges::count(outputs, network.cut) > 0) network.built = network.kept = outputs;
     if (output.is_null() && outputs.size() > 1)
       context.Infer(section.Child("output"), main_output, "the first output with scores");
-    SCULL_RETURN_IF_ERROR(
-        WithContext(network.model.InputsFor({network.cut}).status(), output.Where()));
+    SCULL_RETURN_IF_ERROR(output.Blame(network.model.InputsFor({network.cut})).status());
   } else {
     if (!output.is_null()) return output.Error("with a head, name the tensor in model.head.from");
     ConfigNode& from = section.Child("head").Child("from");
@@ -109,13 +108,12 @@ absl::Status ReadCut(ConfigNode& section, ConfigContext& context, ImportedNetwor
     }
     network.cut = from.text;
     if (replaces_last_layer(network.cut)) network.kept = {main_output};
-    SCULL_RETURN_IF_ERROR(
-        WithContext(network.model.InputsFor({network.cut}).status(), from.Where()));
+    SCULL_RETURN_IF_ERROR(from.Blame(network.model.InputsFor({network.cut})).status());
   }
   network.built.push_back(network.cut);
   for (const ConfigNode& node : context.named_values) {
     if (context.FindField(node.text) != nullptr) continue;
-    SCULL_RETURN_IF_ERROR(WithContext(network.model.InputsFor({node.text}).status(), node.Where()));
+    SCULL_RETURN_IF_ERROR(node.Blame(network.model.InputsFor({node.text})).status());
     network.built.push_back(node.text);
   }
   return {};
@@ -240,9 +238,7 @@ absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& 
   ImportOptions options{section["weights"].text, section["freeze"].Texts(),
                         section["train"].Texts(), section["untie"].Texts(), section["fed"].Texts()};
   if (!section["parameters"].is_null()) options.parameters = section["parameters"].Texts();
-  absl::StatusOr<ImportedModel> model = ImportedModel::Load(section["import"].text, options, files);
-  SCULL_RETURN_IF_ERROR(WithContext(model.status(), section["import"].Where()));
-  return model;
+  return section["import"].Blame(ImportedModel::Load(section["import"].text, options, files));
 }
 
 absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) {

@@ -11,12 +11,6 @@ constexpr char kRequired[] = "required";
 
 using Arguments = std::map<std::string, const ConfigNode*>;
 
-std::vector<std::string> NamesOf(const Arguments& arguments) {
-  std::vector<std::string> names;
-  for (const auto& [name, value] : arguments) names.push_back(name);
-  return names;
-}
-
 // Arguments can hold arguments, so without `budget`, a count of nodes, they could double at each
 // level.
 absl::Status Substitute(ConfigNode& node, const Arguments& arguments, int64_t& budget) {
@@ -51,15 +45,12 @@ const std::vector<std::string>& LayerKeys() {
 }
 
 absl::Status CheckBlocks(ConfigNode& blocks, const Catalogue& catalogue) {
-  const std::vector<std::string> keys = {"layers", "arguments", "inputs", "output"};
   if (!blocks.is_map() && !blocks.is_null()) return blocks.Expected("a map of names to blocks");
   for (ConfigNode& block : blocks.children) {
     if (catalogue.layers.entries().contains(block.key))
       return block.Error("a layer has this name already");
     if (!block.is_map()) return block.Expected("a map with 'layers'");
-    for (const ConfigNode& value : block.children) {
-      if (std::ranges::count(keys, value.key) == 0) return value.UnknownKey(keys);
-    }
+    SCULL_RETURN_IF_ERROR(block.CheckKeys({"layers", "arguments", "inputs", "output"}));
     if (!block["layers"].is_list() || block["layers"].children.empty())
       return block.Error("needs a list of 'layers'");
     ConfigNode& arguments = block.Child("arguments");

@@ -74,7 +74,7 @@ class LayerListReader {
       return node.Error("the column '", name,
                         "' is a feature; to predict it, list it in data.label");
     return node.Error("no data field or earlier layer is named '", name, "'",
-                      DidYouMean(name, KnownNames()));
+                      DidYouMean(name, NamesOf(known_)));
   }
 
  private:
@@ -83,12 +83,6 @@ class LayerListReader {
     std::string owner;
     std::vector<std::string> scopes;  // For a layer: of each copy's parameters.
   };
-
-  std::vector<std::string> KnownNames() const {
-    std::vector<std::string> names;
-    for (const auto& [name, known] : known_) names.push_back(name);
-    return names;
-  }
 
   absl::Status Add(ConfigNode& node) {
     SCULL_ASSIGN_OR_RETURN(const std::string type, NormalizeType(node));
@@ -215,7 +209,7 @@ class LayerListReader {
     const auto found = known_.find(share.text);
     if (found == known_.end() || found->second.scopes.empty()) {
       return share.Error("no earlier layer is named '", share.text, "'",
-                         DidYouMean(share.text, KnownNames()));
+                         DidYouMean(share.text, NamesOf(known_)));
     }
     const int64_t copies = std::ssize(found->second.scopes);
     if (copies == 1 || copies == repeats) return found->second.scopes;

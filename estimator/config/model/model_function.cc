@@ -204,10 +204,7 @@ absl::StatusOr<std::optional<SimulateInt8Options>> ReadFakeQuant(const ConfigNod
   if (!section["program"].is_null())
     return section["fake_quant"].Error(
         "cannot change a saved program; build that under SimulateInt8");
-  SimulateInt8Options options;
-  for (const ConfigNode& pattern : section["keep_float"].children)
-    options.keep_float.push_back(pattern.text);
-  return options;
+  return SimulateInt8Options{.keep_float = section["keep_float"].Texts()};
 }
 
 }  // namespace
@@ -228,9 +225,7 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
     if (!imports && !section[key].is_null()) return section[key].Error("needs model.import");
   }
   // An import applies the patterns itself, to its own weights alone.
-  for (const ConfigNode& pattern : section["freeze"].children) {
-    if (!imports) model.freeze.push_back(pattern.text);
-  }
+  if (!imports) model.freeze = section["freeze"].Texts();
   SCULL_ASSIGN_OR_RETURN(model.fake_quant, ReadFakeQuant(section));
   model.fake_quant_where = section["fake_quant"].Where();
   const bool freezes = !section["freeze"].is_null();

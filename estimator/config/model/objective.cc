@@ -33,7 +33,7 @@ absl::Status ReadBinding(ConfigNode& node, const ConfigContext& context, Binding
   if (binding.target.empty()) binding.target = context.label;
   if (!binding.target.empty()) return {};
   return node.Error("needs data.label, the field with the target",
-                    DidYouMean("label", context.FieldNames()));
+                    DidYouMean("label", NamesOf(context.fields)));
 }
 
 // Each class then weighs the same in all.

@@ -18,9 +18,7 @@ absl::StatusOr<ProgramPair> LoadPair(const ConfigNode& node, const ConfigContext
 }
 
 absl::Status CheckPairKeys(const ConfigNode& node) {
-  for (const ConfigNode& file : node.children) {
-    if (file.key != "startup" && file.key != "main") return file.UnknownKey({"startup", "main"});
-  }
+  SCULL_RETURN_IF_ERROR(node.CheckKeys({"startup", "main"}));
   if (node.children.size() == 1) return node.Error("needs both 'startup' and 'main'");
   return {};
 }
@@ -56,9 +54,8 @@ Signature MainSignature(const Program& program) {
 
 absl::Status CheckVariable(const ConfigNode& node, const Program& program) {
   if (node.is_null() || program.FindVar(node.text) != nullptr) return {};
-  std::vector<std::string> names;
-  for (const VarDesc& var : program.vars()) names.push_back(var.name);
-  return node.Error("the program has no variable '", node.text, "'", DidYouMean(node.text, names));
+  return node.Error("the program has no variable '", node.text, "'",
+                    DidYouMean(node.text, NamesOf(program.vars())));
 }
 
 bool UpdatesParameters(const Program& program) {
@@ -92,7 +89,7 @@ absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
     } else {
       return node.Error("the data has no field for the program's input '", input, "'",
                         needs_pieces ? "; set data.text.column and data.text.vocab"
-                                     : DidYouMean(input, context.FieldNames()));
+                                     : DidYouMean(input, NamesOf(context.fields)));
     }
   }
   return field_of_input;
@@ -104,9 +101,8 @@ absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& conte
   const absl::StatusOr<ProgramPair> pair = LoadPair(source, context);
   SCULL_RETURN_IF_ERROR(WithContext(pair.status(), source.Where()));
   const Program& main = pair->main;
-  std::vector<std::string> input_names;
-  for (const VarDesc& input : main.VarsOfKind(VarKind::kInput)) input_names.push_back(input.name);
-  SCULL_ASSIGN_OR_RETURN(const auto field_of_input, MatchInputs(input_names, source, context));
+  SCULL_ASSIGN_OR_RETURN(const auto field_of_input,
+                         MatchInputs(NamesOf(main.VarsOfKind(VarKind::kInput)), source, context));
 
   Signature signature;
   if (model["output"].is_null()) {

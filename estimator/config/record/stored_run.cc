@@ -1,7 +1,5 @@
 #include "scull/estimator/config/record/stored_run.h"
 
-#include <algorithm>
-
 #include "scull/estimator/config/syntax/schema.h"
 #include "scull/estimator/config/syntax/yaml.h"
 #include "scull/estimator/settings/declared_settings.h"

@@ -37,6 +37,10 @@ struct ConfigNode {
   absl::StatusOr<double> AsDouble() const;
   absl::StatusOr<bool> AsBool() const;
 
+  // The name in a bare `name` or in {type: name}, as it is written.
+  const std::string& TypeName() const {
+    return (*this)["type"].is_null() ? text : (*this)["type"].text;
+  }
   // Of a scalar, or of each item of a list.
   std::vector<std::string> Texts() const;
 
@@ -46,6 +50,13 @@ struct ConfigNode {
   absl::Status Error(const Pieces&... pieces) const {
     return InvalidArgument(Where(), ": ", pieces...);
   }
+  // `result`, with this value's place before the message if it is an error.
+  template <typename T>
+  absl::StatusOr<T> Blame(absl::StatusOr<T> result) const {
+    if (!result.ok()) return WithContext(result.status(), Where());
+    return result;
+  }
+  // "Where(): expected `what`, found ...".
   absl::Status Expected(std::string_view what) const;
   // Refuses this node's key, which is not among `valid`.
   absl::Status UnknownKey(const std::vector<std::string>& valid) const;

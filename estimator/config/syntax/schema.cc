@@ -182,9 +182,7 @@ class SchemaChecker {
         SCULL_RETURN_IF_ERROR(ResolvePath(item));
         continue;
       }
-      for (const ConfigNode& value : item.children) {
-        if (value.key != "name" && value.key != "path") return value.UnknownKey({"name", "path"});
-      }
+      SCULL_RETURN_IF_ERROR(item.CheckKeys({"name", "path"}));
       if (!item["name"].is_null()) SCULL_RETURN_IF_ERROR(item["name"].AsString().status());
       SCULL_RETURN_IF_ERROR(CheckFiles(item.Child("path")));
     }

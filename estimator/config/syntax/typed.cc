@@ -33,9 +33,7 @@ absl::StatusOr<T> TypedReader::ReadValue(ConfigNode& node) const {
     return node.AsString();
   } else if constexpr (std::same_as<T, DType>) {
     SCULL_ASSIGN_OR_RETURN(const std::string name, node.AsString());
-    absl::StatusOr<DType> dtype = DTypeNamed(name);
-    SCULL_RETURN_IF_ERROR(WithContext(dtype.status(), node.Where()));
-    return dtype;
+    return node.Blame(DTypeNamed(name));
   } else if constexpr (std::same_as<T, Sizes>) {
     SCULL_ASSIGN_OR_RETURN(Ints sizes, ReadValue<Ints>(node));
     return Sizes(std::move(sizes));
@@ -73,9 +71,7 @@ absl::Status TypedReader::SetOptions(const std::vector<OptionField>& fields, Con
                                      const std::vector<std::string>& other_keys) const {
   std::vector<std::string> keys = other_keys;
   for (const OptionField& field : fields) keys.emplace_back(field.name);
-  for (const ConfigNode& value : node.children) {
-    if (std::ranges::count(keys, value.key) == 0) return value.UnknownKey(keys);
-  }
+  SCULL_RETURN_IF_ERROR(node.CheckKeys(keys));
   return SetGivenOptions(fields, node);
 }
 

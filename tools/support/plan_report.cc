@@ -1,4 +1,4 @@
-#include "scull/tools/support/profile.h"
+#include "scull/tools/support/plan_report.h"
 
 #include <algorithm>
 #include <cmath>
@@ -35,6 +35,35 @@ std::vector<StepSummary> TotalsByKernel(const std::vector<StepSummary>& steps) {
 }
 
 }  // namespace
+
+double FlopsOf(const PlanSummary& plan) {
+  double flops = 0;
+  for (const StepSummary& step : plan.steps) flops += step.flops;
+  return flops;
+}
+
+void AddPlacement(const PlanSummary& plan, Report& report) {
+  Report::Table steps{{"name", "kernel", "device", "flops", "moved_bytes", "reason"}};
+  int64_t on_device = 0, on_cpu = 0, copies = 0;
+  for (const StepSummary& step : plan.steps) {
+    const bool is_copy = step.kernel == "upload" || step.kernel == "download";
+    if (is_copy) {
+      ++copies;
+    } else if (step.kernel != "check") {
+      ++(step.device == "cpu" ? on_cpu : on_device);
+    }
+    // A step's bytes are those read and those written.
+    steps.rows.push_back({step.name, step.kernel, step.device, static_cast<int64_t>(step.flops),
+                          static_cast<int64_t>(is_copy ? step.bytes / 2 : 0), step.reason});
+  }
+  report.Add("device_kernels", on_device);
+  report.Add("cpu_kernels", on_cpu);
+  report.Add("copies", copies);
+  report.Add("bytes_to_device", static_cast<int64_t>(plan.bytes_to_device));
+  report.Add("bytes_from_device", static_cast<int64_t>(plan.bytes_from_device));
+  report.Add("device_working_bytes", static_cast<int64_t>(plan.device_arena_bytes));
+  report.AddTable("placement", std::move(steps));
+}
 
 void AddProfile(const std::vector<StepSummary>& steps, int threads, Report& report) {
   const double peak_gflops = MeasurePeakGflops(threads);

@@ -9,6 +9,12 @@
 
 namespace scull {
 
+double FlopsOf(const PlanSummary& plan);
+
+// Says what runs on a chip and what on the CPU. It adds the counts, the bytes that a run moves, and
+// the table "placement" with a row for each step.
+void AddPlacement(const PlanSummary& plan, Report& report);
+
 // Measures the machine's peaks on that many threads. Adds them, and the rates of each kernel call
 // and of each kind of kernel, slowest first.
 void AddProfile(const std::vector<StepSummary>& steps, int threads, Report& report);
