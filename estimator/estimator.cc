@@ -20,11 +20,11 @@ absl::StatusOr<BuiltModel> Build(const ModelFunction& model, const RunConfig& co
   return BuildModel(model, data.fields(), mode, TrainerOptionsOf(config));
 }
 
-int64_t BatchSize(const RunConfig& config) {
+int64_t EvalBatchSize(const RunConfig& config) {
   return config.eval_batch_size.value_or(config.batch_size);
 }
 
-bool HasLevels(const InferenceModel& model) {
+bool HasInt8Weights(const InferenceModel& model) {
   return std::ranges::count(model.program.ops(), "dequantize", &OpDesc::type) > 0;
 }
 
@@ -53,7 +53,8 @@ absl::Status CheckIsOfThisModel(const LatestCheckpoint& latest, const RunConfig&
       "\nTo use them in it anyway, set ", RunKey(config, "allow_changed_model"), "."));
 }
 
-// Only rank 0 need have the files. Unless it `can_warn`, it skips no damaged checkpoint.
+// The newest good checkpoint, on every rank; only rank 0 need have the files. Unless the caller
+// `can_warn`, a damaged checkpoint is an error and is not skipped.
 absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const Program& predict,
                                                   bool can_warn) {
   const Team team(config.ranks);
@@ -78,7 +79,7 @@ absl::StatusOr<Evaluation> EvaluateWeights(const BuiltModel& built, const Call& 
   for (const std::string& warning : built.warnings) Warn(config, warning);
   const Team team(config.ranks);
   SCULL_RETURN_IF_ERROR(
-      CheckSame(team, "data", Text(data.row_count().value_or(0), " ", BatchSize(config))));
+      CheckSame(team, "data", Text(data.row_count().value_or(0), " ", EvalBatchSize(config))));
   SCULL_RETURN_IF_ERROR(
       CheckSame(team, "model", Text(built.main.fingerprint(), PreprocessingOf(config.model_info))));
   absl::StatusOr<TensorMap> state = SelectState(built.main, weights);
@@ -88,7 +89,7 @@ absl::StatusOr<Evaluation> EvaluateWeights(const BuiltModel& built, const Call& 
   const Scope scope(*state);
   const Executor executor(TrainerOptionsOf(config).executor);
   Evaluator evaluator(built, executor, scope);
-  SCULL_RETURN_IF_ERROR(evaluator.Add(data, BatchSize(config), team));
+  SCULL_RETURN_IF_ERROR(evaluator.Add(data, EvalBatchSize(config), team));
   SCULL_ASSIGN_OR_RETURN(Evaluation evaluation, evaluator.Finish(step));
   evaluation.warnings = call.warnings->all();
   SCULL_RETURN_IF_ERROR(team.Share(evaluation.warnings));
@@ -128,7 +129,7 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
   if (!is_quantized) {
     SCULL_RETURN_IF_ERROR(WithContext(
         CheckIsExactState(predict.main, model.weights),
-        HasLevels(model)
+        HasInt8Weights(model)
             ? "an int8 model can be evaluated only from the folder that quantising wrote"
             : "the exported weights do not fit the model"));
   }
@@ -136,6 +137,7 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
     return InvalidArgument("the model was exported with other preprocessing than this data has");
   SCULL_ASSIGN_OR_RETURN(BuiltModel eval, Build(model_, config, data, Mode::kEval));
   const Program& own = predict.main;
+  // Quantising notes the fingerprint of the program that it rewrote.
   if (is_quantized && model.info.metadata.at(kQuantizedKey) == Text(own.fingerprint())) {
     SCULL_ASSIGN_OR_RETURN(
         eval, GraftEvaluation(std::move(eval), own, model.program, GraftAt::kEveryValue));
@@ -165,7 +167,7 @@ absl::Status Estimator::Predict(const Dataset& data, const InferenceModel& model
   SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor,
                          Predictor::Create(model, {TrainerOptionsOf(config).executor}));
-  return predictor.Predict(data, BatchSize(config), sink);
+  return predictor.Predict(data, EvalBatchSize(config), sink);
 }
 
 }  // namespace scull

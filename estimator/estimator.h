@@ -1,4 +1,6 @@
-// The train loop: it logs, saves, evaluates, exports, and resumes to the same bits.
+// An Estimator runs a model function from start to end: it trains, logs, saves, evaluates and
+// exports, and a run that was stopped resumes to the same bits. To write the loop yourself, use a
+// Trainer (trainer.h) instead. docs/cpp.md is the guide to both.
 #pragma once
 
 #include <utility>
@@ -25,8 +27,9 @@ class Estimator {
   absl::StatusOr<TrainResult> Train(const Dataset& train) const;
   absl::StatusOr<TrainResult> TrainAndEvaluate(const Dataset& train, const Dataset& eval) const;
 
-  // With the newest good checkpoint; NotFound if there is none. One of another model is refused.
-  // Predict has no result to carry a warning, so without a hook it does not skip a damaged one.
+  // These use the newest good checkpoint, and give NotFound if there is none. They refuse one of
+  // another model. Predict has no result to carry a warning, so without a hook it does not skip a
+  // damaged one.
   absl::StatusOr<Evaluation> Evaluate(const Dataset& data) const;
   absl::Status Predict(const Dataset& data, const PredictionSink& sink) const;
 

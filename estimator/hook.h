@@ -1,4 +1,5 @@
-// How a caller watches and stops an Estimator, which never prints or handles signals itself.
+// A Hook is how a caller watches and stops an Estimator, which never prints or handles signals
+// itself.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +17,8 @@ struct Progress {
   int64_t step = 0;
   // Where training will end, if that is known.
   std::optional<int64_t> total_steps;
-  // Of the last step, and 0 before this run's first: its epoch from 0, its rows, and its batch's
-  // loss before the update.
+  // These describe the last step: its epoch from 0, its rows, and its batch's loss before the
+  // update. They are 0 before this run's first step.
   int64_t epoch = 0;
   int64_t examples = 0;
   double loss = 0;
@@ -41,16 +42,17 @@ class Hook {
   virtual absl::Status OnStep(const Trainer& /*trainer*/, const Progress& /*progress*/) {
     return absl::OkStatus();
   }
-  // Of each evaluation during training.
+  // Gets each evaluation that is made during training.
   virtual absl::Status OnEvaluation(const Evaluation& /*evaluation*/) { return absl::OkStatus(); }
 
-  // Text that checkpoints keep for the hooks, which share its names. OnRestore precedes OnStart.
+  // What OnSave puts into `state` goes into the checkpoint, and comes back to OnRestore, before
+  // OnStart. All hooks share one map.
   virtual void OnSave(std::map<std::string, std::string>& /*state*/) {}
   virtual absl::Status OnRestore(const std::map<std::string, std::string>& /*state*/) {
     return absl::OkStatus();
   }
 
-  // Such as "resumed from ...".
+  // These get messages for the user. A note is one such as "resumed from ...".
   virtual void OnNote(const std::string& /*message*/) {}
   virtual void OnWarning(const std::string& /*message*/) {}
 

@@ -1,4 +1,6 @@
-// Metrics over a whole data set, which do not depend on how it is cut into batches.
+// A metric is a number over a whole data set that does not depend on how the set is cut into
+// batches. So it has two parts: ops that compute sums over one batch, and a C++ function that turns
+// the totals of those sums into the result.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +27,7 @@ struct Metric {
   // Values with rows along the first axis. Those of all batches are joined, as float64, and follow
   // the statistics in `totals`. They take memory for every row.
   Vars gathered;
-  // In place of `finish`, for a result that is not one number.
+  // Set this in place of `finish` for a result that is not one number.
   std::function<Tensor(const std::vector<Tensor>& totals)> table;
 };
 
@@ -62,13 +64,13 @@ struct ClassMetricOptions {
                 (int64_t, axis, 1, "The axis of the classes."),
                 (int64_t, ignore_index, -100, "A label whose rows do not count."));
 };
-// As scikit-learn's: 0 where undefined, and a macro average is over the classes that are among the
-// labels or the predictions.
+// These follow scikit-learn: they are 0 where undefined, and a macro average is over the classes
+// that are among the labels or the predictions.
 Metric Precision(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
 Metric Recall(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
 Metric F1Score(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
-// Exact, from every row's softmax. PrAuc is the average precision. A macro average is of each class
-// among the labels against the rest. NaN if all labels are alike.
+// These are exact, as they keep every row's softmax. PrAuc is the average precision. A macro
+// average is of each class among the labels against the rest. NaN if all labels are alike.
 Metric RocAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
 Metric PrAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
 
@@ -78,6 +80,7 @@ Metric Mae(const Arg& prediction, const Arg& target);
 Metric Rmse(const Arg& prediction, const Arg& target);
 Metric R2Score(const Arg& prediction, const Arg& target);
 
+// What a metric that a config names is given.
 struct MetricCall {
   Var prediction;
   Var target;
@@ -103,7 +106,8 @@ struct Evaluation {
   TensorMap tables;
   // Its name among RunConfig::eval_sets; "" for the main set.
   std::string set;
-  // From Estimator::Evaluate, such as a damaged checkpoint that was skipped. Show them to the user.
+  // Estimator::Evaluate may warn, as of a damaged checkpoint that it skipped. Show them to the
+  // user.
   std::vector<std::string> warnings;
 };
 

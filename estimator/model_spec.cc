@@ -12,7 +12,11 @@ Features::Features(Builder builder, std::vector<Field> fields)
 Features Features::With(const Field& field, std::function<Var()> make) const {
   Features copy = *this;
   const auto old = std::ranges::find(copy.fields_, field.name, &Field::name);
-  (old == copy.fields_.end() ? copy.fields_.emplace_back() : *old) = field;
+  if (old == copy.fields_.end()) {
+    copy.fields_.push_back(field);
+  } else {
+    *old = field;
+  }
   copy.sources_[field.name] = std::make_shared<Source>(Source{std::move(make)});
   return copy;
 }
@@ -22,6 +26,7 @@ Var Features::operator[](const Name& name) const {
   if (field == fields_.end()) {
     std::string names;
     for (const Field& other : fields_) names += Text(names.empty() ? "'" : ", '", other.name, "'");
+    // While this lives, the builder's error names the caller's line.
     const Arg blame(builder().Scalar(0), name.caller);
     return builder().Fail(
         Text("the data has no field '", name.text, "'; it has ", names.empty() ? "none" : names));
@@ -33,10 +38,11 @@ Var Features::operator[](const Name& name) const {
     return source.value = source.make();
   }
   Shape shape = {Dim(kBatchSymbol)};
-  int lengths = 0;
+  int lengths = 0;  // The second open axis and later ones are numbered.
   for (const int64_t size : field->row_dims) {
-    const std::string suffix = size != kAnyLength || lengths++ == 0 ? "" : Text("_", lengths);
-    shape.push_back(size == kAnyLength ? Dim((field->LengthName() + suffix).c_str()) : Dim(size));
+    if (size == kAnyLength) ++lengths;
+    const std::string symbol = field->LengthName() + (lengths > 1 ? Text("_", lengths) : "");
+    shape.push_back(size == kAnyLength ? Dim(symbol.c_str()) : Dim(size));
   }
   return source.value = builder().Input(name.text, field->dtype, shape, name.caller);
 }

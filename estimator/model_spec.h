@@ -1,4 +1,6 @@
-// The model function: one description of a model, for training, evaluation and prediction.
+// A model function describes a model once, for training, evaluation and prediction. It gets the
+// data's fields as Features, builds ops on them, and returns a ModelSpec that says which values are
+// the predictions, the loss and the metrics.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +34,8 @@ class Features {
 
   Features(Builder builder, std::vector<Field> fields);
 
-  // Of shape [batch, the field's row...]. An unknown name is an error in the builder.
+  // The field as a value of shape [batch, the field's row...]. An unknown name is an error in the
+  // builder.
   Var operator[](const Name& name) const;
   bool contains(const std::string& name) const;
   const std::vector<Field>& fields() const { return fields_; }

@@ -1,4 +1,5 @@
-// Predictions from an inference model.
+// A Predictor runs an exported or imported model. It takes tensors, or raw rows and images if the
+// model carries the preprocessing that it was trained with.
 #pragma once
 
 #include <functional>
@@ -52,10 +53,10 @@ class Predictor {
                        const std::string& signature = "") const;
   absl::StatusOr<TensorMap> PredictRows(const std::vector<RawRow>& rows,
                                         const std::string& signature = "") const;
-  // From the contents of PNG or JPEG files.
+  // Each image is the content of a PNG or JPEG file.
   absl::StatusOr<TensorMap> PredictImages(std::vector<std::string> images,
                                           const std::string& signature = "") const;
-  // Null if it has none.
+  // Null if the model has none.
   const Preprocessing* preprocessing() const;
 
   // In alphabetical order.
@@ -64,7 +65,7 @@ class Predictor {
   const InferenceModel& model() const;
   const Executor& executor() const;
 
-  // As the Executor's, for what Predict runs.
+  // These are Executor::Compile and Profile for the program that Predict runs.
   absl::StatusOr<PlanSummary> Compile(const TensorMap& inputs,
                                       const std::string& signature = "") const;
   absl::StatusOr<PlanSummary> Profile(const TensorMap& inputs, int repeats,

@@ -11,7 +11,10 @@ namespace {
 using enum ColumnType;
 using Columns = std::vector<const Column*>;
 
-constexpr int64_t kLargestOneHot = 64, kCategoryUnits = 16, kTextUnits = 64;
+// A column with more ids than this is embedded, and not one-hot.
+constexpr int64_t kLargestOneHot = 64;
+// The widths of the embeddings of a category and of a text.
+constexpr int64_t kCategoryUnits = 16, kTextUnits = 64;
 
 Columns InField(const std::vector<Column>& columns, const std::string& field) {
   Columns found;
@@ -65,11 +68,12 @@ Var PreparedNumbers(const Var& raw, const Columns& columns) {
 // How many ids a column that is no number has.
 int64_t IdCount(const Column& column) {
   if (column.type == kHash) return column.buckets;
-  return std::ssize(column.vocabulary) + (column.type == kCategory ? 1
-                                          : column.type == kWords  ? 2
-                                                                   : 0);
+  const int64_t known = std::ssize(column.vocabulary);
+  if (column.type == kWords) return known + 2;          // Padding, and an unknown word.
+  return column.type == kCategory ? known + 1 : known;  // An unknown category.
 }
 
+// How many values the column adds to kFeaturesField. A number that was ever missing has a flag too.
 int64_t WidthOf(const Column& column) {
   if (column.type == kNumber || column.type == kDate) return column.was_missing ? 2 : 1;
   if (column.type == kImage) return 0;
@@ -77,6 +81,7 @@ int64_t WidthOf(const Column& column) {
   return IdCount(column) <= kLargestOneHot ? IdCount(column) : kCategoryUnits;
 }
 
+// The column's part of kFeaturesField, for a column of ids.
 Var VectorOf(const Var& ids, const Column& column) {
   const int64_t rows = IdCount(column), units = WidthOf(column);
   const Initializer small = NormalInit({.stddev = 0.1});

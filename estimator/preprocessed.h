@@ -1,4 +1,6 @@
-// The part of preprocessing that runs inside the model, and so goes into its ONNX export.
+// Preprocessing has two parts. An Encoder (io/data/preprocessing.h) turns cells and image files
+// into tensors. This header builds the rest, such as standardising and embedding, as ops inside the
+// model, so that it also goes into the model's ONNX export.
 #pragma once
 
 #include <string>

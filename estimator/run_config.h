@@ -1,4 +1,4 @@
-// The settings of a training run. RunConfig is a plain aggregate:
+// A RunConfig holds the settings of a training run. It is a plain aggregate:
 //
 //   RunConfig config{.model_dir = "out", .epochs = 5, .best = {"accuracy"}};
 //
@@ -36,7 +36,7 @@ struct BestExport {
   // Also keeps that step's checkpoint, in export/best_checkpoint.
   SCULL_SETTING(bool, checkpoint, false, .key = "export.best.checkpoint",
                 .spelled = Spelled::kNever);
-  // Decides in place of the metric, which must still be finite. `best` has no tables.
+  // If set, this decides in place of the metric, which must still be finite. `best` has no tables.
   std::function<bool(const Evaluation& candidate, const Evaluation& best)> is_better;
 };
 
@@ -56,11 +56,12 @@ struct RunDescription {
   std::vector<std::string> indirect;
   // UTF-8 text that each checkpoint keeps, and that is not compared.
   std::map<std::string, std::string> record;
-  // Stands in for the comparison where the checkpoint is too old to hold settings.
+  // A checkpoint may be too old to hold settings. If this is set, it lists what the caller has
+  // found to differ from that checkpoint's run, and stands in for the comparison.
   std::optional<std::vector<std::string>> known_changes;
   // Written to the model directory once the run has passed its checks, if it is not empty.
   std::string resolved_config;
-  // What was found before the run. They join its own warnings in the result and the report.
+  // Warnings from before the run. They join its own in the result and the report.
   std::vector<std::string> warnings;
 };
 
@@ -146,7 +147,7 @@ struct RunConfig {
   // Batch norm takes its statistics over the rows of all ranks, and not over each one's own.
   SCULL_SETTING(bool, sync_batch_norm, false, .key = "run.sync_batch_norm",
                 .spelled = Spelled::kNever);
-  // As Hook::ShouldStop, but asked on every rank.
+  // If set, it stops the run as Hook::ShouldStop does, but it is asked on every rank.
   std::function<bool()> should_stop;
 
   RunDescription description;

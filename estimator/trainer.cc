@@ -52,12 +52,14 @@ struct Trainer::Impl {
     if (!fetched.ok())
       return WithContext(WithNonFiniteInput(fetched.status(), train.main, batch),
                          Text("step ", step + 1));
+    // The count of accumulated runs goes back to 0 with each update.
     if (batches_per_step == 1 || scope.Get(kAccumulatedRunsName).value_or(Tensor()).At(0) == 0)
       ++step;
     return fetched;
   }
 
-  // Checkpoints then leave the accumulators out, so that they fit any number of parts.
+  // Whether gradients are accumulated only within one batch. Checkpoints then leave the
+  // accumulators out, so that they fit any number of parts.
   bool AccumulatesOnlyParts() const { return batch_parts > 1 && batches_per_step == 1; }
 
   Executor executor;
@@ -136,6 +138,7 @@ absl::StatusOr<double> Trainer::Step(const TensorMap& batch) {
 absl::StatusOr<StepResult> Trainer::Step(const TensorMap& batch, const StepRequest& request) {
   const BuiltModel& train = impl_->Built(Mode::kTrain);
   std::vector<std::string> fetches = train.fetches;
+  // Gives the place of a variable among the fetches, and adds it if it is new.
   const auto place_of = [&](const std::string& var) -> size_t {
     const size_t place = std::ranges::find(fetches, var) - fetches.begin();
     if (place == fetches.size()) fetches.push_back(var);

@@ -1,4 +1,5 @@
-// Training one step at a time, for callers who own the loop.
+// A Trainer holds a model's programs and its state, and trains it one step at a time. It is for
+// callers who write the loop themselves; an Estimator is such a loop.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +24,7 @@ struct StepRequest {
   bool summaries = false;
 };
 
-// With batch_parts, all but the loss is of the last part.
+// With batch_parts, the loss is that of the whole batch, and all else comes from its last part.
 struct StepResult {
   double loss = 0;
   TensorMap fetched;
@@ -70,7 +71,7 @@ class Trainer {
   absl::StatusOr<TensorMap> Predict(const TensorMap& batch,
                                     const std::string& signature = kDefaultSignature) const;
 
-  // Any state, by name.
+  // Gives any state by its name, also that of the optimizer.
   absl::StatusOr<Tensor> GetWeight(const std::string& name) const;
   // The trainable state.
   absl::StatusOr<TensorMap> GetWeights() const;
@@ -96,15 +97,15 @@ class Trainer {
   // Those of kEval and kPredict are cloned for test and pruned.
   const Program& program(Mode mode) const;
   const Program& forward_only_program() const;
-  // What an evaluation will hold.
+  // The names that Evaluation::metrics will hold, and which way each gets better.
   std::map<std::string, Direction> metric_directions() const;
-  // Such as a parameter that the loss does not reach. Show them to the user.
+  // One may name a parameter that the loss does not reach. Show them to the user.
   const std::vector<std::string>& warnings() const;
   const Executor& executor() const;
 
   // The plan that this mode runs for such a batch; it is cached for that run.
   absl::StatusOr<PlanSummary> Compile(const TensorMap& batch, Mode mode = Mode::kTrain) const;
-  // With each kernel's median time. Runs on a copy of the state.
+  // Gives that plan with each kernel's median time. It runs on a copy of the state.
   absl::StatusOr<PlanSummary> Profile(const TensorMap& batch, int repeats,
                                       Mode mode = Mode::kTrain) const;
 

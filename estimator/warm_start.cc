@@ -55,7 +55,7 @@ absl::Status CheckPatterns(const WarmStart& options, const std::vector<VarDesc>&
   return {};
 }
 
-// The longest prefix wins, and sorts last.
+// The name that a weight has in the file. The longest prefix wins, since the map sorts it last.
 std::string StoredName(const std::string& name, const std::map<std::string, std::string>& rename) {
   std::string stored = name;
   for (const auto& [prefix, replacement] : rename) {
@@ -140,6 +140,7 @@ absl::StatusOr<WarmStartReport> ApplyWarmStart(const WarmStart& options, Trainer
     }
   }
   for (const auto& [name, tensor] : unused) {
+    // A slot is named after its parameter, with one more part.
     const bool is_optimizer_slot =
         stored.contains(name.substr(0, name.rfind('.'))) && name.find('.') != std::string::npos;
     if (!is_optimizer_slot && !name.starts_with("scull.")) report.unused.push_back(name);

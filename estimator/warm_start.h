@@ -1,4 +1,5 @@
-// Starting a model from weights that another run or tool saved.
+// A warm start gives a new model the weights that another run or tool saved, wherever their names
+// and shapes fit.
 #pragma once
 
 #include <map>
@@ -19,7 +20,7 @@ struct WarmStart {
   std::map<std::string, std::string> rename;
 };
 
-// Each list has the model's names, but for `unused`.
+// `unused` lists names of the file, and the others list names of the model.
 struct WarmStartReport {
   std::vector<std::string> loaded;
   std::vector<std::string> skipped;    // By the patterns.
@@ -37,7 +38,7 @@ std::vector<std::string> Summary(const WarmStartReport& report);
 absl::StatusOr<WarmStartReport> ApplyWarmStart(const WarmStart& options, Trainer& trainer,
                                                FileSystem& files = FileSystem::Default());
 
-// Of the stored weights and the options, wherever the file is.
+// A checksum of the stored weights and of the options, but not of the file's path.
 absl::StatusOr<std::string> WarmStartChecksum(const WarmStart& options, FileSystem& files);
 
 }  // namespace scull

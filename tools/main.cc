@@ -1,4 +1,5 @@
-// The `scull` command: picks a subcommand, and turns its result into an exit status.
+// This is the `scull` command. It picks a subcommand from commands/, and turns its result into an
+// exit status.
 #include <algorithm>
 #include <csignal>
 #include <cstdio>

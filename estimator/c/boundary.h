@@ -1,4 +1,5 @@
-// What every C function does at its edge: check arguments, and report errors.
+// Every function of the C API uses these at its edge, to check its arguments and to turn a status
+// or an exception into a ScullStatus and a message.
 #pragma once
 
 #include <memory>
@@ -10,7 +11,7 @@
 
 namespace scull {
 
-// Both keep the message for this thread.
+// Both give the code to return, and keep the message for scull_error_message() on this thread.
 ScullStatus Report(const char* function, const absl::Status& status);
 ScullStatus ReportCurrentException(const char* function) noexcept;
 

@@ -1,4 +1,4 @@
-// The scull_predictor functions.
+// This file implements the scull_predictor functions of scull.h on a Predictor.
 #include "scull/estimator/predictor.h"
 
 #include "scull/estimator/c/boundary.h"
@@ -15,6 +15,7 @@ struct ScullPredictor {
 namespace scull {
 namespace {
 
+// The size that the struct had in the first release, and so the least that a caller may give.
 constexpr size_t kFirstOptionsSize = offsetof(ScullPredictorOptions, threads) + sizeof(int64_t);
 
 absl::StatusOr<InferenceModel> ReadModel(const std::string& path) {

@@ -137,7 +137,7 @@ ScullStatus scull_predictor_with_weights(const ScullPredictor* predictor,
 
 typedef struct ScullTrainer ScullTrainer;
 
-// As ScullPredictorOptions.
+// Start it as you would a ScullPredictorOptions, whose members mean the same here.
 typedef struct ScullTrainerOptions {
   size_t size;
   const char* device;

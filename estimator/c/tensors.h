@@ -1,4 +1,5 @@
-// Tensors into and out of the C API.
+// These functions carry tensors into and out of the C API. The caller's are checked and borrowed,
+// and Scull's own are handed out as a ScullTensors.
 #pragma once
 
 #include <map>

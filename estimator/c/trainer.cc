@@ -1,4 +1,5 @@
-// The scull_trainer functions.
+// This file implements the scull_trainer functions of scull.h, on a Trainer whose model function
+// only appends the saved programs.
 #include "scull/estimator/trainer.h"
 
 #include "scull/estimator/c/boundary.h"
@@ -13,6 +14,7 @@ struct ScullTrainer {
 namespace scull {
 namespace {
 
+// The size that the struct had in the first release, and so the least that a caller may give.
 constexpr size_t kFirstOptionsSize = offsetof(ScullTrainerOptions, output) + sizeof(const char*);
 
 absl::Status CheckVariable(const char* option, const std::string& name, const Program& program) {

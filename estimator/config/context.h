@@ -1,4 +1,15 @@
-// What the readers of a config's sections share.
+// A config becomes a model function in steps. job.cc reads the data first, and puts what it has
+// learned, such as the fields and the label, into a ConfigContext. ReadModelFunction then calls a
+// reader for each section, and they all share that context:
+//
+//   loss, metrics  first only name the values that they will need (model/objective.h)
+//   model          becomes a Network, by ReadLayers, ReadImport or ReadSavedProgram
+//   loss, metrics  become an Objective on that network's values
+//   optimizer      becomes a function that minimizes the loss, by ReadTraining
+//
+// A reader builds no ops of the model. It returns a function that will, once for each mode.
+// Whatever it has to infer it writes back into the config's tree, which so ends as the resolved
+// config. The readers that are declared here are defined in model/.
 #pragma once
 
 #include <algorithm>
@@ -51,12 +62,13 @@ struct ConfigContext {
   const MetricTable& metrics;
   FileSystem& files;
   std::vector<Field> fields;
-  // One of the fields, or "".
+  // The field that data.label names, or "".
   std::string label;
   // The values of the network, or fields, that the losses and metrics name.
   std::vector<ConfigNode> named_values;
   // Those of them that are targets or weights.
   std::set<std::string> targets;
+  // What was inferred, for the user.
   std::vector<std::string> notes;
   // The training data, and the rows that are held out of it.
   std::vector<const Dataset*> labelled;
@@ -72,7 +84,7 @@ struct ConfigContext {
   bool writes_template = false;
 };
 
-// Among a network's named values, its output.
+// The name that a network's own output has among its named values.
 inline constexpr char kMainOutput[] = "";
 
 // The `model` section: the forward pass, and whatever else a saved program brings.
@@ -89,6 +101,7 @@ struct Network {
 
   // `names` are kMainOutput or among the context's named values.
   std::function<Values(const Features& in, Mode mode, const std::set<std::string>& names)> build;
+  // A saved program may compute its own loss, and may have its own optimizer too.
   bool has_loss = false;
   bool updates_parameters = false;
   // An output may be the softmax or sigmoid of the logits that a loss wants.
@@ -99,6 +112,7 @@ struct Network {
   std::map<std::string, Shape> declared_shapes;
 };
 
+// Loads the file that model.import names. `section` is `model`.
 absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files);
 
 // The shape that a tensor of model.import has for the context's fields, as `section` feeds them.
@@ -131,7 +145,7 @@ absl::StatusOr<std::function<void(const Var& loss)>> ReadTraining(ConfigNode& no
 // model.free_length.
 absl::StatusOr<ModelFunction> WithFreeLength(const ModelFunction& model, const Network& network,
                                              ConfigNode& node, ConfigContext& context);
-// The sections model, loss, optimizer and metrics.
+// Reads the sections model, loss, optimizer and metrics.
 absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContext& context);
 
 }  // namespace scull

@@ -58,7 +58,7 @@ void AssignDatasets(const JobData& data, Job& job) {
   if (!data.evals.empty() && !data.evals[0].name.empty()) job.run.eval_sets = data.evals;
 }
 
-// The model then sees the fields that preprocessing derives.
+// Replaces the fields of the context by those that preprocessing derives, which the model sees.
 void AddPreprocessing(const JobData& data, ConfigContext& context) {
   context.preprocessing = std::make_shared<const Preprocessing>(*data.preprocessing);
   context.class_counts = data.class_counts;
@@ -184,7 +184,8 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   return ResolvedJob{std::move(job), std::move(config), data.preprocessing, std::move(files)};
 }
 
-// `given` is the config as the user wrote it, and `unedited` is as in RecordOf.
+// Fills in the job's RunDescription and its resolved text. `given` is the config as the user wrote
+// it, and `unedited` is as in RecordOf.
 absl::StatusOr<Job> Described(ResolvedJob resolved, const ConfigNode& given,
                               const StoredRun* unedited) {
   Job& job = resolved.job;

@@ -1,4 +1,5 @@
-// From a config file to what an Estimator takes. docs/config.md describes the file.
+// LoadJob turns a config file into what an Estimator takes: a model function, a RunConfig and
+// datasets. docs/config.md describes the file, and context.h how it is read.
 #pragma once
 
 #include <memory>
@@ -31,7 +32,7 @@ struct Job {
   std::string resolved;
   // What was inferred. Show them to the user.
   std::vector<std::string> notes;
-  // Of model.import, if there is one.
+  // What the importer reports about model.import, if there is one.
   std::optional<ImportReport> import_report;
   // Doubts about the data. Show them too.
   std::vector<std::string> warnings;
@@ -48,7 +49,7 @@ absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options =
 // hold rows that the run trained on, and it is refused. Returns a note for the user, or "".
 absl::StatusOr<std::string> CheckRowsWereHeldOut(const Job& job);
 
-// From overrides of data.csv alone, such as "csv.decimal=,".
+// Reads the options from overrides of data.csv alone, such as "csv.decimal=,".
 absl::StatusOr<CsvOptions> ParseCsvOptions(const std::vector<std::string>& assignments);
 
 }  // namespace scull

@@ -1,5 +1,5 @@
-// The options of LoadJob. They are apart from job.h so that the readers of the sections can use
-// them without depending on LoadJob.
+// The options of LoadJob are apart from job.h, so that the readers of the sections can use them
+// without depending on LoadJob.
 #pragma once
 
 #include "scull/estimator/metrics.h"

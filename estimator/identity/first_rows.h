@@ -1,7 +1,8 @@
-// Recognises data that user code makes, by the first rows that a run trained on.
+// FirstRows recognises data that user code makes, by a checksum of the first rows that a run
+// trained on.
 //
-// Such data may be endless, or readable only once, so a new run does not read it for this: it
-// takes the checksum of its batches as it trains on them. Only a resumed run reads them again.
+// Such data may be endless, or readable only once, so a new run does not read it for this: it takes
+// the checksum of its batches as it trains on them. Only a resumed run reads them again.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +18,7 @@ class FirstRows {
   // The checksum ends with the batch that reaches this many rows, or with the first epoch.
   static constexpr int64_t kMostRows = 16'384;
 
-  // From ToText(). Any other text gives one of no rows.
+  // Reads what ToText() wrote. Any other text gives a checksum of no rows.
   static FirstRows Parse(const std::string& text);
   // Reads whole batches from the start, until it has passed `rows` rows.
   static absl::StatusOr<FirstRows> Read(const Dataset& data, BatchOptions options, int64_t rows);

@@ -96,7 +96,8 @@ absl::StatusOr<RunIdentity> RunIdentity::Of(const ModelFunction& model, const Tr
                                             const RunConfig& config, const Dataset& train,
                                             const DataFingerprint& data) {
   RunIdentity identity(trainer, config, train);
-  Settings& settings = identity.settings_ = config.description.settings;
+  identity.settings_ = config.description.settings;
+  Settings& settings = identity.settings_;
   if (settings.empty()) SCULL_RETURN_IF_ERROR(identity.DescribeModel(model));
   AddIdentitySettings(config, settings);
   settings[kData] = DataSetting(train, data);
@@ -106,6 +107,7 @@ absl::StatusOr<RunIdentity> RunIdentity::Of(const ModelFunction& model, const Tr
   }
   settings = ParseSettings(ToJson(settings));  // As a checkpoint will give them back.
 
+  // The id leaves out what follows from the run's length, since that may change.
   Settings at_any_length = settings;
   at_any_length.erase(kSchedule);
   at_any_length.erase(kScheduleLength);
@@ -173,8 +175,8 @@ absl::StatusOr<std::vector<std::string>> RunIdentity::Continue(const CheckpointS
   return changes;
 }
 
-// Such a checkpoint has its predict program's fingerprint, a checksum of its preprocessing and the
-// order of its data, or none of them.
+// A checkpoint with no identity has its predict program's fingerprint, a checksum of its
+// preprocessing and the order of its data, or none of them.
 std::vector<std::string> RunIdentity::ChangesSinceUnidentified(
     const CheckpointState& stored) const {
   const std::optional<std::vector<std::string>>& known = config_->description.known_changes;
@@ -191,6 +193,7 @@ std::vector<std::string> RunIdentity::ChangesSinceUnidentified(
   return changes;
 }
 
+// Reads as many rows again as the checkpoint's checksum covers, and continues from that reading.
 absl::StatusOr<bool> RunIdentity::HasOtherFirstRows(const CheckpointState& stored) {
   const FirstRows before = FirstRows::Parse(ValueOf(stored, kFirstRowsKey));
   if (!first_rows_ || before.rows() == 0) return false;
@@ -271,8 +274,8 @@ std::vector<std::string> ChangedSettings(const Settings& before, const Settings&
     if (old_value == value) continue;
     const auto shown = [](const std::string& text) { return text.empty() ? "not set" : text; };
     const bool is_hidden = old_value.starts_with(kChecksumMark) || value.starts_with(kChecksumMark);
-    (old_value.empty() || value.empty() ? added_or_removed : edited)
-        .push_back(is_hidden ? name : Text(name, ": ", shown(old_value), ", now ", shown(value)));
+    auto& list = old_value.empty() || value.empty() ? added_or_removed : edited;
+    list.push_back(is_hidden ? name : Text(name, ": ", shown(old_value), ", now ", shown(value)));
   }
   edited.insert(edited.end(), added_or_removed.begin(), added_or_removed.end());
   return edited;

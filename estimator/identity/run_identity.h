@@ -1,7 +1,17 @@
-// What makes a run the run that it is: its settings and the content of its data.
-//
+// A run's identity is what makes it the run that it is: its settings and the content of its data.
 // Each checkpoint stores the identity. A run continues from a checkpoint only if the two are the
 // same, or if its config allows a change. docs/runs.md lists what counts.
+//
+// The identity is a map from the name of a setting, as a user sees it in an error, to a text. Its
+// entries come from three places:
+//
+//   the model     RunDescription::settings or, if that is empty, checksums of what the programs
+//                 compute (program_description.h)
+//   the settings  those that run_config.h declares with `is_identity`, and the warm start
+//   the data      its fingerprint, and its first rows where that covers too little (first_rows.h)
+//
+// Stored checkpoints hold these names and texts, so changing one would keep their runs from
+// resuming.
 #pragma once
 
 #include <map>

@@ -1,7 +1,7 @@
-// Reads the training data one step ahead of the train loop, so that the loop knows which step is
-// its last. A step takes several batches if the model accumulates gradients. Batches at the end
-// that are too few for a step are never handed out, since they would move running statistics after
-// the last step's checkpoint and evaluation.
+// A BatchQueue reads the training data one step ahead of the train loop, so that the loop knows
+// which step is its last. A step takes several batches if the model accumulates gradients. Batches
+// at the end that are too few for a step are never handed out, since they would move running
+// statistics after the last step's checkpoint and evaluation.
 #pragma once
 
 #include <deque>

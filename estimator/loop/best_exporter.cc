@@ -14,7 +14,8 @@
 namespace scull {
 namespace {
 
-// For a comparison of the user's, the export's metadata has every metric.
+// BestExport::is_better may read any metric, so the export's metadata then has each under this
+// prefix.
 constexpr std::string_view kMetricPrefix = "best.";
 
 // Another device, or another number of ranks, moves a score by less than this share of it.
@@ -52,7 +53,7 @@ struct Claim {
   int64_t scored_again_at = 0;
 };
 
-// No value if there is none, or only a damaged one.
+// The model in export/best. No value if there is none, or only a damaged one.
 absl::StatusOr<std::optional<InferenceModel>> LoadBest(const RunConfig& config) {
   absl::StatusOr<InferenceModel> model =
       LoadInferenceModel(JoinPath(config.model_dir, kBestExportFolder), config.ops, *config.files);
@@ -122,7 +123,7 @@ absl::Status BestExporter::TakeUp(InferenceModel old, bool run_has_changed, bool
   return {};
 }
 
-// The trainer has its own weights again afterwards.
+// Lends the trainer these weights for one evaluation, and then gives it its own again.
 absl::StatusOr<Evaluation> BestExporter::ScoreWeights(const TensorMap& weights,
                                                       const Judge& judge) const {
   SCULL_ASSIGN_OR_RETURN(const Checkpoint own, trainer_->ToCheckpoint());
@@ -136,7 +137,8 @@ absl::StatusOr<Evaluation> BestExporter::ScoreWeights(const TensorMap& weights,
 void BestExporter::TakeRecord(ModelInfo info) {
   record_ = {.step = info.step.value_or(0)};
   for (const auto& [name, direction] : trainer_->metric_directions()) {
-    double& value = record_.metrics[name] = NAN;
+    double& value = record_.metrics[name];
+    value = NAN;
     if (info.score && info.score->metric == name) value = info.score->value;
     if (const auto text = info.metadata.find(Text(kMetricPrefix, name));
         text != info.metadata.end())
@@ -158,7 +160,8 @@ ModelInfo BestExporter::InfoFor(const Evaluation& evaluation) const {
 bool BestExporter::BeatsRecord(const Evaluation& evaluation) const {
   const BestExport& best = config_->best;
   const double score = evaluation.metrics.at(best.metric);
-  if (!std::isfinite(score) || !best_) return std::isfinite(score);
+  if (!std::isfinite(score)) return false;
+  if (!best_) return true;
   if (best.is_better) {
     // A resumed run repeats evaluations, which the comparison has already seen.
     return evaluation.metrics != record_.metrics && best.is_better(evaluation, record_);

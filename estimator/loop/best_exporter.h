@@ -1,4 +1,5 @@
-// Keeps the best model so far in a folder.
+// A BestExporter keeps the best model of a run so far in export/best, and tells the loop when the
+// run has stopped getting better.
 #pragma once
 
 #include <optional>
@@ -12,7 +13,7 @@ namespace scull {
 // The arguments of Open must outlive it.
 class BestExporter {
  public:
-  // What chooses the best model.
+  // The evaluation data that chooses the best model.
   struct Judge {
     const Dataset* data = nullptr;
     int64_t batch_size = 0;
@@ -36,6 +37,8 @@ class BestExporter {
  private:
   BestExporter(Trainer& trainer, const RunConfig& config, Direction direction)
       : trainer_(&trainer), config_(&config), direction_(direction) {}
+  // The part of Resume for a model of this run. It `is_scored_alike` if the program and the data
+  // that gave its score are known to be the present ones.
   absl::Status TakeUp(InferenceModel old, bool run_has_changed, bool is_scored_alike,
                       const Judge& judge);
   absl::StatusOr<Evaluation> ScoreWeights(const TensorMap& weights, const Judge& judge) const;
@@ -48,7 +51,7 @@ class BestExporter {
   const RunConfig* config_;
   Direction direction_;
   std::optional<ModelInfo> best_;
-  Evaluation record_;            // Of best_.
+  Evaluation record_;            // The step and the metrics of best_.
   int64_t scored_again_at_ = 0;  // Patience counts from this step, if the record is older.
 };
 

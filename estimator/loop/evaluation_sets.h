@@ -1,5 +1,5 @@
-// The data that a run evaluates while it trains: the main set, which has no name and chooses the
-// best model, and then the named ones of RunConfig::eval_sets.
+// EvaluationSets holds the data that a run evaluates while it trains: the main set, which has no
+// name and chooses the best model, and then the named ones of RunConfig::eval_sets.
 #pragma once
 
 #include "scull/estimator/run_config.h"

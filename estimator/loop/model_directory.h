@@ -1,4 +1,5 @@
-// Taking, checking and reading a model directory, and telling hooks about it.
+// These functions lock a model directory, check that a run may write to it and read its newest
+// checkpoint. Note and Warn, with which any part of a run tells the hooks something, are here too.
 #pragma once
 
 #include <memory>
@@ -9,6 +10,7 @@
 
 namespace scull {
 
+// These pass a message to each hook of the config.
 void Note(const RunConfig& config, const std::string& message);
 void Warn(const RunConfig& config, const std::string& message);
 

@@ -146,7 +146,9 @@ absl::Status RunKeeper::Save(const CheckpointState& state) {
       {.keep = config_.keep_checkpoints, .keep_every = config_.keep_every_steps}, *config_.files)));
   saved_step_ = trainer_.step();
   saved_at_ = Clock::now();
-  return std::exchange(needs_old_config_, false) ? AtStep(WriteConfig()) : absl::OkStatus();
+  if (!needs_old_config_) return {};
+  needs_old_config_ = false;
+  return AtStep(WriteConfig());
 }
 
 absl::Status RunKeeper::Record(const Evaluation& evaluation, const CheckpointState& state) {

@@ -1,4 +1,6 @@
-// A run's model directory and hooks: all that only rank 0 does.
+// A RunKeeper does the part of a run that only rank 0 does: it resumes from the model directory,
+// writes the logs, checkpoints and exports, and calls the hooks about them. The train loop says
+// when.
 #pragma once
 
 #include <chrono>
@@ -26,12 +28,13 @@ class RunKeeper {
   absl::Status Start(const Progress& progress, bool has_steps_left,
                      const BestExporter::Judge& judge);
 
-  // `start` is the position of the batch's first row.
+  // Call it for each batch that was trained on. `start` is the position of the batch's first row.
   void Trained(const Batch& batch, int64_t start);
-  // Each does nothing for a step that it has already had.
+  // Each does nothing for a step that it has already had. `state` is the loop's own part of the
+  // checkpoint, which Resume gives back.
   absl::Status LogTraining(int64_t examples, double loss, const StepResult& last);
   absl::Status Save(const CheckpointState& state);
-  // Logs it, and offers the main set's to the best export.
+  // Logs the evaluation and gives it to the hooks. That of the main set may make a new best export.
   absl::Status Record(const Evaluation& evaluation, const CheckpointState& state);
   absl::Status WriteReport() const;
   // Writes export/final, and the report for the last time.
@@ -50,13 +53,15 @@ class RunKeeper {
   absl::Status Lock();
   absl::Status WriteConfig() const;
   absl::StatusOr<Checkpoint> ToCheckpoint(const CheckpointState& state) const;
+  // Adds the step to an error.
   absl::Status AtStep(const absl::Status& status) const;
 
   Trainer& trainer_;
   const RunConfig& config_;
   const WarningList& warnings_;
   std::optional<RunIdentity> identity_;
-  std::vector<std::string> changes_;  // Since the checkpoint; the config has allowed them.
+  std::vector<std::string>
+      changes_;  // How the run differs from its checkpoint, where that is allowed.
   // No value before Lock, and null where the file system has no locks.
   std::optional<std::unique_ptr<FileLock>> lock_;
   bool needs_old_config_ = false;  // The newest checkpoint has no identity.

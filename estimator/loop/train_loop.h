@@ -1,4 +1,4 @@
-// One call of Estimator::Train or TrainAndEvaluate.
+// The train loop is the body of Estimator::Train and TrainAndEvaluate.
 #pragma once
 
 #include "scull/estimator/loop/model_directory.h"

@@ -1,4 +1,4 @@
-// What one call of Estimator::Train or TrainAndEvaluate returns.
+// A TrainResult is what one call of Estimator::Train or TrainAndEvaluate returns.
 #pragma once
 
 #include "scull/estimator/metrics.h"
@@ -17,13 +17,13 @@ struct TrainResult {
   // Finished updates, and how many of them this call made.
   int64_t step = 0;
   int64_t steps_run = 0;
-  // This call's last.
+  // This call's last evaluation of the main set.
   std::optional<Evaluation> evaluation;
-  // Of the model in export/best; it has a step and a score.
+  // The description of the model in export/best; it has a step and a score.
   std::optional<ModelInfo> best;
-  // The last of each of RunConfig::eval_sets.
+  // The last evaluation of each of RunConfig::eval_sets.
   std::map<std::string, Evaluation> named_evaluations;
-  // Such as a damaged checkpoint that was skipped. Show them to the user, unless a hook does.
+  // One may say that a damaged checkpoint was skipped. Show them to the user, unless a hook does.
   std::vector<std::string> warnings;
 };
 

@@ -21,7 +21,7 @@ struct Obstacles {
 absl::StatusOr<Obstacles> FindObstacles(const ModelFunction& model, const RunConfig& config,
                                         const Dataset& train, const SymbolValues& lengths) {
   TrainerOptions options = TrainerOptionsOf(config);
-  options.batch_parts = 2;
+  options.batch_parts = 2;  // The proof holds for any number above 1.
   options.executor.ranks = nullptr;
   Obstacles obstacles;
   SCULL_ASSIGN_OR_RETURN(BuiltModel built,
@@ -78,6 +78,7 @@ absl::StatusOr<BatchSizes> FitThisProcess(const ModelFunction& model, const RunC
   double least = need.total;
   // Compiling is slow, so the search ends when halving the working memory would gain little.
   constexpr double kLeastGain = 0.05;
+  // It goes on regardless while all that cannot shrink fits, since some size may then do.
   while (need.total - need.working <= limit || need.working / 2 > kLeastGain * need.total) {
     const BatchSizes last = sizes;
     if (obstacles.training.empty()) sizes.parts = std::min(2 * sizes.parts, config.batch_size);

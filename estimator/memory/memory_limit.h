@@ -1,4 +1,10 @@
-// Keeps the peak memory of a training process within RunConfig::memory_limit_mb.
+// These functions keep the peak memory of a training process within RunConfig::memory_limit_mb.
+//
+// Before the run, a MemoryForecast (memory_need.h) says what it would need. While that is too much,
+// training batches run in twice as many parts and evaluation batches are halved, provided that
+// step/row_independence.h proves the results to stay the same. During the run the real peak
+// (process_memory.h) is checked before each batch.
+//
 // Every rank must make these calls, and all get the same answer.
 #pragma once
 

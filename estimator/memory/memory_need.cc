@@ -10,9 +10,10 @@
 namespace scull {
 namespace {
 
-// For code that has not run yet, the buffers of files, and gaps in the heap.
+// The margin, a fixed part and a share of the total. It is for code that has not run yet, the
+// buffers of files, and gaps in the heap.
 constexpr double kSpareBytes = 10 * kMegabyte, kSpareShare = 0.02;
-// For a thread's stack and its own heap.
+// What each thread takes for its stack and its own heap.
 constexpr double kThreadBytes = 0.5 * kMegabyte;
 
 double BytesOf(DType dtype, const Ints& dims) {
@@ -39,10 +40,12 @@ std::set<int64_t> PieceSizes(int64_t epoch_rows, int64_t batch_size, int64_t pie
   return sizes;
 }
 
-// Those that are read ahead, and one each that is being read, waiting, in use and converted.
+// The bytes of all the batches of one reader that can exist at once.
 double BatchesInFlight(double batch_bytes) {
   const double ahead = std::min(kPrefetchBatches * batch_bytes, kPrefetchBytes + batch_bytes);
-  return std::max(2 * batch_bytes, ahead) + 4 * batch_bytes;
+  // Beside those that are read ahead, one each is being read, waiting, in use and converted.
+  constexpr double kFewestAhead = 2, kOthers = 4;
+  return std::max(kFewestAhead * batch_bytes, ahead) + kOthers * batch_bytes;
 }
 
 // An evaluation keeps its totals, and every row that a metric gathers, as doubles.
@@ -75,7 +78,7 @@ class MemoryForecast::Plans {
       if (!row_dims.contains(input.name)) continue;
       Ints dims = row_dims.at(input.name);
       dims.insert(dims.begin(), rows);
-      static constexpr int64_t kNeverRead = 0;
+      static constexpr int64_t kNeverRead = 0;  // Compiling looks only at the shapes of feeds.
       SCULL_ASSIGN_OR_RETURN(feeds[input.name],
                              Tensor::Borrow(input.type.dtype, dims, &kNeverRead));
     }

@@ -1,7 +1,9 @@
-// Works out the peak memory of a training run before it starts.
+// A MemoryForecast works out the peak memory of a training run before any weight is allocated.
 //
 // What the process already holds, and what compiling takes, are measured. What the run will
-// allocate is read from its compiled plans.
+// allocate is read from the summaries of its compiled plans. The need is what stays for the whole
+// run (the process so far, plans, state and packed weights) plus the larger of what resuming and
+// running take for a time (working memory, batches and an evaluation's totals), with a margin.
 #pragma once
 
 #include <memory>
@@ -30,12 +32,14 @@ class MemoryForecast {
   static absl::StatusOr<MemoryForecast> For(const ModelFunction& model, const RunConfig& config,
                                             const Dataset& train, const Dataset* eval);
 
+  // Builds the model and compiles every plan that a run with these sizes would use, so it is slow.
   absl::StatusOr<MemoryNeed> NeedWith(const BatchSizes& sizes);
 
   // The largest value of each symbol that stands for a length in the training data.
   SymbolValues lengths() const;
 
  private:
+  // What Survey has learned of one dataset.
   struct Source {
     const Dataset* data;
     std::map<std::string, Ints> largest_row;  // Of each field.

@@ -1,4 +1,5 @@
-// The memory that this process takes, as the operating system counts it.
+// These functions measure the memory that this process takes, as the operating system counts it,
+// and keep that close to what it really uses.
 #pragma once
 
 #include "scull/framework/status.h"

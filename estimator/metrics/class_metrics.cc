@@ -1,4 +1,4 @@
-// The metrics that compare scores for classes with labels.
+// This file has the metrics of metrics.h that compare scores for classes with labels.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -13,7 +13,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr Direction kHigher = Direction::kHigherIsBetter;
 constexpr int64_t kMostConfusedClasses = 4096;
 
-// Scores and labels as rows.
+// Scores and labels, flattened to one row for each label.
 struct Judged {
   Var scores;  // [rows, classes]
   Var wanted;  // [rows]; 0 where the row does not count.
@@ -81,8 +81,9 @@ Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOption
                        positive = PositiveOf(rows, options)](const std::vector<Tensor>& t) {
     double sum = 0, classes = 0;
     for (int64_t c = 0; c < t[0].size(); ++c) {
-      if (positive ? c != *positive : t[1].At(c) + t[2].At(c) == 0) continue;
-      sum += t[0].At(c) == 0 ? 0 : formula(t[0].At(c), t[1].At(c), t[2].At(c));
+      const double right = t[0].At(c), guessed = t[1].At(c), actual = t[2].At(c);
+      if (positive ? c != *positive : guessed + actual == 0) continue;
+      sum += right == 0 ? 0 : formula(right, guessed, actual);
       ++classes;
     }
     return classes == 0 ? kNan : sum / classes;
@@ -98,9 +99,10 @@ Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOption
 struct Found {
   double positives = 0, negatives = 0;
 };
+// The area under the curve between two neighbouring points.
 using AreaStep = double (*)(Found before, Found after, Found all);
 
-// NaN if the class has no row, or every row.
+// The area under the curve of one class against the rest. NaN if it has no row, or every row.
 double AreaFor(int64_t positive, const Tensor& scores, const Tensor& labels, AreaStep step) {
   std::vector<std::pair<double, bool>> rows;
   Found all;
@@ -117,8 +119,10 @@ double AreaFor(int64_t positive, const Tensor& scores, const Tensor& labels, Are
   Found before, after;
   for (size_t i = 0; i < rows.size(); ++i) {
     ++(rows[i].second ? after.positives : after.negatives);
-    if (i + 1 == rows.size() || rows[i + 1].first != rows[i].first)
-      area += step(std::exchange(before, after), after, all);
+    if (i + 1 < rows.size() && rows[i + 1].first == rows[i].first)
+      continue;  // Ties make one point.
+    area += step(before, after, all);
+    before = after;
   }
   return area;
 }
@@ -130,7 +134,9 @@ Metric FromRanking(const Var& logits, const Var& labels, const ClassMetricOption
     double sum = 0, classes = 0;
     for (int64_t c = 0; c < t[0].dims()[1]; ++c) {
       const double area = !positive || c == *positive ? AreaFor(c, t[0], t[1], step) : kNan;
-      if (!std::isnan(area)) sum += area, ++classes;
+      if (std::isnan(area)) continue;
+      sum += area;
+      ++classes;
     }
     return classes == 0 ? kNan : sum / classes;
   };

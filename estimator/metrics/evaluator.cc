@@ -44,7 +44,8 @@ absl::Status Evaluator::Add(const Dataset& data, int64_t batch_size, const Team&
   return team.size() > 1 ? JoinRanks(team) : absl::OkStatus();
 }
 
-// Every rank adds them in the same order, and so gets the same bits.
+// Replaces this rank's totals by those of all ranks. Every rank adds them in the same order, and so
+// gets the same bits.
 absl::Status Evaluator::JoinRanks(const Team& team) {
   TensorMap own;
   for (const auto& [name, totals] : std::exchange(totals_, {})) {

@@ -1,4 +1,5 @@
-// Adds up a model's metrics over batches.
+// An Evaluator runs a model's evaluation program on batches, and adds up each metric's statistics
+// over those batches and over the ranks.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,7 @@
 
 namespace scull {
 
-// For one evaluation. Its arguments must outlive it.
+// It serves one evaluation. Its arguments must outlive it.
 class Evaluator {
  public:
   Evaluator(const BuiltModel& model, const Executor& executor, const Scope& scope)
@@ -28,7 +29,8 @@ class Evaluator {
     std::vector<double> values;
   };
 
-  // In the order of the model's fetches.
+  // Adds the statistics, and appends the gathered rows. They come in the order of the model's
+  // fetches.
   void AddTotals(const std::vector<Tensor>& statistics);
   absl::Status JoinRanks(const Team& team);
 

@@ -42,12 +42,15 @@ absl::StatusOr<BuiltModel> GraftEvaluation(BuiltModel eval, const Program& predi
   const std::map<uint64_t, std::string> survivors = SharedValues(predict, rewritten, where);
   const std::map<std::string, uint64_t> keys = RecipesOf(eval.main);
   std::set<std::string> needed;
+  // Points `name` at the rewritten program's value if it has one. Otherwise the value is needed
+  // from the evaluation, under a prefix that keeps the two programs' names apart.
   const auto read = [&](std::string& name) {
     if (const auto found = survivors.find(keys.at(name)); found != survivors.end()) {
       name = found->second;
-    } else if (needed.insert(name); eval.main.FindVar(name)->kind == VarKind::kValue) {
-      name.insert(0, "scull.eval.");
+      return;
     }
+    needed.insert(name);
+    if (eval.main.FindVar(name)->kind == VarKind::kValue) name.insert(0, "scull.eval.");
   };
   for (std::string& fetch : eval.fetches) read(fetch);
   std::vector<OpDesc> added;

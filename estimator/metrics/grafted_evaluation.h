@@ -1,5 +1,6 @@
-// Evaluates an exported model whose program is not the one that the model function
-// builds, as after quantisation.
+// An exported model may have another program than the one that the model function builds, as it has
+// after quantisation. To evaluate it, the ops of the loss and the metrics are grafted onto that
+// program.
 #pragma once
 
 #include <cstdint>

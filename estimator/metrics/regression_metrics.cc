@@ -1,4 +1,4 @@
-// The metrics that compare predicted numbers with targets.
+// This file has the metrics of metrics.h that compare predicted numbers with targets.
 #include <cmath>
 
 #include "scull/estimator/model_spec.h"
@@ -60,7 +60,7 @@ Metric Rmse(const Arg& prediction, const Arg& target) {
 
 Metric R2Score(const Arg& prediction, const Arg& target) {
   const auto formula = [](const Sums& s) -> double {
-    constexpr double kRounding = 1e-14;
+    constexpr double kRounding = 1e-14;  // A smaller share is only the error of the subtraction.
     const double spread = s.squared_targets - s.targets * s.targets / s.rows;
     if (spread <= kRounding * s.squared_targets) return s.squared_errors == 0 ? 1 : 0;
     return 1 - s.squared_errors / spread;

@@ -12,8 +12,10 @@ namespace {
 
 using Curves = std::map<std::string, ReportPage::Curve>;
 
+// A curve keeps at most so many points, and marks each with a dot only if they are few.
 constexpr size_t kMostPoints = 512, kMostDots = 30;
-constexpr int64_t kLargestTable = 100;
+constexpr int64_t kLargestTable = 100;  // In rows, and in columns.
+// The edges of a chart's plotting area, in pixels.
 constexpr double kLeft = 56, kRight = 430, kTop = 12, kBottom = 210;
 
 constexpr char kHead[] = R"(<!DOCTYPE html>
@@ -41,13 +43,16 @@ std::string Number(double value, int digits = 4) {
   return {text, std::to_chars(text, std::end(text), value, std::chars_format::general, digits).ptr};
 }
 
-// Round ticks that cover the values.
+// An axis with about five round ticks that cover the values.
 struct Axis {
   Axis(double least, double most, double smallest_tick, double from_pixel, double to_pixel)
       : from(from_pixel), to(to_pixel) {
     const double rough = std::max({most / 5 - least / 5, std::abs(most) * 1e-3, smallest_tick});
     const double power = std::pow(10, std::floor(std::log10(rough)));
-    tick = power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : rough > power ? 2 : 1);
+    for (const double factor : {1, 2, 5, 10}) {
+      tick = power * factor;
+      if (tick >= rough) break;
+    }
     first = std::floor(least / tick);
     count = static_cast<int>(std::max(1.0, std::ceil(most / tick) - first));
   }
@@ -82,8 +87,10 @@ std::string Chart(const std::string& name, const Curves& curves,
   double least = HUGE_VAL, most = -HUGE_VAL, last_step = 1;
   for (const auto& [split, curve] : curves) {
     last_step = std::max(last_step, curve.last.step);
-    for (const ReportPage::Point& point : curve.points)
-      least = std::min(least, point.value), most = std::max(most, point.value);
+    for (const ReportPage::Point& point : curve.points) {
+      least = std::min(least, point.value);
+      most = std::max(most, point.value);
+    }
   }
   if (least > most) least = most = 0;
   const Axis x(0, last_step, 1, kLeft, kRight), y(least, most, 1e-12, kBottom, kTop);
@@ -136,8 +143,8 @@ std::string Matrix(const Tensor& table, const std::vector<std::string>& class_na
 }
 
 void Merge(const ReportPage::Point& point, ReportPage::Point& into) {
-  const double share =
-      static_cast<double>(point.count) / static_cast<double>(into.count += point.count);
+  into.count += point.count;
+  const double share = static_cast<double>(point.count) / static_cast<double>(into.count);
   into.step = std::lerp(into.step, point.step, share);
   into.value = std::lerp(into.value, point.value, share);
 }
@@ -150,7 +157,7 @@ void ReportPage::Add(const std::string& split, int64_t step,
     Curve& curve = curves_[name][split];
     std::vector<Point>& points = curve.points;
     curve.last = {static_cast<double>(step), value, 1};
-    if (!(std::abs(value) < 1e300)) continue;
+    if (!(std::abs(value) < 1e300)) continue;  // No axis could hold it, or it is NaN.
     if (points.empty() || points.back().count == curve.points_in_each) points.emplace_back();
     Merge(curve.last, points.back());
     if (points.size() <= kMostPoints) continue;

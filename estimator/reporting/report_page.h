@@ -1,4 +1,5 @@
-// report.html: a run's curves and tables, in a page that needs no other file.
+// A ReportPage collects a run's curves and tables, and renders them as report.html, a page that
+// needs no other file.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ class ReportPage {
       : class_names_(std::move(class_names)) {}
 
   void Add(const std::string& split, int64_t step, const std::map<std::string, double>& values);
-  // Replaces those of that split.
+  // Replaces the tables of that split.
   void SetTables(const std::string& split, int64_t step, const TensorMap& tables);
   std::string ToHtml(const std::vector<std::string>& warnings) const;
   // Whether a file that starts like this is such a page.

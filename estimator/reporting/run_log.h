@@ -1,4 +1,6 @@
-// What a run records in its model directory: metrics.jsonl, events and report.html.
+// A RunLog writes the values of a run to its model directory in three forms: metrics.jsonl,
+// TensorBoard's events and report.html. A split is a series of such values: "train", "eval" or
+// "eval/NAME".
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,6 @@
-// Lists the settings that run_config.h declares with SCULL_SETTING, and does all that follows from
-// those declarations outside a config. estimator/config makes its keys from the same list.
+// These functions list the settings that run_config.h declares with SCULL_SETTING, and do all that
+// follows from those declarations outside a config. estimator/config makes its keys from the same
+// list.
 //
 // A RunSetting can write to its config, so the functions that only read one take a copy.
 #pragma once

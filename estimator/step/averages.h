@@ -1,4 +1,5 @@
-// Averaged weights, which only the train program knows of, for the other modes to read.
+// A model may keep a running average of its weights, for evaluation and export to use. Only the
+// train program says which state is the average of which, so checkpoints note that too.
 #pragma once
 
 #include "scull/framework/program.h"

@@ -95,7 +95,7 @@ class SpecReader {
     builder_.Fail(Text("the loss is ", loss.type(), ", expected a float scalar"));
   }
 
-  // These are the log's own.
+  // Refuses the names that a line of the log already uses.
   void CheckNames(const auto& named, const char* kind) {
     for (const char* reserved : {"", kLossMetric, "split", "step", "examples"}) {
       if (named.contains(reserved))
@@ -103,7 +103,8 @@ class SpecReader {
     }
   }
 
-  // Through an op, so that the builder checks that the value is its own.
+  // The name of the value, taken through an op so that the builder checks that the value is its
+  // own.
   std::string NameOf(const Var& value, const std::string& subject) {
     if (!value) builder_.Fail(subject + " is an absent Var");
     return builder_.Op("identity", {value}).name();

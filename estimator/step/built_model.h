@@ -1,4 +1,5 @@
-// A model function's programs for one mode.
+// BuildModel calls a model function for one mode, checks the ModelSpec that it returns, and gives
+// the programs with the names of what to fetch from them.
 #pragma once
 
 #include <map>

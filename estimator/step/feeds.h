@@ -1,4 +1,5 @@
-// From batches to a program's feeds, and from its errors back to the data.
+// These functions turn a batch of data into a program's feeds, and trace the errors of a run back
+// to a row of the data.
 #pragma once
 
 #include <functional>

@@ -13,8 +13,8 @@ namespace {
 // The first rank whose value is not rank 0's, or 0.
 absl::StatusOr<int64_t> FirstToDiffer(const Team& team, size_t hash) {
   SCULL_ASSIGN_OR_RETURN(const Ints all, team.Gather(static_cast<int64_t>(hash)));
-  return (std::ranges::find_if(all, [&](int64_t other) { return other != all[0]; }) - all.begin()) %
-         team.size();
+  const auto other = std::ranges::find_if(all, [&](int64_t value) { return value != all[0]; });
+  return other == all.end() ? 0 : other - all.begin();
 }
 
 }  // namespace

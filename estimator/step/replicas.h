@@ -1,4 +1,5 @@
-// Keeps the ranks' trainers the same.
+// Each rank of a run has a whole Trainer. These functions check that all ranks were given the same
+// job, and keep their state the same.
 #pragma once
 
 #include <string>

@@ -1,3 +1,13 @@
+// The proof is one pass over the lowered graph that gives each value a Kind, much as shapes are
+// inferred. Inputs are kPerRow and weights are kFixed. An op that keeps the rows apart gives
+// kPerRow again, a sum over the batch axis gives kSum, and that divided by the number of rows gives
+// kMean. Whatever no rule covers is kMixed, which spreads to all that reads it and remembers the op
+// where it began, for the user's error. A batch may be split if the loss ends as a sum or a mean
+// that matches how accumulation weighs the parts.
+//
+// Reshapes may merge the batch axis with others, as [batch, 5, 8] becomes [5 * batch, 8]. So a
+// kPerRow value also carries its run: the number of consecutive places on that axis that belong to
+// one row, here 5.
 #include "scull/estimator/step/row_independence.h"
 
 #include <algorithm>
@@ -19,7 +29,7 @@ enum class Kind : uint8_t {
   kCount,         // It is the number of rows, times something fixed.
   kSum,           // The batch's value is the sum of its parts' values.
   kMean,          // The batch's value is the mean of its parts' values, weighted by their rows.
-  kWeightedMean,  // Likewise, but weighted by a sum that depends on the data.
+  kWeightedMean,  // As kMean, but the weights are sums that depend on the data.
   kMixed,         // None of these can be shown.
 };
 
@@ -194,8 +204,8 @@ class RowTracer {
     return is_spread ? PerRow(node, kAnyRun) : Mixed(node);
   }
 
-  // They may key random values, which are as good wherever their row stands, or let each row pick
-  // from itself, as transformers does to make an attention mask.
+  // Row numbers may key random values, which are as good wherever their row stands, or let each row
+  // pick from itself, as Hugging Face's transformers does to make an attention mask.
   Dependence TraceRowNumbers(const Node& node) const {
     if (node.op.type == "hash_to_uniform" && !ReadsData(node)) return PerRow(node, kAnyRun);
     if (!ReadsData(node)) return {Kind::kRowNumber};
@@ -209,6 +219,7 @@ class RowTracer {
     return PerRow(node, picks->per_row);
   }
 
+  // The rules for an op whose operands are all kPerRow or kFixed.
   Dependence TraceRows(const Node& node) const {
     const std::string& type = node.op.type;
     const Attrs& attrs = node.op.attrs;
@@ -220,11 +231,12 @@ class RowTracer {
     if (type == "reduce_sum" || type == "matmul" || type == "scatter") {
       if (loses_rows) return {Kind::kSum};
       // Otherwise a product keeps the rows apart, unless it also contracts over them.
-      const bool crosses_rows =
-          type == "matmul" ? IsAlongRows(first, attrs.Flag("transpose_a") ? -2 : -1)
-                           : type == "scatter" && (IsAlongRows(node.inputs[1], attrs.Int("axis")) ||
-                                                   IsAlongRows(node.outputs[0], attrs.Int("axis")));
-      return crosses_rows ? Mixed(node) : PerRow(node, *run);
+      const bool contracts_rows =
+          type == "matmul" && IsAlongRows(first, attrs.Flag("transpose_a") ? -2 : -1);
+      const bool scatters_rows =
+          type == "scatter" && (IsAlongRows(node.inputs[1], attrs.Int("axis")) ||
+                                IsAlongRows(node.outputs[0], attrs.Int("axis")));
+      return contracts_rows || scatters_rows ? Mixed(node) : PerRow(node, *run);
     }
     if (type == "gather" || type == "cumsum" || type == "argsort" || type == "slice") {
       const bool crosses_rows =

@@ -1,4 +1,5 @@
-// What to run for each signature of a program.
+// A signature is a named set of a program's outputs. SignatureRuns holds, for each one, the pruned
+// program and the fetches that compute it.
 #pragma once
 
 #include <map>

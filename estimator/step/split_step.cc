@@ -47,6 +47,7 @@ absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const B
   const TensorMap feeds = converted.value_or(TensorMap());
   const int64_t rows =
       feeds.empty() || feeds.begin()->second.rank() == 0 ? 0 : feeds.begin()->second.dims()[0];
+  // A rank that cannot convert its rows tells the others with a count of -1.
   SCULL_ASSIGN_OR_RETURN(const Ints rows_of_ranks, team.Gather(converted.ok() ? rows : -1));
   SCULL_RETURN_IF_ERROR(converted.status());
   if (std::ranges::min(rows_of_ranks) < 0)

@@ -1,5 +1,5 @@
-// Runs a training batch in parts, in turn or on several ranks, whose gradients the
-// program combines.
+// RunInParts runs a training batch in parts, in turn to save memory or side by side on several
+// ranks. The program itself combines the gradients of the parts.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const B
                                                const std::vector<std::string>& fetches,
                                                Scope& scope);
 
-// If the program takes it.
+// Feeds the place of these rows in the whole batch, if the program takes that as an input.
 void FeedRowOffset(const Program& train, int64_t first_row, TensorMap& feeds);
 
 // The accumulators of `train` as they are between updates.

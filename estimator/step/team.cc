@@ -53,12 +53,18 @@ absl::Status Team::Share(std::vector<std::string>& texts, int from) const {
   if (size() == 1) return {};
   Ints lengths;
   std::string joined;
-  for (const std::string& text : texts) lengths.push_back(std::ssize(text)), joined += text;
+  for (const std::string& text : texts) {
+    lengths.push_back(std::ssize(text));
+    joined += text;
+  }
   SCULL_RETURN_IF_ERROR(ShareElements(*ranks_, lengths, from));
   if (!lengths.empty()) SCULL_RETURN_IF_ERROR(ShareElements(*ranks_, joined, from));
   texts.clear();
   size_t start = 0;
-  for (const int64_t length : lengths) start += texts.emplace_back(joined, start, length).size();
+  for (const int64_t length : lengths) {
+    texts.push_back(joined.substr(start, length));
+    start += length;
+  }
   return {};
 }
 

@@ -1,4 +1,5 @@
-// What the ranks of a run agree on between steps. In a lone process it costs nothing.
+// A Team is how the ranks of a run agree between steps: on an error, on a decision, or on a value
+// that only one of them has. In a lone process it costs nothing.
 #pragma once
 
 #include <functional>
@@ -15,7 +16,7 @@ namespace scull {
 // Every rank must make the same calls in the same order.
 class Team {
  public:
-  // Null is this process alone.
+  // With no communicator, or a null one, the team is this process alone.
   Team() : Team(nullptr) {}
   explicit Team(std::shared_ptr<Communicator> ranks)
       : ranks_(ranks ? std::move(ranks) : Communicator::Alone()) {}
@@ -25,10 +26,11 @@ class Team {
   bool is_leader() const { return rank() == 0; }
   BatchPart part() const { return {rank(), size()}; }
 
-  // Each rank's value.
+  // Gather gives each rank's value in the order of the ranks, and Any whether one of them is true.
   absl::StatusOr<Ints> Gather(int64_t own) const;
   absl::StatusOr<bool> Any(bool own) const;
-  // The first rank's error, on all of them. One that only reports another's refusal comes last.
+  // Gives every rank the error of the first rank that has one. An error that only reports another
+  // rank's refusal counts only if there is no other.
   absl::Status Together(const absl::Status& own) const;
   // Runs `work` on rank 0, and gives all its status.
   absl::Status OnLeader(const std::function<absl::Status()>& work) const;

@@ -1,5 +1,5 @@
-// The options of a Trainer. They are apart from trainer.h so that the code which builds its
-// programs can read them without depending on the Trainer.
+// The options of a Trainer are apart from trainer.h, so that the code which builds its programs can
+// read them without depending on the Trainer.
 #pragma once
 
 #include "scull/executor/options.h"

@@ -1,4 +1,4 @@
-// Lists the names in a container, mostly for DidYouMean and NameList.
+// NamesOf lists the names in a container, mostly for DidYouMean and NameList.
 #pragma once
 
 #include <string>

@@ -1,9 +1,10 @@
-// scull bench
+// `scull bench` times a config's training steps or a model's inference, and can profile each
+// kernel.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <fstream>
 
+#include "scull/estimator/memory/process_memory.h"
 #include "scull/io/safetensors.h"
 #include "scull/tools/bench/programs/machine.h"
 #include "scull/tools/support/loading.h"
@@ -26,6 +27,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// The timed steps take this many batches in turn, all of which are read beforehand.
 constexpr int kCycledBatches = 4;
 constexpr int kLeastProfileRepeats = 3;
 constexpr int kMostProfileRepeats = 1000;
@@ -58,16 +60,6 @@ absl::StatusOr<std::vector<double>> TimeSteps(const Workload& workload, int64_t 
   return times;
 }
 
-// getrusage would count what the parent process held before it started this one.
-double PeakRssMegabytes() {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = NAN;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kilobytes;
-  }
-  return kilobytes / 1024;
-}
-
 absl::StatusOr<Report> Measure(const Workload& workload) {
   constexpr int64_t kMostSteps = 10'000'000;
   const bool by_steps = IsGiven("steps");
@@ -85,7 +77,8 @@ absl::StatusOr<Report> Measure(const Workload& workload) {
   report.Add("threads", int64_t{workload.threads});
   report.Add("flops", FlopsOf(workload.plan));
   report.Add("compile_ms", 1e3 * workload.plan.compile_seconds);
-  report.Add("peak_rss_mb", PeakRssMegabytes());
+  // getrusage would count what the parent process held before it started this one.
+  report.Add("peak_rss_mb", MeasureProcess().value_or(ProcessMemory{.peak = NAN}).peak / kMegabyte);
   if (!FLAGS_profile && FLAGS_trace.empty()) return report;
 
   const int repeats =
@@ -97,7 +90,7 @@ absl::StatusOr<Report> Measure(const Workload& workload) {
   return report;
 }
 
-// For each timed step, on the first rank.
+// Adds what the first rank spent on communication, as means over the steps.
 void AddCommunication(const CommunicationStats& before, const CommunicationStats& after,
                       Report& report) {
   const auto steps = static_cast<double>(FLAGS_steps);

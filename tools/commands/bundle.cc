@@ -1,4 +1,5 @@
-// scull bundle
+// `scull bundle` writes a model as a C header and a static library; io/bundle/bundle.h does the
+// work.
 #include "scull/io/bundle/bundle.h"
 
 #include "absl/strings/numbers.h"
@@ -16,13 +17,12 @@ namespace scull {
 namespace {
 
 absl::Status Bundle(const Arguments& arguments) {
+  const int threads = FLAGS_threads > 0 ? FLAGS_threads : DefaultThreadCount();
   BundleOptions options{
       .name = IsGiven("name") ? FLAGS_name : bundling::Identifier(BaseName(arguments.target)),
       .signature = FLAGS_signature,
       .outputs = absl::StrSplit(FLAGS_only, ',', absl::SkipEmpty()),
-      .threads = !IsGiven("threads") ? 1
-                 : FLAGS_threads > 0 ? FLAGS_threads
-                                     : DefaultThreadCount(),
+      .threads = IsGiven("threads") ? threads : 1,
       .compiler = absl::StrSplit(FLAGS_cxx, ' ', absl::SkipEmpty()),
       .kernels = FLAGS_kernels};
   for (const std::string& assignment : arguments.assignments) {

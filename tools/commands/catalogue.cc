@@ -1,4 +1,4 @@
-// `scull catalogue`: the reference page, printed from the tables that configs are checked against.
+// `scull catalogue` prints the reference page, from the tables that configs are checked against.
 #include "scull/operators/catalogue.h"
 
 #include "scull/estimator/metrics.h"

@@ -78,10 +78,15 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
                           DidYouMean(flag, command.flags));
       }
       const bool value_follows = i + 1 < words.size() && !words[i + 1].starts_with("--");
-      SCULL_RETURN_IF_ERROR(SetFlag(flag, equals != std::string::npos   ? word.substr(equals + 1)
-                                          : InfoOf(flag).type == "bool" ? "true"
-                                          : value_follows               ? words[++i]
-                                                                        : ""));
+      std::string value;
+      if (equals != std::string::npos) {
+        value = word.substr(equals + 1);
+      } else if (InfoOf(flag).type == "bool") {
+        value = "true";
+      } else if (value_follows) {
+        value = words[++i];
+      }
+      SCULL_RETURN_IF_ERROR(SetFlag(flag, value));
     }
   }
   if ((command.needs_path && arguments.path.empty()) ||
@@ -96,7 +101,8 @@ std::string HelpOf(const Command& command) {
                           command.summary, "\n", command.details, "\n\nFlags:\n");
   for (const std::string& flag : command.flags) {
     const gflags::CommandLineFlagInfo info = InfoOf(flag);
-    const char* value = info.type == "bool" ? "" : info.type == "string" ? "=TEXT" : "=N";
+    const char* value = info.type == "string" ? "=TEXT" : "=N";
+    if (info.type == "bool") value = "";
     help += absl::StrFormat("  --%-14s %s\n", flag + value, info.description);
   }
   return help;
@@ -110,7 +116,8 @@ absl::Status AsUsageError(absl::Status status) {
 }
 
 int ExitStatusOf(const absl::Status& status) {
-  return status.ok() ? 0 : status.GetPayload(kUsagePayload) ? 2 : 1;
+  if (status.ok()) return 0;
+  return status.GetPayload(kUsagePayload) ? 2 : 1;
 }
 
 void SetQuiet(bool quiet) { is_quiet = quiet; }

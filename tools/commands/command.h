@@ -1,4 +1,5 @@
-// The subcommands of `scull`, and what they share.
+// Each subcommand of `scull` is a Command, defined in a file of its name and listed in main.cc.
+// This header also has what they all need: parsing their arguments, exit statuses and printing.
 #pragma once
 
 #include <string>
@@ -60,6 +61,7 @@ Command ConformCommand();
 absl::StatusOr<Arguments> ParseArguments(const Command& command,
                                          const std::vector<std::string>& words);
 std::string HelpOf(const Command& command);
+// Whether the command line has set the flag, even to its default.
 bool IsGiven(const char* flag);
 
 // Marks an error as bad usage or a bad config, which has its own exit status.
@@ -68,13 +70,14 @@ template <typename... Pieces>
 absl::Status UsageError(const Pieces&... pieces) {
   return AsUsageError(InvalidArgument(pieces...));
 }
+// 0 for success, 2 for a usage error and 1 for any other.
 int ExitStatusOf(const absl::Status& status);
 
 // Silences the next two.
 void SetQuiet(bool quiet);
-// To standard output; main reports a failure to write.
+// Writes to standard output; main reports a failure to write.
 void Print(const std::string& text);
-// A line to standard error.
+// Writes a line to standard error.
 void Log(const std::string& line);
 
 }  // namespace scull

@@ -1,4 +1,5 @@
-// scull conform
+// `scull conform` checks a device against the CPU, on every op or on one model's. tools/conform
+// makes the checks, and this file chooses and reports them.
 #include <unistd.h>
 
 #include <algorithm>
@@ -63,7 +64,7 @@ absl::StatusOr<std::vector<OpRecord>> ChosenRecords() {
   return records;
 }
 
-// The line stays if a plug-in brings the process down.
+// Names the op that is being checked, so that the line stays if a plug-in brings the process down.
 void ShowProgress(const std::string& text) {
   if (isatty(STDERR_FILENO) != 0) std::fprintf(stderr, "\r\033[K%s", text.c_str());
 }
@@ -77,6 +78,7 @@ std::string ForShell(const std::string& word) {
   return Text("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 
+// Adds what the verdict says about a failure.
 Facts With(Facts facts, const Verdict& verdict) {
   const Mismatch wrong = verdict.mismatch.value_or(Mismatch());
   facts.insert(facts.end(),
@@ -155,9 +157,8 @@ absl::Status ConformRun(const std::string& device, Trial run, const TensorMap& b
                          CheckModel({.threads = FLAGS_threads, .device = device}, std::move(run)));
   const Verdict& verdict = found.verdict;
   Report report;
-  report.Add("result", verdict.failed()               ? "fail"
-                       : verdict.chip_kernels.empty() ? "fallback"
-                                                      : "pass");
+  const char* success = verdict.chip_kernels.empty() ? "fallback" : "pass";
+  report.Add("result", verdict.failed() ? "fail" : success);
   report.Add("ops_checked", found.ops);
   report.Add("ops_on_chip", found.ops_on_chip);
   report.Add("largest_error", TwoDigits(found.largest_error));

@@ -1,4 +1,4 @@
-// scull convert
+// `scull convert` opens any model and writes it as ONNX or as a Scull inference model.
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/model_output.h"
 

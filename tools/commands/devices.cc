@@ -1,4 +1,4 @@
-// scull devices
+// `scull devices` lists the devices that can be named, and why any of them does not open.
 #include "scull/executor/devices.h"
 
 #include "scull/tools/commands/command.h"

@@ -1,4 +1,5 @@
-// scull eval
+// `scull eval` prints a config's loss and metrics for its newest checkpoint or for an exported
+// model.
 
 #include "scull/estimator/estimator.h"
 #include "scull/tools/support/loading.h"

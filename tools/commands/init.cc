@@ -1,4 +1,5 @@
-// scull init
+// `scull init` prints a config for some data. It loads a job that is made of overrides alone, and
+// prints that as a template.
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"

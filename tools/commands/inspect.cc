@@ -1,4 +1,4 @@
-// scull inspect
+// `scull inspect` works out what kind of thing a path holds, and describes it.
 #include <algorithm>
 #include <set>
 

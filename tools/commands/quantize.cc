@@ -1,4 +1,5 @@
-// scull quantize
+// `scull quantize` profiles a model on real inputs, writes it in int8 and reports how much its
+// results have changed.
 #include "scull/io/quantize/quantize.h"
 
 #include <algorithm>
@@ -96,9 +97,9 @@ Report::Table LayerErrors(std::vector<QuantizedLayer> layers) {
 }
 
 QuantizeOptions OptionsOfFlags() {
-  const RangeMethod method = FLAGS_method == "minmax" ? RangeMethod::kMinMax
-                             : FLAGS_method == "kl"   ? RangeMethod::kKl
-                                                      : RangeMethod::kPercentile;
+  RangeMethod method = RangeMethod::kPercentile;
+  if (FLAGS_method == "minmax") method = RangeMethod::kMinMax;
+  if (FLAGS_method == "kl") method = RangeMethod::kKl;
   return {{method, FLAGS_percentile}, absl::StrSplit(FLAGS_keep_float, ',', absl::SkipEmpty())};
 }
 

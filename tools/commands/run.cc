@@ -1,4 +1,4 @@
-// scull run
+// `scull run` runs a model once on named tensors, and can write its outputs to files.
 #include "scull/io/safetensors.h"
 #include "scull/io/tensor_file.h"
 #include "scull/tools/support/loading.h"

@@ -1,4 +1,5 @@
-// scull train
+// `scull train` gives a config's job to an Estimator, shows its progress and lets a signal stop it
+// after a save.
 #include <csignal>
 
 #include "scull/estimator/estimator.h"

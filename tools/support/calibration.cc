@@ -12,7 +12,7 @@ namespace {
 // Every layer's input for a whole batch is in memory at once.
 constexpr int64_t kBatchRows = 16;
 
-// Shuffled, since files are often sorted by class.
+// Takes `rows` rows in a shuffled order, since files are often sorted by class.
 absl::StatusOr<std::vector<TensorMap>> Draw(const Dataset& data, int64_t rows, int64_t batch_rows) {
   SCULL_ASSIGN_OR_RETURN(const auto iterator,
                          data.Open({.batch_size = batch_rows, .shuffle = true}));

@@ -1,4 +1,5 @@
-// Opens what `scull quantize` reads: a model, some of its real inputs, and a config.
+// OpenCalibration opens all that `scull quantize` reads: a model, some of its real inputs, and a
+// config.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// scull inspect --dot
+// This is `scull inspect --dot`, which prints a program as a graph for Graphviz.
 #pragma once
 
 #include "scull/tools/commands/command.h"

@@ -1,4 +1,5 @@
-// Opening the configs, models and tensors that a command line names.
+// These functions open the configs, models and tensors that a command line names. They read the
+// shared flags, such as --threads and --weights, themselves.
 #pragma once
 
 #include <string>
@@ -14,7 +15,7 @@ namespace scull {
 
 // The ranks that a launcher started, if any. All but the first then print only errors.
 absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks();
-// With the overrides, --threads and --device. Logs what was inferred.
+// Loads the config with its overrides, --threads and --device, and logs what was inferred.
 absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {});
 
 // What a command wants of a model. A net that came without weights has a structure to show or time,
@@ -24,15 +25,15 @@ enum class ModelUse : uint8_t { kResults, kStructure };
 // An export's folder, or with --weights any file that can be imported.
 absl::StatusOr<InferenceModel> OpenModel(const std::string& path,
                                          ModelUse use = ModelUse::kResults);
-// That model, with --threads and --device.
+// Opens such a model as a Predictor, with --threads and --device.
 absl::StatusOr<Predictor> OpenPredictor(const std::string& path);
 
 // Whether a file that might also be Scull's own is an ONNX, Caffe or Caffe2 model.
 bool IsForeignModel(const std::string& path);
 bool NamesConfig(const std::string& path);
-// For a command that takes a config, or a model with --inputs.
+// Whether the path is a model, for a command that takes either a config or a model with --inputs.
 bool NamesModel(const std::string& path);
-// `fed` is as in ImportOptions.
+// Loads an ONNX, Caffe or Caffe2 model, with --weights. `fed` is as in ImportOptions.
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
                                          std::vector<std::string> fed = {});
 
@@ -49,8 +50,9 @@ struct ModelAndInputs {
 // Whether the inputs will run at once, or as batches of rows.
 enum class Feeding : uint8_t { kWhole, kByRows };
 
-// With --threads and --device. Reads the tensors that the signature needs; a lone array feeds the
-// only input, whatever its name. An imported model is fitted to them where it must be.
+// Opens a model with --threads and --device, and reads the tensors that the signature needs; a lone
+// array feeds the only input, whatever its name. An imported model is fitted to them where it must
+// be.
 absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
                                               const std::vector<NamedFile>& files, ModelUse use,
                                               const std::string& signature = "",

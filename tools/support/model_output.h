@@ -1,4 +1,5 @@
-// Writing the model that a command makes from another.
+// `scull convert` and `scull quantize` make a model from another, and write it with these
+// functions.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// The paths on a command line: lists of inputs, and where outputs may go.
+// These functions parse the lists of files on a command line, and check that an output would
+// overwrite nothing that matters.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// A profiled step, as tables and as a trace.
+// These functions describe the steps of a compiled plan, as tables of a Report or as a trace, for
+// `scull inspect` and `scull bench`.
 #pragma once
 
 #include <string>

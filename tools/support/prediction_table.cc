@@ -24,7 +24,7 @@ std::string CsvText(const std::string& text) {
   return CsvCell(text.find_first_of("=+-@\t\r") == 0 && !is_number ? "'" + text : text);
 }
 
-// With all the digits of its own type.
+// One element, with all the digits of its own type. The unary plus widens bools and bytes to int.
 std::string CsvNumber(const Tensor& tensor, int64_t index) {
   return VisitDType(tensor.dtype(), [&]<typename T>(T) { return Text(+tensor.data<T>()[index]); });
 }
@@ -147,10 +147,10 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
     const int64_t width = RowWidth(tensor);
     const bool has_labels = name == "prediction" && width == std::ssize(number_labels_);
     Part& part = parts.emplace_back(Part{tensor});
-    for (int64_t i = 0; i < width; ++i)
-      part.headings.push_back(width == 1   ? name
-                              : has_labels ? Text(name, "_", number_labels_[i])
-                                           : Text(name, "_", i));
+    for (int64_t i = 0; i < width; ++i) {
+      const std::string suffix = has_labels ? number_labels_[i] : Text(i);
+      part.headings.push_back(width == 1 ? name : Text(name, "_", suffix));
+    }
   }
   // A fine-tuned model's ONNX file has only the output of the file that it came from.
   if (const Tensor scores = parts.size() == 1 ? parts[0].values : Tensor();
@@ -166,7 +166,8 @@ absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const Te
                            " rows, so it has no place in a table; use 'scull run'");
   }
   SCULL_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(outputs));
-  std::string text = std::exchange(has_header_, true) ? "" : Header(batch, parts);
+  std::string text = has_header_ ? "" : Header(batch, parts);
+  has_header_ = true;
   for (int64_t row = 0; row < batch.size(); ++row) {
     if (batch.kept.empty()) text += Text(batch.source_rows[row], ",");
     for (const std::string& name : kept_) {

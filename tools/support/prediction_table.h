@@ -1,4 +1,4 @@
-// Predictions as CSV.
+// A PredictionTable formats a model's outputs as the CSV that `scull predict` writes.
 #pragma once
 
 #include <string>

@@ -35,8 +35,9 @@ std::string Duration(double seconds) {
 
 // Empty if there is too little room.
 std::string Bar(double fraction, int room) {
-  const int width = std::min(room - 3, 30);
-  if (width < 5) return "";
+  constexpr int kNarrowest = 5, kWidest = 30, kFrame = 3;  // The frame is two brackets and a space.
+  const int width = std::min(room - kFrame, kWidest);
+  if (width < kNarrowest) return "";
   const int done = static_cast<int>(width * std::min(fraction, 1.0));
   return Text("[", std::string(done, '#'), std::string(width - done, '-'), "] ");
 }

@@ -1,4 +1,4 @@
-// Shows a training run on standard error.
+// A ProgressDisplay is the hook that shows a training run on standard error.
 #pragma once
 
 #include <chrono>
@@ -32,7 +32,7 @@ class ProgressDisplay : public Hook {
   bool on_terminal_;
   bool bar_is_drawn_ = false;
 
-  // Of this run.
+  // These count from the start of this process's run, and not from step 0.
   Clock::time_point start_;
   int64_t steps_ = 0;
   int64_t examples_ = 0;

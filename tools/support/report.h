@@ -1,4 +1,5 @@
-// A command's result, which prints for people or as JSON.
+// A Report is a command's result: named values and tables, which print for people or, with --json,
+// as one JSON object.
 #pragma once
 
 #include <cstdint>

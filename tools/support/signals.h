@@ -1,4 +1,5 @@
-// The signals that ask a command to stop: SIGINT, SIGTERM and SIGHUP.
+// SIGINT, SIGTERM and SIGHUP ask a command to stop. These functions let it first finish what must
+// not be left half done.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,5 @@
-// SettleClasses: which of a model's outputs stands for which class of a label.
+// SettleClasses decides which of a model's outputs stands for which class of a label. A fit sorts
+// the classes, but data.classes or an imported model may have another order.
 #include <algorithm>
 #include <set>
 
@@ -71,7 +72,8 @@ std::optional<Names> AsPair(Names classes, const char* negative, const char* pos
 std::optional<Names> EvidentPair(const Names& classes, int64_t scores) {
   if (scores > 2) return std::nullopt;
   const std::optional<Names> truths = AsPair(classes, "false", "true");
-  return truths || scores == 2 ? truths : AsPair(classes, "no", "yes");
+  if (truths || scores == 2) return truths;
+  return AsPair(classes, "no", "yes");
 }
 
 // Writes the classes of the imported model's outputs into `node`, or asks for them. One score is
@@ -125,7 +127,8 @@ absl::Status ApplyClasses(const ConfigNode& node, Column& label, Ints& counts) {
   std::map<std::string, size_t> places;
   for (const ConfigNode& item : node.children) {
     if (!item.is_scalar()) return item.Expected("the name of a class");
-    if (!places.emplace(names.emplace_back(CategoryOf(item.text)), places.size()).second)
+    names.push_back(CategoryOf(item.text));
+    if (!places.emplace(names.back(), places.size()).second)
       return item.Error(Quoted(names.back()), " is listed twice");
   }
   Ints listed_counts(names.size());

@@ -1,4 +1,3 @@
-// FitColumns and ReadCsvOptions
 #include "scull/estimator/config/data/columns.h"
 
 #include <algorithm>

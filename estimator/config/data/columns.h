@@ -1,5 +1,5 @@
-// The keys of `data` that say what the columns of a table or of a folder of images are,
-// and what an imported model's file decides about them.
+// FitColumns fits the preprocessing of a table or a folder of images. It reads the keys of `data`
+// that say what the columns are, and lets an imported model's file decide what they leave open.
 #pragma once
 
 #include <string>
@@ -41,7 +41,7 @@ absl::Status SettleImages(ColumnContext& context, Preprocessing& preprocessing);
 absl::Status SettleNumbers(ColumnContext& context, Preprocessing& preprocessing);
 absl::Status SettleClasses(ColumnContext& context, FittedData& fitted);
 
-// The keys of data.image as they stand.
+// Reads the keys of data.image as they stand, and infers nothing.
 absl::StatusOr<ImageOptions> ReadImageOptions(const ConfigNode& image);
 
 // The features that the model was trained on, if it is an export of Scull's; otherwise none.

@@ -1,4 +1,3 @@
-// ReadData
 #include "scull/estimator/config/data/data.h"
 
 #include <algorithm>

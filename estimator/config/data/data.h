@@ -1,4 +1,5 @@
-// The `data` section: its files as datasets.
+// ReadData opens the files of a config's `data` section as datasets. The defaults that depend on
+// the data are declared here too, and defined in model/defaults.cc.
 #pragma once
 
 #include <map>

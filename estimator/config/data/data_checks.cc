@@ -7,7 +7,8 @@
 namespace scull {
 namespace {
 
-// A table may have spare rows that round its size up, for speed.
+// Whether an embedding table of `rows` rows was made for that many tokens. It may have spare rows,
+// up to one in a hundred, that round its size up for speed.
 bool SuitsTable(int64_t tokens, int64_t rows) {
   constexpr int64_t kLeastMultiple = 8, kGreatestMultiple = 128;
   for (int64_t multiple = kLeastMultiple; multiple <= kGreatestMultiple; multiple *= 2) {

@@ -1,5 +1,5 @@
-// Checks that the data and its preprocessing suit the model. A job that continues a run
-// or is given stored preprocessing skips them, since its model was trained with that.
+// These functions check that the data and its preprocessing suit the model. A job that continues a
+// run or is given stored preprocessing skips them, since its model was trained with that.
 #pragma once
 
 #include "scull/estimator/config/model/objective.h"

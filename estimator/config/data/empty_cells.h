@@ -1,4 +1,5 @@
-// Which empty cells of a table an imported model deals with itself.
+// An imported model may deal with a table's empty cells itself. This finds the columns for which it
+// does, so that Scull leaves those cells as NaN.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// The section data.image, and what an imported model's file says in its place.
+// This file reads the section data.image. For an imported model, it first fills in the keys that
+// the job leaves out from what the model's file shows.
 #include <algorithm>
 
 #include "scull/estimator/config/data/columns.h"
@@ -6,6 +7,7 @@
 namespace scull {
 namespace {
 
+// The default side of an image: for an import whose file leaves it open, and for any other model.
 constexpr int64_t kImportedImageSize = 224, kNativeImageSize = 64;
 
 constexpr char kNormalizations[] =
@@ -112,9 +114,9 @@ class ImageInference {
       return normalize.Error("must be none, with no mean or std, as the model takes bytes");
     if (!normalize.is_null() || has_own_numbers) return {};
     if (traits_.range != PixelRange::kUnknown && !context_.has_stem()) {
-      const char* name = traits_.range == PixelRange::kBytes  ? "none"
-                         : traits_.range == PixelRange::kUnit ? "unit"
-                                                              : "centered";
+      const char* name = "centered";
+      if (traits_.range == PixelRange::kBytes) name = "none";
+      if (traits_.range == PixelRange::kUnit) name = "unit";
       context_.Infer(normalize, name, traits_.range_evidence);
     } else if (!context_.is_pretrained()) {
       normalize.Set("unit");
@@ -171,7 +173,8 @@ absl::StatusOr<ImageOptions> ReadImageOptions(const ConfigNode& image) {
   }
   for (const ConfigNode& kind : image["augment"].children) {
     if (kind.text != "crop" && kind.text != "flip") return kind.Expected("crop or flip");
-    (kind.text == "crop" ? options.random_crop : options.random_flip) = true;
+    if (kind.text == "crop") options.random_crop = true;
+    if (kind.text == "flip") options.random_flip = true;
   }
   SCULL_RETURN_IF_ERROR(ReadNormalization(image, options));
   const ConfigNode& layout = image["layout"];

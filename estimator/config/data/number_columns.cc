@@ -1,4 +1,5 @@
-// SettleNumbers: the order and the units in which a table reaches its model.
+// SettleNumbers decides the order and the units in which a table's columns reach the model. That
+// matters for a pretrained model, which expects those that it was trained on.
 #include <algorithm>
 #include <set>
 
@@ -39,7 +40,8 @@ void InferStandardizing(ColumnContext& context, const Preprocessing& preprocessi
       });
   if (!keeps_features && !keeps_labels) return;
   const bool has_new_labels = !keeps_labels && std::ranges::any_of(preprocessing.labels, IsNumber);
-  const char* value = !keeps_features ? "features" : has_new_labels ? "labels" : "none";
+  const char* value = "features";  // The value names what is still standardised.
+  if (keeps_features) value = has_new_labels ? "labels" : "none";
   context.Infer(context.config.Child("data").Child("standardize"), value,
                 "the imported model has units of its own");
 }

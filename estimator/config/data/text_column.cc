@@ -1,4 +1,5 @@
-// ReadTextColumn: the section data.text.
+// ReadTextColumn reads the section data.text, which makes one column words or, with a vocabulary,
+// word pieces.
 #include <algorithm>
 
 #include "scull/estimator/config/data/columns.h"

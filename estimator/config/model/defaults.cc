@@ -1,4 +1,5 @@
-// What a job gets for the network, optimizer and length that it leaves out.
+// This file chooses the network, the optimizer and the length of a job that leaves them out. A
+// resumed run takes them from its checkpoint, so they may change between releases.
 #include <algorithm>
 
 #include "scull/estimator/config/data/data.h"
@@ -7,6 +8,8 @@
 namespace scull {
 namespace {
 
+// A run lasts the fewest epochs. On a table or images with no import it gets more, up to the most,
+// to come near that many steps.
 constexpr int64_t kFewestEpochs = 10, kMostEpochs = 200, kFewestSteps = 2000;
 // Between two evaluations, training reads at least this many rows for each row that they read.
 constexpr int64_t kTrainedRowsPerEvaluatedRow = 2;
@@ -50,9 +53,8 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
     return model.Error(
         "needs 'layers', and a list of losses: there is no default for classes beside other "
         "labels");
-  const size_t outputs = loss == "sigmoid_cross_entropy" ? 1
-                         : class_labels > 0              ? labels[0].vocabulary.size()
-                                                         : labels.size();
+  size_t outputs = class_labels > 0 ? labels[0].vocabulary.size() : labels.size();
+  if (loss == "sigmoid_cross_entropy") outputs = 1;
   data.notes.push_back(
       Text("model.layers: ", images > 0 ? "three convolutions" : "two hidden layers of 128 and 64",
            " (the default; 'scull init' prints them)"));

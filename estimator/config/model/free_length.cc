@@ -1,5 +1,5 @@
-// WithFreeLength: a model that takes sequences of any length still does after training on tensors,
-// whose rows are all equally long.
+// A model that takes sequences of any length should still do so after training on tensors, whose
+// rows are all equally long. WithFreeLength opens that axis again for evaluation and prediction.
 
 #include "scull/estimator/config/context.h"
 

@@ -14,8 +14,8 @@ const std::vector<std::string>& PoolNames() {
   return names;
 }
 
-// As Pooled and the last layer expect: a sequence with its features last, and an image with its
-// channels first.
+// Lays `x` out as Pooled and the last layer expect: a sequence with its features last, and an image
+// with its channels first.
 Var InStandardLayout(const Var& x, const std::string& layout) {
   if (x.rank() == 3 && layout == "channels_first") return Transpose(x, {0, 2, 1});
   if (x.rank() <= 3 || layout != "channels_last") return x;
@@ -44,7 +44,7 @@ Var Pooled(const Var& x, const std::string& pool, const Var& mask) {
   return pool == "max" ? ReduceMax(x, axes) : ReduceMean(x, axes);
 }
 
-// One for each class of an integer label, or for each value of a float one.
+// A head has one output for each class of an integer label, or for each value of a float one.
 absl::StatusOr<int64_t> OutputsForLabel(const ConfigNode& node, const ConfigContext& context) {
   const Field* label = context.FindField(context.label);
   if (label == nullptr) return node.Error("'auto' needs data.label");
@@ -64,7 +64,7 @@ absl::StatusOr<int64_t> ReadClasses(ConfigNode& node, ConfigContext& context) {
   return classes;
 }
 
-// "" if the data has none.
+// The field that is 0 at padding; "" if the data has none.
 absl::StatusOr<std::string> ReadMask(const ConfigNode& node, const ConfigContext& context) {
   const std::string name = node.is_null() ? "attention_mask" : node.text;
   if (context.FindField(name) != nullptr) return name;

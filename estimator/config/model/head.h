@@ -1,4 +1,4 @@
-// The section model.head: new layers on a tensor of an imported model.
+// ReadHead reads the section model.head, which puts new layers on a tensor of an imported model.
 #pragma once
 
 #include "scull/estimator/config/context.h"

@@ -1,4 +1,5 @@
-// ReadImport: a model from another tool's file, with layers before it and a new head after it.
+// ReadImport makes a Network from another tool's file. The config may put layers before it, which
+// are its stem, and may cut it at a tensor and put a new head there.
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/empty_cells.h"
 #include "scull/estimator/config/model/head.h"
@@ -23,16 +24,17 @@ struct ImportedNetwork {
     VarMap tensors = Tensors(in, mode);
     Network::Values values;
     const Var output = head ? head(in, mode, tensors[cut]) : AsScores(tensors[cut]);
-    for (const std::string& name : names)
-      values.named[name] = name == kMainOutput ? output
-                           : in.contains(name) ? in[name]
-                                               : AsScores(tensors[name]);
+    for (const std::string& name : names) {
+      if (name != kMainOutput)
+        values.named[name] = in.contains(name) ? in[name] : AsScores(tensors[name]);
+    }
+    if (names.contains(kMainOutput)) values.named[kMainOutput] = output;
     for (const std::string& name : kept)
       values.kept[name] = head ? AsInFile(output) : tensors[name];
     return values;
   }
 
-  // Those of the imported model that are in `built`.
+  // Builds the stem and the imported model, and gives the tensors that `built` names.
   VarMap Tensors(const Features& in, Mode mode) const {
     Builder builder = in.builder();
     const auto at = builder.At(where);
@@ -74,9 +76,9 @@ struct ImportedNetwork {
   bool head_has_classes = false;
   // Where the output that the head replaces has its classes, if that is to be followed.
   ChannelAxis classes_in_file = ChannelAxis::kUnknown;
-  std::string stem_feeds;
-  std::string cut;
-  std::vector<std::string> built;
+  std::string stem_feeds;  // The input of the model that gets the stem's output.
+  std::string cut;  // The tensor that the head reads, or that is the output if there is no head.
+  std::vector<std::string> built;  // The tensors of the file that anything reads.
   // The file's outputs that the export keeps. A head that replaces the file's takes its name.
   std::vector<std::string> kept;
 };
@@ -143,6 +145,7 @@ absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNet
   std::vector<std::string> inputs = *network.model.InputsFor(network.built);
   if (inputs.empty())
     return section["import"].Error("'", network.cut, "' does not depend on any input");
+  // A line for each input, with the field that feeds it.
   std::string& ports = context.info.metadata[kImportedInputsKey];
   if (!section["stem"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(network.stem, ReadLayerChain(section.Child("stem"), section["blocks"],

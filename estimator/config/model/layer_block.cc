@@ -6,13 +6,13 @@
 namespace scull {
 namespace {
 
-// In place of an argument's default.
+// This word stands in place of the default of an argument that must be given.
 constexpr char kRequired[] = "required";
 
 using Arguments = std::map<std::string, const ConfigNode*>;
 
-// Arguments can hold arguments, so without `budget`, a count of nodes, they could double at each
-// level.
+// Replaces each `$argument` below `node`. `budget` counts the nodes that may still be copied, since
+// arguments can hold arguments, and so could double at each level.
 absl::Status Substitute(ConfigNode& node, const Arguments& arguments, int64_t& budget) {
   if (!node.is_scalar() || !node.text.starts_with('$')) {
     for (ConfigNode& child : node.children)

@@ -1,4 +1,5 @@
-// The reusable lists of layers under `model.blocks`.
+// A block is a reusable list of layers with arguments, defined under `model.blocks`. These
+// functions check the definitions and fill in the arguments of one use.
 #pragma once
 
 #include <string>

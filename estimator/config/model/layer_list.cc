@@ -7,7 +7,8 @@
 namespace scull::layer_list {
 namespace {
 
-// A layer with no function chooses between (value in training, value otherwise).
+// A layer with no function stands for `train_only`. Its first input is the value in training, and
+// its second is the value otherwise, which is all that the other modes read.
 std::span<const Source> InputsIn(Mode mode, const Layer& layer) {
   return std::span(layer.inputs).subspan(!layer.call && mode != Mode::kTrain ? 1 : 0);
 }

@@ -1,4 +1,5 @@
-// A config's layers once they are one flat list, and how to build them.
+// layers.cc expands a config's blocks and repeats into one flat list of layers. This header defines
+// that list, and builds its ops.
 #pragma once
 
 #include <map>
@@ -20,15 +21,15 @@ struct Source {
 struct Layer {
   std::string name;
   std::string scope;  // Of its parameters.
-  std::string place;
+  std::string place;  // In the config, for errors.
   std::vector<Source> inputs;
   std::function<Vars(const LayerCall&)> call;
 };
 
 // The layers that one `share` expands to.
 struct Sharing {
-  size_t begin, end;
-  std::string with, where;
+  size_t begin, end;        // In the list of layers.
+  std::string with, where;  // The name that `share` gives, and its place in the config.
 };
 
 // Training builds every layer, so that each is checked. The other modes build only what `wanted`

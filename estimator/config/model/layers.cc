@@ -1,4 +1,4 @@
-// ReadLayers: a model written as a list of layers. Blocks and repeats are expanded as they are
+// ReadLayers makes a Network from a list of layers. Blocks and repeats are expanded as they are
 // read, into one flat list whose names are dotted paths.
 #include <set>
 

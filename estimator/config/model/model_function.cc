@@ -1,4 +1,5 @@
-// ReadModelFunction: a network with its losses, optimizer and metrics.
+// ReadModelFunction joins a config's network, losses, optimizer and metrics into a ConfiguredModel,
+// which is the model function.
 #include "scull/estimator/config/data/data_checks.h"
 #include "scull/estimator/config/model/objective.h"
 #include "scull/operators/simulate_int8.h"
@@ -79,7 +80,7 @@ struct ConfiguredModel : Objective {
     }
   }
 
-  // Null if there is none.
+  // The loss that reads this output outside training; null if there is none.
   const Loss* LossOf(const std::string& output) const {
     const auto loss = std::ranges::find_if(
         losses, [&](const Loss& l) { return l.output == output && !l.train_only; });
@@ -90,7 +91,8 @@ struct ConfiguredModel : Objective {
     return preprocessing ? Restored(value, *preprocessing, target) : value;
   }
 
-  // Absent unless the loss shows that the output scores classes.
+  // A logit for each class, for the metrics. Absent unless the loss shows that the output scores
+  // classes.
   Var ClassLogits(const Loss* loss, const Var& output) const {
     if (loss == nullptr) return {};
     const Var read = ReadBy(*loss, output);
@@ -112,7 +114,7 @@ struct ConfiguredModel : Objective {
                                                InUnitsOf(metric.target, named[metric.target]),
                                                ClassLogits(LossOf(metric.output), output)});
     }
-    // For the report.
+    // A classifier gets a confusion matrix without asking, for the report.
     const auto main = std::ranges::find(losses, false, &Loss::train_only);
     if (main == losses.end() || spec.metrics.contains(kConfusionMetric)) return;
     const Var logits = ClassLogits(&*main, named[main->output]), labels = named[main->target];
@@ -125,6 +127,7 @@ struct ConfiguredModel : Objective {
           ConfusionMatrix(logits, labels, {.ignore_index = main->ignore_index});
   }
 
+  // What the loss reads: the output itself, or the logits behind an import's final activation.
   Var ReadBy(const Loss& loss, const Var& output) const {
     if (!network.may_end_in_activation) return output;
     const Var logits = LogitsOf(output);
@@ -133,6 +136,7 @@ struct ConfiguredModel : Objective {
     return loss.type == kCrossEntropy || loss.type == kSigmoidCrossEntropy ? logits : output;
   }
 
+  // The values that this mode needs from the network.
   std::set<std::string> NamesRead(Mode mode) const {
     std::set<std::string> names;
     if (losses.empty() || (mode == Mode::kPredict && exports_output)) names.insert(kMainOutput);
@@ -169,7 +173,10 @@ struct ConfiguredModel : Objective {
       } else if (output.name() != value.name()) {  // Restored, as its other names must be.
         predictions[prefix + "prediction"] = output;
         for (const auto& [alias, kept] : values.kept) {
-          if (kept.name() == value.name()) predictions[*restored.insert(alias).first] = output;
+          if (kept.name() == value.name()) {
+            predictions[alias] = output;
+            restored.insert(alias);
+          }
         }
       } else if (name == kMainOutput && !values.predictions.empty()) {
         predictions.insert(values.predictions.begin(), values.predictions.end());
@@ -230,13 +237,14 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   model.fake_quant_where = section["fake_quant"].Where();
   const bool freezes = !section["freeze"].is_null();
   model.freeze_where = section[freezes || !imports ? "freeze" : "import"].Where();
-  model.nothing_to_train =
-      freezes   ? "it leaves nothing to train"
-      : imports ? "none of its weights looks trainable; list some in model.train, or add model.head"
-                : "";
-  const auto read_network = imports                       ? ReadImport
-                            : section["layers"].is_null() ? ReadSavedProgram
-                                                          : ReadLayers;
+  if (freezes) {
+    model.nothing_to_train = "it leaves nothing to train";
+  } else if (imports) {
+    model.nothing_to_train =
+        "none of its weights looks trainable; list some in model.train, or add model.head";
+  }
+  auto read_network = section["layers"].is_null() ? ReadSavedProgram : ReadLayers;
+  if (imports) read_network = ReadImport;
   SCULL_ASSIGN_OR_RETURN(model.network, read_network(section, context));
   SCULL_ASSIGN_OR_RETURN(static_cast<Objective&>(model),
                          ReadObjective(config, model.network, context));

@@ -36,7 +36,7 @@ absl::Status ReadBinding(ConfigNode& node, const ConfigContext& context, Binding
                     DidYouMean("label", NamesOf(context.fields)));
 }
 
-// Each class then weighs the same in all.
+// Replaces `class_weights: balanced` by weights that give each class the same total.
 absl::Status BalanceClasses(ConfigNode& loss, const Field* target, ConfigContext& context) {
   if (loss["class_weights"].text != "balanced") return {};
   ConfigNode& weights = loss.Child("class_weights");
@@ -93,8 +93,8 @@ absl::StatusOr<ConfiguredLoss> ReadLoss(ConfigNode& node, ConfigContext& context
   return loss;
 }
 
-// Of several labels, the losses say which one each output predicts. The first with classes names
-// them.
+// Notes in the export which of several labels each output predicts, as the losses show it. The
+// first label with classes gives the export's class names.
 void BindLabels(const std::vector<ConfiguredLoss>& losses, ConfigContext& context) {
   if (!context.preprocessing) return;
   const std::vector<Column>& labels = context.preprocessing->labels;
@@ -105,8 +105,9 @@ void BindLabels(const std::vector<ConfiguredLoss>& losses, ConfigContext& contex
     const auto label = std::ranges::find(labels, loss.target, &Column::field);
     if (loss.train_only || label == labels.end() || !bound.insert(loss.target).second) continue;
     lines += Text(loss.output == kMainOutput ? "" : loss.output, "\t", loss.target, "\n");
-    if (label->type == ColumnType::kCategory && !std::exchange(has_classes, true))
-      context.info.class_names = label->vocabulary;
+    if (label->type != ColumnType::kCategory || has_classes) continue;
+    has_classes = true;
+    context.info.class_names = label->vocabulary;
   }
   if (bound.size() > 1) context.info.metadata[kOutputLabelsKey] = lines;
 }
@@ -138,7 +139,7 @@ void InferMetrics(ConfigNode& metrics, const ConfiguredLoss* loss, const std::st
   for (const std::string& name : names) metrics.Append().Set(name);
 }
 
-// A metric of classes counts as its loss does.
+// A metric of classes takes its loss's axis and ignored label, unless it gives its own.
 void InheritOptions(ConfigNode& metric, const ConfigNode& loss, const ConfigContext& context) {
   const auto instance = context.metrics.Instantiate(absl::AsciiStrToLower(metric["type"].text));
   for (const std::string key : {"axis", "ignore_index"}) {
@@ -164,7 +165,8 @@ absl::StatusOr<Ints> ClassCounts(const std::string& field, const ConfigNode& ask
           return asker.Error("the label ", labels.At(i), " is too large for a class");
         const auto label = static_cast<size_t>(labels.At(i));
         counts.resize(std::max(counts.size(), label + 1));
-        counts[label] += data == context.labelled[0];
+        // Held-out rows may show a further class, but only training rows are counted.
+        if (data == context.labelled[0]) ++counts[label];
       }
       return {};
     }));

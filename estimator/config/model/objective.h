@@ -1,4 +1,5 @@
-// The `loss` and `metrics` sections.
+// An Objective is a config's `loss` and `metrics` sections once they are read: each entry is a
+// function from the catalogue, with the names of the values that it compares.
 #pragma once
 
 #include <functional>

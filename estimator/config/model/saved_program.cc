@@ -1,4 +1,5 @@
-// ReadSavedProgram: a model given as a startup and a main program.
+// ReadSavedProgram makes a Network from a saved startup and main program, which may bring their own
+// loss and optimizer.
 #include <set>
 
 #include "scull/estimator/config/context.h"
@@ -45,11 +46,12 @@ std::string LastPrediction(const Program& program, const std::string& label) {
   return last;
 }
 
-// Empty if the program has none.
+// The default signature, or else the first; an empty one if the program has none.
 Signature MainSignature(const Program& program) {
   const std::vector<Signature>& all = program.desc().signatures;
   const auto found = std::ranges::find(all, std::string(kDefaultSignature), &Signature::name);
-  return found != all.end() ? *found : all.empty() ? Signature{} : all[0];
+  if (found != all.end()) return *found;
+  return all.empty() ? Signature{} : all[0];
 }
 
 absl::Status CheckVariable(const ConfigNode& node, const Program& program) {
@@ -140,9 +142,8 @@ absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& conte
     std::map<std::string, Var> vars = builder.Append(programs, inputs);
     Network::Values values{.loss = vars[loss]};
     for (const std::string& name : names) {
-      values.named[name] = name == kMainOutput ? vars[output]
-                           : in.contains(name) ? in[name]
-                                               : vars[name];
+      const bool is_field = name != kMainOutput && in.contains(name);
+      values.named[name] = is_field ? in[name] : vars[name == kMainOutput ? output : name];
     }
     for (const auto& [name, var] : signature.outputs) values.predictions[name] = vars[var];
     return values;

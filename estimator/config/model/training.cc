@@ -1,4 +1,5 @@
-// ReadTraining: the optimizer and the controls beside it.
+// ReadTraining reads the section `optimizer`: the optimizer itself, and the keys beside its
+// options, such as clipping, accumulation and groups of parameters.
 #include "scull/estimator/config/context.h"
 
 namespace scull {

@@ -44,11 +44,8 @@ void AddSettings(const ConfigNode& node, const std::string& path, Settings& sett
   for (size_t i = 0; i < node.children.size(); ++i) {
     const ConfigNode& child = node.children[i];
     const std::string name = node.is_list() ? Text(i) : child.key;
-    AddSettings(child,
-                path.empty()     ? name
-                : name == "type" ? path
-                                 : Text(path, ".", name),
-                settings);
+    const std::string below = name == "type" ? path : Text(path, ".", name);
+    AddSettings(child, path.empty() ? name : below, settings);
   }
 }
 

@@ -1,4 +1,6 @@
-// The part of a config that makes a run the run that it is.
+// Some paths of a config are free: they may change while a run stays the same. The rest is its
+// fixed part. These functions take that part, and flatten it into settings that can be compared
+// with a checkpoint's.
 #pragma once
 
 #include <map>
@@ -10,8 +12,8 @@
 
 namespace scull {
 
-// By a path such as "optimizer.learning_rate". The path of a `type` is that of its map, so a bare
-// name and {type: name} give the same setting.
+// The values of a config, by a path such as "optimizer.learning_rate". The path of a `type` is that
+// of its map, so a bare name and {type: name} give the same setting.
 using Settings = std::map<std::string, std::string>;
 
 // The setting that says in which order data.columns lists its columns.
@@ -20,7 +22,7 @@ inline constexpr char kColumnOrderSetting[] = "data.columns (their order)";
 inline constexpr char kColumnNamesSetting[] = "data.columns (those of the table)";
 std::string ColumnNamesChecksum(std::vector<std::string> columns);
 
-// For RunDescription::indirect.
+// The settings that act only through the data, for RunDescription::indirect.
 std::vector<std::string> IndirectSettings(bool has_preprocessing);
 
 // Whether `setting` is `path` or lies below it.
@@ -32,14 +34,14 @@ std::vector<std::string> FreePaths(const ConfigNode& config);
 
 // The config without its free paths. Every file's name is replaced by the same word.
 ConfigNode FixedPart(ConfigNode config);
-// Likewise, and without the defaults that the schema filled in.
+// What the user said of the fixed part: it lacks the defaults that the schema filled in.
 ConfigNode SaidPart(ConfigNode config);
 
 Settings SettingsOf(const ConfigNode& part);
 // The name of each file that is outside the free paths.
 Settings FilesOfFixedPart(const ConfigNode& config);
 
-// Of the content of these files, in turn.
+// A checksum of the content of these files, in turn.
 absl::StatusOr<std::string> FileChecksum(const std::vector<std::string>& paths, FileSystem& files);
 
 // A checksum of the content of each file that the fixed part of `config` names. A key of `model`

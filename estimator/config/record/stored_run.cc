@@ -42,6 +42,7 @@ bool LeavesOut(const ConfigNode& config, std::string_view path) {
   return node.is_null() || node.is_default;
 }
 
+// Copies the node at `path` from one config into another.
 void Take(const ConfigNode& from, std::string_view path, ConfigNode& into) {
   ConfigNode& node = MakeNodeAt(into, path);
   const std::string key = node.key;

@@ -1,4 +1,5 @@
-// The record of a job that each of its checkpoints holds, and resuming from it.
+// Each checkpoint of a job holds a record of that job, and these functions write it and resume from
+// it.
 //
 // A job leaves much to be inferred, and a later release may infer it differently. So the record
 // keeps the result. A job that says what the record's job said takes all the rest from the record.

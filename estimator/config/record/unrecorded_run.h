@@ -1,4 +1,4 @@
-// Migrates a job whose checkpoints hold no record, as those of release 0.1.0 do not.
+// The checkpoints of release 0.1.0 hold no record of their job. This makes a StoredRun for them.
 //
 // Such a run left its resolved config in config.yaml. That file does not spell out what its release
 // took for granted, so the migration adds those facts as ordinary keys. Whoever changes a default

@@ -1,4 +1,5 @@
-// A file system that notes which files are read through it.
+// WatchedFiles is a file system that notes which files are read through it. A job loads its model
+// through one, to learn which files belong to the run's identity.
 #pragma once
 
 #include <algorithm>

@@ -101,10 +101,10 @@ absl::StatusOr<bool> ConfigNode::AsBool() const {
 std::string ConfigNode::Where() const { return path.empty() ? place : Text(place, ": ", path); }
 
 absl::Status ConfigNode::Expected(std::string_view what) const {
-  const std::string found = is_scalar() ? Quoted(text)
-                            : is_list() ? "a list"
-                            : is_map()  ? "a map"
-                                        : "nothing";
+  std::string found = "nothing";
+  if (is_scalar()) found = Quoted(text);
+  if (is_list()) found = "a list";
+  if (is_map()) found = "a map";
   return Error("expected ", what, ", found ", found);
 }
 

@@ -1,4 +1,5 @@
-// A config as a tree whose every value knows where it was written.
+// A config is held as a tree of ConfigNodes. Every value knows where it was written, so that any
+// reader's error can name the file and the line.
 #pragma once
 
 #include <cstdint>
@@ -41,7 +42,7 @@ struct ConfigNode {
   const std::string& TypeName() const {
     return (*this)["type"].is_null() ? text : (*this)["type"].text;
   }
-  // Of a scalar, or of each item of a list.
+  // The text of a scalar, or of each item of a list.
   std::vector<std::string> Texts() const;
 
   // "lenet.yaml:12: run.seed".
@@ -68,10 +69,10 @@ struct ConfigNode {
   std::string text;
   std::vector<ConfigNode> children;
 
-  std::string key;    // In the parent map.
-  std::string path;   // From the root: "model.layers.0.type".
-  std::string place;  // "lenet.yaml:12", or the override that gave the value.
-  bool overridden = false;
+  std::string key;          // In the parent map.
+  std::string path;         // From the root: "model.layers.0.type".
+  std::string place;        // "lenet.yaml:12", or the override that gave the value.
+  bool overridden = false;  // It comes from the command line, and not from the file.
   bool is_default = false;  // The schema supplied it.
   bool is_path = false;     // The schema knows it for a file's name, and has made it absolute.
 };

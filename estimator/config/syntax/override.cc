@@ -1,4 +1,4 @@
-// ApplyOverride: changes to a config from the command line.
+// ApplyOverride changes one value of a config, as an argument such as run.epochs=3 asks.
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
@@ -21,7 +21,8 @@ absl::StatusOr<ConfigNode*> ItemOf(ConfigNode& list, const std::string& key) {
                          "' nor an index below ", list.children.size());
 }
 
-// Anything else is taken as typed, so that a path may hold '#', ':' or '*'.
+// Whether the value is YAML. Anything else is taken as typed, so that a path may hold '#', ':' or
+// '*'.
 bool NeedsParsing(const std::string& value) {
   return value.empty() || value == "null" || value.find_first_of("[{\"'") == 0;
 }

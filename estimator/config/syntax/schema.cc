@@ -160,6 +160,7 @@ class SchemaChecker {
     }
     if (&message == config::Names::descriptor()) return CheckNames(node);
     if (&message == config::Sources::descriptor()) return CheckSources(node);
+    // `warm_start: PATH` is short for {from: PATH}.
     if (&message == config::Start::descriptor() && !node.text.empty() && node["from"].is_null()) {
       ConfigNode& from = node.Child("from");
       from.Set(node.text);

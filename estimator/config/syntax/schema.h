@@ -1,4 +1,5 @@
-// Reading a config and checking it against config.proto.
+// These functions read a config and check it against its schema, which is config.proto together
+// with the settings that run_config.h declares.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// A resolved config as a file for people to edit.
+// `scull init` prints a template: a resolved config for people to edit, with its defaults spelled
+// out and comments on its keys.
 #pragma once
 
 #include <string>
@@ -8,7 +9,7 @@
 
 namespace scull {
 
-// With a comment on each key. `preprocessing` may be null.
+// `preprocessing` is null for a job on tensors.
 std::string ToTemplate(ConfigNode config, const Preprocessing* preprocessing);
 
 }  // namespace scull

@@ -1,4 +1,5 @@
-// Turns `{type: name, option: value}` into a function from one of the catalogue's tables.
+// A TypedReader turns `{type: name, option: value}` into a function from one of the catalogue's
+// tables, with its options set.
 #pragma once
 
 #include <string>

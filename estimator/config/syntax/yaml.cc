@@ -86,7 +86,8 @@ class TreeBuilder : public YAML::EventHandler {
       throw YAML::Exception(mark, Text("nested more than ", kMaxConfigDepth, " levels deep"));
     }
     copied_bytes_ += sizeof(node) + node.text.size() + node.key.size();
-    if (copied_bytes_ > 32 * most_bytes_) {
+    constexpr size_t kMostGrowth = 32;  // Of the tree, over the longest text that is allowed.
+    if (copied_bytes_ > kMostGrowth * most_bytes_) {
       throw YAML::Exception(mark, "too large once its aliases are expanded");
     }
     for (const ConfigNode& child : node.children) Charge(child, mark, depth + 1);
@@ -212,7 +213,7 @@ absl::StatusOr<ConfigNode> Parse(const std::string& text, TreeBuilder builder) {
   return builder.TakeRoot();
 }
 
-// The parser misreads these, or blames another line for them.
+// Refuses tabs in an indent, and no-break spaces. The parser misreads them, or blames another line.
 absl::Status CheckSpaces(std::string text, const std::string& file) {
   std::erase(text, '\0');  // Leaves the ASCII of UTF-16.
   text.erase(0, text.find_first_not_of("\xEF\xBB\xBF\xFE\xFF"));
@@ -222,7 +223,8 @@ absl::Status CheckSpaces(std::string text, const std::string& file) {
   for (int number = 1; std::getline(lines, line); ++number) {
     const size_t start = line.find_first_not_of(" \t\r");
     if (start == std::string::npos || line[start] == '#') continue;
-    if (std::exchange(is_first, false) && line[start] == '{') break;  // JSON may use tabs.
+    if (is_first && line[start] == '{') break;  // JSON may use tabs.
+    is_first = false;
     if (line.find('\t') < start) {
       return InvalidArgument(file, ":", number, ": indented with a tab; YAML needs spaces");
     }

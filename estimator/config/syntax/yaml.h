@@ -1,4 +1,5 @@
-// Config trees from and to YAML text.
+// These functions parse YAML or JSON text into a config's tree, and print a tree as YAML. Nothing
+// else in Scull knows the YAML library.
 #pragma once
 
 #include <string>
@@ -15,7 +16,7 @@ inline constexpr size_t kMaxConfigDepth = 64;
 // Reads one document in UTF-8 or UTF-16, with aliases and merge keys expanded. Places are
 // "file:line".
 absl::StatusOr<ConfigNode> ParseYamlFile(std::string text, const std::string& file);
-// As ParseYamlFile, but every node has the one place and counts as overridden.
+// Reads the value of an override. Every node has the one place and counts as overridden.
 absl::StatusOr<ConfigNode> ParseYamlValue(const std::string& text, const std::string& place);
 
 // Reads what ToYaml wrote. Places are "name:line".
