@@ -6,12 +6,49 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "scull/executor/bundle/frozen_plan.h"
 
 namespace scull::bundling {
 namespace {
 
 constexpr size_t kAlignment = 64;
+
+// The library's source. The linker keeps only the kernels whose entries, $2, are declared here.
+constexpr char kCode[] =
+    R"code(// Written by `scull bundle`: the compiled plan, one kernel call a step.
+#include "$0.h"
+
+asm(".pushsection .rodata\n.balign $1\n$0_constants:\n.incbin \"$0.bin\"\n.popsection");
+extern const char constants[] asm("$0_constants") __attribute__((visibility("hidden")));
+
+namespace scull {
+namespace cpu { struct Workspace; }
+typedef void Entry(const void*, const void* const*, void* const*, const cpu::Workspace&);
+namespace bundle {
+struct Threads;
+void Launch(Entry* kernel, const void* params, const void* const* inputs, void* const* outputs,
+            void* scratch, int workers, const Threads* threads);
+}
+}
+
+$2
+struct Inputs { const void* of[$3]; };
+struct Outputs { void* of[$4]; };
+
+template <scull::Entry* kKernel>
+static void Run(const void* params, const Inputs& inputs, const Outputs& outputs, void* scratch,
+                const scull::bundle::Threads* threads) {
+  scull::bundle::Launch(kKernel, params, inputs.of, outputs.of, scratch, $5, threads);
+}
+
+$6 {
+$7  if (memory == nullptr) return "memory is null";
+  char* const arena = (char*)memory + -(uintptr_t)memory % $1;
+  const auto* const pool = (const scull::bundle::Threads*)$8;
+$9  return nullptr;
+}
+)code";
 
 // Names come from files, so nothing in one may end a string or a comment.
 std::string Quoted(std::string_view text) {
@@ -151,44 +188,30 @@ class Printer {
                 ElementCount(step.check.dims), ")) return ", Quoted(message), ";\n");
   }
 
+  std::string Call(const PlanStep& step) {
+    const std::span<const std::byte> params = step.bound.params.bytes();
+    entries_.insert(step.bound.kernel->cpu.symbol);
+    // Each of these may store a constant, so their order fixes that of the constants.
+    std::string call = Text("  Run<", step.bound.kernel->cpu.symbol, ">(constants + ",
+                            Store({reinterpret_cast<const char*>(params.data()), params.size()}));
+    call += Text(", {{", Pointers(step.inputs), "}}");
+    return Text(call, ", {{", Pointers(step.outputs), "}}, ", Pointer(step.scratch), ", pool);\n");
+  }
+
   std::string Code() {
     std::string steps;
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       const PlanStep& step = plan_.steps[i];
-      const std::vector<std::byte>& params = step.kernel.params;
-      steps += Text("  // ", plan_.summary.steps[i].kernel, " ",
-                    Quoted(plan_.summary.steps[i].name), "\n");
-      if (step.kernel.kernel == Kernel::kCheck) {
-        steps += Check(step);
-        continue;
-      }
-      steps += Text("  Run<", static_cast<int>(step.kernel.kernel), ">(constants + ",
-                    Store({reinterpret_cast<const char*>(params.data()), params.size()}));
-      steps += Text(", {{", Pointers(step.inputs), "}}");
-      steps += Text(", {{", Pointers(step.outputs), "}}, ", Pointer(step.scratch), ", pool);\n");
+      steps +=
+          Text("  // ", step.bound.kernel->name, " ", Quoted(plan_.summary.steps[i].name), "\n");
+      steps += step.bound.kernel == &kernels::kCheck ? Check(step) : Call(step);
     }
-    const std::string symbol = name_ + "_constants";
-    return Text(
-        "// Written by `scull bundle`: the compiled plan, one kernel call a step.\n#include \"",
-        name_, ".h\"\n\n", R"(asm(".pushsection .rodata\n.balign )", kAlignment, "\\n", symbol,
-        R"(:\n.incbin \")", name_, R"(.bin\"\n.popsection");)",
-        "\nextern const char constants[] asm(\"", symbol,
-        "\") __attribute__((visibility(\"hidden\")));\n\n",
-        "namespace scull {\nnamespace bundle {\nstruct Threads;\ntemplate <int kKernel>\n"
-        "void Launch(const void* params, const void* const* inputs, void* const* outputs, void* "
-        "scratch,\n"
-        "            int workers, const Threads* threads);\n}\n}\n\n",
-        "struct Inputs { const void* of[", kMaxMapInputs, "]; };\nstruct Outputs { void* of[",
-        kMaxMapOutputs, "]; };\n\n",
-        "template <int kKernel>\nstatic void Run(const void* params, const Inputs& inputs, const "
-        "Outputs& outputs, void* scratch,\n"
-        "                const scull::bundle::Threads* threads) {\n"
-        "  scull::bundle::Launch<kKernel>(params, inputs.of, outputs.of, scratch, ",
-        threads_, ", threads);\n}\n\n", source_.declaration, " {\n", checks_,
-        "  if (memory == nullptr) return \"memory is null\";\n",
-        "  char* const arena = (char*)memory + -(uintptr_t)memory % ", kAlignment, ";\n",
-        "  const auto* const pool = (const scull::bundle::Threads*)",
-        threads_ > 1 ? "threads" : "nullptr", ";\n", steps, "  return nullptr;\n}\n");
+    std::string entries;
+    for (const std::string& symbol : entries_)
+      entries += Text("extern \"C\" scull::Entry ", symbol, ";\n");
+    return absl::Substitute(kCode, name_, kAlignment, entries, kMaxMapInputs, kMaxMapOutputs,
+                            threads_, source_.declaration, checks_,
+                            threads_ > 1 ? "threads" : "nullptr", steps);
   }
 
   const FrozenPlan& frozen_;
@@ -197,7 +220,8 @@ class Printer {
   const int threads_;
   std::vector<std::string> blocks_;  // How the code names each, once it does.
   std::vector<std::string> parameters_;
-  std::set<std::string> taken_;
+  std::set<std::string> taken_;  // The parameters' names, in upper case as their macros have them.
+  std::set<std::string> entries_;  // The functions of the kernels that are called.
   std::string counts_, checks_;
   std::map<std::string, size_t> stored_;
   Source source_;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "scull/executor/chip/calls.h"
-
 namespace scull {
 namespace {
 
@@ -13,6 +11,16 @@ absl::Status StatusOf(ScullError error, const std::string& device, const std::st
                       absl::StatusCode code = absl::StatusCode::kUnavailable) {
   if (error == nullptr) return {};
   return {code, Text("device '", device, "' failed to ", action, ": ", error)};
+}
+
+// The call as scull_chip.h spells it. An error says why no chip can be asked to run it.
+absl::StatusOr<ScullCall> ToScullCall(const KernelCall& call) {
+  const auto [code, spell] = call.kernel->chip;
+  if (spell == nullptr) return absl::UnimplementedError("no chip takes this op whole");
+  ChipCall spelled{{sizeof(ScullCall), code}};
+  spell(call.spec, spelled);
+  if (spelled.fault != nullptr) return absl::UnimplementedError(spelled.fault);
+  return spelled.call;
 }
 
 // For the calls that belong to no open device, and so that one does not open as it is closing.
@@ -82,7 +90,7 @@ absl::StatusOr<BoundKernel> Chip::Compile(const KernelCall& call) const {
   {
     const std::lock_guard lock(mutex_);
     SCULL_RETURN_IF_ERROR(StatusOf(table_.compile(device_, &spelled, &kernel, &scratch_bytes),
-                                   name_, Text("compile ", KernelName(call.kernel))));
+                                   name_, Text("compile ", call.kernel->name)));
   }
   const auto discard = [chip = shared_from_this()](ScullKernel* unused) {
     const std::lock_guard lock(chip->mutex_);

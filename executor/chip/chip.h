@@ -6,9 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "scull/executor/chip/scull_chip.h"
-#include "scull/executor/plan/device.h"
-#include "scull/framework/tensor.h"
+#include "scull/executor/kernel_defs/kernel_def.h"
 
 namespace scull {
 

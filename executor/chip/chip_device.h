@@ -3,13 +3,16 @@
 
 #include <memory>
 
-#include "scull/executor/chip/chip.h"
+#include "scull/executor/plan/device.h"
 
 namespace scull {
 
-// The first primitive of a whole op that the chip declines, with its reason; empty if there is
-// none.
-std::optional<std::string> WhyNotLowered(const Chip& chip, Kernel kernel);
+// The call without the work that it has taken over from the steps around it.
+KernelCall Unfused(KernelCall call);
+
+// Names the first of the kernel's `lowers_to` that the chip declines, with the chip's reason. Empty
+// if it takes them all.
+std::optional<std::string> WhyNotLowered(const Chip& chip, const KernelDef& kernel);
 
 // Steers lowering and fusion towards calls that the chip takes. An op that the chip declines is
 // lowered if it takes the primitives that result; otherwise the CPU's own kernel is better.

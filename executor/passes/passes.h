@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "scull/executor/plan/device.h"
 #include "scull/executor/plan/flow.h"
-#include "scull/framework/ir/graph.h"
 
 namespace scull {
 

@@ -1,51 +1,9 @@
 // What the executor needs from the hardware that runs its kernels.
 #pragma once
 
-#include <cstddef>
-#include <memory>
-#include <optional>
-#include <string>
-#include <variant>
-#include <vector>
-
-#include "scull/executor/cpu/kernels/support/parallel.h"
-#include "scull/executor/plan/kernel_id.h"
-#include "scull/executor/plan/kernel_specs.h"
-#include "scull/framework/status.h"
-
-struct ScullKernel;
+#include "scull/executor/chip/chip.h"
 
 namespace scull {
-
-class Chip;
-
-inline bool IsCollective(Kernel kernel) { return kernel >= Kernel::kSend; }
-
-const char* KernelName(Kernel kernel);
-
-// Whether the first output, or any of a map's, may be the memory of an input that is read whole.
-bool WorksInPlace(Kernel kernel);
-
-using KernelSpec = std::variant<std::monostate, MapSpec, ReduceSpec, CumSumSpec, ArgSortSpec,
-                                MatmulSpec, IndexedSpec, UnfoldSpec, PutRowsSpec, ConcatSpec,
-                                ConvSpec, PoolSpec, PackSpec, MomentsSpec, NormalizeSpec, RowsSpec,
-                                GeluSpec, AttentionSpec, Int8ConvSpec, Int8PackSpec, Int8PoolSpec>;
-
-struct KernelCall {
-  Kernel kernel = Kernel::kMap;
-  KernelSpec spec;
-};
-
-// Null unless the call is a product or a convolution.
-Fusion* FusionOf(KernelCall& call);
-
-// A call made ready for one device.
-struct BoundKernel {
-  Kernel kernel = Kernel::kMap;
-  std::vector<std::byte> params;  // Plain data that only the device reads.
-  size_t scratch_bytes = 0;
-  std::shared_ptr<ScullKernel> on_chip;  // In place of `params`.
-};
 
 // Every method is thread-safe.
 class Device {

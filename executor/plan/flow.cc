@@ -2,39 +2,8 @@
 
 #include <algorithm>
 
-#include "scull/executor/plan/map_assembler.h"
-
 namespace scull {
 namespace {
-
-double Flops(const Step& step) {
-  const auto area = [](const auto& spec, int64_t WindowAxis::* size) {
-    return static_cast<double>(spec.height.*size) * static_cast<double>(spec.width.*size);
-  };
-  if (const auto* spec = std::get_if<MatmulSpec>(&step.call.spec)) {
-    const int64_t batch = ElementCount({spec->batch.dims, spec->batch.dims + spec->batch.rank});
-    return 2 * static_cast<double>(batch * spec->m * spec->n) * static_cast<double>(spec->k);
-  }
-  const auto of_conv = [&](const auto& spec) {
-    const int64_t group_inputs = spec.in_channels / spec.groups;
-    return 2 * static_cast<double>(spec.batch * spec.out_channels) *
-           area(spec, &WindowAxis::output) * static_cast<double>(group_inputs) *
-           area(spec, &WindowAxis::kernel);
-  };
-  if (const auto* spec = std::get_if<ConvSpec>(&step.call.spec)) return of_conv(*spec);
-  if (const auto* spec = std::get_if<Int8ConvSpec>(&step.call.spec)) return of_conv(*spec);
-  if (const auto* spec = std::get_if<AttentionSpec>(&step.call.spec)) {
-    const int64_t batch = ElementCount({spec->batch.dims, spec->batch.dims + spec->batch.rank});
-    return (step.call.kernel == Kernel::kAttention ? 2 : 4) *
-           static_cast<double>(batch * spec->queries) *
-           static_cast<double>(spec->keys * (spec->features + spec->value_features));
-  }
-  if (step.is_copy() || IsCollective(step.call.kernel)) return 0;
-  if (!step.is_map()) return static_cast<double>(step.inputs[0].size());
-  const auto computed = std::ranges::count(step.map.instructions, MapInstruction::Kind::kCompute,
-                                           &MapInstruction::kind);
-  return static_cast<double>(computed * ElementCount(step.map.dims));
-}
 
 std::string Label(const Flow& flow, int id) {
   if (id == View::kIndex) return "index";
@@ -82,12 +51,6 @@ std::vector<int> Flow::Writers() const {
   return writers;
 }
 
-Step Flow::Copy(const std::string& name, const View& source, int buffer) const {
-  MapAssembler map(*this, source.dims);
-  map.Store(map.Load(source), buffer);
-  return map.Finish(name);
-}
-
 absl::StatusOr<KernelCall> CallOf(const Step& step) {
   if (!step.is_map()) return step.call;
   if (std::ssize(step.map.dims) > kMaxRank) {
@@ -101,30 +64,34 @@ absl::StatusOr<KernelCall> CallOf(const Step& step) {
     spec.inputs[i] = ToStrides(step.inputs[i].strides);
   std::ranges::copy(step.map.results, spec.outputs);
   std::ranges::copy(step.map.instructions, spec.instructions);
-  return KernelCall{Kernel::kMap, spec};
+  return KernelCall{&kernels::kMap, spec};
 }
 
 Cost CostOf(const Flow& flow, const Step& step) {
-  Cost cost{Flops(step)};
-  if (step.call.kernel == Kernel::kGather) {  // It reads no more of its table than it writes.
-    return {0, 2 * static_cast<double>(flow.buffers[step.outputs[0]].bytes())};
-  }
+  Traffic traffic;
+  if (!step.inputs.empty())
+    traffic.first_input_elements = static_cast<double>(step.inputs[0].size());
   for (const View& input : step.inputs) {
     if (input.buffer == View::kIndex) continue;
     const Buffer& buffer = flow.buffers[input.buffer];
-    cost.bytes += static_cast<double>(std::min(input.size(), buffer.size()) * SizeOf(buffer.dtype));
+    traffic.bytes_read +=
+        static_cast<double>(std::min(input.size(), buffer.size()) * SizeOf(buffer.dtype));
   }
-  if (step.call.kernel == Kernel::kPutRows) return {cost.flops, 2 * cost.bytes};
   for (const int output : step.outputs)
-    cost.bytes += static_cast<double>(flow.buffers[output].bytes());
-  return cost;
+    traffic.bytes_written += static_cast<double>(flow.buffers[output].bytes());
+  if (step.kernel().cost != nullptr) return step.kernel().cost(step.call.spec, traffic);
+  if (!step.is_map()) return {traffic.first_input_elements, traffic.bytes()};
+  // A map has no spec yet. It costs one operation for each value that it computes.
+  const auto computed = std::ranges::count(step.map.instructions, MapInstruction::Kind::kCompute,
+                                           &MapInstruction::kind);
+  return {static_cast<double>(computed * ElementCount(step.map.dims)), traffic.bytes()};
 }
 
 std::string ToString(const Flow& flow) {
   std::string text;
   for (size_t i = 0; i < flow.steps.size(); ++i) {
     const Step& step = flow.steps[i];
-    text += Text(i, ": ", KernelName(step.call.kernel), " '", step.name, "'");
+    text += Text(i, ": ", step.kernel().name, " '", step.name, "'");
     for (const View& input : step.inputs) {
       text += Text(" ", Label(flow, input.buffer), input.dims, "/", input.strides);
     }

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/executor/plan/device.h"
-#include "scull/executor/plan/view.h"
+#include "scull/executor/kernel_defs/kernel_list.h"
 
 namespace scull {
 
@@ -47,20 +46,23 @@ struct MapBody {
 
 struct Step {
   std::string name;
-  KernelCall call;  // A map's spec is made from `map` when it is bound.
+  KernelCall call = {&kernels::kMap};  // A map's spec is made from `map` when it is bound.
   MapBody map;
   std::string message;  // Of a check.
-  std::vector<View> inputs;
+  Views inputs;
   std::vector<int> outputs;  // Whole buffers. A step that writes state writes nothing else.
   int scratch = -1;          // A buffer.
   std::vector<int> after;    // Earlier steps that must finish first, once steps are ordered.
   bool on_chip = false;      // It goes through the chip's queue, as copies do too.
   std::string why_not_on_chip;
 
-  bool is_map() const { return call.kernel == Kernel::kMap; }
-  bool is_copy() const {
-    return call.kernel == Kernel::kUpload || call.kernel == Kernel::kDownload;
-  }
+  const KernelDef& kernel() const { return *call.kernel; }
+  bool Is(const KernelDef& other) const { return call.kernel == &other; }
+  bool is_map() const { return Is(kernels::kMap); }
+  bool is_copy() const { return Is(kernels::kUpload) || Is(kernels::kDownload); }
+  // A product or a convolution.
+  bool has_fusion() const { return kernel().fusion != nullptr; }
+  Fusion& fusion() { return kernel().fusion(call.spec); }
 };
 
 // An input that is a default View is an operand that is left out.
@@ -83,24 +85,11 @@ struct Flow {
   std::vector<std::vector<int>> Readers() const;
   // For each buffer, the step that writes it, or -1.
   std::vector<int> Writers() const;
-  // A step that copies `source` into `buffer`, row-major.
-  Step Copy(const std::string& name, const View& source, int buffer) const;
 };
 
 // The step's call, with a map's spec filled in.
 absl::StatusOr<KernelCall> CallOf(const Step& step);
 
-struct Cost {
-  double flops = 0;
-  double bytes = 0;
-
-  // A rough time on one core, from shapes alone.
-  double seconds() const { return flops / 100e9 + bytes / 40e9; }
-  // Too small to be worth handing to another thread.
-  bool is_tiny() const { return seconds() < 4e-6; }
-  // Large enough to keep every thread busy by itself.
-  bool fills_machine() const { return seconds() > 40e-6; }
-};
 Cost CostOf(const Flow& flow, const Step& step);
 
 // One line for each step.

@@ -85,4 +85,10 @@ Step MapAssembler::Finish(const std::string& name) const {
   return step;
 }
 
+Step CopyStep(const Flow& flow, const std::string& name, const View& source, int buffer) {
+  MapAssembler map(flow, source.dims);
+  map.Store(map.Load(source), buffer);
+  return map.Finish(name);
+}
+
 }  // namespace scull

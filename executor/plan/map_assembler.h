@@ -43,10 +43,13 @@ class MapAssembler {
 
   const Flow& flow_;
   Ints dims_;
-  std::vector<View> inputs_;
+  Views inputs_;
   std::vector<Instruction> instructions_;
   std::vector<int> results_;
   std::vector<int> outputs_;
 };
+
+// A map that copies `source` into `buffer`, row-major.
+Step CopyStep(const Flow& flow, const std::string& name, const View& source, int buffer);
 
 }  // namespace scull

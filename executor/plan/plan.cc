@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "scull/executor/chip/chip.h"
+#include "scull/executor/cpu/kernels/conv/conv_spec.h"
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
@@ -14,10 +14,10 @@ constexpr double kSecondsWorthThreads = 50e-6;
 // Also gives each step its scratch buffer.
 absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& device,
                                                      int workers) {
-  std::vector<BoundKernel> kernels;
+  std::vector<BoundKernel> all;
   for (Step& step : flow.steps) {
-    BoundKernel& kernel = kernels.emplace_back(BoundKernel{step.call.kernel});
-    if (step.call.kernel >= Kernel::kUpload) continue;
+    BoundKernel& kernel = all.emplace_back(BoundKernel{step.call.kernel});
+    if (step.kernel().cpu.entry == nullptr) continue;  // PlanRun carries it out itself.
     SCULL_ASSIGN_OR_RETURN(const KernelCall call, CallOf(step));
     auto bound = step.on_chip ? device.chip()->Compile(call) : device.Bind(call, workers);
     if (!bound.ok()) return WithContext(bound.status(), Text("op '", step.name, "'"));
@@ -27,7 +27,7 @@ absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& d
         {Buffer::Kind::kTemporary, DType::kUInt8, {static_cast<int64_t>(kernel.scratch_bytes)}});
     flow.buffers[step.scratch].on_chip = step.on_chip;
   }
-  return kernels;
+  return all;
 }
 
 // Turns buffers into addresses.
@@ -47,19 +47,18 @@ class Linker {
     }
   }
 
-  Plan Link(std::vector<BoundKernel> kernels) && {
+  Plan Link(std::vector<BoundKernel> bound) && {
     double seconds = 0;
     for (int i = 0; i < std::ssize(flow_.steps); ++i) {
       const Step& step = flow_.steps[i];
       const Cost cost = CostOf(flow_, step);
-      plan_.steps.push_back(LinkStep(step, std::move(kernels[i]), cost));
+      plan_.steps.push_back(LinkStep(step, std::move(bound[i]), cost));
       for (const int earlier : step.after) plan_.steps[earlier].successors.push_back(i);
       if (step.after.empty()) plan_.first_steps.push_back(i);
-      plan_.summary.steps.push_back({step.name, KernelName(step.call.kernel), cost.flops,
-                                     cost.bytes, 0, step.on_chip ? chip_->name() : "cpu",
-                                     step.why_not_on_chip});
+      plan_.summary.steps.push_back({step.name, step.kernel().name, cost.flops, cost.bytes, 0,
+                                     step.on_chip ? chip_->name() : "cpu", step.why_not_on_chip});
       plan_.uses_chip |= step.on_chip;
-      plan_.uses_ranks |= IsCollective(step.call.kernel);
+      plan_.uses_ranks |= step.kernel().is_collective;
       seconds += cost.seconds();
     }
     for (const int buffer : flow_.fetches) plan_.fetches.push_back(ExternalOf(buffer));
@@ -72,22 +71,20 @@ class Linker {
 
  private:
   PlanStep LinkStep(const Step& step, BoundKernel kernel, const Cost& cost) {
-    PlanStep linked{
-        .kernel = std::move(kernel),
-        .dependency_count = static_cast<int>(step.after.size()),
-        .writes_state = flow_.WritesState(step),
-        // A copy waits for the chip, and should hold up no other step meanwhile.
-        .is_tiny = cost.is_tiny() && !step.is_copy() && step.call.kernel != Kernel::kReceive,
-        .on_chip = step.on_chip};
-    if (IsCollective(step.call.kernel) && !step.outputs.empty()) {
+    PlanStep linked{.bound = std::move(kernel),
+                    .dependency_count = static_cast<int>(step.after.size()),
+                    .writes_state = flow_.WritesState(step),
+                    // A copy waits for the chip, and should hold up no other step meanwhile.
+                    .is_tiny = cost.is_tiny() && !step.is_copy() && !step.Is(kernels::kReceive),
+                    .on_chip = step.on_chip};
+    if (step.kernel().is_collective && !step.outputs.empty()) {
       linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
       linked.summed_type = flow_.buffers[step.outputs[0]].dtype;
     }
     if (step.is_copy()) {
       linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
-      (step.call.kernel == Kernel::kUpload ? plan_.summary.bytes_to_device
-                                           : plan_.summary.bytes_from_device) +=
-          linked.copied_bytes;
+      (step.Is(kernels::kUpload) ? plan_.summary.bytes_to_device
+                                 : plan_.summary.bytes_from_device) += linked.copied_bytes;
     }
     for (const View& input : step.inputs) {
       const Address address = linked.inputs.emplace_back(AddressOf(input.buffer, input.offset));
@@ -95,11 +92,9 @@ class Linker {
         plan_.externals[address.block - Address::kFirstExternal].read = true;
     }
     for (const int output : step.outputs) linked.outputs.push_back(AddressOf(output, 0));
-    // The rows that it leaves alone must already be there.
-    if (step.call.kernel == Kernel::kPutRows)
-      plan_.externals[ExternalOf(step.outputs[0])].read = true;
+    if (step.kernel().updates_output) plan_.externals[ExternalOf(step.outputs[0])].read = true;
     linked.scratch = AddressOf(step.scratch, 0);
-    if (step.call.kernel == Kernel::kCheck) {
+    if (step.Is(kernels::kCheck)) {
       linked.check = {step.message, step.inputs[0].dims};
       for (size_t i = 1; i < step.inputs.size(); ++i) {
         linked.check.shown.push_back(
@@ -156,13 +151,13 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
   }
   OrderSteps(flow);
   Dump(options, "order_steps", flow);
-  SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> kernels, BindKernels(flow, device, workers));
+  SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> bound, BindKernels(flow, device, workers));
   PlanMemory(flow, options.passes.reuse_memory,
              chip == nullptr ? SIZE_MAX : chip->largest_allocation());
   Dump(options, "plan_memory", flow);
   SCULL_RETURN_IF_ERROR(CheckPlan(flow));
 
-  return Linker(flow, chip).Link(std::move(kernels));
+  return Linker(flow, chip).Link(std::move(bound));
 }
 
 }  // namespace
@@ -186,7 +181,8 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   if (passes.fold_constants) SCULL_RETURN_IF_ERROR(FoldConstants(flow));
   Dump(options, "fold_constants", flow);
   for (Step& step : flow.steps) {
-    if (auto* conv = std::get_if<ConvSpec>(&step.call.spec)) conv->winograd = passes.winograd;
+    if (step.call.spec.Holds<cpu::ConvSpec>())
+      step.call.spec.Edit<cpu::ConvSpec>().winograd = passes.winograd;
   }
   if (passes.fuse && passes.fast_kernels) FuseKernels(flow, device);
   Dump(options, "fuse_kernels", flow);

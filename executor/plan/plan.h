@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "scull/executor/options.h"
+#include "scull/executor/plan/device.h"
 #include "scull/executor/plan/flow.h"
 #include "scull/executor/runtime/kept_values.h"
 #include "scull/framework/program.h"
-
-struct ScullMemory;
 
 namespace scull {
 
@@ -37,7 +36,7 @@ struct External {
   bool on_chip = false;
   // The executor sets these: for a derived value, and for what the chip only reads.
   std::shared_ptr<Kept<Tensor>> kept;
-  std::shared_ptr<Kept<std::shared_ptr<ScullMemory>>> kept_on_chip;
+  std::shared_ptr<Kept<ChipMemory>> kept_on_chip;
 };
 
 // What a check step needs to scan its condition and to explain a failure.
@@ -52,7 +51,7 @@ struct CheckSpec {
 };
 
 struct PlanStep {
-  BoundKernel kernel;
+  BoundKernel bound;
   CheckSpec check;
   std::vector<Address> inputs;
   std::vector<Address> outputs;

@@ -78,7 +78,7 @@ std::optional<View> View::Reshaped(const Ints& shape) const {
   View view{buffer, offset, shape, Ints(shape.size())};
   if (size() == 0) return view;
   // Each new axis must split one run of memory, innermost first.
-  std::vector<View> runs = {*this};
+  Views runs = {*this};
   Coalesce(dims, runs);
   View& rest = runs[0];
   for (size_t i = shape.size(); i-- > 0;) {
@@ -94,7 +94,7 @@ std::optional<View> View::Reshaped(const Ints& shape) const {
   return view;
 }
 
-Ints Coalesce(const Ints& dims, std::vector<View>& views) {
+Ints Coalesce(const Ints& dims, Views& views) {
   Ints merged;
   for (size_t i = 0; i < dims.size(); ++i) {
     if (dims[i] == 1) continue;

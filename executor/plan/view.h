@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 #include "scull/framework/tensor.h"
 
 namespace scull {
@@ -45,8 +45,10 @@ struct View {
   friend bool operator==(const View&, const View&) = default;
 };
 
+using Views = std::vector<View>;
+
 // Rewrites views of one shape with as few axes as they all allow, and returns that shape.
-Ints Coalesce(const Ints& dims, std::vector<View>& views);
+Ints Coalesce(const Ints& dims, Views& views);
 
 // Both need at most kMaxRank axes.
 Extent ToExtent(const Ints& dims);

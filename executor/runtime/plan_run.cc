@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "absl/strings/str_replace.h"
-#include "scull/executor/chip/chip.h"
 
 namespace scull {
 namespace {
@@ -42,8 +41,8 @@ absl::Status PlanRun::LaunchOnCpu(const PlanStep& step, const cpu::Parallel& par
   void* outputs[kMaxMapOutputs] = {};
   for (size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = PointerTo(step.inputs[i]);
   for (size_t i = 0; i < step.outputs.size(); ++i) outputs[i] = PointerTo(step.outputs[i]);
-  if (step.kernel.kernel == Kernel::kCheck) return RunCheck(step.check, inputs);
-  return device_.Launch(step.kernel, inputs, outputs, {PointerTo(step.scratch), parallel});
+  if (step.bound.kernel == &kernels::kCheck) return RunCheck(step.check, inputs);
+  return device_.Launch(step.bound, inputs, outputs, {PointerTo(step.scratch), parallel});
 }
 
 absl::Status PlanRun::LaunchOnChip(const PlanStep& step) const {
@@ -52,18 +51,18 @@ absl::Status PlanRun::LaunchOnChip(const PlanStep& step) const {
                       static_cast<uint64_t>(address.offset)};
   };
   const Chip& chip = *device_.chip();
-  if (step.kernel.kernel == Kernel::kUpload)
+  if (step.bound.kernel == &kernels::kUpload)
     return chip.Write(place(step.outputs[0]), PointerTo(step.inputs[0]), step.copied_bytes);
-  if (step.kernel.kernel == Kernel::kDownload)
+  if (step.bound.kernel == &kernels::kDownload)
     return chip.Read(PointerTo(step.outputs[0]), place(step.inputs[0]), step.copied_bytes);
   ScullOperands operands{.size = sizeof(operands), .scratch = place(step.scratch)};
   std::ranges::transform(step.inputs, operands.inputs, place);
   std::ranges::transform(step.outputs, operands.outputs, place);
-  return chip.Launch(step.kernel, operands);
+  return chip.Launch(step.bound, operands);
 }
 
 absl::Status PlanRun::LaunchCollective(const PlanStep& step) {
-  if (step.kernel.kernel == Kernel::kAgree) {
+  if (step.bound.kernel == &kernels::kAgree) {
     int64_t failures = failed_;
     reductions_->Send(&failures, 1, DType::kInt64);
     SCULL_RETURN_IF_ERROR(reductions_->Receive(nullptr));
@@ -72,7 +71,7 @@ absl::Status PlanRun::LaunchCollective(const PlanStep& step) {
                          : absl::Status(kRefusedElsewhere, "another rank refused the run");
   }
   std::byte *from = PointerTo(step.inputs[0]), *to = PointerTo(step.outputs[0]);
-  const bool sends = step.kernel.kernel == Kernel::kSend;
+  const bool sends = step.bound.kernel == &kernels::kSend;
   if (!sends) SCULL_RETURN_IF_ERROR(reductions_->Receive(from));
   if (sends && failed_) {
     std::memset(to, 0,
@@ -88,7 +87,7 @@ absl::Status PlanRun::LaunchCollective(const PlanStep& step) {
 
 void PlanRun::Launch(int step, const cpu::Parallel& parallel) {
   const PlanStep& planned = plan_.steps[step];
-  const bool is_collective = IsCollective(planned.kernel.kernel);
+  const bool is_collective = planned.bound.kernel->is_collective;
   if (failed_.load(std::memory_order_relaxed) && !is_collective) return;
   if (planned.writes_state && !wrote_state_.load(std::memory_order_relaxed)) wrote_state_ = true;
   const absl::Status status = is_collective     ? LaunchCollective(planned)

@@ -48,9 +48,9 @@ TEST(Executor, IndependentBranchesOverlap) {
   // Neither product may start its work until the other has been launched too.
   Rendezvous rendezvous;
   const auto device = std::make_shared<WatchedCpu>();
-  device->before_launch = [&](Kernel kernel, const cpu::Workspace&) {
-    return kernel != Kernel::kMatmul || rendezvous.Meet() ? absl::OkStatus()
-                                                          : absl::DeadlineExceededError("alone");
+  device->before_launch = [&](const KernelDef* kernel, const cpu::Workspace&) {
+    return kernel != &kernels::kMatmul || rendezvous.Meet() ? absl::OkStatus()
+                                                            : absl::DeadlineExceededError("alone");
   };
   EXPECT_OK(
       Executor({.threads = 2}, device)
@@ -61,7 +61,7 @@ TEST(Executor, OneKernelIsSharedBetweenThreadsWithTheirOwnWorkerNumbers) {
   Rendezvous rendezvous;
   std::atomic<int> workers = 0;
   const auto device = std::make_shared<WatchedCpu>();
-  device->before_launch = [&](Kernel, const cpu::Workspace& work) {
+  device->before_launch = [&](const KernelDef*, const cpu::Workspace& work) {
     work.parallel.For(
         2, [&](int64_t, int worker) { workers += rendezvous.Meet() ? 1 << worker : 100; });
     return absl::OkStatus();
@@ -189,10 +189,10 @@ TEST(Executor, ARefusedStepLeavesTheScopeAsItWas) {
 }
 
 TEST(Executor, ADeviceFailureInvalidatesTheScopeOnlyOnceWritesHaveBegun) {
-  Kernel failing = Kernel::kConv;
+  const KernelDef* failing = &kernels::kConv;
   const auto device = std::make_shared<WatchedCpu>();
   int launches = 0, failing_launch = -1;
-  device->before_launch = [&](Kernel kernel, const cpu::Workspace&) {
+  device->before_launch = [&](const KernelDef* kernel, const cpu::Workspace&) {
     const bool fails = ++launches == failing_launch || kernel == failing;
     return fails ? absl::UnavailableError("unplugged") : absl::OkStatus();
   };
@@ -203,11 +203,11 @@ TEST(Executor, ADeviceFailureInvalidatesTheScopeOnlyOnceWritesHaveBegun) {
   EXPECT_TRUE(net.scope.GetAll().value() == saved);
 
   // The writes wait for every gradient.
-  failing = Kernel::kConvFilterGrad;
+  failing = &kernels::kConvFilterGrad;
   EXPECT_ERROR(net.Step(executor, LeNet::Batch(64)), "unplugged");
   EXPECT_TRUE(net.scope.GetAll().value() == saved);
 
-  failing = Kernel::kCheck;  // No device launches it.
+  failing = &kernels::kCheck;  // No device launches it.
   launches = 0;
   ASSERT_OK(net.Step(executor, LeNet::Batch(64)));
   failing_launch = 2 * launches;  // The last of the next step.
@@ -220,7 +220,7 @@ TEST(Executor, ADeviceFailureInvalidatesTheScopeOnlyOnceWritesHaveBegun) {
 
 TEST(Executor, LowersOnlyWhatTheDeviceDeclines) {
   const auto device = std::make_shared<WatchedCpu>();
-  device->declined = Kernel::kConv;
+  device->declined = &kernels::kConv;
   const Executor executor({}, device);
   const std::vector<std::string> kernels = KernelsOf(LeNet().Plan(executor));
   EXPECT_THAT(kernels, testing::AllOf(Not(Contains("conv")), Contains("unfold"),

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "scull/executor/cpu/cpu_device.h"
+#include "scull/executor/kernel_defs/kernel_list.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/support/programs.h"
 
@@ -46,10 +47,9 @@ class WatchedCpu : public Device {
     return cpu_->Launch(kernel, inputs, outputs, work);
   }
 
-  Kernel declined = Kernel::kCheck;
-  std::function<absl::Status(Kernel, const cpu::Workspace&)> before_launch = [](auto&&...) {
-    return absl::OkStatus();
-  };
+  const KernelDef* declined = &kernels::kCheck;
+  std::function<absl::Status(const KernelDef*, const cpu::Workspace&)> before_launch =
+      [](auto&&...) { return absl::OkStatus(); };
   mutable std::atomic<int> allocations = 0;
 
  private:

@@ -30,7 +30,7 @@ void RunWatched(const std::function<void(const cpu::Workspace&)>& before_launch)
   const Var x = builder.Input("x", DType::kFloat32, {116, 116});
   const Vars products = {Matmul(x, x), Matmul(x, x, {.transpose_b = true})};
   const auto device = std::make_shared<WatchedCpu>();
-  device->before_launch = [&](Kernel, const cpu::Workspace& work) {
+  device->before_launch = [&](const KernelDef*, const cpu::Workspace& work) {
     before_launch(work);
     return absl::OkStatus();
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scull/executor/cpu/kernels/indexing/rows.h"
 #include "scull/executor/plan/map_assembler.h"
 
 namespace scull {
@@ -19,6 +20,11 @@ View FlowWriter::Temporary(DType dtype, const Ints& dims, const AxisOrder& order
   return Add({Buffer::Kind::kTemporary, dtype, dims}, order);
 }
 
+View FlowWriter::Constant(const Tensor& value) {
+  return Add({Buffer::Kind::kConstant, value.dtype(), value.dims(), "", value},
+             RowMajor(value.rank()));
+}
+
 void FlowWriter::Emit(Step step) {
   const int64_t size =
       step.outputs.empty() ? step.inputs[0].size() : flow_.buffers[step.outputs[0]].size();
@@ -26,11 +32,14 @@ void FlowWriter::Emit(Step step) {
   if (size > 0) flow_.steps.push_back(std::move(step));
 }
 
-void FlowWriter::Emit(const KernelCall& call, std::vector<View> inputs,
-                      const std::vector<View>& outputs) {
+void FlowWriter::Emit(const KernelCall& call, Views inputs, const Views& outputs) {
   Step step{.call = call, .inputs = std::move(inputs)};
   for (const View& output : outputs) step.outputs.push_back(output.buffer);
   Emit(std::move(step));
+}
+
+void FlowWriter::Check(const std::string& message, Views operands) {
+  Emit(Step{.call = {&kernels::kCheck}, .message = message, .inputs = std::move(operands)});
 }
 
 View FlowWriter::Dense(const View& view, const AxisOrder& order) {
@@ -40,7 +49,7 @@ View FlowWriter::Dense(const View& view, const AxisOrder& order) {
     if (source == view && copy.IsDense(order)) return copy;
   }
   View copy = Temporary(dtype(view), view.dims, order);
-  if (view.size() > 0) Emit(flow_.Copy(name_, view.Transposed(order), copy.buffer));
+  if (view.size() > 0) Emit(CopyStep(flow_, name_, view.Transposed(order), copy.buffer));
   copies.emplace_back(view, copy);
   return copy;
 }
@@ -56,7 +65,7 @@ View FlowWriter::InMemory(const View& view) {
 
 // Follows a full-sized operand. One that is not row-major wins, since a kernel chose its layout and
 // the next is likely to want the same.
-AxisOrder FlowWriter::OrderFor(const Ints& dims, const std::vector<View>& operands) const {
+AxisOrder FlowWriter::OrderFor(const Ints& dims, const Views& operands) const {
   AxisOrder row_major = RowMajor(dims.size());
   for (const View& operand : operands) {
     if (!keep_layouts_ || operand.buffer == View::kIndex || operand.IsBroadcast()) continue;
@@ -65,7 +74,7 @@ AxisOrder FlowWriter::OrderFor(const Ints& dims, const std::vector<View>& operan
   return row_major;
 }
 
-View FlowWriter::ElementWise(Scalar op, DType dtype, const Ints& dims, std::vector<View> operands) {
+View FlowWriter::ElementWise(Scalar op, DType dtype, const Ints& dims, Views operands) {
   if (ElementCount(dims) == 0) return Temporary(dtype, dims, RowMajor(dims.size()));
   // Along an axis where every operand repeats, so does the result.
   Ints distinct = dims;
@@ -102,7 +111,7 @@ void FlowWriter::WriteStateRows(const View& state, const View& rows, const View&
   if (values.size() == 0 || state.size() == 0) return;
   flow_.buffers[state.buffer].written = true;
   const auto row_bytes = static_cast<int64_t>(flow_.buffers[state.buffer].bytes()) / state.dims[0];
-  Emit({Kernel::kPutRows, PutRowsSpec{rows.size(), state.dims[0], row_bytes}},
+  Emit({&kernels::kPutRows, cpu::PutRowsSpec{rows.size(), state.dims[0], row_bytes}},
        {RowMajorOf(values), RowMajorOf(rows)}, {state});
 }
 
@@ -113,7 +122,7 @@ int FlowWriter::Fetch(const View& view) {
     return view.buffer;
   }
   const int buffer = flow_.Add({Buffer::Kind::kFetch, dtype(view), view.dims});
-  if (view.size() > 0) Emit(flow_.Copy(name_, view, buffer));
+  if (view.size() > 0) Emit(CopyStep(flow_, name_, view, buffer));
   return buffer;
 }
 

@@ -10,30 +10,26 @@
 
 namespace scull {
 
-class FlowWriter {
+class FlowWriter final : public StepWriter {
  public:
+  // Without `keep_layouts`, every value that an op gives is stored row-major.
   explicit FlowWriter(bool keep_layouts) : keep_layouts_(keep_layouts) {}
 
   Flow& flow() { return flow_; }
-  DType dtype(const View& view) const;
   // Names the steps that follow.
   void set_name(const std::string& name) { name_ = name; }
 
+  // Adds a buffer that holds its dims in `order`, and returns a view of all of it.
   View Add(Buffer buffer, const AxisOrder& order);
-  View Temporary(DType dtype, const Ints& dims, const AxisOrder& order);
-  // Does nothing if the step would write no element.
-  void Emit(Step step);
-  void Emit(const KernelCall& call, std::vector<View> inputs, const std::vector<View>& outputs);
 
-  // The same values, dense in memory in `order`. A copy that is needed twice is made once.
-  View Dense(const View& view, const AxisOrder& order);
-  View RowMajorOf(const View& view) { return Dense(view, RowMajor(view.dims.size())); }
-  // The same values with any strides, but in memory.
-  View InMemory(const View& view);
-  // A kernel's result as later steps should see it.
-  View Result(const View& view) { return keep_layouts_ ? view : RowMajorOf(view); }
+  View Temporary(DType dtype, const Ints& dims, const AxisOrder& order) override;
+  View Constant(const Tensor& value) override;
+  View Dense(const View& view, const AxisOrder& order) override;
+  View InMemory(const View& view) override;
+  View ElementWise(Scalar op, DType dtype, const Ints& dims, Views operands) override;
+  void Emit(const KernelCall& call, Views inputs, const Views& outputs) override;
+  void Check(const std::string& message, Views operands) override;
 
-  View ElementWise(Scalar op, DType dtype, const Ints& dims, std::vector<View> operands);
   // Gives a state's buffer `value`, where `when`, if there is one, is true.
   void WriteState(const View& state, const View& value, const View* when);
   void WriteStateRows(const View& state, const View& rows, const View& values);
@@ -41,7 +37,10 @@ class FlowWriter {
   int Fetch(const View& view);
 
  private:
-  AxisOrder OrderFor(const Ints& dims, const std::vector<View>& operands) const;
+  DType dtype(const View& view) const;
+  // Does nothing if the step would write no element.
+  void Emit(Step step);
+  AxisOrder OrderFor(const Ints& dims, const Views& operands) const;
 
   bool keep_layouts_;
   Flow flow_;

@@ -18,7 +18,7 @@ bool CanFold(const Flow& flow, const Step& step) {
     return flow.buffers[id].kind == Buffer::Kind::kTemporary &&
            flow.buffers[id].size() <= kLargestFolded;
   };
-  return !step.outputs.empty() && !IsCollective(step.call.kernel) &&
+  return !step.outputs.empty() && !step.kernel().is_collective &&
          std::ranges::all_of(step.inputs, is_constant) &&
          std::ranges::all_of(step.outputs, is_small);
 }

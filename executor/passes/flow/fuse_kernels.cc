@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "scull/executor/cpu/kernels/conv/conv.h"
 #include "scull/executor/passes/passes.h"
 #include "scull/executor/plan/map_assembler.h"
 
@@ -17,12 +18,8 @@ enum FusedInput : uint8_t { kWeights = 1, kBias, kAddend, kMean, kScale, kShift,
 enum NormalizeInput : uint8_t { kOwnMean = 1, kOwnScale, kOwnShift, kOwnAddend };
 enum GradInput : uint8_t { kGradient = 4, kGradShift };
 
-// The innermost size of the result.
-int64_t ChannelsOf(const KernelCall& call) {
-  if (const auto* matmul = std::get_if<MatmulSpec>(&call.spec)) return matmul->n;
-  const auto& conv = std::get<ConvSpec>(call.spec);
-  return call.kernel == Kernel::kConv ? conv.out_channels : conv.in_channels;
-}
+// The innermost size of a product's or a convolution's result.
+int64_t ChannelsOf(const Step& step) { return step.kernel().channels(step.call.spec); }
 
 class KernelFuser {
  public:
@@ -126,8 +123,7 @@ class KernelFuser {
   bool MayOverlap(int step, int other) const {
     const auto is_middling = [this](int product) {
       const Cost cost = CostOf(flow_, flow_.steps[product]);
-      return FusionOf(flow_.steps[product].call) != nullptr && !cost.is_tiny() &&
-             !cost.fills_machine();
+      return flow_.steps[product].has_fusion() && !cost.is_tiny() && !cost.fills_machine();
     };
     return other >= 0 && is_middling(step) && is_middling(other);
   }
@@ -175,7 +171,7 @@ class KernelFuser {
   void JoinNormalization(int first) {
     const std::vector<const View*> operands = OperandsOf(first, Scalar::kSub);
     if (operands.empty() || !IsWhole(operands[0]) || operands[0]->dims.size() != 2) return;
-    NormalizeSpec spec{operands[0]->dims[0], operands[0]->dims[1]};
+    cpu::NormalizeSpec spec{operands[0]->dims[0], operands[0]->dims[1]};
     const std::optional<View> mean = PerChannel(operands[1], spec.width);
     if (!mean) return;
     Step joined{.name = flow_.steps[first].name, .inputs = {*operands[0], *mean}};
@@ -195,13 +191,12 @@ class KernelFuser {
     if (spec.relu) chain.push_back(OnlyReader(end()));
     // Before another activation it is better left to FuseMaps, unless it will fold away.
     const int writer = WriterOf(operands[0]);
-    const bool folds =
-        writer >= 0 && flow_.steps[writer].call.kernel == Kernel::kConv && IsDerivable(*mean);
+    const bool folds = writer >= 0 && flow_.steps[writer].Is(kernels::kConv) && IsDerivable(*mean);
     if (!spec.relu && !folds && std::ranges::any_of(readers_[end()], [&](int reader) {
           return flow_.steps[reader].is_map();
         }))
       return;
-    joined.call = {Kernel::kNormalize, spec};
+    joined.call = {&kernels::kNormalize, spec};
     joined.outputs = {end()};
     if (!device_.Supports(joined.call)) return;
     for (const int step : chain) Remove(step);
@@ -218,14 +213,14 @@ class KernelFuser {
       buffer = flow_.steps[writers_[buffer]].inputs.back().buffer;
     }
     const int moments = writers_[buffer];
-    return moments >= 0 && flow_.steps[moments].call.kernel == Kernel::kMoments &&
+    return moments >= 0 && flow_.steps[moments].Is(kernels::kMoments) &&
            flow_.steps[moments].outputs == std::vector{norm.inputs[kOwnMean].buffer, buffer};
   }
 
   // Batch norm's gradient works out the ReLU's mask again, so the ReLU's result need not be kept.
   void MaskGradient(int place) {
     Step step = flow_.steps[place];
-    if (step.call.kernel != Kernel::kNormalizeGrad) return;
+    if (!step.Is(kernels::kNormalizeGrad)) return;
     const View gradient = step.inputs[kGradient];
     const View flat{gradient.buffer,
                     gradient.offset,
@@ -242,13 +237,12 @@ class KernelFuser {
         OnlyReader(choice[0]->buffer) != select)
       return;
     const Step& forward = flow_.steps[WriterOf(compared[1])];
-    if (forward.call.kernel != Kernel::kNormalize ||
-        !std::get<NormalizeSpec>(forward.call.spec).relu || forward.inputs.size() > kOwnAddend ||
-        forward.inputs[0].buffer != step.inputs[0].buffer ||
+    if (!forward.Is(kernels::kNormalize) || !forward.call.spec.As<cpu::NormalizeSpec>().relu ||
+        forward.inputs.size() > kOwnAddend || forward.inputs[0].buffer != step.inputs[0].buffer ||
         forward.inputs[kOwnMean] != step.inputs[kOwnMean] || !IsBatchNorm(forward)) {
       return;
     }
-    std::get<NormalizeSpec>(step.call.spec).relu = true;
+    step.call.spec.Edit<cpu::NormalizeSpec>().relu = true;
     step.inputs[kOwnScale] = forward.inputs[kOwnScale];
     step.inputs[kGradient] = *choice[1];
     step.inputs.push_back(forward.inputs[kOwnShift]);
@@ -261,7 +255,7 @@ class KernelFuser {
   // With fixed statistics, batch norm only scales the filter and moves the bias.
   void Fold(const Step& norm, int place, Step& conv) {
     const View filter = conv.inputs[kWeights];
-    const int64_t channels = ChannelsOf(conv.call);
+    const int64_t channels = ChannelsOf(conv);
     const Ints dims = {channels, filter.size() / channels};
     MapAssembler scaled(flow_, dims), moved(flow_, {channels});
     scaled.Store(scaled.Compute(Scalar::kMul, DType::kFloat32,
@@ -272,33 +266,32 @@ class KernelFuser {
       return moved.Compute(op, DType::kFloat32, {value, moved.Load(norm.inputs[input])});
     };
     const int centered =
-        FusionOf(conv.call)->bias
+        conv.fusion().bias
             ? apply(Scalar::kSub, moved.Load(conv.inputs[kBias]), kOwnMean)
             : moved.Compute(Scalar::kNeg, DType::kFloat32, {moved.Load(norm.inputs[kOwnMean])});
     moved.Store(apply(Scalar::kAdd, apply(Scalar::kMul, centered, kOwnScale), kOwnShift), -1);
     conv.inputs[kWeights] = Derive(place, scaled.Finish(norm.name), filter.dims);
     conv.inputs[kBias] = Derive(place, moved.Finish(norm.name), {channels});
-    FusionOf(conv.call)->bias = true;
+    conv.fusion().bias = true;
   }
 
   // A product or convolution takes over the next thing that is done to its result. It moves on, and
   // so gets another turn.
   void ExtendResult(int place) {
-    if (FusionOf(flow_.steps[place].call) == nullptr) return;
+    if (!flow_.steps[place].has_fusion()) return;
     Step step = flow_.steps[place];
-    Fusion& fusion = *FusionOf(step.call);
+    Fusion& fusion = step.fusion();
     const int result = step.outputs[0], next = OnlyReader(result);
     if (TakeMoments(place) || next < 0 || fusion.relu) return;
     step.inputs.resize(kFusedInputs);
     const Step& follower = flow_.steps[next];
     const View* other = OtherOperand(result, Scalar::kAdd);
     const auto derivable = [this](const View& view) { return IsDerivable(view); };
-    const auto* norm = follower.call.kernel == Kernel::kNormalize
-                           ? &std::get<NormalizeSpec>(follower.call.spec)
-                           : nullptr;
+    const auto* norm =
+        follower.Is(kernels::kNormalize) ? &follower.call.spec.As<cpu::NormalizeSpec>() : nullptr;
     const bool folds =
-        norm != nullptr && step.call.kernel == Kernel::kConv && !fusion.addend &&
-        norm->width == ChannelsOf(step.call) && follower.inputs[0].buffer == result &&
+        norm != nullptr && step.Is(kernels::kConv) && !fusion.addend &&
+        norm->width == ChannelsOf(step) && follower.inputs[0].buffer == result &&
         std::ranges::count(follower.inputs, result, &View::buffer) == 1 &&
         step.inputs[kWeights].size() > 0 &&
         std::ranges::all_of(std::span(step.inputs).subspan(kWeights, 2), derivable) &&
@@ -307,7 +300,7 @@ class KernelFuser {
       fusion.relu = norm->relu;
       fusion.addend = follower.inputs.size() > kOwnAddend;
       if (fusion.addend) step.inputs[kAddend] = follower.inputs[kOwnAddend];
-    } else if (const auto bias = PerChannel(other, ChannelsOf(step.call));
+    } else if (const auto bias = PerChannel(other, ChannelsOf(step));
                bias && !fusion.bias && !fusion.addend) {
       fusion.bias = true;
       step.inputs[kBias] = *bias;
@@ -331,12 +324,12 @@ class KernelFuser {
     Step step = flow_.steps[place];
     for (const int reader : readers_[step.outputs[0]]) {
       const Step& moments = flow_.steps[reader];
-      if (moments.call.kernel != Kernel::kMoments ||
-          std::get<MomentsSpec>(moments.call.spec).width != ChannelsOf(step.call) ||
+      if (!moments.Is(kernels::kMoments) ||
+          moments.call.spec.As<cpu::MomentsSpec>().width != ChannelsOf(step) ||
           moments.inputs[0].size() != flow_.buffers[step.outputs[0]].size()) {
         continue;
       }
-      FusionOf(step.call)->moments = true;
+      step.fusion().moments = true;
       step.outputs.insert(step.outputs.end(), moments.outputs.begin(), moments.outputs.end());
       if (!device_.Supports(step.call)) return false;
       Remove(reader);
@@ -350,21 +343,22 @@ class KernelFuser {
   // backward. The image then never reaches memory.
   void NormalizeOnReading(int place) {
     const Step& norm = flow_.steps[place];
-    if (norm.call.kernel != Kernel::kNormalize || norm.inputs.size() > kOwnAddend) return;
-    const auto& spec = std::get<NormalizeSpec>(norm.call.spec);
+    if (!norm.Is(kernels::kNormalize) || norm.inputs.size() > kOwnAddend) return;
+    const auto& spec = norm.call.spec.As<cpu::NormalizeSpec>();
     const int image = norm.outputs[0];
     if (!MayVanish(image)) return;
     std::vector<std::pair<int, Step>> changed;
     for (const int reader : readers_[image]) {
       Step& step = changed.emplace_back(reader, flow_.steps[reader]).second;
-      auto* conv = std::get_if<ConvSpec>(&step.call.spec);
-      if (conv == nullptr || conv->fusion.normalizes_input || conv->in_channels != spec.width ||
+      if (!step.call.spec.Holds<cpu::ConvSpec>()) return;
+      auto& conv = step.call.spec.Edit<cpu::ConvSpec>();
+      if (conv.fusion.normalizes_input || conv.in_channels != spec.width ||
           step.inputs[0].buffer != image || step.inputs[0].offset % spec.width != 0 ||
           std::ranges::count(step.inputs, image, &View::buffer) > 1) {
         return;
       }
-      conv->fusion.normalizes_input = true;
-      conv->fusion.input_relu = spec.relu;
+      conv.fusion.normalizes_input = true;
+      conv.fusion.input_relu = spec.relu;
       step.inputs.resize(kFusedInputs);
       step.inputs[0].buffer = norm.inputs[0].buffer;
       std::copy_n(&norm.inputs[kOwnMean], 3, &step.inputs[kMean]);
@@ -376,16 +370,15 @@ class KernelFuser {
 
   void PackWeights(int place) {
     Step& step = flow_.steps[place];
-    if (FusionOf(step.call) == nullptr || !IsDerivable(step.inputs[kWeights]) ||
-        IsDerivable(step.inputs[0]))
+    if (!step.has_fusion() || !IsDerivable(step.inputs[kWeights]) || IsDerivable(step.inputs[0]))
       return;
     const std::optional<PackSpec> packing = device_.Packing(step.call);
     if (!packing) return;
     step.inputs[kWeights] = Derive(
         place,
-        {.name = step.name, .call = {Kernel::kPack, *packing}, .inputs = {step.inputs[kWeights]}},
+        {.name = step.name, .call = {&kernels::kPack, *packing}, .inputs = {step.inputs[kWeights]}},
         {packing->floats});
-    FusionOf(step.call)->packed = true;
+    step.fusion().packed = true;
   }
 
   Flow& flow_;

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "scull/executor/passes/passes.h"
+#include "scull/executor/plan/map_assembler.h"
 
 namespace scull {
 namespace {
@@ -11,10 +12,9 @@ void DropUnneeded(Flow& flow) {
   for (const int fetch : flow.fetches) needed[fetch] = true;
   std::vector<Step> kept;
   for (auto step = flow.steps.rbegin(); step != flow.steps.rend(); ++step) {
-    if (step->call.kernel == Kernel::kMaxPool && !needed[step->outputs[1]])
+    if (step->kernel().last_output_is_optional && !needed[step->outputs.back()])
       step->outputs.pop_back();
-    if (step->call.kernel != Kernel::kCheck && !IsCollective(step->call.kernel) &&
-        !flow.WritesState(*step) &&
+    if (!step->Is(kernels::kCheck) && !step->kernel().is_collective && !flow.WritesState(*step) &&
         std::ranges::none_of(step->outputs, [&](int id) { return needed[id]; })) {
       continue;
     }
@@ -43,8 +43,8 @@ void CopyOverwrittenState(Flow& flow) {
       if (!copy_of.contains(input.buffer)) {
         const Buffer state = flow.buffers[input.buffer];
         copy_of[input.buffer] = flow.Add({Buffer::Kind::kTemporary, state.dtype, state.dims});
-        copies.push_back(flow.Copy(state.name, View::Dense(input.buffer, {state.size()}, {0}),
-                                   copy_of[input.buffer]));
+        copies.push_back(CopyStep(flow, state.name, View::Dense(input.buffer, {state.size()}, {0}),
+                                  copy_of[input.buffer]));
       }
       input.buffer = copy_of[input.buffer];
     }

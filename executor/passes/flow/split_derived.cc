@@ -9,13 +9,6 @@ namespace {
 // What is kept between runs should not dwarf the state that it comes from.
 constexpr size_t kMostGrowth = 4, kSmallBytes = 16 << 10;
 
-template <typename T>
-void Append(std::string& text, const T& value) {
-  text.append(reinterpret_cast<const char*>(&value), sizeof(value));
-}
-
-void Append(std::string& text, const Ints& values) { text += ToString(values); }
-
 uint64_t KeyOfSource(const Buffer& buffer) {
   const std::string_view bytes(reinterpret_cast<const char*>(buffer.constant.bytes()),
                                buffer.constant.byte_size());
@@ -25,21 +18,18 @@ uint64_t KeyOfSource(const Buffer& buffer) {
 
 // Equal for two steps only if they compute the same from the same state.
 std::string RecipeOf(const Step& step, const std::vector<Derivation>& derivations) {
-  std::string recipe = KernelName(step.call.kernel);
-  std::visit(
-      [&]<typename Spec>(const Spec& spec) {
-        if constexpr (!std::is_empty_v<Spec>) Append(recipe, spec);
-      },
-      step.call.spec);
-  Append(recipe, step.map.dims);
+  std::string recipe = step.kernel().name;
+  const std::span<const std::byte> spec = step.call.spec.bytes();
+  recipe.append(reinterpret_cast<const char*>(spec.data()), spec.size());
+  recipe += ToString(step.map.dims);
   for (const MapInstruction& instruction : step.map.instructions) {
-    Append(recipe, Ints{static_cast<int>(instruction.kind), static_cast<int>(instruction.op),
-                        static_cast<int>(instruction.dtype), instruction.operands[0],
-                        instruction.operands[1], instruction.operands[2], instruction.bits});
+    recipe += ToString(Ints{static_cast<int>(instruction.kind), static_cast<int>(instruction.op),
+                            static_cast<int>(instruction.dtype), instruction.operands[0],
+                            instruction.operands[1], instruction.operands[2], instruction.bits});
   }
   for (const View& input : step.inputs) {
-    Append(recipe, input.buffer == View::kIndex ? 0 : derivations[input.buffer].key);
-    recipe += Text(input.offset, input.dims, input.strides);
+    const uint64_t source = input.buffer == View::kIndex ? 0 : derivations[input.buffer].key;
+    recipe += Text(source, "+", input.offset, input.dims, input.strides);
   }
   return recipe;
 }
@@ -56,7 +46,7 @@ std::vector<bool> DerivableBuffers(const Flow& flow) {
                     (buffer.kind == Buffer::Kind::kState && !buffer.written);
   }
   for (const Step& step : flow.steps) {
-    bool derives = !IsCollective(step.call.kernel);
+    bool derives = !step.kernel().is_collective;
     size_t room = kSmallBytes;
     for (const View& input : step.inputs) {
       if (input.buffer == View::kIndex) continue;
@@ -66,8 +56,7 @@ std::vector<bool> DerivableBuffers(const Flow& flow) {
     for (const int id : step.outputs) {
       const Buffer& output = flow.buffers[id];
       derives = derives && output.kind == Buffer::Kind::kTemporary &&
-                (output.bytes() <= room || step.call.kernel == Kernel::kPack ||
-                 step.call.kernel == Kernel::kInt8Pack);
+                (output.bytes() <= room || step.kernel().packs_weights);
     }
     for (const int id : step.outputs) derivable[id] = derives;
   }

@@ -12,7 +12,7 @@
 namespace scull {
 namespace {
 
-// The operands and attributes of a kInt8Conv that computes a value.
+// The operands and attributes of a kInt8ConvOp that computes a value.
 struct Layer {
   std::string name;
   Var x, filter, filter_scales, bias, addend;
@@ -91,7 +91,7 @@ class Joiner {
   }
 
   Var OnBytes(const Node& node, const Var& bytes) {
-    const std::string type = node.op.type == "max_pool" ? kInt8MaxPool : node.op.type;
+    const std::string type = node.op.type == "max_pool" ? kInt8MaxPoolOp : node.op.type;
     return rewriter_.Add({.type = type, .name = node.op.name, .attrs = node.op.attrs}, {bytes})[0];
   }
 
@@ -209,7 +209,7 @@ class Joiner {
                    layer.bias ? layer.bias : FullLike(layer.filter_scales, 0)};
     if (layer.addend) inputs.push_back(layer.addend);
     return Reshape(
-        rewriter_.Add({.type = kInt8Conv, .name = layer.name, .attrs = layer.attrs}, inputs)[0],
+        rewriter_.Add({.type = kInt8ConvOp, .name = layer.name, .attrs = layer.attrs}, inputs)[0],
         shape);
   }
 

@@ -1,4 +1,3 @@
-#include "scull/executor/passes/flow/whole_ops.h"
 #include "scull/executor/passes/passes.h"
 #include "scull/framework/ir/rewriter.h"
 
@@ -7,8 +6,9 @@ namespace scull {
 absl::StatusOr<Computation> Lower(const Computation& source, const Device* device, bool has_ranks) {
   const auto decomposes = [device, has_ranks](const Graph& graph, const Node& node) {
     if (node.op.type == "all_reduce") return !has_ranks;
-    const std::optional<WholeOp> whole = device == nullptr ? std::nullopt : AsWholeOp(graph, node);
-    return !whole || !device->Supports(whole->call);
+    if (device == nullptr) return true;
+    const std::optional<KernelCall> call = kernels::CallFor(graph, node);
+    return !call || !device->Supports(*call);
   };
   Rewriter rewriter(source.graph, {.decomposes = decomposes});
   for (const Node& node : source.graph.nodes) rewriter.Copy(node);

@@ -18,7 +18,7 @@ class Checker {
   absl::Status Run() {
     std::vector<int> checks;
     for (int i = 0; i < std::ssize(flow_.steps); ++i) {
-      if (flow_.steps[i].call.kernel == Kernel::kCheck) checks.push_back(i);
+      if (flow_.steps[i].Is(kernels::kCheck)) checks.push_back(i);
     }
     for (now_ = 0; now_ < std::ssize(flow_.steps); ++now_) {
       const Step& step = flow_.steps[now_];
@@ -52,8 +52,8 @@ class Checker {
   };
 
   absl::Status CheckSides(const Step& step) const {
-    const bool reads_chip = step.on_chip && step.call.kernel != Kernel::kUpload;
-    const bool writes_chip = step.on_chip && step.call.kernel != Kernel::kDownload;
+    const bool reads_chip = step.on_chip && !step.Is(kernels::kUpload);
+    const bool writes_chip = step.on_chip && !step.Is(kernels::kDownload);
     const auto is_on = [this](int id, bool chip) {
       return id < 0 || flow_.buffers[id].on_chip == chip;
     };
@@ -115,7 +115,7 @@ class Checker {
     if (use.writer >= 0) awaited_.push_back(use.writer);
     std::ranges::copy_if(use.readers, std::back_inserter(awaited_),
                          [&](int reader) { return reader != now_; });
-    const bool same_place = WorksInPlace(step.call.kernel) &&
+    const bool same_place = step.kernel().works_in_place &&
                             (step.is_map() ? id != step.scratch : id == step.outputs[0]) &&
                             flow_.buffers[old].offset == flow_.buffers[id].offset &&
                             flow_.buffers[old].bytes() == flow_.buffers[id].bytes();

@@ -37,7 +37,7 @@ class CopyInserter {
 
   Step Copy(const std::string& name, int from, int to) const {
     return {.name = name,
-            .call = {flow_.buffers[to].on_chip ? Kernel::kUpload : Kernel::kDownload},
+            .call = {flow_.buffers[to].on_chip ? &kernels::kUpload : &kernels::kDownload},
             .inputs = {View::Dense(from, {flow_.buffers[from].size()}, {0})},
             .outputs = {to},
             .on_chip = true};

@@ -18,13 +18,13 @@ void AddDependencies(Flow& flow) {
       if (input.buffer != View::kIndex && !flow.IsState(input))
         step.after.push_back(writers[input.buffer]);
     }
-    if (step.call.kernel == Kernel::kCheck) step.after.push_back(std::exchange(gate, i));
-    if (step.call.kernel == Kernel::kSend) step.after.push_back(std::exchange(last_send, i));
-    if (step.call.kernel == Kernel::kReceive) receives.push_back(i);
+    if (step.Is(kernels::kCheck)) step.after.push_back(std::exchange(gate, i));
+    if (step.Is(kernels::kSend)) step.after.push_back(std::exchange(last_send, i));
+    if (step.Is(kernels::kReceive)) receives.push_back(i);
   }
   if (last_send >= 0) {
     receives.push_back(std::exchange(gate, static_cast<int>(flow.steps.size())));
-    flow.steps.push_back({.name = "agree", .call = {Kernel::kAgree}, .after = receives});
+    flow.steps.push_back({.name = "agree", .call = {&kernels::kAgree}, .after = receives});
   }
   for (int i = 0; i < std::ssize(flow.steps); ++i) {
     Step& step = flow.steps[i];
@@ -39,7 +39,7 @@ void AddDependencies(Flow& flow) {
 
 // An update frees its gradient while that is still in cache. Copies stay where they were put.
 bool IsUrgent(const Flow& flow, const Step& step) {
-  return !step.is_copy() && step.call.kernel != Kernel::kReceive &&
+  return !step.is_copy() && !step.Is(kernels::kReceive) &&
          (flow.WritesState(step) || CostOf(flow, step).is_tiny());
 }
 
@@ -53,8 +53,8 @@ std::vector<bool> FeedsOnlySends(const Flow& flow) {
       return !readers[id].empty() &&
              std::ranges::all_of(readers[id], [&](int reader) { return feeds[reader]; });
     };
-    feeds[i] = step.call.kernel == Kernel::kSend ||
-               ((step.is_map() || step.is_copy() || step.call.kernel == Kernel::kConcat) &&
+    feeds[i] = step.Is(kernels::kSend) ||
+               ((step.is_map() || step.is_copy() || step.Is(kernels::kConcat)) &&
                 std::ranges::all_of(step.outputs, is_only_sent));
   }
   return feeds;
@@ -117,8 +117,7 @@ void OrderSteps(Flow& flow) {
     for (int& earlier : step.after) earlier = position[earlier];
     // Steps that each fill the machine gain nothing by overlapping, and in a fixed order they can
     // share memory. A receive joins them, or a thread would wait in it while there is work.
-    if (step.on_chip || step.call.kernel == Kernel::kReceive ||
-        CostOf(flow, step).fills_machine()) {
+    if (step.on_chip || step.Is(kernels::kReceive) || CostOf(flow, step).fills_machine()) {
       int& last = step.on_chip ? last_on_chip : last_large;
       if (last >= 0) step.after.push_back(last);
       last = position[old];

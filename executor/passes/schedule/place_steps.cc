@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "scull/executor/chip/calls.h"
 #include "scull/executor/chip/chip_device.h"
 #include "scull/executor/passes/passes.h"
 
@@ -34,8 +33,8 @@ bool OnlyInitializes(const Flow& flow) {
 }
 
 std::optional<std::string> WhyNot(const Flow& flow, const Step& step, const Chip& chip) {
-  if (step.call.kernel == Kernel::kCheck) return "the executor makes checks itself";
-  if (IsCollective(step.call.kernel)) return "ranks exchange values through the CPU";
+  if (step.Is(kernels::kCheck)) return "the executor makes checks itself";
+  if (step.kernel().is_collective) return "ranks exchange values through the CPU";
   for (const int id : BuffersOf(step)) {
     if (flow.buffers[id].bytes() <= chip.largest_allocation()) continue;
     return Text("an operand is larger than the chip's largest allocation, ",
@@ -44,10 +43,11 @@ std::optional<std::string> WhyNot(const Flow& flow, const Step& step, const Chip
   const absl::StatusOr<KernelCall> call = CallOf(step);
   if (!call.ok()) return Text(call.status().message());
   const std::optional<std::string> reason = chip.WhyNot(*call);
-  // No chip is asked about the kernels from kMoments on, so their primitives decided.
-  if (reason && call->kernel >= Kernel::kMoments)
-    return WhyNotLowered(chip, call->kernel).value_or(*reason);
-  return reason ? chip.WhyNot(Unfused(*call)).value_or(*reason) : reason;
+  if (!reason) return std::nullopt;
+  // No chip is asked about a kernel that has no form for one, so its primitives decided.
+  if (step.kernel().chip.spell == nullptr)
+    return WhyNotLowered(chip, step.kernel()).value_or(*reason);
+  return chip.WhyNot(Unfused(*call)).value_or(*reason);
 }
 
 void MoveToCpu(Step& step, std::string reason) {
@@ -59,7 +59,7 @@ void MoveToCpu(Step& step, std::string reason) {
 void KeepLookupsByTheirTables(Flow& flow) {
   const std::vector<int> writers = flow.Writers();
   for (Step& step : flow.steps) {
-    if (!step.on_chip || step.call.kernel != Kernel::kGather) continue;
+    if (!step.on_chip || !step.Is(kernels::kGather)) continue;
     const int writer = writers[step.inputs[0].buffer];
     if (writer >= 0 && !flow.steps[writer].on_chip) MoveToCpu(step, "its table is on the CPU");
   }
@@ -94,8 +94,8 @@ void GiveUpSmallIslands(Flow& flow) {
   }
   for (int i = 0; i < std::ssize(flow.steps); ++i) {
     Step& step = flow.steps[i];
-    gain[island(i)] += FusionOf(step.call) != nullptr ? std::numeric_limits<double>::infinity()
-                                                      : CostOf(flow, step).bytes;
+    gain[island(i)] +=
+        step.has_fusion() ? std::numeric_limits<double>::infinity() : CostOf(flow, step).bytes;
   }
   for (int i = 0; i < std::ssize(flow.steps); ++i) {
     if (flow.steps[i].on_chip && gain[island(i)] < 0)
@@ -113,7 +113,7 @@ void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies) {
         only_initializes ? "the program reads no feed and no state" : WhyNot(flow, step, chip);
     step.on_chip = !reason;
     step.why_not_on_chip = reason.value_or("");
-    is_divided |= reason && step.call.kernel != Kernel::kCheck && !IsCollective(step.call.kernel);
+    is_divided |= reason && !step.Is(kernels::kCheck) && !step.kernel().is_collective;
   }
   if (!spare_copies || !is_divided) return;
   KeepLookupsByTheirTables(flow);

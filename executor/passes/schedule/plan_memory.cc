@@ -139,7 +139,7 @@ void PlanMemory(Flow& flow, bool reuse, size_t chip_block_bytes) {
     for (const int id : written) {
       const Buffer& buffer = flow.buffers[id];
       if (buffer.kind != Buffer::Kind::kTemporary) continue;
-      const bool in_place = WorksInPlace(step.call.kernel) &&
+      const bool in_place = step.kernel().works_in_place &&
                             (step.is_map() ? id != step.scratch : id == step.outputs[0]);
       for (const View& input : step.inputs) {
         const int old = input.buffer;

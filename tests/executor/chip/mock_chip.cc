@@ -5,7 +5,16 @@
 #include <mutex>
 
 #include "scull/executor/cpu/cpu_device.h"
+#include "scull/executor/cpu/kernels/conv/conv_spec.h"
+#include "scull/executor/cpu/kernels/gemm/matmul.h"
+#include "scull/executor/cpu/kernels/indexing/indexed.h"
+#include "scull/executor/cpu/kernels/indexing/rows.h"
+#include "scull/executor/cpu/kernels/rows/reduce.h"
+#include "scull/executor/cpu/kernels/rows/sequence.h"
+#include "scull/executor/cpu/kernels/windows/pool.h"
+#include "scull/executor/cpu/kernels/windows/unfold.h"
 #include "scull/executor/devices.h"
+#include "scull/executor/kernel_defs/kernel_list.h"
 #include "scull/framework/tensor.h"
 #include "scull/tests/support/matchers.h"
 
@@ -68,51 +77,58 @@ KernelSpec SpecOf(const ScullCall& call) {
     case SCULL_MAP:
       return Of(map);
     case SCULL_REDUCE:
-      return ReduceSpec{static_cast<Scalar>(axis.op), type(axis.dtype), Size(axis.outer),
-                        Size(axis.length), Size(axis.inner)};
+      return cpu::ReduceSpec{static_cast<Scalar>(axis.op), type(axis.dtype), Size(axis.outer),
+                             Size(axis.length), Size(axis.inner)};
     case SCULL_CUMSUM:
-      return CumSumSpec{type(axis.dtype), axis.outer, axis.length, axis.inner};
+      return cpu::CumSumSpec{type(axis.dtype), axis.outer, axis.length, axis.inner};
     case SCULL_ARGSORT:
-      return ArgSortSpec{type(axis.dtype), axis.descending != 0, axis.outer, axis.length,
-                         axis.inner};
+      return cpu::ArgSortSpec{type(axis.dtype), axis.descending != 0, axis.outer, axis.length,
+                              axis.inner};
     case SCULL_MATMUL:
-      return MatmulSpec{type(matmul.dtype),
-                        Of(matmul.batch),
-                        Of(matmul.a_batch_strides),
-                        Of(matmul.b_batch_strides),
-                        Size(matmul.m),
-                        Size(matmul.n),
-                        Size(matmul.k),
-                        matmul.a_row_stride,
-                        matmul.a_column_stride,
-                        matmul.b_row_stride,
-                        matmul.b_column_stride};
+      return cpu::MatmulSpec{type(matmul.dtype),
+                             Of(matmul.batch),
+                             Of(matmul.a_batch_strides),
+                             Of(matmul.b_batch_strides),
+                             Size(matmul.m),
+                             Size(matmul.n),
+                             Size(matmul.k),
+                             matmul.a_row_stride,
+                             matmul.a_column_stride,
+                             matmul.b_row_stride,
+                             matmul.b_column_stride};
     case SCULL_GATHER:
     case SCULL_SCATTER:
-      return IndexedSpec{type(indexed.dtype), Of(indexed.list), indexed.axis,
-                         Size(indexed.table_length), Of(indexed.index_strides)};
+      return cpu::IndexedSpec{type(indexed.dtype), Of(indexed.list), indexed.axis,
+                              Size(indexed.table_length), Of(indexed.index_strides)};
     case SCULL_UNFOLD:
     case SCULL_FOLD: {
-      UnfoldSpec spec{type(unfold.dtype), unfold.rank, Size(unfold.planes), {}, unfold.fill_bits};
+      cpu::UnfoldSpec spec{
+          type(unfold.dtype), unfold.rank, Size(unfold.planes), {}, unfold.fill_bits};
       for (int i = 0; i < unfold.rank; ++i) spec.axes[i] = Of(unfold.axes[i]);
       return spec;
     }
     case SCULL_PUT_ROWS:
-      return PutRowsSpec{Size(rows.count), rows.table_rows, rows.row_bytes};
+      return cpu::PutRowsSpec{Size(rows.count), rows.table_rows, rows.row_bytes};
     case SCULL_CONCAT: {
-      ConcatSpec spec{concat.count, Size(concat.outer)};
+      cpu::ConcatSpec spec{concat.count, Size(concat.outer)};
       std::ranges::copy(concat.row_bytes, spec.row_bytes);
       return spec;
     }
     case SCULL_CONV:
     case SCULL_CONV_INPUT_GRAD:
     case SCULL_CONV_FILTER_GRAD:
-      return ConvSpec{Size(conv.batch), conv.in_channels, conv.out_channels,           conv.groups,
-                      Of(conv.height),  Of(conv.width),   {.bias = conv.has_bias != 0}};
+      return cpu::ConvSpec{
+          Size(conv.batch), conv.in_channels, conv.out_channels,           conv.groups,
+          Of(conv.height),  Of(conv.width),   {.bias = conv.has_bias != 0}};
     default:
-      return PoolSpec{Size(pool.batch), pool.channels, Of(pool.height), Of(pool.width),
-                      pool.count_padding != 0};
+      return cpu::PoolSpec{Size(pool.batch), pool.channels, Of(pool.height), Of(pool.width),
+                           pool.count_padding != 0};
   }
+}
+
+KernelCall CallOf(const ScullCall& call) {
+  const auto code = [](const KernelDef* kernel) { return kernel->chip.code; };
+  return {*std::ranges::find(kernels::kAll, call.kernel, code), SpecOf(call)};
 }
 
 std::byte* At(ScullPlace place, uint64_t bytes = 1) {
@@ -234,7 +250,7 @@ ScullChip MockChip::Table() {
       .decline = [](ScullDevice* device, const ScullCall* call) -> ScullError {
         const auto lock = device->Enter();
         if (!device->chip.takes(*call)) return "the mock declines it";
-        const auto bound = device->cpu->Bind({static_cast<Kernel>(call->kernel), SpecOf(*call)}, 1);
+        const auto bound = device->cpu->Bind(CallOf(*call), 1);
         return bound->scratch_bytes > device->chip.largest_allocation - 1
                    ? "its scratch is too large"
                    : nullptr;
@@ -244,8 +260,7 @@ ScullChip MockChip::Table() {
         const auto lock = device->Enter();
         EXPECT_TRUE(device->chip.takes(*call));
         if (const ScullError error = device->Try("compile")) return error;
-        *kernel = new ScullKernel{
-            *device->cpu->Bind({static_cast<Kernel>(call->kernel), SpecOf(*call)}, 1)};
+        *kernel = new ScullKernel{*device->cpu->Bind(CallOf(*call), 1)};
         *scratch_bytes = (*kernel)->bound.scratch_bytes;
         ++device->chip.open_handles_;
         return nullptr;

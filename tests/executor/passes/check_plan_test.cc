@@ -1,5 +1,6 @@
 // The plan checker must catch planted faults, or its silence on real plans would mean nothing.
 #include "scull/executor/passes/passes.h"
+#include "scull/executor/plan/map_assembler.h"
 #include "scull/tests/support/matchers.h"
 
 namespace scull {
@@ -16,7 +17,7 @@ class CheckPlanTest : public testing::Test {
   static View Whole(int buffer) { return View::Dense(buffer, {16}, {0}); }
   static View Reversed(int buffer) { return {buffer, 15, {16}, {-1}}; }
   void Copy(const View& from, int to, const std::vector<int>& after) {
-    flow_.steps.push_back(flow_.Copy(Text("step", flow_.steps.size()), from, to));
+    flow_.steps.push_back(CopyStep(flow_, Text("step", flow_.steps.size()), from, to));
     flow_.steps.back().after = after;
   }
 
@@ -58,7 +59,7 @@ TEST_F(CheckPlanTest, AMapWorksInPlaceOnlyElementForElement) {
 TEST_F(CheckPlanTest, StateIsWrittenAfterItsReadersAndEveryCheck) {
   const int state = Add(Kind::kState);
   Copy(Whole(state), Add(Kind::kFetch), {});
-  flow_.steps.push_back({.name = "check", .call = {Kernel::kCheck}, .inputs = {Whole(feed_)}});
+  flow_.steps.push_back({.name = "check", .call = {&kernels::kCheck}, .inputs = {Whole(feed_)}});
   Copy(Whole(feed_), state, {1});
   EXPECT_ERROR(CheckPlan(flow_), "does not wait for 'step0'");
   flow_.steps[2].after = {0};

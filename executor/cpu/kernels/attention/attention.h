@@ -3,20 +3,40 @@
 
 #include <cstddef>
 
-#include "scull/executor/cpu/kernels/support/parallel.h"
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/entry.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
+
+// A matrix for each point of a batch. Its rows are dense.
+struct Matrices {
+  Strides batch;
+  int64_t row_stride;
+};
+
+// softmax(scale * query * transposed key + mask) * value. Results and gradients are dense, in the
+// order that their strides give; each row's log-sum-exp, and its sum of y * dy, are row-major.
+struct AttentionSpec {
+  Extent batch;
+  int64_t queries, keys, features, value_features;
+  float scale;
+  bool causal;
+  Matrices query, key, value, mask;
+  Matrices y;  // Or dy.
+  Matrices dquery, dkey, dvalue;
+};
 
 // `mask` may be null. No size may be zero.
 size_t AttentionScratchBytes(const AttentionSpec& spec, int workers);
 void Attention(const AttentionSpec& spec, const float* query, const float* key, const float* value,
                const float* mask, float* y, float* log_sums, const Workspace& work);
+SCULL_KERNEL_ENTRY(Attention)
 
 size_t AttentionGradScratchBytes(const AttentionSpec& spec, int workers);
 void AttentionGrad(const AttentionSpec& spec, const float* query, const float* key,
                    const float* value, const float* log_sums, const float* row_sums,
                    const float* dy, const float* mask, float* dquery, float* dkey, float* dvalue,
                    const Workspace& work);
+SCULL_KERNEL_ENTRY(AttentionGrad)
 
 }  // namespace scull::cpu

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/conv/conv_spec.h"
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
-#include "scull/executor/plan/kernel_specs.h"
 
 namespace scull::cpu::dense {
 

@@ -7,7 +7,7 @@
 
 #include "scull/executor/cpu/kernels/support/parallel.h"
 #include "scull/executor/cpu/kernels/support/ranges.h"
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu::dense {
 

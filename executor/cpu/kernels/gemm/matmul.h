@@ -8,6 +8,17 @@
 
 namespace scull::cpu {
 
+// c[batch..., m, n] = a[batch..., m, k] times b[batch..., k, n], for any number type.
+struct MatmulSpec {
+  DType dtype;
+  Extent batch;
+  Strides a_batch, b_batch;
+  int64_t m, n, k;
+  int64_t a_row_stride, a_column_stride;
+  int64_t b_row_stride, b_column_stride;
+  Fusion fusion;
+};
+
 // Whether Matmul can do the spec's fusion. It always can if there is none.
 bool MatmulSupports(const MatmulSpec& spec);
 
@@ -17,6 +28,7 @@ std::optional<PackSpec> MatmulPacking(const MatmulSpec& spec);
 // The operands are a and b, whose pointers stand for any element type.
 size_t MatmulScratchBytes(const MatmulSpec& spec, int workers);
 void Matmul(const MatmulSpec& spec, const FusedOperands& operands, const Workspace& work);
+SCULL_KERNEL_ENTRY(Matmul)
 
 namespace dense {
 

@@ -4,14 +4,30 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/support/parallel.h"
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/entry.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 
+// Moves elements between a table and a list, both dense, that have the same extent except along
+// `axis`. int64 indices, read through `index` over the list's extent, say where along that axis of
+// the table each element of the list belongs.
+//
+// Gather writes the list; an index outside [0, table_length) gives 0. Scatter writes the table:
+// zeros, plus the list's elements in order; such an index is skipped.
+struct IndexedSpec {
+  DType dtype;
+  Extent list;
+  int32_t axis;
+  int64_t table_length;
+  Strides index;
+};
+
 void Gather(const IndexedSpec& spec, const void* table, const int64_t* index, void* list,
             const Workspace& work);
+SCULL_KERNEL_ENTRY(Gather)
 void Scatter(const IndexedSpec& spec, const void* list, const int64_t* index, void* table,
              const Workspace& work);
+SCULL_KERNEL_ENTRY(Scatter)
 
 }  // namespace scull::cpu

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/int8/int8.h"
 
 namespace scull::cpu::int8 {
 

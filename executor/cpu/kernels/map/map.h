@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/support/parallel.h"
+#include "scull/executor/cpu/kernels/support/entry.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 #include "scull/executor/cpu/kernels/support/strided.h"
-#include "scull/executor/plan/kernel_specs.h"
 
 namespace scull::cpu {
 
@@ -60,5 +60,6 @@ MapParams PrepareMap(const MapSpec& spec);
 size_t MapScratchBytes(const MapParams& params, int workers);
 void Map(const MapParams& params, const void* const* inputs, void* const* outputs,
          const Workspace& work);
+SCULL_KERNEL_ENTRY(Map)
 
 }  // namespace scull::cpu

@@ -5,30 +5,49 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/support/parallel.h"
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/entry.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 
+// For layer norm, softmax and cross-entropy, which take each row of a dense [rows, width] by
+// itself. There is at least one element.
+struct RowsSpec {
+  int64_t rows, width;
+  float epsilon;
+  bool centered;
+};
+
+struct GeluSpec {
+  int64_t count;
+  bool tanh_form;
+};
+
 void LayerNorm(const RowsSpec& spec, const float* x, const float* weight, const float* bias,
                float* y, float* mean, float* variance, const Workspace& work);
+SCULL_KERNEL_ENTRY(LayerNorm)
 
 size_t LayerNormGradScratchBytes(const RowsSpec& spec, int workers);
 void LayerNormGrad(const RowsSpec& spec, const float* x, const float* weight, const float* mean,
                    const float* variance, const float* dy, float* dx, float* dweight, float* dbias,
                    const Workspace& work);
+SCULL_KERNEL_ENTRY(LayerNormGrad)
 
 void Softmax(const RowsSpec& spec, const float* x, float* y, const Workspace& work);
+SCULL_KERNEL_ENTRY(Softmax)
 
 // A row whose label is outside it gives zeros.
 void CrossEntropy(const RowsSpec& spec, const float* logits, const int64_t* labels, float* losses,
                   const Workspace& work);
+SCULL_KERNEL_ENTRY(CrossEntropy)
 void CrossEntropyGrad(const RowsSpec& spec, const float* logits, const int64_t* labels,
                       const float* dlosses, float* dlogits, const Workspace& work);
+SCULL_KERNEL_ENTRY(CrossEntropyGrad)
 
 // With `dy`, the gradient instead.
 void Gelu(const GeluSpec& spec, const float* x, const float* dy, float* result,
           const Workspace& work);
+SCULL_KERNEL_ENTRY(Gelu)
 
 namespace dense {
 

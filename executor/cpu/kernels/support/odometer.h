@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

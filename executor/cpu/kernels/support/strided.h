@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

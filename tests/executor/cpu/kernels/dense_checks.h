@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 #include "scull/tests/executor/cpu/kernels/harness.h"
 
 namespace scull::cpu {

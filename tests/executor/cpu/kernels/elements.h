@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "scull/executor/plan/kernel_specs.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

@@ -1,0 +1,53 @@
+// Gives every kernel the same signature, so that a plan can call any of them through one pointer.
+//
+// A kernel is an ordinary function of its spec, its inputs, its outputs and a Workspace. Writing
+// SCULL_KERNEL_ENTRY(Softmax) after its declaration defines the C function scull_kernel_Softmax,
+// which takes arrays of untyped pointers and hands them to the kernel in order. The executor calls
+// that function through the kernel's KernelDef. A bundle calls it by name, and so links no other.
+#pragma once
+
+#include <tuple>
+#include <type_traits>
+
+#include "scull/executor/cpu/kernels/support/parallel.h"
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
+#define SCULL_KERNEL_ENTRY(Function)                                                      \
+  extern "C" [[gnu::used]] inline void scull_kernel_##Function(                           \
+      const void* spec, const void* const* in, void* const* out, const Workspace& work) { \
+    CallKernel(Function, spec, in, out, work);                                            \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace scull::cpu {
+
+using Entry = void(const void* spec, const void* const* inputs, void* const* outputs,
+                   const Workspace& work);
+
+// Each of the kernel's pointers to const gets the next input, and each other pointer the next
+// output. A kernel with a variable number of operands takes the whole array instead.
+template <typename Spec, typename... Operands>
+void CallKernel(void (*kernel)(const Spec&, Operands...), const void* spec,
+                const void* const* inputs, void* const* outputs, const Workspace& work) {
+  const auto next = [&]<typename T>() -> T {
+    if constexpr (std::is_same_v<T, const Workspace&>) {
+      return work;
+    } else if constexpr (std::is_same_v<T, const void* const*>) {
+      return inputs;
+    } else if constexpr (std::is_same_v<T, void* const*>) {
+      return outputs;
+    } else if constexpr (std::is_const_v<std::remove_pointer_t<T>>) {
+      return static_cast<T>(*inputs++);
+    } else {
+      return static_cast<T>(*outputs++);
+    }
+  };
+  // Braces fix the order of evaluation.
+  const std::tuple<const Spec&, Operands...> arguments {
+    *static_cast<const Spec*>(spec),
+    next.template operator()<Operands>()...
+  };
+  std::apply(kernel, arguments);
+}
+
+}  // namespace scull::cpu

@@ -1,0 +1,101 @@
+// Defines the fast kernels that take each row, or each element, by itself: layer norm, softmax,
+// cross-entropy and GELU.
+#include "scull/executor/cpu/kernels/rows/row_kernels.h"
+#include "scull/executor/kernel_defs/layouts.h"
+
+namespace scull::kernels {
+namespace {
+
+// Narrower rows would leave most of a vector's lanes idle, which the decomposition does not.
+constexpr int64_t kLeastSoftmaxWidth = 8;
+
+Claim ClaimLayerNorm(const OpUse& op) {
+  if (!IsFloat32AndNotEmpty(op)) return std::nullopt;
+  const int64_t width = op.inputs[1].size();
+  return cpu::RowsSpec{op.inputs[0].size() / width, width, EpsilonOf(op),
+                       op.attrs.Flag("centered")};
+}
+
+// For softmax along the last axis, and for cross-entropy.
+Claim ClaimLogits(const OpUse& op) {
+  const int64_t width = op.inputs[0].dims.back();
+  if (!IsFloat32AndNotEmpty(op) || width < kLeastSoftmaxWidth) return std::nullopt;
+  return cpu::RowsSpec{op.inputs[0].size() / width, width};
+}
+
+Claim ClaimSoftmax(const OpUse& op) {
+  return AxisOf(op) + 1 == std::ssize(op.inputs[0].dims) ? ClaimLogits(op) : std::nullopt;
+}
+
+// A kernel cannot refuse a run, so this adds the check that the op's decomposition makes.
+Written WriteCrossEntropy(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
+  const View labels = out.RowMajorOf(in[1]), classes = out.Constant(Tensor::Scalar(in[0].dims[1]));
+  const View ok = out.ElementWise(Scalar::kLess, DType::kBool, labels.dims, {labels, classes});
+  out.Check("label {0} is not in the range [0, {1})", {out.RowMajorOf(ok), labels, classes});
+  return WriteRowMajor(op, call, {in[0], labels}, out);
+}
+
+Claim ClaimGelu(const OpUse& op) {
+  if (!IsFloat32AndNotEmpty(op)) return std::nullopt;
+  return cpu::GeluSpec{op.inputs[0].size(), op.attrs.String("approximate") == "tanh"};
+}
+
+// Any layout will do that all the operands share.
+Written WriteGelu(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
+  return WriteDense(op, call, in, out, [&](size_t, size_t) { return in[0].NaturalOrder(); });
+}
+
+}  // namespace
+
+// x, weight, bias -> y, mean, variance
+constexpr KernelDef kLayerNorm = {.name = "layer_norm",
+                                  .ops = {"layer_norm"},
+                                  .claim = ClaimLayerNorm,
+                                  .write = WriteRows,
+                                  .cpu = SCULL_CPU_KERNEL(LayerNorm),
+                                  .lowers_to = {&kMap, &kReduce}};
+
+// x, weight, mean, variance, dy -> dx, dweight, dbias
+constexpr KernelDef kLayerNormGrad = {.name = "layer_norm_grad",
+                                      .ops = {"layer_norm_grad"},
+                                      .claim = ClaimLayerNorm,
+                                      .write = WriteRows,
+                                      .works_in_place = true,
+                                      .cpu = SCULL_CPU_KERNEL(LayerNormGrad),
+                                      .scratch = Typed<cpu::LayerNormGradScratchBytes>,
+                                      .lowers_to = {&kMap, &kReduce}};
+
+// x -> y
+constexpr KernelDef kSoftmax = {.name = "softmax",
+                                .ops = {"softmax"},
+                                .claim = ClaimSoftmax,
+                                .write = WriteRowMajor,
+                                .cpu = SCULL_CPU_KERNEL(Softmax),
+                                .lowers_to = {&kMap, &kReduce}};
+
+// logits, labels -> losses
+constexpr KernelDef kCrossEntropy = {.name = "cross_entropy",
+                                     .ops = {"softmax_cross_entropy"},
+                                     .claim = ClaimLogits,
+                                     .write = WriteCrossEntropy,
+                                     .cpu = SCULL_CPU_KERNEL(CrossEntropy),
+                                     .lowers_to = {&kMap, &kReduce}};
+
+// logits, labels, dlosses -> dlogits
+constexpr KernelDef kCrossEntropyGrad = {.name = "cross_entropy_grad",
+                                         .ops = {"softmax_cross_entropy_grad"},
+                                         .claim = ClaimLogits,
+                                         .write = WriteRowMajor,
+                                         .cpu = SCULL_CPU_KERNEL(CrossEntropyGrad),
+                                         .lowers_to = {&kMap, &kReduce}};
+
+// x -> y, or x, dy -> dx
+constexpr KernelDef kGelu = {.name = "gelu",
+                             .ops = {"gelu", "gelu_grad"},
+                             .claim = ClaimGelu,
+                             .write = WriteGelu,
+                             .works_in_place = true,
+                             .cpu = SCULL_CPU_KERNEL(Gelu),
+                             .lowers_to = {&kMap}};
+
+}  // namespace scull::kernels
