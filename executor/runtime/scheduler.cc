@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <optional>
 
 #include "absl/container/inlined_vector.h"
-#include "oneapi/tbb/global_control.h"
 #include "oneapi/tbb/info.h"
-#include "oneapi/tbb/task_arena.h"
 #include "oneapi/tbb/task_group.h"
 
 namespace scull {
@@ -99,51 +96,44 @@ class Dataflow {
 
 }  // namespace
 
-struct Scheduler::Arena {
-  void Execute(const std::function<void()>& work) { host ? host(work) : own->execute(work); }
-
-  int threads;
-  HostArena host;
-  cpu::Parallel parallel;
-  std::optional<tbb::global_control> permission;
-  std::optional<tbb::task_arena> own;
-};
-
-Scheduler::Scheduler(int threads, HostArena host_arena) : arena_(std::make_unique<Arena>()) {
-  arena_->threads = threads;
-  arena_->host = std::move(host_arena);
-  arena_->parallel = {threads, ParallelFor, &arena_->threads};
-  if (arena_->host || threads == 1) return;
+Scheduler::Scheduler(const ExecutorOptions& options)
+    : threads_(options.threads),
+      parallel_{threads_, ParallelFor, &threads_},
+      host_arena_(options.host_arena) {
+  if (host_arena_ || threads_ == 1) return;
   // TBB otherwise stops at one thread for each CPU. A lower limit set by the host still wins.
-  if (threads > tbb::info::default_concurrency()) {
-    arena_->permission.emplace(tbb::global_control::max_allowed_parallelism, threads);
-  }
-  arena_->own.emplace(threads);
+  if (threads_ > tbb::info::default_concurrency())
+    permission_.emplace(tbb::global_control::max_allowed_parallelism, threads_);
+  own_arena_.emplace(threads_);
 }
 
-Scheduler::~Scheduler() = default;
+void Scheduler::InArena(const std::function<void()>& work) {
+  if (host_arena_) return host_arena_(work);
+  own_arena_->execute(work);
+}
 
-void Scheduler::Run(PlanRun& run) const {
-  if (arena_->threads > 1 && run.plan().worth_threads) {
-    arena_->Execute([&] { Dataflow(run, arena_->parallel).Run(); });
-    return;
-  }
+void Scheduler::Run(PlanRun& run) {
+  if (UsesThreads(run.plan())) return InArena([&] { Dataflow(run, parallel_).Run(); });
   for (int step = 0; step < std::ssize(run.plan().steps); ++step) run.Launch(step, {});
 }
 
-std::vector<double> Scheduler::RunTimed(PlanRun& run) const {
+std::vector<double> Scheduler::RunTimed(PlanRun& run) {
   using Clock = std::chrono::steady_clock;
-  const bool shared = arena_->threads > 1 && run.plan().worth_threads;
-  std::vector<double> seconds(run.plan().steps.size());
-  const auto work = [&] {
-    for (int step = 0; step < std::ssize(seconds); ++step) {
+  std::vector<double> seconds;
+  const auto time_steps = [&](const cpu::Parallel& parallel) {
+    for (int step = 0; step < std::ssize(run.plan().steps); ++step) {
       const Clock::time_point start = Clock::now();
-      run.Launch(step, shared ? arena_->parallel : cpu::Parallel());
+      run.Launch(step, parallel);
       run.Finish();
-      seconds[step] = std::chrono::duration<double>(Clock::now() - start).count();
+      const std::chrono::duration<double> taken = Clock::now() - start;
+      seconds.push_back(taken.count());
     }
   };
-  shared ? arena_->Execute(work) : work();
+  if (UsesThreads(run.plan())) {
+    InArena([&] { time_steps(parallel_); });
+  } else {
+    time_steps({});
+  }
   return seconds;
 }
 
