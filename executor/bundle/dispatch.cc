@@ -1,5 +1,6 @@
-// What the kernels need from Highway's library, which distributions ship only as a shared object. A
-// bundle keeps these symbols to itself, so its host may link the real ones.
+// Defines the few functions that the kernels need from Highway's library, which distributions ship
+// only as a shared object. A bundle keeps these symbols to itself, so its host may link the real
+// ones.
 #include <cstdlib>
 
 #include "hwy/targets.h"

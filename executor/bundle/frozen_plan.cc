@@ -8,11 +8,12 @@
 namespace scull::bundling {
 namespace {
 
-// Runs the plan's preparation, and gives what it fetches.
+// Runs a plan's preparation, and returns what it fetches. The results start as zeros, so that bytes
+// which no kernel writes are the same in every bundle.
 absl::StatusOr<std::vector<Tensor>> Prepare(const Plan& plan, const TensorMap& weights,
                                             const Device& cpu) {
   SCULL_ASSIGN_OR_RETURN(const auto arena, cpu.Allocate(plan.summary.arena_bytes));
-  std::vector<void*> blocks = {nullptr, arena.get()};
+  std::vector<void*> blocks = {nullptr, arena.get()};  // Address::kNowhere and Address::kArena.
   std::vector<Tensor> values;
   for (const External& external : plan.externals) {
     Tensor& value = values.emplace_back(

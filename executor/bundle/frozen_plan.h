@@ -1,4 +1,5 @@
-// A model compiled for fixed shapes, with every value that no call changes worked out.
+// Compiles a model for fixed shapes, and works out every value that no call changes, such as packed
+// weights. source.cc prints the result.
 #pragma once
 
 #include <string>
@@ -13,7 +14,7 @@ struct Port {
   std::string name;
   DType dtype;
   Ints dims;
-  int external;  // -1 for an input whose shape alone is read.
+  int external;  // Its index in Plan::externals; -1 for an input whose shape alone is read.
 };
 
 struct FrozenPlan {
@@ -22,6 +23,7 @@ struct FrozenPlan {
   std::vector<Port> inputs, outputs;
 };
 
+// The plan is for the CPU, on at most `threads` threads. Only the feeds' types and shapes are read.
 absl::StatusOr<FrozenPlan> FreezePlan(const Program& program, const TensorMap& weights,
                                       const TensorMap& feeds, const Signature& signature,
                                       int threads);

@@ -12,6 +12,7 @@
 namespace scull::bundling {
 namespace {
 
+// Of the arena and of each constant, as the kernels expect of their scratch.
 constexpr size_t kAlignment = 64;
 
 // The library's source. The linker keeps only the kernels whose entries, $2, are declared here.
@@ -50,7 +51,8 @@ $9  return nullptr;
 }
 )code";
 
-// Names come from files, so nothing in one may end a string or a comment.
+// `text` as a C string literal. Names come from files, so whatever could end a string or a comment
+// is written in octal.
 std::string Quoted(std::string_view text) {
   std::string quoted = "\"";
   for (const char letter : text) {
@@ -94,7 +96,8 @@ class Printer {
   }
 
  private:
-  // The prefix keeps a name from being a keyword or a macro.
+  // Adds a parameter of the function, its macro and its null check. The prefix keeps a name from
+  // being a keyword or a macro.
   void AddPort(const Port& port, bool is_input) {
     std::string name = Identifier(Text(is_input ? "in_" : "out_", port.name));
     while (!taken_.insert(absl::AsciiStrToUpper(name)).second) name += '2';
@@ -144,7 +147,8 @@ class Printer {
                 source_.declaration, ";\n\n#ifdef __cplusplus\n}\n#endif\n#endif\n");
   }
 
-  // Equal small values, such as parameters, are stored once.
+  // Adds bytes to the constants and returns their offset. Equal small values, such as the kernels'
+  // parameters, are stored once.
   size_t Store(std::string_view bytes) {
     constexpr size_t kLargestShared = 8 << 10;
     const size_t next = (source_.constants.size() + kAlignment - 1) / kAlignment * kAlignment;
@@ -156,6 +160,7 @@ class Printer {
     return next;
   }
 
+  // The C++ expression for an address. A constant is stored when it is first used.
   std::string Pointer(const Address& address) {
     if (address.block == Address::kNowhere) return "nullptr";
     if (address.block == Address::kArena) return Text("arena + ", address.offset);
@@ -174,7 +179,7 @@ class Printer {
     return absl::StrJoin(pointers, ", ");
   }
 
-  // Of a message's values, only those that no call changes can be shown.
+  // A bundle's messages are constant text, so they show only values that no call changes.
   std::string Check(const PlanStep& step) {
     std::string message = step.check.message;
     for (size_t i = 0; i < step.check.shown.size(); ++i) {
@@ -218,12 +223,13 @@ class Printer {
   const Plan& plan_;
   const std::string name_, macro_;
   const int threads_;
-  std::vector<std::string> blocks_;  // How the code names each, once it does.
+  std::vector<std::string> blocks_;  // The expression for each Address::block, once it is known.
   std::vector<std::string> parameters_;
   std::set<std::string> taken_;  // The parameters' names, in upper case as their macros have them.
-  std::set<std::string> entries_;  // The functions of the kernels that are called.
-  std::string counts_, checks_;
-  std::map<std::string, size_t> stored_;
+  std::set<std::string> entries_;         // The functions of the kernels that are called.
+  std::string counts_;                    // The macros that give the arrays' sizes.
+  std::string checks_;                    // The statements that refuse a null array.
+  std::map<std::string, size_t> stored_;  // The offsets of the small constants.
   Source source_;
 };
 

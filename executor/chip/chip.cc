@@ -5,7 +5,10 @@
 namespace scull {
 namespace {
 
-constexpr uint64_t kAlignment = 64, kNoLimit = uint64_t{1} << 62;
+// scull_chip.h promises that outputs and scratch start at a multiple of this.
+constexpr uint64_t kAlignment = 64;
+// Stands for no limit on an allocation, and still fits in an int64 offset.
+constexpr uint64_t kNoLimit = uint64_t{1} << 62;
 
 absl::Status StatusOf(ScullError error, const std::string& device, const std::string& action,
                       absl::StatusCode code = absl::StatusCode::kUnavailable) {
@@ -23,7 +26,8 @@ absl::StatusOr<ScullCall> ToScullCall(const KernelCall& call) {
   return spelled.call;
 }
 
-// For the calls that belong to no open device, and so that one does not open as it is closing.
+// Guards the calls that belong to no open device. It also keeps a device from opening while it is
+// being closed.
 std::mutex& TableMutex() {
   static auto& mutex = *new std::mutex;
   return mutex;
@@ -44,7 +48,7 @@ absl::StatusOr<ScullDeviceInfo> Chip::Describe(const ScullChip& table, int index
   const std::lock_guard lock(TableMutex());
   ScullDeviceInfo info{sizeof(info)};
   SCULL_RETURN_IF_ERROR(StatusOf(table.describe(index, &info), name, "describe itself"));
-  std::end(info.description)[-1] = '\0';
+  info.description[sizeof(info.description) - 1] = '\0';
   return info;
 }
 
@@ -128,7 +132,8 @@ absl::StatusOr<ChipMemory> Chip::Upload(const Tensor& value) const {
 absl::Status Chip::Queued(ScullError error, const char* action) const {
   if (error == nullptr) return {};
   ++failures_;
-  return last_failure_ = StatusOf(error, name_, action);
+  last_failure_ = StatusOf(error, name_, action);
+  return last_failure_;
 }
 
 absl::Status Chip::Write(ScullPlace to, const void* from, size_t bytes) const {

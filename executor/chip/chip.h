@@ -1,4 +1,6 @@
-// One open device of a plug-in.
+// A Chip is one open device of a plug-in. It wraps the C table of scull_chip.h: it makes the calls
+// one at a time, turns their errors into statuses, and frees memory and kernels when their last
+// user lets go.
 #pragma once
 
 #include <memory>
@@ -10,7 +12,7 @@
 
 namespace scull {
 
-// Keeps its chip open.
+// A block of a chip's memory. The chip stays open as long as any of its blocks lives.
 using ChipMemory = std::shared_ptr<ScullMemory>;
 
 // Thread-safe. Each error names the device.
@@ -19,7 +21,7 @@ class Chip : public std::enable_shared_from_this<Chip> {
   // `table` must outlive the chip.
   static absl::StatusOr<std::shared_ptr<const Chip>> Open(const ScullChip& table, int index,
                                                           const std::string& name);
-  // At least 1.
+  // The number of the plug-in's devices. It is an error if there is none.
   static absl::StatusOr<int> Count(const ScullChip& table, const std::string& name);
   static absl::StatusOr<ScullDeviceInfo> Describe(const ScullChip& table, int index,
                                                   const std::string& name);
@@ -28,10 +30,10 @@ class Chip : public std::enable_shared_from_this<Chip> {
   ~Chip();
 
   const std::string& name() const { return name_; }
-  // A multiple of 64.
+  // The most bytes in one block of its memory, which is a multiple of 64.
   size_t largest_allocation() const { return largest_allocation_; }
 
-  // Empty if it can run the call.
+  // The reason why it cannot run the call; empty if it can.
   std::optional<std::string> WhyNot(const KernelCall& call) const;
   absl::StatusOr<BoundKernel> Compile(const KernelCall& call) const;
 
@@ -53,7 +55,8 @@ class Chip : public std::enable_shared_from_this<Chip> {
         name_(std::move(name)),
         largest_allocation_(largest_allocation) {}
 
-  // Needs the mutex.
+  // Turns the outcome of a call on the queue into a status, and counts a failure. The caller holds
+  // the mutex.
   absl::Status Queued(ScullError error, const char* action) const;
 
   const ScullChip& table_;

@@ -11,7 +11,8 @@ class ChipDevice final : public Device {
 
   const Chip* chip() const override { return chip_.get(); }
 
-  // Any step may end up on the CPU, for its size or to be folded.
+  // The CPU must be able to run the call, because any step may end up there, for its size or to be
+  // folded. A call that the chip declines is refused if that would get the work onto the chip.
   bool Supports(const KernelCall& call) const override {
     return cpu_->Supports(call) &&
            (Takes(call) || (!Takes(Unfused(call)) && !TakesPartsOf(*call.kernel)));

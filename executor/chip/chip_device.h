@@ -1,4 +1,5 @@
-// The CPU with a chip beside it.
+// Gives the CPU with a chip beside it as a Device. PlaceSteps later chooses each step's side; this
+// Device makes the earlier passes write steps that the chip can take.
 #pragma once
 
 #include <memory>

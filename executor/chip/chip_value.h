@@ -1,4 +1,5 @@
-// A state's value in a chip's memory.
+// Holds a state's value in a chip's memory. A Scope keeps one in place of a Tensor after a run has
+// written the state on the chip.
 #pragma once
 
 #include <memory>
@@ -19,7 +20,7 @@ class ChipValue final : public ResidentValue {
   const Chip& chip() const { return chip_; }
   const ChipMemory& memory() const { return memory_; }
 
-  // Copies once for each value.
+  // The first call after each write copies the value from the chip, and later ones reuse that copy.
   absl::StatusOr<Tensor> Read() const override {
     const std::lock_guard lock(mutex_);
     if (!copy_) {
@@ -30,7 +31,7 @@ class ChipValue final : public ResidentValue {
     return *copy_;
   }
 
-  // Before a run writes to the memory.
+  // Must be called before a run writes to the memory.
   void ForgetCopy() { copy_.reset(); }
 
  private:

@@ -1,4 +1,5 @@
-// Where plug-ins are sought.
+// Lists the folders in which Scull looks for plug-ins, and for the kernels that a bundle is linked
+// with.
 #pragma once
 
 #include <string>

@@ -37,8 +37,8 @@ absl::Status CheckTable(const ScullChip* table) {
                            " of scull_chip.h, and this Scull has version ", SCULL_CHIP_VERSION);
   }
   // Entries that come after `finish` will be optional.
-  if (constexpr size_t kLeast = offsetof(ScullChip, finish) + sizeof(table->finish);
-      table->size < kLeast) {
+  constexpr size_t kLeast = offsetof(ScullChip, finish) + sizeof(table->finish);
+  if (table->size < kLeast) {
     return InvalidArgument("its table's size is ", table->size, ", expected at least ", kLeast);
   }
   const std::pair<const char*, bool> entries[] = {{"count_devices", table->count_devices},

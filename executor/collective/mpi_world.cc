@@ -16,8 +16,9 @@
 namespace scull {
 namespace {
 
-constexpr int64_t kMostInCall = 1 << 26;  // MPI counts in int.
+constexpr int64_t kMostInCall = 1 << 26;  // Elements or bytes; MPI counts them in an int.
 
+// Set once this rank has missed a call that the others made.
 std::atomic<bool> abandoned = false;
 
 absl::Status StatusOf(int code, const char* action) {
@@ -53,9 +54,8 @@ class MpiWorld final : public Communicator {
 
   absl::Status AllReduce(void* data, int64_t count, DType dtype) override {
     SCULL_RETURN_IF_ERROR(AwaitOthers());
-    MPI_Datatype type = dtype == DType::kFloat32   ? MPI_FLOAT
-                        : dtype == DType::kFloat64 ? MPI_DOUBLE
-                                                   : MPI_INT64_T;
+    MPI_Datatype type = dtype == DType::kFloat64 ? MPI_DOUBLE : MPI_INT64_T;
+    if (dtype == DType::kFloat32) type = MPI_FLOAT;
     for (int64_t done = 0; done < count; done += kMostInCall) {
       const int code = MPI_Allreduce(
           MPI_IN_PLACE, static_cast<std::byte*>(data) + done * SizeOf(dtype),
@@ -80,19 +80,20 @@ class MpiWorld final : public Communicator {
  private:
   // MPI waits by spinning, which would take the core from this rank's own kernels.
   absl::Status AwaitOthers() const {
-    using namespace std::chrono_literals;
+    constexpr std::chrono::microseconds kPause(50);  // It spins this long, and then sleeps as long.
     if (abandoned) return absl::UnavailableError("this rank has failed, and left the others");
     MPI_Request request = MPI_REQUEST_NULL;
     int code = MPI_Ibarrier(ranks_, &request), has_arrived = 0;
     const auto start = std::chrono::steady_clock::now();
     while (code == MPI_SUCCESS && has_arrived == 0) {
       code = MPI_Test(&request, &has_arrived, MPI_STATUS_IGNORE);
-      if (has_arrived == 0 && std::chrono::steady_clock::now() - start > 50us)
-        std::this_thread::sleep_for(50us);
+      if (has_arrived == 0 && std::chrono::steady_clock::now() - start > kPause)
+        std::this_thread::sleep_for(kPause);
     }
     return StatusOf(code, "wait for the other ranks");
   }
 
+  // Counts the ranks on this machine that may use each CPU, and sets this rank's threads.
   absl::Status ShareCpus() {
     cpu_set_t own;
     CPU_ZERO(&own);

@@ -1,4 +1,4 @@
-// The communicator on MPI; only in a build that has it.
+// Makes the Communicator that runs on MPI. It is defined only in a build that has MPI.
 #pragma once
 
 #include <memory>
@@ -7,7 +7,7 @@
 
 namespace scull {
 
-// Once in a process.
+// Starts MPI if the host has not. It may be called only once in a process.
 absl::StatusOr<std::shared_ptr<Communicator>> JoinMpiWorld();
 
 }  // namespace scull

@@ -1,4 +1,5 @@
-// The one thread that issues an executor's all-reduces, in the order that they are sent.
+// A ReductionQueue issues an executor's all-reduces on a thread of its own, in the order that they
+// are sent. The sums over the ranks therefore overlap with the steps that follow.
 #pragma once
 
 #include <condition_variable>
@@ -18,9 +19,11 @@ class ReductionQueue {
       : ranks_(std::move(ranks)), thread_([this] { Serve(); }) {}
   ~ReductionQueue();
 
-  // Returns at once. The memory belongs to the queue until Receive.
+  // Queues the sum of `data` over the ranks, in place, and returns at once. The memory belongs to
+  // the queue until Receive.
   void Send(void* data, int64_t count, DType dtype);
-  // Waits for that memory, or with null for all. Once a sum has failed, every call does.
+  // Waits until `data` holds its sum, or with null until all sums are done. Once any sum has
+  // failed, every call returns that failure.
   absl::Status Receive(const void* data);
 
   Communicator& ranks() const { return *ranks_; }

@@ -1,4 +1,5 @@
-// Communicator::World and Communicator::Alone
+// Defines Communicator::World and Communicator::Alone. World joins MPI only if a launcher has
+// started several processes.
 #include <cstdlib>
 
 #include "scull/executor/collective/mpi_world.h"
@@ -17,8 +18,8 @@ class LoneProcess final : public Communicator {
   void Abandon() override {}
 };
 
-// The number of processes that a launcher says it has started. Starting MPI takes time, and may
-// fail, where no launcher has prepared for it.
+// The number of processes that a launcher says it has started. It is read from the environment,
+// because starting MPI takes time, and may fail, where no launcher has prepared for it.
 int LaunchedProcesses() {
   if (std::getenv("SCULL_ALONE") != nullptr) return 1;
   const bool has_pmix = std::getenv("PMIX_RANK") != nullptr;

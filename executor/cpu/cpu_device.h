@@ -1,4 +1,4 @@
-// The host's own processor, as a Device.
+// Gives the host's own processor as a Device, which runs each kernel as its KernelDef says.
 #pragma once
 
 #include <memory>

@@ -104,7 +104,6 @@ Cost AttentionCost(const AttentionSpec& spec, const Traffic& traffic) {
 
 // query, key, value, optional mask -> y, log sums
 constexpr KernelDef kAttention = {.name = "attention",
-                                  .ops = {"attention"},
                                   .claim = ClaimAttention<kMask>,
                                   .write = WriteAttention,
                                   .cost = Typed<AttentionCost<1>>,
@@ -114,7 +113,6 @@ constexpr KernelDef kAttention = {.name = "attention",
 
 // query, key, value, log sums, row sums, dy, optional mask -> dquery, dkey, dvalue
 constexpr KernelDef kAttentionGrad = {.name = "attention_grad",
-                                      .ops = {"attention_grad"},
                                       .claim = ClaimAttention<kGradientsMask>,
                                       .write = WriteGradient,
                                       .cost = Typed<AttentionCost<2>>,

@@ -91,14 +91,12 @@ constexpr KernelDef kReduce = {.name = "reduce",
 
 // x -> y
 constexpr KernelDef kCumSum = {.name = "cumsum",
-                               .ops = {"cumsum"},
                                .write = WriteCumSum,
                                .cpu = SCULL_CPU_KERNEL(CumSum),
                                .chip = {SCULL_CUMSUM, Typed<SpellAxis<cpu::CumSumSpec>>}};
 
 // x -> positions
 constexpr KernelDef kArgSort = {.name = "argsort",
-                                .ops = {"argsort"},
                                 .write = WriteArgSort,
                                 .cpu = SCULL_CPU_KERNEL(ArgSort),
                                 .scratch = Typed<cpu::ArgSortScratchBytes>,

@@ -43,7 +43,6 @@ void SpellConv(const ConvSpec& spec, ChipCall& chip) {
 // x, filter -> y
 constexpr KernelDef kConv = {
     .name = "conv",
-    .ops = {"conv"},
     .claim = [](const OpUse& op) { return SpecFor(op, op.inputs[0], op.inputs[1].dims); },
     .write = WriteConv<1>,
     .cost = Typed<ConvCost<ConvSpec>>,
@@ -59,7 +58,6 @@ constexpr KernelDef kConv = {
 // dy, filter -> dx
 constexpr KernelDef kConvInputGrad = {
     .name = "conv_input_grad",
-    .ops = {"conv_input_grad"},
     .claim = [](const OpUse& op) { return SpecFor(op, op.outputs[0], op.inputs[1].dims); },
     .write = WriteConv<1>,
     .cost = Typed<ConvCost<ConvSpec>>,
@@ -74,7 +72,6 @@ constexpr KernelDef kConvInputGrad = {
 // x, dy -> dfilter
 constexpr KernelDef kConvFilterGrad = {
     .name = "conv_filter_grad",
-    .ops = {"conv_filter_grad"},
     .claim = [](const OpUse& op) { return SpecFor(op, op.inputs[0], op.outputs[0].dims); },
     .write = WriteConv<2>,
     .cost = Typed<ConvCost<ConvSpec>>,

@@ -28,7 +28,7 @@ constexpr KernelDef kUpload = {.name = "upload", .cost = OnlyTraffic};
 constexpr KernelDef kDownload = {.name = "download", .cost = OnlyTraffic};
 
 // condition, shown values -> nothing
-constexpr KernelDef kCheck = {.name = "check", .ops = {"check"}, .write = WriteCheck};
+constexpr KernelDef kCheck = {.name = "check", .write = WriteCheck};
 
 // x -> memory in which its sum over the ranks will be
 constexpr KernelDef kSend = {.name = "send",

@@ -90,7 +90,6 @@ void SpellConcat(const cpu::ConcatSpec& spec, ChipCall& chip) {
 
 // table, index -> list
 constexpr KernelDef kGather = {.name = "gather",
-                               .ops = {"gather"},
                                .write = WriteIndexed,
                                .cost = GatherCost,
                                .cpu = SCULL_CPU_KERNEL(Gather),
@@ -98,7 +97,6 @@ constexpr KernelDef kGather = {.name = "gather",
 
 // list, index -> table
 constexpr KernelDef kScatter = {.name = "scatter",
-                                .ops = {"scatter"},
                                 .write = WriteIndexed,
                                 .cpu = SCULL_CPU_KERNEL(Scatter),
                                 .chip = {SCULL_SCATTER, Typed<SpellIndexed>}};
@@ -112,7 +110,6 @@ constexpr KernelDef kPutRows = {.name = "put_rows",
 
 // parts -> whole
 constexpr KernelDef kConcat = {.name = "concat",
-                               .ops = {"concat"},
                                .claim = ClaimConcat,
                                .write = WriteConcat,
                                .cpu = SCULL_CPU_KERNEL(Concat),

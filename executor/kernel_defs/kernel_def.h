@@ -83,14 +83,14 @@ struct KernelDef {
 
   // ---- From an op to steps ----
 
-  // The types of op that it can run. A kernel that only a pass introduces has none.
+  // The types of op that it can run, if they are not just the one with the kernel's own name.
   std::array<std::string_view, 3> ops;
   // For a fast kernel: its spec for this op, or nothing if it cannot run it, and the op is then
   // replaced by its decomposition. Kernels that share a type of op must not claim the same op. A
   // primitive has no `claim`, because it must run all of its ops; its `write` makes the spec.
   std::optional<KernelSpec> (*claim)(const OpUse& op) = nullptr;
   // Brings the op's inputs into the layouts that the kernel needs, emits `call`, and returns the
-  // op's outputs. layouts.h has the usual ones.
+  // op's outputs. layouts.h has the usual ones. A kernel that only a pass introduces has none.
   absl::StatusOr<Views> (*write)(const OpUse& op, KernelCall call, Views in,
                                  StepWriter& out) = nullptr;
 

@@ -15,7 +15,10 @@ OpUse UseOf(const Graph& graph, const Node& node) {
 
 std::optional<KernelCall> CallFor(const Graph& graph, const Node& node) {
   for (const KernelDef* kernel : kAll) {
-    if (std::ranges::count(kernel->ops, node.op.type) == 0) continue;
+    const bool names_op = kernel->ops[0].empty()
+                              ? node.op.type == kernel->name
+                              : std::ranges::count(kernel->ops, node.op.type) > 0;
+    if (kernel->write == nullptr || !names_op) continue;
     if (kernel->claim == nullptr) return KernelCall{kernel};
     if (std::optional<KernelSpec> spec = kernel->claim(UseOf(graph, node)))
       return KernelCall{kernel, *std::move(spec)};

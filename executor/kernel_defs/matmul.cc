@@ -77,7 +77,6 @@ KernelSpec SampleMatmul() {
 // a, b -> c, and the further operands of cpu::FusedOperands
 constexpr KernelDef kMatmul = {
     .name = "matmul",
-    .ops = {"matmul"},
     .write = WriteMatmul,
     .cost = Typed<MatmulCost>,
     .fusion = FusionIn<cpu::MatmulSpec>,

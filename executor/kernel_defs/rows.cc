@@ -49,7 +49,6 @@ Written WriteGelu(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
 
 // x, weight, bias -> y, mean, variance
 constexpr KernelDef kLayerNorm = {.name = "layer_norm",
-                                  .ops = {"layer_norm"},
                                   .claim = ClaimLayerNorm,
                                   .write = WriteRows,
                                   .cpu = SCULL_CPU_KERNEL(LayerNorm),
@@ -57,7 +56,6 @@ constexpr KernelDef kLayerNorm = {.name = "layer_norm",
 
 // x, weight, mean, variance, dy -> dx, dweight, dbias
 constexpr KernelDef kLayerNormGrad = {.name = "layer_norm_grad",
-                                      .ops = {"layer_norm_grad"},
                                       .claim = ClaimLayerNorm,
                                       .write = WriteRows,
                                       .works_in_place = true,
@@ -67,7 +65,6 @@ constexpr KernelDef kLayerNormGrad = {.name = "layer_norm_grad",
 
 // x -> y
 constexpr KernelDef kSoftmax = {.name = "softmax",
-                                .ops = {"softmax"},
                                 .claim = ClaimSoftmax,
                                 .write = WriteRowMajor,
                                 .cpu = SCULL_CPU_KERNEL(Softmax),

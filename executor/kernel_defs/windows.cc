@@ -55,7 +55,6 @@ void SpellPool(const cpu::PoolSpec& spec, ChipCall& chip) {
 
 // x -> windows
 constexpr KernelDef kUnfold = {.name = "unfold",
-                               .ops = {"unfold"},
                                .write = WriteUnfold,
                                .cpu = SCULL_CPU_KERNEL(Unfold),
                                .chip = {SCULL_UNFOLD, Typed<SpellUnfold>},
@@ -63,7 +62,6 @@ constexpr KernelDef kUnfold = {.name = "unfold",
 
 // windows -> x
 constexpr KernelDef kFold = {.name = "fold",
-                             .ops = {"fold"},
                              .write = WriteUnfold,
                              .cpu = SCULL_CPU_KERNEL(Fold),
                              .chip = {SCULL_FOLD, Typed<SpellUnfold>},
@@ -71,7 +69,6 @@ constexpr KernelDef kFold = {.name = "fold",
 
 // x -> y, optional taps
 constexpr KernelDef kMaxPool = {.name = "max_pool",
-                                .ops = {"max_pool"},
                                 .claim = ClaimPool,
                                 .write = WriteChannelsLast,
                                 .last_output_is_optional = true,
@@ -81,7 +78,6 @@ constexpr KernelDef kMaxPool = {.name = "max_pool",
 
 // dy, taps -> dx
 constexpr KernelDef kMaxPoolGrad = {.name = "max_pool_grad",
-                                    .ops = {"max_pool_grad"},
                                     .claim = ClaimPool,
                                     .write = WriteChannelsLast,
                                     .cpu = SCULL_CPU_KERNEL(MaxPoolGrad),
@@ -90,7 +86,6 @@ constexpr KernelDef kMaxPoolGrad = {.name = "max_pool_grad",
 
 // x -> y
 constexpr KernelDef kAvgPool = {.name = "avg_pool",
-                                .ops = {"avg_pool"},
                                 .claim = ClaimPool,
                                 .write = WriteChannelsLast,
                                 .cpu = SCULL_CPU_KERNEL(AvgPool),
@@ -99,7 +94,6 @@ constexpr KernelDef kAvgPool = {.name = "avg_pool",
 
 // dy -> dx
 constexpr KernelDef kAvgPoolGrad = {.name = "avg_pool_grad",
-                                    .ops = {"avg_pool_grad"},
                                     .claim = ClaimPool,
                                     .write = WriteChannelsLast,
                                     .cpu = SCULL_CPU_KERNEL(AvgPoolGrad),

@@ -1,4 +1,9 @@
-// The passes of a compilation, in the order that they run. Each is one file.
+// Declares the passes that compile a program, in the order that CompilePlan runs them. Each is one
+// file.
+//
+// Those in graph/ rewrite a Computation, whose nodes are ops. ChooseLayouts turns that into a Flow,
+// whose steps are kernel calls, and the rest of flow/ joins and moves the steps. Those in schedule/
+// decide where and when each step runs and where its memory is, and CheckPlan proves the result.
 #pragma once
 
 #include <string>
@@ -12,9 +17,10 @@ namespace scull {
 // A program for one run's shapes. Nodes that no fetch, state write or all-reduce needs are ignored.
 struct Computation {
   Graph graph;
-  std::vector<int> fetches;
+  std::vector<int> fetches;       // Values of the graph, in the caller's order.
   bool needs_all_reduces = true;  // False once they have been lowered away.
 
+  // For each node, whether a run needs it.
   std::vector<bool> LiveNodes() const;
 };
 
@@ -31,7 +37,7 @@ absl::StatusOr<Computation> BindShapes(const Program& program, const TensorMap& 
 absl::Status JoinInt8(Computation& computation);
 
 // Replaces each op that is no primitive by its decomposition, unless `device` runs it whole. With
-// no device, only primitives remain. With `has_ranks`, so does all_reduce.
+// no device, only primitives remain. With `has_ranks`, all_reduce ops remain too.
 absl::StatusOr<Computation> Lower(const Computation& source, const Device* device,
                                   bool has_ranks = false);
 
@@ -68,14 +74,15 @@ void IsolateWrites(Flow& flow);
 // Puts on the chip each step that it takes. With `spare_copies`, not those that are not worth it.
 void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies);
 
-// Gives each buffer the side of its writer, and a twin if it is read on the other side. Steps fill
-// the twins, except those of values that outlast a run.
+// Puts each buffer on the side of its writer, the CPU or the chip, and gives it a twin on the other
+// side if it is read there. Uploads and downloads fill the twins. The twin of a value that outlasts
+// a run needs no step, because the Runner keeps it.
 void InsertCopies(Flow& flow);
 
-// Sorts the steps and fills in Step::after, so that every check and every reader of a state
-// precedes its write. The chip's steps form one chain, as its queue does. So do the sends
-// to other ranks, which go early while their receives go late, and a step that agrees with those
-// ranks becomes the gate.
+// Sorts the steps and fills in Step::after. A write of state waits for that state's readers, and
+// for the gate: the last check, or with other ranks a step that agrees with them on the outcome.
+// The chip's steps form one chain, as its queue does. So do the sends to other ranks, which go
+// early while their receives go late.
 void OrderSteps(Flow& flow);
 
 // OrderSteps makes every step whose number is a positive multiple of this wait for all before it,

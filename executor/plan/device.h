@@ -1,4 +1,6 @@
-// What the executor needs from the hardware that runs its kernels.
+// A Device is what the executor needs from the hardware that runs its kernels. There are two: the
+// CPU alone (cpu/cpu_device.h), and the CPU with a plug-in's chip beside it (chip/chip_device.h).
+// Tests wrap them to watch or to fail a launch.
 #pragma once
 
 #include "scull/executor/chip/chip.h"
@@ -10,16 +12,18 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // A chip that takes what steps it can. Bind, Allocate and Launch are for the others.
+  // The chip that takes what steps it can, or null. Bind, Allocate and Launch are for the steps
+  // that stay on the CPU.
   virtual const Chip* chip() const { return nullptr; }
 
-  // Whether to run a whole op, or a fusion, as this call; if not, its parts run.
+  // Whether to run a whole op, or a fusion, as this one call. If not, the op is decomposed, or the
+  // steps stay apart.
   virtual bool Supports(const KernelCall& call) const = 0;
 
   // How the call would like weights that it will use many times; empty if as they are.
   virtual std::optional<PackSpec> Packing(const KernelCall& /*call*/) const { return std::nullopt; }
 
-  // `workers` is the most threads that will share one launch.
+  // Readies the call, once for each plan. `workers` is the most threads that will share one launch.
   virtual absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const = 0;
 
   // Memory for a run's temporary values, aligned to 64 bytes.
@@ -30,7 +34,7 @@ class Device {
                               void* const* outputs, const cpu::Workspace& work) const = 0;
 };
 
-// devices.h says what a name may be.
+// Opens the device with this name. devices.h says what a name may be.
 absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name);
 
 }  // namespace scull

@@ -13,6 +13,14 @@ std::string Label(const Flow& flow, int id) {
 
 }  // namespace
 
+std::vector<int> Step::BuffersRead() const {
+  std::vector<int> buffers;
+  for (const View& input : inputs) {
+    if (input.buffer != View::kIndex) buffers.push_back(input.buffer);
+  }
+  return buffers;
+}
+
 int Flow::Add(Buffer buffer) {
   buffers.push_back(std::move(buffer));
   return static_cast<int>(buffers.size()) - 1;
@@ -34,10 +42,8 @@ bool Flow::IsWhole(const View& view) const {
 std::vector<std::vector<int>> Flow::Readers() const {
   std::vector<std::vector<int>> readers(buffers.size());
   for (int i = 0; i < std::ssize(steps); ++i) {
-    for (const View& input : steps[i].inputs) {
-      if (input.buffer == View::kIndex) continue;
-      std::vector<int>& list = readers[input.buffer];
-      if (list.empty() || list.back() != i) list.push_back(i);
+    for (const int id : steps[i].BuffersRead()) {
+      if (readers[id].empty() || readers[id].back() != i) readers[id].push_back(i);
     }
   }
   return readers;

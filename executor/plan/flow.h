@@ -1,4 +1,8 @@
-// A program as kernel calls over buffers: the form that the later passes work on.
+// A Flow is a program as a list of steps over buffers, which is the form that the later passes work
+// on. A step is one kernel call. It reads Views of buffers, and writes whole buffers.
+//
+// ChooseLayouts makes a Flow from a Computation. The passes after it join, move and order its steps
+// and give its buffers their places, and then it is linked into a Plan.
 #pragma once
 
 #include <string>
@@ -10,12 +14,15 @@ namespace scull {
 
 // Where a value that is kept between runs comes from.
 struct Derivation {
-  uint64_t key = 0;  // The same in every plan that computes it in the same way.
-  std::vector<std::string> states;
-  int fetch = -1;  // Among those of the plan's preparation.
+  uint64_t key = 0;                 // The same in every plan that computes it in the same way.
+  std::vector<std::string> states;  // It is computed again when any of these has changed.
+  int fetch = -1;                   // Its index among the fetches of the plan's preparation.
 };
 
+// A block of memory with one element type.
 struct Buffer {
+  // A temporary lives in the run's arena. A derived value follows from constants and unchanged
+  // state, and is kept between runs; see SplitDerived.
   enum class Kind : uint8_t { kTemporary, kConstant, kFeed, kState, kFetch, kDerived };
 
   Kind kind = Kind::kTemporary;
@@ -23,10 +30,10 @@ struct Buffer {
   Ints dims;         // Logical, for a feed, state or fetch; otherwise only their product matters.
   std::string name;  // Of a feed or state.
   Tensor constant;
-  bool written = false;  // For state, even if it has no elements and so no step.
+  bool written = false;  // The run assigns this state. If it has no elements, no step does so.
   size_t offset = 0;     // Of a temporary in the arena, once memory is planned.
 
-  Derivation derivation;
+  Derivation derivation;  // Of a derived value.
   bool on_chip = false;
 
   // No run changes it, so a copy on a chip can be kept.
@@ -44,14 +51,15 @@ struct MapBody {
   std::vector<uint8_t> results;  // The instruction that each output stores.
 };
 
+// An input that is a default View is an operand that is left out.
 struct Step {
-  std::string name;
+  std::string name;                    // Of the op that it comes from.
   KernelCall call = {&kernels::kMap};  // A map's spec is made from `map` when it is bound.
   MapBody map;
   std::string message;  // Of a check.
   Views inputs;
   std::vector<int> outputs;  // Whole buffers. A step that writes state writes nothing else.
-  int scratch = -1;          // A buffer.
+  int scratch = -1;          // The buffer of its working memory, once kernels are bound.
   std::vector<int> after;    // Earlier steps that must finish first, once steps are ordered.
   bool on_chip = false;      // It goes through the chip's queue, as copies do too.
   std::string why_not_on_chip;
@@ -60,13 +68,13 @@ struct Step {
   bool Is(const KernelDef& other) const { return call.kernel == &other; }
   bool is_map() const { return Is(kernels::kMap); }
   bool is_copy() const { return Is(kernels::kUpload) || Is(kernels::kDownload); }
-  // A product or a convolution.
+  // The buffers that its inputs view, leaving out those that have no memory.
+  std::vector<int> BuffersRead() const;
+  // Whether it is a product or a convolution.
   bool has_fusion() const { return kernel().fusion != nullptr; }
   Fusion& fusion() { return kernel().fusion(call.spec); }
 };
 
-// An input that is a default View is an operand that is left out.
-//
 // Each buffer is written by at most one step, which comes before its readers. State is the
 // exception: its readers mean the value from before the run.
 struct Flow {
@@ -76,6 +84,7 @@ struct Flow {
   size_t arena_bytes = 0;
   size_t chip_arena_begin = 0;  // The offsets from here on stand for the chip's memory.
 
+  // Returns the new buffer's index.
   int Add(Buffer buffer);
   bool IsState(const View& view) const;
   bool WritesState(const Step& step) const;

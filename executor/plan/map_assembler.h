@@ -1,4 +1,5 @@
-// Writes a map step one instruction at a time.
+// A MapAssembler builds a map step one instruction at a time. The passes use it for every
+// element-wise op and copy, and to join maps into one.
 #pragma once
 
 #include <map>
@@ -18,6 +19,7 @@ class MapAssembler {
   // `view` has the map's dims. One element of a constant becomes an immediate.
   int Load(const View& view);
   int Compute(Scalar op, DType dtype, const std::vector<int>& operands);
+  // Makes `buffer` the map's next output.
   void Store(int value, int buffer);
 
   // Replays another map, whose dims this one's must split, and returns the value of each of its
@@ -29,6 +31,7 @@ class MapAssembler {
   Step Finish(const std::string& name) const;
 
  private:
+  // A MapInstruction whose operands may be too many or too large for a MapSpec; see Fits.
   struct Instruction {
     MapInstruction::Kind kind;
     Scalar op;

@@ -11,7 +11,7 @@ namespace {
 // Waking a sleeping thread takes about this long.
 constexpr double kSecondsWorthThreads = 50e-6;
 
-// Also gives each step its scratch buffer.
+// Readies each step's call for its side, and gives the step its scratch buffer.
 absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& device,
                                                      int workers) {
   std::vector<BoundKernel> all;
@@ -30,19 +30,18 @@ absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& d
   return all;
 }
 
-// Turns buffers into addresses.
+// Makes the Plan from a finished Flow, by turning its buffers into addresses.
 class Linker {
  public:
   Linker(const Flow& flow, const Chip* chip)
       : flow_(flow), chip_(chip), external_of_(flow.buffers.size(), -1) {
     plan_.summary.arena_bytes = flow.chip_arena_begin;
     plan_.summary.device_arena_bytes = flow.arena_bytes - flow.chip_arena_begin;
+    // The chip's arena comes first among the externals, in blocks that the chip can allocate.
     for (size_t rest = plan_.summary.device_arena_bytes; rest > 0;) {
       const size_t bytes = std::min(rest, chip->largest_allocation());
-      plan_.externals.push_back({.kind = Buffer::Kind::kTemporary,
-                                 .dtype = DType::kUInt8,
-                                 .dims = {static_cast<int64_t>(bytes)},
-                                 .on_chip = true});
+      plan_.externals.push_back(
+          {{.dtype = DType::kUInt8, .dims = {static_cast<int64_t>(bytes)}, .on_chip = true}});
       rest -= bytes;
     }
   }
@@ -62,6 +61,7 @@ class Linker {
       seconds += cost.seconds();
     }
     for (const int buffer : flow_.fetches) plan_.fetches.push_back(ExternalOf(buffer));
+    // A state with no elements has no step, but the run must still create it.
     for (int id = 0; id < std::ssize(flow_.buffers); ++id) {
       if (flow_.buffers[id].written) ExternalOf(id);
     }
@@ -74,18 +74,16 @@ class Linker {
     PlanStep linked{.bound = std::move(kernel),
                     .dependency_count = static_cast<int>(step.after.size()),
                     .writes_state = flow_.WritesState(step),
-                    // A copy waits for the chip, and should hold up no other step meanwhile.
+                    // A copy waits for the chip and a receive for the other ranks, and neither
+                    // should hold up another step meanwhile.
                     .is_tiny = cost.is_tiny() && !step.is_copy() && !step.Is(kernels::kReceive),
                     .on_chip = step.on_chip};
-    if (step.kernel().is_collective && !step.outputs.empty()) {
+    if ((step.is_copy() || step.kernel().is_collective) && !step.outputs.empty()) {
       linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
       linked.summed_type = flow_.buffers[step.outputs[0]].dtype;
     }
-    if (step.is_copy()) {
-      linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
-      (step.Is(kernels::kUpload) ? plan_.summary.bytes_to_device
-                                 : plan_.summary.bytes_from_device) += linked.copied_bytes;
-    }
+    if (step.Is(kernels::kUpload)) plan_.summary.bytes_to_device += linked.copied_bytes;
+    if (step.Is(kernels::kDownload)) plan_.summary.bytes_from_device += linked.copied_bytes;
     for (const View& input : step.inputs) {
       const Address address = linked.inputs.emplace_back(AddressOf(input.buffer, input.offset));
       if (address.block >= Address::kFirstExternal)
@@ -116,13 +114,11 @@ class Linker {
     return {Address::kFirstExternal + static_cast<int>(offset / block_bytes), offset % block_bytes};
   }
 
+  // The buffer's index among the plan's externals, to which it is added if need be.
   int ExternalOf(int id) {
     if (external_of_[id] < 0) {
-      const Buffer& buffer = flow_.buffers[id];
       external_of_[id] = static_cast<int>(plan_.externals.size());
-      plan_.externals.push_back({buffer.kind, buffer.dtype, buffer.dims, buffer.name,
-                                 buffer.constant, false, buffer.written, buffer.derivation,
-                                 buffer.on_chip});
+      plan_.externals.push_back({flow_.buffers[id]});
     }
     return external_of_[id];
   }
@@ -195,10 +191,9 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
     plan.preparation = std::make_shared<const Plan>(std::move(first));
   }
   for (const External& external : plan.externals) {
-    const size_t bytes = ElementCount(external.dims) * SizeOf(external.dtype);
-    if (external.kind == Buffer::Kind::kFetch) plan.summary.fetch_bytes += bytes;
+    if (external.kind == Buffer::Kind::kFetch) plan.summary.fetch_bytes += external.bytes();
     if (external.kind == Buffer::Kind::kDerived)
-      plan.summary.kept_bytes.emplace(external.derivation.key, bytes);
+      plan.summary.kept_bytes.emplace(external.derivation.key, external.bytes());
   }
   if (plan.preparation != nullptr)
     plan.summary.preparation_arena_bytes = plan.preparation->summary.arena_bytes;

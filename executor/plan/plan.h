@@ -1,4 +1,9 @@
-// A compiled program: immutable plain data that any number of runs can share.
+// A Plan is a program compiled for one set of feed shapes and fetches. It is immutable plain data,
+// so any number of runs can share it.
+//
+// Each step has a bound kernel, the addresses of its operands, and its place among the
+// dependencies. An address is an offset into a numbered block of memory. A run supplies the blocks:
+// its arena, and one for each feed, state, constant and fetch.
 #pragma once
 
 #include <memory>
@@ -24,17 +29,10 @@ struct Address {
 };
 
 // Memory outside the CPU's arena. A temporary one is a block of the chip's arena.
-struct External {
-  Buffer::Kind kind;
-  DType dtype;
-  Ints dims;
-  std::string name;  // Of a feed or state.
-  Tensor constant;
+struct External : Buffer {
   bool read = false;  // For state: it must exist before the run.
-  bool written = false;
-  Derivation derivation;
-  bool on_chip = false;
-  // The executor sets these: for a derived value, and for what the chip only reads.
+  // Where a derived value is kept between runs, and the chip's copy of a value that it only reads.
+  // PlanCache sets these.
   std::shared_ptr<Kept<Tensor>> kept;
   std::shared_ptr<Kept<ChipMemory>> kept_on_chip;
 };
@@ -46,8 +44,8 @@ struct CheckSpec {
     bool is_scalar;
   };
   std::string message;
-  Ints dims;
-  std::vector<Shown> shown;
+  Ints dims;                 // Of the condition.
+  std::vector<Shown> shown;  // The values that the message refers to.
 };
 
 struct PlanStep {
@@ -56,21 +54,21 @@ struct PlanStep {
   std::vector<Address> inputs;
   std::vector<Address> outputs;
   Address scratch;
-  int dependency_count = 0;
-  std::vector<int> successors;
+  int dependency_count = 0;     // The number of steps that it waits for.
+  std::vector<int> successors;  // The steps that wait for it.
   bool writes_state = false;
-  bool is_tiny = false;
+  bool is_tiny = false;  // It is run by the thread that finds it ready, never handed to another.
   bool on_chip = false;
-  size_t copied_bytes = 0;
-  DType summed_type = DType::kFloat32;
+  size_t copied_bytes = 0;              // For a copy, a send or a receive.
+  DType summed_type = DType::kFloat32;  // For a send.
 };
 
 struct Plan {
   std::vector<PlanStep> steps;   // In an order that respects the dependencies.
   std::vector<int> first_steps;  // Those with no dependency.
   std::vector<External> externals;
-  std::vector<int> fetches;  // Externals, in the caller's order.
-  bool worth_threads = false;
+  std::vector<int> fetches;    // Externals, in the caller's order.
+  bool worth_threads = false;  // If not, the calling thread runs it alone.
   bool uses_chip = false;
   bool uses_ranks = false;
   // Computes the derived values; null if there is none.

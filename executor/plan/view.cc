@@ -53,7 +53,9 @@ AxisOrder View::NaturalOrder() const {
   std::ranges::sort(moving, {},
                     [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });
   auto next = moving.begin();
-  for (int64_t& axis : order) axis = moves(axis) ? *next++ : axis;
+  for (int64_t& axis : order) {
+    if (moves(axis)) axis = *next++;
+  }
   return order;
 }
 
@@ -86,7 +88,8 @@ std::optional<View> View::Reshaped(const Ints& shape) const {
     if (rest.dims.back() % shape[i] != 0) return std::nullopt;
     view.strides[i] = rest.strides.back();
     rest.strides.back() *= shape[i];
-    if ((rest.dims.back() /= shape[i]) == 1) {
+    rest.dims.back() /= shape[i];
+    if (rest.dims.back() == 1) {
       rest.dims.pop_back();
       rest.strides.pop_back();
     }
@@ -95,7 +98,7 @@ std::optional<View> View::Reshaped(const Ints& shape) const {
 }
 
 Ints Coalesce(const Ints& dims, Views& views) {
-  Ints merged;
+  Ints merged;  // The views' strides are compacted in place, to one for each of these.
   for (size_t i = 0; i < dims.size(); ++i) {
     if (dims[i] == 1) continue;
     const auto continues = [&](const View& view) {

@@ -1,4 +1,5 @@
-// Blocks of working memory, leased one to a run.
+// An ArenaPool keeps blocks of working memory between runs. Each run leases a block and returns it,
+// so a training loop allocates once.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +20,8 @@ class ArenaPool {
     size_t bytes = 0;
   };
 
-  // `device` is a Device or a Chip, and always the same.
+  // Gives a block of at least `bytes`. `device`, which allocates it if need be, is a Device or a
+  // Chip, and the same in every call.
   absl::StatusOr<Block> Lease(size_t bytes, const auto& device) {
     Block block;
     if (const std::lock_guard lock(mutex_); !idle_.empty()) {

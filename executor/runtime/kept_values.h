@@ -1,5 +1,5 @@
-// Values that follow from state alone, kept from run to run: packed weights, for example,
-// or a chip's copy of them.
+// Keeps values that follow from state alone from run to run, until that state changes. Examples are
+// packed weights, and a chip's copy of a weight.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,8 @@ class Kept {
     if (const std::lock_guard lock(mutex_); version_ == version) return value_;
     SCULL_ASSIGN_OR_RETURN(Value made, make());
     const std::lock_guard lock(mutex_);
-    if (std::exchange(version_, version) != version) value_ = std::move(made);
+    if (version_ != version) value_ = std::move(made);
+    version_ = version;
     return value_;
   }
 
@@ -39,9 +40,11 @@ class KeptValues {
  public:
   std::shared_ptr<Kept<Value>> For(uint64_t key) {
     const std::lock_guard lock(mutex_);
+    // Entries whose plans are gone are swept out each time the table has doubled.
+    constexpr size_t kLeastGrowth = 64;
     if (values_.size() >= sweep_at_) {
       std::erase_if(values_, [](const auto& entry) { return entry.second.expired(); });
-      sweep_at_ = 2 * values_.size() + 64;
+      sweep_at_ = 2 * values_.size() + kLeastGrowth;
     }
     std::shared_ptr<Kept<Value>> value = values_[key].lock();
     if (value == nullptr) values_[key] = value = std::make_shared<Kept<Value>>();

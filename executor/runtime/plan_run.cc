@@ -8,6 +8,7 @@
 namespace scull {
 namespace {
 
+// Finds the first false element of the condition, and shows the values there in the message.
 absl::Status RunCheck(const CheckSpec& check, const void* const* inputs) {
   const int64_t count = ElementCount(check.dims);
   const void* fault = std::memchr(inputs[0], 0, count);
@@ -74,14 +75,13 @@ absl::Status PlanRun::LaunchCollective(const PlanStep& step) {
   const bool sends = step.bound.kernel == &kernels::kSend;
   if (!sends) SCULL_RETURN_IF_ERROR(reductions_->Receive(from));
   if (sends && failed_) {
-    std::memset(to, 0,
-                step.copied_bytes);  // Leftovers could fail the others' checks, and hide the cause.
+    // What the skipped steps left in memory could fail the other ranks' checks, and hide the cause.
+    std::memset(to, 0, step.copied_bytes);
   } else if (from != to) {
     std::memcpy(to, from, step.copied_bytes);
   }
-  if (sends)
-    reductions_->Send(to, static_cast<int64_t>(step.copied_bytes / SizeOf(step.summed_type)),
-                      step.summed_type);
+  const auto count = static_cast<int64_t>(step.copied_bytes / SizeOf(step.summed_type));
+  if (sends) reductions_->Send(to, count, step.summed_type);
   return {};
 }
 
@@ -90,9 +90,10 @@ void PlanRun::Launch(int step, const cpu::Parallel& parallel) {
   const bool is_collective = planned.bound.kernel->is_collective;
   if (failed_.load(std::memory_order_relaxed) && !is_collective) return;
   if (planned.writes_state && !wrote_state_.load(std::memory_order_relaxed)) wrote_state_ = true;
-  const absl::Status status = is_collective     ? LaunchCollective(planned)
-                              : planned.on_chip ? LaunchOnChip(planned)
-                                                : LaunchOnCpu(planned, parallel);
+  const absl::Status status = [&] {
+    if (is_collective) return LaunchCollective(planned);
+    return planned.on_chip ? LaunchOnChip(planned) : LaunchOnCpu(planned, parallel);
+  }();
   if (!status.ok() && !failed_.exchange(true)) {
     status_ = WithContext(status, Text("op '", plan_.summary.steps[step].name, "'"));
   }

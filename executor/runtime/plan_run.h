@@ -1,4 +1,6 @@
-// One run of a plan: its memory, and the launching of its steps.
+// A PlanRun is one run of a plan. It turns a step's addresses into pointers, launches the step on
+// the CPU, the chip or the queue to the other ranks, and keeps the first failure. The Scheduler
+// decides when each step is launched.
 #pragma once
 
 #include <atomic>
@@ -18,8 +20,8 @@ class PlanRun {
 
   const Plan& plan() const { return plan_; }
 
-  // Thread-safe for steps that the plan leaves unordered. After a failure, it only keeps
-  // step with the other ranks.
+  // Thread-safe for steps that the plan leaves unordered. After a failure it skips every step but
+  // the collective ones, for which the other ranks are waiting.
   void Launch(int step, const cpu::Parallel& parallel);
 
   // Waits for the steps that the chip has queued. No launch may be under way.

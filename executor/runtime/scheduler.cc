@@ -10,15 +10,16 @@
 namespace scull {
 namespace {
 
-// One runner's contiguous share of a parallel loop, on a cache line of its own.
+// One thread's contiguous share of a parallel loop, on a cache line of its own. The index of the
+// share that a thread claims is its worker number.
 struct alignas(64) Share {
   bool claimed;
-  int64_t next, end;
+  int64_t next, end;  // The tasks that nobody has started.
 };
 
-// cpu::Parallel::run. A thread starts on the share that matches its place in the arena, so that
-// from one kernel to the next it tends to find its data in its own cache, and then helps with the
-// others.
+// Implements cpu::Parallel::run; `context` points to the number of threads. A thread starts on the
+// share that matches its place in the arena, so that from one kernel to the next it tends to find
+// its data in its own cache, and then helps with the others.
 void ParallelFor(void* context, int64_t tasks, cpu::Parallel::Body body, const void* closure) {
   const int runners = static_cast<int>(std::min<int64_t>(*static_cast<const int*>(context), tasks));
   Share shares[kMostThreads];
@@ -30,9 +31,8 @@ void ParallelFor(void* context, int64_t tasks, cpu::Parallel::Body body, const v
     for (int i = 0; i < runners; ++i) {
       Share& share = shares[(worker + i) % runners];
       const std::atomic_ref next(share.next);
-      for (int64_t task = 0; (task = next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
-        body(closure, task, worker);
-      }
+      const auto take = [&] { return next.fetch_add(1, std::memory_order_relaxed); };
+      for (int64_t task = take(); task < share.end; task = take()) body(closure, task, worker);
     }
   };
   tbb::task_group group;
@@ -55,12 +55,21 @@ class Dataflow {
   }
 
  private:
-  // What one thread has kept for itself: every tiny step, and one other.
+  // The ready steps that one thread has kept for itself: every tiny step, and one other.
   struct Ready {
+    // Removes a step and returns it; -1 if there is none.
+    int Take() {
+      if (tiny.empty()) return std::exchange(other, -1);
+      const int step = tiny.back();
+      tiny.pop_back();
+      return step;
+    }
+
     absl::InlinedVector<int, 32> tiny;
     int other = -1;
   };
 
+  // Keeps a step that has become ready, or hands it to another thread.
   void Add(int step, Ready& ready) {
     if (steps_[step].is_tiny) return ready.tiny.push_back(step);
     if (ready.other < 0) {
@@ -73,11 +82,9 @@ class Dataflow {
     });
   }
 
+  // Runs the kept steps, tiny ones first, and those that become ready in turn, until none is left.
   void Drain(Ready& ready) {
-    while (!ready.tiny.empty() || ready.other >= 0) {
-      const bool tiny = !ready.tiny.empty();
-      const int step = tiny ? ready.tiny.back() : std::exchange(ready.other, -1);
-      if (tiny) ready.tiny.pop_back();
+    for (int step = ready.Take(); step >= 0; step = ready.Take()) {
       run_.Launch(step, parallel_);
       for (const int next : steps_[step].successors) {
         const int needed = steps_[next].dependency_count;
@@ -90,7 +97,8 @@ class Dataflow {
   PlanRun& run_;
   const std::vector<PlanStep>& steps_;
   const cpu::Parallel& parallel_;
-  std::vector<std::atomic<int>> finished_;  // For each step, how many of its dependencies are.
+  std::vector<std::atomic<int>>
+      finished_;  // For each step, how many of its dependencies have finished.
   tbb::task_group group_;
 };
 

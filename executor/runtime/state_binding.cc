@@ -50,7 +50,7 @@ absl::StatusOr<void*> StateBinding::BindOnChip(const External& state, Scope::Ent
     }
   }
   const auto make = [&]() -> absl::StatusOr<ChipMemory> {
-    if (!state.read) return chip_->Allocate(ElementCount(state.dims) * SizeOf(state.dtype));
+    if (!state.read) return chip_->Allocate(state.bytes());
     SCULL_ASSIGN_OR_RETURN(const Tensor value, entry->Read());
     return chip_->Upload(value);
   };
@@ -65,8 +65,11 @@ absl::StatusOr<void*> StateBinding::BindOnChip(const External& state, Scope::Ent
 }
 
 void StateBinding::Commit() {
-  for (auto& [name, entry] : created_)
-    changed_.push_back(&(writable_->entries_[name] = std::move(entry)));
+  for (auto& [name, entry] : created_) {
+    Scope::Entry& stored = writable_->entries_[name];
+    stored = std::move(entry);
+    changed_.push_back(&stored);
+  }
   for (Scope::Entry* entry : changed_) entry->version = Scope::NextVersion();
 }
 

@@ -1,4 +1,6 @@
-// Lends a Scope's memory to one run, and settles the scope afterwards.
+// A StateBinding lends a Scope's memory to one run, and settles the scope afterwards. State is
+// written in place. New state joins the scope, and versions move on, only when the run has
+// succeeded.
 #pragma once
 
 #include <cstddef>
@@ -22,8 +24,9 @@ class StateBinding {
   // The state's memory, which lasts as long as this. New memory joins the scope in Commit.
   absl::StatusOr<void*> Bind(const External& state);
 
+  // After a run that succeeded: adds the new state, and gives all that was written a new version.
   void Commit();
-  // After a run that failed with its writes half done.
+  // After a run that failed with its writes half done: makes the scope refuse further use.
   void Invalidate(const absl::Status& cause);
 
  private:
@@ -34,10 +37,11 @@ class StateBinding {
   const Scope& scope_;
   Scope* writable_;
   const Chip* chip_;
-  std::vector<Scope::Entry*> changed_;
+  std::vector<Scope::Entry*> changed_;  // Written in place.
   std::vector<std::pair<std::string, Scope::Entry>> created_;
+  // These keep memory alive for the run that the scope does not own.
   std::vector<Tensor> cpu_copies_;
-  std::vector<std::shared_ptr<ScullMemory>> chip_copies_;
+  std::vector<ChipMemory> chip_copies_;
 };
 
 }  // namespace scull

@@ -10,7 +10,7 @@
 namespace scull {
 namespace {
 
-// INT_MAX where there is no quota.
+// The CPUs that one cgroup's folder allows, rounded up; INT_MAX where there is no quota.
 int QuotaIn(const std::string& folder) {
   int64_t quota = 0, period = 0;
   if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
@@ -33,6 +33,7 @@ std::optional<int> CgroupCpuQuota(const std::string& root) {
     if (!controllers.empty() && Text(",", controllers, ",").find(",cpu,") == std::string::npos)
       continue;
     const std::string mount = Text(root, "/sys/fs/cgroup/", controllers);
+    // Walks from the process's own cgroup up to the root.
     for (path += '/'; path.find('/') != std::string::npos;) {
       path.resize(path.rfind('/'));
       cpus = std::min(cpus, QuotaIn(mount + path));
@@ -42,7 +43,7 @@ std::optional<int> CgroupCpuQuota(const std::string& root) {
 }
 
 int ShareOfCpus(const std::vector<int>& sharers, std::optional<int> quota, int local_ranks) {
-  double share = 1e-6;  // Against rounding.
+  double share = 1e-6;  // Keeps a sum such as three thirds from rounding down to 0.
   for (const int ranks : sharers) share += 1.0 / ranks;
   return std::max(1, std::min(static_cast<int>(share), quota.value_or(INT_MAX) / local_ranks));
 }

@@ -1,4 +1,5 @@
-// The pieces of DefaultThreadCount.
+// Works out how many threads a process should use, from its cgroup's quota and from the ranks that
+// share its CPUs. DefaultThreadCount and the MPI Communicator use these.
 #pragma once
 
 #include <optional>
@@ -11,7 +12,8 @@ namespace scull {
 // cgroups v1 and v2. `root` goes before /proc and /sys.
 std::optional<int> CgroupCpuQuota(const std::string& root);
 
-// One rank's threads: at least 1. `sharers` has, for each CPU that it may use, the ranks that may.
+// The threads for one rank, which are at least 1. `sharers` has an entry for each CPU that the rank
+// may use: the number of ranks that may use that CPU. The quota is divided among `local_ranks`.
 int ShareOfCpus(const std::vector<int>& sharers, std::optional<int> quota, int local_ranks);
 
 }  // namespace scull

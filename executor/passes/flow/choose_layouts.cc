@@ -1,3 +1,6 @@
+// The pass ChooseLayouts walks the nodes in order and keeps a View for each value. A view op only
+// changes that View. An element-wise op becomes a map, and any other op is written by its
+// KernelDef, which asks for the layouts that it needs.
 #include "scull/executor/passes/flow/flow_writer.h"
 #include "scull/executor/passes/passes.h"
 #include "scull/framework/op_def.h"

@@ -63,8 +63,8 @@ View FlowWriter::InMemory(const View& view) {
   return RowMajorOf(distinct).BroadcastTo(view.dims);
 }
 
-// Follows a full-sized operand. One that is not row-major wins, since a kernel chose its layout and
-// the next is likely to want the same.
+// A map's result is laid out like a full-sized operand. One that is not row-major wins, since a
+// kernel chose its layout and the next is likely to want the same.
 AxisOrder FlowWriter::OrderFor(const Ints& dims, const Views& operands) const {
   AxisOrder row_major = RowMajor(dims.size());
   for (const View& operand : operands) {

@@ -1,4 +1,5 @@
-// Appends steps to a Flow, copying their operands into the layouts that they need.
+// A FlowWriter builds the Flow for ChooseLayouts. It appends steps, and copies their operands into
+// the layouts that they need. The kernels' definitions see it as a StepWriter.
 #pragma once
 
 #include <map>
@@ -32,8 +33,9 @@ class FlowWriter final : public StepWriter {
 
   // Gives a state's buffer `value`, where `when`, if there is one, is true.
   void WriteState(const View& state, const View& value, const View* when);
+  // Overwrites the state's rows with those numbers.
   void WriteStateRows(const View& state, const View& rows, const View& values);
-  // The buffer that the caller gets.
+  // Returns a row-major buffer with these values that the caller of a run can be given.
   int Fetch(const View& view);
 
  private:

@@ -1,3 +1,5 @@
+// The pass FoldConstants runs small steps on constants during the compilation, with the same CPU
+// kernels that a run would use.
 #include <algorithm>
 
 #include "scull/executor/cpu/cpu_device.h"
@@ -7,19 +9,18 @@
 namespace scull {
 namespace {
 
-// A plan keeps its constants for life; larger values are cheaper to compute again, fused.
+// In elements. A plan keeps its constants for life, so a larger value is better computed in each
+// run, where it can be fused with its readers.
 constexpr int64_t kLargestFolded = 4096;
 
 bool CanFold(const Flow& flow, const Step& step) {
-  const auto is_constant = [&](const View& view) {
-    return view.buffer == View::kIndex || flow.buffers[view.buffer].kind == Buffer::Kind::kConstant;
-  };
+  const auto is_constant = [&](int id) { return flow.buffers[id].kind == Buffer::Kind::kConstant; };
   const auto is_small = [&](int id) {
     return flow.buffers[id].kind == Buffer::Kind::kTemporary &&
            flow.buffers[id].size() <= kLargestFolded;
   };
   return !step.outputs.empty() && !step.kernel().is_collective &&
-         std::ranges::all_of(step.inputs, is_constant) &&
+         std::ranges::all_of(step.BuffersRead(), is_constant) &&
          std::ranges::all_of(step.outputs, is_small);
 }
 

@@ -1,5 +1,14 @@
-// Runs before FuseMaps, while each map is still one instruction. A step that takes over a later one
-// moves to that one's place, where all their operands exist.
+// The pass FuseKernels lets products and convolutions do the work around them, which saves passes
+// over memory. It makes five sweeps over the steps:
+//
+//   JoinNormalization   the maps of batch norm's formula become one kNormalize
+//   MaskGradient        batch norm's gradient takes over the mask of the ReLU after it
+//   ExtendResult        a product takes over the bias, addend, ReLU or moments of its result
+//   NormalizeOnReading  convolutions take over the kNormalize of their input
+//   PackWeights         weights that the run does not change are packed
+//
+// It runs before FuseMaps, while each map still computes one instruction. A step that takes over a
+// later one moves to that one's place, where the operands of both exist.
 #include <algorithm>
 #include <set>
 
@@ -12,11 +21,11 @@ namespace {
 
 using Kind = MapInstruction::Kind;
 
-// The inputs of a step with a Fusion.
+// The positions of the inputs of a step with a Fusion, as in cpu::FusedOperands, and their number.
 enum FusedInput : uint8_t { kWeights = 1, kBias, kAddend, kMean, kScale, kShift, kFusedInputs };
-// Those of kNormalize, and of kNormalizeGrad.
+// The positions of the inputs of kNormalize, and of those that kNormalizeGrad has in other places.
 enum NormalizeInput : uint8_t { kOwnMean = 1, kOwnScale, kOwnShift, kOwnAddend };
-enum GradInput : uint8_t { kGradient = 4, kGradShift };
+constexpr size_t kGradient = 4;
 
 // The innermost size of a product's or a convolution's result.
 int64_t ChannelsOf(const Step& step) { return step.kernel().channels(step.call.spec); }
@@ -49,6 +58,7 @@ class KernelFuser {
   }
 
  private:
+  // Whether `step`, which may be -1, is a map that computes `op` and writes no state.
   bool IsMapOf(int step, Scalar op) const {
     if (step < 0 || !flow_.steps[step].is_map() || flow_.WritesState(flow_.steps[step]))
       return false;
@@ -56,7 +66,8 @@ class KernelFuser {
     return last.kind == Kind::kCompute && last.op == op;
   }
 
-  // The operands of a map that is just `op`; null stands for the constant 0. Otherwise none.
+  // The operands of a map that is just a float32 `op`, where null stands for the constant 0. Empty
+  // if the step is anything else.
   std::vector<const View*> OperandsOf(int step, Scalar op) const {
     if (!IsMapOf(step, op)) return {};
     const Step& map = flow_.steps[step];
@@ -73,6 +84,7 @@ class KernelFuser {
     return operands;
   }
 
+  // Whether the view walks all of that buffer in sequence.
   bool IsAll(const View* view, int buffer) const {
     return view != nullptr && view->buffer == buffer && flow_.IsWhole(*view);
   }
@@ -91,11 +103,12 @@ class KernelFuser {
            !derived_from_.contains(buffer);
   }
 
-  // -1 unless one step alone needs the buffer.
+  // The one step that needs the buffer, or -1 if there is not exactly one.
   int OnlyReader(int buffer) const {
     return MayVanish(buffer) && readers_[buffer].size() == 1 ? readers_[buffer][0] : -1;
   }
 
+  // The step that writes the temporary that `view` is the whole of, or -1.
   int WriterOf(const View* view) const {
     return IsWhole(view) && flow_.buffers[view->buffer].kind == Buffer::Kind::kTemporary
                ? writers_[view->buffer]
@@ -128,7 +141,8 @@ class KernelFuser {
     return other >= 0 && is_middling(step) && is_middling(other);
   }
 
-  // As a momentum is. Taking that sum into a product would split the update into three passes.
+  // Whether the buffer becomes a state's new value, as an optimizer's momentum does. If a product
+  // took over that sum, the update would be split into three passes over memory.
   bool IsStoredInState(int buffer) const {
     return std::ranges::any_of(readers_[buffer],
                                [this](int step) { return flow_.WritesState(flow_.steps[step]); });
@@ -139,24 +153,23 @@ class KernelFuser {
   }
 
   void Remove(int step) {
-    for (const View& input : flow_.steps[step].inputs) {
-      if (input.buffer != View::kIndex) std::erase(readers_[input.buffer], step);
-    }
+    for (const int id : flow_.steps[step].BuffersRead()) std::erase(readers_[id], step);
     dead_[step] = true;
   }
 
+  // Replaces the step at `place`.
   void Put(int place, Step step) {
     Remove(place);
-    for (const View& input : step.inputs) {
-      if (input.buffer != View::kIndex && std::ranges::count(readers_[input.buffer], place) == 0)
-        readers_[input.buffer].push_back(place);
+    for (const int id : step.BuffersRead()) {
+      if (std::ranges::count(readers_[id], place) == 0) readers_[id].push_back(place);
     }
     for (const int output : step.outputs) writers_[output] = place;
     flow_.steps[place] = std::move(step);
     dead_[place] = false;
   }
 
-  // A step on weights alone, which runs just before `place`; gives all that it writes.
+  // Adds a step on weights alone just before `place`, gives it a new output of `dims`, and returns
+  // that. SplitDerived will move the step out of the run.
   View Derive(int place, Step step, const Ints& dims) {
     step.outputs = {flow_.Add({Buffer::Kind::kTemporary, DType::kFloat32, dims})};
     for (const View& input : step.inputs) derived_from_.insert(input.buffer);
@@ -189,7 +202,8 @@ class KernelFuser {
     }
     spec.relu = OnlyReluReads(end());
     if (spec.relu) chain.push_back(OnlyReader(end()));
-    // Before another activation it is better left to FuseMaps, unless it will fold away.
+    // If another activation follows, FuseMaps can join the chain with that, which is better. The
+    // exception is a chain that will be folded into a convolution's weights.
     const int writer = WriterOf(operands[0]);
     const bool folds = writer >= 0 && flow_.steps[writer].Is(kernels::kConv) && IsDerivable(*mean);
     if (!spec.relu && !folds && std::ranges::any_of(readers_[end()], [&](int reader) {
@@ -218,14 +232,13 @@ class KernelFuser {
   }
 
   // Batch norm's gradient works out the ReLU's mask again, so the ReLU's result need not be kept.
+  // The steps that it replaces are select(0 < result, dy, 0).
   void MaskGradient(int place) {
     Step step = flow_.steps[place];
     if (!step.Is(kernels::kNormalizeGrad)) return;
     const View gradient = step.inputs[kGradient];
-    const View flat{gradient.buffer,
-                    gradient.offset,
-                    {gradient.size()},
-                    {1}};  // A kernel's operands are dense.
+    // A kernel's operand is dense in some order, so it can be seen as one run of memory.
+    const View flat{gradient.buffer, gradient.offset, {gradient.size()}, {1}};
     const int select = WriterOf(&flat);
     const std::vector<const View*> choice = OperandsOf(select, Scalar::kSelect);
     if (choice.empty() || !IsWhole(choice[1]) || choice[2] != nullptr ||
@@ -252,7 +265,22 @@ class KernelFuser {
     Put(place, std::move(step));
   }
 
-  // With fixed statistics, batch norm only scales the filter and moves the bias.
+  // Whether `norm`, which reads the result of `conv`, is a kNormalize that Fold can take away.
+  bool CanFold(const Step& norm, Step& conv) const {
+    if (!norm.Is(kernels::kNormalize) || !conv.Is(kernels::kConv) || conv.fusion().addend)
+      return false;
+    const auto derivable = [this](const View& view) { return IsDerivable(view); };
+    const int result = conv.outputs[0];
+    return norm.call.spec.As<cpu::NormalizeSpec>().width == ChannelsOf(conv) &&
+           norm.inputs[0].buffer == result &&
+           std::ranges::count(norm.inputs, result, &View::buffer) == 1 &&
+           conv.inputs[kWeights].size() > 0 && derivable(conv.inputs[kWeights]) &&
+           derivable(conv.inputs[kBias]) &&
+           std::all_of(&norm.inputs[kOwnMean], &norm.inputs[kOwnShift] + 1, derivable);
+  }
+
+  // With fixed statistics, batch norm only scales the filter and moves the bias. This gives `conv`
+  // such a filter and bias. The maps store to -1, which Derive replaces by a new buffer.
   void Fold(const Step& norm, int place, Step& conv) {
     const View filter = conv.inputs[kWeights];
     const int64_t channels = ChannelsOf(conv);
@@ -286,18 +314,9 @@ class KernelFuser {
     step.inputs.resize(kFusedInputs);
     const Step& follower = flow_.steps[next];
     const View* other = OtherOperand(result, Scalar::kAdd);
-    const auto derivable = [this](const View& view) { return IsDerivable(view); };
-    const auto* norm =
-        follower.Is(kernels::kNormalize) ? &follower.call.spec.As<cpu::NormalizeSpec>() : nullptr;
-    const bool folds =
-        norm != nullptr && step.Is(kernels::kConv) && !fusion.addend &&
-        norm->width == ChannelsOf(step) && follower.inputs[0].buffer == result &&
-        std::ranges::count(follower.inputs, result, &View::buffer) == 1 &&
-        step.inputs[kWeights].size() > 0 &&
-        std::ranges::all_of(std::span(step.inputs).subspan(kWeights, 2), derivable) &&
-        std::ranges::all_of(std::span(follower.inputs).subspan(kOwnMean, 3), derivable);
+    const bool folds = CanFold(follower, step);
     if (folds) {
-      fusion.relu = norm->relu;
+      fusion.relu = follower.call.spec.As<cpu::NormalizeSpec>().relu;
       fusion.addend = follower.inputs.size() > kOwnAddend;
       if (fusion.addend) step.inputs[kAddend] = follower.inputs[kOwnAddend];
     } else if (const auto bias = PerChannel(other, ChannelsOf(step));
@@ -320,6 +339,7 @@ class KernelFuser {
     Put(next, std::move(step));
   }
 
+  // The product at `place` takes over a kMoments of its result, if there is one.
   bool TakeMoments(int place) {
     Step step = flow_.steps[place];
     for (const int reader : readers_[step.outputs[0]]) {
@@ -385,9 +405,10 @@ class KernelFuser {
   const Device& device_;
   std::vector<std::vector<int>> readers_;
   std::vector<int> writers_;
-  std::vector<bool> derivable_, dead_;
-  std::vector<std::vector<Step>> before_;
-  std::set<int> derived_from_;  // What the steps in `before_` read.
+  std::vector<bool> derivable_;            // For each buffer; see DerivableBuffers.
+  std::vector<bool> dead_;                 // For each step, whether another has taken it over.
+  std::vector<std::vector<Step>> before_;  // For each step, those that Derive has put before it.
+  std::set<int> derived_from_;             // What the steps in `before_` read.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
-// Walks backwards and moves each map into the earliest step that reads it. Every other reader
-// comes later still, so the steps stay in a valid order and no cycle can form.
+// The pass FuseMaps walks backwards and moves each map into the earliest step that reads it, if
+// that is a map too. Every other reader comes later still, so the steps stay in a valid order and
+// no cycle can form.
 #include <algorithm>
 #include <numeric>
 #include <optional>
@@ -14,16 +15,20 @@ namespace {
 // The coarsest dims that split both, if they have the same elements and such dims exist.
 std::optional<Ints> CommonDims(const Ints& a, const Ints& b) {
   if (ElementCount(a) != ElementCount(b)) return std::nullopt;
-  std::set<int64_t> boundaries;
+  std::set<int64_t> boundaries;  // The products of the leading axes of either.
   for (const Ints* dims : {&a, &b}) {
     int64_t outer = 1;
-    for (const int64_t dim : *dims) boundaries.insert(outer *= dim);
+    for (const int64_t dim : *dims) {
+      outer *= dim;
+      boundaries.insert(outer);
+    }
   }
   Ints common;
   int64_t previous = 1;
   for (const int64_t boundary : boundaries) {
     if (boundary % previous != 0) return std::nullopt;
-    common.push_back(boundary / std::exchange(previous, boundary));
+    common.push_back(boundary / previous);
+    previous = boundary;
   }
   return common;
 }
@@ -51,6 +56,7 @@ class Fuser {
     return step;
   }
 
+  // Whether the reader is a map that reads the buffer only element for element.
   bool ReadsInStep(int reader, int buffer) const {
     const auto in_step = [&](const View& view) {
       return view.buffer != buffer || flow_.IsWhole(view);
@@ -58,7 +64,8 @@ class Fuser {
     return flow_.steps[reader].is_map() && std::ranges::all_of(flow_.steps[reader].inputs, in_step);
   }
 
-  // A step has one output until another moves into it, which happens only after this.
+  // Moves a map into its reader if it can. The map still has one output, because earlier steps have
+  // not had their turn to move into it.
   void Sink(int producer) {
     const int buffer = flow_.steps[producer].outputs[0];
     std::set<int> readers;
@@ -78,7 +85,8 @@ class Fuser {
     }
   }
 
-  // Joins them all into the last of `readers`, if one map can hold them.
+  // Joins the producer and its readers into the last of those, if one map can hold them. With
+  // `keep_output`, that map also stores the producer's result.
   void Merge(int producer, const std::vector<int>& readers, bool keep_output) {
     std::optional<Ints> dims = flow_.steps[producer].map.dims;
     for (const int reader : readers) {
@@ -105,7 +113,7 @@ class Fuser {
 
   Flow& flow_;
   const std::vector<std::vector<int>> readers_;
-  std::vector<int> home_;  // The step that each has moved into.
+  std::vector<int> home_;  // For each step, the one that it has moved into, or itself.
 };
 
 }  // namespace

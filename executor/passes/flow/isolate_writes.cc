@@ -1,3 +1,5 @@
+// The pass IsolateWrites makes it safe to write state in place, although every reader of a state
+// means its value from before the run.
 #include <algorithm>
 #include <map>
 
@@ -7,6 +9,7 @@
 namespace scull {
 namespace {
 
+// Keeps the checks, the collective steps, the writes of state, and what they and the fetches need.
 void DropUnneeded(Flow& flow) {
   std::vector<bool> needed(flow.buffers.size());
   for (const int fetch : flow.fetches) needed[fetch] = true;
@@ -18,9 +21,7 @@ void DropUnneeded(Flow& flow) {
         std::ranges::none_of(step->outputs, [&](int id) { return needed[id]; })) {
       continue;
     }
-    for (const View& input : step->inputs) {
-      if (input.buffer != View::kIndex) needed[input.buffer] = true;
-    }
+    for (const int id : step->BuffersRead()) needed[id] = true;
     kept.push_back(std::move(*step));
   }
   flow.steps.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));

@@ -1,3 +1,6 @@
+// The pass SplitDerived moves the work on unchanged state, such as packing weights, out of each
+// run. It gives each result a key from the way that it is computed, so that plans for different
+// shapes share one copy.
 #include <algorithm>
 #include <set>
 
@@ -6,9 +9,11 @@
 namespace scull {
 namespace {
 
-// What is kept between runs should not dwarf the state that it comes from.
+// What is kept between runs should not dwarf the state that it comes from. A result may have
+// kMostGrowth times the bytes of its step's inputs, plus kSmallBytes.
 constexpr size_t kMostGrowth = 4, kSmallBytes = 16 << 10;
 
+// The key of a state or a constant.
 uint64_t KeyOfSource(const Buffer& buffer) {
   const std::string_view bytes(reinterpret_cast<const char*>(buffer.constant.bytes()),
                                buffer.constant.byte_size());
@@ -48,10 +53,9 @@ std::vector<bool> DerivableBuffers(const Flow& flow) {
   for (const Step& step : flow.steps) {
     bool derives = !step.kernel().is_collective;
     size_t room = kSmallBytes;
-    for (const View& input : step.inputs) {
-      if (input.buffer == View::kIndex) continue;
-      derives = derives && derivable[input.buffer];
-      room += kMostGrowth * flow.buffers[input.buffer].bytes();
+    for (const int id : step.BuffersRead()) {
+      derives = derives && derivable[id];
+      room += kMostGrowth * flow.buffers[id].bytes();
     }
     for (const int id : step.outputs) {
       const Buffer& output = flow.buffers[id];
@@ -74,10 +78,9 @@ Flow SplitDerived(Flow& flow) {
       continue;
     }
     std::set<std::string> states;
-    for (const View& input : step.inputs) {
-      if (input.buffer == View::kIndex) continue;
-      const Buffer& buffer = flow.buffers[input.buffer];
-      Derivation& source = derivations[input.buffer];
+    for (const int id : step.BuffersRead()) {
+      const Buffer& buffer = flow.buffers[id];
+      Derivation& source = derivations[id];
       if (buffer.kind != Buffer::Kind::kTemporary && source.key == 0)
         source.key = KeyOfSource(buffer);
       if (buffer.kind == Buffer::Kind::kState) states.insert(buffer.name);
@@ -92,13 +95,12 @@ Flow SplitDerived(Flow& flow) {
   flow.steps = std::move(rest);
   if (preparation.steps.empty()) return preparation;
 
+  // The preparation fetches each of its results that a remaining step reads.
   preparation.buffers = flow.buffers;
   for (Buffer& buffer : preparation.buffers) buffer.written = false;
   for (const Step& step : flow.steps) {
-    for (const View& input : step.inputs) {
-      const int id = input.buffer;
-      if (id == View::kIndex || !derivable[id] || flow.buffers[id].kind != Buffer::Kind::kTemporary)
-        continue;
+    for (const int id : step.BuffersRead()) {
+      if (!derivable[id] || flow.buffers[id].kind != Buffer::Kind::kTemporary) continue;
       flow.buffers[id].kind = Buffer::Kind::kDerived;
       flow.buffers[id].derivation = std::move(derivations[id]);
       flow.buffers[id].derivation.fetch = static_cast<int>(preparation.fetches.size());

@@ -1,3 +1,5 @@
+// The pass BindShapes reads the value of each symbol from the feeds' shapes, and builds the graph
+// again with those values, leaving out what the run does not need.
 #include <set>
 
 #include "scull/executor/passes/passes.h"
@@ -5,9 +7,10 @@
 namespace scull {
 namespace {
 
+// Gives each symbol its size in the first feed that has it, and checks every feed against that.
 absl::StatusOr<SymbolValues> MatchFeeds(const Program& program, const TensorMap& feeds) {
   SymbolValues symbols;
-  std::map<std::string, std::string> sources;
+  std::map<std::string, std::string> sources;  // For each symbol, the feed that set it.
   for (const auto& [name, feed] : feeds) {
     const VarDesc* input = program.FindVar(name);
     if (input == nullptr || input->kind != VarKind::kInput) {
@@ -54,7 +57,7 @@ absl::StatusOr<Computation> BindShapes(const Program& program, const TensorMap& 
 
   Block block = whole.graph.ToBlock(whole.LiveNodes());
   std::set<std::string> used(fetches.begin(), fetches.end());
-  std::set<std::string> unbound;
+  std::set<std::string> unbound;  // Symbols that an op needs and that no feed has set.
   for (OpDesc& op : block.ops) {
     used.insert(op.inputs.begin(), op.inputs.end());
     used.insert(op.outputs.begin(), op.outputs.end());

@@ -1,3 +1,4 @@
+// Defines the methods of Computation, which the passes in this folder work on.
 #include "scull/executor/passes/passes.h"
 
 namespace scull {

@@ -21,7 +21,7 @@ Var Floats(C op, int8_conv::Input input, const char* operand) {
                          {{"zero_point", levels.zero}});
 }
 
-// For a device that declines the op.
+// The decomposition, for a device that declines the op.
 Vars ConvInFloats(C op) {
   Builder builder = op.builder();
   const Var x = Floats(op, kX, "x");

@@ -1,4 +1,5 @@
-// The ops that JoinInt8 makes. No stored program holds them.
+// Defines the two ops that JoinInt8 makes and that the kernels in kernel_defs/int8.cc run. They
+// exist only during a compilation, so no stored program holds them.
 #pragma once
 
 #include "scull/executor/cpu/kernels/int8/int8.h"

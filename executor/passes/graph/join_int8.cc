@@ -1,5 +1,10 @@
-// Each node is copied, or replaced by an op that also does the work of those before it. What that
-// leaves unread is dead, and the next pass drops it.
+// The pass JoinInt8 finds the layers of a quantised model, which a program stores as float ops
+// between dequantize and quantize ops, and makes each one op on bytes.
+//
+// It visits the nodes in order. A convolution or product of dequantised operands starts a Layer,
+// and each add, clamp or reshape of its result extends a copy of that Layer. Every such node is
+// replaced by an op that also does the work of those before it. The earlier replacements are then
+// unread, and the next pass drops them.
 #include <algorithm>
 #include <cmath>
 
@@ -25,6 +30,7 @@ struct Layer {
   }
 };
 
+// Bytes, and the floats that they stand for.
 struct Rounded {
   Var bytes;
   Levels levels;
@@ -56,22 +62,20 @@ class Joiner {
   int Input(const Node& node, size_t index) const { return graph_.Unaliased(node.inputs[index]); }
   const Type& TypeOf(int value) const { return graph_.values[value].type; }
 
-  const Node* ProducerOf(int value, const char* type) const {
-    const Node* node = graph_.ProducerOf(value);
-    return node != nullptr && node->op.type == type ? node : nullptr;
-  }
-
+  // The value of a finite float32 scalar constant.
   std::optional<double> NumberOf(int value) const {
-    const Node* constant = ProducerOf(value, "constant");
+    const Node* constant = graph_.ProducerOf(value, "constant");
     if (constant == nullptr || TypeOf(value) != Type{DType::kFloat32, {}}) return std::nullopt;
     const double number = constant->op.attrs.TensorOf("value").At(0);
     return std::isfinite(number) ? std::optional(number) : std::nullopt;
   }
 
-  // Of a quantize or dequantize node with one constant scale, whose reciprocal is safe to use.
+  // The levels of a quantize or dequantize node, if it has one constant scale whose reciprocal is
+  // safe to use.
   std::optional<Levels> LevelsIn(const Node& node, int bytes) const {
     const double scale = NumberOf(Input(node, 1)).value_or(0);
-    if (scale < 1e-15 || scale > 1e15) return std::nullopt;
+    constexpr double kLeastScale = 1e-15, kMostScale = 1e15;
+    if (scale < kLeastScale || scale > kMostScale) return std::nullopt;
     return Levels{TypeOf(bytes).dtype, static_cast<int32_t>(node.op.attrs.Int("zero_point")),
                   static_cast<float>(scale)};
   }
@@ -84,12 +88,13 @@ class Joiner {
       if (rounded) rounded->bytes = OnBytes(*node, rounded->bytes);
       return rounded;
     }
-    if (ProducerOf(value, "dequantize") == nullptr) return std::nullopt;
+    if (node == nullptr || node->op.type != "dequantize") return std::nullopt;
     const std::optional<Levels> levels = LevelsIn(*node, node->inputs[0]);
     return levels ? std::optional(Rounded{rewriter_.Mapped(node->inputs[0]), *levels})
                   : std::nullopt;
   }
 
+  // Applies a view or max pooling to the bytes, in place of the floats.
   Var OnBytes(const Node& node, const Var& bytes) {
     const std::string type = node.op.type == "max_pool" ? kInt8MaxPoolOp : node.op.type;
     return rewriter_.Add({.type = type, .name = node.op.name, .attrs = node.op.attrs}, {bytes})[0];
@@ -112,9 +117,10 @@ class Joiner {
     return zero == kMiddleOfUnsigned ? Cast(levels ^ kMiddleOfUnsigned, DType::kInt8) : Var();
   }
 
+  // The layer that a convolution or product starts, if both its operands are dequantised.
   std::optional<Layer> Started(const Node& node) {
     const std::optional<Rounded> x = AsRounded(Input(node, 0));
-    const Node* weights = ProducerOf(Input(node, 1), "dequantize");
+    const Node* weights = graph_.ProducerOf(Input(node, 1), "dequantize");
     const std::optional<int> axis = Int8ChannelAxis(node.op.type, node.op.attrs,
                                                     TypeOf(node.inputs[0]), TypeOf(node.inputs[1]));
     if (!x || weights == nullptr || !axis) return std::nullopt;
@@ -162,9 +168,10 @@ class Joiner {
     return layer;
   }
 
+  // The layer with a bound on the side "low" or "high", if the kernel can still apply that.
   static std::optional<Layer> Bounded(std::optional<Layer> layer, const std::string& side,
                                       double bound) {
-    // A lower bound is applied first.
+    // The kernel applies the lower bound first, so that cannot be added after an upper one.
     if (!layer || layer->attrs.values().contains(side) || layer->attrs.values().contains("high") ||
         (layer->is_clamped() && bound < layer->attrs.Float("low")))
       return std::nullopt;
@@ -172,16 +179,18 @@ class Joiner {
     return layer;
   }
 
-  // Clamp is where(x <= low, low, x), and then where(high <= x, high, that).
+  // Recognises either half of Clamp, which is where(x <= low, low, x) and then
+  // where(high <= x, high, that). So x may have three readers, or two if there is only a high
+  // bound.
   std::optional<Layer> Clamped(const Node& select) const {
-    const Node* test = ProducerOf(Input(select, 0), "less_equal");
+    const Node* test = graph_.ProducerOf(Input(select, 0), "less_equal");
     const std::optional<double> bound = NumberOf(Input(select, 1));
     if (test == nullptr || !bound || readers_[Input(select, 0)] > 1) return std::nullopt;
     const int kept = Input(select, 2);
     if (Input(*test, 0) == kept && NumberOf(Input(*test, 1)) == bound)
       return Bounded(Before(kept, 3), "low", *bound);
     const int x = Input(*test, 1);
-    const Node* raised = ProducerOf(kept, "where");
+    const Node* raised = graph_.ProducerOf(kept, "where");
     const bool follows = raised != nullptr && Input(*raised, 2) == x && readers_[kept] == 1;
     if (NumberOf(Input(*test, 0)) != bound || (kept != x && !follows)) return std::nullopt;
     return Bounded(Before(kept, 2), "high", *bound);
@@ -224,6 +233,8 @@ class Joiner {
       return Emit(*layer, TypeOf(value).shape);
     }
     const Node* node = graph_.ProducerOf(value);
+    // Rounding moves up through a view or max pooling, if nothing else reads the floats or the
+    // taps.
     if (node == nullptr || !KeepsLevels(*node) || readers_[value] > 1 ||
         readers_[node->outputs.back()] > (node->outputs.size() == 1 ? 1 : 0))
       return {};
@@ -249,8 +260,9 @@ class Joiner {
   const Computation& source_;
   const Graph& graph_;
   Rewriter rewriter_;
-  std::vector<int> readers_;  // Counted through names, with the fetches.
-  std::map<int, Layer> layers_;
+  // For each value, how many nodes and fetches read it, under its own name or another.
+  std::vector<int> readers_;
+  std::map<int, Layer> layers_;  // By the value that each computes.
 };
 
 }  // namespace

@@ -1,3 +1,5 @@
+// The pass Lower copies the graph through a Rewriter, which decomposes each op that the device has
+// no fast kernel for.
 #include "scull/executor/passes/passes.h"
 #include "scull/framework/ir/rewriter.h"
 

@@ -1,3 +1,5 @@
+// The pass MergeRepeats finds nodes with the same type, inputs and attributes. Such repeats are
+// common, because an op's decomposition and its gradient's often compute the same values.
 #include <numeric>
 #include <unordered_map>
 

@@ -1,6 +1,9 @@
-// Replays the steps in order over a record of who holds each byte. If every read finds its own
-// buffer, and every access is ordered after the accesses that it conflicts with, then any other
-// schedule gives the same result.
+// The pass CheckPlan replays the steps in order over a record of who holds each byte. If every read
+// finds its own buffer, and every access is ordered after the accesses that it conflicts with, then
+// any other schedule gives the same result.
+//
+// It calls nothing of OrderSteps or PlanMemory, and restates their rules on purpose, so that a
+// fault in them is not repeated here.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -16,9 +19,9 @@ class Checker {
       : flow_(flow), uses_(flow.buffers.size()), visited_by_(flow.steps.size(), -1) {}
 
   absl::Status Run() {
-    std::vector<int> checks;
+    int gate = -1, last_check = -1;  // The last check of all, and the last before this step.
     for (int i = 0; i < std::ssize(flow_.steps); ++i) {
-      if (flow_.steps[i].Is(kernels::kCheck)) checks.push_back(i);
+      if (flow_.steps[i].Is(kernels::kCheck)) gate = i;
     }
     for (now_ = 0; now_ < std::ssize(flow_.steps); ++now_) {
       const Step& step = flow_.steps[now_];
@@ -28,10 +31,10 @@ class Checker {
       for (const int output : step.outputs) status.Update(Write(output, step));
       if (step.scratch >= 0) status.Update(Write(step.scratch, step));
       status.Update(CheckSides(step));
-      if (flow_.WritesState(step) && !checks.empty()) awaited_.push_back(checks.back());
-      if (const auto at = std::ranges::lower_bound(checks, now_);
-          at != checks.begin() && at != checks.end() && *at == now_) {
-        awaited_.push_back(at[-1]);
+      if (flow_.WritesState(step) && gate >= 0) awaited_.push_back(gate);
+      if (step.Is(kernels::kCheck)) {
+        if (last_check >= 0) awaited_.push_back(last_check);
+        last_check = now_;
       }
       status.Update(CheckAwaited());
       if (!status.ok())
@@ -41,11 +44,13 @@ class Checker {
   }
 
  private:
+  // What has happened to one buffer so far.
   struct Use {
     int writer = -1;
     std::vector<int> readers;
     bool lost = false;  // Another buffer has taken some of its bytes.
   };
+  // A range of the arena, and the buffer that holds it now.
   struct Span {
     size_t end;
     int buffer;
@@ -128,14 +133,18 @@ class Checker {
     return {};
   }
 
+  // Cuts in two the span that lies across offset `at`, if one does.
   void SplitAt(size_t at) {
     const auto next = spans_.lower_bound(at);
     if (next == spans_.begin()) return;
     Span& span = std::prev(next)->second;
-    if (span.end > at) spans_[at] = {std::exchange(span.end, at), span.buffer};
+    if (span.end <= at) return;
+    spans_[at] = span;
+    span.end = at;
   }
 
-  // Searches back through Step::after, no further than the earliest awaited step.
+  // Fails unless the current step follows each of `awaited_`. It searches back through Step::after,
+  // no further than the earliest of those.
   absl::Status CheckAwaited() {
     // A step that leaves no earlier one unawaited follows them all, and so do its own followers.
     int& settled = settled_.emplace_back(0);
@@ -153,8 +162,9 @@ class Checker {
       const int step = frontier.back();
       frontier.pop_back();
       for (const int earlier : flow_.steps[step].after) {
-        if (earlier >= earliest && std::exchange(visited_by_[earlier], now_) != now_)
-          frontier.push_back(earlier);
+        if (earlier < earliest || visited_by_[earlier] == now_) continue;
+        visited_by_[earlier] = now_;
+        frontier.push_back(earlier);
       }
     }
     for (const int step : awaited_) {
@@ -167,11 +177,11 @@ class Checker {
   const Flow& flow_;
   std::vector<Use> uses_;
   std::map<size_t, Span> spans_;  // Of the arena, by where they begin.
-  int now_ = 0;
-  std::vector<int> awaited_;  // What the current step must follow.
-  std::vector<int> visited_by_;
-  std::set<int> unawaited_;
-  std::vector<int> settled_;  // For each step, all steps below this number precede it.
+  int now_ = 0;                   // The current step.
+  std::vector<int> awaited_;      // What the current step must follow.
+  std::vector<int> visited_by_;   // For each step, the last one whose search reached it.
+  std::set<int> unawaited_;       // The steps so far that no other waits for.
+  std::vector<int> settled_;      // For each step, all steps below this number precede it.
 };
 
 }  // namespace

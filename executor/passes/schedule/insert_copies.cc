@@ -1,6 +1,8 @@
-// The chip's queue keeps the order of the steps, and a copy waits for all that is before it. So a
-// value leaves the chip as soon as it is made, if the CPU needs it, and comes as late as it can.
-// Feeds come first and fetches leave last, when nothing can be held up.
+// The pass InsertCopies adds the uploads and downloads between the CPU and the chip. The chip's
+// queue keeps the order of the steps, and a copy waits for all that is before it. So a value that
+// the CPU needs leaves the chip as soon as it is made, and a value that the chip needs is uploaded
+// as late as it can be. Feeds are uploaded first and fetches downloaded last, when nothing can be
+// held up.
 #include <algorithm>
 
 #include "scull/executor/passes/passes.h"
@@ -32,7 +34,8 @@ class CopyInserter {
     Buffer twin = flow_.buffers[id];
     if (!twin.outlasts_runs()) twin = {Kind::kTemporary, twin.dtype, twin.dims};
     twin.on_chip = !flow_.buffers[id].on_chip;
-    return twins_[id] = flow_.Add(std::move(twin));
+    twins_[id] = flow_.Add(std::move(twin));
+    return twins_[id];
   }
 
   Step Copy(const std::string& name, int from, int to) const {
@@ -43,6 +46,7 @@ class CopyInserter {
             .on_chip = true};
   }
 
+  // Appends the step, with its operands on its own side, and the copies that this needs.
   void Add(Step step) {
     for (View& input : step.inputs) {
       const int id = input.buffer;
@@ -76,8 +80,8 @@ class CopyInserter {
 
   Flow& flow_;
   const std::vector<std::vector<int>> readers_;
-  std::vector<int> twins_;
-  std::vector<Step> first_, middle_, last_;
+  std::vector<int> twins_;                   // For each buffer, its twin or -1.
+  std::vector<Step> first_, middle_, last_;  // The new steps, in three parts.
 };
 
 }  // namespace

@@ -1,3 +1,6 @@
+// The pass PlaceSteps first puts on the chip every step that it takes. If that leaves some work on
+// the CPU, it then takes back the steps whose copies would cost more than the chip saves. Each step
+// on the CPU keeps the reason, which users see.
 #include <algorithm>
 #include <numeric>
 
@@ -9,29 +12,30 @@ namespace {
 
 using Kind = Buffer::Kind;
 
-// Steps that only stream memory are worth their copies if they touch this many times as much.
+// Steps that only stream memory are worth their copies to and from the chip if they read and write
+// at least this many times the bytes that are copied.
 constexpr double kTrafficWorthCopying = 3;
 
 std::vector<int> BuffersOf(const Step& step) {
-  std::vector<int> buffers = step.outputs;
-  for (const View& input : step.inputs) {
-    if (input.buffer != View::kIndex) buffers.push_back(input.buffer);
-  }
+  std::vector<int> buffers = step.BuffersRead();
+  buffers.insert(buffers.end(), step.outputs.begin(), step.outputs.end());
   return buffers;
 }
 
-// A startup program would compile many kernels to run each once. On the CPU it also gives the same
-// first weights whatever the device.
+// Whether the flow reads no feed and no state, as a startup program does. On a chip it would
+// compile many kernels to run each once. On the CPU it also gives the same first weights whatever
+// the device.
 bool OnlyInitializes(const Flow& flow) {
-  return std::ranges::none_of(flow.steps, [&](const Step& step) {
-    return std::ranges::any_of(step.inputs, [&](const View& input) {
-      return input.buffer != View::kIndex && flow.buffers[input.buffer].kind != Kind::kTemporary &&
-             flow.buffers[input.buffer].kind != Kind::kConstant &&
-             flow.buffers[input.buffer].kind != Kind::kFetch;
-    });
-  });
+  for (const Step& step : flow.steps) {
+    for (const int id : step.BuffersRead()) {
+      const Kind kind = flow.buffers[id].kind;
+      if (kind == Kind::kFeed || kind == Kind::kState || kind == Kind::kDerived) return false;
+    }
+  }
+  return true;
 }
 
+// The reason why the step cannot run on the chip; empty if it can.
 std::optional<std::string> WhyNot(const Flow& flow, const Step& step, const Chip& chip) {
   if (step.Is(kernels::kCheck)) return "the executor makes checks itself";
   if (step.kernel().is_collective) return "ranks exchange values through the CPU";
@@ -47,6 +51,7 @@ std::optional<std::string> WhyNot(const Flow& flow, const Step& step, const Chip
   // No chip is asked about a kernel that has no form for one, so its primitives decided.
   if (step.kernel().chip.spell == nullptr)
     return WhyNotLowered(chip, step.kernel()).value_or(*reason);
+  // A call is fused only if the chip declines it unfused too, and that reason tells the user more.
   return chip.WhyNot(Unfused(*call)).value_or(*reason);
 }
 
@@ -55,7 +60,8 @@ void MoveToCpu(Step& step, std::string reason) {
   step.why_not_on_chip = std::move(reason);
 }
 
-// A table that the CPU updates would cross whole, for the sake of a few rows.
+// A gather stays on the CPU if its table is written there. Otherwise the whole table would be
+// uploaded for the sake of a few rows.
 void KeepLookupsByTheirTables(Flow& flow) {
   const std::vector<int> writers = flow.Writers();
   for (Step& step : flow.steps) {
@@ -65,27 +71,31 @@ void KeepLookupsByTheirTables(Flow& flow) {
   }
 }
 
-// An island is steps on the chip that share values. One with no product may not repay its copies.
+// An island is a set of steps on the chip that share values. One with a product or a convolution
+// always stays. Any other stays only if its traffic repays the copies at its edge.
 void GiveUpSmallIslands(Flow& flow) {
+  // Each step points to another of its island. The one that points to itself stands for them all.
   std::vector<int> parent(flow.steps.size());
   std::iota(parent.begin(), parent.end(), 0);
   const auto island = [&](int step) {
-    while (parent[step] != step) step = parent[step] = parent[parent[step]];
+    for (; parent[step] != step; step = parent[step])
+      parent[step] = parent[parent[step]];  // Shortens the path for the next search.
     return step;
   };
-  std::vector<int> chip_user(flow.buffers.size(), -1);
+  std::vector<int> chip_user(flow.buffers.size(), -1);  // The last step on the chip that uses each.
   std::vector<bool> has_cpu_user(flow.buffers.size());
   for (int i = 0; i < std::ssize(flow.steps); ++i) {
     for (const int id : BuffersOf(flow.steps[i])) {
       if (flow.buffers[id].outlasts_runs()) continue;
       if (!flow.steps[i].on_chip) {
         has_cpu_user[id] = true;
-      } else if (const int other = std::exchange(chip_user[id], i); other >= 0) {
-        parent[island(other)] = island(i);
+        continue;
       }
+      if (chip_user[id] >= 0) parent[island(chip_user[id])] = island(i);
+      chip_user[id] = i;
     }
   }
-  std::vector<double> gain(flow.steps.size());
+  std::vector<double> gain(flow.steps.size());  // For each island, in bytes.
   for (size_t id = 0; id < flow.buffers.size(); ++id) {
     const Buffer& buffer = flow.buffers[id];
     if (chip_user[id] >= 0 &&
@@ -93,7 +103,7 @@ void GiveUpSmallIslands(Flow& flow) {
       gain[island(chip_user[id])] -= kTrafficWorthCopying * static_cast<double>(buffer.bytes());
   }
   for (int i = 0; i < std::ssize(flow.steps); ++i) {
-    Step& step = flow.steps[i];
+    const Step& step = flow.steps[i];
     gain[island(i)] +=
         step.has_fusion() ? std::numeric_limits<double>::infinity() : CostOf(flow, step).bytes;
   }
@@ -107,7 +117,7 @@ void GiveUpSmallIslands(Flow& flow) {
 
 void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies) {
   const bool only_initializes = spare_copies && OnlyInitializes(flow);
-  bool is_divided = false;
+  bool is_divided = false;  // Whether the CPU has any computing to do.
   for (Step& step : flow.steps) {
     const std::optional<std::string> reason =
         only_initializes ? "the program reads no feed and no state" : WhyNot(flow, step, chip);

@@ -1,3 +1,7 @@
+// The pass PlanMemory gives each temporary a slot, which it shares with an input where its step
+// works in place, and then packs the slots into the arena. Steps may run in any order that respects
+// their dependencies, so two slots overlap only if all users of one are sure to finish before the
+// other is written.
 #include <algorithm>
 #include <bitset>
 #include <map>
@@ -10,8 +14,12 @@ namespace {
 
 // A cache line, so that no two threads write to one.
 constexpr size_t kAlignment = 64;
+// The search for the lowest free offset takes time in proportion to the slots already placed, so
+// only this many of the largest get it.
+constexpr size_t kMostSearchedSlots = 512;
 
-// Which steps are sure to have finished before each starts.
+// Knows which steps are sure to have finished before each starts. A barrier follows every step
+// before it, so only the ancestors since the last barrier are stored.
 class Ancestry {
  public:
   explicit Ancestry(const Flow& flow) : since_barrier_(flow.steps.size()) {
@@ -33,12 +41,12 @@ class Ancestry {
   std::vector<std::bitset<kStepsBetweenBarriers>> since_barrier_;
 };
 
-// Bytes that hold one buffer, or several in turn where maps work in place.
+// Bytes that hold one buffer, or several in turn where steps work in place.
 struct Slot {
   size_t bytes;
-  int first_step;
+  int first_step;  // The step that first writes it.
   bool on_chip;
-  std::vector<int> last_steps;
+  std::vector<int> last_steps;  // It is free once these have finished.
   size_t offset = 0;
 };
 
@@ -78,11 +86,12 @@ bool CanOverwrite(const Flow& flow, int step, int buffer, const Buffer& output,
          std::ranges::all_of(readers, done);
 }
 
-// In the order that they begin, each takes the bytes of the slot of its size that ended first.
+// Places slots quickly. In the order that they begin, each takes the bytes of the slot of its size
+// that ended first.
 void PlaceBySize(std::vector<Slot*> slots, const Ancestry& ancestry, Arena& arena) {
   using Ending = std::pair<int, const Slot*>;
   std::map<size_t, std::priority_queue<Ending, std::vector<Ending>, std::greater<>>> endings;
-  std::ranges::sort(slots);
+  std::ranges::sort(slots);  // They lie in one vector, in the order that they begin.
   for (Slot* slot : slots) {
     auto& same_size = endings[slot->bytes];
     if (!same_size.empty() && EndsBefore(*same_size.top().second, *slot, ancestry)) {
@@ -95,12 +104,12 @@ void PlaceBySize(std::vector<Slot*> slots, const Ancestry& ancestry, Arena& aren
   }
 }
 
-// Largest first, each at the lowest offset that no slot living beside it has taken.
+// Places the slots, largest first, each at the lowest offset that no slot living beside it has
+// taken. Returns the arena's size.
 size_t Place(std::vector<Slot*> by_size, const Ancestry& ancestry, bool reuse, Arena arena) {
   std::ranges::sort(by_size, std::greater(),
                     [](Slot* slot) { return std::pair(slot->bytes, slot); });
-  // The search takes time in proportion to the slots placed, so only the largest get it.
-  const size_t searched = reuse ? std::min<size_t>(by_size.size(), 512) : by_size.size();
+  const size_t searched = reuse ? std::min(by_size.size(), kMostSearchedSlots) : by_size.size();
   std::vector<Slot*> placed;  // By offset.
   for (Slot* slot : std::span(by_size).first(searched)) {
     // Sharing a single line saves nothing, and such slots are most of a large program's.
