@@ -9,11 +9,11 @@ namespace {
 // Narrower rows would leave most of a vector's lanes idle, which the decomposition does not.
 constexpr int64_t kLeastSoftmaxWidth = 8;
 
+// The op is an RMS norm if it is not centered.
 Claim ClaimLayerNorm(const OpUse& op) {
-  if (!IsFloat32AndNotEmpty(op)) return std::nullopt;
+  if (!IsFloat32AndNotEmpty(op) || !op.attrs.Flag("centered")) return std::nullopt;
   const int64_t width = op.inputs[1].size();
-  return cpu::RowsSpec{op.inputs[0].size() / width, width, EpsilonOf(op),
-                       op.attrs.Flag("centered")};
+  return cpu::RowsSpec{op.inputs[0].size() / width, width, EpsilonOf(op)};
 }
 
 // For softmax along the last axis, and for cross-entropy.

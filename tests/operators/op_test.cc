@@ -151,12 +151,13 @@ class OpTest : public testing::Test {
     ExpectRight(trial, Form::kPlain, LoweringExecutor(),
                 ExactGradients({record_, op_case, kFloat64}));
     ASSERT_OK_AND_ASSIGN(const auto built, trial.Build());
-    const auto runs_whole = [&](const Executor& executor) {
-      return std::ranges::count(KernelsOf(executor, built.program, built.values), record_.type) > 0;
+    const auto runs = [&](const Executor& executor, const std::string& kernel) {
+      return std::ranges::count(KernelsOf(executor, built.program, built.values), kernel) > 0;
     };
-    EXPECT_FALSE(runs_whole(LoweringExecutor()));
-    EXPECT_EQ(runs_whole(FastExecutor()),
+    EXPECT_FALSE(runs(LoweringExecutor(), record_.type));
+    EXPECT_EQ(runs(FastExecutor(), record_.type),
               record_.has_fast_kernel && record_.has_fast_kernel(trial.operands(), trial.attrs()));
+    EXPECT_TRUE(op_case.kernel.empty() || runs(FastExecutor(), op_case.kernel)) << op_case.kernel;
   }
 
   void CheckBatches(const OpCase& op_case) const {

@@ -77,6 +77,8 @@ struct OpCase {
   Attrs attrs;
   // False where finite differences mean nothing: ties, infinities, rounding to float32.
   bool smooth = true;
+  // If set, the CPU must run this case in the fast kernel of this name, which is not the op's own.
+  std::string kernel;
 };
 
 // The element types that an op takes; it must refuse the others.

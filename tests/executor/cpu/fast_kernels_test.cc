@@ -267,13 +267,13 @@ TEST(FastKernels, RowKernels) {
   for (const Ints& dims : {Ints{1, 8}, {3, 9}, {70, 16}, {5, 77}, {130, 300}, {2, 2500}}) {
     SCOPED_TRACE(ToString(dims));
     for (const bool centered : {false, true}) {
-      EXPECT_THAT(Check([&](Operands& in) {
-                    const Var rows = Transpose(in.Fed({2, dims[0], dims[1]}, 3), {1, 0, 2});
-                    return in.builder.Op("layer_norm",
-                                         {rows, in.Weight({dims[1]}), in.Weight({dims[1]})},
-                                         {{"centered", centered}});
-                  }),
-                  IsSupersetOf({"layer_norm", "layer_norm_grad"}));
+      const Names kernels = Check([&](Operands& in) {
+        const Var rows = Transpose(in.Fed({2, dims[0], dims[1]}, 3), {1, 0, 2});
+        return in.builder.Op("layer_norm", {rows, in.Weight({dims[1]}), in.Weight({dims[1]})},
+                             {{"centered", centered}});
+      });
+      for (const char* kernel : {"layer_norm", "layer_norm_grad"})
+        EXPECT_EQ(std::ranges::count(kernels, kernel), centered ? 1 : 0);
     }
     EXPECT_THAT(Check([&](Operands& in) { return Softmax(in.Fed(dims) * 9); }),
                 Contains("softmax"));

@@ -116,6 +116,8 @@ OpCase BatchCase(const Shape& x) {
   return op_case;
 }
 
+bool IsCentered(const Arrays& /*x*/, const Attrs& attrs) { return attrs.Flag("centered"); }
+
 }  // namespace
 
 std::vector<OpRecord> NormalizationRecords() {
@@ -159,14 +161,14 @@ std::vector<OpRecord> NormalizationRecords() {
        kDifferentiable,
        Norm(OfLayer),
        {Forward({"n", 19}, {19}, last_axis), Forward({"n", 2, 3}, {2, 3}, uncentered)},
-       Always},
+       IsCentered},
       {"layer_norm_grad",
        kFloats,
        kNoGradient,
        NormGrad(OfLayer),
        {Backward({"n", 19}, {19}, {"n", 1}, last_axis),
         Backward({"n", 2, 3}, {2, 3}, {"n", 1, 1}, uncentered)},
-       Always},
+       IsCentered},
   };
 }
 

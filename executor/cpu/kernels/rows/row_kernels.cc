@@ -10,41 +10,15 @@
 #include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/gemm/packing.h"
-#include "scull/executor/cpu/kernels/gemm/partial-inl.h"
+#include "scull/executor/cpu/kernels/rows/row_sums-inl.h"
 #include "scull/executor/cpu/kernels/support/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
 
-constexpr Floats d;
-
 namespace math = cpu::HWY_NAMESPACE;
 using math::kInfinity;
-
-HWY_INLINE Vector Set(float value) { return hn::Set(d, value); }
-HWY_INLINE Vector First(int64_t count, Vector value, Vector otherwise = hn::Zero(d)) {
-  return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(d, count), value, otherwise);
-}
-
-// Sums `term(first, count)`, which must be 0 in the lanes past `count`. Short runs and several
-// running sums keep that accurate, and keep the adders busy.
-template <typename F>
-HWY_INLINE float SumOver(int64_t size, const F& term) {
-  constexpr int64_t kRun = 1024;
-  double total = 0;
-  for (int64_t first = 0; first < size;) {
-    const int64_t end = std::min(size, first + kRun);
-    Vector even = hn::Zero(d), odd = hn::Zero(d);
-    for (; first + 2 * kLanes <= end; first += 2 * kLanes) {
-      even = hn::Add(even, term(first, kLanes));
-      odd = hn::Add(odd, term(first + kLanes, kLanes));
-    }
-    for (; first < end; first += kLanes) even = hn::Add(even, term(first, end - first));
-    total += hn::GetLane(hn::SumOfLanes(d, hn::Add(even, odd)));
-  }
-  return static_cast<float>(total);
-}
 
 // A NaN may be passed over; it spreads through the sum of the powers anyway.
 template <typename F>
@@ -82,10 +56,9 @@ void LayerNormOnTarget(const RowsSpec& spec, Range rows, const float* all_x, con
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float* x = all_x + row * width;
     float* y = all_y + row * width;
-    const float sum =
-        !spec.centered ? 0 : SumOver(width, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
-          return LoadUpTo(d, x + at, count);
-        });
+    const float sum = SumOver(width, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
+      return LoadUpTo(d, x + at, count);
+    });
     const float mean = sum / static_cast<float>(width);
     const auto centered = [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
       return First(count, hn::Sub(LoadUpTo(d, x + at, count), Set(mean)));
@@ -132,8 +105,7 @@ void LayerNormGradOnTarget(const RowsSpec& spec, Range rows, const float* all_x,
                       return hn::Mul(product, LoadUpTo(d, weight + at, count));
                     }) /
             static_cast<float>(width));
-    const Vector offset =
-        Set(spec.centered ? SumOver(width, weighted) / static_cast<float>(width) : 0);
+    const Vector offset = Set(SumOver(width, weighted) / static_cast<float>(width));
     ForVectors(width, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
       StoreUpTo(
           hn::Mul(hn::Sub(weighted(at, count), hn::MulAdd(normalized(at, count), slope, offset)),
@@ -251,13 +223,12 @@ void ForRows(const RowsSpec& spec, const Workspace& work, const F& visit) {
             });
 }
 
-// The parameters' gradients are summed in this many parts.
-int64_t PartsOf(const RowsSpec& spec) {
-  return std::max(std::min({spec.rows / 16, spec.rows * spec.width / (16 << 10), int64_t{32}}),
-                  DivideUp(spec.rows, 1024));
-}
-
 }  // namespace
+
+int64_t GradientParts(int64_t rows, int64_t width) {
+  return std::max(std::min({rows / 16, rows * width / (16 << 10), int64_t{32}}),
+                  DivideUp(rows, 1024));
+}
 
 float ScoresToWeights(float* scores, int64_t count, float scale, const float* mask,
                       const float* shift) {
@@ -280,13 +251,15 @@ void LayerNorm(const RowsSpec& spec, const float* x, const float* weight, const 
 }
 
 size_t LayerNormGradScratchBytes(const RowsSpec& spec, int /*workers*/) {
-  return 2 * dense::PartsOf(spec) * dense::RoundUp(spec.width, dense::kStrip) * sizeof(float);
+  return 2 * dense::GradientParts(spec.rows, spec.width) *
+         dense::RoundUp(spec.width, dense::kStrip) * sizeof(float);
 }
 
 void LayerNormGrad(const RowsSpec& spec, const float* x, const float* weight, const float* mean,
                    const float* variance, const float* dy, float* dx, float* dweight, float* dbias,
                    const Workspace& work) {
-  const int64_t parts = dense::PartsOf(spec), stride = dense::RoundUp(spec.width, dense::kStrip);
+  const int64_t parts = dense::GradientParts(spec.rows, spec.width),
+                stride = dense::RoundUp(spec.width, dense::kStrip);
   auto* sums = static_cast<float*>(work.scratch);
   dense::ForItems(work.parallel, parts, spec.rows * spec.width * 50, [&](int64_t part, int) {
     std::fill_n(sums + 2 * part * stride, 2 * stride, 0.0F);

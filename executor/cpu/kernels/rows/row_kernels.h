@@ -15,7 +15,6 @@ namespace scull::cpu {
 struct RowsSpec {
   int64_t rows, width;
   float epsilon;
-  bool centered;
 };
 
 struct GeluSpec {
@@ -50,6 +49,10 @@ void Gelu(const GeluSpec& spec, const float* x, const float* dy, float* result,
 SCULL_KERNEL_ENTRY(Gelu)
 
 namespace dense {
+
+// The number of parts in which a norm sums its parameters' gradients over the rows. It follows from
+// the shape alone, so the sums have the same bits on any number of threads.
+int64_t GradientParts(int64_t rows, int64_t width);
 
 // Replaces `count` scores by the softmax of scale * score + mask, and the rest of their last strip
 // by zeros. `mask` may be null. If every score is masked with -inf, the weights are zeros.
