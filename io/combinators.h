@@ -14,13 +14,10 @@
 #include <vector>
 
 #include "scull/io/dataset.h"
+#include "scull/io/datasets/example.h"
 
 namespace scull {
 
-using DatasetPtr = std::shared_ptr<const Dataset>;
-
-// One row: a tensor for each field, without the batch axis.
-using Example = TensorMap;
 // Gives the next row, or no value after the last.
 using ExampleSource = std::function<absl::StatusOr<std::optional<Example>>()>;
 
@@ -53,12 +50,6 @@ absl::StatusOr<DatasetPtr> Repeat(DatasetPtr source, int64_t count);
 // Batches for a model need none of this: Dataset::Open makes them.
 absl::StatusOr<DatasetPtr> Batched(DatasetPtr source, int64_t size);
 
-struct Padding {
-  // For each field; by default 0.
-  std::map<std::string, double> values;
-  // Lengths are rounded up to this, since each new length compiles a plan.
-  int64_t multiple = 1;
-};
 // Changes how the kAnyLength axes are padded in a batch.
 absl::StatusOr<DatasetPtr> Padded(DatasetPtr source, Padding padding);
 

@@ -7,7 +7,6 @@
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/program_file.h"
 #include "scull/io/safetensors.h"
-#include "scull/io/tensors/safetensors_header.h"
 #include "scull/io/tensors/state_checks.h"
 
 namespace scull {

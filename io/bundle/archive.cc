@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "scull/executor/chip/plugin_folders.h"
+#include "scull/framework/file_system.h"
 
 namespace scull::bundling {
 namespace {
@@ -74,8 +75,7 @@ absl::StatusOr<std::string> FindKernels(std::string path) {
   return Absolute(path);
 }
 
-Words CompilerOf(const BundleOptions& options) {
-  if (!options.compiler.empty()) return options.compiler;
+Words DefaultCompiler() {
   const char* named = std::getenv("CXX");
   Words words = absl::StrSplit(named == nullptr ? "" : named, ' ', absl::SkipEmpty());
   return words.empty() ? Words{"c++"} : words;
@@ -83,10 +83,11 @@ Words CompilerOf(const BundleOptions& options) {
 
 }  // namespace
 
-absl::Status BuildArchive(const std::string& folder, const BundleOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(const std::string kernels, FindKernels(options.kernels));
-  const Words compiler = CompilerOf(options);
-  const std::string &name = options.name, entry = name + "_run", object = name + ".o";
+absl::Status BuildArchive(const std::string& folder, const std::string& name,
+                          const Words& given_compiler, const std::string& given_kernels) {
+  SCULL_ASSIGN_OR_RETURN(const std::string kernels, FindKernels(given_kernels));
+  const Words compiler = given_compiler.empty() ? DefaultCompiler() : given_compiler;
+  const std::string entry = name + "_run", object = name + ".o";
   const std::string library = Text("lib", name, ".a");
   // The compiler knows which binutils go with it.
   SCULL_ASSIGN_OR_RETURN(const std::string linker,

@@ -132,7 +132,8 @@ absl::StatusOr<BundleSummary> WriteBundle(const std::string& folder, const Infer
             stored != model.info.metadata.end())
           SCULL_RETURN_IF_ERROR(
               WriteFileAtomically(JoinPath(fresh, kPreprocessingFile), stored->second));
-        SCULL_RETURN_IF_ERROR(bundling::BuildArchive(fresh, options));
+        SCULL_RETURN_IF_ERROR(
+            bundling::BuildArchive(fresh, name, options.compiler, options.kernels));
         SCULL_ASSIGN_OR_RETURN(const FileInfo library, FileSystem::Default().Stat(JoinPath(
                                                            fresh, Text("lib", name, ".a"))));
         summary.library_bytes = library.size;

@@ -37,7 +37,7 @@ struct Encoding {
   }
 
   absl::Status Fill(std::span<const RowView> rows, uint64_t seed, Batch& batch) const {
-    EncodingJob job{rows, *reader.data().impl().files, {}, owner->threads};
+    EncodingJob job{rows, *reader.data().row_set().files, {}, owner->threads};
     if (use == DataUse::kTraining) job.augment_seed = SeededRandom(seed, batch.epoch).Next();
     SCULL_RETURN_IF_ERROR(EncodeNumbers(job, batch.tensors));
     for (size_t cell = 0; cell < encoders.size(); ++cell) {
@@ -93,7 +93,7 @@ struct Encoding {
           continue;
         }
         SCULL_ASSIGN_OR_RETURN(const std::string image,
-                               ReadImageBytes(row, cell, *reader.data().impl().files));
+                               ReadImageBytes(row, cell, *reader.data().row_set().files));
         sum.Add(image);
       }
       return {};
@@ -179,7 +179,7 @@ class EncodedDataset final : public Dataset {
 
 // Images stand in for a model's image column whatever it was called.
 std::string SourceColumn(const Column& column, const RawData& data) {
-  const RowSource::Kind kind = data.impl().sources[0]->kind;
+  const RowSource::Kind kind = data.row_set().sources[0]->kind;
   const bool has_images =
       kind == RowSource::Kind::kImagePaths || kind == RowSource::Kind::kImageBytes;
   return has_images && column.type == ColumnType::kImage ? kPathColumn : column.name;
@@ -217,7 +217,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Encoder::Encode(
     encoders.push_back(&encoder);
     columns.push_back(SourceColumn(encoder.column(), data));
   }
-  const bool has_paths = data.impl().sources[0]->kind != RowSource::Kind::kImageBytes;
+  const bool has_paths = data.row_set().sources[0]->kind != RowSource::Kind::kImageBytes;
   for (const std::string& name : impl_->preprocessing.kept) {
     if (predicts && has_paths && FindColumn(data.columns(), name) >= 0)
       columns.push_back(kept.emplace_back(name));

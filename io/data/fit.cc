@@ -56,7 +56,7 @@ class Fitting {
   std::vector<Column>& features() { return result_.preprocessing.features; }
   std::vector<Column>& labels() { return result_.preprocessing.labels; }
   bool is_folder() const {
-    return result_.train.impl().sources[0]->kind == RowSource::Kind::kImagePaths;
+    return result_.train.row_set().sources[0]->kind == RowSource::Kind::kImagePaths;
   }
 
   // The features, then the labels.

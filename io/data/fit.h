@@ -11,21 +11,6 @@
 
 namespace scull {
 
-// What is left out is inferred.
-struct ColumnOptions {
-  std::optional<ColumnType> type;
-  // The most categories or words to keep, or the number of hash buckets.
-  std::optional<int64_t> size;
-  std::optional<int64_t> max_length;
-  // For word pieces.
-  std::vector<std::string> vocabulary;
-  std::optional<bool> lowercase;
-  bool pads_to_batch = false;
-  std::optional<std::string> special_tokens;
-  // Without max_length, texts are cut only beyond this many pieces.
-  int64_t most_pieces = 512;
-};
-
 // Column names match as headers do: in any case, and with or without spaces.
 struct FitOptions {
   std::vector<std::string> labels;

@@ -63,6 +63,21 @@ struct ImageOptions {
   bool channels_last = false;
 };
 
+// What is left out is inferred.
+struct ColumnOptions {
+  std::optional<ColumnType> type;
+  // The most categories or words to keep, or the number of hash buckets.
+  std::optional<int64_t> size;
+  std::optional<int64_t> max_length;
+  // For word pieces.
+  std::vector<std::string> vocabulary;
+  std::optional<bool> lowercase;
+  bool pads_to_batch = false;
+  std::optional<std::string> special_tokens;
+  // Without max_length, texts are cut only beyond this many pieces.
+  int64_t most_pieces = 512;
+};
+
 struct Column {
   std::string name;
   ColumnType type = ColumnType::kNumber;

@@ -7,13 +7,13 @@
 #include <set>
 
 #include "scull/io/data/rows/file_format.h"
-#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/rows/row_source.h"
 
 namespace scull {
 namespace {
 
 RawData Joined(std::vector<RowSource> sources, FileSystem& files) {
-  auto data = std::make_shared<RawData::Impl>();
+  auto data = std::make_shared<RowSet>();
   data->files = &files;
   for (RowSource& source : sources) {
     if (data->sources.empty()) data->columns = source.columns;
@@ -89,12 +89,18 @@ RawData RawData::FromImages(std::vector<std::string> images) {
                 FileSystem::Default());
 }
 
-const std::vector<std::string>& RawData::columns() const { return impl_->columns; }
+const std::vector<std::string>& RawData::columns() const { return rows_->columns; }
 bool RawData::is_image_files() const {
-  return impl_->sources[0]->kind == RowSource::Kind::kImagePaths;
+  return rows_->sources[0]->kind == RowSource::Kind::kImagePaths;
 }
-int64_t RawData::row_count() const { return impl_->row_count; }
-const std::vector<std::string>& RawData::notes() const { return impl_->notes; }
+int64_t RawData::row_count() const { return rows_->row_count; }
+const std::vector<std::string>& RawData::notes() const { return rows_->notes; }
+
+absl::StatusOr<std::string> ColumnNamed(const RawData& data, const std::string& name) {
+  const int column = FindColumn(data.columns(), name);
+  if (column >= 0) return data.columns()[column];
+  return NoColumn(*data.row_set().sources[0], data.columns(), name);
+}
 
 absl::StatusOr<std::vector<std::string>> ExpandPattern(const std::string& pattern,
                                                        FileSystem& files) {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "scull/io/dataset.h"
+#include "scull/io/datasets/batch.h"
 
 namespace scull {
 

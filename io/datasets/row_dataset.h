@@ -5,7 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "scull/io/combinators.h"
+#include "scull/io/dataset.h"
+#include "scull/io/datasets/example.h"
 
 namespace scull {
 

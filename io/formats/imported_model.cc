@@ -7,6 +7,7 @@
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/readers.h"
 #include "scull/io/formats/import/support.h"
+#include "scull/io/formats/weights/weight_uses.h"
 
 namespace scull {
 namespace {
@@ -58,7 +59,7 @@ bool HoldsCaffeNet(const std::string& path) {
 absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
                                                   const ImportOptions& options, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxNetBytes, files));
-  const auto impl = std::make_shared<Impl>();
+  const auto impl = std::make_shared<ImportedModelImpl>();
   impl->path = path;
   impl->allow_untrained = options.allow_untrained;
   const bool caffe2 = LooksLikeCaffe2(bytes), caffe = !caffe2 && LooksLikeCaffe(bytes);

@@ -8,59 +8,14 @@
 #include <vector>
 
 #include "scull/framework/builder.h"
+#include "scull/io/formats/import/import_options.h"
+#include "scull/io/formats/import/import_report.h"
 #include "scull/io/formats/input_traits.h"
 #include "scull/io/inference_model.h"
 
 namespace scull {
 
-struct ImportOptions {
-  // A Caffe net's caffemodel, or a Caffe2 predict net's init net.
-  std::string weights;
-  // Patterns, as in MatchesPattern, over the weights' names and aliases; each must match some.
-  // `freeze` keeps weights and statistics as they are, `train` trains floats that look like
-  // constants, and `untie` gives each reader of a weight its own copy.
-  std::vector<std::string> freeze, train, untie;
-  // An ONNX input may have a stored default. It stays an input if it is named here, and is a weight
-  // otherwise. Other names are ignored.
-  std::vector<std::string> fed;
-  // Lets ToInferenceModel start the weights that are not stored as training would, for those who
-  // only look at a net or time it.
-  bool allow_untrained = false;
-  // If set, the weights with exactly these names are the parameters, whatever they look like, and
-  // the others are constants or statistics. The patterns above still apply.
-  std::optional<std::vector<std::string>> parameters;
-};
-
-struct ImportedWeight {
-  enum class Use : uint8_t { kTrainable, kFrozen, kStatistic, kConstant, kQuantized };
-
-  std::string name;
-  // After its first reader, such as "layer1.0.conv1.weight"; exporters often lose the real name.
-  std::string alias;
-  // No value until the model is built, in a net that comes without weights.
-  std::optional<Type> type;
-  Use use = Use::kConstant;
-  // The nodes that share it, if it is learned and there are several.
-  std::vector<std::string> tied;
-  // The weight that the file stores in its place, if it is a copy of one.
-  std::string copy_of;
-};
-
-// "trainable", "frozen", "statistic", "constant" or "quantised".
-std::string ToString(ImportedWeight::Use use);
-
-struct ImportReport {
-  std::string format;  // "ONNX", "Caffe" or "Caffe2".
-  // The floats and the quantised weights, in the order that they are read.
-  std::vector<ImportedWeight> weights;
-  // What was rewritten or left out.
-  std::vector<std::string> notes;
-  // The trainable and frozen weights, statistics apart, as ImportOptions::parameters takes them.
-  std::vector<std::string> parameters;
-};
-
-// A few lines: the counts, the ties and the notes.
-std::vector<std::string> Summary(const ImportReport& report);
+struct ImportedModelImpl;  // Opaque to users; see import/imported_model_impl.h.
 
 // Immutable, cheap to copy and thread-safe, so a model function can capture it.
 class ImportedModel {
@@ -127,10 +82,9 @@ class ImportedModel {
   ImportReport report() const;
 
  private:
-  struct Impl;
-  explicit ImportedModel(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+  explicit ImportedModel(std::shared_ptr<ImportedModelImpl> impl) : impl_(std::move(impl)) {}
 
-  std::shared_ptr<Impl> impl_;
+  std::shared_ptr<ImportedModelImpl> impl_;
 };
 
 // What a final softmax, log softmax or sigmoid reads, in the shape of `output`; or else `output`.

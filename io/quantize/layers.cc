@@ -6,7 +6,7 @@
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/bytes/running_checksum.h"
-#include "scull/io/tensors/safetensors_header.h"
+#include "scull/io/tensors/stored_array.h"
 #include "scull/operators/quantization/int8_layers.h"
 
 namespace scull::quantizing {

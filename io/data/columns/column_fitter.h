@@ -6,8 +6,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "scull/io/data/fit.h"
-#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/preprocessing.h"
+#include "scull/io/data/rows/column_reader.h"
 #include "scull/io/data/text/tokenizer.h"
 
 namespace scull {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "scull/io/data/preprocessing.h"
-#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/rows/column_reader.h"
 
 namespace scull {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/rows/column_reader.h"
 #include "scull/io/datasets/stratified.h"
 
 namespace scull {
@@ -26,7 +26,7 @@ absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Colu
   };
   SCULL_ASSIGN_OR_RETURN(const RawData labelled, SelectRows(data, names, has_labels));
   if (labelled.row_count() == 0) {
-    const bool is_folder = data.impl().sources[0]->kind == RowSource::Kind::kImagePaths;
+    const bool is_folder = data.row_set().sources[0]->kind == RowSource::Kind::kImagePaths;
     return InvalidArgument(first, ": no row has a label",
                            is_folder ? "; put the images in a subfolder for each class" : "");
   }

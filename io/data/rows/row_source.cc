@@ -16,14 +16,13 @@ RowSource HeldRows(RowSource::Kind kind, std::vector<std::string> columns,
   return source;
 }
 
-int FindColumn(const std::vector<std::string>& columns, const std::string& name) {
-  auto found = std::ranges::find(columns, name);
-  if (found == columns.end()) {
-    const std::string folded = FoldedName(name);
-    if (std::ranges::count(columns, folded, FoldedName) != 1) return -1;
-    found = std::ranges::find(columns, folded, FoldedName);
-  }
-  return static_cast<int>(found - columns.begin());
+absl::Status NoColumn(const RowSource& source, const std::vector<std::string>& columns,
+                      const std::string& name) {
+  const bool has_no_header =
+      source.kind == RowSource::Kind::kCsv && ParseNumber(columns[0], DecimalMark::kUnsure);
+  return InvalidArgument(source.path.empty() ? "the data" : source.path, " has no column ",
+                         Quoted(name), DidYouMean(name, columns),
+                         has_no_header ? "; its first line must name the columns" : "");
 }
 
 }  // namespace scull

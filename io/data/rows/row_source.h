@@ -9,8 +9,9 @@
 #include <vector>
 
 #include "scull/io/data/columns/cells.h"
-#include "scull/io/data/raw_data.h"
+#include "scull/io/data/columns/column_names.h"
 #include "scull/io/data/rows/change_watch.h"
+#include "scull/io/data/rows/read_options.h"
 
 namespace scull {
 
@@ -35,6 +36,24 @@ struct RowSource {
   std::shared_ptr<ChangeWatch> images = std::make_shared<ChangeWatch>();
 };
 
+struct RowSet {
+  struct Block {
+    size_t source = 0;
+    size_t index = 0;       // In that source.
+    int64_t first_row = 0;  // Among all rows of all sources.
+    int64_t rows = 0;       // That are chosen.
+  };
+
+  std::vector<std::shared_ptr<const RowSource>> sources;
+  FileSystem* files = nullptr;
+  std::vector<std::string> columns;
+  std::vector<std::string> notes;
+  std::vector<Block> blocks;
+  int64_t row_count = 0;
+  // For each of all rows; empty if all are chosen.
+  std::vector<bool> chosen;
+};
+
 absl::StatusOr<RowSource> OpenCsv(const std::string& path, const RawDataOptions& options);
 absl::StatusOr<RowSource> OpenJsonLines(const std::string& path, const RawDataOptions& options);
 // The images anywhere below `folder`.
@@ -44,5 +63,9 @@ RowSource ImageFiles(const std::vector<std::string>& paths);
 // One block, which is held in memory.
 RowSource HeldRows(RowSource::Kind kind, std::vector<std::string> columns,
                    std::vector<std::vector<std::string>> rows);
+
+// The error for a column that is not among `columns`, which were read from `source`.
+absl::Status NoColumn(const RowSource& source, const std::vector<std::string>& columns,
+                      const std::string& name);
 
 }  // namespace scull

@@ -45,7 +45,7 @@ absl::StatusOr<RowView> RowStream::At(int64_t epoch, int64_t index) {
 }
 
 absl::Status RowStream::MoveTo(int64_t epoch, int64_t index) {
-  const std::vector<RawData::Impl::Block>& blocks = reader_.data().impl().blocks;
+  const std::vector<RowSet::Block>& blocks = reader_.data().row_set().blocks;
   if (epoch != epoch_ || index < begin_) {
     block_order_.resize(blocks.size());
     std::iota(block_order_.begin(), block_order_.end(), 0);

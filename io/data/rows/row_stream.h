@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/rows/column_reader.h"
 
 namespace scull {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "scull/io/data/raw_data.h"
+#include "scull/io/data/rows/read_options.h"
 #include "scull/io/data/tables/csv_parser.h"
 #include "scull/io/data/tables/text_file.h"
 

@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "scull/io/formats/caffe/net_file.h"
-#include "scull/io/formats/import/rule.h"
 
 namespace scull {
 namespace {

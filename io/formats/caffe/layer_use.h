@@ -9,7 +9,6 @@
 #include "scull/io/formats/caffe/caffe_file.h"
 #include "scull/io/formats/caffe/net_draft.h"
 #include "scull/io/formats/import/readers.h"
-#include "scull/io/formats/import/rule.h"
 
 namespace scull {
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "scull/framework/primitives.h"
 #include "scull/io/formats/caffe/layer_use.h"
 #include "scull/operators/nn/initializers.h"
 

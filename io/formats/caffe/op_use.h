@@ -5,7 +5,6 @@
 
 #include "scull/io/formats/caffe/caffe2.pb.h"
 #include "scull/io/formats/caffe/net_draft.h"
-#include "scull/io/formats/import/rule.h"
 
 namespace scull {
 

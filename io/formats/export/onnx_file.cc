@@ -3,7 +3,6 @@
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/wire.h"
-#include "scull/io/tensors/safetensors_header.h"
 #include "scull/io/tensors/stored_array.h"
 
 namespace scull::exporting {

@@ -1,10 +1,10 @@
-// AsWholeOp: exporters spell out GELU, layer norm and attention in many nodes. As single ops they
-// run fused, and keep far less for the backward pass. Drop path must be found to follow the mode.
+#include "scull/io/formats/import/idioms.h"
+
 #include <cmath>
 #include <numbers>
 #include <numeric>
 
-#include "scull/io/formats/import/translation.h"
+#include "scull/io/formats/import/rule.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/nn/activations.h"
 #include "scull/operators/nn/attention.h"
@@ -16,9 +16,10 @@ namespace {
 // A value of the net, to be taken apart. One that does not match is empty, and so are its parts.
 class Term {
  public:
-  Term(Translation& translation, std::string name)
+  Term(TranslationState& translation, std::string name)
       : translation_(&translation), name_(std::move(name)), node_(translation.Producer(name_)) {}
-  Term(Translation& translation, const NetNode& node) : translation_(&translation), node_(&node) {}
+  Term(TranslationState& translation, const NetNode& node)
+      : translation_(&translation), node_(&node) {}
 
   Var var() const { return translation_->Find(name_); }
   bool Is(std::string_view type) const { return node_ != nullptr && node_->type == type; }
@@ -75,7 +76,7 @@ class Term {
   }
 
  private:
-  Translation* translation_;
+  TranslationState* translation_;
   std::string name_;
   const NetNode* node_;
 };
@@ -187,14 +188,16 @@ Var AsDropPath(const Term& whole) {
 
 }  // namespace
 
-Var AsWholeOp(const NetNode& node, Translation& translation) {
+Var AsWholeOp(const NetNode& node, TranslationState& translation) {
   const Term whole(translation, node);
   const auto noted = [&](const Var& op, const char* name) {
-    if (op) translation.Note(Text(name, " is written out in several nodes, and runs as one op"));
+    if (op)
+      translation.notes.insert(Text(name, " is written out in several nodes, and runs as one op"));
     return op;
   };
   if (const Var dropped = AsDropPath(whole)) {
-    translation.Note("drop path is written out in several nodes, and acts in training alone");
+    translation.notes.insert(
+        "drop path is written out in several nodes, and acts in training alone");
     return dropped;
   }
   if (whole.Is("Mul") || whole.Is("Div")) return noted(AsGelu(whole), "GELU");

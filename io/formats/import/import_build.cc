@@ -1,11 +1,13 @@
 // An ImportedModel as part of a program that is being built.
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/support.h"
+#include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/traits/free_batch.h"
+#include "scull/io/formats/weights/weight_uses.h"
 
 namespace scull {
 
-Var ImportedModel::Impl::Conformed(const Var& given, const NetInput& input) {
+Var ImportedModelImpl::Conformed(const Var& given, const NetInput& input) {
   Builder builder = given.builder();
   const bool converts = IsFloat(input.dtype) || !IsFloat(given.dtype());
   const auto misfit = [&] {
@@ -48,8 +50,8 @@ Var ImportedModel::Impl::Conformed(const Var& given, const NetInput& input) {
   return x;
 }
 
-absl::Status ImportedModel::Impl::CheckFree(const VarMap& inputs, const SymbolValues& file_batch,
-                                            const Strings& wanted) {
+absl::Status ImportedModelImpl::CheckFree(const VarMap& inputs, const SymbolValues& file_batch,
+                                          const Strings& wanted) {
   TypeMap types;
   std::string key;
   for (const auto& [name, input] : inputs) key += Text(name, types[name] = input.type());
@@ -62,9 +64,9 @@ absl::Status ImportedModel::Impl::CheckFree(const VarMap& inputs, const SymbolVa
   return checked[key];
 }
 
-absl::StatusOr<VarMap> ImportedModel::Impl::Translate(Builder builder, VarMap inputs,
-                                                      const Strings& wanted,
-                                                      TranslationOptions options) {
+absl::StatusOr<VarMap> ImportedModelImpl::Translate(Builder builder, VarMap inputs,
+                                                    const Strings& wanted,
+                                                    TranslationOptions options) {
   // Otherwise the trial runs that free the batch would meet such an op first, and take the blame.
   if (const absl::Status status = CheckSupported(NeedsOf(model.net, wanted).nodes); !status.ok()) {
     builder.Fail(status);
@@ -103,11 +105,11 @@ absl::StatusOr<VarMap> ImportedModel::Impl::Translate(Builder builder, VarMap in
   SCULL_ASSIGN_OR_RETURN(VarMap values, translation.Run(inputs, wanted));
   if (!stand_in.empty()) editor.SubstituteFrom(node_count, value_count, stand_in);
   const std::lock_guard lock(mutex);
-  notes.insert(translation.notes().begin(), translation.notes().end());
+  notes.insert(translation.notes.begin(), translation.notes.end());
   return values;
 }
 
-absl::Status ImportedModel::Impl::CheckIsNoDefault(const std::string& name) const {
+absl::Status ImportedModelImpl::CheckIsNoDefault(const std::string& name) const {
   if (!model.net.input_defaults.contains(name)) return {};
   return InvalidArgument("the input '", name, "' has a stored default, which the model uses; to ",
                          "feed it, name it in ImportOptions::fed");
@@ -131,7 +133,7 @@ VarMap ImportedModel::Build(const VarMap& inputs, const Strings& values) const {
     for (const std::string& name : needed) {
       if (!inputs.contains(name))
         return InvalidArgument("the model's input '", name, "' is not given");
-      conformed[name] = Impl::Conformed(inputs.at(name), *impl_->FindInput(name));
+      conformed[name] = ImportedModelImpl::Conformed(inputs.at(name), *impl_->FindInput(name));
     }
     SCULL_RETURN_IF_ERROR(builder.status());
     return impl_->Translate(builder, conformed, wanted, {});

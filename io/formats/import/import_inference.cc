@@ -3,6 +3,7 @@
 #include "scull/executor/executor.h"
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx_export.h"
 #include "scull/operators/standard_ops.h"
 
@@ -52,7 +53,7 @@ absl::Status CheckRunsOn(const TensorMap& example, const Program& program,
 
 }  // namespace
 
-absl::Status ImportedModel::Impl::CheckHasWeights() const {
+absl::Status ImportedModelImpl::CheckHasWeights() const {
   Strings missing;
   for (const std::string& name : NeedsOf(model.net, model.net.outputs).outside) {
     const auto found = model.net.weights.find(name);
@@ -67,8 +68,8 @@ absl::Status ImportedModel::Impl::CheckHasWeights() const {
            "train the net first"));
 }
 
-absl::StatusOr<InferenceModel> ImportedModel::Impl::ForInference(const TypeMap& types,
-                                                                 const TensorMap& example) {
+absl::StatusOr<InferenceModel> ImportedModelImpl::ForInference(const TypeMap& types,
+                                                               const TensorMap& example) {
   Builder builder(StandardOps());
   const auto at = builder.At(path);
   VarMap inputs;
@@ -94,8 +95,8 @@ absl::StatusOr<InferenceModel> ImportedModel::Impl::ForInference(const TypeMap& 
   return PrepareForInference(whole);
 }
 
-absl::StatusOr<InferenceModel> ImportedModel::Impl::FittedTo(const TypeMap& types,
-                                                             const TensorMap& example) {
+absl::StatusOr<InferenceModel> ImportedModelImpl::FittedTo(const TypeMap& types,
+                                                           const TensorMap& example) {
   TypeMap any_rows = types;
   const Shape first = types.at(model.net.inputs[0].name).shape;
   for (auto& [name, type] : any_rows) {

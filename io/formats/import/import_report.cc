@@ -2,18 +2,11 @@
 #include "scull/io/formats/import/import_report.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/str_join.h"
-#include "scull/io/formats/imported_model.h"
 
 namespace scull {
-
-std::string FirstFew(std::vector<std::string> items) {
-  constexpr size_t kShown = 3;
-  const size_t rest = items.size() - std::min(items.size(), kShown);
-  items.resize(items.size() - rest);
-  return Text(absl::StrJoin(items, ", "), rest == 0 ? "" : Text(" and ", rest, " more"));
-}
 
 std::string ToString(ImportedWeight::Use use) {
   constexpr const char* kNames[] = {"trainable", "frozen", "statistic", "constant", "quantised"};
@@ -29,7 +22,7 @@ std::vector<std::string> Summary(const ImportReport& report) {
     ++tensors;
     if (weight.type) elements += Product(weight.type->shape).value();
     if (!weight.tied.empty())
-      tied.push_back(Text("'", weight.name, "' (", FirstFew(weight.tied), ")"));
+      tied.push_back(Text("'", weight.name, "' (", NameList(weight.tied, kNamesInReport), ")"));
     if (!weight.copy_of.empty() && weight.use != ImportedWeight::Use::kConstant)
       copies.push_back(Text("'", weight.name, "'"));
   }
@@ -38,10 +31,11 @@ std::vector<std::string> Summary(const ImportReport& report) {
         Text(total.first, " ", use, total.second == 0 ? "" : Text(" (", total.second, " values)")));
   std::vector<std::string> lines = {Text(report.format, " weights: ", absl::StrJoin(counts, ", "))};
   if (!copies.empty())
-    lines.push_back(
-        Text("stored as one with an equal weight, but kept separate: ", FirstFew(copies)));
+    lines.push_back(Text("stored as one with an equal weight, but kept separate: ",
+                         NameList(copies, kNamesInReport)));
   if (!tied.empty())
-    lines.push_back(Text("shared by several layers, and so trained as one: ", FirstFew(tied)));
+    lines.push_back(
+        Text("shared by several layers, and so trained as one: ", NameList(tied, kNamesInReport)));
   lines.insert(lines.end(), report.notes.begin(), report.notes.end());
   return lines;
 }

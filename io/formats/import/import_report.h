@@ -1,12 +1,45 @@
-// Wording that the lines of an import report share.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "scull/framework/types/type.h"
+
 namespace scull {
 
-// "a, b, c and 4 more".
-std::string FirstFew(std::vector<std::string> items);
+struct ImportedWeight {
+  enum class Use : uint8_t { kTrainable, kFrozen, kStatistic, kConstant, kQuantized };
+
+  std::string name;
+  // After its first reader, such as "layer1.0.conv1.weight"; exporters often lose the real name.
+  std::string alias;
+  // No value until the model is built, in a net that comes without weights.
+  std::optional<Type> type;
+  Use use = Use::kConstant;
+  // The nodes that share it, if it is learned and there are several.
+  std::vector<std::string> tied;
+  // The weight that the file stores in its place, if it is a copy of one.
+  std::string copy_of;
+};
+
+// "trainable", "frozen", "statistic", "constant" or "quantised".
+std::string ToString(ImportedWeight::Use use);
+
+struct ImportReport {
+  std::string format;  // "ONNX", "Caffe" or "Caffe2".
+  // The floats and the quantised weights, in the order that they are read.
+  std::vector<ImportedWeight> weights;
+  // What was rewritten or left out.
+  std::vector<std::string> notes;
+  // The trainable and frozen weights, statistics apart, as ImportOptions::parameters takes them.
+  std::vector<std::string> parameters;
+};
+
+// A few lines: the counts, the ties and the notes.
+std::vector<std::string> Summary(const ImportReport& report);
+
+// How many names a line of the report lists before "and N more".
+inline constexpr size_t kNamesInReport = 3;
 
 }  // namespace scull

@@ -5,13 +5,13 @@
 #include <mutex>
 
 #include "scull/io/formats/import/translation.h"
-#include "scull/io/formats/imported_model.h"
+#include "scull/io/inference_model.h"
 
 namespace scull {
 
 using TypeMap = std::map<std::string, Type>;
 
-struct ImportedModel::Impl {
+struct ImportedModelImpl {
   const NetInput* FindInput(const std::string& name) const {
     const auto found = std::ranges::find(model.net.inputs, name, &NetInput::name);
     return found == model.net.inputs.end() ? nullptr : &*found;

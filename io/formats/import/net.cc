@@ -114,6 +114,19 @@ Strings ValuesRead(const NetNode& node) {
   return names;
 }
 
+Needs NeedsOf(const Net& net, const Strings& wanted) {
+  Needs needs{.outside = {wanted.begin(), wanted.end()}};
+  for (auto node = net.nodes.rbegin(); node != net.nodes.rend(); ++node) {
+    size_t given = 0;
+    for (const std::string& output : node->outputs) given += needs.outside.erase(output);
+    if (given == 0) continue;
+    needs.nodes.push_back(&*node);
+    for (const std::string& name : ValuesRead(*node)) needs.outside.insert(name);
+  }
+  std::ranges::reverse(needs.nodes);
+  return needs;
+}
+
 absl::Status SortNodes(Net& net) { return Sort(net, {}); }
 
 }  // namespace scull

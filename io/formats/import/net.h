@@ -104,8 +104,23 @@ void ForEachNode(const Net& net, const std::function<void(const NetNode&)>& visi
 // The node's inputs, and the outer values that its bodies read.
 Strings ValuesRead(const NetNode& node);
 
+// The nodes that `wanted` needs, in order, and the values from outside the net that those read.
+struct Needs {
+  std::vector<const NetNode*> nodes;
+  std::set<std::string> outside;
+};
+Needs NeedsOf(const Net& net, const Strings& wanted);
+
 // Puts each node after those that it reads. Refuses a cycle, and a value that is never defined or
 // is defined twice.
 absl::Status SortNodes(Net& net);
+
+inline constexpr int kAnyInputs = 1 << 20;
+
+// For what is valid ONNX but beyond Scull: Unsupported("mode '", mode, "'").
+template <typename... Pieces>
+absl::Status Unsupported(const Pieces&... pieces) {
+  return absl::UnimplementedError(Text(pieces..., " is not supported"));
+}
 
 }  // namespace scull

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-#include "scull/io/formats/import/translation.h"
 #include "scull/io/formats/traits/axis_uses.h"
 #include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
 
-Builder NodeUse::builder() const { return translation_.builder_; }
+Builder NodeUse::builder() const { return translation_.builder; }
 
 template <typename T>
 T NodeUse::Get(const std::string& name, const T& otherwise) const {
@@ -72,7 +71,7 @@ std::optional<Shape> NodeUse::IfSizes(const Var& value) const {
   constexpr int64_t kMostSizes = 64;
   const Dim count = Product(value.shape());
   if (!count.is_constant() || count.value() > kMostSizes) return std::nullopt;
-  const KnownValue* known = translation_.known_.Find(value).value_or(nullptr);
+  const KnownValue* known = translation_.known.Find(value).value_or(nullptr);
   return known == nullptr || !known->assumed.empty() ? std::nullopt : known->Sizes();
 }
 
@@ -82,7 +81,7 @@ bool NodeUse::IsState(const Var& value) const {
 }
 
 Dim NodeUse::AtFileBatch(const Dim& size) const {
-  return size.Substitute(translation_.options_.file_batch);
+  return size.Substitute(translation_.options.file_batch);
 }
 
 Dim NodeUse::Freed(const Dim& written, const Dim& actual) const {
@@ -132,12 +131,12 @@ Vars NodeUse::Matched(Vars operands) const {
 Var NodeUse::AssumingNotOne(const Var& x, int axis) const {
   const Dim size = x.dim(axis);
   // A freed batch is checked against the file's own, row by row.
-  if (!translation_.options_.is_whole_model || AtFileBatch(size).is_constant()) return x;
+  if (!translation_.options.is_whole_model || AtFileBatch(size).is_constant()) return x;
   const std::string fault = Text(node_.type, " drops axis ", axis, " of ", x.shape(),
                                  " if its size is 1, and the model was opened for other sizes");
   // The caller then fits the model to the example.
-  if (size.Substitute(translation_.example_sizes_) == 1) return builder().Fail(fault);
-  const Net& net = translation_.model_.net;
+  if (size.Substitute(translation_.example_sizes) == 1) return builder().Fail(fault);
+  const Net& net = translation_.model.net;
   const bool is_outermost =
       std::ranges::any_of(net.nodes, [this](const NetNode& node) { return &node == &node_; });
   if (axis == 0 && is_outermost && IgnoresFirstAxisOfOne(net, node_.outputs[0])) return x;
@@ -146,7 +145,7 @@ Var NodeUse::AssumingNotOne(const Var& x, int axis) const {
 }
 
 const Vars& NodeUse::Unstacked(const Var& x, int axis) const {
-  Vars& slices = translation_.slices_[{x.name(), axis}];
+  Vars& slices = translation_.slices[{x.name(), axis}];
   if (slices.empty()) slices = Unstack(x, axis);
   return slices;
 }
@@ -160,7 +159,7 @@ absl::StatusOr<Vars> NodeUse::Build(const Net& body, const Vars& inputs) const {
   SCULL_RETURN_IF_ERROR(builder().status());
   if (inputs.size() != body.inputs.size())
     return InvalidArgument("its body takes ", body.inputs.size(), " inputs, not ", inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) translation_.values_[body.inputs[i].name] = inputs[i];
+  for (size_t i = 0; i < inputs.size(); ++i) translation_.values[body.inputs[i].name] = inputs[i];
   return translation_.Build(body, body.outputs);
 }
 
@@ -174,11 +173,11 @@ absl::StatusOr<Vars> NodeUse::TryToBuild(const Net& body) const {
   absl::StatusOr<Vars> outputs = Build(body, {});
   if (absl::IsInvalidArgument(outputs.status())) {
     Editor(builder()).SetStatus(absl::OkStatus());
-    translation_.slices_.clear();  // Some may be poisoned.
+    translation_.slices.clear();  // Some may be poisoned.
   }
   return outputs;
 }
 
-void NodeUse::Note(const std::string& message) const { translation_.Note(message); }
+void NodeUse::Note(const std::string& message) const { translation_.notes.insert(message); }
 
 }  // namespace scull

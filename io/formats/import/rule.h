@@ -6,16 +6,14 @@
 #include <vector>
 
 #include "scull/framework/primitives.h"
-#include "scull/io/formats/import/net.h"
+#include "scull/io/formats/import/translation_state.h"
 
 namespace scull {
-
-class Translation;
 
 // One node as its rule sees it. The inputs that it has are never poisoned.
 class NodeUse {
  public:
-  NodeUse(Translation& translation, const NetNode& node, Vars inputs)
+  NodeUse(TranslationState& translation, const NetNode& node, Vars inputs)
       : translation_(translation), node_(node), inputs_(std::move(inputs)) {}
 
   Builder builder() const;
@@ -96,7 +94,7 @@ class NodeUse {
   template <typename T>
   T Get(const std::string& name, const T& otherwise) const;
 
-  Translation& translation_;
+  TranslationState& translation_;
   const NetNode& node_;
   Vars inputs_;
 };
@@ -113,16 +111,5 @@ struct Rule {
   const char* attributes;
   RuleResult (*build)(const NodeUse& use);
 };
-
-inline constexpr int kAnyInputs = 1 << 20;
-
-// For what is valid ONNX but beyond Scull: Unsupported("mode '", mode, "'").
-template <typename... Pieces>
-absl::Status Unsupported(const Pieces&... pieces) {
-  return absl::UnimplementedError(Text(pieces..., " is not supported"));
-}
-
-// Null if there is none.
-const Rule* FindRule(const std::string& type);
 
 }  // namespace scull

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "scull/io/formats/import/rule.h"
+#include "scull/io/formats/rules/families.h"
 
 namespace scull {
 namespace {

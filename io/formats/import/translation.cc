@@ -3,159 +3,121 @@
 #include <algorithm>
 
 #include "scull/framework/transforms.h"
+#include "scull/io/formats/import/idioms.h"
 #include "scull/io/formats/import/support.h"
+#include "scull/io/formats/rules/families.h"
 #include "scull/io/tensors/state_checks.h"
 #include "scull/operators/nn/initializers.h"
 
 namespace scull {
 
-Needs NeedsOf(const Net& net, const Strings& wanted) {
-  Needs needs{.outside = {wanted.begin(), wanted.end()}};
-  for (auto node = net.nodes.rbegin(); node != net.nodes.rend(); ++node) {
-    size_t given = 0;
-    for (const std::string& output : node->outputs) given += needs.outside.erase(output);
-    if (given == 0) continue;
-    needs.nodes.push_back(&*node);
-    for (const std::string& name : ValuesRead(*node)) needs.outside.insert(name);
-  }
-  std::ranges::reverse(needs.nodes);
-  return needs;
-}
-
-Translation::Translation(const SettledNet& model, Builder builder, TranslationOptions options)
-    : model_(model),
-      builder_(std::move(builder)),
-      options_(std::move(options)),
-      scope_(Editor(builder_).scope()),
-      known_(builder_) {}
+Translation::Translation(const SettledNet& net, Builder into, TranslationOptions settings)
+    : TranslationState(net, std::move(into), std::move(settings)),
+      scope_(Editor(builder).scope()) {}
 
 absl::StatusOr<VarMap> Translation::Run(const VarMap& inputs, const Strings& wanted) {
   constexpr int64_t kLargestShapeInput = 64;
-  values_ = inputs;
-  for (const auto& [name, tensor] : options_.example) {
+  values = inputs;
+  for (const auto& [name, tensor] : options.example) {
     const Var input = Find(name);
     for (int axis = 0; input && input.rank() == tensor.rank() && axis < input.rank(); ++axis) {
       if (const std::string symbol = input.dim(axis).symbol(); !symbol.empty())
-        example_sizes_[symbol] = tensor.dims()[axis];
+        example_sizes[symbol] = tensor.dims()[axis];
     }
     if (input && tensor.size() <= kLargestShapeInput &&
         input.type() == Type{tensor.dtype(), ToShape(tensor.dims())})
-      known_.Set(input, {.tensor = tensor, .assumed = {name}});
+      known.Set(input, {.tensor = tensor, .assumed = {name}});
   }
-  Editor editor(builder_);
+  Editor editor(builder);
   const size_t first_node = editor.graph().nodes.size();
-  SCULL_ASSIGN_OR_RETURN(const Vars results, Build(model_.net, wanted));
+  SCULL_ASSIGN_OR_RETURN(const Vars results, Build(model.net, wanted));
   // Shape arithmetic, and groups of ops that one op has replaced, leave the program.
   editor.KeepOnlyIfNeeded(first_node);
   VarMap outputs;
   for (size_t i = 0; i < wanted.size(); ++i)
-    outputs[wanted[i]] = builder_.Op("identity", {Guarded(results[i])});
-  SCULL_RETURN_IF_ERROR(builder_.status());
+    outputs[wanted[i]] = builder.Op("identity", {Guarded(results[i])});
+  SCULL_RETURN_IF_ERROR(builder.status());
   return outputs;
 }
 
 absl::StatusOr<Vars> Translation::Build(const Net& net, const Strings& wanted) {
   const Needs needs = NeedsOf(net, wanted);
-  if (const absl::Status status = CheckSupported(needs.nodes); !status.ok()) builder_.Fail(status);
-  SCULL_RETURN_IF_ERROR(builder_.status());
+  if (const absl::Status status = CheckSupported(needs.nodes); !status.ok()) builder.Fail(status);
+  SCULL_RETURN_IF_ERROR(builder.status());
   for (const NetNode* node : needs.nodes) {
-    const std::string outer = Editor(builder_).place();
+    const std::string outer = Editor(builder).place();
     const auto at =
-        builder_.At(outer.empty() ? Describe(*node) : Text(outer, ": ", Describe(*node)));
-    if (const absl::Status status = BuildNode(*node); !status.ok()) builder_.Fail(status);
-    SCULL_RETURN_IF_ERROR(builder_.status());
+        builder.At(outer.empty() ? Describe(*node) : Text(outer, ": ", Describe(*node)));
+    if (const absl::Status status = BuildNode(*node); !status.ok()) builder.Fail(status);
+    SCULL_RETURN_IF_ERROR(builder.status());
   }
   Vars results;
   for (const std::string& name : wanted) results.push_back(ValueOf(name));
-  SCULL_RETURN_IF_ERROR(builder_.status());
+  SCULL_RETURN_IF_ERROR(builder.status());
   return results;
 }
 
 absl::Status Translation::BuildNode(const NetNode& node) {
   // What a body reads is declared out here, where later nodes can read it too.
   for (const std::string& name : ValuesRead(node)) ValueOf(name);
-  SCULL_RETURN_IF_ERROR(builder_.status());
+  SCULL_RETURN_IF_ERROR(builder.status());
   Vars inputs;
   for (const std::string& name : node.inputs) inputs.push_back(Find(name));
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
 
-  const auto in_root = builder_.InRootScope();
-  const auto in_model_scope = builder_.InScope(scope_);
+  const auto in_root = builder.InRootScope();
+  const auto in_model_scope = builder.InScope(scope_);
   Vars outputs;
   {
-    const auto in_scope = builder_.InScope(node.name);
+    const auto in_scope = builder.InScope(node.name);
     SCULL_ASSIGN_OR_RETURN(outputs, FindRule(node.type)->build(NodeUse(*this, node, inputs)));
-    SCULL_RETURN_IF_ERROR(builder_.status());
+    SCULL_RETURN_IF_ERROR(builder.status());
     if (const Var whole = outputs.size() == 1 ? AsWholeOp(node, *this) : Var()) outputs[0] = whole;
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     if (i >= outputs.size() || !outputs[i])
       return Unsupported("its output ", i, ", '", node.outputs[i], "',");
-    values_[node.outputs[i]] = outputs[i];
-    producers_[node.outputs[i]] = &node;
+    values[node.outputs[i]] = outputs[i];
+    producers[node.outputs[i]] = &node;
   }
   return {};
 }
 
 Var Translation::ValueOf(const std::string& name) {
-  if (Var known = Find(name)) return known;
-  const auto stored = model_.net.weights.find(name);
-  if (stored == model_.net.weights.end())
-    return builder_.Fail(Text("the input '", name, "' is not given"));
+  if (Var built = Find(name)) return built;
+  const auto stored = model.net.weights.find(name);
+  if (stored == model.net.weights.end())
+    return builder.Fail(Text("the input '", name, "' is not given"));
   const NetWeight& weight = stored->second;
-  const ImportedWeight* listed = model_.Find(name);
+  const ImportedWeight* listed = model.Find(name);
   const auto use = listed == nullptr ? ImportedWeight::Use::kConstant : listed->use;
   const bool is_constant = use == ImportedWeight::Use::kConstant && !weight.initializer;
   if (is_constant &&
       (weight.value.size() <= kLargestInProgram || !CheckFinite(name, weight.value).ok()))
-    return values_[name] = builder_.Constant(weight.value);
+    return values[name] = builder.Constant(weight.value);
 
   const absl::StatusOr<Ints> dims =
       weight.initializer ? weight.dims(Find(weight.sized_by).shape()) : weight.value.dims();
-  if (!dims.ok()) return builder_.Fail(dims.status());
+  if (!dims.ok()) return builder.Fail(dims.status());
   const Initializer initializer =
       weight.initializer ? weight.initializer : TensorInit(weight.value);
-  const auto in_root = builder_.InRootScope();
-  const auto in_model_scope = builder_.InScope(scope_);
+  const auto in_root = builder.InRootScope();
+  const auto in_model_scope = builder.InScope(scope_);
   if (use == ImportedWeight::Use::kFrozen)
-    Editor(builder_).FreezeNext(name, model_.statistics.contains(name));
+    Editor(builder).FreezeNext(name, model.statistics.contains(name));
   const Var state = use == ImportedWeight::Use::kTrainable
-                        ? builder_.Parameter(name, *dims, initializer, weight.value.dtype())
-                        : builder_.State(name, *dims, initializer, weight.value.dtype());
-  if (is_constant) known_.Set(state, {weight.value});
-  return values_[name] = state;
-}
-
-Var Translation::Find(const std::string& name) const {
-  const auto found = values_.find(name);
-  return found == values_.end() ? Var() : found->second;
-}
-
-const NetNode* Translation::Producer(const std::string& name) const {
-  const auto found = producers_.find(name);
-  return found == producers_.end() ? nullptr : found->second;
-}
-
-std::optional<Tensor> Translation::IfConstant(const Var& value) {
-  const KnownValue* known = known_.Find(value).value_or(nullptr);
-  if (known == nullptr || !known->is_constant() || !known->assumed.empty()) return std::nullopt;
-  return known->tensor;
-}
-
-absl::StatusOr<const KnownValue*> Translation::Require(const Var& value) {
-  SCULL_ASSIGN_OR_RETURN(const KnownValue* known, known_.Find(value));
-  if (known == nullptr)
-    return Unsupported("a shape that depends on data, as ", value.type(), " does here,");
-  assumed_.insert(known->assumed.begin(), known->assumed.end());
-  return known;
+                        ? builder.Parameter(name, *dims, initializer, weight.value.dtype())
+                        : builder.State(name, *dims, initializer, weight.value.dtype());
+  if (is_constant) known.Set(state, {weight.value});
+  return values[name] = state;
 }
 
 Var Translation::Guarded(Var output) {
-  for (const std::string& name : assumed_) {
-    Note(
+  for (const std::string& name : assumed) {
+    notes.insert(
         Text("the values of the input '", name, "' decide a shape, so the model takes only these"));
-    const Var same = Equal(Find(name), builder_.Constant(options_.example.at(name)));
+    const Var same = Equal(Find(name), builder.Constant(options.example.at(name)));
     output = Checked(
         output, ReduceMin(same),
         Text("the input '", name, "' decides a shape, and is not what the model was opened for"));

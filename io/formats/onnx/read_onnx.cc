@@ -4,7 +4,6 @@
 #include <tuple>
 
 #include "scull/io/formats/import/readers.h"
-#include "scull/io/formats/import/rule.h"
 #include "scull/io/formats/onnx/half_types.h"
 #include "scull/io/formats/onnx/names.h"
 #include "scull/io/formats/onnx/onnx.pb.h"

@@ -14,6 +14,9 @@ using Rules = std::vector<Rule>;
 // By op type.
 const std::map<std::string, Rule>& AllRules();
 
+// Null if there is none.
+const Rule* FindRule(const std::string& type);
+
 Rules ActivationRules();
 Rules ArithmeticRules();
 Rules AttentionRules();

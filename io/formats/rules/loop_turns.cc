@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "scull/io/formats/import/translation.h"
 #include "scull/io/formats/onnx/wire.h"
 
 namespace scull {

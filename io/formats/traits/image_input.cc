@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/net_walk.h"
+#include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/weights/weight_traits.h"
 
 namespace scull {

@@ -4,6 +4,7 @@
 
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/net_walk.h"
+#include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/weights/weight_traits.h"
 
 namespace scull {

@@ -7,6 +7,7 @@
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/net_walk.h"
+#include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/weights/weight_traits.h"
 #include "scull/operators/standard_ops.h"
 

@@ -56,7 +56,8 @@ void NoteLayersWithoutBias(Net& net) {
     if (LacksBias(node) && !shifted.contains(node.outputs[0]))
       layers.push_back(Text("'", node.name, "'"));
   });
-  if (!layers.empty()) net.notes.push_back(Text("layers with no bias: ", FirstFew(layers)));
+  if (!layers.empty())
+    net.notes.push_back(Text("layers with no bias: ", NameList(layers, kNamesInReport)));
 }
 
 }  // namespace
@@ -81,8 +82,8 @@ void RestoreBiases(Net& net, const ImportOptions& options) {
     node.inputs.push_back(name);
   });
   if (!restored.empty()) {
-    net.notes.push_back(
-        Text("biases that the exporter dropped for being zero are restored: ", FirstFew(restored)));
+    net.notes.push_back(Text("biases that the exporter dropped for being zero are restored: ",
+                             NameList(restored, kNamesInReport)));
   }
   NoteLayersWithoutBias(net);
 }

@@ -1,8 +1,8 @@
 // Biases that an exporter left out because they were zero.
 #pragma once
 
+#include "scull/io/formats/import/import_options.h"
 #include "scull/io/formats/import/net.h"
-#include "scull/io/formats/imported_model.h"
 
 namespace scull {
 

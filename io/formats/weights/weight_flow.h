@@ -5,7 +5,7 @@
 // such a value meets data, the node that applies it decides whether those weights are learned.
 #pragma once
 
-#include "scull/io/formats/weights/weight_uses.h"
+#include "scull/io/formats/weights/settled_net.h"
 
 namespace scull {
 

@@ -8,8 +8,8 @@
 #include <set>
 #include <string>
 
+#include "scull/io/formats/import/import_options.h"
 #include "scull/io/formats/import/net.h"
-#include "scull/io/formats/imported_model.h"
 
 namespace scull {
 

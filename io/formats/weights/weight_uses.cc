@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "scull/io/formats/import/import_report.h"
 #include "scull/io/formats/weights/weight_biases.h"
 #include "scull/io/formats/weights/weight_evidence.h"
 #include "scull/io/formats/weights/weight_flow.h"
@@ -107,7 +106,7 @@ void NoteFoldedParameters(Net& net) {
   net.notes.push_back(Text(
       "parameters that are unused, or that the exporter folded into other tensors, which train "
       "in their place (optimize=False keeps them): ",
-      FirstFew(lost)));
+      NameList(lost, kNamesInReport)));
 }
 
 // Any of them may have been a parameter, so each is named.
@@ -164,7 +163,8 @@ absl::Status CheckQuantizedAreFrozen(const SettledNet& model, const std::set<std
   }
   if (names.empty()) return {};
   return absl::FailedPreconditionError(
-      Text("the model is quantised, and so these weights cannot train: ", FirstFew(names),
+      Text("the model is quantised, and so these weights cannot train: ",
+           NameList(names, kNamesInReport),
            "; import the float model, or set freeze to '*' to train only new layers"));
 }
 

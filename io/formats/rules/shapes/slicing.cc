@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "scull/io/formats/import/known_values.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/operators/tensor/concatenation.h"
 

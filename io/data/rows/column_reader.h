@@ -6,27 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "scull/io/data/raw_data.h"
 #include "scull/io/data/rows/row_source.h"
 
 namespace scull {
-
-struct RawData::Impl {
-  struct Block {
-    size_t source = 0;
-    size_t index = 0;       // In that source.
-    int64_t first_row = 0;  // Among all rows of all sources.
-    int64_t rows = 0;       // That are chosen.
-  };
-
-  std::vector<std::shared_ptr<const RowSource>> sources;
-  FileSystem* files = nullptr;
-  std::vector<std::string> columns;
-  std::vector<std::string> notes;
-  std::vector<Block> blocks;
-  int64_t row_count = 0;
-  // For each of all rows; empty if all are chosen.
-  std::vector<bool> chosen;
-};
 
 // One row's cells, in the order of a ColumnReader's columns.
 struct RowView {

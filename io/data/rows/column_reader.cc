@@ -1,4 +1,4 @@
-#include "scull/io/data/rows/raw_rows.h"
+#include "scull/io/data/rows/column_reader.h"
 
 #include <cmath>
 #include <limits>
@@ -9,15 +9,6 @@ namespace scull {
 namespace {
 
 using Kind = RowSource::Kind;
-
-absl::Status NoColumn(const RowSource& source, const std::vector<std::string>& columns,
-                      const std::string& name) {
-  const bool has_no_header =
-      source.kind == Kind::kCsv && ParseNumber(columns[0], DecimalMark::kUnsure);
-  return InvalidArgument(source.path.empty() ? "the data" : source.path, " has no column ",
-                         Quoted(name), DidYouMean(name, columns),
-                         has_no_header ? "; its first line must name the columns" : "");
-}
 
 std::string PathOfImage(const RowSource& source, int64_t wanted_line) {
   std::string path;
@@ -66,7 +57,7 @@ absl::StatusOr<double> RowView::Number(size_t column) const {
 absl::StatusOr<ColumnReader> ColumnReader::Of(RawData data,
                                               const std::vector<std::string>& columns) {
   ColumnReader reader(std::move(data));
-  for (const auto& source : reader.data_.impl().sources) {
+  for (const auto& source : reader.data_.row_set().sources) {
     std::vector<int>& positions = reader.positions_.emplace_back();
     for (const std::string& name : columns) {
       if (positions.emplace_back(FindColumn(source->columns, name)) >= 0) continue;
@@ -79,7 +70,7 @@ absl::StatusOr<ColumnReader> ColumnReader::Of(RawData data,
 }
 
 absl::Status ColumnReader::ReadBlock(size_t block, const Visitor& visit) const {
-  const RawData::Impl& data = data_.impl();
+  const RowSet& data = data_.row_set();
   const auto& [source_number, index, first_row, rows] = data.blocks[block];
   if (rows == 0) return {};
   const RowSource& source = *data.sources[source_number];
@@ -98,25 +89,19 @@ absl::Status ColumnReader::ReadBlock(size_t block, const Visitor& visit) const {
 }
 
 absl::Status ColumnReader::ReadAll(const Visitor& visit) const {
-  for (size_t block = 0; block < data_.impl().blocks.size(); ++block)
+  for (size_t block = 0; block < data_.row_set().blocks.size(); ++block)
     SCULL_RETURN_IF_ERROR(ReadBlock(block, visit));
   return {};
-}
-
-absl::StatusOr<std::string> ColumnNamed(const RawData& data, const std::string& name) {
-  const int column = FindColumn(data.columns(), name);
-  if (column >= 0) return data.columns()[column];
-  return NoColumn(*data.impl().sources[0], data.columns(), name);
 }
 
 absl::StatusOr<RawData> SelectRows(const RawData& data, const std::vector<std::string>& columns,
                                    const std::function<bool(const RowView& row)>& keeps) {
   SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, columns));
-  auto part = std::make_shared<RawData::Impl>(data.impl());
+  auto part = std::make_shared<RowSet>(data.row_set());
   part->chosen.clear();
   part->row_count = 0;
   for (size_t i = 0; i < part->blocks.size(); ++i) {
-    RawData::Impl::Block& block = part->blocks[i];
+    RowSet::Block& block = part->blocks[i];
     part->chosen.resize(block.first_row + part->sources[block.source]->block_rows[block.index]);
     block.rows = 0;
     SCULL_RETURN_IF_ERROR(reader.ReadBlock(i, [&](const RowView& row) {
@@ -129,8 +114,8 @@ absl::StatusOr<RawData> SelectRows(const RawData& data, const std::vector<std::s
 }
 
 RawData OtherRows(const RawData& data, const RawData& part) {
-  auto rest = std::make_shared<RawData::Impl>(data.impl());
-  const RawData::Impl& taken = part.impl();
+  auto rest = std::make_shared<RowSet>(data.row_set());
+  const RowSet& taken = part.row_set();
   rest->chosen.resize(taken.chosen.size(), true);
   for (size_t row = 0; row < taken.chosen.size(); ++row)
     rest->chosen[row] = rest->chosen[row] && !taken.chosen[row];

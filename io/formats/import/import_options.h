@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace scull {
+
+struct ImportOptions {
+  // A Caffe net's caffemodel, or a Caffe2 predict net's init net.
+  std::string weights;
+  // Patterns, as in MatchesPattern, over the weights' names and aliases; each must match some.
+  // `freeze` keeps weights and statistics as they are, `train` trains floats that look like
+  // constants, and `untie` gives each reader of a weight its own copy.
+  std::vector<std::string> freeze, train, untie;
+  // An ONNX input may have a stored default. It stays an input if it is named here, and is a weight
+  // otherwise. Other names are ignored.
+  std::vector<std::string> fed;
+  // Lets ToInferenceModel start the weights that are not stored as training would, for those who
+  // only look at a net or time it.
+  bool allow_untrained = false;
+  // If set, the weights with exactly these names are the parameters, whatever they look like, and
+  // the others are constants or statistics. The patterns above still apply.
+  std::optional<std::vector<std::string>> parameters;
+};
+
+}  // namespace scull

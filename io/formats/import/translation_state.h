@@ -1,0 +1,53 @@
+#pragma once
+
+#include "scull/io/formats/import/known_values.h"
+#include "scull/io/formats/weights/settled_net.h"
+
+namespace scull {
+
+using VarMap = std::map<std::string, Var>;
+
+struct TranslationOptions {
+  // The symbol that stands where the file fixes the batch size, with that size.
+  SymbolValues file_batch;
+  // Values of inputs, for where one decides a shape. The outputs then refuse any other.
+  TensorMap example;
+  // The program stands in for the file, so it must equal it at every size. One that is trained
+  // keeps its meaning when a size happens to be 1.
+  bool is_whole_model = false;
+};
+
+class TranslationState {
+ public:
+  TranslationState(const SettledNet& net, Builder into, TranslationOptions settings)
+      : model(net), builder(std::move(into)), options(std::move(settings)), known(builder) {}
+  virtual ~TranslationState() = default;
+
+  // Builds the nodes of `net` that `wanted` needs, and returns those values. The rules of If, Loop
+  // and Scan call this for their bodies.
+  virtual absl::StatusOr<Vars> Build(const Net& net, const Strings& wanted) = 0;
+
+  // The Var for a value of the net; absent if it has not been built.
+  Var Find(const std::string& name) const;
+  // The node that gave a value; null for an input, a weight or a value that has not been built.
+  const NetNode* Producer(const std::string& name) const;
+
+  // The elements of `value`, if they are the same in every run.
+  std::optional<Tensor> IfConstant(const Var& value);
+  // The elements of a value that decides a shape; Unimplemented if they depend on data. If they
+  // follow from an input of the example, that input is added to `assumed`.
+  absl::StatusOr<const KnownValue*> Require(const Var& value);
+
+  const SettledNet& model;
+  Builder builder;
+  const TranslationOptions options;
+  KnownValues known;
+  SymbolValues example_sizes;  // The size that each of the inputs' symbols has in the example.
+  VarMap values;
+  std::map<std::string, const NetNode*> producers;
+  std::map<std::pair<std::string, int>, Vars> slices;  // NodeUse::Unstacked, by Var and axis.
+  std::set<std::string> assumed;  // The inputs that must hold the example's values in every run.
+  std::set<std::string> notes;    // For the import report.
+};
+
+}  // namespace scull
