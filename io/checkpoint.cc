@@ -58,7 +58,7 @@ absl::Status RemoveOldCheckpoints(const std::string& folder, int64_t saved_step,
   return absl::OkStatus();
 }
 
-// NotFound if a listed file has gone.
+// Fails with NotFound if one of the listed files has gone.
 absl::StatusOr<LatestCheckpoint> LoadNewestOf(const Ints& steps, const std::string& folder,
                                               FileSystem& files) {
   std::vector<std::string> warnings;

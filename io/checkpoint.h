@@ -1,5 +1,6 @@
-// Checkpoints: all that a resume needs in one safetensors file, FOLDER/step-00000200.safetensors.
-// A folder has one writer at a time (see FileSystem::Lock) and any number of readers.
+// A checkpoint holds all that a run needs to resume, in one safetensors file such as
+// FOLDER/step-00000200.safetensors. A folder has one writer at a time (see FileSystem::Lock) and
+// any number of readers.
 #pragma once
 
 #include <cstdint>
@@ -14,10 +15,11 @@
 namespace scull {
 
 struct Checkpoint {
-  // Finished updates.
+  // How many updates have been made.
   int64_t step = 0;
   TensorMap tensors;
-  // UTF-8 text under the name of its owner: the dataset, a hook, an exporter.
+  // What the parts of a run (the dataset, a hook, an exporter) need to go on, as UTF-8 text under
+  // the part's name.
   std::map<std::string, std::string> state;
 };
 
@@ -26,14 +28,14 @@ struct SaveCheckpointOptions {
   int keep = 3;
   // Tensors that may hold NaN or infinity, such as an attention mask.
   std::set<std::string> may_be_non_finite;
-  // Steps that are multiples of this stay too; 0 means none.
+  // Checkpoints whose step is a multiple of this are never removed; 0 turns that off.
   int64_t keep_every = 0;
 };
 
 struct LatestCheckpoint {
   Checkpoint checkpoint;
   std::string path;
-  // One for each newer file that was skipped as damaged.
+  // A warning for each newer file that was skipped because it is damaged.
   std::vector<std::string> warnings;
 };
 
@@ -49,16 +51,16 @@ absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpo
                             const SaveCheckpointOptions& options = {},
                             FileSystem& files = FileSystem::Default());
 
-// DataLoss unless the file is a checkpoint whose checksums hold.
+// Fails with DataLoss unless the file is a checkpoint whose checksums hold.
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path,
                                           FileSystem& files = FileSystem::Default());
 
-// Only its `state`, without reading or verifying any tensor.
+// Reads only Checkpoint::state, without reading or verifying any tensor.
 absl::StatusOr<std::map<std::string, std::string>> ReadCheckpointState(
     const std::string& path, FileSystem& files = FileSystem::Default());
 
-// The newest checkpoint that is not damaged. NotFound means that there is no checkpoint file, and
-// nothing else does; DataLoss that all are damaged. A file of a newer format version, or one that
+// Loads the newest checkpoint that is not damaged. The error is NotFound if and only if there is no
+// checkpoint file, and DataLoss if all are damaged. A file of a newer format version, or one that
 // cannot be opened, is an error and is not skipped.
 absl::StatusOr<LatestCheckpoint> LoadLatestCheckpoint(const std::string& folder,
                                                       FileSystem& files = FileSystem::Default());

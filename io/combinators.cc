@@ -15,7 +15,8 @@ absl::Status CheckPositive(const char* name, int64_t value) {
                     : InvalidArgument(name, " is ", value, "; expected 1 or more");
 }
 
-// An epoch of `source`, as read through what `wrap` makes of its reader.
+// Opens an epoch of `source`, and reads it through the reader that `wrap` makes of the source's.
+// The seed is inverted so that `wrap` does not draw the numbers that shuffle the source.
 EpochOpener Through(DatasetPtr source, std::function<RowReader(RowReader, SeededRandom)> wrap) {
   return [=](const BatchOptions& options, int64_t epoch) -> absl::StatusOr<RowReader> {
     SCULL_ASSIGN_OR_RETURN(RowReader reader, ReadEpoch(*source, options, epoch));
@@ -23,7 +24,7 @@ EpochOpener Through(DatasetPtr source, std::function<RowReader(RowReader, Seeded
   };
 }
 
-// `keeps` also gets the row's place in the epoch.
+// Reads the rows of `source` that `keeps` accepts. It gets each row with its place in the epoch.
 EpochOpener Selecting(DatasetPtr source, std::function<bool(const Example&, int64_t)> keeps) {
   return Through(std::move(source), [keeps](RowReader reader, SeededRandom) {
     return [=, place = int64_t{0}]() mutable -> NextRow {
@@ -35,12 +36,13 @@ EpochOpener Selecting(DatasetPtr source, std::function<bool(const Example&, int6
   });
 }
 
+// `change` of the source's row count, if that is known.
 std::optional<int64_t> CountOf(const DatasetPtr& source, const auto& change) {
   const std::optional<int64_t> count = source->row_count();
   return count ? std::optional<int64_t>(change(*count)) : std::nullopt;
 }
 
-// Passes its source's batches on, so it resumes as fast as that does.
+// Serves Map and Prefetched. It passes whole batches on, so it resumes as fast as its source does.
 class BatchwiseDataset final : public Dataset {
  public:
   using Change = std::function<absl::StatusOr<TensorMap>(TensorMap)>;
@@ -121,6 +123,7 @@ absl::StatusOr<DatasetPtr> Map(DatasetPtr source,
     Field field{name, tensor.dtype(), {tensor.dims().begin() + 1, tensor.dims().end()}};
     for (const Field& old : source->fields()) {
       if (old.name != name && before.contains(name)) continue;
+      // `old` is the field of the same name or, for a new field, each of the source's in turn.
       for (size_t axis = 0; axis < std::min(old.row_dims.size(), field.row_dims.size()); ++axis) {
         if (old.row_dims[axis] != kAnyLength ||
             field.row_dims[axis] != before.at(old.name).dims()[axis + 1])
@@ -188,8 +191,12 @@ absl::StatusOr<DatasetPtr> Interleave(std::vector<DatasetPtr> sources, int64_t r
     }
     return [readers, run, turn = size_t{0}, taken = int64_t{0}]() mutable -> NextRow {
       while (!readers.empty()) {
-        if (taken == run) ++turn, taken = 0;
-        SCULL_ASSIGN_OR_RETURN(std::optional<SourceRow> row, readers[turn %= readers.size()]());
+        if (taken == run) {
+          ++turn;
+          taken = 0;
+        }
+        turn %= readers.size();
+        SCULL_ASSIGN_OR_RETURN(std::optional<SourceRow> row, readers[turn]());
         taken = row ? taken + 1 : 0;
         if (row) return row;
         readers.erase(readers.begin() + static_cast<ptrdiff_t>(turn));
@@ -206,12 +213,13 @@ absl::StatusOr<DatasetPtr> Repeat(DatasetPtr source, int64_t count) {
     return InvalidArgument("count is ", count, "; expected 1 to ", kMostRepeats);
   const auto open = [=](const BatchOptions& options, int64_t epoch) {
     return [=, reader = RowReader(), pass = int64_t{0}]() mutable -> NextRow {
-      for (; pass < count; ++pass, reader = nullptr) {
+      for (; pass < count; ++pass) {
         if (!reader) {
           SCULL_ASSIGN_OR_RETURN(reader, ReadEpoch(*source, options, epoch * count + pass));
         }
         SCULL_ASSIGN_OR_RETURN(std::optional<SourceRow> row, reader());
         if (row) return row;
+        reader = nullptr;
       }
       return std::nullopt;
     };

@@ -1,8 +1,9 @@
-// Datasets made from datasets. Each is immutable, streams, and resumes exactly.
+// These functions make datasets from other datasets, or from your own code. Each result is
+// immutable, streams its rows, and resumes exactly.
 //
-// Those that return a new order ignore BatchOptions::shuffle themselves, and pass it on to their
-// sources. To resume they read again up to the position: from its epoch's start if they know their
-// row count, and otherwise from the start of the run.
+// None of them shuffles because of BatchOptions::shuffle; they pass that option on to their
+// sources. To resume, those that work row by row read again up to the position: from the start of
+// its epoch if they know their row count, and otherwise from the start of the run.
 #pragma once
 
 #include <cstdint>
@@ -21,20 +22,21 @@ namespace scull {
 // Gives the next row, or no value after the last.
 using ExampleSource = std::function<absl::StatusOr<std::optional<Example>>()>;
 
-// Rows from your own code. `open` is called for each epoch, and may be on any thread. A field with
-// kAnyLength among its sizes is padded with zeros to its batch's longest.
+// Takes its rows from your own code. `open` is called for each epoch, on any thread. A field with
+// kAnyLength among its sizes is padded with zeros to the longest row of its batch.
 DatasetPtr Generate(std::vector<Field> fields,
                     std::function<absl::StatusOr<ExampleSource>(int64_t epoch)> open);
 
-// Changes whole batches, and must keep their rows. It is tried on the first row, to learn the
-// fields; an axis that has the size of a source's kAnyLength axis there is taken to be that axis.
+// Passes each whole batch through `change`, which must keep the number of rows. It is tried once on
+// the first row, to learn the new fields. If a result there has the size of one of the source's
+// kAnyLength axes, on the same axis, that axis of the result is taken to be of any length too.
 absl::StatusOr<DatasetPtr> Map(DatasetPtr source,
                                std::function<absl::StatusOr<TensorMap>(TensorMap batch)> change);
 
 DatasetPtr Filter(DatasetPtr source, std::function<bool(const Example& row)> keeps);
 
-// Draws each row at random from a buffer of the next `buffer_rows`, by BatchOptions::seed and
-// epoch.
+// Draws each row at random from a buffer of the next `buffer_rows`. The order depends on
+// BatchOptions::seed and the epoch.
 absl::StatusOr<DatasetPtr> Shuffle(DatasetPtr source, int64_t buffer_rows);
 
 // Rows `index`, `index + count` and so on of each epoch.
@@ -43,11 +45,11 @@ absl::StatusOr<DatasetPtr> Shard(DatasetPtr source, int64_t count, int64_t index
 // Takes `run` rows from each source in turn, until all have ended. They need the same fields.
 absl::StatusOr<DatasetPtr> Interleave(std::vector<DatasetPtr> sources, int64_t run = 1);
 
-// An epoch is `count` of the source's.
+// Makes one epoch of `count` epochs of the source.
 absl::StatusOr<DatasetPtr> Repeat(DatasetPtr source, int64_t count);
 
-// Each row is `size` of the source's, along a new first axis. An epoch's last few are dropped.
-// Batches for a model need none of this: Dataset::Open makes them.
+// Stacks every `size` rows of the source into one row, along a new first axis, and drops those left
+// at the end of an epoch. This is not needed for a model's batches, which Dataset::Open makes.
 absl::StatusOr<DatasetPtr> Batched(DatasetPtr source, int64_t size);
 
 // Changes how the kAnyLength axes are padded in a batch.

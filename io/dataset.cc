@@ -7,6 +7,7 @@ namespace scull {
 
 namespace {
 
+// Cuts each batch of its source down to one part.
 class PartIterator final : public BatchIterator {
  public:
   PartIterator(std::unique_ptr<BatchIterator> source, BatchPart part)

@@ -1,4 +1,8 @@
-// Datasets: rows of named fields, read in batches from any position.
+// A Dataset is a sequence of rows, each with the same named fields, which a run reads in batches.
+//
+// A dataset never changes. Open gives an iterator over its batches, epoch after epoch, and each
+// batch carries a position: a count of the rows consumed. Opening the dataset at that position goes
+// on with the next row, so one number is all that a checkpoint needs to resume the data.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +17,7 @@
 
 namespace scull {
 
-// Among a field's sizes, one that differs from batch to batch.
+// Stands, among a field's sizes, for one that differs from batch to batch.
 inline constexpr int64_t kAnyLength = -1;
 
 struct Field {
@@ -21,22 +25,24 @@ struct Field {
   DType dtype = DType::kFloat32;
   // The shape of one row, without the batch axis.
   Ints row_dims;
-  // The symbol for its kAnyLength axis. Fields that are always equally long share one.
+  // The symbol that a program uses for the kAnyLength axis. Fields that are always equally long
+  // should share one.
   std::string length_name;
 
   bool has_any_length() const { return std::ranges::count(row_dims, kAnyLength) > 0; }
-  // length_name, or else one of its own.
+  // `length_name`, or if that is empty a symbol made from the field's name.
   std::string LengthName() const;
 
   friend bool operator==(const Field&, const Field&) = default;
 };
 
-// One of `count` consecutive parts of every batch. Earlier parts get the odd rows.
+// One of `count` consecutive parts of every batch, as each process of a parallel run reads. If the
+// rows do not divide evenly, the earlier parts get one more.
 struct BatchPart {
   int index = 0;
   int count = 1;
 
-  // Where that part of so many rows starts.
+  // The part is rows [Begin, End) of a batch that has this many.
   int64_t Begin(int64_t rows) const {
     return index * (rows / count) + std::min<int64_t>(index, rows % count);
   }
@@ -48,7 +54,7 @@ struct BatchOptions {
   // Gives each epoch its own order, which depends on the seed and the epoch alone.
   bool shuffle = false;
   uint64_t seed = 0;
-  // Counted from position 0, wherever reading starts. No value means without end.
+  // The epochs are counted from position 0, wherever reading starts. No value means without end.
   std::optional<int64_t> epochs = 1;
   // Skips an epoch's last rows when they do not fill a batch.
   bool drop_remainder = false;
@@ -60,7 +66,7 @@ struct BatchOptions {
 
 // What tells a dataset from another, so that a run can refuse to resume on other data.
 struct DataFingerprint {
-  // Of the content of the rows, and not of their files' names or dates.
+  // A checksum of the content of the rows, and not of their files' names or dates.
   std::string checksum;
   // Whether the checksum covers all that decides the rows. If not, as where your own code makes
   // them, a run also compares the first rows that it trained on.
@@ -83,8 +89,8 @@ class Dataset {
                                                       int64_t position = 0) const;
 
  protected:
-  // Open has checked the arguments, and does any prefetching. It cuts a batch down to its part,
-  // unless the batch has a whole_size.
+  // Open calls this once it has checked the arguments. Open also does the prefetching, and cuts
+  // each batch down to options.part unless the iterator has done so and set Batch::whole_size.
   virtual absl::StatusOr<std::unique_ptr<BatchIterator>> OpenAt(const BatchOptions& options,
                                                                 int64_t position) const = 0;
 };

@@ -29,6 +29,7 @@ absl::StatusOr<Tensor> GatherRows(const Tensor& source, const Ints& rows) {
   return result;
 }
 
+// As FromTensors, with errors that name the files that the tensors came from.
 absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromTensorsOf(const std::string& origin,
                                                                TensorMap tensors) {
   auto dataset = InMemoryDataset::FromTensors(std::move(tensors));
@@ -118,6 +119,7 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromShards(
     SCULL_ASSIGN_OR_RETURN(joined[field.name], Tensor::Allocate(field.dtype, field.row_dims));
     std::byte* out = joined[field.name].mutable_bytes();
     for (const auto& shard : shards) {
+      // Taking the tensor from its shard frees it once it has been copied.
       const Tensor part = std::exchange(shard->tensors_[field.name], {});
       out = std::copy_n(part.bytes(), part.byte_size(), out);
     }
@@ -192,8 +194,10 @@ absl::StatusOr<DatasetSplit> InMemoryDataset::Split(double fraction, uint64_t se
   for (int64_t row = 0; row < row_count_; ++row) ++counts[class_of(row)];
   SCULL_ASSIGN_OR_RETURN(auto sampler, StratifiedSampler<double>::Create(counts, fraction, seed));
   Ints train, held_out;
-  for (int64_t row = 0; row < row_count_; ++row)
-    (sampler.Takes(class_of(row)) ? held_out : train).push_back(row);
+  for (int64_t row = 0; row < row_count_; ++row) {
+    Ints& part = sampler.Takes(class_of(row)) ? held_out : train;
+    part.push_back(row);
+  }
   DatasetSplit split;
   SCULL_ASSIGN_OR_RETURN(split.held_out, Select(std::move(held_out)));
   SCULL_ASSIGN_OR_RETURN(split.train, Select(std::move(train)));

@@ -1,4 +1,5 @@
-// A dataset whose rows are all in memory.
+// An InMemoryDataset holds each field as one tensor, with the rows along its first axis. It is the
+// dataset for tensor files and for arrays that the caller already has.
 #pragma once
 
 #include <cstdint>
@@ -24,13 +25,13 @@ class InMemoryDataset final : public Dataset {
   // Each tensor is a field, and all have the same first size, of at least 1. Copies no data, so
   // the memory of a Tensor::Borrow must outlive the dataset, its iterators and their batches.
   static absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromTensors(TensorMap tensors);
-  // The fields are what ReadTensors finds.
+  // Each tensor that ReadTensors finds in the file is a field.
   static absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromFile(
       const std::string& path, FileSystem& files = FileSystem::Default());
-  // The rows of each file in turn. All have the same fields.
+  // Joins the rows of several files, in order. All must have the same fields.
   static absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromShards(
       const std::vector<std::string>& paths, FileSystem& files = FileSystem::Default());
-  // Each field from its own file, by ReadTensor.
+  // Reads each field from a file of its own, by ReadTensor.
   static absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromFiles(
       const std::map<std::string, std::string>& path_of_field,
       FileSystem& files = FileSystem::Default());
@@ -40,12 +41,13 @@ class InMemoryDataset final : public Dataset {
   std::optional<int64_t> row_count() const override { return row_count_; }
   absl::StatusOr<DataFingerprint> Fingerprint() const override;
 
-  // These rows of this dataset, in this order. Shares the data; rows keep their source rows.
+  // A dataset of these rows, in this order. It shares the data, and Batch::source_rows still counts
+  // in the original.
   absl::StatusOr<std::shared_ptr<InMemoryDataset>> Select(Ints rows) const;
   // Holds out `fraction` of the rows, rounded, and chosen by the seed alone. Each part gets at
   // least one row, and keeps the rows' order.
   absl::StatusOr<DatasetSplit> Split(double fraction, uint64_t seed) const;
-  // Likewise, but each class in that field gives its share, and keeps a row.
+  // As above, but each class in `class_field` gives its share, and keeps at least one row to train.
   absl::StatusOr<DatasetSplit> Split(double fraction, uint64_t seed,
                                      const std::string& class_field) const;
 

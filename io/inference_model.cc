@@ -65,7 +65,8 @@ struct ModelFiles {
   Safetensors weights;
 };
 
-// NotFound and Aborted may come from a replacement under way.
+// Reads both files and checks that they belong together. NotFound and Aborted may only mean that a
+// writer is replacing the folder just now.
 absl::StatusOr<ModelFiles> ReadOnce(const std::string& folder, FileSystem& files) {
   const std::string weights_path = JoinPath(folder, kWeightsFile);
   ModelFiles read;
@@ -88,7 +89,7 @@ absl::StatusOr<ModelFiles> ReadOnce(const std::string& folder, FileSystem& files
 }
 
 absl::StatusOr<ModelFiles> ReadModelFiles(const std::string& folder, FileSystem& files) {
-  // Each failed attempt needs a whole replacement of its own to fall between two opens.
+  // An attempt fails only if a whole replacement falls between two of its opens, so few are needed.
   constexpr int kAttempts = 64;
   absl::StatusOr<ModelFiles> read;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
@@ -106,6 +107,18 @@ absl::StatusOr<Program> WithSignatures(const Program& program, std::vector<Signa
   ProgramDesc desc = program.desc();
   desc.signatures = std::move(signatures);
   return Verify(std::move(desc), program.registry());
+}
+
+absl::StatusOr<Signature> ChooseSignature(const Program& program, const std::string& name) {
+  const std::vector<Signature>& all = program.desc().signatures;
+  if (name.empty() && all.size() == 1) return all[0];
+  const std::string wanted = name.empty() ? kDefaultSignature : name;
+  std::vector<std::string> names;
+  for (const Signature& signature : all) {
+    if (signature.name == wanted) return signature;
+    names.push_back(signature.name);
+  }
+  return InvalidArgument("the model has no signature '", wanted, "'", DidYouMean(wanted, names));
 }
 
 absl::StatusOr<InferenceModel> PrepareForInference(const InferenceModel& model) {

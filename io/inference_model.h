@@ -1,4 +1,6 @@
-// Inference models: a folder with program.pb and weights.safetensors.
+// An inference model is a trained program with its weights, ready to predict. It is what training
+// exports, and what a Predictor, the quantiser and the ONNX and bundle writers take. On disk it is
+// a folder with program.pb and weights.safetensors.
 #pragma once
 
 #include <cstdint>
@@ -26,12 +28,12 @@ struct Score {
 
 // What travels with a model. All text is UTF-8.
 struct ModelInfo {
-  // The updates that it was trained for.
+  // How many updates it was trained for.
   std::optional<int64_t> step;
-  // What it was chosen by.
+  // The metric by which training chose it, and its value.
   std::optional<Score> score;
   std::vector<std::string> class_names;
-  // Text under the name of its owner, such as "scull.preprocessing".
+  // Further text, under keys such as "scull.preprocessing".
   std::map<std::string, std::string> metadata;
 
   friend bool operator==(const ModelInfo&, const ModelInfo&) = default;
@@ -46,6 +48,9 @@ struct InferenceModel {
 
 // `program` with these signatures in place of its own.
 absl::StatusOr<Program> WithSignatures(const Program& program, std::vector<Signature> signatures);
+
+// The signature of that name. An empty name means the only signature, or else kDefaultSignature.
+absl::StatusOr<Signature> ChooseSignature(const Program& program, const std::string& name);
 
 // The model as it is saved: CloneForTest, pruned to the signatures' outputs, with only the weights
 // that they need. Refuses weights that are missing, misshapen or not finite.

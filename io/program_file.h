@@ -1,4 +1,5 @@
-// Programs in files. Errors name the file.
+// Saves and loads programs, one to a file or as a folder with a startup and a main program. Errors
+// name the file.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@ namespace scull {
 // The most that protobuf can hold.
 inline constexpr uint64_t kMaxProgramBytes = (uint64_t{1} << 31) - 1;
 
-// Text if `path` ends in ".pbtxt", otherwise binary. Atomic, as WriteFileAtomically is.
+// Writes text if `path` ends in ".pbtxt", and otherwise binary. The file is replaced atomically.
 absl::Status SaveProgram(const std::string& path, const Program& program,
                          FileSystem& files = FileSystem::Default());
 
@@ -26,7 +27,7 @@ absl::Status SaveProgramPair(const std::string& folder, const ProgramPair& progr
                              ProgramFormat format = ProgramFormat::kBinary,
                              FileSystem& files = FileSystem::Default());
 
-// Refuses a folder that holds one program under both names.
+// Refuses a folder that holds a program in both formats, such as main.pb and main.pbtxt.
 absl::StatusOr<ProgramPair> LoadProgramPair(const std::string& folder,
                                             const OpRegistry& ops = StandardOps(),
                                             FileSystem& files = FileSystem::Default());

@@ -1,3 +1,5 @@
+// A safetensors file is a 64-bit length, a JSON header of that length, and then the tensors' bytes.
+// The header gives each tensor's type, shape and place, and a map of strings as metadata.
 #include "scull/io/safetensors.h"
 
 #include <algorithm>
@@ -26,7 +28,7 @@ constexpr const char* kOwnKeys[] = {kHeaderChecksumKey, kVersionKey, kTensorChec
 struct SafetensorsEntry {
   std::string name;
   StoredArray array;
-  // From the start of the data.
+  // Where its bytes are, counted from the end of the header.
   uint64_t begin = 0;
   uint64_t end = 0;
   // Empty in another program's file.
@@ -41,8 +43,8 @@ struct SafetensorsHeader {
   uint64_t data_offset = 0;
 };
 
-// Our headers start with this, then the checksum of all that follows it in the header. No format
-// version may change that: it is how a newer file is told from a damaged one.
+// Our headers start with this text and then the "seal": the checksum of the rest of the header. No
+// format version may change that, since it is how a newer file is told from a damaged one.
 std::string SealPrefix() {
   return Text("{\"", kMetadataKey, "\":{\"", kHeaderChecksumKey, "\":\"");
 }
@@ -54,6 +56,7 @@ bool HasValidSeal(std::string_view text) {
   return text.starts_with(Checksum(text.substr(kChecksumSize)));
 }
 
+// `text` as a JSON string. Replacing and ignoring bad bytes give the same only if there are none.
 absl::StatusOr<std::string> Quote(const std::string& text) {
   const Json json = text;
   std::string quoted = json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -107,7 +110,8 @@ absl::StatusOr<Metadata> ParseMetadata(const Json& root) {
   return metadata;
 }
 
-// 0 for another program's file. One flipped bit cannot hide all of our keys.
+// The format version, once the seal has been checked; 0 for another program's file. Any one of our
+// keys marks a file as ours, so one flipped bit cannot make it pass for a foreign file.
 absl::StatusOr<int> VerifiedVersion(std::string_view text, const Metadata& metadata,
                                     Checksums checksums) {
   if (std::ranges::none_of(kOwnKeys, [&](const char* key) { return metadata.contains(key); })) {
@@ -241,7 +245,8 @@ std::vector<SafetensorsEntry> LayOut(const TensorMap& tensors) {
   uint64_t offset = 0;
   for (SafetensorsEntry& entry : entries) {
     entry.begin = offset;
-    entry.end = offset += tensors.at(entry.name).byte_size();
+    offset += tensors.at(entry.name).byte_size();
+    entry.end = offset;
   }
   return entries;
 }

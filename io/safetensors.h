@@ -1,6 +1,6 @@
-// Safetensors files. Ours are standard ones whose metadata also holds a format version and
-// checksums that cover every byte. Errors name the file: a damaged one is DataLoss, and one of a
-// newer format version is FailedPrecondition.
+// Reads and writes safetensors files. Those that Scull writes are standard ones whose metadata also
+// holds a format version, and checksums that cover every byte. Errors name the file: a damaged one
+// is DataLoss, and one of a newer format version is FailedPrecondition.
 #pragma once
 
 #include <cstdint>
@@ -24,10 +24,10 @@ struct Safetensors {
 };
 
 struct TensorInfo {
-  // As read: float32 for F16 and BF16.
+  // The type that the tensor is read as, which is float32 for F16 and BF16.
   DType dtype = DType::kFloat32;
   Ints dims;
-  // As the file has them: "F32", "BF16" and so on.
+  // The type and the size in the file: "F32", "BF16" and so on.
   std::string stored_type;
   uint64_t stored_bytes = 0;
 };
@@ -42,7 +42,7 @@ struct SafetensorsListing {
 // Checksums that are present are always verified. kRequired also refuses other programs' files.
 enum class Checksums { kIfPresent, kRequired };
 
-// Atomic, as WriteFileAtomically is, and copies no tensor. Equal contents give equal bytes.
+// Replaces the file atomically, and copies no tensor. Equal contents give equal bytes.
 absl::Status WriteSafetensors(const std::string& path, const TensorMap& tensors,
                               const Metadata& metadata = {},
                               FileSystem& files = FileSystem::Default());

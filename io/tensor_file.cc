@@ -9,17 +9,12 @@
 namespace scull {
 namespace {
 
-// Safetensors has no magic: it starts with a 64-bit length, far below 2^32, and a JSON object.
-constexpr size_t kSniffSize = 9;
-bool LooksLikeSafetensors(std::string_view start) {
-  return start.size() == kSniffSize && start.ends_with(std::string_view("\0\0\0\0{", 5));
-}
-
 absl::StatusOr<TensorMap> ReadArrays(const ReadableFile& file, std::string_view start,
                                      const std::string& name) {
   if (start.empty()) return Damaged("the file is empty");
+  // A zip archive starts with its first member, or with its end record if it has none.
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return ReadNpz(file);
-  const auto stream = start.starts_with("\x1f\x8b") ? GzipStream(file) : PlainStream(file);
+  const auto stream = start.starts_with(kGzipMagic) ? GzipStream(file) : PlainStream(file);
   SCULL_ASSIGN_OR_RETURN(Tensor tensor, ReadArray(*stream));
   return TensorMap{{name, std::move(tensor)}};
 }
@@ -37,7 +32,7 @@ absl::StatusOr<Tensor> ReadArray(ByteStream& stream) {
 absl::StatusOr<TensorMap> ReadTensors(const std::string& path, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const auto file, files.OpenForRead(path));
   SCULL_ASSIGN_OR_RETURN(const std::string start, PlainStream(*file)->ReadString(std::min<uint64_t>(
-                                                      file->size(), kSniffSize)));
+                                                      file->size(), kSafetensorsStartSize)));
   if (LooksLikeSafetensors(start)) {
     SCULL_ASSIGN_OR_RETURN(Safetensors contents,
                            ReadSafetensors(path, Checksums::kIfPresent, files));

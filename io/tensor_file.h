@@ -1,5 +1,5 @@
-// Tensors from a file of any supported format, which is told by content and never by name:
-// safetensors, .npz, and .npy or IDX, plain or gzipped. 16-bit floats are widened to float32.
+// Reads tensors from a file of any supported format: safetensors, .npz, and .npy or IDX, plain or
+// gzipped. The format is told by content and never by name. 16-bit floats are widened to float32.
 // Errors name the file; a damaged one is DataLoss.
 #pragma once
 
@@ -18,7 +18,7 @@ absl::StatusOr<TensorMap> ReadTensors(const std::string& path,
 absl::StatusOr<Tensor> ReadTensor(const std::string& path, const std::string& name = "",
                                   FileSystem& files = FileSystem::Default());
 
-// Atomic, as WriteFileAtomically is.
+// Replaces the file atomically.
 absl::Status WriteNpy(const std::string& path, const Tensor& tensor,
                       FileSystem& files = FileSystem::Default());
 

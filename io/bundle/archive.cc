@@ -61,6 +61,8 @@ absl::StatusOr<std::string> RunIn(const std::string& folder, Words words, const 
       Text("'", absl::StrJoin(words, " "), "' failed:\n", printed.substr(0, kMostShown)));
 }
 
+// The absolute path of the kernels' library, which must come from this release. If `path` is empty,
+// the library is looked for in the plug-in folders.
 absl::StatusOr<std::string> FindKernels(std::string path) {
   for (const std::string& folder : PluginFolders()) {
     if (path.empty() && FileSystem::Default().Stat(JoinPath(folder, kKernelsFile)).ok())

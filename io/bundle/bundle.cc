@@ -21,7 +21,8 @@ bool IsIdentifier(const std::string& name) {
              name, [](char letter) { return absl::ascii_isalnum(letter) || letter == '_'; });
 }
 
-// A bundle is known by its four files, which nobody's own project is likely to be.
+// The folder may be replaced if it holds just a bundle's four files, which a user's own project is
+// unlikely to.
 absl::Status CheckDestination(const std::string& folder) {
   absl::StatusOr<std::vector<std::string>> names = FileSystem::Default().List(folder);
   if (absl::IsNotFound(names.status()) || (names.ok() && names->empty())) return {};
@@ -38,21 +39,13 @@ absl::Status CheckDestination(const std::string& folder) {
 }
 
 absl::StatusOr<Signature> ChosenOutputs(const Program& program, const BundleOptions& options) {
-  const std::vector<Signature>& all = program.desc().signatures;
-  const std::string wanted = !options.signature.empty() ? options.signature
-                             : all.size() == 1          ? all[0].name
-                                                        : kDefaultSignature;
+  SCULL_ASSIGN_OR_RETURN(const Signature signature, ChooseSignature(program, options.signature));
+  if (options.outputs.empty()) return signature;
+
+  const std::map<std::string, std::string> vars(signature.outputs.begin(), signature.outputs.end());
   std::vector<std::string> names;
-  for (const Signature& signature : all) names.push_back(signature.name);
-  const auto signature = std::ranges::find(all, wanted, &Signature::name);
-  if (signature == all.end())
-    return InvalidArgument("the model has no signature '", wanted, "'", DidYouMean(wanted, names));
-  if (options.outputs.empty()) return *signature;
-  const std::map<std::string, std::string> vars(signature->outputs.begin(),
-                                                signature->outputs.end());
-  names.clear();
   for (const auto& [name, var] : vars) names.push_back(name);
-  Signature chosen{wanted};
+  Signature chosen{signature.name};
   for (const std::string& name : options.outputs) {
     if (!vars.contains(name))
       return InvalidArgument("the model has no output '", name, "'", DidYouMean(name, names));
@@ -61,7 +54,8 @@ absl::StatusOr<Signature> ChosenOutputs(const Program& program, const BundleOpti
   return chosen;
 }
 
-// Only their types and shapes count.
+// A tensor for each input, of the sizes that the options give. Their elements are not set, because
+// only their types and shapes are used.
 absl::StatusOr<TensorMap> FeedsOfSizes(const Program& program, const BundleOptions& options) {
   const std::vector<VarDesc> inputs = program.VarsOfKind(VarKind::kInput);
   std::set<std::string> symbols;

@@ -1,4 +1,5 @@
-// A model as a C header and a static library that need nothing but the C and C++ runtimes.
+// Writes a model as a bundle: a C header and a static library that need nothing but the C and C++
+// runtimes. docs/bundles.md says how to call one.
 #pragma once
 
 #include <cstddef>
@@ -14,11 +15,12 @@ namespace scull {
 struct BundleOptions {
   // A C identifier, which starts the names of the files, the function and the macros.
   std::string name = "model";
-  // Empty is kDefaultSignature, or else the only one.
+  // If empty, the only signature, or else kDefaultSignature.
   std::string signature;
   // Which of its outputs to compute; empty is all.
   std::vector<std::string> outputs;
-  // A value for each symbol in the inputs' shapes. One that is a first axis may be left out, as 1.
+  // A value for each symbol in the inputs' shapes. The symbol of a first axis may be left out, and
+  // is then 1.
   std::map<std::string, int64_t> sizes;
   // Above 1, the function also takes the caller's parallel loop.
   int threads = 1;
@@ -30,7 +32,7 @@ struct BundleOptions {
 };
 
 struct BundleSummary {
-  std::string declaration;  // Of the function.
+  std::string declaration;  // The entry function's, in C.
   size_t library_bytes = 0;
   size_t constant_bytes = 0;  // Weights, which are part of the library.
   size_t memory_bytes = 0;    // What a call needs from its caller.

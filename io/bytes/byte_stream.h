@@ -1,4 +1,6 @@
-// Sequential reading of plain and compressed files.
+// A ByteStream reads a file from start to end, whether it is plain or compressed. It knows how many
+// bytes it can hold at most, so a reader can refuse a header that claims more before it allocates
+// anything.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +14,7 @@
 
 namespace scull {
 
-// Deflate cannot expand its input further, which bounds what a compressed file can hold.
+// Deflate cannot expand its input by more than this, which bounds what a compressed file can hold.
 inline constexpr uint64_t kMaxDeflateRatio = 1032;
 
 // The error for a file whose contents are wrong.
@@ -21,7 +23,7 @@ absl::Status Damaged(const Pieces&... pieces) {
   return absl::DataLossError(Text(pieces...));
 }
 
-// For one thread at a time.
+// Not thread-safe.
 class ByteStream {
  public:
   // The stream holds at most `max_size` bytes, and exactly that many if `size_is_exact`.

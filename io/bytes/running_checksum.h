@@ -1,4 +1,5 @@
-// A checksum of a sequence of byte strings.
+// Checksums of bytes, and of a sequence of byte strings. They detect damage and changed data, and
+// are not cryptographic. Files store their values, so those must not change between releases.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +10,10 @@
 
 namespace scull {
 
-// XXH3's 64 bits in hexadecimal.
+// The 64-bit XXH3 hash of `bytes`, as sixteen hexadecimal digits.
 std::string Checksum(std::string_view bytes);
 
-// Depends on the strings, their order and where each ends. Checkpoints store it, so it must not
-// change from one release to the next.
+// Its value depends on the strings that were added, on their order and on where each one ends.
 class RunningChecksum {
  public:
   // Continues from an earlier value().
@@ -26,7 +26,7 @@ class RunningChecksum {
   }
 
   uint64_t value() const { return value_; }
-  // Sixteen hexadecimal digits.
+  // The value as sixteen hexadecimal digits.
   std::string ToText() const;
 
  private:

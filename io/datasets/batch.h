@@ -1,3 +1,5 @@
+// A Batch is some rows of a dataset as tensors, and a BatchIterator gives one batch after another.
+// Dataset::Open (dataset.h) makes the iterators.
 #pragma once
 
 #include <map>
@@ -9,30 +11,30 @@
 
 namespace scull {
 
-// Never empty as a whole, and never from two epochs, so an epoch's last batch may be short.
+// A batch never spans two epochs, so an epoch's last may be short. Only a part of one can be empty.
 struct Batch {
-  // One for each field, with the rows along the first axis.
+  // A tensor for each field, with the rows along the first axis.
   TensorMap tensors;
   // Where each row stands in the original data, from 0.
   Ints source_rows;
-  // From 0.
+  // Counted from 0.
   int64_t epoch = 0;
   // The examples consumed over all epochs, this batch's and any dropped before it included.
   // Opening there continues with the next row, whatever the batch size.
   int64_t position = 0;
   // Text that goes with each row but not into the model, such as an id.
   std::map<std::string, std::vector<std::string>> kept;
-  // The rows of the whole batch, if this is a part of it; otherwise 0.
+  // How many rows the whole batch has, if this is only a part of it; otherwise 0.
   int64_t whole_size = 0;
 
   int64_t size() const { return static_cast<int64_t>(source_rows.size()); }
 };
 
-// For one thread at a time. It may outlive its dataset, and its batches may outlive it.
+// Not thread-safe. It may outlive its dataset, and its batches may outlive it.
 class BatchIterator {
  public:
   virtual ~BatchIterator() = default;
-  // No value at the end, and from then on. After an error, open the dataset again.
+  // Gives no value at the end, and from then on. After an error, open the dataset again.
   virtual absl::StatusOr<std::optional<Batch>> Next() = 0;
 };
 

@@ -1,4 +1,4 @@
-// Cuts epochs of a known number of rows into batches, as BatchOptions asks.
+// Works out which rows each batch gets, for the datasets that know their number of rows.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@ namespace scull {
 
 class EpochCursor {
  public:
-  // Places in one epoch's order.
+  // A batch is places [begin, end) in the order of one epoch.
   struct Range {
     int64_t epoch = 0;
     int64_t begin = 0;
@@ -22,7 +22,7 @@ class EpochCursor {
   EpochCursor(int64_t rows, const BatchOptions& options, int64_t position)
       : rows_(rows), options_(options), position_(position) {}
 
-  // No value after the last epoch.
+  // Moves on by one batch. Gives no value after the last epoch.
   std::optional<Range> Next() {
     const int64_t left = rows_ - position_ % rows_;
     if (options_.drop_remainder && left < options_.batch_size) position_ += left;

@@ -39,7 +39,7 @@ class Prefetcher final : public BatchIterator {
     Batch batch = std::move(queue_.front());
     queue_.pop_front();
     queued_bytes_ -= ByteSize(batch);
-    if (!refilling_ && !HoldsShareOfLimit(2)) {
+    if (!refilling_ && !IsHalfFull()) {
       refilling_ = true;
       lock.unlock();
       wake_producer_.notify_one();
@@ -48,10 +48,11 @@ class Prefetcher final : public BatchIterator {
   }
 
  private:
-  bool HoldsShareOfLimit(size_t divisor) const {
-    return queue_.size() >= 2 && (queue_.size() >= kPrefetchBatches / divisor ||
-                                  queued_bytes_ >= kPrefetchBytes / divisor);
+  bool Holds(size_t batches, size_t bytes) const {
+    return queue_.size() >= 2 && (queue_.size() >= batches || queued_bytes_ >= bytes);
   }
+  bool IsFull() const { return Holds(kPrefetchBatches, kPrefetchBytes); }
+  bool IsHalfFull() const { return Holds(kPrefetchBatches / 2, kPrefetchBytes / 2); }
 
   // An exception from a user's dataset would otherwise end the process from this thread.
   absl::StatusOr<std::optional<Batch>> ReadSource() {
@@ -73,7 +74,7 @@ class Prefetcher final : public BatchIterator {
       if (next.ok() && next->has_value()) {
         queued_bytes_ += ByteSize(**next);
         queue_.push_back(**std::move(next));
-        refilling_ = !HoldsShareOfLimit(1);
+        refilling_ = !IsFull();
       } else {
         outcome_ = next.status();
       }

@@ -1,4 +1,4 @@
-// Reading batches ahead of their use.
+// Reads batches ahead of their use, on a thread of its own. This is BatchOptions::prefetch.
 #pragma once
 
 #include <cstddef>

@@ -9,6 +9,7 @@
 namespace scull {
 namespace {
 
+// The batch size at which ReadEpoch reads a dataset that only gives batches.
 constexpr int64_t kRowsAtOnce = 64;
 
 bool Fits(const Tensor& row, const Field& field) {
@@ -18,7 +19,7 @@ bool Fits(const Tensor& row, const Field& field) {
   return row.dtype() == field.dtype && std::ranges::equal(field.row_dims, row.dims(), allows);
 }
 
-// Into the corner of a larger array.
+// Copies an array into the first corner of one that is at least as large on every axis.
 void CopyPadded(const std::byte* from, std::span<const int64_t> from_dims, std::byte* to,
                 std::span<const int64_t> to_dims, size_t element_bytes) {
   const auto bytes = [&](std::span<const int64_t> dims) {
@@ -99,9 +100,10 @@ class RowIterator final : public BatchIterator {
   }
 
  private:
+  // A batch with fewer rows than this is dropped.
   int64_t Fewest() const { return options_.drop_remainder ? options_.batch_size : 1; }
 
-  // Up to a batch, from one epoch.
+  // Reads up to a batch of rows, all from one epoch, and skips those before the starting position.
   absl::StatusOr<std::vector<SourceRow>> ReadRows() {
     if (!reader_) {
       SCULL_ASSIGN_OR_RETURN(reader_, recipe_.open(options_, epoch_));
@@ -111,7 +113,8 @@ class RowIterator final : public BatchIterator {
     while (std::ssize(rows) < options_.batch_size) {
       SCULL_ASSIGN_OR_RETURN(std::optional<SourceRow> row, reader_());
       if (!row) {
-        has_ended_ = position_ - epoch_start_ < Fewest();  // Or endless epochs would give nothing.
+        // If a whole epoch gives no batch, endless epochs would never give one either.
+        has_ended_ = position_ - epoch_start_ < Fewest();
         reader_ = nullptr;
         ++epoch_;
         break;
@@ -185,7 +188,8 @@ absl::StatusOr<RowReader> ReadEpoch(const Dataset& data, const BatchOptions& opt
                                     int64_t epoch) {
   if (const auto* rows = dynamic_cast<const RowDataset*>(&data))
     return rows->opener()(options, epoch);
-  // Where an epoch's start is not known, it differs from the others by its seed.
+  // Without a row count the position of an epoch is not known. The first epoch is then read
+  // instead, with a seed that depends on the one that was asked for.
   const std::optional<int64_t> count = data.row_count();
   const bool is_padded = std::ranges::any_of(data.fields(), &Field::has_any_length);
   const BatchOptions once{.batch_size = is_padded ? 1 : kRowsAtOnce,

@@ -1,5 +1,5 @@
-// Seeded orders that are the same on every platform and in every release, because a
-// resumed run depends on them.
+// Random numbers and orders for shuffling and splitting data. They are the same on every platform
+// and in every release, because a resumed run depends on them.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +9,11 @@
 
 namespace scull {
 
-// Epochs use the streams from 0 up.
+// The stream that chooses held-out rows. Each epoch's shuffle uses the epoch's number as its
+// stream.
 inline constexpr uint64_t kSplitStream = ~uint64_t{0};
 
-// SplitMix64. Each `stream` of a seed gives its own numbers.
+// The SplitMix64 generator. Each `stream` of a seed gives its own numbers.
 class SeededRandom {
  public:
   SeededRandom(uint64_t seed, uint64_t stream) : state_(seed) {
@@ -21,7 +22,8 @@ class SeededRandom {
   }
 
   uint64_t Next() {
-    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
+    state_ += 0x9e3779b97f4a7c15;
+    uint64_t bits = state_;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
     return bits ^ (bits >> 31);

@@ -1,4 +1,5 @@
-// Holds out a share of each class, in one pass over rows whose classes have been counted.
+// Chooses rows to hold out so that each class gives its share. The classes are counted first, and
+// the choice then takes one pass over the rows, in memory that does not grow with them.
 #pragma once
 
 #include <algorithm>
@@ -19,14 +20,16 @@ inline absl::Status CheckHeldOutFraction(double fraction) {
 template <typename Class>
 class StratifiedSampler {
  public:
-  // What one class rounds off goes to the next. Each keeps a row, and at least one is taken in all.
+  // Sets each class's quota. What one class loses to rounding is made up by the next. Each class
+  // keeps at least one row, and at least one row is taken in all.
   static absl::StatusOr<StratifiedSampler> Create(const std::map<Class, int64_t>& counts,
                                                   double fraction, uint64_t seed) {
     SCULL_RETURN_IF_ERROR(CheckHeldOutFraction(fraction));
     StratifiedSampler sampler(seed);
     int64_t rows = 0, taken = 0;
     for (const auto& [name, count] : counts) {
-      const int64_t due = std::llround(fraction * static_cast<double>(rows += count));
+      rows += count;
+      const int64_t due = std::llround(fraction * static_cast<double>(rows));
       const auto share = static_cast<int64_t>(std::ceil(fraction * static_cast<double>(count)));
       const int64_t wanted =
           std::clamp<int64_t>(std::max<int64_t>(due, 1) - taken, 0, std::min(share, count - 1));
@@ -38,18 +41,20 @@ class StratifiedSampler {
                            " one row, which cannot be split");
   }
 
-  // For each row in turn.
+  // Call this for each row in turn, with its class. It says whether the row is held out.
   bool Takes(const Class& name) {
     auto& [left, wanted] = classes_[name];
-    const bool takes = left > 0 && static_cast<int64_t>(random_.Next() % left--) < wanted;
-    wanted -= takes;
+    if (left <= 0) return false;
+    const bool takes = static_cast<int64_t>(random_.Next() % left) < wanted;
+    --left;
+    if (takes) --wanted;
     return takes;
   }
 
  private:
   struct Quota {
-    int64_t left = 0;
-    int64_t wanted = 0;
+    int64_t left = 0;    // Rows of the class that have not been offered yet.
+    int64_t wanted = 0;  // How many of those are still to be taken.
   };
 
   explicit StratifiedSampler(uint64_t seed) : random_(seed, kSplitStream) {}

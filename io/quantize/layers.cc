@@ -65,7 +65,7 @@ absl::StatusOr<FloatModel> FloatModel::Of(const InferenceModel& model,
   SCULL_ASSIGN_OR_RETURN(
       Graph graph, Graph::FromBlock(prepared.program.desc().block, prepared.program.registry()));
   FloatModel own(std::move(prepared), std::move(graph), options);
-  bool has_levels = false;
+  bool is_quantized = false;
   for (int index = 0; index < std::ssize(own.graph_.nodes); ++index) {
     const Node& node = own.graph_.nodes[index];
     if (node.inputs.size() < 2 || own.is_fixed_[node.inputs[0]] ||
@@ -75,18 +75,18 @@ absl::StatusOr<FloatModel> FloatModel::Of(const InferenceModel& model,
     const std::optional<int> axis =
         Int8ChannelAxis(node.op.type, node.op.attrs, own.graph_.values[node.inputs[0]].type,
                         own.graph_.values[node.inputs[1]].type);
-    const Node* source = own.graph_.ProducerOf(own.graph_.Unaliased(node.inputs[1]));
-    if (source != nullptr && source->op.type == "dequantize") {
-      has_levels = true;
+    if (own.graph_.ProducerOf(node.inputs[1], "dequantize") != nullptr) {
+      is_quantized = true;
     } else if (axis && own.is_stored_[node.inputs[1]]) {
       SCULL_RETURN_IF_ERROR(own.AddLayer(index, *axis));
     }
   }
   if (!own.layers_.empty()) return own;
-  return InvalidArgument(has_levels ? "the model is in int8 already"
-                                    : "the model has no float32 convolution or product with stored "
-                                      "weights outside a loop or branch; after fake quantisation, "
-                                      "give the export's folder and not its ONNX form");
+  return InvalidArgument(is_quantized
+                             ? "the model is in int8 already"
+                             : "the model has no float32 convolution or product with stored "
+                               "weights outside a loop or branch; after fake quantisation, "
+                               "give the export's folder and not its ONNX form");
 }
 
 absl::Status FloatModel::AddLayer(int index, int axis) {
@@ -144,7 +144,7 @@ absl::StatusOr<std::optional<InputLevels>> FloatModel::LevelsOf(const Node& node
     return std::nullopt;
   SCULL_ASSIGN_OR_RETURN(const Tensor scale, FixedValue(node.inputs[1]));
   SCULL_ASSIGN_OR_RETURN(const Tensor zero, FixedValue(node.inputs[2]));
-  const bool is_trained = scale.At(0) > 0 && zero.At(0) >= 0 && zero.At(0) <= 255;
+  const bool is_trained = scale.At(0) > 0 && zero.At(0) >= 0 && zero.At(0) <= kTopLevel;
   if (!is_trained) return std::nullopt;
   return InputLevels{static_cast<float>(scale.At(0)), std::llround(zero.At(0))};
 }
@@ -159,13 +159,16 @@ absl::Status FloatModel::ReadTraining(const Node& node, Layer& layer) const {
                layer.axis))
     return {};
   SCULL_ASSIGN_OR_RETURN(const Tensor zeros, FixedValue(weights->inputs[2]));
-  if (!std::ranges::all_of(zeros.data<float>(), [](float zero) { return zero == 128; })) return {};
+  // Int8 weights have no zero point, so the trained levels fit only if 0 is the middle one.
+  const auto is_middle = [](float zero) { return zero == 128; };
+  if (!std::ranges::all_of(zeros.data<float>(), is_middle)) return {};
   SCULL_ASSIGN_OR_RETURN(layer.trained_steps,
                          PerChannel(weights->inputs[1], layer.weights.dims()[layer.axis]));
   return {};
 }
 
-// Batch norm's test form is arithmetic with a stored number for each channel.
+// Folds into a convolution the arithmetic after it that has a stored number for each channel, which
+// is what a batch norm has become in a program for inference.
 absl::Status FloatModel::FoldWhatFollows(Layer& layer) const {
   const int64_t channels = layer.weights.dims()[0];
   std::vector<double> factors(channels, 1), bias(layer.bias.begin(), layer.bias.end());
@@ -186,13 +189,14 @@ absl::Status FloatModel::FoldWhatFollows(Layer& layer) const {
       break;
     SCULL_ASSIGN_OR_RETURN(const std::vector<float> operand, PerChannel(other, channels));
     for (int64_t i = 0; i < channels; ++i) {
-      const double value = type == "div"   ? 1.0 / operand[i]
-                           : type == "sub" ? -operand[i]
-                                           : operand[i];
+      double value = operand[i];
+      if (type == "div") value = 1 / value;
+      if (type == "sub") value = -value;
       if (scales) factors[i] *= value;
       bias[i] = scales ? bias[i] * value : bias[i] + value;
     }
-    layer.output = end = next.outputs[0];
+    end = next.outputs[0];
+    layer.output = end;
   }
   if (layer.output == own_output) return {};
   const std::span<float> weights = layer.weights.mutable_data<float>();
@@ -207,8 +211,7 @@ absl::Status FloatModel::FoldWhatFollows(Layer& layer) const {
 
 std::string FloatModel::WeightsChecksum() const {
   std::string sums;
-  for (const auto& [name, tensor] : model_.weights)
-    sums += Checksum({reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()});
+  for (const auto& [name, tensor] : model_.weights) sums += Checksum(BytesOf(tensor));
   return Checksum(sums);
 }
 

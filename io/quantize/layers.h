@@ -1,4 +1,5 @@
-// The layers of a float model that can run in int8, and what it takes to run the model.
+// Finds the layers of a float model that can run in int8, with their weights worked out and any
+// batch norm folded in. Profiling (profile.h) and quantising (quantize.h) both start from this.
 #pragma once
 
 #include <optional>
@@ -11,12 +12,16 @@
 
 namespace scull::quantizing {
 
-// Of uint8.
+inline constexpr int kTopLevel = 255;
+
+// How a layer's input is rounded to uint8: level n stands for (n - zero) * scale.
 struct InputLevels {
   float scale = 1;
   int64_t zero = 0;
 };
 
+// A convolution or a product of data by stored weights. Its ints are indices into the model's
+// graph.
 struct Layer {
   std::string name, scope, weights_name;
   int node;  // The convolution or product.
@@ -25,7 +30,8 @@ struct Layer {
   int axis;    // Of the weights' output channels.
   Tensor weights;
   std::vector<float> bias;  // Empty if there is none.
-  // What fake quantisation has set, if anything; the steps are for each output channel.
+  // What training through fake quantisation has set, if anything: the input's levels, and the step
+  // between the weights' levels for each output channel.
   std::optional<InputLevels> trained_input;
   std::vector<float> trained_steps;
 };
@@ -40,7 +46,7 @@ class FloatModel {
   const std::vector<Layer>& layers() const { return layers_; }
   std::string WeightsChecksum() const;
 
-  // The levels of a fake_quant node, if it is trained and has one range of 8 bits.
+  // The levels of a fake_quant node, if it has been trained and has one range of 8 bits.
   absl::StatusOr<std::optional<InputLevels>> LevelsOf(const Node& node) const;
 
   // Runs the model's own program, or one with the same inputs and with `more` state.
@@ -51,8 +57,11 @@ class FloatModel {
  private:
   FloatModel(InferenceModel model, Graph graph, const ExecutorOptions& options);
 
+  // Computes a value that depends on no input.
   absl::StatusOr<Tensor> FixedValue(int value) const;
+  // As FixedValue, as a list; a single number is repeated for each channel.
   absl::StatusOr<std::vector<float>> PerChannel(int value, int64_t channels) const;
+  // Fills in the layer's `trained_input` and `trained_steps`.
   absl::Status ReadTraining(const Node& node, Layer& layer) const;
   absl::Status FoldWhatFollows(Layer& layer) const;
   absl::Status AddLayer(int index, int axis);
@@ -61,9 +70,10 @@ class FloatModel {
   Graph graph_;
   Scope scope_;
   Executor executor_;
-  std::vector<bool> is_fixed_;             // No input has a say in it.
-  std::vector<bool> is_stored_;            // Some state has.
-  std::vector<std::vector<int>> readers_;  // Nodes; -1 is a signature.
+  // These three have an entry for each value of the graph.
+  std::vector<bool> is_fixed_;             // It depends on no input.
+  std::vector<bool> is_stored_;            // It depends on some state.
+  std::vector<std::vector<int>> readers_;  // The nodes that read it; -1 stands for a signature.
   std::vector<Layer> layers_;
 };
 

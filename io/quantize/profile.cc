@@ -1,4 +1,4 @@
-// ProfileModel.
+// Makes a profile by running the float model and fetching the input of each layer.
 #include "scull/io/quantize/profile.h"
 
 #include <algorithm>
@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kBins = 2048;
 
+// Widens the profile's range to hold the values. Returns whether all of them are finite.
 bool Widen(std::span<const float> values, ValueProfile& profile) {
   float low = 0, high = 0;
   bool is_finite = true;

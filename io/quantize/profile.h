@@ -1,4 +1,5 @@
-// What a model's layers read on real inputs, from which their int8 levels are chosen.
+// A profile records the values that a model's layers read when it runs on real inputs.
+// QuantizeModel (quantize.h) chooses each layer's int8 levels from it.
 #pragma once
 
 #include <cstdint>
@@ -22,9 +23,9 @@ struct ValueProfile {
 };
 
 struct QuantizationProfile {
-  std::string weights_checksum;  // Of the model that it describes.
+  std::string weights_checksum;  // Tells whether the profile belongs to a model.
   int64_t rows = 0;
-  // The input of each layer that can run in int8.
+  // The profile of the input of each layer that can run in int8, by the layer's name.
   std::map<std::string, ValueProfile> layers;
 };
 
@@ -34,7 +35,7 @@ absl::StatusOr<QuantizationProfile> ProfileModel(const InferenceModel& model,
                                                  const std::vector<TensorMap>& batches,
                                                  const ExecutorOptions& options = {});
 
-// As JSON; the write is atomic.
+// Writes the profile as JSON, and replaces the file atomically.
 absl::Status SaveProfile(const std::string& path, const QuantizationProfile& profile,
                          FileSystem& files = FileSystem::Default());
 absl::StatusOr<QuantizationProfile> LoadProfile(const std::string& path,
@@ -51,7 +52,7 @@ struct RangeOptions {
   double percentile = 99.999;  // Above 50, up to 100.
 };
 
-// The range that the levels should cover. It holds 0.
+// The range that the levels should cover. It always includes 0.
 ValueRange ChooseRange(const ValueProfile& profile, const RangeOptions& options = {});
 
 }  // namespace scull

@@ -1,4 +1,4 @@
-// SaveProfile and LoadProfile.
+// Stores a quantisation profile as a JSON file, and reads it back.
 #include <cfloat>
 
 #include "nlohmann/json.hpp"
@@ -13,7 +13,7 @@ constexpr char kFormat[] = "scull.quantization_profile";
 constexpr int kVersion = 1;
 constexpr uint64_t kMostBytes = uint64_t{256} << 20;
 
-// Null if there is no such member.
+// A JSON null if there is no such member.
 const json& Member(const json& object, const char* key) {
   static const json none;
   const auto found = object.find(key);

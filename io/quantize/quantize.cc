@@ -14,18 +14,19 @@
 namespace scull {
 namespace {
 
-using quantizing::FloatModel, quantizing::InputLevels, quantizing::Layer;
+using quantizing::FloatModel, quantizing::InputLevels, quantizing::kTopLevel, quantizing::Layer;
 
 struct Int8Layer {
   const Layer* source;
   InputLevels input;
-  Tensor levels, scales;
+  Tensor levels, scales;  // The int8 weights, and the step of each output channel.
 };
 
 InputLevels LevelsFor(const ValueRange& range) {
-  const double scale = (range.max - range.min) / 255;
-  if (scale < 1e-15) return {};
-  return {static_cast<float>(scale), std::clamp<int64_t>(std::llround(-range.min / scale), 0, 255)};
+  const double scale = (range.max - range.min) / kTopLevel;
+  if (scale < 1e-15) return {};  // The input was always about 0, so any levels will do.
+  return {static_cast<float>(scale),
+          std::clamp<int64_t>(std::llround(-range.min / scale), 0, kTopLevel)};
 }
 
 absl::StatusOr<Int8Layer> Round(const Layer& layer, const InputLevels& input) {
@@ -37,8 +38,8 @@ absl::StatusOr<Int8Layer> Round(const Layer& layer, const InputLevels& input) {
   for (size_t i = 0; i < steps.size(); ++i) {
     if (i < layer.trained_steps.size() && layer.trained_steps[i] > 0)
       steps[i] = layer.trained_steps[i];
-    // Other runtimes hold the bias as an int32 of the sums' scale, which a dead channel's would
-    // pass.
+    // Other runtimes hold the bias as an int32, in units of the input's step times the weights'. A
+    // channel whose weights are nearly 0 would overflow that, so its step is raised.
     if (!layer.bias.empty())
       steps[i] = std::max(steps[i], std::abs(layer.bias[i]) / input.scale * 0x1p-30F);
     if (steps[i] == 0) steps[i] = 1;
@@ -61,6 +62,7 @@ class Int8Rewriter {
 
   const TensorMap& new_weights() const { return new_weights_; }
 
+  // The program with `layers` in place of their float forms.
   absl::StatusOr<Program> Replacing(const std::vector<Int8Layer>& layers) {
     for (const Node& node : graph_.nodes) {
       const int result = node.outputs[0];
@@ -84,7 +86,8 @@ class Int8Rewriter {
     return Finish();
   }
 
-  // `sums` gets the names of each layer's squared error, and of its squared output.
+  // The float program with `layers` beside it. `sums` gets two names for each layer: that of its
+  // summed squared error, and that of its summed squared output.
   absl::StatusOr<Program> Comparing(const std::vector<Int8Layer>& layers,
                                     std::vector<std::string>& sums) {
     for (const Node& node : graph_.nodes) Copy(node, false);
@@ -97,7 +100,8 @@ class Int8Rewriter {
   }
 
  private:
-  // A residual sum reads the bytes that a convolution does, so that the floats need never exist.
+  // With `reads_rounded`, a residual sum reads the rounded form of an image that a convolution also
+  // reads, so that the float form need never be stored.
   void Copy(const Node& node, bool reads_rounded) {
     reads_rounded = reads_rounded && node.op.type == "add" &&
                     graph_.values[node.inputs[0]].type == graph_.values[node.inputs[1]].type;
@@ -110,15 +114,16 @@ class Int8Rewriter {
     rewriter_.Copy(node, inputs);
   }
 
+  // The value after rounding to these levels and back. Layers that share an input share the ops.
   Var Rounded(int value, const InputLevels& levels) {
     Var& rounded = rounded_[{value, levels.scale, levels.zero}];
     if (rounded) return rounded;
     Builder builder = rewriter_.builder();
     const Var scale = builder.Scalar(levels.scale);
     const Attrs zero = {{"zero_point", levels.zero}};
-    return rounded = builder.Op(
-               "dequantize",
-               {builder.Op("quantize", {rewriter_.Mapped(value), scale}, zero), scale}, zero);
+    const Var bytes = builder.Op("quantize", {rewriter_.Mapped(value), scale}, zero);
+    rounded = builder.Op("dequantize", {bytes, scale}, zero);
+    return rounded;
   }
 
   Var Stored(const std::string& wanted_name, const Tensor& tensor) {
@@ -127,6 +132,7 @@ class Int8Rewriter {
     return rewriter_.Declare({name, {tensor.dtype(), ToShape(tensor.dims())}, VarKind::kState});
   }
 
+  // Builds the layer's op on its rounded input and its int8 weights.
   Var Emit(const Int8Layer& layer, std::vector<std::string> outputs) {
     const Layer& source = *layer.source;
     Builder builder = rewriter_.builder();
@@ -158,7 +164,7 @@ class Int8Rewriter {
   const Graph& graph_;
   Rewriter rewriter_;
   std::map<std::tuple<int, float, int64_t>, Var> rounded_;
-  std::map<int, Var> images_;
+  std::map<int, Var> images_;  // The rounded form of each value that an int8 convolution reads.
   TensorMap new_weights_;
 };
 
@@ -230,10 +236,10 @@ absl::StatusOr<QuantizedModel> QuantizeModel(const InferenceModel& model,
                                   : LevelsFor(ChooseRange(seen->second, options.ranges));
     SCULL_ASSIGN_OR_RETURN(layers.emplace_back(), Round(layer, input));
     const double scale = input.scale;
-    result.layers.push_back(
-        {layer.name,
-         {static_cast<double>(-input.zero) * scale, static_cast<double>(255 - input.zero) * scale},
-         layer.trained_input.has_value()});
+    result.layers.push_back({layer.name,
+                             {static_cast<double>(-input.zero) * scale,
+                              static_cast<double>(kTopLevel - input.zero) * scale},
+                             layer.trained_input.has_value()});
   }
   if (layers.empty()) {
     return InvalidArgument(kept.size() == own.layers().size()

@@ -1,4 +1,5 @@
-// From a float32 model to one whose convolutions and products run on 8-bit integers.
+// Turns a float32 model into one whose convolutions and products run on 8-bit integers.
+// docs/int8.md describes the whole workflow.
 #pragma once
 
 #include <string>
@@ -8,7 +9,8 @@
 
 namespace scull {
 
-// Among the metadata of a model that QuantizeModel made: the float program's fingerprint.
+// The key of ModelInfo::metadata that marks a result of QuantizeModel. Its value is the fingerprint
+// of the float program.
 inline constexpr char kQuantizedKey[] = "scull.quantized";
 
 struct QuantizeOptions {
@@ -21,8 +23,8 @@ struct QuantizedLayer {
   std::string name;
   ValueRange input;
   bool was_trained = false;  // The range is a fake quantisation's, not the profile's.
-  // The root mean square of what rounding this layer alone does to its output, over that of the
-  // output. 0 unless there were batches to measure it on.
+  // The root mean square of the change in this layer's output when it alone is rounded, divided by
+  // that of the output. It is 0 unless there were batches to measure it on.
   double error = 0;
 };
 

@@ -1,4 +1,5 @@
-// ChooseRange. Both searches shrink the range towards 0, a bin at a time, from the end that is
+// Chooses the range that a layer's levels cover, from its histogram. The percentile search and the
+// Kullback-Leibler search both shrink the range towards 0, a bin at a time, from the end that is
 // further out.
 #include <algorithm>
 #include <cmath>
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int64_t kLevels = 256;
 
-// Some adjacent bins of a histogram.
+// Some adjacent bins of a histogram. The values outside them would saturate.
 class Window {
  public:
   explicit Window(const ValueProfile& profile)
@@ -79,7 +80,8 @@ ValueRange ChooseRange(const ValueProfile& profile, const RangeOptions& options)
     for (; window.size() > 0 && window.outside() <= spared; window.Shrink()) best = window.range();
     return best;
   }
-  // A window that holds almost nothing also differs little from its own saturated form.
+  // At most 1% of the values may saturate, because a window that holds almost nothing would also
+  // differ little from its own saturated form.
   for (double least = HUGE_VAL; window.size() >= kLevels && window.outside() <= total / 100;
        window.Shrink()) {
     if (const double divergence = window.Divergence(total); divergence < least) {

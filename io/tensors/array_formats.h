@@ -1,5 +1,5 @@
-// The IDX, .npy and .npz formats; tensor_file.h chooses between them. Errors leave the
-// file's path to the caller.
+// Reads the IDX, .npy and .npz formats, and tells them and safetensors apart by their first bytes.
+// tensor_file.h is the public way in. Errors here leave it to the caller to name the file.
 #pragma once
 
 #include <string>
@@ -10,17 +10,25 @@
 
 namespace scull {
 
-// The first bytes of a stream, which tell the formats of single arrays apart.
+// This many bytes tell an IDX stream from an .npy stream.
 inline constexpr size_t kArrayMagicSize = 4;
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
+inline constexpr std::string_view kGzipMagic = "\x1f\x8b";
 bool IsIdxMagic(std::string_view magic);
+
+// Safetensors has no magic: it starts with a 64-bit length, far below 2^32, and a JSON object.
+inline constexpr size_t kSafetensorsStartSize = 9;
+inline bool LooksLikeSafetensors(std::string_view start) {
+  return start.size() >= kSafetensorsStartSize &&
+         start.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+}
 
 // Both take a stream from which kArrayMagicSize bytes have been read.
 absl::StatusOr<Tensor> ReadIdxAfterMagic(std::string_view magic, ByteStream& stream);
 absl::StatusOr<Tensor> ReadNpyAfterMagic(ByteStream& stream);
 
-// A whole IDX or .npy stream.
+// Reads a whole IDX or .npy stream.
 absl::StatusOr<Tensor> ReadArray(ByteStream& stream);
 
 absl::StatusOr<TensorMap> ReadNpz(const ReadableFile& file);

@@ -1,5 +1,5 @@
-// IDX, the format of MNIST: two zero bytes, a type code, a rank, 32-bit sizes, then the elements,
-// all big-endian.
+// Reads IDX, the format of MNIST: two zero bytes, a type code, a rank, 32-bit sizes and then the
+// elements, all big-endian.
 
 #include <optional>
 

@@ -1,4 +1,5 @@
-// NumPy's .npy: a magic string, a version, a header that is a Python dict, then the elements.
+// Reads and writes NumPy's .npy format: a magic string, a version, a header that is a Python dict,
+// and then the elements.
 
 #include <algorithm>
 #include <charconv>
@@ -108,6 +109,7 @@ class HeaderParser {
 }  // namespace
 
 absl::StatusOr<Tensor> ReadNpyAfterMagic(ByteStream& stream) {
+  // The last two bytes of the magic, and the major and minor version.
   SCULL_ASSIGN_OR_RETURN(const std::string start, stream.ReadString(4));
   if (!start.starts_with(kNpyMagic.substr(kArrayMagicSize))) return Damaged("bad .npy magic");
   const int version = static_cast<uint8_t>(start[2]);
@@ -132,6 +134,8 @@ std::string NpyHeader(const Tensor& tensor) {
            ElementTypeOf(tensor.dtype()).numpy_code, "', 'fortran_order': False, 'shape': (", shape,
            tensor.rank() == 1 ? "," : "", "), }");
   const std::string start = Text(kNpyMagic, '\1', '\0');
+  // Spaces and a line feed end the header, so that the elements are aligned. Its length takes 2
+  // bytes.
   constexpr size_t kAlignment = 64;
   dict.append(kAlignment - 1 - (start.size() + 2 + dict.size()) % kAlignment, ' ');
   return Text(start, EncodeLittleEndian(dict.size() + 1, 2), dict, '\n');

@@ -1,4 +1,4 @@
-// NumPy's .npz: a zip archive of .npy files.
+// Reads NumPy's .npz format, which is a zip archive of .npy files.
 
 #include <zip.h>
 
@@ -9,7 +9,7 @@
 namespace scull {
 namespace {
 
-// Lets libzip read through the FileSystem seam.
+// Lets libzip read through a FileSystem, instead of opening the file itself.
 class ZipSource {
  public:
   explicit ZipSource(const ReadableFile& file) : file_(file) { zip_error_init(&error_); }
@@ -77,7 +77,7 @@ class ZipSource {
   absl::Status read_status_;
 };
 
-// Owns `member`.
+// The bytes of one file in the archive. It closes `member` when it is destroyed.
 class MemberStream final : public ByteStream {
  public:
   MemberStream(zip_file_t* member, uint64_t size, const ZipSource& source)

@@ -1,4 +1,5 @@
-// Whether tensors may stand as a program's state.
+// Checks that tensors can serve as a program's state, before they are saved or after they are
+// loaded.
 #pragma once
 
 #include <string>
@@ -8,7 +9,7 @@
 
 namespace scull {
 
-// Names the first NaN or infinity.
+// Fails if a float tensor holds a NaN or an infinity, and names the first.
 absl::Status CheckFinite(const std::string& name, const Tensor& tensor);
 
 // The tensors that `program` declares as state. The error lists those that are missing or of

@@ -13,9 +13,10 @@ DType RawType(const StoredArray& array) {
 float WidenFloat16(uint32_t bits) {
   const uint32_t exponent = (bits >> 10) & 0x1f;
   const uint32_t fraction = bits & 0x3ff;
-  const uint32_t magnitude =
-      exponent == 0 ? std::bit_cast<uint32_t>(static_cast<float>(fraction) * 0x1p-24f)
-                    : ((exponent == 0x1f ? 0xff : exponent + 127 - 15) << 23) | (fraction << 13);
+  // The exponent's bias is 15 in float16 and 127 in float32. All ones means infinity or NaN.
+  const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent + 127 - 15;
+  const uint32_t subnormal = std::bit_cast<uint32_t>(static_cast<float>(fraction) * 0x1p-24f);
+  const uint32_t magnitude = exponent == 0 ? subnormal : (wide_exponent << 23) | (fraction << 13);
   return std::bit_cast<float>(((bits & 0x8000) << 16) | magnitude);
 }
 

@@ -1,4 +1,6 @@
-// How files lay out an array's elements, and their conversion to a Tensor.
+// A StoredArray says how a file lays out an array's elements. Each format's reader fills one in
+// from its header, and DecodeArray then makes the Tensor, so that byte order, axis order and 16-bit
+// floats are handled in one place.
 #pragma once
 
 #include <bit>
@@ -39,7 +41,7 @@ absl::StatusOr<Tensor> DecodeArray(const StoredArray& array,
 // Reads an array that must be all that is left of `stream`.
 absl::StatusOr<Tensor> ReadRemainingArray(const StoredArray& array, ByteStream& stream);
 
-// Of at most eight bytes.
+// Convert between an unsigned number and at most eight bytes.
 uint64_t DecodeUnsigned(std::string_view bytes, std::endian order);
 std::string EncodeLittleEndian(uint64_t value, size_t size);
 

@@ -27,15 +27,17 @@ std::string Label(const std::vector<std::string>& lines) {
   return Text('"', label, '"');
 }
 
+// A box for some ops, or an ellipse for a port: an input or an output of the program.
 struct DrawnNode {
   std::string name;
   const char* color = "";
   bool is_port = false;
-  std::vector<std::string> types;  // Of its ops.
+  std::vector<std::string> types;  // The types of its ops, such as "matmul".
   int64_t parameters = 0;
-  std::string output;
+  std::string output;  // The type and shape of its result.
 };
 
+// The program with its scopes cut to `depth` parts.
 class Drawing {
  public:
   Drawing(const Program& program, int depth) : program_(program), depth_(depth) {
@@ -57,7 +59,10 @@ class Drawing {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       const DrawnNode& node = nodes_[i];
       std::vector<std::string> types = node.types;
-      if (types.size() > kMostTypesShown) types.resize(kMostTypesShown), types.emplace_back("...");
+      if (types.size() > kMostTypesShown) {
+        types.resize(kMostTypesShown);
+        types.emplace_back("...");
+      }
       const std::string label =
           Label({node.name, absl::StrJoin(types, ", "), node.output,
                  node.parameters > 0 ? Text(node.parameters, " parameters") : ""});
@@ -79,7 +84,8 @@ class Drawing {
     if (from != maker_.end() && from->second != to) edges_.emplace(from->second, to);
   }
 
-  // A gradient's ops are in "NAME.grad", for the name of their forward op.
+  // A gradient's op is in the scope "NAME.grad", where NAME is its forward op. It is drawn with the
+  // scope of that op.
   std::string ScopeOf(const OpDesc& op) {
     if (op.role != Role::kBackward) return scope_of_[op.name] = op.scope;
     return scope_of_[op.scope.substr(0, op.scope.rfind(".grad"))];
@@ -92,8 +98,8 @@ class Drawing {
     if (depth_ > 0 && op.role == Role::kOptimize) name = "update";
     if (depth_ > 0 && op.role == Role::kBackward)
       name = name.empty() ? "gradient" : name + " gradient";
-    // Ops outside any scope are joined only while they follow each other, or they would form
-    // circles.
+    // Ops outside any scope share a node only while they follow each other. Otherwise the node
+    // would be both before and after the layers between them.
     const std::string key = Text(static_cast<int>(op.role), name);
     const bool is_loose = depth_ > 0 && parts.empty() && op.role != Role::kOptimize;
     if (is_loose && key != last_key_) node_of_.erase(key);
@@ -118,13 +124,15 @@ class Drawing {
     if ((is_forward || depth_ == 0) && std::ranges::count(node.types, op.type) == 0)
       node.types.push_back(op.type);
     const bool writes_state = program_.registry().Find(op.type)->writes_state();
-    // A layer's last ops may only serve its running statistics.
-    if (const Type& type = program_.FindVar(op.outputs[0])->type;
-        depth_ == 0 || (is_forward && !writes_state &&
-                        (node.output.empty() || !IsConstant(type.shape) || type.shape.empty())))
-      node.output = Text(type);
+    // A node shows its last result, but not a tensor of fixed size that follows another result: a
+    // layer's last ops may only serve its running statistics.
+    const Type& type = program_.FindVar(op.outputs[0])->type;
+    const bool may_be_statistic =
+        !node.output.empty() && IsConstant(type.shape) && !type.shape.empty();
+    if (depth_ == 0 || (is_forward && !writes_state && !may_be_statistic)) node.output = Text(type);
     for (const std::string& input : op.inputs) {
-      // Folded, the backward pass shows only its own flow: it reads nearly every forward value.
+      // The backward pass reads nearly every forward value, so when scopes are folded only its
+      // first op gets edges from them.
       if (is_forward || depth_ == 0 || !forward_.contains(input) || !has_backward_)
         Connect(input, index);
       for (const std::string& state : StateIn(input)) {
@@ -148,10 +156,12 @@ class Drawing {
   const int depth_;
   std::vector<DrawnNode> nodes_;
   std::set<std::pair<size_t, size_t>> edges_;
-  std::map<std::string, size_t> node_of_, maker_;
-  std::map<std::string, std::set<std::string>> prepared_;
-  std::map<std::string, std::string> scope_of_;
-  std::set<std::string> counted_, forward_;
+  std::map<std::string, size_t> node_of_;  // By role and name.
+  std::map<std::string, size_t> maker_;    // The node that gives each drawn variable.
+  std::map<std::string, std::set<std::string>> prepared_;  // StateIn, for what is not drawn.
+  std::map<std::string, std::string> scope_of_;            // By the name of a forward op.
+  std::set<std::string> counted_;  // The parameters that some node has counted.
+  std::set<std::string> forward_;  // The results of forward ops.
   std::string last_key_;
   bool has_backward_ = false;
 };

@@ -1,4 +1,4 @@
-// Draws programs, in Graphviz's language.
+// Draws a program as a graph in Graphviz's DOT language.
 #pragma once
 
 #include <optional>

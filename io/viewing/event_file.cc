@@ -7,6 +7,7 @@
 
 #include "absl/time/clock.h"
 #include "scull/framework/primitives/scalar.h"
+#include "scull/io/tensors/stored_array.h"
 #include "scull/io/viewing/event.pb.h"
 
 namespace scull {
@@ -16,12 +17,6 @@ constexpr uint64_t kMaxFileBytes = uint64_t{16} << 30;
 constexpr size_t kLengthBytes = 8, kChecksumBytes = 4;
 constexpr int kBuckets = 30;
 
-std::string LittleEndian(uint64_t value, size_t size) {
-  std::string bytes;
-  for (size_t i = 0; i < size; ++i) bytes += static_cast<char>(value >> (8 * i));
-  return bytes;
-}
-
 // CRC-32C, rotated and offset as the format asks.
 std::string MaskedChecksum(std::string_view bytes) {
   uint32_t crc = ~0U;
@@ -29,11 +24,11 @@ std::string MaskedChecksum(std::string_view bytes) {
     crc ^= byte;
     for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0x82F63B78U);
   }
-  return LittleEndian(std::rotr(~crc, 15) + 0xA282EAD8U, kChecksumBytes);
+  return EncodeLittleEndian(std::rotr(~crc, 15) + 0xA282EAD8U, kChecksumBytes);
 }
 
 std::string RecordOf(std::string_view event) {
-  const std::string length = LittleEndian(event.size(), kLengthBytes);
+  const std::string length = EncodeLittleEndian(event.size(), kLengthBytes);
   return Text(length, MaskedChecksum(length), event, MaskedChecksum(event));
 }
 
@@ -46,9 +41,7 @@ std::string RecordOf(events::Event event) {
 size_t ReadRecord(std::string_view bytes, events::Event& event) {
   constexpr size_t kStart = kLengthBytes + kChecksumBytes;
   if (bytes.size() < kStart) return 0;
-  uint64_t length = 0;
-  for (size_t i = 0; i < kLengthBytes; ++i)
-    length |= uint64_t{static_cast<uint8_t>(bytes[i])} << (8 * i);
+  const uint64_t length = DecodeUnsigned(bytes.substr(0, kLengthBytes), std::endian::little);
   const std::string body(bytes.substr(kStart, length));
   const std::string record = RecordOf(body);
   return bytes.starts_with(record) && event.ParseFromString(body) ? record.size() : 0;
@@ -62,10 +55,14 @@ events::Histogram HistogramOf(const Tensor& tensor) {
     }
   };
   for_each_value([&](double value) {
-    least = std::min(least, value), most = std::max(most, value);
-    count += 1, sum += value, squares += value * value;
+    least = std::min(least, value);
+    most = std::max(most, value);
+    count += 1;
+    sum += value;
+    squares += value * value;
   });
   if (count == 0) least = most = 0;
+  // Dividing first keeps the difference from overflowing.
   const double width = most / kBuckets - least / kBuckets;
   std::vector<double> counts(width > 0 ? kBuckets : 1);
   for_each_value([&](double value) {

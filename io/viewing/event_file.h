@@ -1,4 +1,4 @@
-// Event files, which TensorBoard reads.
+// Writes scalars and histograms to an event file, which TensorBoard reads.
 #pragma once
 
 #include <cstdint>
@@ -11,14 +11,15 @@
 
 namespace scull {
 
-// For one thread at a time. TensorBoard wants "tfevents" in the file's name.
+// Not thread-safe. TensorBoard only reads a file that has "tfevents" in its name.
 class EventFile {
  public:
   // Appends to the file, after dropping its events beyond `step` and any that was left unfinished.
   static absl::StatusOr<EventFile> Open(const std::string& path, int64_t step,
                                         FileSystem& files = FileSystem::Default());
 
-  // A histogram is of the tensor's finite elements. Tags that already have this step are skipped.
+  // Writes one event. A histogram counts the tensor's finite elements. A tag that already has this
+  // step, or a later one, is skipped.
   absl::Status Add(int64_t step, const std::map<std::string, double>& scalars,
                    const TensorMap& histograms = {});
   absl::Status Sync() { return file_->Sync(); }

@@ -17,18 +17,6 @@ namespace {
 using exporting::Binding;
 using Bindings = std::vector<Binding>;
 
-absl::StatusOr<Signature> ChooseSignature(const Program& program, const std::string& name) {
-  const std::vector<Signature>& all = program.desc().signatures;
-  if (name.empty() && all.size() == 1) return all[0];
-  const std::string wanted = name.empty() ? kDefaultSignature : name;
-  std::vector<std::string> names;
-  for (const Signature& signature : all) {
-    if (signature.name == wanted) return signature;
-    names.push_back(signature.name);
-  }
-  return InvalidArgument("the model has no signature '", wanted, "'", DidYouMean(wanted, names));
-}
-
 // The ports of the file that the model was imported from, by their names in the model.
 Bindings ImportedPorts(const ModelInfo& info, const char* key) {
   Bindings ports;
