@@ -1,4 +1,5 @@
-// Encoder, and the dataset that it makes.
+// An Encoder turns raw data into a Dataset. The dataset holds no tensors: its iterators read the
+// rows of each batch from the files, and encode them column by column.
 #include <algorithm>
 
 #include "scull/io/bytes/running_checksum.h"
@@ -20,6 +21,7 @@ namespace {
 
 // What a dataset and its iterators share. A row has a cell for each encoder, then the kept cells.
 struct Encoding {
+  // Fills kNumbersField, which all features that are numbers or dates share.
   absl::Status EncodeNumbers(const EncodingJob& job, TensorMap& tensors) const {
     std::vector<float> numbers;
     for (const RowView& row : job.rows) {
@@ -52,7 +54,8 @@ struct Encoding {
     return {};
   }
 
-  // So that a bad cell stops a run before it starts. Images would take too long.
+  // Reads all rows, so that a bad cell stops a run before it starts. Images are not opened, since
+  // that would take too long.
   absl::Status CheckCells() const {
     return reader.ReadAll([this](const RowView& row) -> absl::Status {
       for (size_t cell = 0; cell < encoders.size(); ++cell)
@@ -82,8 +85,9 @@ struct Encoding {
     return {};
   }
 
-  // Of the cells in use as they stand in the data, so that it does not depend on how they are
-  // encoded. An image counts by its contents, and not by its path.
+  // A checksum of the cells in use as they stand in the data, so that it does not depend on how
+  // they are encoded. An image counts by its contents, and not by its path. Checkpoints store the
+  // result, so it must not change between releases.
   absl::StatusOr<std::string> ChecksumOfCells() const {
     RunningChecksum sum;
     SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) -> absl::Status {
@@ -101,7 +105,7 @@ struct Encoding {
     return sum.ToText();
   }
 
-  std::shared_ptr<const Encoder::Impl> owner;
+  std::shared_ptr<const Encoder::Impl> owner;  // Keeps `encoders` alive.
   DataUse use;
   std::vector<const ColumnEncoder*> encoders;
   std::vector<std::string> kept;
@@ -177,7 +181,8 @@ class EncodedDataset final : public Dataset {
   std::vector<Field> fields_;
 };
 
-// Images stand in for a model's image column whatever it was called.
+// The column of the data that feeds `column`. If the data is just images, they feed the model's
+// image column whatever that was called.
 std::string SourceColumn(const Column& column, const RawData& data) {
   const RowSource::Kind kind = data.row_set().sources[0]->kind;
   const bool has_images =

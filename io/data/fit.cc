@@ -38,6 +38,7 @@ absl::StatusOr<Ints> CountClasses(const RawData& data, const Column& label) {
   return counts;
 }
 
+// One call of Fit. Run lists its stages.
 class Fitting {
  public:
   Fitting(const RawData& data, const FitOptions& options)
@@ -55,9 +56,7 @@ class Fitting {
  private:
   std::vector<Column>& features() { return result_.preprocessing.features; }
   std::vector<Column>& labels() { return result_.preprocessing.labels; }
-  bool is_folder() const {
-    return result_.train.row_set().sources[0]->kind == RowSource::Kind::kImagePaths;
-  }
+  bool is_folder() const { return result_.train.is_image_files(); }
 
   // The features, then the labels.
   std::vector<Column*> AllColumns() {
@@ -67,6 +66,7 @@ class Fitting {
     return all;
   }
 
+  // Visits each cell of each training row; `cell` is the column's place in AllColumns.
   absl::Status ReadCells(const std::function<absl::Status(const RowView&, size_t cell)>& visit) {
     std::vector<std::string> names;
     for (const Column* column : AllColumns()) names.push_back(column->name);
@@ -77,6 +77,7 @@ class Fitting {
     });
   }
 
+  // Decides which columns are labels, which are features, and which are kept or ignored.
   absl::Status AssignRoles() {
     const RawData& data = result_.train;
     for (const auto& [given, settings] : options_.columns) {
@@ -127,19 +128,21 @@ class Fitting {
       return absl::OkStatus();
     }));
     auto profile = profiles.begin();
-    for (Column& column : std::exchange(features(), {})) {
+    std::vector<Column> typed;
+    for (Column& column : features()) {
       const std::optional<ColumnType> given = settings_[column.name].type;
       const std::optional<ColumnType> type = given ? given : profile->FeatureType();
-      const std::string doubt = given  ? ""
-                                : type ? profile->Doubt(column.name, *type)
-                                       : "it is empty, so it is ignored";
+      std::string doubt;
+      if (!given)
+        doubt = type ? profile->Doubt(column.name, *type) : "it is empty, so it is ignored";
       if (!doubt.empty())
         result_.warnings.push_back(Text("column ", Quoted(column.name), ": ", doubt));
       column.type = type.value_or(kNumber);
       if (type == kImage) column.image = options_.image;
-      if (type) features().push_back(std::move(column));
+      if (type) typed.push_back(std::move(column));
       ++profile;
     }
+    features() = std::move(typed);
     if (features().empty()) return InvalidArgument("no column is left to be a feature");
     const std::optional<ColumnType> hint =
         options_.positive.empty() ? options_.label_type : kCategory;
@@ -153,6 +156,7 @@ class Fitting {
     return {};
   }
 
+  // Gives each feature the name of the field that it fills.
   absl::Status NameFields() {
     std::set<std::string> taken = {kNumbersField, kTokenIdsField, kAttentionMaskField,
                                    kTokenTypesField, "features"};
@@ -193,7 +197,8 @@ class Fitting {
       return {status.code(), Text(status.message(), "; or give the column another type")};
     }));
     for (size_t i = 0; i < columns.size(); ++i) {
-      Column& column = *columns[i] = fitters[i].Finish();
+      Column& column = *columns[i];
+      column = fitters[i].Finish();
       if (i < features().size()) continue;
       if (i == features().size()) SCULL_RETURN_IF_ERROR(PutPositiveLast(column));
       if (column.type != kCategory) continue;

@@ -1,4 +1,5 @@
-// Fits preprocessing to raw data. docs/data.md gives the rules that infer each column's type.
+// Fits preprocessing to raw data: it infers each column's type, holds out rows for validation, and
+// gathers statistics and vocabularies from the rest. docs/data.md gives the rules of the inference.
 #pragma once
 
 #include <cstdint>
@@ -14,18 +15,18 @@ namespace scull {
 // Column names match as headers do: in any case, and with or without spaces.
 struct FitOptions {
   std::vector<std::string> labels;
-  // For a label whose cells are all numbers and that is not in `columns`.
+  // The type of a label whose cells are all numbers, unless `columns` gives it one.
   std::optional<ColumnType> label_type;
   // The class that is to be number 1 of two.
   std::string positive;
-  // Neither is a feature.
+  // Columns that are not features. Those in `keep` are carried to the predictions.
   std::vector<std::string> keep, ignore;
   std::map<std::string, ColumnOptions> columns;
-  // Whether all other columns are ignored.
+  // Whether the only features are the columns that `columns` lists.
   bool only_listed = false;
   ImageOptions image;
-  // The fraction to hold out, which no feature is fitted on. If the first label is a class, and
-  // with `stratify`, each class gives its share.
+  // The fraction of the rows to hold out; nothing is fitted on them. With `stratify`, and if the
+  // first label is a category, each of its classes gives its share.
   double validation = 0;
   bool stratify = true;
 };
@@ -34,9 +35,9 @@ struct FittedData {
   Preprocessing preprocessing;
   RawData train;
   std::optional<RawData> held_out;
-  // For each label that is a class, its training rows in each class.
+  // For each label that is a category, by its field: how many training rows each class has.
   std::map<std::string, Ints> class_counts;
-  // Show them to the user.
+  // Sentences for the user. A note says what was used or guessed, and completes "using ...".
   std::vector<std::string> notes, warnings;
 };
 

@@ -1,4 +1,4 @@
-// Preprocessing as JSON, which docs/data.md specifies.
+// Writes Preprocessing as JSON and reads it back. docs/data.md specifies the format.
 #include "scull/io/data/preprocessing.h"
 
 #include <algorithm>
@@ -13,6 +13,7 @@ using Json = nlohmann::json;
 constexpr int kFirstVersion = 1, kVersion = 2;
 constexpr size_t kMaxDepth = 8;
 
+// In the order of ColumnType.
 const std::vector<std::string>& TypeNames() {
   static const std::vector<std::string> names = {"number", "date",      "category", "hash",
                                                  "text",   "wordpiece", "image"};
@@ -24,7 +25,7 @@ void VisitMembers(auto& column, const auto& visit) {
   using enum ColumnType;
   visit("name", column.name);
   visit("field", column.field);
-  if (column.type == kNumber || column.type == kDate) {
+  if (IsNumeric(column.type)) {
     visit("mean", column.mean);
     visit("deviation", column.deviation);
     visit("was_missing", column.was_missing);

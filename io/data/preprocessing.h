@@ -1,5 +1,5 @@
-// How raw rows become a model's inputs. It is fitted on the training rows, and travels in the
-// model.
+// Preprocessing says how the columns of raw data become a model's inputs. Fit (fit.h) makes it from
+// the training rows, it travels in the model's metadata as JSON, and an Encoder applies it to data.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ namespace scull {
 // Each comment gives the field that such a feature fills.
 enum class ColumnType : uint8_t {
   kNumber,      // A place in kNumbersField; NaN if the cell is missing.
-  kDate,        // Likewise, in days since 1970.
+  kDate,        // A place in kNumbersField too, as days since 1970.
   kCategory,    // An int64: its place in the vocabulary, from 1; 0 if it has none.
   kHash,        // An int64 below `buckets`: its XXH3 modulo that.
   kWords,       // int64[max_length]: places in the vocabulary from 2; 1 if none, and 0 as padding.
@@ -35,27 +35,29 @@ inline constexpr size_t kMaxClasses = 100'000;
 std::string ToString(ColumnType type);
 absl::StatusOr<ColumnType> ParseColumnType(const std::string& name);
 
-// float32[numbers and dates], as they stand in the data; the model standardises them.
+// This field is float32, with a place for each feature that is a number or a date. It holds the
+// values as they stand in the data, and the model standardises them.
 inline constexpr char kNumbersField[] = "numbers";
 inline constexpr char kTokenIdsField[] = "input_ids";
 inline constexpr char kAttentionMaskField[] = "attention_mask";
 inline constexpr char kTokenTypesField[] = "token_type_ids";
 // The key of ModelInfo::metadata that holds ToJson(preprocessing).
 inline constexpr char kPreprocessingKey[] = "scull.preprocessing";
-// Likewise, of a model with an output for each label: lines of the output (empty for the main one),
-// a tab and the label's field.
+// The key of ModelInfo::metadata for a model that has an output for each label. Each line of its
+// value is an output (empty for the main one), a tab and the label's field.
 inline constexpr char kOutputLabelsKey[] = "scull.output_labels";
 
 struct ImageOptions {
   int64_t height = 224;
   int64_t width = 224;
   int64_t channels = 3;  // Or 1.
-  // Off: the largest part in the middle that has the right proportions.
+  // Whether the whole image is scaled to this size. Otherwise the largest part in its middle that
+  // has the right proportions is taken.
   bool stretch = false;
   // The model computes (byte / 255 - mean) / deviation. One value, or one for each channel.
   std::vector<double> mean = {0};
   std::vector<double> deviation = {1};
-  // In training only.
+  // Augmentation, which applies in training only.
   bool random_crop = false;
   bool random_flip = false;
   // Whether the model, once it has normalised, puts blue first, and the channels on the last axis.
@@ -63,7 +65,7 @@ struct ImageOptions {
   bool channels_last = false;
 };
 
-// What is left out is inferred.
+// What the user says about a column before it is fitted. What is left out is inferred.
 struct ColumnOptions {
   std::optional<ColumnType> type;
   // The most categories or words to keep, or the number of hash buckets.
@@ -78,25 +80,28 @@ struct ColumnOptions {
   int64_t most_pieces = 512;
 };
 
+// A fitted column. Only the members that its type needs are set.
 struct Column {
-  std::string name;
+  std::string name;  // In the data.
   ColumnType type = ColumnType::kNumber;
-  std::string field;
+  std::string field;  // The field of a batch that it fills.
 
-  // Of a number or date.
+  // The statistics of a number or a date.
   double mean = 0;
   double deviation = 1;
   bool was_missing = false;  // In some training row.
-  // Off, a feature reaches the model in its own units, and `mean` only fills empty cells. It is
-  // the same for all features.
+  // If false, a feature reaches the model in its own units, and `mean` only fills empty cells. All
+  // features have the same setting.
   bool standardised = true;
-  // Of a label's classes: they are numbers, so NA and the like mean that there is none.
+  // Whether a label's classes are numbers, in which case a cell such as NA means that the row has
+  // no label.
   bool holds_numbers = false;
 
   std::vector<std::string> vocabulary;
   int64_t buckets = 0;
   int64_t max_length = 0;
-  // Of word pieces. With `pads_to_batch`, rows are only about as long as their batch's longest.
+  // These three are for word pieces. With `pads_to_batch`, rows are only about as long as the
+  // longest of their batch.
   bool lowercase = true;
   bool pads_to_batch = false;
   std::string special_tokens = "bert";  // Or "mpnet".
@@ -105,10 +110,10 @@ struct Column {
 
 struct Preprocessing {
   std::vector<Column> features;
-  // Each is a field of its own name: a float32 for a number or, for a category, an int64 that is
-  // its place among the classes in its vocabulary, from 0.
+  // Each label fills a field of its own name. A number is a float32. A category is an int64: the
+  // place of its class in the vocabulary, from 0.
   std::vector<Column> labels;
-  // Carried to the predictions as they stand.
+  // The columns that are carried to the predictions as they stand.
   std::vector<std::string> kept;
 };
 
@@ -128,8 +133,9 @@ class Encoder {
   // Images are decoded on `threads` threads; 0 is one for each CPU.
   static absl::StatusOr<Encoder> Create(Preprocessing preprocessing, int threads = 0);
 
-  // Streams the rows. With `fields`, only their columns are needed. Rows with no label are left
-  // out of training and evaluation. `notes`, if given, counts those, and the texts that are cut.
+  // A dataset that streams the rows of `data`. If `fields` is given, only those are filled, and the
+  // data needs only their columns. Rows with no label are left out of training and evaluation.
+  // `notes`, if given, gets sentences that count those rows, and the texts that are cut.
   absl::StatusOr<std::shared_ptr<const Dataset>> Encode(
       const RawData& data, DataUse use, const std::optional<std::vector<std::string>>& fields = {},
       std::vector<std::string>* notes = nullptr) const;

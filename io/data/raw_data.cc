@@ -12,6 +12,8 @@
 namespace scull {
 namespace {
 
+// The first source gives the columns. Later JSON Lines files may add more, since JSON leaves empty
+// values out.
 RawData Joined(std::vector<RowSource> sources, FileSystem& files) {
   auto data = std::make_shared<RowSet>();
   data->files = &files;
@@ -107,6 +109,7 @@ absl::StatusOr<std::vector<std::string>> ExpandPattern(const std::string& patter
   if (!HasWildcard(pattern) || files.Stat(pattern).ok()) return std::vector{pattern};
   std::vector<std::string> matches = {""};
   for (const std::string part : std::filesystem::path(pattern)) {
+    // Each match so far is a folder in which to look for the next part.
     for (const std::string& folder : std::exchange(matches, {})) {
       if (files.Stat(JoinPath(folder, part)).ok()) {
         matches.push_back(JoinPath(folder, part));

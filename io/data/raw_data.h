@@ -1,4 +1,6 @@
-// Data as people have it: tables and images, as rows of text. docs/data.md describes the formats.
+// RawData is data as people have it, in tables and image files, seen as rows whose cells are text.
+// It only knows where the rows are. Preprocessing (preprocessing.h) turns them into tensors, and
+// docs/data.md describes the formats.
 #pragma once
 
 #include <cstdint>
@@ -27,14 +29,14 @@ class RawData {
   // A cell that a row lacks is empty. An image column's cell is a path, which will be opened.
   static RawData FromRows(const std::vector<RawRow>& rows,
                           FileSystem& files = FileSystem::Default());
-  // From the contents of PNG or JPEG files.
+  // Each string is the contents of a PNG or JPEG file.
   static RawData FromImages(std::vector<std::string> images);
 
   const std::vector<std::string>& columns() const;
   int64_t row_count() const;
   // Whether the rows are image files, with the columns kPathColumn and kFolderColumn.
   bool is_image_files() const;
-  // What was guessed or skipped. Show them to the user.
+  // What was guessed or skipped in opening the files, as phrases for the user.
   const std::vector<std::string>& notes() const;
 
   // For Scull's own readers.

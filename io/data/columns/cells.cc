@@ -43,7 +43,7 @@ size_t LeadingDigits(std::string_view text) {
   return std::ranges::find_if_not(text, IsDigit) - text.begin();
 }
 
-// Digits in groups of three, then `decimal` and the rest.
+// Reads digits, which may be in groups of three, and then `decimal` and the rest.
 std::optional<double> GroupedNumber(std::string_view text, char decimal) {
   std::string plain(text.substr(0, LeadingDigits(text)));
   text.remove_prefix(plain.size());
@@ -63,6 +63,7 @@ std::optional<double> GroupedNumber(std::string_view text, char decimal) {
 }
 
 std::optional<double> DecoratedNumber(std::string_view text, char decimal) {
+  // Dollar, euro, pound, yen and rupee.
   const Pieces currencies = {"$", "\u20AC", "\u00A3", "\u00A5", "\u20B9"};
   const Pieces minus = {"-", "\u2212"};
   const bool bracketed = text.starts_with('(') && text.ends_with(')');
@@ -122,6 +123,7 @@ std::string Quoted(std::string_view cell) {
 
 bool IsMissing(std::string_view cell) {
   cell = Trimmed(cell);
+  // Most cells are told from the words below by their length or by a last digit, which is faster.
   if (cell.size() > (cell.starts_with('#') ? 7 : 4) || (!cell.empty() && IsDigit(cell.back())))
     return false;
   static constexpr std::array<std::string_view, 18> kWords = {

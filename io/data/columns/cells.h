@@ -1,4 +1,5 @@
-// What the text in a table's cell means. Nothing here depends on the locale.
+// Reads the text of a table's cell as a number, a date or a category, in the forms that
+// spreadsheets and people write. Nothing here depends on the locale.
 #pragma once
 
 #include <cstdint>
@@ -8,21 +9,22 @@
 
 namespace scull {
 
-// With kUnsure, a number such as 1,234 is not read.
+// With kUnsure, a number that the two marks would read differently, such as 1,234, is not read.
 enum class DecimalMark : uint8_t { kPoint, kComma, kUnsure };
 
 // Without spaces at either end, no-break spaces included.
 std::string_view Trimmed(std::string_view text);
 // Equal for names that differ only in case, spaces, hyphens and underscores.
 std::string FoldedName(std::string_view name);
-// A cell as a category: trimmed, composed, with single spaces, and 1 for 1.0.
+// A cell as a category: trimmed, in Unicode's composed form, with single spaces, and with 1.0 as 1.
 std::string CategoryOf(std::string_view cell);
 // Shortened and quoted, for a message.
 std::string Quoted(std::string_view cell);
 
 // Whether a cell among numbers stands for none, as "", NA and null do.
 bool IsMissing(std::string_view cell);
-// Also takes groups of thousands, a currency sign, a percent sign and (1) for -1. Always finite.
+// Reads a plain number, or one with groups of thousands, a currency sign, a percent sign, or
+// brackets for a minus. The result is always finite.
 std::optional<double> ParseNumber(std::string_view cell, DecimalMark mark);
 // Days since 1970, from 2024-01-31 with an optional time and zone.
 std::optional<double> ParseDate(std::string_view cell);
@@ -32,7 +34,7 @@ class DecimalEvidence {
  public:
   void Add(std::string_view cell);
   void Add(const DecimalEvidence& other);
-  // `otherwise` if the cells show nothing.
+  // The mark that more cells need; `otherwise` if there is no majority.
   DecimalMark Mark(DecimalMark otherwise) const;
   // Whether some cell such as 1,234 was seen.
   bool has_unsure_comma() const { return has_unsure_comma_; }

@@ -14,7 +14,7 @@ namespace {
 using enum ColumnType;
 
 constexpr int64_t kMostSide = 16384, kMostLength = 1 << 20, kMostBuckets = int64_t{1} << 32;
-// Lengths are rounded up to this, so that few plans are compiled.
+// Padded lengths are rounded up to a multiple of this, so that few plans are compiled.
 constexpr int64_t kLengthStep = 16;
 
 absl::Status CheckRange(const char* name, int64_t value, int64_t least, int64_t most) {
@@ -45,6 +45,7 @@ absl::Status CheckColumn(const Column& column, bool is_label) {
   if (column.type == kImage) return CheckImageOptions(column.image);
   if (column.type == kHash) return CheckRange("buckets", column.buckets, 1, kMostBuckets);
   if (column.type != kWords && column.type != kWordPieces) return {};
+  // A row of word pieces needs room for two special tokens.
   return CheckRange("max_length", column.max_length, column.type == kWords ? 1 : 3, kMostLength);
 }
 
@@ -101,7 +102,7 @@ absl::StatusOr<int64_t> ColumnEncoder::IdOf(const RowView& row, size_t cell) con
   const std::string category = CategoryOf(row.cells[cell]);
   if (column_.type == kHash) return XXH3_64bits(category.data(), category.size()) % column_.buckets;
   const int64_t place = Find(category);
-  if (!is_label_) return place + 1;
+  if (!is_label_) return place + 1;  // 0 is for a category that is not in the vocabulary.
   if (place >= 0) return place;
   return InvalidArgument(row.Where(cell), ": the class ", Quoted(category),
                          " is not in the training data", DidYouMean(category, column_.vocabulary));
@@ -162,7 +163,8 @@ absl::Status ColumnEncoder::Encode(const EncodingJob& job, size_t cell, TensorMa
     } else if (column_.type == kWords) {
       const std::vector<std::string> words = SplitWords(row.cells[cell]);
       for (int64_t at = 0; at < std::min(std::ssize(words), column_.max_length); ++at)
-        ids[i * column_.max_length + at] = Find(words[at]) + 2;
+        ids[i * column_.max_length + at] =
+            Find(words[at]) + 2;  // 0 pads, and 1 is an unknown word.
     } else {
       SCULL_ASSIGN_OR_RETURN(ids[i], IdOf(row, cell));
     }

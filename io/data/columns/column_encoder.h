@@ -1,4 +1,5 @@
-// From one column's cells to its place in a batch's tensors.
+// A ColumnEncoder turns the cells of one fitted column into its fields of a batch. The Encoder
+// (preprocessing.h) has one for each feature and each label.
 #pragma once
 
 #include <memory>
@@ -23,11 +24,12 @@ struct EncodingJob {
   int threads = 0;
 };
 
-// A cell of a number or date column; NaN if it is missing.
+// Reads a cell of a number or date column; NaN if it is missing.
 absl::StatusOr<double> NumberIn(const RowView& row, size_t cell, ColumnType type);
 // The contents of the image file that a cell names.
 absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, FileSystem& files);
-// uint8[rows, channels, height, width]. The error is that of the first bad row.
+// Decodes and scales the images that this cell of each row names, as uint8[rows, channels, height,
+// width]. The error is that of the first bad row.
 absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell,
                                     const ImageOptions& options);
 
@@ -58,12 +60,13 @@ class ColumnEncoder {
  private:
   ColumnEncoder(Column column, bool is_label) : column_(std::move(column)), is_label_(is_label) {}
 
+  // The int64 that stands for a category, a hashed value or a label's class.
   absl::StatusOr<int64_t> IdOf(const RowView& row, size_t cell) const;
   absl::Status EncodeWordPieces(const EncodingJob& job, size_t cell, TensorMap& tensors) const;
 
   Column column_;
   bool is_label_;
-  std::unordered_map<std::string, int64_t> places_;
+  std::unordered_map<std::string, int64_t> places_;  // Of each entry in the vocabulary.
   // By lower case, for data that spells TRUE where training had true; -1 if that is not unique.
   std::unordered_map<std::string, int64_t> folded_places_;
   std::optional<BertTokenizer> tokenizer_;

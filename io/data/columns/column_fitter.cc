@@ -10,12 +10,14 @@ namespace {
 
 using enum ColumnType;
 
-constexpr int64_t kCategories = 10'000, kWordCount = 30'000, kBuckets = 1000;
+constexpr int64_t kDefaultCategories = 10'000, kDefaultWords = 30'000, kDefaultBuckets = 1000;
+// The limit on a max_length of words that is inferred.
 constexpr int64_t kMostWords = 256;
 // Rows of word pieces have room for this many, since later texts may be longer than training's.
 constexpr int64_t kFewestPieces = 128;
 // With more candidates than this, those seen once are dropped: most will never be seen again.
 constexpr size_t kFewTokens = 100;
+// When a feature has more different tokens than this, the rarest are forgotten, to bound memory.
 constexpr size_t kCountedTokens = 100'000;
 
 }  // namespace
@@ -94,7 +96,7 @@ Column ColumnFitter::Finish() const {
     const double deviation = rows_ > 0 ? std::sqrt(squares_ / static_cast<double>(rows_)) : 0;
     column.deviation = std::isnormal(static_cast<float>(deviation)) ? deviation : 1;
   } else if (column.type == kCategory) {
-    column.vocabulary = Vocabulary(kCategories);
+    column.vocabulary = Vocabulary(kDefaultCategories);
     const auto number = [](const std::string& name) {
       return ParseNumber(name, DecimalMark::kPoint);
     };
@@ -102,9 +104,9 @@ Column ColumnFitter::Finish() const {
         std::ranges::all_of(column.vocabulary, &std::optional<double>::has_value, number))
       std::ranges::stable_sort(column.vocabulary, {}, number);
   } else if (column.type == kHash) {
-    column.buckets = options_.size.value_or(kBuckets);
+    column.buckets = options_.size.value_or(kDefaultBuckets);
   } else if (column.type == kWords) {
-    column.vocabulary = Vocabulary(kWordCount);
+    column.vocabulary = Vocabulary(kDefaultWords);
     column.max_length = options_.max_length.value_or(std::min(longest_, kMostWords));
   } else if (column.type == kWordPieces) {
     column.max_length = PieceCount();

@@ -1,3 +1,4 @@
+// Names the columns that image data has, and finds a column by a name that the user has typed.
 #pragma once
 
 #include <string>
@@ -9,7 +10,8 @@ namespace scull {
 inline constexpr char kPathColumn[] = "path";
 inline constexpr char kFolderColumn[] = "label";
 
-// The column of that name, or else the only one with the same FoldedName; -1 if there is none.
+// The place of the column with that name; or else of the only one whose name differs just in case,
+// spaces, hyphens and underscores; or else -1.
 int FindColumn(const std::vector<std::string>& columns, const std::string& name);
 
 }  // namespace scull

@@ -13,10 +13,16 @@ namespace {
 
 using enum ColumnType;
 
-// The sample ends here, so that a wide table takes little memory.
+// The sample ends once it has this many different values, so that a wide table takes little memory.
 constexpr size_t kMostDistinct = 200;
+// A label of whole numbers may be a category if it has at most this many different ones.
 constexpr size_t kMostNumberedClasses = 20;
 constexpr int64_t kRowsToSuspectId = 20;
+// A column is text if its cells average this many words.
+constexpr int64_t kWordsInText = 3;
+// The share of different values from which a column may be text, a label's numbers do not count as
+// repeating, and a column may be an id.
+constexpr double kDistinctInText = 0.3, kDistinctInQuantity = 0.51, kDistinctInId = 0.95;
 
 bool NamesImage(std::string_view cell) {
   const std::string ending = Lowercase(cell.substr(std::min(cell.size(), cell.rfind('.'))));
@@ -48,7 +54,8 @@ bool IsLocalDate(std::string_view cell) {
                                        : is_month(parts[0]) && is_day(parts[1]));
 }
 
-// Scripts without spaces have about a word in each character of three bytes.
+// Counts spaces. In scripts that have none, such as Chinese, Japanese and Thai, it counts the
+// characters instead, by their first bytes in UTF-8.
 int64_t RoughWordCount(std::string_view cell) {
   return 1 + std::ranges::count_if(cell, [](unsigned char c) {
            return c == ' ' || (c >= 0xE3 && c <= 0xE9) || c == 0xE0;
@@ -70,7 +77,8 @@ void ColumnProfile::Add(const RowView& row, size_t cell) {
     wholes_ += *number == std::floor(*number);
     zero_padded_ += text.size() > 1 && text[0] == '0' &&
                     text.find_first_not_of("0123456789") == std::string_view::npos;
-    rises_ += *number > std::exchange(last_number_, *number);
+    rises_ += *number > last_number_;
+    last_number_ = *number;
   } else {
     if (first_other_.empty()) first_other_ = Quoted(text);
     dates_ += ParseDate(text).has_value();
@@ -98,14 +106,14 @@ std::optional<ColumnType> ColumnProfile::FeatureType() const {
   if (IsUsual(numbers_)) return zero_padded_ > 0 && wholes_ == numbers_ ? kCategory : kNumber;
   if (IsUsual(dates_)) return kDate;
   if (IsUsual(images_)) return kImage;
-  return words_ >= 3 * filled_ && IsMostlyDistinct(0.3) ? kWords : kCategory;
+  return words_ >= kWordsInText * filled_ && IsMostlyDistinct(kDistinctInText) ? kWords : kCategory;
 }
 
 ColumnType ColumnProfile::LabelType(std::optional<ColumnType> if_numbers) const {
   if (!IsUsual(numbers_)) return kCategory;
   if (if_numbers) return *if_numbers;
   const bool has_few_values = distinct_.size() <= kMostNumberedClasses &&
-                              (distinct_.size() <= 2 || !IsMostlyDistinct(0.51));
+                              (distinct_.size() <= 2 || !IsMostlyDistinct(kDistinctInQuantity));
   return wholes_ == numbers_ && (has_few_values || zero_padded_ > 0) ? kCategory : kNumber;
 }
 
@@ -119,7 +127,7 @@ std::string ColumnProfile::Doubt(const std::string& name, ColumnType type) const
                            name.ends_with("ID") || name.ends_with("_id") || name.ends_with(" id");
   const bool is_counter =
       type == kNumber && wholes_ == filled_ && (is_named_so || rises_ + 1 >= filled_);
-  if ((type == kCategory || is_counter) && IsMostlyDistinct(0.95) &&
+  if ((type == kCategory || is_counter) && IsMostlyDistinct(kDistinctInId) &&
       (filled_ >= kRowsToSuspectId || is_named_so))
     return "it looks like an id, which predicts nothing; list it under keep or ignore";
   if (type == kCategory && 2 * numbers_ > filled_ && !first_other_.empty())

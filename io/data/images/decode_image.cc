@@ -1,4 +1,4 @@
-// DecodeImage and CheckImageSize
+// Chooses the decoder for an image's bytes, and turns the result upright as its EXIF data says.
 #include <libexif/exif-data.h>
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 namespace scull {
 namespace {
 
-// From 1 to 8, as TIFF numbers them.
+// The EXIF orientation, from 1 to 8; 1, which is upright, if the data gives none.
 int OrientationOf(const std::string& exif) {
   if (exif.empty()) return 1;
   const std::string block = std::string("Exif\0\0", 6) + exif;
@@ -27,8 +27,9 @@ int OrientationOf(const std::string& exif) {
 Image Upright(Image stored, int orientation) {
   if (orientation == 1) return stored;
   const bool transposes = orientation >= 5;
-  const bool reverses_columns = orientation % 4 == 3 || orientation == 2 || orientation == 8;
-  const bool reverses_rows = orientation % 4 == 3 || orientation == 4 || orientation == 6;
+  const bool turns_half = orientation == 3 || orientation == 7;
+  const bool reverses_columns = turns_half || orientation == 2 || orientation == 8;
+  const bool reverses_rows = turns_half || orientation == 4 || orientation == 6;
   Image image{transposes ? stored.width : stored.height, transposes ? stored.height : stored.width,
               std::vector<uint8_t>(stored.pixels.size())};
   uint8_t* out = image.pixels.data();
@@ -46,10 +47,10 @@ Image Upright(Image stored, int orientation) {
 }  // namespace
 
 absl::Status CheckImageSize(int64_t height, int64_t width, size_t file_bytes) {
-  // No image is denser than a PNG with a bit for each pixel.
   const int64_t pixels = height * width;
   if (pixels > kMaxImagePixels)
     return Damaged("it is ", width, " by ", height, ", over ", kMaxImagePixels, " pixels");
+  // No image is denser than a PNG with one bit for each pixel, deflated as far as can be.
   if (static_cast<uint64_t>(pixels) / 8 > kMaxDeflateRatio * file_bytes)
     return Damaged("it claims ", width, " by ", height, " pixels in ", file_bytes, " bytes");
   return {};

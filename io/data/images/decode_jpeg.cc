@@ -1,4 +1,4 @@
-// DecodeJpeg
+// Decodes a JPEG image to RGB with libjpeg.
 #include <algorithm>
 #include <csetjmp>
 #include <cstdio>
@@ -16,8 +16,8 @@ namespace {
 // Each scan of a progressive file costs a pass over the image; real files have about ten.
 constexpr int kMostScans = 500;
 
-// libjpeg leaves by longjmp, so all that needs destroying lives here and not in the frames it
-// skips.
+// libjpeg reports an error by longjmp, which runs no destructors. So all that needs destroying is a
+// member here, or lives outside the functions that call setjmp.
 class JpegReader {
  public:
   JpegReader() {
@@ -60,7 +60,7 @@ class JpegReader {
     jpeg->err->format_message(jpeg, Of(jpeg).fault_);
     std::longjmp(Of(jpeg).exit_, 1);
   }
-  // libjpeg would fill what is missing with grey.
+  // A file that is cut short is only a warning to libjpeg, which would fill the rest with grey.
   static void Warn(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
     if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER)) Fail(jpeg);
@@ -81,6 +81,7 @@ class JpegReader {
     jpeg_read_header(&jpeg_, TRUE);
     if (jpeg_.out_color_space != JCS_CMYK) jpeg_.out_color_space = JCS_RGB;
     const int64_t side = std::min(jpeg_.image_height, jpeg_.image_width);
+    // libjpeg can decode at a half, a quarter or an eighth of the size, which is much faster.
     while (least_side > 0 && jpeg_.scale_denom < 8 && side / (2 * jpeg_.scale_denom) >= least_side)
       jpeg_.scale_denom *= 2;
     jpeg_calc_output_dimensions(&jpeg_);

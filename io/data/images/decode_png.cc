@@ -1,4 +1,4 @@
-// DecodePng
+// Decodes a PNG image to RGB with libpng, over a white background.
 #include <png.h>
 
 #include <algorithm>
@@ -9,7 +9,8 @@
 namespace scull {
 namespace {
 
-// libpng leaves by longjmp, so all that needs destroying lives here and not in the frames it skips.
+// libpng reports an error by longjmp, which runs no destructors. So all that needs destroying is a
+// member here, or lives outside the functions that call setjmp.
 class PngReader {
  public:
   explicit PngReader(std::string_view bytes) : rest_(bytes) {}
@@ -62,7 +63,7 @@ class PngReader {
     return true;
   }
 
-  // As 8-bit RGBA.
+  // Reads any kind of PNG as 8-bit RGBA.
   bool ReadRows(png_bytepp rows) {
     if (setjmp(png_jmpbuf(png_)) != 0) return false;
     png_set_expand(png_);

@@ -1,4 +1,4 @@
-// EncodeImages
+// Fills a batch's image field. Each row's file is read, decoded, cropped and scaled, in parallel.
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
@@ -16,6 +16,7 @@ namespace {
 // A random crop keeps at least this share of the area, and changes proportions by at most this.
 constexpr double kLeastArea = 0.5, kMostSkew = 4.0 / 3;
 
+// The part of the image that the model sees. `random` is null unless the image is augmented.
 ImageRegion RegionOf(const Image& image, const ImageOptions& options, SeededRandom* random) {
   const auto height = static_cast<double>(image.height), width = static_cast<double>(image.width);
   ImageRegion region{.height = height, .width = width};
@@ -38,7 +39,7 @@ ImageRegion RegionOf(const Image& image, const ImageOptions& options, SeededRand
   return region;
 }
 
-// A table's paths start at its own folder.
+// A path in a table is relative to the table's own folder.
 std::string ImagePath(const RowView& row, size_t cell) {
   const RowSource& source = *row.source;
   if (source.kind == RowSource::Kind::kImagePaths) return std::string(row.cells[cell]);
@@ -68,7 +69,7 @@ absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, File
   const std::string path = ImagePath(row, cell);
   absl::StatusOr<std::string> bytes = ReadFile(path, kMaxImageBytes, files);
   if (!bytes.ok()) return AtCell(bytes.status(), row, cell);
-  SCULL_RETURN_IF_ERROR(row.source->images->CheckWhole(path, *bytes));
+  SCULL_RETURN_IF_ERROR(row.source->images->Check(path, "all", *bytes));
   return bytes;
 }
 

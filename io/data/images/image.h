@@ -1,4 +1,4 @@
-// Decoding PNG and JPEG, and scaling the result.
+// Decodes PNG and JPEG images, and scales a region of one to the size that a model takes.
 #pragma once
 
 #include <cstdint>
@@ -21,24 +21,24 @@ struct Image {
   std::vector<uint8_t> pixels;
 };
 
-// Upright, with what is transparent made white. A large JPEG may come out smaller, but with no side
-// below `least_side`; 0 keeps its size. Errors are DataLoss.
+// Decodes an image and turns it upright, with what is transparent made white. A large JPEG may come
+// out smaller, but with no side below `least_side`; 0 keeps its size. Errors are DataLoss.
 absl::StatusOr<Image> DecodeImage(std::string_view bytes, int64_t least_side = 0);
 
-// As stored. `exif` gets the file's TIFF block, if it has one.
+// These leave the image as it is stored, and put the file's EXIF data, if it has any, in `exif`.
 absl::StatusOr<Image> DecodePng(std::string_view bytes, std::string& exif);
 absl::StatusOr<Image> DecodeJpeg(std::string_view bytes, int64_t least_side, std::string& exif);
 // Refuses a size above the limit, or that so few bytes cannot hold.
 absl::Status CheckImageSize(int64_t height, int64_t width, size_t file_bytes);
 
-// In pixels, which need not be whole.
+// A rectangle of an image, in pixels, which need not be whole.
 struct ImageRegion {
   double top = 0, left = 0, height = 0, width = 0;
   bool mirrored = false;
 };
 
-// Writes [channels, height, width] for 1 or 3 channels. The filter is bilinear, and widens when it
-// shrinks.
+// Scales the region into `planes`, which is [channels, height, width] with 1 or 3 channels. The
+// filter is bilinear, and is widened when the image shrinks, so that every pixel counts.
 void Resample(const Image& image, const ImageRegion& region, int64_t height, int64_t width,
               std::span<uint8_t> planes);
 

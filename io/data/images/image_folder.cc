@@ -1,4 +1,4 @@
-// OpenImageFolder and ImageFiles
+// Makes a RowSource of image files, with a row for each: its path, and its folder as its label.
 #include <algorithm>
 
 #include "scull/io/data/rows/file_format.h"

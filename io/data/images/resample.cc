@@ -1,4 +1,5 @@
-// Resample
+// Scales an image one axis at a time: for each row of the result, the source rows are first blended
+// into one line, and the line is then scaled across.
 #include <algorithm>
 #include <cmath>
 
@@ -25,7 +26,8 @@ std::vector<Taps> TapsOf(double start, double length, int64_t source_size, int64
     float total = 0;
     for (int64_t at = taps.first; at < end; ++at) {
       const double distance = std::abs(static_cast<double>(at) + 0.5 - center) / reach;
-      total += taps.weights.emplace_back(std::max(0.0, 1 - distance));
+      taps.weights.push_back(static_cast<float>(std::max(0.0, 1 - distance)));
+      total += taps.weights.back();
     }
     for (float& weight : taps.weights) weight /= total;
   }
@@ -58,6 +60,7 @@ void Resample(const Image& image, const ImageRegion& region, int64_t height, int
         for (float& value : color) value += weight * *pixel++;
       }
       if (std::ssize(planes) == plane) {
+        // Grey is the luma of ITU-R BT.601.
         planes[y * width + x] = ByteOf(0.299F * color[0] + 0.587F * color[1] + 0.114F * color[2]);
       } else {
         for (int c = 0; c < 3; ++c) planes[c * plane + y * width + x] = ByteOf(color[c]);

@@ -1,4 +1,4 @@
-// DecodeImage in a build with SCULL_WITH_IMAGE_CODECS off.
+// Stands in for the decoders in a build with SCULL_WITH_IMAGE_CODECS off.
 #include "scull/io/data/images/image.h"
 
 namespace scull {

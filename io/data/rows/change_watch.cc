@@ -5,16 +5,8 @@
 
 namespace scull {
 
-absl::Status ChangeWatch::Check(const std::string& path, uint64_t offset, std::string_view bytes) {
-  return CheckPiece(path, Text(bytes.size(), " at ", offset), bytes);
-}
-
-absl::Status ChangeWatch::CheckWhole(const std::string& path, std::string_view bytes) {
-  return CheckPiece(path, "all", bytes);
-}
-
-absl::Status ChangeWatch::CheckPiece(const std::string& path, const std::string& piece,
-                                     std::string_view bytes) {
+absl::Status ChangeWatch::Check(const std::string& path, const std::string& piece,
+                                std::string_view bytes) {
   RunningChecksum place, contents;
   place.Add(path);
   place.Add(piece);

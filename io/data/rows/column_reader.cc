@@ -10,6 +10,7 @@ namespace {
 
 using Kind = RowSource::Kind;
 
+// A RowView may lack the path column, so the path is looked up again in the source.
 std::string PathOfImage(const RowSource& source, int64_t wanted_line) {
   std::string path;
   // The error only ends the search.
@@ -60,7 +61,8 @@ absl::StatusOr<ColumnReader> ColumnReader::Of(RawData data,
   for (const auto& source : reader.data_.row_set().sources) {
     std::vector<int>& positions = reader.positions_.emplace_back();
     for (const std::string& name : columns) {
-      if (positions.emplace_back(FindColumn(source->columns, name)) >= 0) continue;
+      positions.push_back(FindColumn(source->columns, name));
+      if (positions.back() >= 0) continue;
       // JSON leaves empty values out, so a key may be in only some of the files.
       if (source->kind != Kind::kJsonLines || FindColumn(reader.data_.columns(), name) < 0)
         return NoColumn(*source, source->columns, name);
@@ -105,7 +107,8 @@ absl::StatusOr<RawData> SelectRows(const RawData& data, const std::vector<std::s
     part->chosen.resize(block.first_row + part->sources[block.source]->block_rows[block.index]);
     block.rows = 0;
     SCULL_RETURN_IF_ERROR(reader.ReadBlock(i, [&](const RowView& row) {
-      block.rows += part->chosen[row.index] = keeps(row);
+      part->chosen[row.index] = keeps(row);
+      if (part->chosen[row.index]) ++block.rows;
       return absl::OkStatus();
     }));
     part->row_count += block.rows;

@@ -1,4 +1,5 @@
-// What a RawData holds, and reading chosen columns of it.
+// A ColumnReader reads chosen columns of a RawData, row by row. Each file may have its columns in
+// another order, and the reader hides that.
 #pragma once
 
 #include <functional>
@@ -37,7 +38,8 @@ class ColumnReader {
   static absl::StatusOr<ColumnReader> Of(RawData data, const std::vector<std::string>& columns);
 
   const RawData& data() const { return data_; }
-  // The views last only for the visit, but for `source` and `positions`, which last as this does.
+  // Visit the chosen rows of one of RowSet::blocks, or of all. A view's cells last only for the
+  // visit; its `source` and `positions` last as long as this reader.
   absl::Status ReadBlock(size_t block, const Visitor& visit) const;
   absl::Status ReadAll(const Visitor& visit) const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "scull/io/tensors/array_formats.h"
 
 namespace scull {
 namespace {
@@ -17,9 +18,9 @@ bool HasEnding(const std::string& path, std::initializer_list<std::string_view> 
 }
 
 bool StartsAsTensors(std::string_view head) {
-  const bool is_safetensors = head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv;
-  return is_safetensors || head.starts_with("\x93NUMPY") || head.starts_with("PK\3\4") ||
-         head.starts_with("\x1F\x8B") || head.starts_with("\0\0"sv);
+  // A zip archive may be an .npz file, and an IDX file starts with two zeros.
+  return LooksLikeSafetensors(head) || head.starts_with(kNpyMagic) || head.starts_with("PK\3\4") ||
+         head.starts_with(kGzipMagic) || head.starts_with("\0\0"sv);
 }
 
 bool StartsAsJson(std::string head) {
@@ -37,6 +38,7 @@ absl::StatusOr<FileFormat> FormatOf(const std::string& path, FileSystem& files) 
   SCULL_RETURN_IF_ERROR(file->ReadAt(0, std::as_writable_bytes(std::span(head))));
 
   if (head.starts_with("\x89PNG") || head.starts_with("\xFF\xD8\xFF")) return FileFormat::kImage;
+  // An old .xls file is an OLE container, and the newer workbooks are zip archives.
   const bool is_workbook =
       head.starts_with("\xD0\xCF\x11\xE0") ||
       (head.starts_with("PK") && (HasEnding(path, {".xlsx", ".ods", ".numbers"}) ||

@@ -10,7 +10,7 @@ namespace scull {
 
 enum class FileFormat : uint8_t { kTensors, kCsv, kJsonLines, kImage, kFolder };
 
-// Unimplemented, with advice, for a table in a format that Scull does not read.
+// Fails with Unimplemented, and advice, for a table in a format that Scull does not read.
 absl::StatusOr<FileFormat> FormatOf(const std::string& path, FileSystem& files);
 
 }  // namespace scull

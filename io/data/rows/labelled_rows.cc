@@ -26,9 +26,9 @@ absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Colu
   };
   SCULL_ASSIGN_OR_RETURN(const RawData labelled, SelectRows(data, names, has_labels));
   if (labelled.row_count() == 0) {
-    const bool is_folder = data.row_set().sources[0]->kind == RowSource::Kind::kImagePaths;
-    return InvalidArgument(first, ": no row has a label",
-                           is_folder ? "; put the images in a subfolder for each class" : "");
+    return InvalidArgument(
+        first, ": no row has a label",
+        data.is_image_files() ? "; put the images in a subfolder for each class" : "");
   }
   if (const int64_t left_out = data.row_count() - labelled.row_count(); left_out > 0)
     notes.push_back(

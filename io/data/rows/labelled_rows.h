@@ -1,4 +1,4 @@
-// Choosing rows by their labels.
+// Selects rows of raw data by their labels: those that have one, and those to hold out.
 #pragma once
 
 #include <string>
@@ -8,12 +8,13 @@
 
 namespace scull {
 
-// Without the rows in which a label is missing, which `notes` is told of. Refuses to leave none.
+// Leaves out the rows in which a label is missing, and adds a note that counts them. It is an error
+// if no row is left.
 absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Column>& labels,
                                      std::vector<std::string>& notes);
 
-// `fraction` of the rows, rounded, which depend on the data alone. With `class_column`, each class
-// gives its share, but keeps a row.
+// Chooses `fraction` of the rows, rounded. There is no seed, so the choice depends on the data
+// alone. If `class_column` is not empty, each of its classes gives its share, but keeps a row.
 absl::StatusOr<RawData> HeldOutRows(const RawData& data, double fraction,
                                     const std::string& class_column);
 

@@ -1,3 +1,4 @@
+// These options say how RawData::Open (raw_data.h) reads its files.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@ struct CsvOptions {
   std::string decimal;      // "." or ",".
   std::string encoding;     // A name that iconv knows. A byte-order mark overrules it.
   int64_t header_line = 0;  // From 1.
-  bool quotes = true;       // Off: a quotation mark is an ordinary character.
+  bool quotes = true;       // If false, a quotation mark is an ordinary character.
 };
 
 struct RawDataOptions {

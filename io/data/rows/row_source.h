@@ -1,4 +1,6 @@
-// One file or folder of rows, which is read a block at a time and in any order.
+// A RowSource is one file or folder of rows, in any format. Opening it divides the rows into
+// blocks, which can then be read one at a time and in any order, so that data larger than memory
+// can be shuffled. A RowSet joins several sources, and is what a RawData holds.
 #pragma once
 
 #include <functional>
@@ -28,20 +30,21 @@ struct RowSource {
   Kind kind = Kind::kRows;
   std::string path;
   std::vector<std::string> columns;
-  std::vector<DecimalMark> marks;  // Of each column; empty if all are points.
-  std::vector<int64_t> block_rows;
+  std::vector<DecimalMark> marks;   // Of each column; empty if all are points.
+  std::vector<int64_t> block_rows;  // How many rows each block has.
   std::function<absl::Status(size_t block, const RowVisitor& visit)> read;
   std::vector<std::string> notes;
   // Watches the image files that the rows name.
   std::shared_ptr<ChangeWatch> images = std::make_shared<ChangeWatch>();
 };
 
+// The rows of several sources, or a selection of them. A selection shares the sources.
 struct RowSet {
   struct Block {
     size_t source = 0;
-    size_t index = 0;       // In that source.
+    size_t index = 0;       // The block's number in that source.
     int64_t first_row = 0;  // Among all rows of all sources.
-    int64_t rows = 0;       // That are chosen.
+    int64_t rows = 0;       // How many of its rows are chosen.
   };
 
   std::vector<std::shared_ptr<const RowSource>> sources;
@@ -50,7 +53,7 @@ struct RowSet {
   std::vector<std::string> notes;
   std::vector<Block> blocks;
   int64_t row_count = 0;
-  // For each of all rows; empty if all are chosen.
+  // A flag for each row of all sources; empty if all are chosen.
   std::vector<bool> chosen;
 };
 
@@ -58,9 +61,9 @@ absl::StatusOr<RowSource> OpenCsv(const std::string& path, const RawDataOptions&
 absl::StatusOr<RowSource> OpenJsonLines(const std::string& path, const RawDataOptions& options);
 // The images anywhere below `folder`.
 absl::StatusOr<RowSource> OpenImageFolder(const std::string& folder, FileSystem& files);
-// Each is labelled with the name of its own folder.
+// These images, each labelled with the name of its own folder.
 RowSource ImageFiles(const std::vector<std::string>& paths);
-// One block, which is held in memory.
+// A source with one block, which is held in memory.
 RowSource HeldRows(RowSource::Kind kind, std::vector<std::string> columns,
                    std::vector<std::vector<std::string>> rows);
 

@@ -9,7 +9,10 @@ namespace scull {
 void RowStore::Add(const RowView& row) {
   width_ = row.cells.size();
   origins_.push_back({row.source, row.positions.data(), row.line, row.index});
-  for (const std::string_view cell : row.cells) ends_.push_back((text_ += cell).size());
+  for (const std::string_view cell : row.cells) {
+    text_ += cell;
+    ends_.push_back(text_.size());
+  }
 }
 
 void RowStore::Clear() {
@@ -59,8 +62,11 @@ absl::Status RowStream::MoveTo(int64_t epoch, int64_t index) {
   std::vector<int64_t> window;
   while (index >= end_) {
     begin_ = end_;
-    for (window.clear(); window.size() < window_size && next_block_ < blocks.size();)
-      end_ += blocks[window.emplace_back(block_order_[next_block_++])].rows;
+    window.clear();
+    while (window.size() < window_size && next_block_ < blocks.size()) {
+      window.push_back(block_order_[next_block_++]);
+      end_ += blocks[window.back()].rows;
+    }
   }
   if (shuffle_) row_order_ = ShuffledOrder(end_ - begin_, seed_ + next_block_, epoch);
 

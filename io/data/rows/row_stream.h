@@ -1,4 +1,5 @@
-// The rows of raw data in an epoch's order, with a bounded number of them in memory.
+// A RowStream gives the rows of raw data in an epoch's order, shuffled or not, while it holds only
+// a bounded number of them in memory.
 #pragma once
 
 #include <cstdint>
@@ -9,18 +10,17 @@
 
 namespace scull {
 
-// A shuffled epoch takes the blocks in a random order, this many at a time, and shuffles the rows
-// of each such window. Checkpoints depend on it.
+// A shuffled epoch takes the blocks in a random order, at most this many at a time, and shuffles
+// the rows within each such window. Changing it would change the rows that a resumed run reads.
 inline constexpr size_t kWindowBlocks = 128;
 
-// Copies of rows.
+// Holds copies of rows, with the text of all their cells in one string.
 class RowStore {
  public:
   void Add(const RowView& row);
   void Clear();
-  // Its cells last until the next call.
+  // The cells of these views last until the next call of any method.
   RowView At(size_t row);
-  // They last until the next call.
   std::vector<RowView> All();
 
  private:
@@ -33,10 +33,10 @@ class RowStore {
   // Appends the row's cells to `cells_`, which must have room.
   RowView ViewOf(size_t row);
 
-  size_t width_ = 0;
+  size_t width_ = 0;  // The number of cells in a row.
   std::vector<Origin> origins_;
   std::string text_;
-  std::vector<size_t> ends_ = {0};
+  std::vector<size_t> ends_ = {0};  // Cell i is text_[ends_[i], ends_[i + 1]).
   std::vector<std::string_view> cells_;
 };
 
@@ -50,6 +50,7 @@ class RowStream {
   absl::StatusOr<RowView> At(int64_t epoch, int64_t index);
 
  private:
+  // Loads the window that holds that row.
   absl::Status MoveTo(int64_t epoch, int64_t index);
 
   const ColumnReader& reader_;

@@ -1,4 +1,5 @@
-// OpenCsv
+// Opens a CSV file as a RowSource. One scan checks the rows, divides them into blocks and works out
+// each column's decimal mark; a block is parsed again whenever it is read.
 #include <algorithm>
 
 #include "scull/io/bytes/byte_stream.h"
@@ -30,7 +31,7 @@ struct CsvFile {
       const size_t width = header.names.size();
       // With one column, "" is how an empty cell is told from a blank line.
       if (std::ranges::all_of(cells, IsBlank) && !(width == 1 && is_quoted)) continue;
-      if (RepeatsHeader(cells)) continue;  // As files that were joined do.
+      if (RepeatsHeader(cells)) continue;  // Files that were joined repeat it.
       while (cells.size() > width && IsBlank(cells.back())) cells.pop_back();
       if (cells.size() != width) {
         return Damaged(
@@ -58,18 +59,19 @@ struct CsvFile {
   std::vector<Block> blocks;
 };
 
-// A column's own cells decide, then the file's, then the habits that go with its delimiter.
+// The decimal mark of each column. Unless the user has given one, a column's own cells decide, then
+// the whole file's, and then the habits that go with its delimiter.
 std::vector<DecimalMark> MarksOf(const std::vector<DecimalEvidence>& columns, char delimiter,
                                  const std::string& given) {
+  if (!given.empty())
+    return std::vector(columns.size(), given == "," ? DecimalMark::kComma : DecimalMark::kPoint);
   DecimalEvidence all;
   for (const DecimalEvidence& column : columns) all.Add(column);
   std::vector<DecimalMark> marks;
   for (const DecimalEvidence& column : columns) {
     const bool is_unsure = delimiter == ';' || (delimiter != ',' && column.has_unsure_comma());
     const DecimalMark habit = is_unsure ? DecimalMark::kUnsure : DecimalMark::kPoint;
-    marks.push_back(given.empty()  ? column.Mark(all.Mark(habit))
-                    : given == "," ? DecimalMark::kComma
-                                   : DecimalMark::kPoint);
+    marks.push_back(column.Mark(all.Mark(habit)));
   }
   return marks;
 }

@@ -14,7 +14,7 @@ constexpr uint64_t kSampleBytes = uint64_t{4} << 20;
 
 struct Record {
   std::vector<std::string> cells;  // Trimmed.
-  size_t filled = 0;
+  size_t filled = 0;               // How many cells are not empty.
   int64_t line = 0, next_line = 0;
   size_t end = 0;
 };
@@ -24,10 +24,11 @@ struct Sample {
   CsvDialect dialect;
   std::vector<Record> records;
   absl::Status status;
-  size_t header = 0;
+  size_t header = 0;  // An index into `records`.
   bool has_known_column = false;
 
-  // The delimiter that splits most rows as it does the header is the right one.
+  // The best sample has the known column in its header, and then the most records that are as wide
+  // as the header.
   auto Merit() const {
     const size_t width = records.empty() ? 0 : records[header].cells.size();
     const auto agreeing = std::ranges::count_if(
@@ -44,14 +45,15 @@ Sample SampleOf(std::string_view text, bool is_last, CsvDialect dialect, int64_t
     sample.status = WithContext(more.status(), Text(parser.line()));
     if (!more.value_or(false)) break;
     Record record{.line = parser.line(), .next_line = parser.next_line(), .end = parser.consumed()};
-    for (const std::string_view cell : parser.cells())
-      record.filled += !record.cells.emplace_back(CategoryOf(cell)).empty();
+    for (const std::string_view cell : parser.cells()) record.cells.push_back(CategoryOf(cell));
+    record.filled = record.cells.size() - std::ranges::count(record.cells, "");
     if (record.filled > 0 && record.line >= first_line) sample.records.push_back(std::move(record));
   }
   return sample;
 }
 
-// A title has fewer cells with text than the table below it.
+// The header is the first record that has the known column, or else the first that is about as full
+// as most records are. A title has fewer cells with text than the table below it.
 void FindHeader(Sample& sample, const RawDataOptions& options) {
   const std::vector<Record>& records = sample.records;
   if (records.empty()) return;

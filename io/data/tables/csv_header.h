@@ -1,4 +1,5 @@
-// Finds a CSV file's delimiter and header.
+// Finds a CSV file's delimiter and its header, which may stand below a title. It tries each usual
+// delimiter on the first records, and takes the one that splits them most evenly.
 #pragma once
 
 #include <string>
@@ -12,12 +13,12 @@ namespace scull {
 
 struct CsvHeader {
   CsvDialect dialect;
-  // Some may be empty, but the last is not.
+  // The columns' names. Some may be empty, but the last is not.
   std::vector<std::string> names;
   // Where the rows start.
   uint64_t rows_offset = 0;
   int64_t rows_line = 0;
-  // The lines above it that have text.
+  // How many records with text stand above the header.
   int64_t title_lines = 0;
 };
 

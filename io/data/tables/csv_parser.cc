@@ -27,7 +27,7 @@ size_t CsvParser::ReadPlainCell(size_t at) {
   size_t end = at;
   while (!EndsCell(end)) ++end;
   std::string_view cell = text_.substr(at, end - at);
-  // How a spreadsheet is told to keep leading zeros.
+  // A cell such as ="007" is how a spreadsheet is told to keep leading zeros.
   if (dialect_.quotes && cell.size() > 2 && cell.starts_with("=\"") && cell.ends_with('"'))
     cell = cell.substr(2, cell.size() - 3);
   cells_.push_back(cell);

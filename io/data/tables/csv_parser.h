@@ -1,4 +1,5 @@
-// Splits CSV text into records and cells.
+// Splits CSV text into records, and each record into cells. It can stop at the end of a piece of a
+// file, and says how much of the piece was whole records.
 #pragma once
 
 #include <cstdint>
@@ -23,14 +24,15 @@ class CsvParser {
   CsvParser(std::string_view text, bool is_last, CsvDialect dialect, int64_t line)
       : text_(text), is_last_(is_last), dialect_(dialect), next_line_(line) {}
 
-  // False when no whole record is left. An error does not name the line.
+  // Reads the next record. Returns false if no whole record is left. An error does not name the
+  // line.
   absl::StatusOr<bool> Next();
 
   // Valid until the next call.
   std::vector<std::string_view>& cells() { return cells_; }
-  // Where the record starts.
+  // The line on which the record starts.
   int64_t line() const { return line_; }
-  // Where the text after it starts.
+  // The offset and the line of the text after the record.
   size_t consumed() const { return consumed_; }
   int64_t next_line() const { return next_line_; }
 
@@ -46,9 +48,9 @@ class CsvParser {
   size_t consumed_ = 0;
   int64_t line_ = 0;
   int64_t next_line_;
-  int64_t inner_lines_ = 0;
+  int64_t inner_lines_ = 0;  // Line breaks inside the record's quoted cells.
   std::vector<std::string_view> cells_;
-  std::deque<std::string> unescaped_;
+  std::deque<std::string> unescaped_;  // Holds the cells that are not just a part of the text.
 };
 
 }  // namespace scull

@@ -1,4 +1,5 @@
-// OpenJsonLines
+// Opens a JSON Lines file as a RowSource. Each line is an object, and each key that any line has is
+// a column. One scan finds the keys and the blocks; a block is parsed again whenever it is read.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
@@ -132,7 +133,7 @@ absl::StatusOr<RowSource> OpenJsonLines(const std::string& path, const RawDataOp
   if (file.is_guessed())
     source.notes.push_back(Text(path, " as Windows-1252, since it is not UTF-8"));
   JsonLinesFile json{std::move(file)};
-  std::vector<int64_t> last_line;  // That had each column.
+  std::vector<int64_t> last_line;  // For each column, the last line that had its key.
   int64_t line = 1, block_line = 1, rows = 0;
   const auto note_columns = [&](int64_t at, const Flattener& row) -> absl::Status {
     ++rows;
@@ -142,8 +143,9 @@ absl::StatusOr<RowSource> OpenJsonLines(const std::string& path, const RawDataOp
       if (source.columns.size() > kMaxColumns)
         return Damaged(path, ":", at, ": the file has over ", kMaxColumns, " keys");
       last_line.resize(source.columns.size());
-      if (std::exchange(last_line[column->second], at) == at)
+      if (last_line[column->second] == at)
         return Damaged(path, ":", at, ": the key ", Quoted(name), " is given twice");
+      last_line[column->second] = at;
     }
     return {};
   };

@@ -58,6 +58,7 @@ absl::StatusOr<TextFile> TextFile::Open(const std::string& path, const std::stri
     file.start_ = 2;
     file.encoding_ = head[0] == '\xFF' ? "UTF-16LE" : "UTF-16BE";
   } else if (head.size() == 4 && (head[0] == 0) != (head[1] == 0)) {
+    // UTF-16 without a mark shows by the zero byte of its first character.
     file.encoding_ = head[1] == 0 ? "UTF-16LE" : "UTF-16BE";
   } else if (!encoding.empty()) {
     SCULL_RETURN_IF_ERROR(Convert("", encoding, kUtf8).status());
@@ -68,15 +69,18 @@ absl::StatusOr<TextFile> TextFile::Open(const std::string& path, const std::stri
   return file;
 }
 
+// The file is taken to be Windows-1252 if it has bytes that are not UTF-8, and no character of
+// several bytes that is.
 absl::Status TextFile::GuessEncoding() {
   bool has_sequence = false, has_fault = false;
   for (uint64_t offset = 0; offset < size_ && !has_sequence;) {
     SCULL_ASSIGN_OR_RETURN(const std::string bytes, ReadBytes({offset, kBlockBytes}));
-    size_t valid = ValidUtf8Length(bytes);
+    const size_t valid = ValidUtf8Length(bytes);
+    // A character that the end of the block cuts is no fault, and is read again with the next.
     const bool is_cut = offset + bytes.size() < size_ && bytes.size() - valid < kLongestCharacter;
-    if (!is_cut) has_fault |= std::exchange(valid, bytes.size()) < bytes.size();
+    if (!is_cut && valid < bytes.size()) has_fault = true;
     has_sequence = !IsAscii(bytes) && HasUtf8Sequence(bytes);
-    offset += valid;
+    offset += is_cut ? valid : bytes.size();
   }
   is_guessed_ = has_fault && !has_sequence;
   if (is_guessed_) encoding_ = "WINDOWS-1252";
@@ -88,7 +92,7 @@ absl::StatusOr<std::string> TextFile::ReadBytes(Span span) const {
   if (file->size() != size_) return Damaged(path_, " has changed while it was in use");
   std::string bytes(std::min(span.size, size_ - span.offset), '\0');
   SCULL_RETURN_IF_ERROR(file->ReadAt(span.offset, std::as_writable_bytes(std::span(bytes))));
-  SCULL_RETURN_IF_ERROR(watch_->Check(path_, span.offset, bytes));
+  SCULL_RETURN_IF_ERROR(watch_->Check(path_, Text(bytes.size(), " at ", span.offset), bytes));
   return bytes;
 }
 
@@ -97,7 +101,8 @@ absl::StatusOr<std::string> TextFile::Read(Span span) const {
   const size_t size = text.size();
   size_t valid = 0;
   if (encoding_.empty()) {
-    text.resize(valid = ValidUtf8Length(text));
+    valid = ValidUtf8Length(text);
+    text.resize(valid);
   } else {
     SCULL_ASSIGN_OR_RETURN(Converted converted, Convert(text, encoding_, kUtf8));
     valid = converted.consumed;
@@ -130,9 +135,11 @@ absl::Status TextFile::Scan(uint64_t offset, const Consumer& consume,
       done({offset, stored});
       offset += stored;
       size = kBlockBytes;
-    } else if ((size *= 4) > kMaxRecordBytes) {
-      return absl::OutOfRangeError(Text("a row is longer than ", kMaxRecordBytes >> 20, " MiB"));
+      continue;
     }
+    size *= 4;  // The piece held no whole record.
+    if (size > kMaxRecordBytes)
+      return absl::OutOfRangeError(Text("a row is longer than ", kMaxRecordBytes >> 20, " MiB"));
   }
   return {};
 }

@@ -1,4 +1,5 @@
-// A text file in any encoding, read in pieces as UTF-8.
+// A TextFile reads a file of any encoding in pieces, and gives each piece as UTF-8. The CSV and
+// JSON Lines readers use it to divide a file into blocks and to read a block again later.
 #pragma once
 
 #include <cstdint>
@@ -12,14 +13,14 @@
 
 namespace scull {
 
-// A piece that is read at once ends with the last whole record in this many bytes, if it has one.
+// A block ends with the last whole record in this many bytes. It is larger only if there is none.
 inline constexpr uint64_t kBlockBytes = uint64_t{64} << 10;
 inline constexpr uint64_t kMaxRecordBytes = uint64_t{64} << 20;
 
 // Holds no open file, so that a data set may have any number. Thread-safe.
 class TextFile {
  public:
-  // In the file's own bytes.
+  // A part of the file, measured in the bytes that it stores and not in UTF-8.
   struct Span {
     uint64_t offset = 0;
     uint64_t size = 0;
@@ -33,19 +34,19 @@ class TextFile {
   const std::string& path() const { return path_; }
   // Whether Windows-1252 was only a guess.
   bool is_guessed() const { return is_guessed_; }
-  // After any byte-order mark.
+  // The offset of the text, which is after any byte-order mark.
   uint64_t start() const { return start_; }
   uint64_t size() const { return size_; }
 
   // Leaves out a character that the span cuts. DataLoss if the file has changed.
   absl::StatusOr<std::string> Read(Span span) const;
-  // The file's bytes for this text.
+  // How many bytes this text takes in the file's encoding.
   uint64_t StoredSize(std::string_view text) const;
 
   // Gets text and whether the file ends there, and returns how much of it is whole records.
   using Consumer = std::function<absl::StatusOr<size_t>(std::string_view text, bool is_last)>;
-  // Offers all from `offset` on, and gives `done` each span that was consumed. OutOfRange if a
-  // record is longer than kMaxRecordBytes.
+  // Offers all text from `offset` on to `consume`, piece by piece, and gives `done` each span that
+  // was consumed. Fails with OutOfRange if a record is longer than kMaxRecordBytes.
   absl::Status Scan(uint64_t offset, const Consumer& consume,
                     const std::function<void(Span span)>& done) const;
 

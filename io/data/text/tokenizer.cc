@@ -46,6 +46,7 @@ bool IsPunctuation(char32_t point) {
   return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
 }
 
+// Whether it is in a block of CJK ideographs. The other scripts of Japanese and Korean are not.
 bool IsChinese(char32_t point) {
   constexpr std::pair<char32_t, char32_t> kBlocks[] = {
       {0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},  {0x20000, 0x2A6DF},
@@ -55,7 +56,8 @@ bool IsChinese(char32_t point) {
          });
 }
 
-// With plain spaces, also around each Chinese character, and nothing invisible.
+// The text with plain spaces only, a space on each side of a Chinese character, and nothing
+// invisible.
 std::string Cleaned(std::string_view text) {
   std::string clean;
   for (const char32_t point : CodePoints(text)) {
@@ -75,13 +77,15 @@ std::string WithoutAccents(std::string_view text) {
   return bare;
 }
 
+// Splits at spaces and punctuation. A punctuation mark that is kept is a word of its own.
 std::vector<std::string> Split(std::string_view clean, bool keeps_punctuation) {
   std::vector<std::string> words;
   bool in_word = false;
   for (const char32_t point : CodePoints(clean)) {
     const bool is_punctuation = IsPunctuation(point), is_letter = !is_punctuation && point != ' ';
-    if (is_letter || (is_punctuation && keeps_punctuation))
-      AppendUtf8(point, in_word && is_letter ? words.back() : words.emplace_back());
+    const bool is_kept = is_letter || (is_punctuation && keeps_punctuation);
+    if (is_kept && !(in_word && is_letter)) words.emplace_back();
+    if (is_kept) AppendUtf8(point, words.back());
     in_word = is_letter;
   }
   return words;
@@ -152,7 +156,8 @@ bool BertTokenizer::IsLowercase(const std::vector<std::string>& vocabulary) {
   });
 }
 
-// The longest piece that fits comes first. A word with a part that has none is unknown.
+// Takes the longest piece of the vocabulary that starts the word, again and again; "##" marks a
+// piece that continues a word. If some part has no piece, the whole word is the unknown token.
 void BertTokenizer::AppendPieces(const std::string& word, std::vector<int64_t>& ids) const {
   const size_t before = ids.size();
   bool is_known = word.size() - std::ranges::count_if(word, ContinuesCharacter) <= kLongestWord;

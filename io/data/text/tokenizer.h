@@ -1,4 +1,5 @@
-// From text to tokens.
+// Splits text into tokens: plain words for a model that learns its own vocabulary, or the word
+// pieces that a pretrained BERT or MPNet expects.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +12,10 @@
 
 namespace scull {
 
-// In lower case and without punctuation. Each Chinese character is a word.
+// The words of `text`, in lower case and without punctuation. Each Chinese character is a word.
 std::vector<std::string> SplitWords(std::string_view text);
 
-// A vocab.txt: one token on each line.
+// Reads a vocab.txt, which has one token on each line.
 absl::StatusOr<std::vector<std::string>> ReadVocabulary(const std::string& path,
                                                         FileSystem& files = FileSystem::Default());
 
@@ -32,7 +33,7 @@ class BertTokenizer {
   static bool IsLowercase(const std::vector<std::string>& vocabulary);
   // "mpnet" or "bert". MPNet's vocabulary has BERT's special tokens too, but starts with its own.
   static std::string SpecialTokensOf(const std::vector<std::string>& vocabulary);
-  // The token that fills a row up.
+  // The token that pads a row: "[PAD]" or "<pad>".
   static std::string PaddingToken(const std::string& special_tokens);
 
   // The opening token, as many pieces as fit in `max_length`, and the closing token.

@@ -1,4 +1,4 @@
-// UTF-8 text as code points.
+// Decodes, normalises and lowers UTF-8 text, by way of the library utf8proc.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ std::u32string CodePoints(std::string_view text);
 void AppendUtf8(char32_t point, std::string& text);
 
 bool IsAscii(std::string_view text);
-// Unicode's forms C and D. `text` must be UTF-8.
+// Unicode's normal forms C and D. `text` must be UTF-8.
 std::string Composed(std::string_view text);
 std::string Decomposed(std::string_view text);
 std::string Lowercase(std::string_view text);
