@@ -2,7 +2,6 @@
 // gathers statistics and vocabularies from the rest. docs/data.md gives the rules of the inference.
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>

@@ -1,4 +1,5 @@
-// Loading a model, and what can be asked of it without building it.
+// Loads an ImportedModel, and answers what can be asked of it without building it.
+// import/imported_model_impl.h describes the stages.
 #include "scull/io/formats/imported_model.h"
 
 #include <algorithm>
@@ -14,10 +15,7 @@ namespace {
 
 // PyTorch names every dropout's mask. Without it the node is one op, which inference leaves out.
 void DropUnreadMasks(Net& net) {
-  std::set<std::string> read(net.outputs.begin(), net.outputs.end());
-  for (const NetNode& node : net.nodes) {
-    for (const std::string& name : ValuesRead(node)) read.insert(name);
-  }
+  const std::set<std::string> read = ValuesRead(net);
   for (NetNode& node : net.nodes) {
     if (node.type == "Dropout" && node.outputs.size() == 2 && !read.contains(node.outputs[1]))
       node.outputs.pop_back();
@@ -62,10 +60,16 @@ absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
   const auto impl = std::make_shared<ImportedModelImpl>();
   impl->path = path;
   impl->allow_untrained = options.allow_untrained;
-  const bool caffe2 = LooksLikeCaffe2(bytes), caffe = !caffe2 && LooksLikeCaffe(bytes);
-  impl->format = caffe2 ? "Caffe2" : caffe ? "Caffe" : "ONNX";
+  impl->format = "ONNX";
+  auto reader = ReadOnnx;
+  if (LooksLikeCaffe2(bytes)) {
+    impl->format = "Caffe2";
+    reader = ReadCaffe2;
+  } else if (LooksLikeCaffe(bytes)) {
+    impl->format = "Caffe";
+    reader = ReadCaffe;
+  }
   const auto read = [&]() -> absl::Status {
-    const auto reader = caffe2 ? ReadCaffe2 : caffe ? ReadCaffe : ReadOnnx;
     SCULL_ASSIGN_OR_RETURN(Net net,
                            reader({path, std::move(bytes), options.weights, files, options.fed}));
     if (net.outputs.empty()) return InvalidArgument("the model has no output");

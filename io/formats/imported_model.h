@@ -1,4 +1,6 @@
-// ONNX, Caffe and Caffe2 models as ordinary programs. docs/import.md explains the rules.
+// An ImportedModel is an ONNX, Caffe or Caffe2 file that can be built into a program, as a function
+// of layers can. Its weights become parameters, so it trains like any other model, and it can be
+// cut at any value. docs/import.md explains the rules.
 #pragma once
 
 #include <map>
@@ -21,15 +23,16 @@ struct ImportedModelImpl;  // Opaque to users; see import/imported_model_impl.h.
 class ImportedModel {
  public:
   // Tells the format by content. A damaged file is DataLoss. An op that is not supported is refused
-  // when a value that needs it is built, or here if all do. One Unimplemented error lists them all.
+  // only when a value that needs it is built, or here if nothing could be built without one. A
+  // single Unimplemented error lists all such ops.
   static absl::StatusOr<ImportedModel> Load(const std::string& path,
                                             const ImportOptions& options = {},
                                             FileSystem& files = FileSystem::Default());
 
-  // In the file's order.
+  // The names of the inputs and of the outputs, in the file's order.
   std::vector<std::string> inputs() const;
   const std::vector<std::string>& outputs() const;
-  // As the file declares it; no value if it gives no shape.
+  // The type that the file declares; no value if it gives no shape.
   std::optional<Type> InputType(const std::string& input) const;
   // The inputs that these values need, or an error that suggests the nearest name.
   absl::StatusOr<std::vector<std::string>> InputsFor(const std::vector<std::string>& values) const;
@@ -42,7 +45,7 @@ class ImportedModel {
 
   // What the metadata and the first nodes show of the images that this input takes.
   ImageTraits AsImage(const std::string& input) const;
-  // The rows of the table in which this input's ids are looked up, if there is one.
+  // The number of rows of the table in which this input's ids are looked up, if there is one.
   std::optional<int64_t> VocabularySize(const std::string& input) const;
   // How many ids in a row of this input the model has positions for, up to `most`.
   int64_t LongestText(const std::string& input, int64_t most) const;
@@ -78,7 +81,7 @@ class ImportedModel {
   // that it had when `state`, a checkpoint's tensors, was saved.
   std::vector<std::string> ParametersIn(const TensorMap& state) const;
 
-  // Includes what building has rewritten so far.
+  // Its notes include what has been rewritten by the building so far.
   ImportReport report() const;
 
  private:

@@ -1,4 +1,5 @@
-// What an imported model's file shows about the data that it expects.
+// These types say what an imported model's file shows about the data that it expects.
+// ImportedModel::AsImage and ChannelAxisOf give them.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// LogitsOf
+// Finds the logits behind a model's last activation. It reads only the program, so a build without
+// the importers has it too.
 #include "scull/framework/primitives.h"
 #include "scull/io/formats/imported_model.h"
 

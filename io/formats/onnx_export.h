@@ -1,4 +1,4 @@
-// Writes inference models as ONNX files. docs/export.md says what they hold.
+// Writes an inference model as an ONNX file. docs/export.md says what the file holds.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ inline constexpr char kOnnxScoreMetricKey[] = "scull.score_metric";
 
 struct OnnxExportOptions {
   int opset = 17;
-  // If empty, kDefaultSignature, or else the only one.
+  // If empty, the only signature, or else kDefaultSignature.
   std::string signature;
   // If the file would be larger, the weights go beside it, in PATH.CHECKSUM.data.
   int64_t largest_file_bytes = kLargestOnnxBytes;

@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "scull/io/bytes/byte_stream.h"
 #include "scull/io/data/text/unicode.h"

@@ -2,7 +2,6 @@
 // (preprocessing.h) has one for each feature and each label.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>

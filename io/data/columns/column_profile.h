@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <unordered_set>
-#include <vector>
 
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/data/rows/column_reader.h"

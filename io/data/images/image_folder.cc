@@ -1,5 +1,4 @@
 // Makes a RowSource of image files, with a row for each: its path, and its folder as its label.
-#include <algorithm>
 
 #include "scull/io/data/rows/file_format.h"
 #include "scull/io/data/rows/row_source.h"

@@ -1,6 +1,5 @@
 #include "scull/io/data/rows/row_source.h"
 
-#include <algorithm>
 
 namespace scull {
 

@@ -1,4 +1,4 @@
-// The operators of Caffe2's image classifiers.
+// These rules turn the operators of Caffe2's image classifiers into ONNX nodes.
 #include <algorithm>
 #include <vector>
 
@@ -7,11 +7,10 @@
 namespace scull {
 namespace {
 
-using U = const OperatorUse&;
-
 enum LegacyPad : uint8_t { kExplicit, kValid, kSame, kCaffePooling };
 
-// From the list "names", the number "name", or the numbers "name" + suffix. Empty if left out.
+// A setting for each axis, which may be written as one number ("pad"), as a number for each suffix
+// ("pad_t") or as a list ("pads"). Empty if it is left out.
 absl::StatusOr<Ints> PerAxis(const Arguments& args, const std::string& name,
                              const Strings& suffixes = {"_h", "_w"}) {
   if (args.has(name)) return Ints(suffixes.size(), args.Int(name));
@@ -24,7 +23,7 @@ absl::StatusOr<Ints> PerAxis(const Arguments& args, const std::string& name,
   return InvalidArgument(name, " is given for only some of the axes");
 }
 
-absl::StatusOr<NetAttrs> WindowAttrs(U use, bool pools) {
+absl::StatusOr<NetAttrs> WindowAttrs(const OperatorUse& use, bool pools) {
   SCULL_ASSIGN_OR_RETURN(const Ints kernel, PerAxis(use.args, "kernel"));
   SCULL_ASSIGN_OR_RETURN(const Ints strides, PerAxis(use.args, "stride"));
   SCULL_ASSIGN_OR_RETURN(const Ints dilations, PerAxis(use.args, "dilation"));
@@ -46,7 +45,7 @@ absl::StatusOr<NetAttrs> WindowAttrs(U use, bool pools) {
   return attrs;
 }
 
-OperatorResult Conv(U use) {
+OperatorResult Conv(const OperatorUse& use) {
   SCULL_ASSIGN_OR_RETURN(NetAttrs attrs, WindowAttrs(use, false));
   const int64_t groups = use.args.Int("group", 1);
   attrs["group"] = groups;
@@ -61,7 +60,7 @@ OperatorResult Conv(U use) {
   return BlobValues{use.draft.Add(use.op.type(), use.inputs, attrs)};
 }
 
-OperatorResult Pool(U use) {
+OperatorResult Pool(const OperatorUse& use) {
   const std::string& type = use.op.type();
   if (use.args.Int("global_pooling") != 0)
     return BlobValues{use.draft.Add("Global" + type, use.inputs)};
@@ -70,7 +69,7 @@ OperatorResult Pool(U use) {
   return BlobValues{use.draft.Add(type, use.inputs, attrs)};
 }
 
-OperatorResult FullyConnected(U use) {
+OperatorResult FullyConnected(const OperatorUse& use) {
   BlobValues operands = use.inputs;
   SCULL_ASSIGN_OR_RETURN(operands[0], use.draft.AsRows(use.x(), use.args.Int("axis", 1)));
   if (const int64_t axis = use.args.Int("axis_w", 1); operands[1].rank != 2 || axis != 1) {
@@ -79,19 +78,20 @@ OperatorResult FullyConnected(U use) {
   return BlobValues{use.draft.Product(operands, true)};
 }
 
-OperatorResult Simple(U use, const std::string& type, const NetAttrs& attrs = {}, int opset = 17) {
+OperatorResult Simple(const OperatorUse& use, const std::string& type, const NetAttrs& attrs = {},
+                      int opset = 17) {
   return BlobValues{use.draft.Add(type, use.inputs, attrs, opset)};
 }
 
-OperatorResult SameInOnnx(U use) { return Simple(use, use.op.type()); }
+OperatorResult SameInOnnx(const OperatorUse& use) { return Simple(use, use.op.type()); }
 
-OperatorResult SpatialBatchNorm(U use) {
+OperatorResult SpatialBatchNorm(const OperatorUse& use) {
   return Simple(use, "BatchNormalization",
                 {{"epsilon", use.args.Float("epsilon", 1e-5)},
                  {"momentum", use.args.Float("momentum", 0.9)}});
 }
 
-OperatorResult Lrn(U use) {
+OperatorResult Lrn(const OperatorUse& use) {
   return Simple(use, "LRN",
                 {{"size", use.args.Int("size")},
                  {"alpha", use.args.Float("alpha")},
@@ -100,15 +100,15 @@ OperatorResult Lrn(U use) {
 }
 
 // As in ONNX before opset 13, the axes from "axis" on count as one.
-OperatorResult Softmax(U use) {
+OperatorResult Softmax(const OperatorUse& use) {
   return Simple(use, "Softmax", {{"axis", use.args.Int("axis", 1)}}, 11);
 }
 
-OperatorResult WithNumber(U use, const char* type, double number) {
+OperatorResult WithNumber(const OperatorUse& use, const char* type, double number) {
   return BlobValues{use.draft.Add(type, {use.x(), use.draft.Constant(number)})};
 }
 
-OperatorResult Clip(U use) {
+OperatorResult Clip(const OperatorUse& use) {
   const auto bound = [&](const char* name) {
     return use.args.has(name) ? use.draft.Constant(use.args.Float(name)) : BlobValue();
   };
@@ -116,7 +116,7 @@ OperatorResult Clip(U use) {
 }
 
 // With an axis, the second operand starts there; otherwise it is aligned at the end.
-OperatorResult Binary(U use) {
+OperatorResult Binary(const OperatorUse& use) {
   BlobValues operands = use.inputs;
   const int64_t axis = use.op.type() == "PRelu" ? 1 : use.args.Int("axis", -1);
   if (axis != -1) {
@@ -126,14 +126,14 @@ OperatorResult Binary(U use) {
   return BlobValues{NetDraft::AtRank(rank, use.draft.Add(use.op.type(), operands))};
 }
 
-OperatorResult Split(U use) {
+OperatorResult Split(const OperatorUse& use) {
   BlobValues operands = use.inputs;
   if (use.args.has("split")) operands.push_back(use.draft.Constant(use.args.IntList("split")));
   return use.draft.AddWithOutputs(use.op.output_size(), "Split", operands,
                                   {{"axis", use.args.Int("axis", 1)}});
 }
 
-OperatorResult Reshape(U use) {
+OperatorResult Reshape(const OperatorUse& use) {
   const Ints stored = use.inputs.size() == 2 ? use.draft.DimsOf(use.inputs[1]) : Ints();
   if (use.inputs.size() == 1)
     return BlobValues{use.draft.Reshaped(use.x(), 0, {}, use.args.IntList("shape"))};
@@ -141,17 +141,17 @@ OperatorResult Reshape(U use) {
   return BlobValues{NetDraft::AtRank(stored[0], use.draft.Add("Reshape", use.inputs))};
 }
 
-OperatorResult Flatten(U use) {
+OperatorResult Flatten(const OperatorUse& use) {
   return BlobValues{NetDraft::AtRank(
       2, use.draft.Add("Flatten", use.inputs, {{"axis", use.args.Int("axis", 1)}}))};
 }
 
-OperatorResult Transpose(U use) {
+OperatorResult Transpose(const OperatorUse& use) {
   if (!use.args.has("axes")) return Simple(use, "Transpose");
   return Simple(use, "Transpose", {{"perm", use.args.IntList("axes")}});
 }
 
-OperatorResult SqueezeOrExpand(U use) {
+OperatorResult SqueezeOrExpand(const OperatorUse& use) {
   const Ints axes = use.args.IntList("dims");
   const bool squeezes = use.op.type() == "Squeeze";
   const int64_t rank = use.draft.RankOf(use.x()) + std::ssize(axes) * (squeezes ? -1 : 1);
@@ -160,7 +160,7 @@ OperatorResult SqueezeOrExpand(U use) {
                                                          {use.x(), use.draft.Constant(axes)}))};
 }
 
-OperatorResult ChannelShuffle(U use) {
+OperatorResult ChannelShuffle(const OperatorUse& use) {
   NetDraft& draft = use.draft;
   const int64_t groups = use.args.Int("group", 1);
   if (draft.RankOf(use.x()) != 4 || groups < 1)
@@ -189,21 +189,29 @@ std::vector<OperatorRule> OperatorRules() {
       {"Tanh", 1, 1, "", SameInOnnx},
       {"Sum", 1, kAnyInputs, "", SameInOnnx},
       {"LeakyRelu", 1, 1, "alpha",
-       [](U use) { return Simple(use, "LeakyRelu", {{"alpha", use.args.Float("alpha", 0.01)}}); }},
+       [](const OperatorUse& use) {
+         return Simple(use, "LeakyRelu", {{"alpha", use.args.Float("alpha", 0.01)}});
+       }},
       {"Elu", 1, 1, "alpha",
-       [](U use) { return Simple(use, "Elu", {{"alpha", use.args.Float("alpha", 1)}}); }},
+       [](const OperatorUse& use) {
+         return Simple(use, "Elu", {{"alpha", use.args.Float("alpha", 1)}});
+       }},
       {"Clip", 1, 1, "min max", Clip},
       {"Dropout", 1, 1, "ratio",
-       [](U use) { return WithNumber(use, "Dropout", use.args.Float("ratio", 0.5)); }},
+       [](const OperatorUse& use) {
+         return WithNumber(use, "Dropout", use.args.Float("ratio", 0.5));
+       }},
       {"Scale", 1, 1, "scale",
-       [](U use) { return WithNumber(use, "Mul", use.args.Float("scale", 1)); }},
+       [](const OperatorUse& use) { return WithNumber(use, "Mul", use.args.Float("scale", 1)); }},
       {"Add", 2, 2, "broadcast axis", Binary},
       {"Sub", 2, 2, "broadcast axis", Binary},
       {"Mul", 2, 2, "broadcast axis", Binary},
       {"Div", 2, 2, "broadcast axis", Binary},
-      {"Copy", 1, 1, "", [](U use) { return Simple(use, "Identity"); }},
+      {"Copy", 1, 1, "", [](const OperatorUse& use) { return Simple(use, "Identity"); }},
       {"Concat", 1, kAnyInputs, "axis",
-       [](U use) { return Simple(use, "Concat", {{"axis", use.args.Int("axis", 1)}}); }},
+       [](const OperatorUse& use) {
+         return Simple(use, "Concat", {{"axis", use.args.Int("axis", 1)}});
+       }},
       {"Split", 1, 1, "axis split", Split},
       {"Reshape", 1, 2, "shape", Reshape},
       {"Flatten", 1, 1, "axis", Flatten},

@@ -1,7 +1,6 @@
-// A Caffe2 predict net, with the weights that its init net fills.
+// Reads a Caffe2 predict net as a Net, with the weights that its init net fills.
 #include <algorithm>
 #include <map>
-#include <numbers>
 #include <set>
 
 #include "scull/io/formats/caffe/net_file.h"

@@ -29,7 +29,7 @@ std::vector<const FieldDescriptor*> SettingsOf(const Message& message) {
   return fields;
 }
 
-// A binary file gives only numbers.
+// Words for the first unknown field in a binary message, which has only a number; or "".
 std::string UnknownNumberIn(const Message& message, const std::string& name) {
   if (AcceptsAnyField(Text(message.GetDescriptor()->name()))) return "";
   const auto& reflection = *message.GetReflection();

@@ -1,8 +1,7 @@
-// A prototxt or a caffemodel, with its old layers brought up to date.
+// Parses a prototxt or a caffemodel, and brings layers in Caffe's older format up to date.
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "scull/io/formats/caffe/caffe.pb.h"
 #include "scull/io/formats/import/net.h"
@@ -10,7 +9,7 @@
 namespace scull {
 
 struct CaffeFile {
-  // Every layer is in `layer`.
+  // Every layer is in the field `layer`, and none in the older `layers`.
   caffe::Net net;
   // For each layer, a field that Scull does not know, as words for a message; or "".
   Strings unknown_fields;

@@ -1,9 +1,9 @@
-// A Caffe net, layer by layer.
+// Reads a Caffe net as a Net. It chooses the layers of one phase, gives them their stored weights,
+// and converts each by its rule (layer_use.h). A loss layer gives its prediction instead.
 #include <algorithm>
 #include <map>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "scull/io/formats/caffe/layer_use.h"
 #include "scull/io/formats/import/readers.h"
 
@@ -34,13 +34,11 @@ const std::map<std::string, std::string>& Losses() {
 }
 
 std::string Listed(Strings names) {
-  constexpr size_t kMostShown = 8;
-  const size_t count = names.size();
-  names.resize(std::min(count, kMostShown));
-  return Text("'", absl::StrJoin(names, "', '"), "'",
-              count > kMostShown ? Text(" and ", count - kMostShown, " more") : "");
+  for (std::string& name : names) name = Text("'", name, "'");
+  return NameList(names);
 }
 
+// Whether the layer's include or exclude rules put it in the net of this phase, level and stages.
 bool IsIn(const caffe::Layer& layer, const caffe::State& state) {
   const auto meets = [&](const caffe::StateRule& rule) {
     const auto on = [&](const std::string& stage) {

@@ -1,4 +1,4 @@
-// Caffe's layers that read data. Their tops become inputs.
+// These rules convert Caffe's layers that read data. Their tops become inputs of the net.
 #include <algorithm>
 #include <filesystem>
 

@@ -1,4 +1,4 @@
-// Caffe's activations and arithmetic.
+// These rules convert Caffe's activations and arithmetic.
 #include <cmath>
 
 #include "scull/io/formats/caffe/layer_use.h"
@@ -81,18 +81,19 @@ BlobValue ScaledAndShifted(NetDraft& draft, BlobValue x, double scale, double sh
 }
 
 std::vector<LayerRule> ElementLayers() {
-  using U = const LayerUse&;
   return {
       {"ReLU", 1, 1, Relu},
       {"ReLU6", 1, 1, Relu6},
-      {"Sigmoid", 1, 1, [](U use) { return Unary(use, "Sigmoid"); }},
-      {"TanH", 1, 1, [](U use) { return Unary(use, "Tanh"); }},
-      {"AbsVal", 1, 1, [](U use) { return Unary(use, "Abs"); }},
-      {"BNLL", 1, 1, [](U use) { return Unary(use, "Softplus"); }},
+      {"Sigmoid", 1, 1, [](const LayerUse& use) { return Unary(use, "Sigmoid"); }},
+      {"TanH", 1, 1, [](const LayerUse& use) { return Unary(use, "Tanh"); }},
+      {"AbsVal", 1, 1, [](const LayerUse& use) { return Unary(use, "Abs"); }},
+      {"BNLL", 1, 1, [](const LayerUse& use) { return Unary(use, "Softplus"); }},
       {"ELU", 1, 1,
-       [](U use) { return Unary(use, "Elu", {{"alpha", double{use.layer.elu_param().alpha()}}}); }},
+       [](const LayerUse& use) {
+         return Unary(use, "Elu", {{"alpha", double{use.layer.elu_param().alpha()}}});
+       }},
       {"Softmax", 1, 1,
-       [](U use) {
+       [](const LayerUse& use) {
          return Unary(use, "Softmax", {{"axis", int64_t{use.layer.softmax_param().axis()}}});
        }},
       {"Dropout", 1, 1, Dropout},

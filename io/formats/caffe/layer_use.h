@@ -1,4 +1,5 @@
-// How one Caffe layer becomes ONNX nodes.
+// A LayerRule turns one Caffe layer into ONNX nodes, which it adds to a NetDraft. In Caffe's words
+// a layer reads "bottoms" and writes "tops", and its stored weights are "blobs".
 #pragma once
 
 #include <functional>
@@ -41,6 +42,7 @@ class LayerWeights {
 
   // Refuses a layer that stores blobs, but another number of them.
   static absl::Status CheckCount(const caffe::Layer& layer, int count);
+  // The layer's weight number `index`: its stored blob, or else one that its filler initialises.
   absl::StatusOr<BlobValue> Get(const caffe::Layer& layer, int index, const BlobSpec& spec);
 
   // The names of the layers with weights that are not stored.
@@ -86,7 +88,7 @@ struct LayerRule {
   LayerResult (*convert)(const LayerUse& use);
 };
 
-// Each is one file.
+// The rules, by family. Each family is one file.
 std::vector<LayerRule> DataLayers();
 std::vector<LayerRule> ElementLayers();
 std::vector<LayerRule> LearnedLayers();

@@ -1,3 +1,5 @@
+// Makes a Caffe layer's weights: from its stored blobs if it has them, and otherwise from its
+// fillers, which are Caffe's initializers.
 #include <algorithm>
 #include <cmath>
 #include <numbers>

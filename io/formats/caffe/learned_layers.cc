@@ -1,4 +1,4 @@
-// Caffe's layers with weights, other than convolution.
+// These rules convert Caffe's layers with weights, other than convolution.
 #include <algorithm>
 
 #include "scull/io/formats/caffe/layer_use.h"
@@ -45,7 +45,8 @@ LayerResult InnerProduct(const LayerUse& use) {
   return BlobValues{use.draft.Product(operands, !settings.transpose())};
 }
 
-// Caffe stores sums that decay, and in the third blob the sum of their weights.
+// What a batch norm's stored statistics must be multiplied by; 0 if it has none. Caffe stores sums
+// that decay, and in the third blob the sum of their weights.
 absl::StatusOr<double> StatisticsFactor(const caffe::Layer& layer) {
   SCULL_RETURN_IF_ERROR(LayerWeights::CheckCount(layer, 3));
   if (layer.blobs_size() == 0) return 0;

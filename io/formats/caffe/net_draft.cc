@@ -1,7 +1,6 @@
 #include "scull/io/formats/caffe/net_draft.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 namespace scull {
@@ -64,7 +63,8 @@ BlobValues NetDraft::AddWithOutputs(size_t count, const std::string& type, const
   BlobValues outputs(count, inputs.empty() ? AtRank(4, {}) : inputs[0]);
   for (BlobValue& output : outputs) {
     output.as_fed = false;
-    node.outputs.push_back(output.name = Unique(Text(layer_, "@", type)));
+    output.name = Unique(Text(layer_, "@", type));
+    node.outputs.push_back(output.name);
   }
   net_.nodes.push_back(std::move(node));
   return outputs;
@@ -106,8 +106,7 @@ absl::StatusOr<BlobValue> NetDraft::Aligned(const BlobValue& operand, const Blob
                            RankOf(x));
   }
   if (missing == 0) return operand;
-  Ints axes(missing);
-  std::iota(axes.begin(), axes.end(), rank);
+  const Ints axes = AxisRange(rank, rank + missing);
   return AtRank(rank + missing, Add("Unsqueeze", {operand, Constant(axes)}));
 }
 
@@ -174,19 +173,14 @@ BlobValues NetDraft::Unread() const {
 }
 
 void NetDraft::DropUnneeded() {
-  std::set<std::string> needed(net_.outputs.begin(), net_.outputs.end());
+  const Needs needs = NeedsOf(net_, net_.outputs);
   std::vector<NetNode> kept;
-  for (auto node = net_.nodes.rbegin(); node != net_.nodes.rend(); ++node) {
-    const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-    if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
-    kept.push_back(std::move(*node));
-  }
-  std::ranges::reverse(kept);
+  for (const NetNode* node : needs.nodes) kept.push_back(*node);
   net_.nodes = std::move(kept);
-  std::erase_if(net_.weights, [&](const auto& entry) { return !needed.contains(entry.first); });
+  std::erase_if(net_.weights,
+                [&](const auto& entry) { return !needs.outside.contains(entry.first); });
   std::erase_if(net_.inputs, [&](const NetInput& input) {
-    if (needed.contains(input.name)) return false;
+    if (needs.outside.contains(input.name)) return false;
     Note(Text("the input '", input.name, "' is left out, because no output needs it"));
     return true;
   });

@@ -1,5 +1,6 @@
-// Builds a Net from layers that read and overwrite named blobs, as Caffe's and Caffe2's
-// do.
+// A NetDraft builds a Net from layers that read and overwrite named blobs, as Caffe's and Caffe2's
+// do. A Net defines each name once, so every result gets a new name, and the draft remembers which
+// value each blob holds at present.
 #pragma once
 
 #include <map>
@@ -16,24 +17,23 @@ namespace scull {
 struct BlobValue {
   // Empty for an optional input that is left out.
   std::string name;
-  // No value if it is that of the input `source`.
+  // No value if the rank is that of input number `source`, which may not be known yet.
   std::optional<int> rank;
   int source = -1;
-  // It has that input's shape.
+  // Whether it still has the shape of that input.
   bool as_fed = false;
 };
 using BlobValues = std::vector<BlobValue>;
-using NetAttrs = std::map<std::string, NetAttr>;
 
 class NetDraft {
  public:
   // The nodes from now on belong to this layer.
   void Begin(const std::string& name, const std::string& origin);
-  // Each is listed once.
+  // Adds a sentence to the import report, unless it is there already.
   void Note(const std::string& note);
 
   absl::StatusOr<BlobValue> Input(const std::string& blob, std::optional<Shape> shape);
-  // The name gets a suffix if it is taken.
+  // Adds a weight. The name gets a suffix if it is taken.
   BlobValue Weight(const std::string& name, NetWeight weight, int rank);
   // Empty unless it is a weight whose value is stored.
   Ints DimsOf(const BlobValue& weight) const;
@@ -59,10 +59,11 @@ class NetDraft {
   absl::StatusOr<BlobValue> Aligned(const BlobValue& operand, const BlobValue& x, int64_t axis);
   // As a matrix product sees it: the axes from `axis` on become one.
   absl::StatusOr<BlobValue> AsRows(const BlobValue& x, int64_t axis);
-  // Gemm, for the rows above.
+  // A Gemm of the result of AsRows, a weight and perhaps a bias.
   BlobValue Product(const BlobValues& operands, bool transposed);
 
-  // If that depends on an input without a shape, the input becomes an image of rank `assumed`.
+  // The value's rank. If that depends on an input without a shape, the input is from now on an
+  // image of rank `assumed`.
   int RankOf(const BlobValue& value, int assumed = 4);
   absl::StatusOr<int> AxisOf(const BlobValue& value, int64_t axis);
   // Fills in an input's channels, if they are open and `value` has them.

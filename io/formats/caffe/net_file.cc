@@ -99,15 +99,18 @@ Family FamilyOfText(const std::string& text) {
   return Family::kNeither;
 }
 
-constexpr uint32_t NumberTag(uint32_t field) { return field << 3; }
-constexpr uint32_t BytesTag(uint32_t field) { return field << 3 | 2; }
+// In protobuf's wire format, a tag is the field's number and then three bits for its kind of value.
+constexpr uint32_t kVarint = 0, kBytes = 2, kFixed32 = 5;
+constexpr uint32_t NumberTag(uint32_t field) { return field << 3 | kVarint; }
+constexpr uint32_t BytesTag(uint32_t field) { return field << 3 | kBytes; }
 
 bool SkipValue(CodedInputStream& in, uint32_t tag) {
-  if (tag % 8 == 5) return in.Skip(4);
+  const uint32_t kind = tag % 8;
+  if (kind == kFixed32) return in.Skip(4);
   int length = 0;
   uint64_t number = 0;
-  if (tag % 8 == 0) return tag != 0 && in.ReadVarint64(&number);
-  return tag % 8 == 2 && in.ReadVarintSizeAsInt(&length) && in.Skip(length);
+  if (kind == kVarint) return tag != 0 && in.ReadVarint64(&number);
+  return kind == kBytes && in.ReadVarintSizeAsInt(&length) && in.Skip(length);
 }
 
 // Field 2 of a net is an old Caffe layer, whose type is a number, or a Caffe2 op.
@@ -133,7 +136,7 @@ Family FamilyOf(const std::string& bytes) {
   uint32_t tag = 0;
   do {
     tag = in.ReadTag();
-    if (tag == BytesTag(100)) return Family::kCaffe;
+    if (tag == BytesTag(100)) return Family::kCaffe;  // The field `layer`.
     if (tag == BytesTag(2)) return FamilyOfEntry(in);
   } while (tag != NumberTag(1) && SkipValue(in, tag));  // That one starts an ONNX model.
   return Family::kNeither;

@@ -1,4 +1,5 @@
-// Protobuf messages from files that may be binary or text.
+// Parses protobuf messages from files that may be binary or text, as Caffe's and Caffe2's may. Its
+// source file also tells the two apart by content.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// How one Caffe2 operator becomes ONNX nodes.
+// An OperatorRule turns one Caffe2 operator into ONNX nodes, which it adds to a NetDraft. The rules
+// are in caffe2_operators.cc.
 #pragma once
 
 #include <string>
@@ -47,7 +48,7 @@ using OperatorResult = absl::StatusOr<BlobValues>;
 struct OperatorRule {
   const char* type;
   int least_inputs, most_inputs;
-  // Those that it honours, separated by spaces.
+  // The arguments that the rule honours, separated by spaces.
   std::string arguments;
   OperatorResult (*convert)(const OperatorUse& use);
   // Every input after the first is a weight.

@@ -1,7 +1,6 @@
-// Caffe's layers that only move elements.
+// These rules convert Caffe's layers that only move elements.
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "scull/io/formats/caffe/layer_use.h"
 
@@ -87,9 +86,8 @@ LayerResult Crop(const LayerUse& use) {
   const caffe::Crop& settings = use.layer.crop_param();
   NetDraft& draft = use.draft;
   SCULL_ASSIGN_OR_RETURN(const int first, draft.AxisOf(use.x(), settings.axis()));
-  Ints axes(draft.RankOf(use.x()) - first),
-      offsets(settings.offset().begin(), settings.offset().end());
-  std::iota(axes.begin(), axes.end(), first);
+  const Ints axes = AxisRange(first, draft.RankOf(use.x()));
+  Ints offsets(settings.offset().begin(), settings.offset().end());
   if (offsets.size() <= 1) offsets.assign(axes.size(), offsets.empty() ? 0 : int64_t{offsets[0]});
   if (offsets.size() != axes.size()) {
     return InvalidArgument("it has ", offsets.size(), " offsets for ", axes.size(), " axes");

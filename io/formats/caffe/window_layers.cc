@@ -1,4 +1,4 @@
-// Caffe's layers that slide a window: convolution, pooling and LRN.
+// These rules convert Caffe's layers that slide a window: convolution, pooling and LRN.
 #include <algorithm>
 
 #include "scull/io/formats/caffe/layer_use.h"

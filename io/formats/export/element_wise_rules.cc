@@ -1,5 +1,5 @@
-// The element-wise ops, with the edge cases of scalar.h.
-#include <cmath>
+// These rules export the element-wise ops. Where ONNX leaves an edge case undefined, such as an
+// integer division by 0, they add the nodes that give Scull's result (see primitives/scalar.h).
 #include <limits>
 #include <numbers>
 
@@ -10,17 +10,15 @@
 namespace scull::exporting {
 namespace {
 
-using U = const OpUse&;
-
 // "Sqrt" for "sqrt".
 std::string Capitalized(std::string type) {
   type[0] = absl::ascii_toupper(type[0]);
   return type;
 }
 
-Vars SameName(U op) { return {op.As(Capitalized(op.type()), op.inputs())}; }
+Vars SameName(const OpUse& op) { return {op.As(Capitalized(op.type()), op.inputs())}; }
 
-Vars ExportCast(U op) {
+Vars ExportCast(const OpUse& op) {
   const Var x = op.x();
   const DType to = op.result().dtype;
   if (const std::optional<Tensor> known = KnownValue(x)) {
@@ -40,7 +38,7 @@ Vars ExportCast(U op) {
 }
 
 // An integer's quotient or remainder.
-Vars DivideIntegers(U op) {
+Vars DivideIntegers(const OpUse& op) {
   const Var x = op.x(0), divisor = op.x(1);
   const DType dtype = x.dtype();
   if (SizeOf(dtype) < 8 && dtype != DType::kInt32) return Widened(op);
@@ -64,19 +62,21 @@ Vars DivideIntegers(U op) {
   return {remainder ? y : y * Where(traps, divisor, 1)};
 }
 
-Vars ExportDiv(U op) { return IsFloat(op.x().dtype()) ? SameName(op) : DivideIntegers(op); }
+Vars ExportDiv(const OpUse& op) {
+  return IsFloat(op.x().dtype()) ? SameName(op) : DivideIntegers(op);
+}
 
-Vars ExportRem(U op) {
+Vars ExportRem(const OpUse& op) {
   return IsFloat(op.x().dtype()) ? Vars{op.As("Mod", op.inputs(), {{"fmod", 1}})}
                                  : DivideIntegers(op);
 }
 
-Vars ExportNot(U op) {
+Vars ExportNot(const OpUse& op) {
   if (op.x().dtype() == DType::kBool) return SameName(op);
   return {Cast(-1 - Cast(op.x(), DType::kInt64), op.x().dtype())};
 }
 
-Vars ExportBitwise(U op) {
+Vars ExportBitwise(const OpUse& op) {
   const DType dtype = op.x().dtype();
   if (dtype == DType::kBool) return SameName(op);
   if (op.opset() >= 18) return {op.As("Bitwise" + Capitalized(op.type()), op.inputs())};
@@ -97,8 +97,9 @@ Vars ExportBitwise(U op) {
   return {Cast(Reshape(Matmul(rows, Cast(powers, DType::kInt64)), op.result().shape), dtype)};
 }
 
-// The two uint32 words of Threefry-2x32-20.
-Vars Threefry(U op) {
+// The two uint32 words of Threefry-2x32-20, which is Scull's random generator. Rotations are
+// written as products and quotients.
+Vars Threefry(const OpUse& op) {
   constexpr int64_t kWordRange = int64_t{1} << 32, kParity = 0x1BD11BDA;
   constexpr int kRotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
   const auto words_of = [&](const Var& x) -> Vars {
@@ -118,34 +119,36 @@ Vars Threefry(U op) {
   }
 }
 
-Vars ExportHash(U op) {
+Vars ExportHash(const OpUse& op) {
   const Vars words = Threefry(op);
   const Var high = Cast(words[1], DType::kInt64) * (int64_t{1} << 32);
   return {high + Cast(words[0], DType::kInt64)};
 }
 
-Vars ExportUniform(U op) { return {Cast(Threefry(op)[0] / 256, DType::kFloat32) * 0x1p-24}; }
+Vars ExportUniform(const OpUse& op) {
+  return {Cast(Threefry(op)[0] / 256, DType::kFloat32) * 0x1p-24};
+}
 
 // Unlike exp(x) - 1, this keeps its precision near 0.
-Vars ExportExpm1(U op) {
+Vars ExportExpm1(const OpUse& op) {
   const Var factor = Tanh(op.x() * 0.5);
   return {factor * (Exp(op.x()) + 1)};
 }
 
 // The ratio corrects for the rounding of 1 + x.
-Vars ExportLog1p(U op) {
+Vars ExportLog1p(const OpUse& op) {
   const Var x = op.x(), sum = x + 1;
   const Var ratio = x / (sum - 1), tiny = Equal(sum, 1);
   const Var unchanged = tiny | Equal(x, std::numeric_limits<double>::infinity());
   return {Where(unchanged, x, Log(sum) * ratio)};
 }
 
-Vars ExportErf(U op) {
+Vars ExportErf(const OpUse& op) {
   if (op.x().dtype() == DType::kFloat32) return SameName(op);
   return {Cast(Erf(Cast(op.x(), DType::kFloat32)), op.x().dtype())};
 }
 
-Vars ExportGelu(U op) {
+Vars ExportGelu(const OpUse& op) {
   if (op.opset() >= 20) return {op.As("Gelu", op.inputs(), op.attrs())};
   if (op.attrs().String("approximate") != "none") return {};
   // In the order that runtimes recognise.
@@ -169,9 +172,10 @@ Rules ElementWiseRules() {
       {"gelu", {kFloat32, ExportGelu}},
       {"relu", {kFloats, SameName}},
       {"less", {kOrdered, SameName}},
-      {"less_equal", {kOrdered, [](U op) -> Vars { return {op.As("LessOrEqual", op.inputs())}; }}},
-      {"maximum", {kOrdered, [](U op) -> Vars { return {op.As("Max", op.inputs())}; }}},
-      {"minimum", {kOrdered, [](U op) -> Vars { return {op.As("Min", op.inputs())}; }}},
+      {"less_equal",
+       {kOrdered, [](const OpUse& op) -> Vars { return {op.As("LessOrEqual", op.inputs())}; }}},
+      {"maximum", {kOrdered, [](const OpUse& op) -> Vars { return {op.As("Max", op.inputs())}; }}},
+      {"minimum", {kOrdered, [](const OpUse& op) -> Vars { return {op.As("Min", op.inputs())}; }}},
   };
   for (const char* type :
        {"abs", "floor", "round", "sqrt", "exp", "log", "tanh", "sin", "cos", "pow", "sigmoid"}) {

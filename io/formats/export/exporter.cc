@@ -18,7 +18,7 @@ const Rule* FindRule(const std::string& type) {
   return found == rules.end() ? nullptr : &found->second;
 }
 
-// The inputs before this one are not data.
+// The first input whose type is the one that the op works on. A condition comes before it.
 size_t FirstDataInput(const OpUse& op) { return op.type() == "where" ? 1 : 0; }
 
 Vars ApplyRule(const OpUse& op) {
@@ -38,7 +38,7 @@ Vars ApplyRule(const OpUse& op) {
 
 Vars Widened(const OpUse& op, Takes takes) {
   const DType dtype = op.x(FirstDataInput(op)).dtype();
-  // Half a turn puts uint64 in the order of int64, and another undoes it.
+  // Adding 2^63, with wrapping, puts uint64 in the order of int64, and adding it again undoes that.
   const auto turned = [&](const Var& x) {
     const bool turns = takes == Takes::kOrdered && dtype == DType::kUInt64;
     return turns ? x + std::numeric_limits<int64_t>::min() : x;
@@ -142,7 +142,7 @@ std::string Exporter::NameOf(const Var& var) {
     const int id = stack.back();
     stack.pop_back();
     if (names_.contains(id) || !missing.insert(id).second) continue;
-    const std::vector<int>& inputs = graph.nodes[graph.values[id].producer].inputs;
+    const std::vector<int>& inputs = graph.ProducerOf(id)->inputs;
     stack.insert(stack.end(), inputs.begin(), inputs.end());
   }
   for (const int id : missing) {

@@ -1,11 +1,17 @@
-// Turns a program into an ONNX graph, one op at a time.
+// An Exporter turns a program into an ONNX graph, one op at a time.
 //
-// An op's rule gives its outputs from ONNX nodes and from other Scull ops, mixed freely; those ops
-// are then exported in their turn. An output that no rule gives comes from the op's decomposition.
+// It starts from the program's outputs and exports each value when it is first needed, by the rule
+// for its op. A rule works on Vars. It may emit an ONNX node, which gives Vars that stand for the
+// node's outputs, and it may build other Scull ops, which are added to a copy of the program and
+// exported in their turn. It can mix the two freely, as in Where(x < 0, op.As("Neg", {x}), x).
+//
+// If an op has no rule, or its rule declines, its decomposition is exported instead. So only the
+// primitives need rules, and the others have one only where ONNX has a better form. The rules are
+// in the *_rules.cc files, and patterns.cc finds ONNX ops that a program holds as several of its
+// own.
 #pragma once
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -19,7 +25,7 @@
 
 namespace scull::exporting {
 
-// A variable, and its name in the file.
+// A variable of the program, and its name in the file.
 struct Binding {
   std::string var, name;
 };
@@ -31,7 +37,7 @@ struct ExportedGraph {
 
 class Exporter {
  public:
-  // `program` writes no state, and `inputs` has all that the outputs need.
+  // `program` must write no state, and `inputs` must list all that the outputs need.
   static absl::StatusOr<ExportedGraph> Run(const Program& program, int opset,
                                            const std::vector<Binding>& inputs,
                                            const std::vector<Binding>& outputs);
@@ -41,9 +47,9 @@ class Exporter {
   // Writes one ONNX node, whose outputs have these types.
   Vars Emit(const std::string& type, const Types& results, const Vars& inputs,
             const Attrs& attrs = {}, std::vector<OnnxGraph> bodies = {});
-  // What `function` builds from arguments of these types, for the attribute `name`.
+  // The subgraph that `function` builds from arguments of these types, for the attribute `name`.
   OnnxGraph Body(const std::string& name, const Types& arguments, const BodyFunction& function);
-  // An int64 scalar, from the shape of an input.
+  // The value of a symbolic size as an int64 scalar, read from the shape of an input.
   Var Symbol(const std::string& symbol);
 
  private:
@@ -54,16 +60,17 @@ class Exporter {
   Names NamesOf(const Vars& vars);
   // Exports one value, whose op's inputs have their names.
   void Export(int id);
+  // A Var for a value that already has a name in the ONNX graph.
   Var StandFor(const Port& value);
 
   Editor editor_;
   int opset_;
   GraphAssembler assembler_;
   Vars inputs_;
-  std::unordered_map<int, std::string> names_;  // By value.
-  std::unordered_map<int, Vars> results_;       // By node.
+  std::unordered_map<int, std::string> names_;  // The ONNX name of each exported value.
+  std::unordered_map<int, Vars> results_;       // What each node's rule has given so far.
   std::string label_;                           // Starts the names of nodes.
-  int depth_ = 0;
+  int depth_ = 0;                               // How many rules and decompositions are under way.
 };
 
 // One use of an op, as its rule sees it.
@@ -91,7 +98,7 @@ class OpUse : public OpContext {
   // An ONNX reduction, with the attributes of one of Scull's.
   Var Reduce(const std::string& type, const Type& result, const Var& x, const Attrs& attrs) const;
 
-  // An int64 scalar, and an int64 list, computed from the inputs' shapes.
+  // A size as an int64 scalar, and several as a list. Symbols are read from the inputs' shapes.
   Var Size(const Dim& size) const;
   Var Sizes(const Shape& sizes) const;
   Var List(const Ints& values) const;
@@ -106,17 +113,18 @@ class OpUse : public OpContext {
 // The element types that a rule takes, which are those that ONNX Runtime has kernels for.
 enum class Takes : uint8_t {
   kAll,
-  // Floats, int32 and int64. The other types go through int64; with kOrdered, in their order.
+  // Floats, int32 and int64. Other types are cast to int64 and back.
   kWide,
+  // As kWide, but the cast keeps the order of uint64 values.
   kOrdered,
-  // The other types get the op's decomposition.
+  // Only these types; the op's decomposition serves the others.
   kFloats,
   kFloat32,
 };
 
 struct Rule {
   Takes takes;
-  // The first outputs; none, to decline.
+  // Returns the op's first outputs, or none to decline.
   Vars (*build)(const OpUse& op);
 };
 using Rules = std::map<std::string, Rule>;
@@ -134,7 +142,7 @@ Var Fused(const OpUse& op);
 
 // The value of a constant or of a constant size, perhaps after a cast.
 std::optional<Tensor> KnownValue(const Var& var);
-// Likewise, if it is a scalar.
+// As KnownValue, for a scalar.
 std::optional<double> KnownNumber(const Var& var);
 
 }  // namespace scull::exporting

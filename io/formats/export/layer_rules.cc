@@ -1,5 +1,5 @@
-// Convolution, pooling, normalisation and quantisation. Each rule declines what runtimes refuse or
-// disagree on.
+// These rules export convolution, pooling, normalisation and quantisation. Each declines the cases
+// that runtimes refuse or disagree on, which then go through the op's decomposition.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -9,7 +9,6 @@
 namespace scull::exporting {
 namespace {
 
-using U = const OpUse&;
 using Window = std::vector<WindowDim>;
 
 int64_t SpanOf(const WindowDim& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
@@ -24,7 +23,7 @@ bool IsDilated(const Window& window) {
 }
 
 // Whether ceil mode may add a window.
-bool Overhangs(U op, const Window& window) {
+bool Overhangs(const OpUse& op, const Window& window) {
   const auto grows = [](const WindowDim& axis) {
     return axis.output != RoomOf(axis) / axis.stride + 1;
   };
@@ -33,7 +32,7 @@ bool Overhangs(U op, const Window& window) {
 }
 
 // The attributes that place the window, apart from ceil mode.
-std::optional<Attrs> PlacementOf(U op, const Window& window) {
+std::optional<Attrs> PlacementOf(const OpUse& op, const Window& window) {
   Ints kernel, strides, dilations;
   Shape pads(2 * window.size());
   bool leaves_gaps = false;
@@ -52,19 +51,19 @@ std::optional<Attrs> PlacementOf(U op, const Window& window) {
   return attrs.With("auto_pad", absl::AsciiStrToUpper(op.attrs().String("pad_mode")));
 }
 
-Window ConvWindow(U op, const Shape& image) {
+Window ConvWindow(const OpUse& op, const Shape& image) {
   const Shape filter = op.x(1).shape();
   return *ResolveWindow(image, ToInts({filter.begin() + 2, filter.end()}), op.attrs());
 }
 
-Vars ExportConv(U op) {
+Vars ExportConv(const OpUse& op) {
   const Window window = ConvWindow(op, op.x().shape());
   const std::optional<Attrs> attrs = PlacementOf(op, window);
   if (!attrs || Overhangs(op, window)) return {};
   return {op.As("Conv", op.inputs(), attrs->With("group", op.attrs().Int("groups")))};
 }
 
-Vars ExportConvTranspose(U op) {
+Vars ExportConvTranspose(const OpUse& op) {
   const Window window = ConvWindow(op, op.result().shape);
   const std::optional<Attrs> attrs = PlacementOf(op, window);
   if (!attrs || attrs->IntList("pads").empty()) return {};
@@ -82,7 +81,7 @@ Vars ExportConvTranspose(U op) {
 // In ceil mode an axis's only window may reach far past the padded image. This is the same pooling
 // without the taps out there, which runtimes refuse and the decomposition would spend memory on.
 // Absent if there are none.
-Var PooledWithinImage(U op, const Window& window) {
+Var PooledWithinImage(const OpUse& op, const Window& window) {
   Ints kernel, strides;
   for (const WindowDim& axis : window) {
     kernel.push_back(axis.kernel);
@@ -99,7 +98,7 @@ Var PooledWithinImage(U op, const Window& window) {
                          op.attrs().With("kernel", kernel).With("stride", strides));
 }
 
-Vars ExportPool(U op) {
+Vars ExportPool(const OpUse& op) {
   const Ints& kernel = op.attrs().IntList("kernel");
   const Window window = *ResolveWindow(op.x().shape(), kernel, op.attrs());
   if (const Var trimmed = PooledWithinImage(op, window)) return {trimmed};
@@ -126,18 +125,18 @@ Vars ExportPool(U op) {
   return {op.As("AveragePool", {op.x()}, attrs->With("count_include_pad", counts))};
 }
 
-Vars ExportLayerNorm(U op) {
+Vars ExportLayerNorm(const OpUse& op) {
   if (op.opset() < 17 || !op.attrs().Flag("centered")) return {};
   return {op.As("LayerNormalization", op.inputs(), op.attrs().Without("centered"))};
 }
 
-Vars ExportGroupNorm(U op) {
+Vars ExportGroupNorm(const OpUse& op) {
   if (op.x().rank() < 3 || op.x().dim(1) != op.attrs().Int("groups")) return {};
   return {op.As("InstanceNormalization", op.inputs(), op.attrs().Without("groups"))};
 }
 
 // The scale, and a zero point of its shape.
-Vars ScaleAndZero(U op, DType levels) {
+Vars ScaleAndZero(const OpUse& op, DType levels) {
   const Tensor zero = *Tensor::Scalar(op.attrs().Int("zero_point")).Cast(levels);
   const Ints dims = ToInts(op.x(1).shape());
   Tensor zeros = *Tensor::Allocate(levels, dims);
@@ -145,9 +144,11 @@ Vars ScaleAndZero(U op, DType levels) {
   return {op.x(0), op.x(1), op.builder().Constant(zeros)};
 }
 
-Vars ExportQuantize(U op) { return {op.As("QuantizeLinear", ScaleAndZero(op, op.result().dtype))}; }
+Vars ExportQuantize(const OpUse& op) {
+  return {op.As("QuantizeLinear", ScaleAndZero(op, op.result().dtype))};
+}
 
-Vars ExportDequantize(U op) {
+Vars ExportDequantize(const OpUse& op) {
   if (op.result().dtype != DType::kFloat32 || !IsConstant(op.x(1).shape())) return {};
   const Attrs attrs = op.x(1).rank() == 0 ? Attrs() : Attrs{{"axis", op.attrs().Int("axis")}};
   return {op.As("DequantizeLinear", ScaleAndZero(op, op.x().dtype()), attrs)};

@@ -1,4 +1,5 @@
-// Chooses what an ONNX file holds: its inputs, outputs and metadata.
+// Chooses what an exported ONNX file holds: its inputs, outputs and metadata. exporter.h then makes
+// the graph, and onnx_file.h writes it.
 #include "scull/io/formats/onnx_export.h"
 
 #include <algorithm>

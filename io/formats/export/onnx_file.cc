@@ -8,9 +8,12 @@
 namespace scull::exporting {
 namespace {
 
-// That of the ONNX release which introduced the opset.
+// The IR version of the ONNX release that introduced the opset.
 int IrVersionOf(int opset) {
-  return opset < 15 ? 7 : opset < 19 ? 8 : opset < 21 ? 9 : opset < 23 ? 10 : 11;
+  if (opset < 15) return 7;
+  if (opset < 19) return 8;
+  if (opset < 21) return 9;
+  return opset < 23 ? 10 : 11;
 }
 
 void StoreType(const Tensor& tensor, onnx::Tensor& stored) {
@@ -91,6 +94,7 @@ absl::Status CheckDestination(const std::string& path, FileSystem& files) {
 absl::Status WriteExternalData(const std::string& path, const OnnxContents& contents,
                                onnx::Graph& graph, FileSystem& files) {
   constexpr size_t kPage = 4096;  // Lets a runtime map the weights.
+  // The bytes from a weight's end to the next page.
   const auto padding = [](const Tensor& weight) { return (0 - weight.byte_size()) % kPage; };
   std::string checksums;
   for (const auto& [name, weight] : contents.weights) checksums += Checksum(BytesOf(weight));
@@ -101,7 +105,7 @@ absl::Status WriteExternalData(const std::string& path, const OnnxContents& cont
     const Tensor& weight = contents.weights[i].second;
     onnx::Tensor& stored = *graph.mutable_initializer(i);
     if (weight.size() == 0) continue;
-    stored.set_data_location(1);
+    stored.set_data_location(onnx::kExternalData);
     Store("location", BaseName(data_path), *stored.add_external_data());
     Store("offset", Text(offset), *stored.add_external_data());
     Store("length", Text(weight.byte_size()), *stored.add_external_data());

@@ -1,4 +1,5 @@
-// Stores a graph as an ONNX file.
+// Writes an exported graph, with its weights and metadata, as an ONNX file. Weights that would make
+// the file too large go into a second file beside it.
 #pragma once
 
 #include <map>

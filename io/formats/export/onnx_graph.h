@@ -1,7 +1,6 @@
-// An ONNX graph as plain data, and its assembly.
+// Holds an ONNX graph as plain data, free of protobuf, and assembles one node by node.
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -39,7 +38,8 @@ class GraphAssembler {
   // `wanted`, with a suffix if it is taken.
   std::string UniqueName(const std::string& wanted);
 
-  // The outputs of `node`, or of an equal node that is in sight. Its name is made unique.
+  // Adds `node` under a unique name, and returns the names of its outputs. If an equal node is
+  // already in an open graph, it returns that one's outputs instead.
   Names Add(OnnxNode node, size_t output_count);
 
   // Nodes go into the graph that was opened last.

@@ -1,12 +1,11 @@
-// Finds the ONNX ops that a program holds as several of its own.
+// Finds the ONNX ops that a program holds as several of its own, such as batch norm and Gemm.
+// Runtimes have faster kernels for the whole ops.
 #include <algorithm>
 
 #include "scull/io/formats/export/exporter.h"
 
 namespace scull::exporting {
 namespace {
-
-using U = const OpUse&;
 
 // An input of the op that computes `var`; absent unless `var` is present and the op of this type.
 Var InputOf(const Var& var, const char* type, size_t index) {
@@ -15,7 +14,7 @@ Var InputOf(const Var& var, const char* type, size_t index) {
 }
 
 // (x - mean) * (1 / sqrt(variance + epsilon) * weight) + bias, which is batch norm's test form.
-Var AsBatchNorm(U op) {
+Var AsBatchNorm(const OpUse& op) {
   const Var centered = InputOf(op.x(0), "mul", 0), scale = InputOf(op.x(0), "mul", 1);
   const Var x = InputOf(centered, "sub", 0), inverse = InputOf(scale, "mul", 0);
   const Var padded = InputOf(InputOf(inverse, "div", 1), "sqrt", 0);
@@ -34,7 +33,7 @@ Var AsBatchNorm(U op) {
   return op.As("BatchNormalization", operands, {{"epsilon", *epsilon}});
 }
 
-Var AsGemm(U op) {
+Var AsGemm(const OpUse& op) {
   const Node* product = ProducerOf(op.x(0), "matmul");
   if (product == nullptr || op.x(0).rank() != 2 || op.x(1).shape() != Shape{op.x(0).dim(1)}) {
     return {};
@@ -45,7 +44,7 @@ Var AsGemm(U op) {
 }
 
 // A sum over its constant count.
-Var AsMean(U op) {
+Var AsMean(const OpUse& op) {
   const Node* sum = ProducerOf(op.x(0), "reduce_sum");
   if (sum == nullptr) return {};
   const Var x = InputOf(op.x(0), "reduce_sum", 0);
@@ -54,7 +53,8 @@ Var AsMean(U op) {
   Dim count = 1;
   for (int64_t& axis : axes) {
     axis = *ResolveAxis(axis, x.rank());
-    count = count * std::exchange(kept.shape[axis], 1);
+    count = count * kept.shape[axis];
+    kept.shape[axis] = 1;
   }
   if (axes.empty() || !count.is_constant() || count == 0 ||
       KnownNumber(op.x(1)) != static_cast<double>(count.value())) {
@@ -67,7 +67,7 @@ Var AsMean(U op) {
 }
 
 // where(high <= x, high, where(x <= low, low, x)), which is Clamp.
-Var AsClip(U op) {
+Var AsClip(const OpUse& op) {
   const Var x = InputOf(op.x(2), "where", 2), below = InputOf(op.x(2), "where", 0);
   const Var low = InputOf(op.x(2), "where", 1), high = op.x(1);
   const auto is_x = [&](const Var& var) { return var && var.name() == x.name(); };
@@ -81,7 +81,7 @@ Var AsClip(U op) {
 
 }  // namespace
 
-Var Fused(U op) {
+Var Fused(const OpUse& op) {
   if (op.result().dtype != DType::kFloat32) return {};
   if (op.type() == "div") return AsMean(op);
   if (op.type() == "where") return AsClip(op);

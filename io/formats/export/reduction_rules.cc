@@ -1,18 +1,17 @@
-// The ops that combine elements along axes.
+// These rules export the ops that combine elements along axes, products and attention among them.
 #include <limits>
-#include <numeric>
 
 #include "scull/io/formats/export/exporter.h"
 
 namespace scull::exporting {
 namespace {
 
-using U = const OpUse&;
+Vars ExportSum(const OpUse& op) {
+  return {op.Reduce("ReduceSum", op.result(), op.x(), op.attrs())};
+}
 
-Vars ExportSum(U op) { return {op.Reduce("ReduceSum", op.result(), op.x(), op.attrs())}; }
-
-// ONNX does not say whether NaN wins.
-Vars ExportExtreme(U op) {
+// In Scull a NaN wins, and ONNX does not say. Adding the sum of the NaNs makes it win there too.
+Vars ExportExtreme(const OpUse& op) {
   const char* type = op.type() == "reduce_max" ? "ReduceMax" : "ReduceMin";
   const Var y = op.Reduce(type, op.result(), op.x(), op.attrs());
   if (!IsFloat(y.dtype())) return {y};
@@ -20,10 +19,13 @@ Vars ExportExtreme(U op) {
   return {y + op.Reduce("ReduceSum", op.result(), nans, op.attrs())};
 }
 
-Vars ExportCumSum(U op) { return {op.As("CumSum", {op.x(), op.Size(op.attrs().Int("axis"))})}; }
+Vars ExportCumSum(const OpUse& op) {
+  return {op.As("CumSum", {op.x(), op.Size(op.attrs().Int("axis"))})};
+}
 
-// TopK is stable too, but has no place for NaN.
-Vars ExportArgSort(U op) {
+// ONNX's TopK is a stable sort too, but it gives NaN no place. So floats are sorted twice: by
+// value, and then by whether they are NaN.
+Vars ExportArgSort(const OpUse& op) {
   const Var x = op.x();
   const int64_t axis = op.attrs().Int("axis");
   if (Product(x.shape()) == 0) return {op.Zeros(op.result())};
@@ -40,7 +42,7 @@ Vars ExportArgSort(U op) {
   return {sorted(order, order_of(sorted(Cast(nan, x.dtype()), order)))};
 }
 
-Vars ExportMatmul(U op) {
+Vars ExportMatmul(const OpUse& op) {
   const bool swaps[] = {op.attrs().Flag("transpose_a"), op.attrs().Flag("transpose_b")};
   if (op.result().shape.size() == 2 && IsFloat(op.result().dtype) && (swaps[0] || swaps[1])) {
     return {op.As("Gemm", op.inputs(), {{"transA", swaps[0]}, {"transB", swaps[1]}})};
@@ -48,8 +50,7 @@ Vars ExportMatmul(U op) {
   Vars operands = op.inputs();
   for (int i = 0; i < 2; ++i) {
     if (!swaps[i]) continue;
-    Ints order(operands[i].rank());
-    std::iota(order.begin(), order.end(), 0);
+    Ints order = AxisRange(0, operands[i].rank());
     std::swap(order.end()[-1], order.end()[-2]);
     operands[i] = Transpose(operands[i], order);
   }
@@ -57,7 +58,7 @@ Vars ExportMatmul(U op) {
 }
 
 // The decomposition also gives the log-sum-exp, and so has no Softmax for a runtime to find.
-Vars ExportAttention(U op) {
+Vars ExportAttention(const OpUse& op) {
   constexpr double kMasked = -std::numeric_limits<double>::infinity();
   if (op.inputs().size() > 4) return {};
   Var scores = Matmul(op.x(0) * op.attrs().Float("scale"), op.x(1), {.transpose_b = true});
@@ -97,9 +98,10 @@ Rules ReductionRules() {
       {"argsort", {kOrdered, ExportArgSort}},
       {"matmul", {kWide, ExportMatmul}},
       {"attention", {kAll, ExportAttention}},
-      {"softmax", {kAll, [](U op) -> Vars { return {op.As("Softmax", {op.x()}, op.attrs())}; }}},
+      {"softmax",
+       {kAll, [](const OpUse& op) -> Vars { return {op.As("Softmax", {op.x()}, op.attrs())}; }}},
       {"log_softmax",
-       {kAll, [](U op) -> Vars { return {op.As("LogSoftmax", {op.x()}, op.attrs())}; }}},
+       {kAll, [](const OpUse& op) -> Vars { return {op.As("LogSoftmax", {op.x()}, op.attrs())}; }}},
   };
 }
 

@@ -1,11 +1,12 @@
-// Sizes as ONNX values.
+// Exports a symbolic size, such as "2*batch+1", as the ONNX nodes that compute it from the shapes
+// of the inputs.
 #include "absl/strings/ascii.h"
 #include "scull/io/formats/export/exporter.h"
 
 namespace scull::exporting {
 namespace {
 
-// Follows the text of a valid Dim, which is the only view of its structure.
+// Parses the text of a valid Dim, which is the only view of its structure, and builds its value.
 class SizeReader {
  public:
   SizeReader(const OpUse& op, std::string_view text) : op_(op), rest_(text) {}

@@ -1,16 +1,17 @@
-// The ops that make, move and pick elements, and control flow.
+// These rules export the ops that make, move and pick elements, and control flow.
 #include <algorithm>
 #include <limits>
 
 #include "scull/framework/primitives/window.h"
 #include "scull/io/formats/export/exporter.h"
+#include <array>
 
 namespace scull::exporting {
 namespace {
 
-using U = const OpUse&;
-
-int AxisOf(U op) { return *ResolveAxis(op.attrs().Int("axis"), op.result().shape.size()); }
+int AxisOf(const OpUse& op) {
+  return *ResolveAxis(op.attrs().Int("axis"), op.result().shape.size());
+}
 
 // `size` on `axis`, and 1 elsewhere.
 Shape Along(size_t rank, int axis, const Dim& size) {
@@ -19,9 +20,9 @@ Shape Along(size_t rank, int axis, const Dim& size) {
   return shape;
 }
 
-Vars Unchanged(U op) { return {op.x()}; }
+Vars Unchanged(const OpUse& op) { return {op.x()}; }
 
-Vars ExportIota(U op) {
+Vars ExportIota(const OpUse& op) {
   const Shape& shape = op.result().shape;
   const Dim& size = shape[AxisOf(op)];
   const Var range =
@@ -31,7 +32,7 @@ Vars ExportIota(U op) {
 
 // In ONNX's target, 0 copies the input's size and -1 takes what is left. Both together would be
 // ambiguous for a batch with no rows.
-Vars ExportReshape(U op) {
+Vars ExportReshape(const OpUse& op) {
   const Shape from = op.x().shape();
   const Shape& to = op.result().shape;
   if (Product(to) == 0) return {op.Zeros(op.result())};
@@ -49,13 +50,13 @@ Vars ExportReshape(U op) {
                 op.opset() >= 14 ? Attrs{{"allowzero", 1}} : Attrs{})};
 }
 
-Vars ExportTranspose(U op) {
+Vars ExportTranspose(const OpUse& op) {
   const Ints& order = op.attrs().IntList("order");
   if (std::ranges::is_sorted(order)) return {op.x()};
   return {op.As("Transpose", {op.x()}, {{"perm", order}})};
 }
 
-Vars ExportBroadcast(U op) {
+Vars ExportBroadcast(const OpUse& op) {
   Shape sizes = op.result().shape;
   for (int i = 1; i <= op.x().rank(); ++i) {
     if (op.x().dim(-i) == sizes.end()[-i]) sizes.end()[-i] = 1;
@@ -64,7 +65,7 @@ Vars ExportBroadcast(U op) {
 }
 
 // ONNX counts a negative position from the end, and clamps one that is past an end.
-Vars ExportSlice(U op) {
+Vars ExportSlice(const OpUse& op) {
   constexpr int64_t kFar = std::numeric_limits<int64_t>::max();
   const int64_t axis = AxisOf(op), step = op.attrs().Int("step");
   const Dim length = op.x().dim(axis), count = op.result().shape[axis];
@@ -74,13 +75,14 @@ Vars ExportSlice(U op) {
     return !at.is_constant() && is_negative(at - length) ? at - length : at;
   };
   const Dim start = op.attrs().ShapeOf("range")[0], past = start + count * step;
-  const Dim end = step > 0 ? (is_negative(length - 1 - past) ? kFar : position(past))
-                           : (is_negative(past) ? -kFar : past - length);
+  const Dim forward_end = is_negative(length - 1 - past) ? kFar : position(past);
+  const Dim backward_end = is_negative(past) ? -kFar : past - length;
+  const Dim end = step > 0 ? forward_end : backward_end;
   return {op.As("Slice", {op.x(), op.Sizes({position(start)}), op.Sizes({end}), op.List({axis}),
                           op.List({step})})};
 }
 
-Vars ExportSplit(U op) {
+Vars ExportSplit(const OpUse& op) {
   return op.exporter().Emit("Split", op.output_types(),
                             {op.x(), op.Sizes(op.attrs().ShapeOf("sizes"))},
                             {{"axis", AxisOf(op)}});
@@ -98,12 +100,12 @@ bool HasTerm(const Var& ok, const char* type, const Predicate& matches, int dept
 // Whether every element is known to be in [0, length).
 bool IsInRange(Var index, const Dim& length) {
   const Builder builder = index.builder();
-  for (bool moved = true; std::exchange(moved, false);) {
-    for (const char* view : {"reshape", "transpose", "broadcast", "slice"}) {
-      if (ProducerOf(index, view) == nullptr) continue;
-      index = builder.InputsOf(index, view)[0];
-      moved = true;
-    }
+  // A view holds only elements of its input.
+  const std::array views = {"reshape", "transpose", "broadcast", "slice"};
+  for (;;) {
+    const auto view = std::ranges::find_if(views, [&](const char* type) { return ProducerOf(index, type) != nullptr; });
+    if (view == views.end()) break;
+    index = builder.InputsOf(index, *view)[0];
   }
   if (const Node* sort = ProducerOf(index, "argsort")) {
     return index.dim(sort->op.attrs.Int("axis")) == length;
@@ -126,12 +128,12 @@ bool IsInRange(Var index, const Dim& length) {
          HasTerm(check[1], "less", is_ceiling);
 }
 
-Var Inside(U op, const Var& index, const Dim& length) {
+Var Inside(const OpUse& op, const Var& index, const Dim& length) {
   const Var from_zero = index >= 0;
   return from_zero & (index < op.Size(length));
 }
 
-Vars ExportGather(U op) {
+Vars ExportGather(const OpUse& op) {
   const int axis = AxisOf(op);
   const Dim length = op.x().dim(axis), count = op.result().shape[axis];
   if (length == 0) return {op.Zeros(op.result())};
@@ -147,7 +149,7 @@ Vars ExportGather(U op) {
   return {Where(inside, pick(Where(inside, op.x(1), 0)), 0)};
 }
 
-Vars ExportScatter(U op) {
+Vars ExportScatter(const OpUse& op) {
   const Var values = op.x(0), index = op.x(1);
   const int axis = AxisOf(op);
   const Dim length = op.result().shape[axis];
@@ -166,7 +168,7 @@ Vars ExportScatter(U op) {
 }
 
 // [1, 1, taps * outputs]: the pixel that each tap of each window reads, or -1 in the padding.
-Var PixelsRead(U op, const Shape& image) {
+Var PixelsRead(const OpUse& op, const Shape& image) {
   const auto window = *ResolveWindow(image, op.attrs().IntList("kernel"), op.attrs());
   const int rank = static_cast<int>(window.size());
   Var pixel = op.Size(0), inside = op.builder().Scalar(1, DType::kBool);
@@ -187,7 +189,7 @@ Var PixelsRead(U op, const Shape& image) {
 Dim PlaneSize(const Shape& shape) { return Product({shape.begin() + 2, shape.end()}); }
 Var AsPlanes(const Var& x) { return Reshape(x, {x.dim(0), x.dim(1), PlaneSize(x.shape())}); }
 
-Vars ExportUnfold(U op) {
+Vars ExportUnfold(const OpUse& op) {
   const Var pixels = PixelsRead(op, op.x().shape());
   Var taps = GatherAlong(AsPlanes(op.x()), pixels, 2);
   if (const double fill = op.attrs().Float("fill"); fill != 0) {
@@ -197,14 +199,15 @@ Vars ExportUnfold(U op) {
   return {Reshape(taps, op.result().shape)};
 }
 
-Vars ExportFold(U op) {
+Vars ExportFold(const OpUse& op) {
   const Shape& image = op.result().shape;
   const Var pixels = PixelsRead(op, image);
   return {Reshape(ScatterAlong(AsPlanes(op.x()), pixels, 2, PlaneSize(image)), image)};
 }
 
-// The turn becomes the last sequence. What the body captured, it reads from outside.
-Vars ExportScan(U op) {
+// ONNX's Scan does not tell its body the turn, so the turns' numbers are passed as one more
+// sequence. The body reads what it captured from outside.
+Vars ExportScan(const OpUse& op) {
   const Block& block = op.attrs().BlockOf("body");
   const int64_t carried = op.attrs().Int("carried"), sequences = op.attrs().Int("sequences");
   const auto captured = op.inputs().begin() + carried + sequences;
@@ -236,7 +239,7 @@ Vars ExportScan(U op) {
   return op.exporter().Emit("Scan", results, inputs, attrs, {std::move(body)});
 }
 
-Vars ExportCond(U op) {
+Vars ExportCond(const OpUse& op) {
   std::vector<OnnxGraph> branches;
   auto first = op.inputs().begin() + 1;
   for (const char* name : {"then", "else"}) {
@@ -255,8 +258,10 @@ Vars ExportCond(U op) {
 Rules StructureRules() {
   using enum Takes;
   return {
-      {"constant", {kAll, [](U op) -> Vars { return {op.As("Constant", {}, op.attrs())}; }}},
-      {"dim", {kAll, [](U op) -> Vars { return {op.Size(op.attrs().ShapeOf("size")[0])}; }}},
+      {"constant",
+       {kAll, [](const OpUse& op) -> Vars { return {op.As("Constant", {}, op.attrs())}; }}},
+      {"dim",
+       {kAll, [](const OpUse& op) -> Vars { return {op.Size(op.attrs().ShapeOf("size")[0])}; }}},
       {"iota", {kAll, ExportIota}},
       {"identity", {kAll, Unchanged}},
       {"stop_gradient", {kAll, Unchanged}},
@@ -265,7 +270,8 @@ Rules StructureRules() {
       {"transpose", {kAll, ExportTranspose}},
       {"broadcast", {kAll, ExportBroadcast}},
       {"slice", {kAll, ExportSlice}},
-      {"concat", {kAll, [](U op) -> Vars { return {op.As("Concat", op.inputs(), op.attrs())}; }}},
+      {"concat",
+       {kAll, [](const OpUse& op) -> Vars { return {op.As("Concat", op.inputs(), op.attrs())}; }}},
       {"split", {kAll, ExportSplit}},
       {"gather", {kAll, ExportGather}},
       {"scatter", {kWide, ExportScatter}},

@@ -1,4 +1,5 @@
-// Gives quantised weights the form that runtimes multiply exactly.
+// Rewrites a quantised model's weights, before an export, into the form that runtimes multiply
+// exactly.
 #pragma once
 
 #include "scull/framework/program.h"

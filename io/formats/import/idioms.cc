@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 #include "scull/io/formats/import/rule.h"
 #include "scull/operators/control_flow.h"
@@ -13,7 +12,10 @@
 namespace scull {
 namespace {
 
-// A value of the net, to be taken apart. One that does not match is empty, and so are its parts.
+constexpr int64_t kNoAxis = -100;  // Beyond any rank.
+
+// A value of the net, to be matched against a formula by asking for its operands. An operand that
+// does not match is an empty Term, whose own operands are empty too, so a chain needs no checks.
 class Term {
  public:
   Term(TranslationState& translation, std::string name)
@@ -40,7 +42,8 @@ class Term {
   }
   bool IsNear(double value) const { return std::abs(Number() - value) < 1e-6; }
 
-  // Without the constant factors and divisors around it, which are multiplied into `scale`.
+  // The term without the constant factors and divisors around it, which are multiplied into
+  // `scale`.
   Term Unscaled(double& scale) const {
     for (const size_t side : {1, 0}) {
       const double factor =
@@ -63,7 +66,7 @@ class Term {
       axis = list != nullptr ? list->front() : Use().Int(attribute);
     } else if (node_->inputs.size() > 1) {
       const double given = Of(node_->type, 1).Number();
-      axis = std::abs(given) < 100 ? static_cast<int64_t>(given) : otherwise;
+      axis = std::abs(given) < -kNoAxis ? static_cast<int64_t>(given) : otherwise;
     }
     return axis == -1 || axis == Of(node_->type).var().rank() - 1;
   }
@@ -71,7 +74,7 @@ class Term {
   // What it is the mean of, along the last axis, which it keeps.
   Term MeanOfWhat() const {
     const bool fits =
-        Is("ReduceMean") && IsAlongLastAxis("axes", -100) && Use().Flag("keepdims", true);
+        Is("ReduceMean") && IsAlongLastAxis("axes", kNoAxis) && Use().Flag("keepdims", true);
     return Of(fits ? "ReduceMean" : "");
   }
 
@@ -157,8 +160,7 @@ Var AsAttention(const Term& whole) {
   const Shape grid = scores.var().shape();
   if (options.mask && BroadcastShapes(options.mask.shape(), grid).value_or(Shape()) != grid)
     return {};
-  Ints order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  Ints order = AxisRange(0, rank);
   std::swap(order[rank - 1], order[rank - 2]);
   options.scale = scale;
   return ScaledDotProductAttention(query, Transpose(keys, order), value, options);

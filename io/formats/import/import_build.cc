@@ -1,4 +1,5 @@
-// An ImportedModel as part of a program that is being built.
+// Builds an ImportedModel as part of the caller's program. The given inputs are first made to fit
+// the file's, and a batch size that the file fixes is freed.
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/support.h"
 #include "scull/io/formats/imported_model.h"
@@ -26,17 +27,17 @@ Var ImportedModelImpl::Conformed(const Var& given, const NetInput& input) {
     if (x.rank() == 0 || shape.empty()) return misfit();
     const Shape row(shape.begin() + 1, shape.end());
     if (x.rank() + 1 == std::ssize(shape) && has_channels_last && shape.back() == 1) {
-      x = Unsqueeze(x, -1);
+      x = Unsqueeze(x, -1);  // A grey image, for a model with its channels last.
     } else if (x.rank() + 1 == std::ssize(shape) &&
                (shape[1] == 1 || (x.rank() == 3 && !shape[1].is_constant()))) {
-      x = Unsqueeze(x, 1);
+      x = Unsqueeze(x, 1);  // The data lacks its one channel.
     } else if (std::min(x.rank(), static_cast<int>(shape.size())) <= 2 &&
                Product(row) == Product({x.shape().begin() + 1, x.shape().end()})) {
-      Shape sizes = shape;
+      Shape sizes = shape;  // Flat rows for a model of images, or the reverse.
       sizes[0] = x.dim(0);
       x = Reshape(x, sizes);
     } else if (x.rank() == 4 && shape.size() == 3 && x.dim(1) == 1) {
-      x = Squeeze(x, 1);
+      x = Squeeze(x, 1);  // The model takes grey images without a channel axis.
     } else {
       return misfit();
     }
@@ -52,9 +53,13 @@ Var ImportedModelImpl::Conformed(const Var& given, const NetInput& input) {
 
 absl::Status ImportedModelImpl::CheckFree(const VarMap& inputs, const SymbolValues& file_batch,
                                           const Strings& wanted) {
+  // The check runs the model, so its result is kept for each set of input types and wanted values.
   TypeMap types;
   std::string key;
-  for (const auto& [name, input] : inputs) key += Text(name, types[name] = input.type());
+  for (const auto& [name, input] : inputs) {
+    types[name] = input.type();
+    key += Text(name, input.type());
+  }
   for (const std::string& name : wanted) key += Text(" ", name);
   const std::lock_guard lock(mutex);
   if (!checked.contains(key)) checked[key] = CheckBatchIsFree(model, types, file_batch, wanted);
@@ -74,8 +79,8 @@ absl::StatusOr<VarMap> ImportedModelImpl::Translate(Builder builder, VarMap inpu
   }
   Editor editor(builder);
   const size_t node_count = editor.graph().nodes.size(), value_count = editor.graph().values.size();
-  SymbolValues stand_in;
-  std::string resized;
+  SymbolValues stand_in;  // The real batch size, if a symbol must stand in for it while building.
+  std::string resized;    // For errors: which input has another size than in the file.
   for (const auto& [name, input] : inputs) {
     const Shape declared = FindInput(name)->shape.value_or(Shape());
     for (int axis = 1; axis < std::ssize(declared); ++axis) {

@@ -1,4 +1,5 @@
-// An ImportedModel as a whole InferenceModel.
+// Turns an ImportedModel into a whole InferenceModel. It tries the most general input types first,
+// and falls back on those of an example only if the net cannot be built for them.
 #include "nlohmann/json.hpp"
 #include "scull/executor/executor.h"
 #include "scull/io/data/preprocessing.h"
@@ -112,10 +113,12 @@ ModelInfo ImportedModel::StoredInfo() const { return InfoOf(impl_->model.net.met
 absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& example) const {
   SCULL_RETURN_IF_ERROR(impl_->CheckHasWeights());
   for (const auto& [name, tensor] : example) SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));
-  // From the most general types to the most specific.
+  // The inputs' types, from the most general to the most specific: with the batch size freed, as
+  // the file declares them, and as the example has them.
   TypeMap freed, declared, fitted;
   std::optional<Dim> file_batch;
-  bool fits_file_batch = !example.empty(), shows_all = true;
+  bool fits_file_batch = !example.empty();
+  bool fits_declared = true;  // Whether the example has the declared shapes, its batch size aside.
   SymbolValues symbols;
   for (const NetInput& input : impl_->model.net.inputs) {
     const auto given = example.find(input.name);
@@ -124,14 +127,15 @@ absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& 
                              "', so it needs an example of that");
     const Shape shown = given == example.end() ? *input.shape : ToShape(given->second.dims());
     fitted[input.name] = {input.dtype, shown};
-    Type& type = declared[input.name] = {input.dtype, input.shape.value_or(shown)};
+    Type& type = declared[input.name];
+    type = {input.dtype, input.shape.value_or(shown)};
     if (!input.shape && !shown.empty()) type.shape[0] = kFreedSymbol;
-    shows_all &= shown.size() == type.shape.size();
-    for (size_t axis = 0; shows_all && axis < shown.size(); ++axis) {
+    fits_declared &= shown.size() == type.shape.size();
+    for (size_t axis = 0; fits_declared && axis < shown.size(); ++axis) {
       const std::string symbol = type.shape[axis].symbol();
-      shows_all = symbol.empty()
-                      ? axis == 0 || type.shape[axis] == shown[axis]
-                      : symbols.emplace(symbol, shown[axis]).first->second == shown[axis];
+      fits_declared = symbol.empty()
+                          ? axis == 0 || type.shape[axis] == shown[axis]
+                          : symbols.emplace(symbol, shown[axis]).first->second == shown[axis];
     }
     freed[input.name] = type;
     const std::optional<Dim> rows = impl_->FixedBatchOf(input.name);
@@ -140,7 +144,7 @@ absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& 
     freed[input.name].shape[0] = kFreedSymbol;
     fits_file_batch &= !shown.empty() && shown[0] == *rows;
   }
-  if (!shows_all) return impl_->FittedTo(fitted, example);
+  if (!fits_declared) return impl_->FittedTo(fitted, example);
   if (file_batch && !fits_file_batch) {
     absl::StatusOr<InferenceModel> model = impl_->ForInference(freed, example);
     if (model.ok()) return model;

@@ -1,3 +1,5 @@
+// ImportOptions say how ImportedModel::Load (imported_model.h) reads a file, and which of its
+// weights train.
 #pragma once
 
 #include <optional>

@@ -1,7 +1,5 @@
-// An ImportReport in words.
 #include "scull/io/formats/import/import_report.h"
 
-#include <algorithm>
 #include <map>
 
 #include "absl/strings/str_join.h"

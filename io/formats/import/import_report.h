@@ -1,3 +1,5 @@
+// An ImportReport says what the importer made of a file: how each weight is used, and what was
+// rewritten. `scull inspect` and the training log show it.
 #pragma once
 
 #include <optional>
@@ -12,7 +14,8 @@ struct ImportedWeight {
   enum class Use : uint8_t { kTrainable, kFrozen, kStatistic, kConstant, kQuantized };
 
   std::string name;
-  // After its first reader, such as "layer1.0.conv1.weight"; exporters often lose the real name.
+  // A second name, made from that of its first reader, such as "layer1.0.conv1.weight". Exporters
+  // often lose the real one.
   std::string alias;
   // No value until the model is built, in a net that comes without weights.
   std::optional<Type> type;
@@ -36,7 +39,7 @@ struct ImportReport {
   std::vector<std::string> parameters;
 };
 
-// A few lines: the counts, the ties and the notes.
+// The report as a few lines of text: the counts, the ties and the notes.
 std::vector<std::string> Summary(const ImportReport& report);
 
 // How many names a line of the report lists before "and N more".

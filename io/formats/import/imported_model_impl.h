@@ -1,4 +1,12 @@
-// What the copies of an ImportedModel share.
+// This is what the copies of an ImportedModel share. A model passes through three forms:
+//
+//   1. A reader (readers.h) turns the file into a Net (net.h): plain data, whose ops are ONNX's.
+//   2. SettleWeights (weights/weight_uses.h) decides which weights train, and gives a SettledNet.
+//   3. A Translation (translation.h) builds the nodes in a Builder, each by its rule (rule.h).
+//
+// Load does the first two once. The third is done for each Build, because the ops depend on the
+// shapes of the caller's inputs. The methods below are in import_build.cc and import_inference.cc,
+// and the files in traits/ answer questions about the net without building it.
 #pragma once
 
 #include <algorithm>
@@ -12,12 +20,13 @@ namespace scull {
 using TypeMap = std::map<std::string, Type>;
 
 struct ImportedModelImpl {
+  // Null if the net has no such input.
   const NetInput* FindInput(const std::string& name) const {
     const auto found = std::ranges::find(model.net.inputs, name, &NetInput::name);
     return found == model.net.inputs.end() ? nullptr : &*found;
   }
 
-  // The first size, if the file fixes it.
+  // The size of that input's first axis, if the file fixes it.
   std::optional<Dim> FixedBatchOf(const std::string& name) const {
     const std::optional<Shape>& shape = FindInput(name)->shape;
     if (!shape || shape->empty() || !shape->front().is_constant() || shape->front() == 0)
@@ -25,28 +34,34 @@ struct ImportedModelImpl {
     return shape->front();
   }
 
-  // Data may lack, or add, axes of size 1, and images may have another size than the file's.
+  // `given` in the input's element type and rank, or else a failure in the builder. Data may lack
+  // or add axes of size 1, and images may have another size than the file's.
   static Var Conformed(const Var& given, const NetInput& input);
+  // Calls CheckBatchIsFree (traits/free_batch.h), or gives its earlier answer.
   absl::Status CheckFree(const VarMap& inputs, const SymbolValues& file_batch,
                          const Strings& wanted);
-  // Frees the batch axis where the inputs need that.
+  // Builds `wanted` from conformed inputs. If their batch size is not one that the file fixes, it
+  // frees that size, and checks that this keeps the net's meaning.
   absl::StatusOr<VarMap> Translate(Builder builder, VarMap inputs, const Strings& wanted,
                                    TranslationOptions options);
   // Refuses to ignore a value that is given for an input whose default has become a weight.
   absl::Status CheckIsNoDefault(const std::string& name) const;
 
+  // Refuses a net whose trained weights are not stored, unless `allow_untrained`.
   absl::Status CheckHasWeights() const;
-  // Fails unless the model can run on the shapes of the example, which may be empty.
+  // The whole model, for inputs of these types. It fails unless the model can run on the shapes of
+  // the example, which may be empty.
   absl::StatusOr<InferenceModel> ForInference(const TypeMap& types, const TensorMap& example);
-  // With the example's shapes, but with any number of rows if the net allows that.
+  // As ForInference with the example's own types, but for any number of rows if the net allows
+  // that.
   absl::StatusOr<InferenceModel> FittedTo(const TypeMap& types, const TensorMap& example);
 
   std::string path, format;
   bool allow_untrained = false;
   SettledNet model;
-  std::mutex mutex;  // Guards the rest.
-  std::map<std::string, absl::Status> checked;
-  std::set<std::string> notes;
+  std::mutex mutex;                             // Guards the rest.
+  std::map<std::string, absl::Status> checked;  // The answers of CheckFree.
+  std::set<std::string> notes;                  // What building has added to the report.
 };
 
 }  // namespace scull

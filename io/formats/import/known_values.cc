@@ -8,19 +8,22 @@
 namespace scull {
 namespace {
 
+// Tensors with more elements than this are not followed symbolically.
 constexpr int64_t kMostSymbolic = 1024;
 
-// Comparisons give 1 or 0.
+// 1 if a < b, and otherwise 0.
 Dim Below(const Dim& a, const Dim& b) {
   if (IsNonNegative(a - b)) return 0;
   return IsNonNegative(b - a - 1) ? 1 : Min(Max(b - a, 0), 1);
 }
 
+// a / b rounded towards 0, as integer ops do; a Dim's own division rounds down.
 std::optional<Dim> Truncated(const Dim& a, const Dim& b) {
   if (!IsNonNegative(b) || b == 0) return std::nullopt;
   return IsNonNegative(a) || a / b * b == a ? a / b : Max(a, 0) / b - Max(0 - a, 0) / b;
 }
 
+// An element-wise instruction on whole numbers. No value if a Dim cannot express the result.
 std::optional<Dim> Apply(Scalar op, DType operand, DType result, const Shape& x) {
   using enum Scalar;
   const bool logical = operand == DType::kBool;
@@ -48,13 +51,11 @@ std::optional<Dim> Apply(Scalar op, DType operand, DType result, const Shape& x)
       return quotient ? std::optional(x[0] - *quotient * x[1]) : std::nullopt;
     }
     case kMax:
-      return IsNonNegative(x[0] - x[1])   ? x[0]
-             : IsNonNegative(x[1] - x[0]) ? x[1]
-                                          : Max(x[0], x[1]);
+      if (IsNonNegative(x[0] - x[1])) return x[0];
+      return IsNonNegative(x[1] - x[0]) ? x[1] : Max(x[0], x[1]);
     case kMin:
-      return IsNonNegative(x[0] - x[1])   ? x[1]
-             : IsNonNegative(x[1] - x[0]) ? x[0]
-                                          : Min(x[0], x[1]);
+      if (IsNonNegative(x[0] - x[1])) return x[1];
+      return IsNonNegative(x[1] - x[0]) ? x[0] : Min(x[0], x[1]);
     case kLess:
       return Below(x[0], x[1]);
     case kLessEqual:
@@ -81,7 +82,8 @@ struct Fraction {
 };
 using Fractions = std::vector<Fraction>;
 
-// With larger ones, float32 arithmetic on ordinary sizes would round, and so differ from this.
+// With larger denominators, float32 arithmetic on ordinary sizes would round, and so differ from
+// the exact arithmetic here.
 constexpr int64_t kLargestDenominator = 1024;
 
 Fraction Reduced(const Dim& numerator, int64_t denominator) {
@@ -129,7 +131,8 @@ std::optional<Fraction> ApplyToFractions(Scalar op, DType operand, DType result,
   return y && y->denominator <= kLargestDenominator ? y : std::nullopt;
 }
 
-// Empty if a constant element is no such fraction.
+// The elements as fractions; no value if a constant one is not a multiple of 1 /
+// kLargestDenominator.
 std::optional<Fractions> FractionsOf(const KnownValue& value) {
   Fractions elements;
   if (const std::optional<Shape> sizes = value.Sizes()) {
@@ -186,6 +189,7 @@ bool OnlyMoves(const std::string& type) {
 }  // namespace
 
 bool IsNonNegative(const Dim& size) {
+  // Symbols are never negative, so only a minus sign can make a size so.
   return size.is_valid() && ToString(size).find('-') == std::string::npos;
 }
 
@@ -216,9 +220,10 @@ absl::StatusOr<const KnownValue*> KnownValues::Find(const Var& var) {
     return values_.contains(id) || needs_no_data_[id];
   };
   while (std::ssize(needs_no_data_) <= wanted) {
-    const int producer = graph.values[needs_no_data_.size()].producer;
-    needs_no_data_.push_back(producer >= 0 && !graph.nodes[producer].def->test_form() &&
-                             std::ranges::all_of(graph.nodes[producer].inputs, needs_no_data));
+    const Node* producer = graph.ProducerOf(static_cast<int>(needs_no_data_.size()));
+    // An op with a test form depends on the mode, and so has no one value.
+    needs_no_data_.push_back(producer != nullptr && !producer->def->test_form() &&
+                             std::ranges::all_of(producer->inputs, needs_no_data));
   }
   if (!needs_no_data(wanted)) return nullptr;
   std::set<int> nodes;
@@ -226,7 +231,7 @@ absl::StatusOr<const KnownValue*> KnownValues::Find(const Var& var) {
     const int id = open.back();
     open.pop_back();
     if (values_.contains(id) || !nodes.insert(graph.values[id].producer).second) continue;
-    std::ranges::copy(graph.nodes[graph.values[id].producer].inputs, std::back_inserter(open));
+    std::ranges::copy(graph.ProducerOf(id)->inputs, std::back_inserter(open));
   }
   for (const int node : nodes) SCULL_RETURN_IF_ERROR(Evaluate(graph.nodes[node]));
   const std::optional<KnownValue>& value = values_[wanted];
@@ -289,7 +294,8 @@ absl::StatusOr<std::vector<Tensor>> KnownValues::Run(const std::string& type, co
   return executor_.Run(programs.main, feeds, fetches, Scope());
 }
 
-// Runs the op on the elements' serial numbers, to see where each goes. Number 0 is a gather's 0.
+// Runs the op on the elements' serial numbers, to see where each goes. Number 0 stands for the zero
+// that a gather gives for an index out of range.
 KnownValues::Result KnownValues::Moved(const std::string& type, const Attrs& attrs,
                                        const Operands& operands, size_t output) const {
   Fractions elements = {Fraction{0}};

@@ -8,16 +8,10 @@
 namespace scull {
 namespace {
 
-template <typename Visit>
-void ForEachBody(const NetNode& node, const Visit& visit) {
-  for (const auto& [name, attr] : node.attrs) {
-    if (const auto* body = std::get_if<std::shared_ptr<Net>>(&attr)) visit(**body);
-  }
-}
-
 // For each value, the node that defines it, or -1 for an input, a weight or an outer value.
 using Definers = std::unordered_map<std::string, int>;
 
+// `definers` holds the values of the nets around this one.
 absl::Status Sort(Net& net, Definers definers) {
   for (auto& [name, definer] : definers) definer = -1;
   for (const auto& [name, weight] : net.weights) definers[name] = -1;
@@ -40,9 +34,8 @@ absl::Status Sort(Net& net, Definers definers) {
   std::vector<size_t> waiting(count);
   std::priority_queue<int, std::vector<int>, std::greater<>> ready;  // Keeps the file's order.
   for (int i = 0; i < count; ++i) {
-    absl::Status status;
-    ForEachBody(net.nodes[i], [&](Net& body) { status.Update(Sort(body, definers)); });
-    SCULL_RETURN_IF_ERROR(WithContext(status, Describe(net.nodes[i])));
+    for (Net* body : BodiesOf(net.nodes[i]))
+      SCULL_RETURN_IF_ERROR(WithContext(Sort(*body, definers), Describe(net.nodes[i])));
     for (const std::string& name : ValuesRead(net.nodes[i])) {
       const auto found = definers.find(name);
       if (found == definers.end())
@@ -51,7 +44,8 @@ absl::Status Sort(Net& net, Definers definers) {
       readers[found->second].push_back(i);
       sources[i].push_back(found->second);
     }
-    if ((waiting[i] = sources[i].size()) == 0) ready.push(i);
+    waiting[i] = sources[i].size();
+    if (waiting[i] == 0) ready.push(i);
   }
   std::vector<int> order;
   while (!ready.empty()) {
@@ -83,35 +77,51 @@ std::string Describe(const NetNode& node) {
   return node.origin.empty() ? Text("node '", node.name, "' (", node.type, ")") : node.origin;
 }
 
+std::vector<Net*> BodiesOf(const NetNode& node) {
+  std::vector<Net*> bodies;
+  for (const auto& [name, attr] : node.attrs) {
+    if (const auto* body = std::get_if<std::shared_ptr<Net>>(&attr)) bodies.push_back(body->get());
+  }
+  return bodies;
+}
+
 void ForEachNode(Net& net, const std::function<void(NetNode&)>& visit) {
   for (NetNode& node : net.nodes) {
     visit(node);
-    ForEachBody(node, [&](Net& body) { ForEachNode(body, visit); });
+    for (Net* body : BodiesOf(node)) ForEachNode(*body, visit);
   }
 }
 
 void ForEachNode(const Net& net, const std::function<void(const NetNode&)>& visit) {
   for (const NetNode& node : net.nodes) {
     visit(node);
-    ForEachBody(node, [&](const Net& body) { ForEachNode(body, visit); });
+    for (const Net* body : BodiesOf(node)) ForEachNode(*body, visit);
   }
 }
 
 Strings ValuesRead(const NetNode& node) {
   Strings names = node.inputs;
   std::erase(names, "");
-  ForEachBody(node, [&](const Net& body) {
+  for (const Net* body : BodiesOf(node)) {
     std::set<std::string> own;
-    Strings read = body.outputs;
-    for (const NetInput& input : body.inputs) own.insert(input.name);
-    for (const NetNode& inner : body.nodes) {
+    Strings read = body->outputs;
+    for (const NetInput& input : body->inputs) own.insert(input.name);
+    for (const NetNode& inner : body->nodes) {
       own.insert(inner.outputs.begin(), inner.outputs.end());
       std::ranges::copy(ValuesRead(inner), std::back_inserter(read));
     }
     std::ranges::copy_if(read, std::back_inserter(names),
                          [&](const std::string& name) { return !own.contains(name); });
-  });
+  }
   return names;
+}
+
+std::set<std::string> ValuesRead(const Net& net) {
+  std::set<std::string> read(net.outputs.begin(), net.outputs.end());
+  for (const NetNode& node : net.nodes) {
+    for (const std::string& name : ValuesRead(node)) read.insert(name);
+  }
+  return read;
 }
 
 Needs NeedsOf(const Net& net, const Strings& wanted) {

@@ -1,4 +1,8 @@
-// Another tool's model as plain data. Every reader gives this form, whose ops are ONNX's.
+// A Net is another tool's model as plain data: nodes that read and define values by name, and the
+// weights. Every reader gives this form, with ONNX's ops, so the Caffe readers translate into those
+// and the rest of the importer knows only ONNX.
+//
+// A "body" is a Net inside an attribute, such as a branch of an If.
 #pragma once
 
 #include <functional>
@@ -22,14 +26,16 @@ using Strings = std::vector<std::string>;
 using NetAttr = std::variant<std::monostate, int64_t, double, std::string, Ints, Floats, Strings,
                              Tensor, std::shared_ptr<Net>>;
 
+using NetAttrs = std::map<std::string, NetAttr>;
+
 // What PyTorch's exporters reveal of the model that a file came from.
 struct TorchModel {
-  // TorchScript's exporter wrote the file. It lists nothing.
+  // Whether TorchScript's exporter wrote the file. That exporter lists no parameters or buffers.
   bool is_traced = false;
   // The file itself has Constant nodes, which optimisers turn into initializers. The literals that
   // Scull adds when it rewrites a node do not count.
   bool has_constant_nodes = false;
-  // Their names in the model. The file may have lost some.
+  // The names that the newer exporter lists. The file may not hold all of them.
   std::set<std::string> parameters, buffers;
 };
 
@@ -44,9 +50,9 @@ struct NetNode {
   std::string type;
   // Dotted, such as "layer1.0.conv1"; it becomes the scope of the node's ops.
   std::string name;
-  // "" is an optional one that is left out.
+  // The names of values. An optional one that is left out is "".
   Strings inputs, outputs;
-  std::map<std::string, NetAttr> attrs;
+  NetAttrs attrs;
   // The ONNX opset whose meaning the node has.
   int opset = 17;
   // How the file names it, for messages: "layer 'conv1' (Convolution)". By default, name and type.
@@ -59,7 +65,8 @@ struct NetNode {
 struct NetInput {
   std::string name;
   DType dtype = DType::kFloat32;
-  // Empty if the file does not even give the rank. In a body the op's operands decide both.
+  // No value if the file does not even give the rank. In a body, the op's operands decide the type
+  // and the shape.
   std::optional<Shape> shape;
 };
 
@@ -67,7 +74,7 @@ struct NetWeight {
   Tensor value;
   // Set where the format says so; otherwise the weight's readers decide.
   std::optional<bool> trainable;
-  // It was a Constant node, which exporters use for what is not a parameter.
+  // Whether it was a Constant node, which exporters use for what is not a parameter.
   bool was_node = false;
 
   // For a net that comes without weights, in place of `value`: the float32 weight gets its sizes
@@ -75,7 +82,7 @@ struct NetWeight {
   Initializer initializer;
   std::string sized_by;
   std::function<absl::StatusOr<Ints>(const Shape&)> dims;
-  // The initializer gives the value that the file means, and not a start for training.
+  // Whether the initializer gives the value that the file means, and not a start for training.
   bool initializer_is_final = false;
 };
 
@@ -97,14 +104,27 @@ struct Net {
 // "node 'conv1' (Conv)", or the node's origin.
 std::string Describe(const NetNode& node);
 
+// Null if the node has no such attribute, or has one of another kind.
+template <typename T>
+const T* FindAttr(const NetNode& node, const std::string& name) {
+  const auto found = node.attrs.find(name);
+  return found == node.attrs.end() ? nullptr : std::get_if<T>(&found->second);
+}
+
+// The nets in the node's attributes.
+std::vector<Net*> BodiesOf(const NetNode& node);
+
 // Calls `visit` on each node, and after it on the nodes of its bodies.
 void ForEachNode(Net& net, const std::function<void(NetNode&)>& visit);
 void ForEachNode(const Net& net, const std::function<void(const NetNode&)>& visit);
 
 // The node's inputs, and the outer values that its bodies read.
 Strings ValuesRead(const NetNode& node);
+// What any of the net's nodes reads, and the net's outputs.
+std::set<std::string> ValuesRead(const Net& net);
 
-// The nodes that `wanted` needs, in order, and the values from outside the net that those read.
+// What it takes to compute some values of a sorted net: the nodes, in order, and the values that
+// those read but do not define, such as inputs and weights.
 struct Needs {
   std::vector<const NetNode*> nodes;
   std::set<std::string> outside;
@@ -115,6 +135,7 @@ Needs NeedsOf(const Net& net, const Strings& wanted);
 // is defined twice.
 absl::Status SortNodes(Net& net);
 
+// As the most inputs that a rule takes, this means any number.
 inline constexpr int kAnyInputs = 1 << 20;
 
 // For what is valid ONNX but beyond Scull: Unsupported("mode '", mode, "'").

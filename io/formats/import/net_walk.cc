@@ -2,9 +2,15 @@
 
 #include <algorithm>
 
-#include "scull/io/formats/weights/weight_traits.h"
-
 namespace scull {
+
+bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types) {
+  return std::ranges::find(types, node.type) != types.end();
+}
+
+bool IsProduct(const NetNode& node) {
+  return IsAny(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
+}
 
 bool ReadsValues(const NetNode& node) { return !IsAny(node, {"Shape", "Size"}); }
 
@@ -29,23 +35,21 @@ bool ReadsChannelsFirst(const NetNode& node) {
 }
 
 int64_t IntAttribute(const NetNode& node, const std::string& name, int64_t otherwise) {
-  const auto found = node.attrs.find(name);
-  const int64_t* value = found == node.attrs.end() ? nullptr : std::get_if<int64_t>(&found->second);
+  const auto* value = FindAttr<int64_t>(node, name);
   return value == nullptr ? otherwise : *value;
 }
 
 Ints PermutationOf(const NetNode& node) {
-  const auto found = node.attrs.find("perm");
-  const Ints* order = found == node.attrs.end() ? nullptr : std::get_if<Ints>(&found->second);
+  const auto* order = FindAttr<Ints>(node, "perm");
   return order == nullptr ? Ints() : *order;
 }
 
 Producers::Producers(const Net& net) : net_(net) {
-  for (const NetNode& node : net.nodes) {
+  ForEachNode(net, [this](const NetNode& node) {
     for (const std::string& output : node.outputs) {
       if (!output.empty()) nodes_[output] = &node;
     }
-  }
+  });
 }
 
 const NetNode* Producers::Of(const std::string& value) const {

@@ -1,4 +1,5 @@
-// Small questions about a net's nodes, for following a value through them.
+// Answers small questions about a net's nodes. The code in weights/ and traits/ uses them to follow
+// a value through a net without building it.
 #pragma once
 
 #include <map>
@@ -9,6 +10,12 @@
 
 namespace scull {
 
+// Whether the node has one of these types.
+bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types);
+
+// Whether the node is a convolution or a matrix product of floats.
+bool IsProduct(const NetNode& node);
+
 // Whether the node's result depends on the values of its inputs, and not only on their shapes.
 bool ReadsValues(const NetNode& node);
 // Whether the node gives its first input's values in their order, in any shape and element type.
@@ -18,11 +25,13 @@ bool KeepsAxes(const NetNode& node);
 // Whether the node treats its first input as [batch, channels, spatial...].
 bool ReadsChannelsFirst(const NetNode& node);
 
+// `otherwise` if the node has no such attribute, or has one of another kind.
 int64_t IntAttribute(const NetNode& node, const std::string& name, int64_t otherwise);
 // The `perm` of a Transpose. Empty if it has none.
 Ints PermutationOf(const NetNode& node);
 
-// Finds the node or the weight that a value comes from. The net must outlive it.
+// Finds the node or the weight that a value comes from, in the net or in its bodies. The net must
+// outlive it.
 class Producers {
  public:
   explicit Producers(const Net& net);

@@ -1,5 +1,6 @@
-// From each format's files to a Net. Errors need not name the file; a damaged one is
-// DataLoss, and what Scull does not support is Unimplemented.
+// Each reader turns one format's files into a Net; they are in onnx/ and caffe/. A damaged file is
+// DataLoss, and what Scull does not support is Unimplemented. The caller adds the file's name to an
+// error.
 #pragma once
 
 #include <string>

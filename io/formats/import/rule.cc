@@ -4,37 +4,9 @@
 
 #include "scull/io/formats/traits/axis_uses.h"
 #include "scull/operators/tensor/concatenation.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
-
-Builder NodeUse::builder() const { return translation_.builder; }
-
-template <typename T>
-T NodeUse::Get(const std::string& name, const T& otherwise) const {
-  const auto found = node_.attrs.find(name);
-  if (found == node_.attrs.end()) return otherwise;
-  if (const T* value = std::get_if<T>(&found->second)) return *value;
-  builder().Fail(Text("the attribute '", name, "' is of the wrong kind"));
-  return otherwise;
-}
-
-int64_t NodeUse::Int(const std::string& name, int64_t otherwise) const {
-  return Get(name, otherwise);
-}
-double NodeUse::Float(const std::string& name, double otherwise) const {
-  return Get(name, otherwise);
-}
-std::string NodeUse::String(const std::string& name, const std::string& otherwise) const {
-  return Get(name, otherwise);
-}
-Ints NodeUse::IntList(const std::string& name, const Ints& otherwise) const {
-  return Get(name, otherwise);
-}
-Floats NodeUse::FloatList(const std::string& name) const { return Get(name, Floats()); }
-Strings NodeUse::StringList(const std::string& name) const { return Get(name, Strings()); }
-Tensor NodeUse::TensorOf(const std::string& name, const Tensor& otherwise) const {
-  return Get(name, otherwise);
-}
 
 absl::StatusOr<Tensor> NodeUse::Known(size_t input) const {
   if (!x(input)) return InvalidArgument("its input ", input, " is left out");
@@ -63,10 +35,6 @@ absl::StatusOr<Ints> NodeUse::IntsFrom(size_t input, const std::string& attribut
   return x(input) ? KnownInts(input) : IntList(attribute);
 }
 
-std::optional<Tensor> NodeUse::IfConstant(const Var& value) const {
-  return translation_.IfConstant(value);
-}
-
 std::optional<Shape> NodeUse::IfSizes(const Var& value) const {
   constexpr int64_t kMostSizes = 64;
   const Dim count = Product(value.shape());
@@ -93,18 +61,14 @@ Var NodeUse::WithSize(const Var& x, int axis, const Dim& size) {
   if (own == size || !x.builder().status().ok()) return x;
   if ((own - size).is_constant())
     return x.builder().Fail(Text("the size of ", x.shape(), " on axis ", axis, " is not ", size));
-  Shape shape = x.shape();
-  shape[axis < 0 ? axis + x.rank() : axis] = size;
-  return Reshape(x, shape);
+  return Reshape(x, Resized(x, axis, size));
 }
 
 Var NodeUse::Fitted(const Var& x, int axis, const Dim& size) const {
   const Dim own = x.dim(axis);
   if (own == size || Freed(own, size) != size || !x.builder().status().ok())
     return WithSize(x, axis, size);
-  Shape shape = x.shape();
-  shape[axis < 0 ? axis + x.rank() : axis] = size;
-  return BroadcastTo(Slice(x, axis, 0, 1), shape);
+  return BroadcastTo(Slice(x, axis, 0, 1), Resized(x, axis, size));
 }
 
 Vars NodeUse::Matched(Vars operands) const {
@@ -113,8 +77,9 @@ Vars NodeUse::Matched(Vars operands) const {
   for (int axis = -rank; axis < 0; ++axis) {
     const auto counts = [axis](const Var& x) { return x && x.rank() >= -axis && x.dim(axis) != 1; };
     // The freed batch wins over the file's, and otherwise the simplest size does.
-    const auto cost = [this](const Dim& size) {
-      return AtFileBatch(size) != size ? 0 : size.is_constant() ? 1 : 1 + ToString(size).size();
+    const auto cost = [this](const Dim& size) -> size_t {
+      if (AtFileBatch(size) != size) return 0;
+      return size.is_constant() ? 1 : 1 + ToString(size).size();
     };
     std::optional<Dim> size;
     for (const Var& x : operands) {
@@ -177,7 +142,5 @@ absl::StatusOr<Vars> NodeUse::TryToBuild(const Net& body) const {
   }
   return outputs;
 }
-
-void NodeUse::Note(const std::string& message) const { translation_.notes.insert(message); }
 
 }  // namespace scull

@@ -1,4 +1,4 @@
-// Which nodes of a net Scull can build. A node that it cannot build matters only to the
+// Checks which nodes of a net Scull can build. A node that it cannot build matters only to the
 // values that need it, so a model can still be cut before it.
 #pragma once
 

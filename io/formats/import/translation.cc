@@ -1,6 +1,5 @@
 #include "scull/io/formats/import/translation.h"
 
-#include <algorithm>
 
 #include "scull/framework/transforms.h"
 #include "scull/io/formats/import/idioms.h"
@@ -16,6 +15,7 @@ Translation::Translation(const SettledNet& net, Builder into, TranslationOptions
       scope_(Editor(builder).scope()) {}
 
 absl::StatusOr<VarMap> Translation::Run(const VarMap& inputs, const Strings& wanted) {
+  // An input of the example with more elements than this is data, and cannot decide a shape.
   constexpr int64_t kLargestShapeInput = 64;
   values = inputs;
   for (const auto& [name, tensor] : options.example) {

@@ -1,8 +1,12 @@
-// Builds a net's nodes in a Builder, each by its rule.
+// A Translation builds a net in a Builder, once, for inputs of given types.
+//
+// It finds the nodes that the wanted values need and visits them in order. For each, it looks up
+// the Vars of the node's inputs, calls the op's rule (rule.h), and records the Vars of its outputs.
+// A weight is declared when it is first read: as a parameter, as other state or as a constant, as
+// the SettledNet says. Ops that turn out not to be needed, such as arithmetic on shapes, leave the
+// program when it is built.
 #pragma once
 
-#include <map>
-#include <set>
 #include <string>
 
 #include "scull/io/formats/import/translation_state.h"
@@ -27,7 +31,8 @@ class Translation final : public TranslationState {
   const std::string scope_;  // The caller's name scope, in which the weights are declared.
 };
 
-// The state that programs built in the root scope start with. It shares the net's memory.
+// The state that `programs` start with, if the model was built in their root scope. Stored weights
+// are not copied, but share the net's memory.
 absl::StatusOr<Scope> FirstState(const SettledNet& model, const ProgramPair& programs);
 
 }  // namespace scull

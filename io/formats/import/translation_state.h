@@ -1,3 +1,6 @@
+// This is what is known while a net is being built: the Var of each value so far, and the values
+// that need no data. A Translation (translation.h) fills it in, and the rules read it through
+// NodeUse.
 #pragma once
 
 #include "scull/io/formats/import/known_values.h"
@@ -12,8 +15,8 @@ struct TranslationOptions {
   SymbolValues file_batch;
   // Values of inputs, for where one decides a shape. The outputs then refuse any other.
   TensorMap example;
-  // The program stands in for the file, so it must equal it at every size. One that is trained
-  // keeps its meaning when a size happens to be 1.
+  // Whether the program stands in for the file, and so must equal it at every size. A model that is
+  // trained instead keeps its meaning when a size happens to be 1, where a Squeeze would change it.
   bool is_whole_model = false;
 };
 

@@ -1,4 +1,5 @@
-// ExpandFusedOps. The operands and defaults are those of ONNX Runtime's schemas for its own ops.
+// Spells out the fused ops that ONNX Runtime's optimiser writes as standard ONNX nodes. The
+// operands and defaults are those of ONNX Runtime's schemas for its own ops.
 #include <algorithm>
 #include <utility>
 
@@ -7,8 +8,6 @@
 
 namespace scull {
 namespace {
-
-using NodeAttrs = NodeWriter::NodeAttrs;
 
 constexpr double kDefaultEpsilon = 1e-12;
 
@@ -32,7 +31,7 @@ void FusedConv(NodeWriter& writer) {
   const std::string activation = TakeActivation(writer);
   const auto values = writer.Take<Floats>("activation_params", {});
   const Strings names = activation == "Clip" ? Strings{"min", "max"} : Strings{"alpha", "beta"};
-  NodeAttrs settings;
+  NetAttrs settings;
   for (size_t i = 0; i < std::min(values.size(), names.size()); ++i) settings[names[i]] = values[i];
   const std::string product =
       writer.Add("Conv", {writer.input(0), writer.input(1), writer.input(2)}, writer.other_attrs());
@@ -41,7 +40,7 @@ void FusedConv(NodeWriter& writer) {
 
 void FusedGemm(NodeWriter& writer) {
   const std::string activation = TakeActivation(writer);
-  NodeAttrs settings;
+  NetAttrs settings;
   for (const std::string name : {"alpha", "beta", "gamma"}) {
     if (writer.other_attrs().contains("activation_" + name))
       settings[name] = writer.Take<double>("activation_" + name, 0);
@@ -78,18 +77,18 @@ void Gelu(NodeWriter& writer) {
 }
 
 void FastGelu(NodeWriter& writer) {
-  NodeAttrs attrs = writer.other_attrs();
+  NetAttrs attrs = writer.other_attrs();
   attrs["approximate"] = std::string("tanh");
   writer.Finish("Gelu", {Plus(writer, writer.input(0), writer.input(1))}, attrs);
 }
 
 void QuickGelu(NodeWriter& writer) {
-  NodeAttrs attrs = writer.other_attrs();
+  NetAttrs attrs = writer.other_attrs();
   attrs.emplace("alpha", 1.702);
   writer.Finish("Swish", writer.node().inputs, attrs);
 }
 
-NodeAttrs WithEpsilon(NodeAttrs attrs) {
+NetAttrs WithEpsilon(NetAttrs attrs) {
   attrs.emplace("epsilon", kDefaultEpsilon);
   return attrs;
 }
@@ -164,9 +163,7 @@ void ProjectedAttention(NodeWriter& writer) {
   const auto sizes = writer.Take<Ints>("qkv_hidden_sizes", {});
   // A setting that is switched off need not be refused.
   for (const char* name : {"do_rotary", "past_present_share_buffer", "rotary_embedding_dim"}) {
-    const auto found = writer.other_attrs().find(name);
-    const auto* value =
-        found == writer.other_attrs().end() ? nullptr : std::get_if<int64_t>(&found->second);
+    const auto* value = FindAttr<int64_t>(writer.node(), name);
     if (value != nullptr && *value == 0) writer.Take<int64_t>(name, 0);
   }
   const std::string product = writer.Add("MatMul", {writer.input(kX), writer.input(kWeights)});
@@ -179,7 +176,7 @@ void ProjectedAttention(NodeWriter& writer) {
 // `operands` are MatMulInteger's, and the scales are those of its two matrices.
 void FinishIntegerProduct(NodeWriter& writer, const Strings& operands, const Strings& scales,
                           const std::string& bias) {
-  constexpr int64_t kFloat32 = 1;
+  constexpr int64_t kFloat32 = ElementTypeOf(DType::kFloat32).onnx_code;
   const std::string sums = writer.Add("MatMulInteger", operands, writer.other_attrs());
   const std::string reals = writer.Add("Cast", {sums}, {{"to", kFloat32}});
   const std::string product = writer.Add("Mul", {reals, writer.Add("Mul", scales)});

@@ -8,7 +8,7 @@
 namespace scull {
 
 void HalfTypes::Declare(const std::string& value, int64_t type) {
-  if (type == onnx::kFloat16 || type == onnx::kBFloat16) types_[value] = type;
+  if (onnx::IsHalf(type)) types_[value] = type;
 }
 
 void HalfTypes::Follow(const onnx::Node& stored, NetNode& node) {

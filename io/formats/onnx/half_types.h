@@ -1,4 +1,5 @@
-// Remembers which values have 16 bits in the file, since Scull widens them to float32.
+// Remembers which values have 16 bits in the file, since Scull widens them all to float32 and a
+// cast to such a type must still round.
 #pragma once
 
 #include <map>

@@ -1,4 +1,5 @@
-// HoistLoopInvariants.
+// Takes out of a Loop the values that it only passes from turn to turn unchanged. Its body then
+// reads them from outside, so a weight among them is seen to be a weight.
 #include <algorithm>
 #include <set>
 
@@ -13,10 +14,8 @@ namespace {
 constexpr int kFirstCarriedInput = 2, kFirstCarriedBodyOutput = 1;
 
 Net* BodyOf(const NetNode& node) {
-  const auto found = node.attrs.find("body");
-  if (node.type != "Loop" || found == node.attrs.end()) return nullptr;
-  const auto* body = std::get_if<std::shared_ptr<Net>>(&found->second);
-  return body == nullptr ? nullptr : body->get();
+  const auto* body = FindAttr<std::shared_ptr<Net>>(node, "body");
+  return node.type == "Loop" && body != nullptr ? body->get() : nullptr;
 }
 
 // Whether `value` is `source` under any number of other names.
@@ -65,10 +64,7 @@ void HoistFromLoopsOf(Net& net) {
   }
   if (copies.empty()) return;
   // A copy of a weight would be listed as a weight of its own, so only those that are read stay.
-  std::set<std::string> read(net.outputs.begin(), net.outputs.end());
-  for (const NetNode& node : net.nodes) {
-    for (const std::string& name : ValuesRead(node)) read.insert(name);
-  }
+  std::set<std::string> read = ValuesRead(net);
   for (const NetNode& copy : copies) read.insert(copy.inputs[0]);
   for (NetNode& copy : copies) {
     if (read.contains(copy.outputs[0])) net.nodes.push_back(std::move(copy));

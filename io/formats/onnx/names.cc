@@ -47,9 +47,9 @@ Shape DeclaredShape(const onnx::TensorShape& shape, const std::string& input) {
   for (const onnx::Dimension& dim : shape.dim()) {
     const std::string& name = dim.dim_param();
     const bool is_open = name.empty() || name == "?" || name == "None" || name == "-1";
-    sizes.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? Dim(dim.dim_value())
-                    : is_open ? SymbolFor(Text(input, "_", sizes.size()))
-                              : SymbolFor(name));
+    const bool is_fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    const std::string symbol = is_open ? Text(input, "_", sizes.size()) : name;
+    sizes.push_back(is_fixed ? Dim(dim.dim_value()) : SymbolFor(symbol));
   }
   return sizes;
 }

@@ -1,4 +1,5 @@
-// From the names in an ONNX file to those in a program.
+// Turns the names in an ONNX file into those of a program: a node's into a name scope, and a size's
+// into a symbol.
 #pragma once
 
 #include <string>

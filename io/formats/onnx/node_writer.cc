@@ -8,11 +8,8 @@ namespace scull {
 
 std::vector<Net*> NetAndBodies(Net& net) {
   std::vector<Net*> nets = {&net};
-  ForEachNode(net, [&](NetNode& node) {
-    for (const auto& [name, attr] : node.attrs) {
-      if (const auto* body = std::get_if<std::shared_ptr<Net>>(&attr)) nets.push_back(body->get());
-    }
-  });
+  ForEachNode(net,
+              [&](NetNode& node) { std::ranges::copy(BodiesOf(node), std::back_inserter(nets)); });
   std::ranges::reverse(nets);
   return nets;
 }
@@ -61,14 +58,14 @@ std::string NodeWriter::Constant(const Tensor& value) {
   return name;
 }
 
-std::string NodeWriter::Add(const std::string& type, Strings inputs, NodeAttrs attrs) {
+std::string NodeWriter::Add(const std::string& type, Strings inputs, NetAttrs attrs) {
   std::string name = NewName();
   AddGiving({name}, type, std::move(inputs), std::move(attrs));
   return name;
 }
 
 void NodeWriter::AddGiving(Strings outputs, const std::string& type, Strings inputs,
-                           NodeAttrs attrs) {
+                           NetAttrs attrs) {
   added_.push_back({.type = type,
                     .name = node_.name,
                     .inputs = std::move(inputs),
@@ -77,7 +74,7 @@ void NodeWriter::AddGiving(Strings outputs, const std::string& type, Strings inp
                     .origin = Describe(node_)});
 }
 
-void NodeWriter::Finish(const std::string& type, Strings inputs, NodeAttrs attrs) {
+void NodeWriter::Finish(const std::string& type, Strings inputs, NetAttrs attrs) {
   AddGiving(node_.outputs, type, std::move(inputs), std::move(attrs));
 }
 

@@ -1,8 +1,7 @@
-// Replaces nodes of a net by others.
+// A NodeWriter replaces one node of a net by several others. The rewrites in rewrites.h use it.
 #pragma once
 
 #include <functional>
-#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,8 +13,6 @@ namespace scull {
 // Collects the nodes that take the place of one. They keep its name, so errors still point to it.
 class NodeWriter {
  public:
-  using NodeAttrs = std::map<std::string, NetAttr>;
-
   // Calls `rewrite` on each node of the net and of its bodies. A node stays if none is added.
   static void RewriteNodes(Net& net, const std::function<void(NodeWriter&)>& rewrite);
 
@@ -34,16 +31,16 @@ class NodeWriter {
     return std::get<T>(std::move(node_.attrs.extract(found).mapped()));
   }
   // The attributes that have not been taken. Some new node must get them, so that none is ignored.
-  const NodeAttrs& other_attrs() const { return node_.attrs; }
+  const NetAttrs& other_attrs() const { return node_.attrs; }
 
   // These return the names of new values.
   std::string NewName();
   std::string Constant(const Tensor& value);
-  std::string Add(const std::string& type, Strings inputs, NodeAttrs attrs = {});
+  std::string Add(const std::string& type, Strings inputs, NetAttrs attrs = {});
 
-  void AddGiving(Strings outputs, const std::string& type, Strings inputs, NodeAttrs attrs = {});
+  void AddGiving(Strings outputs, const std::string& type, Strings inputs, NetAttrs attrs = {});
   // Adds the node that gives the outputs of the old one.
-  void Finish(const std::string& type, Strings inputs, NodeAttrs attrs = {});
+  void Finish(const std::string& type, Strings inputs, NetAttrs attrs = {});
 
  private:
   NodeWriter(Net& outermost, std::set<std::string>& names, NetNode node)

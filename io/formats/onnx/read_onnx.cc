@@ -1,4 +1,5 @@
-// ReadOnnx: functions are inlined, Constant nodes become weights, and inner names become unique.
+// Reads an ONNX file as a Net. Functions are inlined, Constant nodes become weights, and the values
+// inside bodies and functions get names that are unique in the whole net.
 #include <map>
 #include <set>
 #include <tuple>
@@ -8,7 +9,6 @@
 #include "scull/io/formats/onnx/names.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/rewrites.h"
-#include "scull/io/formats/onnx/split_sequences.h"
 #include "scull/io/formats/onnx/torch_records.h"
 #include "scull/io/formats/onnx/wire.h"
 
@@ -17,14 +17,13 @@ namespace {
 
 template <typename T>
 using List = google::protobuf::RepeatedPtrField<T>;
-using NetAttrs = std::map<std::string, NetAttr>;
 
 constexpr int kDeepestCall = 32;
 constexpr int64_t kMostNodes = 1'000'000;
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-// 0 if there is none.
+// The version of ONNX's own domain; 0 if the list has none.
 int OpsetOf(const List<onnx::OperatorSet>& sets) {
   for (const onnx::OperatorSet& set : sets) {
     if (IsStandard(set.domain()))
@@ -33,7 +32,7 @@ int OpsetOf(const List<onnx::OperatorSet>& sets) {
   return 0;
 }
 
-// One graph, or one call of a function.
+// The context of one graph, or of one call of a function.
 struct Frame {
   std::string Resolve(const std::string& name) const {
     if (const auto found = names.find(name); found != names.end()) return found->second;
@@ -45,7 +44,7 @@ struct Frame {
   std::string scope;
   const NetAttrs* arguments = nullptr;  // Of the function that it is in.
   const Frame* outer = nullptr;
-  std::map<std::string, std::string> names;
+  std::map<std::string, std::string> names;  // From the file's names to the net's.
 };
 
 absl::StatusOr<NetInput> ReadInput(const onnx::ValueInfo& info) {
@@ -136,6 +135,7 @@ class Reader {
   }
 
  private:
+  // Gives a value of the frame a name that is not yet taken.
   std::string Define(const std::string& name, Frame& frame) {
     std::string unique = frame.scope.empty() ? name : Text(frame.scope, ".", name);
     for (const std::string wanted = unique; !taken_.insert(unique).second;)
@@ -159,7 +159,7 @@ class Reader {
 
   absl::Status AddInitializer(const std::string& name, const onnx::Tensor& stored, Net& into) {
     half_types_.Declare(name, stored.data_type());
-    has_halves_ |= stored.data_type() == onnx::kFloat16 || stored.data_type() == onnx::kBFloat16;
+    has_halves_ |= onnx::IsHalf(stored.data_type());
     absl::StatusOr<Tensor> value = FromOnnxTensor(stored, folder_, files_);
     if (absl::IsUnimplemented(value.status())) {
       taken_.insert(name);
@@ -191,7 +191,7 @@ class Reader {
     return body;
   }
 
-  // The oldest files leave out the kind.
+  // The oldest files leave out an attribute's kind, which then shows by the field that is set.
   absl::StatusOr<NetAttr> ReadAttr(const onnx::Attribute& attr, const Frame& frame) {
     const auto is = [&](int kind, bool is_set) {
       return attr.type() == 0 ? is_set : attr.type() == kind;

@@ -1,9 +1,11 @@
-// SimplifyScikitLearnClassifier. Such a model ends in an ArgMax of its probabilities, and an
-// ArrayFeatureExtractor that looks the result up in the list of classes.
+// Recognises a classifier from scikit-learn, and gives it class names and a Softmax. Such a model
+// ends in an ArgMax of its probabilities, and an ArrayFeatureExtractor that looks the result up in
+// the list of classes.
 #include <algorithm>
 #include <numeric>
 
 #include "nlohmann/json.hpp"
+#include "scull/io/formats/import/net_walk.h"
 #include "scull/io/formats/onnx/node_writer.h"
 #include "scull/io/formats/onnx/rewrites.h"
 #include "scull/io/formats/onnx_export.h"
@@ -64,9 +66,7 @@ void UseSoftmaxForTwoClasses(Net& net, const std::string& probabilities) {
   NodeWriter::RewriteNodes(net, [&](NodeWriter& writer) {
     const NetNode& concat = writer.node();
     if (writer.output(0) != probabilities || concat.inputs.size() != 2) return;
-    const auto axis = concat.attrs.find("axis");
-    const auto* number = axis == concat.attrs.end() ? nullptr : std::get_if<int64_t>(&axis->second);
-    if (number == nullptr || *number != 1) return;
+    if (IntAttribute(concat, "axis", 0) != 1) return;
     const std::string one_column_before =
         writer.Constant(*Tensor::FromValues({4}, Ints{0, 1, 0, 0}));
     writer.Finish("Softmax", {writer.Add("Pad", {logit, one_column_before})});

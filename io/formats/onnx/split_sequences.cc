@@ -1,7 +1,9 @@
-#include "scull/io/formats/onnx/split_sequences.h"
-
-#include <algorithm>
+// Rewrites the one use of ONNX's sequences that Scull reads: a tensor that is split into a
+// sequence, whose items are then picked at constant positions.
 #include <set>
+
+#include "scull/io/formats/import/net_walk.h"
+#include "scull/io/formats/onnx/rewrites.h"
 
 namespace scull {
 namespace {
@@ -51,16 +53,13 @@ void SliceSplitSequences(Net& net) {
       continue;
     }
     const NetNode& split = *splits[node.inputs[0]];
-    const auto axis = split.attrs.find("axis");
-    const int64_t* given =
-        axis == split.attrs.end() ? nullptr : std::get_if<int64_t>(&axis->second);
     constexpr int kOpsetWithSliceAttributes = 9;
     node.type = "Slice";
     node.opset = kOpsetWithSliceAttributes;
     node.inputs = {split.inputs[0]};
     node.attrs = {{"starts", Ints{range->first}},
                   {"ends", Ints{range->second}},
-                  {"axes", Ints{given == nullptr ? 0 : *given}}};
+                  {"axes", Ints{IntAttribute(split, "axis", 0)}}};
   }
   std::erase_if(net.nodes, [&](const NetNode& node) {
     return node.type == "SplitToSequence" && node.outputs.size() == 1 &&

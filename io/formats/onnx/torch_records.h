@@ -1,4 +1,5 @@
-// What PyTorch's exporters record in a file about the model that it came from.
+// Reads what PyTorch's exporters record in a file about the model that it came from: its parameters
+// and buffers, and the call behind each node.
 #pragma once
 
 #include <map>

@@ -20,7 +20,8 @@ std::string NameOfForeignType(int64_t type) {
   return type >= 17 && type < 17 + std::ssize(kFrom17) ? kFrom17[type - 17] : Text("number ", type);
 }
 
-// Lexically, so that a link that the user made, as in a download cache, is followed.
+// Only the path's text is checked, so that a link that the user made, as in a download cache, is
+// followed.
 bool StaysInside(const std::string& location) {
   const std::filesystem::path path(location);
   return !location.empty() && location.find('\0') == std::string::npos && path.is_relative() &&
@@ -69,7 +70,7 @@ absl::StatusOr<Tensor> FromList(const List& list, const StoredArray& array, size
 }  // namespace
 
 absl::StatusOr<DType> FromOnnxType(int64_t type) {
-  if (type == onnx::kFloat16 || type == onnx::kBFloat16) return DType::kFloat32;
+  if (onnx::IsHalf(type)) return DType::kFloat32;
   if (const auto dtype = FindDType(&ElementType::onnx_code, type)) return *dtype;
   return absl::UnimplementedError(
       Text("the element type ", NameOfForeignType(type), " is not supported"));
@@ -84,7 +85,8 @@ absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, const std::str
   if (stored.data_type() == onnx::kFloat16) array.half = HalfFormat::kFloat16;
   if (stored.data_type() == onnx::kBFloat16) array.half = HalfFormat::kBFloat16;
   SCULL_ASSIGN_OR_RETURN(const size_t bytes, array.ByteSize());
-  if (stored.data_location() == 1) return ReadExternal(stored, array, bytes, folder, files);
+  if (stored.data_location() == onnx::kExternalData)
+    return ReadExternal(stored, array, bytes, folder, files);
   if (const std::string& raw = stored.raw_data(); !raw.empty()) {
     if (raw.size() != bytes)
       return absl::DataLossError(Text("it has ", raw.size(), " bytes for the shape ", array.dims));

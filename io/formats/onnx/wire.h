@@ -1,4 +1,5 @@
-// ONNX's numbers for element types and attribute kinds, and its tensors.
+// Converts between ONNX's stored form and Scull's: its numbers for element types and attribute
+// kinds, and its tensors. The reader and the export both use it.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,12 @@ namespace scull {
 namespace onnx {
 class Tensor;
 
+// The element types that Scull reads as float32. dtype.h has the numbers of those that it shares.
 inline constexpr int kFloat16 = 10, kBFloat16 = 16;
+constexpr bool IsHalf(int64_t type) { return type == kFloat16 || type == kBFloat16; }
+
+// The data_location of a tensor whose bytes are in another file.
+inline constexpr int kExternalData = 1;
 enum AttributeKind : uint8_t {
   kFloat = 1,
   kInt,

@@ -1,7 +1,6 @@
-// Branches and loops.
+// These rules import If, Scan and Loop, whose bodies become those of Scull's control-flow ops.
 #include "scull/operators/control_flow.h"
 
-#include <limits>
 
 #include "scull/framework/ir/body.h"
 #include "scull/framework/ir/editor.h"
@@ -12,10 +11,8 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
 // For a body's callback, which cannot return an error.
-Vars BuiltOrPoisoned(U use, const Net& body, const Vars& inputs) {
+Vars BuiltOrPoisoned(const NodeUse& use, const Net& body, const Vars& inputs) {
   absl::StatusOr<Vars> outputs = use.Build(body, inputs);
   return outputs.ok() ? *std::move(outputs)
                       : Vars(body.outputs.size(), use.builder().Fail(outputs.status()));
@@ -26,6 +23,7 @@ Vars Chained(Vars first, const Vars& second) {
   return first;
 }
 
+// One branch of an If, built apart from the program so that it can be used or dropped.
 struct RecordedBranch {
   Vars Replay(const Builder& builder) const {
     return InlineBody(builder, body.block, body.captured);
@@ -36,7 +34,7 @@ struct RecordedBranch {
   absl::Status misfit;  // Why the branch cannot take the values that it reads, if it cannot.
 };
 
-RecordedBranch Record(U use, const Net& net) {
+RecordedBranch Record(const NodeUse& use, const Net& net) {
   RecordedBranch branch;
   branch.body = RecordBody(use.builder(), BodyKind::kBranch, {}, [&](const Vars&) {
     absl::StatusOr<Vars> outputs = use.TryToBuild(net);
@@ -60,7 +58,7 @@ Vars OnlyFittingBranch(const RecordedBranch& branch, const Var& is_chosen,
   return results;
 }
 
-RuleResult Branch(U use) {
+RuleResult Branch(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Net* if_true, use.Body("then_branch"));
   SCULL_ASSIGN_OR_RETURN(const Net* if_false, use.Body("else_branch"));
   Builder builder = use.builder();
@@ -93,15 +91,17 @@ absl::StatusOr<Var> Moved(const Var& x, int64_t from, int64_t to) {
   return MovedAxis(x, static_cast<int>(from), static_cast<int>(to));
 }
 
+// x, reversed along its first axis unless `reverse` is 0.
 Var Directed(const Var& x, int64_t reverse) {
   return reverse == 0 ? x : Slice(x, 0, x.dim(0) - 1, x.dim(0), -1);
 }
 
+// Splits a list into its first `carried` values and the rest.
 ScanValues Parted(const Vars& results, int64_t carried) {
   return {{results.begin(), results.begin() + carried}, {results.begin() + carried, results.end()}};
 }
 
-RuleResult Scanned(U use) {
+RuleResult Scanned(const NodeUse& use) {
   if (use.opset() < 9) return Unsupported("Scan before opset 9");
   SCULL_ASSIGN_OR_RETURN(const Net* body, use.Body("body"));
   const int64_t scanned = use.Int("num_scan_inputs"),
@@ -135,9 +135,7 @@ RuleResult Scanned(U use) {
 }
 
 // The Loop's trip count, or the turns that a counter in its condition allows if those are fewer.
-absl::StatusOr<Dim> TurnsOf(U use, const std::optional<Dim>& by_counter) {
-  // Exporters write "no limit" as the largest int32 or int64.
-  constexpr int64_t kEndless = std::numeric_limits<int32_t>::max();
+absl::StatusOr<Dim> TurnsOf(const NodeUse& use, const std::optional<Dim>& by_counter) {
   if (!use.x(0)) {
     if (by_counter) return *by_counter;
     return Unsupported("a Loop with neither a trip count nor a counter that runs to a known limit");
@@ -157,7 +155,7 @@ absl::StatusOr<Dim> TurnsOf(U use, const std::optional<Dim>& by_counter) {
 }
 
 // Only a counted loop: how often any other condition holds is a size that depends on data.
-RuleResult Looped(U use) {
+RuleResult Looped(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Net* body, use.Body("body"));
   const Vars initial(use.inputs().begin() + std::min<int64_t>(2, std::ssize(use.inputs())),
                      use.inputs().end());

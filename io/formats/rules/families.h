@@ -1,4 +1,5 @@
-// The rules, by family. Each function is one file.
+// Lists the import rules (import/rule.h). Each family is one file in this folder or below it, which
+// ends in the table of its ops. A new family is added here and in families.cc.
 #pragma once
 
 #include <map>
@@ -11,7 +12,7 @@ namespace scull {
 
 using Rules = std::vector<Rule>;
 
-// By op type.
+// The rules of all families, by op type.
 const std::map<std::string, Rule>& AllRules();
 
 // Null if there is none.

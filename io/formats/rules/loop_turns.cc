@@ -1,9 +1,8 @@
 #include "scull/io/formats/rules/loop_turns.h"
 
 #include <algorithm>
-#include <array>
 
-#include "scull/io/formats/onnx/wire.h"
+#include "scull/io/formats/import/net_walk.h"
 
 namespace scull {
 namespace {
@@ -15,21 +14,18 @@ constexpr int kDeepestConjunction = 4;
 
 // Whether a Cast keeps the value of any counter that a loop can reach.
 bool KeepsCount(const NetNode& cast) {
-  const auto to = cast.attrs.find("to");
-  const int64_t* type = to == cast.attrs.end() ? nullptr : std::get_if<int64_t>(&to->second);
-  const auto is_target = [&](DType dtype) { return *type == ToOnnxType(dtype); };
-  return type != nullptr &&
-         std::ranges::any_of(
-             std::array{DType::kInt32, DType::kInt64, DType::kFloat32, DType::kFloat64}, is_target);
+  const std::optional<DType> to = FindDType(&ElementType::onnx_code, IntAttribute(cast, "to", 0));
+  return to == DType::kInt32 || to == DType::kInt64 || to == DType::kFloat32 ||
+         to == DType::kFloat64;
 }
 
 class ConditionReader {
  public:
-  ConditionReader(const NodeUse& use, const Net& body) : use_(use), body_(body) {}
+  ConditionReader(const NodeUse& use, const Net& body) : use_(use), body_(body), producers_(body) {}
 
   // How far the counter of the test that fails first is below its limit, before the first turn.
   std::optional<Dim> Distance(const std::string& condition, int depth = 0) const {
-    const NetNode* test = Producer(Source(condition));
+    const NetNode* test = producers_.Of(Source(condition));
     if (test == nullptr || depth > kDeepestConjunction) return std::nullopt;
     if (test->type == "And") {
       const std::optional<Dim> first = Distance(test->inputs[0], depth + 1);
@@ -49,18 +45,12 @@ class ConditionReader {
   }
 
  private:
-  // Null for a value that the body does not compute.
-  const NetNode* Producer(const std::string& value) const {
-    const auto found = std::ranges::find(body_.nodes, Strings{value}, &NetNode::outputs);
-    return found == body_.nodes.end() ? nullptr : &*found;
-  }
-
   // What `value` is a copy or a cast of.
   std::string Source(std::string value) const {
-    for (const NetNode* node = Producer(value);
+    for (const NetNode* node = producers_.Of(value);
          node != nullptr &&
          (node->type == "Identity" || (node->type == "Cast" && KeepsCount(*node)));
-         node = Producer(value)) {
+         node = producers_.Of(value)) {
       value = node->inputs[0];
     }
     return value;
@@ -78,7 +68,7 @@ class ConditionReader {
 
   // If `next` is a carried integer plus 1, and the next turn gets it, that integer's first value.
   std::optional<Dim> StartOfCounter(const std::string& next) const {
-    const NetNode* sum = Producer(next);
+    const NetNode* sum = producers_.Of(next);
     if (sum == nullptr || sum->type != "Add") return std::nullopt;
     for (size_t i = kFirstCarried; i < body_.inputs.size(); ++i) {
       if (Source(body_.outputs[i - 1]) != next || !IsInteger(use_.x(i).dtype())) continue;
@@ -94,6 +84,7 @@ class ConditionReader {
 
   const NodeUse& use_;
   const Net& body_;
+  const Producers producers_;
 };
 
 }  // namespace

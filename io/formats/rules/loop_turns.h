@@ -1,4 +1,5 @@
-// How long a Loop runs whose condition only counts.
+// Works out how many turns a Loop takes if its condition only counts. Scull's loops need that
+// number before they run.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
-// The ops that differ between training and inference. Whichever a file was exported for, they
-// follow the program's mode.
+// These rules import the ops that differ between training and inference. Whichever of the two a
+// file was exported for, they follow the mode of the program.
 #include "scull/framework/ir/editor.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/operators/control_flow.h"
@@ -9,11 +9,10 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
-RuleResult BatchNormalized(U use) {
+RuleResult BatchNormalized(const NodeUse& use) {
   if (!use.Flag("spatial", true)) return Unsupported("spatial 0");
   Builder builder = use.builder();
+  // The inputs are x, the scale, the bias, the running mean and the running variance.
   Vars in = use.inputs();
   if (in[0].rank() < 2) return Unsupported("an input of ", in[0].shape());
   if (in[1].rank() == 1) in[0] = NodeUse::WithSize(in[0], 1, in[1].dim(0));
@@ -21,6 +20,7 @@ RuleResult BatchNormalized(U use) {
   constexpr double kUsualMomentum = 0.9;
   const double epsilon = use.Float("epsilon", 1e-5);
   double momentum = use.Float("momentum", kUsualMomentum);
+  // The results are y, and the batch's mean and variance.
   const Vars seen = builder.OpOutputs("batch_norm", in, {{"epsilon", epsilon}});
   SCULL_RETURN_IF_ERROR(builder.status());
   const auto moved = [&](const Var& before, const Var& batch) {
@@ -36,7 +36,8 @@ RuleResult BatchNormalized(U use) {
       use.Note("a batch norm with momentum 1 gets 0.9; to keep its statistics, freeze it");
     }
     const auto in_training = builder.InTrainingOnly();
-    for (const int i : {1, 2}) builder.Assign(in[2 + i], moved(WithdrawAssign(in[2 + i]), seen[i]));
+    builder.Assign(in[3], moved(WithdrawAssign(in[3]), seen[1]));
+    builder.Assign(in[4], moved(WithdrawAssign(in[4]), seen[2]));
     // Old exporters name these outputs, and nothing reads them.
     return Vars{seen[0], in[3], in[4], seen[1], seen[2]};
   }
@@ -49,14 +50,14 @@ RuleResult BatchNormalized(U use) {
   };
   if (!(use.opset() >= 14 ? use.Flag("training_mode") : use.wants(1)))
     return Vars{normalized(in[3], in[4])};
-  Ints others = {0};
-  for (int axis = 2; axis < in[0].rank(); ++axis) others.push_back(axis);
+  Ints others = AxisRange(2, in[0].rank());
+  others.insert(others.begin(), 0);
   const Var mean = ReduceMean(in[0], others);
   const Var variance = ReduceMean(Square(in[0] - spread(mean)), others);
   return Vars{normalized(mean, variance), moved(in[3], mean), moved(in[4], variance)};
 }
 
-RuleResult Dropped(U use) {
+RuleResult Dropped(const NodeUse& use) {
   Builder builder = use.builder();
   const Var x = use.x();
   const Var ratio = use.x(1) ? Reshape(use.x(1), {}) : builder.Scalar(use.Float("ratio", 0.5));

@@ -1,6 +1,5 @@
 #include "scull/io/formats/rules/operands.h"
 
-#include <numeric>
 
 #include "scull/io/formats/onnx/wire.h"
 
@@ -8,10 +7,9 @@ namespace scull {
 
 absl::Status ExpectRank(const Var& x, const std::string& what, int least, int most) {
   if (x.rank() >= least && x.rank() <= most) return {};
+  const std::string range = most == kAnyRank ? " or more" : Text(" to ", most);
   return InvalidArgument(what, " is ", x.shape(), ", expected a rank of ", least,
-                         least == most      ? ""
-                         : most == kAnyRank ? " or more"
-                                            : Text(" to ", most));
+                         least == most ? "" : range);
 }
 
 Var OnlyElement(const Var& x, const std::string& what) {
@@ -39,8 +37,7 @@ Var WithTrailingAxes(const Var& x, int64_t rank) {
 
 Var MovedAxis(const Var& x, int from, int to) {
   if (from == to || !x.ok()) return x;
-  Ints order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Ints order = AxisRange(0, x.rank());
   order.erase(order.begin() + from);
   order.insert(order.begin() + to, from);
   return Transpose(x, order);
@@ -74,9 +71,8 @@ Var WrappedIndex(const Var& index, const Dim& length) {
 Var FoldedIndex(const Var& position, const Dim& length, Beyond beyond) {
   const auto value = [&](const Dim& size) { return DimValue(position.builder(), size); };
   if (beyond == Beyond::kEdge) return Minimum(Maximum(position, 0), value(length - 1));
-  const Var period = value(beyond == Beyond::kWrap      ? length
-                           : beyond == Beyond::kReflect ? 2 * length - 2
-                                                        : 2 * length);
+  const Dim there_and_back = beyond == Beyond::kReflect ? 2 * length - 2 : 2 * length;
+  const Var period = value(beyond == Beyond::kWrap ? length : there_and_back);
   const Var phase = Remainder(Remainder(position, period) + period, period);
   if (beyond == Beyond::kWrap) return phase;
   return Minimum(phase, period - phase - (beyond == Beyond::kSymmetric ? 1 : 0));

@@ -1,4 +1,4 @@
-// What several families of rules do with a node's inputs.
+// These helpers check, reshape and index a node's inputs. Several families of rules use them.
 #pragma once
 
 #include <functional>
@@ -17,6 +17,9 @@ RuleResult UnaryRule(const NodeUse& use) {
 // An error that calls x `what`, unless its rank is in [least, most].
 absl::Status ExpectRank(const Var& x, const std::string& what, int least, int most);
 inline constexpr int kAnyRank = 1 << 20;
+
+// Exporters write "no limit" or "to the end" as the largest int32, or as something larger.
+inline constexpr int64_t kEndless = INT32_MAX;
 
 // x as a scalar. Exporters often give [1] instead; anything larger fails the builder.
 Var OnlyElement(const Var& x, const std::string& what);

@@ -1,12 +1,11 @@
-// Ops on integers that stand for real numbers: (integer - zero point) * scale.
+// These rules import the ops on integers that stand for real numbers, as (integer - zero point) *
+// scale.
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {
-
-using U = const NodeUse&;
 
 // A scale or zero point that is one value, or one for each position along `axis` of x, ready to
 // broadcast. One that is left out is 0.
@@ -17,8 +16,9 @@ Var Along(const Var& given, const Var& x, int64_t axis, DType dtype) {
   return Cast(Reshape(list, OnlyAlong(x, axis, x.dim(axis))), dtype);
 }
 
-// Likewise by the node's attributes, which may give one for each block of positions.
-Var ByAttributes(U use, size_t input, DType dtype) {
+// As Along, for the axis in the node's attributes. With block_size, there is one value for each
+// block of positions.
+Var ByAttributes(const NodeUse& use, size_t input, DType dtype) {
   const Var given = use.x(input), x = use.x();
   const int64_t axis = use.Int("axis", 1), block = use.Int("block_size");
   if (block <= 0 || Product(given.shape()) == 1) return Along(given, x, axis, dtype);
@@ -27,14 +27,14 @@ Var ByAttributes(U use, size_t input, DType dtype) {
   return GatherAlong(blocks, PositionsAlong(x, axis) / block, axis);
 }
 
-// The cast saturates.
+// Rounds `steps`, adds the zero point and casts, which saturates.
 Var Quantized(const Var& steps, const Var& zero, DType dtype) {
   if (IsInteger(dtype)) return Cast(Round(steps) + zero, dtype);
   return steps.builder().Fail(Unsupported("quantising to ", dtype));
 }
 
 // Scull's own op, which the executor can run on bytes, if the node is simple enough for that.
-Var AsOwnOp(U use, const char* type, DType levels, Attrs attrs) {
+Var AsOwnOp(const NodeUse& use, const char* type, DType levels, Attrs attrs) {
   if ((levels != DType::kUInt8 && levels != DType::kInt8) || use.Int("block_size") > 0 ||
       use.x(1).dtype() != DType::kFloat32 || use.x(1).rank() > 1)
     return {};
@@ -54,7 +54,7 @@ Var AsOwnOp(U use, const char* type, DType levels, Attrs attrs) {
   return use.builder().Op(type, {use.x(), scale}, attrs);
 }
 
-RuleResult Quantize(U use) {
+RuleResult Quantize(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const DType dtype, TypeAttribute(use, "output_dtype", DType::kUInt8));
   SCULL_ASSIGN_OR_RETURN(const DType real, TypeAttribute(use, "precision", DType::kFloat32));
   const DType levels = use.x(2) ? use.x(2).dtype() : dtype;
@@ -66,7 +66,7 @@ RuleResult Quantize(U use) {
   return Vars{Quantized(Cast(use.x(), real) / scale, zero, levels)};
 }
 
-RuleResult Dequantize(U use) {
+RuleResult Dequantize(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const DType real, TypeAttribute(use, "output_dtype", use.x(1).dtype()));
   if (real == DType::kFloat32) {
     if (const Var own = AsOwnOp(use, "dequantize", use.x().dtype(), {{"axis", use.Int("axis", 1)}}))
@@ -76,7 +76,7 @@ RuleResult Dequantize(U use) {
   return Vars{(Cast(use.x(), real) - zero) * scale};
 }
 
-RuleResult QuantizeByRange(U use) {
+RuleResult QuantizeByRange(const NodeUse& use) {
   const Var low = Minimum(ReduceMin(use.x()), 0);
   const Var range = Maximum(ReduceMax(use.x()), 0) - low;
   const Var flat = Equal(range, 0);
@@ -99,20 +99,20 @@ Var IntegerProduct(const Var& a, const Var& a_zero, const Var& b, const Var& b_z
   return Matmul(left, centred(b, b_zero, -1));
 }
 
-RuleResult MatMulInteger(U use) {
+RuleResult MatMulInteger(const NodeUse& use) {
   return Vars{IntegerProduct(use.x(0), use.x(2), use.x(1), use.x(3))};
 }
 
-// The operands of both QLinear ops.
+// The operands of QLinearMatMul and QLinearConv.
 enum Input : uint8_t { kA, kAScale, kAZero, kB, kBScale, kBZero, kYScale, kYZero, kBias };
 
-Var Requantized(U use, const Var& sums, const Var& scale) {
+Var Requantized(const NodeUse& use, const Var& sums, const Var& scale) {
   const Var factor = scale / Cast(OnlyElement(use.x(kYScale), "y_scale"), DType::kFloat32);
   const Var zero = Cast(OnlyElement(use.x(kYZero), "y_zero_point"), DType::kFloat32);
   return Quantized(Cast(sums, DType::kFloat32) * factor, zero, use.x(kYZero).dtype());
 }
 
-RuleResult QLinearMatMul(U use) {
+RuleResult QLinearMatMul(const NodeUse& use) {
   const Var sums = IntegerProduct(use.x(kA), use.x(kAZero), use.x(kB), use.x(kBZero));
   const Var by_row = ForMatrix(use.x(kAScale), sums, -2, DType::kFloat32);
   const Var by_column = ForMatrix(use.x(kBScale), sums, -1, DType::kFloat32);
@@ -120,8 +120,8 @@ RuleResult QLinearMatMul(U use) {
 }
 
 // Conv by the node's attributes, in float64, which holds the sums exactly.
-absl::StatusOr<Var> IntegerConv(U use, const Var& x, const Var& x_zero, const Var& filters,
-                                const Var& filters_zero, const Var& bias) {
+absl::StatusOr<Var> IntegerConv(const NodeUse& use, const Var& x, const Var& x_zero,
+                                const Var& filters, const Var& filters_zero, const Var& bias) {
   const auto centred = [](const Var& values, const Var& zero, int64_t axis) {
     const Var wide = Cast(values, DType::kFloat64);
     return wide - Along(zero, values, axis, DType::kFloat64);
@@ -133,13 +133,13 @@ absl::StatusOr<Var> IntegerConv(U use, const Var& x, const Var& x_zero, const Va
   return Cast(sums[0], DType::kInt32);
 }
 
-RuleResult ConvInteger(U use) {
+RuleResult ConvInteger(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Var sums,
                          IntegerConv(use, use.x(0), use.x(2), use.x(1), use.x(3), {}));
   return Vars{sums};
 }
 
-RuleResult QLinearConv(U use) {
+RuleResult QLinearConv(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Var sums, IntegerConv(use, use.x(kA), use.x(kAZero), use.x(kB),
                                                      use.x(kBZero), use.x(kBias)));
   const Var by_channel = Along(use.x(kBScale), sums, 1, DType::kFloat32);

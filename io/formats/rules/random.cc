@@ -1,4 +1,4 @@
-// Ops that draw random values.
+// These rules import the ops that draw random values.
 #include "scull/operators/tensor/random.h"
 
 #include "scull/io/formats/rules/families.h"
@@ -8,10 +8,8 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
 // `values` in the type that the node asks for.
-RuleResult Drawn(U use, const Var& values, DType by_default) {
+RuleResult Drawn(const NodeUse& use, const Var& values, DType by_default) {
   use.Note(Text(use.type(),
                 " follows Scull's seed and not the file's, and draws new values only "
                 "from one training step to the next"));
@@ -20,27 +18,29 @@ RuleResult Drawn(U use, const Var& values, DType by_default) {
 }
 
 // An input to imitate gives the shape and the default type; an absent one counts as float32.
-Shape WantedShape(U use) { return use.x() ? use.x().shape() : ToShape(use.IntList("shape")); }
+Shape WantedShape(const NodeUse& use) {
+  return use.x() ? use.x().shape() : ToShape(use.IntList("shape"));
+}
 
-RuleResult Uniform(U use) {
+RuleResult Uniform(const NodeUse& use) {
   return Drawn(
       use, RandomUniform(use.builder(), WantedShape(use), use.Float("low"), use.Float("high", 1)),
       use.x().dtype());
 }
 
-RuleResult Normal(U use) {
+RuleResult Normal(const NodeUse& use) {
   return Drawn(
       use, RandomNormal(use.builder(), WantedShape(use), use.Float("mean"), use.Float("scale", 1)),
       use.x().dtype());
 }
 
-RuleResult Bernoulli(U use) {
+RuleResult Bernoulli(const NodeUse& use) {
   const Var draw = Cast(RandomUniform(use.builder(), use.x().shape()), use.x().dtype());
   return Drawn(use, draw < use.x(), use.x().dtype());
 }
 
 // With Gumbel noise added, each logit is the largest as often as its probability says.
-RuleResult Multinomial(U use) {
+RuleResult Multinomial(const NodeUse& use) {
   const Var logits = use.x();
   SCULL_RETURN_IF_ERROR(ExpectRank(logits, "the input", 2, 2));
   const Shape shape = {logits.dim(0), use.Int("sample_size", 1), logits.dim(1)};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "scull/io/formats/import/net_walk.h"
+
 namespace scull {
 namespace {
 
@@ -13,10 +15,7 @@ bool WorksOnLastAxes(const NetNode& node) {
       "Gelu", "Greater", "Identity", "LeakyRelu", "Less",    "Log",      "MatMul", "Max", "Min",
       "Mul",  "Neg",     "Pow",      "Relu",      "Sigmoid", "Softplus", "Sqrt",   "Sub", "Tanh"};
   if (node.type != "Softmax" && node.type != "LogSoftmax") return types.contains(node.type);
-  const auto axis = node.attrs.find("axis");
-  if (axis == node.attrs.end()) return node.opset >= 13;
-  const auto* number = std::get_if<int64_t>(&axis->second);
-  return number != nullptr && *number == -1;
+  return IntAttribute(node, "axis", node.opset >= 13 ? -1 : 1) == -1;
 }
 
 // A Reshape gives its result a shape of its own, and a Gemm takes nothing but matrices.

@@ -1,4 +1,5 @@
-// Whether it matters to a net how many axes a value has.
+// Finds out whether it matters to a net that a value has a first axis of size 1. A Squeeze without
+// axes drops the axis of a batch of one, and Scull may keep it if no result can change.
 #pragma once
 
 #include <string>

@@ -10,10 +10,12 @@
 namespace scull {
 namespace {
 
+// The whole batch is this many of the file's.
 constexpr int64_t kPieces = 2;
+// The size that the trial gives to every symbol but the batch's.
 constexpr int64_t kOtherSymbols = 64;
 
-// The net built for one kind of batch.
+// The net, built either for the file's batch size or for a free one.
 struct Form {
   absl::StatusOr<std::vector<Tensor>> Run(const TensorMap& feeds, const Strings& names) const {
     Strings fetches;
@@ -67,6 +69,7 @@ bool IsPart(const Tensor& piece, int64_t number, const Tensor& whole, int axis) 
     error += (actual - expected) * (actual - expected);
     norm += expected * expected;
   }
+  // The two forms may add in another order, so a thousandth of the norm is allowed.
   return error <= 1e-6 * norm + 1e-12;
 }
 
@@ -91,6 +94,7 @@ absl::StatusOr<std::string> FirstDifference(const SettledNet& model,
     const Shape& shape = freed.values.at(name).shape();
     return static_cast<int>(std::ranges::find(shape, false, &Dim::is_constant) - shape.begin());
   };
+  // A value on the way is compared only if it is clear how its pieces make up the whole.
   std::erase_if(names, [&](const std::string& name) {
     const Var& value = freed.values.at(name);
     const int axis = axis_of(name);

@@ -1,4 +1,5 @@
-// Checks that a net written for one batch size means the same for any.
+// Checks that a net which was written for one batch size means the same for any. The rules have to
+// guess which sizes in the file stand for the batch, and this catches a wrong guess.
 #pragma once
 
 #include <map>

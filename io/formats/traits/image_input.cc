@@ -1,4 +1,5 @@
-// ImportedModel::AsImage: the layout, range and colour order that a model's file shows.
+// Works out the layout, the range of pixels and the order of colours that a model's file shows for
+// an input of images. This is ImportedModel::AsImage.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,7 +10,6 @@
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/net_walk.h"
 #include "scull/io/formats/imported_model.h"
-#include "scull/io/formats/weights/weight_traits.h"
 
 namespace scull {
 namespace {

@@ -1,11 +1,12 @@
-// How an imported model ends: whether in a head, in which activation, and with its channels where.
+// Works out how an imported model ends: whether its last layer is a head that a new one should
+// replace, which activation follows, and where the channels are. "The cut" in docs/import.md gives
+// the rules.
 #include <algorithm>
 #include <set>
 
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/net_walk.h"
 #include "scull/io/formats/imported_model.h"
-#include "scull/io/formats/weights/weight_traits.h"
 
 namespace scull {
 namespace {
@@ -45,32 +46,14 @@ int64_t CountAmong(const Strings& values, const Names& names) {
 
 // Whether scores for classes are still such scores after the node.
 bool KeepsScores(const NetNode* node) {
-  return IsView(*node) || IsAny(*node, {"Add",
-                                        "Sub",
-                                        "Mul",
-                                        "Div",
-                                        "Neg",
-                                        "Transpose",
-                                        "Resize",
-                                        "Upsample",
-                                        "Slice",
-                                        "Split",
-                                        "Concat",
-                                        "Gather",
-                                        "GatherND",
-                                        "GatherElements",
-                                        "Where",
-                                        "Pad",
-                                        "Expand",
-                                        "Dropout",
-                                        "ReduceMean",
-                                        "ReduceSum",
-                                        "ReduceMax",
-                                        "GlobalMaxPool",
-                                        "AveragePool",
-                                        "GlobalAveragePool",
-                                        "QuantizeLinear",
-                                        "DequantizeLinear"});
+  const bool scales = IsAny(
+      *node, {"Add", "Sub", "Mul", "Div", "Neg", "Dropout", "QuantizeLinear", "DequantizeLinear"});
+  const bool moves =
+      IsAny(*node, {"Transpose", "Resize", "Upsample", "Slice", "Split", "Concat", "Gather",
+                    "GatherND", "GatherElements", "Where", "Pad", "Expand"});
+  const bool pools = IsAny(*node, {"ReduceMean", "ReduceSum", "ReduceMax", "GlobalMaxPool",
+                                   "AveragePool", "GlobalAveragePool"});
+  return IsView(*node) || scales || moves || pools;
 }
 
 bool IsPooling(const NetNode* node) {
@@ -187,7 +170,7 @@ class Ending {
     });
   }
 
-  // As the activation x * sigmoid(x) does.
+  // Whether two values that both come from the layer are multiplied, as in x * sigmoid(x).
   bool MultipliesItself() const {
     return std::ranges::any_of(tail_, [this](const NetNode* node) {
       return node->type == "Mul" && CountAmong(node->inputs, computed_) == 2;
@@ -220,7 +203,8 @@ class Ending {
            ElementCount({sizes.begin() + 2, sizes.end()}) == 1;
   }
 
-  // Such a pair is one separable convolution, with which MobileNet's blocks end.
+  // Whether the layer before is a grouped convolution. Such a pair is one separable convolution,
+  // with which MobileNet's blocks end.
   bool FollowsDepthwiseConv() const {
     Names reached = {layer_.inputs[0]};
     for (auto at = needs_.nodes.rbegin(); at != needs_.nodes.rend(); ++at) {

@@ -1,4 +1,5 @@
-// What a model can take as token ids: how many different ones, and how many in a row.
+// Works out what token ids an imported model can take: how many different ones, and how many in a
+// row.
 #include <algorithm>
 #include <set>
 
@@ -8,7 +9,6 @@
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/net_walk.h"
 #include "scull/io/formats/imported_model.h"
-#include "scull/io/formats/weights/weight_traits.h"
 #include "scull/operators/standard_ops.h"
 
 namespace scull {
@@ -42,7 +42,8 @@ absl::Status RunOnText(const ImportedModel& model, const SettledNet& net, const 
   for (const std::string& name : needed) {
     const Shape declared = model.InputType(name).value_or(Type()).shape;
     const int64_t rows = !declared.empty() && declared[0].is_constant() ? declared[0].value() : 1;
-    const int64_t filling = name == input ? token : name == kAttentionMaskField ? 1 : 0;
+    int64_t filling = name == kAttentionMaskField ? 1 : 0;
+    if (name == input) filling = token;
     SCULL_ASSIGN_OR_RETURN(feeds[name], Tensor::Allocate(DType::kInt64, {rows, length}));
     std::ranges::fill(feeds[name].mutable_data<int64_t>(), filling);
     inputs[name] = builder.Input(name, DType::kInt64, {rows, length});
@@ -85,7 +86,11 @@ int64_t ImportedModel::LongestText(const std::string& input, int64_t most) const
   int64_t longest = kShortestText;
   for (int64_t too_long = most; too_long - longest > 1;) {
     const int64_t middle = longest + (too_long - longest) / 2;
-    (runs(middle) ? longest : too_long) = middle;
+    if (runs(middle)) {
+      longest = middle;
+    } else {
+      too_long = middle;
+    }
   }
   return longest;
 }

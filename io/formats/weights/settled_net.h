@@ -1,3 +1,6 @@
+// A SettledNet is a sorted net in which each weight has its use: it trains, is frozen, or is a
+// statistic or a constant. SettleWeights (weight_uses.h) makes it, and it does not change after
+// that.
 #pragma once
 
 #include "scull/io/formats/import/import_report.h"
@@ -8,7 +11,6 @@ namespace scull {
 // Larger constants are kept with the weights, and so out of the saved program.
 inline constexpr int64_t kLargestInProgram = 4096;
 
-// A sorted net whose weights have their uses.
 struct SettledNet {
   // Null unless `name` is a float weight that something reads.
   const ImportedWeight* Find(const std::string& name) const {
@@ -20,7 +22,7 @@ struct SettledNet {
   std::vector<ImportedWeight> weights;
   // The place in `weights` of each float.
   std::map<std::string, size_t> index;
-  // Those that are statistics, frozen or not.
+  // The weights that are statistics, frozen or not.
   std::set<std::string> statistics;
   // Weights of the file that gave way to the equal one of an earlier call of their layer.
   std::set<std::string> repeats;

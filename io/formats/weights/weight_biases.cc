@@ -5,7 +5,6 @@
 
 #include "scull/io/formats/import/import_report.h"
 #include "scull/io/formats/import/net_walk.h"
-#include "scull/io/formats/weights/weight_traits.h"
 
 namespace scull {
 namespace {

@@ -1,4 +1,5 @@
-// Biases that an exporter left out because they were zero.
+// An exporter may leave out a bias that is zero, as all are in an untrained model. The layer would
+// then train without one, so such biases are put back.
 #pragma once
 
 #include "scull/io/formats/import/import_options.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "scull/io/formats/weights/weight_traits.h"
@@ -24,24 +23,18 @@ std::optional<std::string> NearestIn(const std::set<std::string>& modules, std::
   return modules.contains(path) ? std::optional(path) : std::nullopt;
 }
 
-// When the exporter works out an op on a parameter ahead of time, the op and the parameter leave
-// the file, and the result is a tensor with no record. These are the modules that may hold one.
+// The modules that may hold a tensor which the exporter made from one of the FoldedParameters.
 std::set<std::string> ModulesWithFoldedParameters(const Net& net) {
-  std::set<std::string> modules = {""}, taken;
+  std::set<std::string> modules = {""}, folded;
   ForEachNode(net, [&](const NetNode& node) {
-    if (!node.torch_call) return;
-    modules.insert(node.torch_call->module);
-    taken.insert(node.torch_call->parameters.begin(), node.torch_call->parameters.end());
+    if (node.torch_call) modules.insert(node.torch_call->module);
   });
-  std::set<std::string> folded;
-  for (const std::string& name : net.torch.parameters) {
-    if (!net.weights.contains(name) && !taken.contains(name))
-      folded.insert(NearestIn(modules, ParentOf(name)).value_or(""));
-  }
+  for (const std::string& name : FoldedParameters(net))
+    folded.insert(NearestIn(modules, ParentOf(name)).value_or(""));
   return folded;
 }
 
-// For the exporter that lists the model's parameters and buffers.
+// Reads the records of the newer exporter, which lists the model's parameters and buffers.
 void ReadRecords(const Net& net, EvidenceMap& evidence) {
   const std::set<std::string> folded = ModulesWithFoldedParameters(net);
   std::set<std::string> may_be_learned;
@@ -69,7 +62,8 @@ bool IsAttributePath(const std::string& name) {
   return std::ranges::any_of(name, absl::ascii_isalpha) && std::ranges::all_of(name, is_plain);
 }
 
-// Such as "ortshared_1_0" and "_v_12", which optimisers call the literals that they store.
+// Whether the name is like "ortshared_1_0" or "_v_12", as optimisers call the literals that they
+// store.
 bool IsNumbered(const std::string& name) {
   const auto starts_number = [](char first, char second) {
     return first == '_' && absl::ascii_isdigit(second);
@@ -89,7 +83,6 @@ bool HasTorchScriptNames(const Net& net) {
 
 // Whether each value keeps an element or shuts it out, as a factor, a condition or a term.
 bool HoldsOnlySwitches(const Tensor& values) {
-  constexpr double kShutsOut = -100;
   for (int64_t i = 0; i < values.size(); ++i) {
     const double value = values.At(i);
     if (value != 0 && value != 1 && value > kShutsOut) return false;
@@ -126,7 +119,7 @@ void ReadTrace(const Net& net, EvidenceMap& evidence) {
     evidence[name] = LooksLikeBuffer(name, net) ? Evidence::kFixed : Evidence::kAttribute;
 }
 
-// Such a table is often a parameter that needs no gradient, which no exporter records.
+// A table of sinusoids is often a parameter that needs no gradient, which no exporter records.
 void FindSinusoids(const Net& net, EvidenceMap& evidence) {
   std::map<Ints, Strings> by_shape;
   for (const auto& [name, weight] : net.weights) {
@@ -157,6 +150,16 @@ EvidenceMap GatherEvidence(const Net& net) {
 bool TookLostParameter(const TorchCall& call, const Net& net) {
   return std::ranges::any_of(call.parameters,
                              [&](const std::string& name) { return !net.weights.contains(name); });
+}
+
+Strings FoldedParameters(const Net& net) {
+  std::set<std::string> folded = net.torch.parameters;
+  for (const auto& [name, weight] : net.weights) folded.erase(name);
+  ForEachNode(net, [&](const NetNode& node) {
+    if (!node.torch_call) return;
+    for (const std::string& name : node.torch_call->parameters) folded.erase(name);
+  });
+  return {folded.begin(), folded.end()};
 }
 
 bool IsAsTraced(const Net& net) { return net.torch.is_traced && net.torch.has_constant_nodes; }

@@ -1,4 +1,5 @@
-// What a file reveals of each float weight, apart from how the weight is used.
+// Gathers what a file reveals of each float weight, apart from how the weight is used: the records
+// and the names that PyTorch's exporters leave, and values that are plainly a table of sinusoids.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +26,10 @@ std::map<std::string, Evidence> GatherEvidence(const Net& net);
 // Whether the call took a parameter that the file does not hold under its own name, because the
 // exporter merged, transposed or dropped it.
 bool TookLostParameter(const TorchCall& call, const Net& net);
+
+// The listed parameters that the file does not hold and that no call took. They were unused, or the
+// exporter worked out an op on them ahead of time, and the result is a tensor with no record.
+Strings FoldedParameters(const Net& net);
 
 // Whether TorchScript's exporter wrote the net and no other tool has rewritten it since. Literals
 // are then Constant nodes, and weights that several nodes read are truly shared.

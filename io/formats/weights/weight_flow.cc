@@ -28,19 +28,22 @@ bool MakesData(const NetNode& node) {
          IsAny(node, {"Bernoulli", "Multinomial", "If", "Loop", "Scan"});
 }
 
+// Whether that input of the node holds a layer's parameter. A slot is an input's position.
 bool IsParameterSlot(const NetNode& node, size_t slot) {
   if (IsAny(node, {"Gemm", "MatMul", "Einsum"})) return true;
-  if (IsAny(node, {"LSTM", "GRU", "RNN"})) return (slot >= 1 && slot <= 3) || slot == 7;
+  if (IsAny(node, {"LSTM", "GRU", "RNN"}))
+    return (slot >= 1 && slot <= 3) || slot == 7;  // W, R, B and P.
   return slot > 0 &&
          IsAny(node, {"Conv", "ConvTranspose", "PRelu", "BatchNormalization", "LayerNormalization",
                       "InstanceNormalization", "GroupNormalization", "RMSNormalization"});
 }
 
 bool IsCastToBool(const NetNode& node) {
-  constexpr int64_t kOnnxBool = 9;
-  return node.type == "Cast" && IntAttribute(node, "to", 0) == kOnnxBool;
+  return node.type == "Cast" &&
+         IntAttribute(node, "to", 0) == ElementTypeOf(DType::kBool).onnx_code;
 }
 
+// Whether that input is a recurrent op's initial_h or initial_c.
 bool IsFirstStateSlot(const NetNode& node, size_t slot) {
   return IsAny(node, {"LSTM", "GRU", "RNN"}) && (slot == 5 || slot == 6);
 }
@@ -88,7 +91,7 @@ using Sources = std::map<std::string, Route>;
 class UseFinder {
  public:
   explicit UseFinder(SettledNet& settled)
-      : settled_(settled), net_(settled.net), evidence_(GatherEvidence(net_)) {
+      : settled_(settled), net_(settled.net), evidence_(GatherEvidence(net_)), producers_(net_) {
     for (const auto& [name, weight] : net_.weights) {
       Sources& sources = sources_[name];
       if (IsFloatWeight(weight) || IsBytes(weight))
@@ -98,7 +101,6 @@ class UseFinder {
       if (!IsFloat(input.dtype)) from_integers_.insert(input.name);
     }
     ForEachNode(net_, [&](const NetNode& node) {
-      for (const std::string& output : node.outputs) producers_[output] = &node;
       for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
         if (!IgnoresValues(node, slot)) readers_[node.inputs[slot]].push_back(&node);
       }
@@ -120,9 +122,7 @@ class UseFinder {
     });
     ApplyToOutputs(net_);
     ForEachNode(net_, [&](const NetNode& node) {
-      for (const auto& [name, attr] : node.attrs) {
-        if (const auto* body = std::get_if<std::shared_ptr<Net>>(&attr)) ApplyToOutputs(**body);
-      }
+      for (const Net* body : BodiesOf(node)) ApplyToOutputs(*body);
     });
     for (ImportedWeight& weight : settled_.weights) {
       if (weight.use == Use::kConstant && evidence_.at(weight.name) == Evidence::kParameter)
@@ -180,7 +180,7 @@ class UseFinder {
            IsOperandSlot(node, slot);
   }
 
-  // For a node that reads no data.
+  // For a node that reads no data: its outputs come from the weights that its inputs carry on.
   void PassOn(const NetNode& node) {
     Sources carried;
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
@@ -209,7 +209,7 @@ class UseFinder {
     }
   }
 
-  // For a node that reads data.
+  // For a node that reads data: it decides the use of each weight behind its other inputs.
   void Apply(const NetNode& node) {
     const Strings read = ValuesRead(node);
     const bool follows_learned =
@@ -243,22 +243,16 @@ class UseFinder {
     if (node.type == "Mul") WidenIntegerLayer(node);
   }
 
-  // Null for an input or a weight.
-  const NetNode* ProducerOf(const std::string& value) const {
-    const auto found = producers_.find(value);
-    return found == producers_.end() ? nullptr : found->second;
-  }
-
   // A dynamically quantised layer rounds its input, multiplies integers and scales the sums back.
   // If `scaling` is that last step, the layer is taken to run from floats to floats.
   void WidenIntegerLayer(const NetNode& scaling) {
-    const NetNode* product = ProducerOf(scaling.inputs[0]);
+    const NetNode* product = producers_.Of(scaling.inputs[0]);
     while (product != nullptr && IsAny(*product, {"Cast", "Add"}))
-      product = ProducerOf(product->inputs[0]);
+      product = producers_.Of(product->inputs[0]);
     if (product == nullptr || !IsAny(*product, {"MatMulInteger", "ConvInteger"})) return;
     const auto layer = settled_.layer_inputs.find(product->outputs[0]);
     if (layer == settled_.layer_inputs.end()) return;
-    const NetNode* rounding = ProducerOf(layer->second);
+    const NetNode* rounding = producers_.Of(layer->second);
     if (rounding == nullptr || !rounding->type.ends_with("QuantizeLinear")) return;
     settled_.layer_inputs.erase(layer);
     settled_.layer_inputs[scaling.outputs[0]] = rounding->inputs[0];
@@ -288,7 +282,7 @@ class UseFinder {
   // Whether a node that reads `value` counts as one more reader of the weight.
   bool IsOwnReading(const std::string& value, const std::string& weight) {
     if (value == weight) return true;
-    const NetNode& producer = *producers_.at(value);
+    const NetNode& producer = *producers_.Of(value);
     return IsAny(producer, {"Transpose", "Identity"}) && producer.inputs[0] == weight &&
            views_read_.insert(value).second;
   }
@@ -313,10 +307,11 @@ class UseFinder {
     return feeds_one;
   }
 
+  // Whether the node reads data straight from a node that `matches`.
   bool Follows(const NetNode& node, bool (*matches)(const NetNode&)) const {
     return std::ranges::any_of(node.inputs, [&](const std::string& input) {
-      const auto found = producers_.find(input);
-      return found != producers_.end() && IsData(input) && matches(*found->second);
+      const NetNode* producer = producers_.Of(input);
+      return producer != nullptr && IsData(input) && matches(*producer);
     });
   }
 
@@ -342,6 +337,8 @@ class UseFinder {
     return is_bias && std::ranges::count(weight.value.dims(), 1) + 1 >= weight.value.rank();
   }
 
+  // The use of a weight that meets data at that input. `follows_learned` is whether the data has
+  // passed a layer with parameters.
   Use UseAt(const NetNode& node, size_t slot, const std::string& name, const Route& route,
             bool follows_learned) const {
     const NetWeight& weight = net_.weights.at(name);
@@ -368,7 +365,7 @@ class UseFinder {
   SettledNet& settled_;
   const Net& net_;
   const std::map<std::string, Evidence> evidence_;
-  std::map<std::string, const NetNode*> producers_;
+  const Producers producers_;
   std::map<std::string, std::vector<const NetNode*>> readers_;
 
   std::map<std::string, Sources> sources_;  // Of each value that is not data.

@@ -110,8 +110,7 @@ class TieSettler {
 
   void ReplaceByTranspose(const NetNode& reader, const std::string& name,
                           const std::string& original) {
-    Ints order;
-    for (int axis = 0; axis < net_.weights.at(name).value.rank(); ++axis) order.push_back(axis);
+    Ints order = AxisRange(0, net_.weights.at(name).value.rank());
     std::swap(order.end()[-2], order.back());
     net_.weights.erase(name);
     stand_ins_.push_back({"Transpose", reader.name, {original}, {name}, {{"perm", order}}});
@@ -229,6 +228,7 @@ class TieSettler {
     return copy;
   }
 
+  // Gives every reader but the first a copy of its own, as an `untie` pattern asks.
   void SplitAll(const std::string& name, const std::vector<Reader>& readers) {
     for (size_t i = 1; i < readers.size(); ++i) {
       const std::string copy = Redirect(name, i, readers[i]);
@@ -250,6 +250,8 @@ class TieSettler {
     }
   }
 
+  // Gives a copy to each group of readers that meant another weight of the model than the first
+  // did.
   void SplitMerged(const std::string& name, const std::vector<Reader>& readers) {
     const std::vector<size_t> groups = GroupsOf(name, readers);
     for (size_t i = 0; i < readers.size(); ++i) {

@@ -22,7 +22,8 @@ struct Ties {
   std::set<std::string> repeats;
 };
 
-// A weight that the options list as a parameter is never tied to another.
+// Splits and ties the net's weights, and says what it did. A weight that the options list as a
+// parameter is never tied to another.
 absl::StatusOr<Ties> SettleTies(Net& net, const ImportOptions& options);
 
 }  // namespace scull

@@ -1,6 +1,5 @@
 #include "scull/io/formats/weights/weight_traits.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -32,6 +31,7 @@ bool HasOrdinaryAngle(const Tensor& table) {
   return !AllOf(table, [](double value) { return std::abs(value) < 0.2 || std::abs(value) > 0.8; });
 }
 
+// In a row of sines and cosines, the squares add up to the number of pairs.
 bool HasSinusoidRows(const Tensor& table, int axis, double rounding) {
   constexpr int64_t kShortestRow = 4, kFewestRows = 3;
   const int64_t length = table.dims()[axis];
@@ -58,14 +58,6 @@ bool SquaresSumToOne(const Tensor& a, const Tensor& b, double rounding) {
 }
 
 }  // namespace
-
-bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types) {
-  return std::ranges::find(types, node.type) != types.end();
-}
-
-bool IsProduct(const NetNode& node) {
-  return IsAny(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
-}
 
 bool IgnoresValues(const NetNode& node, size_t slot) {
   return IsAny(node, {"Shape", "Size"}) || (node.type == "CastLike" && slot == 1);
@@ -97,7 +89,7 @@ bool IsOnesOrZeros(const NetWeight& weight) {
 }
 
 bool IsMask(const NetNode& node, const NetWeight& weight) {
-  constexpr double kHuge = 1e4, kShutsOut = -100;
+  constexpr double kHuge = 1e4;  // Nothing that is learned is so large.
   if (!AllOf(weight.value, [](double value) { return std::abs(value) < kHuge; })) return true;
   return weight.value.size() > 1 && !IsOnesOrZeros(weight) &&
          AllOf(weight.value, [&](double value) {

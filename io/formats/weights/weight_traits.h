@@ -1,16 +1,14 @@
-// What can be told of a weight from its values, or from the node that reads it.
+// These tests tell what a weight is from its values, or from the node that reads it. A slot is the
+// position of one of a node's inputs.
 #pragma once
 
 #include <initializer_list>
 #include <string>
-#include <string_view>
 
-#include "scull/io/formats/import/net.h"
+#include "scull/io/formats/import/net_walk.h"
 
 namespace scull {
 
-bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types);
-bool IsProduct(const NetNode& node);
 // Whether the node takes only the sizes or the element type of that input.
 bool IgnoresValues(const NetNode& node, size_t slot);
 // Whether that input is a batch norm's mean or variance.
@@ -22,6 +20,9 @@ bool IsFloatWeight(const NetWeight& weight);
 // Whether all its values are equal, as those of a bias or a norm's scale are before any training.
 bool IsUniform(const NetWeight& weight);
 bool IsOnesOrZeros(const NetWeight& weight);
+// A term of this or less shuts an element out of a softmax.
+inline constexpr double kShutsOut = -100;
+
 // Whether the node only keeps some elements and shuts out others, by this factor or term.
 bool IsMask(const NetNode& node, const NetWeight& weight);
 

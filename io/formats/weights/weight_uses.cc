@@ -93,15 +93,8 @@ absl::Status ForEachMatch(const char* key, const Strings& patterns, SettledNet& 
 
 // The exporter's list shows which parameters are in the file only as part of other tensors.
 void NoteFoldedParameters(Net& net) {
-  std::set<std::string> taken;
-  ForEachNode(net, [&](const NetNode& node) {
-    if (node.torch_call)
-      taken.insert(node.torch_call->parameters.begin(), node.torch_call->parameters.end());
-  });
   Strings lost;
-  for (const std::string& name : net.torch.parameters) {
-    if (!net.weights.contains(name) && !taken.contains(name)) lost.push_back(Text("'", name, "'"));
-  }
+  for (const std::string& name : FoldedParameters(net)) lost.push_back(Text("'", name, "'"));
   if (lost.empty()) return;
   net.notes.push_back(Text(
       "parameters that are unused, or that the exporter folded into other tensors, which train "
@@ -109,7 +102,8 @@ void NoteFoldedParameters(Net& net) {
       NameList(lost, kNamesInReport)));
 }
 
-// Any of them may have been a parameter, so each is named.
+// Names the attributes of a TorchScript export that stay constant. Any of them may have been a
+// parameter, so the list is not cut short.
 void NoteConstantAttributes(SettledNet& settled) {
   Strings names;
   for (const std::string& name : TracedAttributes(settled.net)) {

@@ -1,18 +1,18 @@
-// Tells a net's parameters, statistics and constants apart.
+// ONNX does not mark which of its tensors are parameters, so SettleWeights works that out. It
+// restores dropped biases (weight_biases.h), undoes the merging and copying of weights
+// (weight_ties.h), follows each weight to where it meets data (weight_flow.h), and last applies the
+// user's options. docs/import.md lists the rules.
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "scull/io/formats/import/import_options.h"
 #include "scull/io/formats/weights/settled_net.h"
 
 namespace scull {
 
-// Undoes what the exporter did to equal, shared and zero weights, works out each weight's use, and
-// applies the options.
+// `net` must be sorted.
 absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options);
 
 // Refuses quantised weights among `needed` that the options have not frozen. No gradient reaches

@@ -1,4 +1,4 @@
-// Element-wise ops of several operands: arithmetic, comparisons and logic.
+// These rules import the element-wise ops of several operands: arithmetic, comparisons and logic.
 #include <cmath>
 
 #include "scull/io/formats/rules/families.h"
@@ -9,13 +9,12 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
 using Binary = Var (*)(const Operand&, const Operand&);
 
 constexpr char kOldBroadcast[] = "axis broadcast consumed_inputs";
 
 // Before opset 7 the second operand may be lined up with an axis of the first, not with its end.
-Vars Pair(U use) {
+Vars Pair(const NodeUse& use) {
   const Var a = use.x(0), b = use.x(1);
   if (!use.Flag("broadcast") || !use.has("axis") || Product(b.shape()) == 1)
     return use.Matched({a, b});
@@ -27,13 +26,13 @@ Vars Pair(U use) {
 }
 
 template <Binary kCombine>
-RuleResult OfPair(U use) {
+RuleResult OfPair(const NodeUse& use) {
   const Vars pair = Pair(use);
   return Vars{kCombine(pair[0], pair[1])};
 }
 
 template <Binary kCombine>
-RuleResult OfAll(U use) {
+RuleResult OfAll(const NodeUse& use) {
   Var result = use.x();
   for (size_t i = 1; i < use.inputs().size() && result.ok(); ++i) {
     if (!use.x(i)) return InvalidArgument("input ", i, " is left out");
@@ -43,19 +42,19 @@ RuleResult OfAll(U use) {
   return Vars{result};
 }
 
-RuleResult Mean(U use) {
+RuleResult Mean(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Vars sum, OfAll<(operator+)>(use));
   return Vars{sum[0] / use.inputs().size()};
 }
 
 // The value of an input with one element, if it never changes.
-std::optional<double> FixedNumber(U use, const Var& value) {
+std::optional<double> FixedNumber(const NodeUse& use, const Var& value) {
   if (Product(value.shape()) != 1) return {};
   const std::optional<Tensor> constant = use.IfConstant(value);
   return constant ? std::optional(constant->At(0)) : std::nullopt;
 }
 
-RuleResult Power(U use) {
+RuleResult Power(const NodeUse& use) {
   const Vars pair = Pair(use);
   const Var &base = pair[0], &exponent = pair[1];
   SCULL_RETURN_IF_ERROR(use.builder().status());
@@ -68,7 +67,7 @@ RuleResult Power(U use) {
 
 // The remainder with the divisor's sign, written as sizes, so that it can be part of a shape.
 // Absent unless both operands are sizes and some hold symbols.
-Var ModOfSizes(U use, const Vars& pair) {
+Var ModOfSizes(const NodeUse& use, const Vars& pair) {
   const absl::StatusOr<Shape> shape = BroadcastShapes(pair[0].shape(), pair[1].shape());
   if (!shape.ok() || !use.IfSizes(pair[0]) || !use.IfSizes(pair[1])) return {};
   const std::optional<Shape> dividends = use.IfSizes(BroadcastTo(pair[0], *shape));
@@ -84,7 +83,7 @@ Var ModOfSizes(U use, const Vars& pair) {
   return Reshape(Concat(remainders, {0}), *shape);
 }
 
-RuleResult Mod(U use) {
+RuleResult Mod(const NodeUse& use) {
   const Vars pair = Pair(use);
   if (const Var sizes = use.Flag("fmod") ? Var() : ModOfSizes(use, pair)) return Vars{sizes};
   const Var rest = Remainder(pair[0], pair[1]);
@@ -93,7 +92,7 @@ RuleResult Mod(U use) {
   return Vars{Where(NotEqual(rest, 0) & signs_differ, rest + pair[1], rest)};
 }
 
-RuleResult Clip(U use) {
+RuleResult Clip(const NodeUse& use) {
   ClampOptions fixed;
   Vars bounds(2);
   bool all_fixed = IsFloat(use.x().dtype());
@@ -115,8 +114,9 @@ RuleResult Clip(U use) {
   return Vars{bounds[1] ? Minimum(raised, bounds[1]) : raised};
 }
 
-// There is no shift instruction, so each bit of the distance multiplies or divides.
-RuleResult BitShift(U use) {
+// Scull has no shift instruction, so each bit of the distance multiplies or divides by a power of
+// 2.
+RuleResult BitShift(const NodeUse& use) {
   const std::string direction = use.String("direction");
   if (direction != "LEFT" && direction != "RIGHT")
     return InvalidArgument("direction is '", direction, "', expected LEFT or RIGHT");
@@ -135,7 +135,7 @@ RuleResult BitShift(U use) {
   return Vars{Where(too_far | (distance < 0), sign_fill, y)};
 }
 
-RuleResult Choose(U use) {
+RuleResult Choose(const NodeUse& use) {
   const Vars operands = use.Matched(use.inputs());
   return Vars{Where(operands[0], operands[1], operands[2])};
 }

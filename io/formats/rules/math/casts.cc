@@ -1,4 +1,5 @@
-// Cast and CastLike. Scull holds 16-bit floats as float32, so a cast to one of them only rounds.
+// These rules import Cast and CastLike. Scull holds 16-bit floats as float32, so a cast to one of
+// those only rounds.
 #include <cmath>
 #include <limits>
 
@@ -37,8 +38,8 @@ Var RoundedTo(const NarrowFloat& format, const Var& x) {
 
 // `type` is ONNX's number for the type that `dtype` stands for, or 0 if that is `dtype` itself.
 Var Converted(const Var& x, DType dtype, int64_t type) {
-  const bool is_narrow = type == onnx::kFloat16 || type == onnx::kBFloat16;
-  if (!is_narrow || dtype != DType::kFloat32 || x.dtype() == DType::kBool) return Cast(x, dtype);
+  if (!onnx::IsHalf(type) || dtype != DType::kFloat32 || x.dtype() == DType::kBool)
+    return Cast(x, dtype);
   // The splitting needs more range than the format has, and bfloat16 has all of float32's.
   const bool is_wide = type == onnx::kBFloat16 || x.dtype() == DType::kFloat64;
   const Var source = Cast(x, is_wide ? DType::kFloat64 : DType::kFloat32);

@@ -1,4 +1,4 @@
-// Einsum, as a chain of batched matrix products.
+// This rule imports Einsum, as a chain of batched matrix products.
 #include <algorithm>
 #include <map>
 
@@ -99,6 +99,8 @@ class Contraction {
     return shape;
   }
 
+  // One matrix product. A label of both terms is summed over unless it is `needed` later, in which
+  // case it is a batch axis.
   Term Multiplied(const Term& a, const Term& b, const std::string& needed) const {
     const std::string shared = Among(a.labels, b.labels);
     const std::string batch = Among(shared, needed), inner = Among(shared, needed, false);

@@ -1,4 +1,5 @@
-// Mathematical functions of one operand.
+// These rules import the mathematical functions of one operand. Those for which Scull has no
+// instruction are formulas over the others.
 #include <cmath>
 #include <numbers>
 

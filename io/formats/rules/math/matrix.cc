@@ -1,4 +1,4 @@
-// Matrix products.
+// These rules import the matrix products.
 #include <algorithm>
 
 #include "scull/io/formats/rules/families.h"
@@ -17,8 +17,8 @@ void Equate(Var& a, int a_axis, Var& b, int b_axis) {
   }
 }
 
-// By a matrix it is one product over all leading axes, so that its gradient needs no sum
-// afterwards.
+// If b is a matrix, a's leading axes are joined into one, so that b's gradient is a single product
+// and needs no sum afterwards.
 Var Multiplied(const Var& a, const Var& b, const MatmulOptions& options) {
   if (a.rank() <= 2 || b.rank() != 2 || options.transpose_a) return Matmul(a, b, options);
   Shape shape(a.shape().begin(), a.shape().end() - 1);

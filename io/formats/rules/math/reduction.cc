@@ -1,6 +1,5 @@
-// Ops that combine the elements along axes.
+// These rules import the ops that combine the elements along axes.
 #include <cmath>
-#include <numeric>
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
@@ -13,7 +12,6 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
 using Reduction = Var (*)(const Arg& x, const Ints& axes, bool keep_dims);
 using Binary = Var (*)(const Operand&, const Operand&);
 
@@ -31,7 +29,8 @@ ScanValues Accumulated(const Var& x, int axis, Binary combine, double neutral) {
   });
 }
 
-// Plain products, so that integers are exact and a 0 gets its gradient.
+// Multiplies the halves of the axis until one element is left. Unlike a sum of logarithms, that is
+// exact for integers and gives a 0 its gradient.
 Var ProductAlong(Var x, int axis) {
   if (x.dim(axis) == 0) return Filled(x, Resized(x, axis, 1), 1);
   if (!x.dim(axis).is_constant())
@@ -48,7 +47,7 @@ Var ProductAlong(Var x, int axis) {
   return left_over ? x * left_over : x;
 }
 
-// `kept` has size 1 on `axes`.
+// `kept` has size 1 on `axes`. They are removed unless `keep_dims`.
 Var Finished(const Var& kept, const Ints& axes, bool keep_dims) {
   Shape shape;
   for (int i = 0; i < kept.rank(); ++i) {
@@ -101,15 +100,12 @@ Var LogAddExp(const Operand& a, const Operand& b) {
 }
 
 template <Reduction kReduce>
-RuleResult Reduce(U use) {
+RuleResult Reduce(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(Ints axes, use.IntsFrom(1, "axes"));
   for (int64_t& axis : axes) {
     SCULL_ASSIGN_OR_RETURN(axis, ResolveAxis(axis, use.x().rank()));
   }
-  if (axes.empty() && !use.Flag("noop_with_empty_axes")) {
-    axes.resize(use.x().rank());
-    std::iota(axes.begin(), axes.end(), 0);
-  }
+  if (axes.empty() && !use.Flag("noop_with_empty_axes")) axes = AxisRange(0, use.x().rank());
   return Vars{kReduce(use.x(), axes, use.Flag("keepdims", true))};
 }
 
@@ -119,7 +115,7 @@ Rule ReduceRule(const char* type) {
 }
 
 template <Var (*kFirst)(const Arg&, const ArgExtremeOptions&)>
-RuleResult PositionOfExtreme(U use) {
+RuleResult PositionOfExtreme(const NodeUse& use) {
   const ArgExtremeOptions options{use.Int("axis"), use.Flag("keepdims", true)};
   const Dim length = use.x().dim(options.axis);
   if (length == 0) return InvalidArgument("axis ", options.axis, " is empty");
@@ -134,7 +130,7 @@ Var RunningProduct(const Var& x, int axis) {
 }
 
 template <Var (*kRunning)(const Var&, int), int kNeutral>
-RuleResult Cumulative(U use) {
+RuleResult Cumulative(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const int64_t given, KnownInt(use, 1));
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(given, use.x().rank()));
   const auto ordered = [&](const Var& x) { return use.Flag("reverse") ? Reverse(x, {{axis}}) : x; };
@@ -144,7 +140,7 @@ RuleResult Cumulative(U use) {
   return Vars{ordered(kRunning(x, axis))};
 }
 
-RuleResult LogCumSumExp(U use) {
+RuleResult LogCumSumExp(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis"), use.x().rank()));
   return Vars{MovedAxis(Accumulated(use.x(), axis, LogAddExp, -INFINITY).outputs[0], 0, axis)};
 }

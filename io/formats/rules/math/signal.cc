@@ -1,4 +1,5 @@
-// Window functions and Fourier transforms. A complex number is a last axis of size 2.
+// These rules import the window functions and the Fourier transforms. A complex number is a last
+// axis of size 2.
 #include <numbers>
 
 #include "scull/io/formats/rules/families.h"
@@ -9,8 +10,6 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
 // A transform is a product with a square matrix, whose memory this bounds.
 constexpr int64_t kLongestTransform = 4096;
 
@@ -20,7 +19,7 @@ Var Turned(const Var& steps, const Dim& period) {
   return Cast(steps, DType::kFloat64) * (2 * std::numbers::pi) / turn;
 }
 
-RuleResult CosineWindow(U use, double constant, double first, double second) {
+RuleResult CosineWindow(const NodeUse& use, double constant, double first, double second) {
   SCULL_ASSIGN_OR_RETURN(const Dim size, KnownSize(use, 0));
   SCULL_ASSIGN_OR_RETURN(const DType dtype, TypeAttribute(use, "output_datatype", DType::kFloat32));
   const Var angle =
@@ -29,9 +28,9 @@ RuleResult CosineWindow(U use, double constant, double first, double second) {
   return Vars{Cast(arch + second * Cos(2 * angle), dtype)};
 }
 
-RuleResult Hann(U use) { return CosineWindow(use, 0.5, 0.5, 0); }
-RuleResult Blackman(U use) { return CosineWindow(use, 0.42, 0.5, 0.08); }
-RuleResult Hamming(U use) {
+RuleResult Hann(const NodeUse& use) { return CosineWindow(use, 0.5, 0.5, 0); }
+RuleResult Blackman(const NodeUse& use) { return CosineWindow(use, 0.42, 0.5, 0.08); }
+RuleResult Hamming(const NodeUse& use) {
   const double alpha = use.opset() < 29 ? 25.0 / 46 : 0.54;
   return CosineWindow(use, use.Float("alpha", alpha), use.Float("beta", 1 - alpha), 0);
 }
@@ -64,7 +63,7 @@ absl::StatusOr<Var> Transformed(const Var& x, const Dim& length, bool one_sided,
   return Cast(inverse ? y / DimValue(builder, length, DType::kFloat64) : y, x.dtype());
 }
 
-RuleResult Dft(U use) {
+RuleResult Dft(const NodeUse& use) {
   const Var x = use.x();
   int64_t given = use.Int("axis", use.opset() < 20 ? 1 : -2);
   if (use.x(2)) {
@@ -78,7 +77,7 @@ RuleResult Dft(U use) {
   return Vars{MovedAxis(y, x.rank() - 2, axis)};
 }
 
-RuleResult Stft(U use) {
+RuleResult Stft(const NodeUse& use) {
   // PyTorch leaves the last axis of a real signal out.
   const Var x = WithTrailingAxes(use.x(), 3), window = use.x(2);
   SCULL_RETURN_IF_ERROR(ExpectRank(x, "the signal", 3, 3));

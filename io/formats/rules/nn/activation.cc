@@ -1,4 +1,4 @@
-// Activation functions.
+// These rules import the activation functions.
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/nn/activations.h"
@@ -6,45 +6,45 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
 Var AnySoftplus(const Arg& x) { return Softplus(x); }
 Var Softsign(const Arg& x) { return x / (1 + Abs(x)); }
 Var Mish(const Arg& x) { return x * Tanh(Softplus(x)); }
 
-// The rest read attributes.
-template <Var (*kFunction)(U)>
-RuleResult WithAttributes(U use) {
+// The rule of a function that reads the node's attributes.
+template <Var (*kFunction)(const NodeUse&)>
+RuleResult WithAttributes(const NodeUse& use) {
   return Vars{kFunction(use)};
 }
 
-Var LeakyReluOf(U use) { return LeakyRelu(use.x(), {use.Float("alpha", 0.01)}); }
-Var EluOf(U use) { return Elu(use.x(), {use.Float("alpha", 1)}); }
-Var GeluOf(U use) { return Gelu(use.x(), {use.String("approximate", "none")}); }
-Var ThresholdedReluOf(U use) { return Where(use.x() > use.Float("alpha", 1), use.x(), 0); }
+Var LeakyReluOf(const NodeUse& use) { return LeakyRelu(use.x(), {use.Float("alpha", 0.01)}); }
+Var EluOf(const NodeUse& use) { return Elu(use.x(), {use.Float("alpha", 1)}); }
+Var GeluOf(const NodeUse& use) { return Gelu(use.x(), {use.String("approximate", "none")}); }
+Var ThresholdedReluOf(const NodeUse& use) {
+  return Where(use.x() > use.Float("alpha", 1), use.x(), 0);
+}
 
-Var HardSigmoidOf(U use) {
+Var HardSigmoidOf(const NodeUse& use) {
   return HardSigmoid(use.x(), {use.Float("alpha", 0.2), use.Float("beta", 0.5)});
 }
 
-Var SwishOf(U use) {
+Var SwishOf(const NodeUse& use) {
   const double alpha = use.Float("alpha", 1);
   return alpha == 1 ? Swish(use.x()) : use.x() * Sigmoid(use.x() * alpha);
 }
 
-Var SeluOf(U use) {
+Var SeluOf(const NodeUse& use) {
   const bool rounded = use.opset() < 6;
   const double alpha = use.Float("alpha", rounded ? 1.6732 : 1.6732632423543772);
   return Elu(use.x(), {alpha}) * use.Float("gamma", rounded ? 1.0507 : 1.0507009873554805);
 }
 
-Var CeluOf(U use) {
+Var CeluOf(const NodeUse& use) {
   const double alpha = use.Float("alpha", 1);
   const Var positive = use.x() > 0;
   return Where(positive, use.x(), alpha * Expm1(Where(positive, 0, use.x()) / alpha));
 }
 
-Var PReluOf(U use) {
+Var PReluOf(const NodeUse& use) {
   // Before opset 7 a vector of slopes runs along the channels.
   const bool by_channel = use.opset() < 7 && use.x(1).rank() == 1;
   const Var slope = by_channel ? WithTrailingAxes(use.x(1), use.x().rank() - 1) : use.x(1);
@@ -53,7 +53,7 @@ Var PReluOf(U use) {
   return Where(positive, pair[0], pair[0] * pair[1]);
 }
 
-Var ShrinkOf(U use) {
+Var ShrinkOf(const NodeUse& use) {
   const double bias = use.Float("bias"), limit = use.Float("lambd", 0.5);
   return ThroughFloats(use.x(), [&](const Var& x) {
     const Var above = Where(x > limit, x - bias, 0);
@@ -61,8 +61,8 @@ Var ShrinkOf(U use) {
   });
 }
 
-template <Var (*kGate)(U)>
-RuleResult Gated(U use) {
+template <Var (*kGate)(const NodeUse&)>
+RuleResult Gated(const NodeUse& use) {
   const Var gate = kGate(use);
   return Vars{gate * InShape(use.x(1), use.x().shape(), "the second input")};
 }

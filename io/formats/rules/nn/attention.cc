@@ -1,4 +1,4 @@
-// Attention, ONNX Runtime's MultiHeadAttention, and RotaryEmbedding.
+// These rules import Attention, ONNX Runtime's MultiHeadAttention, and RotaryEmbedding.
 #include <cmath>
 #include <limits>
 
@@ -87,7 +87,8 @@ Var ScoreBias(const NodeUse& use, const Type& scores, bool causal) {
   return bias ? FittedToScores(bias, scores) : bias;
 }
 
-// For what the whole op cannot do. Gives the result and the stage that the node asks to see.
+// Attention step by step, for what the whole op cannot do: capping the scores, or giving them as an
+// output. Returns the result, and the stage of the scores that the node asks to see.
 RuleResult InStages(const NodeUse& use, const Vars& operands, double scale) {
   const int64_t shown = use.Int("qk_matmul_output_mode");
   if (shown < 0 || shown > 3) return Unsupported("qk_matmul_output_mode ", shown);
@@ -110,7 +111,10 @@ RuleResult Attention(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Var value,
                          Present(use, use.x(kValue), use.x(kPastValue), query.dim(0)));
   SCULL_RETURN_IF_ERROR(builder.status());
-  const Dim sharers = query.dim(1) == key.dim(1) ? 1 : query.dim(1) / key.dim(1);
+  const Dim sharers =
+      query.dim(1) == key.dim(1)
+          ? 1
+          : query.dim(1) / key.dim(1);  // How many heads of the query share one of the keys.
   if (!sharers.is_constant() || (!use.has("scale") && !query.dim(3).is_constant())) {
     return Unsupported("a query of ", query.shape(), ", whose heads have no fixed size,");
   }

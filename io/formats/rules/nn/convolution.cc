@@ -1,4 +1,5 @@
-// Conv and ConvTranspose.
+// These rules import Conv and ConvTranspose. The latter is the gradient of a convolution with
+// respect to its input.
 #include <algorithm>
 
 #include "scull/io/formats/rules/families.h"

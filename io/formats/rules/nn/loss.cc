@@ -1,4 +1,4 @@
-// The losses that ONNX has as ops.
+// These rules import the losses that ONNX has as ops.
 #include <limits>
 
 #include "scull/io/formats/rules/families.h"

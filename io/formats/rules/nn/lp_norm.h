@@ -1,4 +1,4 @@
-// The p-norm, which pooling and normalisation share.
+// Builds the p-norm, for the rules of pooling and of normalisation.
 #pragma once
 
 #include "scull/framework/primitives.h"

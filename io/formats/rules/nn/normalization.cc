@@ -1,4 +1,4 @@
-// The normalisations that do not depend on the mode.
+// These rules import the normalisations that do not depend on the mode. Batch norm is in mode.cc.
 #include <algorithm>
 
 #include "scull/io/formats/rules/families.h"
@@ -21,7 +21,7 @@ RuleResult OverGroups(const NodeUse& use) {
   SCULL_RETURN_IF_ERROR(CheckChannels(x));
   if (weight.rank() != 1) return InvalidArgument("the scale is ", weight.shape(), ", not a vector");
   const bool grouped = use.type() == "GroupNormalization";
-  // At first the op had a scale and a bias for each group.
+  // Before opset 21, the op had a scale and a bias for each group instead of each channel.
   const bool per_group = grouped && use.opset() < 21;
   if (!x.dim(1).is_constant() && !per_group) x = NodeUse::WithSize(x, 1, weight.dim(0));
   if (!x.dim(1).is_constant()) return Unsupported("an input of ", x.dim(1), " channels");

@@ -1,11 +1,11 @@
-// Pooling over windows and over whole images, and MaxUnpool.
-#include <numeric>
+// These rules import pooling, over windows and over whole images, and MaxUnpool.
 
 #include "scull/framework/primitives/window.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/nn/lp_norm.h"
 #include "scull/io/formats/rules/nn/window_rules.h"
 #include "scull/operators/tensor/indexing.h"
+#include "scull/operators/tensor/layer_inputs.h"
 #include "scull/operators/tensor/reductions.h"
 
 namespace scull {
@@ -25,11 +25,7 @@ absl::StatusOr<Var> FlatPositions(const NodeUse& use, const Attrs& attrs, const 
   SCULL_RETURN_IF_ERROR(builder.status());
   const Shape& image = use.x().shape();
   SCULL_ASSIGN_OR_RETURN(const auto window, ResolveWindow(image, attrs.IntList("kernel"), attrs));
-  const auto along = [&](int axis) {
-    Shape shape(image.size(), 1);
-    shape[axis] = taps.dim(axis);
-    return Iota(builder, shape, axis);
-  };
+  const auto along = [&](int axis) { return PositionsAlong(taps, axis); };
   const auto spatial = image.begin() + 2;
   Var flat = (along(0) * DimValue(builder, image[1]) + along(1)) *
              DimValue(builder, Product({spatial, image.end()}));
@@ -76,8 +72,7 @@ RuleResult GlobalPool(const NodeUse& use) {
   if (x.rank() < 3) {
     return InvalidArgument("the input is ", x.shape(), ", expected [batch, channels, spatial...]");
   }
-  Ints axes(x.rank() - 2);
-  std::iota(axes.begin(), axes.end(), 2);
+  const Ints axes = AxisRange(2, x.rank());
   if (use.type() == "GlobalAveragePool") return Vars{ReduceMean(x, axes, true)};
   if (use.type() == "GlobalMaxPool") return Vars{ReduceMax(x, axes, true)};
   return Vars{LpNorm(x, use.Int("p", 2), axes)};

@@ -1,4 +1,5 @@
-// RNN, GRU and LSTM, each as a Scan over the input's projection.
+// These rules import RNN, GRU and LSTM. The input is projected for all steps at once, and a Scan
+// then runs the cell over that.
 #include <functional>
 
 #include "absl/strings/ascii.h"
@@ -14,7 +15,6 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
 using Activation = std::function<Var(const Var&)>;
 
 enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kFirstState, kPeepholes = 7 };
@@ -22,7 +22,7 @@ enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kFirstState, kPeepholes = 7 
 // Each activation that has an alpha or a beta takes the next of the node's list.
 class ActivationReader {
  public:
-  explicit ActivationReader(U use)
+  explicit ActivationReader(const NodeUse& use)
       : alphas_(use.FloatList("activation_alpha")), betas_(use.FloatList("activation_beta")) {}
 
   absl::StatusOr<Activation> Read(const std::string& given) {
@@ -37,10 +37,11 @@ class ActivationReader {
       return [a = Take(alphas_, 0.01)](const Var& x) { return LeakyRelu(x, {a}); };
     if (name == "thresholdedrelu")
       return [a = Take(alphas_, 1)](const Var& x) { return Where(x > a, x, 0); };
-    const bool hard = name == "hardsigmoid";
-    const double a = Take(alphas_, hard ? 0.2 : 1);
-    const double b = Take(betas_, hard ? 0.5 : name == "affine" ? 0 : 1);
-    if (hard) return [a, b](const Var& x) { return HardSigmoid(x, {a, b}); };
+    if (name == "hardsigmoid")
+      return [a = Take(alphas_, 0.2), b = Take(betas_, 0.5)](const Var& x) {
+        return HardSigmoid(x, {a, b});
+      };
+    const double a = Take(alphas_, 1), b = Take(betas_, name == "affine" ? 0 : 1);
     if (name == "affine") return [a, b](const Var& x) { return a * x + b; };
     if (name == "scaledtanh") return [a, b](const Var& x) { return a * Tanh(b * x); };
     return Unsupported("activation '", given, "'");
@@ -65,7 +66,7 @@ struct Cell {
     return activations[which](use.has("clip") ? Clamp(x, {-limit, limit}) : x);
   }
 
-  U use;
+  const NodeUse& use;
   std::vector<Activation> activations;
   Var recurrence;  // [gates * units, units].
   // Each may be absent. The bias is here only if it cannot be added to the input's projection.
@@ -111,6 +112,7 @@ Vars NextOfLstm(const Cell& cell, const Vars& state, const Var& input) {
   return {shown * cell.activations[2](memory), memory};
 }
 
+// What differs between RNN, GRU and LSTM.
 struct Kind {
   int gates, states;
   Strings activations;  // By default.
@@ -118,14 +120,14 @@ struct Kind {
 };
 
 // As [directions, batch, units], whatever the layout. Exporters store one for the file's batch.
-Var FirstState(U use, int which, const Shape& shape) {
+Var FirstState(const NodeUse& use, int which, const Shape& shape) {
   const Var given = use.x(kFirstState + which);
   if (!given) return BroadcastTo(use.builder().Scalar(0, use.x().dtype()), shape);
   const Var state = use.Flag("layout") ? Transpose(given, {1, 0, 2}) : given;
   return InShape(use.Fitted(state, 1, shape[1]), shape, which == 0 ? "initial_h" : "initial_c");
 }
 
-RuleResult Recurrent(U use, const Kind& kind) {
+RuleResult Recurrent(const NodeUse& use, const Kind& kind) {
   SCULL_RETURN_IF_ERROR(ExpectRank(use.x(), "the input", 3, 3));
   const std::string direction = use.String("direction", "forward");
   if (direction != "forward" && direction != "reverse" && direction != "bidirectional")
@@ -137,7 +139,7 @@ RuleResult Recurrent(U use, const Kind& kind) {
   const Dim units = use.has("hidden_size") ? use.Int("hidden_size") : use.x(kR).dim(2);
   const Dim rows = kind.gates * units;
 
-  const Strings names = use.has("activations") ? use.StringList("activations") : kind.activations;
+  const Strings names = use.Get("activations", kind.activations);
   const size_t per_cell = kind.activations.size();
   // An RNN's default lists one for each direction, and files write that out even for one.
   if (use.has("activations") && names.size() != directions * per_cell &&
@@ -205,9 +207,13 @@ RuleResult Recurrent(U use, const Kind& kind) {
   return outputs;
 }
 
-RuleResult Rnn(U use) { return Recurrent(use, {1, 1, {"Tanh"}, NextOfRnn}); }
-RuleResult Gru(U use) { return Recurrent(use, {3, 1, {"Sigmoid", "Tanh"}, NextOfGru}); }
-RuleResult Lstm(U use) { return Recurrent(use, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, NextOfLstm}); }
+RuleResult Rnn(const NodeUse& use) { return Recurrent(use, {1, 1, {"Tanh"}, NextOfRnn}); }
+RuleResult Gru(const NodeUse& use) {
+  return Recurrent(use, {3, 1, {"Sigmoid", "Tanh"}, NextOfGru});
+}
+RuleResult Lstm(const NodeUse& use) {
+  return Recurrent(use, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, NextOfLstm});
+}
 
 }  // namespace
 

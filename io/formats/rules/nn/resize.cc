@@ -1,15 +1,17 @@
-// Resize and Upsample, one axis at a time.
+// These rules import Resize and Upsample. They resample one axis at a time: each output has a place
+// in the input, and takes the nearest element or a weighted sum of those around it.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/operators/tensor/element_wise.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {
 
 constexpr int64_t kLargestScale = 1 << 12;
+// Each element that an output reads is built as ops of its own, so their number is bounded.
 constexpr int64_t kLargestReach = 256;
 
 // What becomes of one axis. The scale is the fraction outputs / inputs, so that a position that
@@ -21,7 +23,8 @@ struct Resampling {
   Var from, to;
 };
 
-// By the simplest fraction that rounds to the float32 `scale`, or else a close one.
+// The resampling by the simplest fraction that rounds to the float32 `scale`, or else by a close
+// one.
 absl::StatusOr<Resampling> ByScale(const Var& x, int axis, double scale) {
   if (!(scale > 0)) return InvalidArgument("a scale is ", scale, ", expected more than 0");
   if (scale < 1.0 / kLargestScale || scale > kLargestScale)
@@ -76,9 +79,7 @@ absl::StatusOr<Floats> ScalesOf(const NodeUse& use, size_t input) {
 
 absl::StatusOr<std::vector<Resampling>> PlanOf(const NodeUse& use) {
   const Var x = use.x();
-  Ints all(x.rank());
-  std::iota(all.begin(), all.end(), 0);
-  const Ints axes = use.IntList("axes", all);
+  const Ints axes = use.IntList("axes", AxisRange(0, x.rank()));
   SCULL_ASSIGN_OR_RETURN(const Floats scales, ScalesOf(use, IsOld(use) ? 1 : 2));
   Shape sizes;
   if (IsGiven(use.x(3))) {
@@ -113,8 +114,7 @@ std::string TransformOf(const NodeUse& use) {
 // Each output's float64 place in the input, shaped to broadcast against x.
 absl::StatusOr<Var> Places(const NodeUse& use, const Var& x, const Resampling& along) {
   const auto value = [&](const Dim& dim) { return DimValue(x.builder(), dim, DType::kFloat64); };
-  Shape shape(x.rank(), 1);
-  shape[along.axis] = along.size;
+  const Shape shape = OnlyAlong(x, along.axis, along.size);
   const Var at = Cast(Iota(x.builder(), shape, along.axis), DType::kFloat64);
   const Dim length = x.dim(along.axis), gaps = Max(along.size - 1, Dim(1));
   const auto scaled = [&](const Dim& halves) {
@@ -137,7 +137,7 @@ absl::StatusOr<Var> Places(const NodeUse& use, const Var& x, const Resampling& a
   return (along.from * (1 - share) + along.to * share) * value(length - 1);
 }
 
-// Beyond its ends, x repeats them.
+// The elements at these indices. An index beyond an end gives the element at that end.
 Var Pick(const Var& x, int axis, const Var& index) {
   const Var last = DimValue(x.builder(), x.dim(axis) - 1);
   return GatherAlong(x, Minimum(Maximum(Cast(index, DType::kInt64), 0), last), axis);
@@ -229,8 +229,7 @@ RuleResult Resize(const NodeUse& use) {
     }
   }
   // With the channels last, as the executor keeps them, each pick copies whole pixels.
-  Ints to_last(use.x().rank()), back(to_last.size());
-  std::iota(to_last.begin(), to_last.end(), 0);
+  Ints to_last = AxisRange(0, use.x().rank()), back(to_last.size());
   if (to_last.size() > 2) std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
   for (int axis = 0; axis < std::ssize(to_last); ++axis) back[to_last[axis]] = axis;
   Var y = Transpose(use.x(), to_last);

@@ -1,4 +1,5 @@
-// Reading an image between its pixels, at places that come from data.
+// These rules import GridSample and AffineGrid, which read an image between its pixels, at places
+// that come from data.
 
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
@@ -6,8 +7,6 @@
 
 namespace scull {
 namespace {
-
-using U = const NodeUse&;
 
 // For each place, one of the pixels that it reads, and that pixel's share.
 struct Tap {
@@ -33,7 +32,7 @@ absl::StatusOr<std::vector<Tap>> TapsAt(const Var& place, const std::string& mod
                           {left + 2, FarCubic(2 - past)}};
 }
 
-RuleResult GridSample(U use) {
+RuleResult GridSample(const NodeUse& use) {
   const Var x = use.x();
   SCULL_RETURN_IF_ERROR(ExpectRank(x, "the input", 3, kAnyRank));
   SCULL_RETURN_IF_ERROR(ExpectRank(use.x(1), "the grid", x.rank(), x.rank()));
@@ -43,9 +42,8 @@ RuleResult GridSample(U use) {
   if (padding != "zeros" && padding != "border" && padding != "reflection")
     return Unsupported("padding_mode '", padding, "'");
   const bool corners = use.Flag("align_corners");
-  const Beyond beyond = padding != "reflection" ? Beyond::kEdge
-                        : corners               ? Beyond::kReflect
-                                                : Beyond::kSymmetric;
+  const Beyond mirrored = corners ? Beyond::kReflect : Beyond::kSymmetric;
+  const Beyond beyond = padding == "reflection" ? mirrored : Beyond::kEdge;
   Shape shape = use.x(1).shape();
   shape.front() = x.dim(0);
   shape.back() = axes;
@@ -84,7 +82,7 @@ RuleResult GridSample(U use) {
   return Vars{Reshape(Cast(sum, x.dtype()), shape)};
 }
 
-RuleResult AffineGrid(U use) {
+RuleResult AffineGrid(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Shape size, use.Sizes(1));
   if (size.size() != 4 && size.size() != 5)
     return InvalidArgument("the size is ", size, ", expected 4 or 5 values");

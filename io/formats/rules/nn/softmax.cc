@@ -1,4 +1,4 @@
-// Softmax, LogSoftmax and Hardmax.
+// These rules import Softmax, LogSoftmax and Hardmax.
 #include <algorithm>
 
 #include "scull/io/formats/rules/families.h"
@@ -23,6 +23,7 @@ RuleResult OverClasses(const NodeUse& use) {
   const Shape& shape = x.shape();
   const auto first = shape.begin() + axis;
   const Dim classes = Product({first, shape.end()});
+  // If one axis holds all the classes, the others have size 1 and no reshape is needed.
   const auto only = std::find(first, shape.end(), classes);
   if (only != shape.end()) return Vars{Along(x, {only - shape.begin()})};
   return Vars{Reshape(Along(Reshape(x, {Product({shape.begin(), first}), classes}), {1}), shape)};

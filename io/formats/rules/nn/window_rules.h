@@ -1,4 +1,4 @@
-// What the rules of convolution and pooling share.
+// Reads the attributes that place a sliding window, for the rules of convolution and of pooling.
 #pragma once
 
 #include "scull/io/formats/import/rule.h"

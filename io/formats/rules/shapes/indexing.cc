@@ -1,4 +1,4 @@
-// Ops that read or write elements at indices.
+// These rules import the ops that read or write elements at indices.
 #include "scull/operators/tensor/indexing.h"
 
 #include <algorithm>
@@ -12,11 +12,9 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
 // Whether the node lists, in order, every element of a flat tensor of the file's batch. That is how
 // PyTorch writes a change of strides.
-bool ListsFileBatch(U use) {
+bool ListsFileBatch(const NodeUse& use) {
   const Var x = use.x();
   if (x.rank() != 1 || x.dim(0).is_constant() || use.x(1).rank() == 0 ||
       use.AtFileBatch(x.dim(0)) != Product(use.x(1).shape())) {
@@ -29,14 +27,15 @@ bool ListsFileBatch(U use) {
   return index && index->size() > 1;
 }
 
-RuleResult GatherSlices(U use) {
+RuleResult GatherSlices(const NodeUse& use) {
   const Var x = use.x(), index = use.x(1);
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis"), x.rank()));
   if (ListsFileBatch(use)) return Vars{Reshape(x, Resized(index, 0, -1))};
   const bool single = index.rank() <= 1 && Product(index.shape()) == 1 && IsInteger(index.dtype());
   if (const auto fixed = single ? use.IfConstant(index) : std::nullopt) {
     const auto at = CastScalar<int64_t>(fixed->At(0));
-    // Such as the query, key and value of one projection. Shape arithmetic stays as it is.
+    // One of two or three slices is often the query, key or value of one projection, and those
+    // share an op. Integers are left alone, since they may be arithmetic on shapes.
     const Dim length = x.dim(axis);
     if (IsFloat(x.dtype()) && x.rank() > 2 && index.rank() == 0 && (length == 2 || length == 3) &&
         at >= 0 && at < length.value())
@@ -47,7 +46,7 @@ RuleResult GatherSlices(U use) {
   return Vars{Gather(x, WrappedIndex(index, x.dim(axis)), {axis})};
 }
 
-RuleResult GatherEach(U use) {
+RuleResult GatherEach(const NodeUse& use) {
   const int64_t axis = use.Int("axis");
   return Vars{GatherElements(use.x(), WrappedIndex(use.x(1), use.x().dim(axis)), {axis})};
 }
@@ -85,7 +84,7 @@ Shape Joined(Shape front, const Shape& back) {
   return front;
 }
 
-RuleResult GatherByTuples(U use) {
+RuleResult GatherByTuples(const NodeUse& use) {
   const Var x = use.x(), given = use.x(1);
   SCULL_ASSIGN_OR_RETURN(const int length, TupleLength(x, given, use.Int("batch_dims")));
   const auto batch_axes = static_cast<int>(use.Int("batch_dims"));
@@ -117,7 +116,8 @@ absl::StatusOr<Var> ScatterCombined(const Var& x, const Var& index, const Var& u
   return Scatter(x, places, combine(GatherElements(x, places, {axis}), values), {axis});
 }
 
-absl::StatusOr<Var> Scattered(U use, const Var& x, const Var& index, const Var& updates, int axis) {
+absl::StatusOr<Var> Scattered(const NodeUse& use, const Var& x, const Var& index,
+                              const Var& updates, int axis) {
   const std::string reduction = use.String("reduction", "none");
   if (reduction == "mul") return ScatterCombined(x, index, updates, axis, operator*);
   if (reduction == "max") return ScatterCombined(x, index, updates, axis, Maximum);
@@ -126,7 +126,7 @@ absl::StatusOr<Var> Scattered(U use, const Var& x, const Var& index, const Var& 
   return Scatter(x, index, updates, {axis, reduction});
 }
 
-RuleResult ScatterEach(U use) {
+RuleResult ScatterEach(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis"), use.x().rank()));
   const Var index = WrappedIndex(use.x(1), use.x().dim(axis));
   const Var updates = InShape(use.x(2), index.shape(), "the updates");
@@ -134,7 +134,7 @@ RuleResult ScatterEach(U use) {
   return Vars{y};
 }
 
-RuleResult ScatterByTuples(U use) {
+RuleResult ScatterByTuples(const NodeUse& use) {
   const Var x = use.x(), tuples = use.x(1);
   SCULL_ASSIGN_OR_RETURN(const int length, TupleLength(x, tuples, 0));
   const Shape picks = Axes(tuples, 0, tuples.rank() - 1), slice = Axes(x, length, x.rank());
@@ -146,7 +146,7 @@ RuleResult ScatterByTuples(U use) {
   return Vars{Reshape(y, x.shape())};
 }
 
-RuleResult WriteToCache(U use) {
+RuleResult WriteToCache(const NodeUse& use) {
   const Var cache = use.x();
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis", -2), cache.rank()));
   if (axis == 0) return InvalidArgument("the axis cannot be 0, which is the batch");
@@ -161,7 +161,7 @@ RuleResult WriteToCache(U use) {
   return Vars{Scatter(cache, BroadcastTo(index, update.shape()), update, {axis})};
 }
 
-RuleResult MarkIndices(U use) {
+RuleResult OneHotOf(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis", -1), use.x().rank() + 1));
   Dim depth;
   if (IsFloat(use.x(1).dtype())) {
@@ -178,7 +178,7 @@ RuleResult MarkIndices(U use) {
   return Vars{Where(hit, Slice(values, 0, 1, 1), off)};
 }
 
-RuleResult Best(U use) {
+RuleResult TopKOf(const NodeUse& use) {
   const int64_t axis = use.Int("axis", -1);
   if (!use.x(1) && !use.has("k")) return InvalidArgument("k is not given");
   Dim count = use.Int("k");
@@ -189,7 +189,7 @@ RuleResult Best(U use) {
   return Vars{GatherAlong(use.x(), indices, axis), indices};
 }
 
-RuleResult ReverseSequence(U use) {
+RuleResult ReverseSequence(const NodeUse& use) {
   const int64_t batch_axis = use.Int("batch_axis", 1), time_axis = use.Int("time_axis");
   if (std::min(batch_axis, time_axis) != 0 || std::max(batch_axis, time_axis) != 1)
     return InvalidArgument("batch_axis and time_axis must be 0 and 1, in either order");
@@ -214,8 +214,8 @@ Rules IndexingRules() {
       {"ScatterElements", 3, 3, "axis reduction", ScatterEach},
       {"ScatterND", 3, 3, "reduction", ScatterByTuples},
       {"TensorScatter", 2, 3, "axis mode", WriteToCache},
-      {"OneHot", 3, 3, "axis", MarkIndices},
-      {"TopK", 1, 2, "axis k largest sorted", Best},
+      {"OneHot", 3, 3, "axis", OneHotOf},
+      {"TopK", 1, 2, "axis k largest sorted", TopKOf},
       {"ReverseSequence", 2, 2, "batch_axis time_axis", ReverseSequence},
   };
 }

@@ -1,7 +1,6 @@
-// Ops that pad, crop, mask or regroup elements.
+// These rules import the ops that pad, crop, mask or regroup elements.
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "scull/framework/primitives/window.h"
 #include "scull/io/formats/rules/families.h"
@@ -12,9 +11,7 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
-// In both functions a negative pad crops.
+// Pads one axis with `value`. A negative pad crops.
 Var PaddedWith(const Var& value, const Var& x, int axis, const Dim& before, const Dim& after) {
   const Dim length = x.dim(axis), total = before + length + after;
   if (before.is_constant() && after.is_constant()) {
@@ -31,6 +28,7 @@ Var PaddedWith(const Var& value, const Var& x, int axis, const Dim& before, cons
   return Where(inside, GatherAlong(x, index, axis), value);
 }
 
+// Pads one axis with its own elements, as `beyond` says. A negative pad crops.
 Var Continued(Beyond beyond, const Var& x, int axis, const Dim& before, const Dim& after) {
   const Dim cut = Max(0 - before, Dim(0)), kept = x.dim(axis) - cut + Min(after, Dim(0));
   if (kept.is_constant() && kept.value() <= 0)
@@ -40,12 +38,9 @@ Var Continued(Beyond beyond, const Var& x, int axis, const Dim& before, const Di
   return GatherAlong(x, index + DimValue(x.builder(), cut), axis);
 }
 
-// Those that are given, not negative and each once; by default all.
+// The given axes, resolved and refused if one is repeated; all of x's if none are given.
 absl::StatusOr<Ints> ChosenAxes(const Var& x, Ints axes, bool given) {
-  if (!given) {
-    axes.resize(x.rank());
-    std::iota(axes.begin(), axes.end(), 0);
-  }
+  if (!given) return AxisRange(0, x.rank());
   for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
     SCULL_ASSIGN_OR_RETURN(*axis, ResolveAxis(*axis, x.rank()));
     if (std::find(axes.begin(), axis, *axis) != axis)
@@ -54,7 +49,7 @@ absl::StatusOr<Ints> ChosenAxes(const Var& x, Ints axes, bool given) {
   return axes;
 }
 
-RuleResult Pad(U use) {
+RuleResult Pad(const NodeUse& use) {
   Var y = use.x();
   Shape pads = ToShape(use.IntList("pads", use.IntList("paddings")));
   if (use.x(1)) {
@@ -81,7 +76,7 @@ RuleResult Pad(U use) {
   return Vars{y};
 }
 
-RuleResult CenterCropPad(U use) {
+RuleResult CenterCropPad(const NodeUse& use) {
   Var y = use.x();
   SCULL_ASSIGN_OR_RETURN(const Shape sizes, use.Sizes(1));
   SCULL_ASSIGN_OR_RETURN(const Ints axes, ChosenAxes(y, use.IntList("axes"), use.has("axes")));
@@ -102,7 +97,7 @@ struct Blocks {
   bool depth_last;
 };
 
-absl::StatusOr<Blocks> BlocksOf(U use) {
+absl::StatusOr<Blocks> BlocksOf(const NodeUse& use) {
   SCULL_RETURN_IF_ERROR(ExpectRank(use.x(), "the input", 4, 4));
   const int64_t size = use.Int("blocksize");
   if (size < 1) return InvalidArgument("blocksize is ", size, ", expected 1 or more");
@@ -111,7 +106,7 @@ absl::StatusOr<Blocks> BlocksOf(U use) {
   return Blocks{size, mode == "DCR"};
 }
 
-RuleResult DepthToSpace(U use) {
+RuleResult DepthToSpace(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Blocks blocks, BlocksOf(use));
   const Var x = use.x();
   const Dim n = x.dim(0), h = x.dim(2), w = x.dim(3), b = blocks.size, c = x.dim(1) / (b * b);
@@ -121,7 +116,7 @@ RuleResult DepthToSpace(U use) {
   return Vars{Reshape(spread, {n, c, h * b, w * b})};
 }
 
-RuleResult SpaceToDepth(U use) {
+RuleResult SpaceToDepth(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Blocks blocks, BlocksOf(use));
   const Var x = use.x();
   const Dim n = x.dim(0), c = x.dim(1), b = blocks.size, h = x.dim(2) / b, w = x.dim(3) / b;
@@ -129,7 +124,7 @@ RuleResult SpaceToDepth(U use) {
   return Vars{Reshape(Transpose(Reshape(x, {n, c, h, b, w, b}), order), {n, c * b * b, h, w})};
 }
 
-RuleResult Col2Im(U use) {
+RuleResult Col2Im(const NodeUse& use) {
   const Var x = use.x();
   SCULL_RETURN_IF_ERROR(ExpectRank(x, "the input", 3, 3));
   SCULL_ASSIGN_OR_RETURN(Shape image, use.Sizes(1));
@@ -153,13 +148,13 @@ Var Diagonals(const Var& x) {
   return column - Iota(x.builder(), {x.dim(-2), 1}, 0);
 }
 
-RuleResult Trilu(U use) {
+RuleResult Trilu(const NodeUse& use) {
   const Var diagonal = Diagonals(use.x());
   const Var k = use.x(1) ? OnlyElement(use.x(1), "k") : use.builder().Scalar(0, DType::kInt64);
   return Vars{Where(use.Flag("upper", true) ? diagonal >= k : diagonal <= k, use.x(), 0)};
 }
 
-RuleResult EyeLike(U use) {
+RuleResult EyeLike(const NodeUse& use) {
   SCULL_RETURN_IF_ERROR(ExpectRank(use.x(), "the input", 2, 2));
   SCULL_ASSIGN_OR_RETURN(const DType dtype, TypeAttribute(use, "dtype", use.x().dtype()));
   return Vars{Cast(Equal(Diagonals(use.x()), use.Int("k")), dtype)};

@@ -1,4 +1,4 @@
-// Ops that read a shape, or give the same elements another shape.
+// These rules import the ops that read a shape, or give the same elements another shape.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -11,13 +11,11 @@
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
 Shape Part(const Shape& shape, int64_t begin, int64_t end) {
   return {shape.begin() + begin, shape.begin() + end};
 }
 
-RuleResult ShapeOf(U use) {
+RuleResult ShapeOf(const NodeUse& use) {
   const int64_t rank = use.x().rank();
   const auto bound = [&](int64_t at) {
     return std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank);
@@ -28,9 +26,11 @@ RuleResult ShapeOf(U use) {
   return Vars{sizes.empty() ? Iota(use.builder(), {0}, 0) : Concat(sizes, {0})};
 }
 
-// Which axis of `target`, written for the file's batch, holds the batch of `source`; or -1. The
-// importer checks the guess against the rows' own results.
-int BatchAxisOf(U use, const Shape& source, const Shape& target) {
+// Guesses which axis of `target`, a shape written for the file's batch size, holds the batch of
+// `source`; -1 if there is nothing to guess. CheckBatchIsFree (traits/free_batch.h) tests the
+// guess.
+int BatchAxisOf(const NodeUse& use, const Shape& source, const Shape& target) {
+  // A size at the file's batch, with an arbitrary value for any other symbol.
   const auto number = [&](const Dim& size) {
     SymbolValues others;
     for (const std::string& symbol : use.AtFileBatch(size).Symbols()) others[symbol] = 64;
@@ -43,7 +43,8 @@ int BatchAxisOf(U use, const Shape& source, const Shape& target) {
   for (const std::string& symbol : source[from].Symbols()) {
     if (is_freed(symbol.c_str())) rows = number(symbol.c_str());
   }
-  // In elements of the axes before it, where the batch's axis begins and ends.
+  // An axis spans the products of the sizes up to it, without and with its own. A reshape keeps the
+  // order of the elements, so the batch is in an axis of the target whose span meets its own.
   const double begin = number(Product(Part(source, 0, from))), end = begin * number(source[from]);
   const double inferred = -number(Product(source)) / number(Product(target));
   int best = -1, best_score = 0;
@@ -52,20 +53,24 @@ int BatchAxisOf(U use, const Shape& source, const Shape& target) {
     const bool is_open = target[axis] == -1;
     const double size = is_open ? inferred : number(target[axis]), after = before * size;
     const bool touches = before <= end && after >= begin && std::fmod(size, rows) == 0;
-    // The last axis is most likely the features, and the batch most likely leads a merged axis.
-    const int score = size == rows && before >= begin && after <= end    ? 5
-                      : size > 1 && before == begin && after == end      ? 4
-                      : is_open                                          ? 3
-                      : !touches                                         ? 0
-                      : before == begin && axis + 1 < std::ssize(target) ? 2
-                                                                         : 1;
-    if (score > best_score) best = axis, best_score = score;
+    const int score = [&] {
+      if (size == rows && before >= begin && after <= end) return 5;  // It is just the batch.
+      if (size > 1 && before == begin && after == end) return 4;      // It is the source's axis.
+      if (is_open) return 3;
+      if (!touches) return 0;
+      // The last axis is most likely the features, and the batch most likely leads a merged axis.
+      return before == begin && axis + 1 < std::ssize(target) ? 2 : 1;
+    }();
+    if (score > best_score) {
+      best = axis;
+      best_score = score;
+    }
     before = after;
   }
   return best;
 }
 
-RuleResult Reshaped(U use) {
+RuleResult Reshaped(const NodeUse& use) {
   const Var x = use.x();
   Shape target = ToShape(use.IntList("shape"));
   if (!use.has("shape")) {
@@ -88,7 +93,7 @@ RuleResult Reshaped(U use) {
   return Vars{Reshape(x, target)};
 }
 
-RuleResult Flattened(U use) {
+RuleResult Flattened(const NodeUse& use) {
   const Shape& shape = use.x().shape();
   const int64_t rank = std::ssize(shape), given = use.Int("axis", 1),
                 axis = given < 0 ? given + rank : given;
@@ -106,7 +111,7 @@ absl::StatusOr<std::vector<bool>> Marked(const Ints& axes, size_t rank) {
   return marked;
 }
 
-RuleResult Squeezed(U use) {
+RuleResult Squeezed(const NodeUse& use) {
   Var x = use.x();
   SCULL_ASSIGN_OR_RETURN(const Ints axes, use.IntsFrom(1, "axes"));
   SCULL_ASSIGN_OR_RETURN(const std::vector<bool> marked, Marked(axes, x.rank()));
@@ -120,7 +125,7 @@ RuleResult Squeezed(U use) {
   return Vars{Reshape(x, shape)};
 }
 
-RuleResult Unsqueezed(U use) {
+RuleResult Unsqueezed(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Ints axes, use.IntsFrom(1, "axes"));
   SCULL_ASSIGN_OR_RETURN(const std::vector<bool> marked,
                          Marked(axes, use.x().rank() + axes.size()));
@@ -130,20 +135,20 @@ RuleResult Unsqueezed(U use) {
   return Vars{Reshape(use.x(), shape)};
 }
 
-RuleResult Transposed(U use) {
+RuleResult Transposed(const NodeUse& use) {
   Ints reversed(use.x().rank());
   std::iota(reversed.rbegin(), reversed.rend(), 0);
   return Vars{Transpose(use.x(), use.IntList("perm", reversed))};
 }
 
-RuleResult Expanded(U use) {
+RuleResult Expanded(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Shape sizes, use.Sizes(1));
   const Vars both = use.Matched({use.x(), BroadcastTo(use.builder().Scalar(0), sizes)});
   SCULL_ASSIGN_OR_RETURN(const Shape shape, BroadcastShapes(both[0].shape(), both[1].shape()));
   return Vars{BroadcastTo(both[0], shape)};
 }
 
-RuleResult Tiled(U use) {
+RuleResult Tiled(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Shape repeats, use.Sizes(1));
   Var x = use.x();
   if (std::ssize(repeats) != x.rank())
@@ -158,13 +163,13 @@ RuleResult Tiled(U use) {
   return Vars{x};
 }
 
-RuleResult Filled(U use) {
+RuleResult Filled(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Shape shape, use.Sizes(0));
-  const Var value = use.builder().Constant(use.TensorOf("value", Tensor::Scalar(0.0F)));
+  const Var value = use.builder().Constant(use.Get("value", Tensor::Scalar(0.0F)));
   return Vars{BroadcastTo(Reshape(value, {}), shape)};
 }
 
-absl::StatusOr<Dim> RangeLength(U use) {
+absl::StatusOr<Dim> RangeLength(const NodeUse& use) {
   const auto start = use.Sizes(0), limit = use.Sizes(1), delta = use.Sizes(2);
   if (start.ok() && limit.ok() && delta.ok() && delta->front().is_constant()) {
     const Dim step = delta->front();
@@ -180,7 +185,7 @@ absl::StatusOr<Dim> RangeLength(U use) {
   return CastScalar<int64_t>(std::max(0.0, std::ceil((values[1] - values[0]) / values[2])));
 }
 
-RuleResult Ranged(U use) {
+RuleResult Ranged(const NodeUse& use) {
   for (const Var& x : use.inputs()) {
     if (Product(x.shape()) != 1) return InvalidArgument("it takes scalars, not ", x.type());
   }
@@ -193,10 +198,12 @@ RuleResult Ranged(U use) {
 
 Rules ShapeRules() {
   return {
-      {"Identity", 1, 1, "", [](U use) -> RuleResult { return use.inputs(); }},
+      {"Identity", 1, 1, "", [](const NodeUse& use) -> RuleResult { return use.inputs(); }},
       {"Shape", 1, 1, "start end", ShapeOf},
       {"Size", 1, 1, "",
-       [](U use) -> RuleResult { return Vars{DimValue(use.builder(), Product(use.x().shape()))}; }},
+       [](const NodeUse& use) -> RuleResult {
+         return Vars{DimValue(use.builder(), Product(use.x().shape()))};
+       }},
       {"Reshape", 1, 2, "allowzero shape consumed_inputs", Reshaped},
       {"Flatten", 1, 1, "axis", Flattened},
       {"Squeeze", 1, 2, "axes", Squeezed},

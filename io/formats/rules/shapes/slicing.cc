@@ -1,19 +1,15 @@
-// Ops that cut and join along an axis.
+// These rules import the ops that cut and join along an axis.
 #include <algorithm>
 #include <numeric>
 
 #include "scull/io/formats/rules/families.h"
+#include "scull/io/formats/rules/operands.h"
 #include "scull/operators/tensor/concatenation.h"
 
 namespace scull {
 namespace {
 
-using U = const NodeUse&;
-
-// Exporters write "to the end" as the largest int32 or int64.
-constexpr int64_t kEndless = (int64_t{1} << 31) - 1;
-
-RuleResult Joined(U use) {
+RuleResult Joined(const NodeUse& use) {
   Vars parts = use.inputs();
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis", 1), parts[0].rank()));
   const auto has_other_rank = [&](const Var& part) { return part.rank() != parts[0].rank(); };
@@ -27,7 +23,7 @@ RuleResult Joined(U use) {
   return Vars{Concat(parts, {axis})};
 }
 
-RuleResult Cut(U use) {
+RuleResult Cut(const NodeUse& use) {
   const Var x = use.x();
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis"), x.rank()));
   const auto count = static_cast<int64_t>(use.output_count());
@@ -48,8 +44,10 @@ RuleResult Cut(U use) {
     return Split(x, {.axis = axis, .sizes = ToInts(sizes)});
   Vars parts;
   Dim start = 0;
-  for (const Dim& size : sizes)
-    parts.push_back(Slice(x, axis, std::exchange(start, start + size), size));
+  for (const Dim& size : sizes) {
+    parts.push_back(Slice(x, axis, start, size));
+    start = start + size;
+  }
   return parts;
 }
 
@@ -66,7 +64,7 @@ Dim Position(const Dim& given, const Dim& length, int64_t lowest, const Dim& hig
   return given.value() < 0 ? Max(at, lowest) : Min(at, highest);
 }
 
-RuleResult Sliced(U use) {
+RuleResult Sliced(const NodeUse& use) {
   Shape starts = ToShape(use.IntList("starts")), ends = ToShape(use.IntList("ends"));
   if (use.opset() >= 10) {
     SCULL_ASSIGN_OR_RETURN(starts, use.Sizes(1));
@@ -74,10 +72,7 @@ RuleResult Sliced(U use) {
   }
   SCULL_ASSIGN_OR_RETURN(Ints axes, use.IntsFrom(3, "axes"));
   SCULL_ASSIGN_OR_RETURN(Ints steps, use.IntsFrom(4, ""));
-  if (axes.empty()) {
-    axes.resize(starts.size());
-    std::iota(axes.begin(), axes.end(), 0);
-  }
+  if (axes.empty()) axes = AxisRange(0, std::ssize(starts));
   if (steps.empty()) steps.assign(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size())
     return InvalidArgument("its starts, ends, axes and steps differ in length");
@@ -88,6 +83,7 @@ RuleResult Sliced(U use) {
     const Dim length = x.dim(axes[i]), highest = step > 0 ? length : length - 1;
     const Dim start = Position(starts[i], length, 0, highest);
     const Dim end = Position(use.Freed(ends[i], length), length, step > 0 ? 0 : -1, highest);
+    // A Dim's division rounds down, so this rounds (end - start) / step up.
     Dim count = 0 - (start - end) / step;
     if (count.is_constant()) count = length == 0 ? 0 : Max(count, 0);
     if (count != length || step != 1 || start != 0) x = Slice(x, axes[i], start, count, step);
