@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "scull/io/bytes/errors.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensors/state_checks.h"
 
@@ -71,9 +72,8 @@ absl::StatusOr<LatestCheckpoint> LoadNewestOf(const Ints& steps, const std::stri
     warnings.push_back(Text("skipped a damaged checkpoint: ", checkpoint.status().message()));
     reasons += Text("\n  ", checkpoint.status().message());
   }
-  return absl::DataLossError(
-      Text("every checkpoint in ", folder,
-           " is damaged; restore one, or remove them to start again:", reasons));
+  return Damaged("every checkpoint in ", folder,
+                 " is damaged; restore one, or remove them to start again:", reasons);
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpo
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(Safetensors file, ReadSafetensors(path, Checksums::kRequired, files));
   Checkpoint checkpoint{LeadingNumber(file.metadata[kStepKey]), std::move(file.tensors)};
-  if (checkpoint.step < 0) return absl::DataLossError(Text(path, ": not a checkpoint: no step"));
+  if (checkpoint.step < 0) return Damaged(path, ": not a checkpoint: no step");
   checkpoint.state = StateIn(file.metadata);
   return checkpoint;
 }

@@ -29,14 +29,6 @@ absl::StatusOr<Tensor> GatherRows(const Tensor& source, const Ints& rows) {
   return result;
 }
 
-// As FromTensors, with errors that name the files that the tensors came from.
-absl::StatusOr<std::shared_ptr<InMemoryDataset>> FromTensorsOf(const std::string& origin,
-                                                               TensorMap tensors) {
-  auto dataset = InMemoryDataset::FromTensors(std::move(tensors));
-  if (!dataset.ok() && !origin.empty()) return WithContext(dataset.status(), origin);
-  return dataset;
-}
-
 }  // namespace
 
 class InMemoryDataset::Iterator final : public BatchIterator {
@@ -98,7 +90,7 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromTensors(Te
 absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFile(const std::string& path,
                                                                            FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(TensorMap tensors, ReadTensors(path, files));
-  return FromTensorsOf(path, std::move(tensors));
+  return WithContext(FromTensors(std::move(tensors)), path);
 }
 
 absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromShards(
@@ -132,12 +124,12 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFiles(
   TensorMap tensors;
   std::string paths;
   for (const auto& [field, path] : path_of_field) {
-    absl::StatusOr<Tensor> tensor = ReadTensor(path, field, files);
-    if (!tensor.ok()) return WithContext(tensor.status(), Text("field '", field, "'"));
-    tensors[field] = *std::move(tensor);
+    SCULL_ASSIGN_OR_RETURN(
+        tensors[field], WithContext(ReadTensor(path, field, files), Text("field '", field, "'")));
     paths += Text(paths.empty() ? "" : ", ", path);
   }
-  return FromTensorsOf(paths, std::move(tensors));
+  const auto dataset = FromTensors(std::move(tensors));
+  return paths.empty() ? dataset : WithContext(dataset, paths);
 }
 
 absl::StatusOr<DataFingerprint> InMemoryDataset::Fingerprint() const {

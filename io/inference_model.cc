@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "scull/framework/transforms.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/program_file.h"
 #include "scull/io/safetensors.h"
@@ -98,7 +99,7 @@ absl::StatusOr<ModelFiles> ReadModelFiles(const std::string& folder, FileSystem&
   }
   const absl::StatusOr<FileInfo> info = files.Stat(CommittedDirectory(folder, files));
   if (!info.ok()) return WithContext(info.status(), "there is no model");
-  return absl::DataLossError(Text(folder, " is not a whole model: ", read.status().message()));
+  return Damaged(folder, " is not a whole model: ", read.status().message());
 }
 
 }  // namespace
@@ -180,11 +181,11 @@ absl::StatusOr<InferenceModel> LoadInferenceModel(const std::string& folder, con
                            " and ", kWeightsFile);
   }
   SCULL_ASSIGN_OR_RETURN(ModelFiles read, ReadModelFiles(folder, files));
-  const absl::StatusOr<Program> program = ParseProgram(read.program, ops);
-  if (!program.ok()) return WithContext(program.status(), JoinPath(folder, kProgramFile));
-  SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(*program, read.weights.tensors),
+  SCULL_ASSIGN_OR_RETURN(const Program program, WithContext(ParseProgram(read.program, ops),
+                                                            JoinPath(folder, kProgramFile)));
+  SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(program, read.weights.tensors),
                                     JoinPath(folder, kWeightsFile)));
-  return InferenceModel{*program, std::move(read.weights.tensors),
+  return InferenceModel{program, std::move(read.weights.tensors),
                         Decode(std::move(read.weights.metadata))};
 }
 

@@ -1,5 +1,7 @@
 #include "scull/io/program_file.h"
 
+#include "scull/io/bytes/errors.h"
+
 namespace scull {
 namespace {
 
@@ -38,9 +40,7 @@ absl::Status SaveProgram(const std::string& path, const Program& program, FileSy
 absl::StatusOr<Program> LoadProgram(const std::string& path, const OpRegistry& ops,
                                     FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxProgramBytes, files));
-  absl::StatusOr<Program> program = ParseProgram(bytes, ops);
-  if (!program.ok()) return WithContext(program.status(), path);
-  return program;
+  return WithContext(ParseProgram(bytes, ops), path);
 }
 
 absl::Status SaveProgramPair(const std::string& folder, const ProgramPair& programs,

@@ -140,9 +140,8 @@ absl::StatusOr<std::vector<SafetensorsEntry>> ParseEntries(const Json& root) {
   std::vector<SafetensorsEntry> entries;
   for (const auto& [name, json] : root.get_ref<const Json::object_t&>()) {
     if (name == kMetadataKey) continue;
-    absl::StatusOr<SafetensorsEntry> entry = ParseEntry(name, json);
-    if (!entry.ok()) return WithContext(entry.status(), Text("tensor '", name, "'"));
-    entries.push_back(*std::move(entry));
+    SCULL_ASSIGN_OR_RETURN(entries.emplace_back(),
+                           WithContext(ParseEntry(name, json), Text("tensor '", name, "'")));
   }
   std::ranges::sort(entries, {}, [](const auto& e) { return std::tie(e.begin, e.end, e.name); });
   uint64_t end = 0;
@@ -155,6 +154,7 @@ absl::StatusOr<std::vector<SafetensorsEntry>> ParseEntries(const Json& root) {
   return entries;
 }
 
+// "F32", "BF16" and so on.
 std::string SafetensorsTypeName(const StoredArray& array) {
   if (array.half != HalfFormat::kNone) return array.half == HalfFormat::kFloat16 ? "F16" : "BF16";
   return ElementTypeOf(array.dtype).safetensors_name;
@@ -196,6 +196,7 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(const std::vector<Safetensor
   return Text(EncodeLittleEndian(size, kLengthSize), SealPrefix(), Checksum(rest), rest);
 }
 
+// Succeeds only if the entries exactly cover the rest of the file.
 absl::StatusOr<SafetensorsHeader> ReadSafetensorsHeader(const ReadableFile& file,
                                                         Checksums checksums) {
   const auto stream = PlainStream(file);
@@ -284,10 +285,9 @@ absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path, Checksums c
   if (!header.ok()) return WithContext(header.status(), path);
   Safetensors contents{.metadata = std::move(header->metadata)};
   for (const SafetensorsEntry& entry : header->entries) {
-    absl::StatusOr<Tensor> tensor = ReadEntry(*file, header->data_offset, entry);
-    if (!tensor.ok())
-      return WithContext(tensor.status(), Text(path, ": tensor '", entry.name, "'"));
-    contents.tensors.emplace(entry.name, *std::move(tensor));
+    SCULL_ASSIGN_OR_RETURN(contents.tensors[entry.name],
+                           WithContext(ReadEntry(*file, header->data_offset, entry),
+                                       Text(path, ": tensor '", entry.name, "'")));
   }
   return contents;
 }

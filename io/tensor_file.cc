@@ -39,9 +39,7 @@ absl::StatusOr<TensorMap> ReadTensors(const std::string& path, FileSystem& files
     return std::move(contents.tensors);
   }
   const std::string name = BaseName(path);
-  absl::StatusOr<TensorMap> tensors = ReadArrays(*file, start, name.substr(0, name.find('.', 1)));
-  if (!tensors.ok()) return WithContext(tensors.status(), path);
-  return tensors;
+  return WithContext(ReadArrays(*file, start, name.substr(0, name.find('.', 1))), path);
 }
 
 absl::StatusOr<Tensor> ReadTensor(const std::string& path, const std::string& name,

@@ -8,6 +8,7 @@
 #include "scull/executor/options.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/bundle/archive.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/preprocessing.h"
 
 namespace scull {
@@ -84,9 +85,9 @@ absl::StatusOr<TensorMap> FeedsOfSizes(const Program& program, const BundleOptio
       return InvalidArgument("the input '", input.name, "' is ", input.type,
                              ", so give its size, as in ", *dim.Symbols().begin(), "=128");
     }
-    absl::StatusOr<Tensor> feed = Tensor::Allocate(input.type.dtype, ToInts(shape));
-    if (!feed.ok()) return WithContext(feed.status(), Text("the input '", input.name, "'"));
-    feeds[input.name] = *std::move(feed);
+    SCULL_ASSIGN_OR_RETURN(feeds[input.name],
+                           WithContext(Tensor::Allocate(input.type.dtype, ToInts(shape)),
+                                       Text("the input '", input.name, "'")));
   }
   return feeds;
 }

@@ -10,18 +10,12 @@
 #include <string>
 
 #include "scull/framework/file_system.h"
-#include "scull/framework/status.h"
+#include "scull/io/bytes/errors.h"
 
 namespace scull {
 
 // Deflate cannot expand its input by more than this, which bounds what a compressed file can hold.
 inline constexpr uint64_t kMaxDeflateRatio = 1032;
-
-// The error for a file whose contents are wrong.
-template <typename... Pieces>
-absl::Status Damaged(const Pieces&... pieces) {
-  return absl::DataLossError(Text(pieces...));
-}
 
 // Not thread-safe.
 class ByteStream {

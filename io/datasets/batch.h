@@ -1,5 +1,6 @@
-// A Batch is some rows of a dataset as tensors, and a BatchIterator gives one batch after another.
-// Dataset::Open (dataset.h) makes the iterators.
+// These are the forms in which rows leave a dataset. An Example is one row, a Batch is several as
+// tensors, and a BatchIterator gives one batch after another. Dataset::Open (dataset.h) makes the
+// iterators.
 #pragma once
 
 #include <map>
@@ -10,6 +11,17 @@
 #include "scull/framework/tensor.h"
 
 namespace scull {
+
+// One row: a tensor for each field, without the batch axis.
+using Example = TensorMap;
+
+// How rows of different lengths are filled up to make a batch.
+struct Padding {
+  // The value that each field is padded with; 0 for a field that is not listed.
+  std::map<std::string, double> values;
+  // Lengths are rounded up to a multiple of this, since each new length compiles a plan.
+  int64_t multiple = 1;
+};
 
 // A batch never spans two epochs, so an epoch's last may be short. Only a part of one can be empty.
 struct Batch {

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "scull/io/dataset.h"
-#include "scull/io/datasets/example.h"
 
 namespace scull {
 

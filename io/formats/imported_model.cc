@@ -50,8 +50,7 @@ absl::Status CheckFrozenAreStored(const SettledNet& model) {
 }  // namespace
 
 bool HoldsCaffeNet(const std::string& path) {
-  const std::string bytes = ReadFile(path, kMaxNetBytes).value_or("");
-  return LooksLikeCaffe2(bytes) || LooksLikeCaffe(bytes);
+  return CaffeFamilyOf(ReadFile(path, kMaxNetBytes).value_or("")) != CaffeFamily::kNeither;
 }
 
 absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
@@ -62,10 +61,10 @@ absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
   impl->allow_untrained = options.allow_untrained;
   impl->format = "ONNX";
   auto reader = ReadOnnx;
-  if (LooksLikeCaffe2(bytes)) {
+  if (const CaffeFamily family = CaffeFamilyOf(bytes); family == CaffeFamily::kCaffe2) {
     impl->format = "Caffe2";
     reader = ReadCaffe2;
-  } else if (LooksLikeCaffe(bytes)) {
+  } else if (family == CaffeFamily::kCaffe) {
     impl->format = "Caffe";
     reader = ReadCaffe;
   }

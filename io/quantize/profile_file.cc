@@ -2,6 +2,7 @@
 #include <cfloat>
 
 #include "nlohmann/json.hpp"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/quantize/profile.h"
 
 namespace scull {
@@ -53,9 +54,8 @@ absl::StatusOr<QuantizationProfile> Parse(const std::string& text) {
     return InvalidArgument("it needs 'weights_checksum', 'rows' and 'layers'");
   QuantizationProfile profile{checksum.get<std::string>(), rows.get<int64_t>()};
   for (const auto& [name, layer] : layers.items()) {
-    absl::StatusOr<ValueProfile> read = ReadLayer(layer);
-    if (!read.ok()) return WithContext(read.status(), Text("layer '", name, "'"));
-    profile.layers[name] = *std::move(read);
+    SCULL_ASSIGN_OR_RETURN(profile.layers[name],
+                           WithContext(ReadLayer(layer), Text("layer '", name, "'")));
   }
   return profile;
 }
@@ -77,9 +77,7 @@ absl::Status SaveProfile(const std::string& path, const QuantizationProfile& pro
 
 absl::StatusOr<QuantizationProfile> LoadProfile(const std::string& path, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMostBytes, files));
-  absl::StatusOr<QuantizationProfile> profile = Parse(text);
-  if (!profile.ok()) return WithContext(profile.status(), path);
-  return profile;
+  return WithContext(Parse(text), path);
 }
 
 }  // namespace scull

@@ -133,9 +133,9 @@ absl::StatusOr<TensorMap> ReadNpz(const ReadableFile& file) {
       return Damaged("array '", name, "' claims ", entry.comp_size, " bytes, beyond the archive");
     }
     unclaimed -= entry.comp_size;
-    absl::StatusOr<Tensor> tensor = ReadMember(*archive, entry, source);
-    if (!tensor.ok()) return WithContext(tensor.status(), Text("array '", name, "'"));
-    if (!tensors.emplace(name, *std::move(tensor)).second) {
+    SCULL_ASSIGN_OR_RETURN(Tensor tensor, WithContext(ReadMember(*archive, entry, source),
+                                                      Text("array '", name, "'")));
+    if (!tensors.emplace(name, std::move(tensor)).second) {
       return Damaged("array '", name, "' appears twice");
     }
   }

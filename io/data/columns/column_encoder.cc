@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/text/unicode.h"
 
 namespace scull {
@@ -61,10 +61,10 @@ absl::StatusOr<ColumnEncoder> ColumnEncoder::Create(const Column& column, bool i
   SCULL_RETURN_IF_ERROR(WithContext(CheckColumn(column, is_label), subject));
   ColumnEncoder encoder(column, is_label);
   if (column.type == kWordPieces) {
-    absl::StatusOr<BertTokenizer> made =
-        BertTokenizer::Create(column.vocabulary, column.lowercase, column.special_tokens);
-    SCULL_RETURN_IF_ERROR(WithContext(made.status(), subject));
-    encoder.tokenizer_ = *std::move(made);
+    SCULL_ASSIGN_OR_RETURN(encoder.tokenizer_,
+                           WithContext(BertTokenizer::Create(column.vocabulary, column.lowercase,
+                                                             column.special_tokens),
+                                       subject));
     return encoder;
   }
   for (int64_t i = 0; i < std::ssize(column.vocabulary); ++i) {

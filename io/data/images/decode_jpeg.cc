@@ -7,7 +7,7 @@
 #include <jerror.h>
 // clang-format on
 
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/images/image.h"
 
 namespace scull {

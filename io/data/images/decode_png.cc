@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/images/image.h"
 
 namespace scull {

@@ -1,6 +1,6 @@
 #include "scull/io/data/rows/change_watch.h"
 
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/bytes/running_checksum.h"
 
 namespace scull {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 
 namespace scull {
 namespace {

@@ -2,7 +2,7 @@
 // each column's decimal mark; a block is parsed again whenever it is read.
 #include <algorithm>
 
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/rows/row_source.h"
 #include "scull/io/data/tables/csv_header.h"
 

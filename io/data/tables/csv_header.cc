@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/rows/row_source.h"
 
 namespace scull {

@@ -1,7 +1,7 @@
 #include "scull/io/data/tables/csv_parser.h"
 
 #include "absl/strings/str_replace.h"
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/rows/row_source.h"
 
 namespace scull {

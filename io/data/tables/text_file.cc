@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/text/unicode.h"
 
 namespace scull {

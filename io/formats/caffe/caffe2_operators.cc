@@ -104,6 +104,11 @@ OperatorResult Softmax(const OperatorUse& use) {
   return Simple(use, "Softmax", {{"axis", use.args.Int("axis", 1)}}, 11);
 }
 
+OperatorResult LeakyReluOrElu(const OperatorUse& use) {
+  const double alpha = use.args.Float("alpha", use.op.type() == "Elu" ? 1 : 0.01);
+  return Simple(use, use.op.type(), {{"alpha", alpha}});
+}
+
 OperatorResult WithNumber(const OperatorUse& use, const char* type, double number) {
   return BlobValues{use.draft.Add(type, {use.x(), use.draft.Constant(number)})};
 }
@@ -188,14 +193,8 @@ std::vector<OperatorRule> OperatorRules() {
       {"Sigmoid", 1, 1, "", SameInOnnx},
       {"Tanh", 1, 1, "", SameInOnnx},
       {"Sum", 1, kAnyInputs, "", SameInOnnx},
-      {"LeakyRelu", 1, 1, "alpha",
-       [](const OperatorUse& use) {
-         return Simple(use, "LeakyRelu", {{"alpha", use.args.Float("alpha", 0.01)}});
-       }},
-      {"Elu", 1, 1, "alpha",
-       [](const OperatorUse& use) {
-         return Simple(use, "Elu", {{"alpha", use.args.Float("alpha", 1)}});
-       }},
+      {"LeakyRelu", 1, 1, "alpha", LeakyReluOrElu},
+      {"Elu", 1, 1, "alpha", LeakyReluOrElu},
       {"Clip", 1, 1, "min max", Clip},
       {"Dropout", 1, 1, "ratio",
        [](const OperatorUse& use) {

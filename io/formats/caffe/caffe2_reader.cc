@@ -23,7 +23,7 @@ absl::StatusOr<caffe2::Net> ParseCaffe2(const std::string& bytes) {
   if (!unknown.empty()) {
     return Unsupported("the field '", unknown[0].name, "' on line ", unknown[0].line + 1);
   }
-  if (net.op_size() == 0) return absl::DataLossError("the file has no operators");
+  if (net.op_size() == 0) return Damaged("the file has no operators");
   return net;
 }
 
@@ -38,7 +38,7 @@ std::string Describe(const caffe2::Operator& op) {
 template <typename T, typename Values>
 absl::StatusOr<Tensor> GivenTensor(const Ints& dims, const Values& values) {
   if (ElementCount(dims) != values.size()) {
-    return absl::DataLossError(Text("it has ", values.size(), " values for the shape ", dims));
+    return Damaged("it has ", values.size(), " values for the shape ", dims);
   }
   SCULL_ASSIGN_OR_RETURN(const Tensor given, Tensor::Borrow<T>(dims, values.data()));
   return given.Clone();

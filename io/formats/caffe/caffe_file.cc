@@ -120,7 +120,7 @@ absl::StatusOr<CaffeFile> ParseCaffe(const std::string& bytes) {
   }
   const bool is_old = net.layers_size() > 0;
   if (is_old && net.layer_size() > 0) return InvalidArgument("it mixes 'layer' and 'layers'");
-  if (!is_old && net.layer_size() == 0) return absl::DataLossError("the file has no layers");
+  if (!is_old && net.layer_size() == 0) return Damaged("the file has no layers");
   for (const caffe::Layer& layer : net.layer()) {
     file.unknown_fields.push_back(UnknownNumberIn(layer, "the layer"));
   }
@@ -148,7 +148,7 @@ absl::StatusOr<Tensor> ToTensor(const caffe::Blob& blob) {
   }
   const int64_t count = std::max(blob.data_size(), blob.double_data_size());
   if (!CheckedByteSize(DType::kFloat32, dims).ok() || ElementCount(dims) != count) {
-    return absl::DataLossError(Text("a blob of shape ", dims, " holds ", count, " values"));
+    return Damaged("a blob of shape ", dims, " holds ", count, " values");
   }
   if (blob.double_data_size() == count) {
     SCULL_ASSIGN_OR_RETURN(const Tensor stored, Tensor::Borrow(dims, blob.double_data().data()));

@@ -276,9 +276,7 @@ class Conversion {
 absl::StatusOr<CaffeFile> ReadWeights(const NetSource& source) {
   SCULL_ASSIGN_OR_RETURN(const std::string bytes,
                          ReadFile(source.weights_path, kMaxNetBytes, source.files));
-  absl::StatusOr<CaffeFile> file = ParseCaffe(bytes);
-  if (!file.ok()) return WithContext(file.status(), source.weights_path);
-  return file;
+  return WithContext(ParseCaffe(bytes), source.weights_path);
 }
 
 }  // namespace

@@ -62,9 +62,8 @@ absl::StatusOr<std::string> ReadMeanFile(const NetSource& source, const std::str
   const bool stays_inside = written.is_relative() && std::ranges::count(written, "..") == 0;
   std::string path = JoinPath(folder, given);
   if (!stays_inside || !source.files.Stat(path).ok()) path = JoinPath(folder, BaseName(given));
-  absl::StatusOr<std::string> bytes = ReadFile(path, kMaxNetBytes, source.files);
-  if (bytes.ok()) return bytes;
-  return WithContext(bytes.status(), Text("its mean_file '", given, "' belongs beside the net"));
+  return WithContext(ReadFile(path, kMaxNetBytes, source.files),
+                     Text("its mean_file '", given, "' belongs beside the net"));
 }
 
 // The mean image as [channels, height, width]. With a crop_size it is cut to its centre, as Caffe

@@ -63,11 +63,9 @@ absl::StatusOr<BlobValue> AffinePart(const LayerUse& use, int index, const BlobV
     const caffe::Scale& settings = use.scale->scale_param();
     SCULL_RETURN_IF_ERROR(LayerWeights::CheckCount(*use.scale, settings.bias_term() ? 2 : 1));
     if (index == 0 || settings.bias_term()) {
-      const auto part =
-          use.weights.Get(*use.scale, index,
-                          index == 0 ? Filled(spec, settings.has_filler(), settings.filler())
-                                     : Filled(spec, true, settings.bias_filler()));
-      return part.ok() ? part : WithContext(part.status(), Describe(*use.scale));
+      const BlobSpec filled = index == 0 ? Filled(spec, settings.has_filler(), settings.filler())
+                                         : Filled(spec, true, settings.bias_filler());
+      return WithContext(use.weights.Get(*use.scale, index, filled), Describe(*use.scale));
     }
   }
   NetWeight neutral;

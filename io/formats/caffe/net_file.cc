@@ -14,7 +14,7 @@ namespace {
 
 using google::protobuf::io::CodedInputStream;
 
-enum class Family : uint8_t { kNeither, kCaffe, kCaffe2 };
+using Family = CaffeFamily;
 
 bool IsUtf16(std::string_view bytes) {
   return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
@@ -128,7 +128,9 @@ Family FamilyOfEntry(CodedInputStream& in) {
   return family;
 }
 
-Family FamilyOf(const std::string& bytes) {
+}  // namespace
+
+CaffeFamily CaffeFamilyOf(const std::string& bytes) {
   if (bytes.size() > kMaxNetBytes) return Family::kNeither;
   if (IsText(bytes)) return FamilyOfText(PlainText(std::string_view(bytes).substr(0, 1 << 20)));
   CodedInputStream in(reinterpret_cast<const uint8_t*>(bytes.data()),
@@ -142,8 +144,6 @@ Family FamilyOf(const std::string& bytes) {
   return Family::kNeither;
 }
 
-}  // namespace
-
 bool IsText(const std::string& bytes) {
   return IsUtf16(bytes) || std::ranges::none_of(bytes.substr(0, 4096), [](char c) {
            return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);
@@ -156,7 +156,7 @@ absl::StatusOr<std::vector<UnknownField>> ParseNetFile(
   Complaints complaints;
   if (!IsText(bytes)) {
     if (message.ParseFromString(bytes)) return complaints.unknown;
-    return absl::DataLossError("the file is truncated or damaged, or of another format");
+    return Damaged("the file is truncated or damaged, or of another format");
   }
   google::protobuf::TextFormat::Parser parser;
   parser.AllowUnknownField(true);
@@ -164,10 +164,7 @@ absl::StatusOr<std::vector<UnknownField>> ParseNetFile(
   parser.RecordErrorsTo(&complaints);
   parser.WriteLocationsTo(places);
   if (parser.ParseFromString(PlainText(bytes), &message)) return complaints.unknown;
-  return absl::DataLossError(complaints.first_error);
+  return Damaged(complaints.first_error);
 }
-
-bool LooksLikeCaffe(const std::string& bytes) { return FamilyOf(bytes) == Family::kCaffe; }
-bool LooksLikeCaffe2(const std::string& bytes) { return FamilyOf(bytes) == Family::kCaffe2; }
 
 }  // namespace scull

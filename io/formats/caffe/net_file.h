@@ -7,7 +7,7 @@
 
 #include "google/protobuf/message.h"
 #include "google/protobuf/text_format.h"
-#include "scull/framework/status.h"
+#include "scull/io/bytes/errors.h"
 
 namespace scull {
 

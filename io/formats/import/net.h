@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "scull/framework/builder.h"
+#include "scull/io/bytes/errors.h"
 
 namespace scull {
 
@@ -103,6 +104,15 @@ struct Net {
 
 // "node 'conv1' (Conv)", or the node's origin.
 std::string Describe(const NetNode& node);
+
+// Whether `holds` is true of each of the tensor's elements.
+template <typename Predicate>
+bool AllOf(const Tensor& tensor, const Predicate& holds) {
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (!holds(tensor.At(i))) return false;
+  }
+  return true;
+}
 
 // Null if the node has no such attribute, or has one of another kind.
 template <typename T>

@@ -4,6 +4,23 @@
 
 namespace scull {
 
+namespace {
+
+// Whether the node takes each element, or each row along the last axis, by itself.
+bool WorksOnLastAxes(const NetNode& node) {
+  static const std::set<std::string> types = {
+      "Abs",  "Add",     "Cast",     "Clip",      "Div",     "Dropout",  "Elu",    "Erf", "Exp",
+      "Gelu", "Greater", "Identity", "LeakyRelu", "Less",    "Log",      "MatMul", "Max", "Min",
+      "Mul",  "Neg",     "Pow",      "Relu",      "Sigmoid", "Softplus", "Sqrt",   "Sub", "Tanh"};
+  if (node.type != "Softmax" && node.type != "LogSoftmax") return types.contains(node.type);
+  return IntAttribute(node, "axis", node.opset >= 13 ? -1 : 1) == -1;
+}
+
+// A Reshape gives its result a shape of its own, and a Gemm takes nothing but matrices.
+bool SettlesAxes(const NetNode& node) { return node.type == "Reshape" || node.type == "Gemm"; }
+
+}  // namespace
+
 bool IsAny(const NetNode& node, std::initializer_list<std::string_view> types) {
   return std::ranges::find(types, node.type) != types.end();
 }
@@ -42,6 +59,17 @@ int64_t IntAttribute(const NetNode& node, const std::string& name, int64_t other
 Ints PermutationOf(const NetNode& node) {
   const auto* order = FindAttr<Ints>(node, "perm");
   return order == nullptr ? Ints() : *order;
+}
+
+bool IgnoresFirstAxisOfOne(const Net& net, const std::string& value) {
+  std::set<std::string> affected = {value};
+  const auto is_affected = [&](const std::string& name) { return affected.contains(name); };
+  for (const NetNode& node : net.nodes) {
+    if (SettlesAxes(node) || std::ranges::none_of(ValuesRead(node), is_affected)) continue;
+    if (!WorksOnLastAxes(node)) return false;
+    affected.insert(node.outputs.begin(), node.outputs.end());
+  }
+  return true;
 }
 
 Producers::Producers(const Net& net) : net_(net) {

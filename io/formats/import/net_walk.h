@@ -30,6 +30,11 @@ int64_t IntAttribute(const NetNode& node, const std::string& name, int64_t other
 // The `perm` of a Transpose. Empty if it has none.
 Ints PermutationOf(const NetNode& node);
 
+// Whether the sorted net's outputs hold the same numbers with and without a first axis of size 1
+// on `value`. False may also mean that this is hard to tell. A Squeeze without axes drops
+// the axis of a batch of one, and if this holds, Scull may keep it.
+bool IgnoresFirstAxisOfOne(const Net& net, const std::string& value);
+
 // Finds the node or the weight that a value comes from, in the net or in its bodies. The net must
 // outlive it.
 class Producers {

@@ -27,8 +27,8 @@ absl::StatusOr<Net> ReadOnnx(NetSource source);
 absl::StatusOr<Net> ReadCaffe(NetSource source);
 absl::StatusOr<Net> ReadCaffe2(NetSource source);
 
-// These look at the content alone, and need not read it all.
-bool LooksLikeCaffe(const std::string& bytes);
-bool LooksLikeCaffe2(const std::string& bytes);
+// Which of Caffe and Caffe2 a file is from. This looks at the content alone, and not at all of it.
+enum class CaffeFamily : uint8_t { kNeither, kCaffe, kCaffe2 };
+CaffeFamily CaffeFamilyOf(const std::string& bytes);
 
 }  // namespace scull

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/io/formats/traits/axis_uses.h"
+#include "scull/io/formats/import/net_walk.h"
 #include "scull/operators/tensor/concatenation.h"
 #include "scull/operators/tensor/layer_inputs.h"
 

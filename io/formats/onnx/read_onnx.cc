@@ -281,7 +281,7 @@ class Reader {
     if (function != functions_.end())
       return Inline(*function->second, std::move(node), frame, into);
     if (IsStandard(stored.domain()) && node.opset == 0)
-      return absl::DataLossError("the file names no opset for it, and so may be truncated");
+      return Damaged("the file names no opset for it, and so may be truncated");
     half_types_.Follow(stored, node);
     if (node.type == "Constant") {
       absl::StatusOr<Tensor> value = ValueOfConstant(node);
@@ -310,10 +310,9 @@ class Reader {
 absl::StatusOr<Net> ReadOnnx(NetSource source) {
   onnx::Model model;
   if (source.bytes.starts_with("version https://git-lfs"))
-    return absl::DataLossError(
-        "it is a Git LFS pointer, not the model; fetch it with 'git lfs pull'");
+    return Damaged("it is a Git LFS pointer, not the model; fetch it with 'git lfs pull'");
   if (!model.ParseFromString(source.bytes) || !model.has_graph())
-    return absl::DataLossError("it is truncated or damaged, or is no ONNX, Caffe or Caffe2 model");
+    return Damaged("it is truncated or damaged, or is no ONNX, Caffe or Caffe2 model");
   if (!source.weights_path.empty())
     return InvalidArgument("an ONNX model holds its own weights, so it takes no weights file");
   std::string().swap(source.bytes);

@@ -36,7 +36,7 @@ absl::StatusOr<Tensor> ReadExternal(const onnx::Tensor& stored, const StoredArra
     if (entry.key() == "location") location = entry.value();
     if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
         (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
-      return absl::DataLossError(Text("its external ", entry.key(), " is '", entry.value(), "'"));
+      return Damaged("its external ", entry.key(), " is '", entry.value(), "'");
     }
   }
   if (!StaysInside(location))
@@ -45,11 +45,10 @@ absl::StatusOr<Tensor> ReadExternal(const onnx::Tensor& stored, const StoredArra
   const auto file = files.OpenForRead(path);
   SCULL_RETURN_IF_ERROR(WithContext(file.status(), "its data belongs beside the model"));
   const uint64_t size = (*file)->size();
-  if (length != bytes)
-    return absl::DataLossError(Text("it has ", length, " bytes in ", path, ", expected ", bytes));
+  if (length != bytes) return Damaged("it has ", length, " bytes in ", path, ", expected ", bytes);
   if (offset > size || bytes > size - offset) {
-    return absl::DataLossError(Text(path, " is too short: it has ", size, " bytes, expected ",
-                                    bytes, " from offset ", offset));
+    return Damaged(path, " is too short: it has ", size, " bytes, expected ", bytes,
+                   " from offset ", offset);
   }
   return DecodeArray(array, [&](std::span<std::byte> to) { return (*file)->ReadAt(offset, to); });
 }
@@ -59,8 +58,7 @@ template <typename List>
 absl::StatusOr<Tensor> FromList(const List& list, const StoredArray& array, size_t bytes) {
   const int64_t count = ElementCount(array.dims);
   if (list.size() != count)
-    return absl::DataLossError(
-        Text("it has ", list.size(), " elements for the shape ", array.dims));
+    return Damaged("it has ", list.size(), " elements for the shape ", array.dims);
   return DecodeArray(array, [&](std::span<std::byte> to) {
     for (int i = 0; i < count; ++i) std::memcpy(&to[i * (bytes / count)], &list[i], bytes / count);
     return absl::OkStatus();
@@ -89,7 +87,7 @@ absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, const std::str
     return ReadExternal(stored, array, bytes, folder, files);
   if (const std::string& raw = stored.raw_data(); !raw.empty()) {
     if (raw.size() != bytes)
-      return absl::DataLossError(Text("it has ", raw.size(), " bytes for the shape ", array.dims));
+      return Damaged("it has ", raw.size(), " bytes for the shape ", array.dims);
     return DecodeArray(array, [&](std::span<std::byte> to) {
       std::memcpy(to.data(), raw.data(), bytes);
       return absl::OkStatus();

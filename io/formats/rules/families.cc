@@ -12,7 +12,7 @@ const std::map<std::string, Rule>& AllRules() {
              NormalizationRules, PoolingRules,     QuantizationRules, RandomRules,
              RearrangementRules, RecurrentRules,   ReductionRules,    ResizeRules,
              SamplingRules,      ScikitLearnRules, ShapeRules,        SignalRules,
-             SlicingRules,       SoftmaxRules,
+             SlicingRules,
          }) {
       for (const Rule& rule : family()) all.emplace(rule.type, rule);
     }

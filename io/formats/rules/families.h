@@ -43,6 +43,5 @@ Rules ScikitLearnRules();
 Rules ShapeRules();
 Rules SignalRules();
 Rules SlicingRules();
-Rules SoftmaxRules();
 
 }  // namespace scull

@@ -1,7 +1,7 @@
 #include "scull/io/formats/rules/operands.h"
 
-
 #include "scull/io/formats/onnx/wire.h"
+#include "scull/operators/tensor/element_wise.h"
 
 namespace scull {
 
@@ -57,6 +57,15 @@ Var InShape(const Var& x, const Shape& shape, const std::string& what) {
 
 Var ThroughFloats(const Var& x, const std::function<Var(const Var&)>& function) {
   return IsInteger(x.dtype()) ? Cast(function(Cast(x, DType::kFloat64)), x.dtype()) : function(x);
+}
+
+Var LpNorm(const Var& x, int64_t p, const Ints& axes) {
+  if (p < 1) return x.builder().Fail(Text("p is ", p, ", expected 1 or more"));
+  const auto exponent = static_cast<double>(p);
+  Var sum = ReduceSum(Pow(Abs(x), {.exponent = exponent}), axes, true);
+  if (p == 1) return sum;
+  const Var zero = Equal(sum, 0), safe = Where(zero, 1, sum);
+  return Where(zero, 0, p == 2 ? Sqrt(safe) : Pow(safe, 1 / exponent));
 }
 
 Var WrappedIndex(const Var& index, const Dim& length) {

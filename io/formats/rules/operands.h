@@ -37,6 +37,9 @@ Var InShape(const Var& x, const Shape& shape, const std::string& what);
 // `function` of x. Integers go through float64, and the result is truncated to their type.
 Var ThroughFloats(const Var& x, const std::function<Var(const Var&)>& function);
 
+// The p-norm along `axes`, which it keeps with size 1. Where the norm is 0, so is its gradient.
+Var LpNorm(const Var& x, int64_t p, const Ints& axes);
+
 // An integer index as int64, counted from the end of `length` if negative. One that is out of
 // range stays so.
 Var WrappedIndex(const Var& index, const Dim& length);

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "scull/io/formats/rules/families.h"
-#include "scull/io/formats/rules/nn/lp_norm.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/tensor/indexing.h"
 #include "scull/operators/tensor/layer_inputs.h"

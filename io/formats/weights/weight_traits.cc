@@ -6,14 +6,6 @@
 namespace scull {
 namespace {
 
-template <typename Predicate>
-bool AllOf(const Tensor& tensor, const Predicate& holds) {
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    if (!holds(tensor.At(i))) return false;
-  }
-  return true;
-}
-
 // How far the square of a sine plus that of its cosine may be from 1. It is as tight as the
 // table's precision allows, since a learned table may have started out as sinusoids.
 constexpr double kSingleRounding = 1e-5, kHalfRounding = 1e-2;

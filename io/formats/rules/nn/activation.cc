@@ -1,7 +1,8 @@
-// These rules import the activation functions.
+// These rules import the activation functions, Softmax and its relatives among them.
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/nn/activations.h"
+#include "scull/operators/tensor/reductions.h"
 
 namespace scull {
 namespace {
@@ -67,6 +68,27 @@ RuleResult Gated(const NodeUse& use) {
   return Vars{gate * InShape(use.x(1), use.x().shape(), "the second input")};
 }
 
+Var Hardmax(const Arg& x, const SoftmaxOptions& options) {
+  const Var winner = ArgMax(x, {.axis = options.axis, .keep_dims = true});
+  return Cast(Equal(winner, Iota(x.builder(), x.shape(), options.axis)), x.dtype());
+}
+
+// Before opset 13, all the axes from "axis" on count as one.
+template <Var (*Along)(const Arg&, const SoftmaxOptions&)>
+RuleResult OverClasses(const NodeUse& use) {
+  const Var x = use.x();
+  const bool flattens = use.opset() < 13;
+  SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis", flattens ? 1 : -1), x.rank()));
+  if (!flattens) return Vars{Along(x, {axis})};
+  const Shape& shape = x.shape();
+  const auto first = shape.begin() + axis;
+  const Dim classes = Product({first, shape.end()});
+  // If one axis holds all the classes, the others have size 1 and no reshape is needed.
+  const auto only = std::find(first, shape.end(), classes);
+  if (only != shape.end()) return Vars{Along(x, {only - shape.begin()})};
+  return Vars{Reshape(Along(Reshape(x, {Product({shape.begin(), first}), classes}), {1}), shape)};
+}
+
 }  // namespace
 
 Rules ActivationRules() {
@@ -87,6 +109,9 @@ Rules ActivationRules() {
       {"HardSigmoid", 1, 1, "alpha beta consumed_inputs", WithAttributes<HardSigmoidOf>},
       {"Swish", 1, 1, "alpha", WithAttributes<SwishOf>},
       {"Shrink", 1, 1, "bias lambd", WithAttributes<ShrinkOf>},
+      {"Softmax", 1, 1, "axis", OverClasses<Softmax>},
+      {"LogSoftmax", 1, 1, "axis", OverClasses<LogSoftmax>},
+      {"Hardmax", 1, 1, "axis", OverClasses<Hardmax>},
       {"GeGLU", 2, 2, "approximate", Gated<GeluOf>},
       {"SwiGLU", 2, 2, "alpha", Gated<SwishOf>},
   };

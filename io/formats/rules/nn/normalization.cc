@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "scull/io/formats/rules/families.h"
-#include "scull/io/formats/rules/nn/lp_norm.h"
+#include "scull/io/formats/rules/operands.h"
+#include "scull/operators/tensor/element_wise.h"
 #include "scull/operators/tensor/reductions.h"
 #include "scull/operators/tensor/shape.h"
 

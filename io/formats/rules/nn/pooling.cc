@@ -2,8 +2,8 @@
 
 #include "scull/framework/primitives/window.h"
 #include "scull/io/formats/rules/families.h"
-#include "scull/io/formats/rules/nn/lp_norm.h"
 #include "scull/io/formats/rules/nn/window_rules.h"
+#include "scull/io/formats/rules/operands.h"
 #include "scull/operators/tensor/indexing.h"
 #include "scull/operators/tensor/layer_inputs.h"
 #include "scull/operators/tensor/reductions.h"

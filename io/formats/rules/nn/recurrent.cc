@@ -10,7 +10,6 @@
 #include "scull/operators/tensor/concatenation.h"
 #include "scull/operators/tensor/element_wise.h"
 #include "scull/operators/tensor/indexing.h"
-#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {
