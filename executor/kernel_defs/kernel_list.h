@@ -19,6 +19,7 @@
   X(kInt8Conv) X(kInt8Pack) X(kInt8MaxPool) \
   X(kMap) \
   X(kMatmul) X(kPack) \
+  X(kRmsNorm) X(kRmsNormGrad) \
   X(kLayerNorm) X(kLayerNormGrad) X(kSoftmax) X(kCrossEntropy) X(kCrossEntropyGrad) X(kGelu) \
   X(kUnfold) X(kFold) X(kMaxPool) X(kMaxPoolGrad) X(kAvgPool) X(kAvgPoolGrad)
 // clang-format on

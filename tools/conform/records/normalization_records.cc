@@ -116,6 +116,11 @@ OpCase BatchCase(const Shape& x) {
   return op_case;
 }
 
+OpCase RunBy(const std::string& kernel, OpCase op_case) {
+  op_case.kernel = kernel;
+  return op_case;
+}
+
 bool IsCentered(const Arrays& /*x*/, const Attrs& attrs) { return attrs.Flag("centered"); }
 
 }  // namespace
@@ -123,6 +128,7 @@ bool IsCentered(const Arrays& /*x*/, const Attrs& attrs) { return attrs.Flag("ce
 std::vector<OpRecord> NormalizationRecords() {
   const Attrs last_axis = {{"axis", -1}, {"centered", true}};
   const Attrs uncentered = {{"axis", 1}, {"centered", false}};
+  const Attrs rms = last_axis.With("centered", false);
   return {
       {.type = "batch_norm",
        .takes = kFloats,
@@ -160,14 +166,17 @@ std::vector<OpRecord> NormalizationRecords() {
        kFloats,
        kDifferentiable,
        Norm(OfLayer),
-       {Forward({"n", 19}, {19}, last_axis), Forward({"n", 2, 3}, {2, 3}, uncentered)},
+       {Forward({"n", 19}, {19}, last_axis),
+        RunBy("rms_norm", Forward({"n", 2, 3}, {2, 3}, uncentered)),
+        RunBy("rms_norm", Forward({"n", 3, 19}, {19}, rms))},
        IsCentered},
       {"layer_norm_grad",
        kFloats,
        kNoGradient,
        NormGrad(OfLayer),
        {Backward({"n", 19}, {19}, {"n", 1}, last_axis),
-        Backward({"n", 2, 3}, {2, 3}, {"n", 1, 1}, uncentered)},
+        RunBy("rms_norm_grad", Backward({"n", 2, 3}, {2, 3}, {"n", 1, 1}, uncentered)),
+        RunBy("rms_norm_grad", Backward({"n", 3, 19}, {19}, {"n", 3, 1}, rms))},
        IsCentered},
   };
 }
