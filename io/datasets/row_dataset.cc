@@ -67,7 +67,9 @@ absl::StatusOr<Tensor> StackedField(const Field& field, const std::vector<Source
   return stacked;
 }
 
+// The arguments of DatasetOfRows.
 struct RowRecipe {
+  std::vector<DatasetPtr> sources;
   std::vector<Field> fields;
   std::optional<int64_t> row_count;
   EpochOpener open;
@@ -134,13 +136,12 @@ class RowIterator final : public BatchIterator {
 
 class RowDataset final : public Dataset {
  public:
-  RowDataset(std::vector<DatasetPtr> sources, RowRecipe recipe)
-      : sources_(std::move(sources)), recipe_(std::move(recipe)) {}
+  explicit RowDataset(RowRecipe recipe) : recipe_(std::move(recipe)) {}
 
   const std::vector<Field>& fields() const override { return recipe_.fields; }
   std::optional<int64_t> row_count() const override { return recipe_.row_count; }
   absl::StatusOr<DataFingerprint> Fingerprint() const override {
-    return FingerprintOfSources(sources_);
+    return FingerprintOfSources(recipe_.sources);
   }
   const EpochOpener& opener() const { return recipe_.open; }
 
@@ -150,7 +151,6 @@ class RowDataset final : public Dataset {
     return std::make_unique<RowIterator>(recipe_, options, position);
   }
 
-  std::vector<DatasetPtr> sources_;
   RowRecipe recipe_;
 };
 
@@ -170,9 +170,8 @@ absl::StatusOr<SourceRow> RowOf(const Batch& batch, int64_t index) {
 
 DatasetPtr DatasetOfRows(std::vector<DatasetPtr> sources, std::vector<Field> fields,
                          std::optional<int64_t> row_count, EpochOpener open, Padding padding) {
-  return std::make_shared<const RowDataset>(
-      std::move(sources),
-      RowRecipe{std::move(fields), row_count, std::move(open), std::move(padding)});
+  return std::make_shared<const RowDataset>(RowRecipe{
+      std::move(sources), std::move(fields), row_count, std::move(open), std::move(padding)});
 }
 
 absl::StatusOr<DataFingerprint> FingerprintOfSources(const std::vector<DatasetPtr>& sources) {

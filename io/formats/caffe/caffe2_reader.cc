@@ -177,10 +177,9 @@ absl::StatusOr<Net> ReadCaffe2(NetSource source) {
         "as the weights");
   }
   SCULL_ASSIGN_OR_RETURN(source.bytes, ReadFile(source.weights_path, kMaxNetBytes, source.files));
-  const absl::StatusOr<caffe2::Net> init = ParseCaffe2(source.bytes);
-  SCULL_RETURN_IF_ERROR(WithContext(init.status(), source.weights_path));
-
-  const Fills fills = FillsOf(*init, net);
+  SCULL_ASSIGN_OR_RETURN(const caffe2::Net init,
+                         WithContext(ParseCaffe2(source.bytes), source.weights_path));
+  const Fills fills = FillsOf(init, net);
   NetDraft draft;
   std::set<std::string> unreadable;
   for (const caffe2::Operator& op : net.op()) {

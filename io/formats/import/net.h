@@ -107,7 +107,7 @@ std::string Describe(const NetNode& node);
 
 // Whether `holds` is true of each of the tensor's elements.
 template <typename Predicate>
-bool AllOf(const Tensor& tensor, const Predicate& holds) {
+bool AllElements(const Tensor& tensor, const Predicate& holds) {
   for (int64_t i = 0; i < tensor.size(); ++i) {
     if (!holds(tensor.At(i))) return false;
   }

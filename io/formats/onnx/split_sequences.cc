@@ -14,7 +14,8 @@ const Tensor* SizesAt(const NetNode& node, size_t slot, const Net& net) {
   const auto found = net.weights.find(node.inputs[slot]);
   if (found == net.weights.end() || !IsInteger(found->second.value.dtype())) return nullptr;
   const Tensor& sizes = found->second.value;
-  return AllOf(sizes, [](double size) { return size >= 0 && size <= kLargest; }) ? &sizes : nullptr;
+  return AllElements(sizes, [](double size) { return size >= 0 && size <= kLargest; }) ? &sizes
+                                                                                       : nullptr;
 }
 
 // The start and the end of the item that `pick` takes. One number is the size of every item.

@@ -27,6 +27,11 @@ Var OnlyElement(const Var& x, const std::string& what);
 absl::StatusOr<int64_t> KnownInt(const NodeUse& use, size_t input);
 absl::StatusOr<Dim> KnownSize(const NodeUse& use, size_t input);
 
+// The sizes on axes [begin, end).
+inline Shape Part(const Shape& shape, int64_t begin, int64_t end) {
+  return {shape.begin() + begin, shape.begin() + end};
+}
+
 // x with axes of size 1 added at the end, up to `rank`.
 Var WithTrailingAxes(const Var& x, int64_t rank);
 // x with the axis `from` at the position `to`; neither is negative.

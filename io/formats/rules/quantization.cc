@@ -40,7 +40,7 @@ Var AsOwnOp(const NodeUse& use, const char* type, DType levels, Attrs attrs) {
     return {};
   const std::optional<Tensor> zeros = use.x(2) ? use.IfConstant(use.x(2)) : Tensor::Scalar(0);
   if (!zeros || zeros->size() == 0 || (use.x(2) && use.x(2).dtype() != levels)) return {};
-  if (!AllOf(*zeros, [&](double zero) { return zero == zeros->At(0); })) return {};
+  if (!AllElements(*zeros, [&](double zero) { return zero == zeros->At(0); })) return {};
   attrs.Set("zero_point", static_cast<int64_t>(zeros->At(0)));
   Var scale = use.x(1);
   if (Product(scale.shape()) == 1) {

@@ -83,8 +83,8 @@ bool HasTorchScriptNames(const Net& net) {
 
 // Whether each value keeps an element or shuts it out, as a factor, a condition or a term.
 bool HoldsOnlySwitches(const Tensor& values) {
-  return AllOf(values,
-               [](double value) { return value == 0 || value == 1 || !(value > kShutsOut); });
+  return AllElements(values,
+                     [](double value) { return value == 0 || value == 1 || !(value > kShutsOut); });
 }
 
 // Whether the name, with what bears it out, is that of a buffer such as "rotary.inv_freq".

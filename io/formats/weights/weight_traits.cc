@@ -12,7 +12,7 @@ constexpr double kSingleRounding = 1e-5, kHalfRounding = 1e-2;
 
 double RoundingOf(const Tensor& table) {
   constexpr uint32_t kBitsThatHalvesLack = (1 << 13) - 1;
-  const bool was_half = AllOf(table, [](double value) {
+  const bool was_half = AllElements(table, [](double value) {
     return (std::bit_cast<uint32_t>(static_cast<float>(value)) & kBitsThatHalvesLack) == 0;
   });
   return was_half ? kHalfRounding : kSingleRounding;
@@ -20,7 +20,8 @@ double RoundingOf(const Tensor& table) {
 
 // Ones and zeros are sines and cosines too, but they are also how parameters start.
 bool HasOrdinaryAngle(const Tensor& table) {
-  return !AllOf(table, [](double value) { return std::abs(value) < 0.2 || std::abs(value) > 0.8; });
+  return !AllElements(table,
+                      [](double value) { return std::abs(value) < 0.2 || std::abs(value) > 0.8; });
 }
 
 // In a row of sines and cosines, the squares add up to the number of pairs.
@@ -73,7 +74,8 @@ bool IsFloatWeight(const NetWeight& weight) {
 
 bool IsUniform(const NetWeight& weight) {
   const double first = weight.value.At(0);
-  return !weight.initializer && AllOf(weight.value, [&](double value) { return value == first; });
+  return !weight.initializer &&
+         AllElements(weight.value, [&](double value) { return value == first; });
 }
 
 bool IsOnesOrZeros(const NetWeight& weight) {
@@ -82,9 +84,9 @@ bool IsOnesOrZeros(const NetWeight& weight) {
 
 bool IsMask(const NetNode& node, const NetWeight& weight) {
   constexpr double kHuge = 1e4;  // Nothing that is learned is so large.
-  if (!AllOf(weight.value, [](double value) { return std::abs(value) < kHuge; })) return true;
+  if (!AllElements(weight.value, [](double value) { return std::abs(value) < kHuge; })) return true;
   return weight.value.size() > 1 && !IsOnesOrZeros(weight) &&
-         AllOf(weight.value, [&](double value) {
+         AllElements(weight.value, [&](double value) {
            return value == 0 || (node.type == "Mul" ? value == 1 : value <= kShutsOut);
          });
 }
@@ -95,7 +97,7 @@ bool IsSinusoidTable(const Tensor& table) {
   for (int axis = 0; axis < table.rank(); ++axis) {
     if (HasSinusoidRows(table, axis, kHalfRounding) &&
         HasSinusoidRows(table, axis, RoundingOf(table)) && HasOrdinaryAngle(table)) {
-      return AllOf(table, [](double value) { return std::abs(value) <= 1; });
+      return AllElements(table, [](double value) { return std::abs(value) <= 1; });
     }
   }
   return false;

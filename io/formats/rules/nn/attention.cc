@@ -31,6 +31,9 @@ Var JoinedLike(const Var& y, const Var& like) {
   return Reshape(Transpose(y, {0, 2, 1, 3}), {y.dim(0), y.dim(2), y.dim(1) * y.dim(3)});
 }
 
+// The size of the query's heads must be constant.
+double UsualScale(const Var& query) { return 1 / std::sqrt(query.dim(3).value()); }
+
 // The keys or the values, after those of the past.
 absl::StatusOr<Var> Present(const NodeUse& use, const Var& x, const Var& past, const Dim& batch) {
   SCULL_ASSIGN_OR_RETURN(Var present, ByHeads(use, x, "kv_num_heads"));
@@ -130,8 +133,7 @@ RuleResult Attention(const NodeUse& use) {
   if (const Var bias = ScoreBias(use, scores, use.Flag("is_causal") && !op_is_causal)) {
     operands.push_back(bias);
   }
-  const double scale = use.has("scale") ? use.Float("scale")
-                                        : 1 / std::sqrt(static_cast<double>(query.dim(3).value()));
+  const double scale = use.has("scale") ? use.Float("scale") : UsualScale(query);
   if (whole) {
     const Var y = builder.Op("attention", operands, {{"scale", scale}, {"causal", op_is_causal}});
     return Vars{JoinedLike(y, use.x()), key, value};
@@ -183,9 +185,7 @@ RuleResult MultiHeadAttention(const NodeUse& use) {
     bias = bias ? bias + padding : padding;
   }
   if (bias) operands.push_back(bias);
-  const double scale = use.Float("scale") != 0
-                           ? use.Float("scale")
-                           : 1 / std::sqrt(static_cast<double>(query.dim(3).value()));
+  const double scale = use.Float("scale") != 0 ? use.Float("scale") : UsualScale(query);
   const Var y = use.builder().Op("attention", operands,
                                  {{"scale", scale}, {"causal", use.Flag("unidirectional")}});
   return Vars{JoinedLike(y, use.x())};

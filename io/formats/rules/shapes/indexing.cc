@@ -75,10 +75,6 @@ absl::StatusOr<int> TupleLength(const Var& x, const Var& tuples, int64_t batch_a
   return InvalidArgument("the indices ", tuples.shape(), " address more axes than ", x.shape());
 }
 
-Shape Axes(const Var& x, int64_t begin, int64_t end) {
-  return {x.shape().begin() + begin, x.shape().begin() + end};
-}
-
 Shape Joined(Shape front, const Shape& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
@@ -88,13 +84,15 @@ RuleResult GatherByTuples(const NodeUse& use) {
   const Var x = use.x(), given = use.x(1);
   SCULL_ASSIGN_OR_RETURN(const int length, TupleLength(x, given, use.Int("batch_dims")));
   const auto batch_axes = static_cast<int>(use.Int("batch_dims"));
-  const Shape batch = Axes(x, 0, batch_axes), picks = Axes(given, batch_axes, given.rank() - 1);
-  const Shape slice = Axes(x, batch_axes + length, x.rank());
+  const Shape batch = Part(x.shape(), 0, batch_axes),
+              picks = Part(given.shape(), batch_axes, given.rank() - 1);
+  const Shape slice = Part(x.shape(), batch_axes + length, x.rank());
   const Var tuples = InShape(given, Joined(Joined(batch, picks), {length}), "the indices");
   const Var index =
       Reshape(FlatPositions(x, tuples, batch_axes), {Product(batch), Product(picks), 1});
   const Var table = Reshape(
-      x, {Product(batch), Product(Axes(x, batch_axes, batch_axes + length)), Product(slice)});
+      x,
+      {Product(batch), Product(Part(x.shape(), batch_axes, batch_axes + length)), Product(slice)});
   return Vars{Reshape(GatherAlong(table, index, 1), Joined(Joined(batch, picks), slice))};
 }
 
@@ -137,11 +135,12 @@ RuleResult ScatterEach(const NodeUse& use) {
 RuleResult ScatterByTuples(const NodeUse& use) {
   const Var x = use.x(), tuples = use.x(1);
   SCULL_ASSIGN_OR_RETURN(const int length, TupleLength(x, tuples, 0));
-  const Shape picks = Axes(tuples, 0, tuples.rank() - 1), slice = Axes(x, length, x.rank());
+  const Shape picks = Part(tuples.shape(), 0, tuples.rank() - 1),
+              slice = Part(x.shape(), length, x.rank());
   const Shape rows = {Product(picks), Product(slice)};
   const Var updates = Reshape(InShape(use.x(2), Joined(picks, slice), "the updates"), rows);
   const Var index = BroadcastTo(Reshape(FlatPositions(x, tuples, 0), {rows[0], 1}), rows);
-  const Var table = Reshape(x, {Product(Axes(x, 0, length)), rows[1]});
+  const Var table = Reshape(x, {Product(Part(x.shape(), 0, length)), rows[1]});
   SCULL_ASSIGN_OR_RETURN(const Var y, Scattered(use, table, index, updates, 0));
   return Vars{Reshape(y, x.shape())};
 }

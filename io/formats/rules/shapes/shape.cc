@@ -11,10 +11,6 @@
 namespace scull {
 namespace {
 
-Shape Part(const Shape& shape, int64_t begin, int64_t end) {
-  return {shape.begin() + begin, shape.begin() + end};
-}
-
 RuleResult ShapeOf(const NodeUse& use) {
   const int64_t rank = use.x().rank();
   const auto bound = [&](int64_t at) {
