@@ -1,6 +1,7 @@
 // Builds an ImportedModel as part of the caller's program. The given inputs are first made to fit
 // the file's, and a batch size that the file fixes is freed.
 #include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/import/rule.h"
 #include "scull/io/formats/import/support.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/traits/free_batch.h"
