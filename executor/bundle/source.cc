@@ -15,6 +15,46 @@ namespace {
 // Of the arena and of each constant, as the kernels expect of their scratch.
 constexpr size_t kAlignment = 64;
 
+// The library's header. $0 is its name, and $1 the prefix of its macros.
+constexpr char kHeader[] =
+    R"(/* Written by `scull bundle`. Link with lib$0.a and the C++ runtime: -l$0 -lstdc++ -lm. */
+#ifndef $1_BUNDLE_H_
+#define $1_BUNDLE_H_
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The elements of each array, which is dense and row-major. */
+$2
+/* Working memory, with any alignment and any contents. */
+#define $1_MEMORY_BYTES $3
+
+$4/* Returns null, or a constant message that says why the inputs were refused. It allocates
+   nothing and keeps nothing; calls that overlap need memory of their own. No two arrays may
+   overlap. */
+$5;
+
+#ifdef __cplusplus
+}
+#endif
+#endif
+)";
+
+// What the header also holds if the library may use several threads.
+constexpr char kThreadsPart[] = R"(#define $1_THREADS $2
+/* `run` must call body(closure, task, worker) for each task in [0, tasks), and wait.
+   Calls that overlap need different workers, below $1_THREADS. */
+typedef struct {
+  void (*run)(void* context, int64_t tasks,
+              void (*body)(const void* closure, int64_t task, int worker), const void* closure);
+  void* context;
+} $0_threads; /* Null runs on the calling thread. */
+
+)";
+
 // The library's source. The linker keeps only the kernels whose entries, $2, are declared here.
 constexpr char kCode[] =
     R"code(// Written by `scull bundle`: the compiled plan, one kernel call a step.
@@ -112,39 +152,16 @@ class Printer {
   }
 
   std::string Header(const std::vector<std::string>& class_names) const {
-    std::string text = Text(
-        "/* Written by `scull bundle`. Link with lib", name_, ".a and the C++ runtime: -l", name_,
-        " -lstdc++ -lm. */\n#ifndef ", macro_, "_BUNDLE_H_\n#define ", macro_,
-        "_BUNDLE_H_\n\n#include <stdint.h>\n\n", "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n",
-        "/* The elements of each array, which is dense and row-major. */\n", counts_,
-        "\n/* Working memory, with any alignment and any contents. */\n#define ", macro_,
-        "_MEMORY_BYTES ", source_.memory_bytes, "\n\n");
+    std::string parts;
     if (!class_names.empty()) {
-      text += Text("#define ", macro_, "_CLASS_COUNT ", class_names.size(), "\n#define ", macro_,
-                   "_CLASS_NAMES {");
-      for (const std::string& name : class_names) text += Text(" \\\n    ", Quoted(name), ",");
-      text += "}\n\n";
+      parts = absl::Substitute("#define $0_CLASS_COUNT $1\n#define $0_CLASS_NAMES {", macro_,
+                               class_names.size());
+      for (const std::string& name : class_names) parts += Text(" \\\n    ", Quoted(name), ",");
+      parts += "}\n\n";
     }
-    if (threads_ > 1) {
-      text += Text(
-          "#define ", macro_, "_THREADS ", threads_, "\n",
-          "/* `run` must call body(closure, task, worker) for each task in [0, tasks), and wait.\n"
-          "   Calls that overlap need different workers, below ",
-          macro_,
-          "_THREADS. */\n"
-          "typedef struct {\n  void (*run)(void* context, int64_t tasks,\n"
-          "              void (*body)(const void* closure, int64_t task, int worker), const void* "
-          "closure);\n"
-          "  void* context;\n} ",
-          name_, "_threads; /* Null runs on the calling thread. */\n\n");
-    }
-    return Text(text,
-                "/* Returns null, or a constant message that says why the inputs were refused. It "
-                "allocates\n"
-                "   nothing and keeps nothing; calls that overlap need memory of their own. No two "
-                "arrays may\n"
-                "   overlap. */\n",
-                source_.declaration, ";\n\n#ifdef __cplusplus\n}\n#endif\n#endif\n");
+    if (threads_ > 1) parts += absl::Substitute(kThreadsPart, name_, macro_, threads_);
+    return absl::Substitute(kHeader, name_, macro_, counts_, source_.memory_bytes, parts,
+                            source_.declaration);
   }
 
   // Adds bytes to the constants and returns their offset. Equal small values, such as the kernels'
