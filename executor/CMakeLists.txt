@@ -12,7 +12,7 @@ endif()
 target_compile_definitions(scull_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
 
 scull_library(executor
-  FOLDERS . kernel_defs plan runtime passes/* cpu chip collective bundle
+  FOLDERS . kernel_defs plan runtime passes/* chip collective bundle
   EXCEPT dispatch launch  # These go into bundles; see bundle/CMakeLists.txt.
   PUBLIC scull::operators
   PRIVATE scull::kernels TBB::tbb glog::glog absl::inlined_vector ${CMAKE_DL_LIBS})

@@ -9,7 +9,6 @@
 #include "scull/executor/chip/chip.h"
 #include "scull/executor/chip/chip_device.h"
 #include "scull/executor/chip/plugins.h"
-#include "scull/executor/cpu/cpu_device.h"
 #include "scull/executor/executor.h"
 
 namespace scull {
@@ -46,7 +45,7 @@ absl::StatusOr<std::shared_ptr<const Chip>> SharedChip(const std::string& name) 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Device>> OpenDevice(const std::string& name) {
-  if (name == "cpu") return CpuDevice();
+  if (name == "cpu") return std::make_shared<const Device>();
   SCULL_ASSIGN_OR_RETURN(std::shared_ptr<const Chip> chip, SharedChip(name));
   return CpuWithChip(std::move(chip));
 }

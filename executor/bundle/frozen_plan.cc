@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "scull/executor/cpu/cpu_device.h"
 #include "scull/executor/runtime/plan_run.h"
 
 namespace scull::bundling {
@@ -38,14 +37,14 @@ absl::StatusOr<FrozenPlan> FreezePlan(const Program& program, const TensorMap& w
                                       int threads) {
   std::vector<std::string> fetches;
   for (const auto& [name, var] : signature.outputs) fetches.push_back(var);
-  const std::shared_ptr<const Device> cpu = CpuDevice();
+  const Device cpu;
   FrozenPlan frozen;
   Plan& plan = frozen.plan;
-  SCULL_ASSIGN_OR_RETURN(plan, CompilePlan(program, feeds, fetches, *cpu, {}, threads));
+  SCULL_ASSIGN_OR_RETURN(plan, CompilePlan(program, feeds, fetches, cpu, {}, threads));
 
   std::vector<Tensor> derived;
   if (plan.preparation != nullptr) {
-    SCULL_ASSIGN_OR_RETURN(derived, Prepare(*plan.preparation, weights, *cpu));
+    SCULL_ASSIGN_OR_RETURN(derived, Prepare(*plan.preparation, weights, cpu));
   }
   for (External& external : plan.externals) {
     if (external.kind == Buffer::Kind::kState) external.constant = weights.at(external.name);

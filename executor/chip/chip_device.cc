@@ -1,7 +1,5 @@
 #include "scull/executor/chip/chip_device.h"
 
-#include "scull/executor/cpu/cpu_device.h"
-
 namespace scull {
 namespace {
 
@@ -14,21 +12,11 @@ class ChipDevice final : public Device {
   // The CPU must be able to run the call, because any step may end up there, for its size or to be
   // folded. A call that the chip declines is refused if that would get the work onto the chip.
   bool Supports(const KernelCall& call) const override {
-    return cpu_->Supports(call) &&
+    return Device::Supports(call) &&
            (Takes(call) || (!Takes(Unfused(call)) && !TakesPartsOf(*call.kernel)));
   }
   std::optional<PackSpec> Packing(const KernelCall& call) const override {
-    return Takes(call) ? std::nullopt : cpu_->Packing(call);
-  }
-  absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const override {
-    return cpu_->Bind(call, workers);
-  }
-  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) const override {
-    return cpu_->Allocate(bytes);
-  }
-  absl::Status Launch(const BoundKernel& kernel, const void* const* inputs, void* const* outputs,
-                      const cpu::Workspace& work) const override {
-    return cpu_->Launch(kernel, inputs, outputs, work);
+    return Takes(call) ? std::nullopt : Device::Packing(call);
   }
 
  private:
@@ -37,7 +25,6 @@ class ChipDevice final : public Device {
     return kernel.lowers_to[0] != nullptr && !WhyNotLowered(*chip_, kernel);
   }
 
-  const std::shared_ptr<const Device> cpu_ = CpuDevice();
   const std::shared_ptr<const Chip> chip_;
 };
 

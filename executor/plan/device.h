@@ -1,6 +1,7 @@
-// A Device is what the executor needs from the hardware that runs its kernels. There are two: the
-// CPU alone (cpu/cpu_device.h), and the CPU with a plug-in's chip beside it (chip/chip_device.h).
-// Tests wrap them to watch or to fail a launch.
+// A Device is what the executor needs from the hardware that runs its kernels. This class itself is
+// the host's processor, which runs each kernel as its KernelDef says. chip/chip_device.h derives
+// the one that has a plug-in's chip beside it, and tests derive others to watch or to fail a
+// launch.
 #pragma once
 
 #include "scull/executor/chip/chip.h"
@@ -18,20 +19,20 @@ class Device {
 
   // Whether to run a whole op, or a fusion, as this one call. If not, the op is decomposed, or the
   // steps stay apart.
-  virtual bool Supports(const KernelCall& call) const = 0;
+  virtual bool Supports(const KernelCall& call) const;
 
   // How the call would like weights that it will use many times; empty if as they are.
-  virtual std::optional<PackSpec> Packing(const KernelCall& /*call*/) const { return std::nullopt; }
+  virtual std::optional<PackSpec> Packing(const KernelCall& call) const;
 
   // Readies the call, once for each plan. `workers` is the most threads that will share one launch.
-  virtual absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const = 0;
+  virtual absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const;
 
   // Memory for a run's temporary values, aligned to 64 bytes.
-  virtual absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) const = 0;
+  virtual absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) const;
 
   // Returns when the outputs are written. An optional operand that is left out is null.
-  virtual absl::Status Launch(const BoundKernel& kernel, const void* const* inputs,
-                              void* const* outputs, const cpu::Workspace& work) const = 0;
+  virtual absl::Status Launch(const BoundKernel& bound, const void* const* inputs,
+                              void* const* outputs, const cpu::Workspace& work) const;
 };
 
 // Opens the device with this name. devices.h says what a name may be.

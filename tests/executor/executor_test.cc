@@ -1,7 +1,6 @@
 // What a caller of the Executor can see.
 
 #include "oneapi/tbb/task_arena.h"
-#include "scull/executor/cpu/cpu_device.h"
 #include "scull/executor/runtime/thread_count.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/executor/fixtures.h"

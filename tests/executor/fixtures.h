@@ -5,8 +5,8 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "scull/executor/cpu/cpu_device.h"
 #include "scull/executor/kernel_defs/kernel_list.h"
+#include "scull/executor/plan/device.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/support/programs.h"
 
@@ -32,28 +32,22 @@ class Rendezvous {
 class WatchedCpu : public Device {
  public:
   bool Supports(const KernelCall& call) const override {
-    return call.kernel != declined && cpu_->Supports(call);
-  }
-  absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const override {
-    return cpu_->Bind(call, workers);
+    return call.kernel != declined && Device::Supports(call);
   }
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) const override {
     ++allocations;
-    return cpu_->Allocate(bytes);
+    return Device::Allocate(bytes);
   }
   absl::Status Launch(const BoundKernel& kernel, const void* const* inputs, void* const* outputs,
                       const cpu::Workspace& work) const override {
     SCULL_RETURN_IF_ERROR(before_launch(kernel.kernel, work));
-    return cpu_->Launch(kernel, inputs, outputs, work);
+    return Device::Launch(kernel, inputs, outputs, work);
   }
 
   const KernelDef* declined = &kernels::kCheck;
   std::function<absl::Status(const KernelDef*, const cpu::Workspace&)> before_launch =
       [](auto&&...) { return absl::OkStatus(); };
   mutable std::atomic<int> allocations = 0;
-
- private:
-  std::shared_ptr<const Device> cpu_ = CpuDevice();
 };
 
 struct LeNet {

@@ -2,7 +2,6 @@
 // kernels that a run would use.
 #include <algorithm>
 
-#include "scull/executor/cpu/cpu_device.h"
 #include "scull/executor/passes/passes.h"
 #include "scull/executor/plan/map_assembler.h"
 
@@ -55,11 +54,11 @@ Step WithImmediates(const Flow& flow, const Step& step) {
 }  // namespace
 
 absl::Status FoldConstants(Flow& flow) {
-  const std::shared_ptr<const Device> cpu = CpuDevice();
+  const Device cpu;
   std::vector<Step> rest;
   for (Step& step : flow.steps) {
     if (CanFold(flow, step)) {
-      SCULL_RETURN_IF_ERROR(Fold(flow, step, *cpu));
+      SCULL_RETURN_IF_ERROR(Fold(flow, step, cpu));
     } else {
       rest.push_back(step.is_map() ? WithImmediates(flow, step) : std::move(step));
     }

@@ -2,7 +2,6 @@
 #include <set>
 #include <thread>
 
-#include "scull/executor/cpu/cpu_device.h"
 #include "scull/executor/devices.h"
 #include "scull/framework/transforms.h"
 #include "scull/tests/executor/chip/mock_chip.h"
@@ -206,12 +205,6 @@ class WatchedPair : public Device {
 
   const Chip* chip() const override { return pair_->chip(); }
   bool Supports(const KernelCall& call) const override { return pair_->Supports(call); }
-  absl::StatusOr<BoundKernel> Bind(const KernelCall& call, int workers) const override {
-    return pair_->Bind(call, workers);
-  }
-  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes) const override {
-    return pair_->Allocate(bytes);
-  }
   absl::Status Launch(const BoundKernel& kernel, const void* const* inputs, void* const* outputs,
                       const cpu::Workspace& work) const override {
     if (!before_launch_()) return absl::DeadlineExceededError("alone");

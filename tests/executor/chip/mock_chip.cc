@@ -4,7 +4,6 @@
 #include <cstring>
 #include <mutex>
 
-#include "scull/executor/cpu/cpu_device.h"
 #include "scull/executor/cpu/kernels/conv/conv_spec.h"
 #include "scull/executor/cpu/kernels/gemm/matmul.h"
 #include "scull/executor/cpu/kernels/indexing/indexed.h"
@@ -15,6 +14,7 @@
 #include "scull/executor/cpu/kernels/windows/unfold.h"
 #include "scull/executor/devices.h"
 #include "scull/executor/kernel_defs/kernel_list.h"
+#include "scull/executor/plan/device.h"
 #include "scull/framework/tensor.h"
 #include "scull/tests/support/matchers.h"
 
@@ -170,8 +170,8 @@ struct ScullDevice {
         EXPECT_EQ(x.offset % 64, 0);
         return scull::At(x);
       });
-      EXPECT_OK(cpu->Launch(kernel->bound, inputs, outputs,
-                            {scull::At(operands.scratch, kernel->bound.scratch_bytes)}));
+      EXPECT_OK(cpu.Launch(kernel->bound, inputs, outputs,
+                           {scull::At(operands.scratch, kernel->bound.scratch_bytes)}));
     }
   }
 
@@ -189,7 +189,7 @@ struct ScullDevice {
   }
 
   scull::MockChip& chip = *scull::current;
-  std::shared_ptr<const scull::Device> cpu = scull::CpuDevice();
+  const scull::Device cpu;
   std::mutex busy;
   std::vector<Launch> queue;
   ScullError late_error = nullptr;
@@ -250,7 +250,7 @@ ScullChip MockChip::Table() {
       .decline = [](ScullDevice* device, const ScullCall* call) -> ScullError {
         const auto lock = device->Enter();
         if (!device->chip.takes(*call)) return "the mock declines it";
-        const auto bound = device->cpu->Bind(CallOf(*call), 1);
+        const auto bound = device->cpu.Bind(CallOf(*call), 1);
         return bound->scratch_bytes > device->chip.largest_allocation - 1
                    ? "its scratch is too large"
                    : nullptr;
@@ -260,7 +260,7 @@ ScullChip MockChip::Table() {
         const auto lock = device->Enter();
         EXPECT_TRUE(device->chip.takes(*call));
         if (const ScullError error = device->Try("compile")) return error;
-        *kernel = new ScullKernel{*device->cpu->Bind(CallOf(*call), 1)};
+        *kernel = new ScullKernel{*device->cpu.Bind(CallOf(*call), 1)};
         *scratch_bytes = (*kernel)->bound.scratch_bytes;
         ++device->chip.open_handles_;
         return nullptr;
