@@ -9,15 +9,23 @@ scull_precompile(tests_precompiled HEADERS <gmock/gmock.h> LINK GTest::gmock)
 set(left_out "")
 set(codecs JPEG::JPEG PNG::PNG)
 if(NOT SCULL_WITH_IMAGE_CODECS)
-  set(left_out ${CMAKE_CURRENT_SOURCE_DIR}/io/data/image_test.cc)
+  set(left_out ${CMAKE_CURRENT_SOURCE_DIR}/io/data/images/image_test.cc)
   set(codecs "")
 endif()
 
-# scull_test(NAME "FOLDER;..." LIBRARY...) declares one test program from every .cc file in the
-# folders, except those of op_cases and those left out.
-function(scull_test name folders)
-  list(TRANSFORM folders APPEND /*.cc)
-  file(GLOB sources CONFIGURE_DEPENDS ${folders})
+# These subfolders are not part of their parent's program.
+set(built_apart estimator/c executor/cpu/kernels executor/gpu io/data io/formats io/formats/export
+                io/quantize tools/chips)
+
+# scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in and below
+# FOLDER, except those that are built apart, those of op_cases and those left out.
+function(scull_test name folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  foreach(other ${built_apart})
+    if(other MATCHES "^${folder}/")
+      list(FILTER sources EXCLUDE REGEX "/tests/${other}/")
+    endif()
+  endforeach()
   list(REMOVE_ITEM sources "" ${op_case_sources} ${left_out})
   if(NOT sources)
     return()
@@ -33,8 +41,7 @@ endfunction()
 scull_test(kernels_test executor/cpu/kernels scull::kernels hwy::hwy Threads::Threads)
 
 scull_test(framework_test framework scull::executor)
-scull_test(executor_test "executor;executor/passes;executor/cpu;executor/chip;executor/collective"
-           scull::executor scull::kernels TBB::tbb)
+scull_test(executor_test executor scull::executor scull::kernels TBB::tbb)
 
 # The ops' records, the catalogue's fixtures and their harness.
 file(GLOB op_case_sources CONFIGURE_DEPENDS operators/*.cc)
@@ -67,7 +74,7 @@ scull_test(options_test options scull::data)
 target_sources(options_test PRIVATE ../io/data/images/without_codecs.cc
                                     ../io/formats/absent/without_importers.cc)
 
-scull_test(estimator_test "estimator;estimator/config;estimator/identity;estimator/step" scull::config)
+scull_test(estimator_test estimator scull::config)
 
 scull_test(quantize_test io/quantize scull::quantize scull::estimator)
 
@@ -93,8 +100,7 @@ if(SCULL_HAS_OPENCL)
 endif()
 
 # The tools' tests run the command and the examples.
-scull_test(tools_test "tools;tools/conform"
-           scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})
+scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})
 target_sources(tools_test PRIVATE executor/chip/mock_chip.cc)
 add_dependencies(tools_test scull make_data custom_layer lenet)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
@@ -103,7 +109,7 @@ target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull
                                               SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
                                               SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set_property(SOURCE tools/ship_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE tools/commands/ship_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_CXX="${CMAKE_CXX_COMPILER}" SCULL_NM="${CMAKE_NM}" SCULL_SANITIZE="${SCULL_SANITIZE}")
 set_property(SOURCE tools/conform/conform_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}> SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")

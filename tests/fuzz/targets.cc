@@ -11,7 +11,7 @@
 #include "scull/io/viewing/event_file.h"
 #include "scull/tests/estimator/tiny_model.h"
 #include "scull/tests/fuzz/memory_files.h"
-#include "scull/tests/io/data/image_files.h"
+#include "scull/tests/io/data/images/image_files.h"
 
 namespace scull {
 namespace {

@@ -10,7 +10,7 @@
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/tools/run_scull.h"
 #if SCULL_WITH_IMAGE_CODECS
-#include "scull/tests/io/data/image_files.h"
+#include "scull/tests/io/data/images/image_files.h"
 #endif
 
 namespace scull {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "scull/framework/backward.h"
-#include "scull/tests/io/formats/caffe_nets.h"
+#include "scull/tests/io/formats/caffe/caffe_nets.h"
 
 namespace scull::caffe_nets {
 namespace {

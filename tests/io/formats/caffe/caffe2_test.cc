@@ -2,7 +2,7 @@
 
 #include "google/protobuf/text_format.h"
 #include "scull/io/formats/caffe/caffe2.pb.h"
-#include "scull/tests/io/formats/caffe_nets.h"
+#include "scull/tests/io/formats/caffe/caffe_nets.h"
 
 namespace scull::caffe_nets {
 namespace {

@@ -1,6 +1,6 @@
 // How texts and sequences reach an imported model.
 #include "scull/io/safetensors.h"
-#include "scull/tests/io/formats/import_job.h"
+#include "scull/tests/io/formats/import/import_job.h"
 
 namespace scull {
 namespace {

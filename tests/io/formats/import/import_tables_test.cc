@@ -1,7 +1,7 @@
 // How the columns and classes of a table meet an imported model's inputs and outputs.
 #include "scull/io/formats/onnx_export.h"
 #include "scull/io/safetensors.h"
-#include "scull/tests/io/formats/import_job.h"
+#include "scull/tests/io/formats/import/import_job.h"
 
 namespace scull {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <zlib.h>
 
-#include "scull/tests/io/data/image_files.h"
+#include "scull/tests/io/data/images/image_files.h"
 #include "scull/tests/io/data/reading.h"
 
 namespace scull {

@@ -2,7 +2,7 @@
 #include <filesystem>
 
 #include "absl/strings/escaping.h"
-#include "scull/tests/io/formats/import_job.h"
+#include "scull/tests/io/formats/import/import_job.h"
 
 namespace scull {
 namespace {

@@ -1,6 +1,6 @@
 // Where a new head cuts an imported model, and how it reads the features there.
 #include "scull/io/safetensors.h"
-#include "scull/tests/io/formats/import_job.h"
+#include "scull/tests/io/formats/import/import_job.h"
 
 namespace scull {
 namespace {
