@@ -36,7 +36,7 @@ Metric Ratio(const Arg& numerator, const Arg& denominator, Direction direction);
 
 // The mean of all elements of `values`. A scalar is taken as its batch's mean: it is combined by
 // PartsOfMean if it has them, and otherwise weighted by rows. A ReduceSum over the batch is the
-// exception, and is reported for each row.
+// exception: its total is divided by the number of rows.
 Metric MeanOf(const Arg& values, Direction direction = Direction::kLowerIsBetter);
 
 struct AccuracyOptions {
@@ -84,7 +84,7 @@ Metric R2Score(const Arg& prediction, const Arg& target);
 struct MetricCall {
   Var prediction;
   Var target;
-  // The prediction as a logit for each class, where its loss shows how; otherwise absent.
+  // The prediction as a logit for each class, if its loss implies logits; otherwise absent.
   Var logits;
 };
 using MetricTable = Table<Metric, const MetricCall&>;

@@ -26,16 +26,16 @@ namespace scull {
 struct BestExport {
   // One of the model's metrics, or "loss". Empty means that there is no export/best.
   SCULL_SETTING(std::string, metric, "", .key = "export.best.metric", .config_default = "loss",
-                .spelled = Spelled::kAlways, .ranks_must_agree = true);
+                .printed = Printed::kAlways, .ranks_must_agree = true);
   // Ends training after this many periodic evaluations in a row with no better score; 0 never does.
   SCULL_SETTING(int64_t, patience, 0, .key = "export.best.patience", .least = 0,
-                .spelled = Spelled::kAlways, .ranks_must_agree = true);
+                .printed = Printed::kAlways, .ranks_must_agree = true);
   // A score is better only if it gains more than this.
   SCULL_SETTING(double, min_delta, 0, .key = "export.best.min_delta", .least = 0,
-                .spelled = Spelled::kNever);
+                .printed = Printed::kNever);
   // Also keeps that step's checkpoint, in export/best_checkpoint.
   SCULL_SETTING(bool, checkpoint, false, .key = "export.best.checkpoint",
-                .spelled = Spelled::kNever);
+                .printed = Printed::kNever);
   // If set, this decides in place of the metric, which must still be finite. `best` has no tables.
   std::function<bool(const Evaluation& candidate, const Evaluation& best)> is_better;
 };
@@ -51,8 +51,8 @@ struct RunDescription {
   // A run resumes only from a checkpoint with the same settings. Evaluating a checkpoint compares
   // only the one named "model" and those that start with "model.".
   std::map<std::string, std::string> settings;
-  // The starts of the names of settings that act only through the training data and its
-  // preprocessing. They may change as long as those two stay the same.
+  // Prefixes of the settings that affect only the training data and its preprocessing. Those
+  // settings may change as long as the data and the preprocessing stay the same.
   std::vector<std::string> indirect;
   // UTF-8 text that each checkpoint keeps, and that is not compared.
   std::map<std::string, std::string> record;
@@ -68,7 +68,7 @@ struct RunDescription {
 struct RunConfig {
   SCULL_SETTING(std::string, model_dir, "", .key = "run.model_dir",
                 .doc = "checkpoints, logs, report.html and exports; a run resumes from here",
-                .config_default = "out", .is_path = true, .spelled = Spelled::kAlways);
+                .config_default = "out", .is_path = true, .printed = Printed::kAlways);
 
   // Training needs at least one of these two, and ends at the first that it reaches. Both count
   // earlier runs too.
@@ -78,42 +78,42 @@ struct RunConfig {
                 .least = 1, .config_most = 1e6, .is_alternative = true, .ranks_must_agree = true);
 
   SCULL_SETTING(int64_t, batch_size, 32, .key = "data.batch_size", .doc = "rows in a step",
-                .least = 1, .config_most = 1e9, .spelled = Spelled::kAlways, .is_identity = true,
+                .least = 1, .config_most = 1e9, .printed = Printed::kAlways, .is_identity = true,
                 .ranks_must_agree = true);
   // The rows in a batch of evaluation or prediction; by default batch_size.
   SCULL_SETTING(std::optional<int64_t>, eval_batch_size, {}, .least = 1, .ranks_must_agree = true);
   SCULL_SETTING(bool, shuffle, true, .key = "data.shuffle", .doc = "a new order in each epoch",
-                .spelled = Spelled::kAlways, .is_identity = true);
+                .printed = Printed::kAlways, .is_identity = true);
   // Leaves out the last batch of each epoch if it is short.
-  SCULL_SETTING(bool, drop_remainder, false, .spelled = Spelled::kAlways, .is_identity = true,
+  SCULL_SETTING(bool, drop_remainder, false, .printed = Printed::kAlways, .is_identity = true,
                 .ranks_must_agree = true);
   // Keys the first weights, the data's order and every other random value.
   SCULL_SETTING(int64_t, seed, 0, .key = "run.seed",
                 .doc = "keys the weights, the order and dropout", .config_least = 0,
-                .spelled = Spelled::kAlways, .is_identity = true);
+                .printed = Printed::kAlways, .is_identity = true);
 
   SCULL_SETTING(int, threads, 0, .key = "run.threads",
                 .doc = "0 is one for each CPU; results do not depend on it", .least = 0,
-                .most = kMostThreads, .spelled = Spelled::kAlways);
+                .most = kMostThreads, .printed = Printed::kAlways);
   SCULL_SETTING(std::string, device, "cpu", .key = "run.device",
                 .doc = "'scull devices' lists them", .is_device = true,
-                .spelled = Spelled::kAlways);
+                .printed = Printed::kAlways);
 
   // The steps between two lines of the log, two checkpoints and two evaluations. Each also happens
   // when training ends, and 0 means only then.
   SCULL_SETTING(int64_t, log_steps, 100, .key = "run.log_steps",
                 .doc = "this and the next two also happen at the end", .least = 0,
-                .spelled = Spelled::kAlways, .ranks_must_agree = true);
+                .printed = Printed::kAlways, .ranks_must_agree = true);
   SCULL_SETTING(int64_t, save_steps, 1000, .key = "run.save_steps", .least = 0,
-                .spelled = Spelled::kAlways, .ranks_must_agree = true);
+                .printed = Printed::kAlways, .ranks_must_agree = true);
   SCULL_SETTING(int64_t, eval_steps, 1000, .key = "run.eval_steps", .least = 0,
-                .spelled = Spelled::kAlways, .ranks_must_agree = true);
+                .printed = Printed::kAlways, .ranks_must_agree = true);
   // How many of the newest checkpoints stay.
   SCULL_SETTING(int, keep_checkpoints, 3, .key = "run.keep_checkpoints", .doc = "0 keeps all",
-                .least = 0, .config_most = 1e6, .spelled = Spelled::kAlways);
+                .least = 0, .config_most = 1e6, .printed = Printed::kAlways);
   // Continues a run although its model, settings or data have changed, if the weights fit.
   SCULL_SETTING(bool, allow_changed_model, false, .key = "run.allow_changed_model",
-                .spelled = Spelled::kNever);
+                .printed = Printed::kNever);
 
   BestExport best;
   // Goes into each export, with the step and score filled in.
@@ -123,7 +123,7 @@ struct RunConfig {
   // Not owned; must outlive the Estimator.
   FileSystem* files = &FileSystem::Default();
   PassOptions passes;
-  SCULL_SETTING_AT(passes.winograd, .key = "run.winograd", .spelled = Spelled::kNever);
+  SCULL_SETTING_AT(passes.winograd, .key = "run.winograd", .printed = Printed::kNever);
 
   // The time counts from the last checkpoint, whatever caused that one.
   SCULL_SETTING(double, save_seconds, 0, .key = "run.save_seconds",
@@ -146,7 +146,7 @@ struct RunConfig {
   std::shared_ptr<Communicator> ranks;
   // Batch norm takes its statistics over the rows of all ranks, and not over each one's own.
   SCULL_SETTING(bool, sync_batch_norm, false, .key = "run.sync_batch_norm",
-                .spelled = Spelled::kNever);
+                .printed = Printed::kNever);
   // If set, it stops the run as Hook::ShouldStop does, but it is asked on every rank.
   std::function<bool()> should_stop;
 

@@ -39,7 +39,7 @@ struct ExecutorOptions {
   PassOptions passes;
   // How many compiled plans to keep; the least recently used goes first.
   int plan_cache_size = 32;
-  // If set, gets a listing after each pass of each compilation.
+  // If set, gets a listing after most passes of each compilation.
   std::function<void(const std::string& pass, const std::string& listing)> dump;
   // If set, must call `work` and wait for it, inside the host's own TBB arena, as in
   // `arena.execute(work)`. Scull then makes no arena of its own.

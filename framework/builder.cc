@@ -39,7 +39,7 @@ Var DeclareState(Draft& draft, const VarDesc& state, const Initializer& initiali
   }
   if (draft.startup == nullptr) {
     return draft.Fail(InvalidArgument("state '", state.name, "' can only be declared by a model, ",
-                                      "not by an initializer or an op's rule"));
+                                      "not by an initializer, an op's rule or a Rewriter"));
   }
   if (!initializer) return draft.Fail(InvalidArgument("'", state.name, "' has no initializer"));
   Var declared = draft.Declare(state);

@@ -6,7 +6,10 @@
 namespace scull {
 namespace {
 
-static_assert(SCULL_DTYPE_UINT64 + 1 == kDTypeCount, "scull.h must list every element type");
+// The C header must give each element type the number that DType does.
+#define SCULL_CHECK_NUMBER(enumerator, c_name, ...) \
+  static_assert(SCULL_DTYPE_##c_name == static_cast<int>(DType::enumerator));
+SCULL_ELEMENT_TYPES(SCULL_CHECK_NUMBER)
 
 constexpr int kMaxRank = 16;  // As in CheckType.
 

@@ -155,7 +155,8 @@ class TrainLoop {
     return result_.ending == Ending::kInterrupted ? absl::OkStatus() : EvaluateIfDue();
   }
 
-  // Weights that have diverged must not push good checkpoints out, so only bad data saves.
+  // Weights that have diverged must not push good checkpoints out, so it saves only if a bad row
+  // caused the failure.
   absl::Status FailStep(const absl::Status& own, const Batch& batch) {
     const bool has_bad_row = BatchRowOf(own).has_value();
     if (!team_.Any(has_bad_row).value_or(has_bad_row)) return team_.Together(own);
@@ -176,7 +177,8 @@ class TrainLoop {
     return request;
   }
 
-  // What rank 0's clock and hooks, or any rank's should_stop, ask for. The later wish wins.
+  // What rank 0's clock and hooks, or any rank's should_stop, ask for. A wish overrides those
+  // that are listed before it.
   enum Wish : uint8_t { kGoOn, kSave, kStop };
 
   absl::StatusOr<Wish> CallHooks() const {

@@ -15,19 +15,19 @@ constexpr int64_t kMostConfusedClasses = 4096;
 
 // Scores and labels, flattened to one row for each label.
 struct Judged {
-  Var scores;  // [rows, classes]
-  Var wanted;  // [rows]; 0 where the row does not count.
-  Var counts;  // [rows], bool
+  Var scores;      // [rows, classes]
+  Var wanted;      // [rows]; 0 where the row does not count.
+  Var is_counted;  // [rows], bool
   Dim classes;
 
   Var Predicted() const { return ArgMax(scores, {.axis = 1}); }
   // How many of the rows that count have each index.
   Var Tally(const Var& index, const Dim& length, const Var& when) const {
-    return ScatterAlong(Cast(counts & when, DType::kInt64), index, 0, length);
+    return ScatterAlong(Cast(is_counted & when, DType::kInt64), index, 0, length);
   }
   Metric ShareOf(const Var& right) const {
-    return Ratio(ReduceSum(Cast(counts & right, DType::kInt64)),
-                 ReduceSum(Cast(counts, DType::kInt64)), kHigher);
+    return Ratio(ReduceSum(Cast(is_counted & right, DType::kInt64)),
+                 ReduceSum(Cast(is_counted, DType::kInt64)), kHigher);
   }
 };
 
@@ -55,8 +55,9 @@ Judged Judge(const Var& scores, const Var& labels, int64_t axis, int64_t ignore_
                                labels.shape(), ", expected ", rows));
   }
   wanted = Reshape(wanted, {Product(rows)});
-  const Var counts = NotEqual(wanted, ignore_index);
-  return {Reshape(last, {Product(rows), classes}), Where(counts, wanted, 0), counts, classes};
+  const Var is_counted = NotEqual(wanted, ignore_index);
+  return {Reshape(last, {Product(rows), classes}), Where(is_counted, wanted, 0), is_counted,
+          classes};
 }
 
 // The class that a binary metric is about, or no value for the mean over classes.
@@ -89,8 +90,8 @@ Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOption
     return classes == 0 ? kNan : sum / classes;
   };
   return {{rows.Tally(rows.wanted, rows.classes, Equal(predicted, rows.wanted)),
-           rows.Tally(predicted, rows.classes, rows.counts),
-           rows.Tally(rows.wanted, rows.classes, rows.counts)},
+           rows.Tally(predicted, rows.classes, rows.is_counted),
+           rows.Tally(rows.wanted, rows.classes, rows.is_counted)},
           finish,
           kHigher};
 }
@@ -144,7 +145,7 @@ Metric FromRanking(const Var& logits, const Var& labels, const ClassMetricOption
   return {.finish = finish,
           .direction = kHigher,
           .gathered = {LogSoftmax(Cast(rows.scores, DType::kFloat64), {.axis = 1}),
-                       Where(rows.counts, rows.wanted, -1)}};
+                       Where(rows.is_counted, rows.wanted, -1)}};
 }
 
 }  // namespace
@@ -201,7 +202,7 @@ Metric ConfusionMatrix(const Arg& scores, const Arg& labels, const AccuracyOptio
                    "the number of classes", rows.classes, Text("at most ", kMostConfusedClasses)))
     return {};
   const Var tally =
-      rows.Tally(rows.wanted * classes + rows.Predicted(), classes * classes, rows.counts);
+      rows.Tally(rows.wanted * classes + rows.Predicted(), classes * classes, rows.is_counted);
   return {.statistics = {Reshape(tally, {classes, classes})},
           .table = [](const std::vector<Tensor>& totals) { return totals[0]; }};
 }

@@ -79,7 +79,7 @@ void AddIdentitySettings(RunConfig config, std::map<std::string, std::string>& i
     const std::string& name = identity.contains(setting.key) ? setting.key : setting.name;
     identity[name] = ValueText(setting);
     // With its default left out, a run from before the setting existed is still the same run.
-    if (setting.spelled != Spelled::kAlways && identity[name] == ValueText(DefaultSettings()[i]))
+    if (setting.printed != Printed::kAlways && identity[name] == ValueText(DefaultSettings()[i]))
       identity.erase(name);
   }
 }

@@ -16,7 +16,7 @@
 namespace scull {
 
 // Where a setting is written out although it has its default.
-enum class Spelled : uint8_t {
+enum class Printed : uint8_t {
   // In `scull init`, in every resolved config and, if it is part of the identity, in every
   // checkpoint. Do not use it for a new part of the identity: older checkpoints would lack that.
   kAlways,
@@ -29,7 +29,7 @@ struct RunSetting {
   std::string name;
   std::variant<bool*, int*, int64_t*, double*, std::string*, std::optional<int64_t>*> value;
   // Its path in a config, below `run`, `data` or `export.best`. It is empty if only C++ can set it.
-  // Every key of `data` counts among a job's identity, so only such a setting belongs there.
+  // A resume compares every key of `data`, so use that section only with `is_identity`.
   std::string key = "";
   // The comment that `scull init` prints beside the key.
   std::string doc = "";
@@ -41,7 +41,7 @@ struct RunSetting {
   bool is_path = false;         // A config's reader makes it absolute.
   bool is_device = false;       // It is a path only where it names a plug-in.
   bool is_alternative = false;  // A config may give only one such key in a section.
-  Spelled spelled = Spelled::kInTemplate;
+  Printed printed = Printed::kInTemplate;
   // Another value makes another run, which does not resume from this one's checkpoints.
   bool is_identity = false;
   // Ranks with different values would make different calls, and so are refused.

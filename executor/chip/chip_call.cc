@@ -74,12 +74,12 @@ ScullWindow ChipCall::Of(const WindowAxis& axis) {
           axis.dilation,    axis.pad_before,   axis.pad_after};
 }
 
-// The table of element types gives each the number that it has in the C headers.
-int32_t ChipCall::Of(DType dtype) {
-  static_assert(static_cast<int>(DType::kUInt64) == SCULL_UINT64 &&
-                kDTypeCount == SCULL_UINT64 + 1);
-  return static_cast<int32_t>(dtype);
-}
+// The C header must give each element type the number that DType does.
+#define SCULL_CHECK_NUMBER(enumerator, c_name, ...) \
+  static_assert(SCULL_##c_name == static_cast<int>(DType::enumerator));
+SCULL_ELEMENT_TYPES(SCULL_CHECK_NUMBER)
+
+int32_t ChipCall::Of(DType dtype) { return static_cast<int32_t>(dtype); }
 
 int32_t ChipCall::Of(Scalar op) { return CodeIn(kScalarCodes, op, *this); }
 int32_t ChipCall::Of(Kind kind) { return CodeIn(kKindCodes, kind, *this); }

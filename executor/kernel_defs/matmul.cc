@@ -31,17 +31,17 @@ Written WriteMatmul(const OpUse& op, KernelCall call, Views in, StepWriter& out)
   const View a = AsMatrices(in[0], op.attrs.Flag("transpose_a"), batch, out);
   const View b = AsMatrices(in[1], op.attrs.Flag("transpose_b"), batch, out);
   const size_t row = batch.size(), column = row + 1;
-  call.spec = cpu::MatmulSpec{op.outputs[0].dtype,
-                              ToExtent(batch),
-                              ToStrides(BatchOf(a.strides)),
-                              ToStrides(BatchOf(b.strides)),
-                              a.dims[row],
-                              b.dims[column],
-                              a.dims[column],
-                              a.strides[row],
-                              a.strides[column],
-                              b.strides[row],
-                              b.strides[column]};
+  call.spec = cpu::MatmulSpec{.dtype = op.outputs[0].dtype,
+                              .batch = ToExtent(batch),
+                              .a_batch = ToStrides(BatchOf(a.strides)),
+                              .b_batch = ToStrides(BatchOf(b.strides)),
+                              .m = a.dims[row],
+                              .n = b.dims[column],
+                              .k = a.dims[column],
+                              .a_row_stride = a.strides[row],
+                              .a_column_stride = a.strides[column],
+                              .b_row_stride = b.strides[row],
+                              .b_column_stride = b.strides[column]};
   return EmitOne(op, call, {a, b}, out);
 }
 

@@ -16,7 +16,7 @@ namespace scull {
 struct Derivation {
   uint64_t key = 0;                 // The same in every plan that computes it in the same way.
   std::vector<std::string> states;  // It is computed again when any of these has changed.
-  int fetch = -1;                   // Its index among the fetches of the plan's preparation.
+  int fetch = -1;                   // Its index among the fetches of the plan that computes it.
 };
 
 // A block of memory with one element type.

@@ -26,7 +26,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
 
   static Draft& Of(const Builder& builder) { return *builder.draft_; }
   Builder builder() { return Builder(shared_from_this()); }
-  // The Var for a value of the graph. The index -1 gives a poisoned Var.
+  // The Var for a value of the graph. The index -1 gives a poisoned Var (see var.h).
   Var VarOf(int id) { return {shared_from_this(), id}; }
   Vars VarsOf(const std::vector<int>& ids);
   // The index of a Var's value. If it is not one of this draft's, records an error and gives -1.

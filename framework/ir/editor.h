@@ -55,7 +55,8 @@ class Editor {
   void KeepOnlyIfNeeded(size_t first_node);
   // Replaces symbols in the nodes and values from these indices on.
   void SubstituteFrom(size_t first_node, size_t first_value, const SymbolValues& sizes);
-  // Freezes the state that is about to be declared under `name` in the current scope.
+  // Marks the state that is about to be declared under `name`, in the current scope, as frozen (see
+  // Builder::Freeze). A statistic is state that is not a parameter, such as a running mean.
   void FreezeNext(const std::string& name, bool is_statistic);
   // Replaces the builder's first error. After OK, it builds again; poisoned Vars stay poisoned.
   void SetStatus(const absl::Status& status);

@@ -9,24 +9,24 @@
 #include <string_view>
 #include <type_traits>
 
-// One row for each type: its enumerator, its C++ type, and then the fields of ElementType from
-// `name` on. A bool is one byte that holds 0 or 1.
+// One row for each type: its enumerator, its name in the C headers, its C++ type, and then the
+// fields of ElementType from `name` on. A bool is one byte that holds 0 or 1.
 //
-// To add a type, add a row at the end, because the C headers number the types in this order. Then
-// give it the same number in estimator/c/scull.h and executor/chip/scull_chip.h.
+// A new row goes at the end, because the C headers number the types in this order.
+// docs/extending.md says what else a new type needs.
 // clang-format off
-#define SCULL_ELEMENT_TYPES(ROW)                                     \
-  ROW(kFloat32, float,    "float32", kFloat,   "F32",  "f4", 1,  0x0d) \
-  ROW(kFloat64, double,   "float64", kFloat,   "F64",  "f8", 11, 0x0e) \
-  ROW(kBool,    bool,     "bool",    kBool,    "BOOL", "b1", 9,  0)    \
-  ROW(kInt8,    int8_t,   "int8",    kInteger, "I8",   "i1", 3,  0x09) \
-  ROW(kUInt8,   uint8_t,  "uint8",   kInteger, "U8",   "u1", 2,  0x08) \
-  ROW(kInt16,   int16_t,  "int16",   kInteger, "I16",  "i2", 5,  0x0b) \
-  ROW(kUInt16,  uint16_t, "uint16",  kInteger, "U16",  "u2", 4,  0)    \
-  ROW(kInt32,   int32_t,  "int32",   kInteger, "I32",  "i4", 6,  0x0c) \
-  ROW(kUInt32,  uint32_t, "uint32",  kInteger, "U32",  "u4", 12, 0)    \
-  ROW(kInt64,   int64_t,  "int64",   kInteger, "I64",  "i8", 7,  0)    \
-  ROW(kUInt64,  uint64_t, "uint64",  kInteger, "U64",  "u8", 13, 0)
+#define SCULL_ELEMENT_TYPES(ROW)                                                \
+  ROW(kFloat32, FLOAT32, float,    "float32", kFloat,   "F32",  "f4", 1,  0x0d) \
+  ROW(kFloat64, FLOAT64, double,   "float64", kFloat,   "F64",  "f8", 11, 0x0e) \
+  ROW(kBool,    BOOL,    bool,     "bool",    kBool,    "BOOL", "b1", 9,  0)    \
+  ROW(kInt8,    INT8,    int8_t,   "int8",    kInteger, "I8",   "i1", 3,  0x09) \
+  ROW(kUInt8,   UINT8,   uint8_t,  "uint8",   kInteger, "U8",   "u1", 2,  0x08) \
+  ROW(kInt16,   INT16,   int16_t,  "int16",   kInteger, "I16",  "i2", 5,  0x0b) \
+  ROW(kUInt16,  UINT16,  uint16_t, "uint16",  kInteger, "U16",  "u2", 4,  0)    \
+  ROW(kInt32,   INT32,   int32_t,  "int32",   kInteger, "I32",  "i4", 6,  0x0c) \
+  ROW(kUInt32,  UINT32,  uint32_t, "uint32",  kInteger, "U32",  "u4", 12, 0)    \
+  ROW(kInt64,   INT64,   int64_t,  "int64",   kInteger, "I64",  "i8", 7,  0)    \
+  ROW(kUInt64,  UINT64,  uint64_t, "uint64",  kInteger, "U64",  "u8", 13, 0)
 // clang-format on
 
 namespace scull {
@@ -52,7 +52,7 @@ struct ElementType {
 };
 
 // The table as data, in the order of DType.
-#define SCULL_INTERNAL_ROW(enumerator, type, name, kind, ...) \
+#define SCULL_INTERNAL_ROW(enumerator, c_name, type, name, kind, ...) \
   {DType::enumerator, sizeof(type), name, ElementType::kind, __VA_ARGS__},
 inline constexpr ElementType kElementTypes[] = {SCULL_ELEMENT_TYPES(SCULL_INTERNAL_ROW)};
 #undef SCULL_INTERNAL_ROW
@@ -61,8 +61,8 @@ inline constexpr int kDTypeCount = std::size(kElementTypes);
 // Calls `visit(T{})` with the C++ type T that `dtype` stands for.
 template <typename Visitor>
 constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visit) {
-#define SCULL_INTERNAL_ROW(enumerator, type, ...) \
-  case DType::enumerator:                         \
+#define SCULL_INTERNAL_ROW(enumerator, c_name, type, ...) \
+  case DType::enumerator:                                 \
     return visit(type{});
   switch (dtype) { SCULL_ELEMENT_TYPES(SCULL_INTERNAL_ROW) }
 #undef SCULL_INTERNAL_ROW

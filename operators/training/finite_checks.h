@@ -16,7 +16,8 @@ inline constexpr char kFiniteGradientsName[] = "scull.finite_gradients";
 Var CheckedFinite(const Var& guarded, const Var& loss, const ParameterGradients& gradients);
 
 // The op "product_witness" of (product, a, b), where `product` is a matrix product of a and b. It
-// gives a scalar that is not finite if an element of the product is not.
+// gives a scalar that is not finite if an element of the product is not, and often costs less than
+// reading the whole product.
 OpDef ProductWitnessOp();
 
 // The gradients that AppendBackward has recorded in this builder, or in a program appended to it.

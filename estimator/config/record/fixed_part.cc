@@ -11,8 +11,8 @@ namespace {
 
 constexpr char kAnyFile[] = "a file";
 
-ConfigNode WithoutFreePaths(ConfigNode config) {
-  for (const std::string& path : FreePaths(config)) {
+ConfigNode WithoutChangeableKeys(ConfigNode config) {
+  for (const std::string& path : ChangeableKeys(config)) {
     ConfigNode& node = MakeNodeAt(config, path);
     node = {.key = node.key};
   }
@@ -91,7 +91,7 @@ bool IsWithin(std::string_view setting, std::string_view path) {
   return setting == path || setting.starts_with(Text(path, "."));
 }
 
-std::vector<std::string> FreePaths(const ConfigNode& config) {
+std::vector<std::string> ChangeableKeys(const ConfigNode& config) {
   std::vector<std::string> paths = {"data.train", "data.eval", "metrics", "export"};
   // The Estimator compares a warm start itself, by its weights.
   for (const ConfigNode& key : config["run"].children) {
@@ -101,12 +101,12 @@ std::vector<std::string> FreePaths(const ConfigNode& config) {
 }
 
 ConfigNode FixedPart(ConfigNode config) {
-  config = WithoutFreePaths(std::move(config));
+  config = WithoutChangeableKeys(std::move(config));
   Normalize(config);
   return config;
 }
 
-ConfigNode SaidPart(ConfigNode config) {
+ConfigNode ExplicitPart(ConfigNode config) {
   config = FixedPart(std::move(config));
   DropDefaults(config);
   return config;
@@ -127,7 +127,7 @@ Settings SettingsOf(const ConfigNode& part) {
 
 Settings FilesOfFixedPart(const ConfigNode& config) {
   Settings named;
-  CollectFiles(WithoutFreePaths(config), named);
+  CollectFiles(WithoutChangeableKeys(config), named);
   return named;
 }
 

@@ -1,6 +1,6 @@
-// Some paths of a config are free: they may change while a run stays the same. The rest is its
-// fixed part. These functions take that part, and flatten it into settings that can be compared
-// with a checkpoint's.
+// Some keys of a config, such as the number of epochs, may change when a run is resumed. The rest
+// is its fixed part. These functions take that part, and flatten it into settings that can be
+// compared with a checkpoint's.
 #pragma once
 
 #include <map>
@@ -28,17 +28,17 @@ std::vector<std::string> IndirectSettings(bool has_preprocessing);
 // Whether `setting` is `path` or lies below it.
 bool IsWithin(std::string_view setting, std::string_view path);
 
-// The paths of all that may change while a run stays the same: its length, its intervals, where it
+// The keys that may change while a run stays the same: its length, its intervals, where it
 // runs and what it reports. The files of its data are among them, as their content is compared.
-std::vector<std::string> FreePaths(const ConfigNode& config);
+std::vector<std::string> ChangeableKeys(const ConfigNode& config);
 
-// The config without its free paths. Every file's name is replaced by the same word.
+// The config without its changeable keys. Every file's name is replaced by the same word.
 ConfigNode FixedPart(ConfigNode config);
-// What the user said of the fixed part: it lacks the defaults that the schema filled in.
-ConfigNode SaidPart(ConfigNode config);
+// The fixed part as the user gave it, without the defaults that the schema filled in.
+ConfigNode ExplicitPart(ConfigNode config);
 
 Settings SettingsOf(const ConfigNode& part);
-// The name of each file that is outside the free paths.
+// The name of each file that is outside the changeable keys.
 Settings FilesOfFixedPart(const ConfigNode& config);
 
 // A checksum of the content of these files, in turn.

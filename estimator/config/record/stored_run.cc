@@ -16,12 +16,12 @@ constexpr char kInferredFree[] = "inferred";
 constexpr char kFiles[] = "files";
 constexpr char kPreprocessing[] = "preprocessing";
 
-// The free paths whose inferred values decide where a run ends, and which model is its best.
-constexpr const char* kInferredFreePaths[] = {"run.epochs", "run.log_steps", "run.eval_steps",
-                                              "export"};
+// The changeable keys whose inferred values decide where a run ends, and which model is its best.
+constexpr const char* kInferredChangeableKeys[] = {"run.epochs", "run.log_steps", "run.eval_steps",
+                                                   "export"};
 
-// The part of the config that an edit of `setting` replaces, if that leaves valid what was inferred
-// for the other parts. Otherwise it is "".
+// The section to take from the new config when `setting` has been edited. It is "" if the edit
+// makes the inferred values of the other sections invalid.
 std::string IndependentPartOf(const std::string& setting) {
   for (const char* path : {"optimizer", "loss", "data.validation", "data.stratify"}) {
     if (IsWithin(setting, path)) return path;
@@ -57,9 +57,9 @@ bool IsRecordOfJob(const Record& record) { return record.contains(kResolved); }
 absl::StatusOr<StoredRun> ParseRecord(Record record) {
   StoredRun run;
   SCULL_ASSIGN_OR_RETURN(const ConfigNode said, ParseEntry(record, kSaid));
-  run.said = SettingsOf(said);
+  run.explicit_settings = SettingsOf(said);
   SCULL_ASSIGN_OR_RETURN(run.resolved, ParseEntry(record, kResolved));
-  SCULL_ASSIGN_OR_RETURN(run.inferred_free, ParseEntry(record, kInferredFree));
+  SCULL_ASSIGN_OR_RETURN(run.inferred_changeable, ParseEntry(record, kInferredFree));
   SCULL_ASSIGN_OR_RETURN(const ConfigNode files, ParseEntry(record, kFiles));
   run.files = SettingsOf(files);
   if (record.contains(kPreprocessing)) {
@@ -70,7 +70,7 @@ absl::StatusOr<StoredRun> ParseRecord(Record record) {
 }
 
 Edits EditsSince(const StoredRun& run, const ConfigNode& config) {
-  const Settings now = SettingsOf(SaidPart(config));
+  const Settings now = SettingsOf(ExplicitPart(config));
   const Settings resolved = SettingsOf(run.resolved);
   const auto has = [](const Settings& settings, const std::string& name, const std::string& value) {
     const auto found = settings.find(name);
@@ -78,11 +78,11 @@ Edits EditsSince(const StoredRun& run, const ConfigNode& config) {
   };
   Edits edits;
   for (const auto& [name, value] : now) {
-    if (has(run.said, name, value) || has(resolved, name, value)) continue;
+    if (has(run.explicit_settings, name, value) || has(resolved, name, value)) continue;
     edits.now[name] = value;
     edits.before[name] = resolved.contains(name) ? resolved.at(name) : "";
   }
-  for (const auto& [name, value] : run.said) {
+  for (const auto& [name, value] : run.explicit_settings) {
     // A resolved config has a list where the short one said, for example, "balanced".
     if (!now.contains(name) && !now.contains(name + ".0")) edits.before[name] = value;
   }
@@ -99,10 +99,10 @@ absl::StatusOr<std::optional<ConfigNode>> Continued(const StoredRun& run,
   }
   // The record holds no file's name, as the files may have moved.
   for (const auto& [path, file] : FilesOfFixedPart(config)) Take(config, path, continued);
-  for (const std::string& path : FreePaths(config)) Take(config, path, continued);
-  for (const char* path : kInferredFreePaths) {
-    if (LeavesOut(config, path) && !NodeAt(run.inferred_free, path).is_null())
-      Take(run.inferred_free, path, continued);
+  for (const std::string& path : ChangeableKeys(config)) Take(config, path, continued);
+  for (const char* path : kInferredChangeableKeys) {
+    if (LeavesOut(config, path) && !NodeAt(run.inferred_changeable, path).is_null())
+      Take(run.inferred_changeable, path, continued);
   }
   SCULL_RETURN_IF_ERROR(CheckConfig("", continued));
   return continued;
@@ -111,12 +111,12 @@ absl::StatusOr<std::optional<ConfigNode>> Continued(const StoredRun& run,
 Record RecordOf(const ConfigNode& config, const ConfigNode& resolved,
                 const std::optional<Preprocessing>& preprocessing, const Settings& files,
                 const StoredRun* unedited) {
-  Record record = {{kSaid, ToYaml(SaidPart(config))}, {kResolved, ToYaml(FixedPart(resolved))}};
+  Record record = {{kSaid, ToYaml(ExplicitPart(config))}, {kResolved, ToYaml(FixedPart(resolved))}};
   if (preprocessing) record[kPreprocessing] = ToJson(*preprocessing);
   if (unedited != nullptr && !unedited->record.empty()) record = unedited->record;
 
   ConfigNode inferred{.kind = ConfigNode::Kind::kMap}, checksums = inferred;
-  for (const char* path : kInferredFreePaths) {
+  for (const char* path : kInferredChangeableKeys) {
     if (LeavesOut(config, path)) Take(resolved, path, inferred);
   }
   for (const auto& [name, checksum] : files) checksums.Child(name).Set(checksum);

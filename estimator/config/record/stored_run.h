@@ -2,7 +2,8 @@
 // it.
 //
 // A job leaves much to be inferred, and a later release may infer it differently. So the record
-// keeps the result. A job that says what the record's job said takes all the rest from the record.
+// keeps the result. If a job's explicit settings equal those in the record, it takes every inferred
+// value from the record too.
 #pragma once
 
 #include <map>
@@ -16,12 +17,12 @@
 namespace scull {
 
 struct StoredRun {
-  // What the user said, as SaidPart gives it.
-  Settings said;
+  // The settings that the user gave explicitly, as ExplicitPart gives them.
+  Settings explicit_settings;
   // The FixedPart of the config with all that was inferred.
   ConfigNode resolved;
-  // The values that were inferred for free paths, such as the number of epochs.
-  ConfigNode inferred_free;
+  // The values that were inferred for changeable keys, such as the number of epochs.
+  ConfigNode inferred_changeable;
   std::optional<Preprocessing> preprocessing;
   // The checksums of the files that it named, and of the names of its table's columns.
   Settings files;
@@ -35,8 +36,8 @@ struct StoredRun {
 bool IsRecordOfJob(const std::map<std::string, std::string>& record);
 absl::StatusOr<StoredRun> ParseRecord(std::map<std::string, std::string> record);
 
-// What `config` says that the stored run neither said nor inferred, or leaves out although the
-// stored run said it.
+// The settings in which `config` departs from the stored run: those to which it gives another value
+// than the run had, and those that it leaves out although the run gave them explicitly.
 struct Edits {
   Settings before, now;
 };
@@ -47,7 +48,7 @@ Edits EditsSince(const StoredRun& run, const ConfigNode& config);
 absl::StatusOr<std::optional<ConfigNode>> Continued(const StoredRun& run, const ConfigNode& config);
 
 // The record of a job. `config` is as the user gave it, and `resolved` as it will run. If the job
-// continues a stored run with no edit, `unedited` is that run, whose words are then kept.
+// continues a stored run with no edit, `unedited` is that run, and its explicit settings are kept.
 std::map<std::string, std::string> RecordOf(const ConfigNode& config, const ConfigNode& resolved,
                                             const std::optional<Preprocessing>& preprocessing,
                                             const Settings& files, const StoredRun* unedited);

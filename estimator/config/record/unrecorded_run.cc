@@ -132,8 +132,8 @@ bool MayBeInferred(const std::string& name, const std::string& value, const Conf
 // What the user of the run must have said, as far as config.yaml and the present job show it.
 Settings SaidBefore(const ConfigNode& written, const ConfigNode& config) {
   const Settings before = SettingsOf(FixedPart(written));
-  Settings said;
-  for (const auto& [name, value] : SettingsOf(SaidPart(config))) {
+  Settings explicit_settings;
+  for (const auto& [name, value] : SettingsOf(ExplicitPart(config))) {
     const auto found = before.find(name);
     const bool is_same = found != before.end() && absl::EqualsIgnoreCase(found->second, value);
     const bool was_worked_out = (value == "auto" && found != before.end()) ||
@@ -179,9 +179,9 @@ absl::StatusOr<std::optional<StoredRun>> MigrateUnrecordedRun(const ConfigNode& 
   if (!text.ok() || text->find(kResolvedConfigHeader) == std::string::npos) return std::nullopt;
   SCULL_ASSIGN_OR_RETURN(ConfigNode written, ParseStoredYaml(*text, path));
   SCULL_RETURN_IF_ERROR(CheckConfig(ParentPath(path), written));
-  ReleaseScheduleLengths(written, SettingsOf(SaidPart(config)));
-  StoredRun run{.said = SaidBefore(written, config),
-                .inferred_free = DefaultLength(written, state),
+  ReleaseScheduleLengths(written, SettingsOf(ExplicitPart(config)));
+  StoredRun run{.explicit_settings = SaidBefore(written, config),
+                .inferred_changeable = DefaultLength(written, state),
                 .other_changes = OtherFiles(written, config, files)};
 
   SpellOutAssumptions(written, HadRawData(state));

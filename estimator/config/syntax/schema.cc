@@ -40,7 +40,7 @@ Key KeyOf(const RunSetting& setting) {
   key.rule.set_least(setting.config_least.value_or(setting.least.value_or(-HUGE_VAL)));
   key.rule.set_most(setting.config_most.value_or(setting.most.value_or(HUGE_VAL)));
   key.rule.set_path(setting.is_path);
-  if (setting.spelled == Spelled::kAlways)
+  if (setting.printed == Printed::kAlways)
     key.default_text = setting.config_default.value_or(ValueText(setting));
   return key;
 }

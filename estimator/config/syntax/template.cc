@@ -57,7 +57,7 @@ void SpellDefaults(ConfigNode& config, const Preprocessing* preprocessing) {
     const bool has_section =
         !NodeAt(config, setting.key.substr(0, setting.key.rfind('.'))).is_null();
     const bool is_missing =
-        node.is_null() && has_section && setting.spelled == Spelled::kInTemplate;
+        node.is_null() && has_section && setting.printed == Printed::kInTemplate;
     const std::string text = setting.config_default.value_or(ValueText(setting));
     // A default path is written anew, since the schema has made it absolute.
     if (!text.empty() && (is_missing || (node.is_default && node.is_path)))

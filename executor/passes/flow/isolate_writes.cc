@@ -28,8 +28,8 @@ void DropUnneeded(Flow& flow) {
 }
 
 // A write of state happens in place, so a writer reads a copy of any state that an earlier writer
-// changes, or that it changes itself while reading it out of step. Writers then wait only for
-// steps that write no state and for earlier writers, which leaves no cycle.
+// changes, or that it changes itself while reading other elements than the one it writes. Writers
+// then wait only for steps that write no state and for earlier writers, which leaves no cycle.
 void CopyOverwrittenState(Flow& flow) {
   const std::vector<int> writers = flow.Writers();
   std::vector<Step> copies;

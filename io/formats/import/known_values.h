@@ -27,7 +27,7 @@ struct KnownValue {
   // type and shape of `tensor` count.
   Tensor tensor;
   Shape symbolic;
-  // The inputs whose values in an example it follows from. It holds only while those are fed.
+  // The inputs whose sample values it was computed from. It holds only if a run feeds those values.
   std::set<std::string> assumed;
   // What each symbolic element is divided by, as in n * 0.5; empty if all are whole numbers.
   Ints denominators;

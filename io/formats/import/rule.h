@@ -95,8 +95,8 @@ class NodeUse {
   // As WithSize, but a tensor that the file made for its own batch is repeated for the freed one.
   Var Fitted(const Var& x, int axis, const Dim& size) const;
 
-  // x, for a node that keeps a symbolic axis although the file would drop it at size 1. Where that
-  // could change a result, that size is refused.
+  // Returns x. It is for a node that keeps a symbolic axis which ONNX would squeeze away at size 1.
+  // If that could change a result, a run in which the axis has size 1 is refused.
   Var AssumingNotOne(const Var& x, int axis) const;
 
   // The slices of x along an axis of constant size. All callers share one op, so that the gradient

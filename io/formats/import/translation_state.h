@@ -13,9 +13,10 @@ using VarMap = std::map<std::string, Var>;
 struct TranslationOptions {
   // The symbol that stands where the file fixes the batch size, with that size.
   SymbolValues file_batch;
-  // Values of inputs, for where one decides a shape. The outputs then refuse any other.
+  // Sample values of the inputs. If one of them decides a shape, a run with another value is
+  // refused.
   TensorMap example;
-  // Whether the program stands in for the file, and so must equal it at every size. A model that is
+  // Whether the program must give the same results as the file, at every size. A model that is
   // trained instead keeps its meaning when a size happens to be 1, where a Squeeze would change it.
   bool is_whole_model = false;
 };

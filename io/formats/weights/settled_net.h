@@ -24,7 +24,7 @@ struct SettledNet {
   std::map<std::string, size_t> index;
   // The weights that are statistics, frozen or not.
   std::set<std::string> statistics;
-  // Weights of the file that gave way to the equal one of an earlier call of their layer.
+  // Weights of the file that were dropped because an earlier call of their layer has an equal one.
   std::set<std::string> repeats;
   // For each layer that multiplies by learned weights, by its output: the data that it reads.
   std::map<std::string, std::string> layer_inputs;

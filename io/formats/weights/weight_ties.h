@@ -18,7 +18,7 @@ struct Ties {
   std::map<std::string, std::string> originals;
   // The copies that an `untie` pattern asked for, and those made because the tensor looked merged.
   std::set<std::string> requested, inferred;
-  // Weights that gave way to the equal one of an earlier call of their layer.
+  // Weights that were dropped because an earlier call of their layer has an equal one.
   std::set<std::string> repeats;
 };
 
