@@ -3,7 +3,6 @@
 #include "scull/estimator/preprocessed.h"
 #include "scull/estimator/step/feeds.h"
 #include "scull/estimator/step/signature_run.h"
-#include "scull/estimator/support/names.h"
 
 namespace scull {
 

@@ -5,7 +5,6 @@
 
 #include "scull/estimator/loop/model_layout.h"
 #include "scull/estimator/step/averages.h"
-#include "scull/estimator/support/names.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensor_file.h"
 

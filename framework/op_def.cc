@@ -140,9 +140,7 @@ absl::Status OpDef::CheckComplete() const {
 absl::StatusOr<Attrs> OpDef::CompleteAttrs(const Attrs& given) const {
   for (const auto& [name, value] : given.values()) {
     if (std::ranges::find(attrs_, name, &AttrDef::name) != attrs_.end()) continue;
-    std::vector<std::string> names;
-    for (const AttrDef& def : attrs_) names.push_back(def.name);
-    return InvalidArgument("unknown attribute '", name, "'", DidYouMean(name, names));
+    return InvalidArgument("unknown attribute '", name, "'", DidYouMean(name, NamesOf(attrs_)));
   }
   Attrs complete;
   for (const AttrDef& def : attrs_) {

@@ -19,10 +19,6 @@ const OpDef* OpRegistry::Find(const std::string& type) const {
   return found == defs_->end() ? nullptr : found->second.get();
 }
 
-std::vector<std::string> OpRegistry::Names() const {
-  std::vector<std::string> names;
-  for (const auto& [name, def] : *defs_) names.push_back(name);
-  return names;
-}
+std::vector<std::string> OpRegistry::Names() const { return NamesOf(*defs_); }
 
 }  // namespace scull

@@ -11,9 +11,8 @@ absl::StatusOr<Tensor> Scope::Entry::Read() const { return resident ? resident->
 absl::StatusOr<Tensor> Scope::Get(const std::string& name) const {
   SCULL_RETURN_IF_ERROR(status_);
   if (const auto found = entries_.find(name); found != entries_.end()) return found->second.Read();
-  std::vector<std::string> names;
-  for (const auto& [known, entry] : entries_) names.push_back(known);
-  return absl::NotFoundError(Text("there is no state '", name, "'", DidYouMean(name, names)));
+  return absl::NotFoundError(
+      Text("there is no state '", name, "'", DidYouMean(name, NamesOf(entries_))));
 }
 
 absl::StatusOr<TensorMap> Scope::GetAll() const {

@@ -55,6 +55,20 @@ absl::Status WithContext(const absl::Status& status, std::string_view context);
 // If none is close and they are few, it lists them instead. It is empty if `valid` is.
 std::string DidYouMean(std::string_view name, const std::vector<std::string>& valid);
 
+// The keys of a map, or else the member `name` of each item, as DidYouMean and NameList take them.
+template <typename Items>
+std::vector<std::string> NamesOf(const Items& items) {
+  std::vector<std::string> names;
+  for (const auto& item : items) {
+    if constexpr (requires { item.first; }) {
+      names.emplace_back(item.first);
+    } else {
+      names.emplace_back(item.name);
+    }
+  }
+  return names;
+}
+
 // Lists names for a message, such as "a, b, c and 7 more".
 std::string NameList(const std::vector<std::string>& names, size_t most_shown = 8);
 

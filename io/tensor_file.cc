@@ -47,12 +47,10 @@ absl::StatusOr<Tensor> ReadTensor(const std::string& path, const std::string& na
   SCULL_ASSIGN_OR_RETURN(const TensorMap tensors, ReadTensors(path, files));
   const auto found = tensors.size() == 1 ? tensors.begin() : tensors.find(name);
   if (found != tensors.end()) return found->second;
-  std::vector<std::string> names;
-  for (const auto& entry : tensors) names.push_back(entry.first);
-  return InvalidArgument(path, " holds ", tensors.size(), " tensors",
-                         name.empty()
-                             ? "; expected one"
-                             : Text(", none called '", name, "'", DidYouMean(name, names)));
+  return InvalidArgument(
+      path, " holds ", tensors.size(), " tensors",
+      name.empty() ? "; expected one"
+                   : Text(", none called '", name, "'", DidYouMean(name, NamesOf(tensors))));
 }
 
 absl::Status WriteNpy(const std::string& path, const Tensor& tensor, FileSystem& files) {

@@ -48,9 +48,7 @@ class Table {
   absl::StatusOr<Instance> Instantiate(const std::string& name) const {
     const auto found = entries_.find(name);
     if (found != entries_.end()) return found->second.instantiate();
-    std::vector<std::string> names;
-    for (const auto& [known, entry] : entries_) names.push_back(known);
-    return InvalidArgument("unknown type '", name, "'", DidYouMean(name, names));
+    return InvalidArgument("unknown type '", name, "'", DidYouMean(name, NamesOf(entries_)));
   }
 
   const std::map<std::string, Entry>& entries() const { return entries_; }

@@ -3,7 +3,6 @@
 
 #include "scull/estimator/c/boundary.h"
 #include "scull/estimator/c/tensors.h"
-#include "scull/estimator/support/names.h"
 #include "scull/io/formats/imported_model.h"
 
 struct ScullPredictor {

@@ -4,7 +4,6 @@
 
 #include "scull/estimator/c/boundary.h"
 #include "scull/estimator/c/tensors.h"
-#include "scull/estimator/support/names.h"
 #include "scull/io/program_file.h"
 
 struct ScullTrainer {

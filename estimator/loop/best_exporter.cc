@@ -8,7 +8,6 @@
 #include "scull/estimator/identity/program_description.h"
 #include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/loop/model_directory.h"
-#include "scull/estimator/support/names.h"
 #include "scull/io/tensors/state_checks.h"
 
 namespace scull {

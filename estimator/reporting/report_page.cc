@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "absl/strings/str_replace.h"
-#include "scull/estimator/support/names.h"
 
 namespace scull {
 namespace {

@@ -1,7 +1,6 @@
 #include "scull/estimator/step/signature_run.h"
 
 #include "scull/estimator/step/feeds.h"
-#include "scull/estimator/support/names.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/inference_model.h"
 

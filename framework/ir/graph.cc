@@ -221,9 +221,8 @@ int Graph::Find(const std::string& name) const {
 
 absl::StatusOr<int> Graph::Lookup(const std::string& name) const {
   if (const int id = Find(name); id >= 0) return id;
-  std::vector<std::string> names;
-  for (const Value& value : values) names.push_back(value.name);
-  return absl::NotFoundError(Text("there is no variable '", name, "'", DidYouMean(name, names)));
+  return absl::NotFoundError(
+      Text("there is no variable '", name, "'", DidYouMean(name, NamesOf(values))));
 }
 
 std::vector<bool> Graph::Needed(std::vector<bool> roots) const {

@@ -60,9 +60,8 @@ Ints AxisRange(int64_t first, int64_t end) {
 
 absl::StatusOr<DType> DTypeNamed(std::string_view name) {
   if (const auto dtype = ParseDType(name)) return *dtype;
-  std::vector<std::string> names;
-  for (const ElementType& type : kElementTypes) names.emplace_back(type.name);
-  return InvalidArgument("unknown element type '", name, "'", DidYouMean(name, names));
+  return InvalidArgument("unknown element type '", name, "'",
+                         DidYouMean(name, NamesOf(kElementTypes)));
 }
 
 std::string ToString(const Type& type) { return Text(type.dtype, type.shape); }

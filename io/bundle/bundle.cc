@@ -44,12 +44,11 @@ absl::StatusOr<Signature> ChosenOutputs(const Program& program, const BundleOpti
   if (options.outputs.empty()) return signature;
 
   const std::map<std::string, std::string> vars(signature.outputs.begin(), signature.outputs.end());
-  std::vector<std::string> names;
-  for (const auto& [name, var] : vars) names.push_back(name);
   Signature chosen{signature.name};
   for (const std::string& name : options.outputs) {
     if (!vars.contains(name))
-      return InvalidArgument("the model has no output '", name, "'", DidYouMean(name, names));
+      return InvalidArgument("the model has no output '", name, "'",
+                             DidYouMean(name, NamesOf(vars)));
     chosen.outputs.emplace_back(name, vars.at(name));
   }
   return chosen;

@@ -84,11 +84,7 @@ absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
   return ImportedModel(impl);
 }
 
-std::vector<std::string> ImportedModel::inputs() const {
-  Strings names;
-  for (const NetInput& input : impl_->model.net.inputs) names.push_back(input.name);
-  return names;
-}
+std::vector<std::string> ImportedModel::inputs() const { return NamesOf(impl_->model.net.inputs); }
 
 const std::vector<std::string>& ImportedModel::outputs() const { return impl_->model.net.outputs; }
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "gflags/gflags.h"
-#include "scull/estimator/support/names.h"
 #include "scull/framework/status.h"
 
 // The flags that several commands take. Any other is defined beside the code that reads it.

@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "scull/estimator/support/names.h"
 #include "scull/framework/status.h"
 
 namespace scull {

@@ -14,10 +14,8 @@ absl::StatusOr<SymbolValues> MatchFeeds(const Program& program, const TensorMap&
   for (const auto& [name, feed] : feeds) {
     const VarDesc* input = program.FindVar(name);
     if (input == nullptr || input->kind != VarKind::kInput) {
-      std::vector<std::string> names;
-      for (const VarDesc& var : program.VarsOfKind(VarKind::kInput)) names.push_back(var.name);
       return InvalidArgument("feed '", name, "' ", feed, " is not an input of the program",
-                             DidYouMean(name, names));
+                             DidYouMean(name, NamesOf(program.VarsOfKind(VarKind::kInput))));
     }
     for (int i = 0; i < feed.rank() && feed.rank() == std::ssize(input->type.shape); ++i) {
       const std::string symbol = input->type.shape[i].symbol();

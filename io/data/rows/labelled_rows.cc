@@ -10,8 +10,6 @@ namespace scull {
 absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Column>& labels,
                                      std::vector<std::string>& notes) {
   if (labels.empty()) return data;
-  std::vector<std::string> names;
-  for (const Column& label : labels) names.push_back(label.name);
   std::string first;
   const auto has_labels = [&](const RowView& row) {
     for (size_t i = 0; i < labels.size(); ++i) {
@@ -24,7 +22,7 @@ absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Colu
     }
     return true;
   };
-  SCULL_ASSIGN_OR_RETURN(const RawData labelled, SelectRows(data, names, has_labels));
+  SCULL_ASSIGN_OR_RETURN(const RawData labelled, SelectRows(data, NamesOf(labels), has_labels));
   if (labelled.row_count() == 0) {
     return InvalidArgument(
         first, ": no row has a label",

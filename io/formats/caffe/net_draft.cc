@@ -155,9 +155,7 @@ absl::StatusOr<BlobValue> NetDraft::Read(const std::string& blob) {
     read_.insert(value->name);
     return *value;
   }
-  Strings known;
-  for (const auto& [name, value] : blobs_) known.push_back(name);
-  return InvalidArgument("nothing before it gives '", blob, "'", DidYouMean(blob, known));
+  return InvalidArgument("nothing before it gives '", blob, "'", DidYouMean(blob, NamesOf(blobs_)));
 }
 
 void NetDraft::Write(const std::string& blob, const BlobValue& value) {
