@@ -12,7 +12,8 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/executor/cpu/kernels/conv/conv.h"
+#include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/conv/conv_spec.h"
 #include "scull/executor/passes/passes.h"
 #include "scull/executor/plan/map_assembler.h"
 

@@ -10,14 +10,18 @@ namespace {
 
 using namespace dense;  // NOLINT(google-build-using-namespace): this file is made of its pieces.
 
-constexpr int64_t kBlockQueries = 66;
+constexpr int64_t kBlockQueries = 11 * kTileRows;
+// The softmax of one score, in multiply-adds, and how many times as much the gradient takes in all.
+constexpr int64_t kSoftmaxWork = 32, kGradientFactor = 3;
 
+// The blocks of queries and the layout of scratch. `stride` is that of a block's rows of scores.
 struct Plan {
   Plan(const AttentionSpec& spec, bool gradient)
       : blocks(DivideUp(spec.queries, kBlockQueries)),
-        stride((DivideUp(spec.keys, kStrip) | 1) * kStrip),
+        stride(OddLines(spec.keys)),
         work(PointsOf(spec.batch) * spec.queries * spec.keys *
-             (spec.features + spec.value_features + 32) * (gradient ? 3 : 1)) {
+             (spec.features + spec.value_features + kSoftmaxWork) *
+             (gradient ? kGradientFactor : 1)) {
     const int64_t rows = std::min(spec.queries, kBlockQueries);
     keys_across = layout.PerWorker<float>(PackedFloats(spec.features, spec.keys));
     weights = layout.PerWorker<float>(rows * stride);
@@ -32,7 +36,7 @@ struct Plan {
 
   int64_t blocks, stride, work;
   ScratchLayout layout;
-  // Packed with the keys along the columns ("across") or along the depth ("down").
+  // These are packed with the keys along the columns ("across") or along the depth ("down").
   Slot<float> keys_across, values_across, down;
   Slot<float> weights, gradients, block;
 };
@@ -55,8 +59,10 @@ class Head {
     return {Row(data, matrices, row), matrices.row_stride, 1};
   }
 
-  Range Queries(int64_t block) const { return Piece(spec_.queries, plan_.blocks, block, 6); }
-  // Those that any of the queries may see.
+  Range Queries(int64_t block) const {
+    return Piece(spec_.queries, plan_.blocks, block, kTileRows);
+  }
+  // The number of keys that any of the queries may see.
   int64_t Keys(Range queries) const {
     return spec_.causal ? std::min(spec_.keys, queries.end) : spec_.keys;
   }
@@ -109,6 +115,7 @@ class Head {
   // The keys' rows of `to` += transposed factors * rows.
   void Spread(Slot<float> factors, Range queries, Matrix rows, int64_t features, float* to,
               const Matrices& layout) const {
+    // The first block clears the rows that it does not write, since later blocks add to them.
     for (int64_t key = Keys(queries); queries.begin == 0 && key < spec_.keys; ++key)
       std::fill_n(Row(to, layout, key), features, 0.0F);
     PackStrips(rows, queries.size(), features, Get(plan_.block));
@@ -145,6 +152,7 @@ size_t AttentionGradScratchBytes(const AttentionSpec& spec, int workers) {
 void Attention(const AttentionSpec& spec, const float* query, const float* key, const float* value,
                const float* mask, float* y, float* log_sums, const Workspace& work) {
   const Plan plan(spec, false);
+  // With fewer heads than workers, several workers share the blocks of a head.
   const int64_t heads = PointsOf(spec.batch),
                 shares = std::min(plan.blocks, DivideUp(work.parallel.workers, heads));
   ForItems(work.parallel, heads * shares, plan.work, [&](int64_t item, int worker) {

@@ -1,10 +1,12 @@
-// Attention and its gradient, a few queries at a time, so that the matrix of scores never exists.
+// These kernels compute attention and its gradient without ever storing the whole matrix of scores.
+//
+// Each head packs its keys and values once, and then takes a block of queries at a time: it
+// multiplies them by the keys, turns those scores into weights, and multiplies the weights by the
+// values. The forward kernel also writes each query's log-sum-exp, with which the gradient computes
+// the weights again.
 #pragma once
 
-#include <cstddef>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

@@ -3,17 +3,13 @@
 #include <algorithm>
 #include <type_traits>
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/channels/channels.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
-#include "scull/executor/cpu/kernels/channels/normalization-inl.h"
+#include "scull/executor/cpu/kernels/channels/fused_operands-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
-
-constexpr Floats d;
 
 // Calls `visit(row, rows, channel, lanes)`, with the rows as a constant. Taking several at a time
 // spares loading each channel's numbers and sums for every row, and still reads memory in order.
@@ -115,6 +111,7 @@ HWY_INLINE void Recenter(int64_t width, float count, float* sums, int64_t stride
   }
 }
 
+// The origin moves to the mean when a part has seen 16 rows, then 64, and so on.
 void AddMomentsOnTarget(const Rows& x, float* sums, int64_t stride) {
   const auto seen = static_cast<int64_t>(sums[0]);
   for (int64_t row = 0, limit = 16; row < x.count; limit *= 4) {
@@ -195,32 +192,20 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu::dense {
-namespace {
 
-HWY_EXPORT(TransformOnTarget);
-HWY_EXPORT(AddMomentsOnTarget);
-HWY_EXPORT(SumGradientsOnTarget);
-HWY_EXPORT(GradientsOnTarget);
-
-}  // namespace
-
-void CopyRows(const Rows& from, const Normalization& normalization, float* to, int64_t to_stride) {
-  HWY_DYNAMIC_DISPATCH(TransformOnTarget)(from, normalization, nullptr, to, to_stride);
-}
-
-void NormalizeRows(const Rows& x, const Normalization& normalization, const float* addend,
-                   float* y) {
-  HWY_DYNAMIC_DISPATCH(TransformOnTarget)(x, normalization, addend, y, x.stride);
+void CopyRows(const Rows& from, const Normalization& normalization, float* to, int64_t to_stride,
+              const float* addend) {
+  SCULL_DISPATCH(TransformOnTarget)(from, normalization, addend, to, to_stride);
 }
 
 void SumGradientRows(const Rows& x, const float* dy, const Normalization& normalization,
                      float* sums, int64_t stride) {
-  HWY_DYNAMIC_DISPATCH(SumGradientsOnTarget)(x, dy, normalization, sums, stride);
+  SCULL_DISPATCH(SumGradientsOnTarget)(x, dy, normalization, sums, stride);
 }
 
 void GradientRows(const Rows& x, const float* dy, const Normalization& normalization,
                   const float* slope, const float* offset, float* dx) {
-  HWY_DYNAMIC_DISPATCH(GradientsOnTarget)(x, dy, normalization, slope, offset, dx);
+  SCULL_DISPATCH(GradientsOnTarget)(x, dy, normalization, slope, offset, dx);
 }
 
 void MomentParts::Clear(const Workspace& work) const {
@@ -230,7 +215,7 @@ void MomentParts::Clear(const Workspace& work) const {
 void MomentParts::Add(int64_t part, int64_t first_channel, const Rows& rows,
                       const Workspace& work) const {
   float* sums = ScratchLayout().Get(work, sums_) + part * kSums * stride_ + first_channel;
-  HWY_DYNAMIC_DISPATCH(AddMomentsOnTarget)(rows, sums, stride_);
+  SCULL_DISPATCH(AddMomentsOnTarget)(rows, sums, stride_);
 }
 
 // In float64, every part's sums move to the first part's origin without loss.
@@ -262,8 +247,8 @@ void Epilogue::Apply(Range pixels, Range channels, int64_t part) const {
   const int64_t first = pixels.begin * channels_ + channels.begin;
   const Rows block{operands_.result + first, pixels.size(), channels.size(), channels_};
   if (fusion_.addend || fusion_.relu)
-    NormalizeRows(block, {.relu = fusion_.relu},
-                  fusion_.addend ? operands_.addend + first : nullptr, operands_.result + first);
+    CopyRows(block, {.relu = fusion_.relu}, operands_.result + first, channels_,
+             fusion_.addend ? operands_.addend + first : nullptr);
   if (fusion_.moments) moments_.Add(part, channels.begin, block, work_);
 }
 

@@ -1,9 +1,11 @@
-// Loops over rows of channels that the dense kernels run on data while it is in cache.
+// These loops work on rows of channels: they normalize them, take their moments, and add an addend
+// or a ReLU. Batch norm's kernels are made of them, and products and convolutions run them on each
+// block while it is still in cache.
 #pragma once
 
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/channels/fused_operands.h"
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/gemm/tiles.h"
 
@@ -15,8 +17,10 @@ struct Rows {
   int64_t count, width, stride;
 };
 
-// Copies them through `normalization`, which may be empty. They may stay in place.
-void CopyRows(const Rows& from, const Normalization& normalization, float* to, int64_t to_stride);
+// Copies rows through `normalization`, which may be empty, and adds any `addend` before its ReLU.
+// The addend has `to_stride`. The rows may stay in place.
+void CopyRows(const Rows& from, const Normalization& normalization, float* to, int64_t to_stride,
+              const float* addend = nullptr);
 
 // Each channel's mean and variance, gathered in parts that are combined in a fixed order.
 //
@@ -38,14 +42,15 @@ class MomentParts {
   void Finish(float* mean, float* variance, const Workspace& work) const;
 
  private:
-  // A count, the origin, and the sums of the differences and of their squares.
+  // Each channel of a part has a count, the origin, and the sums of the differences and of their
+  // squares.
   static constexpr int64_t kSums = 4;
 
   int64_t parts_ = 0, channels_ = 0, stride_ = 0;
   Slot<float> sums_;
 };
 
-// What follows the sums of a product or convolution: the addend, the ReLU and the moments.
+// Does what follows the sums of a product or convolution: the addend, the ReLU and the moments.
 class Epilogue {
  public:
   Epilogue(const Fusion& fusion, const FusedOperands& operands, int64_t channels,
@@ -54,7 +59,8 @@ class Epilogue {
     if (fusion.moments) moments.Clear(work);
   }
 
-  // Once for each block of the result, as soon as it is written. One thread at a time has a part.
+  // Call it once for each block of the result, as soon as that is written. Only one thread at a
+  // time may add to the same channels of a part.
   void Apply(Range pixels, Range channels, int64_t part) const;
 
   // If so, a kernel may apply the ReLU as it writes, instead of calling Apply.
@@ -72,13 +78,13 @@ class Epilogue {
   const Workspace& work_;
 };
 
-// The kernels of normalization.h, on some of the rows.
-void NormalizeRows(const Rows& x, const Normalization& normalization, const float* addend,
-                   float* y);
-// Adds each channel's sums of dy, and of dy * (x - mean), to `sums` and to `sums + stride`.
+// These are the two passes of NormalizeGrad, on some of the rows.
+//
+// The first adds each channel's sums of dy, and of dy * (x - mean), to `sums` and to `sums +
+// stride`.
 void SumGradientRows(const Rows& x, const float* dy, const Normalization& normalization,
                      float* sums, int64_t stride);
-// dx = dy * scale - (x - mean) * slope - offset.
+// The second writes dx = dy * scale - (x - mean) * slope - offset.
 void GradientRows(const Rows& x, const float* dy, const Normalization& normalization,
                   const float* slope, const float* offset, float* dx);
 

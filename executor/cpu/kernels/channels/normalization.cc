@@ -10,53 +10,48 @@ namespace {
 
 using dense::Piece, dense::Range, dense::RoundUp, dense::kStrip;
 
-// Of the time that a pass over memory takes for one element.
+// What one element costs in a pass that sums, and in Normalize.
 constexpr int64_t kElementWork = 16;
+constexpr double kElementNanoseconds = 0.2;
 
-// Short enough for float sums, and long enough to be worth a task.
+// The number of parts that the rows are summed in. It decides the bits.
 int64_t PartsOf(int64_t rows, int64_t width) {
-  const int64_t for_threads = std::min({rows / 32, rows * width / (16 << 10), int64_t{32}});
-  return std::max(for_threads, dense::DivideUp(rows, 4096));
+  constexpr int64_t kLeastRows = 32, kMostRows = 4096;
+  return dense::SummedParts(rows, width, kLeastRows, kMostRows);
 }
 
 dense::Rows Part(const float* x, Range rows, int64_t width) {
   return {x + rows.begin * width, rows.size(), width, width};
 }
 
-struct MomentsPlan {
-  explicit MomentsPlan(const MomentsSpec& spec)
-      : parts(PartsOf(spec.rows, spec.width)), moments(parts, spec.width, layout) {}
-
-  dense::ScratchLayout layout;
-  int64_t parts;
-  dense::MomentParts moments;
-};
-
 }  // namespace
 
 size_t MomentsScratchBytes(const MomentsSpec& spec, int workers) {
-  return MomentsPlan(spec).layout.Bytes(workers);
+  dense::ScratchLayout layout;
+  const dense::MomentParts moments(PartsOf(spec.rows, spec.width), spec.width, layout);
+  return layout.Bytes(workers);
 }
 
 void Moments(const MomentsSpec& spec, const float* x, float* mean, float* variance,
              const Workspace& work) {
-  const MomentsPlan plan(spec);
-  plan.moments.Clear(work);
-  dense::ForItems(
-      work.parallel, plan.parts, spec.rows * spec.width * kElementWork, [&](int64_t part, int) {
-        plan.moments.Add(part, 0, Part(x, Piece(spec.rows, plan.parts, part), spec.width), work);
-      });
-  plan.moments.Finish(mean, variance, work);
+  const int64_t parts = PartsOf(spec.rows, spec.width);
+  dense::ScratchLayout layout;
+  const dense::MomentParts moments(parts, spec.width, layout);
+  moments.Clear(work);
+  dense::ForItems(work.parallel, parts, spec.rows * spec.width * kElementWork,
+                  [&](int64_t part, int) {
+                    moments.Add(part, 0, Part(x, Piece(spec.rows, parts, part), spec.width), work);
+                  });
+  moments.Finish(mean, variance, work);
 }
 
 void Normalize(const NormalizeSpec& spec, const float* x, const float* mean, const float* scale,
                const float* shift, const float* addend, float* y, const Workspace& work) {
-  ForRanges(work.parallel, spec.rows, 0.2 * static_cast<double>(spec.width),
+  ForRanges(work.parallel, spec.rows, kElementNanoseconds * static_cast<double>(spec.width),
             [&](int64_t begin, int64_t end, int) {
               const int64_t first = begin * spec.width;
-              dense::NormalizeRows(Part(x, {begin, end}, spec.width),
-                                   {mean, scale, shift, spec.relu},
-                                   addend ? addend + first : nullptr, y + first);
+              dense::CopyRows(Part(x, {begin, end}, spec.width), {mean, scale, shift, spec.relu},
+                              y + first, spec.width, addend ? addend + first : nullptr);
             });
 }
 
@@ -80,7 +75,7 @@ void NormalizeGrad(const NormalizeSpec& spec, const float* x, const float* mean,
                            stride);
   });
 
-  // These take the place of the first part's sums.
+  // Each channel's offset and slope take the place of the first part's sums.
   float *offset = sums, *slope = sums + stride;
   for (int64_t channel = 0; channel < width; ++channel) {
     double plain = 0, centered = 0;

@@ -1,18 +1,10 @@
-// Chooses the algorithm for each convolution, from its shape alone.
 #include "scull/executor/cpu/kernels/conv/conv.h"
 
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/conv/conv_bands.h"
-#include "scull/executor/cpu/kernels/conv/conv_depthwise.h"
-#include "scull/executor/cpu/kernels/conv/conv_interleaved.h"
-#include "scull/executor/cpu/kernels/conv/conv_pointwise.h"
-#include "scull/executor/cpu/kernels/conv/conv_scatter.h"
-#include "scull/executor/cpu/kernels/conv/conv_windows.h"
-#include "scull/executor/cpu/kernels/conv/conv_winograd.h"
+#include "scull/executor/cpu/kernels/conv/conv_algorithms.h"
 #include "scull/executor/cpu/kernels/gemm/gemm.h"
 #include "scull/executor/cpu/kernels/gemm/matmul.h"
-#include "scull/executor/cpu/kernels/gemm/tiles.h"
 
 namespace scull::cpu {
 namespace {
@@ -26,48 +18,89 @@ bool IsEmpty(const ConvSpec& spec) {
                    spec.width.output, spec.width.kernel}) == 0;
 }
 
-// Whether images use the vectors so much better than channels do that transposing them pays. The
-// costs are rough cycles for one output pixel. A tile of one strip or one row needs a load for each
-// multiplication, and runs at little more than half speed.
+// Whether images use the vectors so much better than channels do that transposing them pays.
 bool Interleaves(const ConvShape& shape) {
   using dense::DivideUp, dense::kStrip;
+  // Rough cycles for the multiply-add of one strip, with vectors along the channels or along the
+  // images. A thin tile, of one strip or one row, needs a load for each multiplication.
+  constexpr double kChannelCycles = 0.55, kImageCycles = 0.6, kThinTileCycles = 0.9;
+  // Rough cycles to transpose one strip. An input counts twice.
+  constexpr double kTransposeCycles = 6;
+
+  // Both costs are for one output pixel: of one image, and of a strip of images.
   const int64_t strips = shape.depthwise ? DivideUp(shape.out_channels, kStrip)
                                          : shape.groups * DivideUp(shape.group_outputs, kStrip);
-  const double by_channels = (shape.group_outputs <= kStrip ? 0.9 : 0.55) * shape.depth * strips;
+  const double by_channels =
+      (shape.group_outputs <= kStrip ? kThinTileCycles : kChannelCycles) * shape.depth * strips;
 
-  const double multiply = (shape.group_outputs == 1 ? 0.9 : 0.6) * shape.depth * shape.out_channels;
+  const double multiply = (shape.group_outputs == 1 ? kThinTileCycles : kImageCycles) *
+                          shape.depth * shape.out_channels;
   const int64_t inputs = shape.in_channels * shape.height.stride * shape.width.stride;
-  const double by_images = multiply + 6.0 * (2 * inputs + shape.out_channels);
+  const double by_images = multiply + kTransposeCycles * (2 * inputs + shape.out_channels);
   return by_images * DivideUp(shape.batch, kStrip) < by_channels * shape.batch;
 }
 
-// Calls `use` with the algorithm that suits the spec, which is not empty.
-template <typename F>
-auto WithAlgorithm(const ConvSpec& spec, Direction direction, int workers, const F& use) {
-  const ConvShape shape(spec);
-  const bool of_filter = direction == Direction::kFilter;
-  if (direction != Direction::kInput && Interleaves(shape))
-    return of_filter ? use(dense::InterleavedFilterGrad(shape))
-                     : use(dense::InterleavedConv(shape));
-  if (shape.depthwise) return use(dense::Depthwise(shape, direction));
-  if (dense::IsPointwise(spec)) return use(dense::Pointwise(shape, direction));
+bool IsPointwise(const WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.output == axis.input;
+}
+
+// A convolution that multiplies each pixel by one matrix is a product, and so are its gradients.
+class Pointwise {
+ public:
+  explicit Pointwise(const ConvShape& shape) : shape_(shape) {}
+
+  std::optional<PackSpec> Packing() const { return MatmulPacking(AsMatmul()); }
+  size_t ScratchBytes() const { return MatmulScratchBytes(AsMatmul(), shape_.workers); }
+
+  void Run(FusedOperands operands, const Workspace& work) const {
+    const bool of_filter = shape_.direction == Direction::kFilter;
+    if (of_filter) std::swap(operands.first, operands.second);
+    FloatMatmul(AsMatmul(), operands, of_filter ? dense::Normalized::kB : dense::Normalized::kA,
+                work);
+  }
+
+ private:
+  // The sizes are m, n and k, and then come the row and column strides of a and of b.
+  MatmulSpec AsMatmul() const {
+    const int64_t pixels = shape_.batch * shape_.pixels, in = shape_.in_channels,
+                  out = shape_.out_channels;
+    constexpr DType kFloat = DType::kFloat32;
+    if (shape_.direction == Direction::kForward)  // y = x * transposed filter
+      return {kFloat, {}, {}, {}, pixels, out, in, in, 1, 1, in, shape_.fusion};
+    if (shape_.direction == Direction::kInput)  // dx = dy * filter
+      return {kFloat, {}, {}, {}, pixels, in, out, out, 1, in, 1, shape_.fusion};
+    // dfilter = transposed dy * x
+    return {kFloat, {}, {}, {}, out, in, pixels, 1, out, in, 1, shape_.fusion};
+  }
+
+  const ConvShape& shape_;
+};
+
+// Chooses the algorithm for a shape that is not empty. The number of workers plays no part.
+dense::ConvAlgorithm AlgorithmFor(const ConvShape& shape) {
+  const bool of_input = shape.direction == Direction::kInput;
+  const bool of_filter = shape.direction == Direction::kFilter;
+  if (!of_input && Interleaves(shape))
+    return of_filter ? dense::kInterleavedFilterGrad : dense::kInterleavedConv;
+  if (shape.depthwise) return dense::kDepthwise;
+  if (shape.groups == 1 && IsPointwise(shape.height) && IsPointwise(shape.width))
+    return dense::AlgorithmOf<Pointwise>();
   if (dense::SuitsWinograd(shape))
-    return of_filter ? use(dense::WinogradFilterGrad(shape))
-                     : use(dense::WinogradConv(shape, direction, workers));
-  if (direction == Direction::kInput) return use(dense::ScatterInputGrad(shape));
-  return of_filter ? use(dense::WindowFilterGrad(shape)) : use(dense::WindowConv(shape));
+    return of_filter ? dense::kWinogradFilterGrad : dense::kWinogradConv;
+  if (of_input) return dense::kScatterInputGrad;
+  return of_filter ? dense::kWindowFilterGrad : dense::kWindowConv;
 }
 
 size_t ScratchBytes(const ConvSpec& spec, Direction direction, int workers) {
   if (IsEmpty(spec)) return 0;
-  return WithAlgorithm(spec, direction, workers,
-                       [&](const auto& algorithm) { return algorithm.ScratchBytes(workers); });
+  const ConvShape shape(spec, direction, workers);
+  return AlgorithmFor(shape).scratch_bytes(shape);
 }
 
 void Run(const ConvSpec& spec, Direction direction, const FusedOperands& operands,
          const Workspace& work) {
-  WithAlgorithm(spec, direction, work.parallel.workers,
-                [&](const auto& algorithm) { algorithm.Run(operands, work); });
+  const ConvShape shape(spec, direction, work.parallel.workers);
+  AlgorithmFor(shape).run(shape, operands, work);
 }
 
 bool HasEpilogue(const Fusion& fusion) { return fusion.addend || fusion.relu || fusion.moments; }
@@ -96,12 +129,8 @@ bool ConvFilterGradSupports(const ConvSpec& spec) {
 
 std::optional<PackSpec> ConvPacking(const ConvSpec& spec) {
   if (IsEmpty(spec)) return std::nullopt;
-  return WithAlgorithm(spec, Direction::kForward, 1,
-                       [](const auto& algorithm) -> std::optional<PackSpec> {
-                         if constexpr (requires { algorithm.Packing(); })
-                           return algorithm.Packing();
-                         return std::nullopt;
-                       });
+  const ConvShape shape(spec);
+  return AlgorithmFor(shape).packing(shape);
 }
 
 void Pack(const PackSpec& spec, const float* weights, float* packed, const Workspace& work) {

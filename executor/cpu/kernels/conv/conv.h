@@ -1,10 +1,11 @@
-// 2D convolution and its two gradients.
+// These kernels compute a 2D convolution and its two gradients. Each picks one of the algorithms in
+// conv_algorithms.h from the shape alone, so the same shape always gives the same bits.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 
-#include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/channels/fused_operands.h"
 #include "scull/executor/cpu/kernels/conv/conv_spec.h"
 
 namespace scull::cpu {

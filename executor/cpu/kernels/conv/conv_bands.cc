@@ -42,7 +42,6 @@ Range Bands::Pixels(const Band& band) const {
 
 int64_t Bands::BufferFloats(int64_t channels) const {
   if (!shape_.padded) return 0;
-  // Any narrower range of channels fits too.
   return most_images_ * Span(shape_.height, most_rows_) * Span(shape_.width, shape_.width.output) *
          PixelStride(channels);
 }

@@ -1,18 +1,15 @@
-// The geometry that the convolution algorithms share.
+// The convolution algorithms share this geometry. A ConvShape holds the sizes that follow from a
+// spec, and Bands cuts the output into pieces that one worker computes from input that stays in its
+// cache.
 #pragma once
 
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/channels/fused_operands.h"
 #include "scull/executor/cpu/kernels/conv/conv_spec.h"
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 
 namespace scull::cpu::dense {
-
-// The inputs, padding included, from the first tap of `outputs` adjacent windows to the last.
-inline int64_t Span(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
 
 inline bool ReadsPadding(const WindowAxis& axis) {
   return axis.pad_before > 0 || Span(axis, axis.output) - axis.pad_before > axis.input;
@@ -21,10 +18,13 @@ inline bool ReadsPadding(const WindowAxis& axis) {
 // What is computed: y, or the gradient of x or of the filter.
 enum class Direction : uint8_t { kForward, kInput, kFilter };
 
-// A spec and the sizes that follow from it.
+// A spec, what is asked of it, and the sizes that follow from it.
 struct ConvShape : ConvSpec {
-  explicit ConvShape(const ConvSpec& spec)
+  explicit ConvShape(const ConvSpec& spec, Direction to_compute = Direction::kForward,
+                     int worker_count = 1)
       : ConvSpec(spec),
+        direction(to_compute),
+        workers(worker_count),
         group_inputs(in_channels / groups),
         group_outputs(out_channels / groups),
         taps(height.kernel * width.kernel),
@@ -32,8 +32,13 @@ struct ConvShape : ConvSpec {
         pixels(height.output * width.output),
         depthwise(groups > 1 && group_inputs == 1 && group_outputs == 1),
         padded(ReadsPadding(height) || ReadsPadding(width) || fusion.normalizes_input),
-        work(batch * pixels * out_channels * depth * (depthwise ? 8 : 1)) {}
+        work(batch * pixels * out_channels * depth * (depthwise ? kDepthwiseWork : 1)) {}
 
+  // A depthwise multiply-add is bound by memory, and takes as long as this many of a product's.
+  static constexpr int64_t kDepthwiseWork = 8;
+
+  Direction direction;
+  int workers;
   int64_t group_inputs, group_outputs, taps;
   int64_t depth;   // The weights of one output channel.
   int64_t pixels;  // Of one output image.
@@ -71,7 +76,8 @@ class Bands {
 
   // The size of the buffer that Read needs.
   int64_t BufferFloats(int64_t channels) const;
-  // Some channels of the input: where they lie, or else copied into `buffer` with their padding.
+  // Gives some channels of the input under a band. They are read where they lie, unless they must
+  // be padded or normalized, in which case they are copied into `buffer`.
   BandInput Read(const Band& band, const float* x, const Normalization& normalization,
                  Range channels, float* buffer) const;
 

@@ -1,19 +1,14 @@
-// The vector loops of depthwise convolution.
+#include "scull/executor/cpu/kernels/conv/conv_depthwise_loops.h"
+
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/conv/conv_depthwise.h"
-
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/conv/conv_depthwise_loops.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/gemm/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
-
-constexpr Floats d;
 
 // Each source vector is loaded once for all the taps of a run that read it. A kStride of 0 is any.
 template <int kWidth, int kStride, int kPixels>
@@ -81,13 +76,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu::dense {
-namespace {
 
-HWY_EXPORT(RowOnTarget);
-
-}  // namespace
-
-void Multiply(const DepthwiseRow& row) { HWY_DYNAMIC_DISPATCH(RowOnTarget)(row); }
+void Multiply(const DepthwiseRow& row) { SCULL_DISPATCH(RowOnTarget)(row); }
 
 }  // namespace scull::cpu::dense
 #endif

@@ -1,5 +1,5 @@
-// Describes a convolution, both to the kernels in conv.h and to the algorithms that they choose
-// between.
+// A ConvSpec describes a convolution, both to the kernels in conv.h and to the algorithms that they
+// choose between.
 #pragma once
 
 #include "scull/executor/cpu/kernels/support/specs.h"
@@ -12,7 +12,7 @@ struct ConvSpec {
   int64_t batch, in_channels, out_channels, groups;
   WindowAxis height, width;
   Fusion fusion;
-  bool winograd;  // Whether that algorithm may be used.
+  bool winograd;  // Whether Winograd's algorithm may be used.
 };
 
 }  // namespace scull::cpu

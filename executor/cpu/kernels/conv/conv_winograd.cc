@@ -1,7 +1,14 @@
-#include "scull/executor/cpu/kernels/conv/conv_winograd.h"
-
+// These algorithms compute 3x3 convolutions of stride 1, and their gradients, with a quarter of the
+// multiplications.
+//
+// The output is cut into 4x4 tiles. A worker transforms the input under a block of tiles into 36
+// planes (see winograd_transforms.h), multiplies each plane by the same plane of the filter as an
+// ordinary product over the channels, and transforms the results back.
 #include <algorithm>
 
+#include "scull/executor/cpu/kernels/channels/channels.h"
+#include "scull/executor/cpu/kernels/conv/conv_algorithms.h"
+#include "scull/executor/cpu/kernels/conv/winograd_transforms.h"
 #include "scull/executor/cpu/kernels/gemm/packing.h"
 
 namespace scull::cpu::dense {
@@ -10,14 +17,18 @@ namespace {
 constexpr int64_t kTaps = 9;
 // The filters that are turned into planes at a time.
 constexpr int64_t kFilterRun = 32;
-// Of the gradient: the channels on each side of a block, and the tiles of one pass over its sums.
+// The work of writing one float of a transformed filter.
+constexpr int64_t kFilterWork = 16;
+// A block has few tiles, to keep their planes in cache. It has more if the filter has more pairs of
+// channels than kSmallFilter, since each block must read it all.
+constexpr int64_t kBlockTiles = 48, kLongBlockTiles = 72, kSmallFilter = int64_t{128} * 128;
+// The filter's gradient has blocks of kBlockChannels on each side, and adds kPassTiles to its sums
+// in one pass. It sums in parts of at least kPartTiles, until it has kGradientTasks.
 constexpr int64_t kBlockChannels = 128, kPassTiles = 64;
-
-// An odd number of cache lines, so that the planes of one patch fall into different sets.
-int64_t PlaneFloats(int64_t floats) { return (DivideUp(floats, kStrip) | 1) * kStrip; }
+constexpr int64_t kPartTiles = 3 * kPassTiles, kGradientTasks = 16;
 
 // A packed filter is [strip, plane, depth, kStrip].
-int64_t FilterPlane(int64_t depth) { return PlaneFloats(depth * kStrip); }
+int64_t FilterPlane(int64_t depth) { return OddLines(depth * kStrip); }
 
 void PackFilterStrip(const PackSpec& spec, const float* filter, int64_t column, bool flipped,
                      float* to) {
@@ -41,21 +52,283 @@ void PackFilterStrip(const PackSpec& spec, const float* filter, int64_t column, 
 
 void PackFilter(const PackSpec& spec, const float* filter, bool flipped, float* to,
                 const Parallel& parallel) {
-  ForItems(parallel, DivideUp(spec.columns, kStrip), spec.floats * 16, [&](int64_t strip, int) {
-    PackFilterStrip(spec, filter, strip * kStrip, flipped,
-                    to + strip * kPlanes * FilterPlane(spec.depth));
-  });
+  ForItems(parallel, DivideUp(spec.columns, kStrip), spec.floats * kFilterWork,
+           [&](int64_t strip, int) {
+             PackFilterStrip(spec, filter, strip * kStrip, flipped,
+                             to + strip * kPlanes * FilterPlane(spec.depth));
+           });
 }
 
 // The convolution that gives the input's gradient.
-ConvShape Reversed(ConvSpec spec) {
+ConvShape Reversed(const ConvShape& shape) {
+  ConvSpec spec = shape;
   std::swap(spec.in_channels, spec.out_channels);
   for (WindowAxis* axis : {&spec.height, &spec.width}) {
     std::swap(axis->input, axis->output);
     axis->pad_before = 2 - axis->pad_before;
   }
-  return ConvShape(spec);
+  return ConvShape(spec, shape.direction, shape.workers);
 }
+
+// The tiles of an output, counted along its rows and through all images.
+class TileGrid {
+ public:
+  explicit TileGrid(const ConvShape& shape)
+      : shape_(shape),
+        across_(DivideUp(shape.width.output, kTile)),
+        down_(DivideUp(shape.height.output, kTile)),
+        count_(shape.batch * across_ * down_) {}
+
+  int64_t count() const { return count_; }
+  // Some channels of the input under a tile.
+  Square Patch(int64_t tile, Range channels) const {
+    const WindowAxis &height = shape_.height, &width = shape_.width;
+    const int64_t top = tile / across_ % down_ * kTile - height.pad_before,
+                  left = tile % across_ * kTile - width.pad_before;
+    const int64_t pixel = shape_.in_channels, image = tile / across_ / down_;
+    return {((image * height.input + top) * width.input + left) * pixel + channels.begin,
+            width.input * pixel,
+            pixel,
+            channels.size(),
+            Inside(top, 1, kPatch, height.input),
+            Inside(left, 1, kPatch, width.input)};
+  }
+
+  // Some channels of a tile of the output.
+  Square Tile(int64_t tile, Range channels) const {
+    const int64_t height = shape_.height.output, width = shape_.width.output,
+                  pixel = shape_.out_channels;
+    const int64_t top = tile / across_ % down_ * kTile, left = tile % across_ * kTile,
+                  image = tile / across_ / down_;
+    return {((image * height + top) * width + left) * pixel + channels.begin,
+            width * pixel,
+            pixel,
+            channels.size(),
+            {0, std::min(kTile, height - top)},
+            {0, std::min(kTile, width - left)}};
+  }
+
+  // Calls `visit(pixels)` for each run of adjacent output pixels that the tiles cover.
+  template <typename F>
+  void ForRuns(Range tiles, const F& visit) const {
+    const int64_t height = shape_.height.output, width = shape_.width.output;
+    for (int64_t tile = tiles.begin; tile < tiles.end;) {
+      const int64_t band = tile / across_, end = std::min(tiles.end, (band + 1) * across_);
+      const int64_t top = band % down_ * kTile, rows = std::min(kTile, height - top);
+      const int64_t left = (tile - band * across_) * kTile,
+                    right = std::min(width, (end - band * across_) * kTile);
+      const int64_t first = (band / down_ * height + top) * width;
+      if (right - left == width) visit(Range{first, first + rows * width});
+      for (int64_t row = 0; right - left < width && row < rows; ++row)
+        visit(Range{first + row * width + left, first + row * width + right});
+      tile = end;
+    }
+  }
+
+ private:
+  ConvShape shape_;
+  int64_t across_, down_, count_;
+};
+
+// Computes y, or the input's gradient, which is a convolution of dy with the filter turned around.
+class WinogradConv : public ConvPlan {
+ public:
+  explicit WinogradConv(const ConvShape& shape)
+      : ConvPlan(shape.direction == Direction::kInput ? Reversed(shape) : shape),
+        flipped_(shape.direction == Direction::kInput),
+        grid_(shape_) {
+    const int64_t in = shape_.in_channels, out = shape_.out_channels,
+                  panels = DivideUp(out, kPanel);
+    packing_ = {.layout = PackSpec::Layout::kWinograd,
+                .groups = 1,
+                .depth = in,
+                .columns = out,
+                .depth_stride = flipped_ ? out * kTaps : kTaps,
+                .column_stride = flipped_ ? kTaps : in * kTaps,
+                .floats = DivideUp(out, kStrip) * kPlanes * FilterPlane(in)};
+    tile_blocks_ =
+        DivideUp(grid_.count(), in * out <= kSmallFilter ? kBlockTiles : kLongBlockTiles);
+    if (tile_blocks_ > 1) tile_blocks_ = RoundUp(tile_blocks_, 2);
+    while (output_blocks_ < panels && tile_blocks_ * output_blocks_ < shape.workers)
+      ++output_blocks_;
+    packs_late_ = tile_blocks_ == 1 && !shape.fusion.packed;
+    panel_ = packs_late_ ? 2 * kStrip : kPanel;
+
+    const int64_t tiles = DivideUp(DivideUp(grid_.count(), kTileRows), tile_blocks_) * kTileRows;
+    input_stride_ = OddLines(in);
+    input_plane_ = OddLines(tiles * input_stride_);
+    output_plane_ = OddLines(tiles * panel_);
+    inputs_ = layout_.PerWorker<float>(kPlanes * input_plane_);
+    outputs_ = layout_.PerWorker<float>(kPlanes * output_plane_);
+    if (packs_late_)
+      filter_ = layout_.PerWorker<float>(panel_ / kStrip * kPlanes * FilterPlane(in));
+    if (!packs_late_ && !shape.fusion.packed) filter_ = layout_.Shared<float>(packing_.floats);
+    if (shape.fusion.moments) moments_ = MomentParts(tile_blocks_, out, layout_);
+  }
+
+  std::optional<PackSpec> Packing() const { return packing_; }
+  void Run(const FusedOperands& operands, const Workspace& work) const {
+    const float* packed = operands.second;
+    if (!shape_.fusion.packed && !packs_late_) {
+      PackFilter(packing_, operands.second, flipped_, layout_.Get(work, filter_), work.parallel);
+      packed = layout_.Get(work, filter_);
+    }
+    const Epilogue epilogue(shape_.fusion, operands, shape_.out_channels, moments_, work);
+    ForItems(work.parallel, tile_blocks_ * output_blocks_, shape_.work / 2,
+             [&](int64_t item, int worker) {
+               RunBlock(item / output_blocks_,
+                        Piece(shape_.out_channels, output_blocks_, item % output_blocks_, kPanel),
+                        operands, packed, epilogue, work, worker);
+             });
+    epilogue.Finish();
+  }
+
+ private:
+  void RunBlock(int64_t block, Range outputs, const FusedOperands& operands, const float* packed,
+                const Epilogue& epilogue, const Workspace& work, int worker) const {
+    const Range tiles = Piece(grid_.count(), tile_blocks_, block, kTileRows);
+    const int64_t in = shape_.in_channels, filter_plane = FilterPlane(in),
+                  filter_strip = kPlanes * filter_plane;
+    float* inputs = layout_.Get(work, inputs_, worker);
+    float* products = layout_.Get(work, outputs_, worker);
+    for (int64_t i = 0; i < tiles.size(); ++i)
+      TransformPatch(operands.first, grid_.Patch(tiles.begin + i, {0, in}), operands.input,
+                     {inputs + i * input_stride_, input_plane_});
+
+    for (int64_t first = outputs.begin; first < outputs.end; first += panel_) {
+      const Range panel{first, std::min(first + panel_, outputs.end)};
+      const int64_t strips = DivideUp(panel.size(), kStrip);
+      float* own = packs_late_ ? layout_.Get(work, filter_, worker) : nullptr;
+      for (int64_t strip = 0; packs_late_ && strip < strips; ++strip)
+        PackFilterStrip(packing_, operands.second, first + strip * kStrip, flipped_,
+                        own + strip * filter_strip);
+      const float* filter = packs_late_ ? own : packed + first / kStrip * filter_strip;
+      for (int64_t plane = 0; plane < kPlanes; ++plane) {
+        const int64_t next = (plane + 1) % kPlanes;
+
+        Lookahead ahead(filter + next * filter_plane, in * kStrip, next == 0 ? 0 : strips,
+                        filter_strip);
+        Multiply({.rows = tiles.size(),
+                  .columns = strips * kStrip,
+                  .depth = in,
+                  .a = inputs + plane * input_plane_,
+                  .a_row = input_stride_,
+                  .b = filter + plane * filter_plane,
+                  .b_strip = filter_strip,
+                  .c = products + plane * output_plane_,
+                  .c_row = panel_,
+                  .ahead = &ahead,
+                  .ahead_lines = ahead.lines()});
+      }
+      for (int64_t i = 0; i < tiles.size(); ++i) {
+        RestoreTile({products + i * panel_, output_plane_},
+                    operands.bias ? operands.bias + first : nullptr,
+                    grid_.Tile(tiles.begin + i, panel), operands.result);
+      }
+      grid_.ForRuns(tiles, [&](Range pixels) { epilogue.Apply(pixels, panel, block); });
+    }
+  }
+
+  bool flipped_;
+  TileGrid grid_;
+  PackSpec packing_;
+  int64_t tile_blocks_, output_blocks_ = 1, panel_;
+  // With one block of tiles each filter is used once, so it is transformed then, in cache.
+  bool packs_late_;
+  int64_t input_stride_, input_plane_, output_plane_;
+  Slot<float> filter_, inputs_, outputs_;
+  MomentParts moments_;
+};
+
+// Sums the tiles in a number of parts that depends on the shape alone, then adds up the parts.
+class WinogradFilterGrad : public ConvPlan {
+ public:
+  explicit WinogradFilterGrad(const ConvShape& shape)
+      : ConvPlan(shape),
+        grid_(shape),
+        output_blocks_(DivideUp(shape.out_channels, kBlockChannels)),
+        input_blocks_(DivideUp(shape.in_channels, kBlockChannels)),
+        parts_(std::clamp<int64_t>(grid_.count() / kPartTiles, 1,
+                                   DivideUp(kGradientTasks, output_blocks_ * input_blocks_))) {
+    if (parts_ > 2) parts_ -= parts_ % 2;  // An even number is easier to share equally.
+    const int64_t in = RoundUp(std::min(shape.in_channels, kBlockChannels), kStrip);
+    const int64_t out = RoundUp(std::min(shape.out_channels, kBlockChannels), kStrip);
+    plane_ = OddLines(std::max(in, out) / kStrip * OddLines(kPassTiles * kStrip));
+    sum_plane_ = OddLines(in * out);
+    inputs_ = layout_.PerWorker<float>(kPlanes * plane_);
+    gradients_ = layout_.PerWorker<float>(kPlanes * plane_);
+    sums_ = layout_.PerWorker<float>(kPlanes * sum_plane_);
+    if (parts_ > 1)
+      partial_filters_ = layout_.Shared<float>(parts_ * shape.out_channels * shape.depth);
+  }
+
+  void Run(const FusedOperands& operands, const Workspace& work) const {
+    const int64_t blocks = output_blocks_ * input_blocks_,
+                  size = shape_.out_channels * shape_.depth;
+    float* filters = parts_ > 1 ? layout_.Get(work, partial_filters_) : operands.result;
+    ForItems(work.parallel, parts_ * blocks, shape_.work / 2, [&](int64_t item, int worker) {
+      RunBlock(Piece(grid_.count(), parts_, item / blocks),
+               Piece(shape_.out_channels, output_blocks_, item % blocks / input_blocks_, kStrip),
+               Piece(shape_.in_channels, input_blocks_, item % input_blocks_, kStrip), operands,
+               filters + item / blocks * size, work, worker);
+    });
+    if (parts_ > 1) SumPartsInto(operands.result, filters, size, parts_, work.parallel);
+  }
+
+ private:
+  void RunBlock(Range tiles, Range outputs, Range inputs, const FusedOperands& operands,
+                float* dfilter, const Workspace& work, int worker) const {
+    float* patches = layout_.Get(work, inputs_, worker);
+    float* gradients = layout_.Get(work, gradients_, worker);
+    float* sums = layout_.Get(work, sums_, worker);
+    const int64_t strip = OddLines(kPassTiles * kStrip), width = RoundUp(inputs.size(), kStrip);
+    const int64_t passes = DivideUp(tiles.size(), kPassTiles);
+    int64_t rows[kBlockChannels];
+    for (int64_t i = 0; i < outputs.size(); ++i) rows[i] = i / kStrip * strip + i % kStrip;
+    for (int64_t pass = 0; pass < passes; ++pass) {
+      const Range part = Piece(tiles.size(), passes, pass);
+      for (int64_t i = 0, tile = tiles.begin + part.begin; i < part.size(); ++i, ++tile) {
+        TransformPatch(operands.first, grid_.Patch(tile, inputs), operands.input.From(inputs.begin),
+                       {patches + i * kStrip, plane_, strip});
+        TransformGradientTile(operands.second, grid_.Tile(tile, outputs),
+                              {gradients + i * kStrip, plane_, strip});
+      }
+      for (int64_t plane = 0; plane < kPlanes; ++plane) {
+        Multiply({.rows = outputs.size(),
+                  .columns = width,
+                  .depth = part.size(),
+                  .a = gradients + plane * plane_,
+                  .a_rows = rows,
+                  .a_step = kStrip,
+                  .b = patches + plane * plane_,
+                  .b_strip = strip,
+                  .c = sums + plane * sum_plane_,
+                  .c_row = kStrip,
+                  .c_strip = outputs.size() * kStrip,
+                  .accumulate = pass > 0});
+      }
+    }
+    alignas(64) float taps[kFilterRun * kTaps * kStrip];
+    for (int64_t first = 0; first < outputs.size(); first += kFilterRun) {
+      const int64_t count = std::min(kFilterRun, outputs.size() - first);
+      for (int64_t input = 0; input < inputs.size(); input += kStrip) {
+        RestoreFilterGradients({sums + input * outputs.size() + first * kStrip, sum_plane_}, count,
+                               taps);
+        for (int64_t i = 0; i < count; ++i) {
+          CopyMatrix(
+              {taps + i * kTaps * kStrip, 1, kStrip}, std::min(kStrip, inputs.size() - input),
+              kTaps,
+              dfilter + (outputs.begin + first + i) * shape_.depth + (inputs.begin + input) * kTaps,
+              kTaps);
+        }
+      }
+    }
+  }
+
+  TileGrid grid_;
+  int64_t output_blocks_, input_blocks_, parts_, plane_, sum_plane_;
+  Slot<float> inputs_, gradients_, sums_, partial_filters_;
+};
 
 }  // namespace
 
@@ -65,237 +338,29 @@ bool SuitsWinograd(const ConvShape& shape) {
   };
   if (!shape.winograd || shape.groups != 1 || !fits(shape.height) || !fits(shape.width))
     return false;
-  // Rough cycles with eight lanes. The filter is transformed, or else is four times as much to
+  // These costs are rough cycles with vectors of kModelLanes.
+  constexpr int64_t kModelLanes = 8;
+  // For each pair of an input and an output channel: a pixel's 9 products, or a tile's 36.
+  constexpr double kDirectPixelCycles = 0.6, kTileProductCycles = 2.4;
+  // For each tile: the transform of one channel in or out, and what it costs with no channels.
+  constexpr double kTransformCycles = 24, kTileOverheadCycles = 300;
+  // Once for each pair of channels: its filter is transformed, or else is four times as much to
   // read.
-  const double in = RoundUp(shape.in_channels, 8), out = RoundUp(shape.out_channels, kStrip);
-  const double by_tiles =
-      TileGrid(shape).count() * (2.4 * in * out + 24 * (in + out) + 300) + 24 * in * out;
-  return by_tiles < 0.6 * shape.batch * shape.pixels * shape.in_channels * out;
+  constexpr double kFilterCycles = 24;
+
+  const double in = RoundUp(shape.in_channels, kModelLanes),
+               out = RoundUp(shape.out_channels, kStrip);
+  const double tile =
+      kTileProductCycles * in * out + kTransformCycles * (in + out) + kTileOverheadCycles;
+  const double by_tiles = TileGrid(shape).count() * tile + kFilterCycles * in * out;
+  return by_tiles < kDirectPixelCycles * shape.batch * shape.pixels * shape.in_channels * out;
 }
 
 void PackWinograd(const PackSpec& spec, const float* filter, float* to, const Parallel& parallel) {
   PackFilter(spec, filter, /*flipped=*/false, to, parallel);
 }
 
-TileGrid::TileGrid(const ConvShape& shape)
-    : shape_(shape),
-      across_(DivideUp(shape.width.output, kTile)),
-      down_(DivideUp(shape.height.output, kTile)),
-      count_(shape.batch * across_ * down_) {}
-
-Square TileGrid::Patch(int64_t tile, Range channels) const {
-  const WindowAxis &height = shape_.height, &width = shape_.width;
-  const int64_t top = tile / across_ % down_ * kTile - height.pad_before,
-                left = tile % across_ * kTile - width.pad_before;
-  const int64_t pixel = shape_.in_channels, image = tile / across_ / down_;
-  return {((image * height.input + top) * width.input + left) * pixel + channels.begin,
-          width.input * pixel,
-          pixel,
-          channels.size(),
-          Inside(top, 1, kPatch, height.input),
-          Inside(left, 1, kPatch, width.input)};
-}
-
-Square TileGrid::Tile(int64_t tile, Range channels) const {
-  const int64_t height = shape_.height.output, width = shape_.width.output,
-                pixel = shape_.out_channels;
-  const int64_t top = tile / across_ % down_ * kTile, left = tile % across_ * kTile,
-                image = tile / across_ / down_;
-  return {((image * height + top) * width + left) * pixel + channels.begin,
-          width * pixel,
-          pixel,
-          channels.size(),
-          {0, std::min(kTile, height - top)},
-          {0, std::min(kTile, width - left)}};
-}
-
-template <typename F>
-void TileGrid::ForRuns(Range tiles, const F& visit) const {
-  const int64_t height = shape_.height.output, width = shape_.width.output;
-  for (int64_t tile = tiles.begin; tile < tiles.end;) {
-    const int64_t band = tile / across_, end = std::min(tiles.end, (band + 1) * across_);
-    const int64_t top = band % down_ * kTile, rows = std::min(kTile, height - top);
-    const int64_t left = (tile - band * across_) * kTile,
-                  right = std::min(width, (end - band * across_) * kTile);
-    const int64_t first = (band / down_ * height + top) * width;
-    if (right - left == width) visit(Range{first, first + rows * width});
-    for (int64_t row = 0; right - left < width && row < rows; ++row)
-      visit(Range{first + row * width + left, first + row * width + right});
-    tile = end;
-  }
-}
-
-WinogradConv::WinogradConv(const ConvShape& shape, Direction direction, int workers)
-    : flipped_(direction == Direction::kInput),
-      shape_(flipped_ ? Reversed(shape) : shape),
-      grid_(shape_) {
-  const int64_t in = shape_.in_channels, out = shape_.out_channels, panels = DivideUp(out, kPanel);
-  packing_ = {PackSpec::Layout::kWinograd,
-              1,
-              in,
-              out,
-              0,
-              flipped_ ? out * kTaps : kTaps,
-              flipped_ ? kTaps : in * kTaps,
-              DivideUp(out, kStrip) * kPlanes * FilterPlane(in)};
-  // Few tiles keep their planes in cache, but a large filter must be read for each block.
-  tile_blocks_ = DivideUp(grid_.count(), in * out <= 128 * 128 ? 48 : 72);
-  if (tile_blocks_ > 1) tile_blocks_ = RoundUp(tile_blocks_, 2);
-  while (output_blocks_ < panels && tile_blocks_ * output_blocks_ < workers) ++output_blocks_;
-  packs_late_ = tile_blocks_ == 1 && !shape.fusion.packed;
-  panel_ = packs_late_ ? 2 * kStrip : kPanel;
-
-  const int64_t tiles = DivideUp(DivideUp(grid_.count(), 6), tile_blocks_) * 6;
-  input_stride_ = PlaneFloats(in);
-  input_plane_ = PlaneFloats(tiles * input_stride_);
-  output_plane_ = PlaneFloats(tiles * panel_);
-  inputs_ = layout_.PerWorker<float>(kPlanes * input_plane_);
-  outputs_ = layout_.PerWorker<float>(kPlanes * output_plane_);
-  if (packs_late_) filter_ = layout_.PerWorker<float>(panel_ / kStrip * kPlanes * FilterPlane(in));
-  if (!packs_late_ && !shape.fusion.packed) filter_ = layout_.Shared<float>(packing_.floats);
-  if (shape.fusion.moments) moments_ = MomentParts(tile_blocks_, out, layout_);
-}
-
-void WinogradConv::RunBlock(int64_t block, Range outputs, const FusedOperands& operands,
-                            const float* packed, const Epilogue& epilogue, const Workspace& work,
-                            int worker) const {
-  const Range tiles = Piece(grid_.count(), tile_blocks_, block, 6);
-  const int64_t in = shape_.in_channels, filter_plane = FilterPlane(in),
-                filter_strip = kPlanes * filter_plane;
-  float* inputs = layout_.Get(work, inputs_, worker);
-  float* products = layout_.Get(work, outputs_, worker);
-  for (int64_t i = 0; i < tiles.size(); ++i)
-    TransformPatch(operands.first, grid_.Patch(tiles.begin + i, {0, in}), operands.input,
-                   {inputs + i * input_stride_, input_plane_});
-
-  for (int64_t first = outputs.begin; first < outputs.end; first += panel_) {
-    const Range panel{first, std::min(first + panel_, outputs.end)};
-    const int64_t strips = DivideUp(panel.size(), kStrip);
-    float* own = packs_late_ ? layout_.Get(work, filter_, worker) : nullptr;
-    for (int64_t strip = 0; packs_late_ && strip < strips; ++strip)
-      PackFilterStrip(packing_, operands.second, first + strip * kStrip, flipped_,
-                      own + strip * filter_strip);
-    const float* filter = packs_late_ ? own : packed + first / kStrip * filter_strip;
-    for (int64_t plane = 0; plane < kPlanes; ++plane) {
-      const int64_t next = (plane + 1) % kPlanes;
-
-      Lookahead ahead(filter + next * filter_plane, in * kStrip, next == 0 ? 0 : strips,
-                      filter_strip);
-      Multiply({.rows = tiles.size(),
-                .columns = strips * kStrip,
-                .depth = in,
-                .a = inputs + plane * input_plane_,
-                .a_row = input_stride_,
-                .b = filter + plane * filter_plane,
-                .b_strip = filter_strip,
-                .c = products + plane * output_plane_,
-                .c_row = panel_,
-                .ahead = &ahead,
-                .ahead_lines = ahead.lines()});
-    }
-    for (int64_t i = 0; i < tiles.size(); ++i) {
-      RestoreTile({products + i * panel_, output_plane_},
-                  operands.bias ? operands.bias + first : nullptr,
-                  grid_.Tile(tiles.begin + i, panel), operands.result);
-    }
-    grid_.ForRuns(tiles, [&](Range pixels) { epilogue.Apply(pixels, panel, block); });
-  }
-}
-
-void WinogradConv::Run(const FusedOperands& operands, const Workspace& work) const {
-  const float* packed = operands.second;
-  if (!shape_.fusion.packed && !packs_late_) {
-    PackFilter(packing_, operands.second, flipped_, layout_.Get(work, filter_), work.parallel);
-    packed = layout_.Get(work, filter_);
-  }
-  const Epilogue epilogue(shape_.fusion, operands, shape_.out_channels, moments_, work);
-  ForItems(work.parallel, tile_blocks_ * output_blocks_, shape_.work / 2,
-           [&](int64_t item, int worker) {
-             RunBlock(item / output_blocks_,
-                      Piece(shape_.out_channels, output_blocks_, item % output_blocks_, kPanel),
-                      operands, packed, epilogue, work, worker);
-           });
-  epilogue.Finish();
-}
-
-WinogradFilterGrad::WinogradFilterGrad(const ConvShape& shape)
-    : shape_(shape),
-      grid_(shape),
-      output_blocks_(DivideUp(shape.out_channels, kBlockChannels)),
-      input_blocks_(DivideUp(shape.in_channels, kBlockChannels)),
-      parts_(std::clamp<int64_t>(grid_.count() / (3 * kPassTiles), 1,
-                                 DivideUp(16, output_blocks_ * input_blocks_))) {
-  if (parts_ > 2) parts_ -= parts_ % 2;
-  const int64_t in = RoundUp(std::min(shape.in_channels, kBlockChannels), kStrip);
-  const int64_t out = RoundUp(std::min(shape.out_channels, kBlockChannels), kStrip);
-  plane_ = PlaneFloats(std::max(in, out) / kStrip * PlaneFloats(kPassTiles * kStrip));
-  sum_plane_ = PlaneFloats(in * out);
-  inputs_ = layout_.PerWorker<float>(kPlanes * plane_);
-  gradients_ = layout_.PerWorker<float>(kPlanes * plane_);
-  sums_ = layout_.PerWorker<float>(kPlanes * sum_plane_);
-  if (parts_ > 1)
-    partial_filters_ = layout_.Shared<float>(parts_ * shape.out_channels * shape.depth);
-}
-
-void WinogradFilterGrad::RunBlock(Range tiles, Range outputs, Range inputs,
-                                  const FusedOperands& operands, float* dfilter,
-                                  const Workspace& work, int worker) const {
-  float* patches = layout_.Get(work, inputs_, worker);
-  float* gradients = layout_.Get(work, gradients_, worker);
-  float* sums = layout_.Get(work, sums_, worker);
-  const int64_t strip = PlaneFloats(kPassTiles * kStrip), width = RoundUp(inputs.size(), kStrip);
-  const int64_t passes = DivideUp(tiles.size(), kPassTiles);
-  int64_t rows[kBlockChannels];
-  for (int64_t i = 0; i < outputs.size(); ++i) rows[i] = i / kStrip * strip + i % kStrip;
-  for (int64_t pass = 0; pass < passes; ++pass) {
-    const Range part = Piece(tiles.size(), passes, pass);
-    for (int64_t i = 0, tile = tiles.begin + part.begin; i < part.size(); ++i, ++tile) {
-      TransformPatch(operands.first, grid_.Patch(tile, inputs), operands.input.From(inputs.begin),
-                     {patches + i * kStrip, plane_, strip});
-      TransformGradientTile(operands.second, grid_.Tile(tile, outputs),
-                            {gradients + i * kStrip, plane_, strip});
-    }
-    for (int64_t plane = 0; plane < kPlanes; ++plane) {
-      Multiply({.rows = outputs.size(),
-                .columns = width,
-                .depth = part.size(),
-                .a = gradients + plane * plane_,
-                .a_rows = rows,
-                .a_step = kStrip,
-                .b = patches + plane * plane_,
-                .b_strip = strip,
-                .c = sums + plane * sum_plane_,
-                .c_row = kStrip,
-                .c_strip = outputs.size() * kStrip,
-                .accumulate = pass > 0});
-    }
-  }
-  alignas(64) float taps[kFilterRun * kTaps * kStrip];
-  for (int64_t first = 0; first < outputs.size(); first += kFilterRun) {
-    const int64_t count = std::min(kFilterRun, outputs.size() - first);
-    for (int64_t input = 0; input < inputs.size(); input += kStrip) {
-      RestoreFilterGradients({sums + input * outputs.size() + first * kStrip, sum_plane_}, count,
-                             taps);
-      for (int64_t i = 0; i < count; ++i) {
-        CopyMatrix(
-            {taps + i * kTaps * kStrip, 1, kStrip}, std::min(kStrip, inputs.size() - input), kTaps,
-            dfilter + (outputs.begin + first + i) * shape_.depth + (inputs.begin + input) * kTaps,
-            kTaps);
-      }
-    }
-  }
-}
-
-void WinogradFilterGrad::Run(const FusedOperands& operands, const Workspace& work) const {
-  const int64_t blocks = output_blocks_ * input_blocks_, size = shape_.out_channels * shape_.depth;
-  float* filters = parts_ > 1 ? layout_.Get(work, partial_filters_) : operands.result;
-  ForItems(work.parallel, parts_ * blocks, shape_.work / 2, [&](int64_t item, int worker) {
-    RunBlock(Piece(grid_.count(), parts_, item / blocks),
-             Piece(shape_.out_channels, output_blocks_, item % blocks / input_blocks_, kStrip),
-             Piece(shape_.in_channels, input_blocks_, item % input_blocks_, kStrip), operands,
-             filters + item / blocks * size, work, worker);
-  });
-  if (parts_ > 1) SumPartsInto(operands.result, filters, size, parts_, work.parallel);
-}
+constinit const ConvAlgorithm kWinogradConv = AlgorithmOf<WinogradConv>();
+constinit const ConvAlgorithm kWinogradFilterGrad = AlgorithmOf<WinogradFilterGrad>();
 
 }  // namespace scull::cpu::dense

@@ -1,19 +1,14 @@
 #include "scull/executor/cpu/kernels/conv/winograd_transforms.h"
 
-#include <algorithm>
 #include <cmath>
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/conv/winograd_transforms.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
-#include "scull/executor/cpu/kernels/channels/normalization-inl.h"
+#include "scull/executor/cpu/kernels/channels/fused_operands-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
-
-constexpr Floats d;
 
 // The polynomials are evaluated at 0, +-kA, +-kB and infinity. These points keep the transforms'
 // coefficients nearer to 1 than the usual +-1 and +-2 do, and their powers are exact in float32.
@@ -252,35 +247,26 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu::dense {
-namespace {
-
-HWY_EXPORT(PatchOnTarget);
-HWY_EXPORT(RestoreTileOnTarget);
-HWY_EXPORT(GradientTileOnTarget);
-HWY_EXPORT(FiltersOnTarget);
-HWY_EXPORT(RestoreFiltersOnTarget);
-
-}  // namespace
 
 void TransformPatch(const float* image, const Square& patch, const Normalization& normalization,
                     const Planes& to) {
-  HWY_DYNAMIC_DISPATCH(PatchOnTarget)(image, patch, normalization, to);
+  SCULL_DISPATCH(PatchOnTarget)(image, patch, normalization, to);
 }
 
 void RestoreTile(const Planes& from, const float* bias, const Square& tile, float* image) {
-  HWY_DYNAMIC_DISPATCH(RestoreTileOnTarget)(from, bias, tile, image);
+  SCULL_DISPATCH(RestoreTileOnTarget)(from, bias, tile, image);
 }
 
 void TransformGradientTile(const float* image, const Square& tile, const Planes& to) {
-  HWY_DYNAMIC_DISPATCH(GradientTileOnTarget)(image, tile, to);
+  SCULL_DISPATCH(GradientTileOnTarget)(image, tile, to);
 }
 
 void TransformFilters(const float* taps, int64_t count, bool flipped, const Planes& to) {
-  HWY_DYNAMIC_DISPATCH(FiltersOnTarget)(taps, count, flipped, to);
+  SCULL_DISPATCH(FiltersOnTarget)(taps, count, flipped, to);
 }
 
 void RestoreFilterGradients(const Planes& from, int64_t count, float* taps) {
-  HWY_DYNAMIC_DISPATCH(RestoreFiltersOnTarget)(from, count, taps);
+  SCULL_DISPATCH(RestoreFiltersOnTarget)(from, count, taps);
 }
 
 }  // namespace scull::cpu::dense

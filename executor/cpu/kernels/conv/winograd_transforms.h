@@ -1,4 +1,4 @@
-// The transforms of Winograd's F(4x4, 3x3), on vectors of channels.
+// These are the transforms of Winograd's F(4x4, 3x3), on vectors of channels.
 //
 // A 6x6 patch of an image and a 3x3 filter each become 36 planes; the planes' products, summed over
 // the input channels, become a 4x4 tile of the result (Lavin and Gray, "Fast algorithms for
@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/channels/fused_operands.h"
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/gemm/tiles.h"
 

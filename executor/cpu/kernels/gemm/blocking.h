@@ -1,18 +1,36 @@
-// How the dense kernels cut up their work and their scratch.
+// The dense kernels (products, convolutions, norms and pooling) use these helpers to cut up their
+// work and their scratch memory.
+//
+// Most of them are a class whose constructor chooses the blocks and lays out the scratch. The
+// kernel's ScratchBytes function and the kernel itself both construct it, so the two agree.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/support/parallel.h"
+#include "scull/executor/cpu/kernels/support/odometer.h"
 #include "scull/executor/cpu/kernels/support/ranges.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu::dense {
 
 constexpr int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t b) { return DivideUp(a, b) * b; }
+
+// The floats in a cache line.
+inline constexpr int64_t kLineFloats = 16;
+
+// Rounds `count` up to an odd number of cache lines, each of which holds `line` elements. Arrays
+// that lie so far apart fall into different sets of the cache, and do not evict each other.
+constexpr int64_t OddLines(int64_t count, int64_t line = kLineFloats) {
+  const int64_t lines = DivideUp(count, line);
+  return (lines % 2 == 0 ? lines + 1 : lines) * line;
+}
+
+// The inputs, padding included, from the first tap of `outputs` adjacent windows to the last.
+inline int64_t Span(const WindowAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+}
 
 struct Range {
   int64_t begin, end;
@@ -39,19 +57,15 @@ inline int64_t PointsOf(const Extent& batch) {
   return count;
 }
 
+// The offset of the point at row-major position `index` in a batch.
 inline int64_t BatchOffset(const Extent& batch, const Strides& strides, int64_t index) {
-  int64_t offset = 0;
-  for (int axis = batch.rank - 1; axis >= 0; --axis) {
-    offset += index % batch.dims[axis] * strides.of[axis];
-    index /= batch.dims[axis];
-  }
-  return offset;
+  return Odometer(batch.rank, batch.dims, strides.of, index).offset();
 }
 
 // Asks for `count` floats to be brought near the core. The tiles read many short pieces side by
 // side, which the hardware does not recognise as one stream.
 inline void Prefetch(const float* data, int64_t count) {
-  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(data + i, 0, 2);
+  for (int64_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(data + i, 0, 2);
 }
 
 // Sets offsets[i] to i * step.
@@ -61,16 +75,25 @@ inline void FillSteps(int64_t* offsets, int64_t count, int64_t step) {
 
 // Work is counted in the multiply-adds of a large product.
 inline constexpr int64_t kWorkPerNanosecond = 100;
+// The work of moving one float into a packed layout.
+inline constexpr int64_t kPackingWork = 32;
 // The least work in a task that is worth sharing.
 inline constexpr int64_t kTaskWork = 5000 * kWorkPerNanosecond;
 
-// Calls `body(item, worker)` for each of a positive number of items.
+// As ForEach, for a positive number of items that take `total_work` together.
 template <typename F>
 void ForItems(const Parallel& parallel, int64_t items, int64_t total_work, const F& body) {
   const double nanoseconds = static_cast<double>(total_work) / kWorkPerNanosecond;
-  ForRanges(parallel, items, nanoseconds / items, [&](int64_t begin, int64_t end, int worker) {
-    for (int64_t item = begin; item < end; ++item) body(item, worker);
-  });
+  ForEach(parallel, items, nanoseconds / items, body);
+}
+
+// The number of parts in which a norm sums over `rows` rows of `width`. A part is long enough to be
+// worth a task, but never has more than `most_rows`, which keeps its float32 sums accurate. The
+// number follows from the shape alone, so the sums have the same bits on any number of threads.
+inline int64_t SummedParts(int64_t rows, int64_t width, int64_t least_rows, int64_t most_rows) {
+  constexpr int64_t kLeastElements = 16 << 10, kMostTasks = 32;
+  const int64_t tasks = std::min({rows / least_rows, rows * width / kLeastElements, kMostTasks});
+  return std::max(tasks, DivideUp(rows, most_rows));
 }
 
 // An array in scratch, aligned to 64 bytes.
@@ -80,7 +103,7 @@ struct Slot {
   bool shared = false;
 };
 
-// Scratch as arrays that all workers share, followed by arrays of which each has its own.
+// Divides scratch into arrays that all workers share, followed by arrays of which each has its own.
 class ScratchLayout {
  public:
   template <typename T>

@@ -9,6 +9,14 @@ namespace {
 // A group of a's rows has about this many floats, and a whole number of tiles on every target.
 constexpr int64_t kGroupFloats = 3072, kGroupUnit = 12, kMostGroupRows = 8 * kGroupUnit;
 
+// A pass's part of b is read in place only if it spans at most this many floats.
+constexpr int64_t kMostSpanInPlace = 1 << 14;
+// A column-major a is packed if its columns lie further apart than this.
+constexpr int64_t kMostUnpackedStride = 128;
+// Only the last groups prefetch for the next pass, since what comes too early evicts data that is
+// still in use, and is evicted itself.
+constexpr int64_t kMostAskingGroups = 16;
+
 int64_t PassesOf(int64_t depth, int64_t most = kMaxDepth) {
   return std::max<int64_t>(DivideUp(depth, most), 1);
 }
@@ -22,9 +30,10 @@ bool ReadsInPlace(const Gemm& gemm, Matrix b, int64_t depth) {
     return false;
   const bool aligned = reinterpret_cast<uintptr_t>(b.data) % 64 == 0 && b.row_stride % kStrip == 0;
   return gemm.rows <= kGroupUnit ||
-         (aligned && !Crowds(b.row_stride) && std::abs(b.row_stride) * depth <= 1 << 14);
+         (aligned && !Crowds(b.row_stride) && std::abs(b.row_stride) * depth <= kMostSpanInPlace);
 }
 
+// The memory of a block of `m`, or none if neither of its strides is 1.
 Lookahead Over(Matrix m, int64_t rows, int64_t columns, Lookahead* then = nullptr) {
   if (m.column_stride == 1) return {m.data, columns, rows, m.row_stride, then};
   return {m.data, rows, m.row_stride == 1 ? columns : 0, m.column_stride, then};
@@ -34,9 +43,10 @@ class Passes {
  public:
   Passes(const Gemm& gemm, float* scratch)
       : gemm_(gemm),
-        packs_a_(!gemm.a_rows && gemm.a.column_stride != 1 && gemm.columns > kStrip &&
-                 (Crowds(gemm.a.column_stride) || std::abs(gemm.a.column_stride) > 128)),
-        // With a packed beside b, the cache has room for less of each.
+        packs_a_(
+            !gemm.a_rows && gemm.a.column_stride != 1 && gemm.columns > kStrip &&
+            (Crowds(gemm.a.column_stride) || std::abs(gemm.a.column_stride) > kMostUnpackedStride)),
+        // If both a and b must be packed, the cache has room for less of each.
         count_(PassesOf(gemm.depth, packs_a_ && !gemm.packed.data ? kMaxDepth / 2 : kMaxDepth)),
         b_panel_(scratch),
         a_panel_(scratch + PackedFloats(std::min(gemm.depth, kMaxDepth), gemm.columns)) {}
@@ -63,6 +73,7 @@ class Passes {
            packed.first_column * depth.size();
   }
 
+  // Points the product at this pass's part of b, which is packed first if need be.
   void ReadB(Range depth, Product& product) const {
     product.b_strip = depth.size() * kStrip;
     if (gemm_.packed.data) {
@@ -112,8 +123,7 @@ class Passes {
         gemm_.packed.data
             ? Lookahead(PackedAt(next), PackedFloats(next.size(), gemm_.columns), 1, 0, &next_a)
             : Over(gemm_.b.From(next.begin, 0), next.size(), gemm_.columns, &next_a);
-    // Only the last groups ask, as what comes too early is evicted, and evicts.
-    const int64_t asking_groups = std::min<int64_t>(groups, 16),
+    const int64_t asking_groups = std::min<int64_t>(groups, kMostAskingGroups),
                   pass_lines = DivideUp(next_pass.lines(), asking_groups);
 
     for (int64_t group = 0; group < groups; ++group) {
@@ -163,14 +173,16 @@ class Passes {
 
 void PackMatrix(const PackSpec& spec, const float* b, float* to, const Parallel& parallel) {
   const int64_t passes = PassesOf(spec.depth), panels = DivideUp(spec.columns, kPanel);
-  ForItems(parallel, spec.groups * passes * panels, spec.floats * 32, [&](int64_t item, int) {
-    const int64_t group = item / panels / passes, column = item % panels * kPanel;
-    const Range depth = Piece(spec.depth, passes, item / panels % passes, kStrip);
-    const Matrix matrix{b + group * spec.group_stride, spec.depth_stride, spec.column_stride};
-    PackStrips(
-        matrix.From(depth.begin, column), depth.size(), std::min(kPanel, spec.columns - column),
-        to + PackedFloats(group * spec.depth + depth.begin, spec.columns) + column * depth.size());
-  });
+  ForItems(
+      parallel, spec.groups * passes * panels, spec.floats * kPackingWork, [&](int64_t item, int) {
+        const int64_t group = item / panels / passes, column = item % panels * kPanel;
+        const Range depth = Piece(spec.depth, passes, item / panels % passes, kStrip);
+        const Matrix matrix{b + group * spec.group_stride, spec.depth_stride, spec.column_stride};
+        PackStrips(matrix.From(depth.begin, column), depth.size(),
+                   std::min(kPanel, spec.columns - column),
+                   to + PackedFloats(group * spec.depth + depth.begin, spec.columns) +
+                       column * depth.size());
+      });
 }
 
 int64_t GemmScratchFloats(int64_t columns, int64_t depth) {

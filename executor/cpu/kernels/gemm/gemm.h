@@ -1,4 +1,9 @@
-// One thread's block of a float32 product, cut up for the caches.
+// RunGemm computes one thread's block of a float32 product, cut up for the caches.
+//
+// It goes through the depth in passes. Each pass packs its part of b into strips, unless b is
+// packed already or can be read where it lies, and then runs the tiles on one group of a's rows
+// after another. While the tiles compute, they prefetch what the next group and the next pass will
+// read.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +28,7 @@ inline int64_t PackedFloats(int64_t depth, int64_t columns) {
   return depth * RoundUp(columns, kStrip);
 }
 
-// The spec's layout must be kStrips.
+// Lays out b as RunGemm's passes would, once for many products. The spec's layout must be kStrips.
 void PackMatrix(const PackSpec& spec, const float* b, float* to, const Parallel& parallel);
 
 // c = a * b + bias, with at most kBlockColumns columns.
@@ -36,16 +41,17 @@ struct Gemm {
   Matrix b;
   // If set, it stands for b.
   PackedMatrix packed;
-  // Along a's depth, and along b's columns. The operand must be row-major.
+  // These normalize a along its depth, and b along its columns. That operand must be row-major.
   Normalization a_input, b_input;
   float* c;
   int64_t c_stride;
-  const int64_t* c_rows = nullptr;  // If set, the stride is 0.
+  const int64_t* c_rows = nullptr;  // If set, row i starts at c + c_rows[i], and c_stride is 0.
   const float* row_bias = nullptr;
   const float* column_bias = nullptr;
   bool accumulate = false;
 
-  // If set, it gets each finished group of rows, counted from these, in `part`.
+  // If set, it is applied to each finished group of rows. The block starts at `first_row` and
+  // `first_column` of the whole result, and adds its moments to `part`.
   const Epilogue* epilogue = nullptr;
   int64_t first_row = 0, first_column = 0, part = 0;
 };
@@ -53,7 +59,7 @@ struct Gemm {
 // The rows that a block may have where a is not row-major, and so is packed whole.
 inline constexpr int64_t kMostPackedRows = 192;
 
-// For any block of at most these sizes.
+// The scratch that RunGemm needs for any block of at most these sizes.
 int64_t GemmScratchFloats(int64_t columns, int64_t depth);
 
 void RunGemm(const Gemm& gemm, float* scratch);

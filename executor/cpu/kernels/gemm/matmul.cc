@@ -4,27 +4,30 @@
 #include <cstring>
 #include <type_traits>
 
-#include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/gemm/gemm.h"
-#include "scull/executor/cpu/kernels/gemm/tiles.h"
 
 namespace scull::cpu {
 namespace dense {
 namespace {
 
-// Enough rows to repay packing b for each block.
+// A block has enough rows to repay packing b for it.
 constexpr int64_t kBlockRows = 768;
 // The workers that blocks are cut for, where the bits would otherwise depend on their number.
 constexpr int kAssumedWorkers = 8;
 
-int64_t BatchCount(const MatmulSpec& spec) { return PointsOf(spec.batch); }
+// Cutting k gives at most this many tasks, each of at least this depth.
+constexpr int64_t kMostDepthTasks = 16, kLeastPartDepth = 2048;
+// With b packed already, each worker may get this many blocks, of at least this many rows.
+constexpr int64_t kShortBlocksPerWorker = 8, kShortBlockRows = 48;
+// With this many blocks for each worker, it no longer matters whether they divide evenly.
+constexpr int64_t kEnoughBlocksPerWorker = 4;
 
 // T is double or unsigned, whose wrapping arithmetic gives the bits of signed types too.
 template <typename T>
 void PlainMatmul(const MatmulSpec& spec, const void* a, const void* b, void* c,
                  const Parallel& parallel) {
   using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  const int64_t rows = BatchCount(spec) * spec.m;
+  const int64_t rows = PointsOf(spec.batch) * spec.m;
   ForItems(parallel, rows, rows * spec.n * spec.k * kStrip, [&](int64_t row, int) {
     const int64_t index = row / spec.m;
     const T* a_row = static_cast<const T*>(a) + BatchOffset(spec.batch, spec.a_batch, index) +
@@ -48,13 +51,34 @@ enum class Method {
   kDots,        // Vectors run along k.
 };
 
-// Rough cycles for broadcasting `rows` against `columns` that lie `column_stride` apart.
+// The costs of the methods, in rough cycles. They choose the method, and so decide the bits.
+//
+// One multiply-add of a strip, in a tile that reuses what it loads, and in a tile one strip wide.
+constexpr double kStripCycles = 0.5, kNarrowStripCycles = 0.6;
+// However small a tile is, each step waits for the one before it.
+constexpr double kLeastStepCycles = 4;
+// Packing one strip of b: by a copy, by a transposition, or one element at a time.
+constexpr double kCopyCycles = 0.5, kTransposeCycles = 3, kGatherCycles = 16;
+// Turning one strip of a transposed result back.
+constexpr double kRestoreCycles = 4;
+// One strip of a dot product; it costs more in a result with fewer than kThinDots rows or columns.
+constexpr double kDotCycles = 0.6, kThinDotCycles = 1;
+constexpr int64_t kThinDots = 3;
+// Adding up the lanes of a finished dot product.
+constexpr double kLaneSumCycles = 5;
+
+double PackCycles(int64_t depth_stride, int64_t column_stride) {
+  if (column_stride == 1) return kCopyCycles;
+  return depth_stride == 1 ? kTransposeCycles : kGatherCycles;
+}
+
+// The cost of a product in the tiles, where the strides are those of the operand that is packed.
 double TileCycles(int64_t rows, int64_t columns, int64_t depth, int64_t depth_stride,
                   int64_t column_stride) {
   const int64_t strips = DivideUp(columns, kStrip);
-  const double multiply = std::max(rows * strips * (strips == 1 ? 0.6 : 0.5), 4.0);
-  const double pack = column_stride == 1 ? 0.5 : (depth_stride == 1 ? 3 : 16);
-  return depth * (multiply + strips * pack);
+  const double strip_cycles = strips == 1 ? kNarrowStripCycles : kStripCycles;
+  const double multiply = std::max(rows * strips * strip_cycles, kLeastStepCycles);
+  return depth * (multiply + strips * PackCycles(depth_stride, column_stride));
 }
 
 Method ChooseMethod(const MatmulSpec& spec) {
@@ -62,10 +86,11 @@ Method ChooseMethod(const MatmulSpec& spec) {
   if (spec.fusion.packed || spec.fusion.normalizes_input || spec.fusion.moments)
     return Method::kDirect;
   const double direct = TileCycles(m, n, k, spec.b_row_stride, spec.b_column_stride);
-  const double transposed =
-      TileCycles(n, m, k, spec.a_column_stride, spec.a_row_stride) + 4.0 * n * DivideUp(m, kStrip);
+  const double transposed = TileCycles(n, m, k, spec.a_column_stride, spec.a_row_stride) +
+                            kRestoreCycles * n * DivideUp(m, kStrip);
   if (spec.a_column_stride == 1 && spec.b_row_stride == 1 && std::min(m, n) < kStrip) {
-    const double dots = (DivideUp(k, kStrip) * (std::min(m, n) < 3 ? 1 : 0.6) + 5) * m * n;
+    const double strip_cycles = std::min(m, n) < kThinDots ? kThinDotCycles : kDotCycles;
+    const double dots = (DivideUp(k, kStrip) * strip_cycles + kLaneSumCycles) * m * n;
     if (dots < std::min(direct, transposed)) return Method::kDots;
   }
   return transposed < direct ? Method::kTransposed : Method::kDirect;
@@ -80,9 +105,10 @@ class Blocks {
         method_(ChooseMethod(spec)),
         rows_(method_ == Method::kTransposed ? spec.n : spec.m),
         columns_(method_ == Method::kTransposed ? spec.m : spec.n),
-        batches_(BatchCount(spec)),
+        batches_(PointsOf(spec.batch)),
         // A thin product is bound by loads, and takes as long as a thicker one.
-        work_(batches_ * std::max<int64_t>(spec.m, 6) * std::max<int64_t>(spec.n, 6) * spec.k) {
+        work_(batches_ * std::max<int64_t>(spec.m, kTileRows) *
+              std::max<int64_t>(spec.n, kTileRows) * spec.k) {
     const bool row_major =
         (method_ == Method::kTransposed ? spec.b_row_stride : spec.a_column_stride) == 1;
     const int64_t most_rows =
@@ -92,11 +118,14 @@ class Blocks {
     // A small result of long sums, such as a weight's gradient, is shared out along k instead.
     const Fusion& fusion = spec.fusion;
     if (batches_ == 1 && !fusion.packed && !fusion.addend && !fusion.relu && !fusion.moments)
-      parts_ = std::max<int64_t>(std::min(16 / (row_blocks_ * column_blocks_), spec.k / 2048), 1);
+      parts_ = std::max<int64_t>(
+          std::min(kMostDepthTasks / (row_blocks_ * column_blocks_), spec.k / kLeastPartDepth), 1);
     // With nothing to pack, short blocks cost little, and let cores of unequal speed even out.
     if (workers > 1 && fusion.packed && !fusion.moments) {
-      const int64_t wanted = std::min<int64_t>(8 * workers, work_ / (4 * kTaskWork));
-      row_blocks_ = std::max(row_blocks_, std::min(rows_ / 48, DivideUp(wanted, column_blocks_)));
+      const int64_t wanted =
+          std::min<int64_t>(kShortBlocksPerWorker * workers, work_ / (4 * kTaskWork));
+      row_blocks_ = std::max(row_blocks_,
+                             std::min(rows_ / kShortBlockRows, DivideUp(wanted, column_blocks_)));
     }
     SplitFor(std::min<int64_t>(fusion.moments ? kAssumedWorkers : workers, work_ / kTaskWork));
     if (method_ != Method::kDots)
@@ -122,7 +151,7 @@ class Blocks {
       const Range depth = Piece(spec_.k, parts_, index % parts_, kStrip);
       const int64_t row_block = by_columns ? block % row_blocks_ : block / column_blocks_,
                     column_block = by_columns ? block / row_blocks_ : block % column_blocks_;
-      Range rows = Piece(rows_, row_blocks_, row_block, kRowUnit);
+      Range rows = Piece(rows_, row_blocks_, row_block, kTileRows);
       Range columns = Piece(columns_, column_blocks_, column_block, kStrip);
       if (method_ == Method::kTransposed) std::swap(rows, columns);
       const Matrix a{operands.first + BatchOffset(spec_.batch, spec_.a_batch, batch),
@@ -156,15 +185,13 @@ class Blocks {
   }
 
  private:
-  static constexpr int64_t kRowUnit = 6;
-
   // Adds blocks until each worker has an equal share. Columns are cut first, because blocks that
   // share columns each pack them.
   void SplitFor(int64_t workers) {
     while (workers > 1) {
       const int64_t blocks = batches_ * parts_ * row_blocks_ * column_blocks_;
-      if (blocks % workers == 0 || blocks >= 4 * workers) return;
-      const bool has_rows = rows_ >= (row_blocks_ + 1) * 2 * kRowUnit;
+      if (blocks % workers == 0 || blocks >= kEnoughBlocksPerWorker * workers) return;
+      const bool has_rows = rows_ >= (row_blocks_ + 1) * 2 * kTileRows;
       if (columns_ >= (column_blocks_ + 1) * kPanel &&
           rows_ / row_blocks_ < 2 * columns_ / column_blocks_) {
         ++column_blocks_;
@@ -239,28 +266,27 @@ bool MatmulSupports(const MatmulSpec& spec) {
 }
 
 std::optional<PackSpec> MatmulPacking(const MatmulSpec& spec) {
-  if (spec.dtype != DType::kFloat32 || spec.k * spec.n == 0 || dense::BatchCount(spec) != 1 ||
+  if (spec.dtype != DType::kFloat32 || spec.k * spec.n == 0 || dense::PointsOf(spec.batch) != 1 ||
       dense::ChooseMethod(spec) == dense::Method::kDots) {
     return std::nullopt;
   }
-  return PackSpec{PackSpec::Layout::kStrips,
-                  1,
-                  spec.k,
-                  spec.n,
-                  0,
-                  spec.b_row_stride,
-                  spec.b_column_stride,
-                  dense::PackedFloats(spec.k, spec.n)};
+  return PackSpec{.layout = PackSpec::Layout::kStrips,
+                  .groups = 1,
+                  .depth = spec.k,
+                  .columns = spec.n,
+                  .depth_stride = spec.b_row_stride,
+                  .column_stride = spec.b_column_stride,
+                  .floats = dense::PackedFloats(spec.k, spec.n)};
 }
 
 size_t MatmulScratchBytes(const MatmulSpec& spec, int workers) {
-  if (spec.dtype != DType::kFloat32 || dense::BatchCount(spec) * spec.m * spec.n * spec.k == 0)
+  if (spec.dtype != DType::kFloat32 || dense::PointsOf(spec.batch) * spec.m * spec.n * spec.k == 0)
     return 0;
   return dense::Blocks(spec, workers).ScratchBytes(workers);
 }
 
 void Matmul(const MatmulSpec& spec, const FusedOperands& operands, const Workspace& work) {
-  const int64_t outputs = dense::BatchCount(spec) * spec.m * spec.n;
+  const int64_t outputs = dense::PointsOf(spec.batch) * spec.m * spec.n;
   if (outputs == 0) return;
   if (spec.k == 0) {
     std::memset(operands.result, 0, outputs * SizeOf(spec.dtype));

@@ -1,10 +1,14 @@
-// Batched matrix products.
+// Matmul computes batches of matrix products.
+//
+// A float32 product picks one of three methods by estimated cost: the tiles on the product as it
+// is, the tiles on its transpose, or dot products. It is then cut into blocks of the result, which
+// the workers compute with RunGemm. Other element types use a plain loop.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 
-#include "scull/executor/cpu/kernels/channels/normalization.h"
+#include "scull/executor/cpu/kernels/channels/fused_operands.h"
 
 namespace scull::cpu {
 
@@ -35,6 +39,7 @@ namespace dense {
 // Which operand the fusion's normalization is for: along a's depth, or along b's columns.
 enum class Normalized : uint8_t { kA, kB };
 
+// Matmul for float32, with no size of zero. Pointwise convolutions call it too.
 void FloatMatmul(const MatmulSpec& spec, const FusedOperands& operands, Normalized normalized,
                  const Workspace& work);
 

@@ -5,17 +5,13 @@
 
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/gemm/packing.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/gemm/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
-
-constexpr Floats d;
 
 // Calls `mix` on each pair of vectors whose indices differ in the bit kBit alone.
 template <int kBit, typename F>
@@ -133,31 +129,26 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu::dense {
-namespace {
-
-HWY_EXPORT(PackStripsOnTarget);
-HWY_EXPORT(CopyMatrixOnTarget);
-HWY_EXPORT(SumPartsOnTarget);
-
-}  // namespace
 
 void CopyMatrix(Matrix from, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
-  HWY_DYNAMIC_DISPATCH(CopyMatrixOnTarget)(from, rows, columns, to, to_stride);
+  SCULL_DISPATCH(CopyMatrixOnTarget)(from, rows, columns, to, to_stride);
 }
 
 void SumParts(float* first, int64_t count, int64_t parts, int64_t size) {
-  if (parts > 1) HWY_DYNAMIC_DISPATCH(SumPartsOnTarget)(first, count, parts, size);
+  if (parts > 1) SCULL_DISPATCH(SumPartsOnTarget)(first, count, parts, size);
 }
 
 void SumPartsInto(float* to, float* first, int64_t size, int64_t parts, const Parallel& parallel) {
-  ForRanges(parallel, size, 0.2 * static_cast<double>(parts), [&](int64_t begin, int64_t end, int) {
-    SumParts(first + begin, end - begin, parts, size);
-    std::copy(first + begin, first + end, to + begin);
-  });
+  constexpr double kAddNanoseconds = 0.2;
+  ForRanges(parallel, size, kAddNanoseconds * static_cast<double>(parts),
+            [&](int64_t begin, int64_t end, int) {
+              SumParts(first + begin, end - begin, parts, size);
+              std::copy(first + begin, first + end, to + begin);
+            });
 }
 
 void PackStrips(Matrix b, int64_t depth, int64_t columns, float* to) {
-  HWY_DYNAMIC_DISPATCH(PackStripsOnTarget)(b, depth, columns, to);
+  SCULL_DISPATCH(PackStripsOnTarget)(b, depth, columns, to);
 }
 
 }  // namespace scull::cpu::dense

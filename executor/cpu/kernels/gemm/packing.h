@@ -1,4 +1,5 @@
-// Moves float32 blocks into and out of the layouts that the tiles want.
+// These functions move float32 blocks into and out of the layouts that the tiles read, and add up
+// results that were computed in parts.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +26,7 @@ void CopyMatrix(Matrix from, int64_t rows, int64_t columns, float* to, int64_t t
 // elements from `first`.
 void SumParts(float* first, int64_t count, int64_t parts, int64_t size);
 
-// The same for whole arrays, shared among the workers, with the total in `to`.
+// Adds up whole arrays in the same way, shared among the workers, and copies the total to `to`.
 void SumPartsInto(float* to, float* first, int64_t size, int64_t parts, const Parallel& parallel);
 
 // Copies b as [strip, depth, kStrip], with zeros after the last column.

@@ -1,4 +1,6 @@
-// The vectors of the dense kernels, and loads and stores that are usually whole.
+// The dense kernels compute with the vector type defined here, which is never wider than a strip.
+// They load and store through LoadUpTo and StoreUpTo, so that one loop body serves both whole
+// vectors and the last part of a row.
 #if defined(SCULL_KERNELS_PARTIAL_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_PARTIAL_INL_H_
 #undef SCULL_KERNELS_PARTIAL_INL_H_
@@ -8,7 +10,6 @@
 
 #include <cstdint>
 
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/support/lanes-inl.h"
 
 #undef SCULL_INLINE_LAMBDA
@@ -21,11 +22,14 @@ namespace scull::cpu::dense::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Floats = hn::CappedTag<float, 16>;
-using Vector = hn::Vec<Floats>;
-inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+using VectorTag = hn::CappedTag<float, 16>;
+using Vector = hn::Vec<VectorTag>;
+// Highway's functions take this tag to learn the vector type, and by its custom it is called d.
+inline constexpr VectorTag d;
+inline constexpr int64_t kLanes = hn::MaxLanes(VectorTag());
 
-// Without masks these are long, and unrolled tiles would hold dozens of copies.
+// On a target without masked loads and stores, LoadFew and StoreFew are long, and unrolled tiles
+// would hold dozens of copies.
 #undef SCULL_INLINE_IF_MASKED
 #if HWY_MEM_OPS_MIGHT_FAULT
 #define SCULL_INLINE_IF_MASKED HWY_NOINLINE
@@ -43,7 +47,7 @@ SCULL_INLINE_IF_MASKED void StoreFew(hn::Vec<D> value, D d, hn::TFromD<D>* to, i
   cpu::HWY_NAMESPACE::StoreFirst(value, d, to, count);
 }
 
-// The first `count` elements, then zeros. `count` is positive, and may exceed the lanes.
+// Loads the first `count` elements, and then zeros. `count` is positive, and may exceed the lanes.
 template <class D>
 HWY_INLINE hn::Vec<D> LoadUpTo(D d, const hn::TFromD<D>* from, int64_t count) {
   if (HWY_LIKELY(count >= static_cast<int64_t>(hn::MaxLanes(d)))) return hn::LoadU(d, from);
@@ -80,10 +84,15 @@ HWY_INLINE Vector InRegister(Vector vector) {
   return vector;
 }
 
-// Keeps a NaN.
-HWY_INLINE Vector Relu(Vector x) { return hn::IfThenZeroElse(hn::Le(x, hn::Zero(Floats())), x); }
+// A NaN stays NaN.
+HWY_INLINE Vector Relu(Vector x) { return hn::IfThenZeroElse(hn::Le(x, hn::Zero(d)), x); }
 
 }  // namespace scull::cpu::dense::HWY_NAMESPACE
+
+// Lets a kernel in scull::cpu name a function of the namespace above in SCULL_DISPATCH.
+namespace scull::cpu::HWY_NAMESPACE {
+using namespace dense::HWY_NAMESPACE;  // NOLINT(google-build-using-namespace)
+}
 HWY_AFTER_NAMESPACE();
 
 #endif

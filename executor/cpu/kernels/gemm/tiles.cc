@@ -6,17 +6,14 @@
 
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/gemm/tiles.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/gemm/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
 
-constexpr Floats d;
 constexpr int kStripVectors = kStrip / kLanes;
 constexpr int kRegisters = kLanes == 16 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
@@ -46,7 +43,8 @@ HWY_INLINE void Write(Vector sum, float* c, int64_t count, bool accumulate, bool
 
 constexpr int kMaxStrips = kLanes >= 8 ? 4 : 1;
 
-// As many rows as leave registers for a row of b and a broadcast, and general registers for a.
+// A tile has as many rows as leave registers for a row of b and a broadcast, and general registers
+// for a.
 constexpr int MaxRows(int strips) {
   const int vectors = strips * kStripVectors;
   return std::clamp((kRegisters - vectors - 1) / vectors, 1, vectors == 1 ? 9 : 8);
@@ -55,7 +53,7 @@ constexpr int MaxRows(int strips) {
 // The most strips that leave room for a good number of rows, or for all that there are.
 constexpr int StripsFor(int64_t rows) {
   int strips = kMaxStrips;
-  while (strips > 1 && MaxRows(strips) < std::min<int64_t>(rows, 6)) strips /= 2;
+  while (strips > 1 && MaxRows(strips) < std::min<int64_t>(rows, kTileRows)) strips /= 2;
   return strips;
 }
 
@@ -156,7 +154,7 @@ struct ProductTile {
         Step(a, a_offset, b, p.b_strip, sums);
     }
 
-    // Copies, because a vector store may alias anything.
+    // A local copy stays in a register, whereas a vector store might alias the field.
     const int64_t c_strip = p.c_strip;
     const auto write = [&](int64_t width, bool accumulate, bool relu) SCULL_INLINE_LAMBDA {
       SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
@@ -308,17 +306,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace scull::cpu::dense {
 
-HWY_EXPORT(MultiplyOnTarget);
-HWY_EXPORT(MultiplyColumnwiseOnTarget);
-HWY_EXPORT(DotOnTarget);
-
-void Multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(MultiplyOnTarget)(product); }
+void Multiply(const Product& product) { SCULL_DISPATCH(MultiplyOnTarget)(product); }
 
 void MultiplyColumnwise(const Product& product) {
-  HWY_DYNAMIC_DISPATCH(MultiplyColumnwiseOnTarget)(product);
+  SCULL_DISPATCH(MultiplyColumnwiseOnTarget)(product);
 }
 
-void Dot(const Dots& dots) { HWY_DYNAMIC_DISPATCH(DotOnTarget)(dots); }
+void Dot(const Dots& dots) { SCULL_DISPATCH(DotOnTarget)(dots); }
 
 }  // namespace scull::cpu::dense
 #endif

@@ -1,4 +1,5 @@
-// The register-tiled loops under every float32 product and convolution.
+// These loops do the arithmetic of every float32 product and convolution. A tile is a block of the
+// result, a few rows by a few vectors, whose sums stay in registers for the whole depth.
 //
 // They find their operands through tables of offsets, so that one loop serves a matrix with any
 // strides as well as the windows of an image. Each result is summed in the order of the depth,
@@ -14,6 +15,8 @@ namespace scull::cpu::dense {
 inline constexpr int64_t kStrip = 16;
 // The columns of the widest tile.
 inline constexpr int64_t kPanel = 4 * kStrip;
+// The rows of the usual tile. Callers cut rows at multiples of it, so that tiles are full.
+inline constexpr int64_t kTileRows = 6;
 
 // Memory that will be read next: `rows` runs of `floats` each. The tiles ask for it a few lines at
 // a time, so that it arrives while they compute.
@@ -28,6 +31,7 @@ class Lookahead {
     return rows_ * ((floats_ + kStrip - 1) / kStrip) + (then_ ? then_->lines() : 0);
   }
 
+  // Prefetches the next `lines`, and goes on with `then` when this memory is used up.
   void Fetch(int64_t lines) {
     for (; rows_ > 0; --rows_, row_ += rows_ > 0 ? stride_ : 0, done_ = 0) {
       int64_t done = done_;
@@ -87,11 +91,11 @@ struct Product {
   int64_t ahead_lines = 0;
 };
 
-// The last strip of b is read whole, even past the last column.
+// Computes the product. The last strip of b is read whole, even past the last column.
 void Multiply(const Product& product);
 
-// The same with a different a for each column: a(i, k) is a[a_rows[i] + a_depth[k] + j]. Strips are
-// adjacent, no table is null, there is no row bias or ReLU, and nothing past the last column is
+// Multiplies with a different a for each column: a(i, k) is a[a_rows[i] + a_depth[k] + j]. Strips
+// are adjacent, no table is null, there is no row bias or ReLU, and nothing past the last column is
 // read.
 void MultiplyColumnwise(const Product& product);
 

@@ -10,8 +10,11 @@
 namespace scull::cpu {
 namespace {
 
-// The list as [outer, length, middle] runs of `run` elements that share an index, and the table as
-// [outer, table_length, middle] such runs.
+// Rough times: to find a run, to move one of its elements, and to clear an element of the table.
+constexpr double kRunNanoseconds = 2, kMoveNanoseconds = 0.1, kClearNanoseconds = 0.04;
+
+// Sees the list as [outer, length, middle] runs of `run` elements that share an index, and the
+// table as [outer, table_length, middle] such runs.
 struct Runs {
   explicit Runs(const IndexedSpec& indexed) : spec(indexed), rank(spec.list.rank) {
     const int64_t* dims = spec.list.dims;
@@ -23,7 +26,9 @@ struct Runs {
     per_outer = dims[spec.axis] * middle;
   }
 
-  double RunNanoseconds() const { return 2 + 0.1 * static_cast<double>(run); }
+  double RunNanoseconds() const {
+    return kRunNanoseconds + kMoveNanoseconds * static_cast<double>(run);
+  }
 
   // Calls `visit(list_offset, row, table_offset)` for the runs in [begin, end), in order. `row`
   // counts along the table's [outer, table_length], and is -1 for an index out of range.
@@ -106,7 +111,7 @@ void Scatter(const IndexedSpec& spec, const void* list, const int64_t* index, vo
   const int64_t pieces = runs.run >= kLongRun ? spec.table_length : 1;
   const int64_t piece_rows = spec.table_length / pieces;
   const double table_nanoseconds = static_cast<double>(runs.per_outer) * runs.RunNanoseconds() +
-                                   0.04 * static_cast<double>(table_size);
+                                   kClearNanoseconds * static_cast<double>(table_size);
   ForRanges(work.parallel, runs.outer * pieces, table_nanoseconds / static_cast<double>(pieces),
             [&](int64_t begin, int64_t end, int) {
               VisitDType(spec.dtype, [&]<typename T>(T) {

@@ -1,11 +1,9 @@
-// Gather and scatter. Neither needs scratch.
+// Gather and Scatter move elements by index. Adjacent elements that share an index, such as a row
+// of an embedding, move as one run. Each of Scatter's tasks owns some rows of the table and adds to
+// them in the list's order, so no two tasks write the same place. Neither kernel needs scratch.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

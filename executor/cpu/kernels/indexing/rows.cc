@@ -19,16 +19,15 @@ void Concat(const ConcatSpec& spec, const void* const* parts, void* whole, const
   constexpr double kNanosecondsPerByte = 0.03;
   int64_t whole_row = 0;
   for (int part = 0; part < spec.count; ++part) whole_row += spec.row_bytes[part];
-  const auto copy = [&](int64_t begin, int64_t end, int) {
-    char* out = static_cast<char*>(whole) + begin * whole_row;
-    for (int64_t row = begin; row < end; ++row) {
-      for (int part = 0; part < spec.count; out += spec.row_bytes[part++]) {
-        const int64_t bytes = spec.row_bytes[part];
-        if (bytes > 0) std::memcpy(out, static_cast<const char*>(parts[part]) + row * bytes, bytes);
-      }
+  const double nanoseconds = kNanosecondsPerByte * static_cast<double>(whole_row);
+  ForEach(work.parallel, spec.outer, nanoseconds, [&](int64_t row, int) {
+    char* out = static_cast<char*>(whole) + row * whole_row;
+    for (int part = 0; part < spec.count; ++part) {
+      const int64_t bytes = spec.row_bytes[part];
+      if (bytes > 0) std::memcpy(out, static_cast<const char*>(parts[part]) + row * bytes, bytes);
+      out += bytes;
     }
-  };
-  ForRanges(work.parallel, spec.outer, kNanosecondsPerByte * static_cast<double>(whole_row), copy);
+  });
 }
 
 }  // namespace scull::cpu

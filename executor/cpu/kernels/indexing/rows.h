@@ -1,10 +1,7 @@
-// Copying whole rows of bytes. Neither needs scratch.
+// PutRows and Concat copy whole rows of bytes, whatever their element type. Neither needs scratch.
 #pragma once
 
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

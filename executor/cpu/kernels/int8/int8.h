@@ -1,8 +1,9 @@
-// Kernels on 8-bit integers. Their sums are exact, so only the last scaling rounds.
+// These kernels work on 8-bit integers. Their sums are exact, so only the last scaling rounds.
+//
+// Int8Conv cuts the images into bands that stay in the cache, copies each band with its padding if
+// need be, and runs the tiles of int8_tiles.h on it, one panel of output channels at a time.
+// Int8Pack lays out its filter beforehand.
 #pragma once
-
-#include <cstddef>
-#include <cstdint>
 
 #include "scull/executor/cpu/kernels/support/entry.h"
 #include "scull/executor/cpu/kernels/windows/pool.h"

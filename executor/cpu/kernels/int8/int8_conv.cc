@@ -1,27 +1,27 @@
-// Int8Conv: cuts the images into bands that stay in the cache, pads each, and runs the tiles on it.
+// This file plans and runs Int8Conv: it chooses the bands, lists each band's windows, and folds the
+// scales and zero points into the numbers that the tiles finish with.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
-#include "scull/executor/cpu/kernels/int8/int8.h"
 #include "scull/executor/cpu/kernels/int8/int8_tiles.h"
 
 namespace scull::cpu {
 namespace {
 
-using dense::DivideUp, dense::Range, dense::Slot, int8::kPanel, int8::kStrip;
+using dense::DivideUp, dense::Range, dense::Slot, dense::Span, int8::kPanel, int8::kStrip;
 
+// A band reads at most about this much input, and has at most about this many output pixels.
 constexpr int64_t kBandBytes = 192 << 10, kBandPixels = 512;
-constexpr int64_t kLine = 64;
+constexpr int64_t kLineBytes = 64;
 // Bytes multiply about this many times as fast as floats.
 constexpr int64_t kSpeedUp = 4;
-
-int64_t SpanOf(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
+// Scaling and storing a result takes as long as this many quads do.
+constexpr int64_t kFinishQuads = 16;
+// With this many tasks for each worker, it no longer matters whether they divide evenly.
+constexpr int64_t kEnoughTasksPerWorker = 8;
 
 bool IsPadded(const WindowAxis& axis) {
-  return axis.pad_before != 0 || SpanOf(axis, axis.output) > axis.input;
+  return axis.pad_before != 0 || Span(axis, axis.output) > axis.input;
 }
 
 // The zero point once levels are in [0, 255].
@@ -49,15 +49,13 @@ class BandedConv {
                   filter_.run_bytes % 4 == 0 && spec.row_stride >= 0 &&
                   spec.row_stride <= spec.width.input * spec.in_channels),
         row_bytes_(in_place_ ? spec.row_stride
-                             : SpanOf(spec.width, spec.width.output) * spec.in_channels),
+                             : Span(spec.width, spec.width.output) * spec.in_channels),
         panels_(DivideUp(filter_.group_outputs, kPanel)) {
     ChooseBands(workers);
     const int64_t rows = DivideUp(spec.height.output, row_bands_);
     const int64_t images = DivideUp(spec.batch, image_bands_);
-    // An odd number of lines keeps the images out of each other's cache sets.
-    image_bytes_ = in_place_
-                       ? spec.image_stride
-                       : (DivideUp(SpanOf(spec.height, rows) * row_bytes_, kLine) | 1) * kLine;
+    image_bytes_ = in_place_ ? spec.image_stride
+                             : dense::OddLines(Span(spec.height, rows) * row_bytes_, kLineBytes);
     quad_offsets_ = scratch_.Shared<int32_t>(filter_.quads);
     loaded_ = scratch_.PerWorker<int64_t>(1);
     pixels_ = scratch_.PerWorker<int8::Pixel>(images * rows * spec.width.output);
@@ -72,7 +70,8 @@ class BandedConv {
       *scratch_.Get(work, loaded_, worker) = -1;
     const int64_t per_band = filter_.groups * panels_;
     const int64_t products = spec_.batch * spec_.height.output * spec_.width.output *
-                             filter_.groups * filter_.strips * kStrip * 4 * (filter_.quads + 16);
+                             filter_.groups * filter_.strips * kStrip * 4 *
+                             (filter_.quads + kFinishQuads);
     dense::ForItems(work.parallel, image_bands_ * row_bands_ * per_band, products / kSpeedUp,
                     [&](int64_t item, int worker) {
                       RunPanel(operands, item / per_band, item % per_band, work, worker);
@@ -90,15 +89,16 @@ class BandedConv {
     const int64_t row_bytes = spec_.width.input * spec_.in_channels;
     row_bands_ =
         bands_for(spec_.height.output, spec_.height.stride * row_bytes, spec_.width.output);
-    image_bands_ = row_bands_ > 1 ? spec_.batch
-                                  : bands_for(spec_.batch,
-                                              SpanOf(spec_.height, spec_.height.output) * row_bytes,
-                                              spec_.height.output * spec_.width.output);
-    // Gives each worker an equal share, unless the panels do.
+    image_bands_ = row_bands_ > 1
+                       ? spec_.batch
+                       : bands_for(spec_.batch, Span(spec_.height, spec_.height.output) * row_bytes,
+                                   spec_.height.output * spec_.width.output);
+    // Adds bands until the workers can have equal numbers of tasks.
     int64_t& bands = spec_.batch < workers ? row_bands_ : image_bands_;
     const int64_t most = spec_.batch < workers ? spec_.height.output : spec_.batch;
     const auto items = [&] { return image_bands_ * row_bands_ * filter_.groups * panels_; };
-    while (bands < most && items() % workers != 0 && items() < 8 * int64_t{workers}) ++bands;
+    while (bands < most && items() % workers != 0 && items() < kEnoughTasksPerWorker * workers)
+      ++bands;
   }
 
   void FillQuadOffsets(int32_t* offsets) const {
@@ -133,7 +133,7 @@ class BandedConv {
     const int64_t channels = spec_.in_channels,
                   top = rows.begin * height.stride - height.pad_before;
     const Range columns = dense::Inside(-width.pad_before, 1, row_bytes_ / channels, width.input);
-    const Range inside = dense::Inside(top, 1, SpanOf(height, rows.size()), height.input);
+    const Range inside = dense::Inside(top, 1, Span(height, rows.size()), height.input);
     std::memset(band, UnsignedZero(spec_.x), images.size() * image_bytes_ + kPanel);
     for (int64_t image = images.begin; image < images.end; ++image, band += image_bytes_) {
       for (int64_t row = inside.begin; columns.size() > 0 && row < inside.end; ++row) {
@@ -154,16 +154,15 @@ class BandedConv {
                            axis.input);
     };
     const Range rows = inside(spec_.height, row), columns = inside(spec_.width, column);
-    const int64_t tap_bytes = filter_.runs == 1 ? filter_.group_inputs : 4 * filter_.run_quads;
     return {static_cast<int32_t>(rows.begin), static_cast<int32_t>(rows.end),
-            static_cast<int32_t>(columns.begin * tap_bytes / 4),
-            static_cast<int32_t>(DivideUp(columns.end * tap_bytes, 4))};
+            static_cast<int32_t>(columns.begin * filter_.tap_bytes / 4),
+            static_cast<int32_t>(DivideUp(columns.end * filter_.tap_bytes, 4))};
   }
 
   // With many images, a tile takes one position in several, so that its windows skip the same taps.
   void ListPixels(Range images, Range rows, int8::Pixel* pixels) const {
     const int64_t width = spec_.width.output, positions = rows.size() * width;
-    const bool across_images = SkipsTaps() && images.size() >= 6;
+    const bool across_images = SkipsTaps() && images.size() >= int8::kMaxRows;
     for (int64_t row = 0, position = 0; row < rows.size(); ++row) {
       for (int64_t column = 0; column < width; ++column, ++position) {
         const int8::Taps taps = TapsOf(rows.begin + row, column);
@@ -179,7 +178,8 @@ class BandedConv {
     }
   }
 
-  // Folds the scales and zero points of the operands and of the result into one line a channel.
+  // Folds the scales and zero points of the operands and of the result into a start, a factor and
+  // an offset for each channel.
   void SetScaling(const Operands& operands, int64_t first_channel, int8::Panel& panel) const {
     const bool rounds = spec_.y.dtype != DType::kFloat32;
     const float per_level = 1 / spec_.y.scale, zero = static_cast<float>(UnsignedZero(spec_.y));
@@ -240,7 +240,8 @@ class BandedConv {
 
   const Int8ConvSpec& spec_;
   const int8::FilterLayout filter_;
-  const bool channels_last_, padded_, in_place_;
+  const bool channels_last_, padded_;
+  const bool in_place_;  // Whether the tiles read x where it lies, with no copy of the band.
   const int64_t row_bytes_, panels_;
   int64_t image_bands_ = 1, row_bands_ = 1, image_bytes_ = 0;
   dense::ScratchLayout scratch_;
@@ -258,11 +259,12 @@ bool Int8ConvSupports(const Int8ConvSpec& spec) {
                 height.kernel, width.input, width.output, width.kernel}) <= 0)
     return false;
   constexpr double kMost = INT32_MAX;
-  const auto row_bytes = static_cast<double>(std::max(width.input, SpanOf(width, width.output))) *
+  const auto row_bytes = static_cast<double>(std::max(width.input, Span(width, width.output))) *
                          static_cast<double>(spec.in_channels);
   const int64_t depth = spec.in_channels / spec.groups * height.kernel * width.kernel;
-  return static_cast<double>(depth) * 255 * 128 <= kMost &&
-         static_cast<double>(SpanOf(height, 1)) * row_bytes <= kMost;
+  constexpr double kLargestProduct = 255 * 128;
+  return static_cast<double>(depth) * kLargestProduct <= kMost &&
+         static_cast<double>(Span(height, 1)) * row_bytes <= kMost;
 }
 
 size_t Int8ConvScratchBytes(const Int8ConvSpec& spec, int workers) {

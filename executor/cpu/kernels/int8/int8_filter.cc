@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "scull/executor/cpu/kernels/int8/int8.h"
-
 namespace scull::cpu {
 namespace {
 
@@ -14,8 +12,7 @@ void PackChannel(const Int8PackSpec& spec, const int8::FilterLayout& layout, con
   for (int64_t input = 0; input < layout.group_inputs; ++input) {
     for (int64_t row = 0; row < spec.height; ++row) {
       for (int64_t column = 0; column < spec.width; ++column, ++weights) {
-        const int64_t tap_bytes = layout.runs == 1 ? layout.group_inputs : 4 * layout.run_quads;
-        const int64_t byte = column * tap_bytes + input;
+        const int64_t byte = column * layout.tap_bytes + input;
         int8_t* quad = lane + (1 + row * layout.row_quads + byte / 4) * int8::kQuadBytes;
         const int32_t weight = *weights;  // NOLINT(bugprone-signed-char-misuse): it is a number.
         if (layout.depthwise) {

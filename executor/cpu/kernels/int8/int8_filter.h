@@ -1,4 +1,4 @@
-// The layout of a packed int8 filter.
+// FilterLayout gives the sizes of a packed int8 filter, which Int8Pack writes and the tiles read.
 //
 // A quad is four adjacent bytes of the image, which one instruction multiplies by four weights and
 // adds up. Each group has strips of 16 output channels; each strip has the sums of its channels'
@@ -14,6 +14,7 @@
 namespace scull::cpu::int8 {
 
 inline constexpr int64_t kStrip = 16;
+// The weights of one quad for all the channels of a strip.
 inline constexpr int64_t kQuadBytes = 4 * kStrip;
 
 struct FilterLayout {
@@ -29,13 +30,15 @@ struct FilterLayout {
         row_quads(runs * run_quads),
         quads(spec.height * row_quads),
         strips(dense::DivideUp(group_outputs, kStrip)),
-        strip_bytes((1 + quads) * kQuadBytes) {}
+        strip_bytes((1 + quads) * kQuadBytes),
+        tap_bytes(runs == 1 ? group_inputs : 4 * run_quads) {}
 
   bool depthwise;
   int64_t groups, group_inputs, group_outputs;
   // A row of the window is so many runs of adjacent bytes.
   int64_t runs, run_bytes, run_quads, row_quads, quads;
   int64_t strips, strip_bytes;  // Of one group.
+  int64_t tap_bytes;  // From one tap's weights to the next one's, within a row of the window.
 };
 
 }  // namespace scull::cpu::int8

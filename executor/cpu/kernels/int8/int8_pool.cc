@@ -1,11 +1,10 @@
-// Int8MaxPool.
+// Int8MaxPool takes the maximum of each window, with vectors along the channels. Signed bytes have
+// their top bit flipped on the way in and out, so that one unsigned comparison serves both types.
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/int8/int8.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/int8/int8_pool.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/gemm/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -47,27 +46,17 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu {
-namespace dense {
-namespace {
-
-HWY_EXPORT(MaxPoolRowOnTarget);
-
-void MaxPoolRow(const Int8PoolSpec& spec, const uint8_t* x, uint8_t* y, int64_t row) {
-  HWY_DYNAMIC_DISPATCH(MaxPoolRowOnTarget)(spec, x, y, row);
-}
-
-}  // namespace
-
-}  // namespace dense
 
 void Int8MaxPool(const Int8PoolSpec& spec, const uint8_t* x, uint8_t* y, const Workspace& work) {
+  // A window costs one step for each tap and a few more, for each vector of channels.
+  constexpr int64_t kVectorBytes = 64, kExtraSteps = 4;
+  constexpr double kStepNanoseconds = 0.7;
   const PoolSpec& pool = spec.pool;
-  const int64_t vectors = pool.width.output * dense::DivideUp(pool.channels, 64) *
-                          (pool.height.kernel * pool.width.kernel + 4);
-  ForRanges(work.parallel, pool.batch * pool.height.output, 0.7 * static_cast<double>(vectors),
-            [&](int64_t begin, int64_t end, int) {
-              for (int64_t row = begin; row < end; ++row) dense::MaxPoolRow(spec, x, y, row);
-            });
+  const int64_t steps = pool.width.output * dense::DivideUp(pool.channels, kVectorBytes) *
+                        (pool.height.kernel * pool.width.kernel + kExtraSteps);
+  ForEach(work.parallel, pool.batch * pool.height.output,
+          kStepNanoseconds * static_cast<double>(steps),
+          [&](int64_t row, int) { SCULL_DISPATCH(MaxPoolRowOnTarget)(spec, x, y, row); });
 }
 
 }  // namespace scull::cpu

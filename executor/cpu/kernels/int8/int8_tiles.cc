@@ -7,10 +7,8 @@
 
 #include "scull/executor/cpu/kernels/int8/vnni.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/int8/int8_tiles.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/gemm/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,14 +19,13 @@ namespace hn = hwy::HWY_NAMESPACE;
 using dense::HWY_NAMESPACE::InRegister, dense::HWY_NAMESPACE::kLanes;
 using dense::HWY_NAMESPACE::LoadUpTo, dense::HWY_NAMESPACE::StoreUpTo;
 
-constexpr dense::HWY_NAMESPACE::Floats df;
+constexpr dense::HWY_NAMESPACE::VectorTag df;
 constexpr hn::RebindToSigned<decltype(df)> di;
 constexpr hn::Rebind<uint8_t, decltype(df)> d8;
 using Floats = hn::Vec<decltype(df)>;
 using Ints = hn::Vec<decltype(di)>;
 using Bytes = hn::Vec<decltype(d8)>;
 
-constexpr int kMaxRows = 6;
 constexpr int kMaxVectors = kLanes == 16 ? 4 : 2;
 using Sums = int32_t[kMaxRows][kPanel];
 
@@ -36,7 +33,8 @@ HWY_INLINE Ints LoadInts(const int8_t* from) {
   return hn::LoadU(di, reinterpret_cast<const int32_t*>(from));
 }
 
-// Adds up the products of unsigned and signed quads. Each kind takes its operands in its own form.
+// A Dot adds up the products of unsigned and signed quads. Each kind takes its operands in its own
+// form.
 #if HWY_TARGET == HWY_SCALAR
 struct PortableDot {
   static constexpr int kRows = 3;
@@ -52,7 +50,7 @@ struct PortableDot {
   Ints sum;
 };
 #else
-// In 16 bits, since the instructions that multiply bytes in pairs saturate.
+// This one multiplies in 16 bits, since the instructions that multiply bytes in pairs saturate.
 struct PortableDot {
   static constexpr int kRows = 4;
   static constexpr hn::Repartition<int16_t, decltype(di)> d16{};
@@ -88,7 +86,8 @@ struct PortableDot {
 #endif
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-// In assembly, so that the target's other code still runs on a CPU without the instruction.
+// This one is in assembly, so that the target's other code still runs on a CPU without the
+// instruction.
 struct VnniDot {
   static constexpr int kRows = kMaxRows;
   HWY_INLINE VnniDot() : sum(hn::Zero(di)) {}
@@ -158,7 +157,7 @@ HWY_NOINLINE void SumTile(const Panel& p, const Pixel* pixels, const Runs& runs,
   lookahead.address = ahead.address;
 }
 
-// Rows past the last repeat it.
+// It always sums kMaxRows pixels; those past `rows` repeat the last.
 HWY_INLINE void SumDepthwise(const Panel& p, const Pixel* pixels, int64_t rows, Sums& sums) {
   const uint8_t* a[kMaxRows];
   SCULL_UNROLLED for (int r = 0; r < kMaxRows; ++r) {
@@ -199,7 +198,7 @@ HWY_NOINLINE void Finish(const Panel& p, const Pixel* pixels, int64_t rows, cons
   const Floats low = hn::Set(df, p.low), high = hn::Set(df, p.high);
   const Floats addend_factor = hn::Set(df, p.addend_factor);
   const Bytes addend_flip = FlipOf(p.addend_type), y_flip = FlipOf(p.y_type);
-  // Copies, because a store of bytes may alias anything.
+  // Local copies stay in registers, whereas a store of bytes might alias the fields.
   const void* const addends = p.addend;
   void* const results = p.y;
   dense::HWY_NAMESPACE::ForVectors(
@@ -237,7 +236,8 @@ auto FinishFor(const Panel& p) {
                                             : Finish<Holds::kBytes, kResult>;
 }
 
-// Never empty. Taps that are kept needlessly read padding.
+// Gives the quads that any of the pixels needs, and at least one. Where a pixel does not need a
+// quad it reads padding, which adds nothing.
 HWY_INLINE Runs RunsOf(const Panel& p, const Pixel* pixels, int64_t rows) {
   Taps taps = pixels[0].taps;
   for (int64_t r = 1; p.skips_taps && r < rows; ++r) {
@@ -296,9 +296,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace scull::cpu::int8 {
 
-HWY_EXPORT(MultiplyOnTarget);
-
-void Multiply(const Panel& panel) { HWY_DYNAMIC_DISPATCH(MultiplyOnTarget)(panel); }
+void Multiply(const Panel& panel) { SCULL_DISPATCH(MultiplyOnTarget)(panel); }
 
 }  // namespace scull::cpu::int8
 #endif

@@ -1,4 +1,6 @@
-// The register tiles of the int8 convolution: some pixels by a panel of output channels.
+// These loops do the arithmetic of the int8 convolution. A tile is a few pixels by a few vectors of
+// output channels, whose int32 sums stay in registers while it goes through the quads of the
+// window. The sums are then scaled, clamped and stored.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +9,9 @@
 
 namespace scull::cpu::int8 {
 
+// The most output channels in one call, and the most pixels in one tile.
 inline constexpr int64_t kPanel = 4 * kStrip;
+inline constexpr int kMaxRows = 6;
 
 // The rows of a window, and the quads in each, outside which it holds only zeros.
 struct Taps {

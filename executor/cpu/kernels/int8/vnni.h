@@ -1,12 +1,12 @@
-// Whether the CPU multiplies and adds bytes in one instruction. Highway's oldest
-// supported release has no target for that.
+// VNNI is the x86 instruction that multiplies and adds bytes. Highway's oldest supported release
+// has no target for it, so the int8 tiles ask here whether they may use it.
 #pragma once
 
 #include <cstdint>
 
 namespace scull::cpu {
 
-// For vectors of 256 or 512 bits, on a CPU that has such vectors.
+// `vector_bits` is 256 or 512, and the CPU must have vectors of that size.
 bool UsesVnni(int64_t vector_bits);
 
 // False makes the kernels do without, in the whole process. No kernel may be running.

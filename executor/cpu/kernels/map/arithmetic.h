@@ -1,4 +1,5 @@
-// The scalar instructions on single values, as scalar.h defines them.
+// Compute carries out one scalar instruction on single values, as scalar.h defines it. The portable
+// loops of maps, reductions and scatters are built from it.
 #pragma once
 
 #include <cmath>

@@ -1,23 +1,23 @@
-// Fused element-wise computations.
+// A map runs several element-wise instructions in one pass over memory.
+//
+// It generates no machine code. PrepareMap turns the instructions into steps, each of which calls a
+// precompiled loop, and Map runs all the steps on one tile of points before it moves to the next. A
+// tile is small enough for the values between the steps to stay in the first-level cache.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 #include "scull/executor/cpu/kernels/support/strided.h"
 
 namespace scull::cpu {
 
-// A map runs tile by tile, where a tile is a range of row-major positions. A slot names the memory
+// A tile is a range of row-major positions. A slot names the memory
 // of one value over the tile: an input, an output, or a register in scratch.
 inline constexpr int kFirstOutputSlot = kMaxMapInputs;
 inline constexpr int kFirstRegisterSlot = kFirstOutputSlot + kMaxMapOutputs;
 inline constexpr int kMaxMapSlots = kFirstRegisterSlot + kMaxMapInstructions + kMaxMapOutputs;
 inline constexpr int kMaxMapOperands = 4;
 
-// Fills the slot `result`.
+// A step fills the slot `result`.
 struct MapStep {
   enum class Kind : uint8_t {
     kLoop,      // With `loop` of the slots `operands`.

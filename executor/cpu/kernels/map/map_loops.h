@@ -1,4 +1,5 @@
-// The precompiled loops that a map's steps call, and their numbers.
+// Each step of a map calls one precompiled loop. A step names its loop by a number, so that a
+// prepared map holds no pointers; this header gives those numbers and the tables that they index.
 #pragma once
 
 #include <array>
@@ -32,7 +33,9 @@ enum class Wide : uint8_t {
   kCount,
 };
 
-// `dtype` is that of the last operand.
+// The table has a row of kDTypeCount loops for each Scalar, of which kSelect is the last. Then come
+// a row of casts from each type, a row of fills, and the wide loops. `dtype` is that of the last
+// operand.
 constexpr uint16_t LoopId(Scalar op, DType dtype) {
   return static_cast<int>(op) * kDTypeCount + static_cast<int>(dtype);
 }
@@ -51,7 +54,7 @@ using MapLoops = std::array<MapLoop, LoopId(Wide::kCount)>;
 
 // The loops compiled for the current vector target, with null for those that are not.
 const MapLoops& VectorLoops();
-// All the others.
+// The portable loops, which serve wherever VectorLoops has null.
 extern const MapLoops kPlainLoops;
 
 // Loops whose results are exact or come from the C library, so that it does not matter which

@@ -1,4 +1,4 @@
-// A portable loop for each instruction and type.
+// This file fills kPlainLoops with a portable loop for each instruction and element type.
 #include <cstring>
 #include <type_traits>
 

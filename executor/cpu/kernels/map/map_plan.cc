@@ -1,15 +1,19 @@
-// Turns a MapSpec into steps: hoists, fuses, assigns slots and chooses the tile.
+// PrepareMap turns a MapSpec into steps. It joins float32 instructions into wide ones, moves values
+// that do not vary out of the loop over tiles, gives each value a slot, and chooses the size of a
+// tile.
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
 #include <span>
 
+#include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/map/map.h"
 #include "scull/executor/cpu/kernels/map/map_loops.h"
-#include "scull/executor/cpu/kernels/map/map_values.h"
 
 namespace scull::cpu {
 namespace {
+
+using enum Scalar;
 
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kWidestVector = 16;  // In float32 lanes.
@@ -21,24 +25,124 @@ constexpr int64_t kMaxPeriod = 4096;
 // A tile outgrows L1 up to this size so that a transposed input is read in whole cache lines.
 constexpr int64_t kMaxTransposedTile = 64 << 10;
 
-// A rough time for one element, to decide when threads pay.
+// Rough times for one element, which decide when threads pay. Float32 has vector loops for most
+// instructions, and the other types have plain ones.
+constexpr double kCheapNanoseconds = 0.04, kPlainCheapNanoseconds = 0.1;
+constexpr double kDivideNanoseconds = 0.08, kPlainDivideNanoseconds = 1;
+constexpr double kFunctionNanoseconds = 0.25, kPlainFunctionNanoseconds = 5;
+constexpr double kPowerNanoseconds = 4, kRandomNanoseconds = 0.5, kStridedReadNanoseconds = 0.15;
+constexpr double kByteNanoseconds = 0.004;  // For each byte of a dense input or an output.
+
 double Nanoseconds(Scalar op, DType dtype) {
-  using enum Scalar;
   const bool tuned = dtype == DType::kFloat32;
-  if (op == kPow || op == kRem) return 4;
-  if (op == kHash || op == kUniform) return 0.5;
-  if (op >= kExp && op <= kCos) return tuned ? 0.25 : 5;
-  if (op == kDiv || op == kSqrt) return tuned ? 0.08 : 1;
-  return tuned ? 0.04 : 0.1;
+  if (op == kPow || op == kRem) return kPowerNanoseconds;
+  if (op == kHash || op == kUniform) return kRandomNanoseconds;
+  if (op >= kExp && op <= kCos) return tuned ? kFunctionNanoseconds : kPlainFunctionNanoseconds;
+  if (op == kDiv || op == kSqrt) return tuned ? kDivideNanoseconds : kPlainDivideNanoseconds;
+  return tuned ? kCheapNanoseconds : kPlainCheapNanoseconds;
 }
+
+// How often a value changes.
+enum class Phase : uint8_t {
+  kUniform,    // The same at every point.
+  kInvariant,  // The same in every tile.
+  kVarying,
+};
+
+// An instruction on its way to being a step. A loop's operands name values until they get slots.
+struct MapValue {
+  MapStep step;
+  DType dtype;
+  Phase phase;
+  int arity;
+  bool in_place;  // A dense input, which needs no step.
+  double nanoseconds;
+  int uses;
+
+  std::span<const uint8_t> operands() const { return {step.operands, static_cast<size_t>(arity)}; }
+};
+
+// Lets one float32 value take in the work of its operands, if together they match a Wide loop. The
+// operands must have had their turn, and their `uses` are out of date afterwards.
+class Widener {
+ public:
+  Widener(std::span<const MapValue> values, MapValue& value) : values_(values), value_(value) {}
+
+  void Run() {
+    const auto [a, b, c, unused] = value_.step.operands;
+    if (Is(value_, kAdd)) {
+      if (Absorbs(a, kMul) && Absorbs(b, kMul)) return AddProducts(a, b);
+      if (Absorbs(a, kMul)) return Become(Wide::kMulAdd, {Of(a, 0), Of(a, 1), b});
+      if (Absorbs(b, kMul)) return Become(Wide::kMulAdd, {Of(b, 0), Of(b, 1), a});
+    } else if (Is(value_, kSub)) {
+      if (Absorbs(b, kMul)) return Become(Wide::kNegMulAdd, {Of(b, 0), Of(b, 1), a});
+      if (Absorbs(a, kMul)) return Become(Wide::kMulSub, {Of(a, 0), Of(a, 1), b});
+    } else if (Is(value_, kDiv)) {
+      Divide(a, b);
+    } else if (Is(value_, kSelect) && values_[a].phase == value_.phase) {
+      // Comparing again costs less than reading bools, even if something else needs them.
+      const auto operands = {Of(a, 0), Of(a, 1), b, c};
+      if (Is(values_[a], kEqual)) return Become(Wide::kSelectEqual, operands);
+      if (Is(values_[a], kLess)) return Become(Wide::kSelectLess, operands);
+      if (Is(values_[a], kLessEqual)) return Become(Wide::kSelectLessEqual, operands);
+    }
+  }
+
+ private:
+  static bool Is(const MapValue& value, Wide op) {
+    return value.arity > 0 && value.step.loop == LoopId(op);
+  }
+  static bool Is(const MapValue& value, Scalar op) {
+    return value.arity > 0 && value.step.loop == LoopId(op, DType::kFloat32);
+  }
+
+  // Whether value `id` is an `op` that nothing else needs and that is not hoisted further.
+  template <typename Op>
+  bool Absorbs(int id, Op op) const {
+    return Is(values_[id], op) && values_[id].uses == 1 && values_[id].phase == value_.phase;
+  }
+
+  uint8_t Of(int id, int operand) const { return values_[id].step.operands[operand]; }
+
+  void Become(Wide op, std::initializer_list<uint8_t> operands) {
+    std::copy(operands.begin(), operands.end(), value_.step.operands);
+    value_.arity = static_cast<int>(operands.size());
+    value_.step.loop = LoopId(op);
+  }
+
+  void AddProducts(int a, int b) {
+    for (const int i : {0, 1}) {
+      const int factor = Of(b, i);
+      if (Absorbs(factor, kMul) && Of(factor, 0) == Of(factor, 1)) {
+        return Become(Wide::kProductPlusSquare, {Of(a, 0), Of(a, 1), Of(b, 1 - i), Of(factor, 0)});
+      }
+    }
+    Become(Wide::kTwoProducts, {Of(a, 0), Of(a, 1), Of(b, 0), Of(b, 1)});
+  }
+
+  // Matches a division by a root plus epsilon, as in the step of Adam and its relatives.
+  void Divide(uint8_t a, int b) {
+    const bool scaled = Absorbs(b, Wide::kMulAdd);
+    if (!scaled && !Absorbs(b, kAdd)) return;
+    for (const int i : {0, 1}) {
+      if (!Absorbs(Of(b, i), kSqrt)) continue;
+      const uint8_t square = Of(Of(b, i), 0);
+      value_.nanoseconds += values_[Of(b, i)].nanoseconds;
+      if (scaled) return Become(Wide::kOverScaledRoot, {a, square, Of(b, 1 - i), Of(b, 2)});
+      return Become(Wide::kOverRoot, {a, square, Of(b, 1 - i)});
+    }
+  }
+
+  std::span<const MapValue> values_;
+  MapValue& value_;
+};
 
 class Planner {
  public:
   explicit Planner(const MapSpec& spec) : spec_(spec) {}
 
   MapParams Plan() {
-    params_.points = 1;
-    for (int axis = 0; axis < spec_.extent.rank; ++axis) params_.points *= spec_.extent.dims[axis];
+    params_.points = dense::PointsOf(spec_.extent);
     if (params_.points == 0) return params_;
     params_.input_count = spec_.input_count;
     params_.output_count = spec_.output_count;
@@ -47,7 +151,7 @@ class Planner {
     }
     for (int i = 0; i < spec_.instruction_count; ++i) values_[i] = Lower(spec_.instructions[i]);
     CountUses();
-    FormWideInstructions(values());
+    for (MapValue& value : values()) Widener(values(), value).Run();
     CountUses();
     const int64_t quantum = AlignTilesWithInputs();
     EmitSteps();
@@ -79,7 +183,8 @@ class Planner {
       const bool one_row = view.rows() == 1;
       value.step.operands[0] = instruction.operands[0];
       value.phase = one_row && view.column_stride() == 0 ? Phase::kUniform : Phase::kVarying;
-      value.nanoseconds = std::abs(view.column_stride()) > 1 ? 0.15 : 0.04;
+      value.nanoseconds =
+          std::abs(view.column_stride()) > 1 ? kStridedReadNanoseconds : kCheapNanoseconds;
       if (instruction.kind == Kind::kLoad) {
         value.step.kind = MapStep::Kind::kRead;
         value.step.bits = static_cast<int64_t>(SizeOf(value.dtype));
@@ -214,6 +319,8 @@ class Planner {
     }
   }
 
+  // Finds the outputs that are written while an input, whose memory they may share, is still
+  // needed.
   void FindHazards() {
     uint16_t read_later = 0;
     for (int i = params_.step_count - 1; i >= params_.invariant_end; --i) {
@@ -241,9 +348,8 @@ class Planner {
     const int64_t wanted = std::max(kMinTilePoints, kTileBytes / point_bytes);
     const int64_t tile = std::min(params_.points, std::max(quantum, wanted - wanted % quantum));
     params_.tile_points = tile;
-    params_.tiles = (params_.points + tile - 1) / tile;
-    params_.register_bytes = (tile * widest + kCacheLine - 1) / kCacheLine * kCacheLine;
-    constexpr double kByteNanoseconds = 0.004;
+    params_.tiles = dense::DivideUp(params_.points, tile);
+    params_.register_bytes = dense::RoundUp(tile * widest, kCacheLine);
     params_.tile_nanoseconds =
         static_cast<double>(tile) *
         (point_nanoseconds_ + kByteNanoseconds * static_cast<double>(stream_bytes));

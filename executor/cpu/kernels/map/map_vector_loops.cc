@@ -1,14 +1,11 @@
-// The loops of a map that are compiled for each vector target: float32, random bits, and the
-// integer and bool loops that masks and labels use.
+// This file fills VectorLoops, whose loops are compiled for each vector target: those for float32
+// and random bits, and the integer and bool loops that masks and labels use.
 #include <algorithm>
 
 #include "scull/executor/cpu/kernels/map/map_loops.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/map/map_vector_loops.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
-#include "scull/executor/cpu/kernels/support/lanes-inl.h"
 #include "scull/executor/cpu/kernels/support/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -153,7 +150,7 @@ void HashLoop(const void* a, const void* b, const void*, const void*, void* resu
   std::copy_n(last_results, count - i, static_cast<R*>(result) + i);
 }
 
-// As CastScalar.
+// Casts floats to bytes as CastScalar does: they saturate, and NaN gives 0.
 template <typename Byte>
 void ByteCastLoop(const void* a, const void*, const void*, const void*, void* result,
                   int64_t count) {
@@ -234,19 +231,16 @@ constexpr MapLoops MakeLoops() {
 
 constexpr MapLoops kLoops = MakeLoops();
 
-}  // namespace
-
 const MapLoops* LoopsOfTarget() { return &kLoops; }
 
+}  // namespace
 }  // namespace scull::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu {
 
-HWY_EXPORT(LoopsOfTarget);
-
-const MapLoops& VectorLoops() { return *HWY_DYNAMIC_DISPATCH(LoopsOfTarget)(); }
+const MapLoops& VectorLoops() { return *SCULL_DISPATCH(LoopsOfTarget)(); }
 
 }  // namespace scull::cpu
 #endif

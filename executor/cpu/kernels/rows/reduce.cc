@@ -7,7 +7,6 @@
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/map/arithmetic.h"
 #include "scull/executor/cpu/kernels/rows/reduce_loops.h"
-#include "scull/executor/cpu/kernels/support/ranges.h"
 
 namespace scull::cpu {
 namespace {
@@ -20,7 +19,8 @@ constexpr int64_t kStripColumns = 512;
 constexpr int64_t kLeafRows = 32;
 // The longest row that one `across` loop takes.
 constexpr int64_t kShortRow = 256;
-constexpr double kElementNanoseconds = 0.04;
+// Rough times for an element, and for starting a short row or a piece of a long axis.
+constexpr double kElementNanoseconds = 0.04, kRowNanoseconds = 1, kPieceNanoseconds = 10;
 
 template <Scalar kOp, typename T>
 void PlainDown(const void* x, int64_t rows, int64_t stride, int64_t width, void* y) {
@@ -79,7 +79,8 @@ class Reducer {
     const auto* x = static_cast<const std::byte*>(from);
     auto* y = static_cast<std::byte*>(to);
     if (spec.inner == 1 && spec.length <= kShortRow) {
-      ForRanges(parallel, spec.outer, 1 + kElementNanoseconds * static_cast<double>(spec.length),
+      ForRanges(parallel, spec.outer,
+                kRowNanoseconds + kElementNanoseconds * static_cast<double>(spec.length),
                 [&](int64_t begin, int64_t end, int) {
                   loops_.across(x + begin * spec.length * bytes_, end - begin, spec.length,
                                 y + begin * bytes_);
@@ -89,19 +90,17 @@ class Reducer {
     const int64_t chunks = DivideUp(spec.length, chunk_rows);
     const int64_t strips = DivideUp(spec.inner, kStripColumns);
     const int64_t elements = chunk_rows * spec.inner / strips;
-    const auto reduce_pieces = [&](int64_t begin, int64_t end, int) {
-      for (int64_t piece = begin; piece < end; ++piece) {
-        const int64_t chunk = piece / strips;
-        const int64_t column = piece % strips * kStripColumns;
-        const int64_t row = chunk % chunks * chunk_rows;
-        ReducePiece(x + ((chunk / chunks * spec.length + row) * spec.inner + column) * bytes_,
-                    std::min(chunk_rows, spec.length - row), spec.inner,
-                    std::min(kStripColumns, spec.inner - column),
-                    y + (chunk * spec.inner + column) * bytes_);
-      }
-    };
-    ForRanges(parallel, spec.outer * chunks * strips,
-              10 + kElementNanoseconds * static_cast<double>(elements), reduce_pieces);
+    const double nanoseconds =
+        kPieceNanoseconds + kElementNanoseconds * static_cast<double>(elements);
+    ForEach(parallel, spec.outer * chunks * strips, nanoseconds, [&](int64_t piece, int) {
+      const int64_t chunk = piece / strips;
+      const int64_t column = piece % strips * kStripColumns;
+      const int64_t row = chunk % chunks * chunk_rows;
+      ReducePiece(x + ((chunk / chunks * spec.length + row) * spec.inner + column) * bytes_,
+                  std::min(chunk_rows, spec.length - row), spec.inner,
+                  std::min(kStripColumns, spec.inner - column),
+                  y + (chunk * spec.inner + column) * bytes_);
+    });
   }
 
  private:
@@ -111,9 +110,14 @@ class Reducer {
   };
 
   // Narrow rows would leave most lanes idle, so a group of them is first taken as one wide row.
+  static int64_t GroupRows(int64_t stride) {
+    if (stride == 1) return 64;
+    return stride < 8 ? 32 : 16;
+  }
+
   void ReducePiece(const std::byte* x, int64_t rows, int64_t stride, int64_t width,
                    std::byte* y) const {
-    const int64_t group = stride == 1 ? 64 : stride < 8 ? 32 : 16;
+    const int64_t group = GroupRows(stride);
     if (stride * group > kStripColumns || rows < 4 * group) {
       return Tree(x, rows, stride, width, y);
     }

@@ -1,11 +1,9 @@
-// Sums, maxima and minima along an axis.
+// Reduce takes sums, maxima and minima along an axis. It combines short runs of rows in a tree,
+// which keeps float sums accurate. A long axis is cut into chunks, by its shape alone, and a second
+// pass reduces their results.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

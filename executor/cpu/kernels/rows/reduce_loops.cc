@@ -1,9 +1,7 @@
 #include "scull/executor/cpu/kernels/rows/reduce_loops.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/rows/reduce_loops.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/support/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -82,23 +80,20 @@ void Across(const void* from, int64_t rows, int64_t width, void* to) {
   }
 }
 
-}  // namespace
-
 ReduceLoops ReduceLoopsOfTarget(Scalar op) {
   if (op == Scalar::kAdd) return {Down<Scalar::kAdd>, Across<Scalar::kAdd>};
   if (op == Scalar::kMax) return {Down<Scalar::kMax>, Across<Scalar::kMax>};
   return {Down<Scalar::kMin>, Across<Scalar::kMin>};
 }
 
+}  // namespace
 }  // namespace scull::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu {
 
-HWY_EXPORT(ReduceLoopsOfTarget);
-
-ReduceLoops FloatReduceLoops(Scalar op) { return HWY_DYNAMIC_DISPATCH(ReduceLoopsOfTarget)(op); }
+ReduceLoops FloatReduceLoops(Scalar op) { return SCULL_DISPATCH(ReduceLoopsOfTarget)(op); }
 
 }  // namespace scull::cpu
 #endif

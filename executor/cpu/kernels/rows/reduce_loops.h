@@ -1,4 +1,5 @@
-// The two loops that every reduction is built from.
+// Every reduction is built from two loops, one down the columns of a block and one across its rows.
+// The float32 ones are compiled for each vector target.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,7 @@ constexpr T ReduceIdentity(Scalar op) {
   return op == Scalar::kMax ? Limits::lowest() : Limits::max();
 }
 
-// Those of the current vector target.
+// Gives the float32 loops of the current vector target.
 ReduceLoops FloatReduceLoops(Scalar op);
 
 }  // namespace scull::cpu

@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "scull/executor/cpu/kernels/gemm/blocking.h"
-#include "scull/executor/cpu/kernels/gemm/packing.h"
-#include "scull/executor/cpu/kernels/rows/row_kernels.h"
+#include "scull/executor/cpu/kernels/rows/parameter_sums.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/rows/rms_norm.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/rows/row_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -117,17 +113,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu {
-namespace dense {
-namespace {
-
-HWY_EXPORT(RmsNormOnTarget);
-HWY_EXPORT(RmsNormGradOnTarget);
-
-auto RmsNormLoop() { return HWY_DYNAMIC_DISPATCH(RmsNormOnTarget); }
-auto RmsNormGradLoop() { return HWY_DYNAMIC_DISPATCH(RmsNormGradOnTarget); }
-
-}  // namespace
-}  // namespace dense
 
 // Rough times, which decide only whether rows are worth sharing among threads.
 constexpr double kRowNanoseconds = 10, kElementNanoseconds = 0.2;
@@ -137,15 +122,13 @@ void RmsNorm(const RmsNormSpec& spec, const float* x, const float* weight, const
   const double nanoseconds =
       kRowNanoseconds + kElementNanoseconds * static_cast<double>(spec.width);
   ForRanges(work.parallel, spec.rows, nanoseconds, [&](int64_t begin, int64_t end, int) {
-    dense::RmsNormLoop()(spec, {begin, end}, x, weight, bias, y, variance);
+    SCULL_DISPATCH(RmsNormOnTarget)(spec, {begin, end}, x, weight, bias, y, variance);
     std::fill(mean + begin, mean + end, 0.0F);
   });
 }
 
-// Each part of the rows has its own sums for the weight's gradient and the bias's.
 size_t RmsNormGradScratchBytes(const RmsNormSpec& spec, int /*workers*/) {
-  return dense::GradientParts(spec.rows, spec.width) * 2 *
-         dense::RoundUp(spec.width, dense::kStrip) * sizeof(float);
+  return dense::ParameterSums(spec.rows, spec.width).ScratchBytes();
 }
 
 void RmsNormGrad(const RmsNormSpec& spec, const float* x, const float* weight, const float* mean,
@@ -153,19 +136,10 @@ void RmsNormGrad(const RmsNormSpec& spec, const float* x, const float* weight, c
                  const Workspace& work) {
   constexpr auto kElementWork =
       static_cast<int64_t>(2 * kElementNanoseconds * dense::kWorkPerNanosecond);
-  const int64_t parts = dense::GradientParts(spec.rows, spec.width);
-  const int64_t stride = dense::RoundUp(spec.width, dense::kStrip);
-  auto* const sums = static_cast<float*>(work.scratch);
-  dense::ForItems(work.parallel, parts, spec.rows * spec.width * kElementWork,
-                  [&](int64_t part, int) {
-                    float* const own = sums + part * 2 * stride;
-                    std::fill_n(own, 2 * stride, 0.0F);
-                    dense::RmsNormGradLoop()(spec, dense::Piece(spec.rows, parts, part), x, weight,
-                                             mean, variance, dy, dx, own);
-                  });
-  dense::SumParts(sums, 2 * stride, parts, 2 * stride);
-  std::copy_n(sums, spec.width, dweight);
-  std::copy_n(sums + stride, spec.width, dbias);
+  const auto add = [&](dense::Range rows, float* sums) {
+    SCULL_DISPATCH(RmsNormGradOnTarget)(spec, rows, x, weight, mean, variance, dy, dx, sums);
+  };
+  dense::ParameterSums(spec.rows, spec.width).Run(kElementWork, dweight, dbias, work, add);
 }
 
 }  // namespace scull::cpu

@@ -5,9 +5,6 @@
 // the "variance" is the mean square, and the forward kernel writes a mean of 0.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
 
 namespace scull::cpu {

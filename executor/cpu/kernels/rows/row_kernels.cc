@@ -4,12 +4,9 @@
 #include <cmath>
 #include <numbers>
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/rows/row_kernels.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
-#include "scull/executor/cpu/kernels/gemm/blocking.h"
-#include "scull/executor/cpu/kernels/gemm/packing.h"
+#include "scull/executor/cpu/kernels/rows/parameter_sums.h"
 #include "scull/executor/cpu/kernels/rows/row_sums-inl.h"
 #include "scull/executor/cpu/kernels/support/math-inl.h"
 
@@ -133,7 +130,8 @@ float WeightsOnTarget(float* scores, int64_t size, float scale, const float* mas
     hn::Store(score, d, scores + at);
     return score;
   });
-  const float origin = shift ? *shift : largest == -kInfinity ? 0 : largest;
+  // A row whose scores are all masked is shifted by 0, since -inf minus itself is NaN.
+  const float origin = shift ? *shift : (largest == -kInfinity ? 0 : largest);
   const float sum = SumOfPowers(scores, size, origin, scores), total = sum < 1 ? 1 : sum;
   std::fill(scores + size, scores + RoundUp(size, kStrip), 0.0F);
   if (shift) {
@@ -166,6 +164,7 @@ HWY_INLINE Vector NormalShare(Vector x, Vector& density) {
   return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(Set(1), tail));
 }
 
+// The same share and density in GELU's tanh form, written as a sigmoid.
 HWY_INLINE Vector TanhShare(Vector x, Vector& density) {
   constexpr auto kLinear = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
   const Vector square = hn::Mul(x, x);
@@ -198,104 +197,86 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu {
-namespace dense {
 namespace {
 
-HWY_EXPORT(LayerNormOnTarget);
-HWY_EXPORT(LayerNormGradOnTarget);
-HWY_EXPORT(SoftmaxOnTarget);
-HWY_EXPORT(CrossEntropyOnTarget);
-HWY_EXPORT(WeightsOnTarget);
-HWY_EXPORT(ScoreGradientsOnTarget);
-HWY_EXPORT(GeluOnTarget);
+// Rough times for starting a row, and for one element of each kernel.
+constexpr double kRowNanoseconds = 20;
+constexpr double kNormNanoseconds = 0.3, kSoftmaxNanoseconds = 0.4, kGeluNanoseconds = 0.5;
+constexpr int64_t kNormGradWork = 50;
 
-auto LayerNormLoop() { return HWY_DYNAMIC_DISPATCH(LayerNormOnTarget); }
-auto LayerNormGradLoop() { return HWY_DYNAMIC_DISPATCH(LayerNormGradOnTarget); }
-auto SoftmaxLoop() { return HWY_DYNAMIC_DISPATCH(SoftmaxOnTarget); }
-auto CrossEntropyLoop() { return HWY_DYNAMIC_DISPATCH(CrossEntropyOnTarget); }
-auto GeluLoop() { return HWY_DYNAMIC_DISPATCH(GeluOnTarget); }
-
+// Calls `visit(row, offset of the row)` for each row of a softmax.
 template <typename F>
 void ForRows(const RowsSpec& spec, const Workspace& work, const F& visit) {
-  ForRanges(work.parallel, spec.rows, 20 + 0.4 * static_cast<double>(spec.width),
-            [&](int64_t begin, int64_t end, int) {
-              for (int64_t row = begin; row < end; ++row) visit(row, row * spec.width);
-            });
+  ForEach(work.parallel, spec.rows,
+          kRowNanoseconds + kSoftmaxNanoseconds * static_cast<double>(spec.width),
+          [&](int64_t row, int) { visit(row, row * spec.width); });
 }
 
 }  // namespace
 
-int64_t GradientParts(int64_t rows, int64_t width) {
-  return std::max(std::min({rows / 16, rows * width / (16 << 10), int64_t{32}}),
-                  DivideUp(rows, 1024));
-}
+namespace dense {
 
 float ScoresToWeights(float* scores, int64_t count, float scale, const float* mask,
                       const float* shift) {
-  return HWY_DYNAMIC_DISPATCH(WeightsOnTarget)(scores, count, scale, mask, shift);
+  return SCULL_DISPATCH(WeightsOnTarget)(scores, count, scale, mask, shift);
 }
 
 void ToScoreGradients(const float* weights, int64_t count, float sum, float scale,
                       float* gradients) {
-  HWY_DYNAMIC_DISPATCH(ScoreGradientsOnTarget)(weights, count, sum, scale, gradients);
+  SCULL_DISPATCH(ScoreGradientsOnTarget)(weights, count, sum, scale, gradients);
 }
 
 }  // namespace dense
 
 void LayerNorm(const RowsSpec& spec, const float* x, const float* weight, const float* bias,
                float* y, float* mean, float* variance, const Workspace& work) {
-  ForRanges(work.parallel, spec.rows, 20 + 0.3 * static_cast<double>(spec.width),
+  ForRanges(work.parallel, spec.rows,
+            kRowNanoseconds + kNormNanoseconds * static_cast<double>(spec.width),
             [&](int64_t begin, int64_t end, int) {
-              dense::LayerNormLoop()(spec, {begin, end}, x, weight, bias, y, mean, variance);
+              SCULL_DISPATCH(LayerNormOnTarget)(spec, {begin, end}, x, weight, bias, y, mean,
+                                                variance);
             });
 }
 
 size_t LayerNormGradScratchBytes(const RowsSpec& spec, int /*workers*/) {
-  return 2 * dense::GradientParts(spec.rows, spec.width) *
-         dense::RoundUp(spec.width, dense::kStrip) * sizeof(float);
+  return dense::ParameterSums(spec.rows, spec.width).ScratchBytes();
 }
 
 void LayerNormGrad(const RowsSpec& spec, const float* x, const float* weight, const float* mean,
                    const float* variance, const float* dy, float* dx, float* dweight, float* dbias,
                    const Workspace& work) {
-  const int64_t parts = dense::GradientParts(spec.rows, spec.width),
-                stride = dense::RoundUp(spec.width, dense::kStrip);
-  auto* sums = static_cast<float*>(work.scratch);
-  dense::ForItems(work.parallel, parts, spec.rows * spec.width * 50, [&](int64_t part, int) {
-    std::fill_n(sums + 2 * part * stride, 2 * stride, 0.0F);
-    dense::LayerNormGradLoop()(spec, dense::Piece(spec.rows, parts, part), x, weight, mean,
-                               variance, dy, dx, sums + 2 * part * stride);
-  });
-  dense::SumParts(sums, 2 * stride, parts, 2 * stride);
-  std::copy_n(sums, spec.width, dweight);
-  std::copy_n(sums + stride, spec.width, dbias);
+  const auto add = [&](dense::Range rows, float* sums) {
+    SCULL_DISPATCH(LayerNormGradOnTarget)(spec, rows, x, weight, mean, variance, dy, dx, sums);
+  };
+  dense::ParameterSums(spec.rows, spec.width).Run(kNormGradWork, dweight, dbias, work, add);
 }
 
 void Softmax(const RowsSpec& spec, const float* x, float* y, const Workspace& work) {
-  dense::ForRows(spec, work,
-                 [&](int64_t, int64_t at) { dense::SoftmaxLoop()(x + at, spec.width, 1, y + at); });
+  ForRows(spec, work, [&](int64_t, int64_t at) {
+    SCULL_DISPATCH(SoftmaxOnTarget)(x + at, spec.width, 1, y + at);
+  });
 }
 
 void CrossEntropy(const RowsSpec& spec, const float* logits, const int64_t* labels, float* losses,
                   const Workspace& work) {
-  dense::ForRows(spec, work, [&](int64_t row, int64_t at) {
+  ForRows(spec, work, [&](int64_t row, int64_t at) {
     const int64_t label = labels[row];
     losses[row] = label < 0 || label >= spec.width
                       ? 0
-                      : dense::CrossEntropyLoop()(logits + at, spec.width, label);
+                      : SCULL_DISPATCH(CrossEntropyOnTarget)(logits + at, spec.width, label);
   });
 }
 
 void CrossEntropyGrad(const RowsSpec& spec, const float* logits, const int64_t* labels,
                       const float* dlosses, float* dlogits, const Workspace& work) {
-  dense::ForRows(spec, work, [&](int64_t row, int64_t at) {
+  ForRows(spec, work, [&](int64_t row, int64_t at) {
     const int64_t label = labels[row];
     const float gradient = dlosses[row];
     if (label < 0 || label >= spec.width) {
       std::fill_n(dlogits + at, spec.width, 0.0F);
       return;
     }
-    dense::SoftmaxLoop()(logits + at, spec.width, gradient, dlogits + at);
+    SCULL_DISPATCH(SoftmaxOnTarget)(logits + at, spec.width, gradient, dlogits + at);
     dlogits[at + label] -= gradient;
   });
 }
@@ -303,11 +284,11 @@ void CrossEntropyGrad(const RowsSpec& spec, const float* logits, const int64_t* 
 void Gelu(const GeluSpec& spec, const float* x, const float* dy, float* result,
           const Workspace& work) {
   constexpr int64_t kRun = 256;
-  ForRanges(work.parallel, dense::DivideUp(spec.count, kRun), 0.5 * kRun,
+  ForRanges(work.parallel, dense::DivideUp(spec.count, kRun), kGeluNanoseconds * kRun,
             [&](int64_t begin, int64_t end, int) {
               const int64_t first = begin * kRun;
-              dense::GeluLoop()(spec.tanh_form, std::min(spec.count, end * kRun) - first, x + first,
-                                dy ? dy + first : nullptr, result + first);
+              SCULL_DISPATCH(GeluOnTarget)(spec.tanh_form, std::min(spec.count, end * kRun) - first,
+                                           x + first, dy ? dy + first : nullptr, result + first);
             });
 }
 

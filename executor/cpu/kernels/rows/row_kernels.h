@@ -1,12 +1,8 @@
-// Float32 kernels that take each row, or each element, by itself. The first output may replace an
-// input of its size.
+// These float32 kernels take each row, or each element, by itself, and make their few passes over
+// it while it is in cache. The first output may replace an input of its size.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 
@@ -43,16 +39,12 @@ void CrossEntropyGrad(const RowsSpec& spec, const float* logits, const int64_t* 
                       const float* dlosses, float* dlogits, const Workspace& work);
 SCULL_KERNEL_ENTRY(CrossEntropyGrad)
 
-// With `dy`, the gradient instead.
+// If `dy` is not null, it writes the gradient instead.
 void Gelu(const GeluSpec& spec, const float* x, const float* dy, float* result,
           const Workspace& work);
 SCULL_KERNEL_ENTRY(Gelu)
 
 namespace dense {
-
-// The number of parts in which a norm sums its parameters' gradients over the rows. It follows from
-// the shape alone, so the sums have the same bits on any number of threads.
-int64_t GradientParts(int64_t rows, int64_t width);
 
 // Replaces `count` scores by the softmax of scale * score + mask, and the rest of their last strip
 // by zeros. `mask` may be null. If every score is masked with -inf, the weights are zeros.
@@ -62,6 +54,7 @@ int64_t GradientParts(int64_t rows, int64_t width);
 float ScoresToWeights(float* scores, int64_t count, float scale, const float* mask,
                       const float* shift);
 
+// Turns the gradients of the weights into those of the scores:
 // gradients = weights * (gradients - sum) * scale.
 void ToScoreGradients(const float* weights, int64_t count, float sum, float scale,
                       float* gradients);

@@ -1,5 +1,4 @@
-// Sums along one row of floats, for the kernels that take each row by itself. It is compiled once
-// for each target.
+// These helpers sum along one row of floats, for the kernels that take each row by itself.
 #if defined(SCULL_KERNELS_ROW_SUMS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_ROW_SUMS_INL_H_
 #undef SCULL_KERNELS_ROW_SUMS_INL_H_
@@ -13,8 +12,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
-
-inline constexpr Floats d;
 
 HWY_INLINE Vector Set(float value) { return hn::Set(d, value); }
 // The first `count` lanes of `value`, and the others of `otherwise`.

@@ -13,6 +13,8 @@ namespace scull::cpu {
 namespace {
 
 constexpr int64_t kStripColumns = 256;
+// Rough times for one element.
+constexpr double kSumNanoseconds = 0.5, kSortNanoseconds = 20;
 
 // Float32 runs in float64, or a long sum would stop growing.
 template <typename T>
@@ -58,17 +60,14 @@ void CumSum(const CumSumSpec& spec, const void* x, void* y, const Workspace& wor
   if (spec.length == 0) return;
   const int64_t strips = (spec.inner + kStripColumns - 1) / kStripColumns;
   const auto elements = static_cast<double>(spec.length * std::min(spec.inner, kStripColumns));
-  ForRanges(
-      work.parallel, spec.outer * strips, 0.5 * elements, [&](int64_t begin, int64_t end, int) {
-        for (int64_t piece = begin; piece < end; ++piece) {
-          const int64_t column = piece % strips * kStripColumns;
-          const int64_t offset = piece / strips * spec.length * spec.inner + column;
-          VisitDType(spec.dtype, [&]<typename T>(T) {
-            SumStrip(static_cast<const T*>(x) + offset, spec.length, spec.inner,
-                     std::min(kStripColumns, spec.inner - column), static_cast<T*>(y) + offset);
-          });
-        }
-      });
+  ForEach(work.parallel, spec.outer * strips, kSumNanoseconds * elements, [&](int64_t piece, int) {
+    const int64_t column = piece % strips * kStripColumns;
+    const int64_t offset = piece / strips * spec.length * spec.inner + column;
+    VisitDType(spec.dtype, [&]<typename T>(T) {
+      SumStrip(static_cast<const T*>(x) + offset, spec.length, spec.inner,
+               std::min(kStripColumns, spec.inner - column), static_cast<T*>(y) + offset);
+    });
+  });
 }
 
 size_t ArgSortScratchBytes(const ArgSortSpec& spec, int workers) {
@@ -77,23 +76,20 @@ size_t ArgSortScratchBytes(const ArgSortSpec& spec, int workers) {
 
 void ArgSort(const ArgSortSpec& spec, const void* x, int64_t* positions, const Workspace& work) {
   const uint64_t flip = spec.descending ? ~uint64_t{0} : 0;
-  const auto sort_lines = [&](int64_t begin, int64_t end, int worker) {
+  const double nanoseconds = kSortNanoseconds * static_cast<double>(spec.length);
+  ForEach(work.parallel, spec.outer * spec.inner, nanoseconds, [&](int64_t line, int worker) {
     SortEntry* entries = static_cast<SortEntry*>(work.scratch) + worker * spec.length;
-    for (int64_t line = begin; line < end; ++line) {
-      const int64_t offset = line / spec.inner * spec.length * spec.inner + line % spec.inner;
-      VisitDType(spec.dtype, [&]<typename T>(T) {
-        for (int64_t i = 0; i < spec.length; ++i) {
-          entries[i] = {SortKey(static_cast<const T*>(x)[offset + i * spec.inner]) ^ flip, i};
-        }
-      });
-      std::sort(entries, entries + spec.length);
+    const int64_t offset = line / spec.inner * spec.length * spec.inner + line % spec.inner;
+    VisitDType(spec.dtype, [&]<typename T>(T) {
       for (int64_t i = 0; i < spec.length; ++i) {
-        positions[offset + i * spec.inner] = entries[i].second;
+        entries[i] = {SortKey(static_cast<const T*>(x)[offset + i * spec.inner]) ^ flip, i};
       }
+    });
+    std::sort(entries, entries + spec.length);
+    for (int64_t i = 0; i < spec.length; ++i) {
+      positions[offset + i * spec.inner] = entries[i].second;
     }
-  };
-  ForRanges(work.parallel, spec.outer * spec.inner, 20 * static_cast<double>(spec.length),
-            sort_lines);
+  });
 }
 
 }  // namespace scull::cpu

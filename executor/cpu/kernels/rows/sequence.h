@@ -1,11 +1,8 @@
-// Running sums and sorting along an axis.
+// CumSum takes running sums along an axis, and ArgSort sorts along one. Each line along that axis
+// is left to a single worker.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

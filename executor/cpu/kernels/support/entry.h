@@ -4,12 +4,17 @@
 // SCULL_KERNEL_ENTRY(Softmax) after its declaration defines the C function scull_kernel_Softmax,
 // which takes arrays of untyped pointers and hands them to the kernel in order. The executor calls
 // that function through the kernel's KernelDef. A bundle calls it by name, and so links no other.
+//
+// A kernel's header needs to include only this one, which brings in Workspace and the parts of
+// specs.
 #pragma once
 
+#include <cstddef>
 #include <tuple>
 #include <type_traits>
 
 #include "scull/executor/cpu/kernels/support/parallel.h"
+#include "scull/executor/cpu/kernels/support/specs.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 #define SCULL_KERNEL_ENTRY(Function)                                                      \

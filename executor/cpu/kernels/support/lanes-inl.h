@@ -1,4 +1,10 @@
-// Vector helpers that the kernels share; compiled once for each target.
+// This is the base of every kernel that uses vectors: the vector types, loads and stores of part of
+// a vector, and the call that picks an instruction set.
+//
+// Such a kernel's source defines HWY_TARGET_INCLUDE as its own path and includes foreach_target.h,
+// which compiles the file once for each target (instruction set), each time in a different
+// HWY_NAMESPACE. Headers named -inl.h are compiled as often. The part under `#if HWY_ONCE` is
+// compiled once, and calls into the others with SCULL_DISPATCH.
 #if defined(SCULL_KERNELS_LANES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_LANES_INL_H_
 #undef SCULL_KERNELS_LANES_INL_H_
@@ -12,6 +18,14 @@
 #include <cstring>
 
 #include "hwy/highway.h"
+
+// The copy of `Function` that was compiled for the best target that this machine runs.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.
+#define SCULL_DISPATCH(Function)           \
+  [] {                                     \
+    HWY_EXPORT(Function);                  \
+    return HWY_DYNAMIC_DISPATCH(Function); \
+  }()
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::HWY_NAMESPACE {
@@ -28,7 +42,7 @@ inline constexpr int64_t kFloatLanes = kLanesOf<FloatTag>;
 
 HWY_INLINE Floats Splat(float value) { return hn::Set(FloatTag(), value); }
 
-// The first `count` lanes, at most a vector, and zeros after them. Touches no other memory.
+// Loads the first `count` lanes, at most a vector, and zeros after them. Touches no other memory.
 template <typename D>
 HWY_INLINE hn::Vec<D> LoadFirst(D d, const hn::TFromD<D>* from, int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT

@@ -1,5 +1,6 @@
-// Float32 functions on vectors, good to a few ulp with or without fused multiply-add,
-// and right on infinities, NaN, zeros and denormals. Compiled once for each target.
+// These are the float32 functions of a map, such as exp, log and sin, on vectors. Each reduces its
+// argument to a small range and evaluates a polynomial there. They are good to a few ulp with or
+// without fused multiply-add, and right on infinities, NaN, zeros and denormals.
 #if defined(SCULL_KERNELS_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_MATH_INL_H_
 #undef SCULL_KERNELS_MATH_INL_H_
@@ -10,7 +11,6 @@
 #include <cmath>
 #include <limits>
 
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/support/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -32,7 +32,7 @@ HWY_INLINE Ints BitsOf(Floats x) { return hn::BitCast(IntTag(), x); }
 HWY_INLINE Floats FromBits(Ints bits) { return hn::BitCast(FloatTag(), bits); }
 HWY_INLINE Floats Magnitude(Floats x) { return hn::AndNot(Splat(-0.0F), x); }
 
-// These two keep a NaN.
+// AtMost and AtLeast leave a NaN as it is.
 HWY_INLINE Floats AtMost(Floats x, float limit) {
   return hn::IfThenElse(hn::Gt(x, Splat(limit)), Splat(limit), x);
 }
@@ -63,7 +63,7 @@ HWY_INLINE Floats RoundDown(Floats x) {
   return hn::IfThenElse(hn::Gt(nearest, x), nearest - Splat(1), nearest);
 }
 
-// For an exponent in [-126, 127].
+// The exponent must be in [-126, 127].
 HWY_INLINE Floats PowerOfTwo(Ints exponent) {
   return FromBits(hn::ShiftLeft<kMantissaBits>(exponent + SplatInt(127)));
 }
@@ -74,7 +74,7 @@ struct Exponential {
   Floats fraction;
 };
 
-// For |x| up to about 150, or NaN.
+// |x| may be up to about 150, or x may be NaN.
 HWY_INLINE Exponential SplitExp(Floats x) {
   const Floats shifted = hn::MulAdd(x, Splat(1.44269504F), Splat(kRounder));
   const Floats n = shifted - Splat(kRounder);
@@ -88,7 +88,7 @@ HWY_INLINE Floats Exp(Floats x) {
   // Masked logits come here as -inf, and some processors are slow to underflow.
   const auto vanishes = hn::Lt(x, Splat(-104));
   const Exponential e = SplitExp(hn::IfThenZeroElse(vanishes, AtMost(x, 89)));
-  // Two factors reach denormals and infinity.
+  // The power of two is applied in two halves, so that the result can be denormal or infinite.
   const Ints half = hn::ShiftRight<1>(e.exponent);
   const Floats scale = PowerOfTwo(half);
   return hn::IfThenZeroElse(vanishes,

@@ -1,4 +1,5 @@
-// Walks a strided view in row-major order.
+// An Odometer walks a strided view in row-major order. It keeps a digit for each axis and carries
+// from one to the next, so that a step needs no division.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,7 @@
-// Shares independent items among workers when there is enough work to pay for it.
+// These loops share independent items among the workers, when there is enough work to pay for it.
+//
+// Kernels pass them rough times, in constants named ...Nanoseconds. Such a time decides only how
+// many tasks there are, and so never changes a result.
 #pragma once
 
 #include <algorithm>
@@ -12,8 +15,9 @@ namespace scull::cpu {
 // a rough time for one item. The ranges depend on the worker count, so results must not.
 template <typename F>
 void ForRanges(const Parallel& parallel, int64_t count, double item_nanoseconds, const F& body) {
+  // A shorter task does not repay the cost of handing it out.
   constexpr double kTaskNanoseconds = 5000;
-  // Cores that share their hardware with other work run at unequal speeds.
+  // Several tasks for each worker even out cores that share their hardware with other work.
   constexpr int64_t kTasksPerWorker = 16;
   if (count == 0) return;
   const double affordable = static_cast<double>(count) * item_nanoseconds / kTaskNanoseconds;
@@ -26,6 +30,14 @@ void ForRanges(const Parallel& parallel, int64_t count, double item_nanoseconds,
   if (tasks > parallel.workers) tasks -= tasks % parallel.workers;
   parallel.For(tasks, [&](int64_t task, int worker) {
     body(count * task / tasks, count * (task + 1) / tasks, worker);
+  });
+}
+
+// Calls `body(item, worker)` for each item in [0, count), shared out as by ForRanges.
+template <typename F>
+void ForEach(const Parallel& parallel, int64_t count, double item_nanoseconds, const F& body) {
+  ForRanges(parallel, count, item_nanoseconds, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t item = begin; item < end; ++item) body(item, worker);
   });
 }
 

@@ -5,17 +5,15 @@
 
 #include "scull/executor/cpu/kernels/support/odometer.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/support/strided.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/support/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::HWY_NAMESPACE {
 namespace {
 
-// Part of a view; its copy is dense.
+// Some rows of a view. Their copy is dense.
 struct Block {
   int64_t rows, columns, row_stride, column_stride;
 };
@@ -35,12 +33,13 @@ template <typename T>
 void CopyRows(Block block, const T* from, T* to) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = kLanesOf<hn::ScalableTag<T>>;
+  constexpr int64_t kLongRowVectors = 16;  // Longer rows are left to memcpy.
   const int64_t last = block.columns - kLanes;
   for (int64_t row = 0; row < block.rows; ++row, to += block.columns) {
     const T* source = from + row * block.row_stride;
     if (last < 0) {
       StoreFirst(LoadFirst(d, source, block.columns), d, to, block.columns);
-    } else if (last > 16 * kLanes) {
+    } else if (last > kLongRowVectors * kLanes) {
       std::memcpy(to, source, block.columns * sizeof(T));
     } else {
       for (int64_t i = 0; i < last; i += kLanes) hn::StoreU(hn::LoadU(d, source + i), d, to + i);
@@ -173,6 +172,7 @@ struct CopyBlock {
   }
 };
 
+// Writes the offsets of a block's elements, plus `base`, instead of their values.
 struct NumberBlock {
   uint64_t base;
 
@@ -208,8 +208,6 @@ void Read(const StridedView& view, const void* from, int64_t begin, int64_t coun
   WriteBlocks(view, begin, count, static_cast<T*>(to), CopyBlock<T>{static_cast<const T*>(from)});
 }
 
-}  // namespace
-
 void ReadOnTarget(const StridedView& view, size_t element_bytes, const void* from, int64_t begin,
                   int64_t count, void* to) {
   if (element_bytes == 4) return Read<uint32_t>(view, from, begin, count, to);
@@ -223,14 +221,12 @@ void NumberOnTarget(const StridedView& view, int64_t base, int64_t begin, int64_
               NumberBlock{static_cast<uint64_t>(base)});
 }
 
+}  // namespace
 }  // namespace scull::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu {
-
-HWY_EXPORT(ReadOnTarget);
-HWY_EXPORT(NumberOnTarget);
 
 StridedView Coalesce(const Extent& extent, const Strides& strides) {
   StridedView view = {};
@@ -251,11 +247,11 @@ StridedView Coalesce(const Extent& extent, const Strides& strides) {
 
 void ReadStrided(const StridedView& view, size_t element_bytes, const void* from, int64_t begin,
                  int64_t count, void* to) {
-  HWY_DYNAMIC_DISPATCH(ReadOnTarget)(view, element_bytes, from, begin, count, to);
+  SCULL_DISPATCH(ReadOnTarget)(view, element_bytes, from, begin, count, to);
 }
 
 void WriteOffsets(const StridedView& view, int64_t base, int64_t begin, int64_t count, void* to) {
-  HWY_DYNAMIC_DISPATCH(NumberOnTarget)(view, base, begin, count, to);
+  SCULL_DISPATCH(NumberOnTarget)(view, base, begin, count, to);
 }
 
 }  // namespace scull::cpu

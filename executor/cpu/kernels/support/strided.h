@@ -1,4 +1,6 @@
-// Reads a range of a strided view into dense memory.
+// A map uses these functions to copy a range of a strided input into dense memory. They cut the
+// range into blocks of rows, and pick a loop from the block's strides: a copy, a fill, a transpose,
+// or one element at a time.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +10,7 @@
 
 namespace scull::cpu {
 
-// Has at least two axes, none of them empty. The last two make a block of rows and columns.
+// A view has at least two axes, none of them empty. The last two make a block of rows and columns.
 struct StridedView {
   Extent extent;
   Strides strides;
@@ -19,7 +21,7 @@ struct StridedView {
   int64_t column_stride() const { return strides.of[extent.rank - 1]; }
 };
 
-// The same walk through a non-empty extent, with as few axes as possible.
+// Gives the same walk through a non-empty extent, with as few axes as possible.
 StridedView Coalesce(const Extent& extent, const Strides& strides);
 
 // Copies the `count` elements from row-major position `begin` onwards.

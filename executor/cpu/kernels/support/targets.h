@@ -1,4 +1,5 @@
-// The instruction sets that the kernels choose between at run time.
+// The kernels are compiled for several instruction sets, and use the best one that the machine
+// runs. Tests and benchmarks list them here, and hold the kernels to one.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@ struct VectorTarget {
   const char* name;
 };
 
-// Those that this build has and this machine runs, best first.
+// Lists the targets that this build has and this machine runs, best first.
 std::vector<VectorTarget> VectorTargets();
 
 // Holds the whole process to one target; id 0 returns to the best. No kernel may be running.

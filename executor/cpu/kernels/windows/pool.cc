@@ -7,12 +7,9 @@
 #include <limits>
 
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
-#include "scull/executor/cpu/kernels/support/ranges.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/windows/pool.cc"
 #include "hwy/foreach_target.h"
-#include "hwy/highway.h"
 #include "scull/executor/cpu/kernels/gemm/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -72,7 +69,7 @@ HWY_INLINE hn::Vec<D> IfWon(D d, const uint8_t* taps, int64_t count, int64_t tap
 struct Window {
   int64_t column;
   Range taps;       // Those inside the input row.
-  int64_t counted;  // As CountedTaps.
+  int64_t counted;  // The width's factor of an average's divisor.
   bool roomy;       // Whole vectors fit the input row and the output row.
 };
 
@@ -88,7 +85,7 @@ class Rows {
                     width.input - reach);
   }
 
-  // Output row `row` of the image `x`, into `y` and `taps`, which point at that row.
+  // Pools output row `row` of the image `x`, into `y` and `taps`, which point at that row.
   template <bool kMax>
   HWY_INLINE void Pool(const float* x, int64_t row, float* y, uint8_t* taps) const {
     const WindowAxis &height = spec_.height, &width = spec_.width;
@@ -120,12 +117,13 @@ class Rows {
     });
   }
 
-  // Input row `row`, at `dx`, from the image `dy` and its `taps`.
+  // Writes the gradient of input row `row` at `dx`, from the image `dy` and its `taps`.
   template <bool kMax>
   HWY_INLINE void Unpool(const float* dy, const uint8_t* taps, int64_t row, float* dx) const {
     const WindowAxis &height = spec_.height, &width = spec_.width;
     const int64_t channels = spec_.channels;
     const bool overlaps = Overlaps(height) || Overlaps(width);
+    // If the windows tile the row, each pixel is written exactly once and need not be cleared.
     const bool covers = !overlaps && width.stride == width.kernel && width.pad_before >= 0 &&
                         Start(width, width.output) >= width.input;
     bool written = false;
@@ -256,7 +254,7 @@ HWY_INLINE void ForHalvingRow(int64_t y_row, int64_t channels, int64_t room, con
   }
 }
 
-// RunRows for a spec that Halves.
+// Does the work of RunRows where Halves(spec) holds.
 template <class D, bool kMax, bool kGradient>
 HWY_NOINLINE void RunHalvingRows(const PoolSpec& spec, const Operands operands, Range rows) {
   constexpr D d;
@@ -301,13 +299,16 @@ void Run(const PoolSpec& spec, const Operands& operands, const Parallel& paralle
   if (rows == 0 || spec.channels == 0) return;
   using Narrow = hn::CappedTag<float, 8>;
   const bool narrow = spec.channels <= 8;
-  const auto run =
-      Halves(spec) ? (narrow ? RunHalvingRows<Narrow, kMax, kGradient>
-                             : RunHalvingRows<Floats, kMax, kGradient>)
-                   : (narrow ? RunRows<Narrow, kMax, kGradient> : RunRows<Floats, kMax, kGradient>);
+  auto run = narrow ? RunRows<Narrow, kMax, kGradient> : RunRows<VectorTag, kMax, kGradient>;
+  if (Halves(spec))
+    run = narrow ? RunHalvingRows<Narrow, kMax, kGradient>
+                 : RunHalvingRows<VectorTag, kMax, kGradient>;
   const int64_t vectors = spec.batch * spec.height.output * spec.width.output * spec.height.kernel *
-                          spec.width.kernel * DivideUp(spec.channels, 16);
-  const double row_nanoseconds = (Halves(spec) ? 0.5 : 1.5) * vectors / rows;
+                          spec.width.kernel * DivideUp(spec.channels, kLineFloats);
+  // Rough times for one vector of one tap.
+  constexpr double kHalvingNanoseconds = 0.5, kTapNanoseconds = 1.5;
+  const double row_nanoseconds =
+      (Halves(spec) ? kHalvingNanoseconds : kTapNanoseconds) * vectors / rows;
   ForRanges(parallel, rows, row_nanoseconds,
             [&](int64_t begin, int64_t end, int) { run(spec, operands, {begin, end}); });
 }
@@ -328,40 +329,22 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace scull::cpu {
-namespace dense {
-namespace {
-
-HWY_EXPORT(PoolOnTarget);
-HWY_EXPORT(UnpoolOnTarget);
-
-void Pool(const PoolSpec& spec, bool max, const float* x, float* y, uint8_t* taps,
-          const Parallel& parallel) {
-  HWY_DYNAMIC_DISPATCH(PoolOnTarget)(spec, max, x, y, taps, parallel);
-}
-
-void Unpool(const PoolSpec& spec, bool max, const float* dy, const uint8_t* taps, float* dx,
-            const Parallel& parallel) {
-  HWY_DYNAMIC_DISPATCH(UnpoolOnTarget)(spec, max, dy, taps, dx, parallel);
-}
-
-}  // namespace
-}  // namespace dense
 
 void MaxPool(const PoolSpec& spec, const float* x, float* y, uint8_t* taps, const Workspace& work) {
-  dense::Pool(spec, /*max=*/true, x, y, taps, work.parallel);
+  SCULL_DISPATCH(PoolOnTarget)(spec, /*max=*/true, x, y, taps, work.parallel);
 }
 
 void MaxPoolGrad(const PoolSpec& spec, const float* dy, const uint8_t* taps, float* dx,
                  const Workspace& work) {
-  dense::Unpool(spec, /*max=*/true, dy, taps, dx, work.parallel);
+  SCULL_DISPATCH(UnpoolOnTarget)(spec, /*max=*/true, dy, taps, dx, work.parallel);
 }
 
 void AvgPool(const PoolSpec& spec, const float* x, float* y, const Workspace& work) {
-  dense::Pool(spec, /*max=*/false, x, y, nullptr, work.parallel);
+  SCULL_DISPATCH(PoolOnTarget)(spec, /*max=*/false, x, y, nullptr, work.parallel);
 }
 
 void AvgPoolGrad(const PoolSpec& spec, const float* dy, float* dx, const Workspace& work) {
-  dense::Unpool(spec, /*max=*/false, dy, nullptr, dx, work.parallel);
+  SCULL_DISPATCH(UnpoolOnTarget)(spec, /*max=*/false, dy, nullptr, dx, work.parallel);
 }
 
 }  // namespace scull::cpu

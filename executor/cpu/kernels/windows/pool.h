@@ -1,11 +1,9 @@
-// 2D pooling and its gradients. None needs scratch.
+// These kernels do 2D max and average pooling, and their gradients. Each computes one row of its
+// result at a time, so no two workers write the same place, and 2x2 windows of stride 2 have a loop
+// of their own. None needs scratch.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 

@@ -5,10 +5,12 @@
 
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/map/arithmetic.h"
-#include "scull/executor/cpu/kernels/support/ranges.h"
 
 namespace scull::cpu {
 namespace {
+
+// A rough time to read or write one element.
+constexpr double kElementNanoseconds = 0.3;
 
 // One tap along one axis: outputs in [begin, end) read inside the input, the first at `source`.
 struct Tap {
@@ -41,7 +43,9 @@ class Windows {
 
   int64_t input_size() const { return inputs_; }
   int64_t size() const { return taps_ * outputs_; }
-  double PlaneNanoseconds() const { return 0.3 * static_cast<double>(size() + inputs_); }
+  double PlaneNanoseconds() const {
+    return kElementNanoseconds * static_cast<double>(size() + inputs_);
+  }
 
   // Calls `visit(line)` for each line of a plane, in the windows' order.
   template <typename F>
@@ -93,19 +97,11 @@ void FoldPlane(const Windows& shape, int64_t plane, const T* windows, T* __restr
   });
 }
 
-template <typename F>
-void ForEachPlane(const UnfoldSpec& spec, const Workspace& work, const F& body) {
-  const Windows shape(spec);
-  ForRanges(work.parallel, spec.planes, shape.PlaneNanoseconds(),
-            [&](int64_t begin, int64_t end, int) {
-              for (int64_t plane = begin; plane < end; ++plane) body(shape, plane);
-            });
-}
-
 }  // namespace
 
 void Unfold(const UnfoldSpec& spec, const void* x, void* windows, const Workspace& work) {
-  ForEachPlane(spec, work, [&](const Windows& shape, int64_t plane) {
+  const Windows shape(spec);
+  ForEach(work.parallel, spec.planes, shape.PlaneNanoseconds(), [&](int64_t plane, int) {
     VisitSize(SizeOf(spec.dtype), [&]<typename T>(T fill) {
       std::memcpy(&fill, &spec.fill_bits, sizeof(T));
       UnfoldPlane(shape, plane, fill, static_cast<const T*>(x), static_cast<T*>(windows));
@@ -114,7 +110,8 @@ void Unfold(const UnfoldSpec& spec, const void* x, void* windows, const Workspac
 }
 
 void Fold(const UnfoldSpec& spec, const void* windows, void* x, const Workspace& work) {
-  ForEachPlane(spec, work, [&](const Windows& shape, int64_t plane) {
+  const Windows shape(spec);
+  ForEach(work.parallel, spec.planes, shape.PlaneNanoseconds(), [&](int64_t plane, int) {
     VisitDType(spec.dtype, [&]<typename T>(T) {
       FoldPlane(shape, plane, static_cast<const T*>(windows), static_cast<T*>(x));
     });

@@ -1,11 +1,9 @@
-// Sliding windows copied out and summed back. Neither needs scratch.
+// Unfold copies out the sliding windows of an image, and Fold sums them back. They take any element
+// type and up to three axes, so the convolutions and poolings that have no fast kernel are built
+// from them. Neither needs scratch.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "scull/executor/cpu/kernels/support/entry.h"
-#include "scull/executor/cpu/kernels/support/specs.h"
 
 namespace scull::cpu {
 
