@@ -1,4 +1,5 @@
-// Work along the middle axis of [outer, length, inner].
+// This file plans reductions, running sums and sorts along the middle axis of [outer, length,
+// inner]. A long axis is cut into pieces, whose results a further kernel combines.
 #include <bit>
 
 #include "scull/executor/gpu/codegen/plan.h"
@@ -7,17 +8,24 @@
 namespace scull::opencl {
 namespace {
 
+// Neighbouring items read up to this many neighbouring elements.
+constexpr int64_t kMostLaneStep = 32;
+// An item combines at least about this many elements before its work-group combines the items.
+constexpr int64_t kLeastRun = 8;
+
 int64_t CountOf(const ScullAxis& axis) { return Count({axis.outer, axis.length, axis.inner}); }
 int64_t PowerOfTwoFrom(int64_t value) { return std::bit_ceil(static_cast<uint64_t>(value)); }
 
 // The items of a work-group that share a result are `lane_step` apart, so that neighbouring items
 // read neighbouring elements whether `inner` is narrow or wide.
 int64_t LaneStep(const Plan& plan, const ScullAxis& axis) {
-  return std::min({PowerOfTwoFrom(axis.inner), int64_t{32}, plan.limits().group});
+  return std::min({PowerOfTwoFrom(axis.inner), kMostLaneStep, plan.limits().group});
 }
 
+// The number of items that share a result.
 int64_t Lanes(const Plan& plan, const ScullAxis& axis, int64_t span) {
-  return std::min(PowerOfTwoFrom(CeilDiv(span, 8)), plan.limits().group / LaneStep(plan, axis));
+  return std::min(PowerOfTwoFrom(CeilDiv(span, kLeastRun)),
+                  plan.limits().group / LaneStep(plan, axis));
 }
 
 // Reduces each `span` of the axis, to [outer, pieces, inner].
@@ -62,8 +70,9 @@ if (lane == 0 && result < results) y[result] = parts[id];)");
 
 void AddReduce(Plan& plan, const ScullAxis& axis, Operand x, Operand y) {
   // Short runs keep a GPU busy when results are few, and any bound keeps a sum's rounding small.
+  constexpr int64_t kEnoughItems = 1 << 16, kShortRun = 64, kLongRun = 512;
   const int64_t results = CountOf(axis) / axis.length, lanes = Lanes(plan, axis, axis.length);
-  const int64_t span = lanes * (results * lanes < (1 << 16) ? 64 : 512);
+  const int64_t span = lanes * (results * lanes < kEnoughItems ? kShortRun : kLongRun);
   if (axis.length <= span) return AddReducePieces(plan, axis, axis.length, x, y);
   ScullAxis rest = axis;
   rest.length = CeilDiv(axis.length, span);
@@ -75,7 +84,7 @@ void AddReduce(Plan& plan, const ScullAxis& axis, Operand x, Operand y) {
 // Each item runs along one piece, from the sum of the pieces before it.
 void AddCumSum(Plan& plan, const ScullAxis& axis, Operand x, Operand y) {
   constexpr int64_t kSpan = 64;
-  CountOf(axis);
+  CountOf(axis);  // Declines an axis that is too large.
   const int64_t pieces = CeilDiv(axis.length, kSpan);
   const ScullAxis coarse{axis.dtype, SCULL_ADD, 0, axis.outer, pieces, axis.inner};
   const Scratch sums(plan, pieces > 1 ? CountOf(coarse) : 0, axis.dtype);
@@ -111,6 +120,7 @@ void AddArgSort(Plan& plan, const ScullAxis& axis, Operand x, Operand positions)
   const Scratch spare(plan, passes > 1 ? CountOf(axis) : 0, SCULL_INT64);
   Operand from = x;  // The first pass reads no positions.
   for (int pass = 0; pass < passes; ++pass) {
+    // The passes alternate between the two buffers, and the last one writes `positions`.
     const Operand to = (passes - pass) % 2 == 1 ? positions : spare;
     plan.Add(CountOf(axis))
         .Element(axis.dtype)

@@ -1,5 +1,5 @@
-// Convolutions with narrow groups, such as depthwise ones. Neighbouring items take neighbouring
-// channels.
+// This file plans convolutions with narrow groups, such as depthwise ones, as plain loops. Each
+// item computes one element of the result, and neighbouring items take neighbouring channels.
 #include "scull/executor/gpu/codegen/plan.h"
 
 namespace scull::opencl {
@@ -51,13 +51,11 @@ void AddFilterGrad(Plan& plan, const ScullConv& conv) {
   const int64_t weights =
       conv.out_channels * conv.in_channels / conv.groups * conv.height.kernel * conv.width.kernel;
   const int64_t most_pieces = std::max<int64_t>(1, plan.budget_bytes() / 4 / weights);
-  const int64_t span = std::max<int64_t>(128, CeilDiv(pixels, most_pieces));
+  constexpr int64_t kLeastSpan = 128;
+  const int64_t span = std::max(kLeastSpan, CeilDiv(pixels, most_pieces));
   const int64_t pieces = CeilDiv(pixels, span);
   const Scratch parts(plan, pieces * weights);
-  Kernel& kernel = plan.Add(pieces * weights);
-  DeclareWindow(kernel, "h", conv.height);
-  DeclareWindow(kernel, "w", conv.width);
-  WithGroups(kernel, conv)
+  WithGroups(AddWithWindows(plan, pieces * weights, conv.height, conv.width), conv)
       .Reads("from", Input(0))
       .Reads("dy", Input(1))
       .Writes("parts", parts)

@@ -1,4 +1,5 @@
-// Convolutions as matrix products, a bounded chunk of the output's pixels at a time.
+// This file plans convolutions as matrix products, a bounded chunk of the output's pixels at a
+// time.
 //
 // A chunk's patches are [pixels, groups, taps, channels of a group], so that copying them reads and
 // writes neighbouring channels. The filter is put in the same order.
@@ -26,28 +27,16 @@ class ConvPlanner {
   void AddForward() {
     const Operand filter = FilterByTaps();
     for (int64_t first = 0; first < pixels_; first += chunk_) {
-      AddProduct(plan_, {SCULL_FLOAT32,
-                         {conv_.groups},
-                         CountFrom(first),
-                         outs_,
-                         depth_,
-                         Patches(Gathered(first)),
-                         Transposed(Filters(filter)),
-                         Outputs(Output(), first)});
+      MultiplyGroups(CountFrom(first), outs_, depth_, Patches(Gathered(first)),
+                     Transposed(Filters(filter)), Outputs(Output(), first));
     }
   }
 
   void AddInputGrad() {
     const Operand filter = FilterByTaps();
     for (int64_t first = 0; first < pixels_; first += chunk_) {
-      AddProduct(plan_, {SCULL_FLOAT32,
-                         {conv_.groups},
-                         CountFrom(first),
-                         depth_,
-                         outs_,
-                         Outputs(Input(0), first),
-                         Filters(filter),
-                         Patches(is_pointwise_ ? Output() : patches_)});
+      MultiplyGroups(CountFrom(first), depth_, outs_, Outputs(Input(0), first), Filters(filter),
+                     Patches(is_pointwise_ ? Output() : patches_));
       if (!is_pointwise_) SpreadPatches(first);
     }
   }
@@ -56,21 +45,21 @@ class ConvPlanner {
     const Operand total = taps_ == 1 ? Output() : by_taps_;
     const Scratch part(plan_, chunk_ < pixels_ ? weights_ : 0);
     for (int64_t first = 0; first < pixels_; first += chunk_) {
-      AddProduct(plan_, {SCULL_FLOAT32,
-                         {conv_.groups},
-                         outs_,
-                         depth_,
-                         CountFrom(first),
-                         Transposed(Outputs(Input(1), first)),
-                         Patches(Gathered(first)),
-                         Filters(first == 0 ? total : part)});
+      MultiplyGroups(outs_, depth_, CountFrom(first), Transposed(Outputs(Input(1), first)),
+                     Patches(Gathered(first)), Filters(first == 0 ? total : part));
       if (first > 0) AddToRows(plan_, 1, weights_, part, total);
     }
     if (taps_ > 1) SwapLastAxes(total, taps_, ins_, Output());
   }
 
  private:
-  // Whole images where one fits.
+  // Appends c[m, n] = a[m, k] * b[k, n] for each group.
+  void MultiplyGroups(int64_t m, int64_t n, int64_t k, const Matrices& a, const Matrices& b,
+                      const Matrices& c) {
+    AddProduct(plan_, {SCULL_FLOAT32, {conv_.groups}, m, n, k, a, b, c});
+  }
+
+  // A chunk is a whole number of images, if the patches of one fit the budget.
   int64_t ChunkSize() const {
     const int64_t fitting = std::max<int64_t>(1, plan_.budget_bytes() / 4 / patch_);
     if (is_pointwise_ || fitting >= pixels_) return pixels_;
@@ -99,10 +88,8 @@ class ConvPlanner {
   // The patches of the chunk that starts at pixel `first`.
   Operand Gathered(int64_t first) {
     if (is_pointwise_) return Input(0);
-    Kernel& kernel = plan_.Add(CountFrom(first) * patch_);
-    DeclareWindow(kernel, "h", conv_.height);
-    DeclareWindow(kernel, "w", conv_.width);
-    kernel.Reads("from", Input(0))
+    AddWithWindows(plan_, CountFrom(first) * patch_, conv_.height, conv_.width)
+        .Reads("from", Input(0))
         .Writes("patches", patches_)
         .Int("first", first)
         .Int("groups", conv_.groups)
@@ -145,7 +132,7 @@ dx[i] = total;)");
   const int64_t patch_ = conv_.groups * depth_, weights_ = conv_.out_channels * depth_;
   const int64_t image_pixels_ = conv_.height.output * conv_.width.output;
   const int64_t pixels_ = conv_.batch * image_pixels_;
-  // Then the image is its own patches.
+  // In a pointwise convolution the image is its own patches, and nothing is copied.
   const bool is_pointwise_ = IsPointwise(conv_.height) && IsPointwise(conv_.width);
   const int64_t chunk_ = ChunkSize();
   const Scratch patches_{plan_, is_pointwise_ ? 0 : chunk_* patch_};

@@ -1,5 +1,5 @@
-// Moving elements by index. Writers that might collide are sorted first, so none needs an atomic
-// and the order of every sum is fixed.
+// This file plans the calls that move elements by index. Writers that might collide are sorted
+// first, so none needs an atomic and the order of every sum is fixed.
 #include "scull/executor/gpu/codegen/plan.h"
 
 namespace scull::opencl {
@@ -111,7 +111,7 @@ copy_word(table + row * row_bytes, list + order[j] * row_bytes, i % words, row_b
 void AddConcat(Plan& plan, const ScullConcat& concat) {
   int64_t whole_bytes = 0, before = 0;
   for (int i = 0; i < concat.count; ++i) whole_bytes += concat.row_bytes[i];
-  for (int i = 0; i < concat.count; before += concat.row_bytes[i++]) {
+  for (int i = 0; i < concat.count; ++i) {
     const int64_t words = CeilDiv(concat.row_bytes[i], 4);
     plan.Add(Count({concat.outer, words}))
         .Define(kCopyWord)
@@ -123,6 +123,7 @@ void AddConcat(Plan& plan, const ScullConcat& concat) {
         .Do(R"(
 const int row = i / words;
 copy_word(whole + row * whole_bytes, part + row * part_bytes, i % words, part_bytes);)");
+    before += concat.row_bytes[i];
   }
 }
 

@@ -1,6 +1,5 @@
 #include "scull/executor/gpu/codegen/kernel.h"
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "scull/executor/gpu/codegen/text.h"
@@ -35,8 +34,8 @@ Kernel& Kernel::Writes(const std::string& name, Operand operand, int32_t dtype) 
 }
 
 Kernel& Kernel::Pointer(const std::string& name, Operand operand, const std::string& type) {
-  CountParameter(sizeof(int64_t));
-  CountParameter(sizeof(int64_t));
+  CountParameter(sizeof(int64_t));  // The buffer.
+  CountParameter(sizeof(int64_t));  // Its offset.
   operands_.push_back(operand);
   operand_parameters_ += Text("global ", type, "* ", name, ", ulong ", name, "_offset, ");
   return Do(Text(name, " += ", name, "_offset / sizeof(*", name, ");"));
@@ -53,10 +52,10 @@ Kernel& Kernel::Constant(const std::string& name, int32_t dtype, int64_t bits) {
   return *this;
 }
 
-// Leaves room for a driver that aligns them otherwise.
 void Kernel::CountParameter(int64_t bytes) {
+  constexpr int64_t kSpareBytes = 16;  // A driver may align the arguments differently.
   parameter_bytes_ = RoundUp(parameter_bytes_, bytes) + bytes;
-  if (parameter_bytes_ + 16 > limits_.parameter_bytes)
+  if (parameter_bytes_ + kSpareBytes > limits_.parameter_bytes)
     throw Declined("its kernel would have more arguments than the device allows");
 }
 

@@ -1,4 +1,5 @@
-// One kernel's source together with its arguments.
+// A Kernel collects the source of one GPU kernel together with its arguments. Each method declares
+// a name or adds some code, and returns the kernel, so that calls can be chained.
 //
 // Sizes, strides and constants are arguments and never part of the source, so that calls share
 // programs. Each buffer comes with an offset, since a sub-buffer would have to be aligned.

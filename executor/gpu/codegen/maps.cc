@@ -1,3 +1,5 @@
+// This file plans element-wise work. A map becomes one kernel with an item for each point and a
+// line of source for each instruction.
 #include "scull/executor/gpu/codegen/plan.h"
 #include "scull/executor/gpu/codegen/text.h"
 

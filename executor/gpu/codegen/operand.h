@@ -1,4 +1,5 @@
-// Memory as a plan names it, before a launch says where it is.
+// An Operand names memory while a call is being planned: an offset into an input, an output or the
+// scratch. Only at a launch does it become a place on the device.
 #pragma once
 
 #include <cstdint>

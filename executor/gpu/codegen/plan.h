@@ -1,4 +1,8 @@
-// What to enqueue for one call. Planning touches no device, and throws Declined.
+// A Plan lists what a GPU must run for one call from the executor: kernels, whose source is
+// generated here, and matrix products, which a BLAS library runs.
+//
+// Planning touches no device, so nothing in this folder depends on a back end. It throws Declined
+// for a call that the device cannot take.
 #pragma once
 
 #include <algorithm>
@@ -6,9 +10,27 @@
 #include <variant>
 
 #include "scull/executor/gpu/codegen/kernel.h"
-#include "scull/executor/gpu/opencl/blas.h"
 
 namespace scull::opencl {
+
+// A row-major matrix, as a BLAS library takes it. `leading` is the distance between its rows as
+// they are stored. Strides count elements.
+struct BlasMatrix {
+  Operand start;
+  bool transposed;
+  int64_t leading;
+  int64_t batch_stride = 1;  // CLBlast refuses 0 for the result, even in a batch of one.
+};
+
+// A stage that the back end gives to its BLAS library: `count` products c[m, n] = a[m, k] * b[k,
+// n].
+struct Gemm {
+  int32_t dtype;
+  int64_t count, m, n, k;
+  BlasMatrix a, b, c;
+  // Room for the padded copies that the library makes of large matrices. The back end sets it.
+  size_t temporary_bytes = 0;
+};
 
 class Plan {
  public:
@@ -16,6 +38,7 @@ class Plan {
 
   Plan(const Limits& limits, const ScullCall& call);
 
+  // Appends a kernel that runs for that many items, and gives it to the caller to fill in.
   Kernel& Add(int64_t items) {
     return std::get<Kernel>(stages_.emplace_back(Kernel(limits_, items)));
   }
@@ -24,13 +47,14 @@ class Plan {
   const Limits& limits() const { return limits_; }
   // The most scratch to take for one purpose, where the work can be cut to fit.
   int64_t budget_bytes() const {
-    return std::min<int64_t>(64 << 20, limits_.largest_allocation / 4);
+    return std::min(kMostBudgetBytes, limits_.largest_allocation / 4);
   }
   const std::deque<Stage>& stages() const { return stages_; }
   int64_t scratch_bytes() const { return most_scratch_; }
 
  private:
   friend class Scratch;
+  static constexpr int64_t kMostBudgetBytes = 64 << 20;
 
   Limits limits_;
   std::deque<Stage> stages_;
@@ -51,6 +75,8 @@ class Scratch {
   Plan& plan_;
   int64_t offset_;
 };
+
+// Each function below appends the stages of one piece of work. They are listed by source file.
 
 // maps.cc.
 void AddMap(Plan& plan, const ScullMap& map);
@@ -88,9 +114,11 @@ void AddProduct(Plan& plan, const Product& product);
 void AddMatmul(Plan& plan, const ScullMatmul& matmul);
 
 // windows.cc.
-// Declares `name`, a Window; the top of that file lists its members and functions.
-void DeclareWindow(Kernel& kernel, const std::string& name, const ScullWindow& window);
-// Declares the Windows h and w, and takes `i` apart as the point (image, row, column, channel) of
+// Appends a kernel that has the Windows h and w. The top of that file lists a Window's members and
+// functions.
+Kernel& AddWithWindows(Plan& plan, int64_t items, const ScullWindow& height,
+                       const ScullWindow& width);
+// Appends such a kernel, which takes `i` apart as the point (image, row, column, channel) of
 // the output or else the input.
 Kernel& AddOverImages(Plan& plan, bool output, int64_t batch, const ScullWindow& height,
                       const ScullWindow& width, int64_t channels);

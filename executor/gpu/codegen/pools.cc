@@ -1,3 +1,5 @@
+// This file plans pooling and its gradients. Each item computes one element of the result, by
+// looping over the taps that reach it.
 #include "scull/executor/gpu/codegen/plan.h"
 
 namespace scull::opencl {

@@ -1,7 +1,7 @@
-// Matrix products: through CLBlast where it can and it pays, and otherwise by a plain kernel.
+// This file plans matrix products. They go to the BLAS library where it can take them and that
+// pays, and otherwise to a plain kernel with an item for each result.
 #include <cstdlib>
 #include <optional>
-#include <utility>
 
 #include "scull/executor/gpu/codegen/plan.h"
 
@@ -43,6 +43,7 @@ for (int j = 0; j < k; ++j) total = sum(total, product(a[j * a_column], b[j * b_
 c[c_at + row * c_row + column] = total;)");
 }
 
+// Gives nothing unless the matrices are row-major or column-major.
 std::optional<BlasMatrix> ForBlas(const Matrices& matrices, int64_t rows, int64_t columns) {
   const int64_t down = rows == 1 ? columns : matrices.row_stride;
   if ((columns == 1 || matrices.column_stride == 1) && down >= columns)
@@ -55,6 +56,8 @@ std::optional<BlasMatrix> ForBlas(const Matrices& matrices, int64_t rows, int64_
 
 // CLBlast steps along one axis of the batch, and each point of the others takes a call.
 bool AddThroughBlas(Plan& plan, const Product& product) {
+  // In multiply-adds. A tiny product is not worth a call, and nor are many calls unless each is
+  // large.
   constexpr int64_t kLeastWork = 1 << 12, kMostSmallCalls = 64, kLargeWork = 1 << 21;
   const auto& [dtype, batch, m, n, k, a, b, c] = product;
   const double work = static_cast<double>(m * n) * static_cast<double>(k);
@@ -69,7 +72,8 @@ bool AddThroughBlas(Plan& plan, const Product& product) {
   if (!walk.dims.empty()) {
     const auto axis = std::ranges::max_element(walk.dims) - walk.dims.begin();
     if (walk.strides[0][axis] >= 0 && walk.strides[1][axis] >= 0) {
-      first.count = std::exchange(walk.dims[axis], 1);
+      first.count = walk.dims[axis];
+      walk.dims[axis] = 1;
       for (int i = 0; i < 3; ++i) (first.*kMatrices[i]).batch_stride = walk.strides[i][axis];
     }
   }
@@ -121,13 +125,14 @@ void AddProduct(Plan& plan, const Product& product) {
   CheckReach(b, batch, k, n);
   CheckReach(c, batch, m, n);
   // A weight's gradient has few results and a long k, which would leave most of a GPU idle.
-  constexpr int64_t kEnoughResults = 1 << 19, kShortestPiece = 512;
+  constexpr int64_t kEnoughResults = 1 << 19, kShortestPiece = 512, kLeastPieces = 4,
+                    kPieceUnit = 64;
   const int64_t results = Count({Count(batch), m, n});
   const int64_t room = std::min(kEnoughResults, plan.budget_bytes() / SizeOf(dtype));
   const int64_t pieces = std::min(Narrow(k) / kShortestPiece, room / results);
   const bool is_dense = c.row_stride == n && c.batch_strides == DenseStrides(batch, m * n);
-  if (pieces < 4 || !is_dense) return AddWhole(plan, product);
-  AddInPieces(plan, product, results, RoundUp(CeilDiv(k, pieces), 64));
+  if (pieces < kLeastPieces || !is_dense) return AddWhole(plan, product);
+  AddInPieces(plan, product, results, RoundUp(CeilDiv(k, pieces), kPieceUnit));
 }
 
 void AddMatmul(Plan& plan, const ScullMatmul& matmul) {

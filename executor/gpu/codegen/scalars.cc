@@ -1,6 +1,7 @@
 #include "scull/executor/gpu/codegen/scalars.h"
 
 #include <iterator>
+#include <map>
 
 #include "scull/executor/gpu/codegen/text.h"
 
@@ -82,6 +83,10 @@ std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::
                                       "log1p", "tanh", "erf",  "sin", "cos"};
     return Text(kNames[op - SCULL_FLOOR], "(", a, ")");
   }
+  static const std::map<int32_t, const char*> kPlainOperators = {
+      {SCULL_AND, " & "},    {SCULL_OR, " | "},   {SCULL_XOR, " ^ "},
+      {SCULL_EQUAL, " == "}, {SCULL_LESS, " < "}, {SCULL_LESS_EQUAL, " <= "}};
+  if (kPlainOperators.contains(op)) return Text(a, kPlainOperators.at(op), b);
   switch (op) {
     case SCULL_NEG:
       return Negated(dtype, a);
@@ -105,18 +110,6 @@ std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::
       return Extreme(dtype, a, " > ", b);
     case SCULL_MIN:
       return Extreme(dtype, a, " < ", b);
-    case SCULL_AND:
-      return Text(a, " & ", b);
-    case SCULL_OR:
-      return Text(a, " | ", b);
-    case SCULL_XOR:
-      return Text(a, " ^ ", b);
-    case SCULL_EQUAL:
-      return Text(a, " == ", b);
-    case SCULL_LESS:
-      return Text(a, " < ", b);
-    case SCULL_LESS_EQUAL:
-      return Text(a, " <= ", b);
     case SCULL_HASH:
       return Text("as_long(threefry(", a, ", ", b, "))");
     case SCULL_UNIFORM:

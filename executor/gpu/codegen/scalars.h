@@ -1,4 +1,5 @@
-// Element types and scalar operations in OpenCL C.
+// These functions spell element types and scalar operations in OpenCL C, with the results that
+// Scull defines where that language leaves them undefined.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +21,8 @@ inline bool IsFloat(int32_t dtype) { return dtype == SCULL_FLOAT32 || dtype == S
 // The unsigned type of the same size, for code that only moves elements.
 int32_t BitsOf(int32_t dtype);
 
-// Operands are names of `dtype`. SCULL_HASH and SCULL_UNIFORM need kThreefry.
+// Gives an expression. Its operands are the names of values of `dtype`. SCULL_HASH and
+// SCULL_UNIFORM need kThreefry.
 std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::string& b = "",
                     const std::string& c = "");
 std::string Cast(int32_t to, int32_t from, const std::string& a);

@@ -1,5 +1,5 @@
-// Sizes and strides. Kernels index with an int, which is much faster on a GPU than a
-// long, so whatever would overflow one is declined.
+// These helpers work with sizes and strides. Kernels index with an int, which is much faster on a
+// GPU than a long, so a call that would overflow one is declined.
 #pragma once
 
 #include <cstdint>
@@ -11,9 +11,10 @@ namespace scull::opencl {
 
 using Ints = std::vector<int64_t>;
 
-// Leaves room to round up to whole work-groups and runs.
+// Throws Declined unless the value fits an int, with room to round it up to whole work-groups and
+// runs.
 int32_t Narrow(int64_t value);
-// The product, which has passed Narrow.
+// Multiplies the sizes, and throws as Narrow does. Some callers want only that check.
 int64_t Count(const Ints& sizes);
 
 inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -31,7 +32,7 @@ struct Walk {
   std::vector<Ints> strides;  // For each operand.
 };
 
-// The same walk over the fewest axes. One point has none.
+// Gives the same walk over the fewest axes, which for a single point is none.
 Walk Merged(const Walk& walk);
 
 }  // namespace scull::opencl

@@ -1,4 +1,5 @@
-// Strings from pieces.
+// Text joins strings and integers, for generated source and for messages. The plug-in has its own,
+// since it links none of Scull's libraries.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// Sliding windows. A gradient gathers at each point of the image, so no two items write alike.
+// This file plans unfold and fold, and gives the other kernels with sliding windows their index
+// code. A gradient gathers at each point of the image, so no two items write the same place.
 #include <cstdlib>
 
 #include "scull/executor/gpu/codegen/plan.h"
@@ -27,6 +28,19 @@ int output_of(Window w, int input, int tap) {
 #define INPUT_PIXEL ((image * h.input + y) * w.input + x)
 #define OUTPUT_PIXEL ((image * h.output + y) * w.output + x))";
 
+void DeclareWindow(Kernel& kernel, const std::string& name, const ScullWindow& window) {
+  const auto [input, output, taps, stride, dilation, before, after] = window;
+  Narrow(Count({output, stride}) + Count({taps, dilation}) + Narrow(input) +
+         std::abs(Narrow(before)) + std::abs(int64_t{Narrow(after)}));
+  std::string members;
+  for (int i = 0; const int64_t value : {input, output, taps, stride, dilation, before, after}) {
+    const std::string member = Text(name, "_", i++);
+    kernel.Int(member, value);
+    members += member + ", ";
+  }
+  kernel.Define(kWindow).Do(Text("const Window ", name, " = {", members, "};"));
+}
+
 // Declares the Windows d, h and w, of which the first may have one point.
 Kernel& AddOverVolumes(Plan& plan, const ScullUnfold& unfold, bool windows) {
   ScullWindow axes[SCULL_MAX_WINDOW_RANK];
@@ -45,26 +59,19 @@ Kernel& AddOverVolumes(Plan& plan, const ScullUnfold& unfold, bool windows) {
 
 }  // namespace
 
-void DeclareWindow(Kernel& kernel, const std::string& name, const ScullWindow& window) {
-  const auto [input, output, taps, stride, dilation, before, after] = window;
-  Narrow(Count({output, stride}) + Count({taps, dilation}) + Narrow(input) +
-         std::abs(Narrow(before)) + std::abs(int64_t{Narrow(after)}));
-  std::string members;
-  for (int i = 0; const int64_t value : {input, output, taps, stride, dilation, before, after}) {
-    const std::string member = Text(name, "_", i++);
-    kernel.Int(member, value);
-    members += member + ", ";
-  }
-  kernel.Define(kWindow).Do(Text("const Window ", name, " = {", members, "};"));
+Kernel& AddWithWindows(Plan& plan, int64_t items, const ScullWindow& height,
+                       const ScullWindow& width) {
+  Kernel& kernel = plan.Add(items);
+  DeclareWindow(kernel, "h", height);
+  DeclareWindow(kernel, "w", width);
+  return kernel;
 }
 
 Kernel& AddOverImages(Plan& plan, bool output, int64_t batch, const ScullWindow& height,
                       const ScullWindow& width, int64_t channels) {
   const auto side = output ? &ScullWindow::output : &ScullWindow::input;
-  Kernel& kernel = plan.Add(Count({batch, height.*side, width.*side, channels}));
-  DeclareWindow(kernel, "h", height);
-  DeclareWindow(kernel, "w", width);
-  return kernel.Int("channels", channels)
+  return AddWithWindows(plan, Count({batch, height.*side, width.*side, channels}), height, width)
+      .Int("channels", channels)
       .Define(output ? "#define SIDE output" : "#define SIDE input")
       .Do(R"(
 const int channel = i % channels, column = i / channels % w.SIDE;

@@ -7,7 +7,7 @@
 namespace scull::opencl {
 namespace {
 
-// Those that the plug-in's calls can give.
+// Names the codes that the plug-in's calls can give.
 const char* NameOf(cl_int code) {
 #define SCULL_NAME(name) \
   case name:             \

@@ -1,4 +1,5 @@
-// OpenCL's C calls, with owners and exceptions. plugin.cc catches every exception.
+// These helpers wrap OpenCL's C calls, so that handles have owners and failures are exceptions.
+// plugin.cc catches every exception.
 #pragma once
 
 #include <CL/cl.h>

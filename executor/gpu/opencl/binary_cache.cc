@@ -23,7 +23,7 @@ constexpr uintmax_t kMostBytes = 256 << 20;
 // The folder may hold other files, which are left alone.
 constexpr const char* kSuffix = ".scull-cl";
 
-// Empty if there is none.
+// The path is empty if none of these variables is set.
 fs::path Folder() {
   const std::pair<const char*, const char*> places[] = {
       {"SCULL_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "scull/opencl"}, {"HOME", ".cache/scull/opencl"}};
@@ -49,6 +49,7 @@ std::string Entry(const std::string& key, const std::string& binary) {
   return key + binary + std::string(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
 }
 
+// Keeps the most recently used entries that fit in kMostBytes.
 void Trim() {
   std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
   std::error_code failed, gone;
@@ -61,7 +62,9 @@ void Trim() {
   std::ranges::sort(entries, std::greater());
   uintmax_t total = 0;
   for (const auto& [time, bytes, path] : entries) {
-    if (bytes > kMostBytes || (total += bytes) > kMostBytes) fs::remove(path, gone);
+    // An entry that is too large by itself goes, and does not push out the older ones.
+    if (bytes <= kMostBytes) total += bytes;
+    if (bytes > kMostBytes || total > kMostBytes) fs::remove(path, gone);
   }
 }
 
@@ -89,7 +92,7 @@ bool CanStoreBinaries() {
 }
 
 void StoreBinary(const std::string& key, const std::string& binary) {
-  // With the suffix, so that Trim in time removes what a killed process leaves.
+  // The draft has the suffix too, so that Trim eventually removes what a killed process leaves.
   const fs::path draft = Folder() / Text("draft-", getpid(), "-", std::random_device()(), kSuffix);
   std::ofstream file(draft, std::ios::binary);
   file << Entry(key, binary);

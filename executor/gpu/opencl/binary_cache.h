@@ -1,4 +1,5 @@
-// Compiled programs on disk. Any fault there only makes an entry missing.
+// This cache keeps compiled programs on disk, so that a later process need not compile them again.
+// It never fails: a damaged or unreadable entry counts as missing.
 #pragma once
 
 #include <optional>

@@ -3,10 +3,6 @@
 #include <clblast.h>
 
 #include <algorithm>
-#include <numeric>
-
-#include "scull/executor/gpu/codegen/scalars.h"
-#include "scull/executor/gpu/opencl/queue.h"
 
 namespace scull::opencl {
 namespace {
@@ -18,14 +14,11 @@ clblast::Transpose TransposeOf(const BlasMatrix& matrix) {
   return matrix.transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
 }
 
-clblast::Precision PrecisionOf(int32_t dtype) {
-  return dtype == SCULL_FLOAT32 ? clblast::Precision::kSingle : clblast::Precision::kDouble;
-}
-
 // CLBlast's codes include OpenCL's.
 void CheckBlas(clblast::StatusCode code) { Check(static_cast<cl_int>(code), "CLBlast"); }
 
-// 0 exactly if CLBlast multiplies in place, since otherwise it copies whatever has an offset.
+// The result is 0 exactly if CLBlast multiplies in place. It is asked with offsets of 1, since
+// otherwise it copies whatever has an offset.
 template <typename T>
 size_t TemporaryBytes(const Gemm& gemm, cl_command_queue queue) {
   size_t bytes = 0;
@@ -66,45 +59,6 @@ void EnqueueAs(const Gemm& gemm, const ScullOperands& operands, Queue& queue) {
 
 }  // namespace
 
-// Before version 1.6.3, CLBlast launches its second product kernel (GEMMK is 1) with the two sides
-// of a tile swapped, and it ships such tunings for several Intel devices. A square tile is right
-// either way. The library cannot be asked for its version, so the repair is always made.
-bool RepairBlasTuning(cl_device_id device, int32_t dtype) {
-  constexpr auto kSuccess = clblast::StatusCode::kSuccess;
-  std::unordered_map<std::string, size_t> tuning;
-  if (clblast::RetrieveParameters(device, "Xgemm", PrecisionOf(dtype), tuning) != kSuccess)
-    return false;
-  if (tuning["GEMMK"] != 1 || tuning["MWG"] == tuning["NWG"]) return true;
-  // Each side must stay a multiple of its work-group's and its vectors' sizes.
-  tuning["MWG"] = tuning["NWG"] = std::lcm(tuning["MWG"], tuning["NWG"]);
-  return clblast::OverrideParameters(device, "Xgemm", PrecisionOf(dtype), tuning) == kSuccess;
-}
-
-bool BlasFits(cl_device_id device, int32_t dtype, const GroupLimits& limits) {
-  std::unordered_map<std::string, size_t> tuned;
-  for (const char* kernel : {"XgemmDirect", "Xgemm", "Copy", "Pad", "Transpose", "Padtranspose"}) {
-    std::unordered_map<std::string, size_t> own;
-    if (clblast::RetrieveParameters(device, kernel, PrecisionOf(dtype), own) !=
-        clblast::StatusCode::kSuccess)
-      return false;
-    tuned.merge(own);
-  }
-  const auto fits = [&](const char* width, const char* height, size_t local_elements) {
-    return tuned[width] * tuned[height] <= limits.items &&
-           std::max(tuned[width], tuned[height]) <= limits.side &&
-           local_elements * SizeOf(dtype) <= limits.local_bytes;
-  };
-  const auto tile = [](size_t side, size_t padding) { return side * (side + padding); };
-  return fits("MDIMCD", "NDIMCD",
-              tile(tuned["WGD"], tuned["PADA"]) + tile(tuned["WGD"], tuned["PADB"])) &&
-         fits("MDIMC", "NDIMC",
-              tuned["KWG"] * (tuned["SA"] * tuned["MWG"] + tuned["SB"] * tuned["NWG"])) &&
-         fits("COPY_DIMX", "COPY_DIMY", 0) && fits("PAD_DIMX", "PAD_DIMY", 0) &&
-         fits("TRA_DIM", "TRA_DIM", tile(tuned["TRA_DIM"] * tuned["TRA_WPT"], tuned["TRA_PAD"])) &&
-         fits("PADTRA_TILE", "PADTRA_TILE",
-              tile(tuned["PADTRA_TILE"] * tuned["PADTRA_WPT"], tuned["PADTRA_PAD"]));
-}
-
 std::vector<Gemm> Fit(const Gemm& gemm, Queue& queue) {
   Gemm first = gemm, second = gemm;
   first.temporary_bytes = gemm.dtype == SCULL_FLOAT32
@@ -119,7 +73,8 @@ std::vector<Gemm> Fit(const Gemm& gemm, Queue& queue) {
   };
   const bool by_rows = gemm.m > gemm.n;
   int64_t Gemm::* const side = by_rows ? &Gemm::m : &Gemm::n;
-  second.*side -= first.*side /= 2;
+  first.*side /= 2;
+  second.*side -= first.*side;
   skip(by_rows ? second.a : second.b, by_rows, first.*side);
   skip(second.c, by_rows, first.*side);
   std::vector<Gemm> pieces = Fit(first, queue);

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "scull/executor/gpu/opencl/blas.h"
+
 namespace scull::opencl {
 namespace {
 

@@ -1,4 +1,6 @@
-// A plan whose kernels are built.
+// A CompiledCall is a Plan whose kernels the driver has built, ready to launch any number of times.
+// If the driver cannot run one of them in work-groups of the planned size, the call is planned
+// again with smaller ones.
 #pragma once
 
 #include <variant>
@@ -14,7 +16,7 @@ class CompiledCall {
   CompiledCall(Queue& queue, const ScullCall& call);
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
-  // Does not wait.
+  // Queues every stage, and does not wait for them.
   void Launch(Queue& queue, const ScullOperands& operands) const;
 
  private:

@@ -1,15 +1,17 @@
 #include "scull/executor/gpu/opencl/hardware.h"
 
 #include <CL/cl_ext.h>
+#include <clblast.h>
 
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <numeric>
 #include <stdexcept>
 
+#include "scull/executor/gpu/codegen/scalars.h"
 #include "scull/executor/gpu/codegen/text.h"
 #include "scull/executor/gpu/opencl/binary_cache.h"
-#include "scull/executor/gpu/opencl/blas.h"
 
 namespace scull::opencl {
 namespace {
@@ -27,10 +29,62 @@ cl_platform_id PlatformOf(cl_device_id device) {
   return static_cast<cl_platform_id>(About<void*>(device, CL_DEVICE_PLATFORM));
 }
 
+// AllDevices sorts by this.
 int RankOf(cl_device_id device) {
   const auto type = About<cl_device_type>(device, CL_DEVICE_TYPE);
   if (type & CL_DEVICE_TYPE_CPU) return 2;  // A simulator claims every type.
   return type & CL_DEVICE_TYPE_GPU ? 0 : 1;
+}
+
+clblast::Precision PrecisionOf(int32_t dtype) {
+  return dtype == SCULL_FLOAT32 ? clblast::Precision::kSingle : clblast::Precision::kDouble;
+}
+
+// Replaces a tuning of CLBlast's that multiplies wrongly, for the whole process. It returns false
+// if that fails, in which case CLBlast must not be used.
+//
+// Before version 1.6.3, CLBlast launches its second product kernel (GEMMK is 1) with the two sides
+// of a tile swapped, and it ships such tunings for several Intel devices. A square tile is right
+// either way. The library cannot be asked for its version, so the repair is always made.
+bool RepairBlasTuning(cl_device_id device, int32_t dtype) {
+  constexpr auto kSuccess = clblast::StatusCode::kSuccess;
+  std::unordered_map<std::string, size_t> tuning;
+  if (clblast::RetrieveParameters(device, "Xgemm", PrecisionOf(dtype), tuning) != kSuccess)
+    return false;
+  if (tuning["GEMMK"] != 1 || tuning["MWG"] == tuning["NWG"]) return true;
+  // Each side must stay a multiple of its work-group's and its vectors' sizes.
+  tuning["MWG"] = tuning["NWG"] = std::lcm(tuning["MWG"], tuning["NWG"]);
+  return clblast::OverrideParameters(device, "Xgemm", PrecisionOf(dtype), tuning) == kSuccess;
+}
+
+struct GroupLimits {
+  size_t items, side, local_bytes;
+};
+
+// Whether the kernels that CLBlast would choose keep to those limits.
+bool BlasFits(cl_device_id device, int32_t dtype, const GroupLimits& limits) {
+  std::unordered_map<std::string, size_t> tuned;
+  for (const char* kernel : {"XgemmDirect", "Xgemm", "Copy", "Pad", "Transpose", "Padtranspose"}) {
+    std::unordered_map<std::string, size_t> own;
+    if (clblast::RetrieveParameters(device, kernel, PrecisionOf(dtype), own) !=
+        clblast::StatusCode::kSuccess)
+      return false;
+    tuned.merge(own);
+  }
+  const auto fits = [&](const char* width, const char* height, size_t local_elements) {
+    return tuned[width] * tuned[height] <= limits.items &&
+           std::max(tuned[width], tuned[height]) <= limits.side &&
+           local_elements * SizeOf(dtype) <= limits.local_bytes;
+  };
+  const auto tile = [](size_t side, size_t padding) { return side * (side + padding); };
+  return fits("MDIMCD", "NDIMCD",
+              tile(tuned["WGD"], tuned["PADA"]) + tile(tuned["WGD"], tuned["PADB"])) &&
+         fits("MDIMC", "NDIMC",
+              tuned["KWG"] * (tuned["SA"] * tuned["MWG"] + tuned["SB"] * tuned["NWG"])) &&
+         fits("COPY_DIMX", "COPY_DIMY", 0) && fits("PAD_DIMX", "PAD_DIMY", 0) &&
+         fits("TRA_DIM", "TRA_DIM", tile(tuned["TRA_DIM"] * tuned["TRA_WPT"], tuned["TRA_PAD"])) &&
+         fits("PADTRA_TILE", "PADTRA_TILE",
+              tile(tuned["PADTRA_TILE"] * tuned["PADTRA_WPT"], tuned["PADTRA_PAD"]));
 }
 
 Limits LimitsOf(cl_device_id device) {

@@ -1,4 +1,5 @@
-// The devices of all platforms, and what the process shares on each.
+// This file finds the OpenCL devices of all platforms. A Hardware holds what the whole process
+// shares on one of them: its context, its limits and its compiled programs.
 #pragma once
 
 #include <mutex>
@@ -11,12 +12,13 @@
 
 namespace scull::opencl {
 
-// GPUs first, then accelerators, then the rest. Throws if there is none.
+// Lists GPUs first, then accelerators, then the rest. Throws if there is none.
 std::vector<cl_device_id> AllDevices();
 std::string DescriptionOf(cl_device_id device);
 int64_t LargestAllocationOf(cl_device_id device);
 
-// Thread-safe. Lasts as long as the process, because CLBlast keeps its own programs by context.
+// It is thread-safe, and lasts as long as the process, because CLBlast keeps its own programs by
+// context.
 class Hardware {
  public:
   static Hardware& Of(cl_device_id device);

@@ -1,4 +1,5 @@
-// The table that Scull loads. No exception leaves it.
+// This is the table of C functions through which Scull uses the OpenCL plug-in; see scull_chip.h.
+// Each one turns any exception into an error message.
 #include <cstdio>
 #include <exception>
 

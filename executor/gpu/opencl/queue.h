@@ -1,4 +1,5 @@
-// An in-order command queue that notices when queued work fails.
+// A Queue runs commands on a device in order. It keeps their events, so that the next read or wait
+// can report a command that failed in the meantime.
 #pragma once
 
 #include <deque>
