@@ -14,7 +14,7 @@ namespace {
 using Doubles = std::vector<double>;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// Large, so that a step, as in floor or at a tie, does not pass for a steep slope.
+// This nudge is large, so that a step, as in floor or at a tie, does not pass for a steep slope.
 constexpr double kSlopeNudge = 0x1p-7;
 constexpr int kNudgedRuns = 4;
 // For kBuildsUp: a result may be off by this many times its spread, and an update by this share.
@@ -24,7 +24,8 @@ constexpr double kSpreads = 16, kShareOfUpdate = 0.01;
 constexpr double kShareOfNoise = 0.1;
 
 double ToleranceOf(DType dtype) {
-  return dtype == DType::kFloat32 ? kFloat32Rounding : IsFloat(dtype) ? kFloat64Rounding : 0;
+  if (!IsFloat(dtype)) return 0;
+  return dtype == DType::kFloat32 ? kFloat32Rounding : kFloat64Rounding;
 }
 
 // A GPU may flush what is smaller to 0.
@@ -71,9 +72,10 @@ std::string Spell(const Tensor& tensor, size_t at) {
   return VisitDType(tensor.dtype(), [&]<typename T>(T) { return Text(tensor.data<T>()[at]); });
 }
 
-Ints IndexOf(Ints dims, int64_t at) {
-  for (size_t axis = dims.size(); axis-- > 0;) at /= std::exchange(dims[axis], at % dims[axis]);
-  return dims;
+Ints IndexOf(const Ints& dims, int64_t at) {
+  Ints index(dims.size());
+  for (size_t axis = dims.size(); axis-- > 0; at /= dims[axis]) index[axis] = at % dims[axis];
+  return index;
 }
 
 class Comparer {

@@ -1,4 +1,6 @@
-// When a device's results count as the CPU's.
+// Compare decides whether a device's results count as the CPU's. A fixed tolerance is not enough
+// where terms cancel or rounding builds up, so there it runs the CPU again on slightly moved
+// operands, and sees how far its own results move.
 #pragma once
 
 #include <functional>
@@ -32,7 +34,7 @@ struct Mismatch {
 };
 
 struct Comparison {
-  // In the terms of kRounded; infinite for a wrong integer, infinity or NaN.
+  // It is relative, as kRounded defines it, and infinite for a wrong integer, infinity or NaN.
   double largest_error = 0;
   std::optional<Mismatch> mismatch;
 };

@@ -1,14 +1,13 @@
 #include "scull/tools/conform/judge.h"
 
 #include <algorithm>
-#include <tuple>
 
 #include "scull/tools/conform/results.h"
 
 namespace scull {
 namespace {
 
-// Far more than the tolerance, so that the earlier results are wrong.
+// The last run's values move by far more than the tolerance, so that stale results cannot pass.
 constexpr double kLaterNudge = 0.01;
 
 ExecutorOptions WithEveryStep(ExecutorOptions options) {
@@ -23,7 +22,7 @@ TensorMap InTypesOf(const Program& program, const TensorMap& values) {
   return typed;
 }
 
-// NaN for floats, and 0 for the rest.
+// Fills floats with NaN, and the other types with 0.
 TensorMap Spoiled(TensorMap values) {
   for (auto& [name, tensor] : values) {
     std::fill_n(tensor.mutable_bytes(), tensor.byte_size(),
@@ -98,7 +97,10 @@ absl::StatusOr<Verdict> Judge::Try(const Trial& trial) const {
   TensorMap later =
       trial.other_values ? InTypesOf(program, trial.other_values()) : Nudged(first, kLaterNudge, 0);
   absl::StatusOr<TensorMap> later_expected = cpu(later);
-  if (!later_expected.ok()) std::tie(later, later_expected) = std::tie(first, expected);
+  if (!later_expected.ok()) {  // A check has refused the new values.
+    later = first;
+    later_expected = expected;
+  }
   Verdict last = launch(device_, later, *later_expected);
   if (last.failed())
     last.was_right_at_first = !launch(Executor(options_), later, *later_expected).failed();

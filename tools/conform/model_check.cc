@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "scull/executor/executor.h"
 #include "scull/tools/conform/results.h"
 
 namespace scull {

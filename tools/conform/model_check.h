@@ -1,9 +1,9 @@
-// Finds the first op of a model whose result on a device departs from the CPU's.
+// CheckModel finds the first op of a model whose result on a device departs from the CPU's. If
+// every op is right by itself, it then judges the whole run.
 #pragma once
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "scull/tools/conform/judge.h"
 
@@ -17,7 +17,7 @@ struct ModelVerdict {
   // The first wrong op, if there is one.
   std::optional<OpDesc> op;
   std::string operands;
-  // That op's; or, if every op is right, that of the whole run.
+  // The verdict on that op or, if every op is right, on the whole run.
   Verdict verdict;
   // Whether a wrong whole run is right with fusion off.
   bool is_right_unfused = false;

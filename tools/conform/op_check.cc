@@ -24,6 +24,7 @@ struct Case {
 };
 
 struct Tried {
+  // The failure with the fewest sizes, and then the fewest elements, is the one to shrink.
   auto Bulk() const { return std::pair(tried.sizes.size(), outcome.elements); }
 
   Case tried;
@@ -92,7 +93,8 @@ class RowCheck {
         failed_sweep = failed;
     }
     if (failed_sweep) KeepIfSmallest(Shrink(*failed_sweep));
-    row_.result = row_.smallest_failure ? "fail" : whole_types_.empty() ? "fallback" : "pass";
+    row_.result = whole_types_.empty() ? "fallback" : "pass";
+    if (row_.smallest_failure) row_.result = "fail";
     row_.note = Note(cases);
     return std::move(row_);
   }
@@ -154,15 +156,16 @@ class RowCheck {
 
   // Bisects each size in turn, until none gets smaller.
   CaseOutcome Shrink(Tried failed) const {
-    if (Case plain = failed.tried; std::exchange(plain.form, Form::kPlain) != Form::kPlain)
-      Replace(failed, plain);
+    Case plain = failed.tried;
+    plain.form = Form::kPlain;
+    if (failed.tried.form != Form::kPlain) Replace(failed, plain);
     for (Ints before; before != failed.tried.sizes;) {
       before = failed.tried.sizes;
       for (size_t i = 0; i < before.size(); ++i) {
-        for (int64_t passes = 0; passes + 1 < failed.tried.sizes[i];) {
+        for (int64_t passing = 0; passing + 1 < failed.tried.sizes[i];) {
           Case smaller = failed.tried;
-          smaller.sizes[i] = passes == 0 ? 1 : (passes + smaller.sizes[i]) / 2;
-          if (!Replace(failed, smaller)) passes = smaller.sizes[i];
+          smaller.sizes[i] = passing == 0 ? 1 : (passing + smaller.sizes[i]) / 2;
+          if (!Replace(failed, smaller)) passing = smaller.sizes[i];
         }
       }
     }
@@ -185,7 +188,8 @@ class RowCheck {
       const bool is_part = whole_types_.contains(dtype);
       if (!is_part) declined.insert(DTypeName(dtype));
       parts += is_part;
-      if (std::string& first = is_part ? of_parts : of_types; first.empty()) first = reason;
+      std::string& first = is_part ? of_parts : of_types;
+      if (first.empty()) first = reason;
     }
     std::vector<std::string> notes;
     if (!declined.empty())

@@ -1,4 +1,6 @@
-// Checks an op, or its gradient, on its record's cases and its sweeps.
+// CheckOp judges an op and its gradient on a device, over its record's cases and its sweeps, and
+// gives rows of the table that `scull conform` prints. A sweep that fails is shrunk to the smallest
+// sizes that still fail.
 #pragma once
 
 #include <optional>

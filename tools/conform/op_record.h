@@ -1,5 +1,5 @@
-// One record an op drives `scull conform`, the op tests and the export tests. To add one,
-// put it in its family's file in records/; an op in StandardOps() that has none fails the suite.
+// An op's record holds its cases and a reference, for `scull conform`, the op tests and the export
+// tests. Put a new one in its family's file in records/. A standard op with none fails the suite.
 #pragma once
 
 #include <functional>

@@ -70,7 +70,7 @@ Var ViewOf(const Var& stored, const Ints& dims, Form form) {
   return Transpose(stored, order);
 }
 
-// An op that writes state gets some.
+// Adds an op that writes state, together with the state "y" for it to write.
 void AddWrite(Builder builder, const std::string& type, const Vars& inputs) {
   const Var& value = inputs[0];
   const Var state = builder.State("y", ToInts(value.shape()), ConstantInit(0), value.dtype());
@@ -109,7 +109,7 @@ absl::StatusOr<OpTrial::Built> OpTrial::Build(Form form) const {
   const bool symbolic = form == Form::kSymbolic;
   Builder builder(StandardOps());
   TensorMap values;
-  // Gives the symbol its value even where no operand does.
+  // This input gives the symbol "n" its value even where no operand does.
   builder.Input("rows", DType::kFloat32, {"n"});
   values["rows"] = *Tensor::Zeros(DType::kFloat32, {batch_.at("n").value()});
 

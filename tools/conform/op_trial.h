@@ -1,4 +1,4 @@
-// One case of an op's record, with its values, in one element type and at one batch size.
+// An OpTrial gives one case of an op's record its values, in one element type and one batch size.
 #pragma once
 
 #include "scull/tools/conform/op_record.h"
@@ -10,7 +10,7 @@ namespace scull {
 // last axis, in steps of two; an offset one starts at the second row.
 enum class Form : uint8_t { kPlain, kSymbolic, kTransposed, kSliced, kBroadcast, kOffset };
 
-// Floats come as float64.
+// An array of any float type becomes a float64 tensor.
 Tensor ToTensor(const Array& array);
 
 class OpTrial {

@@ -1,4 +1,4 @@
-// Programs that try out an op or a layer. Their values go by name:
+// These helpers build and run programs that try out an op or a layer. Their values go by name:
 //   x0, x1...  inputs                 y0, y1...  outputs
 //   dy0...     the outputs' weights   loss       the weighted sum of the outputs
 //   d.NAME     the loss's gradient    next.NAME  a state after the run
@@ -17,7 +17,7 @@ using NamedVars = std::map<std::string, Var>;
 
 // Names the outputs, and adds the loss and its gradient for each of `sources`.
 void AddResults(Builder builder, const Vars& outputs, const NamedVars& sources = {});
-// Of those outputs and gradients.
+// Lists the names of those outputs and gradients.
 std::vector<std::string> ResultNames(const Program& program);
 
 // The program's inputs or its state among `values`, converted to the program's types.

@@ -12,19 +12,19 @@ using S = const Ints&;
 
 std::vector<Form> AllViews() { return {kTransposed, kSliced, kBroadcast, kOffset}; }
 
-// Some lie outside the table, at either end.
+// Some of these indices lie outside the table, at either end.
 OpInput Indices(const Shape& shape, int64_t length) {
   return Int64s(shape, -2, static_cast<double>(length) + 2);
 }
 
-// Index, constants, casts and a selection, with two outputs.
+// This map has an index, constants, casts, a selection and two outputs.
 Vars FusedMap(const Vars& x) {
   const Var position = Cast(Iota(x[0].builder(), x[0].shape(), 1), x[0].dtype());
   const Var sum = x[0] * x[1] + position / 8;
   return {Where(x[0] < x[2], sum, Maximum(x[1], 0.25) - x[2]), Tanh(sum) * 3};
 }
 
-// As Adam: three states, each read and written in place by one map.
+// This is like Adam: it has three states, each read and written in place by one map.
 Vars FusedUpdate(const Vars& x) {
   Builder builder = x[0].builder();
   const auto state = [&](const char* name) {
@@ -76,7 +76,7 @@ void AddMaps(std::vector<Sweep>& all) {
                  {kTransposed}});
 }
 
-// Of [outer, length, inner].
+// The sizes are [outer, length, inner].
 void AddAlongAnAxis(std::vector<Sweep>& all) {
   const std::vector<Ints> sizes = {{3, 263, 35}, {1, 70001, 1}, {67, 1031, 1},
                                    {1, 4099, 5}, {1031, 3, 7},  {2, 256, 64}};
@@ -115,7 +115,7 @@ void AddAlongAnAxis(std::vector<Sweep>& all) {
                  {{35, 1031}}});
 }
 
-// Of m, k and n, after the batch's sizes if there are any.
+// The sizes are m, k and n, after the batch's sizes if there are any.
 void AddProducts(std::vector<Sweep>& all) {
   for (const bool flip_a : {false, true}) {
     for (const bool flip_b : {false, true}) {
@@ -142,8 +142,8 @@ void AddProducts(std::vector<Sweep>& all) {
 }
 
 void AddIndexed(std::vector<Sweep>& all) {
-  // Of outer, the table's length, the list's length and inner. Indices are shared along inner, or
-  // not.
+  // The sizes are outer, the table's length, the list's length and inner. Indices are shared along
+  // inner, or not.
   const std::vector<Ints> sizes = {{3, 67, 263, 5}, {1, 1031, 67, 131}, {1, 3, 4099, 1}};
   for (const bool shared : {false, true}) {
     const auto index = [=](S s) { return Indices({s[0], s[2], shared ? 1 : s[3]}, s[1]); };
@@ -173,80 +173,12 @@ void AddIndexed(std::vector<Sweep>& all) {
                  {kTransposed, kOffset}});
 }
 
-// A window over an image, from sizes in this order. Channels are those of one group.
-struct Geometry {
-  explicit Geometry(S s)
-      : batch(s[0]),
-        inputs(s[1]),
-        outputs(s[2]),
-        groups(s[3]),
-        input{s[4], s[5]},
-        kernel{s[6], s[7]},
-        stride(s[8]),
-        dilation(s[9]) {}
-
-  int64_t Pad(size_t axis) const { return (kernel[axis] - 1) / 2; }
-  Dim Output(size_t axis) const {
-    return (input[axis] + 2 * Pad(axis) - (kernel[axis] - 1) * dilation - 1) / stride + 1;
-  }
-  Shape Image() const { return {batch, groups * inputs, input[0], input[1]}; }
-  Shape Pooled() const { return {batch, groups * inputs, Output(0), Output(1)}; }
-  Shape Unfolded() const { return {batch, groups * inputs, Taps(), Output(0), Output(1)}; }
-  Shape Convolved() const { return {batch, groups * outputs, Output(0), Output(1)}; }
-  Shape Filter() const { return {groups * outputs, inputs, kernel[0], kernel[1]}; }
-  int64_t Taps() const { return kernel[0] * kernel[1]; }
-  Attrs Window() const {
-    return {{"stride", Ints(2, stride)},
-            {"dilation", Ints(2, dilation)},
-            {"pads", Ints{Pad(0), Pad(1), Pad(0), Pad(1)}}};
-  }
-  Attrs ForConv() const { return Window().With("groups", groups); }
-  Attrs ForPool() const { return Window().With("kernel", kernel); }
-
-  int64_t batch, inputs, outputs, groups;
-  Ints input, kernel;
-  int64_t stride, dilation;
-};
-
-void AddWindows(std::vector<Sweep>& all) {
-  using G = const Geometry&;
-  std::vector<Ints> sizes = {{3, 19, 35, 1, 19, 17, 3, 3, 1, 1},
-                             {2, 3, 17, 1, 67, 35, 5, 3, 2, 1},
-                             {3, 1, 1, 35, 17, 19, 3, 2, 2, 2}};
-  const auto add = [&](const char* type, OpCase (*make)(G)) {
-    all.push_back({type, [=](S s) { return make(Geometry(s)); }, sizes, {kOffset}});
-  };
-  add("unfold", [](G g) -> OpCase { return {{In(g.Image())}, g.ForPool().With("fill", 1.0)}; });
-  add("fold",
-      [](G g) -> OpCase { return {{In(g.Unfolded())}, g.ForPool().With("image", g.Image())}; });
-  add("max_pool", [](G g) -> OpCase { return {{In(g.Image())}, g.ForPool()}; });
-  add("max_pool_grad", [](G g) -> OpCase {
-    return {{In(g.Pooled()), In(g.Pooled(), 0, static_cast<double>(g.Taps()), DType::kUInt8)},
-            g.ForPool().With("shape", g.Image())};
-  });
-  add("avg_pool", [](G g) -> OpCase { return {{In(g.Image())}, g.ForPool()}; });
-  add("avg_pool_grad",
-      [](G g) -> OpCase { return {{In(g.Pooled())}, g.ForPool().With("shape", g.Image())}; });
-
-  sizes.insert(sizes.end(), {{5, 131, 67, 1, 7, 9, 1, 1, 1, 1},
-                             {2, 5, 7, 3, 13, 11, 3, 3, 1, 2},
-                             {67, 1, 6, 1, 12, 12, 5, 5, 1, 1}});
-  add("conv", [](G g) -> OpCase {
-    return {{In(g.Image()), In(g.Filter()), In({g.Filter()[0]})}, g.ForConv()};
-  });
-  add("conv_input_grad", [](G g) -> OpCase {
-    return {{In(g.Convolved()), In(g.Filter())}, g.ForConv().With("shape", g.Image())};
-  });
-  add("conv_filter_grad", [](G g) -> OpCase {
-    return {{In(g.Image()), In(g.Convolved())}, g.ForConv().With("shape", g.Filter())};
-  });
-}
-
 }  // namespace
 
 std::vector<Sweep> Sweeps() {
   std::vector<Sweep> all;
-  for (const auto add : {AddMaps, AddAlongAnAxis, AddProducts, AddIndexed, AddWindows}) add(all);
+  for (const auto add : {AddMaps, AddAlongAnAxis, AddProducts, AddIndexed, AddWindowSweeps})
+    add(all);
   return all;
 }
 

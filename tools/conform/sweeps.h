@@ -1,5 +1,5 @@
-// What the records' tiny cases do not reach: sizes beyond a tile or a work group,
-// operands that are views, and ops fused into one map.
+// A sweep adds to an op's record the cases that its tiny ones do not reach: sizes beyond a tile or
+// a work group, operands that are views, and ops fused into one map.
 #pragma once
 
 #include <functional>
@@ -21,6 +21,8 @@ struct Sweep {
 };
 
 std::vector<Sweep> Sweeps();
+// Adds the part of those that is in records/window_records.cc, whose cases it shares.
+void AddWindowSweeps(std::vector<Sweep>& all);
 
 // Records of several ops together, whose only cases are their sweeps.
 std::vector<OpRecord> FusedRecords();

@@ -1,4 +1,4 @@
-// Attention and its gradient, on [batch, length, features].
+// These are the records of attention and its gradient, on [batch, length, features].
 #include <cmath>
 
 #include "scull/tools/conform/op_record.h"
@@ -12,11 +12,13 @@ struct Pairs {
   Pairs(const Arrays& x, size_t first_optional, const Attrs& attrs)
       : scores(x[0].dtype, With(x[0].dims, 2, x[1].dims[1])), kept(scores.dtype, scores.dims, 1) {
     const double rate = attrs.Float("dropout");
+    // They are a mask, or dropout's key and row offset, or all three.
+    const bool has_mask = x.size() == first_optional + 1 || x.size() == first_optional + 3;
     ForEachIndex(scores.dims, [&](const Ints& at) {
       for (int64_t i = 0; i < x[0].dims[2]; ++i) {
         scores[at] += attrs.Float("scale") * x[0][With(at, 2, i)] * x[1][{at[0], at[2], i}];
       }
-      if ((x.size() - first_optional) % 2 == 1) scores[at] += x[first_optional][at];
+      if (has_mask) scores[at] += x[first_optional][at];
       if (attrs.Flag("causal") && at[2] > at[1]) scores[at] = -kInf;
       if (rate == 0) return;
       const auto row_size = static_cast<double>(scores.dims[1] * scores.dims[2]);

@@ -1,3 +1,4 @@
+// These are the records of the ops that compute each element by itself.
 #include <algorithm>
 #include <cmath>
 

@@ -1,4 +1,4 @@
-// Batch, group and layer normalisation.
+// These are the records of batch, group and layer normalisation.
 #include <cmath>
 
 #include "scull/tools/conform/op_record.h"
@@ -116,6 +116,12 @@ OpCase BatchCase(const Shape& x) {
   return op_case;
 }
 
+OpRecord BatchNormRecord(const char* type, const std::vector<OpCase>& cases) {
+  OpRecord record = {type, kFloats, kDifferentiable, Norm(OfBatch), cases};
+  record.test_reference = Norm(OfBatch, false);
+  return record;
+}
+
 OpCase RunBy(const std::string& kernel, OpCase op_case) {
   op_case.kernel = kernel;
   return op_case;
@@ -130,23 +136,13 @@ std::vector<OpRecord> NormalizationRecords() {
   const Attrs uncentered = {{"axis", 1}, {"centered", false}};
   const Attrs rms = last_axis.With("centered", false);
   return {
-      {.type = "batch_norm",
-       .takes = kFloats,
-       .derivative = kDifferentiable,
-       .reference = Norm(OfBatch),
-       .cases = {BatchCase({"n", 3}), BatchCase({"n", 3, 2, 2})},
-       .test_reference = Norm(OfBatch, false)},
+      BatchNormRecord("batch_norm", {BatchCase({"n", 3}), BatchCase({"n", 3, 2, 2})}),
       {"batch_norm_grad",
        kFloats,
        kNoGradient,
        NormGrad(OfBatch),
        {Backward({"n", 3}, {3}, {3}), Backward({"n", 3, 2, 2}, {3}, {3})}},
-      {.type = "sync_batch_norm",
-       .takes = kFloats,
-       .derivative = kDifferentiable,
-       .reference = Norm(OfBatch),
-       .cases = {BatchCase({"n", 3, 2})},
-       .test_reference = Norm(OfBatch, false)},
+      BatchNormRecord("sync_batch_norm", {BatchCase({"n", 3, 2})}),
       {"sync_batch_norm_grad",
        kFloats,
        kNoGradient,

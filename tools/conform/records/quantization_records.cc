@@ -1,4 +1,4 @@
-// The ops that round to levels and read them back.
+// These are the records of the ops that round to levels and read them back.
 #include <algorithm>
 #include <cmath>
 

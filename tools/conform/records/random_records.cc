@@ -1,3 +1,4 @@
+// These are the records of the ops that draw random numbers.
 #include "scull/tools/conform/op_record.h"
 
 namespace scull {

@@ -1,3 +1,4 @@
+// These are the records of reductions, running sums, sorting and matrix products.
 #include <algorithm>
 #include <cmath>
 

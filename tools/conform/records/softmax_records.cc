@@ -1,4 +1,4 @@
-// Softmax and the ops behind the losses.
+// These are the records of softmax and the ops behind the losses.
 #include <cmath>
 
 #include "scull/tools/conform/op_record.h"

@@ -1,4 +1,4 @@
-// Joining and cutting, rows of tables, and control flow.
+// These are the records of joining and cutting, rows of tables, and control flow.
 #include <cmath>
 
 #include "scull/framework/ir/body.h"
@@ -85,7 +85,7 @@ Block BodyOf(const Types& types, size_t count, const BodyFunction& function) {
   return RecordBody(builder, BodyKind::kBranch, types, function).block;
 }
 
-// Of (condition, a, b, c): (a * b, tanh a) or (sin c, c).
+// For operands (condition, a, b, c), the branches give (a * b, tanh a) or (sin c, c).
 Attrs Branches(const Types& in) {
   if (in.size() != 4) return {};
   return {{"then", BodyOf({in[1], in[2]}, 2,
@@ -101,7 +101,7 @@ Arrays CondReference(const Arrays& x, const Attrs&) {
                 [&](const Ints& at) { return first ? std::tanh(x[1][at]) : x[3][at]; })};
 }
 
-// Of (h, sequence, w): carries tanh(h * w + slice), and gives h * slice.
+// For operands (h, sequence, w), the body carries tanh(h * w + slice), and gives h * slice.
 Attrs Recurrence(Types in) {
   if (in.size() > 1 && !in[1].shape.empty()) in[1].shape.erase(in[1].shape.begin());
   in.insert(in.begin(), {DType::kInt64});

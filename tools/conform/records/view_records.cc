@@ -1,4 +1,4 @@
-// Ops that make, pass on or move elements without arithmetic.
+// These are the records of the ops that make, pass on or move elements without arithmetic.
 #include <cmath>
 
 #include "scull/tools/conform/op_record.h"

@@ -1,8 +1,8 @@
-// Ops over sliding windows: unfold, convolution, pooling, and their gradients.
+// These are the records of unfold, convolution, pooling and their gradients.
 #include <algorithm>
 #include <cmath>
 
-#include "scull/tools/conform/op_record.h"
+#include "scull/tools/conform/sweeps.h"
 
 namespace scull {
 namespace {
@@ -34,8 +34,8 @@ struct Windows {
       int64_t &before = pads[i], &after = pads[rank + i];
       if (const std::string& mode = attrs.String("pad_mode"); !mode.empty()) {
         while ((input[i] - 1) / stride[i] * stride[i] + span > input[i] + before + after) {
-          ++(before == after ? (mode == "same_upper" ? after : before)
-                             : (before < after ? before : after));
+          const bool grows_after = before == after ? mode == "same_upper" : after < before;
+          ++(grows_after ? after : before);
         }
       }
       const int64_t end = before + input[i] + after;
@@ -194,11 +194,13 @@ struct Geometry {
   Ints kernel;
   Attrs attrs;
   int64_t outputs = 3, groups = 1;
-  bool count_padding = false;
+  std::optional<bool> count_padding = false;  // If empty, the attribute is left out.
+  bool has_bias = outputs != 2;
+  Dim batch = "n";
 
-  static Shape Batched(const Ints& dims) {
+  Shape Batched(const Ints& dims) const {
     Shape shape = ToShape(dims);
-    shape[0] = "n";
+    shape[0] = batch;
     return shape;
   }
   Windows Slide() const { return {Join({1}, image), kernel, attrs}; }
@@ -207,7 +209,9 @@ struct Geometry {
   Shape Convolved() const { return Batched(With(Slide().Pooled(), 1, outputs)); }
   Shape Filter() const { return ToShape(Join({outputs, image[0] / groups}, kernel)); }
   Attrs ForPool() const { return attrs.With("kernel", kernel); }
-  Attrs ForAverage() const { return ForPool().With("count_padding", count_padding); }
+  Attrs ForAverage() const {
+    return count_padding ? ForPool().With("count_padding", *count_padding) : ForPool();
+  }
   Attrs ForConv() const { return attrs.With("groups", groups); }
 };
 using G = const Geometry&;
@@ -241,8 +245,32 @@ std::vector<OpCase> Cases(OpCase (*make)(G)) {
   return cases;
 }
 
+// A sweep's sizes are in this order. Its channels are those of one group.
+Geometry OfSweep(const Ints& sizes) {
+  const int64_t batch = sizes[0], inputs = sizes[1], outputs = sizes[2], groups = sizes[3];
+  const Ints image = {groups * inputs, sizes[4], sizes[5]}, kernel = {sizes[6], sizes[7]};
+  const Ints pads = {(kernel[0] - 1) / 2, (kernel[1] - 1) / 2};
+  const Attrs attrs = {
+      {"stride", Ints(2, sizes[8])}, {"dilation", Ints(2, sizes[9])}, {"pads", Join(pads, pads)}};
+  return {image, kernel, attrs, groups * outputs, groups, std::nullopt, true, batch};
+}
+
+OpCase UnfoldCase(G g) { return {{In(g.Image())}, g.ForPool().With("fill", 1.0)}; }
+OpCase FoldCase(G g) {
+  return {{In(g.Batched(g.Slide().Unfolded()))}, g.ForPool().With("image", g.Image())};
+}
+OpCase MaxPoolCase(G g) { return {{In(g.Image())}, g.ForPool()}; }
+OpCase AvgPoolCase(G g) { return {{In(g.Image())}, g.ForAverage()}; }
+OpCase AvgPoolGradCase(G g) { return {{In(g.Pooled())}, g.ForAverage().With("shape", g.Image())}; }
+OpCase InputGradCase(G g) {
+  return {{In(g.Convolved()), In(g.Filter())}, g.ForConv().With("shape", g.Image())};
+}
+OpCase FilterGradCase(G g) {
+  return {{In(g.Image()), In(g.Convolved())}, g.ForConv().With("shape", g.Filter())};
+}
+
 std::vector<OpCase> MaxPoolCases() {
-  std::vector<OpCase> cases = Cases([](G g) -> OpCase { return {{In(g.Image())}, g.ForPool()}; });
+  std::vector<OpCase> cases = Cases(MaxPoolCase);
   const OpInput ties = Exactly({"n", 2, 4, 3}, {1, 1, 0, 1, -kInf, 2, 2, kNan, 0, kNan, 1});
   cases.insert(cases.begin() + 1, {{ties}, {{"kernel", Ints{2, 2}}}, false});
   return cases;
@@ -257,7 +285,7 @@ OpCase MaxPoolGradCase(G g) {
 
 OpCase ConvCase(G g) {
   OpCase conv = {{In(g.Image()), In(g.Filter())}, g.ForConv()};
-  if (g.outputs != 2) conv.inputs.push_back(In({g.outputs}));
+  if (g.has_bias) conv.inputs.push_back(In({g.outputs}));
   return conv;
 }
 
@@ -270,31 +298,39 @@ bool IsFlatWithFewTaps(const Arrays& x, const Attrs& attrs) {
 
 std::vector<OpRecord> WindowRecords() {
   return {
-      {"unfold", kAll, kDifferentiable, Unfold,
-       Cases([](G g) -> OpCase { return {{In(g.Image())}, g.ForPool().With("fill", 1.0)}; })},
-      {"fold", kNumbers, kDifferentiable, Fold, Cases([](G g) -> OpCase {
-         return {{In(Geometry::Batched(g.Slide().Unfolded()))},
-                 g.ForPool().With("image", g.Image())};
-       })},
+      {"unfold", kAll, kDifferentiable, Unfold, Cases(UnfoldCase)},
+      {"fold", kNumbers, kDifferentiable, Fold, Cases(FoldCase)},
       {"conv", kFloats, kDifferentiable, Conv, Cases(ConvCase), IsFlat},
-      {"conv_input_grad", kFloats, kDifferentiable, ConvInputGrad, Cases([](G g) -> OpCase {
-         return {{In(g.Convolved()), In(g.Filter())}, g.ForConv().With("shape", g.Image())};
-       }),
-       IsFlat},
-      {"conv_filter_grad", kFloats, kDifferentiable, ConvFilterGrad, Cases([](G g) -> OpCase {
-         return {{In(g.Image()), In(g.Convolved())}, g.ForConv().With("shape", g.Filter())};
-       }),
-       IsFlat},
+      {"conv_input_grad", kFloats, kDifferentiable, ConvInputGrad, Cases(InputGradCase), IsFlat},
+      {"conv_filter_grad", kFloats, kDifferentiable, ConvFilterGrad, Cases(FilterGradCase), IsFlat},
       {"max_pool", kFloats, kDifferentiable, MaxPool, MaxPoolCases(), IsFlatWithFewTaps},
       {"max_pool_grad", kFloats, kNoGradient, MaxPoolGrad, Cases(MaxPoolGradCase),
        IsFlatWithFewTaps},
-      {"avg_pool", kFloats, kDifferentiable, AvgPool,
-       Cases([](G g) -> OpCase { return {{In(g.Image())}, g.ForAverage()}; }), IsFlat},
-      {"avg_pool_grad", kFloats, kNoGradient, AvgPoolGrad, Cases([](G g) -> OpCase {
-         return {{In(g.Pooled())}, g.ForAverage().With("shape", g.Image())};
-       }),
-       IsFlat},
+      {"avg_pool", kFloats, kDifferentiable, AvgPool, Cases(AvgPoolCase), IsFlat},
+      {"avg_pool_grad", kFloats, kNoGradient, AvgPoolGrad, Cases(AvgPoolGradCase), IsFlat},
   };
+}
+
+void AddWindowSweeps(std::vector<Sweep>& all) {
+  std::vector<Ints> sizes = {{3, 19, 35, 1, 19, 17, 3, 3, 1, 1},
+                             {2, 3, 17, 1, 67, 35, 5, 3, 2, 1},
+                             {3, 1, 1, 35, 17, 19, 3, 2, 2, 2}};
+  const auto add = [&](const char* type, OpCase (*make)(G)) {
+    all.push_back({type, [=](const Ints& s) { return make(OfSweep(s)); }, sizes, {Form::kOffset}});
+  };
+  add("unfold", UnfoldCase);
+  add("fold", FoldCase);
+  add("max_pool", MaxPoolCase);
+  add("max_pool_grad", MaxPoolGradCase);
+  add("avg_pool", AvgPoolCase);
+  add("avg_pool_grad", AvgPoolGradCase);
+
+  sizes.insert(sizes.end(), {{5, 131, 67, 1, 7, 9, 1, 1, 1, 1},
+                             {2, 5, 7, 3, 13, 11, 3, 3, 1, 2},
+                             {67, 1, 6, 1, 12, 12, 5, 5, 1, 1}});
+  add("conv", ConvCase);
+  add("conv_input_grad", InputGradCase);
+  add("conv_filter_grad", FilterGradCase);
 }
 
 }  // namespace scull
