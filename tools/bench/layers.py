@@ -21,14 +21,14 @@ TURN = 0.1
 
 
 def keep_freed_memory() -> None:
-    """As KEEP_MEMORY does for a new process."""
+    """Makes glibc keep freed memory in this process, as KEEP_MEMORY does for a new one."""
     settings = {-4: "MALLOC_MMAP_MAX_", -1: "MALLOC_TRIM_THRESHOLD_"}  # As malloc.h numbers them.
     for option, name in settings.items():
         ctypes.CDLL(None).mallopt(option, min(int(KEEP_MEMORY[name]), 2**31 - 1))
 
 
 def distinct_layers(name: str) -> dict[str, tuple[Any, Any]]:
-    """Each with an input, by description. The data needs no gradient."""
+    """Maps each layer's description to it and an input. The model's data needs no gradient."""
     found = {}
 
     def note(layer: Any, inputs: Any) -> None:
@@ -56,7 +56,7 @@ def distinct_layers(name: str) -> dict[str, tuple[Any, Any]]:
 
 
 def stored(image: Any) -> Any:
-    """As layer_step holds it: channels last."""
+    """Returns the image with its channels last, as layer_step holds it."""
     return image.detach().movedim(1, -1).contiguous().numpy()
 
 

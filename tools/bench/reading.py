@@ -61,7 +61,7 @@ def measure_streaming(folder: Path) -> None:
 
 
 def write_photos(folder: Path) -> None:
-    """Of ImageNet's usual size, with enough grain to take about 100 kB each."""
+    """Writes photos of ImageNet's usual size, with enough grain to take about 100 kB each."""
     random = np.random.default_rng(0)
     for index in range(IMAGES):
         coarse = Image.fromarray(random.integers(0, 256, (24, 32, 3), np.uint8)).resize((500, 375))

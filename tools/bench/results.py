@@ -21,7 +21,7 @@ def ratios(numerators: Sequence[float], denominators: Sequence[float]) -> list[f
 
 
 def peak_shares(flops: float, times_ms: Sequence[float], peaks: Sequence[float]) -> list[float]:
-    """In percent of each round's FMA peak."""
+    """Returns each round's rate in percent of that round's FMA peak."""
     return ratios([100 * flops / ms / 1e6 for ms in times_ms], peaks)
 
 
@@ -52,7 +52,7 @@ def hardware(options: Options) -> str:
 
 
 def load() -> dict[str, dict[str, Result]]:
-    """By section and then by name."""
+    """Returns the saved results, by section and then by name."""
     return dict(json.loads(RESULTS_FILE.read_text())) if RESULTS_FILE.exists() else {}
 
 

@@ -23,7 +23,7 @@ from workloads import (
 LOSS_TOLERANCE = 1e-3
 # A framework whose heat is this many times the best cannot win by drift, and runs no rounds.
 HOPELESS = 3
-# Within this factor, drift may have decided a heat.
+# A heat is a short trial run. If two are within this factor, drift may have decided between them.
 CLOSE = 1.5
 
 
@@ -57,7 +57,8 @@ def scull_setups(name: str, workload: Workload, threads: int, folder: Path) -> d
 def usable(peer: str, options: Options) -> bool:
     if "conda" in peer and not options.conda:
         return False
-    return options.isa == "best" or peer.startswith("torch:")  # No other can be held to one.
+    # Only PyTorch can be held to one instruction set.
+    return options.isa == "best" or peer.startswith("torch:")
 
 
 def start_peers(

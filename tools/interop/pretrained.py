@@ -33,7 +33,7 @@ def prepare_resnet18(folder: Path) -> tuple[Arrays, Arrays]:
 
 
 def prepare_minilm(folder: Path) -> tuple[Arrays, Arrays]:
-    """Likewise, and writes the data as tokens."""
+    """Writes the model and the data as tokens, and returns inputs for it and for its export."""
     write_minilm(folder)
     chosen = definitions(TRAIN_ROWS + TEST_ROWS).values()
     for name, part in (("train", slice(TRAIN_ROWS)), ("test", slice(TRAIN_ROWS, None))):

@@ -26,7 +26,7 @@ SENTENCES = [
 
 
 def random_sentences(count: int) -> list[str]:
-    """Of any characters whose category is as in Unicode 3.2: Hugging Face's tables are older."""
+    """Uses only characters whose category is as in Unicode 3.2: Hugging Face's are older."""
     old = unicodedata.ucd_3_2_0
     points = [chr(p) for p in range(1, 0x30000) if old.category(chr(p)) not in ("Cn", "Cs")]
     points = [c for c in points if old.category(c) == unicodedata.category(c)]

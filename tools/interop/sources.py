@@ -65,7 +65,7 @@ def definitions(count: int) -> dict[str, list[str]]:
 
 
 def token_ids(model: str, texts: list[str], length: int) -> NDArray[np.int64]:
-    """By Hugging Face's tokeniser, cut and padded with 0 to that length."""
+    """Returns Hugging Face's token ids, cut and padded with 0 to that length."""
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))

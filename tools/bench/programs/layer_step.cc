@@ -1,6 +1,4 @@
 // Times forward plus backward of one linear layer or convolution, for layers.py. Prints JSON.
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
 
 #include "gflags/gflags.h"
@@ -9,6 +7,7 @@
 #include "scull/io/safetensors.h"
 #include "scull/operators/operators.h"
 #include "scull/tools/bench/programs/machine.h"
+#include "scull/tools/bench/programs/timing.h"
 
 DEFINE_string(inputs, "", "Safetensors: x, dy, weight, and a linear layer's bias.");
 DEFINE_string(outputs, "", "Gets y, and each gradient under the name of what it is for.");
@@ -91,17 +90,14 @@ absl::Status TimeLayer() {
     SCULL_RETURN_IF_ERROR(WriteSafetensors(FLAGS_outputs, outputs));
   }
   std::vector<double> times;
-  for (double total = 0; total < FLAGS_seconds || times.size() < kLeastSteps;
+  const auto step = [&] { return executor.Run(pair.main, feeds, fetches, scope).status(); };
+  for (double total = 0; total < 1e3 * FLAGS_seconds || times.size() < kLeastSteps;
        total += times.back()) {
-    const auto start = std::chrono::steady_clock::now();
-    SCULL_RETURN_IF_ERROR(executor.Run(pair.main, feeds, fetches, scope).status());
-    times.push_back(
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    SCULL_ASSIGN_OR_RETURN(times.emplace_back(), Milliseconds(step));
   }
-  std::ranges::sort(times);
   double flops = 0;
   for (const StepSummary& step : plan.steps) flops += step.flops;
-  std::printf("{\"step_ms\": %g, \"flops\": %g}\n", 1e3 * times[times.size() / 2], flops);
+  std::printf("{\"step_ms\": %g, \"flops\": %g}\n", Median(times), flops);
   return {};
 }
 
@@ -110,7 +106,5 @@ absl::Status TimeLayer() {
 
 int main(int argc, char** argv) {
   gflags::ParseCommandLineFlags(&argc, &argv, true);
-  const absl::Status status = scull::TimeLayer();
-  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
-  return status.ok() ? 0 : 1;
+  return scull::ExitCode(scull::TimeLayer());
 }

@@ -11,7 +11,6 @@
 #include "absl/strings/str_join.h"
 #include "scull/executor/cpu/kernels/support/targets.h"
 
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scull/tools/bench/programs/machine.cc"
 #include "hwy/foreach_target.h"  // Before highway.h.
 #include "hwy/highway.h"

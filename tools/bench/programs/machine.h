@@ -1,4 +1,5 @@
-// What this machine can do at best, for timings to be measured against.
+// These functions measure what this machine can do at best, so that timings can be given as a share
+// of it.
 #pragma once
 
 #include <string>

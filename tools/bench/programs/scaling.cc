@@ -1,7 +1,5 @@
-// How compile time and a step's overhead grow with the number of ops, and how memory behaves over a
-// stream of varying shapes. Run it with `./dev bench scaling`.
-#include <algorithm>
-#include <chrono>
+// This program measures how compile time and a step's overhead grow with the number of ops, and how
+// memory behaves over a stream of varying shapes. Run it with `./dev bench scaling`.
 #include <cstdio>
 #include <fstream>
 #include <random>
@@ -9,24 +7,12 @@
 #include "scull/executor/executor.h"
 #include "scull/framework/transforms.h"
 #include "scull/operators/operators.h"
+#include "scull/tools/bench/programs/timing.h"
 
 namespace scull {
 namespace {
 
 constexpr int kRounds = 5;
-
-template <typename F>
-double Milliseconds(const F& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 double ResidentMegabytes() {
   std::ifstream status("/proc/self/status");
@@ -66,18 +52,15 @@ absl::Status ReportGrowth(bool deep) {
       const Program& main = programs[i].main;
       const double ops = static_cast<double>(main.ops().size());
       Scope scope;
-      absl::Status status = executor.Run(programs[i].startup, {}, {}, scope).status();
-      compiles[i].push_back(1e3 * Milliseconds([&] {
-                              status.Update(executor.Compile(main, {{"x", x}}, {"loss"}).status());
-                            }) /
-                            ops);
-      for (int step = 0; step < 20; ++step)
-        steps[i].push_back(1e3 * Milliseconds([&] {
-                             status.Update(
-                                 executor.Run(main, {{"x", x}}, {"loss"}, scope).status());
-                           }) /
-                           ops);
-      SCULL_RETURN_IF_ERROR(status);
+      SCULL_RETURN_IF_ERROR(executor.Run(programs[i].startup, {}, {}, scope).status());
+      const auto compile = [&] { return executor.Compile(main, {{"x", x}}, {"loss"}).status(); };
+      const auto run = [&] { return executor.Run(main, {{"x", x}}, {"loss"}, scope).status(); };
+      SCULL_ASSIGN_OR_RETURN(const double compile_ms, Milliseconds(compile));
+      compiles[i].push_back(1e3 * compile_ms / ops);
+      for (int step = 0; step < 20; ++step) {
+        SCULL_ASSIGN_OR_RETURN(const double step_ms, Milliseconds(run));
+        steps[i].push_back(1e3 * step_ms / ops);
+      }
     }
   }
   for (size_t i = 0; i < programs.size(); ++i) {
@@ -126,8 +109,4 @@ absl::Status Report() {
 }  // namespace
 }  // namespace scull
 
-int main() {
-  const absl::Status status = scull::Report();
-  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
-  return status.ok() ? 0 : 1;
-}
+int main() { return scull::ExitCode(scull::Report()); }

@@ -1,22 +1,17 @@
 // Times a training step with a sparse embedding as its table grows: sparse_step.
 // The sizes take turns, and each ratio is of times from one round.
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <random>
 
 #include "scull/estimator/trainer.h"
+#include "scull/tools/bench/programs/timing.h"
 
 namespace scull {
 namespace {
 
 constexpr int64_t kBatch = 256, kIdsPerRow = 8, kUnits = 32;
 constexpr int kRounds = 9, kStepsPerRound = 300;
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 absl::StatusOr<Trainer> TrainerFor(int64_t rows, bool sparse) {
   const auto model = [=](const Features& in, Mode mode) {
@@ -41,11 +36,8 @@ absl::StatusOr<double> MedianStepMs(Trainer& trainer, int64_t rows, std::mt19937
   for (int step = 0; step < kStepsPerRound; ++step) {
     for (int64_t& id : ids) id = static_cast<int64_t>(random() % rows);
     for (int64_t& label : labels) label = static_cast<int64_t>(random() % 2);
-    const auto start = std::chrono::steady_clock::now();
-    SCULL_RETURN_IF_ERROR(trainer.Step(batch).status());
-    times.push_back(
-        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-            .count());
+    SCULL_ASSIGN_OR_RETURN(times.emplace_back(),
+                           Milliseconds([&] { return trainer.Step(batch).status(); }));
   }
   return Median(times);
 }
@@ -82,8 +74,4 @@ absl::Status CompareSizes() {
 }  // namespace
 }  // namespace scull
 
-int main() {
-  const absl::Status status = scull::CompareSizes();
-  if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
-  return status.ok() ? 0 : 1;
-}
+int main() { return scull::ExitCode(scull::CompareSizes()); }
