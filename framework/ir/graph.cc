@@ -210,7 +210,7 @@ int Graph::Unaliased(int value) const {
 }
 
 const Node* Graph::ProducerOf(int value, const std::string& type) const {
-  const Node* node = ProducerOf(Unaliased(value));
+  const Node* node = ProducerOf(type == "identity" ? value : Unaliased(value));
   return node != nullptr && node->op.type == type ? node : nullptr;
 }
 

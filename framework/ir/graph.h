@@ -61,7 +61,7 @@ struct Graph {
   // Builder::Name gives a value another name with an identity op. This returns the value behind any
   // such ops, or else `value` itself.
   int Unaliased(int value) const;
-  // The producer of Unaliased(value) if it is an op of this type, and otherwise null.
+  // The op of this type that computes `value`, perhaps under another name; null if there is none.
   const Node* ProducerOf(int value, const std::string& type) const;
 
   // Takes a flag for each node, and also sets the flags of all nodes that the flagged ones read

@@ -58,6 +58,15 @@ TEST(Rewriter, DecomposesTheOpsThatItIsToldTo) {
   EXPECT_THAT(RunOnOneRow(result.graph), ElementsAre(0, 3));
 }
 
+TEST(Editor, FindsAProducerBehindItsNames) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {2});
+  const Var named = builder.Name("y", Relu(x));
+  EXPECT_EQ(ProducerOf(named, "relu")->inputs[0], Editor(builder).IdOf(x));
+  EXPECT_EQ(ProducerOf(named, "add"), nullptr);
+  EXPECT_EQ(builder.InputsOf(named, "identity").size(), 1);
+}
+
 TEST(Rewriter, ANodeWhoseInputWasLeftOutIsAnError) {
   const Graph source = ScaleAndRelu();
   Rewriter rewriter(source);
