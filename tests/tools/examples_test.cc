@@ -94,7 +94,7 @@ TEST(ReferencePageTest, TheManualHasEveryRunSettingAndTheDefaultsOfResolvedConfi
     if (setting.key.empty()) continue;
     const std::vector<std::string> cells = absl::StrSplit(RowFor("config.md", setting.key), '|');
     ASSERT_GT(cells.size(), 2) << setting.key;
-    if (setting.spelled != Spelled::kAlways) continue;
+    if (setting.printed != Printed::kAlways) continue;
     const std::vector<std::string> defaults = absl::StrSplit(cells[2], absl::ByAnyChar(" ,`"));
     EXPECT_THAT(defaults, testing::Contains(setting.config_default.value_or(ValueText(setting))))
         << setting.key;

@@ -92,9 +92,9 @@ absl::Status SpellOutImport(const ImportedModel& model, const std::string& check
 }
 
 // The release wrote the run's length into each schedule that left it out. It must follow the run.
-void ReleaseScheduleLengths(ConfigNode& node, const Settings& said) {
-  if (node.key == "total_steps" && !said.contains(node.path)) node = {.key = node.key};
-  for (ConfigNode& child : node.children) ReleaseScheduleLengths(child, said);
+void ReleaseScheduleLengths(ConfigNode& node, const Settings& explicit_settings) {
+  if (node.key == "total_steps" && !explicit_settings.contains(node.path)) node = {.key = node.key};
+  for (ConfigNode& child : node.children) ReleaseScheduleLengths(child, explicit_settings);
 }
 
 // Whether the release may have written this setting of config.yaml by itself, for a job like
@@ -138,12 +138,12 @@ Settings SaidBefore(const ConfigNode& written, const ConfigNode& config) {
     const bool is_same = found != before.end() && absl::EqualsIgnoreCase(found->second, value);
     const bool was_worked_out = (value == "auto" && found != before.end()) ||
                                 (value == "balanced" && before.contains(name + ".0"));
-    if (is_same || was_worked_out || name == kColumnOrderSetting) said[name] = value;
+    if (is_same || was_worked_out || name == kColumnOrderSetting) explicit_settings[name] = value;
   }
   for (const auto& [name, value] : before) {
-    if (!MayBeInferred(name, value, written, config)) said.try_emplace(name, value);
+    if (!MayBeInferred(name, value, written, config)) explicit_settings.try_emplace(name, value);
   }
-  return said;
+  return explicit_settings;
 }
 
 // The checkpoint has no checksums, but config.yaml names the files that the run read. Where they

@@ -4,6 +4,7 @@
 // SCULL_KERNEL_ENTRY(Softmax) after its declaration defines the C function scull_kernel_Softmax,
 // which takes arrays of untyped pointers and hands them to the kernel in order. The executor calls
 // that function through the kernel's KernelDef. A bundle calls it by name, and so links no other.
+// It is hidden, so that libscull.so does not export it.
 //
 // A kernel's header needs to include only this one, which brings in Workspace and the parts of
 // specs.
@@ -17,10 +18,10 @@
 #include "scull/executor/cpu/kernels/support/specs.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
-#define SCULL_KERNEL_ENTRY(Function)                                                      \
-  extern "C" [[gnu::used]] inline void scull_kernel_##Function(                           \
-      const void* spec, const void* const* in, void* const* out, const Workspace& work) { \
-    CallKernel(Function, spec, in, out, work);                                            \
+#define SCULL_KERNEL_ENTRY(Function)                                                       \
+  extern "C" [[gnu::used, gnu::visibility("hidden")]] inline void scull_kernel_##Function( \
+      const void* spec, const void* const* in, void* const* out, const Workspace& work) {  \
+    CallKernel(Function, spec, in, out, work);                                             \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
