@@ -21,6 +21,12 @@ class KernelSpec {
       : type_(&typeid(Spec)), bytes_(sizeof(Spec)) {
     static_assert(alignof(Spec) <= alignof(std::max_align_t));
     std::memcpy(bytes_.data(), &spec, sizeof(Spec));
+    // These bytes go into bundles, so the padding must not hold whatever was on the stack. Only the
+    // map's structs are larger than this. They start as zeros, and g++ 12 would clear the wrong
+    // bytes in their long arrays of padded structs.
+#if __has_builtin(__builtin_clear_padding)
+    if constexpr (sizeof(Spec) <= 1024) __builtin_clear_padding(&Edit<Spec>());
+#endif
   }
 
   template <typename Spec>
