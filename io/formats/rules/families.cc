@@ -6,13 +6,12 @@ const std::map<std::string, Rule>& AllRules() {
   static const auto rules = [] {
     std::map<std::string, Rule> all;
     for (const auto family : {
-             ActivationRules,    ArithmeticRules,  AttentionRules,    CastRules,
-             ControlFlowRules,   ConvolutionRules, EinsumRules,       IndexingRules,
-             LossRules,          MathRules,        MatrixRules,       ModeRules,
-             NormalizationRules, PoolingRules,     QuantizationRules, RandomRules,
-             RearrangementRules, RecurrentRules,   ReductionRules,    ResizeRules,
-             SamplingRules,      ScikitLearnRules, ShapeRules,        SignalRules,
-             SlicingRules,
+             ActivationRules,   ArithmeticRules, AttentionRules,     CastRules,
+             ControlFlowRules,  EinsumRules,     IndexingRules,      LossRules,
+             MathRules,         MatrixRules,     ModeRules,          NormalizationRules,
+             QuantizationRules, RandomRules,     RearrangementRules, RecurrentRules,
+             ReductionRules,    ResizeRules,     SamplingRules,      ScikitLearnRules,
+             ShapeRules,        SignalRules,     SlicingRules,       WindowRules,
          }) {
       for (const Rule& rule : family()) all.emplace(rule.type, rule);
     }

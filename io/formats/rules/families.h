@@ -23,7 +23,6 @@ Rules ArithmeticRules();
 Rules AttentionRules();
 Rules CastRules();
 Rules ControlFlowRules();
-Rules ConvolutionRules();
 Rules EinsumRules();
 Rules IndexingRules();
 Rules LossRules();
@@ -31,7 +30,6 @@ Rules MathRules();
 Rules MatrixRules();
 Rules ModeRules();
 Rules NormalizationRules();
-Rules PoolingRules();
 Rules QuantizationRules();
 Rules RandomRules();
 Rules RearrangementRules();
@@ -43,5 +41,6 @@ Rules ScikitLearnRules();
 Rules ShapeRules();
 Rules SignalRules();
 Rules SlicingRules();
+Rules WindowRules();
 
 }  // namespace scull
