@@ -122,7 +122,25 @@ bool ImportedModel::IsPretrained() const {
 }
 
 Strings ImportedModel::ParametersIn(const TensorMap& state) const {
-  return scull::ParametersIn(impl_->model, state);
+  const SettledNet& model = impl_->model;
+  // An optimizer names its slots after their parameter, as in "fc.weight.velocity".
+  const auto has_slot = [&](const std::string& name) {
+    const auto next = state.lower_bound(name + ".");
+    return next != state.end() && next->first.starts_with(name + ".") &&
+           !model.net.weights.contains(next->first);
+  };
+  Strings names;
+  for (const auto& [name, value] : state) {
+    if (model.Find(name) == nullptr || model.statistics.contains(name)) {
+      if (model.repeats.contains(name)) names.push_back(name);
+      continue;
+    }
+    // A large constant is state too, but it never changes and has no slot.
+    const Tensor& stored = model.net.weights.at(name).value;
+    if (stored.size() <= kLargestInProgram || !(value == stored) || has_slot(name))
+      names.push_back(name);
+  }
+  return names;
 }
 
 ImportReport ImportedModel::report() const {

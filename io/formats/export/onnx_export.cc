@@ -1,15 +1,16 @@
-// Chooses what an exported ONNX file holds: its inputs, outputs and metadata. exporter.h then makes
-// the graph, and onnx_file.h writes it.
+// Chooses what an exported ONNX file holds: its inputs, outputs and metadata, and the form of its
+// quantised weights. exporter.h then makes the graph, and onnx_file.h writes it.
 #include "scull/io/formats/onnx_export.h"
 
 #include <algorithm>
+#include <set>
+#include <string>
 
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/export/exporter.h"
 #include "scull/io/formats/export/onnx_file.h"
-#include "scull/io/formats/export/unsigned_weights.h"
 #include "scull/io/formats/imported_model.h"
 
 namespace scull {
@@ -101,6 +102,57 @@ std::map<std::string, std::string> MetadataOf(const ModelInfo& info, const Bindi
   return metadata;
 }
 
+constexpr int kUnsignedShift = 128;
+
+absl::StatusOr<Tensor> Shifted(const Tensor& levels) {
+  SCULL_ASSIGN_OR_RETURN(Tensor shifted, Tensor::Allocate(DType::kUInt8, levels.dims()));
+  std::ranges::transform(levels.data<int8_t>(), shifted.mutable_data<uint8_t>().begin(),
+                         [](int8_t level) { return static_cast<uint8_t>(level + kUnsignedShift); });
+  return shifted;
+}
+
+// The int8 states and constants that nothing reads but dequantize ops.
+std::set<std::string> SignedWeights(const ProgramDesc& program) {
+  std::set<std::string> names;
+  for (const VarDesc& var : program.block.vars) {
+    if (var.kind == VarKind::kState && var.type.dtype == DType::kInt8) names.insert(var.name);
+  }
+  for (const OpDesc& op : program.block.ops) {
+    if (op.type == "constant" && op.attrs.TensorOf("value").dtype() == DType::kInt8)
+      names.insert(op.outputs[0]);
+    if (op.type == "dequantize") continue;
+    for (const std::string& input : op.inputs) names.erase(input);
+  }
+  for (const Signature& signature : program.signatures) {
+    for (const auto& [output, var] : signature.outputs) names.erase(var);
+  }
+  return names;
+}
+
+// Adds 128 to the int8 weights that are only ever dequantised, and to their zero points, which
+// makes them uint8 and leaves their meaning as it is.
+//
+// On an x86 CPU without VNNI, ONNX Runtime multiplies unsigned by signed bytes with an instruction
+// that saturates at 16 bits. Its kernel for two unsigned operands is exact everywhere.
+absl::Status MakeWeightsUnsigned(ProgramDesc& program, TensorMap& weights) {
+  const std::set<std::string> names = SignedWeights(program);
+  for (VarDesc& var : program.block.vars) {
+    if (!names.contains(var.name)) continue;
+    var.type.dtype = DType::kUInt8;
+    if (var.kind != VarKind::kState) continue;
+    SCULL_ASSIGN_OR_RETURN(weights.at(var.name), Shifted(weights.at(var.name)));
+  }
+  for (OpDesc& op : program.block.ops) {
+    if (op.type == "dequantize" && names.contains(op.inputs[0])) {
+      op.attrs.Set("zero_point", op.attrs.Int("zero_point") + kUnsignedShift);
+    } else if (op.type == "constant" && names.contains(op.outputs[0])) {
+      SCULL_ASSIGN_OR_RETURN(const Tensor shifted, Shifted(op.attrs.TensorOf("value")));
+      op.attrs.Set("value", shifted);
+    }
+  }
+  return {};
+}
+
 absl::StatusOr<exporting::OnnxContents> ContentsOf(InferenceModel model,
                                                    const OnnxExportOptions& options) {
   if (options.opset < kOldestExportOpset || options.opset > kNewestExportOpset) {
@@ -114,7 +166,7 @@ absl::StatusOr<exporting::OnnxContents> ContentsOf(InferenceModel model,
   SCULL_ASSIGN_OR_RETURN(InferenceModel prepared, PrepareForInference(model));
 
   ProgramDesc needed = prepared.program.desc();
-  SCULL_RETURN_IF_ERROR(exporting::MakeWeightsUnsigned(needed, prepared.weights));
+  SCULL_RETURN_IF_ERROR(MakeWeightsUnsigned(needed, prepared.weights));
   const Bindings inputs = ChooseInputs(model, needed);
   Bindings outputs;
   for (const auto& [name, var] : signature.outputs) outputs.push_back({var, name});

@@ -4,9 +4,9 @@
 #include <set>
 #include <tuple>
 
+#include "absl/strings/ascii.h"
 #include "scull/io/formats/import/readers.h"
 #include "scull/io/formats/onnx/half_types.h"
-#include "scull/io/formats/onnx/names.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/rewrites.h"
 #include "scull/io/formats/onnx/torch_records.h"
@@ -46,6 +46,27 @@ struct Frame {
   const Frame* outer = nullptr;
   std::map<std::string, std::string> names;  // From the file's names to the net's.
 };
+
+Dim SymbolFor(std::string name) {
+  constexpr size_t kLongestSymbol = 60;
+  if (name.size() > kLongestSymbol) name.erase(0, name.size() - kLongestSymbol);
+  for (char& letter : name) letter = absl::ascii_isalnum(letter) ? letter : '_';
+  const Dim symbol(name.c_str());
+  return symbol.is_valid() && symbol.symbol() == name ? symbol : Dim(Text("n", name).c_str());
+}
+
+// Sizes that are named become symbols, and each that is left open gets a symbol of its own.
+Shape DeclaredShape(const onnx::TensorShape& shape, const std::string& input) {
+  Shape sizes;
+  for (const onnx::Dimension& dim : shape.dim()) {
+    const std::string& name = dim.dim_param();
+    const bool is_open = name.empty() || name == "?" || name == "None" || name == "-1";
+    const bool is_fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    const std::string symbol = is_open ? Text(input, "_", sizes.size()) : name;
+    sizes.push_back(is_fixed ? Dim(dim.dim_value()) : SymbolFor(symbol));
+  }
+  return sizes;
+}
 
 absl::StatusOr<NetInput> ReadInput(const onnx::ValueInfo& info) {
   const onnx::Type& type = info.type();

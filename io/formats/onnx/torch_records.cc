@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "scull/io/formats/onnx/names.h"
 
 namespace scull {
 namespace {
@@ -18,6 +18,28 @@ std::string ValueOf(const google::protobuf::RepeatedPtrField<onnx::Entry>& entri
 }
 
 }  // namespace
+
+std::string ScopeOf(const onnx::Node& node) {
+  for (const onnx::Entry& entry : node.metadata_props()) {
+    if (entry.key() != "pkg.torch.onnx.name_scopes") continue;
+    // "['', 'layer1', 'layer1.0', 'conv2d']" ends with the module and the op.
+    const std::vector<std::string> pieces = absl::StrSplit(entry.value(), '\'');
+    if (pieces.size() >= 5 && !pieces.end()[-4].empty()) return pieces.end()[-4];
+  }
+  if (node.name().empty()) return node.output().empty() ? node.op_type() : node.output(0);
+  if (node.name()[0] != '/') return node.name();
+  // In "/layer1/layer1.0/conv1/Conv", the item of a list repeats the list's name.
+  std::vector<std::string> parts = absl::StrSplit(node.name(), '/', absl::SkipEmpty());
+  if (parts.size() > 1) parts.pop_back();
+  for (size_t i = 1; i < parts.size();) {
+    if (parts[i].starts_with(parts[i - 1] + ".")) {
+      parts.erase(parts.begin() + static_cast<int>(i) - 1);
+    } else {
+      ++i;
+    }
+  }
+  return absl::StrJoin(parts, ".");
+}
 
 TorchRecords::TorchRecords(const onnx::Model& model) {
   const std::string signature =

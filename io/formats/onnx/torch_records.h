@@ -11,6 +11,10 @@
 
 namespace scull {
 
+// The dotted path of the module that the node came from, where either of PyTorch's exporters has
+// recorded one; otherwise the node's own name, or else its first output's.
+std::string ScopeOf(const onnx::Node& node);
+
 // The records are optional text that no specification covers, so whatever cannot be read in them
 // counts as absent.
 class TorchRecords {

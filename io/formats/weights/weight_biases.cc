@@ -1,10 +1,11 @@
-#include "scull/io/formats/weights/weight_biases.h"
-
+// An exporter may leave out a bias that is zero, as all are in an untrained model. The layer would
+// then train without one, so such biases are put back.
 #include <algorithm>
 #include <set>
 
 #include "scull/io/formats/import/import_report.h"
 #include "scull/io/formats/import/net_walk.h"
+#include "scull/io/formats/weights/weight_steps.h"
 
 namespace scull {
 namespace {

@@ -1,10 +1,14 @@
-#include "scull/io/formats/weights/weight_flow.h"
-
+// Works out each weight's use from where its values go.
+//
+// A value is data if it depends on the values of the net's inputs. Any other value is made of
+// weights, sizes and positions alone, and carries a list of the weights that it comes from. Where
+// such a value meets data, the node that applies it decides whether those weights are learned.
 #include <algorithm>
 
 #include "absl/strings/match.h"
 #include "scull/io/formats/import/net_walk.h"
 #include "scull/io/formats/weights/weight_evidence.h"
+#include "scull/io/formats/weights/weight_steps.h"
 #include "scull/io/formats/weights/weight_traits.h"
 
 namespace scull {

@@ -1,11 +1,14 @@
-#include "scull/io/formats/weights/weight_ties.h"
-
+// Undoes what exporters do to weights that are equal or shared.
+//
+// Exporters store equal tensors once, so the layers of an untrained model seem to share weights.
+// They also store a transposed copy of a weight for each use, so shared weights seem separate.
 #include <algorithm>
 #include <vector>
 
 #include "absl/strings/str_split.h"
 #include "scull/framework/builder.h"
 #include "scull/io/formats/weights/weight_evidence.h"
+#include "scull/io/formats/weights/weight_steps.h"
 #include "scull/io/formats/weights/weight_traits.h"
 
 namespace scull {

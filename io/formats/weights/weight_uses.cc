@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "scull/io/formats/weights/weight_biases.h"
 #include "scull/io/formats/weights/weight_evidence.h"
-#include "scull/io/formats/weights/weight_flow.h"
-#include "scull/io/formats/weights/weight_ties.h"
+#include "scull/io/formats/weights/weight_steps.h"
 
 namespace scull {
 namespace {
@@ -160,27 +158,6 @@ absl::Status CheckQuantizedAreFrozen(const SettledNet& model, const std::set<std
       Text("the model is quantised, and so these weights cannot train: ",
            NameList(names, kNamesInReport),
            "; import the float model, or set freeze to '*' to train only new layers"));
-}
-
-Strings ParametersIn(const SettledNet& model, const TensorMap& state) {
-  // An optimizer names its slots after their parameter, as in "fc.weight.velocity".
-  const auto has_slot = [&](const std::string& name) {
-    const auto next = state.lower_bound(name + ".");
-    return next != state.end() && next->first.starts_with(name + ".") &&
-           !model.net.weights.contains(next->first);
-  };
-  Strings names;
-  for (const auto& [name, value] : state) {
-    if (model.Find(name) == nullptr || model.statistics.contains(name)) {
-      if (model.repeats.contains(name)) names.push_back(name);
-      continue;
-    }
-    // A large constant is state too, but it never changes and has no slot.
-    const Tensor& stored = model.net.weights.at(name).value;
-    if (stored.size() <= kLargestInProgram || !(value == stored) || has_slot(name))
-      names.push_back(name);
-  }
-  return names;
 }
 
 }  // namespace scull

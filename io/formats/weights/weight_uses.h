@@ -1,7 +1,7 @@
 // ONNX does not mark which of its tensors are parameters, so SettleWeights works that out. It
-// restores dropped biases (weight_biases.h), undoes the merging and copying of weights
-// (weight_ties.h), follows each weight to where it meets data (weight_flow.h), and last applies the
-// user's options. docs/import.md lists the rules.
+// restores dropped biases, undoes the merging and copying of weights, follows each weight to where
+// it meets data (see weight_steps.h), and last applies the user's options. docs/import.md lists the
+// rules.
 #pragma once
 
 #include <set>
@@ -18,8 +18,5 @@ absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options);
 // Refuses quantised weights among `needed` that the options have not frozen. No gradient reaches
 // them, so training would leave them as they are without saying so.
 absl::Status CheckQuantizedAreFrozen(const SettledNet& model, const std::set<std::string>& needed);
-
-// As ImportedModel::ParametersIn.
-Strings ParametersIn(const SettledNet& model, const TensorMap& state);
 
 }  // namespace scull

@@ -1,7 +1,5 @@
-// Undoes what exporters do to weights that are equal or shared.
-//
-// Exporters store equal tensors once, so the layers of an untrained model seem to share weights.
-// They also store a transposed copy of a weight for each use, so shared weights seem separate.
+// These are the steps of SettleWeights (weight_uses.h), in their order. They are in
+// weight_biases.cc, weight_ties.cc and weight_flow.cc.
 #pragma once
 
 #include <map>
@@ -10,8 +8,13 @@
 
 #include "scull/io/formats/import/import_options.h"
 #include "scull/io/formats/import/net.h"
+#include "scull/io/formats/weights/settled_net.h"
 
 namespace scull {
+
+// Puts back each bias that the exporter's records show to have been dropped, unless the options
+// list the parameters and leave it out. A note names the layers that still have no bias.
+void RestoreBiases(Net& net, const ImportOptions& options);
 
 struct Ties {
   // For each weight that was split off, the one that the file stores.
@@ -25,5 +28,8 @@ struct Ties {
 // Splits and ties the net's weights, and says what it did. A weight that the options list as a
 // parameter is never tied to another.
 absl::StatusOr<Ties> SettleTies(Net& net, const ImportOptions& options);
+
+// Fills in `weights`, `statistics` and `layer_inputs` from the net.
+void FindUses(SettledNet& settled);
 
 }  // namespace scull
