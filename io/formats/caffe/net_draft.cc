@@ -38,9 +38,8 @@ BlobValue NetDraft::Weight(const std::string& name, NetWeight weight, int rank) 
 }
 
 Ints NetDraft::DimsOf(const BlobValue& weight) const {
-  const auto found = net_.weights.find(weight.name);
-  if (found == net_.weights.end() || found->second.initializer) return {};
-  return found->second.value.dims();
+  const Tensor* stored = net_.StoredValue(weight.name);
+  return stored == nullptr ? Ints() : stored->dims();
 }
 
 BlobValue NetDraft::Constant(const Tensor& value) {
@@ -194,20 +193,13 @@ absl::StatusOr<Net> NetDraft::Finish(const BlobValues& outputs) && {
   for (const auto& [blob, value] : blobs_) {
     if (!blob.empty() && !names_.contains(blob)) final_names.emplace(value.name, blob);
   }
-  const auto rename = [&](Strings& names) {
-    for (std::string& name : names) {
-      if (const auto found = final_names.find(name); found != final_names.end())
-        name = found->second;
-    }
-  };
+  const auto rename = [&](std::string& name) { name = ValueOr(final_names, name, name); };
   for (NetNode& node : net_.nodes) {
-    rename(node.inputs);
-    rename(node.outputs);
+    std::ranges::for_each(node.inputs, rename);
+    std::ranges::for_each(node.outputs, rename);
   }
-  for (auto& [name, weight] : net_.weights) {
-    if (final_names.contains(weight.sized_by)) weight.sized_by = final_names[weight.sized_by];
-  }
-  rename(net_.outputs);
+  for (auto& [name, weight] : net_.weights) rename(weight.sized_by);
+  std::ranges::for_each(net_.outputs, rename);
   return std::move(net_);
 }
 

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "scull/io/formats/import/rule.h"
+#include "scull/io/formats/rules/operands.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/nn/activations.h"
 #include "scull/operators/nn/attention.h"
@@ -19,7 +20,9 @@ constexpr int64_t kNoAxis = -100;  // Beyond any rank.
 class Term {
  public:
   Term(TranslationState& translation, std::string name)
-      : translation_(&translation), name_(std::move(name)), node_(translation.Producer(name_)) {}
+      : translation_(&translation),
+        name_(std::move(name)),
+        node_(translation.producers.Of(name_)) {}
   Term(TranslationState& translation, const NetNode& node)
       : translation_(&translation), node_(&node) {}
 
@@ -160,10 +163,8 @@ Var AsAttention(const Term& whole) {
   const Shape grid = scores.var().shape();
   if (options.mask && BroadcastShapes(options.mask.shape(), grid).value_or(Shape()) != grid)
     return {};
-  Ints order = AxisRange(0, rank);
-  std::swap(order[rank - 1], order[rank - 2]);
   options.scale = scale;
-  return ScaledDotProductAttention(query, Transpose(keys, order), value, options);
+  return ScaledDotProductAttention(query, MovedAxis(keys, rank - 1, rank - 2), value, options);
 }
 
 // x * (uniform < keep) / keep. The draws are made anew, so that a freed batch has one for each row.

@@ -88,6 +88,12 @@ struct NetWeight {
 };
 
 struct Net {
+  // Null unless `name` is a weight whose value is stored.
+  const Tensor* StoredValue(const std::string& name) const {
+    const auto found = weights.find(name);
+    return found == weights.end() || found->second.initializer ? nullptr : &found->second.value;
+  }
+
   std::vector<NetInput> inputs;
   Strings outputs;
   // Each name is defined once, here and in all bodies. Readers may give the nodes in any order.
@@ -112,6 +118,13 @@ bool AllElements(const Tensor& tensor, const Predicate& holds) {
     if (!holds(tensor.At(i))) return false;
   }
   return true;
+}
+
+// What the map holds for `name`, or else `otherwise`.
+template <typename T>
+T ValueOr(const std::map<std::string, T>& map, const std::string& name, const T& otherwise = {}) {
+  const auto found = map.find(name);
+  return found == map.end() ? otherwise : found->second;
 }
 
 // Null if the node has no such attribute, or has one of another kind.

@@ -80,20 +80,10 @@ Producers::Producers(const Net& net) : net_(net) {
   });
 }
 
-const NetNode* Producers::Of(const std::string& value) const {
-  const auto found = nodes_.find(value);
-  return found == nodes_.end() ? nullptr : found->second;
-}
-
-const Tensor* Producers::Weight(const std::string& name) const {
-  const auto found = net_.weights.find(name);
-  return found == net_.weights.end() || found->second.initializer ? nullptr : &found->second.value;
-}
-
 const Tensor* Producers::StoredValues(std::string value) const {
   for (const NetNode* node = Of(value); node != nullptr && IsView(*node); node = Of(value))
     value = node->inputs[0];
-  return Weight(value);
+  return net_.StoredValue(value);
 }
 
 std::optional<Ints> Producers::StoredSizes(std::string value) const {
@@ -105,7 +95,7 @@ std::optional<Ints> Producers::StoredSizes(std::string value) const {
     if (node->type == "Transpose") is_transposed = !is_transposed;
     value = node->inputs[0];
   }
-  const Tensor* weight = Weight(value);
+  const Tensor* weight = net_.StoredValue(value);
   if (weight == nullptr || (is_transposed && weight->rank() != 2)) return std::nullopt;
   Ints sizes = weight->dims();
   if (is_transposed) std::ranges::reverse(sizes);

@@ -42,15 +42,13 @@ class Producers {
   explicit Producers(const Net& net);
 
   // Null for an input or a weight.
-  const NetNode* Of(const std::string& value) const;
+  const NetNode* Of(const std::string& value) const { return ValueOr(nodes_, value); }
   // The weight whose values these are, in their order; null if they are computed or not stored.
   const Tensor* StoredValues(std::string value) const;
   // The sizes of a weight, which may have been converted or transposed on its way to `value`.
   std::optional<Ints> StoredSizes(std::string value) const;
 
  private:
-  const Tensor* Weight(const std::string& name) const;
-
   const Net& net_;
   std::map<std::string, const NetNode*> nodes_;
 };

@@ -1,6 +1,5 @@
 #include "scull/io/formats/import/translation.h"
 
-
 #include "scull/framework/transforms.h"
 #include "scull/io/formats/import/idioms.h"
 #include "scull/io/formats/import/support.h"
@@ -79,7 +78,6 @@ absl::Status Translation::BuildNode(const NetNode& node) {
     if (i >= outputs.size() || !outputs[i])
       return Unsupported("its output ", i, ", '", node.outputs[i], "',");
     values[node.outputs[i]] = outputs[i];
-    producers[node.outputs[i]] = &node;
   }
   return {};
 }

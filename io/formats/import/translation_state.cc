@@ -2,16 +2,6 @@
 
 namespace scull {
 
-Var TranslationState::Find(const std::string& name) const {
-  const auto found = values.find(name);
-  return found == values.end() ? Var() : found->second;
-}
-
-const NetNode* TranslationState::Producer(const std::string& name) const {
-  const auto found = producers.find(name);
-  return found == producers.end() ? nullptr : found->second;
-}
-
 std::optional<Tensor> TranslationState::IfConstant(const Var& value) {
   const KnownValue* found = known.Find(value).value_or(nullptr);
   if (found == nullptr || !found->is_constant() || !found->assumed.empty()) return std::nullopt;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "scull/io/formats/import/known_values.h"
+#include "scull/io/formats/import/net_walk.h"
 #include "scull/io/formats/weights/settled_net.h"
 
 namespace scull {
@@ -32,9 +33,7 @@ class TranslationState {
   virtual absl::StatusOr<Vars> Build(const Net& net, const Strings& wanted) = 0;
 
   // The Var for a value of the net; absent if it has not been built.
-  Var Find(const std::string& name) const;
-  // The node that gave a value; null for an input, a weight or a value that has not been built.
-  const NetNode* Producer(const std::string& name) const;
+  Var Find(const std::string& name) const { return ValueOr(values, name); }
 
   // The elements of `value`, if they are the same in every run.
   std::optional<Tensor> IfConstant(const Var& value);
@@ -43,12 +42,12 @@ class TranslationState {
   absl::StatusOr<const KnownValue*> Require(const Var& value);
 
   const SettledNet& model;
+  const Producers producers{model.net};
   Builder builder;
   const TranslationOptions options;
   KnownValues known;
   SymbolValues example_sizes;  // The size that each of the inputs' symbols has in the example.
   VarMap values;
-  std::map<std::string, const NetNode*> producers;
   std::map<std::pair<std::string, int>, Vars> slices;  // NodeUse::Unstacked, by Var and axis.
   std::set<std::string> assumed;  // The inputs that must hold the example's values in every run.
   std::set<std::string> notes;    // For the import report.

@@ -18,8 +18,7 @@ void HalfTypes::Follow(const onnx::Node& stored, NetNode& node) {
 }
 
 int64_t HalfTypes::TypeOfInput(const NetNode& node, size_t index) const {
-  const auto found = index < node.inputs.size() ? types_.find(node.inputs[index]) : types_.end();
-  return found == types_.end() ? 0 : found->second;
+  return index < node.inputs.size() ? ValueOr(types_, node.inputs[index]) : 0;
 }
 
 // Integers and bools that come from a 16-bit value are marked too. That does no harm, because they

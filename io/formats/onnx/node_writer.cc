@@ -40,11 +40,6 @@ std::string NodeWriter::output(size_t index) const {
   return index < node_.outputs.size() ? node_.outputs[index] : "";
 }
 
-const Tensor* NodeWriter::StoredValue(const std::string& name) const {
-  const auto found = outermost_.weights.find(name);
-  return found == outermost_.weights.end() ? nullptr : &found->second.value;
-}
-
 std::string NodeWriter::NewName() {
   for (int number = 1;; ++number) {
     std::string name = Text(output(0), "@", number);

@@ -21,7 +21,7 @@ class NodeWriter {
   std::string input(size_t index) const;
   std::string output(size_t index) const;
   // The value of a weight; null for any other name.
-  const Tensor* StoredValue(const std::string& name) const;
+  const Tensor* StoredValue(const std::string& name) const { return outermost_.StoredValue(name); }
 
   // Removes an attribute from the node. One of another kind stays, and is refused with the rest.
   template <typename T>

@@ -40,10 +40,10 @@ Strings NumberStrings(Net& net, const std::string& list) {
 
 void NameClasses(Net& net, const std::string& list) {
   Strings names;
-  if (const auto stored = net.weights.find(list); stored == net.weights.end()) {
+  if (const Tensor* labels = net.StoredValue(list); labels == nullptr) {
     names = NumberStrings(net, list);
-  } else if (const Tensor& labels = stored->second.value; IsInteger(labels.dtype())) {
-    const Tensor wide = labels.Cast(DType::kInt64).value_or(Tensor());
+  } else if (IsInteger(labels->dtype())) {
+    const Tensor wide = labels->Cast(DType::kInt64).value_or(Tensor());
     for (const int64_t label : wide.data<int64_t>()) names.push_back(Text(label));
   }
   if (names.empty()) return;
@@ -58,9 +58,9 @@ void UseSoftmaxForTwoClasses(Net& net, const std::string& probabilities) {
   const std::string complement = InputOf(net, probabilities, "Concat", 0);
   const std::string positive = InputOf(net, probabilities, "Concat", 1);
   const std::string logit = InputOf(net, positive, "Sigmoid");
-  const auto one = net.weights.find(InputOf(net, complement, "Sub", 0));
-  if (logit.empty() || InputOf(net, complement, "Sub", 1) != positive || one == net.weights.end() ||
-      one->second.value.size() != 1 || one->second.value.At(0) != 1) {
+  const Tensor* one = net.StoredValue(InputOf(net, complement, "Sub", 0));
+  if (logit.empty() || InputOf(net, complement, "Sub", 1) != positive || one == nullptr ||
+      one->size() != 1 || one->At(0) != 1) {
     return;
   }
   NodeWriter::RewriteNodes(net, [&](NodeWriter& writer) {
@@ -86,9 +86,8 @@ void SimplifyScikitLearnClassifier(Net& net) {
   if (const std::string source = InputOf(net, probabilities, "Identity"); !source.empty())
     probabilities = source;
   NameClasses(net, classes);
-  const auto list = net.weights.find(classes);
-  if (list != net.weights.end() && list->second.value.size() == 2)
-    UseSoftmaxForTwoClasses(net, probabilities);
+  const Tensor* list = net.StoredValue(classes);
+  if (list != nullptr && list->size() == 2) UseSoftmaxForTwoClasses(net, probabilities);
 }
 
 }  // namespace scull

@@ -11,11 +11,10 @@ namespace {
 // Null unless the input is a stored tensor of integers that are small enough to multiply.
 const Tensor* SizesAt(const NetNode& node, size_t slot, const Net& net) {
   constexpr double kLargest = 1 << 30;
-  const auto found = net.weights.find(node.inputs[slot]);
-  if (found == net.weights.end() || !IsInteger(found->second.value.dtype())) return nullptr;
-  const Tensor& sizes = found->second.value;
-  return AllElements(sizes, [](double size) { return size >= 0 && size <= kLargest; }) ? &sizes
-                                                                                       : nullptr;
+  const auto is_small = [](double size) { return size >= 0 && size <= kLargest; };
+  const Tensor* sizes = net.StoredValue(node.inputs[slot]);
+  if (sizes == nullptr || !IsInteger(sizes->dtype())) return nullptr;
+  return AllElements(*sizes, is_small) ? sizes : nullptr;
 }
 
 // The start and the end of the item that `pick` takes. One number is the size of every item.
@@ -41,15 +40,11 @@ void SliceSplitSequences(Net& net) {
       splits[node.outputs[0]] = &node;
   }
   if (splits.empty()) return;
-  std::set<std::string> still_read(net.outputs.begin(), net.outputs.end());
   for (NetNode& node : net.nodes) {
     const bool picks = node.type == "SequenceAt" && node.inputs.size() == 2 &&
                        node.outputs.size() == 1 && splits.contains(node.inputs[0]);
     const auto range = picks ? RangeOf(node, *splits[node.inputs[0]], net) : std::nullopt;
-    if (!range) {
-      for (const std::string& name : ValuesRead(node)) still_read.insert(name);
-      continue;
-    }
+    if (!range) continue;
     const NetNode& split = *splits[node.inputs[0]];
     constexpr int kOpsetWithSliceAttributes = 9;
     node.type = "Slice";
@@ -59,6 +54,7 @@ void SliceSplitSequences(Net& net) {
                   {"ends", Ints{range->second}},
                   {"axes", Ints{IntAttribute(split, "axis", 0)}}};
   }
+  const std::set<std::string> still_read = ValuesRead(net);
   std::erase_if(net.nodes, [&](const NetNode& node) {
     return node.type == "SplitToSequence" && node.outputs.size() == 1 &&
            !still_read.contains(node.outputs[0]);

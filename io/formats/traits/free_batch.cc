@@ -5,6 +5,7 @@
 #include <random>
 
 #include "scull/framework/transforms.h"
+#include "scull/io/formats/import/net_walk.h"
 #include "scull/operators/standard_ops.h"
 
 namespace scull {
@@ -133,13 +134,10 @@ absl::StatusOr<std::string> FirstDifference(const SettledNet& model,
 absl::Status CheckBatchIsFree(const SettledNet& model, const std::map<std::string, Type>& inputs,
                               const SymbolValues& file_batch, const Strings& wanted) {
   // Keeping every value costs memory, so at first only those are compared where a guess was made.
-  const Needs needs = NeedsOf(model.net, wanted);
-  std::map<std::string, const NetNode*> producers;
   Strings all, few;
-  for (const NetNode* node : needs.nodes) {
+  for (const NetNode* node : NeedsOf(model.net, wanted).nodes) {
     for (const std::string& name : node->outputs) {
       if (name.empty()) continue;
-      producers[name] = node;
       all.push_back(name);
       if (node->type == "Reshape" || std::ranges::count(wanted, name) > 0) few.push_back(name);
     }
@@ -160,7 +158,7 @@ absl::Status CheckBatchIsFree(const SettledNet& model, const std::map<std::strin
     return WithContext(name.status(), fixed);
   }
   if (name->empty()) return {};
-  return absl::FailedPreconditionError(Text(fixed, ": ", Describe(*producers.at(*name)),
+  return absl::FailedPreconditionError(Text(fixed, ": ", Describe(*Producers(model.net).Of(*name)),
                                             " gives other values for a larger batch than row by "
                                             "row; export the model with a dynamic batch axis"));
 }

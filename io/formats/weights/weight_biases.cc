@@ -19,17 +19,16 @@ bool LacksBias(const NetNode& node) {
 
 // A bias of zeros for the layer. No value if its weight is computed, or does not suit the op.
 std::optional<Tensor> ZeroBiasFor(const NetNode& node, const Net& net) {
-  const auto stored = net.weights.find(node.inputs[kWeightSlot]);
-  if (stored == net.weights.end() || stored->second.value.rank() < 2) return std::nullopt;
-  const Tensor& weight = stored->second.value;
-  int64_t outputs = weight.dims()[0];
-  if (node.type == "Gemm" && IntAttribute(node, "transB", 0) == 0) outputs = weight.dims()[1];
+  const Tensor* weight = net.StoredValue(node.inputs[kWeightSlot]);
+  if (weight == nullptr || weight->rank() < 2) return std::nullopt;
+  int64_t outputs = weight->dims()[0];
+  if (node.type == "Gemm" && IntAttribute(node, "transB", 0) == 0) outputs = weight->dims()[1];
   if (node.type == "ConvTranspose") {
     const int64_t groups = IntAttribute(node, "group", 1);
-    if (groups < 1 || groups > weight.dims()[0]) return std::nullopt;
-    outputs = weight.dims()[1] * groups;
+    if (groups < 1 || groups > weight->dims()[0]) return std::nullopt;
+    outputs = weight->dims()[1] * groups;
   }
-  absl::StatusOr<Tensor> zeros = Tensor::Zeros(weight.dtype(), {outputs});
+  absl::StatusOr<Tensor> zeros = Tensor::Zeros(weight->dtype(), {outputs});
   return zeros.ok() ? std::optional(*std::move(zeros)) : std::nullopt;
 }
 

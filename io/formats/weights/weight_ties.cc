@@ -84,8 +84,7 @@ class TieSettler {
   void CopyAliases() {
     for (NetNode& node : net_.nodes) {
       if (node.type != "Identity" || node.inputs.size() != 1 || node.outputs.size() != 1) continue;
-      const auto weight = net_.weights.find(node.inputs[0]);
-      if (weight == net_.weights.end() || weight->second.initializer) continue;
+      if (net_.StoredValue(node.inputs[0]) == nullptr) continue;
       Copy(node.inputs[0], node.outputs[0]);
       node.type.clear();
     }

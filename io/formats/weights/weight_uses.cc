@@ -125,9 +125,8 @@ absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options) 
   FindUses(settled);
   IndexFloats(settled);
   RejoinCopies(ties, options, settled);
-  for (ImportedWeight& weight : settled.weights) {
-    if (ties.originals.contains(weight.name)) weight.copy_of = ties.originals.at(weight.name);
-  }
+  for (ImportedWeight& weight : settled.weights)
+    weight.copy_of = ValueOr(ties.originals, weight.name);
 
   if (options.parameters) SCULL_RETURN_IF_ERROR(UseOnlyListed(*options.parameters, ties, settled));
   const auto train = [&](ImportedWeight& weight) {
