@@ -139,9 +139,9 @@ OperatorResult Split(const OperatorUse& use) {
 }
 
 OperatorResult Reshape(const OperatorUse& use) {
-  const Ints stored = use.inputs.size() == 2 ? use.draft.DimsOf(use.inputs[1]) : Ints();
   if (use.inputs.size() == 1)
     return BlobValues{use.draft.Reshaped(use.x(), 0, {}, use.args.IntList("shape"))};
+  const Ints stored = use.draft.DimsOf(use.inputs[1]);
   if (stored.size() != 1) return Unsupported("a shape that is computed");
   return BlobValues{NetDraft::AtRank(stored[0], use.draft.Add("Reshape", use.inputs))};
 }

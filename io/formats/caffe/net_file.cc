@@ -20,6 +20,12 @@ bool IsUtf16(std::string_view bytes) {
   return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
 }
 
+bool IsText(const std::string& bytes) {
+  return IsUtf16(bytes) || std::ranges::none_of(bytes.substr(0, 4096), [](char c) {
+           return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);
+         });
+}
+
 // UTF-8 with no byte-order mark, and with line feeds.
 std::string PlainText(std::string_view bytes) {
   std::string text;
@@ -142,12 +148,6 @@ CaffeFamily CaffeFamilyOf(const std::string& bytes) {
     if (tag == BytesTag(2)) return FamilyOfEntry(in);
   } while (tag != NumberTag(1) && SkipValue(in, tag));  // That one starts an ONNX model.
   return Family::kNeither;
-}
-
-bool IsText(const std::string& bytes) {
-  return IsUtf16(bytes) || std::ranges::none_of(bytes.substr(0, 4096), [](char c) {
-           return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);
-         });
 }
 
 absl::StatusOr<std::vector<UnknownField>> ParseNetFile(

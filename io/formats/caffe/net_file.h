@@ -19,8 +19,6 @@ struct UnknownField {
   std::string name;
 };
 
-bool IsText(const std::string& bytes);
-
 // Skips unknown fields, and returns those of a text file, except in messages named "Ignored". A
 // text file's places go to `places`. DataLoss if it does not parse.
 absl::StatusOr<std::vector<UnknownField>> ParseNetFile(

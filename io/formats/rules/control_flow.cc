@@ -19,11 +19,6 @@ Vars BuiltOrPoisoned(const NodeUse& use, const Net& body, const Vars& inputs) {
                       : Vars(body.outputs.size(), use.builder().Fail(outputs.status()));
 }
 
-Vars Chained(Vars first, const Vars& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 // One branch of an If, built apart from the program so that it can be used or dropped.
 struct RecordedBranch {
   Vars Replay(const Builder& builder) const {

@@ -32,6 +32,13 @@ inline Shape Part(const Shape& shape, int64_t begin, int64_t end) {
   return {shape.begin() + begin, shape.begin() + end};
 }
 
+// The items of `front`, and then those of `back`.
+template <typename T>
+std::vector<T> Chained(std::vector<T> front, const std::vector<T>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 // x with axes of size 1 added at the end, up to `rank`.
 Var WithTrailingAxes(const Var& x, int64_t rank);
 // x with the axis `from` at the position `to`; neither is negative.

@@ -118,8 +118,8 @@ RuleResult QLinearMatMul(const NodeUse& use) {
 }
 
 // Conv by the node's attributes, in float64, which holds the sums exactly.
-absl::StatusOr<Var> IntegerConv(const NodeUse& use, const Var& x, const Var& x_zero,
-                                const Var& filters, const Var& filters_zero, const Var& bias) {
+RuleResult IntegerConv(const NodeUse& use, const Var& x, const Var& x_zero, const Var& filters,
+                       const Var& filters_zero, const Var& bias) {
   const auto centred = [](const Var& values, const Var& zero, int64_t axis) {
     const Var wide = Cast(values, DType::kFloat64);
     return wide - Along(zero, values, axis, DType::kFloat64);
@@ -128,20 +128,18 @@ absl::StatusOr<Var> IntegerConv(const NodeUse& use, const Var& x, const Var& x_z
                        bias ? Cast(bias, DType::kFloat64) : Var()};
   SCULL_RETURN_IF_ERROR(use.builder().status());
   SCULL_ASSIGN_OR_RETURN(const Vars sums, FindRule("Conv")->build(use.On(inputs)));
-  return Cast(sums[0], DType::kInt32);
+  return Vars{Cast(sums[0], DType::kInt32)};
 }
 
 RuleResult ConvInteger(const NodeUse& use) {
-  SCULL_ASSIGN_OR_RETURN(const Var sums,
-                         IntegerConv(use, use.x(0), use.x(2), use.x(1), use.x(3), {}));
-  return Vars{sums};
+  return IntegerConv(use, use.x(0), use.x(2), use.x(1), use.x(3), {});
 }
 
 RuleResult QLinearConv(const NodeUse& use) {
-  SCULL_ASSIGN_OR_RETURN(const Var sums, IntegerConv(use, use.x(kA), use.x(kAZero), use.x(kB),
-                                                     use.x(kBZero), use.x(kBias)));
-  const Var by_channel = Along(use.x(kBScale), sums, 1, DType::kFloat32);
-  return Vars{Requantized(use, sums, OnlyElement(use.x(kAScale), "x_scale") * by_channel)};
+  SCULL_ASSIGN_OR_RETURN(const Vars sums, IntegerConv(use, use.x(kA), use.x(kAZero), use.x(kB),
+                                                      use.x(kBZero), use.x(kBias)));
+  const Var by_channel = Along(use.x(kBScale), sums[0], 1, DType::kFloat32);
+  return Vars{Requantized(use, sums[0], OnlyElement(use.x(kAScale), "x_scale") * by_channel)};
 }
 
 }  // namespace

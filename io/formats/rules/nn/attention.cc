@@ -114,10 +114,8 @@ RuleResult Attention(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Var value,
                          Present(use, use.x(kValue), use.x(kPastValue), query.dim(0)));
   SCULL_RETURN_IF_ERROR(builder.status());
-  const Dim sharers =
-      query.dim(1) == key.dim(1)
-          ? 1
-          : query.dim(1) / key.dim(1);  // How many heads of the query share one of the keys.
+  // How many heads of the query share one of the keys.
+  const Dim sharers = query.dim(1) == key.dim(1) ? 1 : query.dim(1) / key.dim(1);
   if (!sharers.is_constant() || (!use.has("scale") && !query.dim(3).is_constant())) {
     return Unsupported("a query of ", query.shape(), ", whose heads have no fixed size,");
   }

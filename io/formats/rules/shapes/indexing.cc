@@ -75,11 +75,6 @@ absl::StatusOr<int> TupleLength(const Var& x, const Var& tuples, int64_t batch_a
   return InvalidArgument("the indices ", tuples.shape(), " address more axes than ", x.shape());
 }
 
-Shape Joined(Shape front, const Shape& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 RuleResult GatherByTuples(const NodeUse& use) {
   const Var x = use.x(), given = use.x(1);
   SCULL_ASSIGN_OR_RETURN(const int length, TupleLength(x, given, use.Int("batch_dims")));
@@ -87,13 +82,13 @@ RuleResult GatherByTuples(const NodeUse& use) {
   const Shape batch = Part(x.shape(), 0, batch_axes),
               picks = Part(given.shape(), batch_axes, given.rank() - 1);
   const Shape slice = Part(x.shape(), batch_axes + length, x.rank());
-  const Var tuples = InShape(given, Joined(Joined(batch, picks), {length}), "the indices");
+  const Var tuples = InShape(given, Chained(Chained(batch, picks), {length}), "the indices");
   const Var index =
       Reshape(FlatPositions(x, tuples, batch_axes), {Product(batch), Product(picks), 1});
   const Var table = Reshape(
       x,
       {Product(batch), Product(Part(x.shape(), batch_axes, batch_axes + length)), Product(slice)});
-  return Vars{Reshape(GatherAlong(table, index, 1), Joined(Joined(batch, picks), slice))};
+  return Vars{Reshape(GatherAlong(table, index, 1), Chained(Chained(batch, picks), slice))};
 }
 
 // For reductions that no kernel scatters by. Sorting brings the updates of one place together, and
@@ -138,7 +133,7 @@ RuleResult ScatterByTuples(const NodeUse& use) {
   const Shape picks = Part(tuples.shape(), 0, tuples.rank() - 1),
               slice = Part(x.shape(), length, x.rank());
   const Shape rows = {Product(picks), Product(slice)};
-  const Var updates = Reshape(InShape(use.x(2), Joined(picks, slice), "the updates"), rows);
+  const Var updates = Reshape(InShape(use.x(2), Chained(picks, slice), "the updates"), rows);
   const Var index = BroadcastTo(Reshape(FlatPositions(x, tuples, 0), {rows[0], 1}), rows);
   const Var table = Reshape(x, {Product(Part(x.shape(), 0, length)), rows[1]});
   SCULL_ASSIGN_OR_RETURN(const Var y, Scattered(use, table, index, updates, 0));
