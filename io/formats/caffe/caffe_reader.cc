@@ -33,11 +33,6 @@ const std::map<std::string, std::string>& Losses() {
   return losses;
 }
 
-std::string Listed(Strings names) {
-  for (std::string& name : names) name = Text("'", name, "'");
-  return NameList(names);
-}
-
 // Whether the layer's include or exclude rules put it in the net of this phase, level and stages.
 bool IsIn(const caffe::Layer& layer, const caffe::State& state) {
   const auto meets = [&](const caffe::StateRule& rule) {
@@ -89,7 +84,7 @@ class Conversion {
     }
     if (left_out.empty()) return;
     draft_.Note(Text("the net is that of the ", caffe::Phase_Name(state.phase()),
-                     " phase, which leaves out a layer named ", Listed(left_out)));
+                     " phase, which leaves out a layer named ", QuotedList(left_out)));
   }
 
   // Layers are matched by name, and those of one name by their order.
@@ -108,7 +103,8 @@ class Conversion {
     }
     Strings unused;
     for (const auto& [name, layer] : holders) unused.push_back(name);
-    if (!unused.empty()) draft_.Note(Text("no layer takes the stored weights of ", Listed(unused)));
+    if (!unused.empty())
+      draft_.Note(Text("no layer takes the stored weights of ", QuotedList(unused)));
   }
 
   absl::StatusOr<Net> Run(bool has_weights_file) && {
@@ -122,10 +118,11 @@ class Conversion {
     if (const Strings& initialised = weights_.initialised();
         weights_.any_stored() && !initialised.empty()) {
       draft_.Note(
-          Text("no weights are stored for ", Listed(initialised), ", so they are initialised"));
+          Text("no weights are stored for ", QuotedList(initialised), ", so they are initialised"));
     } else if (!initialised.empty()) {
       if (has_weights_file) {
-        return InvalidArgument("the weights file holds none of the layers ", Listed(initialised));
+        return InvalidArgument("the weights file holds none of the layers ",
+                               QuotedList(initialised));
       }
       draft_.Note("the net comes without weights, so they are initialised from its fillers");
     }
@@ -273,12 +270,6 @@ class Conversion {
   BlobValues scored_;
 };
 
-absl::StatusOr<CaffeFile> ReadWeights(const NetSource& source) {
-  SCULL_ASSIGN_OR_RETURN(const std::string bytes,
-                         ReadFile(source.weights_path, kMaxNetBytes, source.files));
-  return WithContext(ParseCaffe(bytes), source.weights_path);
-}
-
 }  // namespace
 
 absl::StatusOr<Net> ReadCaffe(NetSource source) {
@@ -286,7 +277,9 @@ absl::StatusOr<Net> ReadCaffe(NetSource source) {
   Conversion conversion(std::move(file), source);
   conversion.ChooseLayers();
   if (!source.weights_path.empty()) {
-    SCULL_ASSIGN_OR_RETURN(CaffeFile stored, ReadWeights(source));
+    SCULL_ASSIGN_OR_RETURN(const std::string bytes,
+                           ReadFile(source.weights_path, kMaxNetBytes, source.files));
+    SCULL_ASSIGN_OR_RETURN(CaffeFile stored, WithContext(ParseCaffe(bytes), source.weights_path));
     conversion.TakeBlobs(stored.net);
   }
   return std::move(conversion).Run(!source.weights_path.empty());

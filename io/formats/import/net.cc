@@ -76,26 +76,17 @@ std::string Describe(const NetNode& node) {
   return node.origin.empty() ? Text("node '", node.name, "' (", node.type, ")") : node.origin;
 }
 
+std::string QuotedList(Strings names, size_t most_shown) {
+  for (std::string& name : names) name = Text("'", name, "'");
+  return NameList(names, most_shown);
+}
+
 std::vector<Net*> BodiesOf(const NetNode& node) {
   std::vector<Net*> bodies;
   for (const auto& [name, attr] : node.attrs) {
     if (const auto* body = std::get_if<std::shared_ptr<Net>>(&attr)) bodies.push_back(body->get());
   }
   return bodies;
-}
-
-void ForEachNode(Net& net, const std::function<void(NetNode&)>& visit) {
-  for (NetNode& node : net.nodes) {
-    visit(node);
-    for (Net* body : BodiesOf(node)) ForEachNode(*body, visit);
-  }
-}
-
-void ForEachNode(const Net& net, const std::function<void(const NetNode&)>& visit) {
-  for (const NetNode& node : net.nodes) {
-    visit(node);
-    for (const Net* body : BodiesOf(node)) ForEachNode(*body, visit);
-  }
 }
 
 Strings ValuesRead(const NetNode& node) {

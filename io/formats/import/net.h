@@ -110,6 +110,8 @@ struct Net {
 
 // "node 'conv1' (Conv)", or the node's origin.
 std::string Describe(const NetNode& node);
+// As NameList, with each name in quotes.
+std::string QuotedList(Strings names, size_t most_shown = 8);
 
 // Whether `holds` is true of each of the tensor's elements.
 template <typename Predicate>
@@ -138,8 +140,13 @@ const T* FindAttr(const NetNode& node, const std::string& name) {
 std::vector<Net*> BodiesOf(const NetNode& node);
 
 // Calls `visit` on each node, and after it on the nodes of its bodies.
-void ForEachNode(Net& net, const std::function<void(NetNode&)>& visit);
-void ForEachNode(const Net& net, const std::function<void(const NetNode&)>& visit);
+template <typename MaybeConstNet, typename Visitor>
+void ForEachNode(MaybeConstNet& net, const Visitor& visit) {
+  for (auto& node : net.nodes) {
+    visit(node);
+    for (MaybeConstNet* body : BodiesOf(node)) ForEachNode(*body, visit);
+  }
+}
 
 // The node's inputs, and the outer values that its bodies read.
 Strings ValuesRead(const NetNode& node);

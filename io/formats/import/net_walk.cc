@@ -80,10 +80,14 @@ Producers::Producers(const Net& net) : net_(net) {
   });
 }
 
-const Tensor* Producers::StoredValues(std::string value) const {
-  for (const NetNode* node = Of(value); node != nullptr && IsView(*node); node = Of(value))
+std::string Producers::Behind(std::string value, bool (*passes)(const NetNode&)) const {
+  for (const NetNode* node = Of(value); node != nullptr && passes(*node); node = Of(value))
     value = node->inputs[0];
-  return net_.StoredValue(value);
+  return value;
+}
+
+const Tensor* Producers::StoredValues(const std::string& value) const {
+  return net_.StoredValue(Behind(value, IsView));
 }
 
 std::optional<Ints> Producers::StoredSizes(std::string value) const {

@@ -43,8 +43,10 @@ class Producers {
 
   // Null for an input or a weight.
   const NetNode* Of(const std::string& value) const { return ValueOr(nodes_, value); }
+  // Goes back from `value` through the first input of each node that `passes`.
+  std::string Behind(std::string value, bool (*passes)(const NetNode&)) const;
   // The weight whose values these are, in their order; null if they are computed or not stored.
-  const Tensor* StoredValues(std::string value) const;
+  const Tensor* StoredValues(const std::string& value) const;
   // The sizes of a weight, which may have been converted or transposed on its way to `value`.
   std::optional<Ints> StoredSizes(std::string value) const;
 

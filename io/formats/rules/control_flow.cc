@@ -135,9 +135,10 @@ constexpr size_t kFirstCarried = 2;
 // Conditions that join more tests than this are not followed.
 constexpr int kDeepestConjunction = 4;
 
-// Whether a Cast keeps the value of any counter that a loop can reach.
-bool KeepsCount(const NetNode& cast) {
-  const std::optional<DType> to = FindDType(&ElementType::onnx_code, IntAttribute(cast, "to", 0));
+// Whether the node is a copy, or a cast that keeps the value of any counter that a loop can reach.
+bool KeepsCount(const NetNode& node) {
+  if (node.type != "Cast") return node.type == "Identity";
+  const std::optional<DType> to = FindDType(&ElementType::onnx_code, IntAttribute(node, "to", 0));
   return to == DType::kInt32 || to == DType::kInt64 || to == DType::kFloat32 ||
          to == DType::kFloat64;
 }
@@ -170,14 +171,8 @@ class ConditionReader {
 
  private:
   // What `value` is a copy or a cast of.
-  std::string Source(std::string value) const {
-    for (const NetNode* node = producers_.Of(value);
-         node != nullptr &&
-         (node->type == "Identity" || (node->type == "Cast" && KeepsCount(*node)));
-         node = producers_.Of(value)) {
-      value = node->inputs[0];
-    }
-    return value;
+  std::string Source(const std::string& value) const {
+    return producers_.Behind(value, KeepsCount);
   }
 
   // The whole number that `value` is in every turn.

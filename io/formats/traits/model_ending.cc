@@ -237,8 +237,7 @@ class Ending {
 
 std::string ActivationOf(const Net& net, const std::string& output) {
   const Producers producers(net);
-  const NetNode* node = producers.Of(output);
-  while (node != nullptr && IsView(*node)) node = producers.Of(node->inputs[0]);
+  const NetNode* node = producers.Of(producers.Behind(output, IsView));
   if (node == nullptr) return "";
   if (node->type == "Softmax") return "softmax";
   if (node->type == "LogSoftmax") return "log_softmax";

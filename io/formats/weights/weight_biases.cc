@@ -52,11 +52,10 @@ void NoteLayersWithoutBias(Net& net) {
   });
   Strings layers;
   ForEachNode(net, [&](const NetNode& node) {
-    if (LacksBias(node) && !shifted.contains(node.outputs[0]))
-      layers.push_back(Text("'", node.name, "'"));
+    if (LacksBias(node) && !shifted.contains(node.outputs[0])) layers.push_back(node.name);
   });
   if (!layers.empty())
-    net.notes.push_back(Text("layers with no bias: ", NameList(layers, kNamesInReport)));
+    net.notes.push_back(Text("layers with no bias: ", QuotedList(layers, kNamesInReport)));
 }
 
 }  // namespace
@@ -76,13 +75,13 @@ void RestoreBiases(Net& net, const ImportOptions& options) {
     // A layer that is called twice finds its bias already there.
     const auto [bias, is_new] = net.weights.emplace(name, NetWeight{.value = *zeros});
     if (!(bias->second.value == *zeros)) return;
-    if (is_new) restored.push_back(Text("'", name, "'"));
+    if (is_new) restored.push_back(name);
     node.inputs.resize(kBiasSlot);
     node.inputs.push_back(name);
   });
   if (!restored.empty()) {
     net.notes.push_back(Text("biases that the exporter dropped for being zero are restored: ",
-                             NameList(restored, kNamesInReport)));
+                             QuotedList(restored, kNamesInReport)));
   }
   NoteLayersWithoutBias(net);
 }

@@ -91,13 +91,12 @@ absl::Status ForEachMatch(const char* key, const Strings& patterns, SettledNet& 
 
 // The exporter's list shows which parameters are in the file only as part of other tensors.
 void NoteFoldedParameters(Net& net) {
-  Strings lost;
-  for (const std::string& name : FoldedParameters(net)) lost.push_back(Text("'", name, "'"));
+  const Strings lost = FoldedParameters(net);
   if (lost.empty()) return;
   net.notes.push_back(Text(
       "parameters that are unused, or that the exporter folded into other tensors, which train "
       "in their place (optimize=False keeps them): ",
-      NameList(lost, kNamesInReport)));
+      QuotedList(lost, kNamesInReport)));
 }
 
 // Names the attributes of a TorchScript export that stay constant. Any of them may have been a
@@ -149,13 +148,12 @@ absl::StatusOr<SettledNet> SettleWeights(Net net, const ImportOptions& options) 
 absl::Status CheckQuantizedAreFrozen(const SettledNet& model, const std::set<std::string>& needed) {
   Strings names;
   for (const ImportedWeight& weight : model.weights) {
-    if (weight.use == Use::kQuantized && needed.contains(weight.name))
-      names.push_back(Text("'", weight.name, "'"));
+    if (weight.use == Use::kQuantized && needed.contains(weight.name)) names.push_back(weight.name);
   }
   if (names.empty()) return {};
   return absl::FailedPreconditionError(
       Text("the model is quantised, and so these weights cannot train: ",
-           NameList(names, kNamesInReport),
+           QuotedList(names, kNamesInReport),
            "; import the float model, or set freeze to '*' to train only new layers"));
 }
 
