@@ -41,7 +41,7 @@ class Term {
   double Number() const {
     const Var value = var();
     if (!value || Product(value.shape()) != 1) return NAN;
-    return translation_->IfConstant(value).value_or(Tensor()).At(0);
+    return translation_->known.IfConstant(value).value_or(Tensor()).At(0);
   }
   bool IsNear(double value) const { return std::abs(Number() - value) < 1e-6; }
 

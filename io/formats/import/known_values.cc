@@ -238,6 +238,12 @@ absl::StatusOr<const KnownValue*> KnownValues::Find(const Var& var) {
   return value ? &*value : nullptr;
 }
 
+std::optional<Tensor> KnownValues::IfConstant(const Var& var) {
+  const KnownValue* found = Find(var).value_or(nullptr);
+  if (found == nullptr || !found->is_constant() || !found->assumed.empty()) return std::nullopt;
+  return found->tensor;
+}
+
 absl::Status KnownValues::Evaluate(const Node& node) {
   const std::string& type = node.op.type;
   const Attrs& attrs = node.op.attrs;

@@ -46,6 +46,8 @@ class KnownValues {
 
   // The value of `var`; null if it depends on data, or on sizes in a way that a Dim cannot express.
   absl::StatusOr<const KnownValue*> Find(const Var& var);
+  // The elements of `var`, if they are the same in every run.
+  std::optional<Tensor> IfConstant(const Var& var);
 
  private:
   using Result = absl::StatusOr<std::optional<KnownValue>>;

@@ -38,6 +38,8 @@ struct TorchModel {
   bool has_constant_nodes = false;
   // The names that the newer exporter lists. The file may not hold all of them.
   std::set<std::string> parameters, buffers;
+  // The name of each parameter, by the placeholder that stands for it in the nodes' records.
+  std::map<std::string, std::string> placeholders;
 };
 
 // The call in that model that a node came from.

@@ -8,17 +8,24 @@
 
 namespace scull {
 
-absl::StatusOr<Tensor> NodeUse::Known(size_t input) const {
+absl::StatusOr<const KnownValue*> NodeUse::Require(size_t input) const {
   if (!x(input)) return InvalidArgument("its input ", input, " is left out");
-  SCULL_ASSIGN_OR_RETURN(const KnownValue* known, translation_.Require(x(input)));
+  SCULL_ASSIGN_OR_RETURN(const KnownValue* found, translation_.known.Find(x(input)));
+  if (found == nullptr)
+    return Unsupported("a shape that depends on data, as ", x(input).type(), " does here,");
+  translation_.assumed.insert(found->assumed.begin(), found->assumed.end());
+  return found;
+}
+
+absl::StatusOr<Tensor> NodeUse::Known(size_t input) const {
+  SCULL_ASSIGN_OR_RETURN(const KnownValue* known, Require(input));
   if (known->is_constant()) return known->tensor;
   return Unsupported("the symbolic ", known->symbolic, " as its input ", input);
 }
 
 absl::StatusOr<Shape> NodeUse::Sizes(size_t input) const {
   constexpr int64_t kMostSizes = 1 << 16;
-  if (!x(input)) return InvalidArgument("its input ", input, " is left out");
-  SCULL_ASSIGN_OR_RETURN(const KnownValue* known, translation_.Require(x(input)));
+  SCULL_ASSIGN_OR_RETURN(const KnownValue* known, Require(input));
   if (auto sizes = known->tensor.size() <= kMostSizes ? known->Sizes() : std::nullopt)
     return *std::move(sizes);
   return InvalidArgument("its input ", input, " is ", known->tensor,

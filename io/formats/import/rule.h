@@ -75,7 +75,7 @@ class NodeUse {
   // The elements of `value` if they are the same in every run, whatever is fed or trained. A rule
   // uses this to build something simpler.
   std::optional<Tensor> IfConstant(const Var& value) const {
-    return translation_.IfConstant(value);
+    return translation_.known.IfConstant(value);
   }
   // As IfConstant, for a few whole numbers, which may hold symbols.
   std::optional<Shape> IfSizes(const Var& value) const;
@@ -117,6 +117,10 @@ class NodeUse {
   void Note(const std::string& message) const { translation_.notes.insert(message); }
 
  private:
+  // The elements of an input that decides a shape; Unimplemented if they depend on data. If they
+  // follow from an input of the example, every run must feed that input the same values.
+  absl::StatusOr<const KnownValue*> Require(size_t input) const;
+
   TranslationState& translation_;
   const NetNode& node_;
   Vars inputs_;

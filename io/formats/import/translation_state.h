@@ -35,12 +35,6 @@ class TranslationState {
   // The Var for a value of the net; absent if it has not been built.
   Var Find(const std::string& name) const { return ValueOr(values, name); }
 
-  // The elements of `value`, if they are the same in every run.
-  std::optional<Tensor> IfConstant(const Var& value);
-  // The elements of a value that decides a shape; Unimplemented if they depend on data. If they
-  // follow from an input of the example, that input is added to `assumed`.
-  absl::StatusOr<const KnownValue*> Require(const Var& value);
-
   const SettledNet& model;
   const Producers producers{model.net};
   Builder builder;

@@ -82,15 +82,15 @@ void FastGelu(NodeWriter& writer) {
   writer.Finish("Gelu", {Plus(writer, writer.input(0), writer.input(1))}, attrs);
 }
 
-void QuickGelu(NodeWriter& writer) {
+// The node's other attributes, with `value` for `name` if it leaves that out.
+NetAttrs WithDefault(const NodeWriter& writer, const char* name, double value) {
   NetAttrs attrs = writer.other_attrs();
-  attrs.emplace("alpha", 1.702);
-  writer.Finish("Swish", writer.node().inputs, attrs);
+  attrs.emplace(name, value);
+  return attrs;
 }
 
-NetAttrs WithEpsilon(NetAttrs attrs) {
-  attrs.emplace("epsilon", kDefaultEpsilon);
-  return attrs;
+void QuickGelu(NodeWriter& writer) {
+  writer.Finish("Swish", writer.node().inputs, WithDefault(writer, "alpha", 1.702));
 }
 
 // Gives the node's optional output `index`, if it has that.
@@ -106,7 +106,7 @@ void SkipNorm(NodeWriter& writer) {
   writer.AddGiving({writer.output(0), writer.output(1), writer.output(2)},
                    kCentres ? "LayerNormalization" : "RMSNormalization",
                    {sum, writer.input(2), kCentres ? writer.input(3) : ""},
-                   WithEpsilon(writer.other_attrs()));
+                   WithDefault(writer, "epsilon", kDefaultEpsilon));
   AlsoGive(writer, 3, sum);
 }
 
@@ -130,7 +130,7 @@ void EmbedLayerNorm(NodeWriter& writer) {
     sum = Plus(writer, sum, writer.Add("Gather", {writer.input(kTypeTable), writer.input(kTypes)}));
   writer.AddGiving({writer.output(0)}, "LayerNormalization",
                    {sum, writer.input(kWeight), writer.input(kBias)},
-                   WithEpsilon(writer.other_attrs()));
+                   WithDefault(writer, "epsilon", kDefaultEpsilon));
   AlsoGive(writer, 2, sum);
 
   if (writer.output(1).empty()) return;

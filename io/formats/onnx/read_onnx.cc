@@ -115,9 +115,8 @@ class Reader {
   Reader(const onnx::Model& model, const NetSource& source)
       : folder_(ParentPath(source.path)),
         files_(source.files),
-        fed_(source.fed.begin(), source.fed.end()),
-        torch_(model) {
-    net_.torch = torch_.model();
+        fed_(source.fed.begin(), source.fed.end()) {
+    net_.torch = ReadTorchModel(model);
     for (const onnx::Function& function : model.functions())
       functions_[{function.domain(), function.name(), function.overload()}] = &function;
   }
@@ -277,7 +276,7 @@ class Reader {
     if (!frame.scope.empty() && !node.name.starts_with(frame.scope))
       node.name = Text(frame.scope, ".", node.name);
     node.opset = frame.opset;
-    node.torch_call = torch_.CallOf(stored);
+    node.torch_call = ReadTorchCall(stored, net_.torch);
     for (const std::string& name : stored.input()) node.inputs.push_back(frame.Resolve(name));
     for (const std::string& name : stored.output()) node.outputs.push_back(frame.Resolve(name));
     const std::string origin = node.origin;
@@ -318,7 +317,6 @@ class Reader {
   FileSystem& files_;
   const std::set<std::string> fed_;
   HalfTypes half_types_;
-  const TorchRecords torch_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::Function*> functions_;
   Net net_;
   std::set<std::string> taken_;

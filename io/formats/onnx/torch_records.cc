@@ -41,7 +41,8 @@ std::string ScopeOf(const onnx::Node& node) {
   return absl::StrJoin(parts, ".");
 }
 
-TorchRecords::TorchRecords(const onnx::Model& model) {
+TorchModel ReadTorchModel(const onnx::Model& model) {
+  TorchModel torch;
   const std::string signature =
       ValueOf(model.graph().metadata_props(), "pkg.torch.export.ExportedProgram.graph_signature");
   const std::vector<std::string> lines = absl::StrSplit(signature, '\n');
@@ -51,26 +52,26 @@ TorchRecords::TorchRecords(const onnx::Model& model) {
         absl::StrSplit(line, absl::ByAnyChar(": '"), absl::SkipEmpty());
     if (words.size() < 4 || words[2] != "target=") continue;
     if (words[1] == "PARAMETER") {
-      model_.parameters.insert(words[3]);
-      parameter_names_[words[0]] = words[3];
+      torch.parameters.insert(words[3]);
+      torch.placeholders[words[0]] = words[3];
     } else if (words[1] == "BUFFER" || words[1] == "CONSTANT_TENSOR") {
-      model_.buffers.insert(words[3]);
+      torch.buffers.insert(words[3]);
     }
   }
-  model_.is_traced = model.producer_name() == "pytorch" && model_.parameters.empty();
+  torch.is_traced = model.producer_name() == "pytorch" && torch.parameters.empty();
+  return torch;
 }
 
-std::optional<TorchCall> TorchRecords::CallOf(const onnx::Node& node) const {
+std::optional<TorchCall> ReadTorchCall(const onnx::Node& node, const TorchModel& torch) {
   // It ends in "(args = (%x, %p_fc_weight, %p_fc_bias), kwargs = {})".
   const std::string text = ValueOf(node.metadata_props(), "pkg.torch.onnx.fx_node");
-  if (text.empty() || model_.parameters.empty()) return std::nullopt;
+  if (text.empty() || torch.parameters.empty()) return std::nullopt;
   const std::string scope = ScopeOf(node);
   TorchCall call{.module = scope == node.name() ? "" : scope};
   const std::vector<std::string> words =
       absl::StrSplit(text, absl::ByAnyChar("%,()[]{} "), absl::SkipEmpty());
   for (const std::string& word : words) {
-    if (const auto found = parameter_names_.find(word); found != parameter_names_.end())
-      call.parameters.push_back(found->second);
+    if (torch.placeholders.contains(word)) call.parameters.push_back(torch.placeholders.at(word));
   }
   return call;
 }

@@ -2,7 +2,6 @@
 // and buffers, and the call behind each node.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 
@@ -17,18 +16,8 @@ std::string ScopeOf(const onnx::Node& node);
 
 // The records are optional text that no specification covers, so whatever cannot be read in them
 // counts as absent.
-class TorchRecords {
- public:
-  explicit TorchRecords(const onnx::Model& model);
-
-  const TorchModel& model() const { return model_; }
-  // No value for a node that has no record.
-  std::optional<TorchCall> CallOf(const onnx::Node& node) const;
-
- private:
-  TorchModel model_;
-  // The name of each parameter, by the placeholder that stands for it in the nodes' records.
-  std::map<std::string, std::string, std::less<>> parameter_names_;
-};
+TorchModel ReadTorchModel(const onnx::Model& model);
+// No value for a node that has no record.
+std::optional<TorchCall> ReadTorchCall(const onnx::Node& node, const TorchModel& torch);
 
 }  // namespace scull
