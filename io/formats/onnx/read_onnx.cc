@@ -6,7 +6,6 @@
 
 #include "absl/strings/ascii.h"
 #include "scull/io/formats/import/readers.h"
-#include "scull/io/formats/onnx/half_types.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/rewrites.h"
 #include "scull/io/formats/onnx/torch_records.h"
@@ -109,6 +108,46 @@ NetNode UnsupportedWeight(const std::string& name, const onnx::Tensor& stored,
           .origin = Text("weight '", name, "'"),
           .unsupported = Text(reason.message())};
 }
+
+// Remembers which values have 16 bits in the file, since Scull widens them all to float32 and a
+// cast to such a type must still round.
+class HalfTypes {
+ public:
+  // For an input or a weight. `type` is ONNX's number for its element type.
+  void Declare(const std::string& value, int64_t type) {
+    if (onnx::IsHalf(type)) types_[value] = type;
+  }
+
+  // Takes each node in the file's order, with the message that it was read from. A CastLike to a
+  // 16-bit value gets that type as the attribute `to`, so that it can round.
+  void Follow(const onnx::Node& stored, NetNode& node) {
+    const int64_t type = TypeOfResult(stored, node);
+    if (node.type == "CastLike" && type != 0) node.attrs["to"] = type;
+    for (const std::string& output : node.outputs) Declare(output, type);
+  }
+
+ private:
+  // 0 unless it is a 16-bit float.
+  int64_t TypeOfInput(const NetNode& node, size_t index) const {
+    return index < node.inputs.size() ? ValueOr(types_, node.inputs[index]) : 0;
+  }
+
+  // Integers and bools that come from a 16-bit value are marked too. That does no harm, because
+  // they become floats again only through the ops that are named here.
+  int64_t TypeOfResult(const onnx::Node& stored, const NetNode& node) const {
+    for (const onnx::Attribute& attribute : stored.attribute()) {
+      if (attribute.name() == "to" || attribute.name() == "dtype") return attribute.i();
+      if (attribute.has_t()) return attribute.t().data_type();
+    }
+    if (node.type == "CastLike" || node.type == "Where" || node.type == "DequantizeLinear")
+      return TypeOfInput(node, 1);
+    static const std::set<std::string> unrelated = {"ConstantOfShape", "If", "Loop", "OneHot",
+                                                    "Scan"};
+    return unrelated.contains(node.type) ? 0 : TypeOfInput(node, 0);
+  }
+
+  std::map<std::string, int64_t> types_;
+};
 
 class Reader {
  public:
