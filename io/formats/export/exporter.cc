@@ -51,9 +51,9 @@ Vars Widened(const OpUse& op, Takes takes) {
   return {op.result().dtype == dtype ? Cast(turned(y), dtype) : y};
 }
 
-absl::StatusOr<ExportedGraph> Exporter::Run(const Program& program, int opset,
-                                            const std::vector<Binding>& inputs,
-                                            const std::vector<Binding>& outputs) {
+absl::StatusOr<OnnxContents> Exporter::Run(const Program& program, const TensorMap& weights,
+                                           int opset, const std::vector<Binding>& inputs,
+                                           const std::vector<Binding>& outputs) {
   SCULL_ASSIGN_OR_RETURN(Graph graph, Graph::FromBlock(program.desc().block, program.registry()));
   Exporter exporter(std::move(graph), opset);
   const Editor& editor = exporter.editor_;
@@ -73,10 +73,11 @@ absl::StatusOr<ExportedGraph> Exporter::Run(const Program& program, int opset,
     output_ports.push_back({output.name, results.emplace_back(var_of(output)).type()});
     shares_name.push_back(exporter.assembler_.UniqueName(output.name) != output.name);
   }
-  ExportedGraph exported;
+  OnnxContents exported;
   for (const VarDesc& state : program.VarsOfKind(VarKind::kState)) {
-    exported.weights.push_back({state.name, exporter.assembler_.UniqueName(state.name)});
-    exporter.names_[editor.graph().Find(state.name)] = exported.weights.back().name;
+    const std::string name = exporter.assembler_.UniqueName(state.name);
+    exported.weights.emplace_back(name, weights.at(state.name));
+    exporter.names_[editor.graph().Find(state.name)] = name;
   }
 
   exporter.assembler_.Open();
@@ -90,8 +91,7 @@ absl::StatusOr<ExportedGraph> Exporter::Run(const Program& program, int opset,
   }
   exported.graph = exporter.assembler_.Close("main", input_ports, output_ports, names);
   const std::set<std::string> read = NamesRead(exported.graph);
-  std::erase_if(exported.weights,
-                [&](const Binding& weight) { return !read.contains(weight.name); });
+  std::erase_if(exported.weights, [&](const auto& weight) { return !read.contains(weight.first); });
   return exported;
 }
 

@@ -30,17 +30,13 @@ struct Binding {
   std::string var, name;
 };
 
-struct ExportedGraph {
-  OnnxGraph graph;
-  std::vector<Binding> weights;
-};
-
 class Exporter {
  public:
-  // `program` must write no state, and `inputs` must list all that the outputs need.
-  static absl::StatusOr<ExportedGraph> Run(const Program& program, int opset,
-                                           const std::vector<Binding>& inputs,
-                                           const std::vector<Binding>& outputs);
+  // `program` must write no state, `weights` must hold all of its state, and `inputs` must list all
+  // that the outputs need. The result has no metadata.
+  static absl::StatusOr<OnnxContents> Run(const Program& program, const TensorMap& weights,
+                                          int opset, const std::vector<Binding>& inputs,
+                                          const std::vector<Binding>& outputs);
 
   int opset() const { return opset_; }
 

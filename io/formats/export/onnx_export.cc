@@ -171,13 +171,10 @@ absl::StatusOr<exporting::OnnxContents> ContentsOf(InferenceModel model,
   Bindings outputs;
   for (const auto& [name, var] : signature.outputs) outputs.push_back({var, name});
   SCULL_ASSIGN_OR_RETURN(const Program program, Verify(needed, model.program.registry()));
-  SCULL_ASSIGN_OR_RETURN(exporting::ExportedGraph exported,
-                         exporting::Exporter::Run(program, options.opset, inputs, outputs));
-
-  exporting::OnnxContents contents{std::move(exported.graph), {}, MetadataOf(model.info, inputs)};
-  for (const Binding& weight : exported.weights) {
-    contents.weights.emplace_back(weight.name, prepared.weights.at(weight.var));
-  }
+  SCULL_ASSIGN_OR_RETURN(
+      exporting::OnnxContents contents,
+      exporting::Exporter::Run(program, prepared.weights, options.opset, inputs, outputs));
+  contents.metadata = MetadataOf(model.info, inputs);
   return contents;
 }
 

@@ -1,6 +1,7 @@
 // Holds an ONNX graph as plain data, free of protobuf, and assembles one node by node.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -30,6 +31,13 @@ struct OnnxNode {
   Names inputs, outputs;
   Attrs attrs;  // No shapes and no blocks.
   std::vector<OnnxGraph> bodies;
+};
+
+// All that a file holds. The weights have their names in the graph.
+struct OnnxContents {
+  OnnxGraph graph;
+  std::vector<std::pair<std::string, Tensor>> weights;
+  std::map<std::string, std::string> metadata;
 };
 
 // Builds a graph and the bodies inside it, with names that are unique across all of them.
