@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
-#include "scull/executor/bundle/frozen_plan.h"
+#include "scull/executor/runtime/plan_run.h"
 
 namespace scull::bundling {
 namespace {
@@ -112,41 +112,94 @@ std::string CType(DType dtype) {
   return dtype == DType::kBool ? "uint8_t" : Text(dtype, "_t");
 }
 
+// Runs a plan's preparation, and returns what it fetches. The results start as zeros, so that bytes
+// which no kernel writes are the same in every bundle.
+absl::StatusOr<std::vector<Tensor>> Prepare(const Plan& plan, const TensorMap& weights,
+                                            const Device& cpu) {
+  SCULL_ASSIGN_OR_RETURN(const auto arena, cpu.Allocate(plan.summary.arena_bytes));
+  std::vector<void*> blocks = {nullptr, arena.get()};  // Address::kNowhere and Address::kArena.
+  std::vector<Tensor> values;
+  for (const External& external : plan.externals) {
+    Tensor& value = values.emplace_back(
+        external.kind == Buffer::Kind::kState ? weights.at(external.name) : external.constant);
+    if (external.kind == Buffer::Kind::kFetch) {
+      SCULL_ASSIGN_OR_RETURN(value, Tensor::Zeros(external.dtype, external.dims));
+    }
+    blocks.push_back(const_cast<std::byte*>(value.bytes()));  // Only the fetches are written.
+  }
+  PlanRun run(plan, cpu, std::move(blocks));
+  for (int step = 0; step < std::ssize(plan.steps); ++step) run.Launch(step, {});
+  SCULL_RETURN_IF_ERROR(run.status());
+  std::vector<Tensor> fetched;
+  for (const int external : plan.fetches) fetched.push_back(values[external]);
+  return fetched;
+}
+
+// Compiles the request for the CPU, and works out every value that no call changes, such as packed
+// weights. Each external that is no feed and no fetch then has its value in `constant`.
+absl::StatusOr<Plan> FrozenPlan(const SourceRequest& request) {
+  std::vector<std::string> fetches;
+  for (const auto& [name, var] : request.outputs.outputs) fetches.push_back(var);
+  const Device cpu;
+  SCULL_ASSIGN_OR_RETURN(
+      Plan plan, CompilePlan(request.program, request.feeds, fetches, cpu, {}, request.threads));
+  std::vector<Tensor> derived;
+  if (plan.preparation != nullptr) {
+    SCULL_ASSIGN_OR_RETURN(derived, Prepare(*plan.preparation, request.weights, cpu));
+  }
+  for (External& external : plan.externals) {
+    if (external.kind == Buffer::Kind::kState)
+      external.constant = request.weights.at(external.name);
+    if (external.kind == Buffer::Kind::kDerived)
+      external.constant = derived[external.derivation.fetch];
+  }
+  return plan;
+}
+
 class Printer {
  public:
-  Printer(const FrozenPlan& frozen, const SourceRequest& request)
-      : frozen_(frozen),
-        plan_(frozen.plan),
+  Printer(const Plan& plan, const SourceRequest& request)
+      : plan_(plan),
+        request_(request),
         name_(request.name),
         macro_(absl::AsciiStrToUpper(request.name)),
         threads_(request.threads),
         blocks_(Address::kFirstExternal + plan_.externals.size()) {}
 
-  Source Print(const std::vector<std::string>& class_names) && {
-    for (const Port& port : frozen_.inputs) AddPort(port, true);
-    for (const Port& port : frozen_.outputs) AddPort(port, false);
+  Source Print() && {
+    for (const VarDesc& input : request_.program.VarsOfKind(VarKind::kInput)) {
+      const auto found = std::ranges::find(plan_.externals, input.name, &External::name);
+      const int64_t external =
+          found == plan_.externals.end() ? -1 : found - plan_.externals.begin();
+      AddPort(input.name, input.type.dtype, request_.feeds.at(input.name).dims(), external, true);
+    }
+    for (size_t i = 0; i < plan_.fetches.size(); ++i) {
+      const External& fetch = plan_.externals[plan_.fetches[i]];
+      AddPort(request_.outputs.outputs[i].first, fetch.dtype, fetch.dims, plan_.fetches[i], false);
+    }
     parameters_.emplace_back("void* memory");
     if (threads_ > 1) parameters_.push_back(Text("const ", name_, "_threads* threads"));
     source_.declaration =
         Text("const char* ", name_, "_run(", absl::StrJoin(parameters_, ", "), ")");
     source_.memory_bytes = plan_.summary.arena_bytes + kAlignment;
-    source_.header = Header(class_names);
+    source_.header = Header(request_.class_names);
     source_.code = Code();
     return std::move(source_);
   }
 
  private:
   // Adds a parameter of the function, its macro and its null check. The prefix keeps a name from
-  // being a keyword or a macro.
-  void AddPort(const Port& port, bool is_input) {
-    std::string name = Identifier(Text(is_input ? "in_" : "out_", port.name));
+  // being a keyword or a macro. `external` is an index into Plan::externals, or -1 for an input
+  // whose shape alone is read.
+  void AddPort(const std::string& port, DType dtype, const Ints& dims, int64_t external,
+               bool is_input) {
+    std::string name = Identifier(Text(is_input ? "in_" : "out_", port));
     while (!taken_.insert(absl::AsciiStrToUpper(name)).second) name += '2';
-    parameters_.push_back(Text(is_input ? "const " : "", CType(port.dtype), "* ", name));
+    parameters_.push_back(Text(is_input ? "const " : "", CType(dtype), "* ", name));
     counts_ += Text("#define ", macro_, "_", absl::AsciiStrToUpper(name), "_COUNT ",
-                    ElementCount(port.dims), " /* ", Quoted(port.name), ": ", port.dtype, port.dims,
-                    " */\n");
-    if (port.external < 0 || ElementCount(port.dims) == 0) return;
-    blocks_[Address::kFirstExternal + port.external] =
+                    ElementCount(dims), " /* ", Quoted(port), ": ", dtype, dims, " */\n");
+    if (external < 0 || ElementCount(dims) == 0) return;
+    blocks_[Address::kFirstExternal + external] =
         Text(is_input ? "(const char*)" : "(char*)", name);
     checks_ += Text("  if (", name, " == nullptr) return \"", name, " is null\";\n");
   }
@@ -236,8 +289,8 @@ class Printer {
                             threads_ > 1 ? "threads" : "nullptr", steps);
   }
 
-  const FrozenPlan& frozen_;
   const Plan& plan_;
+  const SourceRequest& request_;
   const std::string name_, macro_;
   const int threads_;
   std::vector<std::string> blocks_;  // The expression for each Address::block, once it is known.
@@ -266,10 +319,8 @@ std::string Identifier(std::string_view text) {
 }
 
 absl::StatusOr<Source> PrintProgram(const SourceRequest& request) {
-  SCULL_ASSIGN_OR_RETURN(const FrozenPlan frozen,
-                         FreezePlan(request.program, request.weights, request.feeds,
-                                    request.outputs, request.threads));
-  return Printer(frozen, request).Print(request.class_names);
+  SCULL_ASSIGN_OR_RETURN(const Plan plan, FrozenPlan(request));
+  return Printer(plan, request).Print();
 }
 
 }  // namespace scull::bundling
