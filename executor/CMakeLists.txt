@@ -17,7 +17,7 @@ scull_library(executor
   PUBLIC scull::operators
   PRIVATE scull::kernels TBB::tbb glog::glog absl::inlined_vector ${CMAKE_DL_LIBS})
 
-set_source_files_properties(collective/world.cc collective/mpi_world.cc
+set_source_files_properties(collective/world.cc
   PROPERTIES COMPILE_DEFINITIONS SCULL_HAS_MPI=$<BOOL:${SCULL_HAS_MPI}>)
 if(SCULL_HAS_MPI)
   target_link_libraries(scull_executor PRIVATE MPI::MPI_CXX)
