@@ -1,7 +1,15 @@
 #include "scull/executor/chip/chip_device.h"
 
+#include "scull/executor/kernel_defs/kernel_list.h"
+
 namespace scull {
 namespace {
+
+// The kernel's `lowers_to`, with its default filled in.
+std::array<const KernelDef*, 3> PartsOf(const KernelDef& kernel) {
+  if (kernel.claim == nullptr || kernel.lowers_to[0] != nullptr) return kernel.lowers_to;
+  return {&kernels::kMap, &kernels::kReduce};
+}
 
 class ChipDevice final : public Device {
  public:
@@ -22,7 +30,7 @@ class ChipDevice final : public Device {
  private:
   bool Takes(const KernelCall& call) const { return !chip_->WhyNot(call); }
   bool TakesPartsOf(const KernelDef& kernel) const {
-    return kernel.lowers_to[0] != nullptr && !WhyNotLowered(*chip_, kernel);
+    return PartsOf(kernel)[0] != nullptr && !WhyNotLowered(*chip_, kernel);
   }
 
   const std::shared_ptr<const Chip> chip_;
@@ -36,7 +44,7 @@ KernelCall Unfused(KernelCall call) {
 }
 
 std::optional<std::string> WhyNotLowered(const Chip& chip, const KernelDef& kernel) {
-  for (const KernelDef* part : kernel.lowers_to) {
+  for (const KernelDef* part : PartsOf(kernel)) {
     if (part == nullptr) break;
     if (const std::optional<std::string> reason = chip.WhyNot({part, part->sample()}))
       return Text("it would lower to ", part->name, ", which the chip declines: ", *reason);

@@ -67,8 +67,7 @@ constexpr KernelDef kMoments = {.name = "moments",
                                 .claim = ClaimMoments,
                                 .write = WriteBatchNorm,
                                 .cpu = SCULL_CPU_KERNEL(Moments),
-                                .scratch = Typed<cpu::MomentsScratchBytes>,
-                                .lowers_to = {&kMap, &kReduce}};
+                                .scratch = Typed<cpu::MomentsScratchBytes>};
 
 // x, mean, scale, shift, optional addend -> y
 constexpr KernelDef kNormalize = {.name = "normalize",
@@ -83,7 +82,6 @@ constexpr KernelDef kNormalizeGrad = {.name = "normalize_grad",
                                       .write = WriteGradient,
                                       .works_in_place = true,
                                       .cpu = SCULL_CPU_KERNEL(NormalizeGrad),
-                                      .scratch = Typed<cpu::NormalizeGradScratchBytes>,
-                                      .lowers_to = {&kMap, &kReduce}};
+                                      .scratch = Typed<cpu::NormalizeGradScratchBytes>};
 
 }  // namespace scull::kernels

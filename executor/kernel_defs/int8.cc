@@ -63,8 +63,7 @@ constexpr KernelDef kInt8Conv = {.name = "int8_conv",
                                  .cost = Typed<ConvCost<cpu::Int8ConvSpec>>,
                                  .cpu = SCULL_CPU_KERNEL(Int8Conv),
                                  .supports = Typed<cpu::Int8ConvSupports>,
-                                 .scratch = Typed<cpu::Int8ConvScratchBytes>,
-                                 .lowers_to = {&kMap, &kReduce}};
+                                 .scratch = Typed<cpu::Int8ConvScratchBytes>};
 
 // filter -> packed
 constexpr KernelDef kInt8Pack = {.name = "int8_pack",
@@ -77,7 +76,6 @@ constexpr KernelDef kInt8MaxPool = {.name = "int8_max_pool",
                                     .ops = {kInt8MaxPoolOp},
                                     .claim = ClaimMaxPool,
                                     .write = WriteChannelsLast,
-                                    .cpu = SCULL_CPU_KERNEL(Int8MaxPool),
-                                    .lowers_to = {&kMap, &kReduce}};
+                                    .cpu = SCULL_CPU_KERNEL(Int8MaxPool)};
 
 }  // namespace scull::kernels

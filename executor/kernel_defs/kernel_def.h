@@ -139,7 +139,8 @@ struct KernelDef {
     void (*spell)(const KernelSpec& spec, ChipCall& chip) = nullptr;
   } chip;
   // For a fast kernel: the primitives that do most of the work of its op's decomposition. If a chip
-  // declines the kernel but takes these, the op is decomposed so that it can run there.
+  // declines the kernel but takes these, the op is decomposed so that it can run there. A kernel
+  // that has a `claim` and names none lowers to the usual two, kMap and kReduce.
   std::array<const KernelDef*, 3> lowers_to = {};
   // For a primitive that a `lowers_to` names: an ordinary spec, with which to ask a chip whether it
   // takes the primitive at all.

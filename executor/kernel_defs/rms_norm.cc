@@ -20,8 +20,7 @@ constexpr KernelDef kRmsNorm = {.name = "rms_norm",
                                 .claim = ClaimRmsNorm,
                                 .write = WriteRows,
                                 .works_in_place = true,
-                                .cpu = SCULL_CPU_KERNEL(RmsNorm),
-                                .lowers_to = {&kMap, &kReduce}};
+                                .cpu = SCULL_CPU_KERNEL(RmsNorm)};
 
 // x, weight, mean, variance, dy -> dx, dweight, dbias
 constexpr KernelDef kRmsNormGrad = {.name = "rms_norm_grad",
@@ -30,7 +29,6 @@ constexpr KernelDef kRmsNormGrad = {.name = "rms_norm_grad",
                                     .write = WriteRows,
                                     .works_in_place = true,
                                     .cpu = SCULL_CPU_KERNEL(RmsNormGrad),
-                                    .scratch = Typed<cpu::RmsNormGradScratchBytes>,
-                                    .lowers_to = {&kMap, &kReduce}};
+                                    .scratch = Typed<cpu::RmsNormGradScratchBytes>};
 
 }  // namespace scull::kernels

@@ -51,8 +51,7 @@ Written WriteGelu(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
 constexpr KernelDef kLayerNorm = {.name = "layer_norm",
                                   .claim = ClaimLayerNorm,
                                   .write = WriteRows,
-                                  .cpu = SCULL_CPU_KERNEL(LayerNorm),
-                                  .lowers_to = {&kMap, &kReduce}};
+                                  .cpu = SCULL_CPU_KERNEL(LayerNorm)};
 
 // x, weight, mean, variance, dy -> dx, dweight, dbias
 constexpr KernelDef kLayerNormGrad = {.name = "layer_norm_grad",
@@ -60,31 +59,27 @@ constexpr KernelDef kLayerNormGrad = {.name = "layer_norm_grad",
                                       .write = WriteRows,
                                       .works_in_place = true,
                                       .cpu = SCULL_CPU_KERNEL(LayerNormGrad),
-                                      .scratch = Typed<cpu::LayerNormGradScratchBytes>,
-                                      .lowers_to = {&kMap, &kReduce}};
+                                      .scratch = Typed<cpu::LayerNormGradScratchBytes>};
 
 // x -> y
 constexpr KernelDef kSoftmax = {.name = "softmax",
                                 .claim = ClaimSoftmax,
                                 .write = WriteRowMajor,
-                                .cpu = SCULL_CPU_KERNEL(Softmax),
-                                .lowers_to = {&kMap, &kReduce}};
+                                .cpu = SCULL_CPU_KERNEL(Softmax)};
 
 // logits, labels -> losses
 constexpr KernelDef kCrossEntropy = {.name = "cross_entropy",
                                      .ops = {"softmax_cross_entropy"},
                                      .claim = ClaimLogits,
                                      .write = WriteCrossEntropy,
-                                     .cpu = SCULL_CPU_KERNEL(CrossEntropy),
-                                     .lowers_to = {&kMap, &kReduce}};
+                                     .cpu = SCULL_CPU_KERNEL(CrossEntropy)};
 
 // logits, labels, dlosses -> dlogits
 constexpr KernelDef kCrossEntropyGrad = {.name = "cross_entropy_grad",
                                          .ops = {"softmax_cross_entropy_grad"},
                                          .claim = ClaimLogits,
                                          .write = WriteRowMajor,
-                                         .cpu = SCULL_CPU_KERNEL(CrossEntropyGrad),
-                                         .lowers_to = {&kMap, &kReduce}};
+                                         .cpu = SCULL_CPU_KERNEL(CrossEntropyGrad)};
 
 // x -> y, or x, dy -> dx
 constexpr KernelDef kGelu = {.name = "gelu",
