@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "absl/strings/str_cat.h"
 #include "scull/io/bytes/errors.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensors/state_checks.h"
@@ -15,10 +16,7 @@ constexpr char kStepKey[] = "step";
 constexpr std::string_view kStatePrefix = "state.";
 
 std::string FileName(int64_t step) {
-  constexpr size_t kMinDigits = 8;
-  const std::string digits = Text(step);
-  return Text(kFilePrefix, std::string(kMinDigits - std::min(kMinDigits, digits.size()), '0'),
-              digits, ".safetensors");
+  return Text(kFilePrefix, absl::StrCat(absl::Dec(step, absl::kZeroPad8)), ".safetensors");
 }
 
 // The number that `text` starts with, or -1.

@@ -42,16 +42,14 @@ std::optional<int64_t> CountOf(const DatasetPtr& source, const auto& change) {
   return count ? std::optional<int64_t>(change(*count)) : std::nullopt;
 }
 
-// Serves Map and Prefetched. It passes whole batches on, so it resumes as fast as its source does.
+// Serves Map, and without a `change` Prefetched. It passes whole batches on, so it resumes as fast
+// as its source does.
 class BatchwiseDataset final : public Dataset {
  public:
   using Change = std::function<absl::StatusOr<TensorMap>(TensorMap)>;
 
-  BatchwiseDataset(DatasetPtr source, std::vector<Field> fields, Change change, bool prefetches)
-      : source_(std::move(source)),
-        fields_(std::move(fields)),
-        change_(std::move(change)),
-        prefetches_(prefetches) {}
+  BatchwiseDataset(DatasetPtr source, std::vector<Field> fields, Change change)
+      : source_(std::move(source)), fields_(std::move(fields)), change_(std::move(change)) {}
 
   const std::vector<Field>& fields() const override { return fields_; }
   std::optional<int64_t> row_count() const override { return source_->row_count(); }
@@ -83,7 +81,7 @@ class BatchwiseDataset final : public Dataset {
   absl::StatusOr<std::unique_ptr<BatchIterator>> OpenAt(const BatchOptions& options,
                                                         int64_t position) const override {
     BatchOptions inner = options;
-    inner.prefetch = prefetches_;
+    inner.prefetch = !change_;
     auto iterator = std::make_unique<Iterator>();
     SCULL_ASSIGN_OR_RETURN(iterator->source, source_->Open(inner, position));
     iterator->change = change_;
@@ -93,7 +91,6 @@ class BatchwiseDataset final : public Dataset {
   DatasetPtr source_;
   std::vector<Field> fields_;
   Change change_;
-  bool prefetches_;
 };
 
 }  // namespace
@@ -135,7 +132,7 @@ absl::StatusOr<DatasetPtr> Map(DatasetPtr source,
     fields.push_back(std::move(field));
   }
   return std::make_shared<const BatchwiseDataset>(std::move(source), std::move(fields),
-                                                  std::move(change), false);
+                                                  std::move(change));
 }
 
 DatasetPtr Filter(DatasetPtr source, std::function<bool(const Example& row)> keeps) {
@@ -260,7 +257,7 @@ absl::StatusOr<DatasetPtr> Padded(DatasetPtr source, Padding padding) {
 }
 
 DatasetPtr Prefetched(DatasetPtr source) {
-  return std::make_shared<const BatchwiseDataset>(source, source->fields(), nullptr, true);
+  return std::make_shared<const BatchwiseDataset>(source, source->fields(), nullptr);
 }
 
 }  // namespace scull

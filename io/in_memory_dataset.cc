@@ -44,12 +44,9 @@ class InMemoryDataset::Iterator final : public BatchIterator {
       order_ = ShuffledOrder(data_.row_count_, options_.seed, batch.epoch);
       order_epoch_ = batch.epoch;
     }
-    int64_t index = range->begin;
-    batch.source_rows.resize(range->end - index);
-    for (int64_t& row : batch.source_rows) {
-      row = data_.SourceRow(options_.shuffle ? order_[index] : index);
-      ++index;
-    }
+    batch.source_rows.reserve(range->end - range->begin);
+    for (int64_t index = range->begin; index < range->end; ++index)
+      batch.source_rows.push_back(data_.SourceRow(options_.shuffle ? order_[index] : index));
     for (const auto& [name, tensor] : data_.tensors_) {
       SCULL_ASSIGN_OR_RETURN(batch.tensors[name], GatherRows(tensor, batch.source_rows));
     }

@@ -114,12 +114,10 @@ absl::StatusOr<Signature> ChooseSignature(const Program& program, const std::str
   const std::vector<Signature>& all = program.desc().signatures;
   if (name.empty() && all.size() == 1) return all[0];
   const std::string wanted = name.empty() ? kDefaultSignature : name;
-  std::vector<std::string> names;
-  for (const Signature& signature : all) {
-    if (signature.name == wanted) return signature;
-    names.push_back(signature.name);
-  }
-  return InvalidArgument("the model has no signature '", wanted, "'", DidYouMean(wanted, names));
+  const auto found = std::ranges::find(all, wanted, &Signature::name);
+  if (found != all.end()) return *found;
+  return InvalidArgument("the model has no signature '", wanted, "'",
+                         DidYouMean(wanted, NamesOf(all)));
 }
 
 absl::StatusOr<InferenceModel> PrepareForInference(const InferenceModel& model) {

@@ -161,9 +161,7 @@ class Printer {
   Printer(const Plan& plan, const SourceRequest& request)
       : plan_(plan),
         request_(request),
-        name_(request.name),
         macro_(absl::AsciiStrToUpper(request.name)),
-        threads_(request.threads),
         blocks_(Address::kFirstExternal + plan_.externals.size()) {}
 
   Source Print() && {
@@ -178,9 +176,10 @@ class Printer {
       AddPort(request_.outputs.outputs[i].first, fetch.dtype, fetch.dims, plan_.fetches[i], false);
     }
     parameters_.emplace_back("void* memory");
-    if (threads_ > 1) parameters_.push_back(Text("const ", name_, "_threads* threads"));
+    if (request_.threads > 1)
+      parameters_.push_back(Text("const ", request_.name, "_threads* threads"));
     source_.declaration =
-        Text("const char* ", name_, "_run(", absl::StrJoin(parameters_, ", "), ")");
+        Text("const char* ", request_.name, "_run(", absl::StrJoin(parameters_, ", "), ")");
     source_.memory_bytes = plan_.summary.arena_bytes + kAlignment;
     source_.header = Header(request_.class_names);
     source_.code = Code();
@@ -212,8 +211,9 @@ class Printer {
       for (const std::string& name : class_names) parts += Text(" \\\n    ", Quoted(name), ",");
       parts += "}\n\n";
     }
-    if (threads_ > 1) parts += absl::Substitute(kThreadsPart, name_, macro_, threads_);
-    return absl::Substitute(kHeader, name_, macro_, counts_, source_.memory_bytes, parts,
+    if (request_.threads > 1)
+      parts += absl::Substitute(kThreadsPart, request_.name, macro_, request_.threads);
+    return absl::Substitute(kHeader, request_.name, macro_, counts_, source_.memory_bytes, parts,
                             source_.declaration);
   }
 
@@ -284,15 +284,14 @@ class Printer {
     std::string entries;
     for (const std::string& symbol : entries_)
       entries += Text("extern \"C\" scull::Entry ", symbol, ";\n");
-    return absl::Substitute(kCode, name_, kAlignment, entries, kMaxMapInputs, kMaxMapOutputs,
-                            threads_, source_.declaration, checks_,
-                            threads_ > 1 ? "threads" : "nullptr", steps);
+    return absl::Substitute(kCode, request_.name, kAlignment, entries, kMaxMapInputs,
+                            kMaxMapOutputs, request_.threads, source_.declaration, checks_,
+                            request_.threads > 1 ? "threads" : "nullptr", steps);
   }
 
   const Plan& plan_;
   const SourceRequest& request_;
-  const std::string name_, macro_;
-  const int threads_;
+  const std::string macro_;
   std::vector<std::string> blocks_;  // The expression for each Address::block, once it is known.
   std::vector<std::string> parameters_;
   std::set<std::string> taken_;  // The parameters' names, in upper case as their macros have them.

@@ -1,5 +1,7 @@
 #include "scull/executor/chip/chip_device.h"
 
+#include <array>
+
 #include "scull/executor/kernel_defs/kernel_list.h"
 
 namespace scull {

@@ -29,7 +29,7 @@ Plugins& AllPlugins() {
   return plugins;
 }
 
-absl::Status CheckTable(const ScullChip* table) {
+absl::StatusOr<ScullChip> CheckedCopy(const ScullChip* table) {
   if (table == nullptr) return InvalidArgument("its table is null");
   const bool has_version = table->size >= offsetof(ScullChip, count_devices);
   if (has_version && table->version != SCULL_CHIP_VERSION) {
@@ -57,11 +57,7 @@ absl::Status CheckTable(const ScullChip* table) {
   for (const auto& [name, is_set] : entries) {
     if (!is_set) return InvalidArgument("its table has no '", name, "'");
   }
-  return {};
-}
-
-// An older plug-in's table may be shorter than ours.
-ScullChip CopyOf(const ScullChip* table) {
+  // An older plug-in's table may be shorter than ours.
   ScullChip copy{};
   std::memcpy(&copy, table, std::min(table->size, sizeof(copy)));
   return copy;
@@ -96,9 +92,7 @@ absl::StatusOr<const ScullChip*> Load(const std::string& path) {
   if (!plugins.loaded.contains(library)) {
     const auto entry = reinterpret_cast<decltype(&scull_chip)>(dlsym(library, "scull_chip"));
     if (entry == nullptr) return InvalidArgument("it does not export scull_chip()");
-    const ScullChip* table = entry();
-    SCULL_RETURN_IF_ERROR(CheckTable(table));
-    plugins.loaded[library] = CopyOf(table);
+    SCULL_ASSIGN_OR_RETURN(plugins.loaded[library], CheckedCopy(entry()));
   }
   return &plugins.loaded[library];
 }
@@ -120,10 +114,11 @@ absl::StatusOr<const ScullChip*> FindPlugin(const std::string& plugin) {
 }
 
 absl::Status AddPlugin(const std::string& name, const ScullChip* table) {
-  SCULL_RETURN_IF_ERROR(WithContext(CheckTable(table), Text("cannot register chip '", name, "'")));
+  const absl::StatusOr<ScullChip> copy = CheckedCopy(table);
+  if (!copy.ok()) return WithContext(copy.status(), Text("cannot register chip '", name, "'"));
   Plugins& plugins = AllPlugins();
   const std::lock_guard lock(plugins.mutex);
-  if (plugins.registered.emplace(name, CopyOf(table)).second) return {};
+  if (plugins.registered.emplace(name, *copy).second) return {};
   return absl::AlreadyExistsError(Text("a chip called '", name, "' is already registered"));
 }
 

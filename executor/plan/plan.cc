@@ -188,6 +188,7 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   if (!preparation.fetches.empty()) {
     SCULL_ASSIGN_OR_RETURN(Plan first,
                            Finish(preparation, device, nullptr, {.passes = passes}, workers));
+    plan.summary.preparation_arena_bytes = first.summary.arena_bytes;
     plan.preparation = std::make_shared<const Plan>(std::move(first));
   }
   for (const External& external : plan.externals) {
@@ -195,8 +196,6 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
     if (external.kind == Buffer::Kind::kDerived)
       plan.summary.kept_bytes.emplace(external.derivation.key, external.bytes());
   }
-  if (plan.preparation != nullptr)
-    plan.summary.preparation_arena_bytes = plan.preparation->summary.arena_bytes;
   plan.summary.compile_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return plan;

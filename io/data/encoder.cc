@@ -117,8 +117,7 @@ class EncodedIterator final : public BatchIterator {
   EncodedIterator(std::shared_ptr<const Encoding> encoding, const BatchOptions& options,
                   int64_t position)
       : encoding_(std::move(encoding)),
-        seed_(options.seed),
-        part_(options.part),
+        options_(options),
         cursor_(encoding_->reader.data().row_count(), options, position),
         stream_(encoding_->reader, options.shuffle, options.seed) {}
 
@@ -128,7 +127,7 @@ class EncodedIterator final : public BatchIterator {
     rows_.Clear();
     // A batch too short for every part to have rows is encoded whole, and cut afterwards.
     const int64_t size = range->end - range->begin;
-    const BatchPart part = size >= part_.count ? part_ : BatchPart();
+    const BatchPart part = size >= options_.part.count ? options_.part : BatchPart();
     for (int64_t index = range->begin + part.Begin(size); index < range->begin + part.End(size);
          ++index) {
       SCULL_ASSIGN_OR_RETURN(const RowView row, stream_.At(range->epoch, index));
@@ -137,14 +136,13 @@ class EncodedIterator final : public BatchIterator {
     Batch batch{.epoch = range->epoch,
                 .position = cursor_.position(),
                 .whole_size = part.count > 1 ? size : 0};
-    SCULL_RETURN_IF_ERROR(encoding_->Fill(rows_.All(), seed_, batch));
+    SCULL_RETURN_IF_ERROR(encoding_->Fill(rows_.All(), options_.seed, batch));
     return batch;
   }
 
  private:
   const std::shared_ptr<const Encoding> encoding_;
-  const uint64_t seed_;
-  const BatchPart part_;
+  const BatchOptions options_;
   EpochCursor cursor_;
   RowStream stream_;
   RowStore rows_;

@@ -205,8 +205,7 @@ absl::StatusOr<RowReader> ReadEpoch(const Dataset& data, const BatchOptions& opt
       batch = *std::move(more);
       next = 0;
     }
-    SCULL_ASSIGN_OR_RETURN(SourceRow row, RowOf(batch, next++));
-    return row;
+    return RowOf(batch, next++);
   };
 }
 

@@ -172,18 +172,16 @@ absl::StatusOr<std::set<std::string>> KeptInFloat(const std::vector<Layer>& laye
                                                   const std::vector<std::string>& patterns) {
   std::set<std::string> kept;
   for (const std::string& pattern : patterns) {
-    std::vector<std::string> others;
-    for (const Layer& layer : layers) {
-      if (MatchesPattern(layer.name, pattern) || MatchesPattern(layer.scope, pattern) ||
-          MatchesPattern(layer.weights_name, pattern)) {
-        kept.insert(layer.name);
-      } else {
-        others.push_back(layer.name);
-      }
-    }
-    if (others.size() == layers.size())
+    const auto matches = [&](const Layer& layer) {
+      return MatchesPattern(layer.name, pattern) || MatchesPattern(layer.scope, pattern) ||
+             MatchesPattern(layer.weights_name, pattern);
+    };
+    if (std::ranges::none_of(layers, matches))
       return InvalidArgument("the pattern '", pattern, "' matches no layer",
-                             DidYouMean(pattern, others));
+                             DidYouMean(pattern, NamesOf(layers)));
+    for (const Layer& layer : layers) {
+      if (matches(layer)) kept.insert(layer.name);
+    }
   }
   return kept;
 }

@@ -1,7 +1,6 @@
 // The pass PlaceSteps first puts on the chip every step that it takes. If that leaves some work on
 // the CPU, it then takes back the steps whose copies would cost more than the chip saves. Each step
 // on the CPU keeps the reason, which users see.
-#include <algorithm>
 #include <numeric>
 
 #include "scull/executor/chip/chip_device.h"
