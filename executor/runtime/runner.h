@@ -3,11 +3,48 @@
 // and the queue to the other ranks.
 #pragma once
 
-#include "scull/executor/runtime/arena_pool.h"
+#include <memory>
+#include <mutex>
+#include <vector>
+
 #include "scull/executor/runtime/scheduler.h"
 #include "scull/framework/scope.h"
 
 namespace scull {
+
+// Keeps blocks of working memory between runs. Each run leases a block and returns it, so a
+// training loop allocates once. It holds no more blocks than have been leased at once, and is
+// thread-safe.
+class ArenaPool {
+ public:
+  struct Block {
+    std::shared_ptr<void> memory;
+    size_t bytes = 0;
+  };
+
+  // Gives a block of at least `bytes`. `device`, which allocates it if need be, is a Device or a
+  // Chip, and the same in every call.
+  absl::StatusOr<Block> Lease(size_t bytes, const auto& device) {
+    Block block;
+    if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+      block = std::move(idle_.back());
+      idle_.pop_back();
+    }
+    if (block.memory != nullptr && block.bytes >= bytes) return block;
+    block = {nullptr, bytes};  // Frees the smaller block before the larger is made.
+    SCULL_ASSIGN_OR_RETURN(block.memory, device.Allocate(bytes));
+    return block;
+  }
+
+  void Return(Block block) {
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(block));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Block> idle_;
+};
 
 // Thread-safe.
 class Runner {
