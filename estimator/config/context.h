@@ -135,6 +135,13 @@ absl::StatusOr<LayerChain> ReadLayerChain(ConfigNode& list, const ConfigNode& bl
                                           const std::string& scope, bool takes_input,
                                           ConfigContext& context);
 
+// The section model.head, as a function of the imported tensor that it reads.
+// That tensor has the shape `features`, and the model's file shows its channels to be at
+// `channel_axis`. Writes what it infers into `head`.
+absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
+                                    const Shape& features, ChannelAxis channel_axis,
+                                    ConfigContext& context);
+
 // The field that feeds each input: the one of its name, or the only one that is left.
 absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
     const std::vector<std::string>& inputs, const ConfigNode& node, ConfigContext& context);

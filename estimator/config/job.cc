@@ -62,7 +62,6 @@ void AssignDatasets(const JobData& data, Job& job) {
 void AddPreprocessing(const JobData& data, ConfigContext& context) {
   context.preprocessing = std::make_shared<const Preprocessing>(*data.preprocessing);
   context.class_counts = data.class_counts;
-  context.checks_fit = !data.preprocessing_is_stored;
   context.info = WithPreprocessing(context.info, *data.preprocessing);
   const Builder unused(context.typed.catalogue().ops);
   context.fields = Preprocessed(Features(unused, context.fields), *data.preprocessing).fields();
@@ -118,8 +117,7 @@ absl::Status CheckJob(const ConfigNode& config, const Job& job) {
     if (mode == Mode::kTrain) {
       // Only the whole program shows that a pattern matches nothing.
       const ConfigNode& freeze = config["model"]["freeze"];
-      if (!freeze.is_null())
-        SCULL_RETURN_IF_ERROR(WithContext(builder.Build().status(), freeze.Where()));
+      if (!freeze.is_null()) SCULL_RETURN_IF_ERROR(freeze.Blame(builder.Build()).status());
       continue;
     }
     const ConfigNode& eval = config["data"]["eval"];
@@ -169,7 +167,7 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   context.imported = imported;
   context.writes_template = options.writes_template;
   if (data.preprocessing) AddPreprocessing(data, context);
-  if (is_continued) context.checks_fit = false;
+  if (is_continued || (data.preprocessing && options.preprocessing)) context.checks_fit = false;
   SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));
   SCULL_ASSIGN_OR_RETURN(job.model, ReadModelFunction(config, context));
   SCULL_RETURN_IF_ERROR(CheckJob(config, job));
@@ -204,12 +202,9 @@ absl::StatusOr<Job> Described(ResolvedJob resolved, const ConfigNode& given,
 }
 
 absl::StatusOr<Job> NewJob(const ConfigNode& config, const JobOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(ResolvedJob resolved, Resolve(config, options, /*is_continued=*/false));
-  if (!options.writes_template) return Described(std::move(resolved), config, nullptr);
-  const std::string editable =
-      ToTemplate(resolved.config, resolved.preprocessing ? &*resolved.preprocessing : nullptr);
-  SCULL_ASSIGN_OR_RETURN(Job job, Described(std::move(resolved), config, nullptr));
-  job.resolved = editable;
+  SCULL_ASSIGN_OR_RETURN(const auto resolved, Resolve(config, options, /*is_continued=*/false));
+  SCULL_ASSIGN_OR_RETURN(Job job, Described(resolved, config, nullptr));
+  if (options.writes_template) job.resolved = ToTemplate(resolved.config, resolved.preprocessing);
   return job;
 }
 

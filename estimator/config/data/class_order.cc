@@ -21,9 +21,9 @@ constexpr char kSorted[] = "sorted";
 absl::StatusOr<std::optional<int64_t>> ScoreCountOf(const std::string& tensor,
                                                     const ColumnContext& job,
                                                     const FittedData& fitted) {
-  const absl::StatusOr<Encoder> encoder = Encoder::Create(fitted.preprocessing);
-  SCULL_RETURN_IF_ERROR(WithContext(encoder.status(), job.config["data"].Where()));
-  SCULL_ASSIGN_OR_RETURN(const auto rows, encoder->Encode(fitted.train, DataUse::kPrediction));
+  SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
+                         job.config["data"].Blame(Encoder::Create(fitted.preprocessing)));
+  SCULL_ASSIGN_OR_RETURN(const auto rows, encoder.Encode(fitted.train, DataUse::kPrediction));
   const Features raw(Builder(job.options.catalogue.ops), rows->fields());
   // Only the stem's layers are read here, and none of them depends on the length of the run.
   ConfigContext context{TypedReader(job.options.catalogue, /*run_steps=*/1), job.options.metrics,

@@ -134,22 +134,20 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
   const std::vector<std::string> labels = data["label"].Texts();
   const RawDataOptions reading{ReadCsvOptions(data["csv"]),
                                labels.empty() ? kFolderColumn : labels[0], options.files};
-  const absl::StatusOr<RawData> rows = RawData::Open(data["train"].Texts(), reading);
-  SCULL_RETURN_IF_ERROR(WithContext(rows.status(), data["train"].Where()));
-  if (labels.empty() && ColumnNamed(*rows, kFolderColumn).ok())
+  SCULL_ASSIGN_OR_RETURN(const RawData rows,
+                         data["train"].Blame(RawData::Open(data["train"].Texts(), reading)));
+  if (labels.empty() && ColumnNamed(rows, kFolderColumn).ok())
     config.Child("data").Child("label").Set(kFolderColumn);
-  ColumnContext columns{config, *rows, imported, options};
+  ColumnContext columns{config, rows, imported, options};
   SCULL_ASSIGN_OR_RETURN(const FittedData fitted,
-                         options.preprocessing
-                             ? SplitWithStored(*rows, data, *options.preprocessing)
-                             : FitColumns(columns));
+                         options.preprocessing ? SplitWithStored(rows, data, *options.preprocessing)
+                                               : FitColumns(columns));
 
   JobData result{.preprocessing = fitted.preprocessing,
                  .class_counts = fitted.class_counts,
+                 .columns = rows.columns(),
                  .notes = fitted.notes,
-                 .warnings = fitted.warnings,
-                 .preprocessing_is_stored = options.preprocessing.has_value()};
-  result.columns = rows->columns();
+                 .warnings = fitted.warnings};
   ReportColumns(fitted, config.Child("data"), result.notes);
   const auto threads = static_cast<int>(*config["run"]["threads"].AsInt());
   SCULL_ASSIGN_OR_RETURN(const Encoder encoder,

@@ -26,8 +26,6 @@ struct JobData {
   std::map<std::string, Ints> class_counts;
   std::vector<std::string> columns;  // All that data.train has, used or not.
   std::vector<std::string> notes, warnings;
-  // It is JobOptions::preprocessing, and nothing was fitted.
-  bool preprocessing_is_stored = false;
 };
 
 // Writes what it infers into the config. `imported` is that of model.import, or null.

@@ -17,6 +17,7 @@ constexpr char kNormalizations[] =
 
 absl::Status ReadNormalization(const ConfigNode& image, ImageOptions& options) {
   const ConfigNode& named = image["normalize"];
+  SCULL_RETURN_IF_ERROR(named.CheckOneOf({"imagenet", "centered", "unit", "none", "caffe"}));
   if (named.text == "imagenet") {
     options.mean = {0.485, 0.456, 0.406};
     options.deviation = {0.229, 0.224, 0.225};
@@ -27,8 +28,6 @@ absl::Status ReadNormalization(const ConfigNode& image, ImageOptions& options) {
     options.mean = options.deviation = {0.5};
   } else if (named.text == "none") {
     options.deviation = {1.0 / 255};
-  } else if (!named.is_null() && named.text != "unit") {
-    return named.Expected("imagenet, centered, unit, none or caffe");
   }
   for (const auto& [key, values] :
        {std::pair{"mean", &options.mean}, std::pair{"std", &options.deviation}}) {
@@ -172,18 +171,15 @@ absl::StatusOr<ImageOptions> ReadImageOptions(const ConfigNode& image) {
     options.width = *sizes.back().AsInt();
   }
   for (const ConfigNode& kind : image["augment"].children) {
-    if (kind.text != "crop" && kind.text != "flip") return kind.Expected("crop or flip");
+    SCULL_RETURN_IF_ERROR(kind.CheckOneOf({"crop", "flip"}));
     if (kind.text == "crop") options.random_crop = true;
     if (kind.text == "flip") options.random_flip = true;
   }
   SCULL_RETURN_IF_ERROR(ReadNormalization(image, options));
-  const ConfigNode& layout = image["layout"];
-  if (!layout.is_null() && layout.text != "channels_first" && layout.text != "channels_last")
-    return layout.Expected("channels_first or channels_last");
-  options.channels_last = layout.text == "channels_last";
+  SCULL_RETURN_IF_ERROR(image["layout"].CheckOneOf({"channels_first", "channels_last"}));
+  options.channels_last = image["layout"].text == "channels_last";
   const ConfigNode& order = image["order"];
-  if (!order.is_null() && order.text != "rgb" && order.text != "bgr")
-    return order.Expected("rgb or bgr");
+  SCULL_RETURN_IF_ERROR(order.CheckOneOf({"rgb", "bgr"}));
   options.bgr = order.is_null() ? image["normalize"].text == "caffe" : order.text == "bgr";
   return options;
 }

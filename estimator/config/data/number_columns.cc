@@ -138,7 +138,7 @@ void NoteOtherOrder(ColumnContext& context, const std::vector<Column>& features)
 absl::Status OrderFeatures(const ColumnContext& context, std::vector<Column>& features) {
   const ConfigNode& order = context.config["data"]["column_order"];
   if (order.is_null() || order.text == "name") return {};
-  if (order.text != "file" && order.text != "listed") return order.Expected("name, file or listed");
+  SCULL_RETURN_IF_ERROR(order.CheckOneOf({"name", "file", "listed"}));
   std::vector<std::string> names;
   if (order.text == "listed") names = ListedColumns(context);
   std::ranges::copy(context.rows.columns(), std::back_inserter(names));
@@ -171,8 +171,7 @@ absl::Status SettleNumbers(ColumnContext& context, Preprocessing& preprocessing)
   if (context.config["data"]["standardize"].is_null()) InferStandardizing(context, preprocessing);
   const ConfigNode standardize = context.config["data"]["standardize"];
   const std::string what = standardize.is_null() ? "all" : standardize.text;
-  if (what != "all" && what != "features" && what != "labels" && what != "none")
-    return standardize.Expected("all, features, labels or none");
+  SCULL_RETURN_IF_ERROR(standardize.CheckOneOf({"all", "features", "labels", "none"}));
   const bool keeps_features = what == "labels" || what == "none";
   const bool feeds_model = keeps_features && FeedsPretrainedModel(context, features);
 

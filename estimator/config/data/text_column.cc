@@ -33,8 +33,7 @@ absl::Status ReadWordPieces(ConfigNode& text, ColumnContext& context, ColumnOpti
   column.lowercase = text["lowercase"].AsBool().value_or(BertTokenizer::IsLowercase(vocabulary));
   column.special_tokens =
       text["special_tokens"].AsString().value_or(BertTokenizer::SpecialTokensOf(vocabulary));
-  if (column.special_tokens != "bert" && column.special_tokens != "mpnet")
-    return text["special_tokens"].Expected("bert or mpnet");
+  SCULL_RETURN_IF_ERROR(text["special_tokens"].CheckOneOf({"bert", "mpnet"}));
   if (context.imported != nullptr) {
     const bool limits_memory = context.config["run"]["memory_limit_mb"].AsInt().value_or(0) > 0;
     FitToModel(*context.imported, limits_memory, column);

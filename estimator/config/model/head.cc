@@ -1,26 +1,20 @@
-#include "scull/estimator/config/model/head.h"
-
-#include <numeric>
+// ReadHead reads the section model.head, which puts new layers on a tensor of an imported model:
+// pooling, then the listed layers, dropout, and a linear layer for the classes. Each is optional.
+#include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "scull/estimator/config/context.h"
 #include "scull/operators/operators.h"
 
 namespace scull {
 namespace {
-
-const std::vector<std::string>& PoolNames() {
-  static const std::vector<std::string> names = {"none",  "mean",        "max",
-                                                 "first", "masked_mean", "flatten"};
-  return names;
-}
 
 // Lays `x` out as Pooled and the last layer expect: a sequence with its features last, and an image
 // with its channels first.
 Var InStandardLayout(const Var& x, const std::string& layout) {
   if (x.rank() == 3 && layout == "channels_first") return Transpose(x, {0, 2, 1});
   if (x.rank() <= 3 || layout != "channels_last") return x;
-  Ints order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Ints order = AxisRange(0, x.rank());
   std::rotate(order.begin() + 1, order.end() - 1, order.end());
   return Transpose(x, order);
 }
@@ -39,8 +33,7 @@ Var Pooled(const Var& x, const std::string& pool, const Var& mask) {
     const Var counts = Unsqueeze(Cast(NotEqual(mask, 0), x.dtype()), -1);
     return ReduceSum(x * counts, {1}) / Maximum(ReduceSum(counts, {1}), 1);
   }
-  Ints axes(x.rank() - 2);
-  std::iota(axes.begin(), axes.end(), x.rank() == 3 ? 1 : 2);
+  const Ints axes = x.rank() == 3 ? Ints{1} : AxisRange(2, x.rank());
   return pool == "max" ? ReduceMax(x, axes) : ReduceMean(x, axes);
 }
 
@@ -109,8 +102,9 @@ absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
   SCULL_ASSIGN_OR_RETURN(const std::string mask, ReadMask(head["mask"], context));
   if (head["pool"].is_null()) InferPool(head, features, !mask.empty(), context);
   const std::string pool = head["pool"].is_null() ? "none" : head["pool"].text;
-  if (std::ranges::count(PoolNames(), pool) == 0)
-    return head["pool"].Expected(Text("one of ", absl::StrJoin(PoolNames(), ", ")));
+  constexpr const char* kPools[] = {"none", "mean", "max", "first", "masked_mean", "flatten"};
+  if (std::ranges::count(kPools, pool) == 0)
+    return head["pool"].Expected(Text("one of ", absl::StrJoin(kPools, ", ")));
   if (pool == "masked_mean" && mask.empty())
     return head["pool"].Error("needs model.head.mask, the field that is 0 at padding");
   SCULL_ASSIGN_OR_RETURN(const int64_t classes, ReadClasses(head.Child("classes"), context));
@@ -125,8 +119,7 @@ absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
   if (needs_layout && head["layout"].is_null())
     SCULL_RETURN_IF_ERROR(InferLayout(head.Child("layout"), features, channel_axis));
   const std::string layout = head["layout"].is_null() ? "standard" : head["layout"].text;
-  if (layout != "standard" && layout != "channels_first" && layout != "channels_last")
-    return head["layout"].Expected("channels_first, channels_last or standard");
+  SCULL_RETURN_IF_ERROR(head["layout"].CheckOneOf({"channels_first", "channels_last", "standard"}));
   const double dropout = head["dropout"].AsDouble().value_or(0);
   return [=, where = head.Where()](const Features& in, Mode mode, const Var& input) {
     Builder builder = in.builder();

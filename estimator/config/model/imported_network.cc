@@ -2,7 +2,6 @@
 // are its stem, and may cut it at a tensor and put a new head there.
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/empty_cells.h"
-#include "scull/estimator/config/model/head.h"
 #include "scull/estimator/config/model/layer_block.h"
 #include "scull/operators/nn/activations.h"
 #include "scull/operators/tensor/layer_inputs.h"

@@ -30,9 +30,8 @@ absl::Status Substitute(ConfigNode& node, const Arguments& arguments, int64_t& b
     for (const ConfigNode& child : next->children) pending.push_back(&child);
   }
   if (budget < 0) return node.Error("the block's arguments are too large");
-  const std::string key = node.key;
-  node = *found->second;  // With its place, since a bad value is the fault of whoever gave it.
-  node.key = key;
+  // It takes the value's place too, since a bad value is the fault of whoever gave it.
+  node.Replace(*found->second);
   return {};
 }
 
@@ -73,8 +72,8 @@ absl::StatusOr<LayerBlock> InstantiateBlock(const ConfigNode& definition, const 
   std::vector<std::string> keys = NamesOf(arguments);
   keys.insert(keys.end(), LayerKeys().begin(), LayerKeys().end());
   keys.emplace_back("type");
+  SCULL_RETURN_IF_ERROR(use.CheckKeys(keys));
   for (const ConfigNode& value : use.children) {
-    if (std::ranges::count(keys, value.key) == 0) return value.UnknownKey(keys);
     if (arguments.contains(value.key) && !value.is_null()) arguments[value.key] = &value;
   }
   for (const auto& [name, value] : arguments) {

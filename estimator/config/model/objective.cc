@@ -18,15 +18,6 @@ std::span<ConfigNode> ItemsOf(ConfigNode& node) {
   return node.is_list() ? std::span(node.children) : std::span(&node, 1);
 }
 
-template <typename... Options>
-std::vector<std::string> KeysOf(Options... options) {
-  std::vector<std::string> keys;
-  for (const std::vector<OptionField>& fields : {options.Fields()...}) {
-    for (const OptionField& field : fields) keys.emplace_back(field.name);
-  }
-  return keys;
-}
-
 absl::Status ReadBinding(ConfigNode& node, const ConfigContext& context, Binding& binding) {
   binding.name = node["type"].text;
   SCULL_RETURN_IF_ERROR(context.typed.SetGivenOptions(binding.Fields(), node));
@@ -79,8 +70,10 @@ absl::StatusOr<ConfiguredLoss> ReadLoss(ConfigNode& node, ConfigContext& context
   SCULL_RETURN_IF_ERROR(BalanceClasses(node, target, context));
   ConfiguredLoss loss;
   loss.where = node.Where();
-  SCULL_ASSIGN_OR_RETURN(loss.call, context.typed.Read(context.typed.catalogue().losses, node,
-                                                       KeysOf(Binding(), LossSettings())));
+  std::vector<std::string> own_keys = NamesOf(loss.Binding::Fields());
+  for (const OptionField& field : loss.LossSettings::Fields()) own_keys.emplace_back(field.name);
+  SCULL_ASSIGN_OR_RETURN(loss.call,
+                         context.typed.Read(context.typed.catalogue().losses, node, own_keys));
   SCULL_RETURN_IF_ERROR(ReadBinding(node, context, loss));
   SCULL_RETURN_IF_ERROR(context.typed.SetGivenOptions(loss.LossSettings::Fields(), node));
   loss.type = node["type"].text;
@@ -224,7 +217,7 @@ absl::StatusOr<Objective> ReadObjective(ConfigNode& config, const Network& netwo
       InheritOptions(node, items[loss - read.begin()], context);
     metric.where = node.Where();
     SCULL_ASSIGN_OR_RETURN(metric.call,
-                           context.typed.Read(context.metrics, node, KeysOf(Binding())));
+                           context.typed.Read(context.metrics, node, NamesOf(metric.Fields())));
     SCULL_RETURN_IF_ERROR(ReadBinding(node, context, metric));
     SCULL_RETURN_IF_ERROR(ClaimName(metric.name, node, names));
   }

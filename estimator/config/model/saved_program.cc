@@ -18,12 +18,6 @@ absl::StatusOr<ProgramPair> LoadPair(const ConfigNode& node, const ConfigContext
   return pair;
 }
 
-absl::Status CheckPairKeys(const ConfigNode& node) {
-  SCULL_RETURN_IF_ERROR(node.CheckKeys({"startup", "main"}));
-  if (node.children.size() == 1) return node.Error("needs both 'startup' and 'main'");
-  return {};
-}
-
 // The last value of the forward pass that is computed from the inputs without the label.
 std::string LastPrediction(const Program& program, const std::string& label) {
   std::set<std::string> from_inputs, from_label = {label};
@@ -99,10 +93,10 @@ absl::StatusOr<std::map<std::string, std::string>> MatchInputs(
 
 absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& context) {
   const ConfigNode source = model["program"];
-  SCULL_RETURN_IF_ERROR(CheckPairKeys(source));
-  const absl::StatusOr<ProgramPair> pair = LoadPair(source, context);
-  SCULL_RETURN_IF_ERROR(WithContext(pair.status(), source.Where()));
-  const Program& main = pair->main;
+  SCULL_RETURN_IF_ERROR(source.CheckKeys({"startup", "main"}));
+  if (source.children.size() == 1) return source.Error("needs both 'startup' and 'main'");
+  SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, source.Blame(LoadPair(source, context)));
+  const Program& main = programs.main;
   SCULL_ASSIGN_OR_RETURN(const auto field_of_input,
                          MatchInputs(NamesOf(main.VarsOfKind(VarKind::kInput)), source, context));
 
@@ -131,8 +125,8 @@ absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& conte
   }
   for (const auto& [input, field] : field_of_input)
     network.declared_shapes[field] = main.FindVar(input)->type.shape;
-  network.build = [=, programs = *pair, where = source.Where()](
-                      const Features& in, Mode, const std::set<std::string>& names) {
+  network.build = [=, where = source.Where()](const Features& in, Mode,
+                                              const std::set<std::string>& names) {
     Builder builder = in.builder();
     const auto at = builder.At(where);
     std::map<std::string, Var> inputs;

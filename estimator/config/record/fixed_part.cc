@@ -12,10 +12,7 @@ namespace {
 constexpr char kAnyFile[] = "a file";
 
 ConfigNode WithoutChangeableKeys(ConfigNode config) {
-  for (const std::string& path : ChangeableKeys(config)) {
-    ConfigNode& node = MakeNodeAt(config, path);
-    node = {.key = node.key};
-  }
+  for (const std::string& path : ChangeableKeys(config)) MakeNodeAt(config, path).Replace({});
   return config;
 }
 

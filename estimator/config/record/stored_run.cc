@@ -44,10 +44,7 @@ bool LeavesOut(const ConfigNode& config, std::string_view path) {
 
 // Copies the node at `path` from one config into another.
 void Take(const ConfigNode& from, std::string_view path, ConfigNode& into) {
-  ConfigNode& node = MakeNodeAt(into, path);
-  const std::string key = node.key;
-  node = NodeAt(from, path);
-  node.key = key;
+  MakeNodeAt(into, path).Replace(NodeAt(from, path));
 }
 
 }  // namespace

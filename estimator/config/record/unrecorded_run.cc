@@ -93,7 +93,7 @@ absl::Status SpellOutImport(const ImportedModel& model, const std::string& check
 
 // The release wrote the run's length into each schedule that left it out. It must follow the run.
 void ReleaseScheduleLengths(ConfigNode& node, const Settings& explicit_settings) {
-  if (node.key == "total_steps" && !explicit_settings.contains(node.path)) node = {.key = node.key};
+  if (node.key == "total_steps" && !explicit_settings.contains(node.path)) node.Replace({});
   for (ConfigNode& child : node.children) ReleaseScheduleLengths(child, explicit_settings);
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
 namespace scull {
@@ -55,6 +56,11 @@ void ConfigNode::Set(std::string value) {
   kind = Kind::kScalar;
   text = std::move(value);
   children.clear();
+}
+
+void ConfigNode::Replace(ConfigNode value) {
+  value.key = key;
+  *this = std::move(value);
 }
 
 void ConfigNode::WrapInList() {
@@ -108,16 +114,19 @@ absl::Status ConfigNode::Expected(std::string_view what) const {
   return Error("expected ", what, ", found ", found);
 }
 
-absl::Status ConfigNode::UnknownKey(const std::vector<std::string>& valid) const {
-  const bool glued = key.find_first_of(":=") != std::string::npos;
-  return Error(
-      "unknown key ", Quoted(key),
-      glued ? "; a colon and a space follow a key" : DidYouMean(absl::AsciiStrToLower(key), valid));
+absl::Status ConfigNode::CheckOneOf(const std::vector<std::string>& choices) const {
+  if (is_null() || std::ranges::count(choices, text) > 0) return {};
+  const std::string others = absl::StrJoin(choices.begin(), choices.end() - 1, ", ");
+  return Expected(Text(others, " or ", choices.back()));
 }
 
 absl::Status ConfigNode::CheckKeys(const std::vector<std::string>& valid) const {
   for (const ConfigNode& child : children) {
-    if (std::ranges::count(valid, child.key) == 0) return child.UnknownKey(valid);
+    if (std::ranges::count(valid, child.key) > 0) continue;
+    const bool glued = child.key.find_first_of(":=") != std::string::npos;
+    return child.Error("unknown key ", Quoted(child.key),
+                       glued ? "; a colon and a space follow a key"
+                             : DidYouMean(absl::AsciiStrToLower(child.key), valid));
   }
   return {};
 }

@@ -28,6 +28,8 @@ struct ConfigNode {
   ConfigNode& Append();
   // Makes this a scalar.
   void Set(std::string value);
+  // Takes on all of `value` but its key, and so stays the same entry of its map.
+  void Replace(ConfigNode value);
   // Makes a scalar the only item of a list.
   void WrapInList();
 
@@ -58,8 +60,8 @@ struct ConfigNode {
   }
   // "Where(): expected `what`, found ...".
   absl::Status Expected(std::string_view what) const;
-  // Refuses this node's key, which is not among `valid`.
-  absl::Status UnknownKey(const std::vector<std::string>& valid) const;
+  // Refuses a value that is given, and is none of two or more `choices`.
+  absl::Status CheckOneOf(const std::vector<std::string>& choices) const;
   // Refuses the first child whose key is not among `valid`.
   absl::Status CheckKeys(const std::vector<std::string>& valid) const;
 
@@ -83,8 +85,5 @@ ConfigNode& MakeNodeAt(ConfigNode& root, std::string_view path);
 
 // Sets the path of everything below `node` from its own.
 void AssignPaths(ConfigNode& node);
-
-// Applies "key.path=value", whose value is YAML. An item of a list is picked by its index or name.
-absl::Status ApplyOverride(const std::string& assignment, ConfigNode& root);
 
 }  // namespace scull

@@ -51,7 +51,7 @@ void SpellImage(const ImageOptions& options, ConfigNode& image) {
   image.Child("augment").kind = ConfigNode::Kind::kList;
 }
 
-void SpellDefaults(ConfigNode& config, const Preprocessing* preprocessing) {
+void SpellDefaults(ConfigNode& config, const std::optional<Preprocessing>& preprocessing) {
   for (const RunSetting& setting : DefaultSettings()) {
     const ConfigNode& node = NodeAt(config, setting.key);
     const bool has_section =
@@ -63,7 +63,7 @@ void SpellDefaults(ConfigNode& config, const Preprocessing* preprocessing) {
     if (!text.empty() && (is_missing || (node.is_default && node.is_path)))
       MakeNodeAt(config, setting.key).Set(text);
   }
-  if (preprocessing == nullptr) return;
+  if (!preprocessing) return;
   ConfigNode& data = config.Child("data");
   SetIfNull(data.Child("stratify"), "true");
   for (const Column& column : preprocessing->features) {
@@ -75,7 +75,7 @@ void SpellDefaults(ConfigNode& config, const Preprocessing* preprocessing) {
 
 }  // namespace
 
-std::string ToTemplate(ConfigNode config, const Preprocessing* preprocessing) {
+std::string ToTemplate(ConfigNode config, const std::optional<Preprocessing>& preprocessing) {
   SpellDefaults(config, preprocessing);
   const std::vector<std::string> order = {"data",    "model", "loss",  "optimizer",
                                           "metrics", "run",   "export"};

@@ -2,6 +2,7 @@
 // out and comments on its keys.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "scull/estimator/config/syntax/node.h"
@@ -9,7 +10,7 @@
 
 namespace scull {
 
-// `preprocessing` is null for a job on tensors.
-std::string ToTemplate(ConfigNode config, const Preprocessing* preprocessing);
+// `preprocessing` has no value for a job on tensors.
+std::string ToTemplate(ConfigNode config, const std::optional<Preprocessing>& preprocessing);
 
 }  // namespace scull

@@ -35,10 +35,9 @@ class TypedReader {
       absl::AsciiStrToLower(&type);
       node.Child("type").Set(type);
     }
-    const auto instance = table.Instantiate(type);
-    SCULL_RETURN_IF_ERROR(WithContext(instance.status(), node["type"].Where()));
-    SCULL_RETURN_IF_ERROR(SetOptions(instance->fields, node, own_keys));
-    return instance->call;
+    SCULL_ASSIGN_OR_RETURN(const auto instance, node["type"].Blame(table.Instantiate(type)));
+    SCULL_RETURN_IF_ERROR(SetOptions(instance.fields, node, own_keys));
+    return instance.call;
   }
 
   // Sets `fields` from the map `node`, which may have only `other_keys` besides.
