@@ -47,9 +47,7 @@ Var Features::operator[](const Name& name) const {
   return source.value = builder().Input(name.text, field->dtype, shape, name.caller);
 }
 
-bool Features::contains(const std::string& name) const {
-  return std::ranges::find(fields_, name, &Field::name) != fields_.end();
-}
+bool Features::contains(const std::string& name) const { return sources_.contains(name); }
 
 absl::StatusOr<std::vector<Field>> FieldsOf(const TensorMap& batch) {
   std::vector<Field> fields;

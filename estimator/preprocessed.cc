@@ -192,8 +192,7 @@ ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing) 
 absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const ModelInfo& info) {
   const auto stored = info.metadata.find(kPreprocessingKey);
   if (stored == info.metadata.end()) return std::nullopt;
-  SCULL_ASSIGN_OR_RETURN(Preprocessing preprocessing, ParsePreprocessing(stored->second));
-  return preprocessing;
+  return ParsePreprocessing(stored->second);
 }
 
 }  // namespace scull

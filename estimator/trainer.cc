@@ -48,7 +48,7 @@ struct Trainer::Impl {
     const BuiltModel& train = Built(Mode::kTrain);
     auto fetched = batch_parts == 1 && team.size() == 1
                        ? RunOnBatch(executor, train.main, batch, fetches, scope)
-                       : RunInParts(executor, train, batch, {batch_parts, team}, fetches, scope);
+                       : RunInParts(executor, train, batch, batch_parts, team, fetches, scope);
     if (!fetched.ok())
       return WithContext(WithNonFiniteInput(fetched.status(), train.main, batch),
                          Text("step ", step + 1));

@@ -1,13 +1,22 @@
-// Every function of the C API uses these at its edge, to check its arguments and to turn a status
-// or an exception into a ScullStatus and a message.
+// Every function of the C API uses these at its edge, to check its arguments, to carry tensors in
+// and out, and to turn a status or an exception into a ScullStatus and a message.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "scull/estimator/c/scull.h"
 #include "scull/executor/executor.h"
+#include "scull/framework/types/type.h"
+
+// The views point into the members before them.
+struct ScullTensors {
+  scull::TensorMap values;
+  std::map<std::string, scull::Ints> shapes;  // Of tensors with no data.
+  std::vector<ScullTensor> views;
+};
 
 namespace scull {
 
@@ -55,5 +64,12 @@ absl::Status ReadOptions(const void* given, size_t first_size, void* known, size
 
 // Refuses at once what an Executor would refuse at its first run.
 absl::StatusOr<ExecutorOptions> ToExecutorOptions(const char* device, int64_t threads);
+
+// Checks the caller's tensors, and borrows their memory. `argument` names them in errors.
+absl::StatusOr<TensorMap> BorrowTensors(const ScullTensor* tensors, size_t count,
+                                        const char* argument);
+
+Made<ScullTensors> ListValues(absl::StatusOr<TensorMap> values);
+std::unique_ptr<ScullTensors> ListTypes(const std::map<std::string, Type>& types);
 
 }  // namespace scull

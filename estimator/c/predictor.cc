@@ -2,7 +2,6 @@
 #include "scull/estimator/predictor.h"
 
 #include "scull/estimator/c/boundary.h"
-#include "scull/estimator/c/tensors.h"
 #include "scull/io/formats/imported_model.h"
 
 struct ScullPredictor {

@@ -1,7 +1,9 @@
-#include "scull/estimator/c/tensors.h"
-
+// This file carries tensors into and out of the C API. The caller's are checked and borrowed, and
+// Scull's own are handed out as a ScullTensors.
 #include <algorithm>
 #include <cstring>
+
+#include "scull/estimator/c/boundary.h"
 
 namespace scull {
 namespace {
@@ -56,7 +58,7 @@ absl::StatusOr<TensorMap> BorrowTensors(const ScullTensor* tensors, size_t count
   return borrowed;
 }
 
-absl::StatusOr<std::unique_ptr<ScullTensors>> ListValues(absl::StatusOr<TensorMap> values) {
+Made<ScullTensors> ListValues(absl::StatusOr<TensorMap> values) {
   auto list = std::make_unique<ScullTensors>();
   SCULL_ASSIGN_OR_RETURN(list->values, std::move(values));
   for (auto& [name, tensor] : list->values) {

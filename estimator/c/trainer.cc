@@ -3,7 +3,6 @@
 #include "scull/estimator/trainer.h"
 
 #include "scull/estimator/c/boundary.h"
-#include "scull/estimator/c/tensors.h"
 #include "scull/io/program_file.h"
 
 struct ScullTrainer {

@@ -1,6 +1,5 @@
 #include "scull/estimator/identity/program_description.h"
 
-#include "scull/framework/ir/graph.h"
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/bytes/running_checksum.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "scull/estimator/identity/program_description.h"
@@ -263,13 +262,11 @@ std::map<std::string, std::string> RecordIn(const CheckpointState& stored) {
 bool HasIdentity(const CheckpointState& stored) { return stored.contains(kSettingsKey); }
 
 std::vector<std::string> ChangedSettings(const Settings& before, const Settings& now) {
-  std::set<std::string> names;
-  for (const Settings* settings : {&before, &now}) {
-    for (const auto& [name, value] : *settings) names.insert(name);
-  }
+  Settings all = before;
+  all.insert(now.begin(), now.end());
   // Those with a value on both sides come first: the others mostly follow from them.
   std::vector<std::string> edited, added_or_removed;
-  for (const std::string& name : names) {
+  for (const std::string& name : NamesOf(all)) {
     const std::string old_value = ValueOf(before, name), value = ValueOf(now, name);
     if (old_value == value) continue;
     const auto shown = [](const std::string& text) { return text.empty() ? "not set" : text; };

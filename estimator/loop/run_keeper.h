@@ -60,8 +60,8 @@ class RunKeeper {
   const RunConfig& config_;
   const WarningList& warnings_;
   std::optional<RunIdentity> identity_;
-  std::vector<std::string>
-      changes_;  // How the run differs from its checkpoint, where that is allowed.
+  // How the run differs from its checkpoint, where that is allowed.
+  std::vector<std::string> changes_;
   // No value before Lock, and null where the file system has no locks.
   std::optional<std::unique_ptr<FileLock>> lock_;
   bool needs_old_config_ = false;  // The newest checkpoint has no identity.

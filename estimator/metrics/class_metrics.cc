@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "scull/estimator/model_spec.h"
 
@@ -36,8 +35,7 @@ Judged Judge(const Var& scores, const Var& labels, int64_t axis, int64_t ignore_
   const Dim classes = scores.dim(axis);
   CheckOption(builder, classes != 1, "the number of classes", classes, "2 or more");
   if (!builder.status().ok()) return {scores, scores, scores, classes};
-  Ints order(scores.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Ints order = AxisRange(0, scores.rank());
   const auto at = order.begin() + (axis < 0 ? axis + scores.rank() : axis);
   std::rotate(at, at + 1, order.end());
   const Var last = Transpose(scores, order);

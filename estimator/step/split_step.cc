@@ -39,10 +39,10 @@ void FeedRowOffset(const Program& train, int64_t first_row, TensorMap& feeds) {
 }
 
 absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const BuiltModel& train,
-                                               const TensorMap& batch, const BatchSplit& split,
+                                               const TensorMap& batch, int64_t parts,
+                                               const Team& team,
                                                const std::vector<std::string>& fetches,
                                                Scope& scope) {
-  const auto& [parts, team] = split;
   const absl::StatusOr<TensorMap> converted = ToFeeds(train.main, batch);
   const TensorMap feeds = converted.value_or(TensorMap());
   const int64_t rows =

@@ -12,15 +12,13 @@
 
 namespace scull {
 
-struct BatchSplit {
-  int64_t parts = 1;  // Of this rank's rows.
-  const Team& team;
-};
-
+// `parts` divides this rank's own rows.
+//
 // The first fetch is the loss, which comes back for the whole batch; the others are of its last
 // part. If a part is refused, the scope is as it was before the first.
 absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const BuiltModel& train,
-                                               const TensorMap& batch, const BatchSplit& split,
+                                               const TensorMap& batch, int64_t parts,
+                                               const Team& team,
                                                const std::vector<std::string>& fetches,
                                                Scope& scope);
 
