@@ -27,13 +27,9 @@ bool is_quiet = false;
 constexpr char kUsagePayload[] = "scull/usage";
 
 // Flags are typed with hyphens, and defined with underscores.
-std::string DefinedName(std::string flag) {
+gflags::CommandLineFlagInfo InfoOf(std::string flag) {
   std::ranges::replace(flag, '-', '_');
-  return flag;
-}
-
-gflags::CommandLineFlagInfo InfoOf(const std::string& flag) {
-  return gflags::GetCommandLineFlagInfoOrDie(DefinedName(flag).c_str());
+  return gflags::GetCommandLineFlagInfoOrDie(flag.c_str());
 }
 
 absl::Status SetFlag(const std::string& flag, std::string value) {

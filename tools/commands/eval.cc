@@ -3,18 +3,13 @@
 
 #include "scull/estimator/estimator.h"
 #include "scull/tools/support/loading.h"
+#include "scull/tools/support/progress.h"
 #include "scull/tools/support/report.h"
 
 DEFINE_string(model, "", "An exported model, whose weights replace the checkpoint's.");
 
 namespace scull {
 namespace {
-
-class WarningLog : public Hook {
- public:
-  void OnNote(const std::string& message) override { Log(message); }
-  void OnWarning(const std::string& message) override { Log(Text("warning: ", message)); }
-};
 
 // A row for each label, with the count of each prediction.
 Report::Table ConfusionTable(const Tensor& counts, const std::vector<std::string>& class_names) {
@@ -47,7 +42,8 @@ absl::Status Eval(const Arguments& arguments) {
     SCULL_ASSIGN_OR_RETURN(const std::string note, CheckRowsWereHeldOut(job));
     if (!note.empty()) Log(note);
   }
-  job.run.hooks = {std::make_shared<WarningLog>()};
+  // An evaluation makes no steps, so the display shows only its notes and warnings.
+  job.run.hooks = {std::make_shared<ProgressDisplay>(/*log_steps=*/0)};
   const Estimator estimator(job.model, job.run);
   Report report;
   std::vector<NamedDataset> sets = job.run.eval_sets;

@@ -1,5 +1,4 @@
 // `scull predict` runs a model over the rows of a table, images or tensor files, and writes CSV.
-#include "scull/estimator/config/job.h"
 #include "scull/io/in_memory_dataset.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/prediction_table.h"

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "scull/estimator/run_config.h"
+#include "scull/estimator/loop/model_layout.h"
 #include "scull/io/data/raw_data.h"
 #include "scull/tools/commands/command.h"
 

@@ -14,16 +14,11 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Row = std::vector<Report::Value>;
 
+std::string TextOf(const auto& value) { return absl::StrCat(value); }
+std::string TextOf(const std::vector<double>& values) { return absl::StrJoin(values, " "); }
+
 std::string Spell(const Report::Value& value) {
-  return std::visit(
-      []<typename T>(const T& held) {
-        if constexpr (std::is_same_v<T, std::vector<double>>) {
-          return absl::StrJoin(held, " ");
-        } else {
-          return absl::StrCat(held);
-        }
-      },
-      value);
+  return std::visit([](const auto& held) { return TextOf(held); }, value);
 }
 
 std::string Aligned(const std::vector<Row>& rows) {
