@@ -135,9 +135,8 @@ absl::StatusOr<LayerChain> ReadLayerChain(ConfigNode& list, const ConfigNode& bl
                                           const std::string& scope, bool takes_input,
                                           ConfigContext& context);
 
-// The section model.head, as a function of the imported tensor that it reads.
-// That tensor has the shape `features`, and the model's file shows its channels to be at
-// `channel_axis`. Writes what it infers into `head`.
+// The section model.head, as a function of an imported tensor of the shape `features`, whose
+// channels the model's file shows to be at `channel_axis`. Writes what it infers into `head`.
 absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
                                     const Shape& features, ChannelAxis channel_axis,
                                     ConfigContext& context);

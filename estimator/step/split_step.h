@@ -12,7 +12,7 @@
 
 namespace scull {
 
-// `parts` divides this rank's own rows.
+// Runs this rank's rows in `parts` parts.
 //
 // The first fetch is the loss, which comes back for the whole batch; the others are of its last
 // part. If a part is refused, the scope is as it was before the first.

@@ -33,6 +33,7 @@ namespace scull {
 namespace {
 
 constexpr size_t kLayersListed = 10;
+
 // Every layer's input for a whole batch is in memory at once.
 constexpr int64_t kBatchRows = 16;
 

@@ -1,7 +1,7 @@
 #include "scull/tools/support/model_output.h"
 
 #include "scull/io/formats/onnx_export.h"
-#include "scull/tools/support/loading.h"
+#include "scull/tools/support/paths.h"
 #include "scull/tools/support/signals.h"
 
 DEFINE_int32(opset, scull::OnnxExportOptions{}.opset, "The ONNX opset, 13 to 23; by default 17.");

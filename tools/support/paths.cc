@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "scull/estimator/loop/model_layout.h"
+#include "scull/io/checkpoint.h"
 #include "scull/io/data/raw_data.h"
 #include "scull/tools/commands/command.h"
 

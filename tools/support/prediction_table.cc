@@ -6,7 +6,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "scull/estimator/preprocessed.h"
 #include "scull/tools/commands/command.h"
 
 namespace scull {

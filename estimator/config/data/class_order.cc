@@ -87,7 +87,7 @@ absl::Status InferClasses(const Column& label, int64_t scores, ColumnContext& co
   const bool is_named = std::ssize(stored) == outputs;
   std::optional<Names> names = is_named ? stored : NumberedOutputs(classes, outputs);
   const auto take = [&](const Names& listed, const char* reason) {
-    for (const std::string& name : listed) node.Append().Set(name);
+    node.AppendAll(listed);
     context.notes.push_back(Text(node.path, ": ", NameList(listed), " (", reason, ")"));
     return absl::OkStatus();
   };

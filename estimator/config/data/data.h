@@ -11,7 +11,7 @@
 #include "scull/estimator/config/job_options.h"
 #include "scull/estimator/config/syntax/node.h"
 #include "scull/estimator/run_config.h"
-#include "scull/io/data/fit.h"
+#include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/imported_model.h"
 
 namespace scull {

@@ -215,12 +215,6 @@ absl::Status ReadNewHead(ConfigNode& section, ConfigContext& context, ImportedNe
   return {};
 }
 
-// With the list in its resolved config, a run goes on training the same tensors.
-void RecordParameters(const ImportedModel& model, ConfigNode& list) {
-  list.kind = ConfigNode::Kind::kList;
-  for (const std::string& name : model.report().parameters) list.Append().Set(name);
-}
-
 }  // namespace
 
 absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode section,
@@ -258,8 +252,9 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
   for (const std::string& name : network.kept)
     context.info.metadata[kImportedOutputsKey] += Text(name, "\t", name, "\n");
 
+  // With the list in its resolved config, a run goes on training the same tensors.
   if (section["parameters"].is_null() && !context.writes_template)
-    RecordParameters(*model, section.Child("parameters"));
+    section.Child("parameters").AppendAll(model->report().parameters);
 
   Network result{.build = network, .may_end_in_activation = true};
   for (const auto& [input, field] : network.field_of_input)

@@ -72,10 +72,8 @@ absl::Status SpellOutImport(const ImportedModel& model, const std::string& check
   // The checkpoint shows which tensors were trained, and which were tied.
   if (written["model"]["parameters"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadLatestCheckpoint(checkpoints, files));
-    ConfigNode& parameters = MakeNodeAt(written, "model.parameters");
-    parameters.kind = ConfigNode::Kind::kList;
-    for (const std::string& name : model.ParametersIn(latest.checkpoint.tensors))
-      parameters.Append().Set(name);
+    MakeNodeAt(written, "model.parameters")
+        .AppendAll(model.ParametersIn(latest.checkpoint.tensors));
   }
   // It always took the stored default of an input that has one.
   MakeNodeAt(written, "model.fed").kind = ConfigNode::Kind::kList;

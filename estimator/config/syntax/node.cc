@@ -52,6 +52,11 @@ ConfigNode& ConfigNode::Append() {
   return children.back();
 }
 
+void ConfigNode::AppendAll(const std::vector<std::string>& texts) {
+  kind = Kind::kList;
+  for (const std::string& item : texts) Append().Set(item);
+}
+
 void ConfigNode::Set(std::string value) {
   kind = Kind::kScalar;
   text = std::move(value);

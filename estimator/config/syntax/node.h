@@ -26,6 +26,8 @@ struct ConfigNode {
   ConfigNode& Child(const std::string& name);
   // Makes this a list and adds a null item, which invalidates references to the others.
   ConfigNode& Append();
+  // Makes this a list, even if there are no `texts`, and adds a scalar for each.
+  void AppendAll(const std::vector<std::string>& texts);
   // Makes this a scalar.
   void Set(std::string value);
   // Takes on all of `value` but its key, and so stays the same entry of its map.

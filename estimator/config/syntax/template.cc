@@ -41,10 +41,8 @@ void SetIfNull(ConfigNode& node, const std::string& value) {
 }
 
 void SpellImage(const ImageOptions& options, ConfigNode& image) {
-  if (ConfigNode& size = image.Child("size"); size.is_null()) {
-    size.Append().Set(Text(options.height));
-    size.Append().Set(Text(options.width));
-  }
+  if (image["size"].is_null())
+    image.Child("size").AppendAll({Text(options.height), Text(options.width)});
   SetIfNull(image.Child("channels"), Text(options.channels));
   SetIfNull(image.Child("stretch"), "false");
   SetIfNull(image.Child("normalize"), "unit");
