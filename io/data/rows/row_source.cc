@@ -1,6 +1,5 @@
 #include "scull/io/data/rows/row_source.h"
 
-
 namespace scull {
 
 RowSource HeldRows(RowSource::Kind kind, std::vector<std::string> columns,

@@ -1,10 +1,10 @@
 // These rules export the ops that make, move and pick elements, and control flow.
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "scull/framework/primitives/window.h"
 #include "scull/io/formats/export/exporter.h"
-#include <array>
 
 namespace scull::exporting {
 namespace {
@@ -103,7 +103,8 @@ bool IsInRange(Var index, const Dim& length) {
   // A view holds only elements of its input.
   const std::array views = {"reshape", "transpose", "broadcast", "slice"};
   for (;;) {
-    const auto view = std::ranges::find_if(views, [&](const char* type) { return ProducerOf(index, type) != nullptr; });
+    const auto view = std::ranges::find_if(
+        views, [&](const char* type) { return ProducerOf(index, type) != nullptr; });
     if (view == views.end()) break;
     index = builder.InputsOf(index, *view)[0];
   }
