@@ -185,8 +185,8 @@ absl::StatusOr<std::shared_ptr<Communicator>> Join() {
 #else
   return absl::FailedPreconditionError(
       "a launcher started several processes, but this Scull was built without MPI; in its source "
-      "folder run './dev build mpi', which installs MPI and builds again, or set SCULL_ALONE=1 for "
-      "each process to run its own job");
+      "folder run './dev build mpi', which installs MPI and builds again (SCULL_WITH_MPI must be "
+      "on), or set SCULL_ALONE=1 for each process to run its own job");
 #endif
 }
 
