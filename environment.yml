@@ -22,7 +22,10 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libexif
+  - libwebp-base
   - libutf8proc
+  - uchardet
+  - expat
   - gtest
   - gmock
   - ocl-icd

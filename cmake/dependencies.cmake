@@ -22,11 +22,32 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(uchardet REQUIRED IMPORTED_TARGET uchardet)
 
 if(SCULL_WITH_IMAGE_CODECS)
   find_package(JPEG REQUIRED)
   find_package(PNG REQUIRED)
   pkg_check_modules(libexif REQUIRED IMPORTED_TARGET libexif)
+  pkg_check_modules(libwebp REQUIRED IMPORTED_TARGET libwebp)
+  pkg_check_modules(libwebpdemux REQUIRED IMPORTED_TARGET libwebpdemux)
+endif()
+if(SCULL_WITH_WORKBOOKS)
+  pkg_check_modules(expat REQUIRED IMPORTED_TARGET expat)
+endif()
+
+# Arrow may be in a prefix of its own, such as a conda environment, which SCULL_ARROW_ROOT names. Its
+# CMake package is not used, so that nothing else is taken from that prefix.
+set(SCULL_HAS_PARQUET OFF)
+if(SCULL_WITH_PARQUET)
+  set(where HINTS ${SCULL_ARROW_ROOT} $ENV{SCULL_ARROW_ROOT} PATH_SUFFIXES include lib)
+  find_path(SCULL_ARROW_INCLUDE_DIR parquet/arrow/reader.h ${where})
+  find_library(SCULL_ARROW_LIBRARY arrow ${where})
+  find_library(SCULL_PARQUET_LIBRARY parquet ${where})
+  if(SCULL_ARROW_INCLUDE_DIR AND SCULL_ARROW_LIBRARY AND SCULL_PARQUET_LIBRARY)
+    set(SCULL_HAS_PARQUET ON)
+  else()
+    message(STATUS "Building without the Parquet reader, which needs Apache Arrow")
+  endif()
 endif()
 
 # Through pkg-config, so that a CUDA toolkit's copy of the loader is not taken by chance.

@@ -36,11 +36,11 @@ install(FILES ${staged}/scull-config.cmake ${staged}/scull-config-version.cmake
 
 # What a host must link along with the static libraries: pkg-config's modules, the other flags, and
 # Debian's packages. scull-config.cmake.in finds the same.
-set(modules absl_inlined_vector absl_status absl_statusor absl_strings libglog libhwy libutf8proc
-            libxxhash libzip protobuf tbb yaml-cpp zlib)
+set(modules absl_inlined_vector absl_status absl_statusor absl_strings absl_time libglog libhwy
+            libutf8proc libxxhash libzip protobuf tbb uchardet yaml-cpp zlib)
 set(flags -pthread)
-set(packages libabsl-dev libgoogle-glog-dev libhwy-dev libprotobuf-dev libtbb-dev libutf8proc-dev
-             libxxhash-dev libyaml-cpp-dev libzip-dev zlib1g-dev "pkgconf | pkg-config")
+set(packages libabsl-dev libgoogle-glog-dev libhwy-dev libprotobuf-dev libtbb-dev libuchardet-dev
+             libutf8proc-dev libxxhash-dev libyaml-cpp-dev libzip-dev zlib1g-dev "pkgconf | pkg-config")
 if(CMAKE_DL_LIBS)
   list(APPEND flags -l${CMAKE_DL_LIBS})
 endif()
@@ -48,8 +48,12 @@ if(NOT Iconv_IS_BUILT_IN)
   list(APPEND flags ${Iconv_LIBRARIES})
 endif()
 if(SCULL_WITH_IMAGE_CODECS)
-  list(APPEND modules libexif libjpeg libpng)
-  list(APPEND packages libexif-dev libjpeg-dev libpng-dev)
+  list(APPEND modules libexif libjpeg libpng libwebp libwebpdemux)
+  list(APPEND packages libexif-dev libjpeg-dev libpng-dev libwebp-dev)
+endif()
+if(SCULL_WITH_WORKBOOKS)
+  list(APPEND modules expat)
+  list(APPEND packages libexpat1-dev)
 endif()
 if(SCULL_HAS_MPI)
   list(APPEND flags ${MPI_CXX_LIBRARIES})

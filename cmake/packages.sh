@@ -28,6 +28,9 @@ build   libjpeg-dev            <jpeglib.h>
 build   libpng-dev             <png.h>
 build   libexif-dev            <libexif/exif-data.h>
 build   libutf8proc-dev        <utf8proc.h>
+build   libuchardet-dev        <uchardet/uchardet.h>
+build   libexpat1-dev          <expat.h>
+build   libwebp-dev            <webp/decode.h>
 tests   libgtest-dev           <gtest/gtest.h>
 tests   libgmock-dev           <gmock/gmock.h>
 tests   ocl-icd-opencl-dev     <CL/cl.h>
@@ -135,6 +138,20 @@ require_conda() {
   export PATH=$prefix/bin:$PATH CONDA_PREFIX=$prefix CMAKE_PREFIX_PATH=$prefix \
     CC=$prefix/bin/clang CXX=$prefix/bin/clang++
   in_conda=1
+}
+
+# require_arrow FOLDER: installs Apache Arrow there from conda-forge, since Debian has none. Only the
+# program that reads Parquet is built against it. Fails if there is no tool to install it with.
+require_arrow() {
+  local prefix=$1 tool
+  [[ ! -f $prefix/include/parquet/arrow/reader.h ]] || return 0
+  if ! tool=$(conda_tool); then
+    echo "dev: Apache Arrow needs micromamba, mamba or conda, and none is on the path" >&2
+    return 1
+  fi
+  echo "dev: installing libparquet from conda-forge with $tool into $prefix" >&2
+  "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    'libparquet=25' >&2
 }
 
 # require_venv FOLDER PACKAGE...: makes a Python environment that has those packages.

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <span>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -20,19 +21,34 @@ std::string ShortestText(T value) {
   return {text, std::to_chars(text, text + sizeof(text), value).ptr};
 }
 
-// The Levenshtein distance, keeping one row of its table at a time.
+// How many letters must be added, removed, replaced or swapped with a neighbour to turn one name
+// into the other. Case does not count. Only the last three rows of the table of distances are kept.
 size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
+  const auto is_same = [&](size_t i, size_t j) {
+    return absl::ascii_tolower(a[i]) == absl::ascii_tolower(b[j]);
+  };
+  std::vector<size_t> row(b.size() + 1), above = row, two_above = row;
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
+  for (size_t i = 0; i < a.size(); ++i) {
+    two_above.swap(above);
+    above.swap(row);
+    row[0] = i + 1;
     for (size_t j = 0; j < b.size(); ++j) {
-      const size_t replace = diagonal + (letter == b[j] ? 0 : 1);
-      diagonal = row[j + 1];
-      row[j + 1] = std::min({replace, row[j] + 1, row[j + 1] + 1});
+      row[j + 1] = std::min({above[j] + (is_same(i, j) ? 0 : 1), row[j] + 1, above[j + 1] + 1});
+      if (i > 0 && j > 0 && is_same(i, j - 1) && is_same(i - 1, j))
+        row[j + 1] = std::min(row[j + 1], two_above[j - 1] + 1);
     }
   }
   return row.back();
+}
+
+// Shortened, but not inside a character of UTF-8.
+std::string QuotedName(std::string_view name) {
+  constexpr size_t kLongestShown = 100;
+  if (name.size() <= kLongestShown) return Text("'", name, "'");
+  size_t length = kLongestShown;
+  while (length > 0 && (name[length] & 0xC0) == 0x80) --length;
+  return Text("'", name.substr(0, length), "...'");
 }
 
 }  // namespace
@@ -56,13 +72,20 @@ std::string DidYouMean(std::string_view name, const std::vector<std::string>& va
   if (valid.empty()) return "";
   constexpr size_t kLongestCompared = 200;
   name = name.substr(0, kLongestCompared);
-  const auto distance = [&](const std::string& other) { return EditDistance(name, other); };
+  const auto distance = [&](std::string_view other) {
+    return EditDistance(name, other.substr(0, kLongestCompared));
+  };
   const std::string& nearest = *std::ranges::min_element(valid, {}, distance);
-  const bool close = 2 * distance(nearest) <= std::max(name.size(), nearest.size());
-  if (close) return Text("; did you mean '", nearest, "'?");
+  // A slip changes at most a third of a name. A name that was only left unfinished may lack half.
+  const size_t longer = std::min(std::max(name.size(), nearest.size()), kLongestCompared);
+  const bool is_unfinished = name.size() > 1 && nearest.starts_with(name);
+  if ((is_unfinished ? 2 : 3) * distance(nearest) <= longer)
+    return Text("; did you mean ", QuotedName(nearest), "?");
   constexpr size_t kMostListed = 8;
-  if (valid.size() <= kMostListed) return Text("; expected '", absl::StrJoin(valid, "' or '"), "'");
-  return Text("; the nearest is '", nearest, "'");
+  if (valid.size() > kMostListed) return "";
+  std::vector<std::string> quoted;
+  for (const std::string& other : valid) quoted.push_back(QuotedName(other));
+  return Text(valid.size() == 1 ? "; there is only " : "; there are only ", NameList(quoted));
 }
 
 std::string NameList(const std::vector<std::string>& names, size_t most_shown) {

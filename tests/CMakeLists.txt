@@ -7,7 +7,7 @@ scull_precompile(tests_precompiled HEADERS <gmock/gmock.h> LINK GTest::gmock)
 
 # The tests of a part that this build lacks are left out, or skipped.
 set(left_out "")
-set(codecs JPEG::JPEG PNG::PNG)
+set(codecs JPEG::JPEG PNG::PNG PkgConfig::libwebp)
 if(NOT SCULL_WITH_IMAGE_CODECS)
   set(left_out ${CMAKE_CURRENT_SOURCE_DIR}/io/data/images/image_test.cc)
   set(codecs "")
@@ -58,6 +58,12 @@ target_sources(operators_test PRIVATE executor/cpu/kernels/harness.cc)
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 
 scull_test(data_test io/data scull::data ${codecs} ZLIB::ZLIB)
+set(table_formats SCULL_HAS_PARQUET=$<BOOL:${SCULL_HAS_PARQUET}>
+                  SCULL_WITH_WORKBOOKS=$<BOOL:${SCULL_WITH_WORKBOOKS}>)
+target_compile_definitions(data_test PRIVATE ${table_formats} SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(SCULL_HAS_PARQUET)
+  add_dependencies(data_test scull-parquet)
+endif()
 
 if(SCULL_WITH_IMPORTERS)
   scull_test(formats_test io/formats scull::config protobuf::libprotobuf)
@@ -72,6 +78,7 @@ endif()
 # What stands in for the optional parts is tested in every build: these files displace the real ones.
 scull_test(options_test options scull::data)
 target_sources(options_test PRIVATE ../io/data/images/without_codecs.cc
+                                    ../io/data/workbooks/without_workbooks.cc
                                     ../io/formats/absent/without_importers.cc)
 
 scull_test(estimator_test estimator scull::config)
@@ -102,6 +109,8 @@ endif()
 # The tools' tests run the command and the examples.
 scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})
 target_sources(tools_test PRIVATE executor/chip/mock_chip.cc)
+target_link_libraries(tools_test PRIVATE ZLIB::ZLIB)
+set_property(SOURCE tools/table_formats_test.cc APPEND PROPERTY COMPILE_DEFINITIONS ${table_formats})
 add_dependencies(tools_test scull make_data custom_layer lenet)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
                                               SCULL_MAKE_DATA="$<TARGET_FILE:make_data>"
@@ -120,7 +129,7 @@ set_property(SOURCE tools/ranks_test.cc tools/pairs_test.cc tools/model_director
   APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_MPIRUN="$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>" SCULL_LENET="$<TARGET_FILE:lenet>")
 add_subdirectory(tools/chips)
-if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS)
+if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS AND SCULL_WITH_WORKBOOKS)
   add_subdirectory(fuzz)
 endif()
 

@@ -6,6 +6,9 @@ set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS SCULL_VERSION
 if(TARGET scull_opencl)
   add_dependencies(scull scull_opencl)
 endif()
+if(TARGET scull-parquet)
+  add_dependencies(scull scull-parquet)
+endif()
 add_subdirectory(bench/programs)
 add_subdirectory(conform)
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <new>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "scull/executor/communicator.h"
 #include "scull/io/bytes/running_checksum.h"
@@ -42,6 +43,26 @@ absl::StatusOr<bool> RepeatsRankZero(const std::string& command,
   return ranks->rank() > 0 && own.value() == of_rank_zero;
 }
 
+// Runs a command. If it runs out of memory, the error says which settings take less.
+absl::Status Run(const Command& command, const Arguments& arguments) {
+  constexpr char kNoMemory[] = "not enough memory";
+  absl::Status status;
+  try {
+    status = command.run(arguments);
+  } catch (const std::bad_alloc&) {
+    status = absl::ResourceExhaustedError(kNoMemory);
+  }
+  if (!absl::StrContains(status.message(), kNoMemory)) return status;
+  const char* advice = "";
+  if (command.name == "predict") advice = "; lower --batch-size";
+  if (command.name == "train" || command.name == "eval") {
+    advice =
+        "; lower data.batch_size, data.image.size or data.text.max_length, or make the model's "
+        "layers smaller";
+  }
+  return {status.code(), Text(status.message(), advice)};
+}
+
 absl::Status Dispatch(std::vector<std::string> words) {
   const std::vector<Command> commands = {
       TrainCommand(),     InitCommand(),    EvalCommand(),     PredictCommand(), RunCommand(),
@@ -70,7 +91,7 @@ absl::Status Dispatch(std::vector<std::string> words) {
   }
   SCULL_ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments(*command, words));
   SCULL_ASSIGN_OR_RETURN(const bool is_repeat, RepeatsRankZero(command->name, words));
-  return is_repeat ? absl::OkStatus() : command->run(arguments);
+  return is_repeat ? absl::OkStatus() : Run(*command, arguments);
 }
 
 }  // namespace

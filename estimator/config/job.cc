@@ -63,6 +63,7 @@ void AddPreprocessing(const JobData& data, ConfigContext& context) {
   context.preprocessing = std::make_shared<const Preprocessing>(*data.preprocessing);
   context.class_counts = data.class_counts;
   context.info = WithPreprocessing(context.info, *data.preprocessing);
+  context.info.metadata[kSavedAsKey] = ToJson(data.saved_as);
   const Builder unused(context.typed.catalogue().ops);
   context.fields = Preprocessed(Features(unused, context.fields), *data.preprocessing).fields();
   for (const Column& label : data.preprocessing->labels) context.targets.insert(label.field);
@@ -137,6 +138,9 @@ struct ResolvedJob {
   ConfigNode config;
   std::optional<Preprocessing> preprocessing;
   Settings files;
+  // The training data's CsvOptions, as JSON. A run that began without them never gets them, since
+  // their absence is what keeps its rows in their old order.
+  std::string saved_as;
 };
 
 // A config that `is_continued` comes from a stored run, and nothing is added to it but a length, or
@@ -179,7 +183,9 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
                          FileSettings(config, model_files.read_paths(), *options.files));
   // A column that has been added to the table would be a feature of a new job.
   if (!data.columns.empty()) files[kColumnNamesSetting] = ColumnNamesChecksum(data.columns);
-  return ResolvedJob{std::move(job), std::move(config), data.preprocessing, std::move(files)};
+  const bool has_saved_as = data.preprocessing && !options.continues_old_run;
+  return ResolvedJob{std::move(job), std::move(config), data.preprocessing, std::move(files),
+                     has_saved_as ? ToJson(data.saved_as) : ""};
 }
 
 // Fills in the job's RunDescription and its resolved text. `given` is the config as the user wrote
@@ -190,6 +196,7 @@ absl::StatusOr<Job> Described(ResolvedJob resolved, const ConfigNode& given,
   RunDescription& description = job.run.description;
   description.record =
       RecordOf(given, resolved.config, resolved.preprocessing, resolved.files, unedited);
+  if (!resolved.saved_as.empty()) description.record.emplace(kSavedAsKey, resolved.saved_as);
   SCULL_ASSIGN_OR_RETURN(description.settings, SettingsOfRecord(description.record));
   description.warnings = job.warnings;
   description.indirect = IndirectSettings(resolved.preprocessing.has_value());
@@ -215,6 +222,11 @@ absl::StatusOr<std::optional<Job>> ContinuedJob(const ConfigNode& config, const 
   SCULL_ASSIGN_OR_RETURN(std::optional<ConfigNode> continued, Continued(stored, config));
   if (!continued) return std::nullopt;
   if (!options.preprocessing) options.preprocessing = stored.preprocessing;
+  // All but the encoding is worked out as it was when the run began. An encoding may have been a
+  // guess, which another release of the detector need not repeat.
+  SCULL_ASSIGN_OR_RETURN(const CsvOptions saved_as, StoredCsvOptions(stored.record));
+  if (!options.trained_csv) options.trained_csv = CsvOptions{.encoding = saved_as.encoding};
+  options.continues_old_run = !stored.record.contains(kSavedAsKey);
   SCULL_ASSIGN_OR_RETURN(ResolvedJob resolved,
                          Resolve(*std::move(continued), options, /*is_continued=*/true));
   if (!stored.record.empty() && resolved.files != stored.files) return std::nullopt;

@@ -19,6 +19,10 @@ struct JobOptions {
   FileSystem* files = &FileSystem::Default();
   // For tables and images, in place of what is fitted to the data: an exported model's.
   std::optional<Preprocessing> preprocessing;
+  // How that model's training data was saved; see RawDataOptions::trained.
+  std::optional<CsvOptions> trained_csv;
+  // LoadJob sets this itself; see RawDataOptions::continues_old_run.
+  bool continues_old_run = false;
   // Makes Job::resolved a config to edit, with comments. No checkpoint is consulted.
   bool writes_template = false;
   // If set, all of these ranks must call LoadJob, and only rank 0 reads the model directory.

@@ -82,6 +82,20 @@ absl::StatusOr<std::string> ByteStream::ReadString(size_t size) {
   return text;
 }
 
+absl::StatusOr<std::string> ByteStream::ReadAtMost(size_t size) {
+  std::string text(size, '\0');
+  size_t filled = 0;
+  while (filled < size) {
+    SCULL_ASSIGN_OR_RETURN(const size_t count,
+                           ReadSome(std::as_writable_bytes(std::span(text)).subspan(filled)));
+    if (count == 0) break;
+    filled += count;
+  }
+  position_ += filled;
+  text.resize(filled);
+  return text;
+}
+
 absl::Status ByteStream::ExpectRemaining(uint64_t size) const {
   const uint64_t left = max_size_ - std::min(position_, max_size_);
   if (size_is_exact_ ? size == left : size <= left) return absl::OkStatus();

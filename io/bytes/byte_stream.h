@@ -30,6 +30,8 @@ class ByteStream {
   // Fills all of `buffer`, or fails.
   absl::Status Read(std::span<std::byte> buffer);
   absl::StatusOr<std::string> ReadString(size_t size);
+  // The next `size` bytes, or fewer if the stream ends first.
+  absl::StatusOr<std::string> ReadAtMost(size_t size);
   // Fails, reading nothing, if what is left cannot be `size` bytes long.
   absl::Status ExpectRemaining(uint64_t size) const;
   // Fails if anything is left. Compressed streams verify their checksums here.

@@ -1,13 +1,27 @@
 if(SCULL_WITH_IMAGE_CODECS)
   set(left_out without_codecs)
-  set(codecs JPEG::JPEG PkgConfig::libexif PNG::PNG)
+  set(optional JPEG::JPEG PkgConfig::libexif PkgConfig::libwebp PkgConfig::libwebpdemux PNG::PNG)
 else()
-  set(left_out "decode_(image|jpeg|png)")
-  set(codecs "")
+  set(left_out "decode_(image|jpeg|png|webp)")
+  set(optional "")
+endif()
+if(SCULL_WITH_WORKBOOKS)
+  list(APPEND left_out without_workbooks)
+  list(APPEND optional PkgConfig::expat)
+else()
+  list(APPEND left_out "workbooks/(number_formats|open_workbook|package|workbook)")
 endif()
 
 scull_library(data
   EXCEPT ${left_out}
   PUBLIC scull::io
-  PRIVATE Iconv::Iconv nlohmann_json::nlohmann_json PkgConfig::utf8proc PkgConfig::xxhash TBB::tbb
-          ${codecs})
+  PRIVATE absl::time Iconv::Iconv nlohmann_json::nlohmann_json PkgConfig::uchardet PkgConfig::utf8proc
+          PkgConfig::xxhash TBB::tbb ${optional})
+
+if(SCULL_HAS_PARQUET)
+  add_subdirectory(parquet/program)
+  if(NOT PROJECT_IS_TOP_LEVEL)  # A host finds the program through its run path, as it does a plug-in.
+    target_link_options(scull_data INTERFACE
+      "$<BUILD_INTERFACE:LINKER:-rpath,${PROJECT_BINARY_DIR}/lib/scull>")
+  endif()
+endif()

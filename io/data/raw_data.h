@@ -1,9 +1,10 @@
 // RawData is data as people have it, in tables and image files, seen as rows whose cells are text.
 // It only knows where the rows are. Preprocessing (preprocessing.h) turns them into tensors, and
-// docs/data.md describes the formats.
+// docs/formats.md describes the formats.
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <map>
 #include <memory>
 #include <string>
@@ -22,14 +23,18 @@ struct RowSet;  // Opaque to users; see rows/row_source.h.
 // Immutable, cheap to copy and thread-safe. Rows stay in their files, which must not change.
 class RawData {
  public:
-  // Each path is a CSV or JSON Lines file, an image, a folder of images, or a pattern for several.
-  // Reads every table once, to check its form.
+  // Each path is a table, an image, a folder of images, or a pattern for several. Reads every table
+  // to its end, to check its form.
   static absl::StatusOr<RawData> Open(const std::vector<std::string>& paths,
                                       const RawDataOptions& options = {});
+  // A table in any format, from a stream such as standard input, which is read to its end. Messages
+  // call it `name`.
+  static absl::StatusOr<RawData> FromStream(std::istream& stream, const std::string& name,
+                                            const RawDataOptions& options = {});
   // A cell that a row lacks is empty. An image column's cell is a path, which will be opened.
   static RawData FromRows(const std::vector<RawRow>& rows,
                           FileSystem& files = FileSystem::Default());
-  // Each string is the contents of a PNG or JPEG file.
+  // Each string is the contents of a PNG, JPEG or WebP file.
   static RawData FromImages(std::vector<std::string> images);
 
   const std::vector<std::string>& columns() const;
@@ -38,6 +43,9 @@ class RawData {
   bool is_image_files() const;
   // What was guessed or skipped in opening the files, as phrases for the user.
   const std::vector<std::string>& notes() const;
+  // How the files were saved: the options that were given, with what was worked out added. This is
+  // the RawDataOptions::trained of any data that a model of these rows is given later.
+  const CsvOptions& saved_as() const;
 
   // For Scull's own readers.
   explicit RawData(std::shared_ptr<const RowSet> rows) : rows_(std::move(rows)) {}

@@ -1,9 +1,13 @@
 #include "scull/tests/fuzz/targets.h"
 
+#include <sstream>
+
 #include "scull/estimator/config/job.h"
 #include "scull/estimator/predictor.h"
 #include "scull/io/data/fit.h"
 #include "scull/io/data/images/image.h"
+#include "scull/io/data/rows/column_reader.h"
+#include "scull/io/data/tables/table_formats.h"
 #include "scull/io/formats/onnx_export.h"
 #include "scull/io/quantize/profile.h"
 #include "scull/io/safetensors.h"
@@ -12,6 +16,7 @@
 #include "scull/tests/estimator/tiny_model.h"
 #include "scull/tests/fuzz/memory_files.h"
 #include "scull/tests/io/data/images/image_files.h"
+#include "scull/tests/io/data/table_files.h"
 
 namespace scull {
 namespace {
@@ -64,6 +69,48 @@ absl::Status RunTable(const std::string& bytes) {
   MemoryFiles files = {{"/t.csv", bytes}};
   SCULL_ASSIGN_OR_RETURN(const FittedData fitted, FitTable(files));
   return ReadAll(fitted.train, fitted.preprocessing);
+}
+
+WorkbookXml SmallWorkbook() {
+  return {.sheets = {{AsSheetRows({{"x", "when", "y"}, {"1.5", "", "a"}}) +
+                      "<row r='4'><c><f>A2</f><v>2</v></c><c r='B4' s='1'><v>45322.5</v></c>"
+                      "<c t='s'><v>0</v></c></row>"},
+                     {"", "name='Other' state='hidden'"}},
+          .strings = "<si><r><t>b_x0041_</t></r><rPh><t>c</t></rPh></si>",
+          .styles =
+              "<numFmts><numFmt numFmtId='164' formatCode='[$-9]d\\-m \"at\" h'/></numFmts>"
+              "<cellXfs><xf/><xf numFmtId='164'/></cellXfs>"};
+}
+
+// A change to a zip archive seldom gets past its checksums, so the parts are also fuzzed unpacked.
+// Each is a line with its name, a space and its XML.
+std::string AsLines(const std::map<std::string, std::string>& parts) {
+  std::string lines;
+  for (const auto& [name, xml] : parts) lines += Text(name, " ", xml, "\n");
+  return lines;
+}
+
+absl::Status RunWorkbookParts(const std::string& lines) {
+  std::map<std::string, std::string> parts;
+  std::istringstream stream(lines);
+  for (std::string name; stream >> name;) std::getline(stream, parts[name]);
+  return RunTable(Zip(parts));
+}
+
+// Arrow parses Parquet in another process, so all that this one parses is that program's output.
+absl::Status RunParquetOutput(const std::string& bytes) {
+  const auto spool = std::make_shared<Spool>();
+  SCULL_RETURN_IF_ERROR(spool->Append(bytes));
+  SCULL_ASSIGN_OR_RETURN(const RowSource source, OpenExactCsv({"t", spool->Since(0), spool}));
+  const RawData data(Joined({source}, FileSystem::Default()));
+  SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, data.columns()));
+  return reader.ReadAll([](const RowView&) { return absl::OkStatus(); });
+}
+
+absl::Status RunSavedAs(const std::string& bytes) {
+  MemoryFiles files = {{"/t.csv", "1;\xC4\n"}};
+  SCULL_ASSIGN_OR_RETURN(const CsvOptions trained, StoredCsvOptions({{kSavedAsKey, bytes}}));
+  return RawData::Open({"/t.csv"}, {.files = &files, .trained = trained}).status();
 }
 
 absl::Status RunPreprocessing(const std::string& bytes) {
@@ -158,16 +205,26 @@ std::map<std::string, FuzzTarget> MakeTargets() {
               "1234")}}},
       {"csv",
        {RunTable,
-        {kTable, "Title\nx\ty\n\xFC\t1.5\n\"q\t2.5\n",
+        {kTable, "```\nx,x,y,\nkg,m,,\n1,2,a,\n3,4,b,c\n\nSource: me\n```",
+         "Title\nx\ty\n\xFC\t1.5\n\"q\t2.5\n",
          std::string("\xFF\xFEx\0,\0y\0\n\0"
                      "1\0,\0.\0"
                      "5\0",
                      18)}}},
+      {"gzip", {RunTable, {Gzip(kTable)}}},
+      {"xlsx", {RunTable, {Xlsx(SmallWorkbook())}}},
+      {"xlsx_parts", {RunWorkbookParts, {AsLines(PartsOf(SmallWorkbook()))}}},
+      {"parquet_output", {RunParquetOutput, {",a.0,y\n0,\"1,\n\",b\n,,\n"}}},
+      {"saved_as",
+       {RunSavedAs, {ToJson(CsvOptions{";", ",", "KOI8-R", 0, false, {"x", "y"}, "A"})}}},
       {"json_lines",
        {RunTable,
         {"{\"x\": [1, {\"a\": null}], \"t\": \"a b \\u00e9\", \"y\": true}\n{\"y\": false, \"t\": "
          "\"c d e\"}\n"}}},
-      {"image", {RunImage, {Png(4, 6, PNG_FORMAT_RGB, pixels), Jpeg(4, 6, JCS_RGB, pixels, 6)}}},
+      {"image",
+       {RunImage,
+        {Png(4, 6, PNG_FORMAT_RGB, pixels), Jpeg(4, 6, JCS_RGB, pixels, 6), Webp(3, 6, pixels),
+         Png(2, 2, PNG_FORMAT_LINEAR_Y, std::vector<uint16_t>(4, 300))}}},
       {"preprocessing", {RunPreprocessing, {ToJson(FitTable(files)->preprocessing)}}},
       {"config",
        {RunConfigFile,

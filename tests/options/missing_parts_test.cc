@@ -17,5 +17,11 @@ TEST(MissingPartsTest, AnImageNamesTheOption) {
                "image 0", "SCULL_WITH_IMAGE_CODECS=OFF");
 }
 
+TEST(MissingPartsTest, AWorkbookNamesTheOption) {
+  const TempDir dir;
+  EXPECT_ERROR(RawData::Open({dir.Write("t.xlsx", "PK\3\4")}), "t.xlsx",
+               "SCULL_WITH_WORKBOOKS=OFF");
+}
+
 }  // namespace
 }  // namespace scull

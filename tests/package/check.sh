@@ -161,7 +161,7 @@ remove_deb() {
 }
 
 check_fetch() {
-  local arguments=(-DSCULL_WITH_{IMAGE_CODECS,IMPORTERS,MPI,OPENCL}"=OFF" -DSCULL_PRECOMPILE=ON)
+  local arguments=(-DSCULL_WITH_{IMAGE_CODECS,IMPORTERS,MPI,OPENCL,PARQUET,WORKBOOKS}"=OFF" -DSCULL_PRECOMPILE=ON)
   if command -v ccache >/dev/null; then
     arguments+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
     local -x CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros

@@ -318,7 +318,7 @@ TEST_F(RawJobsTest, AFolderOfImagesTrainsAndAnExportOfItFineTunes) {
   EXPECT_THAT(predictor.PredictImages({images[1], images[2]})->at("class").data<int64_t>(),
               ElementsAre(1, 0));
   EXPECT_ERROR(predictor.PredictImages({images[1], dir_.Path("photos/left/10.jpg")}), "image 1",
-               "not a PNG or JPEG");
+               "not a PNG, JPEG or WebP");
 
   if (!SCULL_WITH_IMPORTERS) return;
   // From tensors, so that the file takes floats. Its size is then inferred.

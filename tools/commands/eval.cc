@@ -32,6 +32,7 @@ absl::Status Eval(const Arguments& arguments) {
   if (!FLAGS_model.empty()) {
     SCULL_ASSIGN_OR_RETURN(model, OpenModel(FLAGS_model));
     SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(model->info));
+    SCULL_ASSIGN_OR_RETURN(options.trained_csv, StoredCsvOptions(model->info.metadata));
   }
   SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(options)));
   if (job.eval == nullptr) {

@@ -5,7 +5,8 @@
 #include "scull/tools/support/signals.h"
 
 DEFINE_string(input, "",
-              "The rows: files, folders or patterns, or NAME=FILE pairs, separated by commas.");
+              "The rows: files, folders or patterns, or NAME=FILE pairs, separated by commas; "
+              "or - for a table on standard input.");
 DEFINE_string(output, "", "The CSV file to write; by default, or as -, standard output.");
 DEFINE_int64(batch_size, 256, "Rows to run at a time, 1 or more; by default 256.");
 DEFINE_validator(batch_size, [](const char*, int64_t rows) { return rows > 0; });
@@ -34,8 +35,9 @@ absl::Status WriteTable(const Predictor& predictor,
 
 absl::Status PredictRaw(const Arguments& arguments, const std::vector<NamedFile>& files) {
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(arguments.path));
-  SCULL_ASSIGN_OR_RETURN(const RawData data,
-                         OpenRawData(files, predictor.preprocessing(), arguments.assignments));
+  SCULL_ASSIGN_OR_RETURN(
+      const RawData data,
+      OpenRawData(files, predictor.model().info, predictor.preprocessing(), arguments.assignments));
   return WriteTable(predictor, [&](const PredictionSink& sink) {
     return predictor.Predict(data, FLAGS_batch_size, sink, FLAGS_signature);
   });
@@ -50,9 +52,10 @@ absl::Status Predict(const Arguments& arguments) {
     if (!FLAGS_weights.empty()) sources.push_back({"", FLAGS_weights});
     SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_output, sources));
   }
-  if (matches[0].name.empty() && IsRawData(matches[0].path)) return PredictRaw(arguments, matches);
+  if (IsStandardInput(matches) || (matches[0].name.empty() && IsRawData(matches[0].path)))
+    return PredictRaw(arguments, matches);
   if (!arguments.assignments.empty())
-    return UsageError("'", arguments.assignments[0], "' is only for a CSV file");
+    return UsageError("'", arguments.assignments[0], "' is only for a table");
   SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
                          OpenWithInputs(arguments.path, matches, ModelUse::kResults,
                                         FLAGS_signature, Feeding::kByRows));
@@ -74,7 +77,8 @@ Command PredictCommand() {
           R"(DATA is a table, images or a folder of them, for a model that was trained on such; or
 .safetensors, .npz, .npy or IDX, where a lone array feeds the only input.
 
-  scull predict out/export/best --input=customers.csv --output=predictions.csv)",
+  scull predict out/export/best --input=customers.csv --output=predictions.csv
+  head -100 customers.csv | scull predict out/export/best --input=-)",
       .flags = {"input", "output", "batch-size", "signature", "weights", "threads", "device"},
       .run = Predict};
 }

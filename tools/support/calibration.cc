@@ -48,7 +48,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> EncodeRaw(
                          StoredPreprocessing(model.info));
   SCULL_ASSIGN_OR_RETURN(
       const RawData data,
-      OpenRawData(files, preprocessing ? &*preprocessing : nullptr, assignments));
+      OpenRawData(files, model.info, preprocessing ? &*preprocessing : nullptr, assignments));
   SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
                          Encoder::Create(preprocessing.value_or(Preprocessing()), FLAGS_threads));
   const std::vector<std::string> fields = NamesOf(model.program.VarsOfKind(VarKind::kInput));

@@ -1,6 +1,7 @@
 #include "scull/tools/support/loading.h"
 
 #include <algorithm>
+#include <iostream>
 
 #include "absl/strings/match.h"
 #include "scull/executor/devices.h"
@@ -131,7 +132,11 @@ absl::StatusOr<InferenceModel> OpenModel(const std::string& path, ModelUse use) 
                      "registers it, write the model with ExportOnnx");
 }
 
-absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,
+bool IsStandardInput(const std::vector<NamedFile>& files) {
+  return files.size() == 1 && files[0].name.empty() && files[0].path == "-";
+}
+
+absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files, const ModelInfo& model,
                                     const Preprocessing* preprocessing,
                                     const std::vector<std::string>& assignments) {
   const absl::StatusOr<CsvOptions> csv = ParseCsvOptions(assignments);
@@ -142,8 +147,14 @@ absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,
   }
   std::vector<std::string> paths;
   for (const NamedFile& file : files) paths.push_back(file.path);
+  RawDataOptions options{.csv = *csv,
+                         .known_column = preprocessing->features[0].name,
+                         .optional_columns = NamesOf(preprocessing->labels)};
+  SCULL_ASSIGN_OR_RETURN(options.trained, StoredCsvOptions(model.metadata));
   SCULL_ASSIGN_OR_RETURN(const RawData data,
-                         RawData::Open(paths, {*csv, preprocessing->features[0].name}));
+                         IsStandardInput(files)
+                             ? RawData::FromStream(std::cin, "standard input", options)
+                             : RawData::Open(paths, options));
   for (const std::string& note : data.notes()) Log(Text("using ", note));
   return data;
 }

@@ -37,8 +37,11 @@ bool NamesModel(const std::string& path);
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
                                          std::vector<std::string> fed = {});
 
-// Tables or images for a model with that preprocessing; null is an error. Takes "csv.KEY=VALUE".
-absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files,
+// Whether the files are just "-".
+bool IsStandardInput(const std::vector<NamedFile>& files);
+// Tables or images for a model with that preprocessing; null is an error. Takes "csv.KEY=VALUE",
+// which overrides how the model's training data was saved.
+absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files, const ModelInfo& model,
                                     const Preprocessing* preprocessing,
                                     const std::vector<std::string>& assignments);
 

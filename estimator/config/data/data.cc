@@ -132,10 +132,14 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
                                     const JobOptions& options) {
   const ConfigNode data = config["data"];
   const std::vector<std::string> labels = data["label"].Texts();
-  const RawDataOptions reading{ReadCsvOptions(data["csv"]),
-                               labels.empty() ? kFolderColumn : labels[0], options.files};
+  RawDataOptions reading{.csv = ReadCsvOptions(data["csv"]),
+                         .known_column = labels.empty() ? kFolderColumn : labels[0],
+                         .files = options.files,
+                         .trained = options.trained_csv,
+                         .continues_old_run = options.continues_old_run};
   SCULL_ASSIGN_OR_RETURN(const RawData rows,
                          data["train"].Blame(RawData::Open(data["train"].Texts(), reading)));
+  reading.trained = rows.saved_as();  // For the evaluation sets.
   if (labels.empty() && ColumnNamed(rows, kFolderColumn).ok())
     config.Child("data").Child("label").Set(kFolderColumn);
   ColumnContext columns{config, rows, imported, options};
@@ -146,6 +150,7 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
   JobData result{.preprocessing = fitted.preprocessing,
                  .class_counts = fitted.class_counts,
                  .columns = rows.columns(),
+                 .saved_as = rows.saved_as(),
                  .notes = fitted.notes,
                  .warnings = fitted.warnings};
   ReportColumns(fitted, config.Child("data"), result.notes);
@@ -176,9 +181,14 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
 
 CsvOptions ReadCsvOptions(const ConfigNode& csv) {
   const std::string& delimiter = csv["delimiter"].text;
-  return CsvOptions{delimiter == "tab" || delimiter == "\\t" ? "\t" : delimiter,
-                    csv["decimal"].text, csv["encoding"].text,
-                    csv["header_line"].AsInt().value_or(0), csv["quotes"].AsBool().value_or(true)};
+  CsvOptions options{.delimiter = delimiter == "tab" || delimiter == "\\t" ? "\t" : delimiter,
+                     .decimal = csv["decimal"].text,
+                     .encoding = csv["encoding"].text,
+                     .header_line = csv["header_line"].AsInt().value_or(0),
+                     .header = csv["header"].Texts(),
+                     .sheet = csv["sheet"].text};
+  if (!csv["quotes"].is_null()) options.quotes = *csv["quotes"].AsBool();
+  return options;
 }
 
 absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,

@@ -25,6 +25,7 @@ struct JobData {
   std::optional<Preprocessing> preprocessing;
   std::map<std::string, Ints> class_counts;
   std::vector<std::string> columns;  // All that data.train has, used or not.
+  CsvOptions saved_as;               // How data.train is saved.
   std::vector<std::string> notes, warnings;
 };
 

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "scull/io/bytes/byte_stream.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/data/images/image.h"
 
 namespace scull {
@@ -56,14 +57,29 @@ absl::Status CheckImageSize(int64_t height, int64_t width, size_t file_bytes) {
   return {};
 }
 
-absl::StatusOr<Image> DecodeImage(std::string_view bytes, int64_t least_side) {
-  const bool is_png = bytes.starts_with("\x89PNG");
-  if (!is_png && !bytes.starts_with("\xFF\xD8"))
-    return Damaged(bytes.empty() ? "it is empty" : "it is not a PNG or JPEG image");
+void LayOverWhite(std::vector<uint8_t>& pixels) {
+  const size_t count = pixels.size() / 4;
+  for (size_t i = 0; i < count; ++i) {
+    const int alpha = pixels[4 * i + 3];
+    for (size_t c = 0; c < 3; ++c)
+      pixels[3 * i + c] = (pixels[4 * i + c] * alpha + 255 * (255 - alpha) + 127) / 255;
+  }
+  pixels.resize(3 * count);
+}
+
+absl::StatusOr<Image> DecodeImage(std::string_view bytes, int64_t least_side, int white) {
   std::string exif;
-  absl::StatusOr<Image> stored =
-      is_png ? DecodePng(bytes, exif) : DecodeJpeg(bytes, least_side, exif);
-  if (!stored.ok()) return WithContext(stored.status(), is_png ? "bad PNG" : "bad JPEG");
+  absl::StatusOr<Image> stored;
+  if (bytes.starts_with("\x89PNG")) {
+    stored = WithContext(DecodePng(bytes, white, exif), "bad PNG");
+  } else if (bytes.starts_with("\xFF\xD8")) {
+    stored = WithContext(DecodeJpeg(bytes, least_side, exif), "bad JPEG");
+  } else if (StartsAsWebp(bytes)) {
+    stored = WithContext(DecodeWebp(bytes, exif), "bad WebP");
+  } else {
+    return Damaged(bytes.empty() ? "it is empty" : "it is not a PNG, JPEG or WebP image");
+  }
+  if (!stored.ok()) return stored;
   return Upright(*std::move(stored), OrientationOf(exif));
 }
 

@@ -18,25 +18,18 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
+  // Gives red, green, blue and opacity. Each has two bytes, the high one first, if the file's do.
   absl::StatusOr<Image> Read(std::string& exif) {
     const size_t file_bytes = rest_.size();
     if (png_ == nullptr || info_ == nullptr) return absl::ResourceExhaustedError("out of memory");
     if (!ReadHeader()) return Damaged(fault_);
     Image image{png_get_image_height(png_, info_), png_get_image_width(png_, info_)};
     SCULL_RETURN_IF_ERROR(CheckImageSize(image.height, image.width, file_bytes));
-    const int64_t pixels = image.height * image.width;
-    image.pixels.resize(4 * pixels);
+    const int64_t row_bytes = (png_get_bit_depth(png_, info_) == 16 ? 8 : 4) * image.width;
+    image.pixels.resize(image.height * row_bytes);
     std::vector<png_bytep> rows(image.height);
-    for (int64_t y = 0; y < image.height; ++y) rows[y] = &image.pixels[4 * y * image.width];
+    for (int64_t y = 0; y < image.height; ++y) rows[y] = &image.pixels[y * row_bytes];
     if (!ReadRows(rows.data())) return Damaged(fault_);
-
-    uint8_t* data = image.pixels.data();
-    for (int64_t i = 0; i < pixels; ++i) {
-      const int alpha = data[4 * i + 3];
-      for (int c = 0; c < 3; ++c)
-        data[3 * i + c] = (data[4 * i + c] * alpha + 255 * (255 - alpha) + 127) / 255;
-    }
-    image.pixels.resize(3 * pixels);
     png_uint_32 size = 0;
     if (png_bytep block = nullptr; png_get_eXIf_1(png_, info_, &size, &block) != 0)
       exif.assign(reinterpret_cast<const char*>(block), size);
@@ -63,13 +56,11 @@ class PngReader {
     return true;
   }
 
-  // Reads any kind of PNG as 8-bit RGBA.
   bool ReadRows(png_bytepp rows) {
     if (setjmp(png_jmpbuf(png_)) != 0) return false;
     png_set_expand(png_);
-    png_set_scale_16(png_);
     png_set_gray_to_rgb(png_);
-    png_set_add_alpha(png_, 0xFF, PNG_FILLER_AFTER);
+    png_set_add_alpha(png_, 0xFFFF, PNG_FILLER_AFTER);
     png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
     png_read_image(png_, rows);
@@ -83,10 +74,43 @@ class PngReader {
   png_infop info_ = png_create_info_struct(png_);
 };
 
+// The header is always the first chunk, so its bit depth has a fixed place.
+bool Has16Bits(std::string_view png) {
+  constexpr size_t kDepthOffset = 24;
+  return png.size() > kDepthOffset && png[kDepthOffset] == 16;
+}
+
+bool IsOpacity(size_t sample) { return sample % 4 == 3; }
+
+int SampleAt(const std::vector<uint8_t>& pairs, size_t sample) {
+  return 256 * pairs[2 * sample] + pairs[2 * sample + 1];
+}
+
 }  // namespace
 
-absl::StatusOr<Image> DecodePng(std::string_view bytes, std::string& exif) {
-  return PngReader(bytes).Read(exif);
+absl::StatusOr<Image> DecodePng(std::string_view bytes, int white, std::string& exif) {
+  SCULL_ASSIGN_OR_RETURN(Image image, PngReader(bytes).Read(exif));
+  std::vector<uint8_t>& pixels = image.pixels;
+  if (const size_t samples = 4 * image.height * image.width; pixels.size() > samples) {
+    for (size_t i = 0; i < samples; ++i) {
+      const int most = IsOpacity(i) ? kFullWhite : white;
+      pixels[i] = (255 * std::min(SampleAt(pixels, i), most) + most / 2) / most;
+    }
+    pixels.resize(samples);
+  }
+  LayOverWhite(pixels);
+  return image;
+}
+
+int BrightestOf16Bits(std::string_view bytes) {
+  if (!bytes.starts_with("\x89PNG") || !Has16Bits(bytes)) return 0;
+  std::string exif;
+  const absl::StatusOr<Image> image = PngReader(bytes).Read(exif);
+  int brightest = 0;
+  for (size_t i = 0; image.ok() && i < image->pixels.size() / 2; ++i) {
+    if (!IsOpacity(i)) brightest = std::max(brightest, SampleAt(image->pixels, i));
+  }
+  return brightest;
 }
 
 }  // namespace scull

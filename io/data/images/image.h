@@ -1,4 +1,4 @@
-// Decodes PNG and JPEG images, and scales a region of one to the size that a model takes.
+// Decodes PNG, JPEG and WebP images, and scales a region of one to the size that a model takes.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,7 @@ namespace scull {
 
 inline constexpr int64_t kMaxImagePixels = int64_t{1} << 28;
 inline constexpr uint64_t kMaxImageBytes = uint64_t{1} << 30;
+inline constexpr int kFullWhite = 65535;
 
 // Rows of red, green and blue bytes.
 struct Image {
@@ -21,13 +22,24 @@ struct Image {
   std::vector<uint8_t> pixels;
 };
 
+inline bool StartsAsWebp(std::string_view bytes) {
+  return bytes.size() >= 12 && bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WEBP";
+}
+
 // Decodes an image and turns it upright, with what is transparent made white. A large JPEG may come
-// out smaller, but with no side below `least_side`; 0 keeps its size. Errors are DataLoss.
-absl::StatusOr<Image> DecodeImage(std::string_view bytes, int64_t least_side = 0);
+// out smaller, but with no side below `least_side`; 0 keeps its size. In a 16-bit PNG, `white` is
+// the value that becomes 255. Errors are DataLoss.
+absl::StatusOr<Image> DecodeImage(std::string_view bytes, int64_t least_side = 0,
+                                  int white = kFullWhite);
+// The greatest value of a colour in a 16-bit PNG; 0 for any other image, or for a damaged one.
+int BrightestOf16Bits(std::string_view bytes);
 
 // These leave the image as it is stored, and put the file's EXIF data, if it has any, in `exif`.
-absl::StatusOr<Image> DecodePng(std::string_view bytes, std::string& exif);
+absl::StatusOr<Image> DecodePng(std::string_view bytes, int white, std::string& exif);
 absl::StatusOr<Image> DecodeJpeg(std::string_view bytes, int64_t least_side, std::string& exif);
+absl::StatusOr<Image> DecodeWebp(std::string_view bytes, std::string& exif);
+// Turns pixels of red, green, blue and opacity into the first three, as they look on white.
+void LayOverWhite(std::vector<uint8_t>& pixels);
 // Refuses a size above the limit, or that so few bytes cannot hold.
 absl::Status CheckImageSize(int64_t height, int64_t width, size_t file_bytes);
 

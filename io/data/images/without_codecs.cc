@@ -3,9 +3,11 @@
 
 namespace scull {
 
-absl::StatusOr<Image> DecodeImage(std::string_view, int64_t) {
+absl::StatusOr<Image> DecodeImage(std::string_view, int64_t, int) {
   return absl::UnimplementedError(
-      "cannot decode a PNG or JPEG image: this Scull was built with SCULL_WITH_IMAGE_CODECS=OFF");
+      "cannot decode an image: this Scull was built with SCULL_WITH_IMAGE_CODECS=OFF");
 }
+
+int BrightestOf16Bits(std::string_view) { return 0; }
 
 }  // namespace scull

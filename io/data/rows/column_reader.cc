@@ -61,10 +61,11 @@ absl::StatusOr<ColumnReader> ColumnReader::Of(RawData data,
   for (const auto& source : reader.data_.row_set().sources) {
     std::vector<int>& positions = reader.positions_.emplace_back();
     for (const std::string& name : columns) {
-      positions.push_back(FindColumn(source->columns, name));
+      if (name == kFolderColumn) SCULL_RETURN_IF_ERROR(source->label_fault);
+      positions.push_back(source->column_index->Find(name));
       if (positions.back() >= 0) continue;
       // JSON leaves empty values out, so a key may be in only some of the files.
-      if (source->kind != Kind::kJsonLines || FindColumn(reader.data_.columns(), name) < 0)
+      if (source->kind != Kind::kJsonLines || reader.data_.row_set().column_index->Find(name) < 0)
         return NoColumn(*source, source->columns, name);
     }
   }

@@ -8,9 +8,24 @@
 
 namespace scull {
 
-enum class FileFormat : uint8_t { kTensors, kCsv, kJsonLines, kImage, kFolder };
+enum class FileFormat : uint8_t {
+  kTensors,
+  kCsv,
+  kJsonLines,
+  kWorkbook,
+  kParquet,
+  kGzippedTable,
+  kPngOrJpeg,
+  kWebp,
+  kFolder
+};
 
-// Fails with Unimplemented, and advice, for a table in a format that Scull does not read.
+inline bool IsImage(FileFormat format) {
+  return format == FileFormat::kPngOrJpeg || format == FileFormat::kWebp;
+}
+
+// Both fail with Unimplemented, and advice, for a table in a format that Scull does not read.
 absl::StatusOr<FileFormat> FormatOf(const std::string& path, FileSystem& files);
+absl::StatusOr<FileFormat> FormatOf(const std::string& name, const ReadableFile& file);
 
 }  // namespace scull

@@ -13,6 +13,7 @@
 #include "scull/io/data/columns/cells.h"
 #include "scull/io/data/columns/column_names.h"
 #include "scull/io/data/rows/change_watch.h"
+#include "scull/io/data/rows/column_index.h"
 #include "scull/io/data/rows/read_options.h"
 
 namespace scull {
@@ -25,6 +26,7 @@ using RowVisitor = std::function<absl::Status(int64_t line, Cells cells)>;
 
 // Immutable once opened.
 struct RowSource {
+  // Workbooks and Parquet files are read as CSV.
   enum class Kind : uint8_t { kCsv, kJsonLines, kRows, kImagePaths, kImageBytes };
 
   Kind kind = Kind::kRows;
@@ -34,6 +36,12 @@ struct RowSource {
   std::vector<int64_t> block_rows;  // How many rows each block has.
   std::function<absl::Status(size_t block, const RowVisitor& visit)> read;
   std::vector<std::string> notes;
+  CsvOptions saved_as;  // See RawData::saved_as.
+  // What to tell the user who asks for a column that is not there, if the header is in doubt.
+  std::string header_advice;
+  // For a folder of images, why its subfolders cannot be its classes; OK if they can.
+  absl::Status label_fault;
+  std::shared_ptr<const ColumnIndex> column_index;  // Joined makes it.
   // Watches the image files that the rows name.
   std::shared_ptr<ChangeWatch> images = std::make_shared<ChangeWatch>();
 };
@@ -50,17 +58,21 @@ struct RowSet {
   std::vector<std::shared_ptr<const RowSource>> sources;
   FileSystem* files = nullptr;
   std::vector<std::string> columns;
+  std::shared_ptr<const ColumnIndex> column_index;
   std::vector<std::string> notes;
+  CsvOptions saved_as;
   std::vector<Block> blocks;
   int64_t row_count = 0;
   // A flag for each row of all sources; empty if all are chosen.
   std::vector<bool> chosen;
 };
 
-absl::StatusOr<RowSource> OpenCsv(const std::string& path, const RawDataOptions& options);
-absl::StatusOr<RowSource> OpenJsonLines(const std::string& path, const RawDataOptions& options);
-// The images anywhere below `folder`.
-absl::StatusOr<RowSource> OpenImageFolder(const std::string& folder, FileSystem& files);
+// All rows of the sources. The first gives the columns. Later JSON Lines files may add more, since
+// JSON leaves empty values out.
+std::shared_ptr<RowSet> Joined(std::vector<RowSource> sources, FileSystem& files);
+
+// The images anywhere below `folder`. The readers of tables are in tables/table_formats.h.
+absl::StatusOr<RowSource> OpenImageFolder(const std::string& folder, const RawDataOptions& options);
 // These images, each labelled with the name of its own folder.
 RowSource ImageFiles(const std::vector<std::string>& paths);
 // A source with one block, which is held in memory.

@@ -1,246 +1,278 @@
 // Opens a CSV file as a RowSource. The first records give its delimiter and its header. One scan
-// then checks the rows, divides them into blocks and works out each column's decimal mark; a block
-// is parsed again whenever it is read.
+// then checks the rows, finds the notes below them, divides them into blocks and works out each
+// column's decimal mark; a block is parsed again whenever it is read.
 #include <algorithm>
-#include <set>
 
 #include "scull/io/bytes/errors.h"
-#include "scull/io/data/rows/row_source.h"
-#include "scull/io/data/tables/csv_parser.h"
-#include "scull/io/data/tables/text_file.h"
+#include "scull/io/data/tables/blocks.h"
+#include "scull/io/data/tables/csv_header.h"
+#include "scull/io/data/tables/margins.h"
+#include "scull/io/data/tables/table_formats.h"
 
 namespace scull {
 namespace {
 
-constexpr size_t kSampleRecords = 100;
-constexpr uint64_t kSampleBytes = uint64_t{4} << 20;
-
-struct Record {
-  std::vector<std::string> cells;  // Trimmed.
-  size_t filled = 0;               // How many cells are not empty.
-  int64_t line = 0, next_line = 0;
-  size_t end = 0;
-};
-
-// The first records that are not blank, as one delimiter splits them.
-struct Sample {
-  CsvDialect dialect;
-  std::vector<Record> records;
-  absl::Status status;
-  size_t header = 0;  // An index into `records`.
-  bool has_known_column = false;
-
-  // The best sample has the known column in its header, and then the most records that are as wide
-  // as the header.
-  auto Merit() const {
-    const size_t width = records.empty() ? 0 : records[header].cells.size();
-    const auto agreeing = std::ranges::count_if(
-        records, [&](const Record& record) { return width > 1 && record.cells.size() == width; });
-    return std::tuple(has_known_column, agreeing, width);
-  }
-};
-
-Sample SampleOf(std::string_view text, bool is_last, CsvDialect dialect, int64_t first_line) {
-  Sample sample{dialect};
-  CsvParser parser(text, is_last, dialect, 1);
-  while (sample.records.size() < kSampleRecords) {
-    const absl::StatusOr<bool> more = parser.Next();
-    sample.status = WithContext(more.status(), Text(parser.line()));
-    if (!more.value_or(false)) break;
-    Record record{.line = parser.line(), .next_line = parser.next_line(), .end = parser.consumed()};
-    for (const std::string_view cell : parser.cells()) record.cells.push_back(CategoryOf(cell));
-    record.filled = record.cells.size() - std::ranges::count(record.cells, "");
-    if (record.filled > 0 && record.line >= first_line) sample.records.push_back(std::move(record));
-  }
-  return sample;
-}
-
-// The header is the first record that has the known column, or else the first that is about as full
-// as most records are. A title has fewer cells with text than the table below it.
-void FindHeader(Sample& sample, const RawDataOptions& options) {
-  const std::vector<Record>& records = sample.records;
-  if (records.empty()) return;
-  std::vector<size_t> counts;
-  for (const Record& record : records) counts.push_back(record.filled);
-  std::ranges::sort(counts);
-  const size_t usual = counts[counts.size() / 2];
-  const auto is_wide = [&](const Record& record) {
-    return record.filled + (usual > 3 ? 1 : 0) >= usual;
-  };
-  const auto is_known = [&](const Record& record) {
-    return !options.known_column.empty() && FindColumn(record.cells, options.known_column) >= 0;
-  };
-  auto header = std::ranges::find_if(
-      records, [&](const Record& record) { return is_known(record) && is_wide(record); });
-  if (header == records.end()) header = std::ranges::find_if(records, is_known);
-  if (header == records.end()) header = std::ranges::find_if(records, is_wide);
-  if (options.csv.header_line > 0) header = records.begin();
-  sample.header = header - records.begin();
-  sample.has_known_column = is_known(*header);
-}
-
-absl::Status CheckOptions(const CsvOptions& csv) {
-  if (csv.delimiter.size() > 1 || csv.delimiter.find_first_of("\"\r\n") == 0)
-    return InvalidArgument("csv.delimiter is '", csv.delimiter, "', expected one character");
-  if (!csv.decimal.empty() && csv.decimal != "." && csv.decimal != ",")
-    return InvalidArgument("csv.decimal is '", csv.decimal, "', expected '.' or ','");
-  return {};
-}
-
-struct CsvHeader {
-  CsvDialect dialect;
-  // The columns' names. Some may be empty, but the last is not.
-  std::vector<std::string> names;
-  // Where the rows start.
-  uint64_t rows_offset = 0;
-  int64_t rows_line = 0;
-  // How many records with text stand above the header.
-  int64_t title_lines = 0;
-};
-
-// Finds the delimiter and the header, which may stand below a title. It tries each usual delimiter
-// on the first records, and takes the one that splits them most evenly.
-absl::StatusOr<CsvHeader> ReadCsvHeader(const TextFile& file, const RawDataOptions& options) {
-  SCULL_RETURN_IF_ERROR(CheckOptions(options.csv));
-  SCULL_ASSIGN_OR_RETURN(const std::string text, file.Read({file.start(), kSampleBytes}));
-  const bool is_last = file.start() + file.StoredSize(text) == file.size();
-  std::string delimiters = options.csv.delimiter;
-  int64_t first_line = options.csv.header_line;
-  if (text.starts_with("sep=") && text.find_first_of("\r\n") == 5) {  // Excel's own hint.
-    if (delimiters.empty()) delimiters = text.substr(4, 1);
-    first_line = std::max<int64_t>(first_line, 2);
-  }
-  std::optional<Sample> best;
-  for (const char delimiter : delimiters.empty() ? std::string(",;\t|") : delimiters) {
-    Sample sample = SampleOf(text, is_last, {delimiter, options.csv.quotes}, first_line);
-    FindHeader(sample, options);
-    if (!best || sample.Merit() > best->Merit()) best = std::move(sample);
-  }
-  if (best->records.empty()) {
-    if (!best->status.ok()) return Damaged(file.path(), ":", best->status.message());
-    return Damaged(file.path(), is_last ? " is empty" : " has no header in its first 4 MiB");
-  }
-
-  const Record& record = best->records[best->header];
-  CsvHeader header{best->dialect, record.cells,
-                   file.start() + file.StoredSize(text.substr(0, record.end)), record.next_line,
-                   static_cast<int64_t>(best->header)};
-  while (header.names.back().empty()) header.names.pop_back();
-  std::set<std::string> seen;
-  for (const std::string& name : header.names) {
-    if (name.empty() || seen.insert(name).second) continue;
-    return Damaged(file.path(), ":", record.line, ": two columns are named ", Quoted(name),
-                   ParseNumber(name, DecimalMark::kPoint) ? "; the file needs a header" : "");
-  }
-  return header;
-}
+// More lines than this below the last row are not taken for notes.
+constexpr int64_t kMaxNoteLines = 100;
 
 bool IsBlank(std::string_view cell) { return Trimmed(cell).empty(); }
 
-struct CsvFile {
-  struct Block {
-    TextFile::Span span;
-    int64_t line = 0;
-  };
+struct Record {
+  TextPlace place;
+  std::vector<std::string_view>& cells;
+  bool follows_blank = false;
+};
 
-  // Visits the rows in `text`, with the cells of the columns that have names. Moves `line` on, and
-  // returns how much was consumed.
-  absl::StatusOr<size_t> Parse(std::string_view text, bool is_last, int64_t& line,
-                               const RowVisitor& visit) const {
-    CsvParser parser(text, is_last, header.dialect, line);
-    for (;;) {
+struct CsvFile {
+  using Visitor = std::function<absl::Status(const Record& record)>;
+
+  size_t width() const { return header.names.size(); }
+
+  // Visits the records in `text`, but for those that are blank or repeat the header. The text
+  // starts at `place`, which is moved past the whole records.
+  absl::Status Parse(std::string_view text, bool is_last, TextPlace& place,
+                     const Visitor& visit) const {
+    const uint64_t start = place.offset;
+    CsvParser parser(text, is_last, header.dialect, place.line);
+    for (bool follows_blank = false;; place = {start + parser.consumed(), parser.next_line()}) {
       const bool is_quoted = text.substr(parser.consumed()).starts_with('"');
       const absl::StatusOr<bool> more = parser.Next();
-      if (!more.ok()) return WithContext(more.status(), Text(file.path(), ":", parser.line()));
-      if (!*more) break;
+      if (!more.ok()) return Damaged(file.name(), ":", place.line, ": ", more.status().message());
+      if (!*more) return {};
       std::vector<std::string_view>& cells = parser.cells();
-      const size_t width = header.names.size();
       // With one column, "" is how an empty cell is told from a blank line.
-      if (std::ranges::all_of(cells, IsBlank) && !(width == 1 && is_quoted)) continue;
-      if (RepeatsHeader(cells)) continue;  // Files that were joined repeat it.
-      while (cells.size() > width && IsBlank(cells.back())) cells.pop_back();
-      if (cells.size() != width) {
-        return Damaged(
-            file.path(), ":", parser.line(), ": the row has ", cells.size(),
-            " cells, but the header has ", width,
-            cells.size() > width ? "; a cell that holds the delimiter needs quotes" : "");
-      }
-      size_t kept = 0;
-      for (size_t i = 0; i < width; ++i) {
-        if (!header.names[i].empty()) cells[kept++] = cells[i];
-      }
-      SCULL_RETURN_IF_ERROR(visit(parser.line(), Cells(cells).first(kept)));
+      const bool is_blank = std::ranges::all_of(cells, IsBlank) && !(width() == 1 && is_quoted);
+      if (kind == CsvKind::kExact || (!is_blank && !RepeatsHeader(cells)))
+        SCULL_RETURN_IF_ERROR(visit({place, cells, follows_blank}));
+      follows_blank = is_blank;
     }
-    line = parser.next_line();
-    return parser.consumed();
   }
 
+  // Files that were joined repeat the header.
   bool RepeatsHeader(Cells cells) const {
-    return header.names.size() > 1 && cells.size() >= header.names.size() &&
-           std::ranges::equal(cells.first(header.names.size()), header.names, {}, Trimmed);
+    return width() > 1 && cells.size() >= width() &&
+           std::ranges::equal(cells.first(width()), header.spelled, {}, Trimmed);
+  }
+
+  // Whether the record has text to the right of the last column that has a name.
+  bool Overflows(Cells cells) const {
+    return cells.size() > width() && !std::ranges::all_of(cells.subspan(width()), IsBlank);
+  }
+
+  bool CanBeRow(Cells cells) const {
+    if (kind == CsvKind::kSheet) return true;
+    return cells.size() >= width() && (cells.size() <= header.full_width || !Overflows(cells));
+  }
+
+  absl::Status WrongWidth(const Record& record) const {
+    const bool is_long = record.cells.size() > width();
+    const char* remedy = is_long ? "; a cell that holds the delimiter needs quotes" : "";
+    return Damaged(file.name(), ":", record.place.line, ": the row has ", record.cells.size(),
+                   " cells, but the header has ", is_long ? header.full_width : width(),
+                   header.advice.empty() ? remedy : header.advice);
+  }
+
+  // Leaves a row with one cell for each column that has a name.
+  void KeepNamedCells(std::vector<std::string_view>& cells) const {
+    cells.resize(width());
+    size_t kept = 0;
+    for (size_t i = 0; i < width(); ++i) {
+      if (!header.names[i].empty()) cells[kept++] = cells[i];
+    }
+    cells.resize(kept);
+  }
+
+  absl::Status ReadBlock(size_t block, const RowVisitor& visit) const {
+    TextPlace start = blocks[block].start;
+    SCULL_ASSIGN_OR_RETURN(const std::string text, file.Read(start.offset, blocks[block].size));
+    return Parse(text, /*is_last=*/true, start, [&](const Record& record) {
+      if (!CanBeRow(record.cells)) return WrongWidth(record);
+      KeepNamedCells(record.cells);
+      // The rows of a format that has no header line are counted from the first.
+      return visit(record.place.line - (kind == CsvKind::kExact ? 1 : 0), record.cells);
+    });
   }
 
   TextFile file;
+  CsvKind kind;
   CsvHeader header;
-  std::vector<Block> blocks;
+  std::vector<TextBlock> blocks;
 };
 
-// The decimal mark of each column. Unless the user has given one, a column's own cells decide, then
-// the whole file's, and then the habits that go with its delimiter.
-std::vector<DecimalMark> MarksOf(const std::vector<DecimalEvidence>& columns, char delimiter,
-                                 const std::string& given) {
-  if (!given.empty())
-    return std::vector(columns.size(), given == "," ? DecimalMark::kComma : DecimalMark::kPoint);
+// The one scan of a file's records.
+class CsvScan {
+ public:
+  CsvScan(const CsvFile& csv, size_t columns, bool continues_old_run)
+      : csv_(csv),
+        finds_notes_(csv.kind != CsvKind::kExact && !continues_old_run),
+        cutter_(continues_old_run),
+        evidence_(columns) {}
+
+  absl::Status Run() {
+    return csv_.file.Scan(csv_.header.rows, [this](std::string_view text, bool is_last,
+                                                   TextPlace& place) {
+      cutter_.StartPiece(place);
+      return csv_.Parse(text, is_last, place, [this](const Record& record) { return Add(record); });
+    });
+  }
+
+  std::vector<TextBlock> Blocks() const {
+    return notes_ ? cutter_.Blocks(notes_->start.offset, notes_->rows_before)
+                  : cutter_.Blocks(csv_.file.size(), cutter_.rows());
+  }
+
+  const std::vector<DecimalEvidence>& evidence() const { return evidence_; }
+
+  // Tells the user what was left out.
+  void Report(std::vector<std::string>& notes) const {
+    const std::string& name = csv_.file.name();
+    if (overflowing_rows_ > 0) {
+      notes.push_back(Text(name, " without the cells to the right of its last named column (in ",
+                           overflowing_rows_, " of its rows, such as line ", first_overflow_, ")"));
+    }
+    if (notes_) {
+      notes.push_back(Text(name, " without the notes from line ", notes_->start.line, " on (",
+                           notes_->lines, "), which start ", notes_->first_text));
+    }
+  }
+
+ private:
+  // Records that are notes if the file ends before another row. Until then they count as rows.
+  struct Notes {
+    TextPlace start;
+    int64_t rows_before = 0;
+    std::string first_text;
+    int64_t lines = 0;
+    absl::Status fault;  // Why they cannot be rows.
+  };
+
+  bool IsNote(const Record& record) const {
+    if (!finds_notes_ || cutter_.rows() == 0) return false;
+    if (notes_ && notes_->lines == kMaxNoteLines) return false;
+    // With one column, any line is a row.
+    if (csv_.width() == 1 && !notes_) return IsCodeFence(record.cells[0]);
+    return MayBeNote(record.cells, {.has_wrong_width = !csv_.CanBeRow(record.cells),
+                                    .follows_blank = record.follows_blank,
+                                    .follows_note = notes_.has_value(),
+                                    .rows_start_with_words = csv_.header.rows_start_with_words});
+  }
+
+  absl::Status Add(const Record& record) {
+    std::vector<std::string_view>& cells = record.cells;
+    const absl::Status fault = csv_.CanBeRow(cells) ? absl::OkStatus() : csv_.WrongWidth(record);
+    if (IsNote(record)) {
+      if (!notes_)
+        notes_ =
+            Notes{record.place, cutter_.rows(), Quoted(*std::ranges::find_if_not(cells, IsBlank))};
+      ++notes_->lines;
+      notes_->fault.Update(fault);
+    } else {
+      if (notes_) SCULL_RETURN_IF_ERROR(notes_->fault);
+      notes_.reset();
+      SCULL_RETURN_IF_ERROR(fault);
+      if (csv_.Overflows(cells) && overflowing_rows_++ == 0) first_overflow_ = record.place.line;
+    }
+    csv_.KeepNamedCells(cells);
+    uint64_t long_bytes = 0;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (!notes_) evidence_[i].Add(cells[i]);
+      long_bytes += LongBytes(cells[i]);
+    }
+    cutter_.AddRow(record.place, cells.size(), long_bytes);
+    return {};
+  }
+
+  const CsvFile& csv_;
+  const bool finds_notes_;
+  BlockCutter cutter_;
+  std::vector<DecimalEvidence> evidence_;
+  std::optional<Notes> notes_;
+  int64_t overflowing_rows_ = 0;
+  int64_t first_overflow_ = 0;  // A line.
+};
+
+// kUnsure if `decimal` is empty.
+DecimalMark MarkNamed(const std::string& decimal) {
+  if (decimal.empty()) return DecimalMark::kUnsure;
+  return decimal == "," ? DecimalMark::kComma : DecimalMark::kPoint;
+}
+
+// Sets the decimal mark of each column. Unless the user has given one, a column's own cells decide,
+// then the whole file's, then the training data's, and then the habits that go with the delimiter.
+void SettleMarks(const std::vector<DecimalEvidence>& columns, char delimiter,
+                 const RawDataOptions& options, RowSource& source) {
+  if (!options.csv.decimal.empty()) {
+    source.marks.assign(columns.size(), MarkNamed(options.csv.decimal));
+    return;
+  }
   DecimalEvidence all;
   for (const DecimalEvidence& column : columns) all.Add(column);
-  std::vector<DecimalMark> marks;
+  // A file with another delimiter was saved in another way, so the training data's mark is no
+  // guide.
+  const bool is_as_trained = options.trained && options.trained->delimiter == Text(delimiter);
+  const DecimalMark trained = MarkNamed(is_as_trained ? options.trained->decimal : "");
+  const DecimalMark of_file = all.Mark(trained);
+  const bool conflicts = trained != DecimalMark::kUnsure && of_file != trained;
+  if (of_file != DecimalMark::kUnsure)
+    source.saved_as.decimal = of_file == DecimalMark::kComma ? "," : ".";
   for (const DecimalEvidence& column : columns) {
-    const bool is_unsure = delimiter == ';' || (delimiter != ',' && column.has_unsure_comma());
-    const DecimalMark habit = is_unsure ? DecimalMark::kUnsure : DecimalMark::kPoint;
-    marks.push_back(column.Mark(all.Mark(habit)));
+    const bool has_no_habit = delimiter == ';' || (delimiter != ',' && column.has_unsure_comma());
+    DecimalMark otherwise = of_file;
+    if (of_file == DecimalMark::kUnsure && !has_no_habit) otherwise = DecimalMark::kPoint;
+    if (conflicts) otherwise = DecimalMark::kUnsure;
+    source.marks.push_back(column.Mark(otherwise));
   }
-  return marks;
+}
+
+// `has_fractions` is as for OpenSheetCsv.
+absl::StatusOr<RowSource> OpenText(const TextFile& file, CsvKind kind,
+                                   const RawDataOptions& options,
+                                   const std::vector<bool>& has_fractions) {
+  CsvFile csv{file, kind};
+  SCULL_ASSIGN_OR_RETURN(csv.header, ReadCsvHeader(file, kind, options));
+  const CsvHeader& header = csv.header;
+  RowSource source{.kind = RowSource::Kind::kCsv,
+                   .path = file.name(),
+                   .columns = header.names,
+                   .notes = file.notes(),
+                   .saved_as = options.csv,
+                   .header_advice = header.advice};
+  if (const size_t unnamed = std::erase(source.columns, ""); unnamed > 0)
+    source.notes.push_back(
+        Text(file.name(), " without the columns that have no name (", unnamed, ")"));
+  source.notes.insert(source.notes.end(), header.notes.begin(), header.notes.end());
+  source.saved_as.encoding = file.unmarked_encoding();
+  if (kind == CsvKind::kUsersFile) source.saved_as.delimiter = header.dialect.delimiter;
+
+  CsvScan scan(csv, source.columns.size(), options.continues_old_run);
+  SCULL_RETURN_IF_ERROR(scan.Run());
+  scan.Report(source.notes);
+  csv.blocks = scan.Blocks();
+  source.block_rows = RowCounts(csv.blocks);
+  if (kind != CsvKind::kExact)
+    SettleMarks(scan.evidence(), header.dialect.delimiter, options, source);
+  for (size_t i = 0, column = 0; i < std::min(csv.width(), has_fractions.size()); ++i) {
+    if (has_fractions[i] && !header.names[i].empty()) source.marks[column] = DecimalMark::kPoint;
+    if (!header.names[i].empty()) ++column;
+  }
+  source.read = std::bind_front(&CsvFile::ReadBlock, std::move(csv));
+  return source;
 }
 
 }  // namespace
 
-absl::StatusOr<RowSource> OpenCsv(const std::string& path, const RawDataOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(TextFile file, TextFile::Open(path, options.csv.encoding, *options.files));
-  SCULL_ASSIGN_OR_RETURN(CsvHeader header, ReadCsvHeader(file, options));
-  RowSource source{.kind = RowSource::Kind::kCsv, .path = path, .columns = header.names};
-  if (const size_t unnamed = std::erase(source.columns, ""); unnamed > 0)
-    source.notes.push_back(Text(path, " without the columns that have no name (", unnamed, ")"));
-  if (header.title_lines > 0)
-    source.notes.push_back(Text("line ", header.rows_line - 1, " of ", path, " as the header"));
-  if (file.is_guessed())
-    source.notes.push_back(Text(path, " as Windows-1252, since it is not UTF-8; see csv.encoding"));
+absl::StatusOr<RowSource> OpenCsv(const TableFile& file, const RawDataOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(const TextFile text, TextFile::Open(file, options));
+  return OpenText(text, CsvKind::kUsersFile, options, {});
+}
 
-  CsvFile csv{std::move(file), std::move(header)};
-  std::vector<DecimalEvidence> evidence(source.columns.size());
-  int64_t line = csv.header.rows_line, block_line = line, rows = 0;
-  const RowVisitor count = [&](int64_t, Cells cells) {
-    ++rows;
-    for (size_t i = 0; i < cells.size(); ++i) evidence[i].Add(cells[i]);
-    return absl::OkStatus();
-  };
-  const absl::Status scanned = csv.file.Scan(
-      csv.header.rows_offset,
-      [&](std::string_view text, bool is_last) { return csv.Parse(text, is_last, line, count); },
-      [&](TextFile::Span span) {
-        csv.blocks.push_back({span, std::exchange(block_line, line)});
-        source.block_rows.push_back(std::exchange(rows, 0));
-      });
-  if (absl::IsOutOfRange(scanned))
-    return Damaged(path, ":", line, ": ", scanned.message(), "; is a quotation mark left open?");
-  SCULL_RETURN_IF_ERROR(scanned);
+absl::StatusOr<RowSource> OpenSheetCsv(const TableFile& file, const RawDataOptions& options,
+                                       const std::vector<bool>& has_fractions) {
+  return OpenText(TextFile(file), CsvKind::kSheet, options, has_fractions);
+}
 
-  source.marks = MarksOf(evidence, csv.header.dialect.delimiter, options.csv.decimal);
-  source.read = [csv = std::move(csv)](size_t block, const RowVisitor& visit) -> absl::Status {
-    SCULL_ASSIGN_OR_RETURN(const std::string text, csv.file.Read(csv.blocks[block].span));
-    int64_t first_line = csv.blocks[block].line;
-    return csv.Parse(text, /*is_last=*/true, first_line, visit).status();
-  };
-  return source;
+absl::StatusOr<RowSource> OpenExactCsv(const TableFile& file) {
+  return OpenText(TextFile(file), CsvKind::kExact, {}, {});
 }
 
 }  // namespace scull

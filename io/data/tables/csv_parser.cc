@@ -1,5 +1,7 @@
 #include "scull/io/data/tables/csv_parser.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_replace.h"
 #include "scull/io/bytes/errors.h"
 #include "scull/io/data/rows/row_source.h"
@@ -23,6 +25,20 @@ bool CsvParser::EndsCell(size_t at) const {
          text_[at] == '\r';
 }
 
+std::optional<bool> CsvParser::SpansWholeRows(size_t close) const {
+  constexpr int kEnoughLines = 100;
+  size_t start = consumed_;
+  for (int lines = 0; lines < kEnoughLines && start <= close && start < text_.size(); ++lines) {
+    const size_t end = std::min(text_.size(), text_.find_first_of("\r\n", start));
+    if (end == text_.size() && !is_last_) return std::nullopt;
+    const size_t tabs = std::ranges::count(text_.substr(start, end - start), '\t');
+    if (tabs + 1 != dialect_.width) return false;
+    start = std::min(text_.size(), text_.find_first_not_of("\r\n", end));
+    if (start == text_.size() && close == kCut && !is_last_) return std::nullopt;
+  }
+  return true;
+}
+
 size_t CsvParser::ReadPlainCell(size_t at) {
   size_t end = at;
   while (!EndsCell(end)) ++end;
@@ -44,6 +60,13 @@ absl::StatusOr<size_t> CsvParser::ReadCell(size_t at) {
   size_t close = text_.find('"', open + 1);
   while (close != kCut && text_.substr(close + 1).starts_with('"'))
     close = text_.find('"', close + 2);
+  // Many files with tabs quote nothing, and two marks in their text would swallow what is between.
+  if (dialect_.delimiter == '\t' && dialect_.width > 1 &&
+      text_.substr(open, close - open).find('\t') != kCut) {
+    const std::optional<bool> is_stray = SpansWholeRows(close);
+    if (!is_stray) return kCut;
+    if (*is_stray) return ReadPlainCell(at);
+  }
   if (close == kCut && !is_last_) return kCut;
   if (close == kCut || !EndsCell(after_spaces(close + 1))) {
     if (dialect_.delimiter == '\t') return ReadPlainCell(at);  // Such files often quote nothing.
@@ -52,7 +75,7 @@ absl::StatusOr<size_t> CsvParser::ReadCell(size_t at) {
                                  : " closes before the cell ends; inside quotes, write \" as \"\"");
   }
   std::string_view cell = text_.substr(open + 1, close - open - 1);
-  inner_lines_ += CountLineBreaks(cell);
+  if (!dialect_.counts_records) inner_lines_ += CountLineBreaks(cell);
   if (cell.find('"') != kCut)
     cell = unescaped_.emplace_back(absl::StrReplaceAll(std::string(cell), {{"\"\"", "\""}}));
   cells_.push_back(cell);
@@ -67,7 +90,8 @@ absl::StatusOr<bool> CsvParser::Next() {
   if (consumed_ == text_.size()) return false;
   size_t at = consumed_;
   for (;; ++at) {
-    if (cells_.size() == kMaxColumns) return Damaged("a row has more than ", kMaxColumns, " cells");
+    if (cells_.size() == kMaxColumns)
+      return absl::OutOfRangeError(Text("a row has more than ", kMaxColumns, " cells"));
     SCULL_ASSIGN_OR_RETURN(at, ReadCell(at));
     if (at >= text_.size() || text_[at] != dialect_.delimiter) break;
   }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,11 @@ namespace scull {
 struct CsvDialect {
   char delimiter = ',';
   bool quotes = true;
+  // How many cells a row has, or 0 if that is not known. With tabs, it tells a stray quotation mark
+  // from one that opens a cell.
+  size_t width = 0;
+  // Whether a record counts as one line even if its cells hold line breaks, as a sheet's row does.
+  bool counts_records = false;
 };
 
 // Lines end in LF, CRLF or CR. The text must outlive the parser.
@@ -25,7 +31,7 @@ class CsvParser {
       : text_(text), is_last_(is_last), dialect_(dialect), next_line_(line) {}
 
   // Reads the next record. Returns false if no whole record is left. An error does not name the
-  // line.
+  // line, and is OutOfRange if the record has too many cells.
   absl::StatusOr<bool> Next();
 
   // Valid until the next call.
@@ -38,6 +44,9 @@ class CsvParser {
 
  private:
   bool EndsCell(size_t at) const;
+  // Whether each line from the record's start to the one that holds `close` is a whole row when
+  // quotation marks are ignored. No value if the text ends before that is known.
+  std::optional<bool> SpansWholeRows(size_t close) const;
   // Each adds the cell that starts at `at`, and returns where it ends; npos if the text ends first.
   absl::StatusOr<size_t> ReadCell(size_t at);
   size_t ReadPlainCell(size_t at);

@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "scull/io/bytes/errors.h"
-#include "scull/io/data/rows/row_source.h"
-#include "scull/io/data/tables/text_file.h"
+#include "scull/io/data/tables/blocks.h"
+#include "scull/io/data/tables/table_formats.h"
 
 namespace scull {
 namespace {
@@ -38,10 +38,7 @@ class Flattener final : public nlohmann::json_sax<Json> {
     name_ = levels_.back().prefix + CategoryOf(name);
     return name_.size() <= kMaxNameBytes || Fail(Text("a key is over ", kMaxNameBytes, " bytes"));
   }
-  bool parse_error(size_t at, const std::string& token, const Json::exception& error) override {
-    // Python writes these. The token ends at the first letter that cannot be JSON.
-    if (token.ends_with('N') || token.ends_with('I'))
-      return Fail(Text("bad JSON at byte ", at, "; JSON has no NaN or Infinity, so write null"));
+  bool parse_error(size_t at, const std::string&, const Json::exception& error) override {
     const std::string what = error.what();
     const size_t dash = what.find(" - ");
     const std::string cause = what.substr(dash == std::string::npos ? 0 : dash + 3);
@@ -86,78 +83,124 @@ class Flattener final : public nlohmann::json_sax<Json> {
   std::string name_;
 };
 
-struct JsonLinesFile {
-  using Visitor = std::function<absl::Status(int64_t line, const Flattener& row)>;
+// Python writes NaN and Infinity as bare words, which JSON does not have. This makes them an empty
+// value and a text of the same length, so that the place of any other fault stays right.
+std::string WithoutBareWords(std::string_view record) {
+  constexpr std::pair<std::string_view, std::string_view> kWords[] = {
+      {"NaN", R"("" )"}, {"Infinity", R"("inf"   )"}, {"-Infinity", R"("-inf"   )"}};
+  std::string json(record);
+  bool is_in_text = false;
+  for (size_t at = 0; at < record.size(); ++at) {
+    if (record[at] == '"') is_in_text = !is_in_text;
+    if (is_in_text) {
+      if (record[at] == '\\') ++at;
+      continue;
+    }
+    for (const auto& [word, value] : kWords) {
+      if (!record.substr(at).starts_with(word)) continue;
+      json.replace(at, word.size(), value);
+      at += word.size() - 1;
+      break;
+    }
+  }
+  return json;
+}
 
-  // Moves `line` on, and returns how much was consumed.
-  absl::StatusOr<size_t> Parse(std::string_view text, bool is_last, int64_t& line,
-                               const Visitor& visit) const {
-    size_t at = 0;
-    for (; at < text.size(); ++line) {
+bool MayHaveBareWords(std::string_view record) {
+  return record.find("NaN") != std::string_view::npos ||
+         record.find("Infinity") != std::string_view::npos;
+}
+
+struct JsonLinesFile {
+  using Visitor = std::function<absl::Status(TextPlace place, const Flattener& row)>;
+
+  // Visits the rows in `text`, which starts at `place`, and moves that past the whole lines.
+  absl::Status Parse(std::string_view text, bool is_last, TextPlace& place,
+                     const Visitor& visit) const {
+    const uint64_t start = place.offset;
+    for (size_t at = 0; at < text.size(); place = {start + at, place.line + 1}) {
       const size_t end = std::min(text.size(), text.find_first_of("\r\n", at));
       const std::string_view rest = text.substr(end), record = Trimmed(text.substr(at, end - at));
       if (!is_last && (rest.empty() || rest == "\r")) break;
       at = std::min(text.size(), end + (rest.starts_with("\r\n") ? 2 : 1));
-      if (record.empty()) continue;
+      if (record.empty() || IsCodeFence(record)) continue;
       Flattener row;
-      if (!Json::sax_parse(record, &row)) return Damaged(file.path(), ":", line, ": ", row.fault);
-      SCULL_RETURN_IF_ERROR(visit(line, row));
+      const std::string mended = MayHaveBareWords(record) ? WithoutBareWords(record) : "";
+      if (!Json::sax_parse(mended.empty() ? record : std::string_view(mended), &row))
+        return Damaged(file.name(), ":", place.line, ": ", row.fault);
+      SCULL_RETURN_IF_ERROR(visit(place, row));
     }
-    return at;
+    return {};
+  }
+
+  // Reads the whole file. Adds any new keys to the columns, and divides the rows into blocks.
+  absl::Status Scan(const RawDataOptions& options) {
+    BlockCutter cutter(options.continues_old_run);
+    std::vector<int64_t> last_line;  // For each column, the last line that had its key.
+    const auto add_row = [&](TextPlace place, const Flattener& row) -> absl::Status {
+      uint64_t long_bytes = 0;
+      for (const auto& [name, value] : row.cells) {
+        const auto [column, is_new] = column_of.try_emplace(name, columns.size());
+        if (is_new) columns.push_back(name);
+        if (is_new && cutter.rows() > 0) has_late_columns = true;
+        if (columns.size() > kMaxColumns)
+          return Damaged(file.name(), ":", place.line, ": the file has over ", kMaxColumns,
+                         " keys");
+        last_line.resize(columns.size());
+        if (last_line[column->second] == place.line)
+          return Damaged(file.name(), ":", place.line, ": the key ", Quoted(name),
+                         " is given twice");
+        last_line[column->second] = place.line;
+        long_bytes += LongBytes(value);
+      }
+      cutter.AddRow(place, columns.size(), long_bytes);
+      return {};
+    };
+    SCULL_RETURN_IF_ERROR(
+        file.Scan({file.start(), 1}, [&](std::string_view text, bool is_last, TextPlace& place) {
+          cutter.StartPiece(place);
+          return Parse(text, is_last, place, add_row);
+        }));
+    blocks = cutter.Blocks(file.size(), cutter.rows());
+    return {};
   }
 
   absl::Status ReadBlock(size_t block, const RowVisitor& visit) const {
-    SCULL_ASSIGN_OR_RETURN(const std::string text, file.Read(blocks[block].first));
-    int64_t first_line = blocks[block].second;
-    const auto spread = [&](int64_t line, const Flattener& row) {
-      std::vector<std::string_view> cells(column_of.size());
+    TextPlace start = blocks[block].start;
+    SCULL_ASSIGN_OR_RETURN(const std::string text, file.Read(start.offset, blocks[block].size));
+    const auto spread = [&](TextPlace place, const Flattener& row) {
+      std::vector<std::string_view> cells(columns.size());
       for (const auto& [name, value] : row.cells) {
         if (const auto column = column_of.find(name); column != column_of.end())
           cells[column->second] = value;
       }
-      return visit(line, cells);
+      return visit(place.line, cells);
     };
-    return Parse(text, /*is_last=*/true, first_line, spread).status();
+    return Parse(text, /*is_last=*/true, start, spread);
   }
 
   TextFile file;
-  std::vector<std::pair<TextFile::Span, int64_t>> blocks;  // Each with its first line.
+  std::vector<TextBlock> blocks;
+  std::vector<std::string> columns;
   std::unordered_map<std::string, size_t> column_of;
+  bool has_late_columns = false;  // Whether some key is not in the first row.
 };
 
 }  // namespace
 
-absl::StatusOr<RowSource> OpenJsonLines(const std::string& path, const RawDataOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(TextFile file, TextFile::Open(path, options.csv.encoding, *options.files));
-  RowSource source{.kind = RowSource::Kind::kJsonLines, .path = path};
-  if (file.is_guessed())
-    source.notes.push_back(Text(path, " as Windows-1252, since it is not UTF-8"));
-  JsonLinesFile json{std::move(file)};
-  std::vector<int64_t> last_line;  // For each column, the last line that had its key.
-  int64_t line = 1, block_line = 1, rows = 0;
-  const auto note_columns = [&](int64_t at, const Flattener& row) -> absl::Status {
-    ++rows;
-    for (const auto& [name, value] : row.cells) {
-      const auto [column, is_new] = json.column_of.try_emplace(name, source.columns.size());
-      if (is_new) source.columns.push_back(name);
-      if (source.columns.size() > kMaxColumns)
-        return Damaged(path, ":", at, ": the file has over ", kMaxColumns, " keys");
-      last_line.resize(source.columns.size());
-      if (last_line[column->second] == at)
-        return Damaged(path, ":", at, ": the key ", Quoted(name), " is given twice");
-      last_line[column->second] = at;
-    }
-    return {};
-  };
-  const absl::Status scanned = json.file.Scan(
-      json.file.start(),
-      [&](std::string_view text, bool last) { return json.Parse(text, last, line, note_columns); },
-      [&](TextFile::Span span) {
-        json.blocks.emplace_back(span, std::exchange(block_line, line));
-        source.block_rows.push_back(std::exchange(rows, 0));
-      });
-  if (absl::IsOutOfRange(scanned)) return Damaged(path, ":", line, ": ", scanned.message());
-  SCULL_RETURN_IF_ERROR(scanned);
+absl::StatusOr<RowSource> OpenJsonLines(const TableFile& file, const RawDataOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(const TextFile text, TextFile::Open(file, options));
+  JsonLinesFile json{text};
+  SCULL_RETURN_IF_ERROR(json.Scan(options));
+  // Where a block ends depends on the number of columns, which is only now known.
+  if (json.has_late_columns) SCULL_RETURN_IF_ERROR(json.Scan(options));
+  RowSource source{.kind = RowSource::Kind::kJsonLines,
+                   .path = file.name,
+                   .columns = json.columns,
+                   .block_rows = RowCounts(json.blocks),
+                   .notes = text.notes(),
+                   .saved_as = options.csv};
+  source.saved_as.encoding = text.unmarked_encoding();
   source.read = std::bind_front(&JsonLinesFile::ReadBlock, std::move(json));
   return source;
 }

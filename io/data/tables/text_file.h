@@ -1,68 +1,69 @@
-// A TextFile reads a file of any encoding in pieces, and gives each piece as UTF-8. The CSV and
-// JSON Lines readers use it to divide a file into blocks and to read a block again later.
+// A TextFile is a file of any encoding, seen as UTF-8. The CSV and JSON Lines readers use it to
+// scan a file once, and to read a block of it again later.
 #pragma once
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "scull/framework/file_system.h"
-#include "scull/io/data/rows/change_watch.h"
+#include "scull/io/data/rows/read_options.h"
+#include "scull/io/data/tables/table_file.h"
 
 namespace scull {
 
-// A block ends with the last whole record in this many bytes. It is larger only if there is none.
-inline constexpr uint64_t kBlockBytes = uint64_t{64} << 10;
 inline constexpr uint64_t kMaxRecordBytes = uint64_t{64} << 20;
 
-// Holds no open file, so that a data set may have any number. Thread-safe.
+struct TextPlace {
+  uint64_t offset = 0;  // In the UTF-8 text.
+  int64_t line = 0;     // From 1.
+};
+
+// Whether a line opens or closes a block of code in Markdown, as it does around a pasted table.
+inline bool IsCodeFence(std::string_view line) { return line.starts_with("```"); }
+
+// Thread-safe.
 class TextFile {
  public:
-  // A part of the file, measured in the bytes that it stores and not in UTF-8.
-  struct Span {
-    uint64_t offset = 0;
-    uint64_t size = 0;
-  };
+  // The encoding is the first of these that applies: that of a byte-order mark, the one that the
+  // options give, UTF-8 if the bytes are that, the training data's, and the one that is detected.
+  static absl::StatusOr<TextFile> Open(const TableFile& file, const RawDataOptions& options);
+  // For a file that is known to be UTF-8.
+  explicit TextFile(TableFile file) : file_(std::move(file)) {}
 
-  // `encoding` is a name that iconv knows. Without one the file is UTF-16 or UTF-8 if it can be,
-  // and otherwise Windows-1252.
-  static absl::StatusOr<TextFile> Open(const std::string& path, const std::string& encoding,
-                                       FileSystem& files);
-
-  const std::string& path() const { return path_; }
-  // Whether Windows-1252 was only a guess.
-  bool is_guessed() const { return is_guessed_; }
+  const std::string& name() const { return file_.name; }
+  // The encoding, unless the file shows it plainly, as UTF-8 and a byte-order mark do.
+  const std::string& unmarked_encoding() const { return unmarked_encoding_; }
+  // Says how the file was read, if the user has not.
+  const std::vector<std::string>& notes() const { return notes_; }
   // The offset of the text, which is after any byte-order mark.
   uint64_t start() const { return start_; }
-  uint64_t size() const { return size_; }
+  uint64_t size() const { return file_.bytes->size(); }
 
-  // Leaves out a character that the span cuts. DataLoss if the file has changed.
-  absl::StatusOr<std::string> Read(Span span) const;
-  // How many bytes this text takes in the file's encoding.
-  uint64_t StoredSize(std::string_view text) const;
+  // The result may end inside a character. DataLoss if the file has changed.
+  absl::StatusOr<std::string> Read(uint64_t offset, uint64_t size) const {
+    return file_.Read(offset, size);
+  }
 
-  // Gets text and whether the file ends there, and returns how much of it is whole records.
-  using Consumer = std::function<absl::StatusOr<size_t>(std::string_view text, bool is_last)>;
-  // Offers all text from `offset` on to `consume`, piece by piece, and gives `done` each span that
-  // was consumed. Fails with OutOfRange if a record is longer than kMaxRecordBytes.
-  absl::Status Scan(uint64_t offset, const Consumer& consume,
-                    const std::function<void(Span span)>& done) const;
+  // Gets a piece of text, whether the file ends there, and the piece's place. It moves the place
+  // past the whole records in the piece.
+  using Consumer =
+      std::function<absl::Status(std::string_view text, bool is_last, TextPlace& place)>;
+  // Offers all text from `place` on to `consume`. A piece is kPieceBytes long, and longer only if
+  // that held no whole record. Refuses a record that is longer than kMaxRecordBytes.
+  absl::Status Scan(TextPlace place, const Consumer& consume) const;
 
  private:
-  TextFile(std::string path, FileSystem& files) : path_(std::move(path)), files_(&files) {}
+  absl::StatusOr<std::string> ReadPiece(uint64_t offset, uint64_t size) const;
+  absl::Status NoteEncoding(std::string_view reason);
 
-  absl::StatusOr<std::string> ReadBytes(Span span) const;
-  absl::Status GuessEncoding();
-
-  std::string path_;
-  FileSystem* files_;
-  std::string encoding_;  // Empty for UTF-8.
-  bool is_guessed_ = false;
+  TableFile file_;
   uint64_t start_ = 0;
-  uint64_t size_ = 0;
-  std::shared_ptr<ChangeWatch> watch_ = std::make_shared<ChangeWatch>();
+  std::string unmarked_encoding_;
+  std::vector<std::string> notes_;
+  // An old run's pieces are measured in the bytes of the encoding that the file is stored in.
+  std::string piece_encoding_;
 };
 
 }  // namespace scull

@@ -17,7 +17,7 @@ constexpr char kFreedSymbol[] = "batch";
 // text that ModelInfo takes.
 ModelInfo InfoOf(const std::map<std::string, std::string>& metadata) {
   ModelInfo info;
-  for (const char* key : {kPreprocessingKey, kOutputLabelsKey}) {
+  for (const char* key : {kPreprocessingKey, kSavedAsKey, kOutputLabelsKey}) {
     if (const auto stored = metadata.find(key); stored != metadata.end())
       info.metadata.insert(*stored);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <png.h>
+#include <webp/encode.h>
 
 #include <cstdint>
 #include <cstdio>
@@ -35,6 +36,15 @@ std::string Png(int height, int width, uint32_t format, const std::vector<T>& pi
   size_t size = bytes.size();
   png_image_write_to_memory(&image, bytes.data(), &size, 0, pixels.data(), 0, palette.data());
   return bytes.substr(0, size);
+}
+
+// Lossless, from pixels of red, green, blue and opacity.
+inline std::string Webp(int height, int width, const std::vector<uint8_t>& pixels) {
+  uint8_t* out = nullptr;
+  const size_t size = WebPEncodeLosslessRGBA(pixels.data(), width, height, 4 * width, &out);
+  std::string bytes(reinterpret_cast<char*>(out), size);
+  WebPFree(out);
+  return bytes;
 }
 
 inline std::string Jpeg(int height, int width, J_COLOR_SPACE space, std::vector<uint8_t> pixels,

@@ -29,6 +29,7 @@ TEST(ImageTest, EveryKindOfPixelBecomesRgb) {
        Png(16, 32, PNG_FORMAT_RGB_COLORMAP, halves({1}, {0}), {255, 255, 255, 200, 10, 30}), red},
       {"16-bit", Png(16, 32, PNG_FORMAT_LINEAR_Y, Halves<uint16_t>(16, 32, {25700}, {65535})),
        grey},
+      {"WebP", Webp(16, 32, halves({200, 10, 30, 255}, {0, 0, 0, 0})), red},
       {"JPEG", Jpeg(16, 32, JCS_RGB, halves(red, white)), red},
       {"grey JPEG", Jpeg(16, 32, JCS_GRAYSCALE, halves({100}, {255})), grey},
       {"CMYK", Jpeg(16, 32, JCS_CMYK, halves({250, 12, 38, 204}, {255, 255, 255, 255})), red}};
@@ -106,6 +107,27 @@ TEST_F(FolderTest, ClassesComeFromTrainingAndABadFileIsNamed) {
   EXPECT_ERROR(read_eval(), "eval/c/cut.png", "cut short");
   Add("eval/d/1.png", Ramp());
   EXPECT_ERROR(read_eval(), "eval/d/1.png", "the class 'd' is not in the training data");
+}
+
+TEST_F(FolderTest, WebpImagesAreRows) {
+  Add("train/a/1.png", Ramp());
+  Add("train/b/2.webp", Webp(1, 1, {9, 9, 9, 255}));
+  ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitFolder({1, 1, 1}));
+  ASSERT_OK_AND_ASSIGN(const Batch rows, AllRows(fitted.train, fitted.preprocessing));
+  EXPECT_THAT(Elements<uint8_t>(rows, "image"), ElementsAre(75, 9));
+}
+
+TEST_F(FolderTest, ASplitIsNotTakenForClassesButItsImagesCanBePredicted) {
+  for (const char* name : {"photos/Train/cat/1.png", "photos/Train/dog/1.png",
+                           "photos/test_set/cat/1.png", "train/train/1.png", "train/bus/1.png"})
+    Add(name, Ramp());
+  EXPECT_ERROR(FitFile(dir_.Path("photos"), {.labels = {"label"}}),
+               Text("set data.train to ", dir_.Path("photos/Train"), " and data.eval to ",
+                    dir_.Path("photos/test_set")));
+  ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitFolder({1, 1, 1}));
+  EXPECT_THAT(fitted.preprocessing.labels[0].vocabulary, ElementsAre("bus", "train"));
+  EXPECT_OK(AllRows(RawData::Open({dir_.Path("photos")}).value(), fitted.preprocessing,
+                    DataUse::kPrediction));
 }
 
 TEST_F(FolderTest, AugmentationIsInTrainingOnlyAndFollowsTheSeedEpochAndRow) {
