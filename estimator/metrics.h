@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,13 @@ inline constexpr char kBatchSymbol[] = "batch";
 
 enum class Direction : uint8_t { kLowerIsBetter, kHigherIsBetter };
 
+// Sums that a metric takes during a second reading of the data.
+struct Recount {
+  size_t sum_count = 0;
+  // Gets one batch's Metric::reread, and adds to the sums, which start at 0.
+  std::function<void(const std::vector<Tensor>& values, std::span<double> sums)> add;
+};
+
 struct Metric {
   // Sums over one batch, such as a count or a histogram. Their shapes must be constant.
   Vars statistics;
@@ -29,6 +37,14 @@ struct Metric {
   Vars gathered;
   // Set this in place of `finish` for a result that is not one number.
   std::function<Tensor(const std::vector<Tensor>& totals)> table;
+  // How many values that table has, if it is larger than the statistics. A memory limit needs this.
+  int64_t table_size = 0;
+
+  // A metric that would gather too much can read the data twice instead. `reread` are values with
+  // rows along the first axis, which are never kept. `recount` gets the totals of the first
+  // reading, and the sums that it makes of the second come last in the `totals` of `finish`.
+  Vars reread;
+  std::function<Recount(const std::vector<Tensor>& totals)> recount;
 };
 
 // The total of one scalar over the total of another; NaN if that is 0.
@@ -69,8 +85,9 @@ struct ClassMetricOptions {
 Metric Precision(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
 Metric Recall(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
 Metric F1Score(const Arg& scores, const Arg& labels, const ClassMetricOptions& options = {});
-// These are exact, as they keep every row's softmax. PrAuc is the average precision. A macro
-// average is of each class among the labels against the rest. NaN if all labels are alike.
+// These are exact, and keep a few numbers for each row; over more than 16 classes they read the
+// data twice. PrAuc is the average precision. A macro average is of each class among the labels
+// against the rest. NaN if all labels are alike.
 Metric RocAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
 Metric PrAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
 

@@ -45,6 +45,8 @@ struct NamedDataset {
   std::shared_ptr<const Dataset> data;
 };
 
+class Reviewer;  // Opaque to users; see reporting/review.h.
+
 // What a run is, in its user's words. LoadJob fills it in. From C++ it may stay empty: the model,
 // loss and optimizer are then recognised by what they compute.
 struct RunDescription {
@@ -63,6 +65,8 @@ struct RunDescription {
   std::string resolved_config;
   // Warnings from before the run. They join its own in the result and the report.
   std::vector<std::string> warnings;
+  // Examines the final model for the report. May be null.
+  std::shared_ptr<const Reviewer> reviewer;
 };
 
 struct RunConfig {

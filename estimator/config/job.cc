@@ -8,6 +8,7 @@
 #include "scull/estimator/config/record/stored_run.h"
 #include "scull/estimator/config/record/unrecorded_run.h"
 #include "scull/estimator/config/record/watched_files.h"
+#include "scull/estimator/config/review/job_reviewer.h"
 #include "scull/estimator/config/syntax/schema.h"
 #include "scull/estimator/config/syntax/template.h"
 #include "scull/estimator/config/syntax/yaml.h"
@@ -177,6 +178,7 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   SCULL_RETURN_IF_ERROR(CheckJob(config, job));
   job.notes.insert(job.notes.end(), context.notes.begin(), context.notes.end());
   job.run.model_info = context.info;
+  job.run.description.reviewer = MakeReviewer(config, data, context.label);
   if (context.imported) job.import_report = context.imported->report();
 
   SCULL_ASSIGN_OR_RETURN(Settings files,

@@ -1,5 +1,7 @@
 #include "scull/estimator/loop/run_keeper.h"
 
+#include "scull/estimator/reporting/final_review.h"
+
 namespace scull {
 namespace {
 
@@ -173,6 +175,12 @@ absl::Status RunKeeper::Finish() {
   SCULL_RETURN_IF_ERROR(WriteReport());
   return AtStep(trainer_.Export(JoinPath(config_.model_dir, kFinalExportFolder), config_.model_info,
                                 *config_.files));
+}
+
+absl::Status RunKeeper::Review() {
+  if (config_.description.reviewer == nullptr) return {};
+  ReviewFinalModel(config_, trainer_.step() * trainer_.batches_per_step(), *log_);
+  return WriteReport();
 }
 
 double RunKeeper::SecondsSinceSave() const {

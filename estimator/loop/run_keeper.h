@@ -37,8 +37,10 @@ class RunKeeper {
   // Logs the evaluation and gives it to the hooks. That of the main set may make a new best export.
   absl::Status Record(const Evaluation& evaluation, const CheckpointState& state);
   absl::Status WriteReport() const;
-  // Writes export/final, and the report for the last time.
+  // Writes export/final, and the report.
   absl::Status Finish();
+  // Comes after that, and adds the review of the final model to the report.
+  absl::Status Review();
 
   double SecondsSinceSave() const;
   // These two are also safe before Resume.

@@ -215,7 +215,8 @@ class TrainLoop {
     SCULL_RETURN_IF_ERROR(LogLoss({}));
     SCULL_RETURN_IF_ERROR(Save());
     SCULL_RETURN_IF_ERROR(Evaluate());
-    return team_.OnLeader([this] { return keeper_.Finish(); });
+    SCULL_RETURN_IF_ERROR(team_.OnLeader([this] { return keeper_.Finish(); }));
+    return team_.OnLeader([this] { return keeper_.Review(); });
   }
 
   // Logs the mean loss over the examples since the last line.

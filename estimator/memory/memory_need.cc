@@ -52,13 +52,21 @@ double BatchesInFlight(double batch_bytes) {
 double TotalsBytes(const BuiltModel& eval, int64_t epoch_rows) {
   // A list that grows is copied. A table is also copied into the result, the log and the report.
   constexpr double kCopiesOfRows = 2, kCopiesOfTables = 8;
+  // A metric that reads the data twice also makes thresholds and counts from its rows.
+  constexpr double kCopiesToRecount = 8;
   double values = 0;
-  for (const std::string& name : eval.fetches) {
-    const Shape& shape = eval.main.FindVar(name)->type.shape;
-    const Dim count = Product(shape).Substitute({{kBatchSymbol, epoch_rows}});
-    if (!count.is_constant()) continue;
-    values +=
-        static_cast<double>(count.value()) * (IsConstant(shape) ? kCopiesOfTables : kCopiesOfRows);
+  auto fetch = eval.fetches.begin();
+  for (const auto& [name, metric] : eval.metrics) {
+    for (size_t i = 0; i < metric.statistic_count + metric.gathered_count; ++i) {
+      const Shape& shape = eval.main.FindVar(*fetch++)->type.shape;
+      const Dim count = Product(shape).Substitute({{kBatchSymbol, epoch_rows}});
+      if (!count.is_constant()) continue;
+      const double copies_of_rows = metric.recount ? kCopiesToRecount : kCopiesOfRows;
+      values += static_cast<double>(count.value()) *
+                (IsConstant(shape) ? kCopiesOfTables : copies_of_rows);
+    }
+    fetch += static_cast<int64_t>(metric.reread_count);
+    values += static_cast<double>(metric.table_size) * kCopiesOfTables;
   }
   return values * sizeof(double);
 }

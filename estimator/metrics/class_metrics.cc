@@ -2,8 +2,11 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <memory>
 
+#include "scull/estimator/metrics/class_thresholds.h"
 #include "scull/estimator/model_spec.h"
+#include "scull/operators/tensor/layer_inputs.h"
 
 namespace scull {
 namespace {
@@ -11,6 +14,10 @@ namespace {
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr Direction kHigher = Direction::kHigherIsBetter;
 constexpr int64_t kMostConfusedClasses = 4096;
+// With more classes, a confusion matrix is counted once from the rows, and not in every batch.
+constexpr int64_t kMostClassesTalliedInPairs = 100;
+// With more classes, an AUC reads the data twice rather than keep every score.
+constexpr int64_t kMostGatheredClasses = 16;
 
 // Scores and labels, flattened to one row for each label.
 struct Judged {
@@ -20,6 +27,7 @@ struct Judged {
   Dim classes;
 
   Var Predicted() const { return ArgMax(scores, {.axis = 1}); }
+  Var LabelsOrNegative() const { return Where(is_counted, wanted, -1); }
   // How many of the rows that count have each index.
   Var Tally(const Var& index, const Dim& length, const Var& when) const {
     return ScatterAlong(Cast(is_counted & when, DType::kInt64), index, 0, length);
@@ -94,56 +102,91 @@ Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOption
           kHigher};
 }
 
-// A point on a curve: the rows at or above one score.
-struct Found {
-  double positives = 0, negatives = 0;
-};
-// The area under the curve between two neighbouring points.
-using AreaStep = double (*)(Found before, Found after, Found all);
+using Area = double (*)(const Sweep& sweep);
 
-// The area under the curve of one class against the rest. NaN if it has no row, or every row.
-double AreaFor(int64_t positive, const Tensor& scores, const Tensor& labels, AreaStep step) {
-  std::vector<std::pair<double, bool>> rows;
-  Found all;
-  for (int64_t row = 0, classes = scores.dims()[1]; row < labels.size(); ++row) {
-    if (labels.At(row) < 0) continue;
-    const auto [score, is_positive] = rows.emplace_back(
-        scores.At(row * classes + positive), labels.At(row) == static_cast<double>(positive));
-    if (std::isnan(score)) return kNan;
-    ++(is_positive ? all.positives : all.negatives);
+// The mean of those areas that are defined.
+double MeanArea(const std::vector<double>& areas) {
+  double sum = 0, count = 0;
+  for (const double area : areas) {
+    if (std::isnan(area)) continue;
+    sum += area;
+    ++count;
   }
-  if (all.positives == 0 || all.negatives == 0) return kNan;
-  std::ranges::sort(rows, std::greater());
-  double area = 0;
-  Found before, after;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    ++(rows[i].second ? after.positives : after.negatives);
-    if (i + 1 < rows.size() && rows[i + 1].first == rows[i].first)
-      continue;  // Ties make one point.
-    area += step(before, after, all);
-    before = after;
-  }
-  return area;
+  return count == 0 ? kNan : sum / count;
+}
+
+// Keeps `scores`, whose columns are those of the classes from `first_class` on.
+Metric FromGatheredScores(const Var& scores, const Var& labels, int64_t first_class, Area area) {
+  const auto finish = [first_class, area](const std::vector<Tensor>& totals) {
+    const auto all_scores = totals[0].data<double>(), all_labels = totals[1].data<double>();
+    const int64_t width = totals[0].dims()[1];
+    std::vector<double> areas;
+    for (int64_t column = 0; column < width; ++column) {
+      const auto positive = static_cast<double>(first_class + column);
+      std::vector<ScoredRow> rows;
+      for (size_t row = 0; row < all_labels.size(); ++row) {
+        if (all_labels[row] >= 0)
+          rows.push_back({all_scores[row * width + column], all_labels[row] == positive});
+      }
+      areas.push_back(area(SweepOf(std::move(rows))));
+    }
+    return MeanArea(areas);
+  };
+  return {.finish = finish, .direction = kHigher, .gathered = {scores, labels}};
+}
+
+// Keeps only each row's score for its own class; class_thresholds.h explains how.
+Metric FromTwoReadings(const Var& scores, const Judged& rows, Area area) {
+  const auto thresholds_of = [classes = rows.classes.value()](const std::vector<Tensor>& totals) {
+    return ClassThresholds(classes, totals[0].data<double>(), totals[1].data<double>());
+  };
+  const auto recount = [thresholds_of](const std::vector<Tensor>& totals) {
+    const auto thresholds = std::make_shared<const ClassThresholds>(thresholds_of(totals));
+    const auto add = [thresholds](const std::vector<Tensor>& batch, std::span<double> counts) {
+      thresholds->Count(batch[0].data<double>(), batch[1].data<double>(), counts);
+    };
+    return Recount{thresholds->count_size(), add};
+  };
+  const auto finish = [thresholds_of, area](const std::vector<Tensor>& totals) {
+    std::vector<double> areas;
+    for (const Sweep& sweep : thresholds_of(totals).Sweeps(totals[2].data<double>()))
+      areas.push_back(area(sweep));
+    return MeanArea(areas);
+  };
+  const Var labels = Cast(rows.LabelsOrNegative(), DType::kFloat64);
+  return {.finish = finish,
+          .direction = kHigher,
+          .gathered = {GatherAlong(scores, Unsqueeze(rows.wanted, 1), 1), labels},
+          .reread = {scores, labels},
+          .recount = recount};
 }
 
 Metric FromRanking(const Var& logits, const Var& labels, const ClassMetricOptions& options,
-                   AreaStep step) {
+                   Area area) {
   const Judged rows = Judge(logits, labels, options.axis, options.ignore_index);
-  const auto finish = [step, positive = PositiveOf(rows, options)](const std::vector<Tensor>& t) {
-    double sum = 0, classes = 0;
-    for (int64_t c = 0; c < t[0].dims()[1]; ++c) {
-      const double area = !positive || c == *positive ? AreaFor(c, t[0], t[1], step) : kNan;
-      if (std::isnan(area)) continue;
-      sum += area;
-      ++classes;
-    }
-    return classes == 0 ? kNan : sum / classes;
-  };
   // In float64, so that confident rows do not tie.
-  return {.finish = finish,
-          .direction = kHigher,
-          .gathered = {LogSoftmax(Cast(rows.scores, DType::kFloat64), {.axis = 1}),
-                       Where(rows.is_counted, rows.wanted, -1)}};
+  const Var scores = LogSoftmax(Cast(rows.scores, DType::kFloat64), {.axis = 1});
+  if (const std::optional<int64_t> positive = PositiveOf(rows, options)) {
+    const Var column = ListConstant(scores.builder(), Ints{*positive}, DType::kInt64);
+    return FromGatheredScores(Gather(scores, column, {.axis = 1}), rows.LabelsOrNegative(),
+                              *positive, area);
+  }
+  if (rows.classes.is_constant() && rows.classes.value() > kMostGatheredClasses)
+    return FromTwoReadings(scores, rows, area);
+  return FromGatheredScores(scores, rows.LabelsOrNegative(), 0, area);
+}
+
+// `pairs` has each row's place in the matrix, or -1 if the row does not count.
+Metric ConfusionFromRows(const Var& pairs, int64_t classes) {
+  const auto table = [classes](const std::vector<Tensor>& totals) {
+    Tensor matrix = Tensor::Zeros(DType::kFloat64, {classes, classes}).value_or(Tensor());
+    const std::span<double> counts = matrix.mutable_data<double>();
+    for (const double place : totals[0].data<double>()) {
+      if (place >= 0 && !counts.empty()) ++counts[static_cast<size_t>(place)];
+    }
+    return matrix;
+  };
+  return {.gathered = {pairs}, .table = table, .table_size = classes * classes};
 }
 
 }  // namespace
@@ -180,17 +223,11 @@ Metric F1Score(const Arg& scores, const Arg& labels, const ClassMetricOptions& o
 }
 
 Metric RocAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options) {
-  return FromRanking(logits, labels, options, [](Found before, Found after, Found all) {
-    return (after.negatives - before.negatives) / all.negatives *
-           (after.positives + before.positives) / (2 * all.positives);
-  });
+  return FromRanking(logits, labels, options, RocArea);
 }
 
 Metric PrAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options) {
-  return FromRanking(logits, labels, options, [](Found before, Found after, Found all) {
-    return (after.positives - before.positives) / all.positives * after.positives /
-           (after.positives + after.negatives);
-  });
+  return FromRanking(logits, labels, options, AveragePrecision);
 }
 
 Metric ConfusionMatrix(const Arg& scores, const Arg& labels, const AccuracyOptions& options) {
@@ -199,8 +236,10 @@ Metric ConfusionMatrix(const Arg& scores, const Arg& labels, const AccuracyOptio
   if (!CheckOption(scores.builder(), classes > 0 && classes <= kMostConfusedClasses,
                    "the number of classes", rows.classes, Text("at most ", kMostConfusedClasses)))
     return {};
-  const Var tally =
-      rows.Tally(rows.wanted * classes + rows.Predicted(), classes * classes, rows.is_counted);
+  const Var pairs = rows.wanted * classes + rows.Predicted();
+  if (classes > kMostClassesTalliedInPairs)
+    return ConfusionFromRows(Where(rows.is_counted, pairs, -1), classes);
+  const Var tally = rows.Tally(pairs, classes * classes, rows.is_counted);
   return {.statistics = {Reshape(tally, {classes, classes})},
           .table = [](const std::vector<Tensor>& totals) { return totals[0]; }};
 }

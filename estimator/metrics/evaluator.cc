@@ -1,23 +1,72 @@
 #include "scull/estimator/metrics/evaluator.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "scull/estimator/step/feeds.h"
 
 namespace scull {
 
+namespace {
+
+// Every rank adds the parts in the same order, and so gets the same bits.
+absl::StatusOr<std::vector<double>> SumOverRanks(std::vector<double> own, const Team& team) {
+  if (team.size() == 1) return own;
+  SCULL_ASSIGN_OR_RETURN(const Tensor own_part, Tensor::FromValues({std::ssize(own)}, own));
+  std::vector<double> sums(own.size());
+  for (int rank = 0; rank < team.size(); ++rank) {
+    TensorMap shared = {{"part", own_part}};
+    SCULL_RETURN_IF_ERROR(team.Share(shared, rank));
+    const Tensor& part = shared["part"];
+    for (int64_t i = 0; i < std::ssize(sums); ++i) sums[i] += part.At(i);
+  }
+  return sums;
+}
+
+}  // namespace
+
 absl::Status Evaluator::Add(const TensorMap& batch) {
+  return Read([&](const Visit& visit) { return visit(batch); }, Team());
+}
+
+absl::Status Evaluator::Add(const Dataset& data, int64_t batch_size, const Team& team) {
+  const auto reading = [&](const Visit& visit) {
+    return team.Together(ForEachBatch(
+        data, batch_size, [&](const Batch& batch) { return visit(batch.tensors); }, team.part()));
+  };
+  return Read(reading, team);
+}
+
+absl::Status Evaluator::Read(const Reading& reading, const Team& team) {
+  SCULL_RETURN_IF_ERROR(reading([this](const TensorMap& batch) -> absl::Status {
+    SCULL_ASSIGN_OR_RETURN(const Fetched fetched, Run(batch));
+    AddTotals(fetched.totalled);
+    examples_ += fetched.rows;
+    return {};
+  }));
+  if (team.size() > 1) SCULL_RETURN_IF_ERROR(JoinRanks(team));
+  return examples_ == 0 ? absl::OkStatus() : ReadAgain(reading, team);
+}
+
+// Both readings fetch the same values, so they run the same plan and see the same bits.
+absl::StatusOr<Evaluator::Fetched> Evaluator::Run(const TensorMap& batch) const {
   if (model_.metrics.empty()) {
     return InvalidArgument("the model function gives no loss and no metric in eval mode");
   }
-  SCULL_ASSIGN_OR_RETURN(const std::vector<Tensor> statistics,
+  SCULL_ASSIGN_OR_RETURN(const std::vector<Tensor> values,
                          RunOnBatch(executor_, model_.main, batch, model_.fetches, scope_));
-  AddTotals(statistics);
+  Fetched fetched;
+  auto next = values.begin();
+  for (const auto& [name, metric] : model_.metrics) {
+    for (size_t i = 0; i < metric.statistic_count + metric.gathered_count; ++i)
+      fetched.totalled.push_back(*next++);
+    for (size_t i = 0; i < metric.reread_count; ++i) fetched.reread[name].push_back(*next++);
+  }
   const auto input = std::ranges::find_if(batch, [this](const auto& entry) {
     return model_.main.FindVar(entry.first) != nullptr && entry.second.rank() > 0;
   });
-  if (input != batch.end()) examples_ += input->second.dims()[0];
-  return absl::OkStatus();
+  if (input != batch.end()) fetched.rows = input->second.dims()[0];
+  return fetched;
 }
 
 void Evaluator::AddTotals(const std::vector<Tensor>& statistics) {
@@ -36,12 +85,6 @@ void Evaluator::AddTotals(const std::vector<Tensor>& statistics) {
       for (size_t at = 0; at < size; ++at) values[first + at] += next->At(static_cast<int64_t>(at));
     }
   }
-}
-
-absl::Status Evaluator::Add(const Dataset& data, int64_t batch_size, const Team& team) {
-  SCULL_RETURN_IF_ERROR(team.Together(ForEachBatch(
-      data, batch_size, [this](const Batch& batch) { return Add(batch.tensors); }, team.part())));
-  return team.size() > 1 ? JoinRanks(team) : absl::OkStatus();
 }
 
 // Replaces this rank's totals by those of all ranks. Every rank adds them in the same order, and so
@@ -67,16 +110,54 @@ absl::Status Evaluator::JoinRanks(const Team& team) {
   return {};
 }
 
+absl::Status Evaluator::ReadAgain(const Reading& reading, const Team& team) {
+  std::map<std::string, Recount> recounts;
+  std::map<std::string, std::vector<double>> sums;
+  for (const auto& [name, metric] : model_.metrics) {
+    if (!metric.recount) continue;
+    SCULL_ASSIGN_OR_RETURN(const std::vector<Tensor> totals, BorrowTotals(name));
+    recounts[name] = metric.recount(totals);
+    sums[name].resize(recounts[name].sum_count);
+  }
+  if (recounts.empty()) return {};
+  int64_t own_rows = 0;
+  SCULL_RETURN_IF_ERROR(reading([&](const TensorMap& batch) -> absl::Status {
+    SCULL_ASSIGN_OR_RETURN(Fetched fetched, Run(batch));
+    for (const auto& [name, recount] : recounts) recount.add(fetched.reread[name], sums[name]);
+    own_rows += fetched.rows;
+    return {};
+  }));
+  SCULL_ASSIGN_OR_RETURN(const Ints rows_of_ranks, team.Gather(own_rows));
+  if (const int64_t rows = std::reduce(rows_of_ranks.begin(), rows_of_ranks.end());
+      rows != examples_) {
+    return InvalidArgument("the metric '", recounts.begin()->first, "' reads the data twice, but ",
+                           "it gave ", examples_, " rows and then ", rows);
+  }
+  for (auto& [name, own] : sums) {
+    SCULL_ASSIGN_OR_RETURN(std::vector<double> all, SumOverRanks(std::move(own), team));
+    const Ints dims = {std::ssize(all)};
+    totals_[name].push_back({dims, std::move(all)});
+  }
+  return {};
+}
+
+absl::StatusOr<std::vector<Tensor>> Evaluator::BorrowTotals(const std::string& metric) const {
+  std::vector<Tensor> totals;
+  for (const auto& [dims, values] : totals_.at(metric)) {
+    SCULL_ASSIGN_OR_RETURN(totals.emplace_back(), Tensor::Borrow(dims, values.data()));
+  }
+  return totals;
+}
+
 absl::StatusOr<Evaluation> Evaluator::Finish(int64_t step) const {
   if (examples_ == 0) return InvalidArgument("the evaluation read no rows");
   Evaluation evaluation{step, examples_};
   for (const auto& [name, metric] : model_.metrics) {
-    std::vector<Tensor> totals;
-    for (const auto& [dims, values] : totals_.at(name)) {
-      SCULL_ASSIGN_OR_RETURN(totals.emplace_back(), Tensor::Borrow(dims, values.data()));
-    }
+    SCULL_ASSIGN_OR_RETURN(const std::vector<Tensor> totals, BorrowTotals(name));
     if (metric.finish) evaluation.metrics[name] = metric.finish(totals);
-    if (metric.table) evaluation.tables[name] = metric.table(totals).Clone();
+    if (!metric.table) continue;
+    const Tensor table = metric.table(totals);
+    evaluation.tables[name] = table.is_borrowed() ? table.Clone() : table;
   }
   return evaluation;
 }

@@ -17,6 +17,7 @@ class Evaluator {
   Evaluator(const BuiltModel& model, const Executor& executor, const Scope& scope)
       : model_(model), executor_(executor), scope_(scope) {}
 
+  // Call one of these, once. They read the rows a second time if a metric asks for that.
   absl::Status Add(const TensorMap& batch);
   // The ranks share each batch, and all end with the whole totals.
   absl::Status Add(const Dataset& data, int64_t batch_size, const Team& team = Team());
@@ -29,10 +30,24 @@ class Evaluator {
     std::vector<double> values;
   };
 
-  // Adds the statistics, and appends the gathered rows. They come in the order of the model's
-  // fetches.
+  // What the program gives for one batch.
+  struct Fetched {
+    std::vector<Tensor> totalled;  // The statistics and gathered values of all metrics in turn.
+    std::map<std::string, std::vector<Tensor>> reread;  // By metric.
+    int64_t rows = 0;
+  };
+  using Visit = std::function<absl::Status(const TensorMap& batch)>;
+  // Visits each of this rank's batches.
+  using Reading = std::function<absl::Status(const Visit& visit)>;
+
+  absl::Status Read(const Reading& reading, const Team& team);
+  absl::StatusOr<Fetched> Run(const TensorMap& batch) const;
+  // Adds the statistics, and appends the gathered rows.
   void AddTotals(const std::vector<Tensor>& statistics);
   absl::Status JoinRanks(const Team& team);
+  // Appends the sums of its second reading to the totals of each metric that has one.
+  absl::Status ReadAgain(const Reading& reading, const Team& team);
+  absl::StatusOr<std::vector<Tensor>> BorrowTotals(const std::string& metric) const;
 
   const BuiltModel& model_;
   const Executor& executor_;

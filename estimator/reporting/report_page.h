@@ -21,6 +21,8 @@ class ReportPage {
   void Add(const std::string& split, int64_t step, const std::map<std::string, double>& values);
   // Replaces the tables of that split.
   void SetTables(const std::string& split, int64_t step, const TensorMap& tables);
+  // Sets the sections about the final model, which come first.
+  void SetReview(std::string html) { review_html_ = std::move(html); }
   std::string ToHtml(const std::vector<std::string>& warnings) const;
   // Whether a file that starts like this is such a page.
   static bool Wrote(std::string_view start);
@@ -39,6 +41,7 @@ class ReportPage {
   std::vector<std::string> class_names_;
   std::map<std::string, std::map<std::string, Curve>> curves_;  // By value, then split.
   std::map<std::string, std::pair<int64_t, TensorMap>> tables_;
+  std::string review_html_;
 };
 
 }  // namespace scull

@@ -60,8 +60,10 @@ class SpecReader {
           builder_.Fail(Text(subject, " gathers ", rows.shape(), ", expected rows of one shape"));
         Fetch(rows, subject);
       }
+      for (const Var& rows : metric.reread) Fetch(rows, subject);
       built_.metrics[name] = {metric.statistics.size(), metric.finish, metric.direction,
-                              metric.gathered.size(), metric.table};
+                              metric.gathered.size(),   metric.table,  metric.table_size,
+                              metric.reread.size(),     metric.recount};
     }
   }
 

@@ -18,6 +18,9 @@ struct BuiltMetric {
   Direction direction = Direction::kLowerIsBetter;
   size_t gathered_count = 0;
   decltype(Metric::table) table;
+  int64_t table_size = 0;
+  size_t reread_count = 0;
+  decltype(Metric::recount) recount;
 };
 
 struct BuiltModel {
@@ -25,7 +28,7 @@ struct BuiltModel {
   // In kPredict it has the signatures, if the model has any output.
   Program main;
   // In kTrain the loss and then any value that only makes checks run; in kEval each metric's
-  // statistics and gathered values in turn; in kPredict every output.
+  // statistics, gathered and reread values in turn; in kPredict every output.
   std::vector<std::string> fetches;
   std::map<std::string, BuiltMetric> metrics;
   std::vector<std::string> warnings;

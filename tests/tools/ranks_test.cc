@@ -145,6 +145,22 @@ TEST_F(RanksTest, NineRowsInBatchesOfEightAndSevenRowsToEvaluate) {
   }
 }
 
+TEST_F(RanksTest, AreasOverManyClassesAreTheSameOnAnyNumberOfRanks) {
+  std::string text = "x,label\n";
+  for (int i = 0; i < 61; ++i) text += Text(std::sin(i * i), ",c", i % 20, "\n");
+  dir_.Write("many.csv", text);
+  const std::string config = dir_.Write("many.yaml", R"(
+data: {train: many.csv, eval: many.csv, batch_size: 10}
+model: {layers: [{type: linear, units: 20}]}
+metrics: [roc_auc, pr_auc]
+run: {max_steps: 3, model_dir: many})");
+  const Json alone = ScullJson({"train", config});
+  Words words = Launcher(2);
+  words.insert(words.end(), {SCULL_COMMAND, "eval", config, "--json"});
+  const Json shared = Json::parse(Process(words).Wait().out);
+  for (const char* metric : {"roc_auc", "pr_auc"}) EXPECT_NEAR(shared[metric], alone[metric], 1e-9);
+}
+
 TEST_F(RanksTest, ABadRowOnOneRankEndsAllAndTheJobResumesOnAnotherNumber) {
   // Rows 14 and 15 bring two more kinds, and the table lacks the second. It is rank 1's.
   WriteRows("rows.csv", 27, 14);

@@ -11,12 +11,33 @@ DEFINE_string(model, "", "An exported model, whose weights replace the checkpoin
 namespace scull {
 namespace {
 
+// With more classes, a confusion matrix is printed as a list of the pairs that occur.
+constexpr int64_t kMostClassesInMatrix = 100;
+
+std::string ClassName(int64_t index, int64_t classes, const std::vector<std::string>& names) {
+  return classes == std::ssize(names) ? names[index] : Text(index);
+}
+
+Report::Table ConfusedPairs(const Tensor& counts, const std::vector<std::string>& class_names) {
+  const int64_t classes = counts.dims()[0];
+  const std::span<const double> cells = counts.data<double>();
+  Report::Table table{{"label", "predicted", "rows"}};
+  for (int64_t i = 0; i < std::ssize(cells); ++i) {
+    if (cells[i] == 0) continue;
+    table.rows.push_back({ClassName(i / classes, classes, class_names),
+                          ClassName(i % classes, classes, class_names),
+                          static_cast<int64_t>(cells[i])});
+  }
+  return table;
+}
+
 // A row for each label, with the count of each prediction.
 Report::Table ConfusionTable(const Tensor& counts, const std::vector<std::string>& class_names) {
   const int64_t classes = counts.dims()[0];
+  if (classes > kMostClassesInMatrix) return ConfusedPairs(counts, class_names);
   Report::Table table{{"label"}};
   for (int64_t label = 0; label < classes; ++label) {
-    const std::string name = classes == std::ssize(class_names) ? class_names[label] : Text(label);
+    const std::string name = ClassName(label, classes, class_names);
     table.columns.push_back(Text("as ", name));
     std::vector<Report::Value>& row = table.rows.emplace_back(1, name);
     for (int64_t i = 0; i < classes; ++i)

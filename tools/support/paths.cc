@@ -24,7 +24,8 @@ bool BelongsToARun(const std::string& path) {
     return true;
   if (name == ".best" && Exists(path)) return true;
   const bool has_run_name = name == kResolvedConfigFile || name == kMetricsFile ||
-                            name == kEventsFile || name == kReportFile || name == ".lock";
+                            name == kEventsFile || name == kReportFile ||
+                            name == kReportFiguresFile || name == ".lock";
   return has_run_name && HoldsCheckpoints(JoinPath(folder, kCheckpointsFolder));
 }
 

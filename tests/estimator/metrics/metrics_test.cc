@@ -1,5 +1,8 @@
 #include "scull/estimator/metrics.h"
 
+#include <cmath>
+#include <set>
+
 #include "scull/estimator/trainer.h"
 #include "scull/io/in_memory_dataset.h"
 #include "scull/tests/support/matchers.h"
@@ -57,6 +60,74 @@ TEST(MetricsTest, MacroAveragesLeaveOutAClassThatNeverOccurs) {
        {"recall", 0.5},
        {"f1", (0.5 + 2.0 / 3) / 3},
        {"roc_auc", (2.0 / 3 + 0.75 + 1.0 / 3) / 3}});
+}
+
+// Each row has one of a few patterns of scores, so that many rows tie.
+TEST(MetricsTest, AreasOverManyClassesEqualThoseFromComparingAllPairsOfRows) {
+  constexpr int kRows = 60, kClasses = 20, kPatterns = 13;
+  const std::vector<double> patterns = ValuesOf(RandomTensor({kPatterns, kClasses}, 5));
+  std::vector<float> logits;
+  std::vector<std::vector<double>> shares;
+  Ints labels;
+  for (int row = 0; row < kRows; ++row) {
+    const auto first = patterns.begin() + row * 5 % kPatterns * kClasses;
+    logits.insert(logits.end(), first, first + kClasses);
+    double total = 0;
+    for (int c = 0; c < kClasses; ++c) total += std::exp(first[c]);
+    shares.emplace_back();
+    for (int c = 0; c < kClasses; ++c) shares.back().push_back(std::exp(first[c]) / total);
+    labels.push_back(row % 11 == 10 ? -100 : row * row % 23 % 18);
+  }
+  const std::set<int64_t> classes(labels.begin(), labels.end());
+  const auto counted = static_cast<double>(kRows - std::ranges::count(labels, -100));
+  double roc = 0, precision = 0;
+  for (int row = 0; row < kRows; ++row) {
+    const int64_t own = labels[row];
+    if (own < 0) continue;
+    double beaten = 0, reached = 0, reached_by_own = 0;
+    for (int other = 0; other < kRows; ++other) {
+      if (labels[other] < 0) continue;
+      const double gap = shares[row][own] - shares[other][own];
+      if (labels[other] != own && gap >= 0) beaten += gap > 0 ? 1 : 0.5;
+      if (gap <= 0) ++reached;
+      if (gap <= 0 && labels[other] == own) ++reached_by_own;
+    }
+    const auto positives = static_cast<double>(std::ranges::count(labels, own));
+    roc += beaten / positives / (counted - positives);
+    precision += reached_by_own / reached / positives;
+  }
+  const auto present = static_cast<double>(classes.size() - 1);
+  ExpectMetrics(
+      {{"x", Floats({kRows, kClasses}, logits)}, {"y", *Tensor::FromValues({kRows}, labels)}},
+      {{"roc_auc", roc / present}, {"pr_auc", precision / present}});
+}
+
+TEST(MetricsTest, WhatMetricsKeepGrowsWithTheClassesOrTheRowsButNotTheirProduct) {
+  constexpr int64_t kRows = 1000, kClasses = 4000;
+  const Builder builder(StandardOps());
+  const Features in(builder, {{"x", DType::kFloat32, {kClasses}}, {"y", DType::kInt64}});
+  for (const Metric& metric : {RocAuc(in["x"], in["y"]), PrAuc(in["x"], in["y"]),
+                               F1Score(in["x"], in["y"]), ConfusionMatrix(in["x"], in["y"])}) {
+    int64_t kept = 0;
+    for (const Vars& values : {metric.statistics, metric.gathered}) {
+      for (const Var& value : values)
+        kept += Product(value.shape()).Substitute({{kBatchSymbol, kRows}}).value();
+    }
+    EXPECT_GT(kept, 0);
+    EXPECT_LE(kept, 3 * (kRows + kClasses));
+  }
+}
+
+TEST(MetricsTest, ALargeConfusionMatrixCountsEachPair) {
+  constexpr int64_t kClasses = 120;
+  std::vector<float> scores(4 * kClasses);
+  scores[7] = scores[kClasses + 7] = scores[2 * kClasses + 119] = scores[3 * kClasses + 1] = 1;
+  Ints confusion(kClasses * kClasses);
+  confusion[110 * kClasses + 7] = 2;
+  confusion[119] = 1;
+  ExpectMetrics({{"x", Floats({4, kClasses}, scores)},
+                 {"y", *Tensor::FromValues<int64_t>({4}, {110, 110, 0, -100})}},
+                {{"accuracy", 0}}, confusion);
 }
 
 TEST(MetricsTest, RegressionMetricsAverageOverTargets) {
