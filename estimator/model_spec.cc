@@ -10,14 +10,20 @@ Features::Features(Builder builder, std::vector<Field> fields)
 }
 
 Features Features::With(const Field& field, std::function<Var()> make) const {
+  return With({{field, std::move(make)}});
+}
+
+Features Features::With(std::vector<Derived> derived) const {
   Features copy = *this;
-  const auto old = std::ranges::find(copy.fields_, field.name, &Field::name);
-  if (old == copy.fields_.end()) {
-    copy.fields_.push_back(field);
-  } else {
-    *old = field;
+  std::map<std::string, size_t> places;
+  for (size_t place = 0; place < fields_.size(); ++place)
+    places.emplace(fields_[place].name, place);
+  for (auto& [field, make] : derived) {
+    const auto [place, is_new] = places.emplace(field.name, copy.fields_.size());
+    if (is_new) copy.fields_.emplace_back();
+    copy.fields_[place->second] = field;
+    copy.sources_[field.name] = std::make_shared<Source>(Source{std::move(make)});
   }
-  copy.sources_[field.name] = std::make_shared<Source>(Source{std::move(make)});
   return copy;
 }
 

@@ -43,6 +43,12 @@ class Features {
 
   // A copy in which that field, new or not, is what `make` gives when it is first asked for.
   Features With(const Field& field, std::function<Var()> make) const;
+  // The same for many fields, with one copy.
+  struct Derived {
+    Field field;
+    std::function<Var()> make;
+  };
+  Features With(std::vector<Derived> derived) const;
 
  private:
   Builder builder_;

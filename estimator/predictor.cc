@@ -12,6 +12,7 @@ struct Predictor::Impl {
   Scope scope;
   Executor executor;
   std::optional<Encoder> encoder;
+  std::function<void(const std::string&)> on_note;
 };
 
 absl::StatusOr<Predictor> Predictor::Load(const std::string& folder,
@@ -30,11 +31,13 @@ absl::StatusOr<Predictor> Predictor::Create(const InferenceModel& model,
   std::optional<Encoder> encoder;
   SCULL_ASSIGN_OR_RETURN(const auto preprocessing, StoredPreprocessing(prepared.info));
   if (preprocessing) {
-    SCULL_ASSIGN_OR_RETURN(encoder, Encoder::Create(*preprocessing, options.executor.threads));
+    SCULL_ASSIGN_OR_RETURN(
+        encoder, Encoder::Create(*preprocessing, options.executor.threads,
+                                 {.allow_changed_columns = options.allow_changed_columns}));
   }
   return Predictor(std::make_shared<const Impl>(Impl{std::move(prepared), std::move(signatures),
                                                      std::move(scope), Executor(options.executor),
-                                                     std::move(encoder)}));
+                                                     std::move(encoder), options.on_note}));
 }
 
 absl::StatusOr<TensorMap> Predictor::Predict(const TensorMap& inputs,
@@ -58,7 +61,10 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Predictor::Encode(
     return InvalidArgument(
         "the model was not trained on a table or on images, so it takes tensors");
   SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, Types(signature));
-  return impl_->encoder->Encode(data, DataUse::kPrediction, NamesOf(types.inputs));
+  std::vector<std::string> notes;
+  auto dataset = impl_->encoder->Encode(data, DataUse::kPrediction, NamesOf(types.inputs), &notes);
+  if (dataset.ok() && impl_->on_note) std::ranges::for_each(notes, impl_->on_note);
+  return dataset;
 }
 
 absl::Status Predictor::Predict(const RawData& data, int64_t batch_size, const PredictionSink& sink,

@@ -18,6 +18,12 @@ namespace scull {
 struct PredictorOptions {
   ExecutorOptions executor;
   OpRegistry ops = StandardOps();  // For Load.
+  // For raw data. Whether a column that has plainly changed since training, as one that is all
+  // empty or all unknown has, is only noted, and not refused.
+  bool allow_changed_columns = false;
+  // If set, gets a phrase for each column that has more empty or unknown cells than in training, or
+  // texts that are cut. It is called on the thread that predicts.
+  std::function<void(const std::string& note)> on_note;
 };
 
 // What one signature needs and gives.

@@ -2,133 +2,77 @@
 
 #include <algorithm>
 
-#include "scull/io/data/text/tokenizer.h"
-#include "scull/operators/tensor/layer_inputs.h"
+#include "scull/io/data/columns/column_kind.h"
 
 namespace scull {
 namespace {
 
-using enum ColumnType;
-using Columns = std::vector<const Column*>;
+using ColumnsByField = std::map<std::string, FieldColumns>;
 
-// A column with more ids than this is embedded, and not one-hot.
-constexpr int64_t kLargestOneHot = 64;
-// The widths of the embeddings of a category and of a text.
-constexpr int64_t kCategoryUnits = 16, kTextUnits = 64;
+const ColumnKind& KindOf(const FieldColumns& columns) { return KindOf(columns[0]->type); }
 
-Columns InField(const std::vector<Column>& columns, const std::string& field) {
-  Columns found;
-  for (const Column& column : columns) {
-    if (column.field == field) found.push_back(&column);
+ColumnsByField ByField(const std::vector<Column>& columns) {
+  ColumnsByField by_field;
+  for (const Column& column : columns) by_field[column.field].push_back(&column);
+  return by_field;
+}
+
+// The labels that kLabelsField joins: all of them, if they are several numbers.
+FieldColumns JoinedLabels(const std::vector<Column>& labels) {
+  FieldColumns joined;
+  for (const Column& label : labels) {
+    if (label.type != ColumnType::kNumber || label.field == kLabelsField) return {};
+    joined.push_back(&label);
   }
-  return found;
+  return joined.size() > 1 ? joined : FieldColumns();
 }
 
-// The number labels that a field holds.
-Columns LabelsIn(const Preprocessing& preprocessing, const std::string& field) {
-  Columns labels = InField(preprocessing.labels, field);
-  if (labels.empty() && field == kLabelsField && preprocessing.labels.size() > 1) {
-    for (const Column& label : preprocessing.labels) labels.push_back(&label);
+// What the fields that Preprocessed derives refer to, since they are built later.
+struct Fitted {
+  explicit Fitted(Preprocessing given) : preprocessing(std::move(given)) {}
+
+  const Preprocessing preprocessing;
+  const ColumnsByField features = ByField(preprocessing.features);
+  const ColumnsByField labels = ByField(preprocessing.labels);
+};
+
+// Each field of `in` that columns fill, as their kind prepares it.
+std::vector<Features::Derived> PreparedFields(const std::shared_ptr<const Features>& in,
+                                              const std::shared_ptr<const Fitted>& fitted) {
+  std::vector<Features::Derived> derived;
+  for (const Field& field : in->fields()) {
+    const bool is_label = fitted->labels.contains(field.name);
+    if (!is_label && !fitted->features.contains(field.name)) continue;
+    const FieldColumns& columns = (is_label ? fitted->labels : fitted->features).at(field.name);
+    const ColumnRole role = is_label ? ColumnRole::kLabel : ColumnRole::kFeature;
+    derived.push_back({KindOf(columns).PreparedField(field, columns), [in, fitted, &columns, role] {
+                         return KindOf(columns).Prepared((*in)[columns[0]->field], columns, role);
+                       }});
+    for (int64_t place = 0; place < std::ssize(columns); ++place) {
+      if (columns[place]->own_field.empty()) continue;
+      derived.push_back({{columns[place]->own_field, field.dtype}, [in, name = field.name, place] {
+                           return Squeeze(Slice((*in)[name], 1, place, 1), 1);
+                         }});
+    }
   }
-  const auto is_number = [](const Column* label) { return label->type == kNumber; };
-  return std::ranges::all_of(labels, is_number) ? labels : Columns();
+  return derived;
 }
 
-Var ConstantOf(const Var& like, const Columns& columns, double Column::* member) {
-  std::vector<float> values;
-  for (const Column* column : columns) values.push_back(static_cast<float>(column->*member));
-  return ListConstant(like.builder(), values, like.dtype());
-}
-
-Var Standardised(const Var& raw, const Columns& columns) {
-  return (raw - ConstantOf(raw, columns, &Column::mean)) /
-         ConstantOf(raw, columns, &Column::deviation);
-}
-
-Var Normalised(const Var& bytes, const ImageOptions& options) {
-  const auto of_channels = [&](std::vector<double> values) {
-    for (double& value : values) value *= 255;
-    return Reshape(ListConstant(bytes.builder(), values, DType::kFloat32),
-                   {std::ssize(values), 1, 1});
-  };
-  Var pixels =
-      (Cast(bytes, DType::kFloat32) - of_channels(options.mean)) / of_channels(options.deviation);
-  if (options.bgr && options.channels == 3)
-    pixels =
-        Gather(pixels, ListConstant(bytes.builder(), Ints{2, 1, 0}, DType::kInt64), {.axis = 1});
-  return options.channels_last ? Transpose(pixels, {0, 2, 3, 1}) : pixels;
-}
-
-// Standardised numbers are 0 where a cell is empty. The others are as they stand, NaN included.
-Var PreparedNumbers(const Var& raw, const Columns& columns) {
-  if (!columns[0]->standardised) return raw;
-  return Where(IsNan(raw), 0, Standardised(raw, columns));
-}
-
-// How many ids a column that is no number has.
-int64_t IdCount(const Column& column) {
-  if (column.type == kHash) return column.buckets;
-  const int64_t known = std::ssize(column.vocabulary);
-  if (column.type == kWords) return known + 2;          // Padding, and an unknown word.
-  return column.type == kCategory ? known + 1 : known;  // An unknown category.
-}
-
-// How many values the column adds to kFeaturesField. A number that was ever missing has a flag too.
-int64_t WidthOf(const Column& column) {
-  if (column.type == kNumber || column.type == kDate) return column.was_missing ? 2 : 1;
-  if (column.type == kImage) return 0;
-  if (column.type == kWords || column.type == kWordPieces) return kTextUnits;
-  return IdCount(column) <= kLargestOneHot ? IdCount(column) : kCategoryUnits;
-}
-
-// The column's part of kFeaturesField, for a column of ids.
-Var VectorOf(const Var& ids, const Column& column) {
-  const int64_t rows = IdCount(column), units = WidthOf(column);
-  const Initializer small = NormalInit({.stddev = 0.1});
-  if (column.type == kWords || column.type == kWordPieces) {
-    const auto& words = column.vocabulary;
-    const std::string filler = BertTokenizer::PaddingToken(column.special_tokens);
-    const int64_t padding =
-        column.type == kWords ? 0 : std::ranges::find(words, filler) - words.begin();
-    return EmbeddingBag(
-        column.field, ids,
-        {.rows = rows, .units = units, .padding_index = padding, .weight_init = small});
+// The numbers come first, and then the other fields in the order of their first columns.
+Var AllFeatures(const Features& raw, const Features& prepared, const Fitted& fitted) {
+  std::vector<const FieldColumns*> fields;
+  for (const Column& column : fitted.preprocessing.features) {
+    const FieldColumns& columns = fitted.features.at(column.field);
+    if (columns[0] != &column || KindOf(columns).Width(column) == 0) continue;
+    fields.insert(column.field == kNumbersField ? fields.begin() : fields.end(), &columns);
   }
-  // An unknown category adds nothing, since training may never have met one.
-  const bool has_unknown = column.type == kCategory;
-  if (rows <= kLargestOneHot) {
-    const Var one_hot = OneHot(ids, {.classes = rows});
-    return has_unknown ? one_hot * Unsqueeze(Cast(NotEqual(ids, 0), DType::kFloat32), 1) : one_hot;
-  }
-  return Embedding(column.field, ids,
-                   {.rows = rows,
-                    .units = units,
-                    .padding_index = has_unknown ? std::optional<int64_t>(0) : std::nullopt,
-                    .weight_init = small});
-}
-
-Var AllFeatures(const Features& raw, const Features& prepared, const std::vector<Column>& columns) {
-  Builder builder = raw.builder();
-  const auto in_scope = builder.InScope(kFeaturesField);
+  const auto in_scope = raw.builder().InScope(kFeaturesField);
   Vars parts;
-  Ints flagged;
-  const Columns numbers = InField(columns, kNumbersField);
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    if (numbers[i]->was_missing) flagged.push_back(i);
-  }
-  if (!numbers.empty()) {
-    const Var values = prepared[kNumbersField];
-    parts.push_back(numbers[0]->standardised
-                        ? values
-                        : Where(IsNan(values), ConstantOf(values, numbers, &Column::mean), values));
-  }
-  if (!flagged.empty()) {
-    const Var is_missing = Cast(IsNan(raw[kNumbersField]), DType::kFloat32);
-    parts.push_back(Gather(is_missing, ListConstant(builder, flagged, DType::kInt64), {.axis = 1}));
-  }
-  for (const Column& column : columns) {
-    if (column.field != kNumbersField && column.type != kImage)
-      parts.push_back(VectorOf(raw[column.field], column));
+  for (const FieldColumns* columns : fields) {
+    const std::string& name = columns->front()->field;
+    const Var values = prepared[name];
+    std::ranges::copy(KindOf(*columns).FeatureParts(raw[name], values, *columns),
+                      std::back_inserter(parts));
   }
   return parts.size() == 1 ? parts[0] : Concat(parts, {.axis = 1});
 }
@@ -136,55 +80,39 @@ Var AllFeatures(const Features& raw, const Features& prepared, const std::vector
 }  // namespace
 
 Features Preprocessed(const Features& in, const Preprocessing& preprocessing) {
-  const auto shared = std::make_shared<const Preprocessing>(preprocessing);
-  Features prepared = in;
-  for (Field field : in.fields()) {
-    const std::string name = field.name;
-    const Columns features = InField(shared->features, name), labels = LabelsIn(*shared, name);
-    field.dtype = DType::kFloat32;
-    if (!features.empty() && features[0]->type == kImage) {
-      if (Ints& sizes = field.row_dims; features[0]->image.channels_last && !sizes.empty())
-        std::ranges::rotate(sizes, sizes.begin() + 1);
-      prepared = prepared.With(field, [in, name, options = features[0]->image] {
-        return Normalised(in[name], options);
-      });
-    } else if (name == kNumbersField && !features.empty()) {
-      prepared = prepared.With(
-          field, [in, name, features, shared] { return PreparedNumbers(in[name], features); });
-    } else if (!labels.empty()) {
-      prepared = prepared.With(
-          field, [in, name, labels, shared] { return Standardised(in[name], labels); });
-    }
-  }
+  const auto fitted = std::make_shared<const Fitted>(preprocessing);
+  const auto raw = std::make_shared<const Features>(in);
+  const auto prepared = std::make_shared<const Features>(in.With(PreparedFields(raw, fitted)));
+  std::vector<Features::Derived> joined;
   int64_t width = 0;
-  for (const Column& column : shared->features) width += WidthOf(column);
+  for (const Column& column : preprocessing.features) width += KindOf(column.type).Width(column);
   if (width > 0) {
-    prepared = prepared.With({kFeaturesField, DType::kFloat32, {width}}, [in, prepared, shared] {
-      return AllFeatures(in, prepared, shared->features);
-    });
+    joined.push_back({{kFeaturesField, DType::kFloat32, {width}},
+                      [raw, prepared, fitted] { return AllFeatures(*raw, *prepared, *fitted); }});
   }
-  if (const Columns labels = LabelsIn(*shared, kLabelsField); labels.size() > 1) {
-    prepared = prepared.With({kLabelsField, DType::kFloat32, {std::ssize(labels)}},
-                             [prepared, labels, shared] {
-                               Vars parts;
-                               for (const Column* label : labels)
-                                 parts.push_back(prepared[label->field]);
-                               return Stack(parts, {.axis = 1});
-                             });
+  if (const FieldColumns labels = JoinedLabels(fitted->preprocessing.labels); !labels.empty()) {
+    joined.push_back(
+        {{kLabelsField, DType::kFloat32, {std::ssize(labels)}}, [prepared, labels, fitted] {
+           Vars parts;
+           for (const Column* label : labels) parts.push_back((*prepared)[label->field]);
+           return Stack(parts, {.axis = 1});
+         }});
   }
-  return prepared;
+  return prepared->With(std::move(joined));
 }
 
 Var Restored(const Arg& prediction, const Preprocessing& preprocessing, const std::string& field) {
-  const Columns labels = LabelsIn(preprocessing, field);
-  if (labels.empty()) return prediction;
-  return prediction * ConstantOf(prediction, labels, &Column::deviation) +
-         ConstantOf(prediction, labels, &Column::mean);
+  FieldColumns labels = field == kLabelsField ? JoinedLabels(preprocessing.labels) : FieldColumns();
+  for (const Column& label : preprocessing.labels) {
+    if (label.field == field) labels = {&label};
+  }
+  return labels.empty() ? Var(prediction) : KindOf(labels).Restored(prediction, labels);
 }
 
 ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing) {
   info.metadata[kPreprocessingKey] = ToJson(preprocessing);
-  const auto classes = std::ranges::find(preprocessing.labels, kCategory, &Column::type);
+  const auto classes =
+      std::ranges::find(preprocessing.labels, ColumnType::kCategory, &Column::type);
   if (classes != preprocessing.labels.end()) info.class_names = classes->vocabulary;
   return info;
 }

@@ -17,12 +17,13 @@ inline constexpr char kFeaturesField[] = "features";
 // Where several labels are all numbers, they are also this field, in their order.
 inline constexpr char kLabelsField[] = "label";
 
-// `in`, with numbers and number labels standardised, a missing number at 0, images normalised and
+// `in`, with numbers and number labels transformed, a missing number at 0, images normalised and
 // laid out as float32, and the fields above. Numbers that are not to be standardised stay as they
 // are, and only kFeaturesField fills their empty cells, with the mean.
 Features Preprocessed(const Features& in, const Preprocessing& preprocessing);
 
 // A prediction of a standardised label field, in the data's own units. For any other field, itself.
+// It is float64 for a label whose differences float32 would lose.
 Var Restored(const Arg& prediction, const Preprocessing& preprocessing, const std::string& field);
 
 // What makes an export take raw rows: the preprocessing, and the class names.

@@ -260,7 +260,8 @@ absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& config,
   SCULL_RETURN_IF_ERROR(job.status());
   // A migrated run's checkpoint holds no settings for the Estimator to compare. It does hold its
   // program's fingerprint, which is what tells whether a saved program has been edited.
-  if (stored.record.empty() && (!changes.empty() || config["model"]["program"].is_null()))
+  if (stored.record.empty() && stored.knows_settings &&
+      (!changes.empty() || config["model"]["program"].is_null()))
     job->run.description.known_changes = std::move(changes);
   return job;
 }

@@ -296,7 +296,10 @@ std::string PreprocessingOf(const ModelInfo& info) {
   const auto found = info.metadata.find(kPreprocessingKey);
   if (found == info.metadata.end()) return "";
   absl::StatusOr<Preprocessing> fitted = ParsePreprocessing(found->second);
-  if (fitted.ok()) fitted->kept.clear();  // No weight depends on them.
+  if (fitted.ok()) {  // No weight depends on the columns that are not used.
+    fitted->kept.clear();
+    fitted->left_out.clear();
+  }
   return Checksum(fitted.ok() ? scull::ToJson(*fitted) : found->second);
 }
 

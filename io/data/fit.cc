@@ -3,73 +3,137 @@
 #include <algorithm>
 #include <set>
 
-#include "scull/io/data/columns/column_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
-#include "scull/io/data/columns/column_profile.h"
+#include "scull/io/data/columns/spellings.h"
 #include "scull/io/data/rows/labelled_rows.h"
+#include "scull/io/data/rows/summary_rows.h"
 #include "scull/io/data/text/unicode.h"
 
 namespace scull {
 namespace {
 
-using enum ColumnType;
+constexpr char kIdReason[] = "it looks like an id";
+// A wide table may have something to say about each of thousands of columns.
+constexpr size_t kMostColumnNotes = 20;
+
+bool HasClasses(const Column& label) { return label.type == ColumnType::kCategory; }
+
+absl::Status DropSummaryRows(FittedData& data) {
+  if (!data.preprocessing.skips_summary_rows) return {};
+  SCULL_ASSIGN_OR_RETURN(data.train, WithoutSummaryRows(data.train, data.notes));
+  return {};
+}
 
 // Leaves the labelled rows that are not held out in `data.train`.
 absl::Status SplitRows(double validation, bool stratify, FittedData& data) {
   const std::vector<Column>& labels = data.preprocessing.labels;
   SCULL_ASSIGN_OR_RETURN(data.train, LabelledRows(data.train, labels, data.notes));
   if (validation == 0) return {};
-  const bool stratifies = stratify && !labels.empty() && labels[0].type == kCategory;
+  const bool stratifies = stratify && !labels.empty() && HasClasses(labels[0]);
   SCULL_ASSIGN_OR_RETURN(data.held_out,
-                         HeldOutRows(data.train, validation, stratifies ? labels[0].name : ""));
+                         HeldOutRows(data.train, validation, stratifies ? labels.data() : nullptr));
   data.train = OtherRows(data.train, *data.held_out);
   return {};
 }
 
 // A row whose class the label does not have is not counted.
-absl::StatusOr<Ints> CountClasses(const RawData& data, const Column& label) {
-  SCULL_ASSIGN_OR_RETURN(const ColumnEncoder encoder, ColumnEncoder::Create(label, true));
-  SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, {label.name}));
-  Ints counts(label.vocabulary.size());
-  SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) {
-    if (const int64_t place = encoder.Find(CategoryOf(row.cells[0])); place >= 0) ++counts[place];
+absl::Status CountClasses(FittedData& data) {
+  std::vector<std::string> names;
+  std::vector<CategoryFinder> finders;
+  std::vector<Ints*> counts;
+  for (const Column& label : data.preprocessing.labels) {
+    if (!HasClasses(label)) continue;
+    names.push_back(label.name);
+    finders.emplace_back(label, /*is_label=*/true);
+    counts.push_back(&data.class_counts[label.field]);
+    counts.back()->resize(std::max(counts.back()->size(), label.vocabulary.size()));
+  }
+  if (names.empty()) return {};
+  SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data.train, names));
+  return reader.ReadAll([&](const RowView& row) {
+    for (size_t i = 0; i < finders.size(); ++i) {
+      if (const int64_t place = finders[i].Find(row.cells[i]); place >= 0) ++(*counts[i])[place];
+    }
     return absl::OkStatus();
-  }));
-  return counts;
+  });
+}
+
+// So that "Home City" and "home_city" give the same model.
+std::string FieldNameOf(const std::string& column) {
+  std::string name = Lowercase(column);
+  std::ranges::replace_if(name, [](char c) { return c == ' ' || c == '-' || c == ':'; }, '_');
+  return name;
+}
+
+// A feature or a label while it is fitted.
+struct Candidate {
+  const ColumnKind& kind() const { return KindOf(column.type); }
+
+  ColumnSetup setup;
+  Column column;
+};
+
+absl::StatusOr<ColumnType> InferType(const ColumnSetup& setup) {
+  for (const ColumnType type : AllColumnTypes()) {
+    if (setup.is_label() && !KindOf(type).can_be_label()) continue;
+    SCULL_ASSIGN_OR_RETURN(const bool suits, KindOf(type).Suits(setup));
+    if (suits) return type;
+  }
+  return InvalidArgument("no type suits the column ", Quoted(setup.name));
 }
 
 // One call of Fit. Run lists its stages.
 class Fitting {
  public:
   Fitting(const RawData& data, const FitOptions& options)
-      : options_(options), result_{.train = data, .notes = data.notes()} {}
+      : options_(options),
+        result_{.train = data, .notes = data.notes()},
+        table_{.data = data,
+               .is_plain = options.plain,
+               .label_type = options.positive.empty() ? options.label_type : ColumnType::kCategory,
+               .image = options.image} {
+    result_.preprocessing.skips_summary_rows = !options.plain && !is_folder();
+    std::ranges::transform(options.missing, std::back_inserter(missing_), SpellingOf);
+  }
 
   absl::StatusOr<FittedData> Run() && {
     SCULL_RETURN_IF_ERROR(AssignRoles());
-    SCULL_RETURN_IF_ERROR(InferTypes());
+    SCULL_RETURN_IF_ERROR(DropSummaryRows(result_));
+    SCULL_RETURN_IF_ERROR(Profile());
+    SCULL_RETURN_IF_ERROR(ChooseFeatures());
+    SCULL_RETURN_IF_ERROR(StartColumns());
     SCULL_RETURN_IF_ERROR(NameFields());
+    result_.preprocessing.labels = ColumnsOf(labels_);
     SCULL_RETURN_IF_ERROR(SplitRows(options_.validation, options_.stratify, result_));
     SCULL_RETURN_IF_ERROR(FitColumns());
+    SCULL_RETURN_IF_ERROR(PutPositiveLast());
+    result_.preprocessing.features = ColumnsOf(features_);
+    result_.preprocessing.labels = ColumnsOf(labels_);
+    SCULL_RETURN_IF_ERROR(CountClasses(result_));
     return std::move(result_);
   }
 
  private:
-  std::vector<Column>& features() { return result_.preprocessing.features; }
-  std::vector<Column>& labels() { return result_.preprocessing.labels; }
   bool is_folder() const { return result_.train.is_image_files(); }
 
+  static std::vector<Column> ColumnsOf(const std::vector<Candidate>& candidates) {
+    std::vector<Column> columns;
+    std::ranges::transform(candidates, std::back_inserter(columns), &Candidate::column);
+    return columns;
+  }
+
   // The features, then the labels.
-  std::vector<Column*> AllColumns() {
-    std::vector<Column*> all;
-    for (Column& column : features()) all.push_back(&column);
-    for (Column& column : labels()) all.push_back(&column);
+  std::vector<Candidate*> All() {
+    std::vector<Candidate*> all;
+    for (Candidate& feature : features_) all.push_back(&feature);
+    for (Candidate& label : labels_) all.push_back(&label);
     return all;
   }
 
-  // Visits each cell of each training row; `cell` is the column's place in AllColumns.
+  // Visits each cell of each training row; `cell` is the column's place in All.
   absl::Status ReadCells(const std::function<absl::Status(const RowView&, size_t cell)>& visit) {
     std::vector<std::string> names;
-    for (const Column* column : AllColumns()) names.push_back(column->name);
+    for (const Candidate* candidate : All()) names.push_back(candidate->column.name);
     SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(result_.train, names));
     return reader.ReadAll([&](const RowView& row) -> absl::Status {
       for (size_t cell = 0; cell < names.size(); ++cell) SCULL_RETURN_IF_ERROR(visit(row, cell));
@@ -77,142 +141,191 @@ class Fitting {
     });
   }
 
-  // Decides which columns are labels, which are features, and which are kept or ignored.
+  Candidate CandidateFor(const std::string& name, ColumnRole role) const {
+    const auto listed = settings_.find(name);
+    const bool is_listed = listed != settings_.end();
+    return {{&table_, name, role, is_listed ? listed->second : ColumnOptions(), is_listed},
+            {.name = name, .missing = missing_}};
+  }
+
+  // Plain preprocessing must stay the text that the first release stored, which had no such list.
+  void LeaveOut(const std::string& name, const std::string& reason) {
+    if (!options_.plain) result_.preprocessing.left_out.push_back({name, reason});
+  }
+
+  // Decides which columns are labels, which may be features, and which are kept or ignored.
   absl::Status AssignRoles() {
     const RawData& data = result_.train;
     for (const auto& [given, settings] : options_.columns) {
       SCULL_ASSIGN_OR_RETURN(const std::string name, ColumnNamed(data, given));
       settings_[name] = settings;
     }
+    if (is_folder()) {
+      settings_[kPathColumn].type = ColumnType::kImage;
+      settings_[kFolderColumn].type = ColumnType::kCategory;
+    }
     std::set<std::string> taken;
     for (const std::string& given : options_.labels) {
       SCULL_ASSIGN_OR_RETURN(const std::string name, ColumnNamed(data, given));
       if (!taken.insert(name).second)
         return InvalidArgument("the label ", Quoted(name), " is given twice");
-      labels().push_back({.name = name, .field = given});
+      labels_.push_back(CandidateFor(name, ColumnRole::kLabel));
+      labels_.back().column.field = given;
     }
-    for (const auto* list : {&options_.keep, &options_.ignore}) {
-      for (const std::string& given : *list) {
-        SCULL_ASSIGN_OR_RETURN(const std::string name, ColumnNamed(data, given));
-        taken.insert(name);
-        if (list == &options_.keep) result_.preprocessing.kept.push_back(given);
-      }
+    for (const std::string& given : options_.keep) {
+      SCULL_ASSIGN_OR_RETURN(const std::string name, ColumnNamed(data, given));
+      taken.insert(name);
+      result_.preprocessing.kept.push_back(given);
+    }
+    for (const std::string& given : options_.ignore) {
+      SCULL_ASSIGN_OR_RETURN(const std::string name, ColumnNamed(data, given));
+      if (taken.insert(name).second) LeaveOut(name, "the job ignores it");
     }
     if (is_folder()) {
-      settings_[kPathColumn].type = kImage;
-      settings_[kFolderColumn].type = kCategory;
       taken.insert(kFolderColumn);
       taken.erase(kPathColumn);
       if (options_.keep.empty()) result_.preprocessing.kept = {kPathColumn};
     }
     std::vector<std::string> unlisted;
-    for (const std::string& name : data.columns()) {
+    for (const std::string& name : OrderedColumns()) {
       if (taken.contains(name)) continue;
       if (options_.only_listed && !settings_.contains(name)) {
         unlisted.push_back(name);
+        LeaveOut(name, "the job does not list it");
       } else {
-        features().push_back({.name = name});
+        features_.push_back(CandidateFor(name, ColumnRole::kFeature));
       }
     }
     if (!unlisted.empty())
       result_.notes.push_back(Text("only the listed columns, and not ", NameList(unlisted)));
-    // By name, so that the order of a file's columns changes nothing.
-    std::ranges::stable_sort(features(), {}, [](const Column& c) { return FoldedName(c.name); });
     return {};
   }
 
-  absl::Status InferTypes() {
-    std::vector<ColumnProfile> profiles(features().size() + labels().size());
-    SCULL_RETURN_IF_ERROR(ReadCells([&](const RowView& row, size_t cell) {
-      profiles[cell].Add(row, cell);
+  std::vector<std::string> OrderedColumns() const {
+    std::vector<std::string> names = result_.train.columns();
+    if (options_.plain) std::ranges::stable_sort(names, {}, FoldedName);
+    return names;
+  }
+
+  absl::Status Profile() {
+    const std::vector<Candidate*> all = All();
+    table_.data = result_.train;
+    table_.column_count = all.size();
+    return ReadCells([&](const RowView& row, size_t cell) {
+      ColumnSetup& setup = all[cell]->setup;
+      if (!IsMissing(row.cells[cell]) && !IsAmong(missing_, row.cells[cell]))
+        setup.profile.Add(row.cells[cell], row.Mark(cell), setup.is_label());
       return absl::OkStatus();
-    }));
-    auto profile = profiles.begin();
-    std::vector<Column> typed;
-    for (Column& column : features()) {
-      const std::optional<ColumnType> given = settings_[column.name].type;
-      const std::optional<ColumnType> type = given ? given : profile->FeatureType();
-      std::string doubt;
-      if (!given)
-        doubt = type ? profile->Doubt(column.name, *type) : "it is empty, so it is ignored";
-      if (!doubt.empty())
-        result_.warnings.push_back(Text("column ", Quoted(column.name), ": ", doubt));
-      column.type = type.value_or(kNumber);
-      if (type == kImage) column.image = options_.image;
-      if (type) typed.push_back(std::move(column));
-      ++profile;
+    });
+  }
+
+  static absl::Status SetType(Candidate& candidate) {
+    const std::optional<ColumnType> given = candidate.setup.options.type;
+    SCULL_ASSIGN_OR_RETURN(candidate.column.type,
+                           given ? absl::StatusOr<ColumnType>(*given) : InferType(candidate.setup));
+    return {};
+  }
+
+  // Gives each feature its type, and leaves out those that can teach nothing.
+  absl::Status ChooseFeatures() {
+    std::vector<std::string> empty, ids;
+    for (Candidate& feature : std::exchange(features_, {})) {
+      const ColumnSetup& setup = feature.setup;
+      if (setup.profile.filled == 0 && !setup.options.type) {
+        empty.push_back(Quoted(setup.name));
+        LeaveOut(setup.name, "it is empty");
+        continue;
+      }
+      SCULL_RETURN_IF_ERROR(SetType(feature));
+      if (!options_.plain && !setup.is_listed && feature.kind().IsId(setup)) {
+        ids.push_back(Quoted(setup.name));
+        LeaveOut(setup.name, kIdReason);
+        continue;
+      }
+      features_.push_back(std::move(feature));
     }
-    features() = std::move(typed);
-    if (features().empty()) return InvalidArgument("no column is left to be a feature");
-    const std::optional<ColumnType> hint =
-        options_.positive.empty() ? options_.label_type : kCategory;
-    for (Column& label : labels()) {
-      label.type = settings_[label.name].type.value_or(profile->LabelType(hint));
-      label.holds_numbers = (profile++)->HoldsNumbers();
-      if (label.type == kNumber || label.type == kCategory) continue;
-      return InvalidArgument("the label ", Quoted(label.name), " is given the type ", label.type,
-                             ", but a label is a number or a category");
+    if (features_.empty() && !ids.empty()) {
+      return InvalidArgument("no column is left to be a feature, as each row has its own value of ",
+                             NameList(ids),
+                             ", like an id; if that is a measurement, or names "
+                             "images, give it a type in data.columns");
     }
+    if (features_.empty()) return InvalidArgument("no column is left to be a feature");
+    if (!empty.empty())
+      result_.warnings.push_back(Text("left out for being empty: ", NameList(empty)));
+    if (!ids.empty()) {
+      result_.notes.push_back(Text("no feature from what looks like an id: ", NameList(ids),
+                                   " (to use one, give it a type in data.columns)"));
+    }
+    return {};
+  }
+
+  absl::Status StartColumns() {
+    for (Candidate& label : labels_) {
+      SCULL_RETURN_IF_ERROR(SetType(label));
+      SCULL_RETURN_IF_ERROR(CheckLabelType(label.column));
+    }
+    for (Candidate* candidate : All())
+      SCULL_RETURN_IF_ERROR(candidate->kind().Start(candidate->setup, candidate->column));
     return {};
   }
 
   // Gives each feature the name of the field that it fills.
   absl::Status NameFields() {
+    std::map<ColumnType, size_t> counts;
+    for (const Candidate& feature : features_) ++counts[feature.column.type];
+    if (counts[ColumnType::kWordPieces] > 1)
+      return InvalidArgument("only one column can be split into word pieces");
     std::set<std::string> taken = {kNumbersField, kTokenIdsField, kAttentionMaskField,
                                    kTokenTypesField, "features"};
-    for (const Column& label : labels()) {
-      if (!taken.insert(label.field).second)
-        return InvalidArgument("a label may not be called ", Quoted(label.field),
+    for (Candidate& feature : features_) {
+      feature.column.field =
+          feature.kind().CommonField(counts[feature.column.type], options_.plain);
+      if (!feature.column.field.empty()) taken.insert(feature.column.field);
+    }
+    for (const Candidate& label : labels_) {
+      if (!taken.insert(label.column.field).second)
+        return InvalidArgument("a label may not be called ", Quoted(label.column.field),
                                ", which is the name of an input; write it with a capital letter");
     }
     taken.insert("label");  // Like "features", a field that Preprocessed derives.
-    if (std::ranges::count(features(), kWordPieces, &Column::type) > 1)
-      return InvalidArgument("only one column can be split into word pieces");
-    for (Column& column : features()) {
-      if (IsNumeric(column.type) || column.type == kWordPieces) {
-        column.field = IsNumeric(column.type) ? kNumbersField : kTokenIdsField;
-        continue;
-      }
-      column.field = is_folder() ? "image" : FieldNameOf(column.name);
-      while (!taken.insert(column.field).second) column.field += "_column";
+    for (Candidate& feature : features_) {
+      Column& column = feature.column;
+      if (!column.field.empty() && column.field != kCategoriesField) continue;
+      std::string& own = column.field.empty() ? column.field : column.own_field;
+      own = is_folder() ? "image" : FieldNameOf(column.name);
+      while (!taken.insert(own).second) own += "_column";
     }
     return {};
-  }
-
-  // So that "Home City" and "home_city" give the same model.
-  static std::string FieldNameOf(const std::string& column) {
-    std::string name = Lowercase(column);
-    std::ranges::replace_if(name, [](char c) { return c == ' ' || c == '-' || c == ':'; }, '_');
-    return name;
   }
 
   absl::Status FitColumns() {
-    const std::vector<Column*> columns = AllColumns();
-    std::vector<ColumnFitter> fitters;
-    for (const Column* column : columns)
-      fitters.emplace_back(*column, settings_[column->name], fitters.size() >= features().size());
+    const std::vector<Candidate*> all = All();
+    std::vector<std::unique_ptr<ColumnFitter>> fitters;
+    fitters.reserve(all.size());
+    for (Candidate* candidate : all)
+      fitters.push_back(candidate->kind().NewFitter(candidate->setup, candidate->column));
     SCULL_RETURN_IF_ERROR(ReadCells([&](const RowView& row, size_t cell) -> absl::Status {
-      const absl::Status status = fitters[cell].Add(row, cell);
-      if (status.ok() || settings_[columns[cell]->name].type) return status;
+      absl::Status status = fitters[cell]->Add(row, cell);
+      if (status.ok() || all[cell]->setup.options.type) return status;
       return {status.code(), Text(status.message(), "; or give the column another type")};
     }));
-    for (size_t i = 0; i < columns.size(); ++i) {
-      Column& column = *columns[i];
-      column = fitters[i].Finish();
-      if (i < features().size()) continue;
-      if (i == features().size()) SCULL_RETURN_IF_ERROR(PutPositiveLast(column));
-      if (column.type != kCategory) continue;
-      SCULL_RETURN_IF_ERROR(CheckClasses(column));
-      for (const std::string& name : column.vocabulary)
-        result_.class_counts[column.field].push_back(fitters[i].CountOf(name));
+    std::vector<std::string> notes;
+    for (const auto& fitter : fitters) SCULL_RETURN_IF_ERROR(fitter->Finish(notes));
+    if (const size_t count = notes.size(); count > kMostColumnNotes + 1) {
+      notes.resize(kMostColumnNotes);
+      notes.push_back(Text("the like in ", count - kMostColumnNotes, " more columns"));
     }
+    result_.notes.insert(result_.notes.end(), notes.begin(), notes.end());
     return {};
   }
 
-  absl::Status PutPositiveLast(Column& label) const {
-    if (options_.positive.empty()) return {};
+  absl::Status PutPositiveLast() {
+    if (options_.positive.empty() || labels_.empty()) return {};
+    Column& label = labels_[0].column;
     std::vector<std::string>& classes = label.vocabulary;
-    const int place = FindColumn(classes, CategoryOf(options_.positive));
+    int64_t place = FindColumn(classes, CategoryOf(options_.positive));
+    if (place < 0) place = CategoryFinder(label, /*is_label=*/true).Find(options_.positive);
     if (place < 0) {
       return InvalidArgument("the positive class ", Quoted(options_.positive), " is not in ",
                              Quoted(label.name), DidYouMean(options_.positive, classes));
@@ -226,33 +339,12 @@ class Fitting {
     return {};
   }
 
-  absl::Status CheckClasses(const Column& label) {
-    if (label.vocabulary.size() < 2) {
-      return InvalidArgument("the label ", Quoted(label.name), " has only one class, ",
-                             Quoted(label.vocabulary[0]));
-    }
-    for (const std::string& name : label.vocabulary) {
-      if (!IsMissing(name) || Lowercase(name) == "none" || settings_[label.name].type) continue;
-      return InvalidArgument(
-          "the label ", Quoted(label.name), " has cells with ", Quoted(name),
-          "; if those rows have no label, leave the cells empty, and if that is a "
-          "class, give the label the type category under columns");
-    }
-    std::map<std::string, std::string> spellings;
-    for (const std::string& name : label.vocabulary) {
-      const auto [other, is_new] = spellings.emplace(Lowercase(name), name);
-      if (is_new) continue;
-      result_.warnings.push_back(Text("the classes ", Quoted(other->second), " and ", Quoted(name),
-                                      " differ only in case, and are kept apart; if they are one "
-                                      "class, spell them alike in the data"));
-      break;
-    }
-    return {};
-  }
-
   const FitOptions& options_;
-  std::map<std::string, ColumnOptions> settings_;  // By the data's own spelling.
   FittedData result_;
+  TableSetup table_;
+  std::vector<std::string> missing_;               // The spellings of options_.missing.
+  std::map<std::string, ColumnOptions> settings_;  // By the data's own spelling.
+  std::vector<Candidate> features_, labels_;
 };
 
 }  // namespace
@@ -266,11 +358,9 @@ absl::StatusOr<FittedData> SplitWith(const RawData& data, const Preprocessing& p
                                      double validation, bool stratify) {
   if (data.row_count() == 0) return InvalidArgument("the data has no rows");
   FittedData result{.preprocessing = preprocessing, .train = data, .notes = data.notes()};
+  SCULL_RETURN_IF_ERROR(DropSummaryRows(result));
   SCULL_RETURN_IF_ERROR(SplitRows(validation, stratify, result));
-  for (const Column& label : preprocessing.labels) {
-    if (label.type != kCategory) continue;
-    SCULL_ASSIGN_OR_RETURN(result.class_counts[label.field], CountClasses(result.train, label));
-  }
+  SCULL_RETURN_IF_ERROR(CountClasses(result));
   return result;
 }
 

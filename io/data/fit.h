@@ -28,6 +28,11 @@ struct FitOptions {
   // first label is a category, each of its classes gives its share.
   double validation = 0;
   bool stratify = true;
+  // Cells that count as empty in every column, besides the usual ones such as NA.
+  std::vector<std::string> missing;
+  // Fits as release 0.1.0 did. Features are sorted by name, numbers are scaled by their mean and
+  // deviation, a date is only its days, spellings stay apart, and no id or summary row is left out.
+  bool plain = false;
 };
 
 struct FittedData {
@@ -40,7 +45,7 @@ struct FittedData {
   std::vector<std::string> notes, warnings;
 };
 
-// Reads the data a few times, in memory that does not grow with it.
+// Reads the data a few times, in bounded memory. The features keep the order of the file.
 absl::StatusOr<FittedData> Fit(const RawData& data, const FitOptions& options);
 
 // As Fit, with preprocessing that was fitted before and is taken as it stands. It holds out the

@@ -2,130 +2,177 @@
 #include "scull/io/data/preprocessing.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 
+#include "scull/io/data/columns/column_kind.h"
+#include "scull/io/data/numbers/transforms.h"
+
 namespace scull {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Transform, name, offset, scale)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NumberValue, part, origin, transforms, knots)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeftOutColumn, name, reason)
+
 namespace {
 
 using Json = nlohmann::json;
 
-// Preprocessing is written as the oldest version that can hold it.
-constexpr int kFirstVersion = 1, kVersion = 2;
+constexpr int kNewestVersion = 3;
+// Earlier versions store no transforms, and ColumnKind::Migrate supplies those that they meant.
+constexpr int kVersionWithTransforms = 3;
 constexpr size_t kMaxDepth = 8;
 
-// In the order of ColumnType.
-const std::vector<std::string>& TypeNames() {
-  static const std::vector<std::string> names = {"number", "date",      "category", "hash",
-                                                 "text",   "wordpiece", "image"};
-  return names;
+std::vector<StoredMember> MembersOf(Column& column) {
+  std::vector<StoredMember> members = KindOf(column.type).Members(column);
+  members.insert(members.end(), {{"name", &column.name},
+                                 {"field", &column.field},
+                                 {"missing", &column.missing, 3},
+                                 {"known_share", &column.known_share, 3}});
+  return members;
 }
 
-// Calls visit(key, member) for each member that the column's type uses.
-void VisitMembers(auto& column, const auto& visit) {
-  using enum ColumnType;
-  visit("name", column.name);
-  visit("field", column.field);
-  if (IsNumeric(column.type)) {
-    visit("mean", column.mean);
-    visit("deviation", column.deviation);
-    visit("was_missing", column.was_missing);
-  } else if (column.type == kHash) {
-    visit("buckets", column.buckets);
-  } else if (column.type == kImage) {
-    visit("height", column.image.height);
-    visit("width", column.image.width);
-    visit("channels", column.image.channels);
-    visit("stretch", column.image.stretch);
-    visit("mean", column.image.mean);
-    visit("deviation", column.image.deviation);
-  } else {
-    visit("vocabulary", column.vocabulary);
+Json ValueOf(const StoredMember& member) {
+  return std::visit([](const auto* value) { return Json(*value); }, member.value);
+}
+
+// Leaves out what that version cannot hold.
+Json WriteColumn(Column column, int version) {
+  Column defaults{.type = column.type};
+  const std::vector<StoredMember> members = MembersOf(column), usual = MembersOf(defaults);
+  Json object = {{"type", ToString(column.type)}};
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (members[i].version > version) continue;
+    Json value = ValueOf(members[i]);
+    if (members[i].version == 1 || value != ValueOf(usual[i]))
+      object[members[i].key] = std::move(value);
   }
-  if (column.type == kCategory) visit("holds_numbers", column.holds_numbers);
-  if (column.type == kWords || column.type == kWordPieces) visit("max_length", column.max_length);
-  if (column.type == kWordPieces) {
-    visit("lowercase", column.lowercase);
-    visit("pads_to_batch", column.pads_to_batch);
+  return object;
+}
+
+// Throws if the object is damaged.
+absl::StatusOr<Column> ReadColumn(const Json& object, int version) {
+  Column column;
+  SCULL_ASSIGN_OR_RETURN(column.type, ParseColumnType(object.at("type")));
+  for (const StoredMember& member : MembersOf(column)) {
+    if (member.version > 1 && !object.contains(member.key)) continue;
+    const Json& stored = object.at(member.key);
+    std::visit(
+        [&]<typename T>(T* value) {
+          // Converting a huge float would be undefined; -1 is refused as out of range.
+          if constexpr (std::is_same_v<T, int64_t>) {
+            *value = stored.is_number_integer() ? stored.get<int64_t>() : -1;
+          } else {
+            *value = stored.get<T>();
+          }
+        },
+        member.value);
   }
+  if (version < kVersionWithTransforms) KindOf(column.type).Migrate(column);
+  return column;
 }
 
-// Calls visit(key, member, usual) for each member that needs version 2. Such a member is written
-// only if it differs from its usual value.
-void VisitOptionalMembers(auto& column, const auto& visit) {
-  const Column usual;
-  visit("standardised", column.standardised, usual.standardised);
-  visit("bgr", column.image.bgr, usual.image.bgr);
-  visit("channels_last", column.image.channels_last, usual.image.channels_last);
-  visit("special_tokens", column.special_tokens, usual.special_tokens);
+// Whether the column would come back whole from that version.
+bool FitsIn(int version, const Column& column) {
+  const absl::StatusOr<Column> read = ReadColumn(WriteColumn(column, version), version);
+  return read.ok() && WriteColumn(*read, kNewestVersion) == WriteColumn(column, kNewestVersion);
 }
 
-// Raises `version` to the one that the columns need.
-Json ToJson(const std::vector<Column>& columns, int& version) {
+int OldestVersionFor(const Preprocessing& preprocessing) {
+  if (preprocessing.skips_summary_rows || !preprocessing.left_out.empty()) return kNewestVersion;
+  int version = 1;
+  for (const auto* columns : {&preprocessing.features, &preprocessing.labels}) {
+    for (const Column& column : *columns) {
+      while (version < kNewestVersion && !FitsIn(version, column)) ++version;
+    }
+  }
+  return version;
+}
+
+Json WriteColumns(const std::vector<Column>& columns, int version) {
   Json list = Json::array();
-  for (const Column& column : columns) {
-    Json& object = list.emplace_back(Json{{"type", ToString(column.type)}});
-    VisitMembers(column, [&](const char* key, const auto& member) { object[key] = member; });
-    VisitOptionalMembers(column, [&](const char* key, const auto& member, const auto& usual) {
-      if (member == usual) return;
-      object[key] = member;
-      version = kVersion;
-    });
-  }
+  for (const Column& column : columns) list.push_back(WriteColumn(column, version));
   return list;
 }
 
-absl::StatusOr<std::vector<Column>> ColumnsOf(const Json& list) {
+absl::StatusOr<std::vector<Column>> ReadColumns(const Json& list, int version) {
   std::vector<Column> columns;
   for (const Json& object : list) {
-    Column& column = columns.emplace_back();
-    SCULL_ASSIGN_OR_RETURN(column.type, ParseColumnType(object.at("type")));
-    VisitMembers(column, [&]<typename T>(const char* key, T& member) {
-      // Converting a huge float would be undefined; -1 is refused as out of range.
-      if constexpr (std::is_same_v<T, int64_t>) {
-        member = object.at(key).is_number_integer() ? object.at(key).get<int64_t>() : -1;
-      } else {
-        object.at(key).get_to(member);
-      }
-    });
-    VisitOptionalMembers(column, [&](const char* key, auto& member, const auto& usual) {
-      member = object.value(key, usual);
-    });
+    SCULL_ASSIGN_OR_RETURN(columns.emplace_back(), ReadColumn(object, version));
   }
   return columns;
 }
 
+// Whether lists and objects nest deeper than kMaxDepth. The parser's own callback could tell, but
+// with one it takes time that is quadratic in the length of a list.
+bool NestsTooDeep(const std::string& json) {
+  size_t depth = 0;
+  bool is_in_text = false;
+  for (size_t at = 0; at < json.size(); ++at) {
+    const char c = json[at];
+    if (c == '\\') ++at;
+    if (c == '"') is_in_text = !is_in_text;
+    if (is_in_text) continue;
+    if ((c == '[' || c == '{') && ++depth > kMaxDepth) return true;
+    if ((c == ']' || c == '}') && depth > 0) --depth;
+  }
+  return false;
+}
+
+std::vector<float> KnotsInModelUnits(const Column& column, const NumberValue& value) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  std::vector<double> own = value.knots;
+  if (own.empty()) {
+    for (int step = -6; step <= 6; ++step) own.push_back(column.mean + column.deviation * step / 2);
+  }
+  std::vector<float> knots;
+  for (const double knot : own) {
+    const double seen = Transformed(knot - value.origin, value.transforms);
+    const auto rounded = static_cast<float>(std::clamp(seen, -kLargest, kLargest));
+    if (knots.empty() || rounded > knots.back()) knots.push_back(rounded);
+  }
+  return knots;
+}
+
 }  // namespace
 
-std::string ToString(ColumnType type) { return TypeNames()[static_cast<size_t>(type)]; }
-
-absl::StatusOr<ColumnType> ParseColumnType(const std::string& name) {
-  const auto found = std::ranges::find(TypeNames(), name);
-  if (found != TypeNames().end()) return static_cast<ColumnType>(found - TypeNames().begin());
-  return InvalidArgument("unknown column type '", name, "'", DidYouMean(name, TypeNames()));
+std::vector<std::vector<float>> KnotsOf(const Preprocessing& preprocessing) {
+  std::vector<std::vector<float>> knots;
+  for (const Column& column : preprocessing.features) {
+    for (const NumberValue& value : column.values)
+      knots.push_back(KnotsInModelUnits(column, value));
+  }
+  return knots;
 }
 
 std::string ToJson(const Preprocessing& preprocessing) {
-  int version = kFirstVersion;
-  Json json = {{"features", ToJson(preprocessing.features, version)},
-               {"labels", ToJson(preprocessing.labels, version)},
-               {"kept", preprocessing.kept}};
-  json["version"] = version;
+  const int version = OldestVersionFor(preprocessing);
+  Json json = {{"version", version}, {"kept", preprocessing.kept}};
+  json["features"] = WriteColumns(preprocessing.features, version);
+  json["labels"] = WriteColumns(preprocessing.labels, version);
+  if (!preprocessing.left_out.empty()) json["left_out"] = preprocessing.left_out;
+  if (preprocessing.skips_summary_rows) json["skips_summary_rows"] = true;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 absl::StatusOr<Preprocessing> ParsePreprocessing(const std::string& json) {
+  if (NestsTooDeep(json))
+    return absl::DataLossError("the preprocessing is damaged: it nests too deep");
   try {
-    const Json root = Json::parse(json, [](int depth, Json::parse_event_t, const Json&) {
-      if (static_cast<size_t>(depth) > kMaxDepth) throw std::length_error("it nests too deep");
-      return true;
-    });
-    if (root.at("version") != kFirstVersion && root.at("version") != kVersion) {
-      return InvalidArgument("the preprocessing has version ", root.at("version").dump(),
-                             ", and this Scull reads up to version ", kVersion);
+    const Json root = Json::parse(json);
+    const Json& stored_version = root.at("version");
+    if (!stored_version.is_number_integer() || stored_version < 1 ||
+        stored_version > kNewestVersion) {
+      return InvalidArgument("the preprocessing has version ", stored_version.dump(),
+                             ", and this Scull reads up to version ", kNewestVersion);
     }
+    const int version = stored_version.get<int>();
     Preprocessing preprocessing{.kept = root.at("kept")};
-    SCULL_ASSIGN_OR_RETURN(preprocessing.features, ColumnsOf(root.at("features")));
-    SCULL_ASSIGN_OR_RETURN(preprocessing.labels, ColumnsOf(root.at("labels")));
+    SCULL_ASSIGN_OR_RETURN(preprocessing.features, ReadColumns(root.at("features"), version));
+    SCULL_ASSIGN_OR_RETURN(preprocessing.labels, ReadColumns(root.at("labels"), version));
+    preprocessing.left_out = root.value("left_out", preprocessing.left_out);
+    preprocessing.skips_summary_rows = root.value("skips_summary_rows", false);
     return preprocessing;
   } catch (const std::exception& error) {
     return absl::DataLossError(Text("the preprocessing is damaged: ", error.what()));

@@ -79,7 +79,8 @@ Command PredictCommand() {
 
   scull predict out/export/best --input=customers.csv --output=predictions.csv
   head -100 customers.csv | scull predict out/export/best --input=-)",
-      .flags = {"input", "output", "batch-size", "signature", "weights", "threads", "device"},
+      .flags = {"input", "output", "batch-size", "signature", "allow-changed-columns", "weights",
+                "threads", "device"},
       .run = Predict};
 }
 

@@ -84,7 +84,8 @@ def inputs_of(features: list[Any], source: Path) -> Arrays:
     for column in features:
         cells = [row[column["name"]] for row in rows]
         if column["type"] == "number":
-            numbers.append([float(cell or "nan") for cell in cells])
+            origin = column["values"][0]["origin"]
+            numbers.append([float(cell or "nan") - origin for cell in cells])
         elif column["type"] == "category":
             ids = {name: place + 1 for place, name in enumerate(column["vocabulary"])}
             inputs[column["field"]] = np.array([ids.get(cell, 0) for cell in cells])

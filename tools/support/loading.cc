@@ -8,12 +8,18 @@
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/tensor_file.h"
 
+DEFINE_bool(allow_changed_columns, false,
+            "Only warn of a column that is all empty, or has no value that training saw.");
+
 namespace scull {
 namespace {
 
 absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
   SCULL_RETURN_IF_ERROR(AsUsageError(CheckDeviceOpens(FLAGS_device)));
-  return PredictorOptions{.executor = {.threads = FLAGS_threads, .device = FLAGS_device}};
+  return PredictorOptions{
+      .executor = {.threads = FLAGS_threads, .device = FLAGS_device},
+      .allow_changed_columns = FLAGS_allow_changed_columns,
+      .on_note = [](const std::string& note) { Log(Text("warning: the model gets ", note)); }};
 }
 
 // The tensors of each file. One that is given as NAME=FILE gives a tensor of that name.

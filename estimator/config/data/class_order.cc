@@ -8,6 +8,7 @@
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/columns.h"
 #include "scull/io/data/columns/cells.h"
+#include "scull/io/data/columns/spellings.h"
 
 namespace scull {
 namespace {
@@ -22,7 +23,8 @@ absl::StatusOr<std::optional<int64_t>> ScoreCountOf(const std::string& tensor,
                                                     const ColumnContext& job,
                                                     const FittedData& fitted) {
   SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
-                         job.config["data"].Blame(Encoder::Create(fitted.preprocessing)));
+                         job.config["data"].Blame(Encoder::Create(
+                             fitted.preprocessing, 0, {.allow_changed_columns = true})));
   SCULL_ASSIGN_OR_RETURN(const auto rows, encoder.Encode(fitted.train, DataUse::kPrediction));
   const Features raw(Builder(job.options.catalogue.ops), rows->fields());
   // Only the stem's layers are read here, and none of them depends on the length of the run.
@@ -124,21 +126,24 @@ absl::Status ApplyClasses(const ConfigNode& node, Column& label, Ints& counts) {
   if (node.is_null() || (node.is_scalar() && node.text == kSorted)) return {};
   if (!node.is_list()) return node.Expected("a list of classes, or 'sorted'");
   Names names;
-  std::map<std::string, size_t> places;
+  std::set<std::string> seen;
   for (const ConfigNode& item : node.children) {
     if (!item.is_scalar()) return item.Expected("the name of a class");
     names.push_back(CategoryOf(item.text));
-    if (!places.emplace(names.back(), places.size()).second)
+    if (!seen.insert(names.back()).second)
       return item.Error(Quoted(names.back()), " is listed twice");
   }
+  const CategoryFinder listed({.vocabulary = names, .merges_spellings = label.merges_spellings},
+                              /*is_label=*/true);
   Ints listed_counts(names.size());
   for (size_t i = 0; i < label.vocabulary.size(); ++i) {
     const std::string& name = label.vocabulary[i];
-    if (!places.contains(name)) {
+    const int64_t place = listed.Find(name);
+    if (place < 0) {
       return node.Error("lacks the class ", Quoted(name), " of ", Quoted(label.name),
                         DidYouMean(name, names));
     }
-    listed_counts[places[name]] = counts[i];
+    listed_counts[place] += counts[i];
   }
   label.vocabulary = std::move(names);
   counts = std::move(listed_counts);
@@ -148,9 +153,10 @@ absl::Status ApplyClasses(const ConfigNode& node, Column& label, Ints& counts) {
 // Metrics take the second of two classes as the positive one.
 absl::Status CheckPositive(const ConfigNode& positive, const Column& label) {
   const Names& classes = label.vocabulary;
-  if (positive.is_null() ||
-      (classes.size() == 2 && FindColumn(classes, CategoryOf(positive.text)) == 1))
-    return {};
+  if (positive.is_null()) return {};
+  const bool is_second = FindColumn(classes, CategoryOf(positive.text)) == 1 ||
+                         CategoryFinder(label, /*is_label=*/true).Find(positive.text) == 1;
+  if (classes.size() == 2 && is_second) return {};
   return positive.Error("must be the second of two classes, but the model's outputs are ",
                         NameList(classes),
                         "; leave it out, or give a metric the option 'positive'");

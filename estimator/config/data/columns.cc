@@ -25,7 +25,7 @@ absl::StatusOr<std::optional<int64_t>> ReadCount(const ConfigNode& node) {
 
 absl::StatusOr<ColumnOptions> ReadColumn(const ConfigNode& node) {
   if (node.is_list()) return node.Expected("a type, or {type: name, ...}");
-  SCULL_RETURN_IF_ERROR(node.CheckKeys({"type", "size", "max_length"}));
+  SCULL_RETURN_IF_ERROR(node.CheckKeys({"type", "size", "max_length", "exact", "order", "folder"}));
   ColumnOptions column;
   if (const std::string name = absl::AsciiStrToLower(node.TypeName()); !name.empty()) {
     SCULL_ASSIGN_OR_RETURN(column.type, node.Blame(ParseColumnType(name)));
@@ -34,6 +34,14 @@ absl::StatusOr<ColumnOptions> ReadColumn(const ConfigNode& node) {
   }
   SCULL_ASSIGN_OR_RETURN(column.size, ReadCount(node["size"]));
   SCULL_ASSIGN_OR_RETURN(column.max_length, ReadCount(node["max_length"]));
+  if (!node["exact"].is_null()) {
+    SCULL_ASSIGN_OR_RETURN(column.exact, node["exact"].AsBool());
+  }
+  SCULL_RETURN_IF_ERROR(node["order"].CheckOneOf({"day_first", "month_first"}));
+  column.date_order = node["order"].text;
+  if (!node["folder"].is_null()) {
+    SCULL_ASSIGN_OR_RETURN(column.folder, node["folder"].AsString());
+  }
   return column;
 }
 
@@ -52,6 +60,7 @@ std::optional<ColumnType> LabelTypeFor(const ConfigNode& node) {
 std::optional<ColumnType> LabelTypeOf(const ConfigNode& config) {
   const ConfigNode& loss = config["loss"];
   if (const std::optional<ColumnType> type = LabelTypeFor(loss)) return type;
+  if (config["data"]["classes"].is_list()) return ColumnType::kCategory;
   if (config["data"]["label"].children.size() > 1)
     return loss.is_list() ? std::nullopt : std::optional(ColumnType::kNumber);
   for (const ConfigNode* list : {&loss, &config["metrics"]}) {
@@ -81,7 +90,10 @@ absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
   FitOptions options{.label_type = LabelTypeOf(config),
                      .positive = section["positive"].text,
                      .validation = section["validation"].AsDouble().value_or(0),
-                     .stratify = section["stratify"].AsBool().value_or(true)};
+                     .stratify = section["stratify"].AsBool().value_or(true),
+                     .missing = section["missing"].Texts(),
+                     .plain = section["preprocessing"].text == "plain"};
+  SCULL_RETURN_IF_ERROR(section["preprocessing"].CheckOneOf({"robust", "plain"}));
   SCULL_ASSIGN_OR_RETURN(options.labels, ReadColumnNames(section["label"], data));
   SCULL_ASSIGN_OR_RETURN(options.keep, ReadColumnNames(section["keep"], data));
   SCULL_ASSIGN_OR_RETURN(options.ignore, ReadColumnNames(section["ignore"], data));

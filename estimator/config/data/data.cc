@@ -48,8 +48,9 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadTensorData(const ConfigNode
 
 absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const auto train, ReadTensorData(data["train"], files));
-  for (const char* key : {"positive", "keep", "ignore", "columns", "text", "image", "csv",
-                          "column_order", "standardize"}) {
+  for (const char* key :
+       {"positive", "keep", "ignore", "columns", "text", "image", "csv", "column_order",
+        "standardize", "missing", "preprocessing", "allow_changed_columns"}) {
     if (!data[key].is_null())
       return data[key].Error("is for tables and images, but data.train holds tensors");
   }
@@ -75,23 +76,37 @@ absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files
   return result;
 }
 
+// Adds the type of each column that data.columns does not list.
+void WriteTypes(const FittedData& fitted, ConfigNode& data) {
+  std::set<std::string> listed;
+  const auto list = [&](const std::string& given) {
+    listed.insert(ColumnNamed(fitted.train, given).value_or(given));
+  };
+  for (const ConfigNode& column : data["columns"].children) list(column.key);
+  if (!data["text"]["column"].is_null()) list(data["text"]["column"].text);
+  ConfigNode& types = data.Child("columns");
+  for (const auto* columns : {&fitted.preprocessing.features, &fitted.preprocessing.labels}) {
+    for (const Column& column : *columns) {
+      // Only data.text can ask for word pieces.
+      if (column.type == ColumnType::kWordPieces ||
+          listed.contains(ColumnNamed(fitted.train, column.name).value_or(column.name)))
+        continue;
+      // ConfigNode::Child would search all columns for each.
+      types.kind = ConfigNode::Kind::kMap;
+      types.children.push_back(
+          {.key = column.name, .path = Text(types.path, ".", column.name), .place = types.place});
+      types.children.back().Set(Text(column.type));
+    }
+  }
+}
+
 // Writes each column's type into data.columns, and says what was found.
 void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::string>& notes) {
   const Preprocessing& preprocessing = fitted.preprocessing;
   const bool is_folder = fitted.train.is_image_files();
+  if (!is_folder) WriteTypes(fitted, data);
   std::map<ColumnType, std::vector<std::string>> names;
-  std::vector<std::string> listed;
-  for (const ConfigNode& column : data["columns"].children) listed.push_back(column.key);
-  if (!data["text"]["column"].is_null()) listed.push_back(data["text"]["column"].text);
-  for (const auto* columns : {&preprocessing.features, &preprocessing.labels}) {
-    for (const Column& column : *columns) {
-      if (columns == &preprocessing.features) names[column.type].push_back(column.name);
-      // Only data.text can ask for word pieces.
-      if (!is_folder && column.type != ColumnType::kWordPieces &&
-          FindColumn(listed, column.name) < 0)
-        data.Child("columns").Child(column.name).Set(Text(column.type));
-    }
-  }
+  for (const Column& column : preprocessing.features) names[column.type].push_back(column.name);
   for (const auto& [type, columns] : names) {
     if (!is_folder) notes.push_back(Text("as ", type, ": ", NameList(columns, 20)));
   }
@@ -128,6 +143,17 @@ absl::StatusOr<FittedData> SplitWithStored(const RawData& rows, const ConfigNode
                               data["stratify"].AsBool().value_or(true)));
 }
 
+EncoderOptions EncoderOptionsOf(const ConfigNode& config) {
+  // Under a memory limit, each set of rows may keep this share of it.
+  constexpr int64_t kKeptBytesPerMegabyte = (int64_t{1} << 20) / 32;
+  EncoderOptions options;
+  options.allow_changed_columns = config["data"]["allow_changed_columns"].AsBool().value_or(false);
+  const int64_t limit = config["run"]["memory_limit_mb"].AsInt().value_or(0);
+  if (limit > 0 && limit < options.most_kept_bytes / kKeptBytesPerMegabyte)
+    options.most_kept_bytes = limit * kKeptBytesPerMegabyte;
+  return options;
+}
+
 absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imported,
                                     const JobOptions& options) {
   const ConfigNode data = config["data"];
@@ -155,15 +181,16 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
                  .warnings = fitted.warnings};
   ReportColumns(fitted, config.Child("data"), result.notes);
   const auto threads = static_cast<int>(*config["run"]["threads"].AsInt());
-  SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
-                         data.Blame(Encoder::Create(*result.preprocessing, threads)));
+  SCULL_ASSIGN_OR_RETURN(
+      const Encoder encoder,
+      data.Blame(Encoder::Create(*result.preprocessing, threads, EncoderOptionsOf(config))));
   const auto encode = [&](const RawData& raw, DataUse use, const ConfigNode& source) {
     return source.Blame(encoder.Encode(raw, use, std::nullopt, &result.notes));
   };
   SCULL_ASSIGN_OR_RETURN(result.train, encode(fitted.train, DataUse::kTraining, data["train"]));
   if (fitted.held_out) {
     SCULL_ASSIGN_OR_RETURN(result.held_out,
-                           encode(*fitted.held_out, DataUse::kEvaluation, data["train"]));
+                           encode(*fitted.held_out, DataUse::kHeldOut, data["train"]));
   }
   SCULL_ASSIGN_OR_RETURN(const auto sources, EvalSourcesOf(data["eval"]));
   for (const auto& [name, source] : sources) {

@@ -104,10 +104,9 @@ std::vector<std::string> ListedColumns(const ColumnContext& context) {
 // The resolved config lists every column, those of the job first. So `listed` would not say the
 // same there if the job lists only some, to give their types.
 void InferOrder(ColumnContext& context, const std::vector<Column>& features) {
-  const std::vector<std::string> listed = ListedColumns(context);
-  const auto is_listed = [&](const Column& column) {
-    return std::ranges::count(listed, column.name) > 0;
-  };
+  const std::vector<std::string> names = ListedColumns(context);
+  const std::set<std::string> listed(names.begin(), names.end());
+  const auto is_listed = [&](const Column& column) { return listed.contains(column.name); };
   const bool lists_all = std::ranges::all_of(features, is_listed);
   const bool lists_some = !lists_all && std::ranges::any_of(features, is_listed);
   context.config.Child("data").Child("column_order").Set(lists_some ? "file" : "listed");
@@ -134,13 +133,17 @@ void NoteOtherOrder(ColumnContext& context, const std::vector<Column>& features)
                                NameList(in_file, 20), "); for that, set data.column_order: file"));
 }
 
-// A fit leaves the features in the order of their names.
+// A fit leaves the features in the order of the file, or if it is plain, of their names.
 absl::Status OrderFeatures(const ColumnContext& context, std::vector<Column>& features) {
   const ConfigNode& order = context.config["data"]["column_order"];
-  if (order.is_null() || order.text == "name") return {};
+  if (order.is_null()) return {};
   SCULL_RETURN_IF_ERROR(order.CheckOneOf({"name", "file", "listed"}));
   std::vector<std::string> names;
   if (order.text == "listed") names = ListedColumns(context);
+  if (order.text == "name") {
+    names = context.rows.columns();
+    std::ranges::stable_sort(names, {}, FoldedName);
+  }
   std::ranges::copy(context.rows.columns(), std::back_inserter(names));
   std::map<std::string, size_t> places;
   for (const std::string& name : names) places.emplace(name, places.size());
@@ -148,11 +151,17 @@ absl::Status OrderFeatures(const ColumnContext& context, std::vector<Column>& fe
   return {};
 }
 
-void KeepUnitsOfFeatures(std::vector<Column>& features) {
+// An export of Scull's `has_own_transforms`, so it still needs each value as the Encoder gave it.
+// Any other model gets a number as it stands, and a date as its days.
+void KeepUnitsOfFeatures(std::vector<Column>& features, bool has_own_transforms) {
   for (Column& column : features) {
-    if (!IsNumeric(column.type)) continue;
+    if (column.values.empty()) continue;
     column.standardised = false;
     column.was_missing = false;  // The model has no input for such a flag.
+    for (NumberValue& value : column.values) value.transforms.clear();
+    if (has_own_transforms) continue;
+    column.values.resize(1);
+    column.values[0].origin = 0;
   }
 }
 
@@ -161,6 +170,8 @@ void KeepUnitsOfLabels(std::vector<Column>& labels) {
     if (!IsNumber(label)) continue;
     label.mean = 0;
     label.deviation = 1;
+    label.values[0].origin = 0;
+    label.values[0].transforms = {{"standardise", 0, 1}};
   }
 }
 
@@ -174,8 +185,9 @@ absl::Status SettleNumbers(ColumnContext& context, Preprocessing& preprocessing)
   SCULL_RETURN_IF_ERROR(standardize.CheckOneOf({"all", "features", "labels", "none"}));
   const bool keeps_features = what == "labels" || what == "none";
   const bool feeds_model = keeps_features && FeedsPretrainedModel(context, features);
+  const bool takes_stored = feeds_model && !StoredTable(context).empty();
 
-  if (feeds_model && !StoredTable(context).empty()) {
+  if (takes_stored) {
     SCULL_RETURN_IF_ERROR(TakeStoredTable(context, StoredTable(context), features));
   } else {
     if (context.imported != nullptr && context.config["data"]["column_order"].is_null() &&
@@ -185,7 +197,7 @@ absl::Status SettleNumbers(ColumnContext& context, Preprocessing& preprocessing)
     if (context.imported != nullptr) NoteOtherOrder(context, features);
     if (feeds_model) SCULL_RETURN_IF_ERROR(CheckFeedsAsItStands(context, features));
   }
-  if (keeps_features) KeepUnitsOfFeatures(features);
+  if (keeps_features) KeepUnitsOfFeatures(features, takes_stored);
   if (what == "features" || what == "none") KeepUnitsOfLabels(preprocessing.labels);
   return {};
 }

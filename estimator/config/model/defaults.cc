@@ -41,7 +41,8 @@ absl::Status SetYaml(ConfigNode& node, const std::string& yaml) {
 }
 
 absl::Status InferNetwork(ConfigNode& config, JobData& data) {
-  const auto& [features, labels, kept] = *data.preprocessing;
+  const std::vector<Column>& features = data.preprocessing->features;
+  const std::vector<Column>& labels = data.preprocessing->labels;
   const std::string loss = config["loss"].TypeName();
   ConfigNode& model = config.Child("model");
   if (labels.empty()) return config["data"].Error("needs 'label', the column with the target");

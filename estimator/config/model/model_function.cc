@@ -110,8 +110,12 @@ struct ConfiguredModel : Objective {
     for (const ConfiguredMetric& metric : metrics) {
       const Var& output = named[metric.output];
       const auto at = output.builder().At(metric.where);
-      spec.metrics[metric.name] = metric.call({InUnitsOf(metric.target, output),
-                                               InUnitsOf(metric.target, named[metric.target]),
+      // R2 is the same in any units, and in those of a Unix time its sums would lose the spread.
+      const auto measured = [&](const Var& value) {
+        const Var restored = InUnitsOf(metric.target, value);
+        return metric.name == "r2" && restored.dtype() != value.dtype() ? value : restored;
+      };
+      spec.metrics[metric.name] = metric.call({measured(output), measured(named[metric.target]),
                                                ClassLogits(LossOf(metric.output), output)});
     }
     // A classifier gets a confusion matrix without asking, for the report.

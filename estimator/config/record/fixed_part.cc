@@ -81,7 +81,8 @@ std::vector<std::string> IndirectSettings(bool has_preprocessing) {
           "data.ignore",        "data.csv.",
           "data.image.size",    "data.image.channels",
           "data.image.stretch", "data.image.normalize",
-          "data.image.mean",    "data.image.std"};
+          "data.image.mean",    "data.image.std",
+          "data.missing",       "data.preprocessing"};
 }
 
 bool IsWithin(std::string_view setting, std::string_view path) {
@@ -89,7 +90,8 @@ bool IsWithin(std::string_view setting, std::string_view path) {
 }
 
 std::vector<std::string> ChangeableKeys(const ConfigNode& config) {
-  std::vector<std::string> paths = {"data.train", "data.eval", "metrics", "export"};
+  std::vector<std::string> paths = {"data.train", "data.eval", "data.allow_changed_columns",
+                                    "metrics", "export"};
   // The Estimator compares a warm start itself, by its weights.
   for (const ConfigNode& key : config["run"].children) {
     if (!IsIdentityKey(Text("run.", key.key))) paths.push_back(Text("run.", key.key));

@@ -30,6 +30,9 @@ struct StoredRun {
   std::map<std::string, std::string> record;
   // What a migration has found to differ from the present job, outside the settings.
   std::vector<std::string> other_changes;
+  // False if nothing but the checkpoint was left to migrate. The settings are then the present
+  // job's, and only the checkpoint's fingerprint can show that the model is the same.
+  bool knows_settings = true;
 };
 
 // False for the record of a run that was described in C++.

@@ -54,6 +54,7 @@ void SpellOutAssumptions(ConfigNode& written, bool had_raw_data) {
   if (written["model"]["layers"].is_null()) assume("model.free_length", "false");
   if (!written["model"]["head"].is_null()) assume("model.head.layout", "standard");
   if (!had_raw_data) return;
+  assume("data.preprocessing", "plain");
   assume("data.column_order", "name");
   assume("data.standardize", "all");
   assume("data.classes", "sorted");
@@ -167,6 +168,18 @@ std::vector<std::string> OtherFiles(const ConfigNode& written, const ConfigNode&
   return changes;
 }
 
+// Without config.yaml, all that is known is how the release fitted its data.
+absl::StatusOr<std::optional<StoredRun>> RunWithPlainData(const ConfigNode& config,
+                                                          const CheckpointState& state) {
+  if (!HadRawData(state)) return std::nullopt;
+  StoredRun run{.explicit_settings = SettingsOf(ExplicitPart(config)),
+                .resolved = FixedPart(config),
+                .knows_settings = false};
+  if (ConfigNode& node = MakeNodeAt(run.resolved, "data.preprocessing"); node.is_null())
+    node.Set("plain");
+  return run;
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<StoredRun>> MigrateUnrecordedRun(const ConfigNode& config,
@@ -174,7 +187,8 @@ absl::StatusOr<std::optional<StoredRun>> MigrateUnrecordedRun(const ConfigNode& 
                                                               FileSystem& files) {
   const std::string path = JoinPath(config["run"]["model_dir"].text, kResolvedConfigFile);
   const absl::StatusOr<std::string> text = ReadFile(path, kMaxStoredConfigBytes, files);
-  if (!text.ok() || text->find(kResolvedConfigHeader) == std::string::npos) return std::nullopt;
+  if (!text.ok() || text->find(kResolvedConfigHeader) == std::string::npos)
+    return RunWithPlainData(config, state);
   SCULL_ASSIGN_OR_RETURN(ConfigNode written, ParseStoredYaml(*text, path));
   SCULL_RETURN_IF_ERROR(CheckConfig(ParentPath(path), written));
   ReleaseScheduleLengths(written, SettingsOf(ExplicitPart(config)));

@@ -13,7 +13,7 @@
 namespace scull {
 
 // `config` is the job that is to continue the run, and `state` is that of its newest checkpoint.
-// No value if the model directory has no config.yaml of Scull's.
+// No value if the model directory has no config.yaml of Scull's, and the run was on tensors.
 absl::StatusOr<std::optional<StoredRun>> MigrateUnrecordedRun(const ConfigNode& config,
                                                               const CheckpointState& state,
                                                               FileSystem& files);

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_split.h"
 #include "scull/estimator/config/syntax/yaml.h"
 #include "scull/estimator/settings/declared_settings.h"
+#include "scull/io/data/columns/cells.h"
 
 namespace scull {
 namespace {
@@ -69,6 +71,12 @@ void SpellDefaults(ConfigNode& config, const std::optional<Preprocessing>& prepr
   }
   if (data["columns"].is_null()) return;
   for (const char* key : {"keep", "ignore"}) data.Child(key).kind = ConfigNode::Kind::kList;
+  // The columns that the fit left out by itself, such as ids, are shown as ignored.
+  std::set<std::string> ignored;
+  for (const std::string& name : data["ignore"].Texts()) ignored.insert(FoldedName(name));
+  for (const LeftOutColumn& column : preprocessing->left_out) {
+    if (!ignored.contains(FoldedName(column.name))) data.Child("ignore").Append().Set(column.name);
+  }
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
-#include "absl/time/time.h"
 #include "scull/framework/status.h"
 #include "scull/io/data/text/unicode.h"
 
@@ -105,7 +104,8 @@ std::string CategoryOf(std::string_view cell) {
   }
   std::string category;
   while (!cell.empty()) {
-    if (DropPrefix(cell, {" ", "\t", "\r", "\n", kNoBreakSpace})) {
+    const bool may_be_space = !absl::ascii_isgraph(cell.front());
+    if (may_be_space && DropPrefix(cell, {" ", "\t", "\r", "\n", kNoBreakSpace})) {
       if (!category.ends_with(' ')) category += ' ';
     } else {
       category += cell.front();
@@ -142,21 +142,6 @@ std::optional<double> ParseNumber(std::string_view cell, DecimalMark mark) {
   const std::optional<double> by_point = DecoratedNumber(Trimmed(cell), '.');
   if (by_point && by_comma && *by_point != *by_comma) return std::nullopt;
   return by_point ? by_point : by_comma;
-}
-
-std::optional<double> ParseDate(std::string_view cell) {
-  constexpr size_t kDateLength = 10;
-  constexpr double kSecondsInDay = 86400;
-  std::string text(Trimmed(cell));
-  if (text.size() < kDateLength || LeadingDigits(text) != 4) return std::nullopt;
-  if (text[4] == '/') std::replace(text.begin(), text.begin() + kDateLength, '/', '-');
-  if (text.size() > kDateLength && text[kDateLength] == 'T') text[kDateLength] = ' ';
-  for (const char* format :
-       {"%Y-%m-%d", "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d %H:%M:%E*S%Ez", "%Y-%m-%d %H:%M"}) {
-    if (absl::Time time; absl::ParseTime(format, text, &time, nullptr))
-      return absl::ToDoubleSeconds(time - absl::UnixEpoch()) / kSecondsInDay;
-  }
-  return std::nullopt;
 }
 
 void DecimalEvidence::Add(std::string_view cell) {

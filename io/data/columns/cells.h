@@ -1,4 +1,4 @@
-// Reads the text of a table's cell as a number, a date or a category, in the forms that
+// Reads the text of a table's cell as a number or a category, in the forms that
 // spreadsheets and people write. Nothing here depends on the locale.
 #pragma once
 
@@ -26,8 +26,6 @@ bool IsMissing(std::string_view cell);
 // Reads a plain number, or one with groups of thousands, a currency sign, a percent sign, or
 // brackets for a minus. The result is always finite.
 std::optional<double> ParseNumber(std::string_view cell, DecimalMark mark);
-// Days since 1970, from 2024-01-31 with an optional time and zone.
-std::optional<double> ParseDate(std::string_view cell);
 
 // Works out the decimal mark from cells that are numbers by only one of them.
 class DecimalEvidence {

@@ -1,16 +1,15 @@
 // A ColumnEncoder turns the cells of one fitted column into its fields of a batch. The Encoder
-// (preprocessing.h) has one for each feature and each label.
+// (preprocessing.h) has one for each feature and each label, which their ColumnKinds make.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/data/rows/column_reader.h"
-#include "scull/io/data/text/tokenizer.h"
 
 namespace scull {
 
@@ -23,8 +22,6 @@ struct EncodingJob {
   int threads = 0;
 };
 
-// Reads a cell of a number or date column; NaN if it is missing.
-absl::StatusOr<double> NumberIn(const RowView& row, size_t cell, ColumnType type);
 // The contents of the image file that a cell names.
 absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, FileSystem& files);
 // Decodes and scales the images that this cell of each row names, as uint8[rows, channels, height,
@@ -32,43 +29,60 @@ absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, File
 absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell,
                                     const ImageOptions& options);
 
+// What the model gets of a cell.
+enum class CellState : uint8_t {
+  kKnown,
+  kEmpty,
+  kUnknown,  // Training never saw it.
+  kCut,      // Only its start is used.
+};
+
 // Immutable and thread-safe.
 class ColumnEncoder {
  public:
-  // Refuses settings that are out of range.
-  static absl::StatusOr<ColumnEncoder> Create(const Column& column, bool is_label);
+  explicit ColumnEncoder(const Column& column) : column_(column) {}
+  virtual ~ColumnEncoder() = default;
 
   const Column& column() const { return column_; }
-  bool is_label() const { return is_label_; }
-  // Whether it shares kNumbersField, which the caller then fills.
-  bool is_among_numbers() const { return !is_label_ && IsNumeric(column_.type); }
-  bool is_text() const {
-    return column_.type == ColumnType::kWords || column_.type == ColumnType::kWordPieces;
-  }
-  std::vector<Field> Fields() const;
-  // The place of a category or a word in the vocabulary; -1 if it is not there.
-  int64_t Find(const std::string& category) const;
-  // Whether Encode drops the end of this text.
-  bool Cuts(std::string_view text) const;
 
-  // What Encode would refuse in that cell, without opening any image.
-  absl::Status Check(const RowView& row, size_t cell) const;
-  // Adds its fields, from that cell of each row.
-  absl::Status Encode(const EncodingJob& job, size_t cell, TensorMap& tensors) const;
+  // Columns may share a field whose rows have one axis. Each then gives its own part of that.
+  virtual std::vector<Field> Fields() const = 0;
+  // A tensor for each of Fields(), from that cell of each row.
+  virtual absl::StatusOr<std::vector<Tensor>> Encode(const EncodingJob& job, size_t cell) const = 0;
+  // Refuses what Encode would refuse in that cell, but opens no file.
+  virtual absl::StatusOr<CellState> Check(const RowView& row, size_t cell) const = 0;
+
+  // Whether Check may say kCut.
+  virtual bool may_cut() const { return false; }
+  // Whether a row may be encoded once and kept, whatever its batch and its epoch.
+  virtual bool can_be_kept() const { return true; }
+  // The column of `data` that it reads.
+  virtual std::string SourceColumn(const RawData& /*data*/) const { return column_.name; }
+  // The encoder to use for `data` in place of this one; null if this one will do.
+  virtual absl::StatusOr<std::unique_ptr<ColumnEncoder>> For(const RawData& /*data*/) const {
+    return nullptr;
+  }
+  // What stands for the cell in a checksum of the data. Checkpoints store that checksum, so this
+  // must not change between releases.
+  virtual absl::StatusOr<std::string> Content(const RowView& row, size_t cell, FileSystem&) const {
+    return std::string(Trimmed(row.cells[cell]));
+  }
 
  private:
-  ColumnEncoder(Column column, bool is_label) : column_(std::move(column)), is_label_(is_label) {}
-
-  // The int64 that stands for a category, a hashed value or a label's class.
-  absl::StatusOr<int64_t> IdOf(const RowView& row, size_t cell) const;
-  absl::Status EncodeWordPieces(const EncodingJob& job, size_t cell, TensorMap& tensors) const;
-
-  Column column_;
-  bool is_label_;
-  std::unordered_map<std::string, int64_t> places_;  // Of each entry in the vocabulary.
-  // By lower case, for data that spells TRUE where training had true; -1 if that is not unique.
-  std::unordered_map<std::string, int64_t> folded_places_;
-  std::optional<BertTokenizer> tokenizer_;
+  const Column& column_;
 };
+
+// For the settings of a stored column.
+inline absl::Status CheckRange(const char* name, int64_t value, int64_t least, int64_t most) {
+  if (value >= least && value <= most) return {};
+  return InvalidArgument(name, " is ", value, ", expected ", least, " to ", most);
+}
+
+// What Encode returns for a column with one field.
+template <typename T>
+absl::StatusOr<std::vector<Tensor>> OneTensor(Ints dims, const std::vector<T>& values) {
+  SCULL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::FromValues(std::move(dims), values));
+  return std::vector<Tensor>{std::move(tensor)};
+}
 
 }  // namespace scull

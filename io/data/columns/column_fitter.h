@@ -1,44 +1,54 @@
-// A ColumnFitter sees one column's cell in each training row, and gathers what its type needs: a
-// mean and a deviation, a vocabulary, or a length.
+// What a ColumnKind is given, and what it gives back, when one column is inferred and fitted.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
-#include <unordered_map>
+#include <vector>
 
-#include "scull/io/data/preprocessing.h"
+#include "scull/io/data/columns/column_kind.h"
+#include "scull/io/data/columns/column_profile.h"
 #include "scull/io/data/rows/column_reader.h"
-#include "scull/io/data/text/tokenizer.h"
 
 namespace scull {
 
+// What all columns of one fit share.
+struct TableSetup {
+  RawData data;
+  size_t column_count = 0;  // Of features and labels.
+  // These are as in FitOptions.
+  bool is_plain = false;
+  std::optional<ColumnType> label_type;
+  ImageOptions image;
+};
+
+struct ColumnSetup {
+  bool is_label() const { return role == ColumnRole::kLabel; }
+  // The config's key for this column, for messages.
+  std::string Key() const { return Text("data.columns.", name); }
+  // Column::known_share for a type to which no cell is unknown.
+  double FilledShare() const {
+    if (table->is_plain) return 0;
+    return static_cast<double>(profile.filled) / static_cast<double>(table->data.row_count());
+  }
+
+  const TableSetup* table = nullptr;
+  std::string name;
+  ColumnRole role = ColumnRole::kFeature;
+  ColumnOptions options;
+  bool is_listed = false;  // Whether the user gave `options`.
+  // Of all rows, held out or not.
+  ColumnProfile profile;
+};
+
+// Sees a column's cell in each training row, and gathers what its type needs. This base class is
+// the fitter of a type that needs nothing.
 class ColumnFitter {
  public:
-  ColumnFitter(Column column, const ColumnOptions& options, bool is_label);
+  virtual ~ColumnFitter() = default;
 
-  absl::Status Add(const RowView& row, size_t cell);
-  // The fitted column. A label's classes are in numeric order if they are numbers, and otherwise in
-  // the order of their code points.
-  Column Finish() const;
-  int64_t CountOf(const std::string& category) const { return counts_.at(category); }
-
- private:
-  void Count(const std::string& token);
-  // The most frequent tokens, in alphabetical order. A label keeps all of its classes.
-  std::vector<std::string> Vocabulary(int64_t default_size) const;
-  // The max_length of a column of word pieces.
-  int64_t PieceCount() const;
-
-  Column column_;
-  ColumnOptions options_;
-  bool is_label_;
-  int64_t rows_ = 0;
-  double mean_ = 0, squares_ = 0;  // Welford's running mean and sum of squared deviations.
-  int64_t longest_ = 1;            // The most words or pieces in a row.
-  // Set only if the longest row is to decide how many word pieces a row has.
-  std::optional<BertTokenizer> tokenizer_;
-  std::unordered_map<std::string, int64_t> counts_;
+  virtual absl::Status Add(const RowView&, size_t /*cell*/) { return {}; }
+  // Completes the column. A note says what was guessed, and completes "using ...".
+  virtual absl::Status Finish(std::vector<std::string>& /*notes*/) { return {}; }
 };
 
 }  // namespace scull

@@ -1,57 +1,43 @@
 #include "scull/io/data/columns/column_profile.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
-#include "scull/io/data/text/unicode.h"
+#include "scull/io/data/columns/image_search.h"
+#include "scull/io/data/columns/spellings.h"
 
 namespace scull {
 namespace {
 
-using enum ColumnType;
-
-// The sample ends once it has this many different values, so that a wide table takes little memory.
-constexpr size_t kMostDistinct = 200;
-// A label of whole numbers may be a category if it has at most this many different ones.
-constexpr size_t kMostNumberedClasses = 20;
+// These bound a profile's memory, so that a wide table takes little.
+constexpr size_t kMostTallied = 32, kMostHashes = 256, kMostInHistogram = 4096, kFirstCells = 4;
+constexpr size_t kLongestTallied = 40;
+// With fewer rows, only its name shows that a column is an id.
 constexpr int64_t kRowsToSuspectId = 20;
-// A column is text if its cells average this many words.
-constexpr int64_t kWordsInText = 3;
-// The share of different values from which a column may be text, a label's numbers do not count as
-// repeating, and a column may be an id.
-constexpr double kDistinctInText = 0.3, kDistinctInQuantity = 0.51, kDistinctInId = 0.95;
+// With more repeated words than this, they are values and not ways to say that there is none.
+constexpr int64_t kMostMissingWords = 5;
 
-bool NamesImage(std::string_view cell) {
-  const std::string ending = Lowercase(cell.substr(std::min(cell.size(), cell.rfind('.'))));
-  return ending == ".png" || ending == ".jpg" || ending == ".jpeg";
+bool HasDigit(std::string_view text) { return std::ranges::any_of(text, absl::ascii_isdigit); }
+
+// A number with the other decimal mark counts, so that the error for it names the cause.
+std::optional<double> NumberByAnyMark(std::string_view text, DecimalMark mark) {
+  for (const DecimalMark tried : {mark, DecimalMark::kPoint, DecimalMark::kComma}) {
+    if (const std::optional<double> number = ParseNumber(text, tried)) return number;
+  }
+  return std::nullopt;
 }
 
-// Such as 31/01/2024, 1/31/24, 31.01.2024, 31-Jan-24 or January 31, 2024, with any time after it.
-bool IsLocalDate(std::string_view cell) {
-  constexpr size_t kLongest = 32;
-  if (cell.size() > kLongest) return false;
-  const std::vector<std::string> parts = absl::StrSplit(
-      absl::AsciiStrToLower(std::string(cell)), absl::ByAnyChar("/.-, "), absl::SkipEmpty());
-  if (parts.size() < 3) return false;
-  const auto is_digits = [](const std::string& part, size_t count) {
-    return part.size() == count && std::ranges::all_of(part, absl::ascii_isdigit);
-  };
-  const auto is_day = [&](const std::string& part) {
-    return is_digits(part, 1) || is_digits(part, 2);
-  };
-  const auto is_month = [](const std::string& part) {
-    return std::ranges::any_of(std::array{"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug",
-                                          "sep", "oct", "nov", "dec"},
-                               [&](const char* month) { return part.starts_with(month); });
-  };
-  // Versions and addresses have dots too.
-  const bool has_year = is_digits(parts[2], 4) ||
-                        (is_digits(parts[2], 2) && cell.find('.') == std::string_view::npos);
-  return has_year && (is_day(parts[0]) ? is_day(parts[1]) || is_month(parts[1])
-                                       : is_month(parts[0]) && is_day(parts[1]));
+std::string PatternOf(std::string_view text) {
+  std::string pattern;
+  for (const char c : text) {
+    const bool is_in_number = absl::ascii_isdigit(c) || c == '.' || c == ',';
+    if (!is_in_number) pattern += c;
+    if (is_in_number && !pattern.ends_with('0')) pattern += '0';
+  }
+  return pattern;
 }
 
 // Counts spaces. In scripts that have none, such as Chinese, Japanese and Thai, it counts the
@@ -62,77 +48,146 @@ int64_t RoughWordCount(std::string_view cell) {
          });
 }
 
+bool IsNamedAsId(const std::string& name) {
+  const std::string folded = FoldedName(name);
+  for (const char* whole : {"index", "idx", "row", "no", "no.", "nr", "#", "unnamed:0", "serial",
+                            "rownumber", "rownum", "rowid", "userid", "customerid"}) {
+    if (folded == whole) return true;
+  }
+  return NameHasWord(name, {"id", "uuid", "guid"});
+}
+
+// Whether unique whole numbers fill their range as row numbers do, even if some rows were removed
+// or all were shuffled. Measurements that are so close together would repeat.
+bool CountsRows(const NumberProfile& numbers, const std::string& name) {
+  const bool are_years = numbers.least >= 1500 && numbers.greatest <= 2200;
+  const bool is_named_as_measurement = NameHasWord(
+      name, {"age",      "year",   "month",     "week",        "day",   "date", "hour",   "minute",
+             "second",   "time",   "timestamp", "t",           "x",     "size", "length", "depth",
+             "distance", "height", "weight",    "temperature", "price", "dose"});
+  const double range = numbers.greatest - numbers.least + 1;
+  return !are_years && !is_named_as_measurement && range <= 2 * static_cast<double>(numbers.count);
+}
+
 }  // namespace
 
-void ColumnProfile::Add(const RowView& row, size_t cell) {
-  const std::string_view text = Trimmed(row.cells[cell]);
-  if (IsMissing(text)) return;
-  ++filled_;
-  // A number with the other mark counts, so that the error for it names the cause.
-  std::optional<double> number = ParseNumber(text, row.Mark(cell));
-  if (!number) number = ParseNumber(text, DecimalMark::kPoint);
-  if (!number) number = ParseNumber(text, DecimalMark::kComma);
-  if (number) {
-    ++numbers_;
-    wholes_ += *number == std::floor(*number);
-    zero_padded_ += text.size() > 1 && text[0] == '0' &&
-                    text.find_first_not_of("0123456789") == std::string_view::npos;
-    rises_ += *number > last_number_;
-    last_number_ = *number;
+void Tally::Add(const std::string& text) {
+  const bool has_room = counts.size() < kMostTallied || counts.contains(text);
+  if (has_room && text.size() <= kLongestTallied) {
+    ++counts[text];
   } else {
-    if (first_other_.empty()) first_other_ = Quoted(text);
-    dates_ += ParseDate(text).has_value();
-    local_dates_ += IsLocalDate(text);
-    images_ += NamesImage(text);
-  }
-  words_ += RoughWordCount(text);
-  if (distinct_.size() < kMostDistinct) {
-    ++sampled_;
-    distinct_.insert(number ? std::hash<double>()(*number) : std::hash<std::string_view>()(text));
+    is_complete = false;
   }
 }
 
-bool ColumnProfile::IsUsual(int64_t count) const {
-  const int64_t others = filled_ - count;
-  return count > others && (others <= 2 || others * 10 <= filled_);
+int64_t TotalOf(const std::map<std::string, int64_t>& counts) {
+  int64_t total = 0;
+  for (const auto& [text, count] : counts) total += count;
+  return total;
 }
 
-bool ColumnProfile::IsMostlyDistinct(double share) const {
-  return static_cast<double>(distinct_.size()) >= share * static_cast<double>(sampled_);
-}
-
-std::optional<ColumnType> ColumnProfile::FeatureType() const {
-  if (filled_ == 0) return std::nullopt;
-  if (IsUsual(numbers_)) return zero_padded_ > 0 && wholes_ == numbers_ ? kCategory : kNumber;
-  if (IsUsual(dates_)) return kDate;
-  if (IsUsual(images_)) return kImage;
-  return words_ >= kWordsInText * filled_ && IsMostlyDistinct(kDistinctInText) ? kWords : kCategory;
-}
-
-ColumnType ColumnProfile::LabelType(std::optional<ColumnType> if_numbers) const {
-  if (!IsUsual(numbers_)) return kCategory;
-  if (if_numbers) return *if_numbers;
-  const bool has_few_values = distinct_.size() <= kMostNumberedClasses &&
-                              (distinct_.size() <= 2 || !IsMostlyDistinct(kDistinctInQuantity));
-  return wholes_ == numbers_ && (has_few_values || zero_padded_ > 0) ? kCategory : kNumber;
-}
-
-std::string ColumnProfile::Doubt(const std::string& name, ColumnType type) const {
-  if (type != kDate && local_dates_ > 0 && IsUsual(local_dates_ + dates_)) {
-    return Text("its cells such as ", first_other_, " are taken as ", type,
-                "; to be dates, they must all be like 2024-01-31");
+void DistinctValues::Add(std::string_view bytes) {
+  const uint64_t hash = XXH3_64bits(bytes.data(), bytes.size());
+  if (least_.size() == kMostHashes && hash > least_.back().hash) return;
+  const auto place = std::ranges::lower_bound(least_, hash, {}, &Entry::hash);
+  if (place != least_.end() && place->hash == hash) {
+    ++place->count;
+    return;
   }
-  const std::string folded = FoldedName(name);
-  const bool is_named_so = folded == "id" || folded == "index" || name.ends_with("Id") ||
-                           name.ends_with("ID") || name.ends_with("_id") || name.ends_with(" id");
-  const bool is_counter =
-      type == kNumber && wholes_ == filled_ && (is_named_so || rises_ + 1 >= filled_);
-  if ((type == kCategory || is_counter) && IsMostlyDistinct(kDistinctInId) &&
-      (filled_ >= kRowsToSuspectId || is_named_so))
-    return "it looks like an id, which predicts nothing; list it under keep or ignore";
-  if (type == kCategory && 2 * numbers_ > filled_ && !first_other_.empty())
-    return Text("most cells are numbers, but it is a category for those such as ", first_other_);
-  return "";
+  least_.insert(place, {hash, 1});
+  if (least_.size() > kMostHashes) least_.pop_back();
+}
+
+double DistinctValues::Count() const {
+  if (least_.size() < kMostHashes) return static_cast<double>(least_.size());
+  const double share_of_all_hashes = std::ldexp(static_cast<double>(least_.back().hash), -64);
+  return (kMostHashes - 1) / share_of_all_hashes;
+}
+
+double DistinctValues::ShareSeenOnce() const {
+  if (least_.empty()) return 0;
+  return static_cast<double>(std::ranges::count(least_, 1, &Entry::count)) /
+         static_cast<double>(least_.size());
+}
+
+void NumberProfile::Add(double value, std::string_view text, bool keeps_histogram) {
+  ++count;
+  wholes += value == std::floor(value);
+  zero_padded +=
+      text.size() > 1 && text[0] == '0' && std::ranges::all_of(text, absl::ascii_isdigit);
+  least = std::min(least, value);
+  greatest = std::max(greatest, value);
+  shortest_text = std::min(shortest_text, text.size());
+  longest_text = std::max(longest_text, text.size());
+  if (keeps_histogram && histogram.size() < kMostInHistogram) ++histogram[value];
+}
+
+void ColumnProfile::Add(std::string_view cell, DecimalMark mark, bool is_label) {
+  cell = Trimmed(cell);
+  if (IsMissing(cell)) return;
+  ++filled;
+  words += RoughWordCount(cell);
+  if (first_cells.size() < kFirstCells) first_cells.emplace_back(cell);
+
+  const std::string text = Narrowed(cell);
+  const bool has_digit = HasDigit(text);
+  if (const std::optional<double> number = has_digit ? NumberByAnyMark(text, mark) : std::nullopt) {
+    numbers.Add(*number, text, is_label);
+    numbers.fullwidth += text != cell;
+    distinct.Add({reinterpret_cast<const char*>(&*number), sizeof(double)});
+    return;
+  }
+  distinct.Add(cell);
+  image_names += HasImageEnding(cell);
+  if (text.size() > kLongestTallied) {
+    spellings.is_complete = false;
+  } else {
+    spellings.Add(SpellingOf(cell));
+  }
+  if (!has_digit) return;
+  dates += date_order.Add(text);
+  patterns.Add(PatternOf(text));
+  if (const auto quantity = SplitUnit(text); quantity && NumberByAnyMark(quantity->number, mark))
+    units.Add(std::string(quantity->unit));
+}
+
+bool ColumnProfile::IsUsual(int64_t count, int64_t ignored) const {
+  const int64_t all = filled - ignored, others = all - count;
+  return count > others && (others <= 2 || others * 10 <= all);
+}
+
+bool ColumnProfile::IsUnique() const {
+  // The second test finds one value that fills many rows, which the first would hardly notice.
+  return distinct.ShareSeenOnce() >= 0.95 && distinct.Count() >= 0.75 * static_cast<double>(filled);
+}
+
+bool ColumnProfile::LooksLikeId(const std::string& name) const {
+  if (!IsUnique() || !numbers.are_whole()) return false;
+  if (IsNamedAsId(name)) return true;
+  if (filled < kRowsToSuspectId) return false;
+  if (numbers.count == filled && !HoldsCodes()) return CountsRows(numbers, name);
+  return true;
+}
+
+bool ColumnProfile::HoldsCodes() const {
+  if (!numbers.are_whole() || numbers.zero_padded == 0) return false;
+  if (2 * numbers.zero_padded >= numbers.count) return true;
+  // About one code in ten starts with a zero. Far fewer are slips.
+  const bool have_one_width = numbers.shortest_text == numbers.longest_text;
+  return have_one_width && numbers.zero_padded > 1 && 50 * numbers.zero_padded >= numbers.count;
+}
+
+std::map<std::string, int64_t> ColumnProfile::MissingWords() const {
+  std::map<std::string, int64_t> usual, repeated;
+  for (const auto& [spelling, count] : spellings.counts) {
+    if (SaysNoValue(spelling)) {
+      usual[spelling] = count;
+    } else if (count > 1 && !HasDigit(Narrowed(spelling))) {
+      repeated[spelling] = count;
+    }
+  }
+  if (std::ssize(repeated) <= kMostMissingWords) usual.merge(repeated);
+  return usual;
 }
 
 }  // namespace scull

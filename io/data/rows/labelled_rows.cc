@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "scull/io/data/columns/column_kind.h"
+#include "scull/io/data/columns/spellings.h"
 #include "scull/io/data/rows/column_reader.h"
 #include "scull/io/datasets/stratified.h"
 
@@ -13,10 +15,7 @@ absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Colu
   std::string first;
   const auto has_labels = [&](const RowView& row) {
     for (size_t i = 0; i < labels.size(); ++i) {
-      const bool is_missing = labels[i].type == ColumnType::kNumber || labels[i].holds_numbers
-                                  ? IsMissing(row.cells[i])
-                                  : Trimmed(row.cells[i]).empty();
-      if (!is_missing) continue;
+      if (!KindOf(labels[i].type).LacksLabel(labels[i], row.cells[i])) continue;
       if (first.empty()) first = row.Where(i);
       return false;
     }
@@ -34,17 +33,20 @@ absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Colu
   return labelled;
 }
 
-absl::StatusOr<RawData> HeldOutRows(const RawData& data, double fraction,
-                                    const std::string& class_column) {
+absl::StatusOr<RawData> HeldOutRows(const RawData& data, double fraction, const Column* classes) {
   std::vector<std::string> columns;
   std::map<std::string, int64_t> counts;
-  const auto class_of = [&](const RowView& row) {
-    return columns.empty() ? "" : CategoryOf(row.cells[0]);
+  const auto class_of = [&](const RowView& row) -> std::string {
+    if (classes == nullptr) return "";
+    if (!classes->merges_spellings) return CategoryOf(row.cells[0]);
+    const std::string spelling = SpellingOf(row.cells[0]);
+    const std::optional<bool> truth = TruthOf(spelling);
+    return truth ? Text(*truth) : spelling;
   };
-  if (class_column.empty()) {
+  if (classes == nullptr) {
     counts[""] = data.row_count();
   } else {
-    columns = {class_column};
+    columns = {classes->name};
     SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, columns));
     SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) {
       ++counts[class_of(row)];

@@ -14,8 +14,7 @@ absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Colu
                                      std::vector<std::string>& notes);
 
 // Chooses `fraction` of the rows, rounded. There is no seed, so the choice depends on the data
-// alone. If `class_column` is not empty, each of its classes gives its share, but keeps a row.
-absl::StatusOr<RawData> HeldOutRows(const RawData& data, double fraction,
-                                    const std::string& class_column);
+// alone. If `classes` is not null, each class of that label gives its share, but keeps a row.
+absl::StatusOr<RawData> HeldOutRows(const RawData& data, double fraction, const Column* classes);
 
 }  // namespace scull

@@ -45,7 +45,7 @@ class TableTest : public testing::Test {
     EXPECT_THAT(Elements<float>(rows, "numbers"), ElementsAre(1234.5, -2, 0.25));
     EXPECT_THAT(Elements<int64_t>(rows, "home_city"), ElementsAre(2, 1, 2));
     EXPECT_THAT(Elements<int64_t>(rows, "y"), ElementsAre(0, 1, 0));
-    EXPECT_THAT(fitted.preprocessing.features[0].vocabulary,
+    EXPECT_THAT(fitted.preprocessing.features[1].vocabulary,
                 ElementsAre("Rome, \"the\" old", "Z\u00FCrich"));
   }
 
@@ -113,7 +113,7 @@ TEST_F(TableTest, AFaultNamesItsFileLineAndCause) {
   const std::pair<std::string, std::vector<std::string>> rows[] = {
       {"x,y\n1,a\n2,\"b\nc\"\n3O,a\n4,b\n", {"t.csv:5: column 'x'", "'3O' is not a number"}},
       {"x,y\n1,a\n1e39,b\n", {"t.csv:3", "too large"}},
-      {"x,y\n1,a\n2,b\ninf,b\n", {"t.csv:4", "'inf' is not a number"}},
+      {"x,y\n1,a\n2,b\nlots,b\n", {"t.csv:4", "'lots' is not a number", "data.missing"}},
       {"x;y\n1.234;a\n2;b\n", {"t.csv:2", "'1.234'", "csv.decimal"}},
       {"x\ty\n1,234\ta\n2\tb\n", {"t.csv:2", "'1,234'", "csv.decimal"}},
       {"x;y\n1,5;a\n2,5;b\n3.5;a\n", {"t.csv:4", "'3.5' is not a number with a decimal comma"}},
@@ -154,18 +154,14 @@ TEST_F(TableTest, OptionsSettleWhatIsAmbiguous) {
   EXPECT_ERROR(FitText(kClean, {}, {.encoding = "klingon"}), "unknown encoding 'klingon'");
 }
 
-TEST(CellsTest, ReadsNumbersAndDatesAndNothingElse) {
+TEST(CellsTest, ReadsNumbersAndNothingElse) {
   for (const char* text :
        {"1,23", "1,2345.6", "0,123", "--1", "1-", "0x10", "1 2", "e5", ".", "$", "5%%", "nan"})
     EXPECT_EQ(ParseNumber(text, DecimalMark::kPoint), std::nullopt) << text;
   EXPECT_EQ(ParseNumber("-1'234'567,5 \u20AC", DecimalMark::kComma), -1234567.5);
-  EXPECT_EQ(ParseDate("1970-01-03T12:00:00Z"), 2.5);
-  EXPECT_EQ(ParseDate("2000/03/01"), 11017);
-  EXPECT_EQ(ParseDate("2023-02-30"), std::nullopt);
-  EXPECT_EQ(ParseDate("01/02/2024"), std::nullopt);
 }
 
-TEST_F(TableTest, InfersTypesWarnsOfIdsAndTakesOverrides) {
+TEST_F(TableTest, InfersTypesLeavesOutIdsAndTakesOverrides) {
   std::string text = "code,n,when,note,kind,serial,nothing,y\n";
   for (int i = 0; i < 40; ++i) {
     text += Text("00", 100 + i, ",", i * 7 % 11, ",2024-01-", 10 + i % 20, ",a note on item ", i,
@@ -178,33 +174,21 @@ TEST_F(TableTest, InfersTypesWarnsOfIdsAndTakesOverrides) {
     return Text(all, fitted.preprocessing.labels[0].type);
   };
   ASSERT_OK_AND_ASSIGN(const FittedData inferred, FitText(text));
-  EXPECT_EQ(types(inferred),
-            "code:category kind:category n:number note:text serial:number when:date category");
-  EXPECT_THAT(inferred.warnings, ElementsAre(HasSubstr("'code': it looks like an id"),
-                                             HasSubstr("'nothing': it is empty"),
-                                             HasSubstr("'serial': it looks like an id")));
+  EXPECT_EQ(types(inferred), "n:number when:date note:text kind:category category");
+  EXPECT_THAT(NamesOf(inferred.preprocessing.left_out), ElementsAre("code", "serial", "nothing"));
+  EXPECT_THAT(inferred.warnings, ElementsAre(HasSubstr("empty: 'nothing'")));
   ASSERT_OK_AND_ASSIGN(const FittedData given,
                        FitText(text, {.label_type = ColumnType::kNumber,
                                       .keep = {"Code"},
                                       .ignore = {"serial", "nothing", "note", "when"},
                                       .columns = {{"n", {ColumnType::kHash, 5}}}}));
-  EXPECT_EQ(types(given), "kind:category n:hash number");
+  EXPECT_EQ(types(given), "n:hash kind:category number");
   EXPECT_THAT(given.warnings, ElementsAre());
   ASSERT_OK_AND_ASSIGN(const Batch rows,
                        AllRows(given.train, given.preprocessing, DataUse::kPrediction));
   EXPECT_EQ(rows.kept.at("Code")[23], "00123");
   EXPECT_EQ(rows.tensors.size(), 2);
   EXPECT_THAT(Elements<int64_t>(rows, "n"), testing::Each(testing::Lt(5)));
-}
-
-TEST_F(TableTest, WarnsOfDatesInAnotherForm) {
-  const auto warnings = [&](const std::string& cell) {
-    return FitText(Text("x,y\n\"", cell, "\",a\n\"", cell, "\",b\n")).value().warnings;
-  };
-  for (const char* date : {"04/05/2024", "5/4/24 13:00", "04.05.2024", "4-May-24", "May 4, 2024"})
-    EXPECT_THAT(warnings(date), ElementsAre(HasSubstr("must all be like 2024-01-31"))) << date;
-  for (const char* other : {"2024-05-04", "1.2.10", "10.0.10.1", "12 Main St"})
-    EXPECT_THAT(warnings(other), ElementsAre()) << other;
 }
 
 TEST_F(TableTest, AClassThatMayMeanNoLabelMustBeConfirmed) {
@@ -229,9 +213,9 @@ TEST_F(TableTest, EmptyAndUnseenCellsAndReorderedColumnsHaveTheirDefaults) {
                                {.columns = {{"t", {ColumnType::kWords}}}}));
   ASSERT_OK_AND_ASSIGN(const Preprocessing stored,
                        ParsePreprocessing(ToJson(fitted.preprocessing)));
-  EXPECT_EQ(stored.features[2].mean, 2);
-  EXPECT_EQ(stored.features[2].deviation, 1);
-  EXPECT_TRUE(stored.features[2].was_missing);
+  EXPECT_EQ(stored.features[0].mean, 2);
+  EXPECT_EQ(stored.features[0].deviation, 1);
+  EXPECT_TRUE(stored.features[0].was_missing);
   EXPECT_THAT(stored.labels[0].vocabulary, ElementsAre("0", "1"));
   ASSERT_OK_AND_ASSIGN(const RawData later,
                        RawData::Open({dir_.Write(
@@ -245,7 +229,7 @@ TEST_F(TableTest, EmptyAndUnseenCellsAndReorderedColumnsHaveTheirDefaults) {
   EXPECT_ERROR(
       AllRows(RawData::FromRows({{{"x", "1"}, {"t", ""}, {"kind", ""}, {"y", "2"}}}), stored),
       "row 1", "the class '2' is not in the training data");
-  EXPECT_ERROR(ParsePreprocessing(R"({"version": 3})"), "version 3");
+  EXPECT_ERROR(ParsePreprocessing(R"({"version": 4})"), "version 4");
 }
 
 TEST_F(TableTest, TheSplitIsStratifiedAndOnlyTrainingRowsAreFitted) {
@@ -297,9 +281,9 @@ TEST_P(RowOrderTest, StreamsSeveralFilesInWindowsAndResumesAnywhere) {
       const RawData files,
       RawData::Open({dir_.Path("*.csv")}, {.continues_old_run = GetParam().is_old}));
   ASSERT_OK_AND_ASSIGN(const FittedData fitted, Fit(files, {.labels = {"y"}, .ignore = {"pad"}}));
-  ASSERT_OK_AND_ASSIGN(
-      const auto data,
-      Encoder::Create(fitted.preprocessing)->Encode(fitted.train, DataUse::kTraining));
+  ASSERT_OK_AND_ASSIGN(const auto data,
+                       Encoder::Create(fitted.preprocessing, 0, {.most_kept_bytes = 0})
+                           ->Encode(fitted.train, DataUse::kTraining));
   const auto read_from = [&](int64_t position, int64_t batch_size) {
     const auto batches =
         data->Open({batch_size, /*shuffle=*/true, /*seed=*/3, /*epochs=*/2}, position).value();
@@ -338,7 +322,7 @@ TEST_F(TableTest, JsonArraysAndObjectsBecomeColumns) {
   EXPECT_THAT(fitted.train.columns(), ElementsAre("v.0", "v.1", "o.k", "y"));
   ASSERT_OK_AND_ASSIGN(const Batch rows, AllRows(fitted.train, fitted.preprocessing));
   EXPECT_THAT(Elements<float>(rows, "numbers"), ElementsAre(1, 2, 3, IsNan()));
-  EXPECT_THAT(fitted.preprocessing.features[0].vocabulary, Contains("true"));
+  EXPECT_THAT(fitted.preprocessing.features[2].vocabulary, Contains("true"));
 }
 
 }  // namespace

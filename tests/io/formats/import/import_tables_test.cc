@@ -125,11 +125,13 @@ TEST_F(ImportTablesTest, NewLayersGetStandardisedValues) {
   EXPECT_EQ(PreprocessingOf(stemmed).labels[0].mean, 0);
 }
 
-TEST_F(ImportTablesTest, StandardisedColumnsByNameAreStoredAsVersionOne) {
+TEST_F(ImportTablesTest, PlainPreprocessingIsStoredAsVersionOne) {
   dir_.Write("rows.csv", "b,a,y\n1,10,0.5\n3,30,1.5\n");
   ASSERT_OK_AND_ASSIGN(
       const Job job,
-      JobFor(Linear(), "train: rows.csv, label: y, column_order: name, standardize: all"));
+      JobFor(
+          Linear(),
+          "train: rows.csv, label: y, column_order: name, standardize: all, preprocessing: plain"));
   EXPECT_EQ(job.run.model_info.metadata.at(kPreprocessingKey),
             R"({"features":[{"deviation":10.0,"field":"numbers","mean":20.0,"name":"a",)"
             R"("type":"number","was_missing":false},{"deviation":1.0,"field":"numbers",)"
@@ -142,9 +144,9 @@ TEST_F(ImportTablesTest, ColumnsThatTheModelCannotTakeAreNamed) {
   dir_.Write("rows.csv", "width,height,plan,y\n1,2,gold,0.5\n3,4,basic,1.5\n");
   EXPECT_ERROR(JobFor(Linear(), "train: rows.csv, label: y, ignore: height"), "'plan'",
                "model.stem");
-  dir_.Write("rows.csv", "id,width,height,y\n1,1,2,0.5\n2,3,4,1.5\n");
+  dir_.Write("rows.csv", "depth,width,height,y\n1,1,2,0.5\n2,3,4,1.5\n");
   EXPECT_ERROR(JobFor(Linear(), "train: rows.csv, label: y"), "takes 2 numbers",
-               "id, width, height", "data.ignore");
+               "depth, width, height", "data.ignore");
 }
 
 TEST_F(ImportTablesTest, ScullsOwnExportKeepsItsEncodingAndItsClasses) {

@@ -1,0 +1,225 @@
+// The type `image`. A cell names a file, which becomes uint8[channels, height, width]. The model
+// normalises that, and lays it out as it needs.
+#include <algorithm>
+#include <map>
+
+#include "scull/io/data/columns/column_encoder.h"
+#include "scull/io/data/columns/column_fitter.h"
+#include "scull/io/data/columns/column_names.h"
+#include "scull/io/data/columns/image_search.h"
+#include "scull/operators/tensor/indexing.h"
+#include "scull/operators/tensor/layer_inputs.h"
+
+namespace scull {
+namespace {
+
+constexpr int64_t kMostSide = 16384;
+// A table's folder of images is found by this many of its names.
+constexpr size_t kNamesToFind = 4;
+
+// The folder of each table's images, by the table's path.
+using FolderOfTable = std::map<std::string, std::string>;
+
+bool IsOnlyImages(const RowSource& source) {
+  return source.kind == RowSource::Kind::kImagePaths || source.kind == RowSource::Kind::kImageBytes;
+}
+
+// Rows that are not in a file have no folder to search. If no folder holds a table's images, the
+// first that is read names the fault.
+absl::StatusOr<FolderOfTable> FindFolders(const RawData& data, const Column& column) {
+  FolderOfTable folders;
+  const RowSource& first = *data.row_set().sources[0];
+  if (IsOnlyImages(first) || first.path.empty()) return folders;
+  std::map<std::string, std::vector<std::string>> names_in_table;
+  SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, {column.name}));
+  SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) {
+    std::vector<std::string>& names = names_in_table[row.source->path];
+    const std::string_view name = Trimmed(row.cells[0]);
+    if (names.size() < kNamesToFind && !name.empty()) names.emplace_back(name);
+    return absl::OkStatus();
+  }));
+  for (const auto& [table, names] : names_in_table) {
+    const std::vector<std::string> found =
+        FindImageFolders(table, names, column.folder, *data.row_set().files);
+    if (found.size() > 1) {
+      return InvalidArgument(table, ": the images of the column ", Quoted(column.name),
+                             " are in each of ", NameList(found), "; set data.columns.",
+                             column.name, ".folder, or write the folder in the cells");
+    }
+    folders[table] = found.empty() ? column.folder : found[0];
+  }
+  return folders;
+}
+
+absl::Status CheckOptions(const ImageOptions& image) {
+  SCULL_RETURN_IF_ERROR(CheckRange("the height", image.height, 1, kMostSide));
+  SCULL_RETURN_IF_ERROR(CheckRange("the width", image.width, 1, kMostSide));
+  if (image.channels != 1 && image.channels != 3)
+    return InvalidArgument("channels is ", image.channels, ", expected 1 or 3");
+  for (const int64_t count : {std::ssize(image.mean), std::ssize(image.deviation)}) {
+    if (count == 1 || count == image.channels) continue;
+    return InvalidArgument("a mean or deviation has ", count, " values, but channels is ",
+                           image.channels);
+  }
+  if (std::ranges::min(image.deviation) > 0) return {};
+  return InvalidArgument("a deviation is ", std::ranges::min(image.deviation),
+                         ", expected above 0");
+}
+
+class ImageEncoder final : public ColumnEncoder {
+ public:
+  ImageEncoder(const Column& column, FolderOfTable folders)
+      : ColumnEncoder(column), folders_(std::move(folders)) {}
+
+  std::vector<Field> Fields() const override {
+    const ImageOptions& image = column().image;
+    return {{column().field, DType::kUInt8, {image.channels, image.height, image.width}}};
+  }
+
+  absl::StatusOr<std::vector<Tensor>> Encode(const EncodingJob& job, size_t cell) const override {
+    std::vector<Located> located(job.rows.size());
+    std::vector<RowView> rows(job.rows.size());
+    for (size_t i = 0; i < rows.size(); ++i)
+      rows[i] = Locate(job.rows[i], cell, job.files, located[i]);
+    EncodingJob of_paths = job;
+    of_paths.rows = rows;
+    SCULL_ASSIGN_OR_RETURN(Tensor images, EncodeImages(of_paths, 0, column().image));
+    return std::vector<Tensor>{std::move(images)};
+  }
+
+  absl::StatusOr<CellState> Check(const RowView&, size_t) const override {
+    return CellState::kKnown;
+  }
+
+  bool can_be_kept() const override { return false; }
+
+  // Data that is just images feeds the model's image column, whatever that was called.
+  std::string SourceColumn(const RawData& data) const override {
+    return IsOnlyImages(*data.row_set().sources[0]) ? kPathColumn : column().name;
+  }
+
+  absl::StatusOr<std::unique_ptr<ColumnEncoder>> For(const RawData& data) const override {
+    SCULL_ASSIGN_OR_RETURN(FolderOfTable folders, FindFolders(data, column()));
+    return std::make_unique<ImageEncoder>(column(), std::move(folders));
+  }
+
+  // An image counts by its contents, and not by its path.
+  absl::StatusOr<std::string> Content(const RowView& row, size_t cell,
+                                      FileSystem& files) const override {
+    Located located;
+    return ReadImageBytes(Locate(row, cell, files, located), 0, files);
+  }
+
+ private:
+  // Holds the text of the row that Locate makes.
+  struct Located {
+    std::string path;
+    std::string_view cell;
+  };
+
+  // The row with one cell, which is the image's whole path from the table's folder.
+  RowView Locate(RowView row, size_t cell, FileSystem& files, Located& located) const {
+    located.cell = row.cells[cell];
+    if (const auto folder = folders_.find(row.source->path); folder != folders_.end()) {
+      const std::string name = JoinPath(folder->second, Trimmed(row.cells[cell]));
+      located.path = FindImage(ParentPath(row.source->path), name, files).value_or(name);
+      located.cell = located.path;
+    }
+    row.positions = row.positions.subspan(cell, 1);
+    row.cells = {&located.cell, 1};
+    return row;
+  }
+
+  FolderOfTable folders_;
+};
+
+class ImageColumn final : public ColumnKind {
+ public:
+  std::string name() const override { return "image"; }
+
+  // Names with no ending look like ids, until their files are found.
+  absl::StatusOr<bool> Suits(const ColumnSetup& setup) const override {
+    const ColumnProfile& profile = setup.profile;
+    if (profile.IsUsual(profile.image_names) || !setup.options.folder.empty()) return true;
+    const RowSet& rows = setup.table->data.row_set();
+    const std::string& table = rows.sources[0]->path;
+    const bool may_be_names =
+        profile.numbers.count == 0 ? profile.IsUnique() : profile.LooksLikeId(setup.name);
+    if (setup.table->is_plain || table.empty() || !may_be_names) return false;
+    const std::vector<std::string> folders =
+        FindImageFolders(table, profile.first_cells, "", *rows.files);
+    return std::ranges::any_of(folders, [&](const std::string& folder) {
+      const std::optional<std::string> file =
+          FindImage(JoinPath(ParentPath(table), folder), profile.first_cells[0], *rows.files);
+      return file && HasImageEnding(*file);
+    });
+  }
+
+  absl::Status Start(const ColumnSetup& setup, Column& column) const override {
+    column.image = setup.table->image;
+    column.folder = setup.options.folder;
+    if (!column.folder.empty()) return {};
+    SCULL_ASSIGN_OR_RETURN(const FolderOfTable folders, FindFolders(setup.table->data, column));
+    if (!folders.empty()) column.folder = folders.begin()->second;
+    return {};
+  }
+
+  std::unique_ptr<ColumnFitter> NewFitter(const ColumnSetup&, Column&) const override {
+    return std::make_unique<ColumnFitter>();
+  }
+
+  std::vector<StoredMember> Members(Column& column) const override {
+    ImageOptions& image = column.image;
+    return {{"height", &image.height},     {"width", &image.width},
+            {"channels", &image.channels}, {"stretch", &image.stretch},
+            {"mean", &image.mean},         {"deviation", &image.deviation},
+            {"bgr", &image.bgr, 2},        {"channels_last", &image.channels_last, 2},
+            {"folder", &column.folder, 3}};
+  }
+
+  absl::StatusOr<std::unique_ptr<ColumnEncoder>> NewEncoder(const Column& column,
+                                                            ColumnRole) const override {
+    SCULL_RETURN_IF_ERROR(CheckOptions(column.image));
+    return std::make_unique<ImageEncoder>(column, FolderOfTable());
+  }
+
+  std::string Describe(const Column& column) const override {
+    const ImageOptions& image = column.image;
+    return Text(image.channels == 1 ? "a grey" : "a colour", " image, scaled to ", image.height,
+                " by ", image.width, column.folder.empty() ? "" : ", from ", column.folder);
+  }
+
+  Field PreparedField(Field field, const FieldColumns& columns) const override {
+    field.dtype = DType::kFloat32;
+    if (Ints& sizes = field.row_dims; columns[0]->image.channels_last && !sizes.empty())
+      std::ranges::rotate(sizes, sizes.begin() + 1);
+    return field;
+  }
+
+  Var Prepared(const Var& bytes, const FieldColumns& columns, ColumnRole) const override {
+    const ImageOptions& options = columns[0]->image;
+    const auto of_channels = [&](std::vector<double> values) {
+      for (double& value : values) value *= 255;
+      return Reshape(ListConstant(bytes.builder(), values, DType::kFloat32),
+                     {std::ssize(values), 1, 1});
+    };
+    Var pixels =
+        (Cast(bytes, DType::kFloat32) - of_channels(options.mean)) / of_channels(options.deviation);
+    if (options.bgr && options.channels == 3)
+      pixels =
+          Gather(pixels, ListConstant(bytes.builder(), Ints{2, 1, 0}, DType::kInt64), {.axis = 1});
+    return options.channels_last ? Transpose(pixels, {0, 2, 3, 1}) : pixels;
+  }
+
+  int64_t Width(const Column&) const override { return 0; }
+  Vars FeatureParts(const Var&, const Var&, const FieldColumns&) const override { return {}; }
+};
+
+}  // namespace
+
+const ColumnKind& ImageKind() {
+  static const ImageColumn kind;
+  return kind;
+}
+
+}  // namespace scull

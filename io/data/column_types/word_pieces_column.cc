@@ -1,0 +1,157 @@
+// The type `wordpiece`, for a text with a pretrained vocabulary. It fills BERT's three inputs, and
+// is never inferred.
+#include <algorithm>
+
+#include "scull/io/data/column_types/id_vectors.h"
+#include "scull/io/data/columns/column_encoder.h"
+#include "scull/io/data/columns/column_fitter.h"
+#include "scull/io/data/text/tokenizer.h"
+
+namespace scull {
+namespace {
+
+// Rows have room for this many pieces, since later texts may be longer than training's.
+constexpr int64_t kFewestPieces = 128;
+// Padded lengths are rounded up to a multiple of this, so that few plans are compiled.
+constexpr int64_t kLengthStep = 16;
+// One opens each row, and one closes it.
+constexpr int64_t kSpecialTokens = 2;
+
+absl::StatusOr<BertTokenizer> TokenizerOf(const Column& column) {
+  return BertTokenizer::Create(column.vocabulary, column.lowercase, column.special_tokens);
+}
+
+// Raises max_length to the longest row.
+class LengthFitter final : public ColumnFitter {
+ public:
+  LengthFitter(BertTokenizer tokenizer, int64_t most_pieces, Column& column)
+      : tokenizer_(std::move(tokenizer)), most_pieces_(most_pieces), column_(column) {
+    column.max_length = std::min(kFewestPieces, most_pieces);
+  }
+
+  absl::Status Add(const RowView& row, size_t cell) override {
+    const int64_t pieces = std::ssize(tokenizer_.Encode(row.cells[cell], most_pieces_));
+    column_.max_length = std::max(column_.max_length, pieces);
+    return {};
+  }
+
+ private:
+  BertTokenizer tokenizer_;
+  int64_t most_pieces_;
+  Column& column_;
+};
+
+class WordPiecesEncoder final : public ColumnEncoder {
+ public:
+  WordPiecesEncoder(const Column& column, BertTokenizer tokenizer)
+      : ColumnEncoder(column), tokenizer_(std::move(tokenizer)) {}
+
+  std::vector<Field> Fields() const override {
+    const int64_t length = column().pads_to_batch ? kAnyLength : column().max_length;
+    std::vector<Field> fields;
+    for (const char* name : {kTokenIdsField, kAttentionMaskField, kTokenTypesField})
+      fields.push_back({name, DType::kInt64, {length}, "length"});
+    return fields;
+  }
+
+  absl::StatusOr<std::vector<Tensor>> Encode(const EncodingJob& job, size_t cell) const override {
+    const int64_t most = column().max_length;
+    std::vector<Ints> rows;
+    int64_t length = column().pads_to_batch ? 0 : most;
+    for (const RowView& row : job.rows) {
+      const Ints& ids = rows.emplace_back(tokenizer_.Encode(row.cells[cell], most));
+      length = std::max(length, (std::ssize(ids) + kLengthStep - 1) / kLengthStep * kLengthStep);
+    }
+    length = std::min(length, most);
+    Ints ids, mask;
+    for (const Ints& row : rows) {
+      const size_t end = ids.size() + length;
+      ids.insert(ids.end(), row.begin(), row.end());
+      mask.resize(ids.size(), 1);
+      ids.resize(end, tokenizer_.padding_id());
+      mask.resize(end, 0);
+    }
+    const Ints dims = {std::ssize(rows), length};
+    std::vector<Tensor> tensors(3);
+    SCULL_ASSIGN_OR_RETURN(tensors[0], Tensor::FromValues(dims, ids));
+    SCULL_ASSIGN_OR_RETURN(tensors[1], Tensor::FromValues(dims, mask));
+    SCULL_ASSIGN_OR_RETURN(tensors[2], Tensor::Zeros(DType::kInt64, dims));
+    return tensors;
+  }
+
+  absl::StatusOr<CellState> Check(const RowView& row, size_t cell) const override {
+    const std::string_view text = Trimmed(row.cells[cell]);
+    if (text.empty()) return CellState::kEmpty;
+    // A piece takes at least a byte, so a short text need not be split.
+    const int64_t most = column().max_length;
+    const bool is_cut = std::ssize(text) + kSpecialTokens > most &&
+                        std::ssize(tokenizer_.Encode(text, most + 1)) > most;
+    return is_cut ? CellState::kCut : CellState::kKnown;
+  }
+
+  bool may_cut() const override { return true; }
+  bool can_be_kept() const override { return !column().pads_to_batch; }
+
+ private:
+  BertTokenizer tokenizer_;
+};
+
+class WordPiecesColumn final : public ColumnKind {
+ public:
+  std::string name() const override { return "wordpiece"; }
+  std::string CommonField(size_t, bool) const override { return kTokenIdsField; }
+
+  std::unique_ptr<ColumnFitter> NewFitter(const ColumnSetup& setup, Column& column) const override {
+    const ColumnOptions& options = setup.options;
+    column.vocabulary = options.vocabulary;
+    column.lowercase = options.lowercase.value_or(BertTokenizer::IsLowercase(options.vocabulary));
+    column.special_tokens =
+        options.special_tokens.value_or(BertTokenizer::SpecialTokensOf(options.vocabulary));
+    column.pads_to_batch = options.pads_to_batch;
+    column.max_length = options.max_length.value_or(options.most_pieces);
+    column.known_share = setup.FilledShare();
+    if (options.max_length || options.pads_to_batch) return std::make_unique<ColumnFitter>();
+    absl::StatusOr<BertTokenizer> tokenizer = TokenizerOf(column);
+    if (!tokenizer.ok()) return std::make_unique<ColumnFitter>();  // NewEncoder reports it.
+    return std::make_unique<LengthFitter>(*std::move(tokenizer), options.most_pieces, column);
+  }
+
+  std::vector<StoredMember> Members(Column& column) const override {
+    return {{"vocabulary", &column.vocabulary},
+            {"max_length", &column.max_length},
+            {"lowercase", &column.lowercase},
+            {"pads_to_batch", &column.pads_to_batch},
+            {"special_tokens", &column.special_tokens, 2}};
+  }
+
+  absl::StatusOr<std::unique_ptr<ColumnEncoder>> NewEncoder(const Column& column,
+                                                            ColumnRole) const override {
+    SCULL_RETURN_IF_ERROR(
+        CheckRange("max_length", column.max_length, kSpecialTokens + 1, kMostTokens));
+    SCULL_ASSIGN_OR_RETURN(BertTokenizer tokenizer, TokenizerOf(column));
+    return std::make_unique<WordPiecesEncoder>(column, std::move(tokenizer));
+  }
+
+  std::string Describe(const Column& column) const override {
+    return Text("text of up to ", column.max_length, " word pieces");
+  }
+
+  int64_t Width(const Column&) const override { return kTextUnits; }
+
+  Vars FeatureParts(const Var& raw, const Var&, const FieldColumns& columns) const override {
+    const Column& column = *columns[0];
+    const std::vector<std::string>& pieces = column.vocabulary;
+    const auto padding =
+        std::ranges::find(pieces, BertTokenizer::PaddingToken(column.special_tokens));
+    return {VectorOfText(column.field, raw, std::ssize(pieces), padding - pieces.begin())};
+  }
+};
+
+}  // namespace
+
+const ColumnKind& WordPiecesKind() {
+  static const WordPiecesColumn kind;
+  return kind;
+}
+
+}  // namespace scull

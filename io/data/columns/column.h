@@ -1,0 +1,148 @@
+// A Column is what was fitted to one column of raw data. It is plain data: all that depends on its
+// type is done by that type's ColumnKind (column_kind.h).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/framework/status.h"
+
+namespace scull {
+
+// Each type of column, with the function that gives its ColumnKind. A column whose type is not
+// given gets the first in this list that suits it. Each type has a file in column_types/.
+#define SCULL_COLUMN_TYPES(TYPE) \
+  TYPE(kImage, ImageKind)        \
+  TYPE(kNumber, NumberKind)      \
+  TYPE(kDate, DateKind)          \
+  TYPE(kWords, WordsKind)        \
+  TYPE(kCategory, CategoryKind)  \
+  TYPE(kHash, HashKind)          \
+  TYPE(kWordPieces, WordPiecesKind)
+
+#define SCULL_ENUMERATOR(type, kind) type,
+enum class ColumnType : uint8_t { SCULL_COLUMN_TYPES(SCULL_ENUMERATOR) };
+#undef SCULL_ENUMERATOR
+
+// The name that configs and stored preprocessing use, such as "number".
+std::string ToString(ColumnType type);
+absl::StatusOr<ColumnType> ParseColumnType(const std::string& name);
+
+// The most classes that a label may have.
+inline constexpr size_t kMaxClasses = 100'000;
+
+// This field is float32, with a place for each NumberValue of the features, in their order.
+inline constexpr char kNumbersField[] = "numbers";
+// In a table with very many categories, this int64 field has a place for each, in their order.
+inline constexpr char kCategoriesField[] = "categories";
+inline constexpr char kTokenIdsField[] = "input_ids";
+inline constexpr char kAttentionMaskField[] = "attention_mask";
+inline constexpr char kTokenTypesField[] = "token_type_ids";
+
+struct ImageOptions {
+  int64_t height = 224;
+  int64_t width = 224;
+  int64_t channels = 3;  // Or 1.
+  // Whether the whole image is scaled to this size. Otherwise the largest part in its middle that
+  // has the right proportions is taken.
+  bool stretch = false;
+  // The model computes (byte / 255 - mean) / deviation. One value, or one for each channel.
+  std::vector<double> mean = {0};
+  std::vector<double> deviation = {1};
+  // Augmentation, which applies in training only.
+  bool random_crop = false;
+  bool random_flip = false;
+  // Whether the model, once it has normalised, puts blue first, and the channels on the last axis.
+  bool bgr = false;
+  bool channels_last = false;
+};
+
+// What the user says about a column before it is fitted. What is left out is inferred.
+struct ColumnOptions {
+  std::optional<ColumnType> type;
+  // The most categories or words to keep, or the number of hash buckets.
+  std::optional<int64_t> size;
+  std::optional<int64_t> max_length;
+  // For word pieces.
+  std::vector<std::string> vocabulary;
+  std::optional<bool> lowercase;
+  bool pads_to_batch = false;
+  std::optional<std::string> special_tokens;
+  // Without max_length, texts are cut only beyond this many pieces.
+  int64_t most_pieces = 512;
+  // Whether categories that differ only in spelling, such as Yes and YES, stay apart.
+  bool exact = false;
+  // For dates such as 01/02/2024: "day_first" or "month_first".
+  std::string date_order;
+  // Where the images are, from the table's own folder.
+  std::string folder;
+};
+
+// One step that the model applies to a number. numbers/transforms.h gives the formulas.
+struct Transform {
+  std::string name;  // "log", "standardise" or "soft_clip".
+  double offset = 0;
+  double scale = 1;
+};
+
+// One number that a column gives the model. A number column has one, and a date has several.
+struct NumberValue {
+  // For a date: "days", "weekday", "day_of_month", "day_of_year" or "hour". Otherwise empty.
+  std::string part;
+  // The Encoder subtracts this in double. It is 0 unless float32 would lose the differences.
+  double origin = 0;
+  // The model then applies these in turn.
+  std::vector<Transform> transforms;
+  // Rising training values that span the column, in its own units. KnotsOf (preprocessing.h) gives
+  // them in the model's.
+  std::vector<double> knots;
+};
+
+// A fitted column. Only the members that its type needs are set.
+struct Column {
+  std::string name;  // In the data.
+  ColumnType type = ColumnType::kNumber;
+  std::string field;  // The field of a batch that it fills.
+  // If `field` is kCategoriesField, the name by which a model can still ask for this column alone.
+  std::string own_field;
+
+  // The cells that count as empty besides the usual ones, in lower case.
+  std::vector<std::string> missing;
+  // The share of training rows whose cell was neither empty nor unknown; 0 if it was not recorded.
+  double known_share = 0;
+
+  // The statistics of a number, or of a date's days.
+  double mean = 0;
+  double deviation = 1;
+  bool was_missing = false;  // In some training row.
+  // If false, a feature has no transforms, and `mean` fills its empty cells. All features have the
+  // same setting.
+  bool standardised = true;
+  std::vector<NumberValue> values;
+  std::string unit;        // What may follow a number, such as "kg".
+  std::string date_order;  // As in ColumnOptions; empty if no training cell needed it.
+
+  std::vector<std::string> vocabulary;
+  // Whether a label's classes are numbers, in which case a cell such as NA means that the row has
+  // no label.
+  bool holds_numbers = false;
+  // Whether equivalent spellings are one category. spellings.h says which those are.
+  bool merges_spellings = false;
+  int64_t buckets = 0;
+  int64_t max_length = 0;
+  // These three are for word pieces. With `pads_to_batch`, rows are only about as long as the
+  // longest of their batch.
+  bool lowercase = true;
+  bool pads_to_batch = false;
+  std::string special_tokens = "bert";  // Or "mpnet".
+
+  ImageOptions image;
+  std::string folder;  // Where training found its images, from the table's own folder.
+};
+
+// How the column was understood, as a phrase such as "a number in kg, on a logarithmic scale".
+std::string Describe(const Column& column);
+
+}  // namespace scull

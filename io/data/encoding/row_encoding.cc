@@ -1,0 +1,90 @@
+#include "scull/io/data/encoding/row_encoding.h"
+
+#include <cstring>
+#include <map>
+
+#include "scull/io/bytes/running_checksum.h"
+#include "scull/io/datasets/shuffle.h"
+
+namespace scull {
+namespace {
+
+// Joins tensors of [rows, some] along their second axis.
+absl::StatusOr<Tensor> SideBySide(const std::vector<Tensor>& parts, const Field& field) {
+  if (parts.size() == 1) return parts[0];
+  const int64_t rows = parts[0].dims()[0];
+  SCULL_ASSIGN_OR_RETURN(Tensor whole, Tensor::Allocate(field.dtype, {rows, field.row_dims[0]}));
+  const size_t row_bytes = whole.byte_size() / rows;
+  std::byte* start = whole.mutable_bytes();
+  for (const Tensor& part : parts) {
+    const size_t bytes = part.byte_size() / rows;
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(start + row * row_bytes, part.bytes() + row * bytes, bytes);
+    start += bytes;
+  }
+  return whole;
+}
+
+}  // namespace
+
+absl::StatusOr<FieldLayout> FieldLayout::Of(std::span<const ColumnEncoder* const> encoders) {
+  std::map<std::string, Field> by_name;
+  for (const ColumnEncoder* encoder : encoders) {
+    for (const Field& part : encoder->Fields()) {
+      const auto [entry, is_new] = by_name.emplace(part.name, part);
+      if (is_new) continue;
+      Field& whole = entry->second;
+      if (whole.dtype != part.dtype || whole.row_dims.size() != 1 || part.row_dims.size() != 1 ||
+          whole.has_any_length() || part.has_any_length())
+        return InvalidArgument("several columns fill the field ", Quoted(part.name));
+      whole.row_dims[0] += part.row_dims[0];
+    }
+  }
+  FieldLayout layout;
+  std::map<std::string, size_t> places;
+  for (auto& [name, field] : by_name) {
+    places[name] = layout.fields.size();
+    layout.fields.push_back(std::move(field));
+  }
+  for (const ColumnEncoder* encoder : encoders) {
+    std::vector<size_t>& own = layout.places.emplace_back();
+    for (const Field& part : encoder->Fields()) own.push_back(places[part.name]);
+  }
+  return layout;
+}
+
+absl::Status RowEncoding::Fill(std::span<const RowView> rows, uint64_t seed, Batch& batch) const {
+  EncodingJob job{rows, *reader.data().row_set().files, {}, threads};
+  if (augments) job.augment_seed = SeededRandom(seed, batch.epoch).Next();
+  std::vector<std::vector<Tensor>> parts(layout.fields.size());
+  for (size_t cell = 0; cell < encoders.size(); ++cell) {
+    SCULL_ASSIGN_OR_RETURN(std::vector<Tensor> tensors, encoders[cell]->Encode(job, cell));
+    for (size_t i = 0; i < tensors.size(); ++i)
+      parts[layout.places[cell][i]].push_back(std::move(tensors[i]));
+  }
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Field& field = layout.fields[i];
+    SCULL_ASSIGN_OR_RETURN(batch.tensors[field.name], SideBySide(parts[i], field));
+  }
+  for (const RowView& row : rows) {
+    batch.source_rows.push_back(row.index);
+    for (size_t i = 0; i < kept.size(); ++i)
+      batch.kept[kept[i]].emplace_back(row.cells[encoders.size() + i]);
+  }
+  return {};
+}
+
+absl::StatusOr<std::string> RowEncoding::ChecksumOfCells() const {
+  RunningChecksum sum;
+  FileSystem& files = *reader.data().row_set().files;
+  SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) -> absl::Status {
+    for (size_t cell = 0; cell < encoders.size(); ++cell) {
+      SCULL_ASSIGN_OR_RETURN(const std::string content, encoders[cell]->Content(row, cell, files));
+      sum.Add(content);
+    }
+    return {};
+  }));
+  return sum.ToText();
+}
+
+}  // namespace scull
