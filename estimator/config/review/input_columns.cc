@@ -10,7 +10,7 @@ namespace scull {
 namespace {
 
 ColumnSummary SummaryOf(const Column& column, const char* role) {
-  return {column.name, role, ToString(column.type)};
+  return {column.name, role, Describe(column)};
 }
 
 // The fields that the column would fill if it were the only one. Asking the encoder keeps all
@@ -55,6 +55,9 @@ std::vector<ColumnSummary> SummarizeColumns(const Preprocessing& preprocessing,
   }
   for (const std::string& name : preprocessing.kept) {
     if (used.insert(name).second) summaries.push_back({name, "kept", "copied to the predictions"});
+  }
+  for (const auto& [name, reason] : preprocessing.left_out) {
+    if (used.insert(name).second) summaries.push_back({name, "left out", reason});
   }
   for (const std::string& name : columns) {
     if (!used.contains(name)) summaries.push_back({name, "left out", ""});

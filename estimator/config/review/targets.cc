@@ -26,7 +26,7 @@ bool IsTable(const Tensor& tensor, int64_t rows) {
 }
 
 std::optional<double> LabelIn(const Tensor& labels, int64_t row, const Target& target) {
-  const double label = labels.At(row * WidthOf(labels) + target.label.index);
+  const double label = labels.At(row * WidthOf(labels) + target.label.index) + target.origin;
   if (target.is_number()) return std::isfinite(label) ? std::optional(label) : std::nullopt;
   const bool is_class =
       label >= 0 && label < static_cast<double>(target.class_count) && label == std::floor(label);
@@ -45,7 +45,8 @@ std::vector<Target> LabelsInField(const std::string& field, const Column* column
   const std::string name = column != nullptr ? column->name : field;
   const std::vector<std::string> words =
       column != nullptr ? column->vocabulary : std::vector<std::string>();
-  if (width == 1) return {{.name = name, .label = {field}, .class_names = words}};
+  const double origin = column != nullptr && !column->values.empty() ? column->values[0].origin : 0;
+  if (width == 1) return {{.name = name, .label = {field}, .origin = origin, .class_names = words}};
   std::vector<Target> targets;
   for (int64_t i = 0; i < width; ++i) {
     const std::string part = std::ssize(words) == width ? words[i] : Text(i);

@@ -38,6 +38,7 @@ struct Target {
   std::string name;
   Kind kind = Kind::kNumber;
   Place label, output;
+  double origin = 0;  // What the Encoder has subtracted from a number label.
   int64_t class_count = 0;
   std::vector<std::string> class_names;  // May be empty.
   int64_t ignore_index = -100;
