@@ -7,6 +7,7 @@
 #include "scull/io/data/columns/column_fitter.h"
 #include "scull/io/data/columns/column_names.h"
 #include "scull/io/data/columns/image_search.h"
+#include "scull/io/data/images/image.h"
 #include "scull/operators/tensor/indexing.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -83,7 +84,7 @@ class ImageEncoder final : public ColumnEncoder {
       rows[i] = Locate(job.rows[i], cell, job.files, located[i]);
     EncodingJob of_paths = job;
     of_paths.rows = rows;
-    SCULL_ASSIGN_OR_RETURN(Tensor images, EncodeImages(of_paths, 0, column().image));
+    SCULL_ASSIGN_OR_RETURN(Tensor images, EncodeImages(of_paths, 0, column()));
     return std::vector<Tensor>{std::move(images)};
   }
 
@@ -133,6 +134,54 @@ class ImageEncoder final : public ColumnEncoder {
   FolderOfTable folders_;
 };
 
+// Cameras and scanners often store 8 to 14 bits in a 16-bit PNG, which would look black on the full
+// scale. This finds how many bits the training images use. All images then share that scale, so
+// that a dark one stays darker than a bright one.
+class WhiteFitter final : public ColumnFitter {
+ public:
+  WhiteFitter(Column& column, FolderOfTable folders, const RawData& data)
+      : column_(column),
+        encoder_(column, std::move(folders)),
+        files_(*data.row_set().files),
+        stride_(data.row_count() / kSampledImages + 1) {}
+
+  absl::Status Add(const RowView& row, size_t cell) override {
+    // Only a sample is read until a 16-bit image turns up, and none once the full scale is needed.
+    const bool is_sampled = rows_seen_ % stride_ == 0;
+    ++rows_seen_;
+    if ((brightest_ == 0 && !is_sampled) || white() == kFullWhite) return {};
+    // An image that cannot be read is reported when a batch needs it.
+    const absl::StatusOr<std::string> bytes = encoder_.Content(row, cell, files_);
+    if (bytes.ok()) brightest_ = std::max(brightest_, BrightestOf16Bits(*bytes));
+    return {};
+  }
+
+  absl::Status Finish(std::vector<std::string>& notes) override {
+    if (brightest_ == 0 || white() == kFullWhite) return {};
+    column_.white = white();
+    notes.push_back(
+        Text(white(), " as white in 16-bit images, since none is brighter than ", brightest_));
+    return {};
+  }
+
+ private:
+  static constexpr int64_t kSampledImages = 256;
+
+  // The greatest value of 8, 10, 12, 14 or 16 bits, whichever is the least that is enough.
+  int white() const {
+    int bits = 8;
+    while ((1 << bits) <= brightest_) bits += 2;
+    return (1 << bits) - 1;
+  }
+
+  Column& column_;
+  const ImageEncoder encoder_;
+  FileSystem& files_;
+  const int64_t stride_;
+  int64_t rows_seen_ = 0;
+  int brightest_ = 0;
+};
+
 class ImageColumn final : public ColumnKind {
  public:
   std::string name() const override { return "image"; }
@@ -164,8 +213,12 @@ class ImageColumn final : public ColumnKind {
     return {};
   }
 
-  std::unique_ptr<ColumnFitter> NewFitter(const ColumnSetup&, Column&) const override {
-    return std::make_unique<ColumnFitter>();
+  std::unique_ptr<ColumnFitter> NewFitter(const ColumnSetup& setup, Column& column) const override {
+    if (setup.table->is_plain) return std::make_unique<ColumnFitter>();
+    const RawData& data = setup.table->data;
+    // A fault in finding the folders is reported when the data is encoded.
+    return std::make_unique<WhiteFitter>(column,
+                                         FindFolders(data, column).value_or(FolderOfTable()), data);
   }
 
   std::vector<StoredMember> Members(Column& column) const override {
@@ -174,12 +227,13 @@ class ImageColumn final : public ColumnKind {
             {"channels", &image.channels}, {"stretch", &image.stretch},
             {"mean", &image.mean},         {"deviation", &image.deviation},
             {"bgr", &image.bgr, 2},        {"channels_last", &image.channels_last, 2},
-            {"folder", &column.folder, 3}};
+            {"folder", &column.folder, 3}, {"white", &column.white, 3}};
   }
 
   absl::StatusOr<std::unique_ptr<ColumnEncoder>> NewEncoder(const Column& column,
                                                             ColumnRole) const override {
     SCULL_RETURN_IF_ERROR(CheckOptions(column.image));
+    SCULL_RETURN_IF_ERROR(CheckRange("white", column.white, 1, kFullWhite));
     return std::make_unique<ImageEncoder>(column, FolderOfTable());
   }
 

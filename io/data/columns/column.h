@@ -139,7 +139,8 @@ struct Column {
   std::string special_tokens = "bert";  // Or "mpnet".
 
   ImageOptions image;
-  std::string folder;  // Where training found its images, from the table's own folder.
+  std::string folder;     // Where training found its images, from the table's own folder.
+  int64_t white = 65535;  // The value in a 16-bit image that becomes 255.
 };
 
 // How the column was understood, as a phrase such as "a number in kg, on a logarithmic scale".

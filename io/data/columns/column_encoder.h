@@ -26,8 +26,7 @@ struct EncodingJob {
 absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, FileSystem& files);
 // Decodes and scales the images that this cell of each row names, as uint8[rows, channels, height,
 // width]. The error is that of the first bad row.
-absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell,
-                                    const ImageOptions& options);
+absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell, const Column& column);
 
 // What the model gets of a cell.
 enum class CellState : uint8_t {

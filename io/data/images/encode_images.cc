@@ -52,10 +52,10 @@ absl::Status AtCell(const absl::Status& error, const RowView& row, size_t cell) 
   return is_listed ? error : WithContext(error, row.Where(cell));
 }
 
-absl::StatusOr<Image> ReadImage(const RowView& row, size_t cell, int64_t least_side,
+absl::StatusOr<Image> ReadImage(const RowView& row, size_t cell, int64_t least_side, int white,
                                 FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const std::string bytes, ReadImageBytes(row, cell, files));
-  absl::StatusOr<Image> image = DecodeImage(bytes, least_side);
+  absl::StatusOr<Image> image = DecodeImage(bytes, least_side, white);
   if (image.ok()) return image;
   if (row.source->kind == RowSource::Kind::kImageBytes)
     return WithContext(image.status(), Text("image ", row.index));
@@ -73,8 +73,8 @@ absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, File
   return bytes;
 }
 
-absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell,
-                                    const ImageOptions& options) {
+absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell, const Column& column) {
+  const ImageOptions& options = column.image;
   const Ints dims = {std::ssize(job.rows), options.channels, options.height, options.width};
   SCULL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(DType::kUInt8, dims));
   const std::span<uint8_t> pixels = tensor.mutable_data<uint8_t>();
@@ -83,7 +83,8 @@ absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell,
   const int64_t least_side = 2 * std::max(options.height, options.width);
   std::vector<absl::Status> outcomes(job.rows.size());
   const auto encode = [&](size_t i) {
-    const absl::StatusOr<Image> image = ReadImage(job.rows[i], cell, least_side, job.files);
+    const absl::StatusOr<Image> image =
+        ReadImage(job.rows[i], cell, least_side, static_cast<int>(column.white), job.files);
     outcomes[i] = image.status();
     if (!image.ok()) return;
     SeededRandom random(job.augment_seed.value_or(0), job.rows[i].index);

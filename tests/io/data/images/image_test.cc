@@ -109,6 +109,23 @@ TEST_F(FolderTest, ClassesComeFromTrainingAndABadFileIsNamed) {
   EXPECT_ERROR(read_eval(), "eval/d/1.png", "the class 'd' is not in the training data");
 }
 
+TEST_F(FolderTest, SixteenBitImagesShareAScaleThatFitsTheTrainingOnes) {
+  const auto plain = [](uint16_t value) {
+    return Png(1, 1, PNG_FORMAT_LINEAR_Y, std::vector{value});
+  };
+  Add("train/a/1.png", plain(200));
+  Add("train/b/2.png", plain(3000));
+  Add("train/b/3.png", Png(1, 1, PNG_FORMAT_GRAY, Bytes{100}));
+  ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitFolder({1, 1, 1}));
+  ASSERT_OK_AND_ASSIGN(const Preprocessing stored,
+                       ParsePreprocessing(ToJson(fitted.preprocessing)));
+  ASSERT_OK_AND_ASSIGN(const Batch rows, AllRows(fitted.train, stored));
+  EXPECT_THAT(Elements<uint8_t>(rows, "image"), ElementsAre(12, 187, 100));  // 4095 is 255.
+  ASSERT_OK_AND_ASSIGN(const Batch later, AllRows(RawData::FromImages({plain(200), plain(9000)}),
+                                                  stored, DataUse::kPrediction));
+  EXPECT_THAT(Elements<uint8_t>(later, "image"), ElementsAre(12, 255));
+}
+
 TEST_F(FolderTest, WebpImagesAreRows) {
   Add("train/a/1.png", Ramp());
   Add("train/b/2.webp", Webp(1, 1, {9, 9, 9, 255}));
