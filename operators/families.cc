@@ -26,7 +26,9 @@ const Catalogue& StandardCatalogue() {
     AddIndexing(all);
     AddInitializers(all);
     AddLosses(all);
+    AddMemberLayers(all);
     AddNormalization(all);
+    AddNumberLayers(all);
     AddOptimizers(all);
     AddPooling(all);
     AddRandomLayers(all);
