@@ -2,6 +2,7 @@
 
 #include "scull/estimator/identity/program_description.h"
 #include "scull/estimator/identity/run_identity.h"
+#include "scull/estimator/loop/best_exporter.h"
 #include "scull/estimator/loop/model_directory.h"
 #include "scull/estimator/loop/train_loop.h"
 #include "scull/estimator/metrics/evaluator.h"
@@ -53,6 +54,17 @@ absl::Status CheckIsOfThisModel(const LatestCheckpoint& latest, const RunConfig&
       "\nTo use them in it anyway, set ", RunKey(config, "allow_changed_model"), "."));
 }
 
+// Puts the weights of export/best, if there is one, in place of the checkpoint's own.
+absl::Status TakeBestWeights(const RunConfig& config, LatestCheckpoint& latest) {
+  SCULL_ASSIGN_OR_RETURN(std::optional<InferenceModel> best, LoadBest(config));
+  if (!best) return {};
+  // The checkpoint adds any state that only the evaluation reads.
+  best->weights.merge(WeightsForEvaluation(latest.checkpoint));
+  latest.checkpoint = {best->info.step.value_or(0), std::move(best->weights)};
+  latest.path = JoinPath(config.model_dir, kBestExportFolder);
+  return {};
+}
+
 // The newest good checkpoint, on every rank; only rank 0 need have the files. Unless the caller
 // `can_warn`, a damaged checkpoint is an error and is not skipped.
 absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const Program& predict,
@@ -65,7 +77,8 @@ absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const
       return absl::DataLossError(Text(latest.warnings[0], "; to predict from ", latest.path,
                                       ", remove that file or add a hook to take the warning"));
     }
-    return CheckIsOfThisModel(latest, config, predict);
+    SCULL_RETURN_IF_ERROR(CheckIsOfThisModel(latest, config, predict));
+    return config.best.is_final ? TakeBestWeights(config, latest) : absl::OkStatus();
   }));
   SCULL_RETURN_IF_ERROR(team.Share(latest.checkpoint));
   return latest;

@@ -29,7 +29,7 @@ class Estimator {
 
   // These use the newest good checkpoint, and give NotFound if there is none. They refuse one of
   // another model. Predict has no result to carry a warning, so without a hook it does not skip a
-  // damaged one.
+  // damaged one. With BestExport::is_final they take the weights of export/best.
   absl::StatusOr<Evaluation> Evaluate(const Dataset& data) const;
   absl::Status Predict(const Dataset& data, const PredictionSink& sink) const;
 

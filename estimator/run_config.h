@@ -38,6 +38,10 @@ struct BestExport {
                 .printed = Printed::kNever);
   // If set, this decides in place of the metric, which must still be finite. `best` has no tables.
   std::function<bool(const Evaluation& candidate, const Evaluation& best)> is_better;
+  // The best model, and not the last step's, is the run's result: it is also written to
+  // export/final, and the Estimator evaluates and predicts with it.
+  SCULL_SETTING(bool, is_final, false, .key = "export.best.is_final", .printed = Printed::kNever,
+                .ranks_must_agree = true);
 };
 
 struct NamedDataset {

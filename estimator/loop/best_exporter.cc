@@ -52,7 +52,8 @@ struct Claim {
   int64_t scored_again_at = 0;
 };
 
-// The model in export/best. No value if there is none, or only a damaged one.
+}  // namespace
+
 absl::StatusOr<std::optional<InferenceModel>> LoadBest(const RunConfig& config) {
   absl::StatusOr<InferenceModel> model =
       LoadInferenceModel(JoinPath(config.model_dir, kBestExportFolder), config.ops, *config.files);
@@ -60,8 +61,6 @@ absl::StatusOr<std::optional<InferenceModel>> LoadBest(const RunConfig& config) 
   if (absl::IsNotFound(model.status()) || absl::IsDataLoss(model.status())) return std::nullopt;
   return model.status();
 }
-
-}  // namespace
 
 absl::StatusOr<BestExporter> BestExporter::Open(Trainer& trainer, const RunConfig& config) {
   const std::map<std::string, Direction> directions = trainer.metric_directions();

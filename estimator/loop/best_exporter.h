@@ -55,6 +55,9 @@ class BestExporter {
   int64_t scored_again_at_ = 0;  // Patience counts from this step, if the record is older.
 };
 
+// The model in export/best. No value if there is none, or only a damaged one.
+absl::StatusOr<std::optional<InferenceModel>> LoadBest(const RunConfig& config);
+
 // Refuses to start from step 0 where export/best holds the model of a run with another id.
 absl::Status CheckNoOtherBest(const RunConfig& config, const std::string& run_id);
 

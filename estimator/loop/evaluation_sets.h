@@ -22,6 +22,8 @@ class EvaluationSets {
   absl::Status TryFirstBatches() const;
   // Evaluates one of all() at the trainer's step. Data that is in two sets is read only once.
   absl::StatusOr<Evaluation> Evaluate(const Set& set);
+  // Call it when the trainer gets other weights without making a step.
+  void ForgetResults() { latest_.clear(); }
 
  private:
   absl::Status TryFirstBatch(const Dataset& data) const;

@@ -164,6 +164,12 @@ absl::Status RunKeeper::Record(const Evaluation& evaluation, const CheckpointSta
 
 absl::Status RunKeeper::WriteReport() const { return AtStep(log_->WriteReport(warnings_.all())); }
 
+absl::StatusOr<std::optional<InferenceModel>> RunKeeper::BestIfFinal() const {
+  if (!config_.best.is_final || !best()) return std::nullopt;
+  return LoadInferenceModel(JoinPath(config_.model_dir, kBestExportFolder), config_.ops,
+                            *config_.files);
+}
+
 absl::Status RunKeeper::Finish() {
   SCULL_RETURN_IF_ERROR(log_->Sync());
   if (exporter_ && !exporter_->best())
@@ -173,8 +179,10 @@ absl::Status RunKeeper::Finish() {
     return WriteReport();
   }
   SCULL_RETURN_IF_ERROR(WriteReport());
-  return AtStep(trainer_.Export(JoinPath(config_.model_dir, kFinalExportFolder), config_.model_info,
-                                *config_.files));
+  SCULL_ASSIGN_OR_RETURN(const std::optional<InferenceModel> best, BestIfFinal());
+  const std::string folder = JoinPath(config_.model_dir, kFinalExportFolder);
+  return AtStep(best ? SaveInferenceModel(folder, *best, *config_.files)
+                     : trainer_.Export(folder, config_.model_info, *config_.files));
 }
 
 absl::Status RunKeeper::Review() {

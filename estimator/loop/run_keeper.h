@@ -37,6 +37,8 @@ class RunKeeper {
   // Logs the evaluation and gives it to the hooks. That of the main set may make a new best export.
   absl::Status Record(const Evaluation& evaluation, const CheckpointState& state);
   absl::Status WriteReport() const;
+  // The best model, if the config makes that the run's result and there is one.
+  absl::StatusOr<std::optional<InferenceModel>> BestIfFinal() const;
   // Writes export/final, and the report.
   absl::Status Finish();
   // Comes after that, and adds the review of the final model to the report.

@@ -215,8 +215,39 @@ class TrainLoop {
     SCULL_RETURN_IF_ERROR(LogLoss({}));
     SCULL_RETURN_IF_ERROR(Save());
     SCULL_RETURN_IF_ERROR(Evaluate());
+    if (config_.best.is_final) SCULL_RETURN_IF_ERROR(PutBestInResult());
     SCULL_RETURN_IF_ERROR(team_.OnLeader([this] { return keeper_.Finish(); }));
     return team_.OnLeader([this] { return keeper_.Review(); });
+  }
+
+  // Replaces the result's evaluations by those of the best model, whose weights the trainer takes.
+  absl::Status PutBestInResult() {
+    Checkpoint best{.step = trainer_.step()};
+    SCULL_RETURN_IF_ERROR(team_.OnLeader([&]() -> absl::Status {
+      SCULL_ASSIGN_OR_RETURN(std::optional<InferenceModel> model, keeper_.BestIfFinal());
+      if (model) best = {model->info.step.value_or(0), std::move(model->weights)};
+      return {};
+    }));
+    SCULL_RETURN_IF_ERROR(team_.Share(best));
+    if (best.step == trainer_.step()) return {};
+    SCULL_RETURN_IF_ERROR(team_.Together(trainer_.SetWeights(best.tensors)));
+    eval_sets_.ForgetResults();
+    for (const EvaluationSets::Set& set : eval_sets_.all()) {
+      SCULL_ASSIGN_OR_RETURN(Evaluation evaluation, eval_sets_.Evaluate(set));
+      evaluation.step = best.step;
+      PutInResult(evaluation);
+    }
+    Note(config_, Text("the final model is that of step ", best.step, ", which had the best ",
+                       config_.best.metric));
+    return {};
+  }
+
+  void PutInResult(const Evaluation& evaluation) {
+    if (evaluation.set.empty()) {
+      result_.evaluation = evaluation;
+    } else {
+      result_.named_evaluations[evaluation.set] = evaluation;
+    }
   }
 
   // Logs the mean loss over the examples since the last line.
@@ -261,11 +292,7 @@ class TrainLoop {
     for (const EvaluationSets::Set& set : eval_sets_.all()) {
       const absl::StatusOr<Evaluation> done = eval_sets_.Evaluate(set);
       if (!done.ok()) return SaveBeforeFailing(done.status());
-      if (done->set.empty()) {
-        result_.evaluation = *done;
-      } else {
-        result_.named_evaluations[done->set] = *done;
-      }
+      PutInResult(*done);
       SCULL_RETURN_IF_ERROR(team_.OnLeader([&] { return keeper_.Record(*done, State()); }));
     }
     return team_.OnLeader([this] { return keeper_.WriteReport(); });

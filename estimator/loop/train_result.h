@@ -17,7 +17,7 @@ struct TrainResult {
   // Finished updates, and how many of them this call made.
   int64_t step = 0;
   int64_t steps_run = 0;
-  // This call's last evaluation of the main set.
+  // This call's last evaluation of the main set; with BestExport::is_final, the best model's.
   std::optional<Evaluation> evaluation;
   // The description of the model in export/best; it has a step and a score.
   std::optional<ModelInfo> best;

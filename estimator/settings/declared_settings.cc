@@ -59,7 +59,7 @@ absl::Status CheckRunConfig(RunConfig config, bool evaluates) {
     return InvalidArgument("choosing the best model by '", best.metric, "' needs evaluation data");
   if (best.patience > 0 && (best.metric.empty() || config.eval_steps == 0))
     return InvalidArgument("patience needs a metric for the best model, and eval_steps above 0");
-  if (best.metric.empty() && (best.is_better || best.checkpoint))
+  if (best.metric.empty() && (best.is_better || best.checkpoint || best.is_final))
     return InvalidArgument("keeping the best model needs a metric");
   std::set<std::string> names = {""};  // The main set has the empty name.
   for (const auto& [name, data] : config.eval_sets) {

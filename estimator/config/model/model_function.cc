@@ -1,6 +1,7 @@
 // ReadModelFunction joins a config's network, losses, optimizer and metrics into a ConfiguredModel,
 // which is the model function.
 #include "scull/estimator/config/data/data_checks.h"
+#include "scull/estimator/config/model/members.h"
 #include "scull/estimator/config/model/objective.h"
 #include "scull/operators/simulate_int8.h"
 
@@ -19,6 +20,7 @@ struct ConfiguredModel : Objective {
     if (mode == Mode::kTrain && !freeze.empty()) builder.Freeze(freeze);
     Network::Values values = BuildNetwork(in, mode);
     if (!builder.status().ok()) return {};
+    if (averages_members && mode != Mode::kTrain) AverageOutputs(values.named);
     if (mode == Mode::kPredict) return {.predictions = Predictions(values)};
 
     std::map<std::string, Var>& named = values.named;
@@ -27,10 +29,11 @@ struct ConfiguredModel : Objective {
     for (const Loss& loss : losses) {
       if (loss.train_only && mode != Mode::kTrain) continue;
       const auto at = builder.At(loss.where);
-      CheckClassCount(loss, named[loss.output]);
-      const Var value =
-          loss.call({ReadBy(loss, named[loss.output]), named[loss.target],
-                     loss.sample_weights.empty() ? Var() : named[loss.sample_weights]});
+      LossCall call{ReadBy(loss, named[loss.output]), named[loss.target],
+                    loss.sample_weights.empty() ? Var() : named[loss.sample_weights]};
+      if (averages_members && mode == Mode::kTrain) call = WithRowForEachMember(call);
+      CheckClassCount(loss, call.prediction);
+      const Var value = loss.call(call);
       terms.push_back({CombineLosses({{value, loss.weight}})});
       if (losses.size() > 1 && mode == Mode::kEval) spec.metrics[loss.name] = MeanOf(value);
     }
@@ -54,6 +57,15 @@ struct ConfiguredModel : Objective {
     const auto at = in.builder().At(fake_quant_where);
     const auto simulated = SimulateInt8(in.builder(), *fake_quant);
     return network.build(in, mode, NamesRead(mode));
+  }
+
+  void AverageOutputs(std::map<std::string, Var>& named) const {
+    for (auto& [name, value] : named) {
+      const Loss* loss = LossOf(name);
+      if (loss == nullptr && name != kMainOutput) continue;
+      const auto at = value.builder().At(members_where);
+      value = AverageFor(loss, value);
+    }
   }
 
   void CheckClassCount(const Loss& loss, const Var& output) const {
@@ -199,6 +211,8 @@ struct ConfiguredModel : Objective {
   std::string freeze_where;
   std::optional<SimulateInt8Options> fake_quant;
   std::string fake_quant_where;
+  bool averages_members = false;
+  std::string members_where;
   std::string nothing_to_train;                // The error, if the config may be the cause of that.
   bool exports_output = false;                 // Though no loss names model.output.
   std::function<void(const Var& loss)> train;  // Empty if the network brings its own.
@@ -239,6 +253,10 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   if (!imports) model.freeze = section["freeze"].Texts();
   SCULL_ASSIGN_OR_RETURN(model.fake_quant, ReadFakeQuant(section));
   model.fake_quant_where = section["fake_quant"].Where();
+  model.averages_members = section["average_members"].AsBool().value_or(false);
+  model.members_where = section["average_members"].Where();
+  if (model.averages_members && section["layers"].is_null())
+    return section["average_members"].Error("needs model.layers");
   const bool freezes = !section["freeze"].is_null();
   model.freeze_where = section[freezes || !imports ? "freeze" : "import"].Where();
   if (freezes) {

@@ -17,8 +17,9 @@ constexpr char kFiles[] = "files";
 constexpr char kPreprocessing[] = "preprocessing";
 
 // The changeable keys whose inferred values decide where a run ends, and which model is its best.
-constexpr const char* kInferredChangeableKeys[] = {"run.epochs", "run.log_steps", "run.eval_steps",
-                                                   "export"};
+constexpr const char* kInferredChangeableKeys[] = {"run.epochs",           "run.log_steps",
+                                                   "run.eval_steps",       "export",
+                                                   "export.best.patience", "export.best.is_final"};
 
 // The section to take from the new config when `setting` has been edited. It is "" if the edit
 // makes the inferred values of the other sections invalid.
@@ -114,7 +115,8 @@ Record RecordOf(const ConfigNode& config, const ConfigNode& resolved,
 
   ConfigNode inferred{.kind = ConfigNode::Kind::kMap}, checksums = inferred;
   for (const char* path : kInferredChangeableKeys) {
-    if (LeavesOut(config, path)) Take(resolved, path, inferred);
+    if (LeavesOut(config, path) && !NodeAt(resolved, path).is_null())
+      Take(resolved, path, inferred);
   }
   for (const auto& [name, checksum] : files) checksums.Child(name).Set(checksum);
   record[kInferredFree] = ToYaml(inferred);
