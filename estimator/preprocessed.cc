@@ -77,6 +77,33 @@ Var AllFeatures(const Features& raw, const Features& prepared, const Fitted& fit
   return parts.size() == 1 ? parts[0] : Concat(parts, {.axis = 1});
 }
 
+// Each span between two knots adds an equal share to the rank as the number crosses it.
+Var Ranks(const Var& numbers, const std::vector<std::vector<float>>& knots) {
+  size_t spans = 1;
+  for (const std::vector<float>& own : knots) spans = std::max(spans, own.size() - 1);
+  // A number with fewer knots is padded with spans that add nothing.
+  std::vector<float> starts(knots.size() * spans, 0), widths(starts.size(), 1), shares = starts;
+  for (size_t number = 0; number < knots.size(); ++number) {
+    const std::vector<float>& own = knots[number];
+    for (size_t span = 0; span + 1 < own.size(); ++span) {
+      const size_t at = span * knots.size() + number;
+      starts[at] = own[span];
+      widths[at] = own[span + 1] - own[span];
+      shares[at] = 1 / static_cast<float>(own.size() - 1);
+    }
+  }
+  const auto constant = [&](const std::vector<float>& values) {
+    const Ints dims = {static_cast<int64_t>(spans), std::ssize(knots)};
+    return numbers.builder().Constant(*Tensor::FromValues(dims, values));
+  };
+  const auto in_scope = numbers.builder().InScope(kRanksField);
+  // Numbers that are not standardised are NaN where a cell is empty.
+  const Var filled = Where(IsNan(numbers), 0, numbers);
+  const Var from_start = Unsqueeze(filled, 1) - constant(starts);
+  const Var crossed = Clamp(from_start / constant(widths), {.min = 0, .max = 1});
+  return ReduceSum(crossed * constant(shares), {1});
+}
+
 }  // namespace
 
 Features Preprocessed(const Features& in, const Preprocessing& preprocessing) {
@@ -89,6 +116,13 @@ Features Preprocessed(const Features& in, const Preprocessing& preprocessing) {
   if (width > 0) {
     joined.push_back({{kFeaturesField, DType::kFloat32, {width}},
                       [raw, prepared, fitted] { return AllFeatures(*raw, *prepared, *fitted); }});
+  }
+  if (const auto numbers = std::ranges::find(in.fields(), kNumbersField, &Field::name);
+      numbers != in.fields().end() && fitted->features.contains(kNumbersField) &&
+      !in.contains(kRanksField)) {
+    joined.push_back({{kRanksField, DType::kFloat32, numbers->row_dims}, [prepared, fitted] {
+                        return Ranks((*prepared)[kNumbersField], KnotsOf(fitted->preprocessing));
+                      }});
   }
   if (const FieldColumns labels = JoinedLabels(fitted->preprocessing.labels); !labels.empty()) {
     joined.push_back(

@@ -14,6 +14,9 @@ namespace scull {
 // Every feature but images, as one float32 vector: the numbers, a flag for each that was missing in
 // training, small categories one-hot, and learned embeddings of the rest.
 inline constexpr char kFeaturesField[] = "features";
+// The place of each of kNumbersField's values among its training values, from 0 to 1. It rises in
+// equal steps from one knot to the next (see KnotsOf), whatever the scale or the skew.
+inline constexpr char kRanksField[] = "number_ranks";
 // Where several labels are all numbers, they are also this field, in their order.
 inline constexpr char kLabelsField[] = "label";
 

@@ -153,10 +153,15 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   if (!config["model"]["import"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], model_files));
   }
-  SCULL_ASSIGN_OR_RETURN(JobData data, ReadData(config, imported ? &*imported : nullptr, options));
+  const bool follows_recipe = !is_continued && FollowsRecipe(config);
+  const bool gives_length =
+      !config["run"]["epochs"].is_null() || !config["run"]["max_steps"].is_null();
+  SCULL_ASSIGN_OR_RETURN(
+      JobData data, ReadData(config, imported ? &*imported : nullptr, options, follows_recipe));
   if (!is_continued || config["optimizer"].is_null())
     SCULL_RETURN_IF_ERROR(InferTraining(config, data));
   InferLength(config, data);
+  if (follows_recipe) InferStopping(config, data, gives_length);
   Job job{.notes = data.notes, .warnings = data.warnings};
   job.run = ReadRunConfig(config, options);
   SCULL_ASSIGN_OR_RETURN(job.run.warm_start, ReadWarmStart(config["run"]["warm_start"]));

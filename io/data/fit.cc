@@ -276,8 +276,8 @@ class Fitting {
     for (const Candidate& feature : features_) ++counts[feature.column.type];
     if (counts[ColumnType::kWordPieces] > 1)
       return InvalidArgument("only one column can be split into word pieces");
-    std::set<std::string> taken = {kNumbersField, kTokenIdsField, kAttentionMaskField,
-                                   kTokenTypesField, "features"};
+    std::set<std::string> taken = {kNumbersField,    kTokenIdsField, kAttentionMaskField,
+                                   kTokenTypesField, "features",     "number_ranks"};
     for (Candidate& feature : features_) {
       feature.column.field =
           feature.kind().CommonField(counts[feature.column.type], options_.plain);

@@ -155,8 +155,8 @@ EncoderOptions EncoderOptionsOf(const ConfigNode& config) {
 }
 
 absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imported,
-                                    const JobOptions& options) {
-  const ConfigNode data = config["data"];
+                                    const JobOptions& options, bool follows_recipe) {
+  ConfigNode data = config["data"];
   const std::vector<std::string> labels = data["label"].Texts();
   RawDataOptions reading{.csv = ReadCsvOptions(data["csv"]),
                          .known_column = labels.empty() ? kFolderColumn : labels[0],
@@ -168,6 +168,10 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
   reading.trained = rows.saved_as();  // For the evaluation sets.
   if (labels.empty() && ColumnNamed(rows, kFolderColumn).ok())
     config.Child("data").Child("label").Set(kFolderColumn);
+  if (follows_recipe) {
+    InferHeldOutShare(config, rows.row_count());
+    data = config["data"];
+  }
   ColumnContext columns{config, rows, imported, options};
   SCULL_ASSIGN_OR_RETURN(const FittedData fitted,
                          options.preprocessing ? SplitWithStored(rows, data, *options.preprocessing)
@@ -219,14 +223,15 @@ CsvOptions ReadCsvOptions(const ConfigNode& csv) {
 }
 
 absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
-                                 const JobOptions& options) {
+                                 const JobOptions& options, bool follows_recipe) {
   const ConfigNode& data = config["data"];
   const ConfigNode& train = data["train"];
   if (train.is_null()) return data.Error("needs 'train', a file or a map of files");
   if (train.is_list() && std::ranges::any_of(train.children, &ConfigNode::is_map))
     return train.Expected("a list of files");
   const bool is_raw = !train.is_map() && IsRawData(train.Texts()[0], *options.files);
-  return is_raw ? ReadRawData(config, imported, options) : ReadTensorSets(data, *options.files);
+  return is_raw ? ReadRawData(config, imported, options, follows_recipe)
+                : ReadTensorSets(data, *options.files);
 }
 
 }  // namespace scull

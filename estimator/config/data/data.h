@@ -29,15 +29,24 @@ struct JobData {
   std::vector<std::string> notes, warnings;
 };
 
-// Writes what it infers into the config. `imported` is that of model.import, or null.
+// Writes what it infers into the config. `imported` is that of model.import, or null. A job
+// that `follows_recipe` holds rows of a table or of images out, unless it says otherwise.
 absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
-                                 const JobOptions& options);
+                                 const JobOptions& options, bool follows_recipe);
 
 CsvOptions ReadCsvOptions(const ConfigNode& csv);
 
+// Whether a new job leaves it to Scull how to train. One that names its optimizer, or brings its
+// model in a file, is trained as it is written.
+bool FollowsRecipe(const ConfigNode& config);
+// Fills in data.validation for data of that many rows.
+void InferHeldOutShare(ConfigNode& config, int64_t rows);
 // Fills in the network and the optimizer that a job on a table or images leaves out.
 absl::Status InferTraining(ConfigNode& config, JobData& data);
 // Fills in the length of a run and its intervals, where any job leaves them out.
 void InferLength(ConfigNode& config, JobData& data);
+// Makes the best model on the held-out rows the final one. Unless the user `gave_length`, the run
+// also ends once it has stopped getting better. Call it after InferLength.
+void InferStopping(ConfigNode& config, JobData& data, bool gave_length);
 
 }  // namespace scull

@@ -1,8 +1,11 @@
-// This file chooses the network, the optimizer and the length of a job that leaves them out. A
-// resumed run takes them from its checkpoint, so they may change between releases.
+// This file chooses the network, the optimizer, the length and the held-out rows of a job that
+// leaves them out. A resumed run takes them from its checkpoint, so they may change between
+// releases.
 #include <algorithm>
+#include <cmath>
 
 #include "scull/estimator/config/data/data.h"
+#include "scull/estimator/config/model/table_recipe.h"
 #include "scull/estimator/config/syntax/yaml.h"
 
 namespace scull {
@@ -14,9 +17,14 @@ constexpr int64_t kFewestEpochs = 10, kMostEpochs = 200, kFewestSteps = 2000;
 // Between two evaluations, training reads at least this many rows for each row that they read.
 constexpr int64_t kTrainedRowsPerEvaluatedRow = 2;
 
-constexpr char kTableLayers[] =
-    "{type: linear, name: hidden1, units: 128}, relu, {type: dropout, rate: 0.1}, "
-    "{type: linear, name: hidden2, units: 64}, relu";
+// The recipe holds out a tenth of the rows. Of a small table it takes up to a fifth, to come near
+// kWantedHeldOutRows, and of a tiny one none.
+constexpr double kLeastHeldOutShare = 0.1, kMostHeldOutShare = 0.2;
+constexpr double kWantedHeldOutRows = 80;
+constexpr int64_t kFewestRowsToHoldOut = 50;
+// It stops after this share of the run's evaluations with no gain.
+constexpr double kPatienceShare = 0.3;
+constexpr int64_t kLeastPatience = 5;
 
 // Pretrained weights move slowly, and a new head fast.
 constexpr char kFineTuning[] =
@@ -40,6 +48,48 @@ absl::Status SetYaml(ConfigNode& node, const std::string& yaml) {
   return {};
 }
 
+int64_t StepsInEpoch(const ConfigNode& config, const JobData& data) {
+  const int64_t batch_size = *config["data"]["batch_size"].AsInt();
+  const int64_t batches = (*data.train->row_count() - 1) / batch_size + 1;
+  const int64_t accumulate = config["optimizer"]["accumulate"].AsInt().value_or(1);
+  return std::max<int64_t>(1, batches / std::max<int64_t>(1, accumulate));
+}
+
+// The config must have its length.
+int64_t StepsInRun(const ConfigNode& config, const JobData& data) {
+  const ConfigNode& run = config["run"];
+  if (!run["max_steps"].is_null()) return *run["max_steps"].AsInt();
+  return *run["epochs"].AsInt() * StepsInEpoch(config, data);
+}
+
+// Fills in the batch size, the length and the optimizer that suit the default network.
+absl::Status InferTableTraining(const TableTask& task, ConfigNode& config, JobData& data) {
+  if (ConfigNode& size = config.Child("data").Child("batch_size"); size.is_default)
+    size.Set(Text(TableBatchSize(task)));
+  if (ConfigNode& run = config.Child("run"); run["max_steps"].is_null() && run["epochs"].is_null())
+    run.Child("epochs").Set(Text(TableEpochs(task)));
+  const int64_t steps = StepsInRun(config, data);
+  data.notes.push_back(Text("optimizer: adamw on one cycle of ", steps, " steps of ",
+                            config["data"]["batch_size"].text, " rows (the default for a table)"));
+  const std::string optimizer = TableOptimizer(task, StepsInEpoch(config, data), steps);
+  return SetYaml(config.Child("optimizer"), optimizer);
+}
+
+absl::Status InferTableNetwork(int64_t outputs, bool predicts_classes, ConfigNode& config,
+                               JobData& data) {
+  const std::vector<Field>& fields = data.train->fields();
+  const auto numbers = std::ranges::find(fields, kNumbersField, &Field::name);
+  const TableTask task{.rows = *data.train->row_count(),
+                       .ranked_numbers = numbers == fields.end() ? 0 : numbers->row_dims[0],
+                       .outputs = outputs,
+                       .predicts_classes = predicts_classes};
+  data.notes.emplace_back("model.layers: the default network for a table ('scull init' prints it)");
+  ConfigNode& model = config.Child("model");
+  if (model["average_members"].is_null()) model.Child("average_members").Set("true");
+  SCULL_RETURN_IF_ERROR(SetYaml(model.Child("layers"), TableLayers(task)));
+  return config["optimizer"].is_null() ? InferTableTraining(task, config, data) : absl::OkStatus();
+}
+
 absl::Status InferNetwork(ConfigNode& config, JobData& data) {
   const std::vector<Column>& features = data.preprocessing->features;
   const std::vector<Column>& labels = data.preprocessing->labels;
@@ -54,14 +104,13 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
     return model.Error(
         "needs 'layers', and a list of losses: there is no default for classes beside other "
         "labels");
-  size_t outputs = class_labels > 0 ? labels[0].vocabulary.size() : labels.size();
+  int64_t outputs = class_labels > 0 ? std::ssize(labels[0].vocabulary) : std::ssize(labels);
   if (loss == "sigmoid_cross_entropy") outputs = 1;
-  data.notes.push_back(
-      Text("model.layers: ", images > 0 ? "three convolutions" : "two hidden layers of 128 and 64",
-           " (the default; 'scull init' prints them)"));
+  if (images == 0) return InferTableNetwork(outputs, class_labels > 0, config, data);
+  data.notes.emplace_back(
+      "model.layers: three convolutions (the default; 'scull init' prints them)");
   return SetYaml(model.Child("layers"),
-                 Text("[", images > 0 ? ImageLayers() : kTableLayers,
-                      ", {type: linear, name: head, units: ", outputs, "}]"));
+                 Text("[", ImageLayers(), ", {type: linear, name: head, units: ", outputs, "}]"));
 }
 
 int64_t EvaluatedRows(const JobData& data) {
@@ -74,6 +123,18 @@ int64_t EvaluatedRows(const JobData& data) {
 }
 
 }  // namespace
+
+bool FollowsRecipe(const ConfigNode& config) {
+  const ConfigNode& model = config["model"];
+  return config["optimizer"].is_null() && model["import"].is_null() && model["program"].is_null();
+}
+
+void InferHeldOutShare(ConfigNode& config, int64_t rows) {
+  if (!config["data"]["validation"].is_null() || rows < kFewestRowsToHoldOut) return;
+  const double wanted = std::round(100 * kWantedHeldOutRows / static_cast<double>(rows)) / 100;
+  const double share = std::clamp(wanted, kLeastHeldOutShare, kMostHeldOutShare);
+  config.Child("data").Child("validation").Set(Text(share));
+}
 
 absl::Status InferTraining(ConfigNode& config, JobData& data) {
   if (!data.preprocessing) return {};
@@ -94,8 +155,7 @@ void InferLength(ConfigNode& config, JobData& data) {
   const int64_t batch_size = *config["data"]["batch_size"].AsInt();
   const int64_t accumulate =
       std::max<int64_t>(1, config["optimizer"]["accumulate"].AsInt().value_or(1));
-  const int64_t batches = (*data.train->row_count() - 1) / batch_size + 1;
-  const int64_t steps_in_epoch = std::max<int64_t>(1, batches / accumulate);
+  const int64_t steps_in_epoch = StepsInEpoch(config, data);
   const bool is_raw = data.preprocessing.has_value();
   const bool follows_rows = is_raw && config["model"]["import"].is_null();
 
@@ -120,6 +180,24 @@ void InferLength(ConfigNode& config, JobData& data) {
     ConfigNode& interval = run.Child(key);
     if (is_raw && interval.is_default)
       interval.Set(Text(std::min(*interval.AsInt(), steps_in_epoch)));
+  }
+}
+
+void InferStopping(ConfigNode& config, JobData& data, bool gave_length) {
+  if (!data.preprocessing || data.held_out == nullptr) return;
+  const int64_t interval = *config["run"]["eval_steps"].AsInt();
+  const int64_t evaluations = interval == 0 ? 0 : StepsInRun(config, data) / interval;
+  ConfigNode& best = config.Child("export").Child("best");
+  const auto infer = [&best](const char* key, const std::string& value) {
+    if (ConfigNode& node = best.Child(key); node.is_null() || node.is_default) node.Set(value);
+  };
+  infer("metric", kLossMetric);
+  infer("is_final", "true");
+  const auto patience = static_cast<int64_t>(kPatienceShare * static_cast<double>(evaluations));
+  if (!gave_length && evaluations > 0) infer("patience", Text(std::max(kLeastPatience, patience)));
+  if (best["is_final"].AsBool().value_or(false)) {
+    data.notes.push_back(Text("the step with the best ", best["metric"].text,
+                              " on the held-out rows as the final model"));
   }
 }
 
