@@ -1,6 +1,5 @@
 #include "scull/estimator/config/model/members.h"
 
-#include "scull/operators/nn/members.h"
 
 namespace scull {
 namespace {

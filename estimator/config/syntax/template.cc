@@ -18,6 +18,7 @@ constexpr size_t kCommentColumn = 32;
 std::map<std::string, std::string> Comments() {
   std::map<std::string, std::string> comments = {
       {"model.layers", "each reads the one before; 'scull catalogue' lists them"},
+      {"model.average_members", "each member is trained by itself; their mean predicts"},
       {"model.import", "the pretrained model"},
       {"model.head", "replaces its last layer"},
       {"data.train", "a file, a pattern or a list"},
