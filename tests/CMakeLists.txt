@@ -118,7 +118,8 @@ target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull
                                               SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
                                               SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set_property(SOURCE tools/commands/ship_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE tools/commands/ship_test.cc tools/default_recipe_test.cc tools/pairs_test.cc
+  APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_CXX="${CMAKE_CXX_COMPILER}" SCULL_NM="${CMAKE_NM}" SCULL_SANITIZE="${SCULL_SANITIZE}")
 set_property(SOURCE tools/conform/conform_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}> SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")

@@ -67,6 +67,15 @@ TEST_F(PreprocessedTest, SkewedValuesComeOutAsTheirLogarithms) {
   }
 }
 
+TEST_F(PreprocessedTest, RanksRiseInEqualStepsFromValueToValue) {
+  const std::vector<std::string> amounts = {"0", "1", "2", "10", "50"};
+  ASSERT_OK_AND_ASSIGN(const FittedData fitted,
+                       FitCells(100, [&](int i, double) { return amounts[i % 5]; }));
+  const Batch rows = Predicting(fitted, {"-5", "0", "1", "2", "10", "50", "900"}).value();
+  EXPECT_THAT(Computed(fitted, rows, [](const Features& in) { return in[kRanksField]; }),
+              Pointwise(DoubleNear(1e-4), {0.0, 0.0, 0.25, 0.5, 0.75, 1.0, 1.0}));
+}
+
 TEST_F(PreprocessedTest, MostlyConstantColumnsKeepAUsableScale) {
   const auto mostly_zero = [&](const char* other) {
     return FitCells(100, [&](int i, double) { return i % 20 == 0 ? other : "0"; }).value();

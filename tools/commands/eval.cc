@@ -93,6 +93,7 @@ Command EvalCommand() {
           .summary = "Prints the loss and metrics of a checkpoint or an exported model.",
           .usage = "CONFIG [key.path=value ...] [--model=MODEL]",
           .details = R"(Reads data.eval, or else the validation split, and the newest checkpoint.
+Where the best model is the final one, it reads that.
 
   scull eval lenet.yaml --model=out/export/best)",
           .flags = {"model", "threads", "device", "json"},

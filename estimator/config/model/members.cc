@@ -1,6 +1,5 @@
 #include "scull/estimator/config/model/members.h"
 
-
 namespace scull {
 namespace {
 
