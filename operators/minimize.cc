@@ -46,9 +46,9 @@ class ParameterUpdate : public Update {
   Var AverageSlot() override { return Read(DeclareAverage()); }
 
   // Writes the parameter's next value, and moves its average if there is a decay.
-  void Finish(const Var& next, std::optional<double> average_decay) {
+  void Finish(const Var& next, const ApplyOptions& options) {
     Write(pair_.parameter, next);
-    if (!average_decay) return;
+    if (!options.average_decay) return;
     if (averages_)
       builder_.Fail("the optimizer already averages the weights, so leave out average_decay");
     // Every row moves towards its weights, touched or not.
@@ -61,7 +61,9 @@ class ParameterUpdate : public Update {
       builder_.Warn(
           Text("averaging '", pair_.parameter.name(), "' takes as long as a dense update"));
     }
-    const Var decay = Where(step_ > 1, builder_.Scalar(*average_decay, DType::kFloat64), 0);
+    const Var full_decay = builder_.Scalar(*options.average_decay, DType::kFloat64);
+    const Var decay = options.average_warmup ? Minimum(full_decay, (step_ - 1) / (step_ + 9))
+                                             : Where(step_ > 1, full_decay, 0);
     const Var average = DeclareAverage();
     const Var kept = Narrow(decay) * average;
     builder_.Assign(average, kept + Narrow(1 - decay) * whole, when_);
@@ -182,7 +184,7 @@ void AppendUpdates(const Var& checked, const ParameterGradients& gradients,
     const double scale = settings.learning_rate_scale;
     ParameterUpdate update(pair, scale == 1 ? rate : rate * scale, step, settings.weight_decay,
                            options.when);
-    update.Finish(settings.optimizer->rule(update), options.average_decay);
+    update.Finish(settings.optimizer->rule(update), options);
   }
 }
 
@@ -207,7 +209,7 @@ void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions
   if (options.clip_value) stage.gradients = ClipByValue(stage.gradients, *options.clip_value);
   if (options.clip_norm) stage.gradients = ClipByGlobalNorm(stage.gradients, *options.clip_norm);
   AppendUpdates(checked, stage.gradients, optimizer,
-                {options.groups, options.average_decay, stage.ready});
+                {options.groups, options.average_decay, stage.ready, options.average_warmup});
 }
 
 void ApplyGradients(const Arg& loss, const ParameterGradients& gradients,

@@ -36,6 +36,9 @@ struct MinimizeOptions {
   // Keeps an exponential average of the weights with this decay, which evaluation and export use.
   // The first update copies them.
   std::optional<double> average_decay;
+  // Lowers that decay early in a run, so that the average covers about a tenth of the updates so
+  // far. Without it the first weights linger in the average of a short run.
+  bool average_warmup = false;
 };
 
 // AppendBackward, the stages in gradients.h that the options ask for, and ApplyGradients.
@@ -46,6 +49,7 @@ struct ApplyOptions {
   std::optional<double> average_decay;
   // A bool scalar; where it is false the run makes no update.
   Var when;
+  bool average_warmup = false;
 };
 
 // Appends the updates and counts the step. A run in which `loss` or a gradient is not finite is

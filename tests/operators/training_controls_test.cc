@@ -73,6 +73,18 @@ TEST(Minimize, TheTestCloneReadsTheAveragedWeights) {
   EXPECT_THAT(DoublesOf(Results(FastExecutor(), test, state)->at("y0")), Near({-4.0625, 7.75}));
 }
 
+TEST(Minimize, AWarmedUpAverageFollowsTheFirstUpdatesClosely) {
+  const Builder builder =
+      ConstantSlopes(Sgd({.learning_rate = 1}), {.average_decay = 0.125, .average_warmup = true});
+  const Program test = CloneForTest(builder.Build()->main).value();
+  // The weights are as above, and the decays are 0, 1/11 and then the full 1/8.
+  const auto averaged = [](double first, double second, double third) {
+    return (first / 11 + second * 10 / 11) / 8 + third * 7 / 8;
+  };
+  EXPECT_THAT(DoublesOf(Results(FastExecutor(), test, Train(builder, {{}, {}, {}}))->at("y0")),
+              Near({averaged(-2, -5, -8), averaged(5, 9, 13)}));
+}
+
 TensorMap Rows(const std::vector<double>& ids, const std::vector<double>& labels) {
   return {{"ids", TensorOf({std::ssize(ids)}, ids, DType::kInt64)},
           {"labels", TensorOf({std::ssize(ids)}, labels, DType::kInt64)}};

@@ -5,7 +5,6 @@
 #include <random>
 
 #include "absl/strings/str_split.h"
-#include "scull/framework/file_system.h"
 #include "scull/tests/io/data/table_text.h"
 #include "scull/tests/tools/bundles.h"
 
@@ -58,9 +57,7 @@ class DefaultRecipeTest : public testing::Test {
     return ColumnOf(outcome.out, -1);
   }
 
-  std::string FinalWeights(const std::string& model_dir = "out") const {
-    return ReadFile(dir_.Path(model_dir + "/export/final/weights.safetensors"), 1 << 24).value();
-  }
+  std::string FinalWeights() const { return FileContents(final_ + "/weights.safetensors"); }
 
   TempDir dir_;
   const std::string final_ = dir_.Path("out/export/final");
@@ -126,6 +123,9 @@ TEST_F(DefaultRecipeTest, AJobCanOptOutOfHoldingRowsOut) {
     return outcome.err;
   };
   EXPECT_THAT(log_of("run.seed=1"), HasSubstr("80 rows for training and 20 for validation"));
+  EXPECT_THAT(log_of("optimizer.learning_rate=0.003"), HasSubstr("and 20 for validation"));
+  EXPECT_THAT(FileContents(dir_.Path("run2/config.yaml")),
+              testing::AllOf(HasSubstr("learning_rate: 0.003"), HasSubstr("type: adamw")));
   EXPECT_THAT(log_of("optimizer=sgd"), HasSubstr("100 rows for training\n"));
   EXPECT_THAT(log_of("data.validation=0"), HasSubstr("100 rows for training\n"));
 }

@@ -93,7 +93,7 @@ TEST_F(ModelDirectoryTest, TheSameRowsResumeFromAnotherFile) {
 TEST_F(ModelDirectoryTest, AnEditedConfigIsRefusedByItsKeys) {
   ScullJson(Train({"data.ignore=w"}));
   EXPECT_THAT(Refusal(Train({"data.ignore=w", "optimizer.learning_rate=0.1"})),
-              HasSubstr("optimizer.learning_rate: 0.001, now 0.1"));
+              HasSubstr("optimizer.learning_rate: one_cycle, now 0.1"));
   EXPECT_THAT(Refusal(Train({"data.ignore=w", "loss.label_smoothing=0.1", "run.seed=3"})),
               AllOf(HasSubstr("loss.label_smoothing"), HasSubstr("run.seed: 0, now 3")));
   EXPECT_THAT(Refusal(Train()), HasSubstr("data.ignore"));
@@ -103,7 +103,7 @@ TEST_F(ModelDirectoryTest, WhatIsFreeOrOnlySpelledOutChangesNothing) {
   ScullJson(Train());
   EXPECT_EQ(ScullJson(Train({"run.threads=2", "run.eval_steps=2", "run.save_steps=1",
                              "run.epochs=11", "metrics=[accuracy]", "data.batch_size=32",
-                             "optimizer={type: Adam, learning_rate: 1e-3}"}))["steps_run"],
+                             "optimizer={epsilon: 1e-8, beta2: 0.950}"}))["steps_run"],
             3);
 }
 
@@ -156,8 +156,8 @@ TEST_F(ModelDirectoryTest, AResumeTakesWhatWasInferredFromTheCheckpoint) {
   const std::string folder = out_ + "/checkpoints";
   Checkpoint checkpoint = LoadLatestCheckpoint(folder).value().checkpoint;
   for (auto& [key, text] : checkpoint.state) {
-    if (const size_t at = text.find("0.999"); at != std::string::npos && key.starts_with("run."))
-      text.replace(at, 5, "0.875");
+    if (const size_t at = text.find("0.95"); at != std::string::npos && key.starts_with("run."))
+      text.replace(at, 4, "0.875");
   }
   ASSERT_OK(SaveCheckpoint(folder, checkpoint));
   EXPECT_EQ(ScullJson(Train({"run.epochs=11"}))["steps_run"], 3);

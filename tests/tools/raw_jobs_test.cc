@@ -154,7 +154,7 @@ TEST_F(RawJobsTest, SeveralTargetsComeBackInTheirOwnUnits) {
 TEST_F(RawJobsTest, InitPrintsAConfigThatTrainsAndNamesStayText) {
   const Outcome printed = Scull({"init", WriteTable(), "--label=label", "data.keep=id"});
   ASSERT_EQ(printed.status, 0) << printed.err;
-  for (const char* piece : {"learning_rate: 0.001", "plan: category", "# rows in a step"})
+  for (const char* piece : {"rate: 0.01", "plan: category", "# rows in a step"})
     EXPECT_THAT(printed.out, HasSubstr(piece));
   const std::string config = dir_.Write("job.yaml", printed.out);
   EXPECT_EQ(ScullJson({"train", config, "run.epochs=40"})["accuracy"], 1);
@@ -194,7 +194,7 @@ TEST_F(RawJobsTest, ChangedDataIsRefusedButAnExportKeepsItsOwnPreprocessing) {
   EXPECT_EQ(ScullJson({"eval", config, "--model=" + final_})["few.loss"], trained["few.loss"]);
   EXPECT_THAT(
       Scull({"train", config, "run.model_dir=" + dir_.Path("new"), "run.warm_start=" + out_}).err,
-      HasSubstr("warm start: 6 loaded"));
+      HasSubstr("warm start: 16 loaded"));
 }
 
 TEST_F(RawJobsTest, AnEmptyCellIsNotBlamedForDivergence) {

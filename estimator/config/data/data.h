@@ -45,7 +45,7 @@ void InferHeldOutShare(ConfigNode& config, int64_t rows);
 absl::Status InferTraining(ConfigNode& config, JobData& data);
 // Fills in the length of a run and its intervals, where any job leaves them out.
 void InferLength(ConfigNode& config, JobData& data);
-// Makes the best model on the held-out rows the final one. Unless the user `gave_length`, the run
+// Makes the best model in evaluation the final one. Unless the user `gave_length`, the run
 // also ends once it has stopped getting better. Call it after InferLength.
 void InferStopping(ConfigNode& config, JobData& data, bool gave_length);
 

@@ -68,11 +68,17 @@ absl::Status InferTableTraining(const TableTask& task, ConfigNode& config, JobDa
     size.Set(Text(TableBatchSize(task)));
   if (ConfigNode& run = config.Child("run"); run["max_steps"].is_null() && run["epochs"].is_null())
     run.Child("epochs").Set(Text(TableEpochs(task)));
-  const int64_t steps = StepsInRun(config, data);
-  data.notes.push_back(Text("optimizer: adamw on one cycle of ", steps, " steps of ",
+  data.notes.push_back(Text("optimizer: adamw for ", StepsInRun(config, data), " steps of ",
                             config["data"]["batch_size"].text, " rows (the default for a table)"));
-  const std::string optimizer = TableOptimizer(task, StepsInEpoch(config, data), steps);
-  return SetYaml(config.Child("optimizer"), optimizer);
+  const std::string yaml = TableOptimizer(task, StepsInEpoch(config, data));
+  ConfigNode& optimizer = config.Child("optimizer");
+  // The job may give some options, such as a learning rate, and leave the optimizer to the recipe.
+  const std::vector<ConfigNode> given = optimizer.children;
+  SCULL_RETURN_IF_ERROR(SetYaml(optimizer, yaml));
+  for (const ConfigNode& option : given) {
+    if (!option.is_null()) optimizer.Child(option.key).Replace(option);
+  }
+  return {};
 }
 
 absl::Status InferTableNetwork(int64_t outputs, bool predicts_classes, ConfigNode& config,
@@ -87,7 +93,7 @@ absl::Status InferTableNetwork(int64_t outputs, bool predicts_classes, ConfigNod
   ConfigNode& model = config.Child("model");
   if (model["average_members"].is_null()) model.Child("average_members").Set("true");
   SCULL_RETURN_IF_ERROR(SetYaml(model.Child("layers"), TableLayers(task)));
-  return config["optimizer"].is_null() ? InferTableTraining(task, config, data) : absl::OkStatus();
+  return FollowsRecipe(config) ? InferTableTraining(task, config, data) : absl::OkStatus();
 }
 
 absl::Status InferNetwork(ConfigNode& config, JobData& data) {
@@ -126,11 +132,15 @@ int64_t EvaluatedRows(const JobData& data) {
 
 bool FollowsRecipe(const ConfigNode& config) {
   const ConfigNode& model = config["model"];
-  return config["optimizer"].is_null() && model["import"].is_null() && model["program"].is_null();
+  const bool names_optimizer =
+      config["optimizer"].is_list() || !config["optimizer"].TypeName().empty();
+  return !names_optimizer && model["import"].is_null() && model["program"].is_null();
 }
 
 void InferHeldOutShare(ConfigNode& config, int64_t rows) {
-  if (!config["data"]["validation"].is_null() || rows < kFewestRowsToHoldOut) return;
+  const ConfigNode& data = config["data"];
+  if (!data["validation"].is_null() || !data["eval"].is_null() || rows < kFewestRowsToHoldOut)
+    return;
   const double wanted = std::round(100 * kWantedHeldOutRows / static_cast<double>(rows)) / 100;
   const double share = std::clamp(wanted, kLeastHeldOutShare, kMostHeldOutShare);
   config.Child("data").Child("validation").Set(Text(share));
@@ -184,7 +194,7 @@ void InferLength(ConfigNode& config, JobData& data) {
 }
 
 void InferStopping(ConfigNode& config, JobData& data, bool gave_length) {
-  if (!data.preprocessing || data.held_out == nullptr) return;
+  if (!data.preprocessing || (data.held_out == nullptr && data.evals.empty())) return;
   const int64_t interval = *config["run"]["eval_steps"].AsInt();
   const int64_t evaluations = interval == 0 ? 0 : StepsInRun(config, data) / interval;
   ConfigNode& best = config.Child("export").Child("best");
@@ -196,8 +206,9 @@ void InferStopping(ConfigNode& config, JobData& data, bool gave_length) {
   const auto patience = static_cast<int64_t>(kPatienceShare * static_cast<double>(evaluations));
   if (!gave_length && evaluations > 0) infer("patience", Text(std::max(kLeastPatience, patience)));
   if (best["is_final"].AsBool().value_or(false)) {
-    data.notes.push_back(Text("the step with the best ", best["metric"].text,
-                              " on the held-out rows as the final model"));
+    data.notes.push_back(Text("the step with the best ", best["metric"].text, " on ",
+                              data.held_out != nullptr ? "the held-out rows" : "data.eval",
+                              " as the final model"));
   }
 }
 

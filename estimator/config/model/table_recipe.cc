@@ -24,9 +24,8 @@ constexpr double kLearningRate = 0.01;
 // Weight decay forgets at the same pace in each epoch, whatever the size of the table.
 constexpr double kEpochDecayForClasses = 8;
 constexpr double kEpochDecayForNumbers = 4;
-// Evaluation and export use an average of the weights over about this many steps. In a short run it
-// covers a tenth of the steps.
-constexpr int64_t kAveragedSteps = 100;
+// Evaluation and export use an average of the weights over about a hundred steps.
+constexpr double kAverageDecay = 0.99;
 
 // Training reads about this many rows, within the limits on its epochs.
 constexpr int64_t kRowsRead = 1'000'000;
@@ -64,15 +63,14 @@ std::string TableLayers(const TableTask& task) {
                       "}]");
 }
 
-std::string TableOptimizer(const TableTask& task, int64_t steps_in_epoch, int64_t total_steps) {
+std::string TableOptimizer(const TableTask& task, int64_t steps_in_epoch) {
   const double epoch_decay = task.predicts_classes ? kEpochDecayForClasses : kEpochDecayForNumbers;
   const double weight_decay = std::min(1.0, epoch_decay / static_cast<double>(steps_in_epoch));
-  const int64_t averaged_steps = std::clamp<int64_t>(total_steps / 10, 1, kAveragedSteps);
   const bool has_bins = BinsOf(task) > 0;
   return absl::StrCat(
       "{type: adamw, learning_rate: {type: one_cycle, rate: ", kLearningRate,
       ", pct_start: 0.1, anneal: linear}, beta2: 0.95, weight_decay: ", weight_decay,
-      ", average_decay: ", 1 - 1 / static_cast<double>(averaged_steps),
+      ", average_decay: ", kAverageDecay, ", average_warmup: true",
       has_bins ? ", groups: [{match: \"bins.*\", learning_rate_scale: 3}]" : "", "}");
 }
 

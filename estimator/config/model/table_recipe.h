@@ -17,7 +17,7 @@ struct TableTask {
 
 // These two give a config's YAML. The layers need model.average_members.
 std::string TableLayers(const TableTask& task);
-std::string TableOptimizer(const TableTask& task, int64_t steps_in_epoch, int64_t total_steps);
+std::string TableOptimizer(const TableTask& task, int64_t steps_in_epoch);
 
 int64_t TableBatchSize(const TableTask& task);
 // The longest that a run lasts; it may stop sooner.

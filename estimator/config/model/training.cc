@@ -8,7 +8,7 @@ namespace {
 struct Controls {
   SCULL_OPTIONS((int64_t, accumulate, 1, ""), (std::optional<double>, clip_value, {}, ""),
                 (std::optional<double>, clip_norm, {}, ""),
-                (std::optional<double>, average_decay, {}, ""));
+                (std::optional<double>, average_decay, {}, ""), (bool, average_warmup, false, ""));
 };
 
 struct GroupSettings {
@@ -42,8 +42,13 @@ absl::StatusOr<std::function<void(const Var& loss)>> ReadTraining(ConfigNode& no
   SCULL_ASSIGN_OR_RETURN(const auto make, typed.Read(typed.catalogue().optimizers, node, own_keys));
   SCULL_RETURN_IF_ERROR(typed.SetGivenOptions(controls.Fields(), node));
 
-  MinimizeOptions options{
-      {}, {}, controls.accumulate, controls.clip_value, controls.clip_norm, controls.average_decay};
+  MinimizeOptions options{{},
+                          {},
+                          controls.accumulate,
+                          controls.clip_value,
+                          controls.clip_norm,
+                          controls.average_decay,
+                          controls.average_warmup};
   ConfigNode& groups = node.Child("groups");
   if (!groups.is_list() && !groups.is_null()) return groups.Expected("a list");
   for (ConfigNode& group : groups.children) {

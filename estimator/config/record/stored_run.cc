@@ -30,6 +30,19 @@ std::string IndependentPartOf(const std::string& setting) {
   return IsIdentityKey(setting) ? setting : "";
 }
 
+// Where Scull chose the optimizer, an edit of one option leaves the others as they were inferred.
+// Returns that option's path, or "" if the edit is of another kind.
+std::string OptionOfInferredOptimizer(const std::string& setting, const StoredRun& run,
+                                      const ConfigNode& config) {
+  const ConfigNode& optimizer = config["optimizer"];
+  if (run.explicit_settings.contains("optimizer") || !optimizer.TypeName().empty()) return "";
+  for (const ConfigNode& option : optimizer.children) {
+    const std::string path = Text("optimizer.", option.key);
+    if (IsWithin(setting, path)) return path;
+  }
+  return "";
+}
+
 absl::StatusOr<ConfigNode> ParseEntry(const Record& record, const char* name) {
   const auto entry = record.find(name);
   if (entry == record.end())
@@ -91,7 +104,8 @@ absl::StatusOr<std::optional<ConfigNode>> Continued(const StoredRun& run,
                                                     const ConfigNode& config) {
   ConfigNode continued = run.resolved;
   for (const auto& [name, value] : EditsSince(run, config).before) {
-    const std::string part = IndependentPartOf(name);
+    std::string part = OptionOfInferredOptimizer(name, run, config);
+    if (part.empty()) part = IndependentPartOf(name);
     if (part.empty()) return std::nullopt;
     Take(config, part, continued);
   }
