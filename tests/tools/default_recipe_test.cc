@@ -140,8 +140,10 @@ TEST_F(DefaultRecipeTest, SingleValuesOfANumberCanMatter) {
 }
 
 TEST_F(DefaultRecipeTest, TheNetworkShipsAsOnnxInt8AndABundle) {
-  const std::string table =
-      TableText("x,y", 400, [](int, double x) { return Text(x, ",", x * x); });
+  const std::string table = TableText("x,y", 400, [](int i, double) {
+    const double x = i * 37 % 401 / 100.0 - 2;
+    return Text(x, ",", x * x);
+  });
   EXPECT_GT(ScullJson({"train", Job(table), "run.epochs=30"})["r2"], 0.98);
   const std::string unseen = "x\n-1.5\n-0.25\n0.5\n1\n";
   const std::vector<double> exact = Predicted(final_, unseen);
@@ -156,7 +158,7 @@ TEST_F(DefaultRecipeTest, TheNetworkShipsAsOnnxInt8AndABundle) {
     EXPECT_THAT(Predicted(dir_.Path("m.onnx"), unseen), Pointwise(DoubleNear(1e-4), exact));
   }
 
-  const Outcome bundled = ScullBundle({final_, dir_.Path("square"), "--batch=1"});
+  const Outcome bundled = ScullBundle({final_, dir_.Path("square")});
   ASSERT_EQ(bundled.status, 0) << bundled.err;
   const Tensor x = Tensor::FromValues({1, 1}, std::vector<float>{-1.5}).value();
   const std::string bytes = OutputOfBundle(dir_, "square", {x}, sizeof(float));
