@@ -92,7 +92,7 @@ Metric RocAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& op
 Metric PrAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
 
 // For several targets, each is the mean of theirs. R2Score is 0 for a constant target, unless the
-// prediction is exact.
+// prediction is exact. A target of NaN is not known, and does not count.
 Metric Mae(const Arg& prediction, const Arg& target);
 Metric Rmse(const Arg& prediction, const Arg& target);
 Metric R2Score(const Arg& prediction, const Arg& target);

@@ -53,7 +53,8 @@ class Predictor {
                        const std::string& signature = "") const;
 
   // These apply the preprocessing that the model was trained with; an error if it has none. Only
-  // the columns that the signature needs must be there.
+  // the columns that the signature needs must be there. A forecast takes the history of its series,
+  // and its output has a row for each; Batch::kept names them and the times (see forecast.h).
 
   absl::Status Predict(const RawData& data, int64_t batch_size, const PredictionSink& sink,
                        const std::string& signature = "") const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scull/estimator/forecast/window_features.h"
 #include "scull/io/data/columns/column_kind.h"
 
 namespace scull {
@@ -107,6 +108,11 @@ Var Ranks(const Var& numbers, const std::vector<std::vector<float>>& knots) {
 }  // namespace
 
 Features Preprocessed(const Features& in, const Preprocessing& preprocessing) {
+  if (preprocessing.forecast) {
+    return WindowFeatures(Preprocessed(in, {.features = preprocessing.features}),
+                          Preprocessed(KnownRows(in), {.features = preprocessing.forecast->known}),
+                          preprocessing);
+  }
   const auto fitted = std::make_shared<const Fitted>(preprocessing);
   const auto raw = std::make_shared<const Features>(in);
   const auto prepared = std::make_shared<const Features>(in.With(PreparedFields(raw, fitted)));
@@ -136,11 +142,25 @@ Features Preprocessed(const Features& in, const Preprocessing& preprocessing) {
 }
 
 Var Restored(const Arg& prediction, const Preprocessing& preprocessing, const std::string& field) {
+  if (preprocessing.forecast && field == preprocessing.labels[0].field)
+    return RestoredForecast(prediction, preprocessing);
   FieldColumns labels = field == kLabelsField ? JoinedLabels(preprocessing.labels) : FieldColumns();
   for (const Column& label : preprocessing.labels) {
     if (label.field == field) labels = {&label};
   }
   return labels.empty() ? Var(prediction) : KindOf(labels).Restored(prediction, labels);
+}
+
+Var ForecastTarget(const Arg& prediction, const Arg& label) {
+  if (prediction.ok() && label.ok() && prediction.shape() != label.shape()) {
+    return label.builder().Fail(Text("the model gives ", prediction.shape(),
+                                     ", but the forecast needs ", label.dim(1),
+                                     " outputs, one for each step of its horizon"));
+  }
+  // After a flat window, any change is many times the window's scale.
+  constexpr double kFarthest = 10;
+  return Where(IsNan(label), StopGradient(prediction),
+               Clamp(label, {.min = -kFarthest, .max = kFarthest}));
 }
 
 ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing) {

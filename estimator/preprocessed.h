@@ -11,9 +11,6 @@
 
 namespace scull {
 
-// Every feature but images, as one float32 vector: the numbers, a flag for each that was missing in
-// training, small categories one-hot, and learned embeddings of the rest.
-inline constexpr char kFeaturesField[] = "features";
 // The place of each of kNumbersField's values among its training values, from 0 to 1. It rises in
 // equal steps from one knot to the next (see KnotsOf), whatever the scale or the skew.
 inline constexpr char kRanksField[] = "number_ranks";
@@ -28,6 +25,12 @@ Features Preprocessed(const Features& in, const Preprocessing& preprocessing);
 // A prediction of a standardised label field, in the data's own units. For any other field, itself.
 // It is float64 for a label whose differences float32 would lose.
 Var Restored(const Arg& prediction, const Preprocessing& preprocessing, const std::string& field);
+
+// For a forecast, `in` also gets kWindowField and kFutureField (io/data/forecast/forecast.h), which
+// kFeaturesField includes, and the label is the change from the window's last value in the window's
+// scale. A loss compares the prediction with this form of that label, in which a step with no value
+// adds nothing and a wild one is limited.
+Var ForecastTarget(const Arg& prediction, const Arg& label);
 
 // What makes an export take raw rows: the preprocessing, and the class names.
 ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing);

@@ -1,6 +1,7 @@
 // Writes the synthetic data of the examples: make_data FOLDER, or make_data FOLDER tables for the
 // CSV files alone.
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <iostream>
 #include <random>
@@ -101,10 +102,35 @@ std::string Runs() {
   return text;
 }
 
+// Two years of three shops' sales, which grow, peak at weekends and rise with an offer. The last
+// week has only its offers.
+std::string Sales() {
+  constexpr int kDays = 731, kPlannedDays = 7;
+  constexpr double kWeek[] = {1.2, 0.8, 0.8, 0.9, 1.0, 1.2, 1.5};  // From Sunday.
+  Random random;
+  std::string text = "date,shop,offer,units\n";
+  for (const auto& [shop, size] : {std::pair("North", 200), {"Centre", 3000}, {"Kiosk", 30}}) {
+    for (int day = 0; day < kDays + kPlannedDays; ++day) {
+      const std::chrono::year_month_day date =
+          std::chrono::sys_days(std::chrono::year(2023) / 1 / 1) + std::chrono::days(day);
+      const auto two_digits = [](unsigned number) { return Text(100 + number).substr(1); };
+      const bool has_offer = random.Below(8) == 0;
+      const double units = size * (1 + day / 1000.0) * kWeek[day % 7] * (has_offer ? 1.4 : 1) *
+                           (0.95 + random.Below(100) / 1000.0);
+      text +=
+          Text(static_cast<int>(date.year()), "-", two_digits(static_cast<unsigned>(date.month())),
+               "-", two_digits(static_cast<unsigned>(date.day())), ",", shop, ",",
+               has_offer ? "yes" : "no", ",", day < kDays ? Text(std::lround(units)) : "", "\n");
+    }
+  }
+  return text;
+}
+
 absl::Status WriteAll(const std::string& folder, bool only_tables) {
   SCULL_RETURN_IF_ERROR(FileSystem::Default().MakeDirectories(folder));
   SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "churn.csv"), Churn()));
   SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "runs.csv"), Runs()));
+  SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "sales.csv"), Sales()));
   if (only_tables) return {};
   SCULL_ASSIGN_OR_RETURN(const TensorMap order, OrderTask());
   SCULL_RETURN_IF_ERROR(WriteSafetensors(JoinPath(folder, "order.safetensors"), order));

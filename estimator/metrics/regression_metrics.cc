@@ -30,15 +30,17 @@ Metric FromSums(const Var& prediction, const Var& target, double (*formula)(cons
   const Dim row = Product({shape.begin() + 1, shape.end()}),
             width = row.is_constant() ? row : Dim(1);
   const Dim rows = row.is_constant() ? shape[0] : shape[0] * row;
-  const Var wanted = Reshape(Cast(target, DType::kFloat64), {rows, width});
-  const Var error = Reshape(Cast(prediction, DType::kFloat64), {rows, width}) - wanted;
+  const Var given = Reshape(Cast(target, DType::kFloat64), {rows, width});
+  const Var is_unknown = IsNan(given), wanted = Where(is_unknown, 0, given);
+  const Var predicted = Reshape(Cast(prediction, DType::kFloat64), {rows, width});
+  const Var error = Where(is_unknown, 0, predicted - wanted);
   const auto finish = [formula](const std::vector<Tensor>& t) {
     double sum = 0;
     for (int64_t i = 0; i < t[1].size(); ++i)
-      sum += formula({t[0].At(0), t[1].At(i), t[2].At(i), t[3].At(i), t[4].At(i)});
+      sum += formula({t[0].At(i), t[1].At(i), t[2].At(i), t[3].At(i), t[4].At(i)});
     return sum / static_cast<double>(t[1].size());
   };
-  return {{DimValue(builder, rows, DType::kFloat64), ReduceSum(Abs(error), {0}),
+  return {{ReduceSum(1 - Cast(is_unknown, DType::kFloat64), {0}), ReduceSum(Abs(error), {0}),
            ReduceSum(Square(error), {0}), ReduceSum(wanted, {0}), ReduceSum(Square(wanted), {0})},
           finish,
           direction};

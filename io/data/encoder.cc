@@ -6,6 +6,7 @@
 #include "scull/io/data/columns/column_kind.h"
 #include "scull/io/data/encoding/cell_survey.h"
 #include "scull/io/data/encoding/encoded_dataset.h"
+#include "scull/io/data/forecast/window_dataset.h"
 #include "scull/io/data/rows/labelled_rows.h"
 #include "scull/io/data/rows/summary_rows.h"
 
@@ -98,6 +99,17 @@ absl::Status Survey(const RowEncoding& encoding, DataUse use, const EncoderOptio
   return options.allow_changed_columns ? absl::OkStatus() : survey.CheckNoColumnChanged();
 }
 
+absl::StatusOr<DatasetPtr> EncodeWindows(const Encoder::Impl& impl, const RawData& rows,
+                                         DataUse use, std::vector<std::string>& notes) {
+  std::optional<RawData> history;
+  if (impl.options.history && (use == DataUse::kHeldOut || use == DataUse::kEvaluation)) {
+    std::vector<std::string> unwanted_notes;
+    SCULL_ASSIGN_OR_RETURN(history,
+                           RowsFor(use, *impl.options.history, impl.preprocessing, unwanted_notes));
+  }
+  return WindowsOf(rows, history, use, impl.preprocessing, impl.options, notes);
+}
+
 }  // namespace
 
 absl::StatusOr<Encoder> Encoder::Create(Preprocessing preprocessing, int threads,
@@ -106,6 +118,11 @@ absl::StatusOr<Encoder> Encoder::Create(Preprocessing preprocessing, int threads
   SCULL_ASSIGN_OR_RETURN(impl->features,
                          EncodersOf(impl->preprocessing.features, ColumnRole::kFeature));
   SCULL_ASSIGN_OR_RETURN(impl->labels, EncodersOf(impl->preprocessing.labels, ColumnRole::kLabel));
+  if (impl->preprocessing.forecast) {
+    SCULL_RETURN_IF_ERROR(CheckForecast(impl->preprocessing));
+    SCULL_RETURN_IF_ERROR(
+        EncodersOf(impl->preprocessing.forecast->known, ColumnRole::kFeature).status());
+  }
   return Encoder(std::move(impl));
 }
 
@@ -118,6 +135,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Encoder::Encode(
   std::vector<std::string> unwanted_notes;
   if (notes == nullptr) notes = &unwanted_notes;
   SCULL_ASSIGN_OR_RETURN(const RawData rows, RowsFor(use, data, impl_->preprocessing, *notes));
+  if (impl_->preprocessing.forecast) return EncodeWindows(*impl_, rows, use, *notes);
   SCULL_ASSIGN_OR_RETURN(RowEncoding encoding,
                          EncodingOf(impl_, WantedEncoders(*impl_, use, fields), rows, use));
   SCULL_RETURN_IF_ERROR(Survey(encoding, use, impl_->options, *notes));

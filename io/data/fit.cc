@@ -5,8 +5,10 @@
 
 #include "scull/io/data/columns/column_fitter.h"
 #include "scull/io/data/columns/spellings.h"
+#include "scull/io/data/forecast/fit_forecast.h"
 #include "scull/io/data/rows/labelled_rows.h"
 #include "scull/io/data/rows/summary_rows.h"
+#include "scull/io/data/splits/held_out_rows.h"
 #include "scull/io/data/text/unicode.h"
 
 namespace scull {
@@ -24,15 +26,9 @@ absl::Status DropSummaryRows(FittedData& data) {
   return {};
 }
 
-// Leaves the labelled rows that are not held out in `data.train`.
-absl::Status SplitRows(double validation, bool stratify, FittedData& data) {
-  const std::vector<Column>& labels = data.preprocessing.labels;
-  SCULL_ASSIGN_OR_RETURN(data.train, LabelledRows(data.train, labels, data.notes));
-  if (validation == 0) return {};
-  const bool stratifies = stratify && !labels.empty() && HasClasses(labels[0]);
-  SCULL_ASSIGN_OR_RETURN(data.held_out,
-                         HeldOutRows(data.train, validation, stratifies ? labels.data() : nullptr));
-  data.train = OtherRows(data.train, *data.held_out);
+absl::Status DropUnlabelledRows(FittedData& data) {
+  SCULL_ASSIGN_OR_RETURN(data.train,
+                         LabelledRows(data.train, data.preprocessing.labels, data.notes));
   return {};
 }
 
@@ -92,24 +88,30 @@ class Fitting {
                .is_plain = options.plain,
                .label_type = options.positive.empty() ? options.label_type : ColumnType::kCategory,
                .image = options.image} {
+    if (options.forecast) table_.label_type = ColumnType::kNumber;
     result_.preprocessing.skips_summary_rows = !options.plain && !is_folder();
     std::ranges::transform(options.missing, std::back_inserter(missing_), SpellingOf);
   }
 
   absl::StatusOr<FittedData> Run() && {
-    SCULL_RETURN_IF_ERROR(AssignRoles());
     SCULL_RETURN_IF_ERROR(DropSummaryRows(result_));
+    SCULL_RETURN_IF_ERROR(ChooseSplit());
+    SCULL_RETURN_IF_ERROR(AssignRoles());
     SCULL_RETURN_IF_ERROR(Profile());
     SCULL_RETURN_IF_ERROR(ChooseFeatures());
     SCULL_RETURN_IF_ERROR(StartColumns());
     SCULL_RETURN_IF_ERROR(NameFields());
     result_.preprocessing.labels = ColumnsOf(labels_);
-    SCULL_RETURN_IF_ERROR(SplitRows(options_.validation, options_.stratify, result_));
+    SCULL_RETURN_IF_ERROR(DropUnlabelledRows(result_));
+    const RawData labelled = result_.train;
+    SCULL_RETURN_IF_ERROR(HoldOut());
     SCULL_RETURN_IF_ERROR(FitColumns());
     SCULL_RETURN_IF_ERROR(PutPositiveLast());
     result_.preprocessing.features = ColumnsOf(features_);
     result_.preprocessing.labels = ColumnsOf(labels_);
     SCULL_RETURN_IF_ERROR(CountClasses(result_));
+    if (options_.forecast)
+      SCULL_RETURN_IF_ERROR(FinishForecast(labelled, *options_.forecast, result_));
     return std::move(result_);
   }
 
@@ -153,6 +155,40 @@ class Fitting {
     if (!options_.plain) result_.preprocessing.left_out.push_back({name, reason});
   }
 
+  absl::Status ChooseSplit() {
+    if (options_.forecast) return StartForecast(options_, result_);
+    SCULL_ASSIGN_OR_RETURN(result_.preprocessing.split, SplitFor(result_.train, options_));
+    return {};
+  }
+
+  absl::Status HoldOut() {
+    if (options_.validation == 0) return {};
+    const RowSplit& split = result_.preprocessing.split;
+    if (split.by == SplitBy::kRandom && !options_.split && !options_.plain)
+      SCULL_RETURN_IF_ERROR(HoldOutLatestIfOrdered(options_, result_));
+    if (result_.held_out) return {};
+    return HoldOutRows(split, options_.validation, options_.stratify, result_);
+  }
+
+  // The columns that arrange the rows are no features, but for those that name a forecast's series.
+  void AssignRolesOfSplit(std::set<std::string>& taken) {
+    const RowSplit& split = result_.preprocessing.split;
+    if (!split.group.empty() && !settings_.contains(split.group) &&
+        taken.insert(split.group).second)
+      LeaveOut(split.group, "it names the groups");
+    if (!options_.forecast) return;
+    for (const std::string& name : split.time.names) {
+      if (taken.insert(name).second) LeaveOut(name, "it is the forecast's time");
+    }
+    for (const std::string& name : result_.preprocessing.forecast->series) {
+      std::optional<ColumnType>& type = settings_[name].type;
+      if (!type) type = ColumnType::kCategory;
+    }
+    // A column that is listed is never taken for an id.
+    for (const std::string& given : options_.forecast->known)
+      settings_.try_emplace(ColumnNamed(result_.train, given).value_or(given));
+  }
+
   // Decides which columns are labels, which may be features, and which are kept or ignored.
   absl::Status AssignRoles() {
     const RawData& data = result_.train;
@@ -186,6 +222,7 @@ class Fitting {
       taken.erase(kPathColumn);
       if (options_.keep.empty()) result_.preprocessing.kept = {kPathColumn};
     }
+    AssignRolesOfSplit(taken);
     std::vector<std::string> unlisted;
     for (const std::string& name : OrderedColumns()) {
       if (taken.contains(name)) continue;
@@ -244,13 +281,14 @@ class Fitting {
       }
       features_.push_back(std::move(feature));
     }
-    if (features_.empty() && !ids.empty()) {
+    const bool lacks_features = features_.empty() && !options_.forecast;
+    if (lacks_features && !ids.empty()) {
       return InvalidArgument("no column is left to be a feature, as each row has its own value of ",
                              NameList(ids),
                              ", like an id; if that is a measurement, or names "
                              "images, give it a type in data.columns");
     }
-    if (features_.empty()) return InvalidArgument("no column is left to be a feature");
+    if (lacks_features) return InvalidArgument("no column is left to be a feature");
     if (!empty.empty())
       result_.warnings.push_back(Text("left out for being empty: ", NameList(empty)));
     if (!ids.empty()) {
@@ -278,6 +316,8 @@ class Fitting {
       return InvalidArgument("only one column can be split into word pieces");
     std::set<std::string> taken = {kNumbersField,    kTokenIdsField, kAttentionMaskField,
                                    kTokenTypesField, "features",     "number_ranks"};
+    if (options_.forecast)
+      taken.insert({kHistoryField, kPastField, kCalendarField, kWindowField, kFutureField});
     for (Candidate& feature : features_) {
       feature.column.field =
           feature.kind().CommonField(counts[feature.column.type], options_.plain);
@@ -359,9 +399,17 @@ absl::StatusOr<FittedData> SplitWith(const RawData& data, const Preprocessing& p
   if (data.row_count() == 0) return InvalidArgument("the data has no rows");
   FittedData result{.preprocessing = preprocessing, .train = data, .notes = data.notes()};
   SCULL_RETURN_IF_ERROR(DropSummaryRows(result));
-  SCULL_RETURN_IF_ERROR(SplitRows(validation, stratify, result));
+  SCULL_RETURN_IF_ERROR(DropUnlabelledRows(result));
+  if (validation != 0)
+    SCULL_RETURN_IF_ERROR(HoldOutRows(preprocessing.split, validation, stratify, result));
   SCULL_RETURN_IF_ERROR(CountClasses(result));
   return result;
+}
+
+absl::StatusOr<FittedData> SplitAnew(const RawData& data, Preprocessing preprocessing,
+                                     const FitOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(preprocessing.split, SplitFor(data, options));
+  return SplitWith(data, preprocessing, options.validation, options.stratify);
 }
 
 }  // namespace scull

@@ -2,55 +2,23 @@
 // gathers statistics and vocabularies from the rest. docs/data.md gives the rules of the inference.
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "scull/io/data/preprocessing.h"
+#include "scull/io/data/fit_options.h"
 
 namespace scull {
 
-// Column names match as headers do: in any case, and with or without spaces.
-struct FitOptions {
-  std::vector<std::string> labels;
-  // The type of a label whose cells are all numbers, unless `columns` gives it one.
-  std::optional<ColumnType> label_type;
-  // The class that is to be number 1 of two.
-  std::string positive;
-  // Columns that are not features. Those in `keep` are carried to the predictions.
-  std::vector<std::string> keep, ignore;
-  std::map<std::string, ColumnOptions> columns;
-  // Whether the only features are the columns that `columns` lists.
-  bool only_listed = false;
-  ImageOptions image;
-  // The fraction of the rows to hold out; nothing is fitted on them. With `stratify`, and if the
-  // first label is a category, each of its classes gives its share.
-  double validation = 0;
-  bool stratify = true;
-  // Cells that count as empty in every column, besides the usual ones such as NA.
-  std::vector<std::string> missing;
-  // Fits as release 0.1.0 did. Features are sorted by name, numbers are scaled by their mean and
-  // deviation, a date is only its days, spellings stay apart, and no id or summary row is left out.
-  bool plain = false;
-};
-
-struct FittedData {
-  Preprocessing preprocessing;
-  RawData train;
-  std::optional<RawData> held_out;
-  // For each label that is a category, by its field: how many training rows each class has.
-  std::map<std::string, Ints> class_counts;
-  // Sentences for the user. A note says what was used or guessed, and completes "using ...".
-  std::vector<std::string> notes, warnings;
-};
-
-// Reads the data a few times, in bounded memory. The features keep the order of the file.
+// Reads the data a few times. Its memory is bounded, but for some tens of bytes a row in a split by
+// time or by group, and for the encoded rows of a forecast. The features keep the order of the
+// file.
 absl::StatusOr<FittedData> Fit(const RawData& data, const FitOptions& options);
 
 // As Fit, with preprocessing that was fitted before and is taken as it stands. It holds out the
-// rows that Fit does with the same `validation` and `stratify`.
+// rows that Fit did, given the same `validation` and `stratify`.
 absl::StatusOr<FittedData> SplitWith(const RawData& data, const Preprocessing& preprocessing,
                                      double validation, bool stratify);
+
+// As SplitWith, but the rows are split as `options` ask, and not as `preprocessing` says. Of the
+// options, only those about the split are read.
+absl::StatusOr<FittedData> SplitAnew(const RawData& data, Preprocessing preprocessing,
+                                     const FitOptions& options);
 
 }  // namespace scull

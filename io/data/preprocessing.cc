@@ -14,6 +14,7 @@ namespace scull {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Transform, name, offset, scale)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NumberValue, part, origin, transforms, knots)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeftOutColumn, name, reason)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimeColumns, names, starts_with_date, date_order)
 
 namespace {
 
@@ -81,6 +82,7 @@ bool FitsIn(int version, const Column& column) {
 
 int OldestVersionFor(const Preprocessing& preprocessing) {
   if (preprocessing.skips_summary_rows || !preprocessing.left_out.empty()) return kNewestVersion;
+  if (preprocessing.split.by != SplitBy::kRandom) return kNewestVersion;
   int version = 1;
   for (const auto* columns : {&preprocessing.features, &preprocessing.labels}) {
     for (const Column& column : *columns) {
@@ -102,6 +104,49 @@ absl::StatusOr<std::vector<Column>> ReadColumns(const Json& list, int version) {
     SCULL_ASSIGN_OR_RETURN(columns.emplace_back(), ReadColumn(object, version));
   }
   return columns;
+}
+
+Json WriteSplit(const RowSplit& split) {
+  return {{"by", ToString(split.by)}, {"time", split.time}, {"group", split.group}};
+}
+
+absl::StatusOr<RowSplit> ReadSplit(const Json& object) {
+  const std::optional<SplitBy> by = ParseSplitBy(object.at("by"));
+  if (!by) return absl::DataLossError("the preprocessing is damaged: its split is unknown");
+  return RowSplit{*by, object.at("time"), object.at("group")};
+}
+
+Json WriteForecast(const Forecast& forecast) {
+  return {{"horizon", forecast.horizon},
+          {"window", forecast.window},
+          {"season", forecast.season},
+          {"step_unit", forecast.step.unit},
+          {"step_size", forecast.step.size},
+          {"skipped_weekdays", forecast.step.skipped_weekdays},
+          {"series", forecast.series},
+          {"past", forecast.past},
+          {"known", WriteColumns(forecast.known, kNewestVersion)},
+          {"calendar", forecast.calendar},
+          {"least_scale", forecast.least_scale}};
+}
+
+// Converting a huge float would be undefined, so what is no count is read as -1, which the Encoder
+// refuses.
+int64_t CountIn(const Json& value) { return value.is_number_integer() ? value.get<int64_t>() : -1; }
+
+absl::StatusOr<Forecast> ReadForecast(const Json& object, int version) {
+  Forecast forecast{.horizon = CountIn(object.at("horizon")),
+                    .window = CountIn(object.at("window")),
+                    .season = CountIn(object.at("season")),
+                    .step = {object.at("step_unit"), object.at("step_size")},
+                    .series = object.at("series"),
+                    .past = object.at("past"),
+                    .calendar = object.at("calendar"),
+                    .least_scale = object.at("least_scale")};
+  for (const Json& weekday : object.at("skipped_weekdays"))
+    forecast.step.skipped_weekdays.push_back(static_cast<int>(CountIn(weekday)));
+  SCULL_ASSIGN_OR_RETURN(forecast.known, ReadColumns(object.at("known"), version));
+  return forecast;
 }
 
 // Whether lists and objects nest deeper than kMaxDepth. The parser's own callback could tell, but
@@ -153,6 +198,8 @@ std::string ToJson(const Preprocessing& preprocessing) {
   json["labels"] = WriteColumns(preprocessing.labels, version);
   if (!preprocessing.left_out.empty()) json["left_out"] = preprocessing.left_out;
   if (preprocessing.skips_summary_rows) json["skips_summary_rows"] = true;
+  if (preprocessing.split.by != SplitBy::kRandom) json["split"] = WriteSplit(preprocessing.split);
+  if (preprocessing.forecast) json["forecast"] = WriteForecast(*preprocessing.forecast);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -173,6 +220,12 @@ absl::StatusOr<Preprocessing> ParsePreprocessing(const std::string& json) {
     SCULL_ASSIGN_OR_RETURN(preprocessing.labels, ReadColumns(root.at("labels"), version));
     preprocessing.left_out = root.value("left_out", preprocessing.left_out);
     preprocessing.skips_summary_rows = root.value("skips_summary_rows", false);
+    if (root.contains("split")) {
+      SCULL_ASSIGN_OR_RETURN(preprocessing.split, ReadSplit(root.at("split")));
+    }
+    if (root.contains("forecast")) {
+      SCULL_ASSIGN_OR_RETURN(preprocessing.forecast, ReadForecast(root.at("forecast"), version));
+    }
     return preprocessing;
   } catch (const std::exception& error) {
     return absl::DataLossError(Text("the preprocessing is damaged: ", error.what()));

@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "scull/io/data/columns/column.h"
+#include "scull/io/data/forecast/forecast.h"
 #include "scull/io/data/raw_data.h"
+#include "scull/io/data/splits/split.h"
 #include "scull/io/dataset.h"
 
 namespace scull {
@@ -36,6 +38,10 @@ struct Preprocessing {
   std::vector<LeftOutColumn> left_out;
   // Whether rows such as a table's total are left out of training and evaluation.
   bool skips_summary_rows = false;
+  // How the training data was split.
+  RowSplit split;
+  // If set, an example is a window of rows, with the fields that forecast.h describes.
+  std::optional<Forecast> forecast;
 };
 
 // For each place of kNumbersField, 1 to 33 strictly rising values in the units that the model sees
@@ -62,6 +68,9 @@ struct EncoderOptions {
   int64_t most_kept_bytes = int64_t{256} << 20;
   // Whether a column that has plainly changed since training is only noted, and not refused.
   bool allow_changed_columns = false;
+  // For a forecast, earlier rows, such as those of training. They fill the first windows of rows
+  // that are held out or evaluated.
+  std::optional<RawData> history;
 };
 
 // Turns raw data into datasets. Immutable, cheap to copy and thread-safe.

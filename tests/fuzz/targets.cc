@@ -65,6 +65,23 @@ absl::StatusOr<FittedData> FitTable(MemoryFiles& files) {
   return Fit(data, {.labels = {"y"}});
 }
 
+constexpr char kSeries[] =
+    "day,shop,x,offer,y\n2024-01-01,a,1,no,1.5\n2024-01-02,a,2,yes,2\n2024-01-03,a,1,no,4\n"
+    "2024-01-05,a,,no,3\n2024-01-01,b,1,no,7\n2024-01-02,b,3,no,\n2024-01-03,b,1,yes,9\n";
+
+absl::StatusOr<FittedData> FitSeries(MemoryFiles& files) {
+  SCULL_ASSIGN_OR_RETURN(const RawData data,
+                         RawData::Open({"/series.csv"}, {.known_column = "y", .files = &files}));
+  return Fit(data,
+             {.labels = {"y"}, .forecast = ForecastOptions{.horizon = 2, .known = {"offer"}}});
+}
+
+absl::Status RunSeries(const std::string& bytes) {
+  MemoryFiles files = {{"/series.csv", bytes}};
+  SCULL_ASSIGN_OR_RETURN(const FittedData fitted, FitSeries(files));
+  return ReadAll(fitted.train, fitted.preprocessing);
+}
+
 absl::Status RunTable(const std::string& bytes) {
   MemoryFiles files = {{"/t.csv", bytes}};
   SCULL_ASSIGN_OR_RETURN(const FittedData fitted, FitTable(files));
@@ -114,8 +131,8 @@ absl::Status RunSavedAs(const std::string& bytes) {
 }
 
 absl::Status RunPreprocessing(const std::string& bytes) {
-  MemoryFiles files = {{"/t.csv", kTable}};
   SCULL_ASSIGN_OR_RETURN(const Preprocessing preprocessing, ParsePreprocessing(bytes));
+  MemoryFiles files = {{"/t.csv", preprocessing.forecast ? kSeries : kTable}};
   return ReadAll(*RawData::Open({"/t.csv"}, {.files = &files}), preprocessing);
 }
 
@@ -192,6 +209,7 @@ std::map<std::string, FuzzTarget> MakeTargets() {
   const std::string plain_header = R"({"x":{"dtype":"F16","shape":[1,2],"data_offsets":[0,4]}})";
   const std::vector<uint8_t> pixels = Halves<uint8_t>(4, 6, {1, 2, 3}, {200, 100, 0});
   const Program& predict = trainer.program(Mode::kPredict);
+  MemoryFiles series = {{"/series.csv", kSeries}};
   return {
       {"program",
        {[](const std::string& bytes) { return ParseProgram(bytes, StandardOps()).status(); },
@@ -225,7 +243,10 @@ std::map<std::string, FuzzTarget> MakeTargets() {
        {RunImage,
         {Png(4, 6, PNG_FORMAT_RGB, pixels), Jpeg(4, 6, JCS_RGB, pixels, 6), Webp(3, 6, pixels),
          Png(2, 2, PNG_FORMAT_LINEAR_Y, std::vector<uint16_t>(4, 300))}}},
-      {"preprocessing", {RunPreprocessing, {ToJson(FitTable(files)->preprocessing)}}},
+      {"preprocessing",
+       {RunPreprocessing,
+        {ToJson(FitTable(files)->preprocessing), ToJson(FitSeries(series)->preprocessing)}}},
+      {"series", {RunSeries, {kSeries}}},
       {"config",
        {RunConfigFile,
         {kConfig,

@@ -51,6 +51,11 @@ TEST_F(ExamplesTest, TheRecommenderLearnsTastes) {
   EXPECT_GT(Run("train", "recommender/recommender.yaml", {clicks})["accuracy"].get<double>(), 0.85);
 }
 
+TEST_F(ExamplesTest, TheSalesOfEachShopAreForecast) {
+  const std::string sales = "data.train=" + dir_.Path("sales.csv");
+  EXPECT_GT(Run("train", "jobs/sales.yaml", {sales, "run.epochs=5"})["r2"].get<double>(), 0.98);
+}
+
 TEST_F(ExamplesTest, ALayerAndAnOpFromOutsideTheTreeTrain) {
   const std::string config = SCULL_SOURCE_DIR "/examples/recommender/recommender.yaml";
   const auto accuracy = [&](const std::string& activation) {

@@ -147,15 +147,19 @@ absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files, const M
                                     const std::vector<std::string>& assignments) {
   const absl::StatusOr<CsvOptions> csv = ParseCsvOptions(assignments);
   SCULL_RETURN_IF_ERROR(AsUsageError(csv.status()));
-  if (preprocessing == nullptr || preprocessing->features.empty()) {
+  if (preprocessing == nullptr || (preprocessing->features.empty() && !preprocessing->forecast)) {
     return InvalidArgument(
         files[0].path, " holds no tensors, and the model was not trained on a table or on images");
   }
   std::vector<std::string> paths;
   for (const NamedFile& file : files) paths.push_back(file.path);
-  RawDataOptions options{.csv = *csv,
-                         .known_column = preprocessing->features[0].name,
-                         .optional_columns = NamesOf(preprocessing->labels)};
+  RawDataOptions options{.csv = *csv};
+  if (preprocessing->forecast) {
+    options.known_column = preprocessing->labels[0].name;
+  } else {
+    options.known_column = preprocessing->features[0].name;
+    options.optional_columns = NamesOf(preprocessing->labels);
+  }
   SCULL_ASSIGN_OR_RETURN(options.trained, StoredCsvOptions(model.metadata));
   SCULL_ASSIGN_OR_RETURN(const RawData data,
                          IsStandardInput(files)

@@ -96,6 +96,11 @@ PredictionTable::PredictionTable(const Predictor& predictor)
     : class_names_(predictor.model().info.class_names) {
   if (predictor.preprocessing() == nullptr) return;
   kept_ = predictor.preprocessing()->kept;
+  if (const std::optional<Forecast>& forecast = predictor.preprocessing()->forecast) {
+    const std::vector<std::string>& time = predictor.preprocessing()->split.time.names;
+    series_and_time_ = forecast->series;
+    series_and_time_.push_back(time.size() == 1 ? time[0] : time.empty() ? "row" : "time");
+  }
   const std::vector<Column>& labels = predictor.preprocessing()->labels;
   for (const Column& label : labels) {
     if (label.type == ColumnType::kNumber) number_labels_.push_back(label.field);
@@ -164,6 +169,7 @@ absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const Te
     return InvalidArgument("the output '", name, "' is ", tensor, " for ", batch.size(),
                            " rows, so it has no place in a table; use 'scull run'");
   }
+  if (!series_and_time_.empty()) return FormatForecasts(batch, outputs);
   SCULL_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(outputs));
   std::string text = has_header_ ? "" : Header(batch, parts);
   has_header_ = true;
@@ -179,6 +185,29 @@ absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const Te
       for (int64_t i = 0; i < width; ++i) text += CsvNumber(values, row * width + i) + ",";
     }
     text.back() = '\n';
+  }
+  return text;
+}
+
+absl::StatusOr<std::string> PredictionTable::FormatForecasts(const Batch& batch,
+                                                             const TensorMap& outputs) {
+  std::string text;
+  if (!std::exchange(has_header_, true)) {
+    for (const std::string& name : series_and_time_) text += CsvText(name) + ",";
+    text += "prediction\n";
+  }
+  const auto found = outputs.find("prediction");
+  for (int64_t row = 0; row < batch.size(); ++row) {
+    const std::vector<std::string> times =
+        absl::StrSplit(batch.kept.at(kForecastTimesKey)[row], ',');
+    const int64_t horizon = std::ssize(times);
+    if (found == outputs.end() || RowWidth(found->second) != horizon)
+      return InvalidArgument("the model has no output 'prediction' with a value for each step");
+    std::string series;
+    for (size_t i = 0; i + 1 < series_and_time_.size(); ++i)
+      series += CsvText(batch.kept.at(series_and_time_[i])[row]) + ",";
+    for (int64_t step = 0; step < horizon; ++step)
+      text += Text(series, times[step], ",", CsvNumber(found->second, row * horizon + step), "\n");
   }
   return text;
 }

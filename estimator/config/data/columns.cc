@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "scull/estimator/config/data/split_keys.h"
 #include "scull/estimator/preprocessed.h"
 
 namespace scull {
@@ -111,6 +112,7 @@ absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
     return section["label"].Error(
         "'label' stands for all the labels together; write that column as 'Label'");
   }
+  SCULL_RETURN_IF_ERROR(ReadSplitKeys(section, data, options));
   SCULL_RETURN_IF_ERROR(ReadTextColumn(context, options));
   SCULL_ASSIGN_OR_RETURN(options.image, ReadImageOptions(section["image"]));
   return options;
@@ -156,6 +158,7 @@ absl::StatusOr<FittedData> FitColumns(ColumnContext& context) {
     ConfigNode& length = context.config.Child("data").Child("text").Child("max_length");
     if (length.is_null()) length.Set(Text(column.max_length));
   }
+  WriteSplitKeys(fitted, context.config.Child("data"));
   SCULL_RETURN_IF_ERROR(SettleImages(context, fitted.preprocessing));
   SCULL_RETURN_IF_ERROR(SettleNumbers(context, fitted.preprocessing));
   SCULL_RETURN_IF_ERROR(SettleClasses(context, fitted));

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "scull/estimator/config/data/columns.h"
+#include "scull/estimator/config/data/split_keys.h"
+#include "scull/io/data/columns/cells.h"
 #include "scull/io/in_memory_dataset.h"
 
 namespace scull {
@@ -48,9 +50,9 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadTensorData(const ConfigNode
 
 absl::StatusOr<JobData> ReadTensorSets(const ConfigNode& data, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const auto train, ReadTensorData(data["train"], files));
-  for (const char* key :
-       {"positive", "keep", "ignore", "columns", "text", "image", "csv", "column_order",
-        "standardize", "missing", "preprocessing", "allow_changed_columns"}) {
+  for (const char* key : {"positive", "keep", "ignore", "columns", "text", "image", "csv",
+                          "column_order", "standardize", "missing", "preprocessing",
+                          "allow_changed_columns", "split", "time", "group", "forecast"}) {
     if (!data[key].is_null())
       return data[key].Error("is for tables and images, but data.train holds tensors");
   }
@@ -114,6 +116,7 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
   notes.push_back(
       Text(rows, " rows for training",
            fitted.held_out ? Text(" and ", fitted.held_out->row_count(), " for validation") : ""));
+  if (preprocessing.forecast) return;
   for (const Column& label : preprocessing.labels) {
     if (label.type != ColumnType::kCategory) {
       const bool is_standardised = label.mean != 0 || label.deviation != 1;
@@ -131,6 +134,16 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
   }
 }
 
+bool AsksForOtherSplit(const FitOptions& asked, const RowSplit& stored) {
+  if (asked.split.value_or(stored.by) != stored.by) return true;
+  if (asked.split == SplitBy::kRandom) return false;
+  const auto is_same = [](const std::string& a, const std::string& b) {
+    return FoldedName(a) == FoldedName(b);
+  };
+  return (!asked.group.empty() && !is_same(asked.group, stored.group)) ||
+         (asked.time && !std::ranges::equal(*asked.time, stored.time.names, is_same));
+}
+
 // Stored preprocessing leaves out how training augments its images, which the config says.
 absl::StatusOr<FittedData> SplitWithStored(const RawData& rows, const ConfigNode& data,
                                            Preprocessing stored) {
@@ -139,8 +152,14 @@ absl::StatusOr<FittedData> SplitWithStored(const RawData& rows, const ConfigNode
     column.image.random_crop = image.random_crop;
     column.image.random_flip = image.random_flip;
   }
-  return data.Blame(SplitWith(rows, stored, data["validation"].AsDouble().value_or(0),
-                              data["stratify"].AsBool().value_or(true)));
+  // The split is the stored one, unless the job now asks for another.
+  FitOptions asked{.labels = NamesOf(stored.labels),
+                   .validation = data["validation"].AsDouble().value_or(0),
+                   .stratify = data["stratify"].AsBool().value_or(true)};
+  SCULL_RETURN_IF_ERROR(ReadSplitKeys(data, rows, asked));
+  if (!stored.forecast && AsksForOtherSplit(asked, stored.split))
+    return data.Blame(SplitAnew(rows, stored, asked));
+  return data.Blame(SplitWith(rows, stored, asked.validation, asked.stratify));
 }
 
 EncoderOptions EncoderOptionsOf(const ConfigNode& config) {
@@ -185,9 +204,10 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
                  .warnings = fitted.warnings};
   ReportColumns(fitted, config.Child("data"), result.notes);
   const auto threads = static_cast<int>(*config["run"]["threads"].AsInt());
-  SCULL_ASSIGN_OR_RETURN(
-      const Encoder encoder,
-      data.Blame(Encoder::Create(*result.preprocessing, threads, EncoderOptionsOf(config))));
+  EncoderOptions encoding = EncoderOptionsOf(config);
+  encoding.history = rows;
+  SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
+                         data.Blame(Encoder::Create(*result.preprocessing, threads, encoding)));
   const auto encode = [&](const RawData& raw, DataUse use, const ConfigNode& source) {
     return source.Blame(encoder.Encode(raw, use, std::nullopt, &result.notes));
   };

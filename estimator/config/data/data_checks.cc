@@ -80,8 +80,15 @@ void CheckEveryColumnIsRead(const Preprocessing& preprocessing, Builder builder)
   std::set<std::string> read;
   for (const Var& input : builder.Inputs()) read.insert(input.name());
   std::vector<std::string> unread;
-  for (const Column& column : preprocessing.features) {
-    if (!read.contains(column.field)) unread.push_back(Text("'", column.name, "'"));
+  // A forecast has another use for the columns that name its series.
+  const Forecast forecast = preprocessing.forecast.value_or(Forecast());
+  std::set<std::string> used(forecast.series.begin(), forecast.series.end());
+  if (read.contains(kPastField)) used.insert(forecast.past.begin(), forecast.past.end());
+  for (const auto* columns : {&preprocessing.features, &forecast.known}) {
+    for (const Column& column : *columns) {
+      if (!read.contains(column.field) && !used.contains(column.name))
+        unread.push_back(Text("'", column.name, "'"));
+    }
   }
   if (unread.empty()) return;
   builder.Fail(Text("the model does not read ", NameList(unread), "; list ",

@@ -112,6 +112,7 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
         "labels");
   int64_t outputs = class_labels > 0 ? std::ssize(labels[0].vocabulary) : std::ssize(labels);
   if (loss == "sigmoid_cross_entropy") outputs = 1;
+  if (data.preprocessing->forecast) outputs = data.preprocessing->forecast->horizon;
   if (images == 0) return InferTableNetwork(outputs, class_labels > 0, config, data);
   data.notes.emplace_back(
       "model.layers: three convolutions (the default; 'scull init' prints them)");

@@ -33,6 +33,7 @@ struct ConfiguredModel : Objective {
                     loss.sample_weights.empty() ? Var() : named[loss.sample_weights]};
       if (averages_members && mode == Mode::kTrain) call = WithRowForEachMember(call);
       CheckClassCount(loss, call.prediction);
+      if (IsForecast(loss.target)) call.target = ForecastTarget(call.prediction, call.target);
       const Var value = loss.call(call);
       terms.push_back({CombineLosses({{value, loss.weight}})});
       if (losses.size() > 1 && mode == Mode::kEval) spec.metrics[loss.name] = MeanOf(value);
@@ -99,6 +100,10 @@ struct ConfiguredModel : Objective {
     return loss == losses.end() ? nullptr : &*loss;
   }
 
+  bool IsForecast(const std::string& target) const {
+    return preprocessing && preprocessing->forecast && target == preprocessing->labels[0].field;
+  }
+
   Var InUnitsOf(const std::string& target, const Var& value) const {
     return preprocessing ? Restored(value, *preprocessing, target) : value;
   }
@@ -125,6 +130,8 @@ struct ConfiguredModel : Objective {
       // R2 is the same in any units, and in those of a Unix time its sums would lose the spread.
       const auto measured = [&](const Var& value) {
         const Var restored = InUnitsOf(metric.target, value);
+        // The steps of all windows are scored together.
+        if (IsForecast(metric.target)) return Flatten(restored, {.axis = 0});
         return metric.name == "r2" && restored.dtype() != value.dtype() ? value : restored;
       };
       spec.metrics[metric.name] = metric.call({measured(output), measured(named[metric.target]),

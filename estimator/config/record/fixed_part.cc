@@ -82,7 +82,8 @@ std::vector<std::string> IndirectSettings(bool has_preprocessing) {
           "data.image.size",    "data.image.channels",
           "data.image.stretch", "data.image.normalize",
           "data.image.mean",    "data.image.std",
-          "data.missing",       "data.preprocessing"};
+          "data.missing",       "data.preprocessing",
+          "data.split"};
 }
 
 bool IsWithin(std::string_view setting, std::string_view path) {

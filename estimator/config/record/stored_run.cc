@@ -24,7 +24,7 @@ constexpr const char* kInferredChangeableKeys[] = {"run.epochs",           "run.
 // The section to take from the new config when `setting` has been edited. It is "" if the edit
 // makes the inferred values of the other sections invalid.
 std::string IndependentPartOf(const std::string& setting) {
-  for (const char* path : {"optimizer", "loss", "data.validation", "data.stratify"}) {
+  for (const char* path : {"optimizer", "loss", "data.validation", "data.stratify", "data.split"}) {
     if (IsWithin(setting, path)) return path;
   }
   return IsIdentityKey(setting) ? setting : "";

@@ -25,6 +25,22 @@ absl::StatusOr<std::vector<Field>> FieldsOfAlone(const Column& column) {
 
 int64_t LastSize(const Ints& dims) { return dims.empty() ? 1 : dims.back(); }
 
+// A forecast also reads the label's own past, the past of some features, and the calendar.
+void AddWindowParts(const Preprocessing& preprocessing, std::vector<InputColumn>& columns) {
+  const Forecast& forecast = *preprocessing.forecast;
+  int64_t place = 0;
+  for (const Column* feature : PastColumns(forecast, preprocessing.features)) {
+    columns[feature - preprocessing.features.data()].parts.push_back(
+        {.field = kPastField, .is_whole = false, .start = place++, .width = 1});
+  }
+  columns.push_back({Text(preprocessing.labels[0].name, " (its past)"), {{kHistoryField}}});
+  if (!forecast.calendar.empty()) columns.push_back({"the calendar", {{kCalendarField}}});
+}
+
+std::vector<Column> KnownColumns(const Preprocessing& preprocessing) {
+  return preprocessing.forecast ? preprocessing.forecast->known : std::vector<Column>();
+}
+
 void RotatePart(const Tensor& from, const FieldPart& part, int64_t distance, Tensor& to) {
   const int64_t rows = from.dims()[0];
   const size_t row_bytes = from.byte_size() / rows, element = SizeOf(from.dtype());
@@ -53,6 +69,15 @@ std::vector<ColumnSummary> SummarizeColumns(const Preprocessing& preprocessing,
     features.push_back(SummaryOf(feature, "feature"));
     used.insert(feature.name);
   }
+  if (preprocessing.forecast) {
+    for (const Column* past : PastColumns(*preprocessing.forecast, preprocessing.features))
+      features[past - preprocessing.features.data()].description += "; seen over the window";
+  }
+  for (const Column& known : KnownColumns(preprocessing)) {
+    features.push_back(SummaryOf(known, "feature"));
+    features.back().description += "; known in advance";
+    used.insert(known.name);
+  }
   for (const std::string& name : preprocessing.kept) {
     if (used.insert(name).second) summaries.push_back({name, "kept", "copied to the predictions"});
   }
@@ -74,7 +99,9 @@ absl::StatusOr<std::vector<InputColumn>> FindInputColumns(const Preprocessing& p
   };
   std::map<std::string, Use> uses;
   std::vector<InputColumn> columns;
-  for (const Column& feature : preprocessing.features) {
+  std::vector<Column> features = preprocessing.features;
+  std::ranges::move(KnownColumns(preprocessing), std::back_inserter(features));
+  for (const Column& feature : features) {
     SCULL_ASSIGN_OR_RETURN(const std::vector<Field> own_fields, FieldsOfAlone(feature));
     InputColumn& column = columns.emplace_back(InputColumn{feature.name});
     for (const Field& field : own_fields) {
@@ -95,6 +122,7 @@ absl::StatusOr<std::vector<InputColumn>> FindInputColumns(const Preprocessing& p
         return InvalidArgument("the column '", column.name, "' has no place of its own in a batch");
     }
   }
+  if (preprocessing.forecast) AddWindowParts(preprocessing, columns);
   return columns;
 }
 

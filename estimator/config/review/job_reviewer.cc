@@ -18,6 +18,8 @@ constexpr int64_t kBatchRows = 128, kBatchBytes = 2 << 20;
 
 // What the review needs of a job.
 struct ReviewedJob {
+  bool is_forecast() const { return preprocessing && preprocessing->forecast; }
+
   std::vector<LossBinding> losses;
   std::optional<Preprocessing> preprocessing;
   std::vector<ColumnSummary> columns;
@@ -68,8 +70,9 @@ class Examination {
 
     const auto with_findings =
         static_cast<double>(std::min(targets_.size(), kMostLabelsWithFindings));
+    const double row_bytes = LabelTally::kBytesPerRow * static_cast<double>(targets_[0].steps());
     const auto most_rows = static_cast<int64_t>(
-        std::min(kMostRows, model_.store_bytes() / (with_findings * LabelTally::kBytesPerRow)));
+        std::min(kMostRows, model_.store_bytes() / (with_findings * row_bytes)));
     SCULL_ASSIGN_OR_RETURN(const auto batches, job_.eval->Open(reading));
     while (true) {
       SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> batch, batches->Next());
@@ -108,7 +111,9 @@ class Examination {
     const std::vector<Column> none;
     const std::vector<Column>& labels = job_.preprocessing ? job_.preprocessing->labels : none;
     return model_.Predict(first->tensors, [&](const TensorMap& piece, const TensorMap& outputs) {
-      if (targets_.empty()) targets_ = FindTargets(job_.losses, labels, piece, outputs);
+      if (!targets_.empty()) return absl::OkStatus();
+      targets_ = job_.is_forecast() ? FindForecastTargets(*job_.preprocessing, outputs)
+                                    : FindTargets(job_.losses, labels, piece, outputs);
       return absl::OkStatus();
     });
   }
@@ -166,9 +171,10 @@ class Examination {
       const size_t first = losses.size();
       for (size_t i = 0; i < targets_.size(); ++i) {
         const TargetRows rows(targets_[i], piece, outputs);
-        losses.resize(first + rows.size());
+        const int64_t steps = targets_[i].steps();
+        losses.resize(first + rows.size() / steps);
         for (int64_t row = 0; row < rows.size(); ++row)
-          losses[first + row] += weights[i] * rows.Loss(row);
+          losses[first + row / steps] += weights[i] * rows.Loss(row) / static_cast<double>(steps);
       }
       return absl::OkStatus();
     };
@@ -234,13 +240,15 @@ std::shared_ptr<const Reviewer> MakeReviewer(const ConfigNode& config, const Job
                   .preprocessing = data.preprocessing,
                   .class_counts = data.class_counts,
                   .train = data.train,
-                  .eval = data.held_out,
-                  .rows_name = "held-out rows"};
+                  .eval = data.held_out};
+  const char* const rows_word = job.is_forecast() ? "windows" : "rows";
+  job.rows_name = Text("held-out ", rows_word);
   if (data.preprocessing) job.columns = SummarizeColumns(*data.preprocessing, data.columns);
   if (!data.evals.empty()) {
     const auto& [name, rows] = data.evals[0];
     job.eval = rows;
-    job.rows_name = name.empty() ? "rows of data.eval" : Text("rows of the set '", name, "'");
+    job.rows_name =
+        Text(rows_word, name.empty() ? " of data.eval" : Text(" of the set '", name, "'"));
   }
   return std::make_shared<const JobReviewer>(std::move(job));
 }

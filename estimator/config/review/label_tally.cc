@@ -119,6 +119,12 @@ void LabelTally::Sums::AddClass(bool is_right, double probability_of_label) {
 
 LabelTally::LabelTally(const Target& target, bool has_findings)
     : target_(target), has_findings_(has_findings), model_{"model"} {
+  if (target.forecast != nullptr) {
+    baselines_.push_back({"naive (last value)"});
+    if (const int64_t season = target.forecast->season; season > 1)
+      baselines_.push_back({Text("seasonal naive (", season, " steps before)")});
+    return;
+  }
   baselines_.push_back({target.is_number() ? "baseline (mean)" : "baseline (class shares)"});
   if (target.is_number()) return;
   Ints by_share(target.class_count);
@@ -139,7 +145,7 @@ absl::Status LabelTally::Add(const TargetRows& rows) {
       return InvalidArgument("a prediction of '", target_.name, "' is not finite");
     ++rows_;
     if (target_.is_number()) {
-      AddNumber(*label, rows.Prediction(row));
+      AddNumber(rows, row, *label);
     } else {
       AddClass(rows, row, static_cast<int64_t>(*label));
     }
@@ -147,9 +153,13 @@ absl::Status LabelTally::Add(const TargetRows& rows) {
   return {};
 }
 
-void LabelTally::AddNumber(double label, double predicted) {
+void LabelTally::AddNumber(const TargetRows& rows, int64_t row, double label) {
+  const double predicted = rows.Prediction(row);
   model_.AddNumber(label, predicted);
-  baselines_[0].AddNumber(label, target_.mean);
+  const Forecast* const forecast = target_.forecast;
+  baselines_[0].AddNumber(label, forecast == nullptr ? target_.mean : rows.NaiveForecast(row, 1));
+  if (forecast != nullptr && forecast->season > 1)
+    baselines_[1].AddNumber(label, rows.NaiveForecast(row, forecast->season));
   const double from_old_mean = label - label_mean_;
   label_mean_ += from_old_mean / rows_;
   label_spread_ += from_old_mean * (label - label_mean_);

@@ -43,7 +43,7 @@ class LabelTally {
     std::vector<ScoredRow> rows;
   };
 
-  void AddNumber(double label, double predicted);
+  void AddNumber(const TargetRows& rows, int64_t row, double label);
   void AddClass(const TargetRows& rows, int64_t row, int64_t label);
   Scores ScoresOf(const Sums& sums) const;
   ClassFindings FindingsOnClasses() const;

@@ -26,7 +26,8 @@ bool IsTable(const Tensor& tensor, int64_t rows) {
 }
 
 std::optional<double> LabelIn(const Tensor& labels, int64_t row, const Target& target) {
-  const double label = labels.At(row * WidthOf(labels) + target.label.index) + target.origin;
+  const int64_t width = WidthOf(labels) / target.steps();
+  const double label = labels.At(row * width + target.label.index) + target.origin;
   if (target.is_number()) return std::isfinite(label) ? std::optional(label) : std::nullopt;
   const bool is_class =
       label >= 0 && label < static_cast<double>(target.class_count) && label == std::floor(label);
@@ -163,11 +164,25 @@ std::vector<Target> FindTargets(const std::vector<LossBinding>& losses,
   return all;
 }
 
+std::vector<Target> FindForecastTargets(const Preprocessing& preprocessing,
+                                        const TensorMap& outputs) {
+  constexpr char kOutput[] = "prediction";
+  const Forecast& forecast = *preprocessing.forecast;
+  if (!outputs.contains(kOutput) || WidthOf(outputs.at(kOutput)) != forecast.horizon) return {};
+  const Column& label = preprocessing.labels[0];
+  return {{.name = label.name,
+           .label = {label.field},
+           .output = {kOutput},
+           .origin = label.values[0].origin,
+           .forecast = &forecast}};
+}
+
 absl::Status LearnBaselines(const Dataset& train, const BatchOptions& reading,
                             const std::map<std::string, Ints>& class_counts,
                             std::vector<Target>& targets) {
   std::vector<Target*> unknown;
   for (Target& target : targets) {
+    if (target.forecast != nullptr) continue;  // Its baselines come from each window.
     std::vector<double>& shares = target.class_shares;
     shares.assign(target.class_count, 0);
     const auto counts = class_counts.find(target.label.name);
@@ -193,7 +208,8 @@ TargetRows::TargetRows(const Target& target, const TensorMap& batch, const Tenso
     : target_(target),
       labels_(batch.at(target.label.name)),
       outputs_(outputs.at(target.output.name)),
-      output_width_(WidthOf(outputs_)) {}
+      history_(target.forecast == nullptr ? nullptr : &batch.at(kHistoryField)),
+      output_width_(WidthOf(outputs_) / target.steps()) {}
 
 std::optional<double> TargetRows::Label(int64_t row) const {
   return LabelIn(labels_, row, target_);
@@ -216,6 +232,12 @@ double TargetRows::Probability(int64_t row, int64_t of_class) const {
   if (target_.kind == kClasses) return outputs_.At(row * output_width_ + of_class);
   const double yes = outputs_.At(row * output_width_ + target_.output.index);
   return of_class == 1 ? yes : 1 - yes;
+}
+
+double TargetRows::NaiveForecast(int64_t row, int64_t season) const {
+  const int64_t window = row / target_.steps(), step = row % target_.steps();
+  const int64_t window_end = (window + 1) * target_.forecast->window;
+  return history_->At(window_end - season + step % season) + target_.origin;
 }
 
 double TargetRows::Loss(int64_t row) const {

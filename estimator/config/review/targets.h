@@ -32,6 +32,8 @@ struct Target {
     kNumber,
   };
 
+  // A forecast's rows are the steps of each window's horizon, one window after another.
+  int64_t steps() const { return forecast == nullptr ? 1 : forecast->horizon; }
   bool is_number() const { return kind == Kind::kNumber; }
   std::string ClassName(int64_t index) const;
 
@@ -42,6 +44,7 @@ struct Target {
   int64_t class_count = 0;
   std::vector<std::string> class_names;  // May be empty.
   int64_t ignore_index = -100;
+  const Forecast* forecast = nullptr;
 
   // What the training rows say, for the baseline. LearnBaselines fills these in.
   std::vector<double> class_shares;
@@ -54,6 +57,11 @@ struct Target {
 std::vector<Target> FindTargets(const std::vector<LossBinding>& losses,
                                 const std::vector<Column>& labels, const TensorMap& batch,
                                 const TensorMap& outputs);
+
+// The one target of a forecast, which has all steps of the horizon. None unless `outputs` predict
+// them. `preprocessing` must outlive it.
+std::vector<Target> FindForecastTargets(const Preprocessing& preprocessing,
+                                        const TensorMap& outputs);
 
 // Takes the shares from `class_counts`, which are by field, where it has them. For the rest it
 // reads `train` in that way, or a sample if it is very large.
@@ -69,12 +77,15 @@ class TargetRows {
  public:
   TargetRows(const Target& target, const TensorMap& batch, const TensorMap& outputs);
 
-  int64_t size() const { return labels_.dims()[0]; }
+  int64_t size() const { return labels_.dims()[0] * target_.steps(); }
   // The number or the class. No value if the row does not count.
   std::optional<double> Label(int64_t row) const;
   // The number or the likeliest class.
   double Prediction(int64_t row) const;
   double Probability(int64_t row, int64_t of_class) const;
+  // For a forecast, the latest value of the window that is a whole number of seasons earlier. With
+  // a season of 1, that is its last value.
+  double NaiveForecast(int64_t row, int64_t season) const;
   // The squared error or the log loss; 0 if the row does not count.
   double Loss(int64_t row) const;
 
@@ -82,6 +93,7 @@ class TargetRows {
   const Target& target_;
   const Tensor& labels_;
   const Tensor& outputs_;
+  const Tensor* history_;  // Null unless it is a forecast.
   int64_t output_width_;
 };
 

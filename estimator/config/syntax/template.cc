@@ -25,6 +25,7 @@ std::map<std::string, std::string> Comments() {
       {"data.label", "what to predict"},
       {"data.validation", "the fraction of rows to hold out"},
       {"data.stratify", "hold out that fraction of each class"},
+      {"data.split", "which rows: random, time (the latest) or group"},
       {"data.keep", "columns to copy to the predictions, such as an id"},
       {"data.ignore", "columns to leave out"},
       {"data.columns", "each is number, date, category, hash, text or image"},

@@ -40,6 +40,10 @@ inline constexpr char kCategoriesField[] = "categories";
 inline constexpr char kTokenIdsField[] = "input_ids";
 inline constexpr char kAttentionMaskField[] = "attention_mask";
 inline constexpr char kTokenTypesField[] = "token_type_ids";
+// Preprocessed (estimator/preprocessed.h) derives this field for the model.
+// Every feature but images, as one float32 vector: the numbers, a flag for each that was missing in
+// training, small categories one-hot, and learned embeddings of the rest.
+inline constexpr char kFeaturesField[] = "features";
 
 struct ImageOptions {
   int64_t height = 224;

@@ -1,11 +1,7 @@
 #include "scull/io/data/rows/labelled_rows.h"
 
-#include <map>
-
 #include "scull/io/data/columns/column_kind.h"
-#include "scull/io/data/columns/spellings.h"
 #include "scull/io/data/rows/column_reader.h"
-#include "scull/io/datasets/stratified.h"
 
 namespace scull {
 
@@ -31,31 +27,6 @@ absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Colu
     notes.push_back(
         Text("only the rows that have a label, and not the other ", left_out, ", such as ", first));
   return labelled;
-}
-
-absl::StatusOr<RawData> HeldOutRows(const RawData& data, double fraction, const Column* classes) {
-  std::vector<std::string> columns;
-  std::map<std::string, int64_t> counts;
-  const auto class_of = [&](const RowView& row) -> std::string {
-    if (classes == nullptr) return "";
-    if (!classes->merges_spellings) return CategoryOf(row.cells[0]);
-    const std::string spelling = SpellingOf(row.cells[0]);
-    const std::optional<bool> truth = TruthOf(spelling);
-    return truth ? Text(*truth) : spelling;
-  };
-  if (classes == nullptr) {
-    counts[""] = data.row_count();
-  } else {
-    columns = {classes->name};
-    SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, columns));
-    SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) {
-      ++counts[class_of(row)];
-      return absl::OkStatus();
-    }));
-  }
-  SCULL_ASSIGN_OR_RETURN(auto sampler, StratifiedSampler<std::string>::Create(counts, fraction, 0));
-  return SelectRows(data, columns,
-                    [&](const RowView& row) { return sampler.Takes(class_of(row)); });
 }
 
 }  // namespace scull

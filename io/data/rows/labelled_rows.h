@@ -1,4 +1,4 @@
-// Selects rows of raw data by their labels: those that have one, and those to hold out.
+// Selects the rows of raw data that have a label.
 #pragma once
 
 #include <string>
@@ -12,9 +12,5 @@ namespace scull {
 // if no row is left.
 absl::StatusOr<RawData> LabelledRows(const RawData& data, const std::vector<Column>& labels,
                                      std::vector<std::string>& notes);
-
-// Chooses `fraction` of the rows, rounded. There is no seed, so the choice depends on the data
-// alone. If `classes` is not null, each class of that label gives its share, but keeps a row.
-absl::StatusOr<RawData> HeldOutRows(const RawData& data, double fraction, const Column* classes);
 
 }  // namespace scull
