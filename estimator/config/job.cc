@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/data.h"
+#include "scull/estimator/config/record/earlier_export.h"
 #include "scull/estimator/config/record/stored_run.h"
 #include "scull/estimator/config/record/unrecorded_run.h"
 #include "scull/estimator/config/record/watched_files.h"
@@ -153,7 +154,11 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   if (!config["model"]["import"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], model_files));
   }
-  const bool follows_recipe = !is_continued && FollowsRecipe(config);
+  const InferenceModel* exported = options.evaluated_export;
+  if (exported != nullptr) SCULL_RETURN_IF_ERROR(SpellOutEarlierNetwork(*exported, config));
+  // An export with no score may have been trained on every row, so none count as held out.
+  const bool may_hold_out = exported == nullptr || exported->info.score.has_value();
+  const bool follows_recipe = !is_continued && may_hold_out && FollowsRecipe(config);
   const bool gives_length =
       !config["run"]["epochs"].is_null() || !config["run"]["max_steps"].is_null();
   SCULL_ASSIGN_OR_RETURN(

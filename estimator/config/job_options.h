@@ -6,6 +6,7 @@
 #include "scull/executor/communicator.h"
 #include "scull/framework/file_system.h"
 #include "scull/io/data/preprocessing.h"
+#include "scull/io/inference_model.h"
 
 namespace scull {
 
@@ -21,6 +22,9 @@ struct JobOptions {
   std::optional<Preprocessing> preprocessing;
   // How that model's training data was saved; see RawDataOptions::trained.
   std::optional<CsvOptions> trained_csv;
+  // The export that the job is to evaluate, if any. What the config leaves out then follows the
+  // defaults that it was trained with. Not owned; needed only while the job is loaded.
+  const InferenceModel* evaluated_export = nullptr;
   // LoadJob sets this itself; see RawDataOptions::continues_old_run.
   bool continues_old_run = false;
   // Makes Job::resolved a config to edit, with comments. No checkpoint is consulted.

@@ -130,6 +130,18 @@ TEST_F(DefaultRecipeTest, AJobCanOptOutOfHoldingRowsOut) {
   EXPECT_THAT(log_of("data.validation=0"), HasSubstr("100 rows for training\n"));
 }
 
+TEST_F(DefaultRecipeTest, AnExportOfAnEarlierDefaultNetworkIsEvaluatedAwayFromItsRun) {
+  std::filesystem::copy(SCULL_SOURCE_DIR "/tests/tools/stored/stopped_table", dir_.Path(""),
+                        std::filesystem::copy_options::recursive);
+  const std::string job = dir_.Path("job.yaml");
+  const Json trained = ScullJson({"train", job});
+  Words eval = {"eval", job, "--model=" + final_, "run.model_dir=" + dir_.Path("elsewhere")};
+  EXPECT_EQ(ScullJson(eval)["loss"], trained["loss"]);
+  // No rows are taken for held out just because a new run would hold them out.
+  eval.insert(eval.end(), {"data.validation=null", "export=null"});
+  EXPECT_THAT(Scull(eval).err, HasSubstr("nothing to evaluate on"));
+}
+
 TEST_F(DefaultRecipeTest, SingleValuesOfANumberCanMatter) {
   // Of sixty amounts, every third pays. No smooth curve fits that.
   const std::string table = TableText("amount,y", 1200, [](int i, double) {

@@ -41,7 +41,10 @@ def write_table(path: Path, rows: int) -> None:
 def measure_streaming(folder: Path) -> None:
     config, table, rows = folder / "table.yaml", folder / "table.csv", []
     data = {"train": "table.csv", "keep": "id", "batch_size": 256, "validation": 0.01}
-    config.write_text(json.dumps({"data": data, "run": {"epochs": 1, "eval_steps": 0}}))
+    # A small network at a fixed rate, so that reading is what is timed and a run can be extended.
+    model = {"layers": [{"type": "linear", "units": 64}, "relu", {"type": "linear", "units": 2}]}
+    run = {"epochs": 1, "eval_steps": 0}
+    config.write_text(json.dumps({"data": data, "model": model, "optimizer": "adam", "run": run}))
     for count in (SMALL_ROWS, 10 * SMALL_ROWS):
         write_table(table, count)
         whole, resumed = folder / f"whole{count}", folder / f"resumed{count}"

@@ -52,6 +52,7 @@ absl::Status Eval(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(options.ranks, JoinRanks());
   if (!FLAGS_model.empty()) {
     SCULL_ASSIGN_OR_RETURN(model, OpenModel(FLAGS_model));
+    options.evaluated_export = &*model;
     SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(model->info));
     SCULL_ASSIGN_OR_RETURN(options.trained_csv, StoredCsvOptions(model->info.metadata));
   }

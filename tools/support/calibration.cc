@@ -59,7 +59,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> EncodeRaw(
 
 absl::StatusOr<Job> OpenJobFor(const InferenceModel& model, const std::string& config,
                                const Arguments& arguments) {
-  JobOptions options;
+  JobOptions options{.evaluated_export = &model};
   SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(model.info));
   return OpenJob({.path = config, .assignments = arguments.assignments}, std::move(options));
 }

@@ -40,14 +40,6 @@ std::string ImageLayers() {
   return layers + "{type: adaptive_avg_pool2d, size: 4}, flatten, {type: dropout, rate: 0.2}";
 }
 
-absl::Status SetYaml(ConfigNode& node, const std::string& yaml) {
-  SCULL_ASSIGN_OR_RETURN(ConfigNode value, ParseYamlValue(yaml, node.place));
-  node.kind = value.kind;
-  node.children = std::move(value.children);
-  AssignPaths(node);
-  return {};
-}
-
 int64_t StepsInEpoch(const ConfigNode& config, const JobData& data) {
   const int64_t batch_size = *config["data"]["batch_size"].AsInt();
   const int64_t batches = (*data.train->row_count() - 1) / batch_size + 1;

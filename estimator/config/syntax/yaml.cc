@@ -285,4 +285,12 @@ std::string ToYaml(const ConfigNode& root) {
   return Text(out.c_str(), "\n");
 }
 
+absl::Status SetYaml(ConfigNode& node, const std::string& yaml) {
+  SCULL_ASSIGN_OR_RETURN(ConfigNode value, ParseYamlValue(yaml, node.place));
+  node.kind = value.kind;
+  node.children = std::move(value.children);
+  AssignPaths(node);
+  return {};
+}
+
 }  // namespace scull

@@ -25,4 +25,7 @@ absl::StatusOr<ConfigNode> ParseStoredYaml(const std::string& text, const std::s
 // Leaves null values out.
 std::string ToYaml(const ConfigNode& root);
 
+// Makes `node` the list or the map that `yaml` writes.
+absl::Status SetYaml(ConfigNode& node, const std::string& yaml);
+
 }  // namespace scull
