@@ -121,6 +121,17 @@ int64_t EvaluatedRows(const JobData& data) {
   return rows;
 }
 
+// Whether the held-out rows' share of all classes but the commonest is less than one row. The best
+// step on them would be one that always predicts the commonest.
+bool HoldsOutOneClass(const JobData& data) {
+  if (data.held_out == nullptr || data.preprocessing->labels.size() != 1 ||
+      data.class_counts.size() != 1)
+    return false;
+  const int64_t rows = *data.train->row_count();
+  const int64_t rare_rows = rows - std::ranges::max(data.class_counts.begin()->second);
+  return rare_rows * *data.held_out->row_count() < rows;
+}
+
 }  // namespace
 
 bool FollowsRecipe(const ConfigNode& config) {
@@ -188,6 +199,11 @@ void InferLength(ConfigNode& config, JobData& data) {
 
 void InferStopping(ConfigNode& config, JobData& data, bool gave_length) {
   if (!data.preprocessing || (data.held_out == nullptr && data.evals.empty())) return;
+  if (HoldsOutOneClass(data)) {
+    data.notes.emplace_back(
+        "no early stopping by default, as the rarer classes have too few rows to judge a step by");
+    return;
+  }
   const int64_t interval = *config["run"]["eval_steps"].AsInt();
   const int64_t evaluations = interval == 0 ? 0 : StepsInRun(config, data) / interval;
   ConfigNode& best = config.Child("export").Child("best");

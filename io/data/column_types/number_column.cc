@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "absl/strings/ascii.h"
 #include "scull/io/data/column_types/class_ids.h"
 #include "scull/io/data/column_types/numeric_kind.h"
 #include "scull/io/data/columns/spellings.h"
@@ -13,6 +14,8 @@ namespace {
 
 // A column with no more different values than this loses little as a category.
 constexpr double kFewValues = 20;
+// Up to this many, it loses less than it would if its words were all taken as empty.
+constexpr double kSomeValues = 100;
 // With more patterns than this, such as "about 0" and "0 lb", the cells are codes or text.
 constexpr size_t kFewPatterns = 4;
 
@@ -26,6 +29,13 @@ std::string UnitOf(const ColumnProfile& profile) {
   const bool multiplies = NameHasWord(
       most->first, {"k", "m", "b", "mn", "bn", "thousand", "million", "billion", "lakh", "crore"});
   return multiplies && profile.numbers.count > 0 ? "" : most->first;
+}
+
+// Whether they are the same, or the singular and the plural of a word such as "day". Shorter units
+// are left apart, as "ms" is no plural of "m".
+bool AreOneUnit(std::string_view a, std::string_view b) {
+  if (a.size() > b.size()) std::swap(a, b);
+  return a == b || (a.size() >= 3 && b == Text(a, "s"));
 }
 
 // Whether the cells are such as TRUE and FALSE, of which some may be written 1 and 0.
@@ -50,12 +60,30 @@ bool HasOtherValues(const ColumnProfile& profile) {
   return words * 10 > profile.filled;
 }
 
+// Whether several words fill over a third of the cells, as S, M and L may among sizes in numbers.
+bool HasManyWords(const ColumnProfile& profile) {
+  std::map<std::string, int64_t> words = profile.MissingWords();
+  std::erase_if(words, [](const auto& word) { return SaysNoValue(word.first); });
+  return words.size() > 1 && 3 * TotalOf(words) > profile.filled;
+}
+
+// Whether some of the whole numbers have a capital letter in front, as the codes V20 and C536379
+// do. One or two such cells may be slips.
+bool HasLetteredCodes(const ColumnProfile& profile) {
+  int64_t lettered = 0;
+  for (const auto& [pattern, count] : profile.patterns.counts) {
+    if (pattern.size() == 2 && absl::ascii_isupper(pattern[0])) lettered += count;
+  }
+  return profile.numbers.are_whole() && lettered > 2;
+}
+
 bool HoldsNumbers(const ColumnProfile& profile) {
   const std::string unit = UnitOf(profile);
   const int64_t readable =
       profile.numbers.count + (unit.empty() ? 0 : profile.units.counts.at(unit));
   const bool has_few_values = profile.distinct.Count() <= kFewValues;
   if (HoldsTruths(profile) || (has_few_values && HasOtherValues(profile))) return false;
+  if (profile.distinct.Count() <= kSomeValues && HasManyWords(profile)) return false;
   const int64_t missing = TotalOf(profile.MissingWords());
   if (profile.IsUsual(readable, missing)) return true;
   // Numbers in mixed units, or with words around some, would be useless as a category. As a number
@@ -81,7 +109,7 @@ class NumberColumn final : public NumericKind {
 
   absl::StatusOr<bool> Suits(const ColumnSetup& setup) const override {
     if (!HoldsNumbers(setup.profile)) return false;
-    if (!setup.is_label()) return !setup.profile.HoldsCodes();
+    if (!setup.is_label()) return !setup.profile.HoldsCodes() && !HasLetteredCodes(setup.profile);
     if (setup.table->label_type) return setup.table->label_type == ColumnType::kNumber;
     SCULL_ASSIGN_OR_RETURN(const bool are_classes, AreClassIds(setup));
     return !are_classes;
@@ -137,7 +165,7 @@ class NumberColumn final : public NumericKind {
 
     const std::string narrow = Narrowed(text);
     const std::optional<Quantity> quantity = SplitUnit(narrow);
-    const bool has_unit = quantity && quantity->unit == column.unit;
+    const bool has_unit = quantity && AreOneUnit(quantity->unit, column.unit);
     if (const std::optional<double> number = read(has_unit ? quantity->number : narrow))
       return *number;
     if (SaysEmpty(text)) return kEmpty;
@@ -148,6 +176,9 @@ class NumberColumn final : public NumericKind {
     const absl::Status error = row.Number(cell).status();
     if (ParseNumber(text, DecimalMark::kPoint) || ParseNumber(text, DecimalMark::kComma))
       return error;
+    if (has_unit && (ParseNumber(quantity->number, DecimalMark::kPoint) ||
+                     ParseNumber(quantity->number, DecimalMark::kComma)))
+      return absl::Status(error.code(), Text(error.message(), " as it stands; set csv.decimal"));
     return absl::Status(error.code(),
                         Text(error.message(), column.unit.empty() ? "" : " in ", column.unit,
                              "; correct it, or list it in data.missing"));

@@ -73,11 +73,7 @@ bool CountsRows(const NumberProfile& numbers, const std::string& name) {
 
 void Tally::Add(const std::string& text) {
   const bool has_room = counts.size() < kMostTallied || counts.contains(text);
-  if (has_room && text.size() <= kLongestTallied) {
-    ++counts[text];
-  } else {
-    is_complete = false;
-  }
+  if (has_room && text.size() <= kLongestTallied) ++counts[text];
 }
 
 int64_t TotalOf(const std::map<std::string, int64_t>& counts) {
@@ -139,10 +135,10 @@ void ColumnProfile::Add(std::string_view cell, DecimalMark mark, bool is_label) 
   }
   distinct.Add(cell);
   image_names += HasImageEnding(cell);
-  if (text.size() > kLongestTallied) {
-    spellings.is_complete = false;
-  } else {
-    spellings.Add(SpellingOf(cell));
+  if (text.size() <= kLongestTallied) {
+    const std::string spelling = SpellingOf(cell);
+    spellings.Add(spelling);
+    if (!has_digit || SaysNoValue(spelling)) plain_words.Add(spelling);
   }
   if (!has_digit) return;
   dates += date_order.Add(text);
@@ -179,10 +175,10 @@ bool ColumnProfile::HoldsCodes() const {
 
 std::map<std::string, int64_t> ColumnProfile::MissingWords() const {
   std::map<std::string, int64_t> usual, repeated;
-  for (const auto& [spelling, count] : spellings.counts) {
+  for (const auto& [spelling, count] : plain_words.counts) {
     if (SaysNoValue(spelling)) {
       usual[spelling] = count;
-    } else if (count > 1 && !HasDigit(Narrowed(spelling))) {
+    } else if (count > 1) {
       repeated[spelling] = count;
     }
   }

@@ -19,7 +19,6 @@ struct Tally {
   void Add(const std::string& text);
 
   std::map<std::string, int64_t> counts;
-  bool is_complete = true;  // Whether there was room for all.
 };
 
 // Estimates how many different values there are, from those with the least hashes.
@@ -82,6 +81,8 @@ struct ColumnProfile {
   DateOrderEvidence date_order;
   int64_t image_names = 0;  // Those that end as an image file's name does.
   Tally spellings;
+  // The spellings that may stand for an empty cell. Dates and quantities cannot crowd these out.
+  Tally plain_words;
   Tally units;  // Of cells such as "450 kg".
   // The cells that have digits, with a 0 for each number: "about 0" for "about 105.90".
   Tally patterns;

@@ -42,7 +42,9 @@ bool AreTruths(const std::vector<std::string>& spellings) {
 bool SaysNoValue(std::string_view spelling) {
   return IsOneOf(spelling, {"inf", "+inf", "-inf", "infinity", "-infinity", "\u221E", "unknown",
                             "missing", "no data", "not available", "not applicable", "n.a.", "nat",
-                            "undefined", ".", "..", "--", "\u2013"});
+                            "undefined", ".", "..", "--", "\u2013",
+                            // MySQL writes these for a date that is not there.
+                            "0000-00-00", "0000-00-00 00:00:00"});
 }
 
 std::string Narrowed(std::string_view cell) {

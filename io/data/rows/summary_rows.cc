@@ -61,6 +61,7 @@ class Sums {
   explicit Sums(size_t columns) : columns_(columns) {}
 
   void Add(const Numbers& row) {
+    ++rows_;
     for (size_t i = 0; i < row.size(); ++i) {
       if (!row[i]) continue;
       columns_[i].sum += *row[i];
@@ -81,6 +82,8 @@ class Sums {
       ++compared;
       equal += as_means ? column.HasMean(*row[i]) : IsRounded(*row[i], column.sum);
     }
+    // Neighbouring rows often share some number, such as a year.
+    if (rows_ == 1 && equal < compared) return false;
     return equal > 0 && 2 * equal >= compared + (as_means ? 1 : 0);
   }
 
@@ -112,6 +115,7 @@ class Sums {
     int64_t count = 0;
   };
   std::vector<OfColumn> columns_;
+  int64_t rows_ = 0;
 };
 
 // Finds the summary rows of one file, by their numbers in it from 0.
@@ -122,18 +126,16 @@ class SummaryFinder {
   }
 
   absl::StatusOr<std::set<int64_t>> Find() && {
-    // Most tables have no such name, and so need no arithmetic.
-    bool last_has_gap = false;
-    SCULL_RETURN_IF_ERROR(ReadRows([&](int64_t row, Cells cells) {
+    SCULL_RETURN_IF_ERROR(ReadRows([&](int64_t, Cells cells) {
       for (size_t column = 0; column < cells.size(); ++column) {
         if (const auto name = SummaryNameIn(cells[column])) ++NamedAs(column, *name).count;
-        if (row + 1 == row_count_) last_has_gap |= Trimmed(cells[column]).empty();
       }
     }));
-    if (named_.empty() && !last_has_gap) return found_;
+    // Most tables show no sign of a summary, and so need no arithmetic.
+    SCULL_ASSIGN_OR_RETURN(const bool may_end_with_sums, LastRowStandsOut());
+    if (named_.empty() && !may_end_with_sums) return found_;
 
-    SCULL_RETURN_IF_ERROR(
-        ReadRows([&](int64_t row, Cells cells) { Judge(row, cells, last_has_gap); }));
+    SCULL_RETURN_IF_ERROR(ReadRows([&](int64_t row, Cells cells) { Judge(row, cells); }));
     for (const auto& [key, named] : named_) {
       if (2 * std::ssize(named.summaries) > named.count)
         found_.insert(named.summaries.begin(), named.summaries.end());
@@ -152,22 +154,46 @@ class SummaryFinder {
     return named_[{column, name.word - kWords, name.is_alone}];
   }
 
+  Cells NamedCells(Cells cells) const {
+    return cells.first(std::min(cells.size(), source_.columns.size()));
+  }
+
+  Numbers NumbersIn(Cells cells) const {
+    Numbers numbers(cells.size());
+    for (size_t i = 0; i < cells.size(); ++i)
+      numbers[i] =
+          ParseNumber(cells[i], source_.marks.empty() ? DecimalMark::kPoint : source_.marks[i]);
+    return numbers;
+  }
+
+  // Whether the last row has a number far beyond those of the rows in the last two blocks.
+  absl::StatusOr<bool> LastRowStandsOut() const {
+    const size_t blocks = source_.block_rows.size();
+    Sums earlier(source_.columns.size());
+    Numbers last;
+    for (size_t block = blocks - std::min<size_t>(blocks, 2); block < blocks; ++block) {
+      SCULL_RETURN_IF_ERROR(source_.read(block, [&](int64_t, Cells cells) {
+        earlier.Add(last);
+        last = NumbersIn(NamedCells(cells));
+        return absl::OkStatus();
+      }));
+    }
+    return earlier.AreDwarfedBy(last);
+  }
+
   absl::Status ReadRows(const std::function<void(int64_t row, Cells cells)>& visit) const {
     int64_t row = 0;
     for (size_t block = 0; block < source_.block_rows.size(); ++block) {
       SCULL_RETURN_IF_ERROR(source_.read(block, [&](int64_t, Cells cells) {
-        visit(row++, cells.first(std::min(cells.size(), source_.columns.size())));
+        visit(row++, NamedCells(cells));
         return absl::OkStatus();
       }));
     }
     return {};
   }
 
-  void Judge(int64_t row, Cells cells, bool last_has_gap) {
-    Numbers numbers(cells.size());
-    for (size_t i = 0; i < cells.size(); ++i)
-      numbers[i] =
-          ParseNumber(cells[i], source_.marks.empty() ? DecimalMark::kPoint : source_.marks[i]);
+  void Judge(int64_t row, Cells cells) {
+    const Numbers numbers = NumbersIn(cells);
     const bool is_at_edge =
         row_count_ >= kRowsToTrustName && (row == 0 || row >= row_count_ - kLastRows);
     bool is_summary = false;
@@ -183,7 +209,9 @@ class SummaryFinder {
       named.summaries.push_back(row);
       is_summary = true;
     }
-    if (row + 1 == row_count_ && last_has_gap && all_.AreIn(numbers, false) &&
+    // This finds a total under a name in any language, or under none.
+    const bool has_name_or_gap = !std::ranges::all_of(numbers, &std::optional<double>::has_value);
+    if (row + 1 == row_count_ && has_name_or_gap && all_.AreIn(numbers, false) &&
         all_.AreDwarfedBy(numbers))
       found_.insert(row);
     if (!is_summary) {

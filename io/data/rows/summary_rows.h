@@ -18,8 +18,8 @@ bool NamesSummary(std::string_view cell);
 //   - it has such a name, and its numbers are the sums or the means of the rows above it, as are
 //     those of most rows with that name; or
 //   - it is the only row with that name, and is the first or among the last few of a longer file;
-//   or
-//   - it is the last row, has an empty cell, and its numbers are the sums of all others.
+//     or
+//   - it is the last row, has a cell that is no number, and its numbers are the sums of all others.
 absl::StatusOr<RawData> WithoutSummaryRows(const RawData& data, std::vector<std::string>& notes);
 
 }  // namespace scull

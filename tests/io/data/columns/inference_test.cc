@@ -60,6 +60,40 @@ TEST_F(InferenceTest, AUnitIsDroppedAndAnotherIsRefused) {
                ".csv:2", "not a number");
 }
 
+TEST_F(InferenceTest, AUnitMayHaveAPlural) {
+  ASSERT_OK_AND_ASSIGN(const FittedData days, FitCells(80, [](int i, double) {
+                         return Text(i % 40 + 1, i % 40 == 0 ? " day" : " days");
+                       }));
+  EXPECT_EQ(days.preprocessing.features[0].mean, 20.5);
+  ASSERT_OK_AND_ASSIGN(const FittedData lengths,
+                       FitCells(41, [](int i, double) { return Text(i, ".5 m"); }));
+  EXPECT_EQ(lengths.preprocessing.features[0].mean, 20.5);
+  EXPECT_ERROR(Predicting(lengths, {"3 ms"}), "not a number in m");
+}
+
+TEST_F(InferenceTest, AnUnexpectedDecimalMarkBeforeAUnitNamesTheKey) {
+  EXPECT_ERROR(FitCells(40, [](int i, double) { return Text(i, ",5 m"); }), "csv.decimal");
+}
+
+TEST_F(InferenceTest, AWordForNoDateIsFoundBelowManyDates) {
+  for (const char* word : {"pending", "unknown", "0000-00-00"}) {
+    ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitCells(100, [&](int i, double) {
+                           return i < 80 ? Text(1900 + i, "-01-01") : word;
+                         }));
+    EXPECT_EQ(fitted.preprocessing.features[0].type, ColumnType::kDate) << word;
+    EXPECT_EQ(fitted.preprocessing.features[0].known_share, 0.8) << word;
+  }
+}
+
+TEST_F(InferenceTest, LetteredSizesAndCodesAmongNumbersAreACategory) {
+  const Cell size = [](int i, double) { return i % 2 ? Text("SML"[i % 3]) : Text(28 + i % 50); };
+  EXPECT_EQ(FeatureType("v", size), "category");
+  for (const int every : {5, 50}) {
+    const Cell code = [&](int i, double) { return Text(i % every ? "" : "V", 250 + i % 60); };
+    EXPECT_EQ(FeatureType("v", code), "category") << every;
+  }
+}
+
 TEST_F(InferenceTest, ARepeatedWordAmongNumbersIsEmptyAndCounted) {
   for (const auto& [word, every] :
        {std::pair{"unknown", 8}, {"No Data", 50}, {"inf", 400}, {"refused", 2}}) {
@@ -174,6 +208,7 @@ TEST_F(InferenceTest, SummaryRowsAreLeftOutAndCounted) {
       {table(false) + "Total,465,4650\n", 1},
       {table(false) + "SUM:,9999,99999\n", 1},
       {table(false) + ",465,4650\n", 1},
+      {table(false) + "\u5408\u8A08,465,4650\n", 1},
       {table(false) + ",Total,4650\nAverage,15.5,155\n", 2},
       {table(true) + "Grand Total,465,4650\n", 4}};
   for (const auto& [text, count] : cases) {
@@ -196,6 +231,12 @@ TEST_F(InferenceTest, ACategoryCalledAverageOrTotalIsNoSummary) {
                        })));
   EXPECT_EQ(fitted.train.row_count(), 200);
   EXPECT_THAT(fitted.notes, IsEmpty());
+}
+
+TEST_F(InferenceTest, ARowIsNoTotalForSharingANumberWithTheOneAbove) {
+  EXPECT_EQ(FitText("film,year,y\nGhost,1990,7.1\nTotal Recall,1990,7.5\nGhost,1990,6.2\n")
+                ->train.row_count(),
+            3);
 }
 
 TEST_F(InferenceTest, FeaturesKeepTheOrderOfTheFile) {
