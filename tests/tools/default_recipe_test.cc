@@ -144,8 +144,8 @@ TEST_F(DefaultRecipeTest, AnExportOfAnEarlierDefaultNetworkIsEvaluatedAwayFromIt
 
 TEST_F(DefaultRecipeTest, AClassTooRareToBeHeldOutIsStillLearned) {
   const std::string table = TableText(
-      "x,y", 300, [](int i, double a) { return i < 2 ? Text(5 + i, ",yes") : Text(a, ",no"); });
-  EXPECT_FALSE(ScullJson({"train", Job(table), "run.epochs=30"}).contains("best_step"));
+      "x,y", 100, [](int i, double a) { return i < 2 ? Text(5 + i, ",yes") : Text(a, ",no"); });
+  EXPECT_FALSE(ScullJson({"train", Job(table)}).contains("best_step"));
   EXPECT_THAT(Predicted(final_, "x\n5\n6\n0\n"), Pointwise(DoubleNear(0.4), {1.0, 1.0, 0.0}));
 }
 

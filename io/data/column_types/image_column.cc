@@ -1,6 +1,7 @@
 // The type `image`. A cell names a file, which becomes uint8[channels, height, width]. The model
 // normalises that, and lays it out as it needs.
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "scull/io/data/columns/column_encoder.h"
@@ -182,6 +183,18 @@ class WhiteFitter final : public ColumnFitter {
   int brightest_ = 0;
 };
 
+// Any folder may have images called 1, 2 and 3, so a column of numbers must have its greatest too.
+std::vector<std::string> NamesToLookFor(const ColumnProfile& profile) {
+  constexpr double kLargestExact = 1e15;
+  std::vector<std::string> names = profile.first_cells;
+  const NumberProfile& numbers = profile.numbers;
+  if (numbers.count < profile.filled || std::abs(numbers.greatest) > kLargestExact) return names;
+  const std::string digits = Text(static_cast<int64_t>(numbers.greatest));
+  const size_t width = std::max(numbers.shortest_text, digits.size());
+  names.push_back(std::string(width - digits.size(), '0') + digits);
+  return names;
+}
+
 class ImageColumn final : public ColumnKind {
  public:
   std::string name() const override { return "image"; }
@@ -196,7 +209,7 @@ class ImageColumn final : public ColumnKind {
         profile.numbers.count == 0 ? profile.IsUnique() : profile.LooksLikeId(setup.name);
     if (setup.table->is_plain || table.empty() || !may_be_names) return false;
     const std::vector<std::string> folders =
-        FindImageFolders(table, profile.first_cells, "", *rows.files);
+        FindImageFolders(table, NamesToLookFor(profile), "", *rows.files);
     return std::ranges::any_of(folders, [&](const std::string& folder) {
       const std::optional<std::string> file =
           FindImage(JoinPath(ParentPath(table), folder), profile.first_cells[0], *rows.files);

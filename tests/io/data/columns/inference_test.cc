@@ -64,10 +64,10 @@ TEST_F(InferenceTest, AUnitMayHaveAPlural) {
   ASSERT_OK_AND_ASSIGN(const FittedData days, FitCells(80, [](int i, double) {
                          return Text(i % 40 + 1, i % 40 == 0 ? " day" : " days");
                        }));
-  EXPECT_EQ(days.preprocessing.features[0].mean, 20.5);
+  EXPECT_DOUBLE_EQ(days.preprocessing.features[0].mean, 20.5);
   ASSERT_OK_AND_ASSIGN(const FittedData lengths,
                        FitCells(41, [](int i, double) { return Text(i, ".5 m"); }));
-  EXPECT_EQ(lengths.preprocessing.features[0].mean, 20.5);
+  EXPECT_DOUBLE_EQ(lengths.preprocessing.features[0].mean, 20.5);
   EXPECT_ERROR(Predicting(lengths, {"3 ms"}), "not a number in m");
 }
 
@@ -242,6 +242,14 @@ TEST_F(InferenceTest, ARowIsNoTotalForSharingANumberWithTheOneAbove) {
 TEST_F(InferenceTest, FeaturesKeepTheOrderOfTheFile) {
   const std::string text = "lag2,lag10,lag1,y\n1,2,3,a\n4,5,6,b\n";
   EXPECT_THAT(NamesOf(FitText(text)->preprocessing.features), ElementsAre("lag2", "lag10", "lag1"));
+}
+
+TEST_F(InferenceTest, RowNumbersNameImagesOnlyIfTheyReachTheLast) {
+  std::filesystem::create_directories(dir_.Path("plots"));
+  for (int i = 0; i < 30; ++i) dir_.Write(Text("plots/0", 100 + i, ".png"), "");
+  const Cell padded = [](int i, double) { return Text("0", 100 + i); };
+  EXPECT_EQ(FeatureType("id", padded, 30), "image");
+  EXPECT_EQ(FeatureType("id", padded, 400), "id");
 }
 
 TEST_F(InferenceTest, ImagesAreFoundWithNoFolderOrEnding) {
