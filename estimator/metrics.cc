@@ -27,12 +27,28 @@ Metric SumOf(const Metric& a, const Metric& b) {
   return {statistics, add, a.direction};
 }
 
+// `for_tags` is what the name means for tags; null if it means nothing.
 template <typename Options>
 void AddForClasses(MetricTable& table, const char* name, const char* summary,
-                   Metric (*metric)(const Arg&, const Arg&, const Options&)) {
-  table.Add<Options>(name, summary, [metric](const MetricCall& call, const Options& options) {
-    return metric(call.logits ? call.logits : call.prediction, call.target, options);
+                   Metric (*metric)(const Arg&, const Arg&, const Options&),
+                   Metric (*for_tags)(const MetricCall&, const Options&) = nullptr) {
+  table.Add<Options>(name, summary, [=](const MetricCall& call, const Options& options) {
+    if (!call.has_tags)
+      return metric(call.logits ? call.logits : call.prediction, call.target, options);
+    if (for_tags != nullptr) return for_tags(call, options);
+    call.target.builder().Fail(
+        Text(name, " needs one class for each row, but a row may have several tags; use f1"));
+    return Metric();
   });
+}
+
+template <Metric (*kMetric)(const Arg&, const Arg&, const TagMetricOptions&)>
+Metric ForTags(const MetricCall& call, const ClassMetricOptions& options) {
+  return kMetric(call.logits, call.target, {options.average == "auto" ? "macro" : options.average});
+}
+
+Metric AccuracyForTags(const MetricCall& call, const AccuracyOptions&) {
+  return TagAccuracy(call.logits, call.target);
 }
 
 void AddForNumbers(MetricTable& table, const char* name, const char* summary,
@@ -74,16 +90,18 @@ const MetricTable& StandardMetrics() {
   static const MetricTable table = [] {
     MetricTable all;
     AddForClasses(all, "accuracy", "The share of labels whose class has the highest score.",
-                  Accuracy);
+                  Accuracy, AccuracyForTags);
     AddForClasses(all, "top_k", "The share of labels whose class has one of the highest scores.",
                   TopKAccuracy);
-    AddForClasses(all, "precision", "The share of a class's predictions that are right.",
-                  Precision);
-    AddForClasses(all, "recall", "The share of a class's labels that are predicted.", Recall);
-    AddForClasses(all, "f1", "The harmonic mean of precision and recall.", F1Score);
-    AddForClasses(all, "roc_auc", "The area under the ROC curve.", RocAuc);
+    AddForClasses(all, "precision", "The share of a class's predictions that are right.", Precision,
+                  ForTags<TagPrecision>);
+    AddForClasses(all, "recall", "The share of a class's labels that are predicted.", Recall,
+                  ForTags<TagRecall>);
+    AddForClasses(all, "f1", "The harmonic mean of precision and recall.", F1Score,
+                  ForTags<TagF1Score>);
+    AddForClasses(all, "roc_auc", "The area under the ROC curve.", RocAuc, ForTags<TagRocAuc>);
     AddForClasses(all, "pr_auc", "The area under the precision-recall curve, as average precision.",
-                  PrAuc);
+                  PrAuc, ForTags<TagPrAuc>);
     AddForClasses(all, kConfusionMetric, "A table that counts each label and prediction.",
                   ConfusionMatrix);
     AddForNumbers(all, "mae", "The mean absolute error.", Mae);

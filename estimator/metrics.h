@@ -45,6 +45,10 @@ struct Metric {
   // reading, and the sums that it makes of the second come last in the `totals` of `finish`.
   Vars reread;
   std::function<Recount(const std::vector<Tensor>& totals)> recount;
+
+  // Set this for float64 statistics that are not joined by adding, such as means. It takes `part`,
+  // which is one batch's value or another total, into `total`, which starts as zeros.
+  std::function<void(std::span<double> total, const Tensor& part)> merge;
 };
 
 // The total of one scalar over the total of another; NaN if that is 0.
@@ -75,7 +79,7 @@ Metric TopKAccuracy(const Arg& scores, const Arg& labels, const TopKAccuracyOpti
 
 struct ClassMetricOptions {
   SCULL_OPTIONS((std::string, average, "auto",
-                 "Or binary, or macro. Auto is binary for two classes."),
+                 "Or binary, macro, or for tags micro. Auto is binary for two classes."),
                 (int64_t, positive, 1, "The class that a binary metric is about."),
                 (int64_t, axis, 1, "The axis of the classes."),
                 (int64_t, ignore_index, -100, "A label whose rows do not count."));
@@ -91,6 +95,21 @@ Metric F1Score(const Arg& scores, const Arg& labels, const ClassMetricOptions& o
 Metric RocAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
 Metric PrAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options = {});
 
+struct TagMetricOptions {
+  // "macro" is the mean over the tags, and "micro" judges all tags of all rows together.
+  std::string average = "macro";
+};
+// These are for rows with any number of tags. Both arguments are [rows, tags]. A target is 1 or 0,
+// and a tag is predicted if its logit is above 0. They follow scikit-learn: the accuracy is the
+// share of rows with every tag right, and the next three count a tag as 0 where they are undefined.
+Metric TagAccuracy(const Arg& logits, const Arg& targets);
+Metric TagPrecision(const Arg& logits, const Arg& targets, const TagMetricOptions& options = {});
+Metric TagRecall(const Arg& logits, const Arg& targets, const TagMetricOptions& options = {});
+Metric TagF1Score(const Arg& logits, const Arg& targets, const TagMetricOptions& options = {});
+// These keep every logit and target. A macro average leaves out a tag that no row has, or all do.
+Metric TagRocAuc(const Arg& logits, const Arg& targets, const TagMetricOptions& options = {});
+Metric TagPrAuc(const Arg& logits, const Arg& targets, const TagMetricOptions& options = {});
+
 // For several targets, each is the mean of theirs. R2Score is 0 for a constant target, unless the
 // prediction is exact. A target of NaN is not known, and does not count.
 Metric Mae(const Arg& prediction, const Arg& target);
@@ -103,6 +122,8 @@ struct MetricCall {
   Var target;
   // The prediction as a logit for each class, if its loss implies logits; otherwise absent.
   Var logits;
+  // Whether those logits are instead one for each tag, of which a row may have any number.
+  bool has_tags = false;
 };
 using MetricTable = Table<Metric, const MetricCall&>;
 

@@ -18,14 +18,22 @@ ColumnsByField ByField(const std::vector<Column>& columns) {
   return by_field;
 }
 
-// The labels that kLabelsField joins: all of them, if they are several numbers.
+// The labels that kLabelsField joins: all of them, if they are several of one type that
+// is a float32 for each row.
 FieldColumns JoinedLabels(const std::vector<Column>& labels) {
   FieldColumns joined;
   for (const Column& label : labels) {
-    if (label.type != ColumnType::kNumber || label.field == kLabelsField) return {};
+    const bool is_float = label.type == ColumnType::kNumber || label.type == ColumnType::kYesNo;
+    if (!is_float || label.type != labels[0].type || label.field == kLabelsField) return {};
     joined.push_back(&label);
   }
   return joined.size() > 1 ? joined : FieldColumns();
+}
+
+FieldColumns LabelsIn(const std::string& field, const std::vector<Column>& labels) {
+  const auto own = std::ranges::find(labels, field, &Column::field);
+  if (own != labels.end()) return {&*own};
+  return field == kLabelsField ? JoinedLabels(labels) : FieldColumns();
 }
 
 // What the fields that Preprocessed derives refer to, since they are built later.
@@ -144,10 +152,7 @@ Features Preprocessed(const Features& in, const Preprocessing& preprocessing) {
 Var Restored(const Arg& prediction, const Preprocessing& preprocessing, const std::string& field) {
   if (preprocessing.forecast && field == preprocessing.labels[0].field)
     return RestoredForecast(prediction, preprocessing);
-  FieldColumns labels = field == kLabelsField ? JoinedLabels(preprocessing.labels) : FieldColumns();
-  for (const Column& label : preprocessing.labels) {
-    if (label.field == field) labels = {&label};
-  }
+  const FieldColumns labels = LabelsIn(field, preprocessing.labels);
   return labels.empty() ? Var(prediction) : KindOf(labels).Restored(prediction, labels);
 }
 
@@ -163,11 +168,24 @@ Var ForecastTarget(const Arg& prediction, const Arg& label) {
                Clamp(label, {.min = -kFarthest, .max = kFarthest}));
 }
 
+std::vector<std::string> TagNames(const Preprocessing& preprocessing, const std::string& field) {
+  std::vector<std::string> names;
+  for (const Column* label : LabelsIn(field, preprocessing.labels)) {
+    if (label->type == ColumnType::kTags) return label->vocabulary;
+    if (label->type == ColumnType::kYesNo) names.push_back(label->field);
+  }
+  return names;
+}
+
 ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing) {
   info.metadata[kPreprocessingKey] = ToJson(preprocessing);
   const auto classes =
       std::ranges::find(preprocessing.labels, ColumnType::kCategory, &Column::type);
   if (classes != preprocessing.labels.end()) info.class_names = classes->vocabulary;
+  const std::vector<Column>& labels = preprocessing.labels;
+  const std::vector<std::string> tags =
+      TagNames(preprocessing, labels.size() == 1 ? labels[0].field : kLabelsField);
+  if (!tags.empty()) info.class_names = tags;
   return info;
 }
 

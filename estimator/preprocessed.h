@@ -14,7 +14,7 @@ namespace scull {
 // The place of each of kNumbersField's values among its training values, from 0 to 1. It rises in
 // equal steps from one knot to the next (see KnotsOf), whatever the scale or the skew.
 inline constexpr char kRanksField[] = "number_ranks";
-// Where several labels are all numbers, they are also this field, in their order.
+// Where several labels are all numbers, or all yes or no, they are also this field, in their order.
 inline constexpr char kLabelsField[] = "label";
 
 // `in`, with numbers and number labels transformed, a missing number at 0, images normalised and
@@ -32,7 +32,11 @@ Var Restored(const Arg& prediction, const Preprocessing& preprocessing, const st
 // adds nothing and a wild one is limited.
 Var ForecastTarget(const Arg& prediction, const Arg& label);
 
-// What makes an export take raw rows: the preprocessing, and the class names.
+// The tag that each value of a label field stands for. Those of yes-or-no labels are the labels'
+// names. Empty if the field holds classes or numbers.
+std::vector<std::string> TagNames(const Preprocessing& preprocessing, const std::string& field);
+
+// What makes an export take raw rows: the preprocessing, and the names of its classes or tags.
 ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing);
 // Reads that preprocessing back. No value if the model has none.
 absl::StatusOr<std::optional<Preprocessing>> StoredPreprocessing(const ModelInfo& info);

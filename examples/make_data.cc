@@ -88,6 +88,24 @@ std::string Churn() {
   return text;
 }
 
+// A pump leaks if its pressure is low for its speed, wears if it shakes much for its speed, and
+// overheats whatever its speed.
+std::string Pumps() {
+  Random random;
+  std::string text = "speed,pressure,vibration,temperature,faults\n";
+  for (int row = 0; row < 1000; ++row) {
+    const int speed = 1000 + random.Below(2000), pressure = random.Below(100);
+    const int vibration = random.Below(100), temperature = 40 + random.Below(60);
+    std::string faults;
+    if (60 * pressure < speed) faults += ";leak";
+    if (temperature > 85) faults += ";overheating";
+    if (30 * vibration > speed) faults += ";wear";
+    text += Text(speed, ",", pressure, ",", vibration, ",", temperature, ",",
+                 faults.empty() ? "" : faults.substr(1), "\n");
+  }
+  return text;
+}
+
 // A wing's lift and drag in newtons, by thin-airfoil theory.
 std::string Runs() {
   Random random;
@@ -129,6 +147,7 @@ std::string Sales() {
 absl::Status WriteAll(const std::string& folder, bool only_tables) {
   SCULL_RETURN_IF_ERROR(FileSystem::Default().MakeDirectories(folder));
   SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "churn.csv"), Churn()));
+  SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "pumps.csv"), Pumps()));
   SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "runs.csv"), Runs()));
   SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder, "sales.csv"), Sales()));
   if (only_tables) return {};

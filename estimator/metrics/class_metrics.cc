@@ -104,17 +104,6 @@ Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOption
 
 using Area = double (*)(const Sweep& sweep);
 
-// The mean of those areas that are defined.
-double MeanArea(const std::vector<double>& areas) {
-  double sum = 0, count = 0;
-  for (const double area : areas) {
-    if (std::isnan(area)) continue;
-    sum += area;
-    ++count;
-  }
-  return count == 0 ? kNan : sum / count;
-}
-
 // Keeps `scores`, whose columns are those of the classes from `first_class` on.
 Metric FromGatheredScores(const Var& scores, const Var& labels, int64_t first_class, Area area) {
   const auto finish = [first_class, area](const std::vector<Tensor>& totals) {

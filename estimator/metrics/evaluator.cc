@@ -82,6 +82,10 @@ void Evaluator::AddTotals(const std::vector<Tensor>& statistics) {
       dims = next->dims();
       if (joins) dims[0] += earlier_rows;
       values.resize(first + size);
+      if (metric.merge && !joins) {
+        metric.merge(values, *next);
+        continue;
+      }
       for (size_t at = 0; at < size; ++at) values[first + at] += next->At(static_cast<int64_t>(at));
     }
   }

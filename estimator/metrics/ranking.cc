@@ -52,4 +52,14 @@ double AveragePrecision(const Sweep& sweep) {
   return area;
 }
 
+double MeanArea(const std::vector<double>& areas) {
+  double sum = 0, count = 0;
+  for (const double area : areas) {
+    if (std::isnan(area)) continue;
+    sum += area;
+    ++count;
+  }
+  return count == 0 ? kNan : sum / count;
+}
+
 }  // namespace scull

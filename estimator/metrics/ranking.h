@@ -25,5 +25,7 @@ Sweep SweepOf(std::vector<ScoredRow> rows);
 // Both follow scikit-learn, and are NaN unless there are positive and negative rows.
 double RocArea(const Sweep& sweep);
 double AveragePrecision(const Sweep& sweep);
+// The mean of those areas that are defined.
+double MeanArea(const std::vector<double>& areas);
 
 }  // namespace scull

@@ -1,14 +1,16 @@
 // This file has the metrics of metrics.h that compare predicted numbers with targets.
 #include <cmath>
+#include <limits>
 
 #include "scull/estimator/model_spec.h"
 
 namespace scull {
 namespace {
 
-// Sums over the rows, for one value of a row.
-struct Sums {
-  double rows, absolute_errors, squared_errors, targets, squared_targets;
+// A target that is NaN is unknown, and does not count.
+struct Compared {
+  Var wanted, errors;  // float64[rows, width]. An unknown target has the error 0.
+  Var rows;            // float64[width]: how many are known.
 };
 
 Shape WithoutTrailingOne(Shape shape) {
@@ -16,58 +18,93 @@ Shape WithoutTrailingOne(Shape shape) {
   return shape;
 }
 
-// The mean of `formula` over the values of a row.
-Metric FromSums(const Var& prediction, const Var& target, double (*formula)(const Sums&),
-                Direction direction) {
+Compared ErrorsOf(const Var& prediction, const Var& target) {
   Builder builder = prediction.builder();
   const Shape shape = WithoutTrailingOne(prediction.shape());
   if (shape.empty() ||
       (prediction.shape() != target.shape() && shape != WithoutTrailingOne(target.shape()))) {
-    builder.Fail(
+    const Var failed = builder.Fail(
         Text("the prediction is ", prediction.shape(), " but the target is ", target.shape()));
-    return {};
+    return {failed, failed, failed};
   }
   const Dim row = Product({shape.begin() + 1, shape.end()}),
             width = row.is_constant() ? row : Dim(1);
   const Dim rows = row.is_constant() ? shape[0] : shape[0] * row;
-  const Var given = Reshape(Cast(target, DType::kFloat64), {rows, width});
-  const Var is_unknown = IsNan(given), wanted = Where(is_unknown, 0, given);
+  const Var wanted = Reshape(Cast(target, DType::kFloat64), {rows, width});
   const Var predicted = Reshape(Cast(prediction, DType::kFloat64), {rows, width});
-  const Var error = Where(is_unknown, 0, predicted - wanted);
-  const auto finish = [formula](const std::vector<Tensor>& t) {
+  const Var is_unknown = IsNan(wanted);
+  return {wanted, Where(is_unknown, 0, predicted - wanted),
+          ReduceSum(1 - Cast(is_unknown, DType::kFloat64), {0})};
+}
+
+// Applies `formula` to the mean of each column of `costs`, and averages the results.
+Metric FromMeans(const Var& costs, const Var& rows, double (*formula)(double mean)) {
+  const auto finish = [formula](const std::vector<Tensor>& totals) {
     double sum = 0;
-    for (int64_t i = 0; i < t[1].size(); ++i)
-      sum += formula({t[0].At(i), t[1].At(i), t[2].At(i), t[3].At(i), t[4].At(i)});
-    return sum / static_cast<double>(t[1].size());
+    for (int64_t i = 0; i < totals[1].size(); ++i)
+      sum += formula(totals[1].At(i) / totals[0].At(i));
+    return sum / static_cast<double>(totals[1].size());
   };
-  return {{ReduceSum(1 - Cast(is_unknown, DType::kFloat64), {0}), ReduceSum(Abs(error), {0}),
-           ReduceSum(Square(error), {0}), ReduceSum(wanted, {0}), ReduceSum(Square(wanted), {0})},
-          finish,
-          direction};
+  return {{rows, ReduceSum(costs, {0})}, finish};
+}
+
+// What R2 keeps for each target, in this order. The spread is the sum of squared distances from the
+// mean. A plain sum of squares would lose that for targets with a large offset, such as Unix times.
+enum Moment : uint8_t { kRows, kMean, kSpread, kSquaredErrors, kMomentCount };
+
+// Joins the moments of two sets of rows, by the formula of Chan, Golub and LeVeque.
+void MergeMoments(std::span<double> total, const Tensor& part) {
+  for (size_t first = 0; first < total.size(); first += kMomentCount) {
+    const std::span<double> ours = total.subspan(first);
+    const std::span<const double> theirs = part.data<double>().subspan(first);
+    if (theirs[kRows] == 0) continue;
+    const double their_share = theirs[kRows] / (ours[kRows] + theirs[kRows]);
+    const double gap = theirs[kMean] - ours[kMean];
+    ours[kSpread] += theirs[kSpread] + ours[kRows] * their_share * gap * gap;
+    ours[kMean] += their_share * gap;
+    ours[kRows] += theirs[kRows];
+    ours[kSquaredErrors] += theirs[kSquaredErrors];
+  }
+}
+
+double MeanR2(const std::vector<Tensor>& totals) {
+  const std::span<const double> all = totals[0].data<double>();
+  double sum = 0;
+  for (size_t first = 0; first < all.size(); first += kMomentCount) {
+    const double spread = all[first + kSpread], errors = all[first + kSquaredErrors];
+    const double for_constant_target = errors == 0 ? 1 : 0;
+    sum += spread == 0 ? for_constant_target : 1 - errors / spread;
+  }
+  return sum / static_cast<double>(totals[0].dims()[0]);
 }
 
 }  // namespace
 
 Metric Mae(const Arg& prediction, const Arg& target) {
-  return FromSums(
-      prediction, target, [](const Sums& s) { return s.absolute_errors / s.rows; },
-      Direction::kLowerIsBetter);
+  const Compared compared = ErrorsOf(prediction, target);
+  return FromMeans(Abs(compared.errors), compared.rows, [](double mean) { return mean; });
 }
 
 Metric Rmse(const Arg& prediction, const Arg& target) {
-  return FromSums(
-      prediction, target, [](const Sums& s) { return std::sqrt(s.squared_errors / s.rows); },
-      Direction::kLowerIsBetter);
+  const Compared compared = ErrorsOf(prediction, target);
+  return FromMeans(Square(compared.errors), compared.rows,
+                   [](double mean) { return std::sqrt(mean); });
 }
 
 Metric R2Score(const Arg& prediction, const Arg& target) {
-  const auto formula = [](const Sums& s) -> double {
-    constexpr double kRounding = 1e-14;  // A smaller share is only the error of the subtraction.
-    const double spread = s.squared_targets - s.targets * s.targets / s.rows;
-    if (spread <= kRounding * s.squared_targets) return s.squared_errors == 0 ? 1 : 0;
-    return 1 - s.squared_errors / spread;
-  };
-  return FromSums(prediction, target, formula, Direction::kHigherIsBetter);
+  const auto [wanted, errors, rows] = ErrorsOf(prediction, target);
+  // Measured from one of its own values, a constant target has a spread of exactly 0.
+  const Var is_unknown = IsNan(wanted);
+  const Var greatest =
+      ReduceMax(Where(is_unknown, std::numeric_limits<double>::lowest(), wanted), {0});
+  const Var shifted = Where(is_unknown, 0, wanted - greatest);
+  const Var shifted_mean = ReduceSum(shifted, {0}) / Maximum(rows, 1);
+  const Var spread = ReduceSum(Square(Where(is_unknown, 0, shifted - shifted_mean)), {0});
+  const Vars moments = {rows, greatest + shifted_mean, spread, ReduceSum(Square(errors), {0})};
+  return {.statistics = {Stack(moments, {.axis = 1})},
+          .finish = MeanR2,
+          .direction = Direction::kHigherIsBetter,
+          .merge = MergeMoments};
 }
 
 }  // namespace scull

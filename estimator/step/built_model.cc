@@ -61,9 +61,9 @@ class SpecReader {
         Fetch(rows, subject);
       }
       for (const Var& rows : metric.reread) Fetch(rows, subject);
-      built_.metrics[name] = {metric.statistics.size(), metric.finish, metric.direction,
-                              metric.gathered.size(),   metric.table,  metric.table_size,
-                              metric.reread.size(),     metric.recount};
+      built_.metrics[name] = {metric.statistics.size(), metric.finish,  metric.direction,
+                              metric.gathered.size(),   metric.table,   metric.table_size,
+                              metric.reread.size(),     metric.recount, metric.merge};
     }
   }
 

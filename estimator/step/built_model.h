@@ -21,6 +21,7 @@ struct BuiltMetric {
   int64_t table_size = 0;
   size_t reread_count = 0;
   decltype(Metric::recount) recount;
+  decltype(Metric::merge) merge;
 };
 
 struct BuiltModel {

@@ -224,7 +224,7 @@ class Fitting {
     }
     AssignRolesOfSplit(taken);
     std::vector<std::string> unlisted;
-    for (const std::string& name : OrderedColumns()) {
+    for (const std::string& name : OrderedColumns(taken)) {
       if (taken.contains(name)) continue;
       if (options_.only_listed && !settings_.contains(name)) {
         unlisted.push_back(name);
@@ -238,8 +238,17 @@ class Fitting {
     return {};
   }
 
-  std::vector<std::string> OrderedColumns() const {
-    std::vector<std::string> names = result_.train.columns();
+  // A list that the job names, such as "tags", takes the place of "tags.0" and its other items.
+  std::vector<std::string> OrderedColumns(const std::set<std::string>& taken) const {
+    const ColumnIndex& index = *result_.train.row_set().column_index;
+    std::vector<std::string> names;
+    for (const std::string& name : result_.train.columns()) {
+      const std::string list = name.substr(0, name.rfind('.'));
+      const bool is_item =
+          (taken.contains(list) || settings_.contains(list)) && index.Find(list) < 0;
+      if (!is_item) names.push_back(name);
+      if (is_item && name == list + ".0") names.push_back(list);
+    }
     if (options_.plain) std::ranges::stable_sort(names, {}, FoldedName);
     return names;
   }
@@ -299,6 +308,11 @@ class Fitting {
   }
 
   absl::Status StartColumns() {
+    const auto is_yes_no = [](Candidate& label) {
+      return SetType(label).ok() && label.column.type == ColumnType::kYesNo;
+    };
+    if (table_.label_type == ColumnType::kYesNo && !std::ranges::all_of(labels_, is_yes_no))
+      table_.label_type = ColumnType::kNumber;
     for (Candidate& label : labels_) {
       SCULL_RETURN_IF_ERROR(SetType(label));
       SCULL_RETURN_IF_ERROR(CheckLabelType(label.column));

@@ -13,7 +13,9 @@ namespace scull {
 // Column names match as headers do: in any case, and with or without spaces.
 struct FitOptions {
   std::vector<std::string> labels;
-  // The type of a label whose cells are all numbers, unless `columns` gives it one.
+  // The type of a label whose cells are all numbers, unless `columns` gives it one. With kYesNo,
+  // the labels have that type if all of them can, and otherwise kNumber applies. With kTags,
+  // numbers are classes. A label is inferred to be tags only with kTags or with no value.
   std::optional<ColumnType> label_type;
   // The class that is to be number 1 of two.
   std::string positive;

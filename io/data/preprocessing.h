@@ -30,7 +30,8 @@ struct LeftOutColumn {
 struct Preprocessing {
   std::vector<Column> features;
   // Each label fills a field of its own name. A number is a float32. A category is an int64: the
-  // place of its class in the vocabulary, from 0.
+  // place of its class in the vocabulary, from 0. A yes or no is a float32 1 or 0, and tags are one
+  // of those for each in the vocabulary.
   std::vector<Column> labels;
   // The columns that are carried to the predictions as they stand.
   std::vector<std::string> kept;

@@ -40,6 +40,10 @@ const CsvOptions& RawData::saved_as() const { return rows_->saved_as; }
 absl::StatusOr<std::string> ColumnNamed(const RawData& data, const std::string& name) {
   const int column = data.row_set().column_index->Find(name);
   if (column >= 0) return data.columns()[column];
+  if (const std::vector<int> items = data.row_set().column_index->FindItems(name); !items.empty()) {
+    const std::string& first = data.columns()[items[0]];
+    return first.substr(0, first.rfind('.'));
+  }
   return NoColumn(*data.row_set().sources[0], data.columns(), name);
 }
 

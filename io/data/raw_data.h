@@ -55,7 +55,8 @@ class RawData {
   std::shared_ptr<const RowSet> rows_;
 };
 
-// The data's own spelling of a column's name, or an error that suggests the nearest.
+// The data's own spelling of a column's name, or an error that suggests the nearest. The columns
+// NAME.0, NAME.1 and so on can also be read together as NAME, whose cells are JSON lists.
 absl::StatusOr<std::string> ColumnNamed(const RawData& data, const std::string& name);
 // The paths that match, in order; `*`, `?` and `[]` may stand in any part, and match no leading
 // dot. A path that exists, or has none of those, is only itself. NotFound if nothing matches.

@@ -1,9 +1,12 @@
 #include "scull/tests/fuzz/targets.h"
 
+#include <cmath>
 #include <sstream>
 
 #include "scull/estimator/config/job.h"
 #include "scull/estimator/predictor.h"
+#include "scull/io/data/columns/dates.h"
+#include "scull/io/data/columns/tag_lists.h"
 #include "scull/io/data/fit.h"
 #include "scull/io/data/images/image.h"
 #include "scull/io/data/rows/column_reader.h"
@@ -136,6 +139,30 @@ absl::Status RunPreprocessing(const std::string& bytes) {
   return ReadAll(*RawData::Open({"/t.csv"}, {.files = &files}), preprocessing);
 }
 
+absl::Status RunDate(const std::string& cell) {
+  DateOrderEvidence evidence;
+  if (!evidence.Add(cell)) return InvalidArgument("it is not a date");
+  bool is_read = false;
+  for (const DateOrder order : {DateOrder::kUnsure, DateOrder::kDayFirst, DateOrder::kMonthFirst}) {
+    const std::optional<Date> date = ParseDate(cell, order);
+    if (date && !std::isfinite(date->days)) return absl::InternalError("its days are not finite");
+    is_read |= date.has_value();
+  }
+  return is_read ? absl::OkStatus() : absl::InternalError("it counts as a date, but is not read");
+}
+
+// Each line is a cell of a label, whose type is inferred.
+absl::Status RunTags(const std::string& lines) {
+  std::vector<RawRow> rows;
+  std::istringstream stream(lines);
+  for (std::string cell; std::getline(stream, cell);) {
+    for (const char* separator : {"", ";", " "}) JoinTags(SplitTags(cell, separator), separator);
+    rows.push_back({{"x", "0.5"}, {"y", cell}});
+  }
+  SCULL_ASSIGN_OR_RETURN(const FittedData fitted, Fit(RawData::FromRows(rows), {.labels = {"y"}}));
+  return ReadAll(fitted.train, fitted.preprocessing);
+}
+
 absl::Status RunImage(const std::string& bytes) {
   return ReadAll(
       RawData::FromImages({bytes}),
@@ -229,6 +256,14 @@ std::map<std::string, FuzzTarget> MakeTargets() {
                      "1\0,\0.\0"
                      "5\0",
                      18)}}},
+      {"date",
+       {RunDate,
+        {"2024-01-31T23:59:59.25+01:00", "1/31/24 3:05 PM EST", "31-Jan-24", "January 31, 2024",
+         "31.01.2024 10:00", "2024-01"}}},
+      {"tags",
+       {RunTags,
+        {"cat;dog\ncat\n\nDog; emu\nemu", "a b\nb c\na c\na\nb\nc",
+         "[\"a\\u00e9\", 'b\\'s']\n[]\n{c,\"d e\"}\n('a',)"}}},
       {"gzip", {RunTable, {Gzip(kTable)}}},
       {"xlsx", {RunTable, {Xlsx(SmallWorkbook())}}},
       {"xlsx_parts", {RunWorkbookParts, {AsLines(PartsOf(SmallWorkbook()))}}},

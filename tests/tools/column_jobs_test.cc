@@ -78,6 +78,8 @@ TEST_F(ColumnJobsTest, UnixMillisecondsAreLearnedAndPredictedToTheirDifferences)
     return Text(start, ",", start + 5000);
   });
   EXPECT_GT(Train(table, 1)["r2"], 0.999);
+  EXPECT_GT(ScullJson({"eval", dir_.Path("job.yaml"), "metrics=[{type: r2, name: fit}]"})["fit"],
+            0.999);
   EXPECT_NEAR(Predictions(final_, dir_.Write("new.csv", "x\n1700000003000\n")).at(0),
               1'700'000'008'000, 300);
 }

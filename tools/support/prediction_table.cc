@@ -6,6 +6,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "scull/estimator/preprocessed.h"
+#include "scull/io/data/columns/tag_lists.h"
 #include "scull/tools/commands/command.h"
 
 namespace scull {
@@ -38,6 +40,23 @@ int64_t LikeliestClass(const Tensor& probabilities, int64_t row) {
     if (probabilities.At(first + i) > probabilities.At(first + best)) best = i;
   }
   return std::isnan(probabilities.At(first + best)) ? -1 : best;
+}
+
+std::vector<std::string> LikelyTags(const Tensor& probabilities, int64_t row,
+                                    const std::vector<std::string>& tags) {
+  std::vector<std::string> likely;
+  for (int64_t i = 0; i < std::ssize(tags); ++i) {
+    if (probabilities.At(row * std::ssize(tags) + i) > 0.5) likely.push_back(tags[i]);
+  }
+  return likely;
+}
+
+// Yes-or-no labels are written as a column whose tags are their names.
+Column AsTags(std::vector<std::string> names, Column label) {
+  if (label.type != ColumnType::kTags) label.separator = ";";
+  label.type = ColumnType::kTags;
+  label.vocabulary = std::move(names);
+  return label;
 }
 
 // The probability of the second of two classes, as one for each.
@@ -105,6 +124,9 @@ PredictionTable::PredictionTable(const Predictor& predictor)
   for (const Column& label : labels) {
     if (label.type == ColumnType::kNumber) number_labels_.push_back(label.field);
   }
+  const std::vector<std::string> tags =
+      TagNames(*predictor.preprocessing(), labels.size() == 1 ? labels[0].field : kLabelsField);
+  if (!tags.empty()) tags_ = AsTags(tags, labels[0]);
   const auto& metadata = predictor.model().info.metadata;
   if (!metadata.contains(kOutputLabelsKey)) return;
   const std::vector<std::string> lines = absl::StrSplit(metadata.at(kOutputLabelsKey), '\n');
@@ -112,8 +134,23 @@ PredictionTable::PredictionTable(const Predictor& predictor)
     const std::pair<std::string, std::string> names =
         absl::StrSplit(line, absl::MaxSplits('\t', 1));
     const auto label = std::ranges::find(labels, names.second, &Column::field);
-    if (label != labels.end()) bound_.emplace_back(names.first, *label);
+    if (label == labels.end()) continue;
+    const bool is_yes_no = label->type == ColumnType::kYesNo;
+    bound_.emplace_back(names.first, is_yes_no ? AsTags({label->field}, *label) : *label);
   }
+}
+
+std::optional<PredictionTable::Part> PredictionTable::PartForTags(const TensorMap& outputs,
+                                                                  const std::string& prefix,
+                                                                  const std::string& suffix,
+                                                                  const Column& label) {
+  const auto found = outputs.find(prefix + "probability");
+  if (found == outputs.end() || RowWidth(found->second) != std::ssize(label.vocabulary))
+    return std::nullopt;
+  return Part{.values = found->second,
+              .headings = ClassHeadings(suffix, found->second, label.vocabulary),
+              .classes = &label.vocabulary,
+              .tag_separator = label.separator};
 }
 
 absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsByLabel(
@@ -125,6 +162,11 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsByLabel
       const auto found = outputs.find(prefix + "prediction");
       if (found == outputs.end() || RowWidth(found->second) != 1) return std::vector<Part>();
       parts.push_back({found->second, {"prediction" + suffix}});
+      continue;
+    }
+    if (const std::optional<Part> tags = PartForTags(outputs, prefix, suffix, label);
+        tags && label.type == ColumnType::kTags) {
+      parts.push_back(*tags);
       continue;
     }
     SCULL_ASSIGN_OR_RETURN(const std::optional<Tensor> found,
@@ -139,6 +181,8 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
     const TensorMap& outputs) const {
   SCULL_ASSIGN_OR_RETURN(std::vector<Part> parts, PartsByLabel(outputs));
   if (!parts.empty()) return parts;
+  if (const std::optional<Part> tags = tags_ ? PartForTags(outputs, "", "", *tags_) : std::nullopt)
+    return std::vector<Part>{*tags};
   SCULL_ASSIGN_OR_RETURN(const std::optional<Tensor> found,
                          ProbabilitiesIn(outputs, "", class_names_.size()));
   if (found) {
@@ -158,7 +202,8 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
   }
   // A fine-tuned model's ONNX file has only the output of the file that it came from.
   if (const Tensor scores = parts.size() == 1 ? parts[0].values : Tensor();
-      scores.rank() == 2 && class_names_.size() > 1 && RowWidth(scores) == std::ssize(class_names_))
+      !tags_ && scores.rank() == 2 && class_names_.size() > 1 &&
+      RowWidth(scores) == std::ssize(class_names_))
     parts.push_back({scores, {"prediction"}, &class_names_, /*shows_values=*/false});
   return parts;
 }
@@ -178,9 +223,12 @@ absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const Te
     for (const std::string& name : kept_) {
       if (batch.kept.contains(name)) text += CsvCell(batch.kept.at(name)[row]) + ",";
     }
-    for (const auto& [values, headings, classes, shows_values] : parts) {
-      if (classes != nullptr)
+    for (const auto& [values, headings, classes, shows_values, tag_separator] : parts) {
+      if (tag_separator) {
+        text += CsvText(JoinTags(LikelyTags(values, row, *classes), *tag_separator)) + ",";
+      } else if (classes != nullptr) {
         text += CsvText(ClassName(*classes, LikeliestClass(values, row))) + ",";
+      }
       const int64_t width = shows_values ? RowWidth(values) : 0;
       for (int64_t i = 0; i < width; ++i) text += CsvNumber(values, row * width + i) + ",";
     }

@@ -174,26 +174,34 @@ absl::Status CheckLabelsNamed(const ConfigNode& classes, const Names& labels) {
 }  // namespace
 
 absl::Status SettleClasses(ColumnContext& context, FittedData& fitted) {
-  const Names fields = NamesOf(fitted.class_counts);
+  // The tags of a label have an order too, but no counts.
+  std::map<std::string, Ints> tag_counts;
+  Names fields = NamesOf(fitted.class_counts);
+  for (const Column& label : fitted.preprocessing.labels) {
+    if (label.type != ColumnType::kTags) continue;
+    fields.push_back(label.field);
+    tag_counts[label.field].resize(label.vocabulary.size());
+  }
   ConfigNode& given = context.config.Child("data").Child("classes");
   SCULL_RETURN_IF_ERROR(CheckLabelsNamed(given, fields));
   const bool is_by_label = given.is_map() || (given.is_null() && fields.size() > 1);
   std::vector<Column>& labels = fitted.preprocessing.labels;
   for (Column& label : labels) {
-    if (label.type != ColumnType::kCategory) continue;
+    const bool has_tags = label.type == ColumnType::kTags;
+    if (label.type != ColumnType::kCategory && !has_tags) continue;
     const std::optional<std::string> tensor =
         ImportedOutputFor(label, context, fitted.preprocessing);
     if (tensor && (is_by_label ? given[label.field] : given).is_null()) {
       SCULL_ASSIGN_OR_RETURN(const std::optional<int64_t> scores,
                              ScoreCountOf(*tensor, context, fitted));
       // Building the model refuses one score for more than two classes.
-      if (scores && (*scores > 1 || label.vocabulary.size() == 2)) {
+      if (scores && (*scores > 1 || (label.vocabulary.size() == 2 && !has_tags))) {
         SCULL_RETURN_IF_ERROR(
             InferClasses(label, *scores, context, is_by_label ? given.Child(label.field) : given));
       }
     }
     SCULL_RETURN_IF_ERROR(ApplyClasses(is_by_label ? given[label.field] : given, label,
-                                       fitted.class_counts[label.field]));
+                                       (has_tags ? tag_counts : fitted.class_counts)[label.field]));
     if (&label == &labels.front())
       SCULL_RETURN_IF_ERROR(CheckPositive(context.config["data"]["positive"], label));
   }

@@ -26,7 +26,8 @@ absl::StatusOr<std::optional<int64_t>> ReadCount(const ConfigNode& node) {
 
 absl::StatusOr<ColumnOptions> ReadColumn(const ConfigNode& node) {
   if (node.is_list()) return node.Expected("a type, or {type: name, ...}");
-  SCULL_RETURN_IF_ERROR(node.CheckKeys({"type", "size", "max_length", "exact", "order", "folder"}));
+  SCULL_RETURN_IF_ERROR(
+      node.CheckKeys({"type", "size", "max_length", "exact", "separator", "order", "folder"}));
   ColumnOptions column;
   if (const std::string name = absl::AsciiStrToLower(node.TypeName()); !name.empty()) {
     SCULL_ASSIGN_OR_RETURN(column.type, node.Blame(ParseColumnType(name)));
@@ -40,6 +41,9 @@ absl::StatusOr<ColumnOptions> ReadColumn(const ConfigNode& node) {
   }
   SCULL_RETURN_IF_ERROR(node["order"].CheckOneOf({"day_first", "month_first"}));
   column.date_order = node["order"].text;
+  if (!node["separator"].is_null()) {
+    SCULL_ASSIGN_OR_RETURN(column.separator, node["separator"].AsString());
+  }
   if (!node["folder"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(column.folder, node["folder"].AsString());
   }
@@ -57,11 +61,43 @@ std::optional<ColumnType> LabelTypeFor(const ConfigNode& node) {
   return std::nullopt;
 }
 
+bool IsBinaryLoss(const ConfigNode& loss) {
+  const std::string type = absl::AsciiStrToLower(loss.TypeName());
+  return type == "sigmoid_cross_entropy" || type == "binary_cross_entropy";
+}
+
+// Whether there are several labels, and one loss that reads them all.
+bool JoinsLabels(const ConfigNode& config) {
+  const ConfigNode& loss = config["loss"];
+  return config["data"]["label"].children.size() > 1 && !loss.is_list() &&
+         loss["sample_weights"].is_null() &&
+         (loss["target"].is_null() || loss["target"].text == kLabelsField);
+}
+
+// Whether the metrics are such as mae, and so ask for numbers.
+bool MeasuresNumbers(const ConfigNode& config) {
+  const auto needs_numbers = [](const ConfigNode& metric) {
+    return LabelTypeFor(metric) == ColumnType::kNumber;
+  };
+  return std::ranges::any_of(config["metrics"].children, needs_numbers) ||
+         needs_numbers(config["export"]["best"]["metric"]);
+}
+
 // What the rest of the config says about a label of whole numbers.
 std::optional<ColumnType> LabelTypeOf(const ConfigNode& config) {
   const ConfigNode& loss = config["loss"];
+  if (IsBinaryLoss(loss)) return ColumnType::kTags;
   if (const std::optional<ColumnType> type = LabelTypeFor(loss)) return type;
-  if (config["data"]["classes"].is_list()) return ColumnType::kCategory;
+  if (const ConfigNode& classes = config["data"]["classes"]; classes.is_list()) {
+    // Single words may also be the order of a label's tags.
+    const auto has_parts = [](const ConfigNode& name) {
+      return name.text.find_first_of(";|, /[") != std::string::npos;
+    };
+    return std::ranges::any_of(classes.children, has_parts) ? ColumnType::kCategory
+                                                            : ColumnType::kTags;
+  }
+  if (JoinsLabels(config) && loss.TypeName().empty() && !MeasuresNumbers(config))
+    return ColumnType::kYesNo;
   if (config["data"]["label"].children.size() > 1)
     return loss.is_list() ? std::nullopt : std::optional(ColumnType::kNumber);
   for (const ConfigNode* list : {&loss, &config["metrics"]}) {
@@ -81,6 +117,14 @@ void TypeLabelsByLosses(const ConfigNode& losses, FitOptions& options) {
     if (std::ranges::count(options.labels, target) > 0 && FindColumn(typed, target) < 0 &&
         LabelTypeFor(loss))
       options.columns[target].type = LabelTypeFor(loss);
+  }
+}
+
+// A sigmoid's loss over several labels says that each is a yes or no.
+void TypeLabelsAsYesOrNo(FitOptions& options) {
+  const std::vector<std::string> typed = NamesOf(options.columns);
+  for (const std::string& label : options.labels) {
+    if (FindColumn(typed, label) < 0) options.columns[label].type = ColumnType::kYesNo;
   }
 }
 
@@ -105,6 +149,8 @@ absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
     SCULL_RETURN_IF_ERROR(column.Blame(ColumnNamed(data, column.key)).status());
     SCULL_ASSIGN_OR_RETURN(options.columns[column.key], ReadColumn(column));
   }
+  if (JoinsLabels(config) && IsBinaryLoss(config["loss"]) && !options.plain)
+    TypeLabelsAsYesOrNo(options);
   if (config["loss"].is_list()) {
     TypeLabelsByLosses(config["loss"], options);
   } else if (options.labels.size() > 1 && config["loss"]["target"].is_null() &&
@@ -131,7 +177,7 @@ std::optional<std::string> ImportedOutputFor(const Column& label, const ColumnCo
   const ConfigNode& model = context.config["model"];
   const ConfigNode& head = model["head"];
   const ConfigNode& losses = context.config["loss"];
-  // A loss with no target reads the first label, or all of them if they are numbers.
+  // A loss with no target reads the first label, or all of them if none has classes.
   const bool is_default_target =
       &label == &preprocessing.labels.front() ||
       std::ranges::count(preprocessing.labels, ColumnType::kCategory, &Column::type) == 0;

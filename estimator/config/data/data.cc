@@ -11,6 +11,8 @@
 namespace scull {
 namespace {
 
+constexpr int64_t kMostNotedLabels = 10;
+
 struct EvalSource {
   std::string name;
   const ConfigNode* files;
@@ -118,6 +120,11 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
            fitted.held_out ? Text(" and ", fitted.held_out->row_count(), " for validation") : ""));
   if (preprocessing.forecast) return;
   for (const Column& label : preprocessing.labels) {
+    if (label.type == ColumnType::kTags || label.type == ColumnType::kYesNo) {
+      if (&label - preprocessing.labels.data() < kMostNotedLabels)
+        notes.push_back(Text("the label ", label.name, " as ", Describe(label)));
+      continue;
+    }
     if (label.type != ColumnType::kCategory) {
       const bool is_standardised = label.mean != 0 || label.deviation != 1;
       notes.push_back(Text("the label ", label.name, " as a number",

@@ -7,6 +7,7 @@
 #include "scull/estimator/config/data/data.h"
 #include "scull/estimator/config/model/table_recipe.h"
 #include "scull/estimator/config/syntax/yaml.h"
+#include "scull/estimator/preprocessed.h"
 
 namespace scull {
 namespace {
@@ -98,14 +99,19 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
   const int64_t class_labels = std::ranges::count(labels, ColumnType::kCategory, &Column::type);
   if (images > 0 && features.size() > 1)
     return model.Error("needs 'layers': there is no default for images beside other columns");
-  if (class_labels > 0 && labels.size() > 1)
+  const int64_t tags = std::ssize(
+      TagNames(*data.preprocessing, labels.size() == 1 ? labels[0].field : kLabelsField));
+  const bool are_numbers =
+      std::ranges::count(labels, ColumnType::kNumber, &Column::type) == std::ssize(labels);
+  if (labels.size() > 1 && tags == 0 && !are_numbers)
     return model.Error(
         "needs 'layers', and a list of losses: there is no default for classes beside other "
-        "labels");
+        "labels, unless all are numbers or all are yes or no");
   int64_t outputs = class_labels > 0 ? std::ssize(labels[0].vocabulary) : std::ssize(labels);
   if (loss == "sigmoid_cross_entropy") outputs = 1;
   if (data.preprocessing->forecast) outputs = data.preprocessing->forecast->horizon;
-  if (images == 0) return InferTableNetwork(outputs, class_labels > 0, config, data);
+  if (tags > 0) outputs = tags;
+  if (images == 0) return InferTableNetwork(outputs, !are_numbers, config, data);
   data.notes.emplace_back(
       "model.layers: three convolutions (the default; 'scull init' prints them)");
   return SetYaml(model.Child("layers"),

@@ -33,6 +33,7 @@ struct ConfiguredModel : Objective {
                     loss.sample_weights.empty() ? Var() : named[loss.sample_weights]};
       if (averages_members && mode == Mode::kTrain) call = WithRowForEachMember(call);
       CheckClassCount(loss, call.prediction);
+      CheckTagCount(loss, call.prediction);
       if (IsForecast(loss.target)) call.target = ForecastTarget(call.prediction, call.target);
       const Var value = loss.call(call);
       terms.push_back({CombineLosses({{value, loss.weight}})});
@@ -93,6 +94,13 @@ struct ConfiguredModel : Objective {
     }
   }
 
+  static void CheckTagCount(const Loss& loss, const Var& output) {
+    if (loss.tag_count == 0 || output.rank() != 2 || output.dim(1) == loss.tag_count) return;
+    output.builder().Fail(Text("the model gives ", output.dim(1), " values, but there are ",
+                               loss.tag_count, " tags or yes-or-no labels; give its last layer ",
+                               loss.tag_count, " outputs"));
+  }
+
   // The loss that reads this output outside training; null if there is none.
   const Loss* LossOf(const std::string& output) const {
     const auto loss = std::ranges::find_if(
@@ -108,13 +116,14 @@ struct ConfiguredModel : Objective {
     return preprocessing ? Restored(value, *preprocessing, target) : value;
   }
 
-  // A logit for each class, for the metrics. Absent unless the loss shows that the output scores
-  // classes.
+  // A logit for each class or tag, for the metrics. Absent unless the loss shows that the output
+  // scores those.
   Var ClassLogits(const Loss* loss, const Var& output) const {
     if (loss == nullptr) return {};
     const Var read = ReadBy(*loss, output);
     if (loss->class_axis) return loss->type == "cross_entropy" ? Log(read) : read;
     const bool is_probability = loss->type == "binary_cross_entropy";
+    if (loss->tag_count > 0) return is_probability ? Log(read) - Log1p(-read) : read;
     if ((!is_probability && loss->type != kSigmoidCrossEntropy) ||
         Product(read.shape()) != read.dim(0))
       return {};
@@ -127,15 +136,16 @@ struct ConfiguredModel : Objective {
     for (const ConfiguredMetric& metric : metrics) {
       const Var& output = named[metric.output];
       const auto at = output.builder().At(metric.where);
-      // R2 is the same in any units, and in those of a Unix time its sums would lose the spread.
       const auto measured = [&](const Var& value) {
         const Var restored = InUnitsOf(metric.target, value);
         // The steps of all windows are scored together.
-        if (IsForecast(metric.target)) return Flatten(restored, {.axis = 0});
-        return metric.name == "r2" && restored.dtype() != value.dtype() ? value : restored;
+        return IsForecast(metric.target) ? Flatten(restored, {.axis = 0}) : restored;
       };
-      spec.metrics[metric.name] = metric.call({measured(output), measured(named[metric.target]),
-                                               ClassLogits(LossOf(metric.output), output)});
+      const Loss* loss = LossOf(metric.output);
+      spec.metrics[metric.name] = metric.call({.prediction = measured(output),
+                                               .target = measured(named[metric.target]),
+                                               .logits = ClassLogits(loss, output),
+                                               .has_tags = loss != nullptr && loss->tag_count > 0});
     }
     // A classifier gets a confusion matrix without asking, for the report.
     const auto main = std::ranges::find(losses, false, &Loss::train_only);
@@ -190,6 +200,12 @@ struct ConfiguredModel : Objective {
         predictions[prefix + "probabilities"] =
             has_logits ? Softmax(output, {.axis = *loss->class_axis}) : output;
         predictions[prefix + "class"] = ArgMax(output, {.axis = *loss->class_axis});
+      } else if (loss != nullptr && loss->tag_count > 0) {
+        const bool has_logits = loss->type == kSigmoidCrossEntropy;
+        const Var probability = has_logits ? Sigmoid(output) : output;
+        if (has_logits) predictions[prefix + "logits"] = output;
+        predictions[prefix + "probability"] = probability;
+        predictions[prefix + "tags"] = Cast(probability > 0.5, DType::kInt64);
       } else if (loss != nullptr && loss->type == kSigmoidCrossEntropy) {
         predictions[prefix + "logits"] = output;
         predictions[prefix + "probability"] = Sigmoid(output);

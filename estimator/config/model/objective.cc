@@ -8,9 +8,20 @@
 namespace scull {
 namespace {
 
+// The AUCs keep every score, so with more tags than this they must be asked for.
+constexpr int64_t kMostTagsRankedByDefault = 100;
+
 // Whether the loss reads a score for each class.
 bool IsClassLoss(const std::string& type) {
   return type == kCrossEntropy || type == "nll" || type == "cross_entropy";
+}
+
+bool IsBinaryLoss(const std::string& type) {
+  return type == kSigmoidCrossEntropy || type == "binary_cross_entropy";
+}
+
+int64_t TagCountOf(const std::string& field, const ConfigContext& context) {
+  return context.preprocessing ? std::ssize(TagNames(*context.preprocessing, field)) : 0;
 }
 
 // A list's items, or the node itself.
@@ -44,12 +55,11 @@ absl::Status BalanceClasses(ConfigNode& loss, const Field* target, ConfigContext
   return {};
 }
 
-// A table's classes are numbered and its numbers standardised, so only two classes give 0 and 1.
+// A table's classes are numbered and its numbers standardised, so only two classes give 0 and 1,
+// as tags do.
 absl::Status CheckBinaryTarget(const ConfiguredLoss& loss, const ConfigNode& node,
                                const ConfigContext& context) {
-  if (!context.preprocessing ||
-      (loss.type != kSigmoidCrossEntropy && loss.type != "binary_cross_entropy"))
-    return {};
+  if (!context.preprocessing || !IsBinaryLoss(loss.type) || loss.tag_count > 0) return {};
   const std::vector<Column>& labels = context.preprocessing->labels;
   const bool means_all =
       loss.target == kLabelsField && std::ranges::count(labels, loss.target, &Column::field) == 0;
@@ -57,7 +67,8 @@ absl::Status CheckBinaryTarget(const ConfiguredLoss& loss, const ConfigNode& nod
     if ((!means_all && label.field != loss.target) || label.vocabulary.size() == 2) continue;
     return node.Error(
         loss.type, " needs two classes, but the label '", label.name, "' ",
-        label.type == ColumnType::kNumber ? "is a number" : Text("has ", label.vocabulary.size()));
+        label.type == ColumnType::kNumber ? "is a number" : Text("has ", label.vocabulary.size()),
+        "; if its cells list tags, set data.columns.", label.name, " to tags");
   }
   return {};
 }
@@ -66,6 +77,8 @@ absl::StatusOr<ConfiguredLoss> ReadLoss(ConfigNode& node, ConfigContext& context
   const Field* target =
       context.FindField(node["target"].is_null() ? context.label : node["target"].text);
   const DType dtype = target == nullptr ? DType::kFloat32 : target->dtype;
+  if (target != nullptr && TagCountOf(target->name, context) > 0)
+    context.InferType(node, kSigmoidCrossEntropy, "each label or tag is a yes or no");
   context.InferType(node, IsFloat(dtype) ? "mse" : kCrossEntropy, Text("the label is ", dtype));
   SCULL_RETURN_IF_ERROR(BalanceClasses(node, target, context));
   ConfiguredLoss loss;
@@ -77,6 +90,7 @@ absl::StatusOr<ConfiguredLoss> ReadLoss(ConfigNode& node, ConfigContext& context
   SCULL_RETURN_IF_ERROR(ReadBinding(node, context, loss));
   SCULL_RETURN_IF_ERROR(context.typed.SetGivenOptions(loss.LossSettings::Fields(), node));
   loss.type = node["type"].text;
+  if (IsBinaryLoss(loss.type)) loss.tag_count = TagCountOf(loss.target, context);
   SCULL_RETURN_IF_ERROR(CheckBinaryTarget(loss, node, context));
   if (node["name"].is_null())
     loss.name = Text(loss.output == kMainOutput ? "" : loss.output + ".", loss.type);
@@ -111,8 +125,29 @@ absl::Status ClaimName(const std::string& name, const ConfigNode& node,
   return node.Error("there is already a metric '", name, "'; give this one another 'name'");
 }
 
+void InferTagMetrics(ConfigNode& metrics, int64_t tags, const std::string& best,
+                     ConfigContext& context) {
+  std::vector<std::string> names;
+  for (const char* average : {"micro", "macro"}) {
+    ConfigNode& metric = metrics.Append();
+    metric.Child("type").Set("f1");
+    metric.Child("average").Set(average);
+    metric.Child("name").Set(names.emplace_back(Text(average, "_f1")));
+  }
+  std::vector<std::string> others;
+  if (tags <= kMostTagsRankedByDefault) others = {"roc_auc", "pr_auc"};
+  if (context.metrics.entries().contains(best) && std::ranges::count(others, best) == 0)
+    others.push_back(best);
+  for (const std::string& name : others) metrics.Append().Set(names.emplace_back(name));
+  context.notes.push_back(Text(metrics.path, ": ", NameList(names), " (the default for tags)"));
+}
+
 void InferMetrics(ConfigNode& metrics, const ConfiguredLoss* loss, const std::string& best,
                   ConfigContext& context) {
+  if (metrics.is_null() && loss != nullptr && loss->tag_count > 0) {
+    InferTagMetrics(metrics, loss->tag_count, best, context);
+    return;
+  }
   std::vector<std::string> names;
   const bool has_classes =
       loss != nullptr && (loss->class_axis || context.class_counts.contains(loss->target));

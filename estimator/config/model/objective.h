@@ -30,6 +30,8 @@ struct ConfiguredLoss : Binding, LossSettings {
   std::function<Var(const LossCall&)> call;
   std::optional<int64_t> class_axis;  // Set if the output is known to be a score for each class.
   int64_t ignore_index = -100;
+  // If the output has a yes or no for each of a table's tags, how many there are; otherwise 0.
+  int64_t tag_count = 0;
 };
 
 struct ConfiguredMetric : Binding {

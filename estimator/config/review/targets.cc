@@ -47,11 +47,16 @@ std::vector<Target> LabelsInField(const std::string& field, const Column* column
   const std::vector<std::string> words =
       column != nullptr ? column->vocabulary : std::vector<std::string>();
   const double origin = column != nullptr && !column->values.empty() ? column->values[0].origin : 0;
-  if (width == 1) return {{.name = name, .label = {field}, .origin = origin, .class_names = words}};
+  const bool has_tags = column != nullptr && column->type == ColumnType::kTags;
+  const bool is_yes_no = has_tags || (column != nullptr && column->type == ColumnType::kYesNo);
+  const auto class_names = is_yes_no ? std::vector<std::string>{"no", "yes"} : words;
+  if (width == 1 && !has_tags)
+    return {{.name = name, .label = {field}, .origin = origin, .class_names = class_names}};
   std::vector<Target> targets;
   for (int64_t i = 0; i < width; ++i) {
     const std::string part = std::ssize(words) == width ? words[i] : Text(i);
-    targets.push_back({.name = Text(name, ": ", part), .label = {field, i}});
+    targets.push_back(
+        {.name = Text(name, ": ", part), .label = {field, i}, .class_names = class_names});
   }
   return targets;
 }
@@ -87,6 +92,7 @@ std::optional<std::pair<std::string, Target::Kind>> OutputOf(const LossBinding& 
   for (const std::string& candidate : {Text(loss.output, ".", name), name}) {
     if (outputs.contains(candidate)) return std::pair(candidate, kind);
   }
+  if (kind == kYesOrNo && outputs.contains("probability")) return std::pair("probability", kind);
   // An imported model's output may keep the name that its file gives it.
   if (name == "prediction" && outputs.size() == 1) return std::pair(outputs.begin()->first, kind);
   return std::nullopt;

@@ -28,7 +28,7 @@ std::map<std::string, std::string> Comments() {
       {"data.split", "which rows: random, time (the latest) or group"},
       {"data.keep", "columns to copy to the predictions, such as an id"},
       {"data.ignore", "columns to leave out"},
-      {"data.columns", "each is number, date, category, hash, text or image"},
+      {"data.columns", "each is number, date, category, tags, hash, text or image"},
       {"data.image", "normalize: imagenet, unit, centered or none; augment: crop, flip"},
       {"loss", "what training makes small"},
       {"optimizer", "learning_rate may be a schedule, such as {type: cosine, rate: 0.001}"},

@@ -1,7 +1,6 @@
 // The type `category`. A feature is an int64: its place in the vocabulary from 1, or 0 if it has
 // none. A label is the place of its class, from 0.
 #include <algorithm>
-#include <map>
 
 #include "scull/io/data/column_types/id_vectors.h"
 #include "scull/io/data/column_types/token_counts.h"
@@ -49,27 +48,8 @@ class CategoryFitter final : public ColumnFitter {
   }
 
  private:
-  // Counts each group of spellings under its most frequent one.
   void MergeSpellings(std::vector<std::string>& notes) {
-    std::vector<std::string> names = NamesOf(names_.counts), spellings;
-    std::ranges::sort(names);
-    std::ranges::transform(names, std::back_inserter(spellings), Lowercase);
-    const bool are_truths = AreTruths(spellings);
-    std::map<std::string, std::vector<std::string>> groups;
-    for (size_t i = 0; i < names.size(); ++i) {
-      const std::optional<bool> truth = are_truths ? TruthOf(spellings[i]) : std::nullopt;
-      groups[truth ? Text(*truth) : spellings[i]].push_back(names[i]);
-    }
-    std::string example;
-    for (const auto& [meaning, group] : groups) {
-      const std::string& usual = *std::ranges::max_element(
-          group, {}, [&](const std::string& name) { return names_.counts.at(name); });
-      for (const std::string& name : group) {
-        if (name == usual) continue;
-        names_.counts[usual] += names_.counts.extract(name).mapped();
-        if (example.empty()) example = Text(Quoted(usual), " for ", Quoted(name));
-      }
-    }
+    const std::string example = names_.MergeSpellings();
     if (example.empty()) return;
     notes.push_back(Text("one spelling for each value of ", Quoted(column_.name), ", such as ",
                          example, " (to keep them apart, set ", setup_.Key(), ".exact)"));
@@ -81,14 +61,9 @@ class CategoryFitter final : public ColumnFitter {
     std::vector<std::string>& classes = column_.vocabulary;
     classes = NamesOf(names_.counts);
     std::ranges::sort(classes);
-    const auto number = [](const std::string& name) {
-      return ParseNumber(name, DecimalMark::kPoint);
-    };
     const auto truth = [](const std::string& name) { return TruthOf(Lowercase(name)); };
-    if (std::ranges::all_of(classes, &std::optional<double>::has_value, number)) {
-      std::ranges::stable_sort(classes, {}, number);
-    } else if (column_.merges_spellings &&
-               std::ranges::all_of(classes, &std::optional<bool>::has_value, truth)) {
+    if (!SortIfNumbers(classes) && column_.merges_spellings &&
+        std::ranges::all_of(classes, &std::optional<bool>::has_value, truth)) {
       std::ranges::stable_sort(classes, {}, truth);
     }
     if (classes.size() < 2) {

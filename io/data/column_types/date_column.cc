@@ -28,6 +28,12 @@ constexpr DatePart kDateParts[] = {
     {"hour", 1,
      [](const Date& date) { return date.written.hour() + date.written.minute() / 60.0; }}};
 
+// Spreadsheets count days from 1900 or from 1904, so the number alone does not tell the date.
+bool LooksLikeDayNumber(std::string_view text, DecimalMark mark) {
+  const std::optional<double> number = ParseNumber(text, mark);
+  return number && *number >= 10'000 && *number < 80'000;
+}
+
 class DateColumn final : public NumericKind {
  public:
   std::string name() const override { return "date"; }
@@ -87,6 +93,11 @@ class DateColumn final : public NumericKind {
     }
     if (SaysEmpty(text)) return {};
     const std::string subject = Text(row.Where(cell), ": ", Quoted(row.cells[cell]));
+    if (LooksLikeDayNumber(text, row.Mark(cell))) {
+      return Damaged(subject,
+                     " is not a date, but may be a spreadsheet's number for one; give the "
+                     "cells a date format there, and save the file again");
+    }
     if (!DateOrderEvidence().Add(text))
       return Damaged(subject, " is not a date; correct it, or list it in data.missing");
     if (order == DateOrder::kUnsure)

@@ -15,6 +15,8 @@ namespace scull {
 // given gets the first in this list that suits it. Each type has a file in column_types/.
 #define SCULL_COLUMN_TYPES(TYPE) \
   TYPE(kImage, ImageKind)        \
+  TYPE(kYesNo, YesNoKind)        \
+  TYPE(kTags, TagsKind)          \
   TYPE(kNumber, NumberKind)      \
   TYPE(kDate, DateKind)          \
   TYPE(kWords, WordsKind)        \
@@ -30,7 +32,7 @@ enum class ColumnType : uint8_t { SCULL_COLUMN_TYPES(SCULL_ENUMERATOR) };
 std::string ToString(ColumnType type);
 absl::StatusOr<ColumnType> ParseColumnType(const std::string& name);
 
-// The most classes that a label may have.
+// The most classes or tags that a label may have.
 inline constexpr size_t kMaxClasses = 100'000;
 
 // This field is float32, with a place for each NumberValue of the features, in their order.
@@ -66,7 +68,7 @@ struct ImageOptions {
 // What the user says about a column before it is fitted. What is left out is inferred.
 struct ColumnOptions {
   std::optional<ColumnType> type;
-  // The most categories or words to keep, or the number of hash buckets.
+  // The most categories, tags or words to keep, or the number of hash buckets.
   std::optional<int64_t> size;
   std::optional<int64_t> max_length;
   // For word pieces.
@@ -80,6 +82,8 @@ struct ColumnOptions {
   bool exact = false;
   // For dates such as 01/02/2024: "day_first" or "month_first".
   std::string date_order;
+  // What stands between a cell's tags.
+  std::string separator;
   // Where the images are, from the table's own folder.
   std::string folder;
 };
@@ -134,6 +138,8 @@ struct Column {
   bool holds_numbers = false;
   // Whether equivalent spellings are one category. spellings.h says which those are.
   bool merges_spellings = false;
+  std::string separator;        // Between tags; empty if they are lists in brackets.
+  bool empty_means_no = false;  // For a yes-or-no label.
   int64_t buckets = 0;
   int64_t max_length = 0;
   // These three are for word pieces. With `pads_to_batch`, rows are only about as long as the

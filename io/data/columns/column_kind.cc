@@ -31,10 +31,10 @@ absl::Status CheckLabelType(const Column& label) {
   if (KindOf(label.type).can_be_label()) return {};
   std::vector<std::string> names;
   for (const ColumnType type : AllColumnTypes()) {
-    if (KindOf(type).can_be_label()) names.push_back(Text("a ", type));
+    if (KindOf(type).can_be_label()) names.push_back(ToString(type));
   }
   return InvalidArgument("the label ", Quoted(label.name), " is given the type ", label.type,
-                         ", but a label is ", absl::StrJoin(names, " or "));
+                         ", but that of a label is one of ", absl::StrJoin(names, ", "));
 }
 
 std::string ToString(ColumnType type) { return KindOf(type).name(); }

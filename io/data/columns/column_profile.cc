@@ -15,6 +15,7 @@ namespace {
 // These bound a profile's memory, so that a wide table takes little.
 constexpr size_t kMostTallied = 32, kMostHashes = 256, kMostInHistogram = 4096, kFirstCells = 4;
 constexpr size_t kLongestTallied = 40;
+constexpr size_t kSampledOfFeature = 128, kLongestOfFeature = 200, kLongestOfLabel = 10'000;
 // With fewer rows, only its name shows that a column is an id.
 constexpr int64_t kRowsToSuspectId = 20;
 // With more repeated words than this, they are values and not ways to say that there is none.
@@ -82,16 +83,17 @@ int64_t TotalOf(const std::map<std::string, int64_t>& counts) {
   return total;
 }
 
-void DistinctValues::Add(std::string_view bytes) {
+bool DistinctValues::Add(std::string_view bytes) {
   const uint64_t hash = XXH3_64bits(bytes.data(), bytes.size());
-  if (least_.size() == kMostHashes && hash > least_.back().hash) return;
+  if (least_.size() == kMostHashes && hash > least_.back().hash) return false;
   const auto place = std::ranges::lower_bound(least_, hash, {}, &Entry::hash);
   if (place != least_.end() && place->hash == hash) {
     ++place->count;
-    return;
+    return false;
   }
   least_.insert(place, {hash, 1});
   if (least_.size() > kMostHashes) least_.pop_back();
+  return true;
 }
 
 double DistinctValues::Count() const {
@@ -130,10 +132,14 @@ void ColumnProfile::Add(std::string_view cell, DecimalMark mark, bool is_label) 
   if (const std::optional<double> number = has_digit ? NumberByAnyMark(text, mark) : std::nullopt) {
     numbers.Add(*number, text, is_label);
     numbers.fullwidth += text != cell;
-    distinct.Add({reinterpret_cast<const char*>(&*number), sizeof(double)});
+    const bool is_new = distinct.Add({reinterpret_cast<const char*>(&*number), sizeof(double)});
+    if (is_new && is_label) different_cells.push_back(text);
     return;
   }
-  distinct.Add(cell);
+  const bool has_room =
+      is_label ? cell.size() <= kLongestOfLabel
+               : cell.size() <= kLongestOfFeature && different_cells.size() < kSampledOfFeature;
+  if (distinct.Add(cell) && has_room) different_cells.push_back(text);
   image_names += HasImageEnding(cell);
   if (text.size() <= kLongestTallied) {
     const std::string spelling = SpellingOf(cell);

@@ -24,7 +24,9 @@ struct Tally {
 // Estimates how many different values there are, from those with the least hashes.
 class DistinctValues {
  public:
-  void Add(std::string_view bytes);
+  // Returns whether the value is surely new. That is so for each of the first 256, and for ever
+  // fewer of the rest.
+  bool Add(std::string_view bytes);
   // Exact up to 255, and otherwise within about a tenth.
   double Count() const;
   // The share of the different values that were seen only once.
@@ -75,6 +77,8 @@ struct ColumnProfile {
   int64_t words = 0;  // Roughly, in all cells together.
   DistinctValues distinct;
   std::vector<std::string> first_cells;  // A few.
+  // A sample that has no cell twice, and no long one. A feature's has no numbers.
+  std::vector<std::string> different_cells;
   NumberProfile numbers;
   // The rest is about the cells that are not numbers.
   int64_t dates = 0;

@@ -58,6 +58,14 @@ std::string Narrowed(std::string_view cell) {
   return narrow;
 }
 
+std::string WithoutSlips(std::string_view spelling) {
+  std::string plain = Narrowed(spelling);
+  if (plain.size() < 2 || !plain.ends_with('.') || SaysNoValue(plain)) return plain;
+  const char before = plain[plain.size() - 2];
+  if (absl::ascii_isalpha(before) || !absl::ascii_isascii(before)) plain.pop_back();
+  return plain;
+}
+
 std::optional<Quantity> SplitUnit(std::string_view cell) {
   constexpr size_t kLongestUnit = 16;
   cell = Trimmed(cell);
@@ -91,7 +99,9 @@ bool NameHasWord(std::string_view name, std::initializer_list<std::string_view> 
 CategoryFinder::CategoryFinder(const Column& column, bool is_label) : is_label_(is_label) {
   std::vector<std::string> spellings;
   for (const std::string& name : column.vocabulary) spellings.push_back(Lowercase(name));
-  holds_truths_ = AreTruths(spellings);
+  std::vector<std::string> plain;
+  std::ranges::transform(spellings, std::back_inserter(plain), WithoutSlips);
+  holds_truths_ = AreTruths(plain);
   for (int64_t place = 0; place < std::ssize(spellings); ++place) {
     by_name_[column.vocabulary[place]] = place;
     AddPlace(spellings[place], place, by_spelling_);
@@ -101,9 +111,9 @@ CategoryFinder::CategoryFinder(const Column& column, bool is_label) : is_label_(
 
 std::string CategoryFinder::MeaningOf(const std::string& spelling) const {
   if (!is_label_ && IsMissing(spelling)) return "";
-  if (const std::optional<bool> truth = TruthOf(spelling); truth && holds_truths_)
+  const std::string narrow = WithoutSlips(spelling);
+  if (const std::optional<bool> truth = TruthOf(narrow); truth && holds_truths_)
     return *truth ? "1" : "0";
-  const std::string narrow = Narrowed(spelling);
   // A code may have more digits than a double holds.
   if (!narrow.empty() && std::ranges::all_of(narrow, absl::ascii_isdigit))
     return narrow.substr(std::min(narrow.find_first_not_of('0'), narrow.size() - 1));

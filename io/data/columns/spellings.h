@@ -26,6 +26,8 @@ bool AreTruths(const std::vector<std::string>& spellings);
 bool SaysNoValue(std::string_view spelling);
 // With fullwidth digits and signs, as East Asian keyboards type them, replaced by ASCII's.
 std::string Narrowed(std::string_view cell);
+// A spelling without what is only a slip of typing: fullwidth forms, and a full stop after a word.
+std::string WithoutSlips(std::string_view spelling);
 // Splits a cell such as "450 kg" after its digits. No value unless a short unit follows them.
 struct Quantity {
   std::string_view number, unit;
@@ -40,8 +42,9 @@ bool NameHasWord(std::string_view name, std::initializer_list<std::string_view> 
 class CategoryFinder {
  public:
   // A cell that is not in the vocabulary matches the one entry that differs only in case. If the
-  // column merges spellings, it also matches the same number (1234 for 01234) or truth value (1 for
-  // TRUE), and in a feature another way to say that it is empty (nothing for NA).
+  // column merges spellings, it also matches one with slips (cat. for cat), the same number (1234
+  // for 01234) or truth value (1 for TRUE), and in a feature another way to say that it is empty
+  // (nothing for NA).
   CategoryFinder(const Column& column, bool is_label);
 
   // The cell's place in the vocabulary; -1 if it has none.

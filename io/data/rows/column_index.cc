@@ -20,4 +20,13 @@ int ColumnIndex::Find(const std::string& name) const {
   return folded == by_folded_name_.end() ? -1 : folded->second;
 }
 
+std::vector<int> ColumnIndex::FindItems(const std::string& name) const {
+  std::vector<int> places;
+  while (true) {
+    const int place = Find(name + "." + std::to_string(places.size()));
+    if (place < 0) return places;
+    places.push_back(place);
+  }
+}
+
 }  // namespace scull

@@ -16,6 +16,8 @@ class ColumnIndex {
 
   // The place of the column, or -1.
   int Find(const std::string& name) const;
+  // The places of NAME.0, NAME.1 and so on, which hold a list of JSON Lines or Parquet.
+  std::vector<int> FindItems(const std::string& name) const;
 
  private:
   std::unordered_map<std::string, int> by_name_;

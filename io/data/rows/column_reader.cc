@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "scull/io/bytes/errors.h"
+#include "scull/io/data/columns/tag_lists.h"
 
 namespace scull {
 namespace {
@@ -22,6 +23,15 @@ std::string PathOfImage(const RowSource& source, int64_t wanted_line) {
             })
       .IgnoreError();
   return path;
+}
+
+// An empty text if no item is filled.
+std::string ListOf(Cells cells, const std::vector<int>& places) {
+  std::vector<std::string> items;
+  for (const int place : places) {
+    if (!cells[place].empty()) items.emplace_back(cells[place]);
+  }
+  return items.empty() ? "" : JoinTags(items, "");
 }
 
 }  // namespace
@@ -60,12 +70,18 @@ absl::StatusOr<ColumnReader> ColumnReader::Of(RawData data,
   ColumnReader reader(std::move(data));
   for (const auto& source : reader.data_.row_set().sources) {
     std::vector<int>& positions = reader.positions_.emplace_back();
+    std::vector<JoinedList>& lists = reader.lists_.emplace_back();
     for (const std::string& name : columns) {
       if (name == kFolderColumn) SCULL_RETURN_IF_ERROR(source->label_fault);
       positions.push_back(source->column_index->Find(name));
       if (positions.back() >= 0) continue;
+      if (std::vector<int> items = source->column_index->FindItems(name); !items.empty()) {
+        positions.back() = items[0];
+        lists.push_back({positions.size() - 1, std::move(items)});
+        continue;
+      }
       // JSON leaves empty values out, so a key may be in only some of the files.
-      if (source->kind != Kind::kJsonLines || reader.data_.row_set().column_index->Find(name) < 0)
+      if (source->kind != Kind::kJsonLines || !ColumnNamed(reader.data_, name).ok())
         return NoColumn(*source, source->columns, name);
     }
   }
@@ -79,6 +95,8 @@ absl::Status ColumnReader::ReadBlock(size_t block, const Visitor& visit) const {
   const RowSource& source = *data.sources[source_number];
   const std::vector<int>& positions = positions_[source_number];
   std::vector<std::string_view> picked(positions.size());
+  const std::vector<JoinedList>& lists = lists_[source_number];
+  std::vector<std::string> list_texts(lists.size());
   int64_t next = first_row;
   const int64_t end = first_row + source.block_rows[index];
   SCULL_RETURN_IF_ERROR(source.read(index, [&](int64_t line, Cells cells) -> absl::Status {
@@ -86,6 +104,10 @@ absl::Status ColumnReader::ReadBlock(size_t block, const Visitor& visit) const {
     if (row >= end || (!data.chosen.empty() && !data.chosen[row])) return {};
     for (size_t i = 0; i < picked.size(); ++i)
       picked[i] = positions[i] < 0 ? "" : cells[positions[i]];
+    for (size_t i = 0; i < lists.size(); ++i) {
+      list_texts[i] = ListOf(cells, lists[i].items);
+      picked[lists[i].column] = list_texts[i];
+    }
     return visit({&source, positions, picked, line, row});
   }));
   return next == end ? absl::OkStatus() : Damaged(source.path, " has changed while it was in use");

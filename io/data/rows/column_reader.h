@@ -43,10 +43,17 @@ class ColumnReader {
   absl::Status ReadAll(const Visitor& visit) const;
 
  private:
+  // A column that is read as a list, from the source's columns that hold its items.
+  struct JoinedList {
+    size_t column = 0;
+    std::vector<int> items;
+  };
+
   explicit ColumnReader(RawData data) : data_(std::move(data)) {}
 
   RawData data_;
-  std::vector<std::vector<int>> positions_;  // For each source.
+  std::vector<std::vector<int>> positions_;     // For each source.
+  std::vector<std::vector<JoinedList>> lists_;  // Likewise.
 };
 
 // The rows of `data` for which `keeps` is true. It gets them in order, with those columns.

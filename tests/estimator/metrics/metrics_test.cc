@@ -11,16 +11,19 @@
 namespace scull {
 namespace {
 
-// The metrics of given scores, at several batch sizes.
+// The metrics of given scores, at several batch sizes. With `average_of_tags`, the scores are the
+// logits of tags.
 void ExpectMetrics(const TensorMap& rows, const std::map<std::string, double>& expected,
-                   const Ints& confusion = {}) {
+                   const Ints& confusion = {}, const std::string& average_of_tags = "") {
   const auto model = [&](const Features& in, Mode mode) {
-    ModelSpec spec{.loss = ReduceSum(Square(Linear("unused", in["x"], {.units = 1})))};
+    ModelSpec spec{
+        .loss = ReduceSum(Square(Linear("unused", Cast(in["x"], DType::kFloat32), {.units = 1})))};
     if (mode == Mode::kTrain) Minimize(spec.loss, Sgd());
     for (const auto& [name, value] : expected) {
       const auto metric = StandardMetrics().Instantiate(name).value();
       if (name == "top_k") *std::get<int64_t*>(metric.fields[0].value) = 2;
-      spec.metrics[name] = metric.call({in["x"], in["y"]});
+      if (average_of_tags == "micro") *std::get<std::string*>(metric.fields[0].value) = "micro";
+      spec.metrics[name] = metric.call({in["x"], in["y"], in["x"], !average_of_tags.empty()});
     }
     if (!confusion.empty()) spec.metrics["confusion"] = ConfusionMatrix(in["x"], in["y"]);
     return spec;
@@ -134,6 +137,56 @@ TEST(MetricsTest, RegressionMetricsAverageOverTargets) {
   ExpectMetrics({{"x", *Tensor::FromValues<float>({4, 2}, {1, 10, 2, 20, 3, 30, 8, 42})},
                  {"y", *Tensor::FromValues<float>({4, 2}, {1, 10, 2, 20, 3, 30, 4, 40})}},
                 {{"mae", 0.75}, {"rmse", 1.5}, {"r2", (1 - 16.0 / 5 + 1 - 4.0 / 500) / 2}});
+}
+
+TEST(MetricsTest, R2KeepsTheSpreadOfTargetsWithALargeOffset) {
+  for (const double offset : {0.0, 1.7e9, -1.7e15}) {
+    const auto shifted = [offset](std::vector<double> values) {
+      for (double& value : values) value += offset;
+      return *Tensor::FromValues({6, 1}, values);
+    };
+    ExpectMetrics({{"x", shifted({1, 2, 4, 4, 5, 8})}, {"y", shifted({1, 2, 3, 4, 5, 6})}},
+                  {{"r2", 1 - 5 / 17.5}});
+  }
+  ExpectMetrics({{"x", Floats({3, 1}, {16'000'001, 16'000'002, 16'000'004})},
+                 {"y", Floats({3, 1}, {16'000'001, 16'000'002, 16'000'003})}},
+                {{"r2", 0.5}});
+}
+
+TEST(MetricsTest, R2LeavesOutUnknownTargetsOfEachColumn) {
+  ExpectMetrics({{"x", Floats({4, 2}, {9, 1, 1, 2, 2, 9, 4, 3})},
+                 {"y", Floats({4, 2}, {NAN, 1, 1, 2, 2, NAN, 3, 3})}},
+                {{"r2", (0.5 + 1) / 2}});
+}
+
+TEST(MetricsTest, R2OfAConstantTargetIsZeroUnlessThePredictionIsExact) {
+  const Tensor tenths = *Tensor::FromValues({7, 1}, std::vector<double>(7, 0.1));
+  ExpectMetrics({{"x", tenths}, {"y", tenths}}, {{"r2", 1}});
+  ExpectMetrics({{"x", *Tensor::Zeros(DType::kFloat64, {7, 1})}, {"y", tenths}}, {{"r2", 0}});
+}
+
+// The values are scikit-learn's. No row has the last tag, so its macro AUCs are of the first three.
+TEST(MetricsTest, MetricsOfTagsEqualThoseOfScikitLearn) {
+  const TensorMap rows = {
+      {"x", Floats({7, 4}, {2, -1, 0.5, -3, 1,  1,  -2,  -1, -1, 3,  0.5, -2, -2, -1,
+                            1, -1, 1,   -3, -1, -4, 0.5, 2,  -1, -2, -1,  -2, -3, -1})},
+      {"y", Floats({7, 4}, {1, 0, 0, 0, 1, 1, 0, 0, 0, 1, 1, 0, 1, 0,
+                            1, 0, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0})}};
+  ExpectMetrics(rows,
+                {{"accuracy", 0.42857142857142855},
+                 {"precision", 0.5208333333333333},
+                 {"recall", 0.6041666666666666},
+                 {"f1", 0.5541666666666667},
+                 {"roc_auc", 0.7861111111111111},
+                 {"pr_auc", 0.7786375661375661}},
+                {}, "auto");
+  ExpectMetrics(rows,
+                {{"precision", 0.7},
+                 {"recall", 0.7777777777777778},
+                 {"f1", 0.7368421052631579},
+                 {"roc_auc", 0.8245614035087718},
+                 {"pr_auc", 0.6672862712336397}},
+                {}, "micro");
 }
 
 }  // namespace

@@ -48,6 +48,21 @@ TEST_F(InferenceTest, LeadingZerosMakeCodesOnlyIfTheyAreNoSlip) {
             "category");
 }
 
+TEST_F(InferenceTest, AFullStopOrFullwidthLettersMakeNoNewCategory) {
+  const std::vector<std::string> cells = {"cat", "dog",      "cat", "cat.",
+                                          "dog", "\uFF44og", "v1",  "v1."};
+  ASSERT_OK_AND_ASSIGN(const FittedData fitted,
+                       FitCells(80, [&](int i, double) { return cells[i % cells.size()]; }));
+  EXPECT_THAT(fitted.preprocessing.features[0].vocabulary, ElementsAre("cat", "dog", "v1", "v1."));
+  EXPECT_THAT(Elements<int64_t>(Predicting(fitted, {"Dog.", "\uFF43at"}).value(), "x"),
+              ElementsAre(2, 1));
+}
+
+TEST_F(InferenceTest, ASpreadsheetsDayNumberAmongDatesIsNamed) {
+  const auto cell = [](int i, double) { return i == 7 ? "45294" : Text("2024-01-", 10 + i % 20); };
+  EXPECT_ERROR(FitCells(100, cell), ".csv:9", "a spreadsheet's number");
+}
+
 TEST_F(InferenceTest, AUnitIsDroppedAndAnotherIsRefused) {
   ASSERT_OK_AND_ASSIGN(const FittedData fitted,
                        FitCells(100, [](int, double a) { return Amount(a) + " kg"; }));
