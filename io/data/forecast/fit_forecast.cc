@@ -5,6 +5,7 @@
 #include <limits>
 #include <set>
 
+#include "scull/io/data/columns/spellings.h"
 #include "scull/io/data/forecast/calendar.h"
 #include "scull/io/data/forecast/encoded_rows.h"
 #include "scull/io/data/forecast/series.h"
@@ -43,8 +44,9 @@ absl::StatusOr<TimeColumns> InferTime(const RawData& data, const FitOptions& opt
   SCULL_ASSIGN_OR_RETURN(const auto dates, FindDateColumns(data, options));
   if (!dates.empty()) return TimeColumnsNamed(data, dates[0], options);
   const std::string label = ColumnNamed(data, options.labels[0]).value_or("");
-  for (const char* name : {"date", "datetime", "timestamp", "time", "t", "ds", "step", "period",
-                           "year", "quarter", "month", "week", "day", "hour"}) {
+  for (const char* name :
+       {"date", "datetime", "timestamp", "time", "t", "ds", "step", "period", "time_idx",
+        "time_step", "cycle", "year", "quarter", "month", "week", "day", "hour"}) {
     const absl::StatusOr<std::string> column = ColumnNamed(data, name);
     if (column.ok() && *column != label) return TimeColumnsNamed(data, {*column}, options);
   }
@@ -60,6 +62,34 @@ absl::StatusOr<Names> InferSeries(const RawData& data, const TimeColumns& time,
       std::erase(candidates, ColumnNamed(data, name).value_or(name));
   }
   return FindSeriesColumns(data, time, candidates);
+}
+
+bool NamesPartOfTime(const std::string& column) {
+  const std::set<std::string> names = {"year", "quarter", "month", "week", "weekday", "dayofweek",
+                                       "day",  "time",    "hour",  "hr",   "minute"};
+  return names.contains(FoldedName(column));
+}
+
+// What tells apart the rows of one time may be the rest of their time, and no series. A time of day
+// then joins its date, and for any other such column the user must say what it is.
+absl::StatusOr<Names> InferSeriesAndClock(const RawData& data, const FitOptions& options,
+                                          TimeColumns& time) {
+  SCULL_ASSIGN_OR_RETURN(Names series, InferSeries(data, time, options));
+  if (time.starts_with_date && time.names.size() == 1 && !options.time) {
+    for (const std::string& column : Names(series)) {
+      if (!NameHasWord(column, {"time", "hour"})) continue;
+      SCULL_ASSIGN_OR_RETURN(const bool is_clock, HasClockTimes(data, column));
+      if (!is_clock) continue;
+      time.names.push_back(column);
+      SCULL_ASSIGN_OR_RETURN(series, InferSeries(data, time, options));
+      break;
+    }
+  }
+  const auto part = std::ranges::find_if(series, NamesPartOfTime);
+  if (part == series.end()) return series;
+  return InvalidArgument(Quoted(*part), " tells apart the rows of one ", Describe(time),
+                         ", and may be a part of their time; give the whole time in data.time, or "
+                         "list it in data.forecast.series");
 }
 
 absl::StatusOr<TimeStep> FitStep(const RawData& rows, FittedData& data) {
@@ -187,11 +217,12 @@ absl::Status StartForecast(const FitOptions& options, FittedData& data) {
   SCULL_RETURN_IF_ERROR(CheckOptions(options));
   const RawData& rows = data.train;
   const ForecastOptions& given = *options.forecast;
-  SCULL_ASSIGN_OR_RETURN(
-      const TimeColumns time,
-      options.time ? TimeColumnsNamed(rows, *options.time, options) : InferTime(rows, options));
-  SCULL_ASSIGN_OR_RETURN(const Names series, given.series ? ColumnsNamed(rows, *given.series)
-                                                          : InferSeries(rows, time, options));
+  SCULL_ASSIGN_OR_RETURN(TimeColumns time, options.time
+                                               ? TimeColumnsNamed(rows, *options.time, options)
+                                               : InferTime(rows, options));
+  SCULL_ASSIGN_OR_RETURN(const Names series, given.series
+                                                 ? ColumnsNamed(rows, *given.series)
+                                                 : InferSeriesAndClock(rows, options, time));
   if (time.names.empty() && !series.empty())
     return InvalidArgument("several series need data.time, a column of dates or numbers");
   data.preprocessing.split = {.by = SplitBy::kTime, .time = time};

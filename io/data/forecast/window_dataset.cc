@@ -53,6 +53,20 @@ std::span<const SeriesRow> RowsAfter(const SeriesWindow& window, int64_t horizon
   return {later.begin(), end};
 }
 
+// The time that is `ahead` steps after the window. Whether the 28th of February is the 28th or the
+// month's end is shown by the row before it.
+Moment TimeAfter(const SeriesWindow& window, int64_t ahead, const TimeStep& step) {
+  constexpr int kDaysInShortestMonth = 28;
+  const SeriesRow& last = window.last();
+  if (step.unit == "month" && window.end > 0) {
+    const SeriesRow& before = window.series->rows[window.end - 1];
+    const int day = last.moment.Written().day();
+    if (day >= kDaysInShortestMonth && before.moment.Written().day() >= day)
+      return After(before.moment, last.step - before.step + ahead, step);
+  }
+  return After(last.moment, ahead, step);
+}
+
 // Gathers the fields of some windows.
 class BatchMaker {
  public:
@@ -145,7 +159,7 @@ class BatchMaker {
       batch_.kept[forecast_.series[i]].push_back(window.series->cells[i]);
     std::vector<std::string> times;
     for (int64_t ahead = 1; ahead <= forecast_.horizon; ++ahead)
-      times.push_back(ToText(After(window.last().moment, ahead, forecast_.step), forecast_.step));
+      times.push_back(ToText(TimeAfter(window, ahead, forecast_.step), forecast_.step));
     batch_.kept[kForecastTimesKey].push_back(absl::StrJoin(times, ","));
   }
 
@@ -277,7 +291,7 @@ absl::Status CheckFutureIsKnown(const SeriesWindow& window, const Forecast& fore
   int64_t ahead = 1;
   while (ahead <= std::ssize(rows) && rows[ahead - 1].step == window.last().step + ahead) ++ahead;
   return InvalidArgument(window.series->Name(), " has no row for ",
-                         ToText(After(window.last().moment, ahead, forecast.step), forecast.step),
+                         ToText(TimeAfter(window, ahead, forecast.step), forecast.step),
                          "; the model needs ", NameList(NamesOf(forecast.known)), " for the ",
                          forecast.horizon, " steps ahead, in rows with an empty label");
 }

@@ -220,9 +220,14 @@ absl::StatusOr<std::optional<OrderingTime>> FindOrderingTime(const RawData& data
                                                              const FitOptions& options) {
   SCULL_ASSIGN_OR_RETURN(const auto candidates, FindDateColumns(data, options));
   for (const std::vector<std::string>& names : candidates) {
-    const absl::StatusOr<TimeColumns> time = TimeColumnsNamed(data, names, options);
+    absl::StatusOr<TimeColumns> time = TimeColumnsNamed(data, names, options);
     if (!time.ok()) continue;  // Nobody asked for these columns.
     SCULL_ASSIGN_OR_RETURN(std::vector<double> times, ReadTimes(data, *time));
+    if (AreOrdered(times)) return OrderingTime{*time, std::move(times)};
+    if (!time->starts_with_date || names.size() == 1) continue;
+    // The days may be in order though the hours within each are not.
+    time->names.resize(1);
+    SCULL_ASSIGN_OR_RETURN(times, ReadTimes(data, *time));
     if (AreOrdered(times)) return OrderingTime{*time, std::move(times)};
   }
   return std::nullopt;

@@ -33,10 +33,13 @@ absl::StatusOr<TimeColumns> TimeColumnsNamed(const RawData& data,
                                              const FitOptions& options);
 
 // The first few sets of columns that look like the date of a row, in their order. A date takes
-// along a column named "hour", and "year", "month" and "day" go together. Labels and dates of birth
-// are never among them.
+// along a column named "hour", and "year" goes with "month" and "day", or "week", or "quarter".
+// Labels and dates of birth are never among them.
 absl::StatusOr<std::vector<std::vector<std::string>>> FindDateColumns(const RawData& data,
                                                                       const FitOptions& options);
+
+// Whether a cell of this column has a time of day, such as 14:30.
+absl::StatusOr<bool> HasClockTimes(const RawData& data, const std::string& column);
 
 // Such as "'date'", or "the order of the rows".
 std::string Describe(const TimeColumns& time);

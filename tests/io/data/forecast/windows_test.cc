@@ -139,6 +139,42 @@ TEST_F(WindowsTest, TimesGoOnInTheirOwnSteps) {
   EXPECT_EQ(NextTimes([](int i) { return Text(i % 3); }, "x"), "40,41,42");
 }
 
+TEST_F(WindowsTest, ADayOfTheMonthOutlastsFebruary) {
+  const auto on_day = [](int day) {
+    return [day](int i) {
+      const absl::CivilMonth month = absl::CivilMonth(2019, 11) + i;
+      return absl::FormatCivilTime(
+          std::min(absl::CivilDay(month) + (day - 1), absl::CivilDay(month + 1) - 1));
+    };
+  };
+  EXPECT_EQ(NextTimes(on_day(28)), "2023-03-28,2023-04-28,2023-05-28");
+  EXPECT_EQ(NextTimes(on_day(30)), "2023-03-30,2023-04-30,2023-05-30");
+  EXPECT_EQ(NextTimes(on_day(31)), "2023-03-31,2023-04-30,2023-05-31");
+}
+
+TEST_F(WindowsTest, QuartersAreTimesHoweverTheyAreWritten) {
+  const std::string next = "2020-01-01,2020-04-01,2020-07-01";
+  EXPECT_EQ(NextTimes([](int i) { return Text(2010 + i / 4, ",", 1 + i % 4); }, "Year,Quarter"),
+            next);
+  EXPECT_EQ(NextTimes([](int i) { return Text(2010 + i / 4, ",Q", 1 + i % 4); }, "year,qtr"), next);
+  EXPECT_EQ(NextTimes([](int i) { return Text(2019 - i / 4, "Q", 4 - i % 4); }), next);
+  EXPECT_EQ(NextTimes([](int i) { return Text("Q", 4 - i % 4, " ", 2019 - i / 4); }), next);
+}
+
+TEST_F(WindowsTest, APartOfTheTimeNamesNoSeries) {
+  EXPECT_EQ(NextTimes([](int i) { return Text("2020,", 14 + i); }, "year,week"),
+            "2021-01-04,2021-01-11,2021-01-18");
+  const auto named_month = [](int i) {
+    const absl::Time time = absl::FromCivil(absl::CivilMonth(2020, 9) + i, absl::UTCTimeZone());
+    return absl::FormatTime("%Y,%b", time, absl::UTCTimeZone());
+  };
+  EXPECT_EQ(NextTimes(named_month, "Year,Month"), "2024-01-01,2024-02-01,2024-03-01");
+  EXPECT_EQ(NextTimes([](int i) { return Text(Day(i / 4), ",", 6 * (i % 4), ":00"); }, "Date,Time"),
+            "2024-01-11 00:00:00,2024-01-11 06:00:00,2024-01-11 12:00:00");
+  EXPECT_THAT(NextTimes([](int i) { return Text(i / 4, ",", 6 * (i % 4)); }, "day,hour"),
+              HasSubstr("'hour' tells apart the rows of one 'day'"));
+}
+
 TEST_F(WindowsTest, TimesThatMakeNoSeriesAreRefused) {
   EXPECT_THAT(NextTimes([](int i) { return Day(i == 9 ? 8 : i); }),
               testing::ContainsRegex(":10 and .*:11 have the same time"));

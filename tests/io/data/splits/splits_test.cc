@@ -58,6 +58,17 @@ TEST_F(SplitsTest, RowsInTheOrderOfADateHoldOutTheLatest) {
   ExpectHeldOutFrom(FitDated(Day, {.ignore = {"when"}}), Day(160), 40);
 }
 
+TEST_F(SplitsTest, DaysInOrderAreEnoughWhateverTheirHours) {
+  const auto row = [](int i) { return Text(Day(i / 10), ",", i * 11 % 24); };
+  ExpectHeldOutFrom(FitDated(row, {}, "when,hour"), Day(16), 40);
+}
+
+TEST_F(SplitsTest, EveryWeekOfAYearHasItsTime) {
+  const auto row = [](int i) { return Text(2020 + i / 40, ",", 1 + i % 40); };
+  ExpectHeldOutFrom(FitDated(row, {.time = std::vector<std::string>{"year", "week"}}, "year,week"),
+                    "2024", 40);
+}
+
 TEST_F(SplitsTest, ATimestampIsNeverCut) {
   ExpectHeldOutFrom(FitDated([](int i) { return Day(i / 30); }), Day(5), 50);
 }
