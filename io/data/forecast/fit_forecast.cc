@@ -10,6 +10,7 @@
 #include "scull/io/data/forecast/encoded_rows.h"
 #include "scull/io/data/forecast/series.h"
 #include "scull/io/data/forecast/window_dataset.h"
+#include "scull/io/data/splits/row_keys.h"
 
 namespace scull {
 namespace {
@@ -70,6 +71,39 @@ bool NamesPartOfTime(const std::string& column) {
   return names.contains(FoldedName(column));
 }
 
+// Whether the name is one such as "shop", "Sensor ID" or "store_name".
+bool NamesSeries(const std::string& column) {
+  const std::string name = FoldedName(column);
+  for (const char* thing :
+       {"series", "unique",  "shop",   "store",   "site",    "station", "sensor",
+        "device", "machine", "meter",  "product", "item",    "sku",     "ticker",
+        "symbol", "country", "region", "city",    "patient", "customer"}) {
+    if (name == thing || name == Text(thing, "id") || name == Text(thing, "name")) return true;
+  }
+  return false;
+}
+
+// Series that share no times look like one, and its windows would mix them. Only the name of a
+// column can then give them away, which is too little to act on without asking.
+absl::Status CheckIsOneSeries(const RawData& data, const FitOptions& options) {
+  Names columns = data.columns();
+  for (const Names* others : {&options.labels, &options.ignore, &options.forecast->known}) {
+    for (const std::string& name : *others)
+      std::erase(columns, ColumnNamed(data, name).value_or(name));
+  }
+  for (const std::string& column : columns) {
+    if (!NamesSeries(column)) continue;
+    SCULL_ASSIGN_OR_RETURN(RowKeys keys, ReadGroups(data, column));
+    std::erase(keys.names, "");
+    // A column with a new value in most rows is an id or a measurement.
+    if (keys.names.size() < 2 || 10 * std::ssize(keys.names) > data.row_count()) continue;
+    return InvalidArgument(Quoted(column), " may name ", keys.names.size(),
+                           " series; list the columns that name them in data.forecast.series, or "
+                           "set that to [] if the rows are one series");
+  }
+  return {};
+}
+
 // What tells apart the rows of one time may be the rest of their time, and no series. A time of day
 // then joins its date, and for any other such column the user must say what it is.
 absl::StatusOr<Names> InferSeriesAndClock(const RawData& data, const FitOptions& options,
@@ -85,6 +119,7 @@ absl::StatusOr<Names> InferSeriesAndClock(const RawData& data, const FitOptions&
       break;
     }
   }
+  if (series.empty()) SCULL_RETURN_IF_ERROR(CheckIsOneSeries(data, options));
   const auto part = std::ranges::find_if(series, NamesPartOfTime);
   if (part == series.end()) return series;
   return InvalidArgument(Quoted(*part), " tells apart the rows of one ", Describe(time),

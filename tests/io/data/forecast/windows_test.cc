@@ -188,6 +188,18 @@ TEST_F(WindowsTest, TimesThatMakeNoSeriesAreRefused) {
       HasSubstr("only 40 of 304 steps"));
 }
 
+TEST_F(WindowsTest, SeriesThatShareNoTimesAreNotTakenForOne) {
+  const std::string table = TableText("day,Sensor ID,y", 100, [](int i, double a) {
+    return Text(Day(i), ",", "ab"[i % 2], ",", a);
+  });
+  EXPECT_ERROR(FitSeries(table, {.horizon = 2}), "'Sensor ID' may name 2 series");
+  ASSERT_OK_AND_ASSIGN(const FittedData two,
+                       FitSeries(table, {.horizon = 2, .series = Names{"Sensor ID"}}));
+  EXPECT_EQ(two.preprocessing.forecast->step.size, 2);
+  ASSERT_OK_AND_ASSIGN(const FittedData one, FitSeries(table, {.horizon = 2, .series = Names()}));
+  EXPECT_EQ(one.preprocessing.forecast->step.size, 1);
+}
+
 TEST_F(WindowsTest, TwoColumnsMayNameTheSeries) {
   const std::string table = TableText("day,rain,shop,item,y", 360, [](int i, double a) {
     return Text(Day(i % 60), ",", a, ",", i / 180, ",", "abc"[i / 60 % 3], ",", a);
