@@ -81,6 +81,30 @@ TEST_F(DefaultRecipeTest, ASmallNoisyTableGivesProbabilitiesNearTheTrueOnes) {
   EXPECT_NEAR(claimed_right, truly_right, 0.05);
 }
 
+TEST_F(DefaultRecipeTest, ALossThatReadsProbabilitiesTrainsAsOneThatReadsLogits) {
+  const std::string job = Job(NoisyTable(100, 1));
+  const auto loss_with = [&](const std::string& type) -> double {
+    std::filesystem::remove_all(dir_.Path("out"));
+    return ScullJson({"train", job, "loss=" + type, "run.max_steps=10"})["loss"];
+  };
+  const double of_logits = loss_with("softmax_cross_entropy");
+  EXPECT_NEAR(loss_with("nll"), of_logits, 1e-3);
+  EXPECT_NEAR(loss_with("cross_entropy"), of_logits, 1e-3);
+  EXPECT_NEAR(loss_with("binary_cross_entropy"), loss_with("sigmoid_cross_entropy"), 1e-3);
+}
+
+TEST_F(DefaultRecipeTest, TheDefaultNetworkNeedsItsMembersAveraged) {
+  EXPECT_THAT(Scull({"train", Job(NoisyTable(60, 1)), "model.average_members=false"}).err,
+              HasSubstr("cannot be false for the default network"));
+}
+
+TEST_F(DefaultRecipeTest, ClassesOfOneRowAreSplitOnlyOnRequest) {
+  const std::string job =
+      Job(TableText("x,y", 60, [](int i, double x) { return Text(x, ",kind", i); }));
+  EXPECT_THAT(Scull({"train", job, "data.validation=0.2"}).err, HasSubstr("data.validation"));
+  EXPECT_EQ(ScullJson({"train", job, "run.max_steps=2"})["step"], 2);
+}
+
 TEST_F(DefaultRecipeTest, TrainAndEvalBothReportTheFinalExport) {
   const std::string job = Job(NoisyTable(300, 1));
   const Json trained = ScullJson({"train", job, "export.best.metric=roc_auc"});

@@ -39,7 +39,7 @@ absl::StatusOr<ColumnOptions> ReadColumn(const ConfigNode& node) {
   if (!node["exact"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(column.exact, node["exact"].AsBool());
   }
-  SCULL_RETURN_IF_ERROR(node["order"].CheckOneOf({"day_first", "month_first"}));
+  SCULL_RETURN_IF_ERROR(node["order"].CheckOneOf({"day_first", "month_first", "year_first"}));
   column.date_order = node["order"].text;
   if (!node["separator"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(column.separator, node["separator"].AsString());

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "scull/estimator/config/data/data.h"
 #include "scull/estimator/config/model/table_recipe.h"
 #include "scull/estimator/config/syntax/yaml.h"
@@ -84,15 +85,36 @@ absl::Status InferTableNetwork(int64_t outputs, bool predicts_classes, ConfigNod
                        .predicts_classes = predicts_classes};
   data.notes.emplace_back("model.layers: the default network for a table ('scull init' prints it)");
   ConfigNode& model = config.Child("model");
+  if (!model["average_members"].is_null() && !model["average_members"].AsBool().value_or(true)) {
+    return model["average_members"].Error(
+        "cannot be false for the default network, which has members; remove it, or give "
+        "model.layers");
+  }
   if (model["average_members"].is_null()) model.Child("average_members").Set("true");
   SCULL_RETURN_IF_ERROR(SetYaml(model.Child("layers"), TableLayers(task)));
   return FollowsRecipe(config) ? InferTableTraining(task, config, data) : absl::OkStatus();
 }
 
+// The type of the job's only loss; empty if it names none, or several.
+std::string LossTypeOf(const ConfigNode& config) {
+  const ConfigNode& loss = config["loss"];
+  const bool lists_one = loss.is_list() && loss.children.size() == 1;
+  return absl::AsciiStrToLower((lists_one ? loss.children[0] : loss).TypeName());
+}
+
+// The default networks give logits, which some losses do not read.
+void AddActivationForLoss(ConfigNode& config) {
+  const std::string loss = LossTypeOf(config);
+  ConfigNode& layers = config.Child("model").Child("layers");
+  if (loss == "nll") layers.Append().Set("log_softmax");
+  if (loss == "cross_entropy") layers.Append().Set("softmax");
+  if (loss == "binary_cross_entropy") layers.Append().Set("sigmoid");
+}
+
 absl::Status InferNetwork(ConfigNode& config, JobData& data) {
   const std::vector<Column>& features = data.preprocessing->features;
   const std::vector<Column>& labels = data.preprocessing->labels;
-  const std::string loss = config["loss"].TypeName();
+  const std::string loss = LossTypeOf(config);
   ConfigNode& model = config.Child("model");
   if (labels.empty()) return config["data"].Error("needs 'label', the column with the target");
   const int64_t images = std::ranges::count(features, ColumnType::kImage, &Column::type);
@@ -108,7 +130,7 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
         "needs 'layers', and a list of losses: there is no default for classes beside other "
         "labels, unless all are numbers or all are yes or no");
   int64_t outputs = class_labels > 0 ? std::ssize(labels[0].vocabulary) : std::ssize(labels);
-  if (loss == "sigmoid_cross_entropy") outputs = 1;
+  if (loss == "sigmoid_cross_entropy" || loss == "binary_cross_entropy") outputs = 1;
   if (data.preprocessing->forecast) outputs = data.preprocessing->forecast->horizon;
   if (tags > 0) outputs = tags;
   if (images == 0) return InferTableNetwork(outputs, !are_numbers, config, data);
@@ -160,8 +182,10 @@ absl::Status InferTraining(ConfigNode& config, JobData& data) {
   if (!data.preprocessing) return {};
   const ConfigNode model = config["model"];
   const bool imports = !model["import"].is_null();
-  if (!imports && model["layers"].is_null() && model["program"].is_null())
+  if (!imports && model["layers"].is_null() && model["program"].is_null()) {
     SCULL_RETURN_IF_ERROR(InferNetwork(config, data));
+    AddActivationForLoss(config);
+  }
   if (imports && config["optimizer"].is_null()) {
     const bool has_head = !model["head"]["classes"].is_null();
     const std::string yaml = Text("{", kFineTuning, has_head ? kFasterHead : "", "}");

@@ -39,7 +39,9 @@ class DateColumn final : public NumericKind {
   std::string name() const override { return "date"; }
 
   absl::StatusOr<bool> Suits(const ColumnSetup& setup) const override {
-    return setup.profile.IsUsual(setup.profile.dates, TotalOf(setup.profile.MissingWords()));
+    const ColumnProfile& profile = setup.profile;
+    if (profile.IsUsual(profile.seasons, TotalOf(profile.MissingWords()))) return false;
+    return profile.IsUsual(profile.dates, TotalOf(profile.MissingWords()));
   }
 
   absl::Status Start(const ColumnSetup& setup, Column& column) const override {
@@ -50,8 +52,8 @@ class DateColumn final : public NumericKind {
     if (!column.date_order.empty() || evidence.unsure_cell().empty()) return {};
     return InvalidArgument("no date in the column ", Quoted(column.name), " shows whether ",
                            Quoted(evidence.unsure_cell()),
-                           " starts with the day or the month; set ", setup.Key(),
-                           ".order to day_first or month_first");
+                           " starts with the day, the month or the year; set ", setup.Key(),
+                           ".order to day_first, month_first or year_first");
   }
 
   std::vector<StoredMember> Members(Column& column) const override {
@@ -64,7 +66,7 @@ class DateColumn final : public NumericKind {
                                                             ColumnRole role) const override {
     if (ParseDateOrder(column.date_order)) return NumericKind::NewEncoder(column, role);
     return InvalidArgument("the order is ", Quoted(column.date_order),
-                           ", expected day_first or month_first");
+                           ", expected day_first, month_first or year_first");
   }
 
   std::string Describe(const Column& column) const override {
@@ -101,7 +103,8 @@ class DateColumn final : public NumericKind {
     if (!DateOrderEvidence().Add(text))
       return Damaged(subject, " is not a date; correct it, or list it in data.missing");
     if (order == DateOrder::kUnsure)
-      return Damaged(subject, " may start with the day or the month; write it like 2024-01-31");
+      return Damaged(subject,
+                     " may start with the day, the month or the year; write it like 2024-01-31");
     return Damaged(subject, " does not fit the column's order, ", order);
   }
 };

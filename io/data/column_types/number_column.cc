@@ -7,6 +7,7 @@
 #include "scull/io/data/column_types/class_ids.h"
 #include "scull/io/data/column_types/numeric_kind.h"
 #include "scull/io/data/columns/spellings.h"
+#include "scull/io/data/columns/units.h"
 #include "scull/io/data/numbers/transforms.h"
 
 namespace scull {
@@ -18,6 +19,8 @@ constexpr double kFewValues = 20;
 constexpr double kSomeValues = 100;
 // With more patterns than this, such as "about 0" and "0 lb", the cells are codes or text.
 constexpr size_t kFewPatterns = 4;
+// The unit of a column of times such as 13:45.
+constexpr char kClockUnit[] = "hours since midnight";
 
 // The unit that more than a tenth of the cells have; empty if there is none.
 std::string UnitOf(const ColumnProfile& profile) {
@@ -77,6 +80,41 @@ bool HasLetteredCodes(const ColumnProfile& profile) {
   return profile.numbers.are_whole() && lettered > 2;
 }
 
+// Whether some of the whole numbers have a letter from the start of the alphabet behind them, as
+// the house numbers 37a and 37b do. Unless the name says so, one or two such cells may be slips.
+bool HasHouseNumbers(const ColumnProfile& profile, const std::string& name) {
+  int64_t lettered = 0;
+  for (const auto& [pattern, count] : profile.patterns.counts) {
+    const std::string spelling = SpellingOf(pattern);
+    if (spelling == "0k" || spelling == "0m") return false;  // Then b is for billions.
+    if (spelling == "0a" || spelling == "0b") lettered += count;
+  }
+  const bool is_named =
+      NameHasWord(name, {"house", "hausnummer", "housenumber", "street", "address", "door", "flat",
+                         "apartment", "room", "no", "nr"});
+  return profile.numbers.count > 0 && profile.numbers.are_whole() && lettered > (is_named ? 0 : 2);
+}
+
+// Whether the words after the numbers name different things, as in "90 min" and "2 Seasons" or in
+// the streets of addresses. In "5 kg" and "300 g" they are two units of one measurement.
+bool HasUnrelatedUnits(const ColumnProfile& profile) {
+  const std::string usual = SpellingOf(UnitOf(profile));
+  if (usual.empty()) return false;
+  const bool is_measurement = IsKnownUnit(usual);
+  int64_t unrelated = 0;
+  for (const auto& [written, count] : profile.units.counts) {
+    const std::string unit = SpellingOf(written);
+    if (AreOneUnit(unit, usual) || unit.starts_with(usual + " ")) continue;
+    if (!is_measurement || !IsKnownUnit(unit)) unrelated += count;
+  }
+  return unrelated > (is_measurement ? 2 : 0);
+}
+
+bool HoldsTimesOfDay(const ColumnProfile& profile) {
+  return profile.times_of_day > 0 &&
+         profile.times_of_day + TotalOf(profile.MissingWords()) == profile.filled;
+}
+
 bool HoldsNumbers(const ColumnProfile& profile) {
   const std::string unit = UnitOf(profile);
   const int64_t readable =
@@ -84,6 +122,7 @@ bool HoldsNumbers(const ColumnProfile& profile) {
   const bool has_few_values = profile.distinct.Count() <= kFewValues;
   if (HoldsTruths(profile) || (has_few_values && HasOtherValues(profile))) return false;
   if (profile.distinct.Count() <= kSomeValues && HasManyWords(profile)) return false;
+  if (HasUnrelatedUnits(profile)) return false;
   const int64_t missing = TotalOf(profile.MissingWords());
   if (profile.IsUsual(readable, missing)) return true;
   // Numbers in mixed units, or with words around some, would be useless as a category. As a number
@@ -108,8 +147,15 @@ class NumberColumn final : public NumericKind {
   bool can_be_label() const override { return true; }
 
   absl::StatusOr<bool> Suits(const ColumnSetup& setup) const override {
-    if (!HoldsNumbers(setup.profile)) return false;
-    if (!setup.is_label()) return !setup.profile.HoldsCodes() && !HasLetteredCodes(setup.profile);
+    const ColumnProfile& profile = setup.profile;
+    if (HoldsTimesOfDay(profile)) {
+      return !setup.is_label() && !setup.table->is_plain && profile.distinct.Count() > kFewValues;
+    }
+    if (!HoldsNumbers(profile)) return false;
+    if (!setup.is_label()) {
+      return !profile.HoldsCodes() && !HasLetteredCodes(profile) &&
+             !HasHouseNumbers(profile, setup.name);
+    }
     if (setup.table->label_type) return setup.table->label_type == ColumnType::kNumber;
     SCULL_ASSIGN_OR_RETURN(const bool are_classes, AreClassIds(setup));
     return !are_classes;
@@ -121,7 +167,7 @@ class NumberColumn final : public NumericKind {
   }
 
   absl::Status Start(const ColumnSetup& setup, Column& column) const override {
-    column.unit = UnitOf(setup.profile);
+    column.unit = HoldsTimesOfDay(setup.profile) ? kClockUnit : UnitOf(setup.profile);
     const bool has_numbers = setup.profile.numbers.count > 0 || !column.unit.empty();
     if (has_numbers && !HoldsTruths(setup.profile)) AddMissingWords(setup, column);
     return {};
@@ -164,6 +210,9 @@ class NumberColumn final : public NumericKind {
     if (const std::optional<double> number = read(text)) return *number;
 
     const std::string narrow = Narrowed(text);
+    if (column.unit == kClockUnit) {
+      if (const std::optional<double> hours = ParseTimeOfDay(narrow)) return *hours;
+    }
     const std::optional<Quantity> quantity = SplitUnit(narrow);
     const bool has_unit = quantity && AreOneUnit(quantity->unit, column.unit);
     if (const std::optional<double> number = read(has_unit ? quantity->number : narrow))

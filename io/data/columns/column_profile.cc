@@ -18,6 +18,8 @@ constexpr size_t kLongestTallied = 40;
 constexpr size_t kSampledOfFeature = 128, kLongestOfFeature = 200, kLongestOfLabel = 10'000;
 // With fewer rows, only its name shows that a column is an id.
 constexpr int64_t kRowsToSuspectId = 20;
+// A measurement may take each value of a scale once, such as the days of a year, but of no longer.
+constexpr int64_t kLongestScale = 366;
 // With more repeated words than this, they are values and not ways to say that there is none.
 constexpr int64_t kMostMissingWords = 5;
 
@@ -58,6 +60,29 @@ bool IsNamedAsId(const std::string& name) {
   return NameHasWord(name, {"id", "uuid", "guid"});
 }
 
+// Whether the first number or the name is one that a counter would have.
+bool StartsAsCounter(double least, const std::string& name) {
+  const bool is_round = least >= 0 && std::fmod(least, 1000) <= 1;  // Such as 0, 1 or 1001.
+  const std::string folded = FoldedName(name);
+  return is_round || folded.ends_with("id") || folded.ends_with("nr") ||
+         folded.ends_with("nummer") ||
+         NameHasWord(name, {"no", "num", "number", "numero", "index", "idx", "row", "line", "key",
+                            "code", "serial", "seq", "record", "counter"});
+}
+
+// Whether most cells are a few numbers with only marks between them, as a time or a blood pressure
+// is.
+bool HoldsReadings(const ColumnProfile& profile) {
+  int64_t readings = 0;
+  for (const auto& [pattern, count] : profile.patterns.counts) {
+    const std::string folded = FoldedName(pattern);
+    for (const char* reading : {"0/0", "0/0mmhg", "0:0", "0:0:0", "0x0", "0x0x0", "0'0\""}) {
+      if (folded == reading) readings += count;
+    }
+  }
+  return 2 * std::max(readings, profile.times_of_day) > profile.filled;
+}
+
 // Whether unique whole numbers fill their range as row numbers do, even if some rows were removed
 // or all were shuffled. Measurements that are so close together would repeat.
 bool CountsRows(const NumberProfile& numbers, const std::string& name) {
@@ -67,7 +92,10 @@ bool CountsRows(const NumberProfile& numbers, const std::string& name) {
              "second",   "time",   "timestamp", "t",           "x",     "size", "length", "depth",
              "distance", "height", "weight",    "temperature", "price", "dose"});
   const double range = numbers.greatest - numbers.least + 1;
-  return !are_years && !is_named_as_measurement && range <= 2 * static_cast<double>(numbers.count);
+  if (are_years || is_named_as_measurement || range > 2 * static_cast<double>(numbers.count))
+    return false;
+  return StartsAsCounter(numbers.least, name) ||
+         (numbers.least >= 0 && numbers.count > kLongestScale);
 }
 
 }  // namespace
@@ -148,6 +176,8 @@ void ColumnProfile::Add(std::string_view cell, DecimalMark mark, bool is_label) 
   }
   if (!has_digit) return;
   dates += date_order.Add(text);
+  times_of_day += ParseTimeOfDay(text).has_value();
+  seasons += IsSeason(text);
   patterns.Add(PatternOf(text));
   if (const auto quantity = SplitUnit(text); quantity && NumberByAnyMark(quantity->number, mark))
     units.Add(std::string(quantity->unit));
@@ -168,7 +198,7 @@ bool ColumnProfile::LooksLikeId(const std::string& name) const {
   if (IsNamedAsId(name)) return true;
   if (filled < kRowsToSuspectId) return false;
   if (numbers.count == filled && !HoldsCodes()) return CountsRows(numbers, name);
-  return true;
+  return !HoldsReadings(*this);
 }
 
 bool ColumnProfile::HoldsCodes() const {

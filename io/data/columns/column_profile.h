@@ -65,7 +65,8 @@ struct ColumnProfile {
   // Whether nearly every cell differs from all others.
   bool IsUnique() const;
   // Whether the cells only tell the rows apart. They are then unique, and either they count the
-  // rows, or they are not numbers, or the column has a name such as "id".
+  // rows, or they are neither numbers nor readings such as 120/80, or the column has a name such as
+  // "id".
   bool LooksLikeId(const std::string& name) const;
   // Whether the numbers are codes, such as postcodes, as their leading zeros show.
   bool HoldsCodes() const;
@@ -83,6 +84,8 @@ struct ColumnProfile {
   // The rest is about the cells that are not numbers.
   int64_t dates = 0;
   DateOrderEvidence date_order;
+  int64_t times_of_day = 0;
+  int64_t seasons = 0;      // Such as 2012-13. Some, such as 2011-12, are dates too.
   int64_t image_names = 0;  // Those that end as an image file's name does.
   Tally spellings;
   // The spellings that may stand for an empty cell. Dates and quantities cannot crowd these out.

@@ -132,13 +132,19 @@ std::optional<absl::CivilDay> ReadDay(Scanner& text, DateOrder order) {
   if (!has_name && (mark != second_mark || mark.find_first_of("-/.") != 0)) return std::nullopt;
   if (first->digits == 4 && second->digits <= 2 && third->is_short())
     return ValidDay(first->value, second->value, third->value);
+  const bool is_like_version =  // Such as 1.2.10.
+      mark == "." && third->is_short() && (first->digits == 1 || second->digits == 1);
+  if (order == DateOrder::kYearFirst && !has_name) {
+    const bool ends_with_day = third->digits == 2 || (third->digits == 1 && mark == "/");
+    if (first->digits != 2 || !second->is_short() || !ends_with_day || is_like_version)
+      return std::nullopt;
+    return ValidDay(first->Year(), second->value, third->value);
+  }
   if (!third->may_be_year()) return std::nullopt;
   if (first->is_name() && second->is_short())
     return ValidDay(third->Year(), first->value, second->value);
   if (first->is_short() && second->is_name())
     return ValidDay(third->Year(), second->value, first->value);
-  const bool is_like_version =  // Such as 1.2.10.
-      mark == "." && third->digits == 2 && (first->digits == 1 || second->digits == 1);
   if (!first->is_short() || !second->is_short() || is_like_version) return std::nullopt;
   return InOrder(first->value, second->value, third->Year(), order);
 }
@@ -204,11 +210,13 @@ std::optional<absl::Duration> ReadZone(Scanner& text) {
 
 std::string ToString(DateOrder order) {
   if (order == DateOrder::kUnsure) return "";
+  if (order == DateOrder::kYearFirst) return "year_first";
   return order == DateOrder::kDayFirst ? "day_first" : "month_first";
 }
 
 std::optional<DateOrder> ParseDateOrder(std::string_view name) {
-  for (const DateOrder order : {DateOrder::kUnsure, DateOrder::kDayFirst, DateOrder::kMonthFirst}) {
+  for (const DateOrder order :
+       {DateOrder::kUnsure, DateOrder::kDayFirst, DateOrder::kMonthFirst, DateOrder::kYearFirst}) {
     if (ToString(order) == name) return order;
   }
   return std::nullopt;
@@ -239,19 +247,22 @@ std::optional<Date> ParseDate(std::string_view cell, DateOrder order) {
               midnight + absl::ToInt64Seconds(*time)};
 }
 
-bool DateOrderEvidence::Add(std::string_view cell) {
-  const std::optional<Date> day_first = ParseDate(cell, DateOrder::kDayFirst);
-  const std::optional<Date> month_first = ParseDate(cell, DateOrder::kMonthFirst);
-  days_first_ += day_first && !month_first;
-  months_first_ += month_first && !day_first;
-  if (day_first && month_first && day_first->days != month_first->days && unsure_cell_.empty())
-    unsure_cell_ = cell;
-  return day_first || month_first;
+std::optional<double> ParseTimeOfDay(std::string_view cell) {
+  // A score such as 2:1 has no minutes.
+  const size_t colon = cell.find(':');
+  if (colon == std::string_view::npos || Scanner{cell.substr(colon + 1)}.Digits().size() != 2)
+    return std::nullopt;
+  const std::optional<Date> on_first_day =
+      ParseDate(std::string("1970-01-01 ").append(Trimmed(cell)), DateOrder::kUnsure);
+  if (!on_first_day) return std::nullopt;
+  return static_cast<double>(on_first_day->written - absl::CivilSecond(1970)) / 3600;
 }
 
-DateOrder DateOrderEvidence::Order() const {
-  if (days_first_ == months_first_) return DateOrder::kUnsure;
-  return days_first_ > months_first_ ? DateOrder::kDayFirst : DateOrder::kMonthFirst;
+bool IsSeason(std::string_view cell) {
+  Scanner text{cell};
+  const std::string_view first = text.Digits(), mark = text.AnyOf("-/"), second = text.Digits();
+  return first.size() == 4 && mark.size() == 1 && second.size() == 2 && text.rest.empty() &&
+         (ValueOf(first) + 1) % 100 == ValueOf(second);
 }
 
 }  // namespace scull

@@ -13,9 +13,10 @@
 namespace scull {
 
 // With kUnsure, a date that the two orders would read differently, such as 01/02/2024, is not read.
-enum class DateOrder : uint8_t { kUnsure, kDayFirst, kMonthFirst };
+// Only kYearFirst takes the first number of 24/01/31 for the year.
+enum class DateOrder : uint8_t { kUnsure, kDayFirst, kMonthFirst, kYearFirst };
 
-// "", "day_first" or "month_first".
+// "", "day_first", "month_first" or "year_first".
 std::string ToString(DateOrder order);
 std::optional<DateOrder> ParseDateOrder(std::string_view name);
 
@@ -27,19 +28,54 @@ struct Date {
 // A year of two digits is from 1969 to 2068.
 std::optional<Date> ParseDate(std::string_view cell, DateOrder order);
 
-// Works out a column's order from the cells that are dates by only one of the two.
+// The hours since midnight of a cell such as 13:45, 13:45:10 or 1:45 PM.
+std::optional<double> ParseTimeOfDay(std::string_view cell);
+// Whether the cell names two years in a row, as 2012-13 and 2012/13 do.
+bool IsSeason(std::string_view cell);
+
+// Works out a column's order from its cells, which are added in the order of their rows.
 class DateOrderEvidence {
  public:
-  // Returns whether the cell is a date by either order.
+  // Returns whether the cell is a date by any order.
   bool Add(std::string_view cell);
-  // The order that more cells need; kUnsure if there is no majority.
+  // The order by which more cells are dates, or else by which the rows take even steps, or else by
+  // which the years lie much closer together than the days. kUnsure if none stands out.
   DateOrder Order() const;
-  // The first cell that the two orders read differently; empty if there is none.
+  // The first cell that two orders read differently; empty if there is none.
   const std::string& unsure_cell() const { return unsure_cell_; }
 
  private:
-  int64_t days_first_ = 0;
-  int64_t months_first_ = 0;
+  // From one date to the next: whole months, or else seconds.
+  struct Step {
+    bool operator==(const Step&) const = default;
+
+    int64_t months = 0, seconds = 0;
+  };
+  // The column as one order reads it.
+  struct Reading {
+    void Add(const std::optional<Date>& date);
+    // Whether most steps are like the one before, and more are than in `other`.
+    bool IsEvenerThan(const Reading& other) const;
+
+    int64_t dates = 0, steps = 0, uneven_steps = 0;
+    absl::CivilSecond latest;
+    Step latest_step;
+  };
+  // Of numbers that have two digits.
+  struct Range {
+    void Add(int value);
+    int span() const { return greatest - least + 1; }  // Negative if none was added.
+    bool AreYearsBeside(const Range& days) const;
+
+    int least = 100, greatest = 0;
+  };
+
+  DateOrder OrderOfDayAndMonth() const;
+  // No value if the cells do not show it. `year_last` is the better of the other two readings.
+  std::optional<bool> StartsWithYear(const Reading& year_last) const;
+
+  Reading day_first_, month_first_, year_first_;
+  Range first_numbers_, last_numbers_;  // Of the cells whose year may stand at either end.
   std::string unsure_cell_;
 };
 

@@ -15,7 +15,7 @@
 namespace scull {
 namespace {
 
-// A name alone counts in this many last rows, of a file that has at least so many.
+// A lone name needs less proof in this many last rows, of a file that has at least so many.
 constexpr int64_t kLastRows = 5, kRowsToTrustName = 20;
 constexpr size_t kLongestName = 60;
 
@@ -52,6 +52,11 @@ std::optional<SummaryName> SummaryNameIn(std::string_view cell) {
   return name;
 }
 
+// Whether most cells are blank, leaving aside the one with the row's name.
+bool IsMostlyBlank(Cells cells) {
+  return 2 * std::ranges::count(cells, "", Trimmed) > std::ssize(cells) - 1;
+}
+
 // A row's cells as numbers; no value for a cell that is none.
 using Numbers = std::vector<std::optional<double>>;
 
@@ -85,6 +90,17 @@ class Sums {
     // Neighbouring rows often share some number, such as a year.
     if (rows_ == 1 && equal < compared) return false;
     return equal > 0 && 2 * equal >= compared + (as_means ? 1 : 0);
+  }
+
+  // Whether one of the row's numbers is the sum of its column, and no single row comes near that.
+  bool HasOneSumIn(const Numbers& row) const {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const OfColumn& column = columns_[i];
+      if (row[i] && column.count > 1 && std::abs(column.sum) > 2 * column.Largest() &&
+          IsRounded(*row[i], column.sum))
+        return true;
+    }
+    return false;
   }
 
   // Whether one of the row's numbers is far beyond all that were added.
@@ -136,6 +152,7 @@ class SummaryFinder {
     if (named_.empty() && !may_end_with_sums) return found_;
 
     SCULL_RETURN_IF_ERROR(ReadRows([&](int64_t row, Cells cells) { Judge(row, cells); }));
+    for (const LoneRow& lone : lone_rows_) SCULL_RETURN_IF_ERROR(JudgeLoneRow(lone));
     for (const auto& [key, named] : named_) {
       if (2 * std::ssize(named.summaries) > named.count)
         found_.insert(named.summaries.begin(), named.summaries.end());
@@ -149,6 +166,34 @@ class SummaryFinder {
     int64_t count = 0;
     std::vector<int64_t> summaries;  // Those that look like one.
   };
+
+  // A row at the start or the end whose name no other row has, and which did not add up at once.
+  struct LoneRow {
+    int64_t row = 0;
+    std::string name;
+    bool is_mean = false;
+    bool is_mostly_blank = false;
+    Numbers numbers;
+    Sums above;
+  };
+
+  absl::Status JudgeLoneRow(const LoneRow& lone) {
+    const Sums& others = lone.row == 0 ? after_first_ : lone.above;
+    const bool is_far_beyond = others.AreDwarfedBy(lone.numbers);
+    const bool has_numbers = std::ranges::any_of(lone.numbers, &std::optional<double>::has_value);
+    // A total that is out of date, or was never filled in, still has the look of one.
+    const bool looks_like_total =
+        !lone.is_mean && lone.is_mostly_blank && (is_far_beyond || !has_numbers);
+    if (looks_like_total || others.AreIn(lone.numbers, lone.is_mean) ||
+        others.HasOneSumIn(lone.numbers)) {
+      found_.insert(lone.row);
+    } else if (!lone.is_mean && is_far_beyond) {
+      return InvalidArgument(source_.path, ": the row ", Quoted(lone.name),
+                             " is far beyond the others, but is not their sum; delete it if it is "
+                             "a total, and otherwise give it another name");
+    }
+    return {};
+  }
 
   Named& NamedAs(size_t column, SummaryName name) {
     return named_[{column, name.word - kWords, name.is_alone}];
@@ -192,6 +237,8 @@ class SummaryFinder {
     return {};
   }
 
+  bool starts_with_lone_row() const { return !lone_rows_.empty() && lone_rows_[0].row == 0; }
+
   void Judge(int64_t row, Cells cells) {
     const Numbers numbers = NumbersIn(cells);
     const bool is_at_edge =
@@ -204,8 +251,13 @@ class SummaryFinder {
       const bool is_mean = name->word->is_mean;
       // The total of a group of one row repeats that row. So may any row by chance, but then few
       // of the others with its name pass.
-      const bool adds_up = all_.AreIn(numbers, is_mean) || group_.AreIn(numbers, is_mean);
-      if (!adds_up && !(is_at_edge && name->is_alone && named.count == 1)) continue;
+      const bool adds_up = all_.AreIn(numbers, is_mean) || group_.AreIn(numbers, is_mean) ||
+                           (starts_with_lone_row() && after_first_.AreIn(numbers, is_mean));
+      const bool is_noted = !lone_rows_.empty() && lone_rows_.back().row == row;
+      if (!adds_up && is_at_edge && name->is_alone && named.count == 1 && !is_noted)
+        lone_rows_.push_back({row, std::string(Trimmed(cells[column])), is_mean,
+                              IsMostlyBlank(cells), numbers, all_});
+      if (!adds_up) continue;
       named.summaries.push_back(row);
       is_summary = true;
     }
@@ -218,6 +270,7 @@ class SummaryFinder {
       if (follows_summary_) group_ = Sums(source_.columns.size());
       all_.Add(numbers);
       group_.Add(numbers);
+      if (row > 0) after_first_.Add(numbers);
     }
     follows_summary_ = is_summary;
   }
@@ -228,6 +281,8 @@ class SummaryFinder {
   std::map<std::tuple<size_t, int64_t, bool>, Named> named_;
   // The ordinary rows so far, and the latest run of them.
   Sums all_{source_.columns.size()}, group_{source_.columns.size()};
+  Sums after_first_{source_.columns.size()};  // As all_, but without the first row.
+  std::vector<LoneRow> lone_rows_;
   bool follows_summary_ = false;
   std::set<int64_t> found_;
 };

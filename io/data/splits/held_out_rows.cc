@@ -52,9 +52,11 @@ absl::StatusOr<RawData> RandomRows(const RawData& data, double fraction, const C
       return absl::OkStatus();
     }));
   }
-  SCULL_ASSIGN_OR_RETURN(auto sampler, StratifiedSampler<std::string>::Create(counts, fraction, 0));
+  auto sampler = StratifiedSampler<std::string>::Create(counts, fraction, 0);
+  if (!sampler.ok())
+    return InvalidArgument(sampler.status().message(), "; set data.validation to 0");
   return SelectRows(data, columns,
-                    [&](const RowView& row) { return sampler.Takes(class_of(row)); });
+                    [&](const RowView& row) { return sampler->Takes(class_of(row)); });
 }
 
 absl::StatusOr<Cut> CutByGroup(const std::string& column, const RowKeys& groups,

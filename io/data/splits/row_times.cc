@@ -235,8 +235,8 @@ absl::StatusOr<TimeColumns> TimeColumnsNamed(const RawData& data,
   if (!time.date_order.empty() || evidence.unsure_cell().empty()) return time;
   return InvalidArgument("no date in the column ", Quoted(first), " shows whether ",
                          Quoted(evidence.unsure_cell()),
-                         " starts with the day or the month; set data.columns.", first,
-                         ".order to day_first or month_first");
+                         " starts with the day, the month or the year; set data.columns.", first,
+                         ".order to day_first, month_first or year_first");
 }
 
 absl::StatusOr<std::vector<std::vector<std::string>>> FindDateColumns(const RawData& data,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "scull/io/data/columns/units.h"
 #include "scull/io/data/tables/text_file.h"
 
 namespace scull {
@@ -73,6 +74,16 @@ bool IsMarkedAsNote(std::string_view cell) {
   return HasWords(cell) && StartsWithAny(cell, {"*", "#", "(", "[", "\u2020", "\u2021", "\u00A9"});
 }
 
+// Whether the text reads as a sentence or a caption, and not as a name such as "Mary Ann Smith".
+bool IsProse(std::string_view text) {
+  if (text.find(": ") != std::string_view::npos) return true;
+  const auto starts_small_word = [](char before, char c) {
+    return before == ' ' && !absl::ascii_isupper(c);
+  };
+  return std::ranges::count(text, ' ') > 1 &&
+         std::ranges::adjacent_find(text, starts_small_word) != text.end();
+}
+
 }  // namespace
 
 bool IsRule(SampleRow cells) {
@@ -91,7 +102,8 @@ bool IsUnitsRow(SampleRow cells, const SampleRows& below) {
     if (Recurs(cells, i, below)) return false;
     if (HoldsNumbers(below, i)) {
       if (!MayBeUnit(cells[i])) return false;
-      ++units;
+      // Any other word, such as "absent", may be a row's way to say that it has no number.
+      if (IsKnownUnit(cells[i]) || StartsWithAny(cells[i], {"(", "["})) ++units;
     } else if (!StartsWithAny(cells[i], {"(", "["}) && !LowerStart(cells[i]).starts_with("unit")) {
       ++other_words;
     }
@@ -142,10 +154,14 @@ bool MayBeNote(Cells cells, const NoteContext& context) {
   if (IsNumber(text)) return false;
   if (context.follows_note || IsHeadedAsNote(text) || IsMarkedAsNote(text)) return true;
   if (!HasWords(text)) return false;
+  // A sentence has a space after each comma, and a row that was cut off does not.
+  const auto is_value = [&](std::string_view cell) {
+    return is_filled(cell) && !cell.starts_with(' ');
+  };
+  if (std::any_of(first + 1, cells.end(), is_value)) return false;
   if (context.follows_blank) return true;
-  // Otherwise it must differ from the rows' first cells, and two words could still be a name.
-  return first == cells.begin() && !context.rows_start_with_words &&
-         (context.has_wrong_width || std::ranges::count(text, ' ') > 1);
+  // Otherwise it must differ from the rows' first cells.
+  return first == cells.begin() && !context.rows_start_with_words && IsProse(text);
 }
 
 }  // namespace scull

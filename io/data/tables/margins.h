@@ -17,7 +17,7 @@ using SampleRows = std::vector<SampleRow>;
 
 // Whether the cells are only dashes and the like, as under the header of a Markdown table.
 bool IsRule(SampleRow cells);
-// Whether the cells are words such as "kg" above columns of numbers.
+// Whether the cells are known units such as "kg", or words in brackets, above columns of numbers.
 bool IsUnitsRow(SampleRow cells, const SampleRows& below);
 
 // Whether a supposed header has a number, or a value that its column has again.

@@ -74,6 +74,43 @@ TEST_F(DateColumnTest, TimesGiveTheHourAndAShortSpanGivesNoDayOfYear) {
   EXPECT_THAT(Elements<float>(rows, "numbers"), ElementsAre(18995.5, 0, 13.5));
 }
 
+TEST_F(DateColumnTest, TheColumnShowsWhereAYearOfTwoDigitsStands) {
+  for (const char* format : {"%y/%m/%d", "%y-%m-%d", "%d/%m/%y", "%d.%m.%y", "%m/%d/%y"}) {
+    // The rows are in order with a step of 1, and scattered over two years with the other.
+    for (const int step : {1, 263}) {
+      for (const int rows : {20, 90}) {
+        const auto cell = [&](int i, double) { return Day(format, i * step % 700); };
+        ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitCells(rows, cell));
+        ASSERT_OK_AND_ASSIGN(const Batch read, Predicting(fitted, {Day(format, 33)}));
+        EXPECT_EQ(Elements<float>(read, "numbers")[0], 18993 + 33) << format << " " << step;
+      }
+    }
+  }
+}
+
+TEST_F(DateColumnTest, AYearThatMayStandAtEitherEndIsAskedFor) {
+  const auto cell = [](int i, double) { return Text(13 + i % 11, "/03/", 13 + i * 5 % 11); };
+  EXPECT_ERROR(FitCells(30, cell), "data.columns.x.order", "year_first");
+  ASSERT_OK_AND_ASSIGN(const FittedData fitted,
+                       FitCells(30, cell, {.columns = {{"x", {.date_order = "year_first"}}}}));
+  EXPECT_EQ(Elements<float>(Predicting(fitted, {"24/01/31"}).value(), "numbers")[0],
+            kLastOfJanuary2024);
+}
+
+TEST_F(DateColumnTest, AnImpossibleDayDoesNotTurnTheColumnAround) {
+  const auto cell = [](int i, double) { return i == 40 ? "31/02/22" : Day("%d/%m/%y", i); };
+  EXPECT_ERROR(FitCells(90, cell), "'31/02/22'", "day_first");
+}
+
+TEST_F(DateColumnTest, EvenStepsShowTheOrderOfMonthlyDates) {
+  for (const char* format : {"%m/1/%Y", "1/%m/%Y", "%m/01/%y", "01/%m/%y", "%y/%m/01"}) {
+    const auto cell = [&](int i, double) { return Day(format, 14 + 30.44 * i); };
+    ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitCells(13, cell));
+    ASSERT_OK_AND_ASSIGN(const Batch read, Predicting(fitted, {cell(1, 0)}));
+    EXPECT_EQ(Elements<float>(read, "numbers")[0], 18993 + 31) << format;
+  }
+}
+
 TEST_F(DateColumnTest, AnOrderThatNoCellShowsIsAskedFor) {
   const auto cell = [](int i, double) { return Text("01/", 1 + i % 12, "/2024"); };
   EXPECT_ERROR(FitCells(24, cell), "'01/2/2024'", "data.columns.x.order");

@@ -221,7 +221,8 @@ TEST_F(InferenceTest, SummaryRowsAreLeftOutAndCounted) {
   };
   const std::pair<std::string, int> cases[] = {
       {table(false) + "Total,465,4650\n", 1},
-      {table(false) + "SUM:,9999,99999\n", 1},
+      {table(false) + "SUM:,9999,4650\n", 1},
+      {"item,v,y\nTotal,465,4650" + table(false).substr(8) + "Average,15.5,155\n", 2},
       {table(false) + ",465,4650\n", 1},
       {table(false) + "\u5408\u8A08,465,4650\n", 1},
       {table(false) + ",Total,4650\nAverage,15.5,155\n", 2},
@@ -236,6 +237,55 @@ TEST_F(InferenceTest, SummaryRowsAreLeftOutAndCounted) {
     EXPECT_EQ(AllRows(again, fitted.preprocessing, DataUse::kPrediction).value().size(),
               30 + count);
   }
+}
+
+TEST_F(InferenceTest, ALoneTotalThatSumsNothingIsKeptOrRefused) {
+  const auto table = [](int place, const char* row) {
+    return TableText("item,v,y", 30, [&](int i, double) {
+      return i == place ? row : Text("abc"[i % 3], ",", i + 1, ",", 10 * (i + 1));
+    });
+  };
+  for (const int place : {0, 27, 29}) {
+    for (const char* row : {"Total,7,31", "Average,7,31"}) {
+      ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitText(table(place, row)));
+      EXPECT_EQ(fitted.train.row_count(), 30) << place << row;
+    }
+    EXPECT_ERROR(FitText(table(place, "Total,9999,99999")), "'Total'", "is not their sum");
+  }
+}
+
+TEST_F(InferenceTest, TimesOfDayAreHours) {
+  ASSERT_OK_AND_ASSIGN(const FittedData fitted,
+                       FitCells(40, [](int i, double) { return Text(i % 24, ":", 10 + i); }));
+  EXPECT_THAT(NumbersOf(fitted, {"13:45", "1:30 PM", "00:15:00", ""}),
+              ElementsAre(13.75, 13.5, 0.25, IsNan()));
+}
+
+TEST_F(InferenceTest, ReadingsAndScalesThatNeverRepeatAreNoIds) {
+  EXPECT_EQ(FeatureType(
+                "bp", [](int i, double) { return Text(100 + i, "/", 60 + i % 30); }, 60),
+            "category");
+  const auto from = [](int first) { return [=](int i, double) { return Text(first + i); }; };
+  EXPECT_EQ(FeatureType("woche", from(10), 40), "number");
+  EXPECT_EQ(FeatureType("celsius", from(-20), 60), "number");
+  EXPECT_EQ(FeatureType("n", from(1), 40), "id");
+  EXPECT_EQ(FeatureType("n", from(5001), 40), "id");
+  EXPECT_EQ(FeatureType("Kundennummer", from(317), 40), "id");
+}
+
+TEST_F(InferenceTest, NamesThatStartWithANumberAreNoMeasurements) {
+  const Cell house = [](int i, double) { return Text(1 + i % 90, i % 25 ? "" : "b"); };
+  const Cell length = [](int i, double) {
+    return i % 4 ? Text(60 + i % 70, " min") : Text(2 + i % 5, " Seasons");
+  };
+  const Cell season = [](int i, double) { return Text(2009 + i / 130, "-", 10 + i / 130); };
+  const Cell address = [](int i, double) {
+    return Text(1 + i % 45, i % 2 ? " Broadway" : " Strand");
+  };
+  for (const Cell& cell : {house, length, season, address})
+    EXPECT_EQ(FeatureType("v", cell), "category") << cell(0, 0);
+  EXPECT_THAT(FeatureType("v", [](int i, double) { return Text(i % 90, i % 4 ? " kg" : " g"); }),
+              HasSubstr("not a number in kg"));
 }
 
 TEST_F(InferenceTest, ACategoryCalledAverageOrTotalIsNoSummary) {

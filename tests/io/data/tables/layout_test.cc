@@ -39,6 +39,8 @@ TEST_F(LayoutTest, ARowIsNotTakenForANote) {
   EXPECT_EQ(Read(Text(kTable, "Source: mid,,\n", kRows)).size(), 8);
   EXPECT_ERROR(Open(Text(kTable, "Source: mid\n", kRows)), "table:5", "has 1 cells");
   EXPECT_ERROR(Open(kTable + "4,Ro"), "table:5", "has 2 cells");
+  for (const char* cut : {"Mary Ann,3", "Mary Ann", "Mary Ann Smith", "Vincent van Gogh,Paris"})
+    EXPECT_ERROR(Open(Text("name,age,y\nBob,1,a\nEve,2,b\n", cut)), "table:4", "the header has 3");
 }
 
 TEST_F(LayoutTest, UnitsAndRulesUnderTheHeaderAreLeftOut) {
@@ -48,6 +50,13 @@ TEST_F(LayoutTest, UnitsAndRulesUnderTheHeaderAreLeftOut) {
   }
   for (const char* row : {"unknown,,\n", "kg,Oslo,a\n", "ten,Lima,c\n", "NA,,c\n", "5 kg,,\n"})
     EXPECT_EQ(Read(Text("x,city,y\n", row, kRows)).size(), 5) << row;
+}
+
+TEST_F(LayoutTest, AFirstRowOfWordsIsNotTakenForUnits) {
+  const std::string rows = "1,2,pass\n3,4,pass\n5,6,pass\n";
+  for (const char* row : {"absent,absent,fail\n", "ill,excused,fail\n", "absent,absent,\n"})
+    EXPECT_EQ(Read(Text("a,b,y\n", row, rows)).size(), 5) << row;
+  EXPECT_EQ(Read("a,b,y\nYears,mg/dl,grade\n" + rows).size(), 4);
 }
 
 TEST_F(LayoutTest, ATablePastedFromMarkdownIsRead) {
