@@ -98,11 +98,11 @@ TEST_F(DefaultRecipeTest, TheDefaultNetworkNeedsItsMembersAveraged) {
               HasSubstr("cannot be false for the default network"));
 }
 
-TEST_F(DefaultRecipeTest, ClassesOfOneRowAreSplitOnlyOnRequest) {
+TEST_F(DefaultRecipeTest, ClassesOfOneRowEachTrainOnlyWithNothingHeldOut) {
   const std::string job =
       Job(TableText("x,y", 60, [](int i, double x) { return Text(x, ",kind", i); }));
-  EXPECT_THAT(Scull({"train", job, "data.validation=0.2"}).err, HasSubstr("data.validation"));
-  EXPECT_EQ(ScullJson({"train", job, "run.max_steps=2"})["step"], 2);
+  EXPECT_THAT(Scull({"train", job}).err, HasSubstr("set data.validation to 0"));
+  EXPECT_EQ(ScullJson({"train", job, "data.validation=0", "run.max_steps=2"})["step"], 2);
 }
 
 TEST_F(DefaultRecipeTest, TrainAndEvalBothReportTheFinalExport) {

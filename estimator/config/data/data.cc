@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "scull/estimator/config/data/columns.h"
 #include "scull/estimator/config/data/split_keys.h"
 #include "scull/io/data/columns/cells.h"
@@ -195,25 +194,14 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
   reading.trained = rows.saved_as();  // For the evaluation sets.
   if (labels.empty() && ColumnNamed(rows, kFolderColumn).ok())
     config.Child("data").Child("label").Set(kFolderColumn);
-  const bool gave_share = !data["validation"].is_null();
   if (follows_recipe) {
     InferHeldOutShare(config, rows.row_count());
     data = config["data"];
   }
   ColumnContext columns{config, rows, imported, options};
-  const auto fit = [&] {
-    return options.preprocessing ? SplitWithStored(rows, data, *options.preprocessing)
-                                 : FitColumns(columns);
-  };
-  absl::StatusOr<FittedData> attempt = fit();
-  // A share that the job did not ask for is given up if the error blames it.
-  if (!gave_share && absl::StrContains(attempt.status().message(), "set data.validation to 0")) {
-    config.Child("data").Child("validation").Set("0");
-    data = config["data"];
-    attempt = fit();
-    if (attempt.ok()) attempt->warnings.emplace_back("no row is held out, as each class has one");
-  }
-  SCULL_ASSIGN_OR_RETURN(const FittedData fitted, std::move(attempt));
+  SCULL_ASSIGN_OR_RETURN(const FittedData fitted,
+                         options.preprocessing ? SplitWithStored(rows, data, *options.preprocessing)
+                                               : FitColumns(columns));
 
   JobData result{.preprocessing = fitted.preprocessing,
                  .class_counts = fitted.class_counts,

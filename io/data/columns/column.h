@@ -80,7 +80,7 @@ struct ColumnOptions {
   int64_t most_pieces = 512;
   // Whether categories that differ only in spelling, such as Yes and YES, stay apart.
   bool exact = false;
-  // For dates such as 01/02/2024: "day_first" or "month_first".
+  // For dates such as 01/02/24: "day_first", "month_first" or "year_first".
   std::string date_order;
   // What stands between a cell's tags.
   std::string separator;

@@ -214,7 +214,7 @@ void SettleMarks(const std::vector<DecimalEvidence>& columns, char delimiter,
   const DecimalMark of_file = all.Mark(trained);
   const bool conflicts = trained != DecimalMark::kUnsure && of_file != trained;
   if (of_file != DecimalMark::kUnsure)
-    source.saved_as.decimal = of_file == DecimalMark::kComma ? "," : ".";
+    source.saved_as.decimal = std::string(1, of_file == DecimalMark::kComma ? ',' : '.');
   for (const DecimalEvidence& column : columns) {
     const bool has_no_habit = delimiter == ';' || (delimiter != ',' && column.has_unsure_comma());
     DecimalMark otherwise = of_file;
