@@ -181,9 +181,9 @@ TEST_F(TagJobsTest, TheColoursOfListedImagesAreLearnedAsTags) {
 
 TEST_F(TagJobsTest, TheExampleFindsTheFaultsOfPumps) {
   ASSERT_EQ(Process({SCULL_MAKE_DATA, dir_.path(), "tables"}).Wait().status, 0);
-  const Json result =
-      ScullJson({"train", SCULL_SOURCE_DIR "/examples/jobs/faults.yaml", "run.epochs=10",
-                 "data.train=" + dir_.Path("pumps.csv"), "run.model_dir=" + out_});
+  const std::string config = SCULL_SOURCE_DIR "/examples/jobs/faults.yaml";
+  const Json result = ScullJson({"train", config, "run.epochs=10",
+                                 "data.train=" + dir_.Path("pumps.csv"), "run.model_dir=" + out_});
   EXPECT_GT(result["macro_f1"], 0.85);
 }
 
