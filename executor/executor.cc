@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "scull/executor/cpu/kernels/support/targets.h"
 #include "scull/executor/passes/passes.h"
 #include "scull/executor/runtime/plan_cache.h"
 #include "scull/executor/runtime/runner.h"
@@ -40,6 +41,8 @@ class Executor::Impl {
   std::optional<Runner> runner;
   std::optional<PlanCache> plans;
 };
+
+bool HasFastBFloat16() { return cpu::MultipliesPairsFast(); }
 
 absl::StatusOr<Block> NeededOps(const Program& program, const TensorMap& feeds,
                                 const std::vector<std::string>& fetches) {

@@ -18,6 +18,10 @@ class Device;
 // The CPUs that this process may use, given its affinity and its cgroup's quota.
 int DefaultThreadCount();
 
+// Whether this CPU multiplies bfloat16 faster than float32. If not, Precision::kBFloat16 still saves
+// memory.
+bool HasFastBFloat16();
+
 // The ops that a run would need, with the feeds' sizes in place of symbols. It checks the feeds
 // and every op's shapes as a run would, and compiles nothing.
 absl::StatusOr<Block> NeededOps(const Program& program, const TensorMap& feeds,

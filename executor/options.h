@@ -30,7 +30,14 @@ struct PassOptions {
   bool winograd = true;
   // Off: a chip runs every step that it can, even where the copies cost more than the work.
   bool spare_copies = true;
+  // Off: bfloat16 operands are multiplied in float32, even where the CPU has a faster instruction.
+  bool bfloat16_instruction = true;
 };
+
+// What a run computes its float32 values in. With kBFloat16, large values between the steps are
+// stored as bfloat16, and products and convolutions may round their operands to it. Sums, statistics,
+// losses and updates stay float32, as do all state, feeds and fetches.
+enum class Precision : uint8_t { kFloat32, kBFloat16 };
 
 struct ExecutorOptions {
   // 0 is DefaultThreadCount(). Results have the same bits for any count.
@@ -47,6 +54,7 @@ struct ExecutorOptions {
   // Those that all_reduce ops sum over; null is this process alone. They all run such a program
   // together, one run at a time, and one rank's refusal is every rank's.
   std::shared_ptr<Communicator> ranks;
+  Precision precision = Precision::kFloat32;
 };
 
 // One kernel call of a compiled plan.

@@ -52,6 +52,8 @@ enum {
   SCULL_DTYPE_UINT32 = 8,
   SCULL_DTYPE_INT64 = 9,
   SCULL_DTYPE_UINT64 = 10,
+  SCULL_DTYPE_BFLOAT16 = 11,
+  SCULL_DTYPE_FLOAT16 = 12,
 };
 
 // A view of a dense array in row-major order. It owns nothing, and will never gain a member.

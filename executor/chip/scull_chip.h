@@ -37,6 +37,8 @@ enum {
   SCULL_UINT32,
   SCULL_INT64,
   SCULL_UINT64,
+  SCULL_BFLOAT16,
+  SCULL_FLOAT16,
 };
 
 // Scalar operations. Operands have one type, which is also the result's unless a comment says

@@ -53,9 +53,12 @@ absl::StatusOr<Flow> ChooseLayouts(const Computation& computation, bool keep_lay
 absl::Status FoldConstants(Flow& flow);
 
 // Lets products and convolutions do the work around them: biases, residuals, ReLUs, and batch
-// norm's statistics and normalisation. Weights that a run does not change get batch norm folded in,
-// and are packed.
+// norm's statistics and normalisation. Weights that a run does not change get batch norm folded in.
 void FuseKernels(Flow& flow, const Device& device);
+
+// Gives products and convolutions their unchanging weights in the layout that they multiply by.
+// SplitDerived then moves that packing out of the run.
+void PackWeights(Flow& flow, const Device& device);
 
 // For each buffer, whether it follows from constants and from state that the run does not write.
 std::vector<bool> DerivableBuffers(const Flow& flow);

@@ -6,6 +6,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "scull/framework/types/half.h"
+
 namespace scull {
 
 // Operands have one type, which is also the result's unless a comment says otherwise. No input is
@@ -61,7 +63,9 @@ constexpr int Arity(Scalar op) {
 // as 0.
 template <typename To, typename From>
 constexpr To CastScalar(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+  if constexpr (kIsHalf<From> && !std::is_same_v<From, To>) {
+    return CastScalar<To>(static_cast<float>(value));
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                 !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();

@@ -9,24 +9,28 @@
 #include <string_view>
 #include <type_traits>
 
+#include "scull/framework/types/half.h"
+
 // One row for each type: its enumerator, its name in the C headers, its C++ type, and then the
 // fields of ElementType from `name` on. A bool is one byte that holds 0 or 1.
 //
 // A new row goes at the end, because the C headers number the types in this order.
 // docs/extending.md says what else a new type needs.
 // clang-format off
-#define SCULL_ELEMENT_TYPES(ROW)                                                \
-  ROW(kFloat32, FLOAT32, float,    "float32", kFloat,   "F32",  "f4", 1,  0x0d) \
-  ROW(kFloat64, FLOAT64, double,   "float64", kFloat,   "F64",  "f8", 11, 0x0e) \
-  ROW(kBool,    BOOL,    bool,     "bool",    kBool,    "BOOL", "b1", 9,  0)    \
-  ROW(kInt8,    INT8,    int8_t,   "int8",    kInteger, "I8",   "i1", 3,  0x09) \
-  ROW(kUInt8,   UINT8,   uint8_t,  "uint8",   kInteger, "U8",   "u1", 2,  0x08) \
-  ROW(kInt16,   INT16,   int16_t,  "int16",   kInteger, "I16",  "i2", 5,  0x0b) \
-  ROW(kUInt16,  UINT16,  uint16_t, "uint16",  kInteger, "U16",  "u2", 4,  0)    \
-  ROW(kInt32,   INT32,   int32_t,  "int32",   kInteger, "I32",  "i4", 6,  0x0c) \
-  ROW(kUInt32,  UINT32,  uint32_t, "uint32",  kInteger, "U32",  "u4", 12, 0)    \
-  ROW(kInt64,   INT64,   int64_t,  "int64",   kInteger, "I64",  "i8", 7,  0)    \
-  ROW(kUInt64,  UINT64,  uint64_t, "uint64",  kInteger, "U64",  "u8", 13, 0)
+#define SCULL_ELEMENT_TYPES(ROW)                                                   \
+  ROW(kFloat32,  FLOAT32,  float,    "float32",  kFloat,   "F32",  "f4", 1,  0x0d) \
+  ROW(kFloat64,  FLOAT64,  double,   "float64",  kFloat,   "F64",  "f8", 11, 0x0e) \
+  ROW(kBool,     BOOL,     bool,     "bool",     kBool,    "BOOL", "b1", 9,  0)    \
+  ROW(kInt8,     INT8,     int8_t,   "int8",     kInteger, "I8",   "i1", 3,  0x09) \
+  ROW(kUInt8,    UINT8,    uint8_t,  "uint8",    kInteger, "U8",   "u1", 2,  0x08) \
+  ROW(kInt16,    INT16,    int16_t,  "int16",    kInteger, "I16",  "i2", 5,  0x0b) \
+  ROW(kUInt16,   UINT16,   uint16_t, "uint16",   kInteger, "U16",  "u2", 4,  0)    \
+  ROW(kInt32,    INT32,    int32_t,  "int32",    kInteger, "I32",  "i4", 6,  0x0c) \
+  ROW(kUInt32,   UINT32,   uint32_t, "uint32",   kInteger, "U32",  "u4", 12, 0)    \
+  ROW(kInt64,    INT64,    int64_t,  "int64",    kInteger, "I64",  "i8", 7,  0)    \
+  ROW(kUInt64,   UINT64,   uint64_t, "uint64",   kInteger, "U64",  "u8", 13, 0)    \
+  ROW(kBFloat16, BFLOAT16, BFloat16, "bfloat16", kFloat,   "BF16", "",   16, 0)    \
+  ROW(kFloat16,  FLOAT16,  Float16,  "float16",  kFloat,   "F16",  "f2", 10, 0)
 // clang-format on
 
 namespace scull {
@@ -44,7 +48,7 @@ struct ElementType {
   size_t size;       // In bytes.
   const char* name;  // The spelling in programs, configs and messages.
   Kind kind;
-  // What each file format calls it. The IDX code is 0 where that format lacks the type.
+  // What each file format calls it. NumPy's code is empty, and IDX's 0, where it lacks the type.
   const char* safetensors_name;
   const char* numpy_code;
   int onnx_code;
@@ -86,6 +90,8 @@ constexpr const ElementType& ElementTypeOf(DType dtype) {
 }
 constexpr size_t SizeOf(DType dtype) { return ElementTypeOf(dtype).size; }
 constexpr bool IsFloat(DType dtype) { return ElementTypeOf(dtype).kind == ElementType::kFloat; }
+// Whether it is a 16-bit float, which is only stored: arithmetic on it is float32.
+constexpr bool IsHalf(DType dtype) { return IsFloat(dtype) && SizeOf(dtype) == 2; }
 constexpr bool IsInteger(DType dtype) { return ElementTypeOf(dtype).kind == ElementType::kInteger; }
 constexpr const char* DTypeName(DType dtype) { return ElementTypeOf(dtype).name; }
 

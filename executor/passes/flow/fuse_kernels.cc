@@ -1,11 +1,10 @@
 // The pass FuseKernels lets products and convolutions do the work around them, which saves passes
-// over memory. It makes five sweeps over the steps:
+// over memory. It makes four sweeps over the steps:
 //
 //   JoinNormalization   the maps of batch norm's formula become one kNormalize
 //   MaskGradient        batch norm's gradient takes over the mask of the ReLU after it
 //   ExtendResult        a product takes over the bias, addend, ReLU or moments of its result
 //   NormalizeOnReading  convolutions take over the kNormalize of their input
-//   PackWeights         weights that the run does not change are packed
 //
 // It runs before FuseMaps, while each map still computes one instruction. A step that takes over a
 // later one moves to that one's place, where the operands of both exist.
@@ -45,7 +44,7 @@ class KernelFuser {
   void Run() {
     for (const auto rewrite :
          {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient, &KernelFuser::ExtendResult,
-          &KernelFuser::NormalizeOnReading, &KernelFuser::PackWeights}) {
+          &KernelFuser::NormalizeOnReading}) {
       for (int i = 0; i < std::ssize(dead_); ++i) {
         if (!dead_[i]) (this->*rewrite)(i);
       }
@@ -387,19 +386,6 @@ class KernelFuser {
     }
     for (auto& [reader, step] : changed) Put(reader, std::move(step));
     Remove(place);
-  }
-
-  void PackWeights(int place) {
-    Step& step = flow_.steps[place];
-    if (!step.has_fusion() || !IsDerivable(step.inputs[kWeights]) || IsDerivable(step.inputs[0]))
-      return;
-    const std::optional<PackSpec> packing = device_.Packing(step.call);
-    if (!packing) return;
-    step.inputs[kWeights] = Derive(
-        place,
-        {.name = step.name, .call = {&kernels::kPack, *packing}, .inputs = {step.inputs[kWeights]}},
-        {packing->floats});
-    step.fusion().packed = true;
   }
 
   Flow& flow_;

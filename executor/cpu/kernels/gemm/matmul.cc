@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "scull/executor/cpu/kernels/gemm/gemm.h"
+#include "scull/executor/cpu/kernels/map/arithmetic.h"
 
 namespace scull::cpu {
 namespace dense {
@@ -292,7 +293,7 @@ void Matmul(const MatmulSpec& spec, const FusedOperands& operands, const Workspa
     std::memset(operands.result, 0, outputs * SizeOf(spec.dtype));
     return;
   }
-  VisitDType(spec.dtype, [&]<typename T>(T) {
+  VisitComputed(spec.dtype, [&]<typename T>(T) {
     if constexpr (std::is_same_v<T, float>) {
       dense::FloatMatmul(spec, operands, dense::Normalized::kA, work);
     } else if constexpr (std::is_same_v<T, double>) {

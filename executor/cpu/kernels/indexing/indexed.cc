@@ -114,7 +114,7 @@ void Scatter(const IndexedSpec& spec, const void* list, const int64_t* index, vo
                                    kClearNanoseconds * static_cast<double>(table_size);
   ForRanges(work.parallel, runs.outer * pieces, table_nanoseconds / static_cast<double>(pieces),
             [&](int64_t begin, int64_t end, int) {
-              VisitDType(spec.dtype, [&]<typename T>(T) {
+              VisitComputed(spec.dtype, [&]<typename T>(T) {
                 ScatterRows(runs, static_cast<const T*>(list), index, static_cast<T*>(table),
                             begin * piece_rows, end * piece_rows);
               });

@@ -20,6 +20,13 @@ constexpr decltype(auto) VisitSize(size_t bytes, Visitor&& visit) {
   return visit(uint8_t{});
 }
 
+// As VisitDType, for code that computes. That never meets a 16-bit float, since the executor casts
+// those to float32 first.
+template <typename Visitor>
+constexpr decltype(auto) VisitComputed(DType dtype, Visitor&& visit) {
+  return VisitDType(dtype, [&]<typename T>(T) { return visit(Widened<T>{}); });
+}
+
 // The type in which T's sums and products wrap, where T's own might overflow.
 template <typename T>
 using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T,

@@ -35,7 +35,7 @@ constexpr void AddLoops(MapLoops& loops) {
 }
 
 template <typename T>
-constexpr void AddLoopsOfType(MapLoops& loops) {
+constexpr void AddArithmetic(MapLoops& loops) {
   constexpr DType kType = DTypeOf<T>();
   AddLoops<T, kMax, kMin, kEqual, kLess, kLessEqual>(loops);
   if constexpr (kType == DType::kBool) {
@@ -50,6 +50,13 @@ constexpr void AddLoopsOfType(MapLoops& loops) {
   } else {
     AddLoops<T, kAnd, kOr, kXor>(loops);
   }
+}
+
+// A 16-bit float is only moved and cast.
+template <typename T>
+constexpr void AddLoopsOfType(MapLoops& loops) {
+  constexpr DType kType = DTypeOf<T>();
+  if constexpr (!kIsHalf<T>) AddArithmetic<T>(loops);
   loops[LoopId(kSelect, kType)] = SelectLoop<Stored<T>>;
   loops[FillLoopId(kType)] = FillLoop<Stored<T>>;
   for (int i = 0; i < kDTypeCount; ++i) {

@@ -43,7 +43,7 @@ void PlainAcross(const void* x, int64_t rows, int64_t width, void* y) {
 }
 
 ReduceLoops LoopsFor(const ReduceSpec& spec) {
-  return VisitDType(spec.dtype, [&]<typename T>(T) -> ReduceLoops {
+  return VisitComputed(spec.dtype, [&]<typename T>(T) -> ReduceLoops {
     using enum Scalar;
     if constexpr (std::is_same_v<T, float>) {
       return FloatReduceLoops(spec.op);
@@ -154,7 +154,7 @@ size_t ReduceScratchBytes(const ReduceSpec& spec, int /*workers*/) {
 void Reduce(const ReduceSpec& spec, const void* x, void* y, const Workspace& work) {
   if (spec.outer == 0 || spec.inner == 0) return;
   if (spec.length == 0) {
-    VisitDType(spec.dtype, [&]<typename T>(T) {
+    VisitComputed(spec.dtype, [&]<typename T>(T) {
       std::fill_n(static_cast<T*>(y), spec.outer * spec.inner, ReduceIdentity<T>(spec.op));
     });
     return;

@@ -63,7 +63,7 @@ void CumSum(const CumSumSpec& spec, const void* x, void* y, const Workspace& wor
   ForEach(work.parallel, spec.outer * strips, kSumNanoseconds * elements, [&](int64_t piece, int) {
     const int64_t column = piece % strips * kStripColumns;
     const int64_t offset = piece / strips * spec.length * spec.inner + column;
-    VisitDType(spec.dtype, [&]<typename T>(T) {
+    VisitComputed(spec.dtype, [&]<typename T>(T) {
       SumStrip(static_cast<const T*>(x) + offset, spec.length, spec.inner,
                std::min(kStripColumns, spec.inner - column), static_cast<T*>(y) + offset);
     });
@@ -80,7 +80,7 @@ void ArgSort(const ArgSortSpec& spec, const void* x, int64_t* positions, const W
   ForEach(work.parallel, spec.outer * spec.inner, nanoseconds, [&](int64_t line, int worker) {
     SortEntry* entries = static_cast<SortEntry*>(work.scratch) + worker * spec.length;
     const int64_t offset = line / spec.inner * spec.length * spec.inner + line % spec.inner;
-    VisitDType(spec.dtype, [&]<typename T>(T) {
+    VisitComputed(spec.dtype, [&]<typename T>(T) {
       for (int64_t i = 0; i < spec.length; ++i) {
         entries[i] = {SortKey(static_cast<const T*>(x)[offset + i * spec.inner]) ^ flip, i};
       }

@@ -19,4 +19,10 @@ std::vector<VectorTarget> VectorTargets();
 // Prepared parameters and scratch sizes are valid on every target.
 void UseVectorTarget(int64_t id);
 
+// Whether the current target has the instruction that multiplies pairs of bfloat16 (AVX512-BF16).
+bool HasPairInstruction();
+
+// Whether it also gives twice float32's rate, as on AMD's cores. On Intel's it gives half.
+bool MultipliesPairsFast();
+
 }  // namespace scull::cpu

@@ -112,7 +112,7 @@ void Unfold(const UnfoldSpec& spec, const void* x, void* windows, const Workspac
 void Fold(const UnfoldSpec& spec, const void* windows, void* x, const Workspace& work) {
   const Windows shape(spec);
   ForEach(work.parallel, spec.planes, shape.PlaneNanoseconds(), [&](int64_t plane, int) {
-    VisitDType(spec.dtype, [&]<typename T>(T) {
+    VisitComputed(spec.dtype, [&]<typename T>(T) {
       FoldPlane(shape, plane, static_cast<const T*>(windows), static_cast<T*>(x));
     });
   });
