@@ -147,7 +147,7 @@ struct RunConfig {
   WarmStart warm_start;
   // The most that the whole process may take, in MiB.
   SCULL_SETTING(int64_t, memory_limit_mb, 0, .key = "run.memory_limit_mb",
-                .doc = "batches are split to meet it; 0 is no limit", .least = 0);
+                .doc = "met by recomputing, or splitting batches; 0 is none", .least = 0);
 
   // The processes that share each batch; null is Communicator::World(). Only rank 0 calls the hooks
   // and touches the model directory.

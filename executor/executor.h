@@ -18,8 +18,8 @@ class Device;
 // The CPUs that this process may use, given its affinity and its cgroup's quota.
 int DefaultThreadCount();
 
-// Whether this CPU multiplies bfloat16 faster than float32. If not, Precision::kBFloat16 still saves
-// memory.
+// Whether this CPU multiplies bfloat16 faster than float32. If not, Precision::kBFloat16 still
+// saves memory.
 bool HasFastBFloat16();
 
 // The ops that a run would need, with the feeds' sizes in place of symbols. It checks the feeds

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,8 +36,8 @@ struct PassOptions {
 };
 
 // What a run computes its float32 values in. With kBFloat16, large values between the steps are
-// stored as bfloat16, and products and convolutions may round their operands to it. Sums, statistics,
-// losses and updates stay float32, as do all state, feeds and fetches.
+// stored as bfloat16, and products and convolutions may round their operands to it. Sums,
+// statistics, losses and updates stay float32, as do all state, feeds and fetches.
 enum class Precision : uint8_t { kFloat32, kBFloat16 };
 
 struct ExecutorOptions {
@@ -55,6 +56,12 @@ struct ExecutorOptions {
   // together, one run at a time, and one rank's refusal is every rank's.
   std::shared_ptr<Communicator> ranks;
   Precision precision = Precision::kFloat32;
+  // If a plan's arena would be larger than this many bytes, it computes some values a second time
+  // instead of keeping them, until it fits or can shrink no further. Results keep their bits. Plans
+  // for a chip ignore it.
+  std::optional<size_t> arena_budget;
+  // Profile also predicts the run on each of these numbers of workers; see PredictedRun.
+  std::vector<int> predicted_workers;
 };
 
 // One kernel call of a compiled plan.
@@ -66,6 +73,32 @@ struct StepSummary {
   double seconds = 0;          // Only from Profile.
   std::string device = "cpu";  // A chip also has the kernels "upload" and "download".
   std::string reason;          // Why the CPU runs it, if the device is a chip.
+  bool is_recomputed = false;  // It repeats an earlier step, to meet ExecutorOptions::arena_budget.
+};
+
+// One kernel call of a PredictedRun.
+struct PredictedStep {
+  std::string name;
+  std::string kernel;
+  double bytes = 0;           // Read and written.
+  int64_t loops = 0;          // The parallel loops that it runs, one after another.
+  int64_t tasks = 0;          // In all of those loops.
+  double work_seconds = 0;    // Measured: all of its work, on one thread.
+  double serial_seconds = 0;  // Measured: the part of that which is in no parallel loop.
+  double seconds = 0;         // Predicted: from its start to its end.
+  // Predicted: the part of the run's time that goes to workers being idle while this step runs.
+  double lost_seconds = 0;
+};
+
+// How long a run would take on a machine with this many cores. The plan is compiled for that many
+// workers and run on one thread, which times each task. The tasks are then replayed through the
+// plan's dependencies on simulated workers. That ignores the limits of memory bandwidth and the
+// cost of moving data between caches.
+struct PredictedRun {
+  int workers = 1;
+  double seconds = 0;
+  size_t arena_bytes = 0;
+  std::vector<PredictedStep> steps;
 };
 
 struct PlanSummary {
@@ -83,6 +116,9 @@ struct PlanSummary {
   size_t device_arena_bytes = 0;
   size_t bytes_to_device = 0;
   size_t bytes_from_device = 0;
+  // Only from Profile: one for each of ExecutorOptions::predicted_workers. There are none for a
+  // plan that uses a chip or other ranks.
+  std::vector<PredictedRun> predictions;
 };
 
 }  // namespace scull

@@ -6,6 +6,7 @@
 // decide where and when each step runs and where its memory is, and CheckPlan proves the result.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -74,6 +75,12 @@ void FuseMaps(Flow& flow);
 // will have changed by then.
 void IsolateWrites(Flow& flow);
 
+// Repeats steps just before the late readers of their results, so that those results need not be
+// kept meanwhile, until the arena takes at most `budget` bytes or can shrink no further. `schedule`
+// must give a flow its order, its scratch buffers and its offsets.
+absl::Status Recompute(Flow& flow, size_t budget,
+                       const std::function<absl::Status(Flow&)>& schedule);
+
 // Puts on the chip each step that it takes. With `spare_copies`, not those that are not worth it.
 void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies);
 
@@ -85,8 +92,8 @@ void InsertCopies(Flow& flow);
 // Sorts the steps and fills in Step::after. A write of state waits for that state's readers, and
 // for the gate: the last check, or with other ranks a step that agrees with them on the outcome.
 // The chip's steps form one chain, as its queue does. So do the sends to other ranks, which go
-// early while their receives go late.
-void OrderSteps(Flow& flow);
+// early while their receives go late. The more `workers` there are, the more steps may overlap.
+void OrderSteps(Flow& flow, int workers);
 
 // OrderSteps makes every step whose number is a positive multiple of this wait for all before it,
 // and all after it wait for it. Later passes then take time in proportion to the number of steps.

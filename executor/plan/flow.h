@@ -63,6 +63,7 @@ struct Step {
   std::vector<int> after;    // Earlier steps that must finish first, once steps are ordered.
   bool on_chip = false;      // It goes through the chip's queue, as copies do too.
   std::string why_not_on_chip;
+  bool is_recomputed = false;  // It repeats an earlier step, and must not be moved earlier.
 
   const KernelDef& kernel() const { return *call.kernel; }
   bool Is(const KernelDef& other) const { return call.kernel == &other; }

@@ -145,7 +145,7 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
     InsertCopies(flow);
     Dump(options, "insert_copies", flow);
   }
-  OrderSteps(flow);
+  OrderSteps(flow, workers);
   Dump(options, "order_steps", flow);
   SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> bound, BindKernels(flow, device, workers));
   PlanMemory(flow, options.passes.reuse_memory,

@@ -66,7 +66,7 @@ constexpr To CastScalar(From value) {
   if constexpr (kIsHalf<From> && !std::is_same_v<From, To>) {
     return CastScalar<To>(static_cast<float>(value));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                !std::is_same_v<To, bool>) {
+                       !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     if (value > static_cast<From>(Limits::lowest())) return static_cast<To>(value);

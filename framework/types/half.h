@@ -55,7 +55,8 @@ struct Half {
     const int dropped = kDoubleFractionBits - kFractionBits + kept_exponent - exponent;
     if (dropped > kDoubleFractionBits + 1) return sign;
     const uint64_t significand = kLeadingOne | (wide & (kLeadingOne - 1));
-    const uint64_t under_half = (uint64_t{1} << (dropped - 1)) - 1, odd = significand >> dropped & 1;
+    const uint64_t under_half = (uint64_t{1} << (dropped - 1)) - 1,
+                   odd = significand >> dropped & 1;
     // The leading one, and any carry from rounding, add themselves to the exponent's field.
     const uint64_t field = static_cast<uint64_t>(kept_exponent + kBias - 1) << kFractionBits;
     return sign | static_cast<uint16_t>(field + ((significand + under_half + odd) >> dropped));

@@ -42,9 +42,8 @@ class KernelFuser {
         before_(flow.steps.size()) {}
 
   void Run() {
-    for (const auto rewrite :
-         {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient, &KernelFuser::ExtendResult,
-          &KernelFuser::NormalizeOnReading}) {
+    for (const auto rewrite : {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient,
+                               &KernelFuser::ExtendResult, &KernelFuser::NormalizeOnReading}) {
       for (int i = 0; i < std::ssize(dead_); ++i) {
         if (!dead_[i]) (this->*rewrite)(i);
       }

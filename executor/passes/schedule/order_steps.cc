@@ -118,7 +118,7 @@ void AddBarriers(std::vector<Step>& steps) {
 
 }  // namespace
 
-void OrderSteps(Flow& flow) {
+void OrderSteps(Flow& flow, int /*workers*/) {
   AddDependencies(flow);
 
   std::vector<int> position(flow.steps.size());
