@@ -140,6 +140,9 @@ struct RunConfig {
   SCULL_SETTING(int64_t, keep_every_steps, 0, .key = "run.keep_every_steps",
                 .doc = "checkpoints to keep for good; 0 none", .least = 0,
                 .ranks_must_agree = true);
+  // Checkpoints hold frozen imported weights too, and so do not need the imported file.
+  SCULL_SETTING(bool, whole_checkpoints, false, .key = "run.whole_checkpoints",
+                .printed = Printed::kNever);
   // These are evaluated and logged whenever the main set would be. They do not choose the best
   // model.
   std::vector<NamedDataset> eval_sets;

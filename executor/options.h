@@ -33,6 +33,9 @@ struct PassOptions {
   bool spare_copies = true;
   // Off: bfloat16 operands are multiplied in float32, even where the CPU has a faster instruction.
   bool bfloat16_instruction = true;
+  // The most that one plan keeps of packed copies of the weights that it does not change; its other
+  // products pack at each call. By default it is 4 GiB, and 64 MiB in a Trainer.
+  std::optional<size_t> packed_bytes;
 };
 
 // What a run computes its float32 values in. With kBFloat16, large values between the steps are

@@ -24,6 +24,9 @@ class ReadableFile {
   virtual uint64_t size() const = 0;
   // Fills all of `buffer`; DataLoss if the file ends first.
   virtual absl::Status ReadAt(uint64_t offset, std::span<std::byte> buffer) const = 0;
+  // Whether the file is known to have been written since it was opened. What has been read may then
+  // be a mix of old and new contents.
+  virtual bool HasChanged() const { return false; }
 };
 
 // Unbuffered, and for one thread at a time. Destroying it closes it and ignores any error.

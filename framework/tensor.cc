@@ -71,8 +71,24 @@ absl::StatusOr<Tensor> Tensor::Borrow(DType dtype, Ints dims, const void* data) 
   return Tensor(dtype, std::move(dims), data);
 }
 
+absl::StatusOr<Tensor> Tensor::Share(DType dtype, Ints dims, const void* data,
+                                     std::shared_ptr<const ReadOnlyMemory> keeper) {
+  if (keeper == nullptr) return InvalidArgument("nothing keeps the data for ", dtype, dims);
+  SCULL_ASSIGN_OR_RETURN(Tensor tensor, Borrow(dtype, std::move(dims), data));
+  tensor.keeper_ = std::move(keeper);
+  return tensor;
+}
+
+void Tensor::Evict() const {
+  if (keeper_ != nullptr) keeper_->Evict({data_, byte_size()});
+}
+
 std::byte* Tensor::mutable_bytes() {
-  if (owner_.use_count() != 1) *this = Clone();
+  if (owner_.use_count() != 1) {
+    Tensor copy = Clone();
+    Evict();
+    *this = std::move(copy);
+  }
   return const_cast<std::byte*>(data_);
 }
 

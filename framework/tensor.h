@@ -24,6 +24,15 @@ int64_t ElementCount(const Ints& dims);
 // The bytes that such a tensor takes. Refuses negative and overflowing sizes; allocates nothing.
 absl::StatusOr<size_t> CheckedByteSize(DType dtype, const Ints& dims);
 
+// Keeps alive memory that tensors read and that never changes, such as a mapped file. Thread-safe.
+class ReadOnlyMemory {
+ public:
+  virtual ~ReadOnlyMemory() = default;
+  // Lets the system take back the pages of `part`, if it can bring them in again when they are
+  // read.
+  virtual void Evict(std::span<const std::byte> part) const = 0;
+};
+
 // Behaves as a value: copies share memory until one of them is written, so copying is cheap and a
 // write never shows in another Tensor. Const methods are thread-safe.
 class Tensor {
@@ -57,12 +66,22 @@ class Tensor {
     return Borrow(DTypeOf<T>(), std::move(dims), data);
   }
 
+  // Reads `data` in place for as long as any copy lives, and holds on to `keeper`. Unlike borrowed
+  // memory, a Scope or a program takes it without copying. A write first makes a private copy.
+  static absl::StatusOr<Tensor> Share(DType dtype, Ints dims, const void* data,
+                                      std::shared_ptr<const ReadOnlyMemory> keeper);
+
   DType dtype() const { return dtype_; }
   const Ints& dims() const { return dims_; }
   int rank() const { return static_cast<int>(dims_.size()); }
   int64_t size() const { return ElementCount(dims_); }
   size_t byte_size() const { return static_cast<size_t>(size()) * SizeOf(dtype_); }
-  bool is_borrowed() const { return data_ != nullptr && owner_ == nullptr; }
+  bool is_borrowed() const { return data_ != nullptr && owner_ == nullptr && keeper_ == nullptr; }
+  // Null unless the memory comes from Share.
+  const ReadOnlyMemory* keeper() const { return keeper_.get(); }
+  // Says that the elements will not be read again soon, so that a mapped file's pages need not stay
+  // resident. It changes no value, and other threads may be reading meanwhile.
+  void Evict() const;
 
   const std::byte* bytes() const { return data_; }
   // First makes a private copy if the memory is shared or borrowed. Do not write through the
@@ -103,6 +122,7 @@ class Tensor {
   Ints dims_ = {0};
   const std::byte* data_ = nullptr;
   std::shared_ptr<std::byte> owner_;
+  std::shared_ptr<const ReadOnlyMemory> keeper_;
 };
 
 // Such as "float32[2, 3]".

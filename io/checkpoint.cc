@@ -109,7 +109,8 @@ absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpo
                      Text("saved ", subject, ", but an older one remains"));
 }
 
-absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path, FileSystem& files) {
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path, FileSystem& files,
+                                          const ReadCheckpointOptions&) {
   SCULL_ASSIGN_OR_RETURN(Safetensors file, ReadSafetensors(path, Checksums::kRequired, files));
   Checkpoint checkpoint{LeadingNumber(file.metadata[kStepKey]), std::move(file.tensors)};
   if (checkpoint.step < 0) return Damaged(path, ": not a checkpoint: no step");
@@ -123,8 +124,8 @@ absl::StatusOr<std::map<std::string, std::string>> ReadCheckpointState(const std
   return StateIn(listing.metadata);
 }
 
-absl::StatusOr<LatestCheckpoint> LoadLatestCheckpoint(const std::string& folder,
-                                                      FileSystem& files) {
+absl::StatusOr<LatestCheckpoint> LoadLatestCheckpoint(const std::string& folder, FileSystem& files,
+                                                      const ReadCheckpointOptions&) {
   SCULL_ASSIGN_OR_RETURN(Ints steps, ListCheckpointSteps(folder, files));
   while (!steps.empty()) {
     absl::StatusOr<LatestCheckpoint> latest = LoadNewestOf(steps, folder, files);

@@ -1,6 +1,9 @@
 // A checkpoint holds all that a run needs to resume, in one safetensors file such as
 // FOLDER/step-00000200.safetensors. A folder has one writer at a time (see FileSystem::Lock) and
 // any number of readers.
+//
+// Large imported weights that training has not changed are left out. For each, the file names the
+// imported file, the place in it and a checksum, and a reader fetches the weight from there.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +33,16 @@ struct SaveCheckpointOptions {
   std::set<std::string> may_be_non_finite;
   // Checkpoints whose step is a multiple of this are never removed; 0 turns that off.
   int64_t keep_every = 0;
+  // Stores unchanged imported weights too. Those whose file has gone or changed always are.
+  bool whole = false;
+};
+
+struct ReadCheckpointOptions {
+  // Imported weights that the caller has already. They serve where their checksums are those that
+  // the checkpoint asks for, wherever their file is now.
+  std::vector<Tensor> imported;
+  // Leaves out the weights that the checkpoint only refers to, and opens no other file.
+  bool stored_only = false;
 };
 
 struct LatestCheckpoint {
@@ -51,9 +64,11 @@ absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpo
                             const SaveCheckpointOptions& options = {},
                             FileSystem& files = FileSystem::Default());
 
-// Fails with DataLoss unless the file is a checkpoint whose checksums hold.
+// Fails with DataLoss unless the file is a checkpoint whose checksums hold, and with
+// FailedPrecondition if imported weights that it refers to are gone or have changed.
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path,
-                                          FileSystem& files = FileSystem::Default());
+                                          FileSystem& files = FileSystem::Default(),
+                                          const ReadCheckpointOptions& options = {});
 
 // Reads only Checkpoint::state, without reading or verifying any tensor.
 absl::StatusOr<std::map<std::string, std::string>> ReadCheckpointState(
@@ -61,8 +76,9 @@ absl::StatusOr<std::map<std::string, std::string>> ReadCheckpointState(
 
 // Loads the newest checkpoint that is not damaged. The error is NotFound if and only if there is no
 // checkpoint file, and DataLoss if all are damaged. A file of a newer format version, or one that
-// cannot be opened, is an error and is not skipped.
+// cannot be opened or whose imported weights are gone, is an error and is not skipped.
 absl::StatusOr<LatestCheckpoint> LoadLatestCheckpoint(const std::string& folder,
-                                                      FileSystem& files = FileSystem::Default());
+                                                      FileSystem& files = FileSystem::Default(),
+                                                      const ReadCheckpointOptions& options = {});
 
 }  // namespace scull

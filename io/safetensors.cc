@@ -279,7 +279,7 @@ absl::Status WriteSafetensors(const std::string& path, const TensorMap& tensors,
 }
 
 absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path, Checksums checksums,
-                                            FileSystem& files) {
+                                            FileSystem& files, Holding) {
   SCULL_ASSIGN_OR_RETURN(const auto file, files.OpenForRead(path));
   absl::StatusOr<SafetensorsHeader> header = ReadSafetensorsHeader(*file, checksums);
   if (!header.ok()) return WithContext(header.status(), path);

@@ -42,6 +42,17 @@ struct SafetensorsListing {
 // Checksums that are present are always verified. kRequired also refuses other programs' files.
 enum class Checksums { kIfPresent, kRequired };
 
+// Where the large tensors of a file are held once it has been read. In no case does a later change
+// to the file reach them.
+enum class Holding {
+  kInMemory,
+  // Mapped from a private copy on disk, so that they take memory only while they are in use.
+  kMapped,
+  // As kMapped, and a checkpoint refers to this file for each of them that training leaves as it
+  // is.
+  kImported,
+};
+
 // Replaces the file atomically, and copies no tensor. Equal contents give equal bytes.
 absl::Status WriteSafetensors(const std::string& path, const TensorMap& tensors,
                               const Metadata& metadata = {},
@@ -49,7 +60,8 @@ absl::Status WriteSafetensors(const std::string& path, const TensorMap& tensors,
 
 absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path,
                                             Checksums checksums = Checksums::kIfPresent,
-                                            FileSystem& files = FileSystem::Default());
+                                            FileSystem& files = FileSystem::Default(),
+                                            Holding holding = Holding::kInMemory);
 
 // Reads and verifies the header alone.
 absl::StatusOr<SafetensorsListing> ListSafetensors(const std::string& path,

@@ -19,4 +19,12 @@ struct TrainerOptions {
   bool sync_batch_norm = false;
 };
 
+// The options of a Trainer's executor. Training works on many rows at once, where packed weights
+// save little time, and its evaluations should not add a copy of a large model.
+inline ExecutorOptions ExecutorOptionsForTraining(ExecutorOptions options) {
+  constexpr size_t kPackedBytes = size_t{64} << 20;
+  if (!options.passes.packed_bytes) options.passes.packed_bytes = kPackedBytes;
+  return options;
+}
+
 }  // namespace scull

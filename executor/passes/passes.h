@@ -59,7 +59,10 @@ void FuseKernels(Flow& flow, const Device& device);
 
 // Gives products and convolutions their unchanging weights in the layout that they multiply by.
 // SplitDerived then moves that packing out of the run.
-void PackWeights(Flow& flow, const Device& device);
+void PackWeights(Flow& flow, const Device& device, std::optional<size_t> budget_bytes);
+
+// Where a step would only copy a large constant to a state, lets the state share that constant.
+void ShareConstants(Flow& flow);
 
 // For each buffer, whether it follows from constants and from state that the run does not write.
 std::vector<bool> DerivableBuffers(const Flow& flow);

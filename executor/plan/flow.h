@@ -29,9 +29,10 @@ struct Buffer {
   DType dtype = DType::kFloat32;
   Ints dims;         // Logical, for a feed, state or fetch; otherwise only their product matters.
   std::string name;  // Of a feed or state.
-  Tensor constant;
-  bool written = false;  // The run assigns this state. If it has no elements, no step does so.
-  size_t offset = 0;     // Of a temporary in the arena, once memory is planned.
+  Tensor constant;   // Of a constant, or of a state that takes it as its value; see ShareConstants.
+  // The run assigns this state. If it has no elements, or takes a constant, no step does so.
+  bool written = false;
+  size_t offset = 0;  // Of a temporary in the arena, once memory is planned.
 
   Derivation derivation;  // Of a derived value.
   bool on_chip = false;
@@ -40,6 +41,7 @@ struct Buffer {
   bool outlasts_runs() const {
     return kind == Kind::kConstant || kind == Kind::kDerived || (kind == Kind::kState && !written);
   }
+  bool takes_constant() const { return kind == Kind::kState && constant.size() > 0; }
   int64_t size() const { return ElementCount(dims); }
   size_t bytes() const { return size() * SizeOf(dtype); }
 };

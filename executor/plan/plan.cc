@@ -182,7 +182,7 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   }
   if (passes.fuse && passes.fast_kernels) FuseKernels(flow, device);
   Dump(options, "fuse_kernels", flow);
-  if (passes.fuse && passes.fast_kernels) PackWeights(flow, device);
+  if (passes.fuse && passes.fast_kernels) PackWeights(flow, device, passes.packed_bytes);
   Flow preparation = passes.fold_constants ? SplitDerived(flow) : Flow();
   Dump(options, "split_derived", flow);
   SCULL_ASSIGN_OR_RETURN(Plan plan, Finish(flow, device, device.chip(), options, workers));

@@ -71,6 +71,8 @@ struct Plan {
   bool worth_threads = false;  // If not, the calling thread runs it alone.
   bool uses_chip = false;
   bool uses_ranks = false;
+  // It is a preparation, whose results stand in for the state that it reads.
+  bool evicts_state = false;
   // Computes the derived values; null if there is none.
   std::shared_ptr<const Plan> preparation;
   PlanSummary summary;

@@ -20,6 +20,10 @@ class PlanRun {
 
   const Plan& plan() const { return plan_; }
 
+  // Before any launch: after each step, the run is to evict those of `tensors` that the step has
+  // read. They are listed by their blocks' numbers.
+  void EvictAfterReading(std::vector<Tensor> tensors) { evicted_ = std::move(tensors); }
+
   // Thread-safe for steps that the plan leaves unordered. After a failure it skips every step but
   // the collective ones, for which the other ranks are waiting.
   void Launch(int step, const cpu::Parallel& parallel);
@@ -44,6 +48,7 @@ class PlanRun {
   const Plan& plan_;
   const Device& device_;
   const std::vector<void*> blocks_;
+  std::vector<Tensor> evicted_;
   ReductionQueue* const reductions_;
   bool is_agreed_ = false;
   const int64_t earlier_chip_failures_;

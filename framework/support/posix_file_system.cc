@@ -95,6 +95,7 @@ class PosixFile final : public ReadableFile, public WritableFile, public FileLoc
     if (info.kind == FileKind::kDirectory) return not_regular("a folder");
     if (info.kind == FileKind::kOther) return not_regular("a pipe or device");
     file->size_ = info.size;
+    file->written_at_ = status.st_mtim;
     return file;
   }
 
@@ -118,6 +119,13 @@ class PosixFile final : public ReadableFile, public WritableFile, public FileLoc
       offset += count;
     }
     return absl::OkStatus();
+  }
+
+  bool HasChanged() const override {
+    struct stat status = {};
+    if (fstat(descriptor_, &status) != 0) return true;
+    return InfoOf(status).size != size_ || status.st_mtim.tv_sec != written_at_.tv_sec ||
+           status.st_mtim.tv_nsec != written_at_.tv_nsec;
   }
 
   absl::Status Append(std::string_view data) override {
@@ -157,6 +165,7 @@ class PosixFile final : public ReadableFile, public WritableFile, public FileLoc
   std::string path_;
   int descriptor_;
   uint64_t size_ = 0;
+  timespec written_at_ = {};
 };
 
 class PosixFileSystem final : public FileSystem {

@@ -4,7 +4,7 @@
 
 namespace scull {
 
-void PackWeights(Flow& flow, const Device& device) {
+void PackWeights(Flow& flow, const Device& device, std::optional<size_t>) {
   const std::vector<bool> derivable = DerivableBuffers(flow);
   const auto is_derivable = [&](const View& view) {
     return view.buffer == View::kIndex || derivable[view.buffer];
