@@ -73,6 +73,7 @@ struct Trainer::Impl {
   bool has_averages = false;
   Program forward_only;
   Team team;
+  ExecutorOptions executor_options;
 };
 
 Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -85,7 +86,9 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
                                         const TrainerOptions& options) {
   if (options.batch_parts < 1)
     return InvalidArgument("batch_parts is ", options.batch_parts, ", expected 1 or more");
-  auto impl = std::make_unique<Impl>(Impl{Executor(options.executor)});
+  const ExecutorOptions executor_options = ExecutorOptionsForTraining(options.executor);
+  auto impl = std::make_unique<Impl>(Impl{Executor(executor_options)});
+  impl->executor_options = executor_options;
   impl->batch_parts = options.batch_parts;
   impl->team = Team(options.executor.ranks);
   for (const Mode mode : {Mode::kTrain, Mode::kEval, Mode::kPredict}) {
@@ -269,6 +272,7 @@ const Program& Trainer::program(Mode mode) const { return impl_->Built(mode).mai
 const Program& Trainer::forward_only_program() const { return impl_->forward_only; }
 const std::vector<std::string>& Trainer::warnings() const { return impl_->warnings; }
 const Executor& Trainer::executor() const { return impl_->executor; }
+void Trainer::ReleaseWorkingMemory() { impl_->executor = Executor(impl_->executor_options); }
 
 std::map<std::string, Direction> Trainer::metric_directions() const {
   std::map<std::string, Direction> directions;

@@ -102,6 +102,8 @@ class Trainer {
   // One may name a parameter that the loss does not reach. Show them to the user.
   const std::vector<std::string>& warnings() const;
   const Executor& executor() const;
+  // Frees the compiled plans and their working memory. Later calls compile them again.
+  void ReleaseWorkingMemory();
 
   // The plan that this mode runs for such a batch; it is cached for that run.
   absl::StatusOr<PlanSummary> Compile(const TensorMap& batch, Mode mode = Mode::kTrain) const;

@@ -117,7 +117,7 @@ absl::Status CheckWritable(const RunConfig& config) {
   return RemoveStaleTemporaries(config.model_dir, *config.files);
 }
 
-absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config) {
+absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const Program&) {
   SCULL_RETURN_IF_ERROR(CheckHasDirectory(config));
   SCULL_ASSIGN_OR_RETURN(
       LatestCheckpoint latest,

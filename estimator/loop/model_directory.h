@@ -45,7 +45,9 @@ absl::Status CheckFreshStart(const RunConfig& config);
 // Makes the folders for checkpoints and exports, and proves that they take files.
 absl::Status CheckWritable(const RunConfig& config);
 
-// The newest good checkpoint, with a warning for each one skipped.
-absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config);
+// The newest good checkpoint, with a warning for each one skipped. The imported weights that it
+// refers to are taken from the model's `startup` program, where that has them.
+absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config,
+                                                const Program& startup = {});
 
 }  // namespace scull
