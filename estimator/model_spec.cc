@@ -6,7 +6,10 @@ namespace scull {
 
 Features::Features(Builder builder, std::vector<Field> fields)
     : builder_(std::move(builder)), fields_(std::move(fields)) {
-  for (const Field& field : fields_) sources_[field.name] = std::make_shared<Source>();
+  for (Field& field : fields_) {
+    if (IsHalf(field.dtype)) field.dtype = DType::kFloat32;
+    sources_[field.name] = std::make_shared<Source>();
+  }
 }
 
 Features Features::With(const Field& field, std::function<Var()> make) const {

@@ -34,8 +34,8 @@ class Features {
 
   Features(Builder builder, std::vector<Field> fields);
 
-  // The field as a value of shape [batch, the field's row...]. An unknown name is an error in the
-  // builder.
+  // The field as a value of shape [batch, the field's row...]; a 16-bit float comes as float32. An
+  // unknown name is an error in the builder.
   Var operator[](const Name& name) const;
   bool contains(const std::string& name) const;
   const std::vector<Field>& fields() const { return fields_; }

@@ -32,7 +32,8 @@ TrainerOptions TrainerOptionsOf(const RunConfig& config) {
           .executor = {.threads = config.threads,
                        .device = config.device,
                        .passes = config.passes,
-                       .ranks = config.ranks},
+                       .ranks = config.ranks,
+                       .precision = config.precision.value_or(RunPrecision::kFloat32)},
           .ops = config.ops,
           .sync_batch_norm = config.sync_batch_norm};
 }

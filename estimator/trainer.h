@@ -37,7 +37,7 @@ struct StepResult {
 //
 // A batch holds a tensor for each field that the mode reads, and may hold others. Tensors may be
 // borrowed, and are not kept. An element type is converted only where that changes no value,
-// except that float64 is rounded to float32.
+// except that a float is rounded to a narrower float.
 class Trainer {
  public:
   // Builds the three modes' programs and runs the startup program.

@@ -18,7 +18,7 @@ class Device;
 // The CPUs that this process may use, given its affinity and its cgroup's quota.
 int DefaultThreadCount();
 
-// Whether this CPU multiplies bfloat16 faster than float32. If not, Precision::kBFloat16 still
+// Whether this CPU multiplies bfloat16 faster than float32. If not, RunPrecision::kBFloat16 still
 // saves memory.
 bool HasFastBFloat16();
 

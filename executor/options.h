@@ -41,7 +41,7 @@ struct PassOptions {
 // What a run computes its float32 values in. With kBFloat16, large values between the steps are
 // stored as bfloat16, and products and convolutions may round their operands to it. Sums,
 // statistics, losses and updates stay float32, as do all state, feeds and fetches.
-enum class Precision : uint8_t { kFloat32, kBFloat16 };
+enum class RunPrecision : uint8_t { kFloat32, kBFloat16 };
 
 struct ExecutorOptions {
   // 0 is DefaultThreadCount(). Results have the same bits for any count.
@@ -58,7 +58,7 @@ struct ExecutorOptions {
   // Those that all_reduce ops sum over; null is this process alone. They all run such a program
   // together, one run at a time, and one rank's refusal is every rank's.
   std::shared_ptr<Communicator> ranks;
-  Precision precision = Precision::kFloat32;
+  RunPrecision precision = RunPrecision::kFloat32;
   // If a plan's arena would be larger than this many bytes, it computes some values a second time
   // instead of keeping them, until it fits or can shrink no further. Results keep their bits. Plans
   // for a chip ignore it.

@@ -65,8 +65,6 @@ absl::StatusOr<std::string> Quote(const std::string& text) {
 }
 
 absl::StatusOr<StoredArray> ParseType(const std::string& name) {
-  if (name == "F16") return StoredArray{.half = HalfFormat::kFloat16};
-  if (name == "BF16") return StoredArray{.half = HalfFormat::kBFloat16};
   if (const auto dtype = FindDType(&ElementType::safetensors_name, name))
     return StoredArray{.dtype = *dtype};
   return absl::UnimplementedError(Text("type '", name, "' is not supported"));
@@ -154,12 +152,6 @@ absl::StatusOr<std::vector<SafetensorsEntry>> ParseEntries(const Json& root) {
   return entries;
 }
 
-// "F32", "BF16" and so on.
-std::string SafetensorsTypeName(const StoredArray& array) {
-  if (array.half != HalfFormat::kNone) return array.half == HalfFormat::kFloat16 ? "F16" : "BF16";
-  return ElementTypeOf(array.dtype).safetensors_name;
-}
-
 absl::StatusOr<std::string> EncodeSafetensorsHeader(const std::vector<SafetensorsEntry>& entries,
                                                     const Metadata& metadata) {
   std::string tensors;
@@ -170,9 +162,9 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(const std::vector<Safetensor
       return InvalidArgument("tensor '", entry.name, "' has over ", kMaxStoredRank, " axes");
     }
     SCULL_ASSIGN_OR_RETURN(const std::string name, Quote(entry.name));
-    tensors += Text(',', name, R"(:{"dtype":")", SafetensorsTypeName(entry.array), R"(","shape":)",
-                    Json(entry.array.dims).dump(), R"(,"data_offsets":[)", entry.begin, ',',
-                    entry.end, "]}");
+    tensors += Text(',', name, R"(:{"dtype":")", ElementTypeOf(entry.array.dtype).safetensors_name,
+                    R"(","shape":)", Json(entry.array.dims).dump(), R"(,"data_offsets":[)",
+                    entry.begin, ',', entry.end, "]}");
     checksums += entry.checksum;
   }
   std::string rest = Text("\",\"", kVersionKey, "\":\"", kTensorFormatVersion, "\",\"",
@@ -300,7 +292,8 @@ absl::StatusOr<SafetensorsListing> ListSafetensors(const std::string& path, File
                              .format_version = header->format_version};
   for (const SafetensorsEntry& entry : header->entries) {
     listing.tensors[entry.name] = {entry.array.dtype, entry.array.dims,
-                                   SafetensorsTypeName(entry.array), entry.end - entry.begin};
+                                   ElementTypeOf(entry.array.dtype).safetensors_name,
+                                   entry.end - entry.begin};
   }
   return listing;
 }

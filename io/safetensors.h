@@ -24,7 +24,6 @@ struct Safetensors {
 };
 
 struct TensorInfo {
-  // The type that the tensor is read as, which is float32 for F16 and BF16.
   DType dtype = DType::kFloat32;
   Ints dims;
   // The type and the size in the file: "F32", "BF16" and so on.

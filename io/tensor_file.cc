@@ -53,7 +53,22 @@ absl::StatusOr<Tensor> ReadTensor(const std::string& path, const std::string& na
                    : Text(", none called '", name, "'", DidYouMean(name, NamesOf(tensors))));
 }
 
+absl::StatusOr<Tensor> WidenHalves(const Tensor& tensor) {
+  return IsHalf(tensor.dtype()) ? tensor.Cast(DType::kFloat32) : tensor;
+}
+
+absl::StatusOr<TensorMap> WidenHalves(TensorMap tensors) {
+  for (auto& [name, tensor] : tensors) {
+    SCULL_ASSIGN_OR_RETURN(tensor, WidenHalves(tensor));
+  }
+  return tensors;
+}
+
 absl::Status WriteNpy(const std::string& path, const Tensor& tensor, FileSystem& files) {
+  if (*ElementTypeOf(tensor.dtype()).numpy_code == '\0') {
+    return InvalidArgument(path, ": NumPy has no ", tensor.dtype(),
+                           "; write a safetensors file, or cast it to float32");
+  }
   if (tensor.dims().size() > kMaxStoredRank) {
     return InvalidArgument(path, ": ", tensor.rank(), " axes; the limit is ", kMaxStoredRank);
   }

@@ -1,6 +1,6 @@
 // Reads tensors from a file of any supported format: safetensors, .npz, and .npy or IDX, plain or
-// gzipped. The format is told by content and never by name. 16-bit floats are widened to float32.
-// Errors name the file; a damaged one is DataLoss.
+// gzipped. The format is told by content and never by name. Errors name the file; a damaged one is
+// DataLoss.
 #pragma once
 
 #include <string>
@@ -18,7 +18,11 @@ absl::StatusOr<TensorMap> ReadTensors(const std::string& path,
 absl::StatusOr<Tensor> ReadTensor(const std::string& path, const std::string& name = "",
                                   FileSystem& files = FileSystem::Default());
 
-// Replaces the file atomically.
+// The same values, with float32 in place of bfloat16 and float16.
+absl::StatusOr<Tensor> WidenHalves(const Tensor& tensor);
+absl::StatusOr<TensorMap> WidenHalves(TensorMap tensors);
+
+// Replaces the file atomically. Refuses bfloat16, which NumPy lacks.
 absl::Status WriteNpy(const std::string& path, const Tensor& tensor,
                       FileSystem& files = FileSystem::Default());
 

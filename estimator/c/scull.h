@@ -108,7 +108,7 @@ ScullStatus scull_predictor_outputs(const ScullPredictor* predictor, const char*
                                     ScullTensors** outputs);
 
 // Inputs that the signature does not need are ignored. An element type is converted only where
-// that changes no value, except that float64 is rounded to float32.
+// that changes no value, except that a float is rounded to a narrower float.
 ScullStatus scull_predictor_run(const ScullPredictor* predictor, const char* signature,
                                 const ScullTensor* inputs, size_t count, ScullTensors** outputs);
 

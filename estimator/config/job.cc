@@ -16,6 +16,7 @@
 #include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/loop/model_directory.h"
 #include "scull/estimator/settings/declared_settings.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/estimator/step/team.h"
 #include "scull/executor/devices.h"
 
@@ -27,6 +28,9 @@ void ReadValue(const ConfigNode& node, bool* value) { *value = *node.AsBool(); }
 void ReadValue(const ConfigNode& node, int* value) { *value = static_cast<int>(*node.AsInt()); }
 void ReadValue(const ConfigNode& node, double* value) { *value = *node.AsDouble(); }
 void ReadValue(const ConfigNode& node, std::string* value) { *value = node.text; }
+void ReadValue(const ConfigNode& node, std::optional<RunPrecision>* value) {
+  *value = *ParsePrecision(node.text);
+}
 void ReadValue(const ConfigNode& node, auto* value) { *value = *node.AsInt(); }
 
 RunConfig ReadRunConfig(const ConfigNode& config, const JobOptions& options) {

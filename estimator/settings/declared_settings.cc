@@ -4,6 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "scull/estimator/settings/precision.h"
+
 namespace scull {
 namespace {
 
@@ -17,10 +19,14 @@ void Collect(Struct& owner, std::vector<RunSetting>& settings) {
 
 std::string TextOf(const auto* value) { return Text(*value); }
 std::string TextOf(const bool* value) { return *value ? "true" : "false"; }
-std::string TextOf(const std::optional<int64_t>* value) { return *value ? Text(**value) : ""; }
+template <typename T>
+std::string TextOf(const std::optional<T>* value) {
+  return *value ? Text(**value) : "";
+}
 
 std::optional<double> NumberOf(const auto* value) { return *value; }
 std::optional<double> NumberOf(const std::string*) { return std::nullopt; }
+std::optional<double> NumberOf(const std::optional<RunPrecision>*) { return std::nullopt; }
 
 absl::Status CheckRange(const RunSetting& setting) {
   const std::optional<double> number =

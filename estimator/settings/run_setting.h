@@ -13,6 +13,8 @@
 #include <string>
 #include <variant>
 
+#include "scull/executor/options.h"
+
 namespace scull {
 
 // Where a setting is written out although it has its default.
@@ -27,7 +29,9 @@ enum class Printed : uint8_t {
 // One setting of one RunConfig, pointing into that config.
 struct RunSetting {
   std::string name;
-  std::variant<bool*, int*, int64_t*, double*, std::string*, std::optional<int64_t>*> value;
+  std::variant<bool*, int*, int64_t*, double*, std::string*, std::optional<int64_t>*,
+               std::optional<RunPrecision>*>
+      value;
   // Its path in a config, below `run`, `data` or `export.best`. It is empty if only C++ can set it.
   // A resume compares every key of `data`, so use that section only with `is_identity`.
   std::string key = "";

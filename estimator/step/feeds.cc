@@ -31,7 +31,7 @@ int64_t FirstChanged(const Tensor& original, const Tensor& converted, const Tens
     const std::span<const T> after = back.data<T>();
     for (int64_t i = 0; i < std::ssize(before); ++i) {
       const auto value = static_cast<double>(before[i]);
-      if (std::is_floating_point_v<T> && IsFloat(converted.dtype()) &&
+      if (IsFloat(original.dtype()) && IsFloat(converted.dtype()) &&
           std::isinf(value) == std::isinf(converted.At(i)))
         continue;
       if (before[i] != after[i] || value != converted.At(i)) return i;

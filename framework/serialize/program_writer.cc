@@ -16,7 +16,7 @@ void WriteTensor(const Tensor& tensor, proto::TensorDesc& out) {
   }
   VisitDType(tensor.dtype(), [&]<typename T>(T) {
     for (const T value : tensor.data<T>()) {
-      if constexpr (std::is_floating_point_v<T>) {
+      if constexpr (std::is_floating_point_v<Widened<T>>) {
         out.add_floats(value);
       } else {
         out.add_ints(static_cast<int64_t>(value));

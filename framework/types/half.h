@@ -82,6 +82,7 @@ struct std::numeric_limits<scull::Half<kExponentBits>> {
   static constexpr bool has_infinity = true, has_quiet_NaN = true;
   static constexpr int digits = Half::kFractionBits + 1;
   static constexpr Half min() { return Half::FromBits(1 << Half::kFractionBits); }
+  static constexpr Half denorm_min() { return Half::FromBits(1); }
   static constexpr Half max() { return Half::FromBits(Half::kInfinity - 1); }
   static constexpr Half lowest() { return Half::FromBits(Half::kSign | max().bits); }
   static constexpr Half epsilon() { return Half(1.0 / (1 << Half::kFractionBits)); }

@@ -145,6 +145,7 @@ Strings ImportedModel::ParametersIn(const TensorMap& state) const {
 
 ImportReport ImportedModel::report() const {
   ImportReport report{impl_->format, impl_->model.weights, impl_->model.net.notes};
+  report.is_stored_in_bfloat16 = impl_->model.net.is_stored_in_bfloat16;
   for (const ImportedWeight& weight : report.weights) {
     using Use = ImportedWeight::Use;
     if ((weight.use == Use::kTrainable || weight.use == Use::kFrozen) &&

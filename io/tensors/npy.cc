@@ -75,11 +75,9 @@ class HeaderParser {
     SCULL_ASSIGN_OR_RETURN(const std::string_view descr, TakeString());
     array_.big_endian = descr.starts_with('>');
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    if (code == "f2") {
-      array_.half = HalfFormat::kFloat16;
-      return absl::OkStatus();
-    }
-    if (const std::optional<DType> dtype = FindDType(&ElementType::numpy_code, code)) {
+    // The empty code stands in the table for a type that NumPy lacks.
+    const std::optional<DType> dtype = FindDType(&ElementType::numpy_code, code);
+    if (dtype && !code.empty()) {
       array_.dtype = *dtype;
       return absl::OkStatus();
     }

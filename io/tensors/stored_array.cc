@@ -6,29 +6,6 @@
 namespace scull {
 namespace {
 
-DType RawType(const StoredArray& array) {
-  return array.half == HalfFormat::kNone ? array.dtype : DType::kUInt16;
-}
-
-float WidenFloat16(uint32_t bits) {
-  const uint32_t exponent = (bits >> 10) & 0x1f;
-  const uint32_t fraction = bits & 0x3ff;
-  // The exponent's bias is 15 in float16 and 127 in float32. All ones means infinity or NaN.
-  const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent + 127 - 15;
-  const uint32_t subnormal = std::bit_cast<uint32_t>(static_cast<float>(fraction) * 0x1p-24f);
-  const uint32_t magnitude = exponent == 0 ? subnormal : (wide_exponent << 23) | (fraction << 13);
-  return std::bit_cast<float>(((bits & 0x8000) << 16) | magnitude);
-}
-
-absl::StatusOr<Tensor> Widen(const Tensor& raw, HalfFormat format) {
-  SCULL_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(DType::kFloat32, raw.dims()));
-  float* out = result.mutable_data<float>().data();
-  for (const uint32_t bits : raw.data<uint16_t>()) {
-    *out++ = format == HalfFormat::kFloat16 ? WidenFloat16(bits) : std::bit_cast<float>(bits << 16);
-  }
-  return result;
-}
-
 // `raw` has its logical shape, but its first axis varies fastest in memory.
 absl::StatusOr<Tensor> FromFortranOrder(const Tensor& raw) {
   const Ints& dims = raw.dims();
@@ -59,14 +36,14 @@ absl::StatusOr<size_t> StoredArray::ByteSize() const {
   if (dims.size() > kMaxStoredRank) {
     return Damaged("the header claims ", dims.size(), " axes; the limit is ", kMaxStoredRank);
   }
-  const absl::StatusOr<size_t> size = CheckedByteSize(RawType(*this), dims);
+  const absl::StatusOr<size_t> size = CheckedByteSize(dtype, dims);
   if (!size.ok()) return Damaged("the header claims too much: ", size.status().message());
   return *size;
 }
 
 absl::StatusOr<Tensor> DecodeArray(const StoredArray& array,
                                    const std::function<absl::Status(std::span<std::byte>)>& read) {
-  SCULL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(RawType(array), array.dims));
+  SCULL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(array.dtype, array.dims));
   const std::span<std::byte> bytes(tensor.mutable_bytes(), tensor.byte_size());
   SCULL_RETURN_IF_ERROR(read(bytes));
   if (const size_t width = SizeOf(tensor.dtype()); array.big_endian && width > 1) {
@@ -79,10 +56,7 @@ absl::StatusOr<Tensor> DecodeArray(const StoredArray& array,
                      "; expected 0 or 1");
     }
   }
-  if (array.fortran_order) {
-    SCULL_ASSIGN_OR_RETURN(tensor, FromFortranOrder(tensor));
-  }
-  if (array.half != HalfFormat::kNone) return Widen(tensor, array.half);
+  if (array.fortran_order) return FromFortranOrder(tensor);
   return tensor;
 }
 

@@ -1,6 +1,6 @@
 // A StoredArray says how a file lays out an array's elements. Each format's reader fills one in
-// from its header, and DecodeArray then makes the Tensor, so that byte order, axis order and 16-bit
-// floats are handled in one place.
+// from its header, and DecodeArray then makes the Tensor, so that byte order and axis order are
+// handled in one place.
 #pragma once
 
 #include <bit>
@@ -19,12 +19,8 @@ static_assert(std::endian::native == std::endian::little, "files are written as 
 
 inline constexpr size_t kMaxStoredRank = 64;
 
-// The 16-bit floats, which are read as float32.
-enum class HalfFormat { kNone, kFloat16, kBFloat16 };
-
 struct StoredArray {
   DType dtype = DType::kFloat32;
-  HalfFormat half = HalfFormat::kNone;
   Ints dims;
   bool big_endian = false;
   bool fortran_order = false;

@@ -61,7 +61,7 @@ bool UpdatesParameters(const Program& program) {
 }
 
 // Raw data, such as uint8 pixels or labels, is widened to what the program takes.
-Var Widened(const Var& field, DType wanted) {
+Var ToInputType(const Var& field, DType wanted) {
   const bool widens = IsFloat(wanted) || (wanted == DType::kInt64 && !IsFloat(field.dtype()));
   return widens ? Cast(field, wanted) : field;
 }
@@ -131,7 +131,7 @@ absl::StatusOr<Network> ReadSavedProgram(ConfigNode& model, ConfigContext& conte
     const auto at = builder.At(where);
     std::map<std::string, Var> inputs;
     for (const auto& [input, field] : field_of_input) {
-      inputs[input] = Widened(in[field], programs.main.FindVar(input)->type.dtype);
+      inputs[input] = ToInputType(in[field], programs.main.FindVar(input)->type.dtype);
     }
     std::map<std::string, Var> vars = builder.Append(programs, inputs);
     Network::Values values{.loss = vars[loss]};

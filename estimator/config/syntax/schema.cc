@@ -10,6 +10,7 @@
 #include "scull/estimator/config/config.pb.h"
 #include "scull/estimator/config/syntax/yaml.h"
 #include "scull/estimator/settings/declared_settings.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/executor/devices.h"
 
 namespace scull {
@@ -27,6 +28,7 @@ struct Key {
   const Descriptor* message = nullptr;  // Null for a number, a flag or a text.
   bool is_list = false;
   bool is_device = false;
+  bool is_precision = false;
   std::string default_text;  // What is filled in where the key is left out; may be empty.
 };
 
@@ -34,12 +36,16 @@ FieldDescriptor::CppType TypeOf(const auto*) { return FieldDescriptor::CPPTYPE_I
 FieldDescriptor::CppType TypeOf(const bool*) { return FieldDescriptor::CPPTYPE_BOOL; }
 FieldDescriptor::CppType TypeOf(const double*) { return FieldDescriptor::CPPTYPE_DOUBLE; }
 FieldDescriptor::CppType TypeOf(const std::string*) { return FieldDescriptor::CPPTYPE_STRING; }
+FieldDescriptor::CppType TypeOf(const std::optional<RunPrecision>*) {
+  return FieldDescriptor::CPPTYPE_STRING;
+}
 
 Key KeyOf(const RunSetting& setting) {
   Key key{.name = setting.key.substr(setting.key.rfind('.') + 1),
           .type = std::visit([](const auto* value) { return TypeOf(value); }, setting.value),
           .is_alternative = setting.is_alternative,
-          .is_device = setting.is_device};
+          .is_device = setting.is_device,
+          .is_precision = std::holds_alternative<std::optional<RunPrecision>*>(setting.value)};
   key.rule.set_least(setting.config_least.value_or(setting.least.value_or(-HUGE_VAL)));
   key.rule.set_most(setting.config_most.value_or(setting.most.value_or(HUGE_VAL)));
   key.rule.set_path(setting.is_path);
@@ -148,6 +154,8 @@ class SchemaChecker {
       case FieldDescriptor::CPPTYPE_STRING:
         if (rule.verbatim() && node.is_scalar()) return {};
         if (rule.path() || (key.is_device && NamesLibrary(node.text))) return ResolvePath(node);
+        if (key.is_precision && !ParsePrecision(node.text).ok())
+          return node.Expected("float32 or bfloat16");
         return node.AsString().status();
       default:
         return CheckNested(*key.message, node);

@@ -37,6 +37,8 @@ struct ImportReport {
   std::vector<std::string> notes;
   // The trainable and frozen weights, statistics apart, as ImportOptions::parameters takes them.
   std::vector<std::string> parameters;
+  // Whether the file stores most of the weights' elements as bfloat16.
+  bool is_stored_in_bfloat16 = false;
 };
 
 // The report as a few lines of text: the counts, the ties and the notes.

@@ -108,6 +108,8 @@ struct Net {
   Strings notes;
   std::map<std::string, std::string> metadata;
   TorchModel torch;
+  // Whether the file stores most of the weights' elements as bfloat16.
+  bool is_stored_in_bfloat16 = false;
 };
 
 // "node 'conv1' (Conv)", or the node's origin.

@@ -10,6 +10,7 @@
 #include "scull/io/formats/onnx/rewrites.h"
 #include "scull/io/formats/onnx/torch_records.h"
 #include "scull/io/formats/onnx/wire.h"
+#include "scull/io/tensor_file.h"
 
 namespace scull {
 namespace {
@@ -75,7 +76,7 @@ absl::StatusOr<NetInput> ReadInput(const onnx::ValueInfo& info) {
     return Unsupported("a map or sparse type");
   if (!type.has_tensor_type()) return InvalidArgument("it has no type");
   NetInput input{info.name()};
-  SCULL_ASSIGN_OR_RETURN(input.dtype, FromOnnxType(type.tensor_type().elem_type()));
+  SCULL_ASSIGN_OR_RETURN(input.dtype, ImportedType(type.tensor_type().elem_type()));
   if (!type.tensor_type().has_shape()) return input;
   input.shape = DeclaredShape(type.tensor_type().shape(), info.name());
   SCULL_RETURN_IF_ERROR(CheckType({input.dtype, *input.shape}));
@@ -186,6 +187,7 @@ class Reader {
     for (const onnx::Entry& entry : model.metadata_props())
       net_.metadata[entry.key()] = entry.value();
     if (has_halves_) net_.notes.emplace_back("16-bit floats are widened to float32");
+    net_.is_stored_in_bfloat16 = bfloat16_majority_ > 0;
     ExpandFusedOps(net_);
     SimplifyScikitLearnClassifier(net_);
     HoistLoopInvariants(net_);
@@ -216,10 +218,17 @@ class Reader {
     return InvalidArgument("'", name, "' is defined twice");
   }
 
+  absl::StatusOr<Tensor> ReadWidened(const onnx::Tensor& stored) {
+    SCULL_ASSIGN_OR_RETURN(const Tensor value, FromOnnxTensor(stored, folder_, files_));
+    if (IsFloat(value.dtype()))
+      bfloat16_majority_ += value.dtype() == DType::kBFloat16 ? value.size() : -value.size();
+    return WidenHalves(value);
+  }
+
   absl::Status AddInitializer(const std::string& name, const onnx::Tensor& stored, Net& into) {
     half_types_.Declare(name, stored.data_type());
     has_halves_ |= onnx::IsHalf(stored.data_type());
-    absl::StatusOr<Tensor> value = FromOnnxTensor(stored, folder_, files_);
+    absl::StatusOr<Tensor> value = ReadWidened(stored);
     if (absl::IsUnimplemented(value.status())) {
       taken_.insert(name);
       into.nodes.push_back(UnsupportedWeight(name, stored, value.status()));
@@ -258,7 +267,7 @@ class Reader {
     if (is(onnx::kFloat, attr.has_f())) return double{attr.f()};
     if (is(onnx::kInt, attr.has_i())) return attr.i();
     if (is(onnx::kString, attr.has_s())) return attr.s();
-    if (is(onnx::kTensor, attr.has_t())) return FromOnnxTensor(attr.t(), folder_, files_);
+    if (is(onnx::kTensor, attr.has_t())) return ReadWidened(attr.t());
     if (is(onnx::kGraph, attr.has_g())) return ReadBody(attr.g(), frame);
     if (is(onnx::kFloats, !attr.floats().empty()))
       return Floats(attr.floats().begin(), attr.floats().end());
@@ -361,6 +370,7 @@ class Reader {
   std::set<std::string> taken_;
   int64_t renamed_ = 0, node_count_ = 0;
   bool has_halves_ = false;
+  int64_t bfloat16_majority_ = 0;  // The stored bfloat16 elements, less those of other floats.
 };
 
 }  // namespace

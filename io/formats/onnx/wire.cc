@@ -68,10 +68,13 @@ absl::StatusOr<Tensor> FromList(const List& list, const StoredArray& array, size
 }  // namespace
 
 absl::StatusOr<DType> FromOnnxType(int64_t type) {
-  if (onnx::IsHalf(type)) return DType::kFloat32;
   if (const auto dtype = FindDType(&ElementType::onnx_code, type)) return *dtype;
   return absl::UnimplementedError(
       Text("the element type ", NameOfForeignType(type), " is not supported"));
+}
+
+absl::StatusOr<DType> ImportedType(int64_t type) {
+  return onnx::IsHalf(type) ? DType::kFloat32 : FromOnnxType(type);
 }
 
 int ToOnnxType(DType dtype) { return ElementTypeOf(dtype).onnx_code; }
@@ -80,8 +83,6 @@ absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, const std::str
                                       FileSystem& files) {
   StoredArray array{.dims = {stored.dims().begin(), stored.dims().end()}};
   SCULL_ASSIGN_OR_RETURN(array.dtype, FromOnnxType(stored.data_type()));
-  if (stored.data_type() == onnx::kFloat16) array.half = HalfFormat::kFloat16;
-  if (stored.data_type() == onnx::kBFloat16) array.half = HalfFormat::kBFloat16;
   SCULL_ASSIGN_OR_RETURN(const size_t bytes, array.ByteSize());
   if (stored.data_location() == onnx::kExternalData)
     return ReadExternal(stored, array, bytes, folder, files);
@@ -93,7 +94,7 @@ absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, const std::str
       return absl::OkStatus();
     });
   }
-  switch (array.half == HalfFormat::kNone ? array.dtype : DType::kUInt16) {
+  switch (array.dtype) {
     case DType::kFloat32:
       return FromList(stored.float_data(), array, bytes);
     case DType::kFloat64:

@@ -13,8 +13,9 @@ namespace scull {
 namespace onnx {
 class Tensor;
 
-// The element types that Scull reads as float32. dtype.h has the numbers of those that it shares.
-inline constexpr int kFloat16 = 10, kBFloat16 = 16;
+// The 16-bit floats. dtype.h has the numbers of all types.
+inline constexpr int kFloat16 = ElementTypeOf(DType::kFloat16).onnx_code;
+inline constexpr int kBFloat16 = ElementTypeOf(DType::kBFloat16).onnx_code;
 constexpr bool IsHalf(int64_t type) { return type == kFloat16 || type == kBFloat16; }
 
 // The data_location of a tensor whose bytes are in another file.
@@ -31,8 +32,10 @@ enum AttributeKind : uint8_t {
 };
 }  // namespace onnx
 
-// The 16-bit floats give float32. Unimplemented, by name, for a type that Scull lacks.
+// Unimplemented, by name, for a type that Scull lacks.
 absl::StatusOr<DType> FromOnnxType(int64_t type);
+// The type in which an imported model holds such values, which is float32 for the 16-bit floats.
+absl::StatusOr<DType> ImportedType(int64_t type);
 int ToOnnxType(DType dtype);
 
 // External data must lie in `folder` or below it.

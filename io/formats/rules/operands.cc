@@ -89,7 +89,7 @@ Var FoldedIndex(const Var& position, const Dim& length, Beyond beyond) {
 
 absl::StatusOr<DType> TypeAttribute(const NodeUse& use, const std::string& name, DType otherwise) {
   const int64_t number = use.Int(name);
-  return number == 0 ? otherwise : FromOnnxType(number);
+  return number == 0 ? otherwise : ImportedType(number);
 }
 
 }  // namespace scull

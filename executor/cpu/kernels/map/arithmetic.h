@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "scull/framework/primitives/scalar.h"
+#include "scull/framework/types/dtype.h"
 
 namespace scull::cpu {
 

@@ -47,7 +47,7 @@ Var Converted(const Var& x, DType dtype, int64_t type) {
 }
 
 RuleResult CastToType(const NodeUse& use) {
-  SCULL_ASSIGN_OR_RETURN(const DType dtype, FromOnnxType(use.Int("to")));
+  SCULL_ASSIGN_OR_RETURN(const DType dtype, ImportedType(use.Int("to")));
   return Vars{Converted(use.x(), dtype, use.Int("to"))};
 }
 

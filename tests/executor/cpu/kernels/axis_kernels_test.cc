@@ -42,7 +42,7 @@ void CheckReduce(const ReduceSpec& spec, const Elements& x) {
 
 TEST(ReduceTest, EveryTypeAndOp) {
   std::mt19937 random(1);
-  for (const DType dtype : AllDTypes()) {
+  for (const DType dtype : ComputedDTypes()) {
     for (const auto [outer, length, inner] : std::vector<Shape>{
              {2, 0, 3}, {0, 4, 3}, {2, 4, 0}, {9, 3, 1}, {2, 300, 1}, {2, 140, 3}, {1, 35, 70}}) {
       const Elements x = SmallNumbers(dtype, outer * length * inner, random);
@@ -97,7 +97,7 @@ TEST(ReduceTest, LongSumsAreAccurateAndTheSameOnAnyWorkers) {
 
 TEST(CumSumTest, MatchesRunningSums) {
   std::mt19937 random(4);
-  for (const DType dtype : AllDTypes()) {
+  for (const DType dtype : ComputedDTypes()) {
     if (dtype == kBool) continue;
     for (const auto [outer, length, inner] :
          std::vector<Shape>{{2, 0, 3}, {2, 3, 0}, {3, 50, 1}, {2, 7, 3}, {5, 9, 257}}) {
@@ -116,7 +116,7 @@ TEST(CumSumTest, MatchesRunningSums) {
 TEST(ArgSortTest, IsStableWithNanLargest) {
   constexpr int64_t kOuter = 3, kLength = 120, kInner = 2;
   std::mt19937 random(5);
-  for (const DType dtype : AllDTypes()) {
+  for (const DType dtype : ComputedDTypes()) {
     const std::vector<Number> specials = SpecialValues(dtype);
     std::vector<Number> x(kOuter * kLength * kInner);
     for (Number& value : x) value = specials[random() % specials.size()];
@@ -162,8 +162,9 @@ void CheckTransposes(DType dtype, int64_t table_size, const std::vector<int64_t>
     const TestWorkspace work(0, workers);
     Elements copied(dtype, list.size()), summed(dtype, table_size);
     copy(table.data(), copied.data(), work.get());
-    sum_back(list.data(), summed.data(), work.get());
     ExpectElements(copied, copies);
+    if (IsHalf(dtype)) continue;  // No kernel adds these.
+    sum_back(list.data(), summed.data(), work.get());
     ExpectElements(summed, sums);
   }
 }

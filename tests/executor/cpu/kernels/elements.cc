@@ -14,7 +14,7 @@ using enum Scalar;
 using Integer = __int128;
 
 Number Wrap(DType dtype, Integer value) {
-  return VisitDType(dtype, [&]<typename T>(T) -> Number { return static_cast<T>(value); });
+  return VisitDType(dtype, [&]<typename T>(T) -> Number { return static_cast<Widened<T>>(value); });
 }
 
 Number EvaluateInteger(Scalar op, DType dtype, Integer a, Integer b) {
@@ -75,6 +75,12 @@ std::vector<DType> AllDTypes() {
   return dtypes;
 }
 
+std::vector<DType> ComputedDTypes() {
+  std::vector<DType> dtypes = AllDTypes();
+  std::erase_if(dtypes, IsHalf);
+  return dtypes;
+}
+
 Elements SmallNumbers(DType dtype, int64_t size, std::mt19937& random) {
   Elements elements(dtype, size);
   VisitDType(dtype, [&]<typename T>(T) {
@@ -97,9 +103,10 @@ std::vector<Number> SpecialValues(DType dtype) {
     for (const int value : {-1, 2, 3, -7, 100}) values.push_back(static_cast<T>(value));
     if constexpr (Limits::has_infinity) {
       values.push_back(Limits::quiet_NaN());
-      for (const T value : std::initializer_list<T>{
+      for (const Widened<T> wide : std::initializer_list<Widened<T>>{
                0, Limits::infinity(), Limits::denorm_min(), Limits::min(), 1e-20F, 0.49999997F, 0.5,
                1.5, 2.5, 88.7F, 88.8F, 103.9F, 255.5, 8388607.5, 0x1p31, 0x1p63, 0x1p64}) {
+        const Number value = static_cast<T>(wide);
         values.insert(values.end(), {value, -value});
       }
     }

@@ -33,6 +33,8 @@ class Elements {
 };
 
 std::vector<DType> AllDTypes();
+// All but the 16-bit floats, which kernels only move and cast.
+std::vector<DType> ComputedDTypes();
 
 // Small whole numbers, whose sums are exact in any order.
 Elements SmallNumbers(DType dtype, int64_t size, std::mt19937& random);

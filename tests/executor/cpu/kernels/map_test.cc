@@ -62,6 +62,7 @@ bool IsComparison(Scalar op) { return op >= kEqual && op <= kLessEqual; }
 
 // Those whose operands all have this type, except kCast.
 std::vector<Scalar> OpsOf(DType dtype) {
+  if (IsHalf(dtype)) return {};
   std::vector<Scalar> ops = {kMax, kMin, kEqual, kLess, kLessEqual};
   if (dtype != kBool) ops.insert(ops.end(), {kNeg, kAbs, kAdd, kSub, kMul, kDiv, kRem});
   if (IsFloat(dtype)) {
@@ -373,8 +374,8 @@ class RandomMap {
     DType dtype = TypeOf(a);
     int b = Pick(dtype), c = Pick(dtype);
     const std::vector<Scalar> ops = OpsOf(dtype);
-    Scalar op = ops[Below(static_cast<int>(ops.size()))];
-    const int choice = Below(10);
+    Scalar op = ops.empty() ? kCast : ops[Below(static_cast<int>(ops.size()))];
+    const int choice = ops.empty() ? 0 : Below(10);
     if (choice == 0) {
       op = kCast;
       dtype = IsInteger(dtype) ? kFloat32 : RandomType();
