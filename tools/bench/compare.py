@@ -6,9 +6,13 @@ modes:
   training   a step of each workload, beside PyTorch, JAX and PaddlePaddle (the default)
   inference  one row through each workload's model, beside ONNX Runtime
   int8       the trained LeNet and ResNet-18 in int8, beside float and ONNX Runtime's int8
-  others     a step of three models with odd sizes, imported from ONNX, beside PyTorch
-  layers     each distinct convolution and linear layer of those three, beside PyTorch
+  others     a step of three models with odd sizes and of three with inverted residuals, imported
+             from ONNX, beside PyTorch
+  text       a step of fine-tuning DistilBERT, distilgpt2, T5 and a tied output layer, likewise
+  layers     each distinct convolution and linear layer of the odd sizes, beside PyTorch
   chart      draws docs/speed.svg from the saved figures of training
+
+training, others and text time both float32 and bfloat16.
 """
 
 import argparse
@@ -24,7 +28,7 @@ import chart
 import results
 from processes import SPIN_SECONDS, Failure, Options, log
 from training_tables import print_details
-from workloads import OTHERS, WORKLOADS
+from workloads import ODD_SIZES, OTHERS, TEXT, WORKLOADS
 
 # The module with `measure`, the one with `print_summary`, and the models.
 MODES: dict[str, tuple[str, str, Collection[str]]] = {
@@ -32,13 +36,18 @@ MODES: dict[str, tuple[str, str, Collection[str]]] = {
     "inference": ("inference", "inference", WORKLOADS),
     "int8": ("int8", "int8", ("lenet", "resnet18", "resnet18_224")),
     "others": ("training", "training_tables", OTHERS),
-    "layers": ("layers", "layers", OTHERS),
+    "text": ("training", "training_tables", TEXT),
+    "layers": ("layers", "layers", ODD_SIZES),
 }
 TORCH_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
+
+
+def section_of(mode: str, isa: str) -> str:
+    return mode if isa == "best" else f"{mode}, {isa}"
 
 
 def parse() -> tuple[str, list[str], Options]:
@@ -56,6 +65,17 @@ def parse() -> tuple[str, list[str], Options]:
         help="holds Scull and PyTorch to it, and leaves the other peers out",
     )
     parser.add_argument("--conda", type=Path, help="the Python of conda-forge's pytorch-cpu")
+    parser.add_argument(
+        "--skip",
+        default="",
+        metavar="WORD,...",
+        help="leaves out the set-ups with such a word, as in compile,paddle,one_thread",
+    )
+    parser.add_argument(
+        "--finalists",
+        action="store_true",
+        help="starts only the peers' set-ups that were fastest or leanest in the saved run",
+    )
     given = parser.parse_intermixed_args()
     names = given.words
     mode = names.pop(0) if names and names[0] in (*MODES, "chart") else "training"
@@ -67,7 +87,11 @@ def parse() -> tuple[str, list[str], Options]:
         parser.error(f"--threads must be 1 to {cpus}, --rounds 1 or more, and --seconds 0 to 3600")
     if mode == "inference" and given.isa != "best":
         parser.error("ONNX Runtime cannot be held to an instruction set")
-    options = Options(given.threads, given.rounds, given.seconds, given.isa, given.conda)
+    options = Options(
+        *(given.threads, given.rounds, given.seconds, given.isa, given.conda),
+        skip=tuple(given.skip.split(",")),
+        finalists_of=section_of(mode, given.isa) if given.finalists else None,
+    )
     return mode, names or known, options
 
 
@@ -90,7 +114,7 @@ def compare(mode: str, names: list[str], options: Options) -> None:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] += f"-{options.isa}"
     runner, tables = map(importlib.import_module, MODES[mode][:2])
 
-    section = mode if options.isa == "best" else f"{mode}, {options.isa}"
+    section = section_of(mode, options.isa)
     hardware = results.hardware(options)
     print(f"## {section}\n\n{hardware}. Rounds: {options.rounds}; median (range).", flush=True)
     done = {}

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 from timing import check_agreement, median_ms
 from torch import nn
 from torch_models import make_model
-from workloads import LAYER_TARGET, OTHERS
+from workloads import LAYER_TARGET, ODD_SIZES
 
 # A layer's turn, as a share of a whole model's.
 TURN = 0.1
@@ -47,7 +47,7 @@ def distinct_layers(name: str) -> dict[str, tuple[Any, Any]]:
             label += f", {layer.groups} groups" if layer.groups > 1 else ""
         found[label] = layer, x.requires_grad_(inputs[0].requires_grad)
 
-    model, workload = make_model(name), OTHERS[name]
+    model, workload = make_model(name), ODD_SIZES[name]
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear | nn.MultiheadAttention):
             layer.register_forward_pre_hook(note)

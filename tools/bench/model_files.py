@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from safetensors.numpy import save_file
 from torch_models import used_model
-from workloads import DATA_FILE, ONNX_FILE, WEIGHTS_FILE, Array, Workload
+from workloads import CHECKED_ONNX_FILE, DATA_FILE, ONNX_FILE, WEIGHTS_FILE, Array, Workload
 
 STATISTICS_ROWS = 4
 
 
 def export(model: Any, rows: Array, path: Path, *, any_batch: bool) -> None:
-    """Keeps batch norm apart from the convolutions."""
+    """Keeps batch norm apart from the convolutions, and dropout if the model is training."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
@@ -23,18 +23,23 @@ def export(model: Any, rows: Array, path: Path, *, any_batch: bool) -> None:
             input_names=["x"],
             output_names=["scores"],
             dynamo=False,
+            training=torch.onnx.TrainingMode.PRESERVE,
             do_constant_folding=False,
             dynamic_axes={"x": {0: "batch"}} if any_batch else None,
         )
 
 
-def write_for_training(name: str, workload: Workload, folder: Path) -> None:
+def write_for_training(name: str, workload: Workload, folder: Path) -> int:
+    """Returns the number of parameters."""
     data = workload.data()
     model = used_model(name, data["x"][:STATISTICS_ROWS])
     save_file(data, folder / DATA_FILE)
     state = {key: v.numpy() for key, v in model.state_dict().items() if v.is_floating_point()}
     save_file(state, folder / WEIGHTS_FILE)
-    export(model, data["x"][:2], folder / ONNX_FILE, any_batch=True)
+    if workload.dropout:
+        export(model, data["x"][:2], folder / CHECKED_ONNX_FILE, any_batch=True)
+    export(model.train(workload.dropout), data["x"][:2], folder / ONNX_FILE, any_batch=True)
+    return sum(parameter.numel() for parameter in model.parameters())
 
 
 def write_for_inference(name: str, workload: Workload, folder: Path) -> None:

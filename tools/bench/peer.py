@@ -14,7 +14,7 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 
-from workloads import BATCHES, OTHERS, WORKLOADS
+from workloads import BATCHES, TRAINED
 
 
 def peak_rss_mb() -> float:
@@ -42,8 +42,10 @@ def main() -> None:
         result = {"step_ms": median(times), "peak_rss_mb": peak_rss_mb(), **more}
         print(json.dumps(result), file=answers, flush=True)
 
-    first = [timed_step() for _ in range((WORKLOADS | OTHERS)[name].checked_steps)]
-    heat = [ms for _, ms in first[1:]]  # The first step compiles.
+    workload = TRAINED[name]
+    first = [timed_step() for _ in range(workload.checked_steps)]
+    start = [timed_step() for _ in range(2)] if workload.dropout else first
+    heat = [ms for _, ms in start[1:]]  # The first step compiles.
     left_ms = 1000 * float(seconds) - sum(heat)
     while left_ms > 0:
         heat.append(timed_step()[1])

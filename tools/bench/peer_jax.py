@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from workloads import LEARNING_RATE, MOMENTUM, read_batches, read_weights
+from workloads import BFLOAT16, LEARNING_RATE, MOMENTUM, read_batches, read_weights
 
 VERSION = jax.__version__
 
@@ -16,10 +16,12 @@ def make_step(name: str, setup: list[str], threads: int, folder: Path) -> Callab
     batches = [(jnp.asarray(x), jnp.asarray(y)) for x, y in read_batches(folder)]
     weights = {key: jnp.asarray(value.T) for key, value in read_weights(folder).items()}
     state = (weights, jax.tree.map(jnp.zeros_like, weights))
+    operand_type = jnp.bfloat16 if BFLOAT16 in setup else jnp.float32
 
     def loss_of(weights: Any, x: Any, labels: Any) -> Any:
         for layer in ("fc1", "fc2", "head"):
-            x = x @ weights[f"{layer}.weight"] + weights[f"{layer}.bias"]
+            product = x.astype(operand_type) @ weights[f"{layer}.weight"].astype(operand_type)
+            x = product + weights[f"{layer}.bias"]
             x = jax.nn.log_softmax(x) if layer == "head" else jax.nn.relu(x)
         return -jnp.take_along_axis(x, labels[:, None], axis=1).mean()
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BIN = ROOT / "build" / "bin"
@@ -31,6 +32,9 @@ class Options:
     seconds: float  # For each side in a round.
     isa: str
     conda: Path | None  # The Python of conda-forge's PyTorch.
+    skip: tuple[str, ...] = ()  # Set-ups that have one of these words are left out.
+    # If an earlier run has saved its results under this section, its slow set-ups are left out.
+    finalists_of: str | None = None
 
     def steps(self, step_ms: float, least: int = LEAST_STEPS) -> int:
         return max(least, round(1000 * self.seconds / step_ms))

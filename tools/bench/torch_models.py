@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import nn
-from workloads import TOKENS, Array
+from workloads import GPT2_TOKENS, T5_ANSWER_LENGTH, TOKENS, Array
 
 LENGTH = 128
 
@@ -198,6 +198,88 @@ def bottleneck_net() -> Any:
     )
 
 
+class SqueezeExcite(Module):  # type: ignore[misc]
+    def __init__(self, width: int, narrow: int) -> None:
+        super().__init__()
+        self.gate = nn.Sequential(
+            *(nn.AdaptiveAvgPool2d(1), nn.Conv2d(width, narrow, 1), nn.SiLU(inplace=True)),
+            *(nn.Conv2d(narrow, width, 1), nn.Sigmoid()),
+        )
+
+    def forward(self, x: Any) -> Any:
+        return x * self.gate(x)
+
+
+def mobile_net(activation: Any, *, excites: bool = False) -> Any:
+    """Inverted residual blocks of the widths that MobileNetV3 and EfficientNet-B0 have."""
+
+    def block(inputs: int, outputs: int, kernel: int, stride: int) -> Any:
+        wide = 4 * inputs
+        body = nn.Sequential(
+            *(conv_norm(inputs, wide, 1), activation(inplace=True)),
+            *(conv_norm(wide, wide, kernel, stride, groups=wide), activation(inplace=True)),
+            SqueezeExcite(wide, inputs // 4) if excites else nn.Identity(),
+            conv_norm(wide, outputs, 1),
+        )
+        return Sum(body, nn.Identity()) if inputs == outputs else body
+
+    layers = [conv_norm(3, 16, 3, stride=2), activation(inplace=True)]
+    for inputs, outputs, kernel in ((16, 24, 3), (24, 40, 5), (40, 80, 3), (80, 160, 5)):
+        layers += [block(inputs, outputs, kernel, 2), block(outputs, outputs, kernel, 1)]
+    layers += [conv_norm(160, 960, 1), activation(inplace=True)]
+    return nn.Sequential(*layers, *classifier(960, 100))
+
+
+class TextModel(Module):  # type: ignore[misc]
+    """A model of transformers, from ids to scores. `arguments` makes its arguments from the ids."""
+
+    def __init__(self, model: Any, arguments: Callable[[Any], dict[str, Any]]) -> None:
+        super().__init__()
+        self.model, self.arguments = model, arguments
+
+    def forward(self, ids: Any) -> Any:
+        return self.model(input_ids=ids, **self.arguments(ids)).logits
+
+
+def padding_mask(ids: Any) -> dict[str, Any]:
+    return {"attention_mask": (ids != 0).long()}
+
+
+# The next three have the sizes of the published models, and random weights. They import
+# transformers themselves, which would otherwise add to every peer's time and memory.
+def distilbert() -> Any:
+    from transformers import DistilBertConfig, DistilBertForSequenceClassification
+
+    return TextModel(DistilBertForSequenceClassification(DistilBertConfig()), padding_mask)
+
+
+def distilgpt2() -> Any:
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    return TextModel(GPT2LMHeadModel(GPT2Config(n_layer=6, use_cache=False)), padding_mask)
+
+
+def t5_small() -> Any:
+    from transformers import T5Config, T5ForConditionalGeneration
+
+    return TextModel(
+        T5ForConditionalGeneration(T5Config(use_cache=False)),
+        lambda ids: {**padding_mask(ids), "decoder_input_ids": ids[:, :T5_ANSWER_LENGTH]},
+    )
+
+
+def tied_output() -> Any:
+    """Nearly all of its step is the output layer, whose weight is the table of embeddings."""
+    model = sequence(
+        tokens=nn.Embedding(GPT2_TOKENS, 256),
+        hidden=nn.Linear(256, 256),
+        head=nn.Linear(256, GPT2_TOKENS, bias=False),
+    )
+    nn.init.normal_(model.tokens.weight, std=0.02)
+    model.head.weight = model.tokens.weight
+    return model
+
+
 MODELS: dict[str, Callable[[], Any]] = {
     "mlp": mlp,
     "lenet": lenet,
@@ -207,6 +289,13 @@ MODELS: dict[str, Callable[[], Any]] = {
     "inverted_net": inverted_net,
     "bottleneck_net": bottleneck_net,
     "narrow_transformer": lambda: Transformer(77, 200, heads=5, hidden=680, blocks=3, classes=37),
+    "hard_swish_net": lambda: mobile_net(nn.Hardswish),
+    "silu_net": lambda: mobile_net(nn.SiLU),
+    "squeeze_excite_net": lambda: mobile_net(nn.SiLU, excites=True),
+    "distilbert": distilbert,
+    "distilgpt2": distilgpt2,
+    "t5_small": t5_small,
+    "tied_output": tied_output,
 }
 
 
