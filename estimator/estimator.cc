@@ -4,9 +4,11 @@
 #include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/loop/best_exporter.h"
 #include "scull/estimator/loop/model_directory.h"
+#include "scull/estimator/loop/newest_checkpoint.h"
 #include "scull/estimator/loop/train_loop.h"
 #include "scull/estimator/metrics/evaluator.h"
 #include "scull/estimator/metrics/grafted_evaluation.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/estimator/step/averages.h"
 #include "scull/estimator/step/built_model.h"
 #include "scull/estimator/step/replicas.h"
@@ -35,8 +37,19 @@ struct Call {
   std::shared_ptr<WarningList> warnings;
 };
 
-absl::StatusOr<Call> Begin(const RunConfig& given) {
+// The config on this rank, with the precision of the run so far unless it names one.
+absl::StatusOr<RunConfig> Completed(const RunConfig& given) {
   SCULL_ASSIGN_OR_RETURN(RunConfig config, ForThisRank(given));
+  const Team team(config.ranks);
+  SCULL_ASSIGN_OR_RETURN(const std::optional<RunPrecision> stored,
+                         PrecisionOfRun(team, config.model_dir, config.device, *config.files));
+  if (!config.precision) config.precision = stored.value_or(RunPrecision::kFloat32);
+  SCULL_RETURN_IF_ERROR(team.Together(CheckPrecision(TrainerOptionsOf(config).executor)));
+  return config;
+}
+
+absl::StatusOr<Call> Begin(const RunConfig& given) {
+  SCULL_ASSIGN_OR_RETURN(RunConfig config, Completed(given));
   auto warnings = std::make_shared<WarningList>(config.description.warnings);
   config.hooks.push_back(warnings);
   return Call{std::move(config), std::move(warnings)};
@@ -164,7 +177,7 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
 }
 
 absl::Status Estimator::Predict(const Dataset& data, const PredictionSink& sink) const {
-  SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
+  SCULL_ASSIGN_OR_RETURN(const RunConfig config, Completed(config_));
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
   for (const std::string& warning : predict.warnings) Warn(config, warning);
   SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest,
@@ -172,7 +185,7 @@ absl::Status Estimator::Predict(const Dataset& data, const PredictionSink& sink)
   const absl::StatusOr<TensorMap> weights =
       SelectState(predict.main, WeightsForEvaluation(latest.checkpoint));
   if (!weights.ok()) return WithContext(weights.status(), latest.path + " does not fit the model");
-  return Predict(data, {predict.main, *weights}, sink);
+  return Estimator(model_, config).Predict(data, {predict.main, *weights}, sink);
 }
 
 absl::Status Estimator::Predict(const Dataset& data, const InferenceModel& model,

@@ -1,6 +1,7 @@
 #include "scull/estimator/predictor.h"
 
 #include "scull/estimator/preprocessed.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/estimator/step/feeds.h"
 #include "scull/estimator/step/signature_run.h"
 
@@ -24,6 +25,7 @@ absl::StatusOr<Predictor> Predictor::Load(const std::string& folder,
 
 absl::StatusOr<Predictor> Predictor::Create(const InferenceModel& model,
                                             const PredictorOptions& options) {
+  SCULL_RETURN_IF_ERROR(CheckPrecision(options.executor));
   SCULL_ASSIGN_OR_RETURN(InferenceModel prepared, PrepareForInference(model));
   SCULL_ASSIGN_OR_RETURN(SignatureRuns signatures, SignatureRuns::Of(prepared.program));
   Scope scope(prepared.weights);

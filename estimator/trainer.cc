@@ -4,6 +4,7 @@
 #include <array>
 
 #include "scull/estimator/metrics/evaluator.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/estimator/step/averages.h"
 #include "scull/estimator/step/built_model.h"
 #include "scull/estimator/step/feeds.h"
@@ -86,6 +87,7 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
                                         const TrainerOptions& options) {
   if (options.batch_parts < 1)
     return InvalidArgument("batch_parts is ", options.batch_parts, ", expected 1 or more");
+  SCULL_RETURN_IF_ERROR(CheckPrecision(options.executor));
   const ExecutorOptions executor_options = ExecutorOptionsForTraining(options.executor);
   auto impl = std::make_unique<Impl>(Impl{Executor(executor_options)});
   impl->executor_options = executor_options;

@@ -106,7 +106,9 @@ absl::StatusOr<std::string> WarmStartChecksum(const WarmStart& options, FileSyst
   RunningChecksum sum;
   for (const auto& [name, tensor] : stored) {
     sum.Add(name);
-    sum.AddElements(tensor);
+    // A file of 16-bit floats has the checksum of their float32 values, as stored runs expect.
+    SCULL_ASSIGN_OR_RETURN(const Tensor widened, WidenHalves(tensor));
+    sum.AddElements(widened);
   }
   for (const std::string& pattern : options.match) sum.Add(Text("match ", pattern));
   for (const std::string& pattern : options.skip) sum.Add(Text("skip ", pattern));

@@ -87,6 +87,7 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromTensors(Te
 absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFile(const std::string& path,
                                                                            FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(TensorMap tensors, ReadTensors(path, files));
+  SCULL_ASSIGN_OR_RETURN(tensors, WidenHalves(std::move(tensors)));
   return WithContext(FromTensors(std::move(tensors)), path);
 }
 
@@ -123,6 +124,7 @@ absl::StatusOr<std::shared_ptr<InMemoryDataset>> InMemoryDataset::FromFiles(
   for (const auto& [field, path] : path_of_field) {
     SCULL_ASSIGN_OR_RETURN(
         tensors[field], WithContext(ReadTensor(path, field, files), Text("field '", field, "'")));
+    SCULL_ASSIGN_OR_RETURN(tensors[field], WidenHalves(tensors[field]));
     paths += Text(paths.empty() ? "" : ", ", path);
   }
   const auto dataset = FromTensors(std::move(tensors));

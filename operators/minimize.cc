@@ -115,7 +115,13 @@ void CheckOptions(Builder builder, const ParameterGradients& gradients,
   const double decay = options.average_decay.value_or(0);
   CheckOption(builder, decay >= 0 && decay < 1, "average_decay", decay, "at least 0 and below 1");
   std::vector<std::string> names;
-  for (const ParameterGradient& pair : gradients) names.push_back(pair.parameter.name());
+  for (const ParameterGradient& pair : gradients) {
+    names.push_back(pair.parameter.name());
+    if (!IsHalf(pair.parameter.dtype())) continue;
+    builder.Fail(Text("the parameter '", names.back(), "' is ", pair.parameter.dtype(),
+                      ", which would round small updates away; freeze it, or make it float32 and "
+                      "set the run's precision to bfloat16"));
+  }
   for (const ParameterGroup& group : options.groups) {
     CheckNonNegative(builder, "learning_rate_scale", group.learning_rate_scale.value_or(1));
     if (std::ranges::none_of(

@@ -8,6 +8,8 @@
 #include <span>
 #include <utility>
 
+#include "scull/estimator/settings/precision.h"
+
 namespace scull {
 namespace {
 
@@ -77,10 +79,14 @@ absl::Status ReadOptions(const void* given, size_t first_size, void* known, size
   return {};
 }
 
-absl::StatusOr<ExecutorOptions> ToExecutorOptions(const char* device, int64_t threads) {
+absl::StatusOr<ExecutorOptions> ToExecutorOptions(const char* device, int64_t threads,
+                                                  const char* precision) {
   if (!std::in_range<int>(threads)) return InvalidArgument("options.threads is ", threads);
   ExecutorOptions options{.threads = static_cast<int>(threads)};
   if (device != nullptr) options.device = device;
+  if (precision != nullptr) {
+    SCULL_ASSIGN_OR_RETURN(options.precision, ParsePrecision(precision));
+  }
   SCULL_RETURN_IF_ERROR(Executor(options).Run(Program(), {}, {}, Scope()).status());
   return options;
 }

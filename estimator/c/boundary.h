@@ -63,7 +63,8 @@ inline const char* TextAt(const std::vector<std::string>& texts, size_t index) {
 absl::Status ReadOptions(const void* given, size_t first_size, void* known, size_t known_size);
 
 // Refuses at once what an Executor would refuse at its first run.
-absl::StatusOr<ExecutorOptions> ToExecutorOptions(const char* device, int64_t threads);
+absl::StatusOr<ExecutorOptions> ToExecutorOptions(const char* device, int64_t threads,
+                                                  const char* precision);
 
 // Checks the caller's tensors, and borrows their memory. `argument` names them in errors.
 absl::StatusOr<TensorMap> BorrowTensors(const ScullTensor* tensors, size_t count,

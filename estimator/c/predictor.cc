@@ -2,6 +2,7 @@
 #include "scull/estimator/predictor.h"
 
 #include "scull/estimator/c/boundary.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/io/formats/imported_model.h"
 
 struct ScullPredictor {
@@ -16,9 +17,17 @@ namespace {
 // The size that the struct had in the first release, and so the least that a caller may give.
 constexpr size_t kFirstOptionsSize = offsetof(ScullPredictorOptions, threads) + sizeof(int64_t);
 
-absl::StatusOr<InferenceModel> ReadModel(const std::string& path) {
+struct StoredModel {
+  InferenceModel model;
+  ImportReport import_report;  // Empty for an exported model.
+};
+
+absl::StatusOr<StoredModel> ReadModel(const std::string& path) {
   SCULL_ASSIGN_OR_RETURN(const FileInfo file, FileSystem::Default().Stat(path));
-  if (file.kind == FileKind::kDirectory) return LoadInferenceModel(path);
+  if (file.kind == FileKind::kDirectory) {
+    SCULL_ASSIGN_OR_RETURN(InferenceModel model, LoadInferenceModel(path));
+    return StoredModel{std::move(model)};
+  }
   SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, ImportedModel::Load(path));
   for (const ImportedWeight& weight : imported.report().weights) {
     if (!weight.type) {
@@ -26,7 +35,8 @@ absl::StatusOr<InferenceModel> ReadModel(const std::string& path) {
                              "'; join a net and its weights with `scull convert`");
     }
   }
-  return imported.ToInferenceModel();
+  SCULL_ASSIGN_OR_RETURN(InferenceModel model, imported.ToInferenceModel());
+  return StoredModel{std::move(model), imported.report()};
 }
 
 Made<ScullPredictor> MakePredictor(const InferenceModel& model, const ExecutorOptions& options) {
@@ -76,9 +86,12 @@ ScullStatus scull_predictor_load(const char* path, const ScullPredictorOptions* 
     SCULL_REQUIRE_POINTER(path);
     ScullPredictorOptions set{};
     SCULL_RETURN_IF_ERROR(scull::ReadOptions(options, scull::kFirstOptionsSize, &set, sizeof set));
-    SCULL_ASSIGN_OR_RETURN(const auto executor, scull::ToExecutorOptions(set.device, set.threads));
-    SCULL_ASSIGN_OR_RETURN(const auto model, scull::ReadModel(path));
-    return scull::MakePredictor(model, executor);
+    SCULL_ASSIGN_OR_RETURN(auto executor,
+                           scull::ToExecutorOptions(set.device, set.threads, set.precision));
+    SCULL_ASSIGN_OR_RETURN(const auto stored, scull::ReadModel(path));
+    if (set.precision == nullptr)
+      executor.precision = scull::DefaultPrecision(stored.import_report, executor.device);
+    return scull::MakePredictor(stored.model, executor);
   });
 }
 

@@ -87,6 +87,9 @@ typedef struct ScullPredictorOptions {
   size_t size;
   const char* device;  // By default "cpu".
   int64_t threads;     // By default all that the process may use. The bits do not depend on it.
+  // "float32" or "bfloat16", which is what it computes in; tensors keep their types. By default
+  // float32, but bfloat16 for an ONNX file of such weights on a CPU where that is faster.
+  const char* precision;
 } ScullPredictorOptions;
 
 // `path` is an exported model's folder or an ONNX file. `options` may be NULL.
@@ -147,6 +150,7 @@ typedef struct ScullTrainerOptions {
   int64_t seed;        // Keys the first weights and every other random value.
   const char* loss;    // The loss's variable; by default the one that the program records.
   const char* output;  // A variable to predict, in place of the program's own signatures.
+  const char* precision;
 } ScullTrainerOptions;
 
 // `folder` holds startup.pb and main.pb, or .pbtxt; the main program must update its own state.

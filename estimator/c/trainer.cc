@@ -63,7 +63,8 @@ ScullStatus scull_trainer_load(const char* folder, const ScullTrainerOptions* op
     SCULL_REQUIRE_POINTER(folder);
     ScullTrainerOptions set{};
     SCULL_RETURN_IF_ERROR(scull::ReadOptions(options, scull::kFirstOptionsSize, &set, sizeof set));
-    SCULL_ASSIGN_OR_RETURN(const auto executor, scull::ToExecutorOptions(set.device, set.threads));
+    SCULL_ASSIGN_OR_RETURN(const auto executor,
+                           scull::ToExecutorOptions(set.device, set.threads, set.precision));
     SCULL_ASSIGN_OR_RETURN(const auto programs, scull::LoadProgramPair(folder));
     SCULL_ASSIGN_OR_RETURN(const auto model, scull::ToModelFunction(programs, set));
     SCULL_ASSIGN_OR_RETURN(auto made, scull::Trainer::Create(model, std::vector<scull::Field>(),

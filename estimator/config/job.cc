@@ -15,6 +15,7 @@
 #include "scull/estimator/config/syntax/yaml.h"
 #include "scull/estimator/identity/run_identity.h"
 #include "scull/estimator/loop/model_directory.h"
+#include "scull/estimator/loop/newest_checkpoint.h"
 #include "scull/estimator/settings/declared_settings.h"
 #include "scull/estimator/settings/precision.h"
 #include "scull/estimator/step/team.h"
@@ -138,6 +139,16 @@ absl::Status CheckJob(const ConfigNode& config, const Job& job) {
   return {};
 }
 
+void InferPrecision(const std::optional<ImportedModel>& imported, ConfigNode& run,
+                    std::vector<std::string>& notes) {
+  if (!run["precision"].is_null()) return;
+  const RunPrecision precision =
+      imported ? DefaultPrecision(imported->report(), run["device"].text) : RunPrecision::kFloat32;
+  run.Child("precision").Set(ToString(precision));
+  if (precision == RunPrecision::kBFloat16)
+    notes.emplace_back("run.precision: bfloat16 (the imported weights are stored in it)");
+}
+
 // A job and the config that it runs, with all that was inferred.
 struct ResolvedJob {
   Job job;
@@ -172,6 +183,7 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   InferLength(config, data);
   if (follows_recipe) InferStopping(config, data, gives_length);
   Job job{.notes = data.notes, .warnings = data.warnings};
+  InferPrecision(imported, config.Child("run"), job.notes);
   job.run = ReadRunConfig(config, options);
   SCULL_ASSIGN_OR_RETURN(job.run.warm_start, ReadWarmStart(config["run"]["warm_start"]));
   AssignDatasets(data, job);
@@ -280,20 +292,6 @@ absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& config,
   return job;
 }
 
-// The path and the state of the newest checkpoint in a model directory, if it has one. A damaged
-// one is passed over in silence, since whoever loads the weights reports it.
-std::optional<std::pair<std::string, CheckpointState>> NewestState(const std::string& model_dir,
-                                                                   FileSystem& files) {
-  const std::string folder = JoinPath(model_dir, kCheckpointsFolder);
-  const Ints steps = ListCheckpointSteps(folder, files).value_or(Ints());
-  for (const int64_t step : steps | std::views::reverse) {
-    const std::string path = CheckpointPath(folder, step);
-    absl::StatusOr<CheckpointState> state = ReadCheckpointState(path, files);
-    if (state.ok()) return std::pair(path, *std::move(state));
-  }
-  return std::nullopt;
-}
-
 // The run in the model directory of `config`. No value if there is none, or if no job made it.
 absl::StatusOr<std::optional<StoredRun>> FindStoredRun(const ConfigNode& config,
                                                        FileSystem& files) {
@@ -306,6 +304,20 @@ absl::StatusOr<std::optional<StoredRun>> FindStoredRun(const ConfigNode& config,
   absl::StatusOr<StoredRun> run = ParseRecord(std::move(record));
   SCULL_RETURN_IF_ERROR(WithContext(run.status(), path));
   return *std::move(run);
+}
+
+// Checks run.precision, or else fills in that of the run in the model directory, if there is one.
+absl::Status SettlePrecision(const Team& team, FileSystem& files, ConfigNode& config) {
+  const std::string device = config["run"]["device"].text;
+  SCULL_ASSIGN_OR_RETURN(const std::optional<RunPrecision> stored,
+                         PrecisionOfRun(team, config["run"]["model_dir"].text, device, files));
+  ConfigNode& node = config.Child("run").Child("precision");
+  if (!node.is_null()) {
+    return WithContext(CheckPrecision({.device = device, .precision = *ParsePrecision(node.text)}),
+                       node.Where());
+  }
+  if (stored) node.Set(ToString(*stored));
+  return {};
 }
 
 // Only rank 0 need have the model directory and so `stored`. The others follow its job's record.
@@ -327,12 +339,12 @@ absl::StatusOr<Job> JobOfTeam(const Team& team, const std::optional<StoredRun>& 
 }  // namespace
 
 absl::StatusOr<Job> LoadJob(const std::string& path, const JobOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(const ConfigNode config,
-                         ReadConfig(path, options.overrides, *options.files));
+  SCULL_ASSIGN_OR_RETURN(ConfigNode config, ReadConfig(path, options.overrides, *options.files));
   const ConfigNode& device = config["run"]["device"];
   SCULL_RETURN_IF_ERROR(WithContext(CheckDeviceOpens(device.text), device.Where()));
   if (options.writes_template) return NewJob(config, options);
   const Team team(options.ranks);
+  SCULL_RETURN_IF_ERROR(SettlePrecision(team, *options.files, config));
   std::optional<StoredRun> stored;
   SCULL_RETURN_IF_ERROR(team.OnLeader([&]() -> absl::Status {
     SCULL_ASSIGN_OR_RETURN(stored, FindStoredRun(config, *options.files));

@@ -1,11 +1,17 @@
 #include "scull/estimator/loop/run_keeper.h"
 
+#include "scull/estimator/loop/newest_checkpoint.h"
 #include "scull/estimator/reporting/final_review.h"
+#include "scull/estimator/settings/precision.h"
 
 namespace scull {
 namespace {
 
 constexpr std::string_view kHookPrefix = "hook.";
+
+RunPrecision PrecisionOf(const RunConfig& config) {
+  return config.precision.value_or(RunPrecision::kFloat32);
+}
 
 absl::StatusOr<Ints> CheckpointSteps(const RunConfig& config) {
   return ListCheckpointSteps(JoinPath(config.model_dir, kCheckpointsFolder), *config.files);
@@ -53,6 +59,10 @@ absl::Status RunKeeper::Continue(const LatestCheckpoint& latest) {
   }
   for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnRestore(of_hooks));
   Note(config_, Text("resumed from ", latest.path));
+  if (const RunPrecision before = PrecisionIn(checkpoint.state); before != PrecisionOf(config_)) {
+    Note(config_, Text("the run was trained in ", before, " up to step ", checkpoint.step,
+                       ", and goes on in ", PrecisionOf(config_)));
+  }
   return {};
 }
 
@@ -136,6 +146,7 @@ absl::StatusOr<Checkpoint> RunKeeper::ToCheckpoint(const CheckpointState& state)
   for (const auto& hook : config_.hooks) hook->OnSave(of_hooks);
   for (const auto& [key, value] : of_hooks) checkpoint.state[Text(kHookPrefix, key)] = value;
   identity_->AddTo(checkpoint.state);
+  checkpoint.state[kPrecisionKey] = ToString(PrecisionOf(config_));
   return checkpoint;
 }
 

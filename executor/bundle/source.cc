@@ -108,6 +108,7 @@ std::string Quoted(std::string_view text) {
 }
 
 std::string CType(DType dtype) {
+  if (IsHalf(dtype)) return "uint16_t";  // C has no such floats, so the caller gives their bits.
   if (IsFloat(dtype)) return dtype == DType::kFloat32 ? "float" : "double";
   return dtype == DType::kBool ? "uint8_t" : Text(dtype, "_t");
 }

@@ -79,7 +79,11 @@ ScullWindow ChipCall::Of(const WindowAxis& axis) {
   static_assert(SCULL_##c_name == static_cast<int>(DType::enumerator));
 SCULL_ELEMENT_TYPES(SCULL_CHECK_NUMBER)
 
-int32_t ChipCall::Of(DType dtype) { return static_cast<int32_t>(dtype); }
+int32_t ChipCall::Of(DType dtype) {
+  // A plug-in has no way to say that it knows these, and one from before them might not decline.
+  if (IsHalf(dtype)) fault = "only the CPU casts and moves 16-bit floats";
+  return static_cast<int32_t>(dtype);
+}
 
 int32_t ChipCall::Of(Scalar op) { return CodeIn(kScalarCodes, op, *this); }
 int32_t ChipCall::Of(Kind kind) { return CodeIn(kKindCodes, kind, *this); }

@@ -37,6 +37,7 @@ enum {
   SCULL_UINT32,
   SCULL_INT64,
   SCULL_UINT64,
+  // No call has these two: the CPU runs the steps that cast or move them.
   SCULL_BFLOAT16,
   SCULL_FLOAT16,
 };

@@ -69,6 +69,7 @@ class MpiWorld final : public Communicator {
   int threads() const override { return threads_; }
 
   absl::Status AllReduce(void* data, int64_t count, DType dtype) override {
+    if (IsHalf(dtype)) return InvalidArgument("ranks cannot sum ", dtype, "; cast it to float32");
     SCULL_RETURN_IF_ERROR(AwaitOthers());
     MPI_Datatype type = dtype == DType::kFloat64 ? MPI_DOUBLE : MPI_INT64_T;
     if (dtype == DType::kFloat32) type = MPI_FLOAT;

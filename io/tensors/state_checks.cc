@@ -9,7 +9,8 @@ namespace {
 
 template <typename T>
 absl::Status CheckFiniteValues(const std::string& name, std::span<const T> values) {
-  const auto bad = std::ranges::find_if(values, [](T value) { return !std::isfinite(value); });
+  const auto bad =
+      std::ranges::find_if(values, [](Widened<T> value) { return !std::isfinite(value); });
   if (bad == values.end()) return absl::OkStatus();
   return InvalidArgument("tensor '", name, "' holds ", *bad, " at element ", bad - values.begin());
 }
@@ -41,6 +42,8 @@ absl::Status Report(const std::vector<std::string>& misfits) {
 
 absl::Status CheckFinite(const std::string& name, const Tensor& tensor) {
   SCULL_RETURN_IF_ERROR(CheckFiniteValues(name, tensor.data<float>()));
+  SCULL_RETURN_IF_ERROR(CheckFiniteValues(name, tensor.data<BFloat16>()));
+  SCULL_RETURN_IF_ERROR(CheckFiniteValues(name, tensor.data<Float16>()));
   return CheckFiniteValues(name, tensor.data<double>());
 }
 

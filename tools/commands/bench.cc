@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "scull/estimator/memory/process_memory.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/io/safetensors.h"
+#include "scull/io/tensor_file.h"
 #include "scull/tools/bench/programs/machine.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/plan_report.h"
@@ -113,7 +115,8 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
       Trainer trainer, Trainer::Create(job.model, job.train->fields(), TrainerOptionsOf(job.run)));
   if (!FLAGS_weights.empty()) {
     SCULL_ASSIGN_OR_RETURN(const Safetensors weights, ReadSafetensors(FLAGS_weights));
-    SCULL_RETURN_IF_ERROR(WithContext(trainer.SetWeights(weights.tensors), FLAGS_weights));
+    SCULL_ASSIGN_OR_RETURN(const TensorMap widened, WidenHalves(weights.tensors));
+    SCULL_RETURN_IF_ERROR(WithContext(trainer.SetWeights(widened), FLAGS_weights));
   }
   SCULL_ASSIGN_OR_RETURN(std::vector<TensorMap> batches,
                          FirstBatches(job, std::max(FLAGS_losses, kCycledBatches)));
@@ -144,6 +147,7 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
                [&](int repeats) { return trainer.Profile(batches[0], repeats); }, std::move(plan),
                trainer.executor().threads(), warm_seconds}));
   if (ranks->size() > 1) AddCommunication(before, trainer.executor().communication(), report);
+  report.Add("precision", ToString(TrainerOptionsOf(job.run).executor.precision));
   report.Add("batch_size", rows);
   report.Add("first_losses", std::move(losses));
   return report;
@@ -157,9 +161,12 @@ absl::StatusOr<Report> BenchInference(const Arguments& arguments) {
   const Predictor& predictor = opened.predictor;
   const TensorMap& inputs = opened.inputs;
   SCULL_ASSIGN_OR_RETURN(PlanSummary plan, predictor.Compile(inputs));
-  return Measure({[&](size_t) { return predictor.Predict(inputs).status(); },
-                  [&](int repeats) { return predictor.Profile(inputs, repeats); }, std::move(plan),
-                  predictor.executor().threads()});
+  SCULL_ASSIGN_OR_RETURN(Report report,
+                         Measure({[&](size_t) { return predictor.Predict(inputs).status(); },
+                                  [&](int repeats) { return predictor.Profile(inputs, repeats); },
+                                  std::move(plan), predictor.executor().threads()}));
+  report.Add("precision", ToString(opened.precision));
+  return report;
 }
 
 absl::Status Bench(const Arguments& arguments) {
@@ -192,7 +199,7 @@ warm-up. No file is written but the trace.
 
   scull bench lenet.yaml --threads=2 --profile)",
           .flags = {"steps", "seconds", "losses", "profile", "trace", "isa", "weights", "inputs",
-                    "threads", "device", "json"},
+                    "threads", "device", "precision", "json"},
           .run = Bench};
 }
 

@@ -16,6 +16,7 @@ DEFINE_string(weights, "",
               "The weights of a Caffe or Caffe2 net; to bench a config, safetensors by name.");
 DEFINE_string(device, "cpu",
               "The device to run on: a name from `scull devices`, or a plug-in's path.");
+DEFINE_string(precision, "", "What to compute in: float32, or bfloat16 for speed and memory.");
 DEFINE_string(signature, "", "Which of the model's signatures to run.");
 DEFINE_string(inputs, "", "Tensor files, as FILE or NAME=FILE, separated by commas.");
 

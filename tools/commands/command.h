@@ -13,6 +13,7 @@ DECLARE_bool(json);
 DECLARE_int32(threads);
 DECLARE_string(device);
 DECLARE_string(inputs);
+DECLARE_string(precision);
 DECLARE_string(signature);
 DECLARE_string(weights);
 

@@ -36,12 +36,15 @@ absl::Status CheckDevice(const std::string& device) {
 absl::StatusOr<std::vector<DType>> ChosenTypes() {
   std::vector<DType> types;
   if (FLAGS_types == "all") {
-    for (const ElementType& type : kElementTypes) types.push_back(type.dtype);
+    for (const ElementType& type : kElementTypes) {
+      if (!IsHalf(type.dtype)) types.push_back(type.dtype);
+    }
     return types;
   }
   for (const std::string& name : Words(absl::StrSplit(FLAGS_types, ','))) {
     const absl::StatusOr<DType> dtype = DTypeNamed(name);
     if (!dtype.ok()) return AsUsageError(WithContext(dtype.status(), "--types"));
+    if (IsHalf(*dtype)) return UsageError("--types: no chip is given ", name, ", only float32");
     if (std::ranges::count(types, *dtype) == 0) types.push_back(*dtype);
   }
   return types;

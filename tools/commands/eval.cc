@@ -2,6 +2,7 @@
 // model.
 
 #include "scull/estimator/estimator.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/progress.h"
 #include "scull/tools/support/report.h"
@@ -65,6 +66,7 @@ absl::Status Eval(const Arguments& arguments) {
     SCULL_ASSIGN_OR_RETURN(const std::string note, CheckRowsWereHeldOut(job));
     if (!note.empty()) Log(note);
   }
+  Log(Text("evaluating in ", TrainerOptionsOf(job.run).executor.precision));
   // An evaluation makes no steps, so the display shows only its notes and warnings.
   job.run.hooks = {std::make_shared<ProgressDisplay>(/*log_steps=*/0)};
   const Estimator estimator(job.model, job.run);
@@ -97,7 +99,7 @@ Command EvalCommand() {
 Where the best model is the final one, it reads that.
 
   scull eval lenet.yaml --model=out/export/best)",
-          .flags = {"model", "threads", "device", "json"},
+          .flags = {"model", "threads", "device", "precision", "json"},
           .run = Eval};
 }
 

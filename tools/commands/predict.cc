@@ -34,7 +34,9 @@ absl::Status WriteTable(const Predictor& predictor,
 }
 
 absl::Status PredictRaw(const Arguments& arguments, const std::vector<NamedFile>& files) {
-  SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(arguments.path));
+  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened, OpenPredictor(arguments.path));
+  LogPrecision(opened);
+  const Predictor& predictor = opened.predictor;
   SCULL_ASSIGN_OR_RETURN(
       const RawData data,
       OpenRawData(files, predictor.model().info, predictor.preprocessing(), arguments.assignments));
@@ -59,6 +61,7 @@ absl::Status Predict(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
                          OpenWithInputs(arguments.path, matches, ModelUse::kResults,
                                         FLAGS_signature, Feeding::kByRows));
+  LogPrecision(opened);
   const auto data = InMemoryDataset::FromTensors(opened.inputs);
   SCULL_RETURN_IF_ERROR(WithContext(data.status(), FLAGS_input));
   return WriteTable(opened.predictor, [&](const PredictionSink& sink) {
@@ -80,7 +83,7 @@ Command PredictCommand() {
   scull predict out/export/best --input=customers.csv --output=predictions.csv
   head -100 customers.csv | scull predict out/export/best --input=-)",
       .flags = {"input", "output", "batch-size", "signature", "allow-changed-columns", "weights",
-                "threads", "device"},
+                "threads", "device", "precision"},
       .run = Predict};
 }
 

@@ -34,7 +34,8 @@ absl::Status Run(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(
       const ModelAndInputs opened,
       OpenWithInputs(arguments.path, sources, ModelUse::kResults, FLAGS_signature));
-  const auto& [predictor, inputs] = opened;
+  LogPrecision(opened);
+  const auto& [predictor, precision, inputs] = opened;
   SCULL_ASSIGN_OR_RETURN(const SignatureTypes signature, predictor.Types(FLAGS_signature));
 
   for (const NamedFile& file : targets) {
@@ -68,7 +69,8 @@ Command RunCommand() {
 
   scull run model --inputs=a.safetensors --outputs=b.safetensors
   scull run model image=x.npy --outputs=logits=y.npy)",
-          .flags = {"inputs", "outputs", "signature", "weights", "threads", "device", "json"},
+          .flags = {"inputs", "outputs", "signature", "weights", "threads", "device", "precision",
+                    "json"},
           .run = Run};
 }
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "scull/estimator/estimator.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/progress.h"
 #include "scull/tools/support/report.h"
@@ -49,6 +50,7 @@ Report ReportOf(const TrainResult& result, const std::string& model_dir) {
 absl::Status Train(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(const auto ranks, JoinRanks());
   SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, {.ranks = ranks}));
+  Log(Text("training in ", TrainerOptionsOf(job.run).executor.precision));
   if (ranks->rank() > 0) CatchSignals();  // It has no hooks.
   job.run.should_stop = StopIsRequested;
   const auto display = std::make_shared<ProgressDisplay>(job.run.log_steps);
@@ -78,7 +80,7 @@ Command TrainCommand() {
 Ctrl-C, SIGTERM or SIGHUP finishes the step and saves.
 
   scull train lenet.yaml run.model_dir=out/short run.max_steps=500)",
-          .flags = {"threads", "device", "json"},
+          .flags = {"threads", "device", "precision", "json"},
           .run = Train};
 }
 

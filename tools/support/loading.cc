@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "absl/strings/match.h"
+#include "scull/estimator/settings/precision.h"
 #include "scull/executor/devices.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/tensor_file.h"
@@ -16,10 +17,23 @@ namespace {
 
 absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
   SCULL_RETURN_IF_ERROR(AsUsageError(CheckDeviceOpens(FLAGS_device)));
+  const absl::StatusOr<RunPrecision> precision =
+      IsGiven("precision") ? ParsePrecision(FLAGS_precision) : RunPrecision::kFloat32;
+  SCULL_RETURN_IF_ERROR(AsUsageError(precision.status()));
+  const ExecutorOptions executor{
+      .threads = FLAGS_threads, .device = FLAGS_device, .precision = *precision};
+  SCULL_RETURN_IF_ERROR(AsUsageError(CheckPrecision(executor)));
   return PredictorOptions{
-      .executor = {.threads = FLAGS_threads, .device = FLAGS_device},
+      .executor = executor,
       .allow_changed_columns = FLAGS_allow_changed_columns,
       .on_note = [](const std::string& note) { Log(Text("warning: the model gets ", note)); }};
+}
+
+// The options, with the precision that suits the imported file unless a flag names one.
+PredictorOptions ForImport(PredictorOptions options, const ImportedModel& imported) {
+  if (!IsGiven("precision"))
+    options.executor.precision = DefaultPrecision(imported.report(), options.executor.device);
+  return options;
 }
 
 // The tensors of each file. One that is given as NAME=FILE gives a tensor of that name.
@@ -36,6 +50,11 @@ absl::StatusOr<std::vector<TensorMap>> ReadEach(const std::vector<NamedFile>& fi
   return contents;
 }
 
+// A 16-bit float is widened unless the model takes it as it is.
+absl::StatusOr<Tensor> AsInput(const Tensor& tensor, const Type& wanted) {
+  return tensor.dtype() == wanted.dtype ? tensor : WidenHalves(tensor);
+}
+
 absl::StatusOr<TensorMap> ChooseInputs(const std::vector<NamedFile>& files,
                                        const std::vector<TensorMap>& contents,
                                        const SignatureTypes& signature) {
@@ -50,7 +69,8 @@ absl::StatusOr<TensorMap> ChooseInputs(const std::vector<NamedFile>& files,
     if (!file.name.empty() && !signature.inputs.contains(file.name))
       return UsageError("the model has no input '", file.name, "'", DidYouMean(file.name, needed));
     if (files.size() == 1 && tensors.size() == 1 && needed.size() == 1) {
-      return TensorMap{{needed[0], tensors.begin()->second}};
+      inputs[needed[0]] = tensors.begin()->second;
+      break;
     }
     for (const auto& [name, tensor] : tensors) {
       found.push_back(name);
@@ -60,9 +80,11 @@ absl::StatusOr<TensorMap> ChooseInputs(const std::vector<NamedFile>& files,
     }
   }
   for (const auto& [name, type] : signature.inputs) {
-    if (inputs.contains(name)) continue;
-    return InvalidArgument("no tensor is given for the input '", name, "', ", type,
-                           DidYouMean(name, found));
+    if (!inputs.contains(name)) {
+      return InvalidArgument("no tensor is given for the input '", name, "', ", type,
+                             DidYouMean(name, found));
+    }
+    SCULL_ASSIGN_OR_RETURN(inputs[name], AsInput(inputs[name], type));
   }
   return inputs;
 }
@@ -79,6 +101,7 @@ absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
   std::ranges::copy(arguments.assignments, std::back_inserter(options.overrides));
   if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));
   if (IsGiven("device")) options.overrides.push_back(Text("run.device=", FLAGS_device));
+  if (IsGiven("precision")) options.overrides.push_back(Text("run.precision=", FLAGS_precision));
   absl::StatusOr<Job> job = LoadJob(arguments.path, options);
   if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
   for (const std::string& note : job->notes) Log(Text("using ", note));
@@ -169,22 +192,36 @@ absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files, const M
   return data;
 }
 
-absl::StatusOr<Predictor> OpenPredictor(const std::string& path) {
-  SCULL_ASSIGN_OR_RETURN(const PredictorOptions options, PredictorOptionsOfFlags());
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel model, OpenModel(path));
-  return Predictor::Create(model, options);
+absl::StatusOr<ModelAndInputs> OpenPredictor(const std::string& path) {
+  SCULL_ASSIGN_OR_RETURN(PredictorOptions options, PredictorOptionsOfFlags());
+  InferenceModel model;
+  if (IsFile(path)) {
+    SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, ModelUse::kResults));
+    options = ForImport(std::move(options), imported);
+    SCULL_ASSIGN_OR_RETURN(model, imported.ToInferenceModel());
+  } else {
+    SCULL_ASSIGN_OR_RETURN(model, OpenModel(path));
+  }
+  SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
+  return ModelAndInputs{predictor, options.executor.precision};
+}
+
+void LogPrecision(const ModelAndInputs& opened) {
+  if (opened.precision == RunPrecision::kFloat32) return;
+  Log(Text("computing in ", opened.precision,
+           IsGiven("precision") ? "" : ", in which the model's weights are stored"));
 }
 
 absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
                                               const std::vector<NamedFile>& files, ModelUse use,
                                               const std::string& signature, Feeding feeding) {
-  SCULL_ASSIGN_OR_RETURN(const PredictorOptions options, PredictorOptionsOfFlags());
+  SCULL_ASSIGN_OR_RETURN(PredictorOptions options, PredictorOptionsOfFlags());
   if (!IsFile(path)) {
-    SCULL_ASSIGN_OR_RETURN(const Predictor predictor, OpenPredictor(path));
-    SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, predictor.Types(signature));
+    SCULL_ASSIGN_OR_RETURN(ModelAndInputs opened, OpenPredictor(path));
+    SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, opened.predictor.Types(signature));
     SCULL_ASSIGN_OR_RETURN(const std::vector<TensorMap> contents, ReadEach(files));
-    SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ChooseInputs(files, contents, types));
-    return ModelAndInputs{predictor, std::move(inputs)};
+    SCULL_ASSIGN_OR_RETURN(opened.inputs, ChooseInputs(files, contents, types));
+    return opened;
   }
   SCULL_ASSIGN_OR_RETURN(const std::vector<TensorMap> contents, ReadEach(files));
   std::vector<std::string> given;
@@ -203,8 +240,9 @@ absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
     if (feeding == Feeding::kByRows) tensor = tensor.Rows(0, 0).value_or(tensor);
   }
   SCULL_ASSIGN_OR_RETURN(const InferenceModel model, imported.ToInferenceModel(example));
+  options = ForImport(std::move(options), imported);
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
-  return ModelAndInputs{predictor, std::move(inputs)};
+  return ModelAndInputs{predictor, options.executor.precision, std::move(inputs)};
 }
 
 absl::StatusOr<std::vector<TensorMap>> FirstBatches(const Job& job, int count) {

@@ -15,7 +15,8 @@ namespace scull {
 
 // The ranks that a launcher started, if any. All but the first then print only errors.
 absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks();
-// Loads the config with its overrides, --threads and --device, and logs what was inferred.
+// Loads the config with its overrides, --threads, --device and --precision, and logs what was
+// inferred.
 absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {});
 
 // What a command wants of a model. A net that came without weights has a structure to show or time,
@@ -25,8 +26,6 @@ enum class ModelUse : uint8_t { kResults, kStructure };
 // An export's folder, or with --weights any file that can be imported.
 absl::StatusOr<InferenceModel> OpenModel(const std::string& path,
                                          ModelUse use = ModelUse::kResults);
-// Opens such a model as a Predictor, with --threads and --device.
-absl::StatusOr<Predictor> OpenPredictor(const std::string& path);
 
 // Whether a file that might also be Scull's own is an ONNX, Caffe or Caffe2 model.
 bool IsForeignModel(const std::string& path);
@@ -47,13 +46,19 @@ absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files, const M
 
 struct ModelAndInputs {
   Predictor predictor;
+  RunPrecision precision;
   TensorMap inputs;
 };
+
+// Opens a model as OpenModel does, with --threads, --device and --precision, and reads no inputs.
+absl::StatusOr<ModelAndInputs> OpenPredictor(const std::string& path);
+// Tells the user if the model does not compute in float32.
+void LogPrecision(const ModelAndInputs& opened);
 
 // Whether the inputs will run at once, or as batches of rows.
 enum class Feeding : uint8_t { kWhole, kByRows };
 
-// Opens a model with --threads and --device, and reads the tensors that the signature needs; a lone
+// Opens a model with those flags, and reads the tensors that the signature needs; a lone
 // array feeds the only input, whatever its name. An imported model is fitted to them where it must
 // be.
 absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,

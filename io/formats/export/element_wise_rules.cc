@@ -24,6 +24,7 @@ Vars ExportCast(const OpUse& op) {
   if (const std::optional<Tensor> known = KnownValue(x)) {
     if (const auto cast = known->Cast(to); cast.ok()) return {op.builder().Constant(*cast)};
   }
+  if (IsHalf(x.dtype()) && to != DType::kFloat32) return {Cast(Cast(x, DType::kFloat32), to)};
   const Var y = op.As("Cast", {x}, {{"to", ToOnnxType(to)}});
   if (!IsFloat(x.dtype()) || !IsInteger(to)) return {y};
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "scull/framework/ir/half_ops.h"
+
 namespace scull::exporting {
 namespace {
 
@@ -20,6 +22,15 @@ const Rule* FindRule(const std::string& type) {
 
 // The first input whose type is the one that the op works on. A condition comes before it.
 size_t FirstDataInput(const OpUse& op) { return op.type() == "where" ? 1 : 0; }
+
+// As the executor does, it computes in float32 and rounds the results. ONNX Runtime has few
+// kernels for 16-bit floats in any case.
+Vars InFloat32(const OpUse& op) {
+  Vars results = op.builder().OpOutputs(op.type(), WidenHalves(op.inputs()), op.attrs());
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = Cast(results[i], op.output_types()[i].dtype);
+  return results;
+}
 
 Vars ApplyRule(const OpUse& op) {
   if (const Var fused = Fused(op)) return {fused};
@@ -178,7 +189,8 @@ void Exporter::Export(int id) {
   const size_t index = std::ranges::find(node.outputs, id) - node.outputs.begin();
   if (index >= results.size()) {
     const OpContext op(editor_.builder(), node.op, inputs, types);
-    Vars more = ApplyRule({*this, op, node.op.type, index});
+    const OpUse use(*this, op, node.op.type, index);
+    Vars more = NeedsWidening(editor_.graph(), node) ? InFloat32(use) : ApplyRule(use);
     if (index >= more.size() && node.def->decomposition()) {
       const Vars all = editor_.Decompose(node);
       more.insert(more.end(), all.begin() + std::ssize(more), all.end());
