@@ -97,14 +97,18 @@ TEST_F(TensorFile, SafetensorsRefusesWhatItCouldNotReadBack) {
   EXPECT_TRUE(FileSystem::Default().List(dir_.path())->empty());
 }
 
-TEST_F(TensorFile, SixteenBitFloatsAreWidened) {
+TEST_F(TensorFile, SixteenBitFloatsKeepTheirTypes) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const std::string halves = Little<uint16_t>({0x3c00, 0xc100, 0x0001, 0x8000, 0x7bff, 0xfc00});
-  const Tensor expected = Make<float>({6}, {1, -2.5, 0x1p-24, -0.0f, 65504, -kInfinity});
+  const Tensor wide = Make<float>({6}, {1, -2.5, 0x1p-24, -0.0f, 65504, -kInfinity});
+  const Tensor expected = *wide.Cast(DType::kFloat16);
+  EXPECT_TRUE(*WidenHalves(expected) == wide);
+  EXPECT_ERROR(WriteNpy(path_, *wide.Cast(DType::kBFloat16)), path_, "bfloat16", "safetensors");
+  EXPECT_ERROR(ReadAll(NpyBytes("<", "(6,)", halves)), "NumPy type '<'");
   ExpectReads(NpyBytes("<f2", "(6,)", halves), expected);
   ExpectReads(OneSafetensor("F16", "[6]", "[0,12]", halves), expected);
   ExpectReads(OneSafetensor("BF16", "[]", "[0,2]", Little<uint16_t>({0xc020})),
-              Tensor::Scalar(-2.5f));
+              Tensor::Scalar(BFloat16(-2.5)));
   EXPECT_ERROR(ReadSafetensors(path_, Checksums::kRequired), path_, "no checksums");
   EXPECT_TRUE(std::isnan(ReadAll(NpyBytes(">f2", "()", Big<uint16_t>({0x7e00})))->at("x").At(0)));
 }
@@ -139,6 +143,7 @@ TEST_F(TensorFile, NumPyFilesInFortranOrderFloat64AndBigEndianAreReadCorrectly) 
 
 TEST_F(TensorFile, NpyKeepsEveryTypeAndAlignsItsData) {
   for (const auto& [name, tensor] : OneOfEachKind()) {
+    if (tensor.dtype() == DType::kBFloat16) continue;  // NumPy lacks it.
     ASSERT_OK(WriteNpy(path_, tensor));
     const std::string bytes = FileContents(path_);
     EXPECT_EQ((bytes.size() - tensor.byte_size()) % 64, 0);

@@ -4,6 +4,7 @@
 
 #include "nlohmann/json.hpp"
 #include "scull/io/safetensors.h"
+#include "scull/io/tensor_file.h"
 
 namespace scull {
 namespace {
@@ -109,7 +110,8 @@ absl::StatusOr<std::vector<FixtureRow>> ReadFixtureRows() {
     const size_t first = rows.size();
     for (const Json& json : Json::parse(file.metadata.at("rows"))) rows.push_back(ToRow(json));
     for (const auto& [name, tensor] : file.tensors) {
-      rows.at(first + std::stoul(name)).tensors[name.substr(name.find('/') + 1)] = tensor;
+      FixtureRow& row = rows.at(first + std::stoul(name));
+      SCULL_ASSIGN_OR_RETURN(row.tensors[name.substr(name.find('/') + 1)], WidenHalves(tensor));
     }
   }
   return rows;

@@ -8,6 +8,7 @@
 #include "scull/tests/executor/cpu/kernels/harness.h"
 #include "scull/tests/operators/harness.h"
 #include "scull/tests/support/matchers.h"
+#include "scull/tests/support/programs.h"
 #include "scull/tools/conform/op_trial.h"
 
 namespace scull {
@@ -119,13 +120,40 @@ class OpTest : public testing::Test {
     return gradients;
   }
 
+  // An op on 16-bit floats rounds once. The ops of a body or a function each round, so those are
+  // held to four roundings of their largest result.
+  void ExpectRoundedFloat32Results(const OpCase& op_case, DType half) const {
+    ASSERT_OK_AND_ASSIGN(auto narrow, OpTrial(record_, op_case, half).Build());
+    ASSERT_OK_AND_ASSIGN(const auto wide, OpTrial(record_, op_case, kFloat32).Build());
+    for (auto& [name, value] : narrow.values)
+      value = *value.Cast(narrow.program.FindVar(name)->type.dtype);
+    ASSERT_OK_AND_ASSIGN(const TensorMap results,
+                         Results(FastExecutor(), narrow.program, narrow.values));
+    ASSERT_OK_AND_ASSIGN(const TensorMap exact,
+                         Results(FastExecutor(), wide.program, narrow.values));
+    const double rounding = half == DType::kBFloat16 ? 0x1p-8 : 0x1p-11;
+    for (const auto& [name, result] : results) {
+      if (name.starts_with("d.")) continue;
+      const Tensor expected = *exact.at(name).Cast(result.dtype());
+      if (record_.bodies || record_.function) {
+        EXPECT_TRUE(IsClose(result, expected, 4 * rounding)) << name;
+      } else {
+        EXPECT_THAT(DoublesOf(result),
+                    testing::Pointwise(testing::NanSensitiveDoubleEq(), DoublesOf(expected)))
+            << name;
+      }
+    }
+  }
+
   void CheckValuesInEveryType(const OpCase& op_case) const {
     const bool varies = std::ranges::any_of(op_case.inputs, [](auto& x) { return !x.dtype; });
     for (int i = 0; i < (varies ? kDTypeCount : 1); ++i) {
       const auto dtype = static_cast<DType>(i);
       SCOPED_TRACE(DTypeName(dtype));
       const OpTrial trial(record_, op_case, dtype);
-      if (TakesType(dtype) || !varies) {
+      if (IsHalf(dtype) && TakesType(dtype)) {
+        ExpectRoundedFloat32Results(op_case, dtype);
+      } else if (TakesType(dtype) || !varies) {
         ExpectRight(trial, Form::kPlain);
       } else {
         EXPECT_ERROR(trial.Build(), record_.type, DTypeName(dtype));

@@ -293,5 +293,23 @@ TEST_F(ModelDirectoryTest, TheDefaultIntervalGivesAnEpochAFewEvaluationsAtAnySiz
               AllOf(HasSubstr("eval_steps: 4000\n"), Not(HasSubstr("eval_steps: 1000"))));
 }
 
+TEST_F(ModelDirectoryTest, ARunKeepsItsPrecisionUntilAnotherIsNamed) {
+  EXPECT_THAT(Refusal(Train({"--precision=half"})), HasSubstr("float32 or bfloat16"));
+  EXPECT_THAT(Scull(Train({"--precision=bfloat16"})).err, HasSubstr("training in bfloat16"));
+  EXPECT_THAT(Scull(Train({"run.epochs=11"})).err,
+              AllOf(HasSubstr("training in bfloat16"), Not(HasSubstr("goes on in"))));
+  EXPECT_THAT(FileContents(out_ + "/config.yaml"), HasSubstr("precision: bfloat16"));
+  EXPECT_THAT(Scull({"eval", config_}).err, HasSubstr("evaluating in bfloat16"));
+  EXPECT_EQ(ScullJson({"bench", config_, "--steps=1"})["precision"], "bfloat16");
+  const Outcome predicted =
+      Scull({"predict", out_ + "/export/final", "--input=" + rows_, "--precision=bfloat16"});
+  EXPECT_EQ(predicted.status, 0);
+  EXPECT_THAT(predicted.err, HasSubstr("computing in bfloat16"));
+
+  EXPECT_THAT(Scull(Train({"run.epochs=12", "run.precision=float32"})).err,
+              HasSubstr("goes on in float32"));
+  EXPECT_THAT(FileContents(out_ + "/config.yaml"), HasSubstr("precision: float32"));
+}
+
 }  // namespace
 }  // namespace scull

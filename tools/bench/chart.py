@@ -11,7 +11,10 @@ from workloads import BFLOAT16, FLOAT32, PRECISIONS, WORKLOADS
 CHART_FILE = ROOT / "docs" / "speed.svg"
 # These read on white and on black; the background is the page's.
 INK, BARS = "#768390", {FLOAT32: "#4493f8", BFLOAT16: "#db6d28"}
-LEGEND = {FLOAT32: "float32, against peers in float32", BFLOAT16: "bfloat16, against peers in either"}
+LEGEND = {
+    FLOAT32: "float32, against peers in float32",
+    BFLOAT16: "bfloat16, against peers in either",
+}
 WIDTH, TOP, ROW, BAR_HEIGHT, BAR_GAP = 760, 34, 44, 15, 3
 SPEED_LEFT, SPEED_WIDTH, MEMORY_LEFT, MEMORY_WIDTH = 104, 230, 490, 140
 PEER_NAMES = {"torch": "PyTorch", "jax": "JAX", "paddle": "Paddle"}

@@ -9,7 +9,16 @@ from typing import Any
 import torch
 from torch import nn
 from torch_models import make_model
-from workloads import ADAMW_LEARNING_RATE, ADAMW_WEIGHT_DECAY, BFLOAT16, LEARNING_RATE, MOMENTUM, TRAINED, read_batches, read_weights
+from workloads import (
+    ADAMW_LEARNING_RATE,
+    ADAMW_WEIGHT_DECAY,
+    BFLOAT16,
+    LEARNING_RATE,
+    MOMENTUM,
+    TRAINED,
+    read_batches,
+    read_weights,
+)
 
 VERSION = torch.__version__.split("+")[0]
 

@@ -81,7 +81,7 @@ def scull_setups(name: str, threads: int, folder: Path) -> dict[tuple[str, str],
 def checked_losses(
     name: str, setups: dict[tuple[str, str], list[str]], options: Options, folder: Path
 ) -> tuple[list[float], dict[str, Any]]:
-    """Checks Scull's set-ups against the first. Gives its losses, and a result in each precision."""
+    """Checks Scull's set-ups against the first. Gives its losses, and a trial of each precision."""
     workload = TRAINED[name]
     expected: list[float] = []
     trials: dict[str, Any] = {}

@@ -326,6 +326,16 @@ TEST_F(CApi, RefusesMalformedTensors) {
   EXPECT_ERROR(run({{"x", 0, 1, dims + 1, data, 16}}), "[batch, 4]");
 }
 
+TEST_F(CApi, APrecisionIsReadOnlyIfTheCallersHeaderHasIt) {
+  ScullPredictorOptions options = {.size = sizeof options, .precision = "bfloat16"};
+  EXPECT_OK(LoadPredictor(model_, &options));
+  options.precision = "half";
+  EXPECT_ERROR(LoadPredictor(model_, &options), "'half'", "bfloat16");
+  EXPECT_ERROR(LoadTrainer(kLinePair, {.precision = "half"}), "'half'", "bfloat16");
+  options.size = offsetof(ScullPredictorOptions, precision);
+  EXPECT_OK(LoadPredictor(model_, &options));
+}
+
 TEST_F(CApi, OptionsMayComeFromANewerHeader) {
   struct {
     ScullPredictorOptions known = {.size = sizeof(ScullPredictorOptions) + 8};

@@ -94,6 +94,27 @@ TEST_F(ChipTest, AStepThatIsNotWorthItsCopiesStaysOnTheCpu) {
   EXPECT_EQ(eager.Compile(program, feeds, {y.name()})->bytes_to_device, 32 * 32 * 4);
 }
 
+TEST_F(ChipTest, AChipIsNeverAskedAboutSixteenBitFloats) {
+  chip_.takes = [](const ScullCall& call) {
+    for (int i = 0; call.kernel == SCULL_MAP && i < call.as.map.instruction_count; ++i)
+      EXPECT_LT(call.as.map.instructions[i].dtype, SCULL_BFLOAT16);
+    if (call.kernel == SCULL_GATHER) {
+      EXPECT_LT(call.as.indexed.dtype, SCULL_BFLOAT16);
+    }
+    return true;
+  };
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat16, {32, 32});
+  const Var rows = GatherAlong(x, Iota(builder, {8, 1}, 0) * 3, 0);
+  const Var y = Cast(Matmul(rows, x), DType::kBFloat16);
+  const TensorMap feeds = {{"x", *RandomTensor({32, 32}, 1).Cast(DType::kFloat16)}};
+  ASSERT_OK_AND_ASSIGN(const auto on_chip, RunOnce({y}, feeds, {.device = "mock"}));
+  EXPECT_TRUE(IsClose(on_chip[0], RunOnce({y}, feeds).value()[0], 0x1p-8));
+  const PlanSummary plan = OnMock().Compile(builder.Build()->main, feeds, {y.name()}).value();
+  EXPECT_THAT(KernelsOn("mock", plan), Contains("matmul"));
+  EXPECT_THAT(plan.steps, Contains(testing::Field(&StepSummary::reason, HasSubstr("16-bit"))));
+}
+
 TEST_F(ChipTest, NoAllocationExceedsTheChipsLargest) {
   chip_.largest_allocation = 160000;  // Holds the first feature map, but not fc's weight.
   const Executor executor = OnMock();

@@ -17,6 +17,7 @@ struct Twin final : Communicator {
   int threads() const override { return 1; }
   absl::Status AllReduce(void* data, int64_t count, DType dtype) override {
     counts.push_back(count);
+    EXPECT_FALSE(IsHalf(dtype));
     VisitDType(dtype, [&]<typename T>(T) {
       for (T& value : std::span(static_cast<T*>(data), count))
         value = static_cast<T>(value + value + (std::is_integral_v<T> && refuses ? 1 : 0));
@@ -95,6 +96,16 @@ TEST(ShareOfCpusTest, FitsTheQuotaAndTheOtherRanks) {
   EXPECT_EQ(ShareOfCpus(std::vector(63, 3), std::nullopt, 3), 21);
   EXPECT_EQ(ShareOfCpus(std::vector(16, 1), std::nullopt, 4), 16);  // Each is bound to its own.
   EXPECT_EQ(ShareOfCpus(std::vector(2, 4), 2, 4), 1);
+}
+
+TEST(AllReduceOfHalves, SumsInFloat32) {
+  Builder builder(StandardOps());
+  const Var sum = AllReduce(builder.Input("x", DType::kBFloat16, {2}));
+  const TensorMap feeds = {{"x", *Floats({2}, {1.5, -3}).Cast(DType::kBFloat16)}};
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder.Build());
+  const Executor executor({.threads = 1, .ranks = std::make_shared<Twin>()});
+  ASSERT_OK_AND_ASSIGN(const auto sums, executor.Run(programs.main, feeds, {sum.name()}, Scope()));
+  EXPECT_TRUE(sums[0] == *Floats({2}, {3, -6}).Cast(DType::kBFloat16));
 }
 
 }  // namespace

@@ -83,8 +83,9 @@ void AddFunctions(Comparison& comparison, DType dtype) {
 void AddCasts(Comparison& comparison, DType from) {
   const Rows rows(comparison, from, kDTypeCount);
   Vars results;
-  for (int i = 0; i < kDTypeCount; ++i) {
-    const Var cast = Cast(rows.a, static_cast<DType>(i));
+  for (const ElementType& type : kElementTypes) {
+    if (IsHalf(type.dtype)) continue;  // It would take the whole map to the CPU.
+    const Var cast = Cast(rows.a, type.dtype);
     // A float shows as itself, and an integer by its remainder, which a float64 holds exactly.
     results.push_back(
         Cast(IsInteger(cast.dtype()) && SizeOf(cast.dtype()) == 8 ? Remainder(cast, 1000003) : cast,
@@ -95,7 +96,9 @@ void AddCasts(Comparison& comparison, DType from) {
 
 TEST_F(OpenCl, MapsMatchTheCpu) {
   Comparison comparison;
-  for (int i = 0; i < kDTypeCount; ++i) AddArithmetic(comparison, static_cast<DType>(i));
+  for (const ElementType& type : kElementTypes) {
+    if (!IsHalf(type.dtype)) AddArithmetic(comparison, type.dtype);
+  }
   for (const DType dtype : {kFloat32, kFloat64}) AddFunctions(comparison, dtype);
   for (const DType dtype : {kFloat32, kFloat64, kInt8, kUInt32, kInt64, kUInt64})
     AddCasts(comparison, dtype);

@@ -256,5 +256,22 @@ TEST_F(ExportTest, ReplacesOnlyAModelAndAlwaysWritesTheSameBytes) {
   EXPECT_EQ(FileContents(path_), "my notes");
 }
 
+TEST_F(ExportTest, OpsOnSixteenBitFloatsComputeInFloat32BetweenCasts) {
+  for (const DType half : {DType::kBFloat16, DType::kFloat16}) {
+    Builder builder(StandardOps());
+    const Var x = Cast(builder.Input("x", DType::kFloat32, {"batch", 4}), half);
+    const Var y = Softmax(Relu(Linear("fc", x, {.units = 3})));
+    ExpectRoundTrip(Text("inner_", half),
+                    ModelFor({Cast(y, DType::kFloat32), Cast(x * 100, DType::kInt32)}),
+                    {{{"x", RandomTensor({5, 4}, 1)}}});
+
+    Builder narrow(StandardOps());
+    const onnx::Model file = Exported(ModelFor({Tanh(narrow.Input("x", half, {2}))}));
+    EXPECT_THAT(OpsOf(file), ElementsAre("Cast", "Tanh", "Cast"));
+    EXPECT_EQ(file.graph().input(0).type().tensor_type().elem_type(), ToOnnxType(half));
+    EXPECT_EQ(file.graph().output(0).type().tensor_type().elem_type(), ToOnnxType(half));
+  }
+}
+
 }  // namespace
 }  // namespace scull

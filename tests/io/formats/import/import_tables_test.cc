@@ -242,5 +242,24 @@ TEST_F(ImportTablesTest, StoredPreprocessingIsUsedAsItStandsOnTheSameSplit) {
   EXPECT_EQ(held_out(stored), held_out(fitted));
 }
 
+TEST_F(ImportJobTest, WeightsInBFloat16ChooseThatPrecisionWhereItIsFaster) {
+  dir_.Write("rows.csv", "a,b,y\n1,2,0.5\n3,5,1.5\n4,1,2.25\n");
+  for (const int type : {10, 16}) {  // ONNX's float16 and bfloat16.
+    OnnxFile file = OnnxFile()
+                        .Input("x", {"n", 2})
+                        .Node("wide = Cast w", "attribute {name: 'to' i: 1}")
+                        .Node("y = MatMul x wide");
+    ASSERT_TRUE(google::protobuf::TextFormat::MergeFromString(
+        Text("name: 'w' dims: [2, 1] data_type: ", type, " int32_data: [16384, 49152]"),
+        file.graph().add_initializer()));
+    const std::string data = "train: rows.csv, label: y";
+    ASSERT_OK_AND_ASSIGN(const Job job, JobFor(file, data));
+    EXPECT_EQ(job.run.precision == RunPrecision::kBFloat16, type == 16 && HasFastBFloat16());
+    ASSERT_OK_AND_ASSIGN(const Job told,
+                         JobFor(file, data, "", {.overrides = {"run.precision=float32"}}));
+    EXPECT_EQ(told.run.precision, RunPrecision::kFloat32);
+  }
+}
+
 }  // namespace
 }  // namespace scull

@@ -19,6 +19,7 @@
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/wire.h"
 #include "scull/io/formats/rules/families.h"
+#include "scull/io/tensor_file.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/support/temp_dir.h"
 
@@ -29,10 +30,8 @@ constexpr double kRelativeTolerance = 1e-3, kAbsoluteTolerance = 1e-7;
 
 constexpr char kRandom[] = "random values";
 constexpr char kDisputed[] = "ONNX Runtime contradicts the stored outputs too";
-constexpr char kMistyped[] = "the stored output is uint16, where the model gives bfloat16";
-constexpr char kMisfit[] = "the stored inputs do not fit the model, and ONNX Runtime refuses them";
 
-// Their values are not compared, but their types and shapes are, except where those are the reason.
+// Their values are not compared, but their types and shapes are.
 const std::map<std::string, std::string> kExempt = {
     {"test_bernoulli", kRandom},
     {"test_bernoulli_double", kRandom},
@@ -47,18 +46,15 @@ const std::map<std::string, std::string> kExempt = {
     {"test_maxunpool_export_with_output_shape", kDisputed},
     {"test_resize_downsample_scales_cubic_align_corners", kDisputed},
     {"test_resize_downsample_scales_linear_align_corners", kDisputed},
-    {"test_cast_FLOAT_to_BFLOAT16", kMistyped},
-    {"test_cast_BFLOAT16_to_FLOAT", kMisfit},
-    {"test_castlike_BFLOAT16_to_FLOAT", kMisfit},
-    {"test_castlike_BFLOAT16_to_FLOAT_expanded", kMisfit},
-    {"test_castlike_FLOAT_to_BFLOAT16", kMisfit},
-    {"test_castlike_FLOAT_to_BFLOAT16_expanded", kMisfit},
 };
 
 absl::StatusOr<Tensor> ReadTensor(const std::string& folder, const char* kind, size_t index) {
   onnx::Tensor stored;
   const std::string path = JoinPath(folder, Text(kind, "_", index, ".pb"));
   if (!stored.ParseFromString(FileContents(path))) return absl::DataLossError(path);
+  // NumPy has no bfloat16, so the cases that need it were stored with its bits as uint16.
+  if (absl::StrContains(folder, "BFLOAT16") && stored.data_type() == ToOnnxType(DType::kUInt16))
+    stored.set_data_type(onnx::kBFloat16);
   return FromOnnxTensor(stored);
 }
 
@@ -91,7 +87,8 @@ absl::Status RunCase(const std::string& folder) {
   SCULL_ASSIGN_OR_RETURN(TensorMap outputs, predictor.Predict(inputs));
   for (size_t i = 0; i < model.outputs().size(); ++i) {
     const std::string& name = model.outputs()[i];
-    SCULL_ASSIGN_OR_RETURN(const Tensor expected, ReadTensor(data, "output", i));
+    SCULL_ASSIGN_OR_RETURN(const Tensor stored, ReadTensor(data, "output", i));
+    SCULL_ASSIGN_OR_RETURN(const Tensor expected, WidenHalves(stored));
     SCULL_RETURN_IF_ERROR(
         WithContext(Compare(outputs[name], expected, !kExempt.contains(BaseName(folder))), name));
   }
@@ -140,9 +137,6 @@ Results RunSuite(const std::string& suite) {
     const auto count = [&](int Row::* column) { ++(row.*column), ++(results.total.*column); };
 
     const absl::Status status = RunCase(JoinPath(suite, name));
-    const std::string exemption = kExempt.contains(name) ? kExempt.at(name) : "";
-    const bool misfit = (exemption == kMisfit && absl::IsInvalidArgument(status)) ||
-                        (exemption == kMistyped && absl::StrContains(status.message(), "uint16"));
     if (absl::IsUnimplemented(status)) {
       count(&Row::refused);
       row.reasons.merge(Reasons(status));
@@ -151,7 +145,7 @@ Results RunSuite(const std::string& suite) {
       };
       EXPECT_TRUE(std::ranges::any_of(ops, named) || absl::StrContains(status.message(), " type "))
           << name << " is refused without a name: " << status;
-    } else if (!status.ok() && !misfit) {
+    } else if (!status.ok()) {
       ADD_FAILURE() << name << ": " << status;
     } else if (kExempt.contains(name)) {
       count(&Row::exempt);
