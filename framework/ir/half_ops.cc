@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "scull/framework/op_def.h"
 #include "scull/framework/primitives.h"
 
 namespace scull {
