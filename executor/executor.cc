@@ -6,6 +6,7 @@
 #include "scull/executor/cpu/kernels/support/targets.h"
 #include "scull/executor/passes/passes.h"
 #include "scull/executor/runtime/plan_cache.h"
+#include "scull/executor/runtime/prediction.h"
 #include "scull/executor/runtime/runner.h"
 
 namespace scull {
@@ -17,6 +18,10 @@ absl::Status CheckOptions(const ExecutorOptions& options,
     return InvalidArgument("threads is ", options.threads, ", expected 0 to ", kMostThreads);
   if (options.plan_cache_size < 1)
     return InvalidArgument("plan_cache_size is ", options.plan_cache_size, ", expected 1 or more");
+  for (const int workers : options.predicted_workers) {
+    if (workers < 1 || workers > kMostThreads)
+      return InvalidArgument("predicted_workers has ", workers, ", expected 1 to ", kMostThreads);
+  }
   return device.ok() && *device == nullptr ? InvalidArgument("the device is null")
                                            : device.status();
 }
@@ -88,7 +93,8 @@ absl::StatusOr<PlanSummary> Executor::Profile(const Program& program, const Tens
   SCULL_ASSIGN_OR_RETURN(const auto plan, impl_->plans->Get(program, feeds, fetches));
   std::vector<std::vector<double>> runs(repeats);
   for (std::vector<double>& seconds : runs) {
-    SCULL_RETURN_IF_ERROR(impl_->runner->Run(*plan, feeds, scope, &scope, &seconds).status());
+    const auto time = [&](PlanRun& run, Scheduler& threads) { seconds = threads.RunTimed(run); };
+    SCULL_RETURN_IF_ERROR(impl_->runner->Run(*plan, feeds, scope, &scope, time).status());
   }
   PlanSummary summary = plan->summary;
   for (size_t step = 0; step < summary.steps.size(); ++step) {
@@ -96,6 +102,12 @@ absl::StatusOr<PlanSummary> Executor::Profile(const Program& program, const Tens
     std::ranges::nth_element(runs, median, {},
                              [step](const auto& seconds) { return seconds[step]; });
     summary.steps[step].seconds = (*median)[step];
+  }
+  if (plan->uses_chip || plan->uses_ranks) return summary;
+  for (const int workers : impl_->options.predicted_workers) {
+    SCULL_ASSIGN_OR_RETURN(
+        summary.predictions.emplace_back(),
+        PredictRun(program, feeds, fetches, scope, *impl_->device, impl_->options, workers));
   }
   return summary;
 }

@@ -110,9 +110,11 @@ class TrainLoop {
   }
 
   CheckpointState State() const {
-    return {{kPositionKey, Text(position_)},
-            {kLossSumKey, Text(loss_sum_)},
-            {kExamplesKey, Text(examples_)}};
+    CheckpointState state = RecordOfParts(config_, trainer_.batch_parts());
+    state[kPositionKey] = Text(position_);
+    state[kLossSumKey] = Text(loss_sum_);
+    state[kExamplesKey] = Text(examples_);
+    return state;
   }
 
   // Trains on the next batch, which is a whole step unless the model accumulates gradients.
@@ -344,6 +346,7 @@ absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunCo
   SCULL_ASSIGN_OR_RETURN(const BatchSizes sizes, FitToMemoryLimit(model, config, train, eval));
   TrainerOptions options = TrainerOptionsOf(config);
   options.batch_parts = sizes.parts;
+  options.executor.arena_budget = sizes.arena_budget;
   absl::StatusOr<Trainer> trainer = Trainer::Create(model, train.fields(), options);
   SCULL_RETURN_IF_ERROR(team.Together(trainer.status()));
   if (team.size() > 1)

@@ -71,6 +71,22 @@ double TotalsBytes(const BuiltModel& eval, int64_t epoch_rows) {
   return values * sizeof(double);
 }
 
+// The bytes that a run of the plan works in.
+double WorkingBytes(const PlanSummary& plan) {
+  return static_cast<double>(std::max(plan.arena_bytes, plan.preparation_arena_bytes) +
+                             plan.fetch_bytes);
+}
+
+// Describes the training plan in `need`, if it has the largest arena so far.
+void NoteTrainingPlan(const PlanSummary& plan, MemoryNeed& need) {
+  if (static_cast<double>(plan.arena_bytes) <= need.training_arena) return;
+  need.training_arena = static_cast<double>(plan.arena_bytes);
+  need.recomputed_steps = std::ranges::count_if(plan.steps, &StepSummary::is_recomputed);
+  double repeated = 0, others = 0;
+  for (const StepSummary& step : plan.steps) (step.is_recomputed ? repeated : others) += step.flops;
+  need.recomputed_share = others > 0 ? repeated / others : 0;
+}
+
 }  // namespace
 
 // Compiles plans and keeps them, as the run's executor will.
@@ -78,9 +94,8 @@ class MemoryForecast::Plans {
  public:
   explicit Plans(const ExecutorOptions& options) : executor_(KeepingEveryPlan(options)) {}
 
-  // Gives the bytes that a run of the plan works in.
-  absl::StatusOr<double> Add(const Program& program, const std::vector<std::string>& fetches,
-                             const std::map<std::string, Ints>& row_dims, int64_t rows) {
+  absl::StatusOr<PlanSummary> Add(const Program& program, const std::vector<std::string>& fetches,
+                                  const std::map<std::string, Ints>& row_dims, int64_t rows) {
     TensorMap feeds;
     for (const VarDesc& input : program.VarsOfKind(VarKind::kInput)) {
       if (!row_dims.contains(input.name)) continue;
@@ -93,7 +108,7 @@ class MemoryForecast::Plans {
     FeedRowOffset(program, 0, feeds);
     ReleaseFreedMemory();
     SCULL_ASSIGN_OR_RETURN(const ProcessMemory before, MeasureProcess());
-    SCULL_ASSIGN_OR_RETURN(const PlanSummary plan, executor_.Compile(program, feeds, fetches));
+    SCULL_ASSIGN_OR_RETURN(PlanSummary plan, executor_.Compile(program, feeds, fetches));
     // Unless the compiler set a new peak, the heap that it left behind shows what it took.
     SCULL_ASSIGN_OR_RETURN(const ProcessMemory after, MeasureProcess());
     const double reached = after.peak > before.peak ? after.peak : after.resident;
@@ -105,8 +120,7 @@ class MemoryForecast::Plans {
       if (packed_keys_.insert(key).second) packed += static_cast<double>(bytes);
     }
     repacking = std::max(repacking, own_packed);
-    return static_cast<double>(std::max(plan.arena_bytes, plan.preparation_arena_bytes) +
-                               plan.fetch_bytes);
+    return plan;
   }
 
   int threads() const { return executor_.threads(); }
@@ -184,6 +198,7 @@ SymbolValues MemoryForecast::lengths() const {
 absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
   TrainerOptions options = TrainerOptionsOf(config_);
   options.batch_parts = sizes.parts;
+  options.executor.arena_budget = sizes.arena_budget;
   const std::vector<Field>& fields = train_.data->fields();
   SCULL_ASSIGN_OR_RETURN(const BuiltModel train, BuildModel(model_, fields, Mode::kTrain, options));
   SCULL_ASSIGN_OR_RETURN(const BuiltModel eval, BuildModel(model_, fields, Mode::kEval, options));
@@ -198,26 +213,29 @@ absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
   std::vector<std::string> logged = train.fetches;
   for (const auto& [name, var] : train.scalars) logged.push_back(var);
   for (const auto& [name, var] : train.histograms) logged.push_back(var);
+  MemoryNeed need;
   double training = 0, evaluating = 0, totals = 0;
   for (const int64_t rows : PieceSizes(train_.rows, config_.batch_size, sizes.parts * ranks)) {
     for (const std::vector<std::string>& fetches : std::set{train.fetches, logged}) {
-      SCULL_ASSIGN_OR_RETURN(const double bytes,
+      SCULL_ASSIGN_OR_RETURN(const PlanSummary plan,
                              plans.Add(train.main, fetches, train_.largest_row, rows));
-      training = std::max(training, bytes);
+      training = std::max(training, WorkingBytes(plan));
+      NoteTrainingPlan(plan, need);
     }
   }
   double eval_batches = 0;
   for (const Source& set : eval_sets_) {
     for (const int64_t rows : PieceSizes(set.rows, sizes.eval_rows, ranks)) {
-      SCULL_ASSIGN_OR_RETURN(const double bytes,
+      SCULL_ASSIGN_OR_RETURN(const PlanSummary plan,
                              plans.Add(eval.main, eval.fetches, set.largest_row, rows));
-      evaluating = std::max(evaluating, bytes);
+      evaluating = std::max(evaluating, WorkingBytes(plan));
     }
     totals = std::max(totals, TotalsBytes(eval, set.rows));
     eval_batches = std::max(eval_batches,
                             BatchesInFlight(set.row_bytes * static_cast<double>(sizes.eval_rows)));
   }
-  SCULL_ASSIGN_OR_RETURN(const double starting, plans.Add(train.startup, {}, {}, 0));
+  SCULL_ASSIGN_OR_RETURN(const PlanSummary startup, plans.Add(train.startup, {}, {}, 0));
+  const double starting = WorkingBytes(startup);
   ReleaseFreedMemory();
   SCULL_ASSIGN_OR_RETURN(const ProcessMemory with_plans, MeasureProcess());
 
@@ -235,8 +253,9 @@ absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
   const double arena = std::max({starting, evaluating, training});
   const double running = arena + batches + totals + std::max(plans.compiling, plans.repacking);
   const double total = held + std::max(resuming, running);
-  return MemoryNeed{std::max(with_plans.peak, total * (1 + kSpareShare) + kSpareBytes),
-                    (arena + eval_batches) * (1 + kSpareShare)};
+  need.total = std::max(with_plans.peak, total * (1 + kSpareShare) + kSpareBytes);
+  need.working = (arena + eval_batches) * (1 + kSpareShare);
+  return need;
 }
 
 }  // namespace scull

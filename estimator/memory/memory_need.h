@@ -7,6 +7,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "scull/estimator/run_config.h"
@@ -18,11 +19,17 @@ struct BatchSizes {
   int64_t parts = 1;
   // The rows that an evaluation takes at a time.
   int64_t eval_rows = 1;
+  // The executor's option of that name, which makes plans recompute values.
+  std::optional<size_t> arena_budget;
 };
 
 struct MemoryNeed {
-  double total = 0;    // In bytes.
-  double working = 0;  // The part of it that smaller batches could shrink.
+  double total = 0;           // In bytes.
+  double working = 0;         // The part of it that smaller batches could shrink.
+  double training_arena = 0;  // The largest of the training plans' arenas.
+  // How many kernel calls that plan repeats, and their arithmetic as a share of the others'.
+  int64_t recomputed_steps = 0;
+  double recomputed_share = 0;
 };
 
 class MemoryForecast {

@@ -55,7 +55,8 @@ class Linker {
       for (const int earlier : step.after) plan_.steps[earlier].successors.push_back(i);
       if (step.after.empty()) plan_.first_steps.push_back(i);
       plan_.summary.steps.push_back({step.name, step.kernel().name, cost.flops, cost.bytes, 0,
-                                     step.on_chip ? chip_->name() : "cpu", step.why_not_on_chip});
+                                     step.on_chip ? chip_->name() : "cpu", step.why_not_on_chip,
+                                     step.is_recomputed});
       plan_.uses_chip |= step.on_chip;
       plan_.uses_ranks |= step.kernel().is_collective;
       seconds += cost.seconds();
@@ -134,6 +135,25 @@ void Dump(const ExecutorOptions& options, const char* pass, const Result& result
   if (options.dump) options.dump(pass, ToString(result));
 }
 
+// Makes the flow fit the budget, if it can, and gives the number of workers to order its steps for.
+// Steps that may overlap cannot share memory, so a flow that is too large first gives that up.
+absl::StatusOr<int> FitArena(Flow& flow, size_t budget, const Device& device, bool reuse,
+                             int workers) {
+  const auto schedule = [&](Flow& trial, int ordered_for) -> absl::Status {
+    OrderSteps(trial, ordered_for);
+    SCULL_RETURN_IF_ERROR(BindKernels(trial, device, workers).status());
+    PlanMemory(trial, reuse, SIZE_MAX);
+    return {};
+  };
+  {
+    Flow trial = flow;
+    SCULL_RETURN_IF_ERROR(schedule(trial, workers));
+    if (trial.arena_bytes <= budget) return workers;
+  }
+  SCULL_RETURN_IF_ERROR(Recompute(flow, budget, [&](Flow& trial) { return schedule(trial, 1); }));
+  return 1;
+}
+
 // The passes that a plan and its preparation each go through. `chip` is the device's, or null.
 absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
                             const ExecutorOptions& options, int workers) {
@@ -145,7 +165,13 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
     InsertCopies(flow);
     Dump(options, "insert_copies", flow);
   }
-  OrderSteps(flow, workers);
+  int ordered_for = workers;
+  if (options.arena_budget && chip == nullptr) {
+    SCULL_ASSIGN_OR_RETURN(ordered_for, FitArena(flow, *options.arena_budget, device,
+                                                 options.passes.reuse_memory, workers));
+    Dump(options, "recompute", flow);
+  }
+  OrderSteps(flow, ordered_for);
   Dump(options, "order_steps", flow);
   SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> bound, BindKernels(flow, device, workers));
   PlanMemory(flow, options.passes.reuse_memory,

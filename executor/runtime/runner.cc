@@ -46,7 +46,7 @@ absl::StatusOr<void*> Runner::Bind(const External& external, const Plan& plan,
 
 absl::StatusOr<std::vector<Tensor>> Runner::Run(const Plan& plan, const TensorMap& feeds,
                                                 const Scope& scope, Scope* writable,
-                                                std::vector<double>* seconds) {
+                                                const Driver& driver) {
   SCULL_RETURN_IF_ERROR(scope.status());
   StateBinding state(scope, writable, device_.chip());
   Memory memory{.blocks = std::vector<void*>(Address::kFirstExternal + plan.externals.size())};
@@ -69,8 +69,8 @@ absl::StatusOr<std::vector<Tensor>> Runner::Run(const Plan& plan, const TensorMa
   memory.blocks[Address::kArena] = arena.memory.get();
 
   PlanRun run(plan, device_, std::move(memory.blocks), reductions_ ? &*reductions_ : nullptr);
-  if (seconds != nullptr) {
-    *seconds = scheduler_.RunTimed(run);
+  if (driver) {
+    driver(run, scheduler_);
   } else {
     scheduler_.Run(run);
   }

@@ -3,6 +3,7 @@
 // and the queue to the other ranks.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -52,11 +53,14 @@ class Runner {
   // The device must outlive the runner. `options.threads` is not 0.
   Runner(const Device& device, const ExecutorOptions& options);
 
-  // Returns the fetches. `writable` is `scope`, or null if the plan may not write state. With
-  // `seconds`, the steps run one after another, and it gets the time of each.
+  // Launches all of a run's steps in a way of its own, as to time them.
+  using Driver = std::function<void(PlanRun& run, Scheduler& scheduler)>;
+
+  // Returns the fetches. `writable` is `scope`, or null if the plan may not write state. A `driver`
+  // takes the place of Scheduler::Run.
   absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, const TensorMap& feeds,
                                           const Scope& scope, Scope* writable,
-                                          std::vector<double>* seconds = nullptr);
+                                          const Driver& driver = nullptr);
   // Runs a plan that other ranks run too. If it failed to compile, or fails where they cannot
   // learn of it, this rank abandons them, because they would wait for it for ever.
   absl::StatusOr<std::vector<Tensor>> RunWithOthers(

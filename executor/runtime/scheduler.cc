@@ -17,28 +17,64 @@ struct alignas(64) Share {
   int64_t next, end;  // The tasks that nobody has started.
 };
 
-// Implements cpu::Parallel::run; `context` points to the number of threads. A thread starts on the
-// share that matches its place in the arena, so that from one kernel to the next it tends to find
-// its data in its own cache, and then helps with the others.
+// One parallel loop. A thread starts on the share that matches its place in the arena, so that from
+// one kernel to the next it tends to find its data in its own cache, and then helps with the
+// others.
+class Loop {
+ public:
+  Loop(int runners, int64_t tasks, cpu::Parallel::Body body, const void* closure)
+      : runners_(runners), body_(body), closure_(closure) {
+    for (int i = 0; i < runners; ++i)
+      shares_[i] = {false, tasks * i / runners, tasks * (i + 1) / runners};
+  }
+
+  void Run() {
+    Spread(runners_);
+    group_.wait();
+  }
+
+ private:
+  // Works as one of `runners` threads, and first asks for the others. Each of those asks for more
+  // in turn, so the time until all have started grows only with the logarithm of their number.
+  void Spread(int runners) {
+    while (runners > 1 && !all_taken_.load(std::memory_order_relaxed)) {
+      const int half = runners / 2;
+      group_.run([this, half] { Spread(half); });
+      runners -= half;
+    }
+    TakeTasks();
+  }
+
+  void TakeTasks() {
+    int worker = tbb::this_task_arena::current_thread_index() % runners_;
+    while (std::atomic_ref(shares_[worker].claimed).exchange(true))
+      worker = (worker + 1) % runners_;
+    for (int i = 0; i < runners_ && !all_taken_.load(std::memory_order_relaxed); ++i) {
+      Share& share = shares_[(worker + i) % runners_];
+      const std::atomic_ref next(share.next);
+      // Reading first keeps threads from fighting over the cache lines of shares that are empty.
+      while (next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t task = next.fetch_add(1, std::memory_order_relaxed);
+        if (task < share.end) body_(closure_, task, worker);
+      }
+    }
+    all_taken_.store(true, std::memory_order_relaxed);
+  }
+
+  const int runners_;
+  const cpu::Parallel::Body body_;
+  const void* const closure_;
+  Share shares_[kMostThreads];
+  std::atomic<bool> all_taken_ = false;
+  tbb::task_group group_;
+};
+
+// Implements cpu::Parallel::run; `context` points to the number of threads.
 void ParallelFor(void* context, int64_t tasks, cpu::Parallel::Body body, const void* closure) {
   const int runners = static_cast<int>(std::min<int64_t>(*static_cast<const int*>(context), tasks));
-  Share shares[kMostThreads];
-  for (int i = 0; i < runners; ++i)
-    shares[i] = {false, tasks * i / runners, tasks * (i + 1) / runners};
-  const auto work = [&] {
-    int worker = tbb::this_task_arena::current_thread_index() % runners;
-    while (std::atomic_ref(shares[worker].claimed).exchange(true)) worker = (worker + 1) % runners;
-    for (int i = 0; i < runners; ++i) {
-      Share& share = shares[(worker + i) % runners];
-      const std::atomic_ref next(share.next);
-      const auto take = [&] { return next.fetch_add(1, std::memory_order_relaxed); };
-      for (int64_t task = take(); task < share.end; task = take()) body(closure, task, worker);
-    }
-  };
-  tbb::task_group group;
-  for (int i = 1; i < runners; ++i) group.run(work);
-  work();
-  group.wait();
+  // While the caller waits for the last task, it could otherwise take up another step, and its own
+  // would stand still until that one had ended.
+  tbb::this_task_arena::isolate([&] { Loop(runners, tasks, body, closure).Run(); });
 }
 
 // Starts each step when its last dependency finishes.

@@ -12,6 +12,7 @@
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/plan_report.h"
 #include "scull/tools/support/report.h"
+#include "scull/tools/support/scaling_report.h"
 
 DEFINE_int64(steps, 0, "Time this many steps, from 1 to 10 million.");
 DEFINE_validator(steps,
@@ -21,6 +22,8 @@ DEFINE_validator(seconds, [](const char*, double time) { return time > 0 && time
 DEFINE_int32(losses, 10, "Report the losses of this many first steps, from 1 to 10.");
 DEFINE_validator(losses, [](const char*, int32_t count) { return count >= 1 && count <= 10; });
 DEFINE_bool(profile, false, "List the kernels, slowest first, against the machine's peaks.");
+DEFINE_double(arena_mb, 0, "Recompute values, so that a training step works in this many MB.");
+DEFINE_validator(arena_mb, [](const char*, double size) { return size >= 0 && size <= 1e9; });
 DEFINE_string(trace, "", "Write a profiled step to this file, as a Chrome trace.");
 DEFINE_string(isa, "best", "Hold the kernels to avx512, avx2, neon or portable.");
 
@@ -79,6 +82,11 @@ absl::StatusOr<Report> Measure(const Workload& workload) {
   report.Add("threads", int64_t{workload.threads});
   report.Add("flops", FlopsOf(workload.plan));
   report.Add("compile_ms", 1e3 * workload.plan.compile_seconds);
+  report.Add("arena_mb", static_cast<double>(workload.plan.arena_bytes) / kMegabyte);
+  if (IsGiven("arena_mb")) {
+    report.Add("recomputed_kernels",
+               int64_t{std::ranges::count_if(workload.plan.steps, &StepSummary::is_recomputed)});
+  }
   // getrusage would count what the parent process held before it started this one.
   report.Add("peak_rss_mb", MeasureProcess().value_or(ProcessMemory{.peak = NAN}).peak / kMegabyte);
   if (!FLAGS_profile && FLAGS_trace.empty()) return report;
@@ -87,6 +95,7 @@ absl::StatusOr<Report> Measure(const Workload& workload) {
       std::clamp(static_cast<int>(count), kLeastProfileRepeats, kMostProfileRepeats);
   SCULL_ASSIGN_OR_RETURN(const PlanSummary profile, workload.profile(repeats));
   if (FLAGS_profile) AddProfile(profile.steps, workload.threads, report);
+  AddPredictions(profile.predictions, workload.threads, report);
   if (!FLAGS_trace.empty())
     SCULL_RETURN_IF_ERROR(WriteFileAtomically(FLAGS_trace, ChromeTrace(profile.steps)));
   return report;
@@ -111,8 +120,11 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
     return UsageError("on several ranks, give --steps, and neither --profile nor --trace");
   SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments));
   SCULL_ASSIGN_OR_RETURN(job.run, ForThisRank(job.run));
-  SCULL_ASSIGN_OR_RETURN(
-      Trainer trainer, Trainer::Create(job.model, job.train->fields(), TrainerOptionsOf(job.run)));
+  TrainerOptions options = TrainerOptionsOf(job.run);
+  options.executor.predicted_workers = PredictedWorkers(options.executor.threads);
+  if (IsGiven("arena_mb"))
+    options.executor.arena_budget = static_cast<size_t>(FLAGS_arena_mb * kMegabyte);
+  SCULL_ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(job.model, job.train->fields(), options));
   if (!FLAGS_weights.empty()) {
     SCULL_ASSIGN_OR_RETURN(const Safetensors weights, ReadSafetensors(FLAGS_weights));
     SCULL_ASSIGN_OR_RETURN(const TensorMap widened, WidenHalves(weights.tensors));
@@ -156,6 +168,7 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
 absl::StatusOr<Report> BenchInference(const Arguments& arguments) {
   const std::vector<NamedFile> files = ParseFileList(FLAGS_inputs, arguments.assignments);
   if (files.empty()) return UsageError("timing a model needs --inputs=FILE");
+  if (IsGiven("arena_mb")) return UsageError("--arena-mb is for a config's training steps");
   SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
                          OpenWithInputs(arguments.path, files, ModelUse::kStructure));
   const Predictor& predictor = opened.predictor;
@@ -195,11 +208,11 @@ Command BenchCommand() {
           .summary = "Times a config's training steps, or a model's inference.",
           .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
           .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
-warm-up. No file is written but the trace.
+warm-up. No file is written but the trace. A profile also predicts the step on more cores.
 
   scull bench lenet.yaml --threads=2 --profile)",
-          .flags = {"steps", "seconds", "losses", "profile", "trace", "isa", "weights", "inputs",
-                    "threads", "device", "precision", "json"},
+          .flags = {"steps", "seconds", "losses", "profile", "workers", "arena-mb", "trace", "isa",
+                    "weights", "inputs", "threads", "device", "precision", "json"},
           .run = Bench};
 }
 

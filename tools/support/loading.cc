@@ -8,6 +8,7 @@
 #include "scull/executor/devices.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/tensor_file.h"
+#include "scull/tools/support/scaling_report.h"
 
 DEFINE_bool(allow_changed_columns, false,
             "Only warn of a column that is all empty, or has no value that training saw.");
@@ -20,9 +21,10 @@ absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
   const absl::StatusOr<RunPrecision> precision =
       IsGiven("precision") ? ParsePrecision(FLAGS_precision) : RunPrecision::kFloat32;
   SCULL_RETURN_IF_ERROR(AsUsageError(precision.status()));
-  const ExecutorOptions executor{
+  ExecutorOptions executor{
       .threads = FLAGS_threads, .device = FLAGS_device, .precision = *precision};
   SCULL_RETURN_IF_ERROR(AsUsageError(CheckPrecision(executor)));
+  executor.predicted_workers = PredictedWorkers(FLAGS_threads);
   return PredictorOptions{
       .executor = executor,
       .allow_changed_columns = FLAGS_allow_changed_columns,

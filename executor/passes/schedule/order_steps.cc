@@ -1,6 +1,7 @@
 // The pass OrderSteps adds the dependencies that correctness needs, and sorts the steps by them. It
-// then adds further ones that cost no parallelism and let PlanMemory share more bytes.
+// then adds further ones that cost little parallelism and let PlanMemory share more bytes.
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "scull/executor/passes/passes.h"
@@ -79,7 +80,8 @@ std::vector<int> Sequence(const Flow& flow) {
   std::set<std::pair<bool, int>> ready;  // Whether each can wait, and its number.
   const std::vector<bool> feeds_sends = FeedsOnlySends(flow);
   const auto make_ready = [&](int i) {
-    ready.emplace(!feeds_sends[i] && !IsUrgent(flow, flow.steps[i]), i);
+    const Step& step = flow.steps[i];
+    ready.emplace(step.is_recomputed || !(feeds_sends[i] || IsUrgent(flow, step)), i);
   };
   for (int i = 0; i < count; ++i) {
     for (const int earlier : flow.steps[i].after) successors[earlier].push_back(i);
@@ -116,22 +118,40 @@ void AddBarriers(std::vector<Step>& steps) {
   }
 }
 
+// How many large steps may run at once. One keeps two workers busy. With more, some would be idle
+// at the end of each parallel loop, unless another step had work for them.
+int OverlapFor(int workers) {
+  return std::max(1, static_cast<int>(std::bit_width(static_cast<unsigned>(workers))) - 1);
+}
+
+// Makes step `index` wait for all the steps of `line` but the last `overlap` - 1, and joins it to
+// them. It needs to name only `overlap` of them, which have waited for the rest.
+void AppendToLine(Step& step, int index, int overlap, std::vector<int>& line) {
+  const int latest = static_cast<int>(line.size()) - overlap;
+  for (int i = latest; i >= 0 && i > latest - overlap; --i) step.after.push_back(line[i]);
+  line.push_back(index);
+}
+
 }  // namespace
 
-void OrderSteps(Flow& flow, int /*workers*/) {
+void OrderSteps(Flow& flow, int workers) {
   AddDependencies(flow);
 
   std::vector<int> position(flow.steps.size());
   std::vector<Step> steps;
-  int last_large = -1, last_on_chip = -1;
+  std::vector<int> in_line;
+  int last_on_chip = -1;
   for (const int old : Sequence(flow)) {
     position[old] = static_cast<int>(steps.size());
     Step& step = steps.emplace_back(std::move(flow.steps[old]));
     for (int& earlier : step.after) earlier = position[earlier];
-    // Steps that each fill the machine gain nothing by overlapping, and in a fixed order they can
-    // share memory. A receive joins them, or a thread would wait in it while there is work.
-    if (step.on_chip || step.Is(kernels::kReceive) || CostOf(flow, step).fills_machine()) {
-      AppendToChain(step, position[old], step.on_chip ? last_on_chip : last_large);
+    // Large steps gain little by overlapping, and in a fixed order they can share memory. For one
+    // worker that is true of all steps. A receive waits its turn among them, or a thread would wait
+    // in it while there is work.
+    if (step.on_chip) {
+      AppendToChain(step, position[old], last_on_chip);
+    } else if (workers == 1 || step.Is(kernels::kReceive) || CostOf(flow, step).fills_machine()) {
+      AppendToLine(step, position[old], OverlapFor(workers), in_line);
     }
   }
   AddBarriers(steps);
