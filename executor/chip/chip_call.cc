@@ -89,8 +89,7 @@ int32_t ChipCall::Of(Scalar op) { return CodeIn(kScalarCodes, op, *this); }
 int32_t ChipCall::Of(Kind kind) { return CodeIn(kKindCodes, kind, *this); }
 
 void ChipCall::RefuseFusion(const Fusion& fusion) {
-  if (fusion.packed || fusion.normalizes_input || fusion.bias || fusion.addend || fusion.relu ||
-      fusion.moments)
+  if (fusion.packed || fusion.normalizes_input || fusion.bias || fusion.has_epilogue())
     fault = "it is fused with the steps around it";
 }
 

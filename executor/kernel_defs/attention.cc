@@ -14,21 +14,27 @@ using cpu::AttentionSpec;
 enum Input : uint8_t { kQuery, kKey, kValue, kLogSums, kRowSums, kDy, kGradientsMask };
 constexpr size_t kMask = kValue + 1;
 
-// An op with dropout has further inputs after its mask. It is decomposed, as is one whose mask
-// needs a gradient.
-template <size_t kMaskAt>
+// Dropout's random key and row offset come last, after any mask.
+constexpr size_t kDropoutInputs = 2;
+
+// An op whose mask needs a gradient is decomposed.
 Claim ClaimAttention(const OpUse& op) {
   const Ints &query = op.inputs[kQuery].dims, &value = op.inputs[kValue].dims;
-  if (!IsFloat32AndNotEmpty(op) || op.inputs.size() > kMaskAt + 1 ||
-      op.attrs.Flag("mask_gradient") || std::ssize(query) > kMaxRank)
+  if (!IsFloat32AndNotEmpty(op) || op.attrs.Flag("mask_gradient") || std::ssize(query) > kMaxRank)
     return std::nullopt;
+  const double rate = op.attrs.Float("dropout");
+  Ints scores = query;
+  scores.back() = value.end()[-2];
   return AttentionSpec{.batch = ToExtent(BatchOf(query)),
                        .queries = query.end()[-2],
                        .keys = value.end()[-2],
                        .features = query.back(),
                        .value_features = value.back(),
                        .scale = static_cast<float>(op.attrs.Float("scale")),
-                       .causal = op.attrs.Flag("causal")};
+                       .causal = op.attrs.Flag("causal"),
+                       .dropout = static_cast<float>(rate),
+                       .kept_scale = static_cast<float>(rate < 1 ? 1 / (1 - rate) : 0),
+                       .scores_per_row = ElementCount(scores) / scores[0]};
 }
 
 cpu::Matrices MatricesOf(const View& view) {
@@ -44,7 +50,12 @@ View WithDenseRows(const View& view, StepWriter& out) {
 
 // Readies the inputs that both kernels have, and puts their strides in the spec.
 void ArrangeInputs(Views& in, size_t mask_at, AttentionSpec& spec, StepWriter& out) {
-  if (in.size() > mask_at) {
+  if (in.size() >= mask_at + kDropoutInputs) {
+    for (View& scalar : std::span(in).last(kDropoutInputs)) scalar = out.RowMajorOf(scalar);
+  }
+  if (in.size() == mask_at + kDropoutInputs) {
+    in.insert(in.end() - kDropoutInputs, View());  // Stands for the mask.
+  } else if (in.size() > mask_at) {
     View& mask = in[mask_at];
     Ints own = mask.dims.empty() ? Ints{1} : mask.dims, scores = in[kQuery].dims;
     own.back() = scores.back() = spec.keys;
@@ -102,20 +113,26 @@ Cost AttentionCost(const AttentionSpec& spec, const Traffic& traffic) {
 
 }  // namespace
 
-// query, key, value, optional mask -> y, log sums
-constexpr KernelDef kAttention = {.name = "attention",
-                                  .claim = ClaimAttention<kMask>,
-                                  .write = WriteAttention,
-                                  .cost = Typed<AttentionCost<1>>,
-                                  .cpu = SCULL_CPU_KERNEL(Attention),
-                                  .scratch = Typed<cpu::AttentionScratchBytes>,
-                                  .lowers_to = {&kMatmul, &kMap, &kReduce}};
+// query, key, value, optional mask, optional random key and row offset -> y, log sums
+constexpr KernelDef kAttention = {
+    .name = "attention",
+    .claim = ClaimAttention,
+    .write = WriteAttention,
+    .cost = Typed<AttentionCost<1>>,
+    .mixed = {MixedIn<AttentionSpec>, {kQuery, kKey, kValue}, {0}, {kQuery, kKey, kValue}},
+    .cpu = SCULL_CPU_KERNEL(Attention),
+    .scratch = Typed<cpu::AttentionScratchBytes>,
+    .lowers_to = {&kMatmul, &kMap, &kReduce}};
 
-// query, key, value, log sums, row sums, dy, optional mask -> dquery, dkey, dvalue
+// query, key, value, log sums, row sums, dy, and the same optional inputs -> dquery, dkey, dvalue
 constexpr KernelDef kAttentionGrad = {.name = "attention_grad",
-                                      .claim = ClaimAttention<kGradientsMask>,
+                                      .claim = ClaimAttention,
                                       .write = WriteGradient,
                                       .cost = Typed<AttentionCost<2>>,
+                                      .mixed = {MixedIn<AttentionSpec>,
+                                                {kQuery, kKey, kValue, kDy},
+                                                {kQuery, kKey, kValue},
+                                                {kQuery, kKey, kValue, kDy}},
                                       .cpu = SCULL_CPU_KERNEL(AttentionGrad),
                                       .scratch = Typed<cpu::AttentionGradScratchBytes>,
                                       .lowers_to = {&kMatmul, &kMap, &kReduce}};

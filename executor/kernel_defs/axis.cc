@@ -74,6 +74,10 @@ void SpellArgSort(const cpu::ArgSortSpec& spec, ChipCall& chip) {
   chip.call.as.axis.descending = spec.descending;
 }
 
+bool SupportsReduce(const cpu::ReduceSpec& spec) {
+  return !spec.mixed.any() || spec.op == Scalar::kAdd;
+}
+
 KernelSpec SampleReduce() {
   return cpu::ReduceSpec{Scalar::kAdd, kFloat, kSampleSize, kSampleSize, 1};
 }
@@ -84,7 +88,9 @@ KernelSpec SampleReduce() {
 constexpr KernelDef kReduce = {.name = "reduce",
                                .ops = {"reduce_sum", "reduce_max", "reduce_min"},
                                .write = WriteReduce,
+                               .mixed = {MixedIn<cpu::ReduceSpec>, {0}},
                                .cpu = SCULL_CPU_KERNEL(Reduce),
+                               .supports = Typed<SupportsReduce>,
                                .scratch = Typed<cpu::ReduceScratchBytes>,
                                .chip = {SCULL_REDUCE, Typed<SpellReduce>},
                                .sample = SampleReduce};

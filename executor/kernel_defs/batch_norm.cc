@@ -18,7 +18,7 @@ Claim ClaimMoments(const OpUse& op) {
 
 Claim ClaimGradient(const OpUse& op) {
   if (!IsFloat32AndNotEmpty(op) || RowsOf(op) < 2) return std::nullopt;
-  return cpu::NormalizeSpec{RowsOf(op), op.inputs[0].dims[1], false, EpsilonOf(op)};
+  return cpu::NormalizeSpec{RowsOf(op), op.inputs[0].dims[1], Activation::kNone, EpsilonOf(op)};
 }
 
 // The weight over the deviation.
@@ -66,12 +66,14 @@ constexpr KernelDef kMoments = {.name = "moments",
                                 .ops = {"batch_norm"},
                                 .claim = ClaimMoments,
                                 .write = WriteBatchNorm,
+                                .mixed = {MixedIn<cpu::MomentsSpec>, {0}},
                                 .cpu = SCULL_CPU_KERNEL(Moments),
                                 .scratch = Typed<cpu::MomentsScratchBytes>};
 
 // x, mean, scale, shift, optional addend -> y
 constexpr KernelDef kNormalize = {.name = "normalize",
                                   .works_in_place = true,
+                                  .mixed = {MixedIn<cpu::NormalizeSpec>, {0, 4}, {0}},
                                   .cpu = SCULL_CPU_KERNEL(Normalize),
                                   .lowers_to = {&kMap}};
 
@@ -81,6 +83,7 @@ constexpr KernelDef kNormalizeGrad = {.name = "normalize_grad",
                                       .claim = ClaimGradient,
                                       .write = WriteGradient,
                                       .works_in_place = true,
+                                      .mixed = {MixedIn<cpu::NormalizeSpec>, {0, 4}, {0}},
                                       .cpu = SCULL_CPU_KERNEL(NormalizeGrad),
                                       .scratch = Typed<cpu::NormalizeGradScratchBytes>};
 

@@ -77,6 +77,27 @@ class StepWriter {
   virtual void Check(const std::string& message, Views operands) = 0;
 };
 
+// A set of positions among a kernel's inputs, or among its outputs.
+class Positions {
+ public:
+  constexpr Positions(std::initializer_list<int> positions = {}) {
+    for (const int position : positions) bits_ |= 1U << position;
+  }
+  bool Has(int position) const { return (bits_ >> position & 1) != 0; }
+  bool empty() const { return bits_ == 0; }
+
+ private:
+  unsigned bits_ = 0;
+};
+
+// Where a float32 kernel can use bfloat16, if its `supports` agrees.
+struct MixedOperands {
+  Mixed& (*in)(KernelSpec& spec) = nullptr;  // The member of its spec that says so.
+  Positions inputs, outputs;                 // Those that may be stored as bfloat16.
+  // For a kernel that can multiply in bfloat16: the inputs that it would round.
+  Positions factors;
+};
+
 // Only `name` is needed in every definition.
 struct KernelDef {
   const char* name;  // As profiles and listings show it.
@@ -113,6 +134,9 @@ struct KernelDef {
   Fusion& (*fusion)(KernelSpec& spec) = nullptr;
   int64_t (*channels)(const KernelSpec& spec) = nullptr;
 
+  // For mixed precision. If empty, all its operands stay float32.
+  MixedOperands mixed;
+
   // ---- On the CPU ----
 
   // The function, and the name by which a bundle calls it. Empty for a step that the executor runs
@@ -146,6 +170,12 @@ struct KernelDef {
   // takes the primitive at all.
   KernelSpec (*sample)() = nullptr;
 };
+
+// The value of MixedOperands::in for a spec with a member named `mixed`.
+template <typename Spec>
+Mixed& MixedIn(KernelSpec& spec) {
+  return spec.Edit<Spec>().mixed;
+}
 
 // The value of KernelDef::fusion for a spec with a member of that name.
 template <typename Spec>

@@ -10,6 +10,7 @@
 // One line for each file of definitions.
 // clang-format off
 #define SCULL_KERNELS(X) \
+  X(kActivation) X(kGelu) \
   X(kAttention) X(kAttentionGrad) \
   X(kReduce) X(kCumSum) X(kArgSort) \
   X(kMoments) X(kNormalize) X(kNormalizeGrad) \
@@ -20,7 +21,7 @@
   X(kMap) \
   X(kMatmul) X(kPack) \
   X(kRmsNorm) X(kRmsNormGrad) \
-  X(kLayerNorm) X(kLayerNormGrad) X(kSoftmax) X(kCrossEntropy) X(kCrossEntropyGrad) X(kGelu) \
+  X(kLayerNorm) X(kLayerNormGrad) X(kSoftmax) X(kCrossEntropy) X(kCrossEntropyGrad) \
   X(kUnfold) X(kFold) X(kMaxPool) X(kMaxPoolGrad) X(kAvgPool) X(kAvgPoolGrad)
 // clang-format on
 

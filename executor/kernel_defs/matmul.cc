@@ -81,6 +81,7 @@ constexpr KernelDef kMatmul = {
     .cost = Typed<MatmulCost>,
     .fusion = FusionIn<cpu::MatmulSpec>,
     .channels = [](const KernelSpec& spec) { return spec.As<cpu::MatmulSpec>().n; },
+    .mixed = {MixedIn<cpu::MatmulSpec>, {0, 1, 3}, {0}, {0, 1}},
     .cpu = SCULL_CPU_KERNEL(Matmul),
     .supports = Typed<cpu::MatmulSupports>,
     .scratch = Typed<cpu::MatmulScratchBytes>,

@@ -20,6 +20,7 @@ constexpr KernelDef kRmsNorm = {.name = "rms_norm",
                                 .claim = ClaimRmsNorm,
                                 .write = WriteRows,
                                 .works_in_place = true,
+                                .mixed = {MixedIn<cpu::RmsNormSpec>, {0}, {0}},
                                 .cpu = SCULL_CPU_KERNEL(RmsNorm)};
 
 // x, weight, mean, variance, dy -> dx, dweight, dbias
@@ -28,6 +29,7 @@ constexpr KernelDef kRmsNormGrad = {.name = "rms_norm_grad",
                                     .claim = ClaimRmsNorm,
                                     .write = WriteRows,
                                     .works_in_place = true,
+                                    .mixed = {MixedIn<cpu::RmsNormSpec>, {0, 4}, {0}},
                                     .cpu = SCULL_CPU_KERNEL(RmsNormGrad),
                                     .scratch = Typed<cpu::RmsNormGradScratchBytes>};
 

@@ -1,5 +1,4 @@
-// Defines the fast kernels that take each row, or each element, by itself: layer norm, softmax,
-// cross-entropy and GELU.
+// Defines the fast kernels that take each row by itself: layer norm, softmax and cross-entropy.
 #include "scull/executor/cpu/kernels/rows/row_kernels.h"
 #include "scull/executor/kernel_defs/layouts.h"
 
@@ -35,22 +34,13 @@ Written WriteCrossEntropy(const OpUse& op, KernelCall call, Views in, StepWriter
   return WriteRowMajor(op, call, {in[0], labels}, out);
 }
 
-Claim ClaimGelu(const OpUse& op) {
-  if (!IsFloat32AndNotEmpty(op)) return std::nullopt;
-  return cpu::GeluSpec{op.inputs[0].size(), op.attrs.String("approximate") == "tanh"};
-}
-
-// Any layout will do that all the operands share.
-Written WriteGelu(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
-  return WriteDense(op, call, in, out, [&](size_t, size_t) { return in[0].NaturalOrder(); });
-}
-
 }  // namespace
 
 // x, weight, bias -> y, mean, variance
 constexpr KernelDef kLayerNorm = {.name = "layer_norm",
                                   .claim = ClaimLayerNorm,
                                   .write = WriteRows,
+                                  .mixed = {MixedIn<cpu::RowsSpec>, {0}, {0}},
                                   .cpu = SCULL_CPU_KERNEL(LayerNorm)};
 
 // x, weight, mean, variance, dy -> dx, dweight, dbias
@@ -58,6 +48,7 @@ constexpr KernelDef kLayerNormGrad = {.name = "layer_norm_grad",
                                       .claim = ClaimLayerNorm,
                                       .write = WriteRows,
                                       .works_in_place = true,
+                                      .mixed = {MixedIn<cpu::RowsSpec>, {0, 4}, {0}},
                                       .cpu = SCULL_CPU_KERNEL(LayerNormGrad),
                                       .scratch = Typed<cpu::LayerNormGradScratchBytes>};
 
@@ -79,15 +70,7 @@ constexpr KernelDef kCrossEntropyGrad = {.name = "cross_entropy_grad",
                                          .ops = {"softmax_cross_entropy_grad"},
                                          .claim = ClaimLogits,
                                          .write = WriteRowMajor,
+                                         .works_in_place = true,
                                          .cpu = SCULL_CPU_KERNEL(CrossEntropyGrad)};
-
-// x -> y, or x, dy -> dx
-constexpr KernelDef kGelu = {.name = "gelu",
-                             .ops = {"gelu", "gelu_grad"},
-                             .claim = ClaimGelu,
-                             .write = WriteGelu,
-                             .works_in_place = true,
-                             .cpu = SCULL_CPU_KERNEL(Gelu),
-                             .lowers_to = {&kMap}};
 
 }  // namespace scull::kernels

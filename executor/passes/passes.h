@@ -37,6 +37,10 @@ absl::StatusOr<Computation> BindShapes(const Program& program, const TensorMap& 
 // views.
 absl::Status JoinInt8(Computation& computation);
 
+// Makes one op of those that spell out ReLU6, hard swish, swish or GELU's tanh form, and one of
+// their gradient.
+absl::Status JoinActivations(Computation& computation);
+
 // Replaces each op that is no primitive by its decomposition, unless `device` runs it whole. With
 // no device, only primitives remain. With `has_ranks`, all_reduce ops remain too.
 absl::StatusOr<Computation> Lower(const Computation& source, const Device* device,
@@ -44,6 +48,9 @@ absl::StatusOr<Computation> Lower(const Computation& source, const Device* devic
 
 // Makes the readers of a node that repeats an earlier one read the earlier one.
 void MergeRepeats(Computation& computation);
+
+// Has a product of matrices that is only read transposed compute that transpose.
+void TurnProducts(Computation& computation);
 
 // Turns view ops into strides and other ops into steps, with a copy wherever a kernel needs another
 // layout. With `keep_layouts`, values stay as their kernels wrote them, which for images is
@@ -53,9 +60,15 @@ absl::StatusOr<Flow> ChooseLayouts(const Computation& computation, bool keep_lay
 // Runs now, on the CPU, the steps that read only constants and write little.
 absl::Status FoldConstants(Flow& flow);
 
-// Lets products and convolutions do the work around them: biases, residuals, ReLUs, and batch
+// Lets products and convolutions do the work around them: biases, residuals, activations, and batch
 // norm's statistics and normalisation. Weights that a run does not change get batch norm folded in.
 void FuseKernels(Flow& flow, const Device& device);
+
+// Has kernels read a bfloat16 value itself, and not its cast to float32. The results stay the same.
+void ReadBeforeCasts(Flow& flow, const Device& device);
+
+// Has products, convolutions and attention multiply in bfloat16, where that is faster.
+void ChoosePairs(Flow& flow, const Device& device);
 
 // Gives products and convolutions their unchanging weights in the layout that they multiply by.
 // SplitDerived then moves that packing out of the run.
@@ -83,6 +96,9 @@ void IsolateWrites(Flow& flow);
 // must give a flow its order, its scratch buffers and its offsets.
 absl::Status Recompute(Flow& flow, size_t budget,
                        const std::function<absl::Status(Flow&)>& schedule);
+
+// Stores as bfloat16 the large float32 values that products read, or that lie between products.
+void NarrowBuffers(Flow& flow, const Device& device);
 
 // Puts on the chip each step that it takes. With `spare_copies`, not those that are not worth it.
 void PlaceSteps(Flow& flow, const Chip& chip, bool spare_copies);

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "scull/executor/cpu/kernels/conv/conv_spec.h"
+#include "scull/executor/cpu/kernels/support/targets.h"
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
@@ -160,6 +161,10 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
   if (options.passes.fuse) FuseMaps(flow);
   Dump(options, "fuse_maps", flow);
   IsolateWrites(flow);
+  if (options.precision == RunPrecision::kBFloat16 && chip == nullptr) {
+    NarrowBuffers(flow, device);
+    Dump(options, "narrow_buffers", flow);
+  }
   if (chip != nullptr) {
     PlaceSteps(flow, *chip, options.passes.spare_copies);
     InsertCopies(flow);
@@ -193,11 +198,13 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   Dump(options, "bind_shapes", computation);
   if (passes.fuse && passes.fast_kernels) SCULL_RETURN_IF_ERROR(JoinInt8(computation));
   Dump(options, "join_int8", computation);
+  if (passes.fuse && passes.fast_kernels) SCULL_RETURN_IF_ERROR(JoinActivations(computation));
   SCULL_ASSIGN_OR_RETURN(computation, Lower(computation, passes.fast_kernels ? &device : nullptr,
                                             options.ranks != nullptr && options.ranks->size() > 1));
   Dump(options, "lower", computation);
   if (passes.merge_repeats) MergeRepeats(computation);
   Dump(options, "merge_repeats", computation);
+  if (passes.channels_last) TurnProducts(computation);
   SCULL_ASSIGN_OR_RETURN(Flow flow, ChooseLayouts(computation, passes.channels_last));
   Dump(options, "choose_layouts", flow);
   if (passes.fold_constants) SCULL_RETURN_IF_ERROR(FoldConstants(flow));
@@ -208,6 +215,11 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   }
   if (passes.fuse && passes.fast_kernels) FuseKernels(flow, device);
   Dump(options, "fuse_kernels", flow);
+  if (passes.fuse && device.chip() == nullptr) ReadBeforeCasts(flow, device);
+  if (options.precision == RunPrecision::kBFloat16 && device.chip() == nullptr &&
+      passes.bfloat16_instruction && cpu::MultipliesPairsFast()) {
+    ChoosePairs(flow, device);
+  }
   if (passes.fuse && passes.fast_kernels) PackWeights(flow, device, passes.packed_bytes);
   Flow preparation = passes.fold_constants ? SplitDerived(flow) : Flow();
   Dump(options, "split_derived", flow);

@@ -1,9 +1,10 @@
 // The pass FuseKernels lets products and convolutions do the work around them, which saves passes
-// over memory. It makes four sweeps over the steps:
+// over memory. It makes five sweeps over the steps:
 //
 //   JoinNormalization   the maps of batch norm's formula become one kNormalize
 //   MaskGradient        batch norm's gradient takes over the mask of the ReLU after it
-//   ExtendResult        a product takes over the bias, addend, ReLU or moments of its result
+//   JoinActivation      batch norm and its gradient take over any other activation and its gradient
+//   ExtendResult        a product takes over the bias, addend, activation or moments of its result
 //   NormalizeOnReading  convolutions take over the kNormalize of their input
 //
 // It runs before FuseMaps, while each map still computes one instruction. A step that takes over a
@@ -30,6 +31,11 @@ constexpr size_t kGradient = 4;
 // The innermost size of a product's or a convolution's result.
 int64_t ChannelsOf(const Step& step) { return step.kernel().channels(step.call.spec); }
 
+// Whether the step is an activation, which has one input, or the gradient of one, which has two.
+bool IsActivation(const Step& step, size_t inputs) {
+  return step.call.spec.Holds<cpu::ActivationSpec>() && step.inputs.size() == inputs;
+}
+
 class KernelFuser {
  public:
   KernelFuser(Flow& flow, const Device& device)
@@ -42,8 +48,9 @@ class KernelFuser {
         before_(flow.steps.size()) {}
 
   void Run() {
-    for (const auto rewrite : {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient,
-                               &KernelFuser::ExtendResult, &KernelFuser::NormalizeOnReading}) {
+    for (const auto rewrite :
+         {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient, &KernelFuser::JoinActivation,
+          &KernelFuser::ExtendResult, &KernelFuser::NormalizeOnReading}) {
       for (int i = 0; i < std::ssize(dead_); ++i) {
         if (!dead_[i]) (this->*rewrite)(i);
       }
@@ -125,9 +132,19 @@ class KernelFuser {
     return nullptr;
   }
 
-  bool OnlyReluReads(int buffer) const {
-    const std::vector<const View*> operands = OperandsOf(OnlyReader(buffer), Scalar::kMax);
-    return !operands.empty() && IsAll(operands[0], buffer) && operands[1] == nullptr;
+  // Whether a kernel's operand, which is dense in some order, is all of that buffer.
+  bool Covers(const View& operand, int buffer) const {
+    return operand.buffer == buffer && operand.size() == flow_.buffers[buffer].size();
+  }
+
+  // The activation that `step`, which may be -1, applies to all of the buffer.
+  Activation ActivationOf(int step, int buffer) const {
+    if (step >= 0 && IsActivation(flow_.steps[step], 1) &&
+        Covers(flow_.steps[step].inputs[0], buffer))
+      return flow_.steps[step].call.spec.As<cpu::ActivationSpec>().activation;
+    const std::vector<const View*> operands = OperandsOf(step, Scalar::kMax);
+    const bool is_relu = !operands.empty() && IsAll(operands[0], buffer) && operands[1] == nullptr;
+    return is_relu ? Activation::kRelu : Activation::kNone;
   }
 
   // Whether two products are of a size that would run side by side, unless one waited for the
@@ -179,7 +196,7 @@ class KernelFuser {
                        RowMajor(dims.size()));
   }
 
-  // (x - mean) * scale + shift, with any addend and ReLU after it, becomes one kNormalize.
+  // (x - mean) * scale + shift, with any addend and activation after it, becomes one kNormalize.
   void JoinNormalization(int first) {
     const std::vector<const View*> operands = OperandsOf(first, Scalar::kSub);
     if (operands.empty() || !IsWhole(operands[0]) || operands[0]->dims.size() != 2) return;
@@ -199,13 +216,14 @@ class KernelFuser {
       joined.inputs.push_back(*addend);
       chain.push_back(OnlyReader(end()));
     }
-    spec.relu = OnlyReluReads(end());
-    if (spec.relu) chain.push_back(OnlyReader(end()));
-    // If another activation follows, FuseMaps can join the chain with that, which is better. The
+    spec.activation = ActivationOf(OnlyReader(end()), end());
+    const bool activates = spec.activation != Activation::kNone;
+    if (activates) chain.push_back(OnlyReader(end()));
+    // If further maps follow, FuseMaps can join the chain with that, which is better. The
     // exception is a chain that will be folded into a convolution's weights.
     const int writer = WriterOf(operands[0]);
     const bool folds = writer >= 0 && flow_.steps[writer].Is(kernels::kConv) && IsDerivable(*mean);
-    if (!spec.relu && !folds && std::ranges::any_of(readers_[end()], [&](int reader) {
+    if (!activates && !folds && std::ranges::any_of(readers_[end()], [&](int reader) {
           return flow_.steps[reader].is_map();
         }))
       return;
@@ -230,6 +248,26 @@ class KernelFuser {
            flow_.steps[moments].outputs == std::vector{norm.inputs[kOwnMean].buffer, buffer};
   }
 
+  // Whether `forward` is the batch norm, with that activation and no addend, whose gradient the
+  // kNormalizeGrad is.
+  bool IsForwardOf(const Step& forward, const Step& gradient, Activation activation) const {
+    return forward.Is(kernels::kNormalize) &&
+           forward.call.spec.As<cpu::NormalizeSpec>().activation == activation &&
+           forward.inputs.size() <= kOwnAddend &&
+           forward.inputs[0].buffer == gradient.inputs[0].buffer &&
+           forward.inputs[kOwnMean] == gradient.inputs[kOwnMean] && IsBatchNorm(forward);
+  }
+
+  // The kNormalizeGrad that takes `dy` from after the activation.
+  static Step WithActivation(Step gradient, const Step& forward, Activation activation,
+                             const View& dy) {
+    gradient.call.spec.Edit<cpu::NormalizeSpec>().activation = activation;
+    gradient.inputs[kOwnScale] = forward.inputs[kOwnScale];
+    gradient.inputs[kGradient] = dy;
+    gradient.inputs.push_back(forward.inputs[kOwnShift]);
+    return gradient;
+  }
+
   // Batch norm's gradient works out the ReLU's mask again, so the ReLU's result need not be kept.
   // The steps that it replaces are select(0 < result, dy, 0).
   void MaskGradient(int place) {
@@ -249,19 +287,43 @@ class KernelFuser {
         OnlyReader(choice[0]->buffer) != select)
       return;
     const Step& forward = flow_.steps[WriterOf(compared[1])];
-    if (!forward.Is(kernels::kNormalize) || !forward.call.spec.As<cpu::NormalizeSpec>().relu ||
-        forward.inputs.size() > kOwnAddend || forward.inputs[0].buffer != step.inputs[0].buffer ||
-        forward.inputs[kOwnMean] != step.inputs[kOwnMean] || !IsBatchNorm(forward)) {
-      return;
-    }
-    step.call.spec.Edit<cpu::NormalizeSpec>().relu = true;
-    step.inputs[kOwnScale] = forward.inputs[kOwnScale];
-    step.inputs[kGradient] = *choice[1];
-    step.inputs.push_back(forward.inputs[kOwnShift]);
+    if (!IsForwardOf(forward, step, Activation::kRelu)) return;
+    step = WithActivation(step, forward, Activation::kRelu, *choice[1]);
     if (!device_.Supports(step.call)) return;
     Remove(select);
     Remove(less);
     Put(place, std::move(step));
+  }
+
+  // Any other activation's gradient reads the activation's input. Batch norm's gradient works that
+  // out again, so that it need not be stored and the forward kernel can apply the activation.
+  void JoinActivation(int place) {
+    const Step& gradient = flow_.steps[place];
+    if (!gradient.Is(kernels::kNormalizeGrad) || gradient.inputs.size() > kGradient + 1) return;
+    const int pulled_back = gradient.inputs[kGradient].buffer, pull = writers_[pulled_back];
+    if (OnlyReader(pulled_back) != place || pull < 0 || !IsActivation(flow_.steps[pull], 2) ||
+        !Covers(gradient.inputs[kGradient], pulled_back))
+      return;
+    const Views operands = flow_.steps[pull].inputs;
+    const int normalized = operands[0].buffer, norm = writers_[normalized];
+    const std::vector<int>& readers = readers_[normalized];
+    if (norm < 0 || !MayVanish(normalized) || !Covers(operands[0], normalized) ||
+        operands[1].buffer == normalized || readers.size() != 2 ||
+        !IsForwardOf(flow_.steps[norm], gradient, Activation::kNone))
+      return;
+    const int apply = readers[0] == pull ? readers[1] : readers[0];
+    const Activation activation = flow_.steps[pull].call.spec.As<cpu::ActivationSpec>().activation;
+    Step forward = flow_.steps[norm];
+    forward.call.spec.Edit<cpu::NormalizeSpec>().activation = activation;
+    forward.outputs = flow_.steps[apply].outputs;
+    Step backward = WithActivation(gradient, forward, activation, operands[1]);
+    if (ActivationOf(apply, normalized) != activation || !device_.Supports(forward.call) ||
+        !device_.Supports(backward.call))
+      return;
+    Remove(norm);
+    Remove(pull);
+    Put(apply, std::move(forward));
+    Put(place, std::move(backward));
   }
 
   // Whether `norm`, which reads the result of `conv`, is a kNormalize that Fold can take away.
@@ -309,13 +371,13 @@ class KernelFuser {
     Step step = flow_.steps[place];
     Fusion& fusion = step.fusion();
     const int result = step.outputs[0], next = OnlyReader(result);
-    if (TakeMoments(place) || next < 0 || fusion.relu) return;
+    if (TakeMoments(place) || next < 0 || fusion.activation != Activation::kNone) return;
     step.inputs.resize(kFusedInputs);
     const Step& follower = flow_.steps[next];
     const View* other = OtherOperand(result, Scalar::kAdd);
     const bool folds = CanFold(follower, step);
     if (folds) {
-      fusion.relu = follower.call.spec.As<cpu::NormalizeSpec>().relu;
+      fusion.activation = follower.call.spec.As<cpu::NormalizeSpec>().activation;
       fusion.addend = follower.inputs.size() > kOwnAddend;
       if (fusion.addend) step.inputs[kAddend] = follower.inputs[kOwnAddend];
     } else if (const auto bias = PerChannel(other, ChannelsOf(step));
@@ -326,10 +388,14 @@ class KernelFuser {
                !IsStoredInState(follower.outputs[0])) {
       fusion.addend = true;
       step.inputs[kAddend] = *other;
-    } else if (OnlyReluReads(result)) {
-      fusion.relu = true;
+    } else if (IsActivation(follower, 2) && Covers(follower.inputs[1], result) &&
+               follower.inputs[0].buffer != result && !fusion.addend) {
+      fusion.addend = fusion.pulls_back = true;
+      fusion.activation = follower.call.spec.As<cpu::ActivationSpec>().activation;
+      step.inputs[kAddend] = follower.inputs[0];
     } else {
-      return;
+      fusion.activation = ActivationOf(next, result);
+      if (fusion.activation == Activation::kNone) return;
     }
     if (!device_.Supports(step.call)) return;
     if (folds) Fold(follower, next, step);
@@ -377,7 +443,7 @@ class KernelFuser {
         return;
       }
       conv.fusion.normalizes_input = true;
-      conv.fusion.input_relu = spec.relu;
+      conv.fusion.input_activation = spec.activation;
       step.inputs.resize(kFusedInputs);
       step.inputs[0].buffer = norm.inputs[0].buffer;
       std::copy_n(&norm.inputs[kOwnMean], 3, &step.inputs[kMean]);

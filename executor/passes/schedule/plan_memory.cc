@@ -82,6 +82,7 @@ bool CanOverwrite(const Flow& flow, int step, int buffer, const Buffer& output,
   };
   const auto done = [&](int reader) { return reader == step || ancestry.Precedes(reader, step); };
   return flow.buffers[buffer].bytes() == output.bytes() &&
+         flow.buffers[buffer].size() == output.size() &&
          std::ranges::all_of(flow.steps[step].inputs, in_step) &&
          std::ranges::all_of(readers, done);
 }

@@ -121,6 +121,33 @@ double ErrorOf(const Tensor& actual, const Tensor& expected) {
   return error / scale;
 }
 
+// The error of all the results together, over their size, both as root mean squares.
+double RelativeErrorOf(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
+  double error = 0, size = 0;
+  for (size_t result = 0; result < std::min(actual.size(), expected.size()); ++result) {
+    for (int64_t i = 0; i < expected[result].size(); ++i) {
+      error += std::pow(actual[result].At(i) - expected[result].At(i), 2);
+      size += std::pow(expected[result].At(i), 2);
+    }
+  }
+  return error == 0 ? 0 : std::sqrt(error / size);
+}
+
+// Each rounding to bfloat16 is off by up to 0.4%. That also moves some values across a ReLU's bend,
+// and the share of them goes with the square of the error that they cause in a gradient.
+void CheckInBFloat16(const Case& fast, const std::vector<Tensor>& expected, Phase phase) {
+  const double tolerance = phase == Phase::kInference ? 0.01 : 0.1;
+  for (const bool instruction : {false, true}) {
+    ExecutorOptions options{.threads = 1,
+                            .passes = {.bfloat16_instruction = instruction},
+                            .precision = RunPrecision::kBFloat16};
+    const std::vector<Tensor> alone = fast.Run(options);
+    EXPECT_LE(RelativeErrorOf(alone, expected), tolerance);
+    options.threads = 7;
+    EXPECT_TRUE(fast.Run(options) == alone) << "the bits of bfloat16 differ on 7 threads";
+  }
+}
+
 // Returns the kernels that ran.
 Names Check(const Model& model, Phase phase = Phase::kTraining) {
   constexpr double kTolerance = 2e-5;
@@ -139,6 +166,7 @@ Names Check(const Model& model, Phase phase = Phase::kTraining) {
   for (const int threads : {2, 7})
     EXPECT_TRUE(fast.Run({.threads = threads}) == alone)
         << "the bits differ on " << threads << " threads";
+  CheckInBFloat16(fast, expected, phase);
   return fast.Kernels();
 }
 
@@ -290,15 +318,12 @@ TEST(FastKernels, RowKernels) {
   }
 }
 
-TEST(FastKernels, AttentionWithEveryMask) {
+TEST(FastKernels, AttentionWithEveryMaskAndDropout) {
   // Heads, queries, keys, features, and the values' features.
-  constexpr int64_t kShapes[][5] = {{1, 1, 1, 1, 1},
-                                    {2, 5, 9, 3, 7},
-                                    {3, 16, 16, 16, 32},
-                                    {1, 140, 77, 20, 20},
-                                    {2, 70, 150, 40, 8}};
+  constexpr int64_t kShapes[][5] = {{1, 1, 1, 1, 1},      {2, 5, 9, 3, 7},     {3, 16, 16, 16, 32},
+                                    {1, 140, 77, 20, 20}, {2, 70, 150, 40, 8}, {1, 1100, 20, 4, 4}};
   for (const auto& s : kShapes) {
-    for (int variant = 0; variant < 4; ++variant) {
+    for (int variant = 0; variant < 6; ++variant) {
       SCOPED_TRACE(Text(testing::PrintToString(s), " variant ", variant));
       EXPECT_THAT(
           Check([&](Operands& in) {
@@ -307,15 +332,115 @@ TEST(FastKernels, AttentionWithEveryMask) {
             };
             const Var query = heads(s[1], s[3]), key = heads(s[2], s[3]), value = heads(s[2], s[4]);
             AttentionOptions options{.causal = variant % 2 == 1};
+            options.dropout = variant >= 4 ? 0.3 : 0;
             // Either some keys are hidden, or all the keys of some queries.
-            if (variant >= 2)
+            if (variant >= 2 && variant <= 4)
               options.mask = in.builder.Constant(in.Next(
-                                 variant == 2 ? Ints{2, 1, 1, s[2]} : Ints{s[1], 1}, 0)) > -0.5;
+                                 variant % 2 == 0 ? Ints{2, 1, 1, s[2]} : Ints{s[1], 1}, 0)) > -0.5;
             return ScaledDotProductAttention(query, key, value, options);
           }),
           IsSupersetOf({"attention", "attention_grad"}));
     }
   }
+}
+
+// Each is written as a model would write it.
+const std::vector<std::function<Var(const Var&)>> kActivations = {
+    [](const Var& x) { return Clamp(x, {0, 6}); }, [](const Var& x) { return HardSwish(x); },
+    [](const Var& x) { return Sigmoid(x) * x; }, [](const Var& x) { return Gelu(x); },
+    [](const Var& x) {
+      const Var half = 0.5 * x;
+      return half * (1 + Tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * Pow(x, PowOptions{3}))));
+    }};
+
+size_t CountActivations(const Names& kernels) {
+  return std::ranges::count(kernels, "activation") + std::ranges::count(kernels, "gelu");
+}
+
+TEST(FastKernels, ActivationsJoinTheirNorm) {
+  // Channels, and the kernel and groups of the convolution that reads the activation.
+  constexpr int64_t kShapes[][3] = {{32, 1, 1}, {21, 3, 21}, {40, 5, 1}, {32, 3, 1}};
+  for (size_t i = 0; i < kActivations.size(); ++i) {
+    for (const auto& s : kShapes) {
+      SCOPED_TRACE(Text("activation ", i, " before ", testing::PrintToString(s)));
+      const Model model = [&](Operands& in) {
+        const Var x = kActivations[i](in.Normalized(in.Conv(in.Fed({2, 5, 12, 12}), s[0], 1)));
+        return in.Conv(x, s[0], s[1], 1, s[2]);
+      };
+      const Names training = Check(model);
+      EXPECT_EQ(CountActivations(training), 0);
+      // Only Winograd's algorithm has the activation stored for it.
+      EXPECT_EQ(std::ranges::count(training, "normalize"), s[1] == 3 && s[2] == 1 ? 1 : 0);
+      EXPECT_THAT(Check(model, Phase::kInference),
+                  testing::ElementsAre("map", "conv", "conv", "map"));
+    }
+  }
+}
+
+TEST(FastKernels, ActivationsJoinTheirProducts) {
+  for (size_t i = 0; i < kActivations.size(); ++i) {
+    for (const int64_t width : {3, 70}) {
+      SCOPED_TRACE(Text("activation ", i, " of width ", width));
+      const Model model = [&](Operands& in) {
+        const Var hidden = Matmul(in.Fed({50, 40}), in.Weight({40, width})) + in.Weight({width});
+        return Matmul(kActivations[i](hidden), in.Weight({width, 33}));
+      };
+      // Training keeps the activation's input, so only its gradient can join a product.
+      EXPECT_EQ(CountActivations(Check(model)), 1);
+      EXPECT_THAT(Check(model, Phase::kInference), testing::ElementsAre("matmul", "matmul"));
+    }
+  }
+}
+
+TEST(Fusions, AFormulaThatIsOnlyLikeAnActivationStaysAsItIs) {
+  const Names kernels = Check([](Operands& in) {
+    const Var x = in.Fed({9, 30}) * 9;
+    return Clamp(x, {0, 5}) + x * Sigmoid(in.Fed({9, 30})) + x * HardSigmoid(x, {.alpha = 0.2});
+  });
+  EXPECT_EQ(CountActivations(kernels), 0);
+}
+
+TEST(Fusions, TheGradientOfATransposedWeightIsWrittenInItsLayout) {
+  const Model model = [](Operands& in) {
+    const Var turned = Transpose(in.Weight({70, 20}), {1, 0});
+    return Matmul(in.Fed({9, 20}), turned) + Matmul(in.Fed({9, 20}), turned);
+  };
+  EXPECT_THAT(Check(model), testing::Each("matmul"));
+}
+
+TEST(MixedPrecision, NarrowsWhatLiesBetweenProductsButNotRawInputsOrResults) {
+  const auto arena_and_error = [](RunPrecision precision) {
+    // Years differ by less than bfloat16 can tell, and the outputs from their mean too.
+    const Model model = [](Operands& in) {
+      Var x = in.Normalized(in.Fed({512, 64}, 2000));
+      for (int layer = 0; layer < 6; ++layer) x = Tanh(Matmul(x, in.Weight({64, 64}) * 0.2));
+      return Matmul(x, in.Weight({64, 64})) + in.Weight({64}, 5000);
+    };
+    const Case net(model, DType::kFloat32, Phase::kTraining);
+    const Tensor y = net.Run({.precision = precision})[0], exact = net.Run({})[0];
+    double error = 0;
+    for (int64_t i = 0; i < y.size(); ++i) error = std::max(error, std::abs(y.At(i) - exact.At(i)));
+    const Executor executor({.threads = 1, .precision = precision});
+    return std::pair(executor.Compile(net.program, net.operands.feeds, net.fetches)->arena_bytes,
+                     error);
+  };
+  const auto [arena, error] = arena_and_error(RunPrecision::kBFloat16);
+  EXPECT_LT(arena, arena_and_error(RunPrecision::kFloat32).first * 0.8);
+  EXPECT_GT(error, 0);
+  EXPECT_LT(error, 0.2);
+}
+
+TEST(MixedPrecision, ProductsReadBFloat16WeightsWithoutACopy) {
+  Operands in(DType::kFloat32);
+  const Tensor stored = *in.Next({40, 70}, 0).Cast(DType::kBFloat16);
+  in.feeds["w"] = stored;
+  const Var x = in.Fed({33, 40}), weight = in.builder.Input("w", DType::kBFloat16, {40, 70});
+  const Names fetches = {Matmul(x, Cast(weight, DType::kFloat32)).name(),
+                         Matmul(x, in.builder.Constant(*stored.Cast(DType::kFloat32))).name()};
+  const Program program = in.builder.Build()->main;
+  ASSERT_OK_AND_ASSIGN(const auto results, Executor().Run(program, in.feeds, fetches, Scope()));
+  EXPECT_LT(ErrorOf(results[0], results[1]), 1e-6);
+  EXPECT_EQ(Executor().Compile(program, in.feeds, {fetches[0]})->steps.size(), 1);
 }
 
 TEST(FastKernels, ANanReachesTheResultThroughEveryFusedRelu) {

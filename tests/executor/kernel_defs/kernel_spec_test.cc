@@ -21,13 +21,14 @@ TEST(KernelSpec, KeepsTheFieldsAndNothingThatLayBetweenThem) {
     spec.a_batch = spec.b_batch = {};
     spec.m = spec.n = spec.k = 3;
     spec.a_row_stride = spec.a_column_stride = spec.b_row_stride = spec.b_column_stride = 4;
-    spec.fusion = {.relu = true};
+    spec.fusion = {.bias = true};
+    spec.mixed = {};
     return KernelSpec(spec);
   };
   const KernelSpec clean = spec_over(0), dirty = spec_over(0xff);
   EXPECT_TRUE(std::ranges::equal(clean.bytes(), dirty.bytes()));
   EXPECT_EQ(dirty.As<cpu::MatmulSpec>().dtype, DType::kInt32);
-  EXPECT_TRUE(dirty.As<cpu::MatmulSpec>().fusion.relu);
+  EXPECT_TRUE(dirty.As<cpu::MatmulSpec>().fusion.bias);
 }
 
 }  // namespace

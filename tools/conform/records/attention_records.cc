@@ -78,8 +78,8 @@ OpCase Case(bool backward, const std::vector<OpInput>& optional, const Attrs& at
   return {inputs, attrs.With("scale", 0.5)};
 }
 
-bool IsPlain(const Arrays& /*x*/, const Attrs& attrs) {
-  return attrs.Float("dropout") == 0 && !attrs.Flag("mask_gradient");
+bool NeedsNoMaskGradient(const Arrays& /*x*/, const Attrs& attrs) {
+  return !attrs.Flag("mask_gradient");
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ std::vector<OpRecord> AttentionRecords() {
        .reference = Attention,
        .cases = {Case(false, {}, {{"causal", true}}), Case(false, {hiding}, {}),
                  Case(false, {In({"n", 1, 4}), key, row_offset}, {{"dropout", 0.25}})},
-       .has_fast_kernel = IsPlain,
+       .has_fast_kernel = NeedsNoMaskGradient,
        .test_reference = [](const Arrays& x,
                             const Attrs& attrs) { return Attention(x, attrs.Without("dropout")); }},
       {"attention_grad",
@@ -105,7 +105,7 @@ std::vector<OpRecord> AttentionRecords() {
        {Case(true, {key, row_offset}, {{"causal", true}, {"dropout", 0.25}}),
         Case(true, {In({3, 4})}, {{"mask_gradient", true}}),
         Case(true, {In({3, 4})}, {{"causal", true}})},
-       IsPlain},
+       NeedsNoMaskGradient},
   };
 }
 

@@ -26,19 +26,26 @@ struct AttentionSpec {
   Matrices query, key, value, mask;
   Matrices y;  // Or dy.
   Matrices dquery, dkey, dvalue;
+  // Dropout makes this share of the weights 0, and multiplies the others by `kept_scale`. The
+  // weights are numbered in row-major order, from the row offset times `scores_per_row`.
+  float dropout, kept_scale;
+  int64_t scores_per_row;
+  Mixed mixed;
 };
 
-// `mask` may be null. No size may be zero.
+// `mask` may be null, and so may the random key and the row offset if there is no dropout. No size
+// may be zero.
 size_t AttentionScratchBytes(const AttentionSpec& spec, int workers);
-void Attention(const AttentionSpec& spec, const float* query, const float* key, const float* value,
-               const float* mask, float* y, float* log_sums, const Workspace& work);
+void Attention(const AttentionSpec& spec, Reals query, Reals key, Reals value, const float* mask,
+               const int64_t* random_key, const int64_t* row_offset, MutableReals y,
+               float* log_sums, const Workspace& work);
 SCULL_KERNEL_ENTRY(Attention)
 
 size_t AttentionGradScratchBytes(const AttentionSpec& spec, int workers);
-void AttentionGrad(const AttentionSpec& spec, const float* query, const float* key,
-                   const float* value, const float* log_sums, const float* row_sums,
-                   const float* dy, const float* mask, float* dquery, float* dkey, float* dvalue,
-                   const Workspace& work);
+void AttentionGrad(const AttentionSpec& spec, Reals query, Reals key, Reals value,
+                   const float* log_sums, const float* row_sums, Reals dy, const float* mask,
+                   const int64_t* random_key, const int64_t* row_offset, MutableReals dquery,
+                   MutableReals dkey, MutableReals dvalue, const Workspace& work);
 SCULL_KERNEL_ENTRY(AttentionGrad)
 
 }  // namespace scull::cpu

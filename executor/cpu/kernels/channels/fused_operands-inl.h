@@ -19,7 +19,7 @@ struct VectorNormalization {
         scale(LoadUpTo(d, all.scale + channel, count)),
         shift(LoadUpTo(d, all.shift + channel, count)) {}
 
-  // The caller applies any ReLU.
+  // The caller applies any activation.
   HWY_INLINE Vector operator()(Vector x) const {
     return hn::MulAdd(hn::Sub(x, mean), scale, shift);
   }

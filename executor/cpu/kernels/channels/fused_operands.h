@@ -6,27 +6,27 @@
 
 namespace scull::cpu {
 
-// (x - mean) * scale + shift for each channel, and then perhaps a ReLU. Empty if `mean` is null.
+// (x - mean) * scale + shift for each channel, unless `mean` is null, and then the activation.
 struct Normalization {
   // The same normalization, for the channels from `channel` onwards.
   Normalization From(int64_t channel) const {
-    return mean == nullptr ? *this
-                           : Normalization{mean + channel, scale + channel, shift + channel, relu};
+    return mean == nullptr
+               ? *this
+               : Normalization{mean + channel, scale + channel, shift + channel, activation};
   }
 
   const float* mean = nullptr;
   const float* scale = nullptr;
   const float* shift = nullptr;
-  bool relu = false;
+  Activation activation = Activation::kNone;
 };
 
 // Each kernel says what its first and second operands are. Those that its Fusion lacks are null.
 struct FusedOperands {
-  const float* first;
-  const float* second;
-  float* result;
+  Reals first, second;
+  MutableReals result;
   const float* bias = nullptr;
-  const float* addend = nullptr;
+  Reals addend;
   Normalization input;
   float* mean = nullptr;
   float* variance = nullptr;
@@ -42,8 +42,10 @@ void CallKernel(void (*kernel)(const Spec&, const FusedOperands&, const Workspac
   const auto& spec = *static_cast<const Spec*>(params);
   const auto in = [&](int i) { return static_cast<const float*>(inputs[i]); };
   const auto out = [&](int i) { return static_cast<float*>(outputs[i]); };
-  const Normalization input{in(4), in(5), in(6), spec.fusion.input_relu};
-  kernel(spec, {in(0), in(1), out(0), in(2), in(3), input, out(1), out(2)}, work);
+  const Normalization input{in(4), in(5), in(6), spec.fusion.input_activation};
+  const auto reals = [&](int i) { return Reals(inputs[i], spec.mixed.is_narrow_input(i)); };
+  const MutableReals result(outputs[0], spec.mixed.is_narrow_output(0));
+  kernel(spec, {reals(0), reals(1), result, in(2), reals(3), input, out(1), out(2)}, work);
 }
 
 }  // namespace scull::cpu

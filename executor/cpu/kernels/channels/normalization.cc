@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "scull/executor/cpu/kernels/channels/channels.h"
+#include "scull/executor/cpu/kernels/channels/epilogue.h"
 
 namespace scull::cpu {
 namespace {
@@ -20,7 +20,7 @@ int64_t PartsOf(int64_t rows, int64_t width) {
   return dense::SummedParts(rows, width, kLeastRows, kMostRows);
 }
 
-dense::Rows Part(const float* x, Range rows, int64_t width) {
+dense::Rows Part(Reals x, Range rows, int64_t width) {
   return {x + rows.begin * width, rows.size(), width, width};
 }
 
@@ -32,7 +32,7 @@ size_t MomentsScratchBytes(const MomentsSpec& spec, int workers) {
   return layout.Bytes(workers);
 }
 
-void Moments(const MomentsSpec& spec, const float* x, float* mean, float* variance,
+void Moments(const MomentsSpec& spec, Reals x, float* mean, float* variance,
              const Workspace& work) {
   const int64_t parts = PartsOf(spec.rows, spec.width);
   dense::ScratchLayout layout;
@@ -45,13 +45,31 @@ void Moments(const MomentsSpec& spec, const float* x, float* mean, float* varian
   moments.Finish(mean, variance, work);
 }
 
-void Normalize(const NormalizeSpec& spec, const float* x, const float* mean, const float* scale,
-               const float* shift, const float* addend, float* y, const Workspace& work) {
+void Normalize(const NormalizeSpec& spec, Reals x, const float* mean, const float* scale,
+               const float* shift, Reals addend, MutableReals y, const Workspace& work) {
   ForRanges(work.parallel, spec.rows, kElementNanoseconds * static_cast<double>(spec.width),
             [&](int64_t begin, int64_t end, int) {
               const int64_t first = begin * spec.width;
-              dense::CopyRows(Part(x, {begin, end}, spec.width), {mean, scale, shift, spec.relu},
-                              y + first, spec.width, addend ? addend + first : nullptr);
+              dense::CopyRows(Part(x, {begin, end}, spec.width),
+                              {mean, scale, shift, spec.activation}, y + first, spec.width,
+                              addend ? addend + first : addend);
+            });
+}
+
+void Activate(const ActivationSpec& spec, Reals x, Reals dy, MutableReals result,
+              const Workspace& work) {
+  constexpr int64_t kRun = 256;
+  constexpr double kRunNanoseconds = 0.5 * kRun;
+  ForRanges(work.parallel, dense::DivideUp(spec.count, kRun), kRunNanoseconds,
+            [&](int64_t begin, int64_t end, int) {
+              const int64_t first = begin * kRun, size = std::min(spec.count, end * kRun) - first;
+              if (dy) {
+                dense::PullBackRows({dy + first, 1, size, size}, spec.activation, x + first,
+                                    result + first, size);
+              } else {
+                dense::CopyRows({x + first, 1, size, size}, {.activation = spec.activation},
+                                result + first, size);
+              }
             });
 }
 
@@ -59,10 +77,10 @@ size_t NormalizeGradScratchBytes(const NormalizeSpec& spec, int /*workers*/) {
   return 2 * PartsOf(spec.rows, spec.width) * RoundUp(spec.width, kStrip) * sizeof(float);
 }
 
-void NormalizeGrad(const NormalizeSpec& spec, const float* x, const float* mean, const float* scale,
-                   const float* variance, const float* dy, const float* shift, float* dx,
+void NormalizeGrad(const NormalizeSpec& spec, Reals x, const float* mean, const float* scale,
+                   const float* variance, Reals dy, const float* shift, MutableReals dx,
                    float* dweight, float* dbias, const Workspace& work) {
-  const Normalization normalization{mean, scale, shift, spec.relu};
+  const Normalization normalization{mean, scale, shift, spec.activation};
   const int64_t width = spec.width, stride = RoundUp(width, kStrip),
                 parts = PartsOf(spec.rows, width);
   const int64_t cost = spec.rows * width * kElementWork;
@@ -77,20 +95,27 @@ void NormalizeGrad(const NormalizeSpec& spec, const float* x, const float* mean,
 
   // Each channel's offset and slope take the place of the first part's sums.
   float *offset = sums, *slope = sums + stride;
-  for (int64_t channel = 0; channel < width; ++channel) {
-    double plain = 0, centered = 0;
+  constexpr double kPartNanoseconds = 8;  // For one strip of channels.
+  const double strip_nanoseconds = kPartNanoseconds * static_cast<double>(parts);
+  ForEach(work.parallel, stride / kStrip, strip_nanoseconds, [&](int64_t strip, int) {
+    const int64_t first = strip * kStrip;
+    double plain[kStrip] = {}, centered[kStrip] = {};
     for (int64_t part = 0; part < parts; ++part) {
-      plain += sums[2 * part * stride + channel];
-      centered += sums[(2 * part + 1) * stride + channel];
+      for (int64_t i = 0; i < kStrip; ++i) {
+        plain[i] += sums[2 * part * stride + first + i];
+        centered[i] += sums[(2 * part + 1) * stride + first + i];
+      }
     }
-    const double spread = variance[channel] + spec.epsilon,
-                 share = scale[channel] / static_cast<double>(spec.rows);
-    dbias[channel] = static_cast<float>(plain);
-    dweight[channel] = static_cast<float>(centered / std::sqrt(spread));
-    offset[channel] = static_cast<float>(plain * share);
-    slope[channel] = static_cast<float>(centered * share / spread);
-  }
-
+    for (int64_t i = 0; i < std::min(kStrip, width - first); ++i) {
+      const int64_t channel = first + i;
+      const double spread = variance[channel] + spec.epsilon,
+                   share = scale[channel] / static_cast<double>(spec.rows);
+      dbias[channel] = static_cast<float>(plain[i]);
+      dweight[channel] = static_cast<float>(centered[i] / std::sqrt(spread));
+      offset[channel] = static_cast<float>(plain[i] * share);
+      slope[channel] = static_cast<float>(centered[i] * share / spread);
+    }
+  });
   // Each worker goes back through its parts, since the last are still in its cache.
   const int64_t part_cost = cost / parts;
   ForRanges(work.parallel, parts, static_cast<double>(part_cost) / dense::kWorkPerNanosecond,

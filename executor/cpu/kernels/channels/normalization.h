@@ -7,37 +7,51 @@
 
 namespace scull::cpu {
 
-// Each column's mean and biased variance. Here and in NormalizeSpec, x is a dense float32
+// Each column's mean and biased variance. Here and in NormalizeSpec, x is a dense
 // [rows, width] with at least one element.
 struct MomentsSpec {
   int64_t rows, width;
+  Mixed mixed;
 };
 
-// (x - mean) * scale + shift, with those for each column; then plus an addend, and then a ReLU.
+// (x - mean) * scale + shift, with those for each column; then plus an addend, and then the
+// activation.
 //
-// Its gradient is batch norm's, where the mean and the variance are x's own. With `relu`, dy counts
-// only where that formula, with no addend, is above 0.
+// Its gradient is batch norm's, where the mean and the variance are x's own. It first pulls dy
+// back through the activation, whose input is that formula with no addend.
 struct NormalizeSpec {
   int64_t rows, width;
-  bool relu;
+  Activation activation;
   float epsilon;  // For the gradient.
+  Mixed mixed;
 };
 
 size_t MomentsScratchBytes(const MomentsSpec& spec, int workers);
-void Moments(const MomentsSpec& spec, const float* x, float* mean, float* variance,
-             const Workspace& work);
+void Moments(const MomentsSpec& spec, Reals x, float* mean, float* variance, const Workspace& work);
 SCULL_KERNEL_ENTRY(Moments)
 
 // `addend` may be null. Here and in the gradient, the first output may replace an input of its
 // size.
-void Normalize(const NormalizeSpec& spec, const float* x, const float* mean, const float* scale,
-               const float* shift, const float* addend, float* y, const Workspace& work);
+void Normalize(const NormalizeSpec& spec, Reals x, const float* mean, const float* scale,
+               const float* shift, Reals addend, MutableReals y, const Workspace& work);
 SCULL_KERNEL_ENTRY(Normalize)
 
-// `scale` is the weight over the deviation. `shift` is read only with a ReLU.
+// An activation by itself, on `count` numbers.
+struct ActivationSpec {
+  int64_t count;
+  Activation activation;
+  Mixed mixed;
+};
+
+// If `dy` is not null, it writes the gradient instead.
+void Activate(const ActivationSpec& spec, Reals x, Reals dy, MutableReals result,
+              const Workspace& work);
+SCULL_KERNEL_ENTRY(Activate)
+
+// `scale` is the weight over the deviation. `shift` is read only with an activation.
 size_t NormalizeGradScratchBytes(const NormalizeSpec& spec, int workers);
-void NormalizeGrad(const NormalizeSpec& spec, const float* x, const float* mean, const float* scale,
-                   const float* variance, const float* dy, const float* shift, float* dx,
+void NormalizeGrad(const NormalizeSpec& spec, Reals x, const float* mean, const float* scale,
+                   const float* variance, Reals dy, const float* shift, MutableReals dx,
                    float* dweight, float* dbias, const Workspace& work);
 SCULL_KERNEL_ENTRY(NormalizeGrad)
 

@@ -66,11 +66,11 @@ class Pointwise {
                   out = shape_.out_channels;
     constexpr DType kFloat = DType::kFloat32;
     if (shape_.direction == Direction::kForward)  // y = x * transposed filter
-      return {kFloat, {}, {}, {}, pixels, out, in, in, 1, 1, in, shape_.fusion};
+      return {kFloat, {}, {}, {}, pixels, out, in, in, 1, 1, in, shape_.fusion, shape_.mixed};
     if (shape_.direction == Direction::kInput)  // dx = dy * filter
-      return {kFloat, {}, {}, {}, pixels, in, out, out, 1, in, 1, shape_.fusion};
+      return {kFloat, {}, {}, {}, pixels, in, out, out, 1, in, 1, shape_.fusion, shape_.mixed};
     // dfilter = transposed dy * x
-    return {kFloat, {}, {}, {}, out, in, pixels, 1, out, in, 1, shape_.fusion};
+    return {kFloat, {}, {}, {}, out, in, pixels, 1, out, in, 1, shape_.fusion, shape_.mixed};
   }
 
   const ConvShape& shape_;
@@ -103,28 +103,52 @@ void Run(const ConvSpec& spec, Direction direction, const FusedOperands& operand
   AlgorithmFor(shape).run(shape, operands, work);
 }
 
-bool HasEpilogue(const Fusion& fusion) { return fusion.addend || fusion.relu || fusion.moments; }
+// Whether the chosen algorithm can do the spec's precision.
+bool SupportsMixed(const ConvSpec& spec, Direction direction) {
+  if (!spec.mixed.any()) return true;
+  if (IsEmpty(spec)) return false;
+  const ConvShape shape(spec, direction);
+  if (direction != Direction::kInput && Interleaves(shape)) return false;
+  if (!spec.mixed.pairs) return true;
+  if (shape.depthwise || shape.taps > dense::kMostPairedTaps) return false;
+  // Rounding after Winograd's transforms costs three times the error of rounding the operands. That
+  // is small beside a gradient's other noise, but a model's outputs are spared it.
+  if (dense::SuitsWinograd(shape)) return direction != Direction::kForward;
+  // Each direction needs two of what it pairs.
+  if (direction == Direction::kFilter) return spec.batch > 1 || shape.taps == 1;
+  return (direction == Direction::kForward ? shape.group_inputs : shape.group_outputs) > 1;
+}
+
+bool SupportsForwardFusion(const ConvSpec& spec) {
+  const Fusion& fusion = spec.fusion;
+  if (!fusion.normalizes_input && !fusion.has_epilogue()) return true;
+  if (IsEmpty(spec)) return false;
+  const ConvShape shape(spec);
+  // Winograd's algorithm reads most pixels several times, which only the cheapest activation
+  // repays.
+  const Activation on_reading = fusion.input_activation;
+  if (on_reading != Activation::kNone && on_reading != Activation::kRelu &&
+      dense::SuitsWinograd(shape))
+    return false;
+  return !Interleaves(shape) && (!fusion.moments || spec.groups == 1 || shape.depthwise ||
+                                 shape.group_outputs % dense::kStrip == 0);
+}
 
 }  // namespace
 
 bool ConvSupports(const ConvSpec& spec) {
-  const Fusion& fusion = spec.fusion;
-  if (!fusion.normalizes_input && !HasEpilogue(fusion)) return true;
-  if (IsEmpty(spec)) return false;
-  const ConvShape shape(spec);
-  return !Interleaves(shape) && (!fusion.moments || spec.groups == 1 || shape.depthwise ||
-                                 shape.group_outputs % dense::kStrip == 0);
+  return SupportsForwardFusion(spec) && SupportsMixed(spec, Direction::kForward);
 }
 
 bool ConvInputGradSupports(const ConvSpec& spec) {
   const Fusion& fusion = spec.fusion;
   return !fusion.packed && !fusion.normalizes_input && !fusion.bias && !fusion.moments &&
-         !(IsEmpty(spec) && HasEpilogue(fusion));
+         !(IsEmpty(spec) && fusion.has_epilogue()) && SupportsMixed(spec, Direction::kInput);
 }
 
 bool ConvFilterGradSupports(const ConvSpec& spec) {
-  return !spec.fusion.packed && !spec.fusion.bias && !HasEpilogue(spec.fusion) &&
-         ConvSupports(spec);
+  return !spec.fusion.packed && !spec.fusion.bias && !spec.fusion.has_epilogue() &&
+         SupportsForwardFusion(spec) && SupportsMixed(spec, Direction::kFilter);
 }
 
 std::optional<PackSpec> ConvPacking(const ConvSpec& spec) {
@@ -133,7 +157,7 @@ std::optional<PackSpec> ConvPacking(const ConvSpec& spec) {
   return AlgorithmFor(shape).packing(shape);
 }
 
-void Pack(const PackSpec& spec, const float* weights, float* packed, const Workspace& work) {
+void Pack(const PackSpec& spec, Reals weights, float* packed, const Workspace& work) {
   (spec.layout == PackSpec::Layout::kWinograd ? dense::PackWinograd : dense::PackMatrix)(
       spec, weights, packed, work.parallel);
 }
@@ -152,19 +176,19 @@ void Conv(const ConvSpec& spec, const FusedOperands& operands, const Workspace& 
   if (!IsEmpty(spec)) return Run(spec, Direction::kForward, operands, work);
   const int64_t count = spec.batch * spec.height.output * spec.width.output * spec.out_channels;
   for (int64_t i = 0; i < count; ++i)
-    operands.result[i] = operands.bias ? operands.bias[i % spec.out_channels] : 0;
+    operands.result.floats()[i] = operands.bias ? operands.bias[i % spec.out_channels] : 0;
 }
 
 void ConvInputGrad(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work) {
   if (!IsEmpty(spec)) return Run(spec, Direction::kInput, operands, work);
-  std::fill_n(operands.result, spec.batch * spec.height.input * spec.width.input * spec.in_channels,
-              0.0F);
+  std::fill_n(operands.result.floats(),
+              spec.batch * spec.height.input * spec.width.input * spec.in_channels, 0.0F);
 }
 
 void ConvFilterGrad(const ConvSpec& spec, const FusedOperands& operands, const Workspace& work) {
   if (!IsEmpty(spec)) return Run(spec, Direction::kFilter, operands, work);
   if (spec.out_channels > 0)
-    std::fill_n(operands.result, spec.out_channels * ConvShape(spec).depth, 0.0F);
+    std::fill_n(operands.result.floats(), spec.out_channels * ConvShape(spec).depth, 0.0F);
 }
 
 }  // namespace scull::cpu

@@ -10,7 +10,8 @@
 
 namespace scull::cpu {
 
-// Each Supports says whether the kernel can do the spec's fusion. It always can if there is none.
+// Each Supports says whether the kernel can do the spec's fusion and precision. It always can if
+// they are plain.
 
 // The operands are x and the filter.
 bool ConvSupports(const ConvSpec& spec);
@@ -20,7 +21,7 @@ SCULL_KERNEL_ENTRY(Conv)
 
 // How the filter should be packed if it will be used many times; empty if that would gain nothing.
 std::optional<PackSpec> ConvPacking(const ConvSpec& spec);
-void Pack(const PackSpec& spec, const float* weights, float* packed, const Workspace& work);
+void Pack(const PackSpec& spec, Reals weights, float* packed, const Workspace& work);
 SCULL_KERNEL_ENTRY(Pack)
 
 // The operands are dy and the filter.

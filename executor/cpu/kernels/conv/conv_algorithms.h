@@ -51,6 +51,6 @@ extern const ConvAlgorithm kWinogradConv, kWinogradFilterGrad;
 // Whether Winograd's algorithm applies, and its transforms cost less than it saves.
 bool SuitsWinograd(const ConvShape& shape);
 // The spec's layout must be kWinograd.
-void PackWinograd(const PackSpec& spec, const float* filter, float* to, const Parallel& parallel);
+void PackWinograd(const PackSpec& spec, Reals filter, float* to, const Parallel& parallel);
 
 }  // namespace scull::cpu::dense

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/channels/channels.h"
+#include "scull/executor/cpu/kernels/gemm/packing.h"
 
 namespace scull::cpu::dense {
 namespace {
@@ -25,13 +25,16 @@ void FillTaps(const ConvShape& shape, const BandInput& input, int64_t channels, 
 
 Bands::Bands(const ConvShape& shape, int64_t pixels)
     : shape_(shape),
-      image_blocks_(DivideUp(shape.batch, std::max<int64_t>(pixels / shape.pixels, 1))),
+      pairs_channels_(shape.mixed.pairs && shape.direction != Direction::kFilter),
+      pairs_images_(shape.mixed.pairs && shape.direction == Direction::kFilter),
+      images_(WordsFor(shape.batch, pairs_images_)),
+      image_blocks_(DivideUp(images_, std::max<int64_t>(pixels / shape.pixels, 1))),
       row_blocks_(std::min(DivideUp(shape.pixels, pixels), shape.height.output)),
-      most_images_(DivideUp(shape.batch, image_blocks_)),
+      most_images_(DivideUp(images_, image_blocks_)),
       most_rows_(DivideUp(shape.height.output, row_blocks_)) {}
 
 Band Bands::operator[](int64_t index) const {
-  return {Piece(shape_.batch, image_blocks_, index / row_blocks_),
+  return {Piece(images_, image_blocks_, index / row_blocks_),
           Piece(shape_.height.output, row_blocks_, index % row_blocks_)};
 }
 
@@ -43,11 +46,11 @@ Range Bands::Pixels(const Band& band) const {
 int64_t Bands::BufferFloats(int64_t channels) const {
   if (!shape_.padded) return 0;
   return most_images_ * Span(shape_.height, most_rows_) * Span(shape_.width, shape_.width.output) *
-         PixelStride(channels);
+         PixelStride(WordsOf(channels));
 }
 
-BandInput Bands::Read(const Band& band, const float* x, const Normalization& normalization,
-                      Range channels, float* buffer) const {
+BandInput Bands::Read(const Band& band, Reals x, const Normalization& normalization, Range channels,
+                      float* buffer) const {
   const WindowAxis &height = shape_.height, &width = shape_.width;
   const int64_t x_pixel = shape_.in_channels, x_row = width.input * x_pixel;
   const int64_t x_image = height.input * x_row;
@@ -60,11 +63,11 @@ BandInput Bands::Read(const Band& band, const float* x, const Normalization& nor
       Prefetch(x + band.images.begin * x_image + top * x_row,
                (band.images.size() - 1) * x_image + Span(height, band.rows.size()) * x_row);
     }
-    return {x + corner, x_image, x_row, x_pixel, 1};
+    return {x.floats() + corner, x_image, x_row, x_pixel, 1};
   }
 
   const int64_t rows = Span(height, band.rows.size()), columns = Span(width, width.output);
-  const int64_t pixel = PixelStride(channels.size()), row_stride = columns * pixel;
+  const int64_t pixel = PixelStride(WordsOf(channels.size())), row_stride = columns * pixel;
   const Range real_rows = Inside(top, 1, rows, height.input);
   const Range real = Inside(-width.pad_before, 1, columns, width.input);
   float* to = buffer;
@@ -74,10 +77,17 @@ BandInput Bands::Read(const Band& band, const float* x, const Normalization& nor
         std::fill_n(to, row_stride, 0.0F);
         continue;
       }
-      const float* from = x + (corner + image * x_image + row * x_row + real.begin * x_pixel);
+      const Rows from{x + (corner + image * x_image + row * x_row + real.begin * x_pixel),
+                      real.size(), channels.size(), x_pixel};
+      const Normalization own = normalization.From(channels.begin);
       std::fill_n(to, real.begin * pixel, 0.0F);
-      CopyRows({from, real.size(), channels.size(), x_pixel}, normalization.From(channels.begin),
-               to + real.begin * pixel, pixel);
+      if (pairs_images_) {
+        const bool has_partner = band.images.begin + image + images_ < shape_.batch;
+        PairRows(from, has_partner ? from.data + images_ * x_image : Reals(),
+                 has_partner ? from.count : 0, own, {to + real.begin * pixel, pixel});
+      } else {
+        CopyToWords(from, own, pairs_channels_, to + real.begin * pixel, pixel);
+      }
       std::fill(to + real.end * pixel, to + row_stride, 0.0F);
     }
   }

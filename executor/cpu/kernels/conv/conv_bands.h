@@ -8,6 +8,7 @@
 #include "scull/executor/cpu/kernels/channels/fused_operands.h"
 #include "scull/executor/cpu/kernels/conv/conv_spec.h"
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
+#include "scull/executor/cpu/kernels/gemm/tiles.h"
 
 namespace scull::cpu::dense {
 
@@ -31,7 +32,8 @@ struct ConvShape : ConvSpec {
         depth(group_inputs * taps),
         pixels(height.output * width.output),
         depthwise(groups > 1 && group_inputs == 1 && group_outputs == 1),
-        padded(ReadsPadding(height) || ReadsPadding(width) || fusion.normalizes_input),
+        padded(ReadsPadding(height) || ReadsPadding(width) || fusion.normalizes_input ||
+               mixed.is_narrow_input(0) || mixed.pairs),
         work(batch * pixels * out_channels * depth * (depthwise ? kDepthwiseWork : 1)) {}
 
   // A depthwise multiply-add is bound by memory, and takes as long as this many of a product's.
@@ -63,6 +65,10 @@ void FillTaps(const ConvShape& shape, const BandInput& input, int64_t channels, 
 
 // Cuts the output into bands of about `pixels`, each of whole images or of whole rows of one, so
 // that a band is contiguous in the output.
+//
+// The input is read as words (see tiles.h). If those are pairs, they are of what the product sums
+// over: two adjacent channels for the output, and two images for the filter's gradient. Bands then
+// cover the first half of the batch, and each image's partner lies PartnerOffset further on.
 class Bands {
  public:
   Bands(const ConvShape& shape, int64_t pixels);
@@ -74,19 +80,23 @@ class Bands {
   // The band's place among all output pixels.
   Range Pixels(const Band& band) const;
 
+  int64_t PartnerOffset() const { return images_; }
+  // The words that one pixel's channels take.
+  int64_t WordsOf(int64_t channels) const { return WordsFor(channels, pairs_channels_); }
   // The size of the buffer that Read needs.
   int64_t BufferFloats(int64_t channels) const;
   // Gives some channels of the input under a band. They are read where they lie, unless they must
-  // be padded or normalized, in which case they are copied into `buffer`.
-  BandInput Read(const Band& band, const float* x, const Normalization& normalization,
-                 Range channels, float* buffer) const;
+  // be padded, normalized or converted, in which case they are copied into `buffer`.
+  BandInput Read(const Band& band, Reals x, const Normalization& normalization, Range channels,
+                 float* buffer) const;
 
   // Sets offsets[i] to the start of the window of the band's pixel i.
   void FillWindows(const Band& band, const BandInput& input, int64_t* offsets) const;
 
  private:
   ConvShape shape_;
-  int64_t image_blocks_, row_blocks_, most_images_, most_rows_;
+  bool pairs_channels_, pairs_images_;
+  int64_t images_, image_blocks_, row_blocks_, most_images_, most_rows_;
 };
 
 }  // namespace scull::cpu::dense

@@ -5,7 +5,7 @@
 // are padded and normalized as they are copied in.
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/channels/channels.h"
+#include "scull/executor/cpu/kernels/channels/epilogue.h"
 #include "scull/executor/cpu/kernels/conv/conv_algorithms.h"
 #include "scull/executor/cpu/kernels/conv/conv_depthwise_loops.h"
 #include "scull/executor/cpu/kernels/gemm/packing.h"
@@ -15,7 +15,7 @@ namespace {
 
 // Each part of the rows copies some rows again, so a part has about kPartRows where there are
 // enough.
-constexpr int64_t kPartRows = 28, kMostParts = 32;
+constexpr int64_t kPartRows = 28;
 // From this many channels, adjacent pixels of the ring are spread over the cache's sets.
 constexpr int64_t kManyChannels = 128;
 // Short stretches of a row keep what their vectors share in the first-level cache.
@@ -31,7 +31,7 @@ class Depthwise : public ConvPlan {
         rows_(shape.batch * Targets(shape.height)),
         parts_(std::clamp<int64_t>(
             std::min(shape.work / kTaskWork, std::max<int64_t>(rows_ / kPartRows, 2)), 1,
-            std::min<int64_t>(rows_, kMostParts))),
+            std::min<int64_t>(rows_, kAssumedWorkers))),
         ring_rows_(std::min(Span(shape.height, 1), Sources(shape.height))),
         pixel_(shape.in_channels < kManyChannels ? RoundUp(shape.in_channels, kStrip)
                                                  : OddLines(shape.in_channels)),
@@ -44,6 +44,8 @@ class Depthwise : public ConvPlan {
                   (width.input - 1 + width.pad_before) / width.stride + 1};
     weights_ = layout_.Shared<float>((of_filter_ ? parts_ : 1) * filter_floats_);
     ring_ = layout_.PerWorker<float>(ring_rows_ * columns_.size() * pixel_);
+    if (of_filter_ ? shape.mixed.is_narrow_input(1) : shape.mixed.is_narrow_output(0))
+      wide_row_ = layout_.PerWorker<float>(Targets(width) * shape.out_channels);
     ring_contents_ = layout_.PerWorker<int64_t>(ring_rows_);
     source_taps_ = layout_.PerWorker<int64_t>(shape.taps);
     weight_taps_ = layout_.PerWorker<int64_t>(shape.taps);
@@ -71,16 +73,18 @@ class Depthwise : public ConvPlan {
         if (of_filter_) {
           AddRowGradient(ring, row, operands.second, weights + part * filter_floats_, work, worker);
         } else {
-          SumRow(ring, row, operands, epilogue.is_only_relu(), work, worker);
+          float* sums = operands.result.narrow ? layout_.Get(work, wide_row_, worker)
+                                               : operands.result.floats() + row * pixels * channels;
+          SumRow(ring, row, operands.bias, epilogue.is_only_relu(), sums, work, worker);
           if (!epilogue.is_only_relu())
-            epilogue.Apply({row * pixels, (row + 1) * pixels}, {0, channels}, part);
+            epilogue.Store({sums, pixels, channels, channels}, row * pixels, 0, part);
         }
       }
     });
     epilogue.Finish();
     if (!of_filter_) return;
     SumParts(weights, filter_floats_, parts_, filter_floats_);
-    CopyMatrix({weights, 1, pixel_}, channels, shape_.taps, operands.result, shape_.taps);
+    CopyMatrix({weights, 1, pixel_}, channels, shape_.taps, operands.result.floats(), shape_.taps);
   }
 
  private:
@@ -151,7 +155,7 @@ class Depthwise : public ConvPlan {
     }
   }
 
-  void SumRow(Ring& ring, int64_t row, const FusedOperands& operands, bool relu,
+  void SumRow(Ring& ring, int64_t row, const float* bias, bool relu, float* sums,
               const Workspace& work, int worker) const {
     const WindowAxis &height = shape_.height, &width = shape_.width;
     const int64_t channels = shape_.out_channels,
@@ -173,15 +177,15 @@ class Depthwise : public ConvPlan {
           weight_runs[runs++] = (tap_row * width.kernel + tap) * pixel_;
         });
       });
-      Multiply(DepthwiseRow{
-          DivideUp(Targets(width) - phase, phases), channels, runs, joins ? across : 1, stride,
-          ring.data(), source_runs, pixel_, layout_.Get(work, weights_), weight_runs,
-          (backward_ ? -width.stride : 1) * pixel_, operands.bias,
-          operands.result + (row * Targets(width) + phase) * channels, phases * channels, relu});
+      Multiply(DepthwiseRow{DivideUp(Targets(width) - phase, phases), channels, runs,
+                            joins ? across : 1, stride, ring.data(), source_runs, pixel_,
+                            layout_.Get(work, weights_), weight_runs,
+                            (backward_ ? -width.stride : 1) * pixel_, bias, sums + phase * channels,
+                            phases * channels, relu});
     }
   }
 
-  void AddRowGradient(Ring& ring, int64_t row, const float* dy, float* sums, const Workspace& work,
+  void AddRowGradient(Ring& ring, int64_t row, Reals dy, float* sums, const Workspace& work,
                       int worker) const {
     const WindowAxis &height = shape_.height, &width = shape_.width;
     const int64_t channels = shape_.out_channels;
@@ -196,7 +200,14 @@ class Depthwise : public ConvPlan {
         weight_taps[taps++] = (tap_row * width.kernel + tap) * pixel_;
       });
     });
-    Prefetch(dy + row * width.output * channels, width.output * channels);
+    const int64_t size = width.output * channels;
+    const float* gradients =
+        dy.narrow ? layout_.Get(work, wide_row_, worker) : dy.floats() + row * size;
+    if (dy.narrow) {
+      CopyRows({dy + row * size, 1, size, size}, {}, layout_.Get(work, wide_row_, worker), size);
+    } else {
+      Prefetch(gradients, size);
+    }
     const int64_t stretches = DivideUp(width.output, kStretchPixels);
     for (int64_t stretch = 0; stretch < stretches; ++stretch) {
       const Range pixels = Piece(width.output, stretches, stretch);
@@ -206,7 +217,7 @@ class Depthwise : public ConvPlan {
                           .a = ring.data(),
                           .a_rows = source_taps,
                           .a_depth = layout_.Get(work, source_pixels_) + pixels.begin,
-                          .b = dy + row * width.output * channels,
+                          .b = gradients,
                           .b_depth = layout_.Get(work, target_pixels_) + pixels.begin,
                           .c = sums,
                           .c_rows = weight_taps,
@@ -220,6 +231,7 @@ class Depthwise : public ConvPlan {
   // `pixel_` is the floats from one pixel of the ring, or one tap of the weights, to the next.
   int64_t ring_rows_, pixel_, filter_floats_;
   Slot<float> weights_, ring_;
+  Slot<float> wide_row_;  // One row of a narrow target, or of a narrow dy, as floats.
   Slot<int64_t> ring_contents_, source_taps_, weight_taps_, source_pixels_, target_pixels_;
   MomentParts moments_;
 };

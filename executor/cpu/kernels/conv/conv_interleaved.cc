@@ -13,8 +13,6 @@ namespace {
 // The output floats of one image in a band. More would leave the cache; fewer would interleave the
 // rows that bands share too often.
 constexpr int64_t kBandFloats = 2400;
-// The filter's gradient is summed in at most this many parts.
-constexpr int64_t kMostParts = 32;
 
 // Both algorithms cut the same bands, and interleave their input in the same way.
 class InterleavedBands : public ConvPlan {
@@ -88,8 +86,9 @@ class InterleavedConv : public InterleavedBands {
   }
 
   void Run(const FusedOperands& operands, const Workspace& work) const {
-    const float *x = operands.first, *filter = operands.second, *bias = operands.bias;
-    float* y = operands.result;
+    const float *x = operands.first.floats(), *filter = operands.second.floats(),
+                *bias = operands.bias;
+    float* y = operands.result.floats();
     FillTables(work);
     FillSteps(layout_.Get(work, filter_rows_), shape_.group_outputs, shape_.depth);
     FillSteps(layout_.Get(work, filter_depth_), shape_.depth, 1);
@@ -130,14 +129,14 @@ class InterleavedFilterGrad : public InterleavedBands {
  public:
   explicit InterleavedFilterGrad(const ConvShape& shape)
       : InterleavedBands(shape),
-        parts_(std::min<int64_t>(bands_, kMostParts)),
+        parts_(std::min<int64_t>(bands_, kAssumedWorkers)),
         part_size_(RoundUp(shape.out_channels * shape.depth, kStrip)) {
     sums_ = layout_.Shared<float>(parts_ * part_size_);
   }
 
   void Run(const FusedOperands& operands, const Workspace& work) const {
-    const float *x = operands.first, *dy = operands.second;
-    float* dfilter = operands.result;
+    const float *x = operands.first.floats(), *dy = operands.second.floats();
+    float* dfilter = operands.result.floats();
     FillTables(work);
     float* sums = layout_.Get(work, sums_);
     ForItems(work.parallel, parts_, shape_.work, [&](int64_t part, int worker) {

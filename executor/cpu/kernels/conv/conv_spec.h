@@ -13,6 +13,7 @@ struct ConvSpec {
   WindowAxis height, width;
   Fusion fusion;
   bool winograd;  // Whether Winograd's algorithm may be used.
+  Mixed mixed;    // The filter and its gradient are never narrow.
 };
 
 }  // namespace scull::cpu

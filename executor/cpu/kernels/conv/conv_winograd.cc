@@ -6,7 +6,7 @@
 // ordinary product over the channels, and transforms the results back.
 #include <algorithm>
 
-#include "scull/executor/cpu/kernels/channels/channels.h"
+#include "scull/executor/cpu/kernels/channels/epilogue.h"
 #include "scull/executor/cpu/kernels/conv/conv_algorithms.h"
 #include "scull/executor/cpu/kernels/conv/winograd_transforms.h"
 #include "scull/executor/cpu/kernels/gemm/packing.h"
@@ -23,12 +23,12 @@ constexpr int64_t kFilterWork = 16;
 // channels than kSmallFilter, since each block must read it all.
 constexpr int64_t kBlockTiles = 48, kLongBlockTiles = 72, kSmallFilter = int64_t{128} * 128;
 // The filter's gradient has blocks of kBlockChannels on each side, and adds kPassTiles to its sums
-// in one pass. It sums in parts of at least kPartTiles, until it has kGradientTasks.
+// in one pass, or twice as many as pairs. It sums in parts of at least kPartTiles.
 constexpr int64_t kBlockChannels = 128, kPassTiles = 64;
-constexpr int64_t kPartTiles = 3 * kPassTiles, kGradientTasks = 16;
+constexpr int64_t kPartTiles = 3 * kPassTiles;
 
-// A packed filter is [strip, plane, depth, kStrip].
-int64_t FilterPlane(int64_t depth) { return OddLines(depth * kStrip); }
+// A packed filter is [strip, plane, word of the depth, kStrip].
+int64_t FilterPlane(int64_t depth, bool pairs) { return OddLines(WordsFor(depth, pairs) * kStrip); }
 
 void PackFilterStrip(const PackSpec& spec, const float* filter, int64_t column, bool flipped,
                      float* to) {
@@ -46,7 +46,10 @@ void PackFilterStrip(const PackSpec& spec, const float* filter, int64_t column, 
       CopyMatrix(from.From(i * spec.depth_stride, 0), kTaps, width, taps + i * kTaps * kStrip,
                  kStrip);
     }
-    TransformFilters(taps, count, flipped, {to + first * kStrip, FilterPlane(spec.depth)});
+    const bool pairs = spec.mixed.pairs, lacks_partner = pairs && count % 2 == 1;
+    if (lacks_partner) std::fill_n(taps + count * kTaps * kStrip, kTaps * kStrip, 0.0F);
+    TransformFilters(taps, count + (lacks_partner ? 1 : 0), flipped, pairs,
+                     {to + WordsFor(first, pairs) * kStrip, FilterPlane(spec.depth, pairs)});
   }
 }
 
@@ -55,7 +58,7 @@ void PackFilter(const PackSpec& spec, const float* filter, bool flipped, float* 
   ForItems(parallel, DivideUp(spec.columns, kStrip), spec.floats * kFilterWork,
            [&](int64_t strip, int) {
              PackFilterStrip(spec, filter, strip * kStrip, flipped,
-                             to + strip * kPlanes * FilterPlane(spec.depth));
+                             to + strip * kPlanes * FilterPlane(spec.depth, spec.mixed.pairs));
            });
 }
 
@@ -145,7 +148,8 @@ class WinogradConv : public ConvPlan {
                 .columns = out,
                 .depth_stride = flipped_ ? out * kTaps : kTaps,
                 .column_stride = flipped_ ? kTaps : in * kTaps,
-                .floats = DivideUp(out, kStrip) * kPlanes * FilterPlane(in)};
+                .floats = DivideUp(out, kStrip) * kPlanes * FilterPlane(in, shape.mixed.pairs),
+                .mixed = {.pairs = shape.mixed.pairs}};
     tile_blocks_ =
         DivideUp(grid_.count(), in * out <= kSmallFilter ? kBlockTiles : kLongBlockTiles);
     if (tile_blocks_ > 1) tile_blocks_ = RoundUp(tile_blocks_, 2);
@@ -155,22 +159,24 @@ class WinogradConv : public ConvPlan {
     panel_ = packs_late_ ? 2 * kStrip : kPanel;
 
     const int64_t tiles = DivideUp(DivideUp(grid_.count(), kTileRows), tile_blocks_) * kTileRows;
-    input_stride_ = OddLines(in);
+    input_stride_ = OddLines(WordsFor(RoundUp(in, kStrip), shape.mixed.pairs));
     input_plane_ = OddLines(tiles * input_stride_);
     output_plane_ = OddLines(tiles * panel_);
     inputs_ = layout_.PerWorker<float>(kPlanes * input_plane_);
     outputs_ = layout_.PerWorker<float>(kPlanes * output_plane_);
     if (packs_late_)
-      filter_ = layout_.PerWorker<float>(panel_ / kStrip * kPlanes * FilterPlane(in));
+      filter_ =
+          layout_.PerWorker<float>(panel_ / kStrip * kPlanes * FilterPlane(in, shape.mixed.pairs));
     if (!packs_late_ && !shape.fusion.packed) filter_ = layout_.Shared<float>(packing_.floats);
     if (shape.fusion.moments) moments_ = MomentParts(tile_blocks_, out, layout_);
   }
 
   std::optional<PackSpec> Packing() const { return packing_; }
   void Run(const FusedOperands& operands, const Workspace& work) const {
-    const float* packed = operands.second;
+    const float* packed = operands.second.floats();
     if (!shape_.fusion.packed && !packs_late_) {
-      PackFilter(packing_, operands.second, flipped_, layout_.Get(work, filter_), work.parallel);
+      PackFilter(packing_, operands.second.floats(), flipped_, layout_.Get(work, filter_),
+                 work.parallel);
       packed = layout_.Get(work, filter_);
     }
     const Epilogue epilogue(shape_.fusion, operands, shape_.out_channels, moments_, work);
@@ -187,30 +193,32 @@ class WinogradConv : public ConvPlan {
   void RunBlock(int64_t block, Range outputs, const FusedOperands& operands, const float* packed,
                 const Epilogue& epilogue, const Workspace& work, int worker) const {
     const Range tiles = Piece(grid_.count(), tile_blocks_, block, kTileRows);
-    const int64_t in = shape_.in_channels, filter_plane = FilterPlane(in),
-                  filter_strip = kPlanes * filter_plane;
+    const bool pairs = shape_.mixed.pairs;
+    const int64_t in = shape_.in_channels, words = WordsFor(in, pairs),
+                  filter_plane = FilterPlane(in, pairs), filter_strip = kPlanes * filter_plane;
     float* inputs = layout_.Get(work, inputs_, worker);
     float* products = layout_.Get(work, outputs_, worker);
     for (int64_t i = 0; i < tiles.size(); ++i)
       TransformPatch(operands.first, grid_.Patch(tiles.begin + i, {0, in}), operands.input,
-                     {inputs + i * input_stride_, input_plane_});
+                     {inputs + i * input_stride_, input_plane_, kStrip,
+                      pairs ? Planes::Writing::kHalf : Planes::Writing::kFloat});
 
     for (int64_t first = outputs.begin; first < outputs.end; first += panel_) {
       const Range panel{first, std::min(first + panel_, outputs.end)};
       const int64_t strips = DivideUp(panel.size(), kStrip);
       float* own = packs_late_ ? layout_.Get(work, filter_, worker) : nullptr;
       for (int64_t strip = 0; packs_late_ && strip < strips; ++strip)
-        PackFilterStrip(packing_, operands.second, first + strip * kStrip, flipped_,
+        PackFilterStrip(packing_, operands.second.floats(), first + strip * kStrip, flipped_,
                         own + strip * filter_strip);
       const float* filter = packs_late_ ? own : packed + first / kStrip * filter_strip;
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
         const int64_t next = (plane + 1) % kPlanes;
 
-        Lookahead ahead(filter + next * filter_plane, in * kStrip, next == 0 ? 0 : strips,
+        Lookahead ahead(filter + next * filter_plane, words * kStrip, next == 0 ? 0 : strips,
                         filter_strip);
         Multiply({.rows = tiles.size(),
                   .columns = strips * kStrip,
-                  .depth = in,
+                  .depth = words,
                   .a = inputs + plane * input_plane_,
                   .a_row = input_stride_,
                   .b = filter + plane * filter_plane,
@@ -218,7 +226,8 @@ class WinogradConv : public ConvPlan {
                   .c = products + plane * output_plane_,
                   .c_row = panel_,
                   .ahead = &ahead,
-                  .ahead_lines = ahead.lines()});
+                  .ahead_lines = ahead.lines(),
+                  .pairs = pairs});
       }
       for (int64_t i = 0; i < tiles.size(); ++i) {
         RestoreTile({products + i * panel_, output_plane_},
@@ -249,8 +258,15 @@ class WinogradFilterGrad : public ConvPlan {
         output_blocks_(DivideUp(shape.out_channels, kBlockChannels)),
         input_blocks_(DivideUp(shape.in_channels, kBlockChannels)),
         parts_(std::clamp<int64_t>(grid_.count() / kPartTiles, 1,
-                                   DivideUp(kGradientTasks, output_blocks_ * input_blocks_))) {
+                                   DivideUp(kAssumedWorkers, output_blocks_ * input_blocks_))) {
     if (parts_ > 2) parts_ -= parts_ % 2;  // An even number is easier to share equally.
+    // Smaller blocks transform each tile more often, but leave the bits as they are.
+    while (parts_ * output_blocks_ * input_blocks_ < shape.workers) {
+      const int64_t inputs = shape.in_channels / input_blocks_,
+                    outputs = shape.out_channels / output_blocks_;
+      if (std::max(inputs, outputs) < kPanel) break;
+      (inputs > outputs ? input_blocks_ : output_blocks_) *= 2;
+    }
     const int64_t in = RoundUp(std::min(shape.in_channels, kBlockChannels), kStrip);
     const int64_t out = RoundUp(std::min(shape.out_channels, kBlockChannels), kStrip);
     plane_ = OddLines(std::max(in, out) / kStrip * OddLines(kPassTiles * kStrip));
@@ -265,14 +281,14 @@ class WinogradFilterGrad : public ConvPlan {
   void Run(const FusedOperands& operands, const Workspace& work) const {
     const int64_t blocks = output_blocks_ * input_blocks_,
                   size = shape_.out_channels * shape_.depth;
-    float* filters = parts_ > 1 ? layout_.Get(work, partial_filters_) : operands.result;
+    float* filters = parts_ > 1 ? layout_.Get(work, partial_filters_) : operands.result.floats();
     ForItems(work.parallel, parts_ * blocks, shape_.work / 2, [&](int64_t item, int worker) {
       RunBlock(Piece(grid_.count(), parts_, item / blocks),
                Piece(shape_.out_channels, output_blocks_, item % blocks / input_blocks_, kStrip),
                Piece(shape_.in_channels, input_blocks_, item % input_blocks_, kStrip), operands,
                filters + item / blocks * size, work, worker);
     });
-    if (parts_ > 1) SumPartsInto(operands.result, filters, size, parts_, work.parallel);
+    if (parts_ > 1) SumPartsInto(operands.result.floats(), filters, size, parts_, work.parallel);
   }
 
  private:
@@ -282,21 +298,29 @@ class WinogradFilterGrad : public ConvPlan {
     float* gradients = layout_.Get(work, gradients_, worker);
     float* sums = layout_.Get(work, sums_, worker);
     const int64_t strip = OddLines(kPassTiles * kStrip), width = RoundUp(inputs.size(), kStrip);
-    const int64_t passes = DivideUp(tiles.size(), kPassTiles);
+    const bool pairs = shape_.mixed.pairs;
+    const int64_t tiles_per_word = pairs ? 2 : 1;
+    const int64_t passes = DivideUp(tiles.size(), kPassTiles * tiles_per_word);
     int64_t rows[kBlockChannels];
     for (int64_t i = 0; i < outputs.size(); ++i) rows[i] = i / kStrip * strip + i % kStrip;
     for (int64_t pass = 0; pass < passes; ++pass) {
       const Range part = Piece(tiles.size(), passes, pass);
-      for (int64_t i = 0, tile = tiles.begin + part.begin; i < part.size(); ++i, ++tile) {
-        TransformPatch(operands.first, grid_.Patch(tile, inputs), operands.input.From(inputs.begin),
-                       {patches + i * kStrip, plane_, strip});
-        TransformGradientTile(operands.second, grid_.Tile(tile, outputs),
-                              {gradients + i * kStrip, plane_, strip});
+      const int64_t words = WordsFor(part.size(), pairs);
+      for (int64_t i = 0; i < words * tiles_per_word; ++i) {
+        const int64_t tile = tiles.begin + part.begin + i, at = i / tiles_per_word * kStrip;
+        Square patch = grid_.Patch(tile, inputs), square = grid_.Tile(tile, outputs);
+        // A last tile with no partner is paired with an empty one.
+        if (i == part.size()) patch.rows = square.rows = {0, 0};
+        const auto writing =
+            i % tiles_per_word == 1 ? Planes::Writing::kSecondOfPair : Planes::Writing::kFloat;
+        TransformPatch(operands.first, patch, operands.input.From(inputs.begin),
+                       {patches + at, plane_, strip, writing});
+        TransformGradientTile(operands.second, square, {gradients + at, plane_, strip, writing});
       }
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
         Multiply({.rows = outputs.size(),
                   .columns = width,
-                  .depth = part.size(),
+                  .depth = words,
                   .a = gradients + plane * plane_,
                   .a_rows = rows,
                   .a_step = kStrip,
@@ -305,7 +329,8 @@ class WinogradFilterGrad : public ConvPlan {
                   .c = sums + plane * sum_plane_,
                   .c_row = kStrip,
                   .c_strip = outputs.size() * kStrip,
-                  .accumulate = pass > 0});
+                  .accumulate = pass > 0,
+                  .pairs = pairs});
       }
     }
     alignas(64) float taps[kFilterRun * kTaps * kStrip];
@@ -356,8 +381,8 @@ bool SuitsWinograd(const ConvShape& shape) {
   return by_tiles < kDirectPixelCycles * shape.batch * shape.pixels * shape.in_channels * out;
 }
 
-void PackWinograd(const PackSpec& spec, const float* filter, float* to, const Parallel& parallel) {
-  PackFilter(spec, filter, /*flipped=*/false, to, parallel);
+void PackWinograd(const PackSpec& spec, Reals filter, float* to, const Parallel& parallel) {
+  PackFilter(spec, filter.floats(), /*flipped=*/false, to, parallel);
 }
 
 constinit const ConvAlgorithm kWinogradConv = AlgorithmOf<WinogradConv>();

@@ -5,6 +5,7 @@
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/conv/winograd_transforms.cc"
 #include "hwy/foreach_target.h"
 #include "scull/executor/cpu/kernels/channels/fused_operands-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
@@ -94,13 +95,24 @@ HWY_INLINE void OnBothAxes(void (*along)(const Vector (&)[kIn], Vector (&)[kOut]
   }
 }
 
+using Writing = Planes::Writing;
+
 // Walks the planes in order. OnBothAxes stores by columns and loads by rows, so a transform back
 // from the planes gives its result transposed.
 class PlaneCursor {
  public:
   HWY_INLINE PlaneCursor(const Planes& planes, int64_t channel)
-      : at_(planes.data + channel / kStrip * planes.strip + channel % kStrip),
+      : at_(planes.writing == Writing::kHalf
+                ? reinterpret_cast<float*>(reinterpret_cast<BFloat16*>(planes.data) + channel)
+                : planes.data + channel / kStrip * planes.strip + channel % kStrip),
         step_(planes.plane) {}
+
+  HWY_INLINE void Write(Vector value, Writing writing) {
+    float* here = Next();
+    if (writing == Writing::kHalf)
+      return StoreUpTo(value, d, reinterpret_cast<BFloat16*>(here), kLanes);
+    hn::Store(writing == Writing::kFloat ? value : Paired(hn::Load(d, here), value), d, here);
+  }
 
   HWY_INLINE float* Next() {
     float* here = at_;
@@ -135,28 +147,38 @@ HWY_INLINE void ForSquare(const Square& square, int64_t side, const F& visit) {
 HWY_INLINE void ClearRestOfStrip(const Planes& planes, int64_t channels) {
   for (int64_t channel = RoundUp(channels, kLanes); channel % kStrip != 0; channel += kLanes) {
     PlaneCursor cursor(planes, channel);
-    for (int plane = 0; plane < kPlanes; ++plane) hn::Store(hn::Zero(d), d, cursor.Next());
+    for (int plane = 0; plane < kPlanes; ++plane) cursor.Write(hn::Zero(d), planes.writing);
   }
 }
 
 // Asks for the pixels that the next square to the right adds.
-HWY_INLINE void AskForNext(const float* image, const Square& square, int side, int64_t channel) {
+HWY_INLINE void AskForNext(Reals image, const Square& square, int side, int64_t channel) {
   if (channel % kStrip != 0) return;
-  const auto first = reinterpret_cast<uintptr_t>(image) +
-                     sizeof(float) * (square.corner + side * square.pixel + channel);
+  const auto first = reinterpret_cast<uintptr_t>(image.data) +
+                     image.element_bytes() * (square.corner + side * square.pixel + channel);
   SCULL_UNROLLED for (int i = side - kTile; i < side; ++i) {
     SCULL_UNROLLED for (int j = 0; j < kTile; ++j) {
       __builtin_prefetch(reinterpret_cast<const void*>(
-          first + sizeof(float) * (i * square.row + j * square.pixel)));
+          first + image.element_bytes() * (i * square.row + j * square.pixel)));
     }
   }
 }
 
-template <bool kNormalizes>
-HWY_NOINLINE void Patch(const float* image, const Square patch, const Normalization all,
+// In these transforms, In is a pointer to float if the planes are floats too, and otherwise Reals.
+template <typename In>
+HWY_INLINE Writing WritingOf(const Planes& planes) {
+  return std::is_pointer_v<In> ? Writing::kFloat : planes.writing;
+}
+
+bool IsPlain(Reals image, const Planes& planes) {
+  return !image.narrow && planes.writing == Writing::kFloat;
+}
+
+template <bool kNormalizes, typename In>
+HWY_NOINLINE void Patch(const In image, const Square patch, const Normalization all,
                         const Planes to) {
   // Without a ReLU, nothing is at or below this.
-  const Vector floor = hn::Set(d, all.relu ? 0.0F : NAN);
+  const Vector floor = hn::Set(d, all.activation == Activation::kRelu ? 0.0F : NAN);
   ForSquare(patch, kPatch, [&](int64_t channel, int64_t count, bool whole) SCULL_INLINE_LAMBDA {
     PlaneCursor cursor(to, channel);
     AskForNext(image, patch, kPatch, channel);
@@ -170,20 +192,22 @@ HWY_NOINLINE void Patch(const float* image, const Square patch, const Normalizat
           const Vector normalized = VectorNormalization(all, channel, count)(value);
           return hn::IfThenZeroElse(hn::Le(normalized, floor), normalized);
         },
-        [&](int, int, Vector value) SCULL_INLINE_LAMBDA { hn::Store(value, d, cursor.Next()); });
+        [&](int, int, Vector value)
+            SCULL_INLINE_LAMBDA { cursor.Write(value, WritingOf<In>(to)); });
   });
   ClearRestOfStrip(to, patch.channels);
 }
 
-void PatchOnTarget(const float* image, const Square& patch, const Normalization& normalization,
+void PatchOnTarget(Reals image, const Square& patch, const Normalization& normalization,
                    const Planes& to) {
-  (normalization.mean ? Patch<true> : Patch<false>)(image, patch, normalization, to);
+  const auto run = [&]<typename In>(In from) SCULL_INLINE_LAMBDA {
+    (normalization.mean ? Patch<true, In> : Patch<false, In>)(from, patch, normalization, to);
+  };
+  IsPlain(image, to) ? run(image.floats()) : run(image);
 }
 
-void RestoreTileOnTarget(const Planes& planes, const float* bias, const Square& square,
-                         float* image) {
-  const Planes from = planes;
-  const Square tile = square;
+template <typename T>
+HWY_NOINLINE void Restore(const Planes from, const float* bias, const Square tile, T* image) {
   ForSquare(tile, kTile, [&](int64_t channel, int64_t count, bool whole) SCULL_INLINE_LAMBDA {
     PlaneCursor cursor(from, channel);
     AskForNext(image, tile, kTile, channel);
@@ -198,9 +222,13 @@ void RestoreTileOnTarget(const Planes& planes, const float* bias, const Square& 
   });
 }
 
-void GradientTileOnTarget(const float* image, const Square& square, const Planes& planes) {
-  const Planes to = planes;
-  const Square tile = square;
+void RestoreTileOnTarget(const Planes& from, const float* bias, const Square& tile,
+                         MutableReals image) {
+  WithType(image, [&](auto* to) SCULL_INLINE_LAMBDA { Restore(from, bias, tile, to); });
+}
+
+template <typename In>
+HWY_NOINLINE void GradientTile(const In image, const Square tile, const Planes to) {
   ForSquare(tile, kTile, [&](int64_t channel, int64_t count, bool whole) SCULL_INLINE_LAMBDA {
     PlaneCursor cursor(to, channel);
     AskForNext(image, tile, kTile, channel);
@@ -212,20 +240,28 @@ void GradientTileOnTarget(const float* image, const Square& square, const Planes
                                 count)
                      : hn::Zero(d);
         },
-        [&](int, int, Vector value) SCULL_INLINE_LAMBDA { hn::Store(value, d, cursor.Next()); });
+        [&](int, int, Vector value)
+            SCULL_INLINE_LAMBDA { cursor.Write(value, WritingOf<In>(to)); });
   });
 }
 
-void FiltersOnTarget(const float* taps, int64_t count, bool flipped, const Planes& planes) {
+void GradientTileOnTarget(Reals image, const Square& tile, const Planes& to) {
+  IsPlain(image, to) ? GradientTile(image.floats(), tile, to) : GradientTile(image, tile, to);
+}
+
+void FiltersOnTarget(const float* taps, int64_t count, bool flipped, bool pairs,
+                     const Planes& planes) {
   const Planes to = planes;
   const int64_t step = flipped ? -kStrip : kStrip;
   for (int64_t at = 0; at < count * kStrip; at += kLanes) {
-    PlaneCursor cursor(to, at);
-    const float* first = taps + (at / kStrip * 9 + (flipped ? 8 : 0)) * kStrip + at % kStrip;
+    const int64_t filter = at / kStrip;
+    const Writing writing = pairs && filter % 2 == 1 ? Writing::kSecondOfPair : Writing::kFloat;
+    PlaneCursor cursor(to, pairs ? filter / 2 * kStrip + at % kStrip : at);
+    const float* first = taps + (filter * 9 + (flipped ? 8 : 0)) * kStrip + at % kStrip;
     OnBothAxes(
         OfFilter,
         [&](int i, int j) SCULL_INLINE_LAMBDA { return hn::Load(d, first + (3 * i + j) * step); },
-        [&](int, int, Vector value) SCULL_INLINE_LAMBDA { hn::Store(value, d, cursor.Next()); });
+        [&](int, int, Vector value) SCULL_INLINE_LAMBDA { cursor.Write(value, writing); });
   }
 }
 
@@ -248,21 +284,22 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace scull::cpu::dense {
 
-void TransformPatch(const float* image, const Square& patch, const Normalization& normalization,
+void TransformPatch(Reals image, const Square& patch, const Normalization& normalization,
                     const Planes& to) {
   SCULL_DISPATCH(PatchOnTarget)(image, patch, normalization, to);
 }
 
-void RestoreTile(const Planes& from, const float* bias, const Square& tile, float* image) {
+void RestoreTile(const Planes& from, const float* bias, const Square& tile, MutableReals image) {
   SCULL_DISPATCH(RestoreTileOnTarget)(from, bias, tile, image);
 }
 
-void TransformGradientTile(const float* image, const Square& tile, const Planes& to) {
+void TransformGradientTile(Reals image, const Square& tile, const Planes& to) {
   SCULL_DISPATCH(GradientTileOnTarget)(image, tile, to);
 }
 
-void TransformFilters(const float* taps, int64_t count, bool flipped, const Planes& to) {
-  SCULL_DISPATCH(FiltersOnTarget)(taps, count, flipped, to);
+void TransformFilters(const float* taps, int64_t count, bool flipped, bool pairs,
+                      const Planes& to) {
+  SCULL_DISPATCH(FiltersOnTarget)(taps, count, flipped, pairs, to);
 }
 
 void RestoreFilterGradients(const Planes& from, int64_t count, float* taps) {

@@ -18,8 +18,16 @@ inline constexpr int64_t kTile = 4, kPatch = 6, kPlanes = kPatch * kPatch;
 // Channel c of plane p is data[p * plane + c / kStrip * strip + c % kStrip]. The last strip is
 // written whole, with zeros after the last channel.
 struct Planes {
+  // How a transform writes each of its results.
+  enum class Writing : uint8_t {
+    kFloat,
+    kHalf,  // As a bfloat16, so that adjacent channels make a pair. Strips must be adjacent.
+    kSecondOfPair,  // The float that is there becomes the first of a pair, and this the second.
+  };
+
   float* data;
   int64_t plane, strip = kStrip;
+  Writing writing = Writing::kFloat;
 };
 
 // A square of an image's pixels, of which only these rows and columns lie inside the image. The
@@ -29,16 +37,18 @@ struct Square {
   Range rows, columns;
 };
 
-void TransformPatch(const float* image, const Square& patch, const Normalization& normalization,
+// The normalization's activation is none, or a ReLU.
+void TransformPatch(Reals image, const Square& patch, const Normalization& normalization,
                     const Planes& to);
 // `bias` may be null.
-void RestoreTile(const Planes& from, const float* bias, const Square& tile, float* image);
+void RestoreTile(const Planes& from, const float* bias, const Square& tile, MutableReals image);
 
-void TransformGradientTile(const float* image, const Square& tile, const Planes& to);
+void TransformGradientTile(Reals image, const Square& tile, const Planes& to);
 
 // These take `count` filters as [filter, tap, kStrip], whose strips of planes lie kStrip apart.
-// `flipped` turns each filter by half a turn.
-void TransformFilters(const float* taps, int64_t count, bool flipped, const Planes& to);
+// `flipped` turns each filter by half a turn. With `pairs`, the count is even, and each two filters
+// share a strip.
+void TransformFilters(const float* taps, int64_t count, bool flipped, bool pairs, const Planes& to);
 void RestoreFilterGradients(const Planes& from, int64_t count, float* taps);
 
 }  // namespace scull::cpu::dense

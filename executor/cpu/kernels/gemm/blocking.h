@@ -6,11 +6,13 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
 #include "scull/executor/cpu/kernels/support/odometer.h"
 #include "scull/executor/cpu/kernels/support/ranges.h"
+#include "scull/executor/cpu/kernels/support/reals.h"
 
 namespace scull::cpu::dense {
 
@@ -62,10 +64,11 @@ inline int64_t BatchOffset(const Extent& batch, const Strides& strides, int64_t 
   return Odometer(batch.rank, batch.dims, strides.of, index).offset();
 }
 
-// Asks for `count` floats to be brought near the core. The tiles read many short pieces side by
+// Asks for `count` numbers to be brought near the core. The tiles read many short pieces side by
 // side, which the hardware does not recognise as one stream.
-inline void Prefetch(const float* data, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(data + i, 0, 2);
+inline void Prefetch(Reals data, int64_t count) {
+  const int64_t line = data.narrow ? 2 * kLineFloats : kLineFloats;
+  for (int64_t i = 0; i < count; i += line) __builtin_prefetch((data + i).data, 0, 2);
 }
 
 // Sets offsets[i] to i * step.
@@ -87,12 +90,32 @@ void ForItems(const Parallel& parallel, int64_t items, int64_t total_work, const
   ForEach(parallel, items, nanoseconds / items, body);
 }
 
+// A sum that is cut into parts has other bits than the whole, so such a cut may not depend on the
+// number of workers. It is made for this many.
+inline constexpr int64_t kAssumedWorkers = 64;
+
+// The number of parts in which to sum `work`, if there are `blocks` tasks for each part already.
+// Each further part costs `part_work`, to store its sums and add them to the others. There are as
+// many as kAssumedWorkers can use, unless that would waste more than a small share of the work.
+inline int64_t PartsOfSum(int64_t work, int64_t part_work, int64_t blocks = 1) {
+  constexpr int64_t kWorkOverWaste = 24;
+  const int64_t affordable = std::min(work / (kWorkOverWaste * std::max<int64_t>(part_work, 1)),
+                                      work / (blocks * kTaskWork));
+  // A power of two is the easiest to share equally.
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(
+      std::clamp<int64_t>(affordable, 1, DivideUp(kAssumedWorkers, blocks)))));
+}
+
+// The work of storing one float of a part, and of adding it to the total.
+inline constexpr int64_t kSumWork = 16;
+
 // The number of parts in which a norm sums over `rows` rows of `width`. A part is long enough to be
 // worth a task, but never has more than `most_rows`, which keeps its float32 sums accurate. The
 // number follows from the shape alone, so the sums have the same bits on any number of threads.
 inline int64_t SummedParts(int64_t rows, int64_t width, int64_t least_rows, int64_t most_rows) {
-  constexpr int64_t kLeastElements = 16 << 10, kMostTasks = 32;
-  const int64_t tasks = std::min({rows / least_rows, rows * width / kLeastElements, kMostTasks});
+  constexpr int64_t kLeastElements = 16 << 10;
+  const int64_t tasks =
+      std::min({rows / least_rows, rows * width / kLeastElements, kAssumedWorkers});
   return std::max(tasks, DivideUp(rows, most_rows));
 }
 

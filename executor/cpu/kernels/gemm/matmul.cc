@@ -13,11 +13,16 @@ namespace {
 
 // A block has enough rows to repay packing b for it.
 constexpr int64_t kBlockRows = 768;
-// The workers that blocks are cut for, where the bits would otherwise depend on their number.
-constexpr int kAssumedWorkers = 8;
-
-// Cutting k gives at most this many tasks, each of at least this depth.
-constexpr int64_t kMostDepthTasks = 16, kLeastPartDepth = 2048;
+// Sums that wait in scratch for further passes must share the cache with b.
+constexpr int64_t kStagedBlockRows = 384;
+// A part of k is at least this deep. Blocks of the result can be shared out for less, so a float of
+// a part counts as more work than usual.
+constexpr int64_t kLeastPartDepth = 256, kPartWork = 4 * kSumWork;
+// The work of reading a word of a packed b for one more block of rows.
+constexpr int64_t kRereadingWork = 4;
+// A b of at most this many words is packed once for all, if so many blocks of rows would each pack
+// it.
+constexpr int64_t kMostSharedWords = 1 << 20, kLeastSharingBlocks = 5;
 // With b packed already, each worker may get this many blocks, of at least this many rows.
 constexpr int64_t kShortBlocksPerWorker = 8, kShortBlockRows = 48;
 // With this many blocks for each worker, it no longer matters whether they divide evenly.
@@ -89,12 +94,25 @@ Method ChooseMethod(const MatmulSpec& spec) {
   const double direct = TileCycles(m, n, k, spec.b_row_stride, spec.b_column_stride);
   const double transposed = TileCycles(n, m, k, spec.a_column_stride, spec.a_row_stride) +
                             kRestoreCycles * n * DivideUp(m, kStrip);
-  if (spec.a_column_stride == 1 && spec.b_row_stride == 1 && std::min(m, n) < kStrip) {
+  if (spec.a_column_stride == 1 && spec.b_row_stride == 1 && std::min(m, n) < kStrip &&
+      !spec.mixed.any()) {
     const double strip_cycles = std::min(m, n) < kThinDots ? kThinDotCycles : kDotCycles;
     const double dots = (DivideUp(k, kStrip) * strip_cycles + kLaneSumCycles) * m * n;
     if (dots < std::min(direct, transposed)) return Method::kDots;
   }
   return transposed < direct ? Method::kTransposed : Method::kDirect;
+}
+
+PackSpec PackingOf(const MatmulSpec& spec) {
+  return PackSpec{
+      .layout = PackSpec::Layout::kStrips,
+      .groups = 1,
+      .depth = spec.k,
+      .columns = spec.n,
+      .depth_stride = spec.b_row_stride,
+      .column_stride = spec.b_column_stride,
+      .floats = PackedFloats(WordsFor(spec.k, spec.mixed.pairs), spec.n),
+      .mixed = {.narrow_inputs = spec.mixed.is_narrow_input(1), .pairs = spec.mixed.pairs}};
 }
 
 // A float32 product, cut into blocks of c. The method and any cuts in k depend on the spec alone,
@@ -104,6 +122,7 @@ class Blocks {
   Blocks(const MatmulSpec& spec, int workers)
       : spec_(spec),
         method_(ChooseMethod(spec)),
+        stages_(spec.mixed.is_narrow_output(0)),
         rows_(method_ == Method::kTransposed ? spec.n : spec.m),
         columns_(method_ == Method::kTransposed ? spec.m : spec.n),
         batches_(PointsOf(spec.batch)),
@@ -112,15 +131,18 @@ class Blocks {
               std::max<int64_t>(spec.n, kTileRows) * spec.k) {
     const bool row_major =
         (method_ == Method::kTransposed ? spec.b_row_stride : spec.a_column_stride) == 1;
-    const int64_t most_rows =
-        row_major && method_ == Method::kDirect ? kBlockRows : kMostPackedRows;
+    const int64_t words = WordsFor(spec.k, spec.mixed.pairs);
+    const int64_t tall_rows = stages_ && words > kMaxDepth ? kStagedBlockRows : kBlockRows;
+    const int64_t most_rows = row_major && method_ == Method::kDirect ? tall_rows : kMostPackedRows;
     row_blocks_ = DivideUp(rows_, most_rows);
     column_blocks_ = DivideUp(columns_, kBlockColumns);
     // A small result of long sums, such as a weight's gradient, is shared out along k instead.
     const Fusion& fusion = spec.fusion;
-    if (batches_ == 1 && !fusion.packed && !fusion.addend && !fusion.relu && !fusion.moments)
-      parts_ = std::max<int64_t>(
-          std::min(kMostDepthTasks / (row_blocks_ * column_blocks_), spec.k / kLeastPartDepth), 1);
+    if (batches_ == 1 && !fusion.packed && !fusion.has_epilogue() && !stages_) {
+      parts_ = std::clamp<int64_t>(
+          spec.k / kLeastPartDepth, 1,
+          PartsOfSum(work_, spec.m * spec.n * kPartWork, row_blocks_ * column_blocks_));
+    }
     // With nothing to pack, short blocks cost little, and let cores of unequal speed even out.
     if (workers > 1 && fusion.packed && !fusion.moments) {
       const int64_t wanted =
@@ -128,12 +150,29 @@ class Blocks {
       row_blocks_ = std::max(row_blocks_,
                              std::min(rows_ / kShortBlockRows, DivideUp(wanted, column_blocks_)));
     }
-    SplitFor(std::min<int64_t>(fusion.moments ? kAssumedWorkers : workers, work_ / kTaskWork));
+    // Each block of rows is a part of the moments, so only the columns may follow the workers.
+    if (fusion.moments) {
+      row_blocks_ = std::max(row_blocks_,
+                             PartsOfSum(work_, words * columns_ * kRereadingWork, column_blocks_));
+      row_blocks_ = std::min(row_blocks_, DivideUp(rows_, kTileRows));
+    }
+    SplitFor(std::min<int64_t>(workers, work_ / kTaskWork));
+    shares_b_ = row_major && method_ == Method::kDirect && !fusion.packed &&
+                batches_ * parts_ == 1 && row_blocks_ >= kLeastSharingBlocks &&
+                PackingOf(spec).floats <= kMostSharedWords;
+    if (shares_b_) shared_b_ = layout_.Shared<float>(PackingOf(spec).floats);
     if (method_ != Method::kDots)
       panels_ = layout_.PerWorker<float>(GemmScratchFloats(columns_, spec.k));
     if (method_ == Method::kTransposed)
       block_ = layout_.PerWorker<float>(
           PackedFloats(std::min(rows_, most_rows), std::min(columns_, kBlockColumns)));
+    if (stages_) {
+      // In a transposed product, the result's rows are the blocks' columns.
+      const bool is_direct = method_ == Method::kDirect;
+      const int64_t rows = std::min(rows_, most_rows), columns = std::min(columns_, kBlockColumns);
+      staged_ = layout_.PerWorker<float>(is_direct ? StagedRows(rows, words) * StagedStride(columns)
+                                                   : columns * StagedStride(rows));
+    }
     if (parts_ > 1) sums_ = layout_.Shared<float>(parts_ * spec.m * spec.n);
     if (fusion.moments) moments_ = MomentParts(row_blocks_, spec.n, layout_);
   }
@@ -143,7 +182,12 @@ class Blocks {
   void Run(const FusedOperands& operands, Normalized normalized, const Workspace& work) const {
     const Epilogue epilogue(spec_.fusion, operands, spec_.n, moments_, work);
     const int64_t blocks = row_blocks_ * column_blocks_, size = spec_.m * spec_.n;
-    float* c = parts_ > 1 ? layout_.Get(work, sums_) : operands.result;
+    float* c = parts_ > 1 ? layout_.Get(work, sums_) : operands.result.floats();
+    const float* packed = spec_.fusion.packed ? operands.second.floats() : nullptr;
+    if (shares_b_) {
+      PackMatrix(PackingOf(spec_), operands.second, layout_.Get(work, shared_b_), work.parallel);
+      packed = layout_.Get(work, shared_b_);
+    }
     // A worker takes adjacent blocks. They share rows, which that worker wrote in the kernel
     // before, unless b is so much larger than a that it should be read only once.
     const bool by_columns = columns_ > 4 * rows_;
@@ -159,40 +203,43 @@ class Blocks {
                      spec_.a_row_stride, spec_.a_column_stride};
       const Matrix b{operands.second + BatchOffset(spec_.batch, spec_.b_batch, batch),
                      spec_.b_row_stride, spec_.b_column_stride};
-      const bool packed = spec_.fusion.packed;
       RunBlock({.rows = rows.size(),
                 .columns = columns.size(),
                 .depth = depth.size(),
                 .a = a.From(rows.begin, depth.begin),
                 .b = packed ? Matrix{} : b.From(depth.begin, columns.begin),
-                .packed =
-                    packed ? PackedMatrix{operands.second, spec_.n, columns.begin} : PackedMatrix(),
+                .packed = {packed, spec_.n, columns.begin},
                 .a_input = normalized == Normalized::kA ? operands.input.From(depth.begin)
                                                         : Normalization(),
                 .b_input = normalized == Normalized::kB ? operands.input.From(columns.begin)
                                                         : Normalization(),
-                .c = c + index * size + rows.begin * spec_.n + columns.begin,
-                .c_stride = spec_.n,
+                .c = stages_ ? layout_.Get(work, staged_, worker)
+                             : c + index * size + rows.begin * spec_.n + columns.begin,
+                .c_stride = stages_ ? StagedStride(columns.size()) : spec_.n,
                 .column_bias =
                     operands.bias && depth.begin == 0 ? operands.bias + columns.begin : nullptr,
                 .epilogue = &epilogue,
                 .first_row = batch * spec_.m + rows.begin,
                 .first_column = columns.begin,
-                .part = row_block},
+                .part = row_block,
+                .pairs = spec_.mixed.pairs,
+                .stages = stages_},
                work, worker);
     });
     epilogue.Finish();
-    if (parts_ > 1) SumPartsInto(operands.result, c, size, parts_, work.parallel);
+    if (parts_ > 1) SumPartsInto(operands.result.floats(), c, size, parts_, work.parallel);
   }
 
  private:
+  static int64_t StagedStride(int64_t columns) { return RoundUp(columns, kStrip); }
+
   // Adds blocks until each worker has an equal share. Columns are cut first, because blocks that
   // share columns each pack them.
   void SplitFor(int64_t workers) {
     while (workers > 1) {
       const int64_t blocks = batches_ * parts_ * row_blocks_ * column_blocks_;
       if (blocks % workers == 0 || blocks >= kEnoughBlocksPerWorker * workers) return;
-      const bool has_rows = rows_ >= (row_blocks_ + 1) * 2 * kTileRows;
+      const bool has_rows = !spec_.fusion.moments && rows_ >= (row_blocks_ + 1) * 2 * kTileRows;
       if (columns_ >= (column_blocks_ + 1) * kPanel &&
           rows_ / row_blocks_ < 2 * columns_ / column_blocks_) {
         ++column_blocks_;
@@ -217,9 +264,9 @@ class Blocks {
       Dot({.rows = gemm.rows,
            .columns = gemm.columns,
            .length = gemm.depth,
-           .a = gemm.a.data,
+           .a = gemm.a.data.floats(),
            .a_rows = a_rows,
-           .b = gemm.b.data,
+           .b = gemm.b.data.floats(),
            .b_rows = b_columns,
            .c = gemm.c,
            .c_stride = gemm.c_stride,
@@ -234,19 +281,22 @@ class Blocks {
                .b = gemm.a.Transposed(),
                .c = block,
                .c_stride = stride,
-               .row_bias = gemm.column_bias},
+               .row_bias = gemm.column_bias,
+               .pairs = gemm.pairs},
               layout_.Get(work, panels_, worker));
       CopyMatrix({block, 1, stride}, gemm.rows, gemm.columns, gemm.c, gemm.c_stride);
     }
-    gemm.epilogue->Apply({gemm.first_row, gemm.first_row + gemm.rows},
-                         {gemm.first_column, gemm.first_column + gemm.columns}, 0);
+    gemm.epilogue->Store({gemm.c, gemm.rows, gemm.columns, gemm.c_stride}, gemm.first_row,
+                         gemm.first_column, 0);
   }
 
   const MatmulSpec& spec_;
   Method method_;
+  bool stages_;  // Whether the sums go to `staged_`, since the result is too narrow to hold them.
+  bool shares_b_ = false;  // Whether b is first packed into `shared_b_`.
   int64_t rows_, columns_, batches_, work_, row_blocks_, column_blocks_, parts_ = 1;
   ScratchLayout layout_;
-  Slot<float> panels_, block_, sums_;
+  Slot<float> panels_, shared_b_, block_, staged_, sums_;
   MomentParts moments_;
 };
 
@@ -262,8 +312,16 @@ void FloatMatmul(const MatmulSpec& spec, const FusedOperands& operands, Normaliz
 bool MatmulSupports(const MatmulSpec& spec) {
   const Fusion& fusion = spec.fusion;
   if (fusion.normalizes_input || fusion.moments) return false;
+  // A short sum gains nothing from pairs, and may be an outer product that needs all its digits.
+  if (spec.mixed.pairs && spec.k < dense::kStrip) return false;
+  if (spec.mixed.any() && !spec.mixed.pairs && !spec.mixed.is_narrow_input(1)) {
+    // Dot products take only floats, and are worth more than a narrow a or c.
+    MatmulSpec plain = spec;
+    plain.mixed = {};
+    if (dense::ChooseMethod(plain) == dense::Method::kDots) return false;
+  }
   return (spec.dtype == DType::kFloat32 && spec.k > 0) ||
-         !(fusion.packed || fusion.bias || fusion.addend || fusion.relu);
+         !(fusion.packed || fusion.bias || fusion.has_epilogue() || spec.mixed.any());
 }
 
 std::optional<PackSpec> MatmulPacking(const MatmulSpec& spec) {
@@ -271,13 +329,7 @@ std::optional<PackSpec> MatmulPacking(const MatmulSpec& spec) {
       dense::ChooseMethod(spec) == dense::Method::kDots) {
     return std::nullopt;
   }
-  return PackSpec{.layout = PackSpec::Layout::kStrips,
-                  .groups = 1,
-                  .depth = spec.k,
-                  .columns = spec.n,
-                  .depth_stride = spec.b_row_stride,
-                  .column_stride = spec.b_column_stride,
-                  .floats = dense::PackedFloats(spec.k, spec.n)};
+  return dense::PackingOf(spec);
 }
 
 size_t MatmulScratchBytes(const MatmulSpec& spec, int workers) {
@@ -290,17 +342,18 @@ void Matmul(const MatmulSpec& spec, const FusedOperands& operands, const Workspa
   const int64_t outputs = dense::PointsOf(spec.batch) * spec.m * spec.n;
   if (outputs == 0) return;
   if (spec.k == 0) {
-    std::memset(operands.result, 0, outputs * SizeOf(spec.dtype));
+    std::memset(operands.result.data, 0, outputs * SizeOf(spec.dtype));
     return;
   }
   VisitComputed(spec.dtype, [&]<typename T>(T) {
     if constexpr (std::is_same_v<T, float>) {
       dense::FloatMatmul(spec, operands, dense::Normalized::kA, work);
     } else if constexpr (std::is_same_v<T, double>) {
-      dense::PlainMatmul<T>(spec, operands.first, operands.second, operands.result, work.parallel);
+      dense::PlainMatmul<T>(spec, operands.first.data, operands.second.data, operands.result.data,
+                            work.parallel);
     } else if constexpr (!std::is_same_v<T, bool>) {
-      dense::PlainMatmul<std::make_unsigned_t<T>>(spec, operands.first, operands.second,
-                                                  operands.result, work.parallel);
+      dense::PlainMatmul<std::make_unsigned_t<T>>(spec, operands.first.data, operands.second.data,
+                                                  operands.result.data, work.parallel);
     }
   });
 }

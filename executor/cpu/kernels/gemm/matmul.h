@@ -21,9 +21,10 @@ struct MatmulSpec {
   int64_t a_row_stride, a_column_stride;
   int64_t b_row_stride, b_column_stride;
   Fusion fusion;
+  Mixed mixed;
 };
 
-// Whether Matmul can do the spec's fusion. It always can if there is none.
+// Whether Matmul can do the spec's fusion and precision. It always can if they are plain.
 bool MatmulSupports(const MatmulSpec& spec);
 
 // How b should be packed if it will be used many times; empty if that would gain nothing.

@@ -7,7 +7,7 @@
 
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/gemm/packing.cc"
 #include "hwy/foreach_target.h"
-#include "scull/executor/cpu/kernels/gemm/partial-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
@@ -22,8 +22,9 @@ HWY_INLINE void ForPairs(Vector (&square)[kLanes], const F& mix) {
 }
 
 // Reads `columns` vectors of `rows` lanes, and writes `rows` vectors of `columns` lanes.
-HWY_INLINE void TransposeSquare(const float* from, int64_t from_stride, int64_t rows,
-                                int64_t columns, float* to, int64_t to_stride) {
+template <typename T>
+HWY_INLINE void TransposeSquare(const T* from, int64_t from_stride, int64_t rows, int64_t columns,
+                                float* to, int64_t to_stride) {
   Vector square[kLanes];
   HWY_UNROLL(16) for (int j = 0; j < kLanes; ++j) {
     square[j] = j < columns ? LoadUpTo(d, from + j * from_stride, rows) : hn::Zero(d);
@@ -57,60 +58,62 @@ HWY_INLINE void TransposeSquare(const float* from, int64_t from_stride, int64_t 
   }
 }
 
-void CopyMatrixOnTarget(const Matrix& matrix, int64_t rows, int64_t columns, float* to,
-                        int64_t to_stride) {
-  const Matrix from = matrix;
-  if (from.column_stride == 1) {
-    for (int64_t i = 0; i < rows; ++i) {
-      const float* row = from.From(i, 0).data;
-      ForVectors(columns, [&](int64_t j, int64_t count) SCULL_INLINE_LAMBDA {
-        StoreUpTo(LoadUpTo(d, row + j, count), d, to + i * to_stride + j, count);
-      });
-    }
-  } else if (from.row_stride == 1 && std::min(rows, columns) > 2) {
-    // The last square in each direction overlaps the one before it, if there is one.
-    const int64_t height = std::min(rows, kLanes), width = std::min(columns, kLanes);
-    for (int64_t column = 0; column < columns; column += kLanes) {
-      for (int64_t row = 0; row < rows; row += kLanes) {
-        const int64_t i = std::min(row, rows - height), j = std::min(column, columns - width);
-        const float* square = from.From(i, j).data;
-        float* target = to + i * to_stride + j;
-        if (height == kLanes && width == kLanes) {
-          TransposeSquare(square, from.column_stride, kLanes, kLanes, target, to_stride);
-        } else {
-          TransposeSquare(square, from.column_stride, height, width, target, to_stride);
-        }
+// The source's columns are dense. The last square in each direction overlaps the one before it, if
+// there is one.
+template <typename T>
+HWY_NOINLINE void Transpose(const T* from, int64_t from_stride, int64_t rows, int64_t columns,
+                            float* to, int64_t to_stride) {
+  const int64_t height = std::min(rows, kLanes), width = std::min(columns, kLanes);
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    for (int64_t row = 0; row < rows; row += kLanes) {
+      const int64_t i = std::min(row, rows - height), j = std::min(column, columns - width);
+      const T* square = from + i + j * from_stride;
+      float* target = to + i * to_stride + j;
+      if (height == kLanes && width == kLanes) {
+        TransposeSquare(square, from_stride, kLanes, kLanes, target, to_stride);
+      } else {
+        TransposeSquare(square, from_stride, height, width, target, to_stride);
       }
-    }
-  } else {
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < columns; ++j) to[i * to_stride + j] = *from.From(i, j).data;
     }
   }
 }
 
-void PackStripsOnTarget(const Matrix& matrix, int64_t depth, int64_t columns, float* to) {
-  const Matrix b = matrix;
-  const int64_t whole = columns / kStrip * kStrip;
-  if (whole < columns) std::fill_n(to + whole * depth, depth * kStrip, 0.0F);
-  // A few rows at a time, so that b is read in long runs and the strips are written in runs too.
-  const int64_t rows = b.column_stride == 1 ? 8 : depth;
-  for (int64_t first = 0; first < depth; first += rows) {
-    const int64_t count = std::min(rows, depth - first);
-    for (int64_t column = 0; column < columns; column += kStrip) {
-      const Matrix from = b.From(first, column);
-      float* strip = to + column * depth + first * kStrip;
-      if (b.column_stride != 1 || column == whole) {
-        CopyMatrixOnTarget(from, count, std::min(kStrip, columns - column), strip, kStrip);
-        continue;
+void CopyMatrixOnTarget(const Matrix& matrix, int64_t rows, int64_t columns, float* to,
+                        int64_t to_stride) {
+  const int64_t row_stride = matrix.row_stride, column_stride = matrix.column_stride;
+  WithType(matrix.data, [&](const auto* from) SCULL_INLINE_LAMBDA {
+    if (column_stride == 1) {
+      for (int64_t i = 0; i < rows; ++i) {
+        ForVectors(columns, [&](int64_t j, int64_t count) SCULL_INLINE_LAMBDA {
+          StoreUpTo(LoadUpTo(d, from + i * row_stride + j, count), d, to + i * to_stride + j,
+                    count);
+        });
       }
-      for (int64_t i = 0; i < count; ++i) {
-        SCULL_UNROLLED for (int64_t j = 0; j < kStrip; j += kLanes) {
-          hn::StoreU(hn::LoadU(d, from.data + i * b.row_stride + j), d, strip + i * kStrip + j);
-        }
+    } else if (row_stride == 1 && std::min(rows, columns) > 2) {
+      Transpose(from, column_stride, rows, columns, to, to_stride);
+    } else {
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t j = 0; j < columns; ++j)
+          to[i * to_stride + j] = from[i * row_stride + j * column_stride];
       }
     }
-  }
+  });
+}
+
+// Packs a row-major b as floats. It takes a few rows at a time, so that b is read in long runs and
+// the strips are written in runs too.
+void PackRowsOnTarget(const Rows b, float* to) {
+  constexpr int64_t kRows = 8;
+  WithType(b.data, [&](const auto* from) SCULL_INLINE_LAMBDA {
+    for (int64_t first = 0; first < b.count; first += kRows) {
+      const int64_t end = std::min(first + kRows, b.count);
+      ForVectors(b.width, [&](int64_t column, int64_t count) SCULL_INLINE_LAMBDA {
+        float* strip = to + column / kStrip * kStrip * b.count + column % kStrip;
+        for (int64_t i = first; i < end; ++i)
+          hn::StoreU(LoadUpTo(d, from + i * b.stride + column, count), d, strip + i * kStrip);
+      });
+    }
+  });
 }
 
 void SumPartsOnTarget(float* first, int64_t count, int64_t parts, int64_t size) {
@@ -147,8 +150,70 @@ void SumPartsInto(float* to, float* first, int64_t size, int64_t parts, const Pa
             });
 }
 
-void PackStrips(Matrix b, int64_t depth, int64_t columns, float* to) {
-  SCULL_DISPATCH(PackStripsOnTarget)(b, depth, columns, to);
+void CopyToWords(const Rows& rows, const Normalization& normalization, bool pairs, float* to,
+                 int64_t to_stride) {
+  if (!pairs) return CopyRows(rows, normalization, to, to_stride);
+  const MutableReals halves(to, /*is_narrow=*/true);
+  for (int64_t row = 0; rows.width % 2 == 1 && row < rows.count; ++row)
+    to[row * to_stride + rows.width / 2] = 0;
+  CopyRows(rows, normalization, halves, 2 * to_stride);
+}
+
+Factors AsFactors(const Rows& rows, const Normalization& normalization, bool pairs, float* buffer) {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(rows.data.data) % sizeof(float) == 0;
+  const bool has_whole_pairs = rows.width % 2 == 0 && rows.stride % 2 == 0 && is_aligned;
+  if (normalization.mean == nullptr && rows.data.narrow == pairs && (!pairs || has_whole_pairs))
+    return {rows.data.floats(), pairs ? rows.stride / 2 : rows.stride};
+  const int64_t stride = RoundUp(WordsFor(rows.width, pairs), kStrip);
+  CopyToWords(rows, normalization, pairs, buffer, stride);
+  return {buffer, stride};
+}
+
+namespace {
+
+// Packs at most one strip of a b that is not row-major, as pairs. They are made along each column,
+// and then transposed as floats would be.
+void PackPairedColumns(Matrix b, int64_t depth, int64_t columns, float* strip) {
+  constexpr int64_t kRunWords = 128;
+  alignas(64) float buffer[kStrip * kRunWords];
+  alignas(64) float gathered[kStrip * 2 * kRunWords];
+  for (int64_t first = 0; first < depth; first += 2 * kRunWords) {
+    const int64_t count = std::min(2 * kRunWords, depth - first);
+    Rows run{b.From(first, 0).data, columns, count, b.column_stride};
+    if (b.row_stride != 1) {
+      CopyMatrix(b.From(first, 0).Transposed(), columns, count, gathered, count);
+      run = {gathered, columns, count, count};
+    }
+    const Factors words = AsFactors(run, {}, /*pairs=*/true, buffer);
+    CopyMatrix({words.data, 1, words.stride}, WordsFor(count, true), columns,
+               strip + first / 2 * kStrip, kStrip);
+  }
+}
+
+}  // namespace
+
+void PackStrips(Matrix b, int64_t depth, int64_t columns, float* to, bool pairs,
+                const Normalization& normalization) {
+  const int64_t words = WordsFor(depth, pairs), whole = columns / kStrip * kStrip;
+  if (whole < columns) std::fill_n(to + whole * words, words * kStrip, 0.0F);
+  if (b.column_stride == 1 && pairs) {
+    PairRows({b.data, words, columns, 2 * b.row_stride}, depth > 1 ? b.From(1, 0).data : Reals(),
+             depth / 2, normalization, {to, kStrip, words * kStrip});
+    return;
+  }
+  if (b.column_stride == 1)
+    SCULL_DISPATCH(PackRowsOnTarget)({b.data, depth, columns, b.row_stride}, to);
+  for (int64_t column = 0; column < columns; column += kStrip) {
+    const int64_t width = std::min(kStrip, columns - column);
+    float* strip = to + column * words;
+    if (pairs) {
+      PackPairedColumns(b.From(0, column), depth, width, strip);
+    } else if (b.column_stride != 1) {
+      CopyMatrix(b.From(0, column), depth, width, strip, kStrip);
+    } else if (normalization.mean != nullptr) {
+      CopyRows({strip, depth, width, kStrip}, normalization.From(column), strip, kStrip);
+    }
+  }
 }
 
 }  // namespace scull::cpu::dense

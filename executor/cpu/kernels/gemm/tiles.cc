@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
+#include "scull/executor/cpu/kernels/support/targets.h"
 
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/gemm/tiles.cc"
 #include "hwy/foreach_target.h"
@@ -69,7 +71,34 @@ struct Stream {
   int64_t step;
 };
 
-template <int kRows, int kStrips>
+// How a tile adds the products of two vectors of words to a sum.
+struct OfFloats {
+  static HWY_INLINE Vector MulAdd(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
+};
+
+struct OfPairsInSteps {
+  static HWY_INLINE Vector MulAdd(Vector a, Vector b, Vector sum) {
+    const hn::RebindToUnsigned<VectorTag> bits;
+    const auto even = [&](Vector pairs) SCULL_INLINE_LAMBDA {
+      return hn::BitCast(d, hn::ShiftLeft<16>(hn::BitCast(bits, pairs)));
+    };
+    const Vector upper_half = hn::BitCast(d, hn::Set(bits, 0xffff0000));
+    sum = hn::MulAdd(hn::And(a, upper_half), hn::And(b, upper_half), sum);
+    return hn::MulAdd(even(a), even(b), sum);
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+struct OfPairs {
+  static HWY_INLINE Vector MulAdd(Vector a, Vector b, Vector sum) {
+    auto raw = sum.raw;
+    asm("vdpbf16ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+    return Vector{raw};
+  }
+};
+#endif
+
+template <typename Words, int kRows, int kStrips>
 struct ProductTile {
   static constexpr int kVectors = kStrips * kStripVectors;
   using Sums = Vector[kRows][kVectors];
@@ -96,9 +125,11 @@ struct ProductTile {
     SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) b[v] =
         hn::LoadU(d, b_row + Offset(v, b_strip));
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
-      const Vector factor = hn::Set(d, a[r][a_offset]);
+      float word = 0;
+      std::memcpy(&word, a[r] + a_offset, sizeof(word));
+      const Vector factor = hn::Set(d, word);
       SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] =
-          hn::MulAdd(factor, b[v], sums[r][v]);
+          Words::MulAdd(factor, b[v], sums[r][v]);
     }
   }
 
@@ -171,8 +202,15 @@ struct ProductTile {
   }
 };
 
-void MultiplyOnTarget(const Product& p) {
-  constexpr auto& tiles = kTiles<ProductTile, MaxRows(1), kMaxStrips>;
+template <typename Words>
+struct TilesOf {
+  template <int kRows, int kStrips>
+  using Tile = ProductTile<Words, kRows, kStrips>;
+};
+
+template <typename Words>
+void MultiplyInTiles(const Product& p) {
+  constexpr auto& tiles = kTiles<TilesOf<Words>::template Tile, MaxRows(1), kMaxStrips>;
   const int64_t strip_count = DivideUp(p.columns, kStrip), most_strips = StripsFor(p.rows);
   const int64_t tile_count =
       DivideUp(strip_count, most_strips) * DivideUp(p.rows, MaxRows(most_strips));
@@ -192,6 +230,18 @@ void MultiplyOnTarget(const Product& p) {
         tiles[(cuts[i].height - 1) * kMaxStrips + width - 1](p, cuts[i].rows, strip, lines_ahead);
     }
   });
+}
+
+void MultiplyOnTarget(const Product& p) {
+  if (!p.pairs) return MultiplyInTiles<OfFloats>(p);
+#if HWY_TARGET == HWY_AVX3
+  if (kCpuHasBFloat16) return MultiplyInTiles<OfPairs>(p);
+#endif
+  // The executor never chooses pairs here, so the smallest tile is enough.
+  for (int64_t strip = 0; strip * kStrip < p.columns; ++strip) {
+    for (int64_t row = 0; row < p.rows; ++row)
+      ProductTile<OfPairsInSteps, 1, 1>::One(p, row, strip, {});
+  }
 }
 
 // Nine rows hold the taps of a 3x3 filter.

@@ -1,9 +1,13 @@
-// These loops do the arithmetic of every float32 product and convolution. A tile is a block of the
+// These loops do the arithmetic of every product and convolution. A tile is a block of the
 // result, a few rows by a few vectors, whose sums stay in registers for the whole depth.
 //
 // They find their operands through tables of offsets, so that one loop serves a matrix with any
 // strides as well as the windows of an image. Each result is summed in the order of the depth,
 // whatever tile it falls in, so its bits do not depend on how rows and columns are divided.
+//
+// An operand is made of words of four bytes, which are typed as floats. In mixed precision a word
+// may instead be a pair of bfloat16, of two steps along the depth. One instruction then multiplies
+// both and adds them to the same float32 sum, so the depth has half as many words.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +21,9 @@ inline constexpr int64_t kStrip = 16;
 inline constexpr int64_t kPanel = 4 * kStrip;
 // The rows of the usual tile. Callers cut rows at multiples of it, so that tiles are full.
 inline constexpr int64_t kTileRows = 6;
+
+// The words that hold `count` numbers. A last pair is filled up with a zero.
+constexpr int64_t WordsFor(int64_t count, bool pairs) { return pairs ? (count + 1) / 2 : count; }
 
 // Memory that will be read next: `rows` runs of `floats` each. The tiles ask for it a few lines at
 // a time, so that it arrives while they compute.
@@ -89,6 +96,9 @@ struct Product {
   // If set, that many of its lines are asked for on the way.
   Lookahead* ahead = nullptr;
   int64_t ahead_lines = 0;
+  // The words of a and b are pairs. That works on every target, but is fast only on some; see
+  // MultipliesPairsFast.
+  bool pairs = false;
 };
 
 // Computes the product. The last strip of b is read whole, even past the last column.

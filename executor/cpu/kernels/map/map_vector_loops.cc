@@ -6,7 +6,8 @@
 
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/map/map_vector_loops.cc"
 #include "hwy/foreach_target.h"
-#include "scull/executor/cpu/kernels/support/math-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
+#include "scull/executor/cpu/kernels/support/threefry-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::HWY_NAMESPACE {
@@ -64,36 +65,10 @@ HWY_INLINE Floats IfLessEqual(Floats a, Floats b, Floats c, Floats d) {
   return hn::IfThenElse(hn::Le(a, b), c, d);
 }
 
-using WordTag = hn::RebindToUnsigned<FloatTag>;
-using Words = hn::Vec<WordTag>;
-
-// The halves of a vector's worth of int64 values.
-struct WordPair {
-  // g++ compiles an implicit constructor outside the target, where NEON's vectors cannot be made.
-  HWY_INLINE WordPair() {}  // NOLINT(modernize-use-equals-default)
-  HWY_INLINE WordPair(Words low_half, Words high_half) : low(low_half), high(high_half) {}
-
-  Words low, high;
-};
-
 HWY_INLINE WordPair LoadPair(const int64_t* from) {
   WordPair pair;
   hn::LoadInterleaved2(WordTag(), reinterpret_cast<const uint32_t*>(from), pair.low, pair.high);
   return pair;
-}
-
-template <int kLeftRotation>
-HWY_INLINE WordPair Mix(WordPair x) {
-  const Words sum = x.low + x.high;
-  return {sum, hn::Xor(hn::RotateRight<32 - kLeftRotation>(x.high), sum)};
-}
-
-// Adds the words of the key schedule that follow `group` groups of four rounds.
-HWY_INLINE WordPair InjectKey(WordPair x, WordPair key, uint32_t group) {
-  const WordTag d;
-  const Words words[3] = {key.low, key.high,
-                          hn::Xor(hn::Xor(key.low, key.high), hn::Set(d, 0x1BD11BDA))};
-  return {x.low + words[group % 3], x.high + (words[(group + 1) % 3] + hn::Set(d, group))};
 }
 
 HWY_INLINE void StoreRandom(WordPair bits, int64_t* to) {
@@ -101,35 +76,19 @@ HWY_INLINE void StoreRandom(WordPair bits, int64_t* to) {
 }
 
 HWY_INLINE void StoreRandom(WordPair bits, float* to) {
-  const auto top = hn::BitCast(IntTag(), hn::ShiftRight<8>(bits.low));
-  hn::StoreU(hn::ConvertTo(FloatTag(), top) * Splat(0x1p-24F), FloatTag(), to);
+  hn::StoreU(UniformOf(bits), FloatTag(), to);
 }
-
-// Threefry-2x32-20, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011). Each
-// round waits for the last, so several vectors advance together.
-template <int... kVector>
-HWY_NOINLINE void Threefry(const int64_t* keys, const int64_t* counters, WordPair* result) {
-  const WordPair key[] = {LoadPair(keys + kVector * kFloatLanes)...};
-  WordPair x[] = {InjectKey(LoadPair(counters + kVector * kFloatLanes), key[kVector], 0)...};
-#pragma GCC unroll 5
-  for (uint32_t group = 1; group <= 5; ++group) {
-    const bool odd = group % 2 == 1;
-    ((x[kVector] = odd ? Mix<13>(x[kVector]) : Mix<17>(x[kVector])), ...);
-    ((x[kVector] = odd ? Mix<15>(x[kVector]) : Mix<29>(x[kVector])), ...);
-    ((x[kVector] = odd ? Mix<26>(x[kVector]) : Mix<16>(x[kVector])), ...);
-    ((x[kVector] = odd ? Mix<6>(x[kVector]) : Mix<24>(x[kVector])), ...);
-    ((x[kVector] = InjectKey(x[kVector], key[kVector], group)), ...);
-  }
-  ((result[kVector] = x[kVector]), ...);
-}
-
-constexpr int64_t kHashBatch = 4 * kFloatLanes;
 
 template <typename R>
-void HashBatch(const int64_t* keys, const int64_t* counters, R* result) {
-  WordPair bits[4];
-  Threefry<0, 1, 2, 3>(keys, counters, bits);
-  for (int i = 0; i < 4; ++i) StoreRandom(bits[i], result + i * kFloatLanes);
+HWY_NOINLINE void HashBatch(const int64_t* keys, const int64_t* counters, R* result) {
+  WordPair key[kHashVectors], bits[kHashVectors];
+  HWY_UNROLL(4) for (int i = 0; i < kHashVectors; ++i) {
+    key[i] = LoadPair(keys + i * kFloatLanes);
+    bits[i] = LoadPair(counters + i * kFloatLanes);
+  }
+  Threefry(key, bits);
+  HWY_UNROLL(4)
+  for (int i = 0; i < kHashVectors; ++i) StoreRandom(bits[i], result + i * kFloatLanes);
 }
 
 template <typename R>
@@ -167,6 +126,22 @@ void ByteCastLoop(const void* a, const void*, const void*, const void*, void* re
   for (; i + kFloatLanes <= count; i += kFloatLanes)
     hn::StoreU(cast(hn::LoadU(d, from + i)), bytes, to + i);
   for (; i < count; ++i) to[i] = CastScalar<Byte>(from[i]);
+}
+
+void WidenLoop(const void* a, const void*, const void*, const void*, void* result, int64_t count) {
+  ForVectors(count, [&](int64_t at, int64_t lanes) SCULL_INLINE_LAMBDA {
+    StoreUpTo(LoadUpTo(d, static_cast<const BFloat16*>(a) + at, lanes), d,
+              static_cast<float*>(result) + at, lanes);
+  });
+}
+
+// Unlike the kernels' own stores, a cast keeps denormals on every CPU.
+void NarrowLoop(const void* a, const void*, const void*, const void*, void* result, int64_t count) {
+  ForVectors(count, [&](int64_t at, int64_t lanes) SCULL_INLINE_LAMBDA {
+    const auto bits = RoundedBits(LoadUpTo(d, static_cast<const float*>(a) + at, lanes));
+    StoreUpTo(hn::TruncateTo(HalvesTag(), bits), HalvesTag(), static_cast<uint16_t*>(result) + at,
+              lanes);
+  });
 }
 
 // A plain loop, compiled with this target's instructions.
@@ -218,6 +193,8 @@ constexpr MapLoops MakeLoops() {
   loops[LoopId(Wide::kSelectLessEqual)] = FloatLoop<4, IfLessEqual>;
   loops[LoopId(kHash, DType::kInt64)] = HashLoop<int64_t>;
   loops[LoopId(kUniform, DType::kInt64)] = HashLoop<float>;
+  loops[CastLoopId(DType::kBFloat16, kFloat)] = WidenLoop;
+  loops[CastLoopId(kFloat, DType::kBFloat16)] = NarrowLoop;
   loops[CastLoopId(DType::kBool, kFloat)] = OnTarget<kCastLoop<uint8_t, float>>;
   loops[CastLoopId(DType::kUInt8, kFloat)] = OnTarget<kCastLoop<uint8_t, float>>;
   loops[CastLoopId(DType::kInt8, kFloat)] = OnTarget<kCastLoop<int8_t, float>>;

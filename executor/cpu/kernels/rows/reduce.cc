@@ -59,7 +59,7 @@ ReduceLoops LoopsFor(const ReduceSpec& spec) {
 // The rows in each of the chunks that the middle axis is cut into when the other two offer too
 // little to share. It depends on the shape alone.
 int64_t ChunkRows(const ReduceSpec& spec) {
-  constexpr int64_t kEnoughPieces = 32;
+  constexpr int64_t kEnoughPieces = dense::kAssumedWorkers;
   constexpr int64_t kChunkElements = 32 << 10;
   constexpr int64_t kRowMultiple = 64;
   if (spec.length * spec.inner < 2 * kChunkElements) return spec.length;
@@ -71,7 +71,9 @@ int64_t ChunkRows(const ReduceSpec& spec) {
 class Reducer {
  public:
   explicit Reducer(const ReduceSpec& spec)
-      : loops_(LoopsFor(spec)), bytes_(static_cast<int64_t>(SizeOf(spec.dtype))) {}
+      : own_{LoopsFor(spec), static_cast<int64_t>(SizeOf(spec.dtype))},
+        input_(spec.mixed.is_narrow_input(0) ? Elements{NarrowSumLoops(), sizeof(BFloat16)}
+                                             : own_) {}
 
   // Reduces each chunk of `chunk_rows` rows, which gives [outer, chunks, inner].
   void Run(const ReduceSpec& spec, int64_t chunk_rows, const void* from, void* to,
@@ -82,8 +84,8 @@ class Reducer {
       ForRanges(parallel, spec.outer,
                 kRowNanoseconds + kElementNanoseconds * static_cast<double>(spec.length),
                 [&](int64_t begin, int64_t end, int) {
-                  loops_.across(x + begin * spec.length * bytes_, end - begin, spec.length,
-                                y + begin * bytes_);
+                  input_.loops.across(x + begin * spec.length * input_.bytes, end - begin,
+                                      spec.length, y + begin * own_.bytes);
                 });
       return;
     }
@@ -96,14 +98,20 @@ class Reducer {
       const int64_t chunk = piece / strips;
       const int64_t column = piece % strips * kStripColumns;
       const int64_t row = chunk % chunks * chunk_rows;
-      ReducePiece(x + ((chunk / chunks * spec.length + row) * spec.inner + column) * bytes_,
+      ReducePiece(x + ((chunk / chunks * spec.length + row) * spec.inner + column) * input_.bytes,
                   std::min(chunk_rows, spec.length - row), spec.inner,
                   std::min(kStripColumns, spec.inner - column),
-                  y + (chunk * spec.inner + column) * bytes_);
+                  y + (chunk * spec.inner + column) * own_.bytes);
     });
   }
 
  private:
+  // How to read elements of one type. The results are always of the spec's own.
+  struct Elements {
+    ReduceLoops loops;
+    int64_t bytes;
+  };
+
   // Room for two strips of any type.
   struct alignas(64) Partials {
     std::byte data[2 * kStripColumns * sizeof(int64_t)];
@@ -119,29 +127,33 @@ class Reducer {
                    std::byte* y) const {
     const int64_t group = GroupRows(stride);
     if (stride * group > kStripColumns || rows < 4 * group) {
-      return Tree(x, rows, stride, width, y);
+      return Tree(input_, x, rows, stride, width, y);
     }
     const int64_t wide = group * width;
     const int64_t rest = rows % group;
     Partials partials;
-    Tree(x, rows / group, wide, wide, partials.data);
-    std::memcpy(partials.data + wide * bytes_, x + (rows - rest) * width * bytes_,
-                rest * width * bytes_);
-    Tree(partials.data, group + rest, width, width, y);
+    Tree(input_, x, rows / group, wide, wide, partials.data);
+    if (rest > 0) {
+      // Reducing a single row copies it.
+      input_.loops.down(x + (rows - rest) * width * input_.bytes, 1, 0, rest * width,
+                        partials.data + wide * own_.bytes);
+    }
+    Tree(own_, partials.data, group + rest, width, width, y);
   }
 
-  void Tree(const std::byte* x, int64_t rows, int64_t stride, int64_t width, std::byte* y) const {
-    if (stride == 1) return loops_.across(x, 1, rows, y);
-    if (rows <= kLeafRows) return loops_.down(x, rows, stride, width, y);
+  void Tree(const Elements& of, const std::byte* x, int64_t rows, int64_t stride, int64_t width,
+            std::byte* y) const {
+    if (stride == 1) return of.loops.across(x, 1, rows, y);
+    if (rows <= kLeafRows) return of.loops.down(x, rows, stride, width, y);
     const int64_t half = DivideUp(rows, 2 * kLeafRows) * kLeafRows;
     Partials partials;
-    Tree(x, half, stride, width, partials.data);
-    Tree(x + half * stride * bytes_, rows - half, stride, width, partials.data + width * bytes_);
-    loops_.down(partials.data, 2, width, width, y);
+    Tree(of, x, half, stride, width, partials.data);
+    Tree(of, x + half * stride * of.bytes, rows - half, stride, width,
+         partials.data + width * own_.bytes);
+    own_.loops.down(partials.data, 2, width, width, y);
   }
 
-  ReduceLoops loops_;
-  int64_t bytes_;
+  Elements own_, input_;
 };
 
 }  // namespace
@@ -165,7 +177,8 @@ void Reduce(const ReduceSpec& spec, const void* x, void* y, const Workspace& wor
   reducer.Run(spec, chunk_rows, x, work.scratch, work.parallel);
   ReduceSpec of_chunks = spec;
   of_chunks.length = DivideUp(spec.length, chunk_rows);
-  reducer.Run(of_chunks, of_chunks.length, work.scratch, y, work.parallel);
+  of_chunks.mixed = {};
+  Reducer(of_chunks).Run(of_chunks, of_chunks.length, work.scratch, y, work.parallel);
 }
 
 }  // namespace scull::cpu

@@ -13,6 +13,7 @@ struct ReduceSpec {
   Scalar op;  // kAdd, kMax or kMin.
   DType dtype;
   int64_t outer, length, inner;
+  Mixed mixed;  // The input of a float32 sum may be narrow.
 };
 
 size_t ReduceScratchBytes(const ReduceSpec& spec, int workers);

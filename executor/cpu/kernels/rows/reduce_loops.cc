@@ -2,7 +2,7 @@
 
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/rows/reduce_loops.cc"
 #include "hwy/foreach_target.h"
-#include "scull/executor/cpu/kernels/support/lanes-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::HWY_NAMESPACE {
@@ -16,34 +16,32 @@ HWY_INLINE Floats Combine(Floats a, Floats b) {
 
 template <Scalar kOp>
 HWY_INLINE float CombineLanes(Floats v) {
-  const FloatTag d;
   if constexpr (kOp == Scalar::kAdd) return hn::GetLane(hn::SumOfLanes(d, v));
   if (!hn::AllFalse(d, hn::IsNaN(v))) return std::numeric_limits<float>::quiet_NaN();
   return hn::GetLane(kOp == Scalar::kMax ? hn::MaxOfLanes(d, v) : hn::MinOfLanes(d, v));
 }
 
-template <Scalar kOp, int kVectors>
-HWY_INLINE void DownStrip(const float* x, int64_t rows, int64_t stride, float* y) {
-  const FloatTag d;
+template <Scalar kOp, int kVectors, typename T>
+HWY_INLINE void DownStrip(const T* x, int64_t rows, int64_t stride, float* y) {
   Floats totals[kVectors];
-  for (int i = 0; i < kVectors; ++i) totals[i] = hn::LoadU(d, x + i * kFloatLanes);
+  for (int i = 0; i < kVectors; ++i) totals[i] = LoadUpTo(d, x + i * kFloatLanes, kFloatLanes);
   for (int64_t row = 1; row < rows; ++row) {
     for (int i = 0; i < kVectors; ++i) {
-      totals[i] = Combine<kOp>(totals[i], hn::LoadU(d, x + row * stride + i * kFloatLanes));
+      totals[i] =
+          Combine<kOp>(totals[i], LoadUpTo(d, x + row * stride + i * kFloatLanes, kFloatLanes));
     }
   }
   for (int i = 0; i < kVectors; ++i) hn::StoreU(totals[i], d, y + i * kFloatLanes);
 }
 
-template <Scalar kOp>
+template <Scalar kOp, typename T = float>
 void Down(const void* from, int64_t rows, int64_t stride, int64_t width, void* to) {
-  const auto* x = static_cast<const float*>(from);
+  const auto* x = static_cast<const T*>(from);
   auto* y = static_cast<float*>(to);
-  const FloatTag d;
   if (width < kFloatLanes) {
-    Floats total = LoadFirst(d, x, width);
+    Floats total = LoadUpTo(d, x, width);
     for (int64_t row = 1; row < rows; ++row) {
-      total = Combine<kOp>(total, LoadFirst(d, x + row * stride, width));
+      total = Combine<kOp>(total, LoadUpTo(d, x + row * stride, width));
     }
     return StoreFirst(total, d, y, width);
   }
@@ -57,11 +55,10 @@ void Down(const void* from, int64_t rows, int64_t stride, int64_t width, void* t
   }
 }
 
-template <Scalar kOp>
+template <Scalar kOp, typename T = float>
 void Across(const void* from, int64_t rows, int64_t width, void* to) {
-  const auto* x = static_cast<const float*>(from);
+  const auto* x = static_cast<const T*>(from);
   auto* y = static_cast<float*>(to);
-  const FloatTag d;
   const Floats identity = Splat(ReduceIdentity<float>(kOp));
   const int64_t rest = width % kFloatLanes;
   const int64_t whole = width - rest;
@@ -70,14 +67,18 @@ void Across(const void* from, int64_t rows, int64_t width, void* to) {
     Floats total = identity;
     if (rest != 0) {
       const bool can_overrun = whole + kFloatLanes <= (rows - row) * width;
-      total = hn::IfThenElse(
-          in_row, can_overrun ? hn::LoadU(d, x + whole) : LoadFirst(d, x + whole, rest), identity);
+      total = hn::IfThenElse(in_row, LoadUpTo(d, x + whole, can_overrun ? kFloatLanes : rest),
+                             identity);
     }
     for (int64_t i = 0; i < whole; i += kFloatLanes) {
-      total = Combine<kOp>(total, hn::LoadU(d, x + i));
+      total = Combine<kOp>(total, LoadUpTo(d, x + i, kFloatLanes));
     }
     y[row] = CombineLanes<kOp>(total);
   }
+}
+
+ReduceLoops NarrowSumLoopsOfTarget() {
+  return {Down<Scalar::kAdd, BFloat16>, Across<Scalar::kAdd, BFloat16>};
 }
 
 ReduceLoops ReduceLoopsOfTarget(Scalar op) {
@@ -94,6 +95,8 @@ HWY_AFTER_NAMESPACE();
 namespace scull::cpu {
 
 ReduceLoops FloatReduceLoops(Scalar op) { return SCULL_DISPATCH(ReduceLoopsOfTarget)(op); }
+
+ReduceLoops NarrowSumLoops() { return SCULL_DISPATCH(NarrowSumLoopsOfTarget)(); }
 
 }  // namespace scull::cpu
 #endif

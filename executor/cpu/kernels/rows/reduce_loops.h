@@ -29,5 +29,7 @@ constexpr T ReduceIdentity(Scalar op) {
 
 // Gives the float32 loops of the current vector target.
 ReduceLoops FloatReduceLoops(Scalar op);
+// Gives those that sum bfloat16 into float32.
+ReduceLoops NarrowSumLoops();
 
 }  // namespace scull::cpu

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/rows/rms_norm.cc"
 #include "hwy/foreach_target.h"
 #include "scull/executor/cpu/kernels/rows/row_sums-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
@@ -19,13 +20,13 @@ namespace {
 constexpr int kBlockRows = 4;
 
 template <int kRows>
-HWY_INLINE void NormalizeBlock(const RmsNormSpec& spec, const float* x, const float* weight,
-                               const float* bias, float* y, float* variances) {
+HWY_INLINE void NormalizeBlock(const RmsNormSpec& spec, Reals x, const float* weight,
+                               const float* bias, MutableReals y, float* variances) {
   const int64_t width = spec.width;
   Vector inverses[kRows];
   SCULL_UNROLLED for (int row = 0; row < kRows; ++row) {
     const float squares = SumOver(width, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
-      const Vector value = LoadUpTo(d, x + row * width + at, count);
+      const Vector value = LoadUpTo(d, x + (row * width + at), count);
       return hn::Mul(value, value);
     });
     variances[row] = squares / static_cast<float>(width);
@@ -34,14 +35,14 @@ HWY_INLINE void NormalizeBlock(const RmsNormSpec& spec, const float* x, const fl
   ForVectors(width, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
     const Vector scale = LoadUpTo(d, weight + at, count), shift = LoadUpTo(d, bias + at, count);
     SCULL_UNROLLED for (int row = 0; row < kRows; ++row) {
-      const Vector normalized = hn::Mul(LoadUpTo(d, x + row * width + at, count), inverses[row]);
-      StoreUpTo(hn::MulAdd(normalized, scale, shift), d, y + row * width + at, count);
+      const Vector normalized = hn::Mul(LoadUpTo(d, x + (row * width + at), count), inverses[row]);
+      StoreUpTo(hn::MulAdd(normalized, scale, shift), d, y + (row * width + at), count);
     }
   });
 }
 
-void RmsNormOnTarget(const RmsNormSpec& spec, Range rows, const float* x, const float* weight,
-                     const float* bias, float* y, float* variances) {
+void RmsNormOnTarget(const RmsNormSpec& spec, Range rows, Reals x, const float* weight,
+                     const float* bias, MutableReals y, float* variances) {
   int64_t row = rows.begin;
   for (; row + kBlockRows <= rows.end; row += kBlockRows) {
     const int64_t at = row * spec.width;
@@ -57,21 +58,21 @@ void RmsNormOnTarget(const RmsNormSpec& spec, Range rows, const float* x, const 
 // its mean of dy * weight * n. The weight's gradient is added to `sums`, and the bias's a whole
 // number of strips after it.
 template <int kRows>
-HWY_INLINE void GradientBlock(const RmsNormSpec& spec, const float* x, const float* weight,
-                              const float* mean, const float* variance, const float* dy, float* dx,
+HWY_INLINE void GradientBlock(const RmsNormSpec& spec, Reals x, const float* weight,
+                              const float* mean, const float* variance, Reals dy, MutableReals dx,
                               float* sums) {
   const int64_t width = spec.width;
   float* const bias_sums = sums + RoundUp(width, kStrip);
   Vector means[kRows], inverses[kRows], slopes[kRows];
   const auto normalized = [&](int row, int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
-    return hn::Mul(hn::Sub(LoadUpTo(d, x + row * width + at, count), means[row]), inverses[row]);
+    return hn::Mul(hn::Sub(LoadUpTo(d, x + (row * width + at), count), means[row]), inverses[row]);
   };
   SCULL_UNROLLED for (int row = 0; row < kRows; ++row) {
     means[row] = Set(mean[row]);
     inverses[row] = Set(1 / std::sqrt(variance[row] + spec.epsilon));
     const float sum = SumOver(width, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
       const Vector product =
-          hn::Mul(LoadUpTo(d, dy + row * width + at, count), normalized(row, at, count));
+          hn::Mul(LoadUpTo(d, dy + (row * width + at), count), normalized(row, at, count));
       return First(count, hn::Mul(product, LoadUpTo(d, weight + at, count)));
     });
     slopes[row] = Set(sum / static_cast<float>(width));
@@ -80,20 +81,20 @@ HWY_INLINE void GradientBlock(const RmsNormSpec& spec, const float* x, const flo
     const Vector scale = LoadUpTo(d, weight + at, count);
     Vector dweight = hn::Load(d, sums + at), dbias = hn::Load(d, bias_sums + at);
     SCULL_UNROLLED for (int row = 0; row < kRows; ++row) {
-      const Vector gradient = LoadUpTo(d, dy + row * width + at, count),
+      const Vector gradient = LoadUpTo(d, dy + (row * width + at), count),
                    n = normalized(row, at, count);
       dweight = hn::Add(hn::Mul(gradient, n), dweight);
       dbias = hn::Add(gradient, dbias);
       const Vector difference = hn::Sub(hn::Mul(gradient, scale), hn::Mul(n, slopes[row]));
-      StoreUpTo(hn::Mul(difference, inverses[row]), d, dx + row * width + at, count);
+      StoreUpTo(hn::Mul(difference, inverses[row]), d, dx + (row * width + at), count);
     }
     hn::Store(dweight, d, sums + at);
     hn::Store(dbias, d, bias_sums + at);
   });
 }
 
-void RmsNormGradOnTarget(const RmsNormSpec& spec, Range rows, const float* x, const float* weight,
-                         const float* mean, const float* variance, const float* dy, float* dx,
+void RmsNormGradOnTarget(const RmsNormSpec& spec, Range rows, Reals x, const float* weight,
+                         const float* mean, const float* variance, Reals dy, MutableReals dx,
                          float* sums) {
   int64_t row = rows.begin;
   for (; row + kBlockRows <= rows.end; row += kBlockRows) {
@@ -117,8 +118,8 @@ namespace scull::cpu {
 // Rough times, which decide only whether rows are worth sharing among threads.
 constexpr double kRowNanoseconds = 10, kElementNanoseconds = 0.2;
 
-void RmsNorm(const RmsNormSpec& spec, const float* x, const float* weight, const float* bias,
-             float* y, float* mean, float* variance, const Workspace& work) {
+void RmsNorm(const RmsNormSpec& spec, Reals x, const float* weight, const float* bias,
+             MutableReals y, float* mean, float* variance, const Workspace& work) {
   const double nanoseconds =
       kRowNanoseconds + kElementNanoseconds * static_cast<double>(spec.width);
   ForRanges(work.parallel, spec.rows, nanoseconds, [&](int64_t begin, int64_t end, int) {
@@ -131,8 +132,8 @@ size_t RmsNormGradScratchBytes(const RmsNormSpec& spec, int /*workers*/) {
   return dense::ParameterSums(spec.rows, spec.width).ScratchBytes();
 }
 
-void RmsNormGrad(const RmsNormSpec& spec, const float* x, const float* weight, const float* mean,
-                 const float* variance, const float* dy, float* dx, float* dweight, float* dbias,
+void RmsNormGrad(const RmsNormSpec& spec, Reals x, const float* weight, const float* mean,
+                 const float* variance, Reals dy, MutableReals dx, float* dweight, float* dbias,
                  const Workspace& work) {
   constexpr auto kElementWork =
       static_cast<int64_t>(2 * kElementNanoseconds * dense::kWorkPerNanosecond);

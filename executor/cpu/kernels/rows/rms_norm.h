@@ -13,17 +13,18 @@ namespace scull::cpu {
 struct RmsNormSpec {
   int64_t rows, width;
   float epsilon;
+  Mixed mixed;
 };
 
 // Here and in the gradient, the first output may replace an input of its size.
-void RmsNorm(const RmsNormSpec& spec, const float* x, const float* weight, const float* bias,
-             float* y, float* mean, float* variance, const Workspace& work);
+void RmsNorm(const RmsNormSpec& spec, Reals x, const float* weight, const float* bias,
+             MutableReals y, float* mean, float* variance, const Workspace& work);
 SCULL_KERNEL_ENTRY(RmsNorm)
 
 // It subtracts `mean` from x as the op does, since a program may give it any values.
 size_t RmsNormGradScratchBytes(const RmsNormSpec& spec, int workers);
-void RmsNormGrad(const RmsNormSpec& spec, const float* x, const float* weight, const float* mean,
-                 const float* variance, const float* dy, float* dx, float* dweight, float* dbias,
+void RmsNormGrad(const RmsNormSpec& spec, Reals x, const float* weight, const float* mean,
+                 const float* variance, Reals dy, MutableReals dx, float* dweight, float* dbias,
                  const Workspace& work);
 SCULL_KERNEL_ENTRY(RmsNormGrad)
 

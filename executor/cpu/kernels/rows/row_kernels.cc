@@ -2,30 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/rows/row_kernels.cc"
 #include "hwy/foreach_target.h"
 #include "scull/executor/cpu/kernels/rows/parameter_sums.h"
 #include "scull/executor/cpu/kernels/rows/row_sums-inl.h"
 #include "scull/executor/cpu/kernels/support/math-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
 
 namespace math = cpu::HWY_NAMESPACE;
-using math::kInfinity;
-
-// A NaN may be passed over; it spreads through the sum of the powers anyway.
-template <typename F>
-HWY_INLINE float LargestOf(int64_t size, const F& value) {
-  Vector largest = Set(-kInfinity);
-  ForVectors(size, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
-    largest = hn::Max(First(count, value(at, count), largest), largest);
-  });
-  return hn::GetLane(hn::MaxOfLanes(d, largest));
-}
 
 HWY_INLINE float LargestIn(const float* x, int64_t size) {
   return LargestOf(size, [&](int64_t at, int64_t count)
@@ -41,18 +30,14 @@ HWY_INLINE float SumOfPowers(const float* x, int64_t size, float shift, float* p
   });
 }
 
-HWY_INLINE void Scale(float* x, int64_t size, float factor) {
-  ForVectors(size, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
-    StoreUpTo(hn::Mul(LoadUpTo(d, x + at, count), Set(factor)), d, x + at, count);
-  });
-}
-
-void LayerNormOnTarget(const RowsSpec& spec, Range rows, const float* all_x, const float* weight,
-                       const float* bias, float* all_y, float* means, float* variances) {
+// In and Out are pointers to float, or else Reals.
+template <typename In, typename Out>
+HWY_INLINE void NormalizeRows(const RowsSpec& spec, Range rows, In all_x, const float* weight,
+                              const float* bias, Out all_y, float* means, float* variances) {
   const int64_t width = spec.width;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const float* x = all_x + row * width;
-    float* y = all_y + row * width;
+    const In x = all_x + row * width;
+    const Out y = all_y + row * width;
     const float sum = SumOver(width, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
       return LoadUpTo(d, x + at, count);
     });
@@ -76,13 +61,23 @@ void LayerNormOnTarget(const RowsSpec& spec, Range rows, const float* all_x, con
   }
 }
 
+void LayerNormOnTarget(const RowsSpec& spec, Range rows, Reals x, const float* weight,
+                       const float* bias, MutableReals y, float* means, float* variances) {
+  WithFloatsIfAll(
+      [&](auto from, auto to) SCULL_INLINE_LAMBDA {
+        NormalizeRows(spec, rows, from, weight, bias, to, means, variances);
+      },
+      x, y);
+}
+
 // Adds to the weight's gradient in `sums`, and to the bias's a whole number of strips after it.
-void LayerNormGradOnTarget(const RowsSpec& spec, Range rows, const float* all_x,
-                           const float* weight, const float* means, const float* variances,
-                           const float* all_dy, float* all_dx, float* sums) {
+template <typename In, typename Out>
+HWY_INLINE void NormGradientRows(const RowsSpec& spec, Range rows, In all_x, const float* weight,
+                                 const float* means, const float* variances, In all_dy, Out all_dx,
+                                 float* sums) {
   const int64_t width = spec.width, stride = RoundUp(width, kStrip);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const float *x = all_x + row * width, *dy = all_dy + row * width;
+    const In x = all_x + row * width, dy = all_dy + row * width;
     const Vector mean = Set(means[row]),
                  inverse = Set(1 / std::sqrt(variances[row] + spec.epsilon));
     const auto normalized = [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
@@ -107,9 +102,19 @@ void LayerNormGradOnTarget(const RowsSpec& spec, Range rows, const float* all_x,
       StoreUpTo(
           hn::Mul(hn::Sub(weighted(at, count), hn::MulAdd(normalized(at, count), slope, offset)),
                   inverse),
-          d, all_dx + row * width + at, count);
+          d, all_dx + (row * width + at), count);
     });
   }
+}
+
+void LayerNormGradOnTarget(const RowsSpec& spec, Range rows, Reals x, const float* weight,
+                           const float* means, const float* variances, Reals dy, MutableReals dx,
+                           float* sums) {
+  WithFloatsIfAll(
+      [&](auto from, auto gradient, auto to) SCULL_INLINE_LAMBDA {
+        NormGradientRows(spec, rows, from, weight, means, variances, gradient, to, sums);
+      },
+      x, dy, dx);
 }
 
 // y = factor * softmax(x).
@@ -122,75 +127,6 @@ float CrossEntropyOnTarget(const float* x, int64_t width, int64_t label) {
   return std::log(SumOfPowers(x, width, largest, nullptr)) - (x[label] - largest);
 }
 
-float WeightsOnTarget(float* scores, int64_t size, float scale, const float* mask,
-                      const float* shift) {
-  const float largest = LargestOf(size, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
-    const Vector score = hn::MulAdd(hn::Load(d, scores + at), Set(scale),
-                                    mask ? LoadUpTo(d, mask + at, count) : hn::Zero(d));
-    hn::Store(score, d, scores + at);
-    return score;
-  });
-  // A row whose scores are all masked is shifted by 0, since -inf minus itself is NaN.
-  const float origin = shift ? *shift : (largest == -kInfinity ? 0 : largest);
-  const float sum = SumOfPowers(scores, size, origin, scores), total = sum < 1 ? 1 : sum;
-  std::fill(scores + size, scores + RoundUp(size, kStrip), 0.0F);
-  if (shift) {
-    // A log-sum-exp near a large mask has lost the log of the sum to rounding, so the weights do
-    // not add up to 1. Other rows are spared the extra pass.
-    constexpr float kRoundingOfSum = 2e-6F;
-    if (sum > 0 && std::abs(sum - 1) > kRoundingOfSum) Scale(scores, size, 1 / sum);
-    return origin;
-  }
-  Scale(scores, size, 1 / total);
-  return origin + std::log(total);
-}
-
-void ScoreGradientsOnTarget(const float* weights, int64_t size, float sum, float scale,
-                            float* gradients) {
-  for (int64_t at = 0; at < size; at += kLanes)
-    hn::Store(hn::Mul(hn::Mul(hn::Load(d, weights + at), Set(scale)),
-                      hn::Sub(hn::Load(d, gradients + at), Set(sum))),
-              d, gradients + at);
-}
-
-// The normal distribution's share below x, and its density there, from one exponential. The tail is
-// formula 26.2.17 of Abramowitz and Stegun, whose error is below 7.5e-8.
-HWY_INLINE Vector NormalShare(Vector x, Vector& density) {
-  density = hn::Mul(math::Exp(hn::Mul(hn::Mul(x, x), Set(-0.5F))), Set(0.3989422804F));
-  const Vector t = hn::Div(Set(1), hn::MulAdd(hn::Abs(x), Set(0.2316419F), Set(1)));
-  const Vector tail = hn::Mul(
-      hn::Mul(density, t),
-      math::Polynomial(t, 0.319381530F, -0.356563782F, 1.781477937F, -1.821255978F, 1.330274429F));
-  return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(Set(1), tail));
-}
-
-// The same share and density in GELU's tanh form, written as a sigmoid.
-HWY_INLINE Vector TanhShare(Vector x, Vector& density) {
-  constexpr auto kLinear = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-  const Vector square = hn::Mul(x, x);
-  const Vector share = hn::Div(
-      Set(1), hn::Add(Set(1), math::Exp(hn::Mul(
-                                  x, math::Polynomial(square, -kLinear, -0.044715F * kLinear)))));
-  density = hn::Mul(hn::Mul(share, hn::Sub(Set(1), share)),
-                    math::Polynomial(square, kLinear, 3 * 0.044715F * kLinear));
-  return share;
-}
-
-template <auto kShare>
-HWY_INLINE void GeluLoop(int64_t size, const float* x, const float* dy, float* result) {
-  ForVectors(size, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
-    Vector density;
-    const Vector value = LoadUpTo(d, x + at, count), share = kShare(value, density);
-    StoreUpTo(dy ? hn::Mul(LoadUpTo(d, dy + at, count), hn::MulAdd(value, density, share))
-                 : hn::Mul(value, share),
-              d, result + at, count);
-  });
-}
-
-void GeluOnTarget(bool tanh_form, int64_t size, const float* x, const float* dy, float* result) {
-  tanh_form ? GeluLoop<TanhShare>(size, x, dy, result) : GeluLoop<NormalShare>(size, x, dy, result);
-}
-
 }  // namespace
 }  // namespace scull::cpu::dense::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -201,7 +137,7 @@ namespace {
 
 // Rough times for starting a row, and for one element of each kernel.
 constexpr double kRowNanoseconds = 20;
-constexpr double kNormNanoseconds = 0.3, kSoftmaxNanoseconds = 0.4, kGeluNanoseconds = 0.5;
+constexpr double kNormNanoseconds = 0.3, kSoftmaxNanoseconds = 0.4;
 constexpr int64_t kNormGradWork = 50;
 
 // Calls `visit(row, offset of the row)` for each row of a softmax.
@@ -214,22 +150,8 @@ void ForRows(const RowsSpec& spec, const Workspace& work, const F& visit) {
 
 }  // namespace
 
-namespace dense {
-
-float ScoresToWeights(float* scores, int64_t count, float scale, const float* mask,
-                      const float* shift) {
-  return SCULL_DISPATCH(WeightsOnTarget)(scores, count, scale, mask, shift);
-}
-
-void ToScoreGradients(const float* weights, int64_t count, float sum, float scale,
-                      float* gradients) {
-  SCULL_DISPATCH(ScoreGradientsOnTarget)(weights, count, sum, scale, gradients);
-}
-
-}  // namespace dense
-
-void LayerNorm(const RowsSpec& spec, const float* x, const float* weight, const float* bias,
-               float* y, float* mean, float* variance, const Workspace& work) {
+void LayerNorm(const RowsSpec& spec, Reals x, const float* weight, const float* bias,
+               MutableReals y, float* mean, float* variance, const Workspace& work) {
   ForRanges(work.parallel, spec.rows,
             kRowNanoseconds + kNormNanoseconds * static_cast<double>(spec.width),
             [&](int64_t begin, int64_t end, int) {
@@ -242,8 +164,8 @@ size_t LayerNormGradScratchBytes(const RowsSpec& spec, int /*workers*/) {
   return dense::ParameterSums(spec.rows, spec.width).ScratchBytes();
 }
 
-void LayerNormGrad(const RowsSpec& spec, const float* x, const float* weight, const float* mean,
-                   const float* variance, const float* dy, float* dx, float* dweight, float* dbias,
+void LayerNormGrad(const RowsSpec& spec, Reals x, const float* weight, const float* mean,
+                   const float* variance, Reals dy, MutableReals dx, float* dweight, float* dbias,
                    const Workspace& work) {
   const auto add = [&](dense::Range rows, float* sums) {
     SCULL_DISPATCH(LayerNormGradOnTarget)(spec, rows, x, weight, mean, variance, dy, dx, sums);
@@ -279,17 +201,6 @@ void CrossEntropyGrad(const RowsSpec& spec, const float* logits, const int64_t* 
     SCULL_DISPATCH(SoftmaxOnTarget)(logits + at, spec.width, gradient, dlogits + at);
     dlogits[at + label] -= gradient;
   });
-}
-
-void Gelu(const GeluSpec& spec, const float* x, const float* dy, float* result,
-          const Workspace& work) {
-  constexpr int64_t kRun = 256;
-  ForRanges(work.parallel, dense::DivideUp(spec.count, kRun), kGeluNanoseconds * kRun,
-            [&](int64_t begin, int64_t end, int) {
-              const int64_t first = begin * kRun;
-              SCULL_DISPATCH(GeluOnTarget)(spec.tanh_form, std::min(spec.count, end * kRun) - first,
-                                           x + first, dy ? dy + first : nullptr, result + first);
-            });
 }
 
 }  // namespace scull::cpu

@@ -1,4 +1,4 @@
-// These float32 kernels take each row, or each element, by itself, and make their few passes over
+// These float32 kernels take each row by itself, and make their few passes over
 // it while it is in cache. The first output may replace an input of its size.
 #pragma once
 
@@ -11,20 +11,16 @@ namespace scull::cpu {
 struct RowsSpec {
   int64_t rows, width;
   float epsilon;
+  Mixed mixed;  // For layer norm.
 };
 
-struct GeluSpec {
-  int64_t count;
-  bool tanh_form;
-};
-
-void LayerNorm(const RowsSpec& spec, const float* x, const float* weight, const float* bias,
-               float* y, float* mean, float* variance, const Workspace& work);
+void LayerNorm(const RowsSpec& spec, Reals x, const float* weight, const float* bias,
+               MutableReals y, float* mean, float* variance, const Workspace& work);
 SCULL_KERNEL_ENTRY(LayerNorm)
 
 size_t LayerNormGradScratchBytes(const RowsSpec& spec, int workers);
-void LayerNormGrad(const RowsSpec& spec, const float* x, const float* weight, const float* mean,
-                   const float* variance, const float* dy, float* dx, float* dweight, float* dbias,
+void LayerNormGrad(const RowsSpec& spec, Reals x, const float* weight, const float* mean,
+                   const float* variance, Reals dy, MutableReals dx, float* dweight, float* dbias,
                    const Workspace& work);
 SCULL_KERNEL_ENTRY(LayerNormGrad)
 
@@ -39,25 +35,4 @@ void CrossEntropyGrad(const RowsSpec& spec, const float* logits, const int64_t* 
                       const float* dlosses, float* dlogits, const Workspace& work);
 SCULL_KERNEL_ENTRY(CrossEntropyGrad)
 
-// If `dy` is not null, it writes the gradient instead.
-void Gelu(const GeluSpec& spec, const float* x, const float* dy, float* result,
-          const Workspace& work);
-SCULL_KERNEL_ENTRY(Gelu)
-
-namespace dense {
-
-// Replaces `count` scores by the softmax of scale * score + mask, and the rest of their last strip
-// by zeros. `mask` may be null. If every score is masked with -inf, the weights are zeros.
-//
-// Returns the row's log-sum-exp, or 0 if every score is masked. `shift` may be null, or that result
-// from an earlier call, which saves work.
-float ScoresToWeights(float* scores, int64_t count, float scale, const float* mask,
-                      const float* shift);
-
-// Turns the gradients of the weights into those of the scores:
-// gradients = weights * (gradients - sum) * scale.
-void ToScoreGradients(const float* weights, int64_t count, float sum, float scale,
-                      float* gradients);
-
-}  // namespace dense
 }  // namespace scull::cpu

@@ -1,4 +1,5 @@
-// These helpers sum along one row of floats, for the kernels that take each row by itself.
+// These helpers sum, search and scale one row of floats, for the kernels that take each row by
+// itself.
 #if defined(SCULL_KERNELS_ROW_SUMS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCULL_KERNELS_ROW_SUMS_INL_H_
 #undef SCULL_KERNELS_ROW_SUMS_INL_H_
@@ -7,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <limits>
 
 #include "scull/executor/cpu/kernels/gemm/partial-inl.h"
 
@@ -36,6 +38,22 @@ HWY_INLINE float SumOver(int64_t size, const F& term) {
     total += hn::GetLane(hn::SumOfLanes(d, hn::Add(even, odd)));
   }
   return static_cast<float>(total);
+}
+
+// A NaN may be passed over; it spreads through the sum of the powers anyway.
+template <typename F>
+HWY_INLINE float LargestOf(int64_t size, const F& value) {
+  Vector largest = Set(-std::numeric_limits<float>::infinity());
+  ForVectors(size, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
+    largest = hn::Max(First(count, value(at, count), largest), largest);
+  });
+  return hn::GetLane(hn::MaxOfLanes(d, largest));
+}
+
+HWY_INLINE void Scale(float* x, int64_t size, float factor) {
+  ForVectors(size, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
+    StoreUpTo(hn::Mul(LoadUpTo(d, x + at, count), Set(factor)), d, x + at, count);
+  });
 }
 
 }  // namespace scull::cpu::dense::HWY_NAMESPACE

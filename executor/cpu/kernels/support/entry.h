@@ -15,6 +15,7 @@
 #include <type_traits>
 
 #include "scull/executor/cpu/kernels/support/parallel.h"
+#include "scull/executor/cpu/kernels/support/reals.h"
 #include "scull/executor/cpu/kernels/support/specs.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
@@ -31,10 +32,13 @@ using Entry = void(const void* spec, const void* const* inputs, void* const* out
                    const Workspace& work);
 
 // Each of the kernel's pointers to const gets the next input, and each other pointer the next
-// output. A kernel with a variable number of operands takes the whole array instead.
+// output. A kernel with a variable number of operands takes the whole array instead. For an
+// operand that is Reals, the spec's `mixed` says whether it is narrow.
 template <typename Spec, typename... Operands>
 void CallKernel(void (*kernel)(const Spec&, Operands...), const void* spec,
                 const void* const* inputs, void* const* outputs, const Workspace& work) {
+  const Spec& typed_spec = *static_cast<const Spec*>(spec);
+  int input = 0, output = 0;
   const auto next = [&]<typename T>() -> T {
     if constexpr (std::is_same_v<T, const Workspace&>) {
       return work;
@@ -42,15 +46,21 @@ void CallKernel(void (*kernel)(const Spec&, Operands...), const void* spec,
       return inputs;
     } else if constexpr (std::is_same_v<T, void* const*>) {
       return outputs;
+    } else if constexpr (std::is_same_v<T, Reals>) {
+      const int index = input++;
+      return T(inputs[index], typed_spec.mixed.is_narrow_input(index));
+    } else if constexpr (std::is_same_v<T, MutableReals>) {
+      const int index = output++;
+      return T(outputs[index], typed_spec.mixed.is_narrow_output(index));
     } else if constexpr (std::is_const_v<std::remove_pointer_t<T>>) {
-      return static_cast<T>(*inputs++);
+      return static_cast<T>(inputs[input++]);
     } else {
-      return static_cast<T>(*outputs++);
+      return static_cast<T>(outputs[output++]);
     }
   };
   // Braces fix the order of evaluation.
   const std::tuple<const Spec&, Operands...> arguments {
-    *static_cast<const Spec*>(spec),
+    typed_spec,
     next.template operator()<Operands>()...
   };
   std::apply(kernel, arguments);

@@ -95,6 +95,14 @@ HWY_INLINE Floats Exp(Floats x) {
                             hn::MulAdd(e.fraction, scale, scale) * PowerOfTwo(e.exponent - half));
 }
 
+// A shorter Exp for an x that is at most about 0. It gives 0 in place of a denormal.
+HWY_INLINE Floats ExpUpToOne(Floats x) {
+  const auto vanishes = hn::Lt(x, Splat(-87));
+  const Exponential e = SplitExp(hn::IfThenZeroElse(vanishes, x));
+  const Floats scale = PowerOfTwo(e.exponent);
+  return hn::IfThenZeroElse(vanishes, hn::MulAdd(e.fraction, scale, scale));
+}
+
 HWY_INLINE Floats Expm1(Floats x) {
   const Exponential e = SplitExp(AtLeast(AtMost(x, 89), -20));
   const Floats scale = PowerOfTwo(e.exponent - SplatInt(1));  // The whole power might overflow.

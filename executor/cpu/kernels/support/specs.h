@@ -62,27 +62,54 @@ struct MapSpec {
   MapInstruction instructions[kMaxMapInstructions];
 };
 
+// The functions that kernels can apply to each element. kTanhGelu is GELU's tanh form.
+enum class Activation : uint8_t { kNone, kRelu, kRelu6, kHardSwish, kSwish, kGelu, kTanhGelu };
+
 // Float32 work that a product or convolution takes over from the steps around it, which saves
 // passes over memory. Channels are the columns of a product.
 struct Fusion {
   // The second operand is what the device's packing kernel made of it.
   bool packed;
   // The image is read as NormalizeSpec's kernel would have written it, with no addend.
-  bool normalizes_input, input_relu;
-  // The result, in this order, gets a bias for each channel, an addend of its own shape, and a
-  // ReLU; and then its channels' moments are taken, as by MomentsSpec's kernel.
-  bool bias, addend, relu, moments;
+  bool normalizes_input;
+  Activation input_activation;
+  // The result, in this order, gets a bias for each channel, an addend of its own shape, and an
+  // activation; and then its channels' moments are taken, as by MomentsSpec's kernel.
+  bool bias, addend;
+  Activation activation;
+  bool moments;
+  // The result is a gradient, and is pulled back through the activation. The addend is then not
+  // added: it is that activation's input.
+  bool pulls_back;
+
+  // Whether anything but a bias follows the sums.
+  bool has_epilogue() const { return addend || activation != Activation::kNone || moments; }
 };
 
-// Lays out float32 weights for one algorithm: `groups` matrices, each [depth, columns], or a
+// Where a float32 kernel uses bfloat16. A spec that allows it has a member `mixed` of this type.
+struct Mixed {
+  // A bit for each input, and each output, that is stored as bfloat16. The first is the lowest.
+  uint8_t narrow_inputs, narrow_outputs;
+  // Both factors of each product are rounded to bfloat16, and multiplied two at a time.
+  bool pairs;
+
+  bool is_narrow_input(int input) const { return (narrow_inputs >> input & 1) != 0; }
+  bool is_narrow_output(int output) const { return (narrow_outputs >> output & 1) != 0; }
+  bool any() const { return narrow_inputs != 0 || narrow_outputs != 0 || pairs; }
+};
+
+// Lays out weights for one algorithm: `groups` matrices, each [depth, columns], or a
 // [columns, depth, 3, 3] filter.
 struct PackSpec {
   enum class Layout : int64_t { kStrips, kWinograd };
-
   Layout layout;
   int64_t groups, depth, columns;
   int64_t group_stride, depth_stride, column_stride;
-  int64_t floats;  // Of the result.
+  int64_t floats;  // Of the result; a pair of bfloat16 counts as one.
+  Mixed mixed;
+  // If not 0, `depth` counts a filter's input channels, each of which has this many adjacent taps.
+  // A pair is then the same tap of two channels.
+  int64_t taps;
 };
 
 // A window sliding along one axis. Tap t of output o reads input o * stride + t * dilation -

@@ -24,22 +24,16 @@ void UseVectorTarget(int64_t id) {
   held_to = id;
 }
 
-bool HasPairInstruction() {
 #ifdef __x86_64__
-  static const bool on_cpu = __builtin_cpu_supports("avx512bf16") != 0;
-  static const bool built = VectorTargets().front().id == HWY_AVX3;
-  return on_cpu && built && (held_to == 0 || held_to == HWY_AVX3);
-#else
-  return false;
-#endif
-}
+const bool kCpuHasBFloat16 = __builtin_cpu_supports("avx512bf16") != 0;
 
 bool MultipliesPairsFast() {
-#ifdef __x86_64__
-  return HasPairInstruction() && __builtin_cpu_is("amd") != 0;
-#else
-  return false;
-#endif
+  const int64_t target = held_to != 0 ? held_to : VectorTargets().front().id;
+  return kCpuHasBFloat16 && target == HWY_AVX3 && __builtin_cpu_is("amd") != 0;
 }
+#else
+const bool kCpuHasBFloat16 = false;
+bool MultipliesPairsFast() { return false; }
+#endif
 
 }  // namespace scull::cpu

@@ -19,10 +19,11 @@ std::vector<VectorTarget> VectorTargets();
 // Prepared parameters and scratch sizes are valid on every target.
 void UseVectorTarget(int64_t id);
 
-// Whether the current target has the instruction that multiplies pairs of bfloat16 (AVX512-BF16).
-bool HasPairInstruction();
+// Whether the CPU has AVX512-BF16. Only code for AVX-512 may act on it.
+extern const bool kCpuHasBFloat16;
 
-// Whether it also gives twice float32's rate, as on AMD's cores. On Intel's it gives half.
+// Whether the current target multiplies pairs of bfloat16 at twice float32's rate, as AVX-512 does
+// on AMD's cores. Intel's have the same instruction, but at half of float32's rate.
 bool MultipliesPairsFast();
 
 }  // namespace scull::cpu

@@ -4,13 +4,14 @@
 #include "scull/executor/cpu/kernels/windows/pool.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/windows/pool.cc"
 #include "hwy/foreach_target.h"
-#include "scull/executor/cpu/kernels/gemm/partial-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
@@ -65,6 +66,10 @@ HWY_INLINE hn::Vec<D> IfWon(D d, const uint8_t* taps, int64_t count, int64_t tap
   return hn::IfThenElseZero(hn::RebindMask(d, hn::Eq(winners, hn::Set(words, tap))), gradient);
 }
 
+HWY_INLINE void Clear(MutableReals to, int64_t count) {
+  std::memset(to.data, 0, count * to.element_bytes());
+}
+
 // One window of an output row.
 struct Window {
   int64_t column;
@@ -86,8 +91,8 @@ class Rows {
   }
 
   // Pools output row `row` of the image `x`, into `y` and `taps`, which point at that row.
-  template <bool kMax>
-  HWY_INLINE void Pool(const float* x, int64_t row, float* y, uint8_t* taps) const {
+  template <bool kMax, typename In, typename Out>
+  HWY_INLINE void Pool(In x, int64_t row, Out y, uint8_t* taps) const {
     const WindowAxis &height = spec_.height, &width = spec_.width;
     const int64_t channels = spec_.channels, x_row = width.input * channels;
     const Range rows = RealTaps(height, row);
@@ -118,8 +123,8 @@ class Rows {
   }
 
   // Writes the gradient of input row `row` at `dx`, from the image `dy` and its `taps`.
-  template <bool kMax>
-  HWY_INLINE void Unpool(const float* dy, const uint8_t* taps, int64_t row, float* dx) const {
+  template <bool kMax, typename In, typename Out>
+  HWY_INLINE void Unpool(In dy, const uint8_t* taps, int64_t row, Out dx) const {
     const WindowAxis &height = spec_.height, &width = spec_.width;
     const int64_t channels = spec_.channels;
     const bool overlaps = Overlaps(height) || Overlaps(width);
@@ -131,12 +136,12 @@ class Rows {
       const int64_t start = row + height.pad_before - i * height.dilation;
       const int64_t dy_row = start / height.stride;
       if (start < 0 || start % height.stride != 0 || dy_row >= height.output) continue;
-      if (!written && !covers) std::fill_n(dx, width.input * channels, 0.0F);
+      if (!written && !covers) Clear(dx, width.input * channels);
       written = true;
       const int64_t counted_rows = CountedTaps(height, dy_row, spec_.count_padding);
       ForWindows([&](const Window& window) SCULL_INLINE_LAMBDA {
         for (int64_t j = window.taps.begin; j < window.taps.end; ++j) {
-          float* to = dx + (Start(width, window.column) + j * width.dilation) * channels;
+          const Out to = dx + (Start(width, window.column) + j * width.dilation) * channels;
           for (int64_t channel = 0; channel < channels; channel += kStep) {
             const int64_t count = window.roomy ? kStep : channels - channel;
             const int64_t at = (dy_row * width.output + window.column) * channels + channel;
@@ -155,7 +160,7 @@ class Rows {
         }
       });
     }
-    if (!written) std::fill_n(dx, width.input * channels, 0.0F);
+    if (!written) Clear(dx, width.input * channels);
   }
 
  private:
@@ -191,17 +196,18 @@ class Rows {
   Range roomy_;
 };
 
-// The operands of any of the four kernels.
+// The operands of any of the four kernels. In and Out are pointers to float, or else Reals.
+template <typename In, typename Out>
 struct Operands {
-  const float* from;
-  float* to;
+  In from;
+  Out to;
   const uint8_t* read_taps;
   uint8_t* written_taps;
 };
 
 // Computes `rows` of the result, counted through all images.
-template <class D, bool kMax, bool kGradient>
-HWY_NOINLINE void RunRows(const PoolSpec& spec, const Operands operands, Range rows) {
+template <class D, bool kMax, bool kGradient, typename In, typename Out>
+HWY_NOINLINE void RunRows(const PoolSpec& spec, const Operands<In, Out> operands, Range rows) {
   const Rows<D> kernel(spec);
   const int64_t x_row = spec.width.input * spec.channels, x_image = spec.height.input * x_row;
   const int64_t y_row = spec.width.output * spec.channels, y_image = spec.height.output * y_row;
@@ -225,7 +231,7 @@ HWY_NOINLINE void RunRows(const PoolSpec& spec, const Operands operands, Range r
 }
 
 // Whether windows of 2x2 cover the input exactly. Rows then pair up straight through all images.
-bool Halves(const PoolSpec& spec) {
+bool IsHalving(const PoolSpec& spec) {
   const auto halves = [](const WindowAxis& axis) {
     return axis.kernel == 2 && axis.stride == 2 && axis.dilation == 1 && axis.pad_before == 0 &&
            axis.pad_after >= 0 && axis.input == 2 * axis.output;
@@ -254,9 +260,10 @@ HWY_INLINE void ForHalvingRow(int64_t y_row, int64_t channels, int64_t room, con
   }
 }
 
-// Does the work of RunRows where Halves(spec) holds.
-template <class D, bool kMax, bool kGradient>
-HWY_NOINLINE void RunHalvingRows(const PoolSpec& spec, const Operands operands, Range rows) {
+// Does the work of RunRows where IsHalving(spec) holds.
+template <class D, bool kMax, bool kGradient, typename In, typename Out>
+HWY_NOINLINE void RunHalvingRows(const PoolSpec& spec, const Operands<In, Out> operands,
+                                 Range rows) {
   constexpr D d;
   const int64_t channels = spec.channels, y_row = spec.width.output * channels, x_row = 2 * y_row;
   const auto quarter = hn::Set(d, 0.25F);
@@ -265,7 +272,7 @@ HWY_NOINLINE void RunHalvingRows(const PoolSpec& spec, const Operands operands, 
     // The excess may run on into this task's later rows.
     const int64_t room = (kGradient ? (rows.end + 1) / 2 : rows.end) * y_row - y_start;
     const auto pool = [=](int64_t at, int64_t x_at, int, int64_t count) SCULL_INLINE_LAMBDA {
-      const float* x = operands.from + 2 * row * x_row + x_at;
+      const In x = operands.from + 2 * row * x_row + x_at;
       const hn::Vec<D> taps[] = {LoadUpTo(d, x, count), LoadUpTo(d, x + channels, count),
                                  LoadUpTo(d, x + x_row, count),
                                  LoadUpTo(d, x + x_row + channels, count)};
@@ -293,32 +300,41 @@ HWY_NOINLINE void RunHalvingRows(const PoolSpec& spec, const Operands operands, 
   }
 }
 
-template <bool kMax, bool kGradient>
-void Run(const PoolSpec& spec, const Operands& operands, const Parallel& parallel) {
+template <class D, bool kMax, bool kGradient, typename In, typename Out>
+void RunWith(const PoolSpec& spec, const Operands<In, Out>& operands, const Parallel& parallel) {
   const int64_t rows = spec.batch * (kGradient ? spec.height.input : spec.height.output);
   if (rows == 0 || spec.channels == 0) return;
-  using Narrow = hn::CappedTag<float, 8>;
-  const bool narrow = spec.channels <= 8;
-  auto run = narrow ? RunRows<Narrow, kMax, kGradient> : RunRows<VectorTag, kMax, kGradient>;
-  if (Halves(spec))
-    run = narrow ? RunHalvingRows<Narrow, kMax, kGradient>
-                 : RunHalvingRows<VectorTag, kMax, kGradient>;
+  const auto run = IsHalving(spec) ? RunHalvingRows<D, kMax, kGradient, In, Out>
+                                   : RunRows<D, kMax, kGradient, In, Out>;
   const int64_t vectors = spec.batch * spec.height.output * spec.width.output * spec.height.kernel *
                           spec.width.kernel * DivideUp(spec.channels, kLineFloats);
   // Rough times for one vector of one tap.
   constexpr double kHalvingNanoseconds = 0.5, kTapNanoseconds = 1.5;
   const double row_nanoseconds =
-      (Halves(spec) ? kHalvingNanoseconds : kTapNanoseconds) * vectors / rows;
+      (IsHalving(spec) ? kHalvingNanoseconds : kTapNanoseconds) * vectors / rows;
   ForRanges(parallel, rows, row_nanoseconds,
             [&](int64_t begin, int64_t end, int) { run(spec, operands, {begin, end}); });
 }
 
-void PoolOnTarget(const PoolSpec& spec, bool max, const float* x, float* y, uint8_t* taps,
+template <bool kMax, bool kGradient>
+void Run(const PoolSpec& spec, const Operands<Reals, MutableReals>& any, const Parallel& parallel) {
+  if constexpr (kMax) {
+    if (any.from.narrow || any.to.narrow)
+      return RunWith<VectorTag, kMax, kGradient>(spec, any, parallel);
+  }
+  const Operands<const float*, float*> floats{any.from.floats(), any.to.floats(), any.read_taps,
+                                              any.written_taps};
+  using ShortTag = hn::CappedTag<float, 8>;
+  spec.channels <= 8 ? RunWith<ShortTag, kMax, kGradient>(spec, floats, parallel)
+                     : RunWith<VectorTag, kMax, kGradient>(spec, floats, parallel);
+}
+
+void PoolOnTarget(const PoolSpec& spec, bool max, Reals x, MutableReals y, uint8_t* taps,
                   const Parallel& parallel) {
   (max ? Run<true, false> : Run<false, false>)(spec, {x, y, nullptr, taps}, parallel);
 }
 
-void UnpoolOnTarget(const PoolSpec& spec, bool max, const float* dy, const uint8_t* taps, float* dx,
+void UnpoolOnTarget(const PoolSpec& spec, bool max, Reals dy, const uint8_t* taps, MutableReals dx,
                     const Parallel& parallel) {
   (max ? Run<true, true> : Run<false, true>)(spec, {dy, dx, taps, nullptr}, parallel);
 }
@@ -330,11 +346,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace scull::cpu {
 
-void MaxPool(const PoolSpec& spec, const float* x, float* y, uint8_t* taps, const Workspace& work) {
+void MaxPool(const PoolSpec& spec, Reals x, MutableReals y, uint8_t* taps, const Workspace& work) {
   SCULL_DISPATCH(PoolOnTarget)(spec, /*max=*/true, x, y, taps, work.parallel);
 }
 
-void MaxPoolGrad(const PoolSpec& spec, const float* dy, const uint8_t* taps, float* dx,
+void MaxPoolGrad(const PoolSpec& spec, Reals dy, const uint8_t* taps, MutableReals dx,
                  const Workspace& work) {
   SCULL_DISPATCH(UnpoolOnTarget)(spec, /*max=*/true, dy, taps, dx, work.parallel);
 }

@@ -19,12 +19,13 @@ struct PoolSpec {
   int64_t batch, channels;
   WindowAxis height, width;
   bool count_padding;
+  Mixed mixed;  // For max pooling.
 };
 
 // `taps` may be null.
-void MaxPool(const PoolSpec& spec, const float* x, float* y, uint8_t* taps, const Workspace& work);
+void MaxPool(const PoolSpec& spec, Reals x, MutableReals y, uint8_t* taps, const Workspace& work);
 SCULL_KERNEL_ENTRY(MaxPool)
-void MaxPoolGrad(const PoolSpec& spec, const float* dy, const uint8_t* taps, float* dx,
+void MaxPoolGrad(const PoolSpec& spec, Reals dy, const uint8_t* taps, MutableReals dx,
                  const Workspace& work);
 SCULL_KERNEL_ENTRY(MaxPoolGrad)
 

@@ -11,20 +11,21 @@ namespace scull::cpu {
 namespace {
 
 // Checks the convolution and both gradients against the definition.
-void CheckConv(const ConvSpec& spec, bool has_bias = true) {
+void CheckConv(const ConvSpec& spec, bool has_bias, const Mixed& mixed) {
+  SCOPED_TRACE(testing::Message() << "narrow " << +mixed.narrow_inputs << ", pairs "
+                                  << mixed.pairs);
   SCOPED_TRACE(testing::Message() << spec.batch << " images of " << spec.height.input << "x"
                                   << spec.width.input << ", " << spec.in_channels << " to "
                                   << spec.out_channels << " channels in " << spec.groups);
   const int64_t inputs = spec.in_channels / spec.groups, outputs = spec.out_channels / spec.groups;
   const int64_t taps = spec.height.kernel * spec.width.kernel;
-  const auto x =
-      RandomFloats(spec.batch * spec.height.input * spec.width.input * spec.in_channels, 1);
-  const auto dy =
-      RandomFloats(spec.batch * spec.height.output * spec.width.output * spec.out_channels, 2);
-  const auto filter = RandomFloats(spec.out_channels * inputs * taps, 3);
+  Numbers x(spec.batch * spec.height.input * spec.width.input * spec.in_channels, 1, mixed.any());
+  Numbers dy(spec.batch * spec.height.output * spec.width.output * spec.out_channels, 2,
+             mixed.any());
+  Numbers filter(spec.out_channels * inputs * taps, 3, mixed.any());
   const auto bias = RandomFloats(spec.out_channels, 4);
 
-  std::vector<ExactSum> y(dy.size()), dx(x.size()), dfilter(filter.size());
+  std::vector<ExactSum> y(dy.wide.size()), dx(x.wide.size()), dfilter(filter.wide.size());
   for (size_t i = 0; has_bias && i < y.size(); ++i) y[i].Add(bias[i % bias.size()]);
   ForEachTap(spec.batch, spec.height, spec.width, [&](int64_t to, int64_t tap, int64_t from) {
     for (int64_t output = 0; output < spec.out_channels; ++output) {
@@ -32,30 +33,46 @@ void CheckConv(const ConvSpec& spec, bool has_bias = true) {
       for (int64_t input = 0; input < inputs; ++input) {
         const int64_t source = from * spec.in_channels + output / outputs * inputs + input;
         const int64_t weight = (output * inputs + input) * taps + tap;
-        y[at].Add(double{x[source]} * filter[weight]);
-        dx[source].Add(double{dy[at]} * filter[weight]);
-        dfilter[weight].Add(double{dy[at]} * x[source]);
+        y[at].Add(x[source] * filter[weight]);
+        dx[source].Add(dy[at] * filter[weight]);
+        dfilter[weight].Add(dy[at] * x[source]);
       }
     }
   });
 
-  ExpectSums(
-      y, [&](int workers) { return ConvScratchBytes(spec, workers); },
-      [&](float* result, const Workspace& work) {
-        Conv(spec, {x.data(), filter.data(), result, has_bias ? bias.data() : nullptr}, work);
-      });
+  const bool narrow = mixed.is_narrow_input(0);
+  ConvSpec of_images = spec, of_filter = spec;
+  of_images.mixed = {narrow, narrow, mixed.pairs};
+  of_filter.mixed = {mixed.narrow_inputs, 0, mixed.pairs};
+  if (ConvSupports(of_images)) {
+    ExpectSums(
+        y, narrow, [&](int workers) { return ConvScratchBytes(of_images, workers); },
+        [&](MutableReals result, const Workspace& work) {
+          Conv(of_images,
+               {x.As(narrow), filter.As(false), result, has_bias ? bias.data() : nullptr}, work);
+        });
+  }
   SCOPED_TRACE("gradients");
-  ExpectSums(
-      dx, [&](int workers) { return ConvInputGradScratchBytes(spec, workers); },
-      [&](float* result, const Workspace& work) {
-        ConvInputGrad(spec, {dy.data(), filter.data(), result}, work);
-      });
+  if (ConvInputGradSupports(of_images)) {
+    ExpectSums(
+        dx, narrow, [&](int workers) { return ConvInputGradScratchBytes(of_images, workers); },
+        [&](MutableReals result, const Workspace& work) {
+          ConvInputGrad(of_images, {dy.As(narrow), filter.As(false), result}, work);
+        });
+  }
   SCOPED_TRACE("of the filter");
-  ExpectSums(
-      dfilter, [&](int workers) { return ConvFilterGradScratchBytes(spec, workers); },
-      [&](float* result, const Workspace& work) {
-        ConvFilterGrad(spec, {x.data(), dy.data(), result}, work);
-      });
+  if (ConvFilterGradSupports(of_filter)) {
+    ExpectSums(
+        dfilter, false, [&](int workers) { return ConvFilterGradScratchBytes(of_filter, workers); },
+        [&](MutableReals result, const Workspace& work) {
+          ConvFilterGrad(of_filter, {x.As(narrow), dy.As(narrow), result}, work);
+        });
+  }
+}
+
+void CheckConv(const ConvSpec& spec, bool has_bias = true) {
+  EXPECT_TRUE(ConvSupports(spec) && ConvInputGradSupports(spec) && ConvFilterGradSupports(spec));
+  for (const Mixed& mixed : kPrecisions) CheckConv(spec, has_bias, mixed);
 }
 
 void CheckSquare(int64_t batch, int64_t in, int64_t out, int64_t groups, const WindowAxis& axis) {
@@ -117,6 +134,45 @@ TEST(ConvTest, DepthwiseOfEveryWidthAndStride) {
 TEST(ConvTest, PointwiseWithLongSumsAndWideRows) {
   CheckSquare(3, 24, 20, 1, SlidingAxis(40, 1));  // The filter's gradient is summed in parts.
   CheckSquare(1, 270, 140, 1, SlidingAxis(13, 1));
+}
+
+TEST(ConvTest, OrdinaryLayersTakeBFloat16InEveryDirection) {
+  for (const WindowAxis& axis : {SlidingAxis(14, 1), SlidingAxis(14, 3, 2, 1)}) {
+    const ConvSpec spec{3, 33, 40, 1, axis, axis, {}, false, {1, 0, true}};
+    EXPECT_TRUE(ConvSupports(spec) && ConvInputGradSupports(spec) && ConvFilterGradSupports(spec));
+    CheckConv(spec);
+  }
+}
+
+// Rounding the transformed operands leaves an error of 1.1% on uncorrelated numbers.
+TEST(ConvTest, WinogradsGradientsInPairs) {
+  // Batch, size, inputs and outputs.
+  constexpr int64_t kShapes[][4] = {{3, 11, 37, 43}, {5, 28, 32, 33}, {4, 8, 140, 70}};
+  for (const auto& [batch, size, in, out] : kShapes) {
+    const WindowAxis axis = SlidingAxis(size, 3, 1, 1);
+    Numbers x(batch * size * size * in, 1), dy(batch * size * size * out, 2),
+        filter(out * in * 9, 3);
+    const auto gradients = [&](const ConvSpec& spec, int workers) {
+      const bool narrow = spec.mixed.is_narrow_input(0);
+      std::pair results(x, filter);
+      ConvInputGrad(spec, {dy.As(narrow), filter.As(false), results.first.As(false)},
+                    TestWorkspace(ConvInputGradScratchBytes(spec, workers), workers).get());
+      ConvFilterGrad(spec, {x.As(narrow), dy.As(narrow), results.second.As(false)},
+                     TestWorkspace(ConvFilterGradScratchBytes(spec, workers), workers).get());
+      return results;
+    };
+    const ConvSpec paired{batch, in, out, 1, axis, axis, {}, true, {3, 0, true}};
+    const auto [dx, dfilter] = gradients({batch, in, out, 1, axis, axis}, 1);
+    ForEachTarget([&] {
+      const auto alone = gradients(paired, 1), shared = gradients(paired, 64);
+      for (const double error :
+           {RelativeError(alone.first, dx), RelativeError(alone.second, dfilter)}) {
+        EXPECT_GT(error, 0.001);
+        EXPECT_LT(error, 0.015);
+      }
+      EXPECT_TRUE(alone.first.wide == shared.first.wide && alone.second.wide == shared.second.wide);
+    });
+  }
 }
 
 TEST(ConvTest, EmptySizes) {

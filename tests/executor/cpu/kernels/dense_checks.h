@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gtest/gtest.h"
+#include "scull/executor/cpu/kernels/support/reals.h"
 #include "scull/executor/cpu/kernels/support/specs.h"
 #include "scull/tests/executor/cpu/kernels/harness.h"
 
@@ -25,23 +26,60 @@ struct ExactSum {
   double magnitude = 0;
 };
 
-// Expects `kernel` to write `expected` on every target, with the same bits for any worker count.
-inline void ExpectSums(const std::vector<ExactSum>& expected,
+// The precisions that products and convolutions are tested in: float32, and then each way of using
+// bfloat16. A test clears the bits of the operands that its kernel cannot have narrow.
+inline constexpr Mixed kPrecisions[] = {{}, {3, 1, false}, {3, 1, true}, {0, 0, true}};
+
+// Random numbers in both types. With `fit_bfloat16` they are the same in both, so that a kernel
+// loses nothing by rounding them and must give float32's accuracy.
+struct Numbers {
+  Numbers(int64_t count, uint32_t seed, bool fit_bfloat16 = true)
+      : wide(RandomFloats(count, seed)) {
+    for (float& value : wide) {
+      narrow.emplace_back(value);
+      if (fit_bfloat16) value = narrow.back();
+    }
+  }
+  MutableReals As(bool is_narrow) { return is_narrow ? MutableReals(narrow.data()) : wide.data(); }
+  double operator[](int64_t index) const { return wide[index]; }
+
+  std::vector<float> wide;
+  std::vector<BFloat16> narrow;
+};
+
+// The error of the result, over its size, both as root mean squares.
+inline double RelativeError(const Numbers& actual, const Numbers& expected) {
+  double error = 0, size = 0;
+  for (int64_t i = 0; i < std::ssize(expected.wide); ++i) {
+    error += std::pow(actual[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
+// Expects `kernel` to write `expected` on every target, with the same bits for any worker count. A
+// narrow result may be off by its one rounding too.
+inline void ExpectSums(const std::vector<ExactSum>& expected, bool is_narrow,
                        const std::function<size_t(int workers)>& scratch_bytes,
-                       const std::function<void(float*, const Workspace&)>& kernel) {
+                       const std::function<void(MutableReals, const Workspace&)>& kernel) {
   const size_t count = expected.size();
   const auto run = [&](int workers) {
     std::vector<float> result(count, std::numeric_limits<float>::quiet_NaN());
-    kernel(result.data(), TestWorkspace(scratch_bytes(workers), workers).get());
+    std::vector<BFloat16> narrow(count, std::numeric_limits<BFloat16>::quiet_NaN());
+    kernel(is_narrow ? MutableReals(narrow.data()) : result.data(),
+           TestWorkspace(scratch_bytes(workers), workers).get());
+    if (is_narrow) result.assign(narrow.begin(), narrow.end());
     return result;
   };
   ForEachTarget([&] {
     const std::vector<float> result = run(1);
     for (size_t i = 0; i < count; ++i) {
-      if (std::abs(result[i] - expected[i].value) <= 1e-6 * expected[i].magnitude) continue;
+      const double rounding = is_narrow ? 0x1p-8 * std::abs(expected[i].value) : 0;
+      if (std::abs(result[i] - expected[i].value) <= 1e-6 * expected[i].magnitude + rounding)
+        continue;
       FAIL() << "element " << i << " is " << result[i] << ", not " << expected[i].value;
     }
-    for (const int workers : {2, 8}) {
+    for (const int workers : {2, 64}) {
       const std::vector<float> shared = run(workers);
       EXPECT_TRUE(count == 0 || std::memcmp(shared.data(), result.data(), count * 4) == 0)
           << "the bits differ with " << workers << " workers";

@@ -14,7 +14,8 @@ enum class Layout { kRowMajor, kColumnMajor, kReversedWithGaps, kOneRow };
 
 // Random matrices in memory of exactly their size, so that a sanitizer sees a read outside.
 struct Operand {
-  Operand(Layout layout, int64_t count, int64_t rows, int64_t columns, uint32_t seed)
+  Operand(Layout layout, int64_t count, int64_t rows, int64_t columns, uint32_t seed,
+          const Mixed& mixed)
       : row_stride(columns), size(rows * columns) {
     if (layout == Layout::kColumnMajor) {
       row_stride = 1;
@@ -28,24 +29,26 @@ struct Operand {
       row_stride = 0;
       size = columns;
     }
-    values = RandomFloats(count * size, seed);
+    values = Numbers(count * size, seed, mixed.any());
   }
 
   int64_t row_stride, column_stride = 1, first = 0, size;
-  std::vector<float> values;
+  Numbers values{0, 0};
 };
 
 // Multiplies each of `a_count` matrices by each of `b_count`, as a batch of rank 2.
-void CheckProduct(int64_t m, int64_t n, int64_t k, Layout a_layout, Layout b_layout,
-                  int64_t a_count = 1, int64_t b_count = 1) {
+void CheckProductIn(const Mixed& mixed, int64_t m, int64_t n, int64_t k, Layout a_layout,
+                    Layout b_layout, int64_t a_count, int64_t b_count) {
+  SCOPED_TRACE(testing::Message() << "narrow " << +mixed.narrow_inputs << ", pairs "
+                                  << mixed.pairs);
   SCOPED_TRACE(testing::Message() << m << "x" << n << "x" << k << " in layouts "
                                   << static_cast<int>(a_layout) << static_cast<int>(b_layout));
-  const Operand a(a_layout, a_count, m, k, 1), b(b_layout, b_count, k, n, 2);
+  Operand a(a_layout, a_count, m, k, 1, mixed), b(b_layout, b_count, k, n, 2, mixed);
   const MatmulSpec spec{
-      DType::kFloat32, {2, {a_count, b_count}}, {{a.size, 0}}, {{0, b.size}},  m, n, k,
-      a.row_stride,    a.column_stride,         b.row_stride,  b.column_stride};
-  const float* a_data = a.values.data() + a.first;
-  const float* b_data = b.values.data() + b.first;
+      DType::kFloat32, {2, {a_count, b_count}}, {{a.size, 0}}, {{0, b.size}},   m,  n,    k,
+      a.row_stride,    a.column_stride,         b.row_stride,  b.column_stride, {}, mixed};
+  const Reals a_data = a.values.As(mixed.is_narrow_input(0)) + a.first;
+  const Reals b_data = b.values.As(mixed.is_narrow_input(1)) + b.first;
   std::vector<ExactSum> expected(a_count * b_count * m * n);
   for (int64_t i = 0; i < std::ssize(expected); ++i) {
     const int64_t row = i / (b_count * m * n) * a.size + i / n % m * a.row_stride;
@@ -56,8 +59,16 @@ void CheckProduct(int64_t m, int64_t n, int64_t k, Layout a_layout, Layout b_lay
     }
   }
   ExpectSums(
-      expected, [&](int workers) { return MatmulScratchBytes(spec, workers); },
-      [&](float* c, const Workspace& work) { Matmul(spec, {a_data, b_data, c}, work); });
+      expected, mixed.is_narrow_output(0),
+      [&](int workers) { return MatmulScratchBytes(spec, workers); },
+      [&](MutableReals c, const Workspace& work) { Matmul(spec, {a_data, b_data, c}, work); });
+}
+
+void CheckProduct(int64_t m, int64_t n, int64_t k, Layout a_layout, Layout b_layout,
+                  int64_t a_count = 1, int64_t b_count = 1) {
+  for (const Mixed& mixed : kPrecisions) {
+    if (k > 0 || !mixed.any()) CheckProductIn(mixed, m, n, k, a_layout, b_layout, a_count, b_count);
+  }
 }
 
 TEST(MatmulTest, EveryTileSizeAndTail) {
@@ -97,6 +108,8 @@ TEST(MatmulTest, ProductsOfSeveralBlocksAndPasses) {
   CheckProduct(30, 400, 110, Layout::kRowMajor, Layout::kColumnMajor);
   CheckProduct(300, 10, 450, Layout::kColumnMajor, Layout::kRowMajor);
   CheckProduct(40, 128, 260, Layout::kRowMajor, Layout::kRowMajor);
+  CheckProduct(3100, 18, 21, Layout::kRowMajor, Layout::kColumnMajor);  // b is packed once.
+  CheckProduct(18, 20, 9001, Layout::kColumnMajor, Layout::kRowMajor);  // k is cut into parts.
   CheckProduct(20, 33, 40, Layout::kRowMajor, Layout::kRowMajor, 10, 5);
 }
 

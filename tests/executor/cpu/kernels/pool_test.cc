@@ -65,7 +65,7 @@ void CheckMax(const PoolSpec& spec) {
   ForEachElement(spec, [&](int64_t to, int64_t tap, int64_t from) {
     if (taps[to] == tap) dx[from].Add(dy[to]);
   });
-  ExpectSums(dx, NoScratch, [&](float* result, const Workspace& work) {
+  ExpectSums(dx, false, NoScratch, [&](MutableReals result, const Workspace& work) {
     MaxPoolGrad(spec, dy.data(), taps.data(), result, work);
   });
 }
@@ -88,10 +88,11 @@ void CheckAverage(const PoolSpec& spec) {
     y[to].Add(x[from] / divisors[to]);
     dx[from].Add(dy[to] / divisors[to]);
   });
-  ExpectSums(y, NoScratch,
-             [&](float* result, const Workspace& work) { AvgPool(spec, x.data(), result, work); });
-  ExpectSums(dx, NoScratch, [&](float* result, const Workspace& work) {
-    AvgPoolGrad(spec, dy.data(), result, work);
+  ExpectSums(y, false, NoScratch, [&](MutableReals result, const Workspace& work) {
+    AvgPool(spec, x.data(), result.floats(), work);
+  });
+  ExpectSums(dx, false, NoScratch, [&](MutableReals result, const Workspace& work) {
+    AvgPoolGrad(spec, dy.data(), result.floats(), work);
   });
 }
 

@@ -1,26 +1,14 @@
-// These loops work on rows of channels: they normalize them, take their moments, and add an addend
-// or a ReLU. Batch norm's kernels are made of them, and products and convolutions run them on each
-// block while it is still in cache.
+// An Epilogue finishes the result of a product or convolution, a block at a time while that is in
+// cache, and MomentParts gathers batch norm's statistics on the way.
 #pragma once
 
 #include <cstdint>
 
-#include "scull/executor/cpu/kernels/channels/fused_operands.h"
+#include "scull/executor/cpu/kernels/channels/channel_rows.h"
 #include "scull/executor/cpu/kernels/gemm/blocking.h"
 #include "scull/executor/cpu/kernels/gemm/tiles.h"
 
 namespace scull::cpu::dense {
-
-// Rows of adjacent floats.
-struct Rows {
-  const float* data;
-  int64_t count, width, stride;
-};
-
-// Copies rows through `normalization`, which may be empty, and adds any `addend` before its ReLU.
-// The addend has `to_stride`. The rows may stay in place.
-void CopyRows(const Rows& from, const Normalization& normalization, float* to, int64_t to_stride,
-              const float* addend = nullptr);
 
 // Each channel's mean and variance, gathered in parts that are combined in a fixed order.
 //
@@ -50,7 +38,8 @@ class MomentParts {
   Slot<float> sums_;
 };
 
-// Does what follows the sums of a product or convolution: the addend, the ReLU and the moments.
+// Does what follows the sums of a product or convolution: the addend, the activation, the rounding
+// to bfloat16 and the moments.
 class Epilogue {
  public:
   Epilogue(const Fusion& fusion, const FusedOperands& operands, int64_t channels,
@@ -59,13 +48,15 @@ class Epilogue {
     if (fusion.moments) moments.Clear(work);
   }
 
-  // Call it once for each block of the result, as soon as that is written. Only one thread at a
-  // time may add to the same channels of a part.
+  // Call one of these once for each block of the result. Only one thread at a time may add to the
+  // same channels of a part. Store takes the block's sums from anywhere, and Apply from the result.
+  void Store(const Rows& sums, int64_t first_pixel, int64_t first_channel, int64_t part) const;
   void Apply(Range pixels, Range channels, int64_t part) const;
-
-  // If so, a kernel may apply the ReLU as it writes, instead of calling Apply.
-  bool is_only_relu() const { return fusion_.relu && !fusion_.addend && !fusion_.moments; }
-
+  // If so, a kernel may apply the ReLU as it writes the result, and call neither.
+  bool is_only_relu() const {
+    return fusion_.activation == Activation::kRelu && !fusion_.addend && !fusion_.moments &&
+           !operands_.result.narrow;
+  }
   void Finish() const {
     if (fusion_.moments) moments_.Finish(operands_.mean, operands_.variance, work_);
   }
@@ -77,15 +68,5 @@ class Epilogue {
   const MomentParts& moments_;
   const Workspace& work_;
 };
-
-// These are the two passes of NormalizeGrad, on some of the rows.
-//
-// The first adds each channel's sums of dy, and of dy * (x - mean), to `sums` and to `sums +
-// stride`.
-void SumGradientRows(const Rows& x, const float* dy, const Normalization& normalization,
-                     float* sums, int64_t stride);
-// The second writes dx = dy * scale - (x - mean) * slope - offset.
-void GradientRows(const Rows& x, const float* dy, const Normalization& normalization,
-                  const float* slope, const float* offset, float* dx);
 
 }  // namespace scull::cpu::dense
