@@ -80,17 +80,17 @@ absl::Status TakeBestWeights(const RunConfig& config, LatestCheckpoint& latest) 
 
 // The newest good checkpoint, on every rank; only rank 0 need have the files. Unless the caller
 // `can_warn`, a damaged checkpoint is an error and is not skipped.
-absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const Program& predict,
+absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const BuiltModel& predict,
                                                   bool can_warn) {
   const Team team(config.ranks);
   LatestCheckpoint latest{.path = "the checkpoint"};
   SCULL_RETURN_IF_ERROR(team.OnLeader([&]() -> absl::Status {
-    SCULL_ASSIGN_OR_RETURN(latest, LoadCheckpoint(config));
+    SCULL_ASSIGN_OR_RETURN(latest, LoadCheckpoint(config, predict.startup));
     if (!can_warn && !latest.warnings.empty()) {
       return absl::DataLossError(Text(latest.warnings[0], "; to predict from ", latest.path,
                                       ", remove that file or add a hook to take the warning"));
     }
-    SCULL_RETURN_IF_ERROR(CheckIsOfThisModel(latest, config, predict));
+    SCULL_RETURN_IF_ERROR(CheckIsOfThisModel(latest, config, predict.main));
     return config.best.is_final ? TakeBestWeights(config, latest) : absl::OkStatus();
   }));
   SCULL_RETURN_IF_ERROR(team.Share(latest.checkpoint));
@@ -140,7 +140,7 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data) const {
   const RunConfig& config = call.config;
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
   SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest,
-                         SharedCheckpoint(config, predict.main, /*can_warn=*/true));
+                         SharedCheckpoint(config, predict, /*can_warn=*/true));
   SCULL_ASSIGN_OR_RETURN(const BuiltModel eval, Build(model_, config, data, Mode::kEval));
   return EvaluateWeights(eval, call, data, WeightsForEvaluation(latest.checkpoint),
                          latest.checkpoint.step, latest.path);
@@ -181,7 +181,7 @@ absl::Status Estimator::Predict(const Dataset& data, const PredictionSink& sink)
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict, Build(model_, config, data, Mode::kPredict));
   for (const std::string& warning : predict.warnings) Warn(config, warning);
   SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest,
-                         SharedCheckpoint(config, predict.main, !config.hooks.empty()));
+                         SharedCheckpoint(config, predict, !config.hooks.empty()));
   const absl::StatusOr<TensorMap> weights =
       SelectState(predict.main, WeightsForEvaluation(latest.checkpoint));
   if (!weights.ok()) return WithContext(weights.status(), latest.path + " does not fit the model");
@@ -191,8 +191,9 @@ absl::Status Estimator::Predict(const Dataset& data, const PredictionSink& sink)
 absl::Status Estimator::Predict(const Dataset& data, const InferenceModel& model,
                                 const PredictionSink& sink) const {
   SCULL_ASSIGN_OR_RETURN(const RunConfig config, ForThisRank(config_));
-  SCULL_ASSIGN_OR_RETURN(const Predictor predictor,
-                         Predictor::Create(model, {TrainerOptionsOf(config).executor}));
+  PredictorOptions options{TrainerOptionsOf(config).executor};
+  options.executor.passes = config.passes;  // No training competes for the memory.
+  SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
   return predictor.Predict(data, EvalBatchSize(config), sink);
 }
 

@@ -12,6 +12,7 @@
 #include "scull/estimator/step/split_step.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/tensors/state_checks.h"
+#include "scull/io/weight_references.h"
 
 namespace scull {
 
@@ -57,6 +58,19 @@ struct Trainer::Impl {
     if (batches_per_step == 1 || scope.Get(kAccumulatedRunsName).value_or(Tensor()).At(0) == 0)
       ++step;
     return fetched;
+  }
+
+  // The imported weight that the state holds now, if `value` only repeats it, and otherwise `value`.
+  // A frozen weight then stays mapped, and checkpoints go on referring to its file.
+  Tensor ImportedIfEqual(const std::string& name, const Tensor& value) const {
+    const VarDesc* var = Built(Mode::kTrain).main.FindVar(name);
+    if (var == nullptr || var->trainable || SourceOf(value) != nullptr) return value;
+    const Tensor held = scope.Get(name).value_or(Tensor());
+    if (SourceOf(held) == nullptr) return value;
+    const bool is_equal = held == value;
+    held.Evict();
+    value.Evict();
+    return is_equal ? held : value;
   }
 
   // Whether gradients are accumulated only within one batch. Checkpoints then leave the
@@ -216,7 +230,7 @@ absl::Status Trainer::SetWeights(const TensorMap& weights) {
   }
   SCULL_RETURN_IF_ERROR(CheckIsExactState(program(Mode::kTrain), state));
   for (const auto& [name, weight] : weights) {
-    impl_->scope.Set(name, weight);
+    impl_->scope.Set(name, impl_->ImportedIfEqual(name, weight));
     const std::string& average = program(Mode::kTrain).FindVar(name)->average;
     if (!average.empty() && !weights.contains(average)) impl_->scope.Set(average, weight);
   }
@@ -239,6 +253,7 @@ absl::Status Trainer::Restore(const Checkpoint& checkpoint) {
   }
   SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(program(Mode::kTrain), state),
                                     "the checkpoint does not fit the model"));
+  for (auto& [name, value] : state) value = impl_->ImportedIfEqual(name, value);
   impl_->scope.Restore(state);
   impl_->step = checkpoint.step;
   return absl::OkStatus();
@@ -251,7 +266,7 @@ absl::Status Trainer::Save(const std::string& folder, const SaveCheckpointOption
 }
 
 absl::Status Trainer::Restore(const std::string& folder, FileSystem& files) {
-  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadLatestCheckpoint(folder, files));
+  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadLatestCheckpoint(folder, files, {.imported = ImportedWeightsOf(startup_program())}));
   SCULL_RETURN_IF_ERROR(WithContext(Restore(latest.checkpoint), latest.path));
   impl_->Warn(latest.warnings);
   return absl::OkStatus();

@@ -29,6 +29,7 @@ Program::Program(ProgramDesc desc, const OpRegistry& registry) {
     if (op.type != "constant" || value.byte_size() <= kLargestSerialized) continue;
     large.emplace_back(&op.attrs, value);
     op.attrs.Set("value", Text(value, XXH3_64bits(value.bytes(), value.byte_size())));
+    value.Evict();
   }
   const std::string bytes = SerializeProgram(*this, ProgramFormat::kBinary);
   for (const auto& [attrs, value] : large) attrs->Set("value", value);

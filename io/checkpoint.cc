@@ -7,6 +7,7 @@
 #include "scull/io/bytes/errors.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensors/state_checks.h"
+#include "scull/io/weight_references.h"
 
 namespace scull {
 namespace {
@@ -59,12 +60,12 @@ absl::Status RemoveOldCheckpoints(const std::string& folder, int64_t saved_step,
 
 // Fails with NotFound if one of the listed files has gone.
 absl::StatusOr<LatestCheckpoint> LoadNewestOf(const Ints& steps, const std::string& folder,
-                                              FileSystem& files) {
+FileSystem& files, const ReadCheckpointOptions& options) {
   std::vector<std::string> warnings;
   std::string reasons;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     const std::string path = CheckpointPath(folder, *step);
-    absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(path, files);
+    absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(path, files, options);
     if (checkpoint.ok()) return LatestCheckpoint{*std::move(checkpoint), path, warnings};
     if (!absl::IsDataLoss(checkpoint.status())) return checkpoint.status();
     warnings.push_back(Text("skipped a damaged checkpoint: ", checkpoint.status().message()));
@@ -103,18 +104,24 @@ absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpo
 
   SCULL_RETURN_IF_ERROR(files.MakeDirectories(folder));
   SCULL_RETURN_IF_ERROR(RemoveStaleTemporaries(folder, files));
-  SCULL_RETURN_IF_ERROR(WriteSafetensors(CheckpointPath(folder, checkpoint.step),
-                                         checkpoint.tensors, metadata, files));
+  const std::string path = CheckpointPath(folder, checkpoint.step);
+  TensorMap stored = checkpoint.tensors;
+  if (!options.whole) ReferToImportedWeights(path, stored, metadata, files);
+  SCULL_RETURN_IF_ERROR(WriteSafetensors(path, stored, metadata, files));
   return WithContext(RemoveOldCheckpoints(folder, checkpoint.step, options, files),
                      Text("saved ", subject, ", but an older one remains"));
 }
 
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path, FileSystem& files,
-                                          const ReadCheckpointOptions&) {
-  SCULL_ASSIGN_OR_RETURN(Safetensors file, ReadSafetensors(path, Checksums::kRequired, files));
+                                          const ReadCheckpointOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(Safetensors file, ReadSafetensors(path, Checksums::kRequired, files, Holding::kMapped));
   Checkpoint checkpoint{LeadingNumber(file.metadata[kStepKey]), std::move(file.tensors)};
   if (checkpoint.step < 0) return Damaged(path, ": not a checkpoint: no step");
   checkpoint.state = StateIn(file.metadata);
+  if (options.stored_only) return checkpoint;
+  SCULL_ASSIGN_OR_RETURN(const WeightReferences references, WithContext(ReferencesIn(file.metadata), path));
+  SCULL_ASSIGN_OR_RETURN(TensorMap imported, FollowReferences(path, references, options.imported, files));
+  checkpoint.tensors.merge(imported);
   return checkpoint;
 }
 
@@ -125,10 +132,10 @@ absl::StatusOr<std::map<std::string, std::string>> ReadCheckpointState(const std
 }
 
 absl::StatusOr<LatestCheckpoint> LoadLatestCheckpoint(const std::string& folder, FileSystem& files,
-                                                      const ReadCheckpointOptions&) {
+                                                      const ReadCheckpointOptions& options) {
   SCULL_ASSIGN_OR_RETURN(Ints steps, ListCheckpointSteps(folder, files));
   while (!steps.empty()) {
-    absl::StatusOr<LatestCheckpoint> latest = LoadNewestOf(steps, folder, files);
+    absl::StatusOr<LatestCheckpoint> latest = LoadNewestOf(steps, folder, files, options);
     if (!absl::IsNotFound(latest.status())) return latest;
     // A writer has rotated the files since they were listed, or one is a broken link.
     SCULL_ASSIGN_OR_RETURN(Ints listed_again, ListCheckpointSteps(folder, files));

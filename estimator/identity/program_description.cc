@@ -30,6 +30,7 @@ void AddAttributes(const OpDesc& op, const OpRegistry& ops, RunningChecksum& sum
       const auto& tensor = attr.as<Tensor>();
       sum.Add(Text(name, " ", tensor.dtype(), tensor.dims()));
       sum.AddElements(tensor);
+      tensor.Evict();
     } else if (attr.kind() == AttrKind::kBlock) {
       const Block& body = op.attrs.BlockOf(name);
       Recipes inner = RecipesIn(body, ops, /*is_body=*/true);

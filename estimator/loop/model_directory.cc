@@ -4,6 +4,7 @@
 
 #include "scull/estimator/reporting/report_page.h"
 #include "scull/estimator/reporting/run_log.h"
+#include "scull/io/weight_references.h"
 
 namespace scull {
 namespace {
@@ -117,11 +118,11 @@ absl::Status CheckWritable(const RunConfig& config) {
   return RemoveStaleTemporaries(config.model_dir, *config.files);
 }
 
-absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const Program&) {
+absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const Program& startup) {
   SCULL_RETURN_IF_ERROR(CheckHasDirectory(config));
   SCULL_ASSIGN_OR_RETURN(
       LatestCheckpoint latest,
-      LoadLatestCheckpoint(JoinPath(config.model_dir, kCheckpointsFolder), *config.files));
+      LoadLatestCheckpoint(JoinPath(config.model_dir, kCheckpointsFolder), *config.files, {.imported = ImportedWeightsOf(startup)}));
   for (const std::string& warning : latest.warnings) Warn(config, warning);
   return latest;
 }

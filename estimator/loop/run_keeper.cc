@@ -74,7 +74,7 @@ absl::StatusOr<CheckpointState> RunKeeper::Resume(RunIdentity identity) {
   if (HasLockFile(config_)) {
     SCULL_ASSIGN_OR_RETURN(lock_, LockModelDirectory(config_));
   }
-  absl::StatusOr<LatestCheckpoint> latest = LoadCheckpoint(config_);
+  absl::StatusOr<LatestCheckpoint> latest = LoadCheckpoint(config_, trainer_.startup_program());
   if (!absl::IsNotFound(latest.status())) SCULL_RETURN_IF_ERROR(latest.status());
   SCULL_ASSIGN_OR_RETURN(steps_found_, CheckpointSteps(config_));
   SCULL_RETURN_IF_ERROR(CheckNothingIsReplaced(config_, /*resumes=*/latest.ok()));
@@ -156,7 +156,7 @@ absl::Status RunKeeper::Save(const CheckpointState& state) {
   SCULL_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ToCheckpoint(state));
   SCULL_RETURN_IF_ERROR(AtStep(SaveCheckpoint(
       JoinPath(config_.model_dir, kCheckpointsFolder), checkpoint,
-      {.keep = config_.keep_checkpoints, .keep_every = config_.keep_every_steps}, *config_.files)));
+      {.keep = config_.keep_checkpoints, .keep_every = config_.keep_every_steps, .whole = config_.whole_checkpoints}, *config_.files)));
   saved_step_ = trainer_.step();
   saved_at_ = Clock::now();
   if (!needs_old_config_) return {};
@@ -198,6 +198,7 @@ absl::Status RunKeeper::Finish() {
 
 absl::Status RunKeeper::Review() {
   if (config_.description.reviewer == nullptr) return {};
+  trainer_.ReleaseWorkingMemory();  // The review loads the export beside the trainer's state.
   ReviewFinalModel(config_, trainer_.step() * trainer_.batches_per_step(), *log_);
   return WriteReport();
 }

@@ -63,7 +63,7 @@ class Linker {
       seconds += cost.seconds();
     }
     for (const int buffer : flow_.fetches) plan_.fetches.push_back(ExternalOf(buffer));
-    // A state with no elements has no step, but the run must still create it.
+    // A state that is empty or takes a constant has no step, but the run must still create it.
     for (int id = 0; id < std::ssize(flow_.buffers); ++id) {
       if (flow_.buffers[id].written) ExternalOf(id);
     }
@@ -207,6 +207,7 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   if (passes.channels_last) TurnProducts(computation);
   SCULL_ASSIGN_OR_RETURN(Flow flow, ChooseLayouts(computation, passes.channels_last));
   Dump(options, "choose_layouts", flow);
+  ShareConstants(flow);
   if (passes.fold_constants) SCULL_RETURN_IF_ERROR(FoldConstants(flow));
   Dump(options, "fold_constants", flow);
   for (Step& step : flow.steps) {
@@ -228,6 +229,7 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
     SCULL_ASSIGN_OR_RETURN(Plan first,
                            Finish(preparation, device, nullptr, {.passes = passes}, workers));
     plan.summary.preparation_arena_bytes = first.summary.arena_bytes;
+    first.evicts_state = true;
     plan.preparation = std::make_shared<const Plan>(std::move(first));
   }
   for (const External& external : plan.externals) {

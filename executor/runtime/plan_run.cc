@@ -94,6 +94,9 @@ void PlanRun::Launch(int step, const cpu::Parallel& parallel) {
     if (is_collective) return LaunchCollective(planned);
     return planned.on_chip ? LaunchOnChip(planned) : LaunchOnCpu(planned, parallel);
   }();
+  if (!evicted_.empty()) {
+    for (const Address& input : planned.inputs) evicted_[input.block].Evict();
+  }
   if (!status.ok() && !failed_.exchange(true)) {
     status_ = WithContext(status, Text("op '", plan_.summary.steps[step].name, "'"));
   }

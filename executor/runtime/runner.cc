@@ -5,6 +5,20 @@
 #include "scull/executor/runtime/state_binding.h"
 
 namespace scull {
+namespace {
+
+// The state that the plan reads from a mapped file, by the numbers of its blocks.
+std::vector<Tensor> MappedState(const Plan& plan, const Scope& scope) {
+  std::vector<Tensor> tensors(Address::kFirstExternal + plan.externals.size());
+  for (size_t i = 0; i < plan.externals.size(); ++i) {
+    if (plan.externals[i].kind != Buffer::Kind::kState) continue;
+    const Tensor value = scope.Get(plan.externals[i].name).value_or(Tensor());
+    if (value.keeper() != nullptr) tensors[Address::kFirstExternal + i] = value;
+  }
+  return tensors;
+}
+
+}  // namespace
 
 Runner::Runner(const Device& device, const ExecutorOptions& options)
     : device_(device), scheduler_(options) {
@@ -69,6 +83,7 @@ absl::StatusOr<std::vector<Tensor>> Runner::Run(const Plan& plan, const TensorMa
   memory.blocks[Address::kArena] = arena.memory.get();
 
   PlanRun run(plan, device_, std::move(memory.blocks), reductions_ ? &*reductions_ : nullptr);
+  if (plan.evicts_state) run.EvictAfterReading(MappedState(plan, scope));
   if (driver) {
     driver(run, scheduler_);
   } else {

@@ -46,6 +46,10 @@ absl::StatusOr<void*> StateBinding::Bind(const External& state) {
   if (state.written && writable_ == nullptr) {
     return InvalidArgument("the program writes state '", state.name, "', but the scope is const");
   }
+  if (state.takes_constant()) {
+    created_.emplace_back(state.name, Scope::Entry{state.constant});
+    return nullptr;  // No step reads or writes it.
+  }
   const auto bind = state.on_chip ? &StateBinding::BindOnChip : &StateBinding::BindOnCpu;
   const auto found = scope_.entries_.find(state.name);
   if (found == scope_.entries_.end()) {
@@ -90,7 +94,9 @@ absl::StatusOr<void*> StateBinding::BindOnChip(const External& state, Scope::Ent
   const auto make = [&]() -> absl::StatusOr<ChipMemory> {
     if (!state.read) return chip_->Allocate(state.bytes());
     SCULL_ASSIGN_OR_RETURN(const Tensor value, entry->Read());
-    return chip_->Upload(value);
+    absl::StatusOr<ChipMemory> uploaded = chip_->Upload(value);
+    value.Evict();
+    return uploaded;
   };
   const absl::StatusOr<ChipMemory> memory =
       state.written ? make() : state.kept_on_chip->Get(entry->version, make);

@@ -7,6 +7,7 @@
 #include "scull/io/checkpoint.h"
 #include "scull/io/program_file.h"
 #include "scull/io/tensor_file.h"
+#include "scull/io/weight_references.h"
 #include "scull/tools/support/drawing.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/plan_report.h"
@@ -201,10 +202,20 @@ Report InspectTensors(Report report, const TensorMap& tensors) {
   return report;
 }
 
-Report InspectCheckpoint(const Checkpoint& checkpoint) {
+// It works without the imported files that the checkpoint refers to, and warns if they would not do.
+absl::StatusOr<Report> InspectCheckpoint(const Checkpoint& stored, const std::string& path) {
   Report report = ReportOn("checkpoint");
-  report.Add("step", checkpoint.step);
-  return InspectTensors(std::move(report), checkpoint.tensors);
+  report.Add("step", stored.step);
+  report = InspectTensors(std::move(report), stored.tensors);
+  SCULL_ASSIGN_OR_RETURN(const WeightReferences references, ReadReferences(path));
+  if (references.empty()) return report;
+  Report::Table table{{"name", "type", "file"}};
+  for (const auto& [name, reference] : references)
+    table.rows.push_back({name, Text(reference.dtype, reference.dims), reference.source.path});
+  report.AddTable("imported", std::move(table));
+  if (const absl::Status found = FollowReferences(path, references).status(); !found.ok())
+    Log(Text("warning: ", found.message()));
+  return report;
 }
 
 absl::StatusOr<Report> InspectFolder(const std::string& path) {
@@ -213,11 +224,11 @@ absl::StatusOr<Report> InspectFolder(const std::string& path) {
     return InspectProgram(ReportOn("program pair"), pair.main);
   }
   const std::string checkpoints = JoinPath(path, kCheckpointsFolder);
-  const auto latest = LoadLatestCheckpoint(Exists(checkpoints) ? checkpoints : path);
+  const auto latest = LoadLatestCheckpoint(Exists(checkpoints) ? checkpoints : path, FileSystem::Default(), {.stored_only = true});
   if (absl::IsNotFound(latest.status())) return InspectModel(path);
   SCULL_RETURN_IF_ERROR(latest.status());
   for (const std::string& warning : latest->warnings) Log(Text("warning: ", warning));
-  return InspectCheckpoint(latest->checkpoint);
+  return InspectCheckpoint(latest->checkpoint, latest->path);
 }
 
 absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
@@ -235,8 +246,8 @@ absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
     SCULL_ASSIGN_OR_RETURN(const Program program, LoadProgram(path));
     return InspectProgram(ReportOn("program"), program);
   }
-  if (const auto checkpoint = ReadCheckpoint(path); checkpoint.ok()) {
-    return InspectCheckpoint(*checkpoint);
+  if (const auto checkpoint = ReadCheckpoint(path, FileSystem::Default(), {.stored_only = true}); checkpoint.ok()) {
+    return InspectCheckpoint(*checkpoint, path);
   }
   SCULL_ASSIGN_OR_RETURN(const TensorMap tensors, ReadTensors(path));
   return InspectTensors(ReportOn("tensors"), tensors);

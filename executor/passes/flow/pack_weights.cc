@@ -1,10 +1,28 @@
 // The pass PackWeights lays out, once, the weights that a run does not change. Otherwise a product
-// or a convolution packs them again at each call.
+// or a convolution packs them again at each call, which takes no lasting memory. The steps are
+// served in their order for as long as the budget lasts, since each packed byte saves about the same
+// time.
+#include <algorithm>
+
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
+namespace {
 
-void PackWeights(Flow& flow, const Device& device, std::optional<size_t>) {
+constexpr size_t kDefaultBudgetBytes = size_t{4} << 30;
+
+// What packing adds to the bytes that are kept between runs. Weights that are computed from state,
+// such as a filter with batch norm folded in, are kept unless they are packed for their only reader.
+size_t AddedBytes(const Buffer& weights, size_t readers, size_t packed_bytes) {
+  const bool is_replaced = weights.kind == Buffer::Kind::kTemporary && readers == 1;
+  return packed_bytes - (is_replaced ? std::min(packed_bytes, weights.bytes()) : 0);
+}
+
+}  // namespace
+
+void PackWeights(Flow& flow, const Device& device, std::optional<size_t> budget_bytes) {
+  size_t room = budget_bytes.value_or(kDefaultBudgetBytes);
+  const std::vector<std::vector<int>> readers = flow.Readers();
   const std::vector<bool> derivable = DerivableBuffers(flow);
   const auto is_derivable = [&](const View& view) {
     return view.buffer == View::kIndex || derivable[view.buffer];
@@ -15,8 +33,13 @@ void PackWeights(Flow& flow, const Device& device, std::optional<size_t>) {
         step.has_fusion() && is_derivable(step.inputs[1]) && !is_derivable(step.inputs[0]);
     const std::optional<PackSpec> packing =
         has_fixed_weights ? device.Packing(step.call) : std::nullopt;
-    if (packing) {
-      const int packed = flow.Add({Buffer::Kind::kTemporary, DType::kFloat32, {packing->floats}});
+    const Buffer copy{Buffer::Kind::kTemporary, DType::kFloat32, {packing ? packing->floats : 0}};
+    size_t added = copy.bytes();
+    if (const int weights = packing ? step.inputs[1].buffer : -1; weights >= 0)
+      added = AddedBytes(flow.buffers[weights], readers[weights].size(), copy.bytes());
+    if (packing && added <= room) {
+      room -= added;
+      const int packed = flow.Add(copy);
       steps.push_back({.name = step.name,
                        .call = {&kernels::kPack, *packing},
                        .inputs = {step.inputs[1]},

@@ -1,0 +1,187 @@
+// A reference is stored in the metadata under "scull.imported." and the weight's name, as JSON text:
+//   {"checksum":"...","dtype":"F32","file":"/models/bert.onnx","offset":1207,
+//    "relative":"../../bert.onnx","shape":[768,768],"stored_dtype":"F16"}
+#include "scull/io/weight_references.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "nlohmann/json.hpp"
+#include "scull/io/bytes/errors.h"
+#include "scull/io/bytes/piecewise_checksum.h"
+#include "scull/io/tensors/stored_array.h"
+
+namespace scull {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kKeyPrefix = "scull.imported.";
+
+// No value if a path is not UTF-8, which JSON cannot hold.
+std::optional<std::string> Encode(const WeightReference& reference) {
+  const WeightSource& source = reference.source;
+  const Json json = {{"dtype", ElementTypeOf(reference.dtype).safetensors_name},
+                     {"shape", reference.dims},
+                     {"file", source.path},
+                     {"relative", reference.relative_path},
+                     {"offset", source.offset},
+                     {"stored_dtype", ElementTypeOf(source.stored_type).safetensors_name},
+                     {"checksum", source.checksum}};
+  std::string text = json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (Json::parse(text, nullptr, /*allow_exceptions=*/false) != json) return std::nullopt;
+  return text;
+}
+
+std::optional<WeightReference> Decode(const std::string& text) {
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object()) return std::nullopt;
+  for (const char* key : {"dtype", "file", "relative", "stored_dtype", "checksum"}) {
+    if (!json[key].is_string()) return std::nullopt;
+  }
+  const auto is_size = [](const Json& value) { return value.is_number_unsigned(); };
+  const Json& shape = json["shape"];
+  if (!is_size(json["offset"]) || !shape.is_array() ||
+      !std::all_of(shape.begin(), shape.end(), is_size))
+    return std::nullopt;
+  const auto text_at = [&](const char* key) { return json[key].get<std::string>(); };
+  const auto dtype = FindDType(&ElementType::safetensors_name, text_at("dtype"));
+  const auto stored_type = FindDType(&ElementType::safetensors_name, text_at("stored_dtype"));
+  if (!dtype || !stored_type || !CheckedByteSize(*dtype, shape.get<Ints>()).ok())
+    return std::nullopt;
+  return WeightReference{
+      *dtype,
+      shape.get<Ints>(),
+      {text_at("file"), json["offset"].get<uint64_t>(), *stored_type, text_at("checksum")},
+      text_at("relative")};
+}
+
+// The weight in its stored type, if the file at `path` has it. An error's message says what is
+// wrong with the file.
+absl::StatusOr<Tensor> ReadFrom(const std::string& path, const WeightReference& reference,
+                                FileSystem& files) {
+  const auto file = files.OpenForRead(path);
+  if (absl::IsNotFound(file.status())) return absl::NotFoundError(Text(path, " is gone"));
+  SCULL_RETURN_IF_ERROR(file.status());
+  const WeightSource& source = reference.source;
+  const absl::Status changed = absl::FailedPreconditionError(Text(path, " has changed"));
+  const StoredArray array{.dtype = source.stored_type, .dims = reference.dims};
+  SCULL_ASSIGN_OR_RETURN(const size_t bytes, array.ByteSize());
+  if (source.offset > (*file)->size() || bytes > (*file)->size() - source.offset) return changed;
+  return DecodeArray(array, [&](std::span<std::byte> buffer) {
+    SCULL_RETURN_IF_ERROR((*file)->ReadAt(source.offset, buffer));
+    const std::string_view read(reinterpret_cast<const char*>(buffer.data()), buffer.size());
+    return Checksum(read) == source.checksum ? absl::OkStatus() : changed;
+  });
+}
+
+// Whether the imported file still holds the weight. It is read in pieces, since a checkpoint is
+// saved while the process has its peak of memory.
+bool IsStillInFile(const WeightReference& reference, FileSystem& files) {
+  constexpr uint64_t kPieceBytes = 1 << 20;
+  const WeightSource& source = reference.source;
+  const auto file = files.OpenForRead(source.path);
+  if (!file.ok()) return false;
+  const uint64_t size = ElementCount(reference.dims) * SizeOf(source.stored_type);
+  PiecewiseChecksum sum;
+  std::string piece;
+  for (uint64_t done = 0; done < size; done += kPieceBytes) {
+    piece.resize(std::min(kPieceBytes, size - done));
+    if (!(*file)->ReadAt(source.offset + done, std::as_writable_bytes(std::span(piece))).ok())
+      return false;
+    sum.Add(piece);
+  }
+  return sum.ToText() == source.checksum;
+}
+
+bool Matches(const Tensor& weight, const WeightReference& reference) {
+  const WeightSource* source = SourceOf(weight);
+  return source != nullptr && source->checksum == reference.source.checksum &&
+         source->stored_type == reference.source.stored_type && weight.dtype() == reference.dtype &&
+         weight.dims() == reference.dims;
+}
+
+// Looks beside the checkpoint first, so that a copy of a project does not depend on the original.
+absl::StatusOr<Tensor> Fetch(const std::string& checkpoint, const WeightReference& reference,
+                             WeightStore& store, FileSystem& files) {
+  WeightSource source = reference.source;
+  source.path = AbsolutePath(JoinPath(ParentPath(checkpoint), reference.relative_path));
+  absl::StatusOr<Tensor> stored = ReadFrom(source.path, reference, files);
+  if (!stored.ok() && source.path != reference.source.path) {
+    source.path = reference.source.path;
+    stored = ReadFrom(source.path, reference, files);
+  }
+  SCULL_RETURN_IF_ERROR(stored.status());
+  SCULL_ASSIGN_OR_RETURN(const Tensor weight, stored->Cast(reference.dtype));
+  return store.Hold(weight, std::move(source));
+}
+
+}  // namespace
+
+void ReferToImportedWeights(const std::string& path, TensorMap& tensors, Metadata& metadata,
+                            FileSystem& files) {
+  const std::string folder = ParentPath(AbsolutePath(path));
+  std::erase_if(tensors, [&](const auto& entry) {
+    const auto& [name, weight] = entry;
+    const WeightSource* source = SourceOf(weight);
+    if (source == nullptr) return false;
+    const WeightReference reference{weight.dtype(), weight.dims(), *source,
+                                    std::filesystem::path(source->path).lexically_relative(folder)};
+    const std::optional<std::string> text = Encode(reference);
+    if (!text || !IsStillInFile(reference, files)) return false;
+    metadata[Text(kKeyPrefix, name)] = *text;
+    return true;
+  });
+}
+
+absl::StatusOr<WeightReferences> ReferencesIn(const Metadata& metadata) {
+  WeightReferences references;
+  for (const auto& [key, text] : metadata) {
+    if (!key.starts_with(kKeyPrefix)) continue;
+    const std::string name = key.substr(kKeyPrefix.size());
+    std::optional<WeightReference> reference = Decode(text);
+    if (!reference) return Damaged("the reference to the weight '", name, "' is malformed");
+    references[name] = *std::move(reference);
+  }
+  return references;
+}
+
+absl::StatusOr<WeightReferences> ReadReferences(const std::string& path, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(const SafetensorsListing listing, ListSafetensors(path, files));
+  return WithContext(ReferencesIn(listing.metadata), path);
+}
+
+absl::StatusOr<TensorMap> FollowReferences(const std::string& path,
+                                           const WeightReferences& references,
+                                           const std::vector<Tensor>& imported, FileSystem& files) {
+  WeightStore store;
+  TensorMap weights;
+  for (const auto& entry : references) {
+    const WeightReference& reference = entry.second;
+    const auto at_hand =
+        std::ranges::find_if(imported, [&](const Tensor& weight) { return Matches(weight, reference); });
+    const absl::StatusOr<Tensor> weight =
+        at_hand != imported.end() ? *at_hand : Fetch(path, reference, store, files);
+    if (absl::IsResourceExhausted(weight.status())) return weight.status();
+    // The checkpoint is neither missing nor damaged, so no caller may pass over it for an older one.
+    if (!weight.ok()) {
+      return absl::FailedPreconditionError(
+          Text(path, " takes ", references.size(), " frozen weights, such as '", entry.first,
+               "', from the model that its run imported, but ", weight.status().message(),
+               "; put the original back, or import a copy of it"));
+    }
+    weights[entry.first] = *weight;
+  }
+  return weights;
+}
+
+std::vector<Tensor> ImportedWeightsOf(const Program& startup) {
+  std::vector<Tensor> weights;
+  for (const OpDesc& op : startup.ops()) {
+    const Tensor& value = op.attrs.TensorOf("value");
+    if (SourceOf(value) != nullptr) weights.push_back(value);
+  }
+  return weights;
+}
+
+}  // namespace scull
