@@ -32,6 +32,9 @@ struct Int8ConvSpec {
 struct Int8PackSpec {
   int64_t in_channels, out_channels, groups, height, width;
   int64_t adjacent_taps;  // Nonzero if each row of a window is one run of the image's bytes.
+  // How many adjacent output pixels are computed as one, and the columns of input from each to the
+  // next; see int8_filter.h. The stride is 0 for a single pixel.
+  int64_t joined_pixels, joined_stride;
 };
 
 // Max pooling of uint8 or int8.

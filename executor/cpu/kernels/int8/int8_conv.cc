@@ -50,7 +50,8 @@ class BandedConv {
                   spec.row_stride <= spec.width.input * spec.in_channels),
         row_bytes_(in_place_ ? spec.row_stride
                              : Span(spec.width, spec.width.output) * spec.in_channels),
-        panels_(DivideUp(filter_.group_outputs, kPanel)) {
+        panels_(DivideUp(filter_.group_outputs, kPanel)),
+        columns_(DivideUp(spec.width.output, filter_.joined_pixels)) {
     ChooseBands(workers);
     const int64_t rows = DivideUp(spec.height.output, row_bands_);
     const int64_t images = DivideUp(spec.batch, image_bands_);
@@ -58,7 +59,7 @@ class BandedConv {
                              : dense::OddLines(Span(spec.height, rows) * row_bytes_, kLineBytes);
     quad_offsets_ = scratch_.Shared<int32_t>(filter_.quads);
     loaded_ = scratch_.PerWorker<int64_t>(1);
-    pixels_ = scratch_.PerWorker<int8::Pixel>(images * rows * spec.width.output);
+    pixels_ = scratch_.PerWorker<int8::Pixel>(images * rows * columns_);
     band_ = scratch_.PerWorker<uint8_t>(in_place_ ? 0 : images * image_bytes_ + kPanel);
   }
 
@@ -69,7 +70,7 @@ class BandedConv {
     for (int worker = 0; worker < work.parallel.workers; ++worker)
       *scratch_.Get(work, loaded_, worker) = -1;
     const int64_t per_band = filter_.groups * panels_;
-    const int64_t products = spec_.batch * spec_.height.output * spec_.width.output *
+    const int64_t products = spec_.batch * spec_.height.output * columns_ *
                              filter_.groups * filter_.strips * kStrip * 4 *
                              (filter_.quads + kFinishQuads);
     dense::ForItems(work.parallel, image_bands_ * row_bands_ * per_band, products / kSpeedUp,
@@ -88,11 +89,11 @@ class BandedConv {
     };
     const int64_t row_bytes = spec_.width.input * spec_.in_channels;
     row_bands_ =
-        bands_for(spec_.height.output, spec_.height.stride * row_bytes, spec_.width.output);
+        bands_for(spec_.height.output, spec_.height.stride * row_bytes, columns_);
     image_bands_ = row_bands_ > 1
                        ? spec_.batch
                        : bands_for(spec_.batch, Span(spec_.height, spec_.height.output) * row_bytes,
-                                   spec_.height.output * spec_.width.output);
+                                   spec_.height.output * columns_);
     // Adds bands until the workers can have equal numbers of tasks.
     int64_t& bands = spec_.batch < workers ? row_bands_ : image_bands_;
     const int64_t most = spec_.batch < workers ? spec_.height.output : spec_.batch;
@@ -148,12 +149,12 @@ class BandedConv {
   bool SkipsTaps() const { return padded_ && UnsignedZero(spec_.x) == 0; }
 
   int8::Taps TapsOf(int64_t row, int64_t column) const {
-    const auto inside = [&](const WindowAxis& axis, int64_t output) {
-      if (!SkipsTaps()) return Range{0, axis.kernel};
-      return dense::Inside(output * axis.stride - axis.pad_before, axis.dilation, axis.kernel,
-                           axis.input);
+    const auto inside = [&](const WindowAxis& axis, int64_t taps, int64_t output) {
+      if (!SkipsTaps()) return Range{0, taps};
+      return dense::Inside(output * axis.stride - axis.pad_before, axis.dilation, taps, axis.input);
     };
-    const Range rows = inside(spec_.height, row), columns = inside(spec_.width, column);
+    const Range rows = inside(spec_.height, spec_.height.kernel, row);
+    const Range columns = inside(spec_.width, filter_.width, column);
     return {static_cast<int32_t>(rows.begin), static_cast<int32_t>(rows.end),
             static_cast<int32_t>(columns.begin * filter_.tap_bytes / 4),
             static_cast<int32_t>(DivideUp(columns.end * filter_.tap_bytes, 4))};
@@ -161,16 +162,18 @@ class BandedConv {
 
   // With many images, a tile takes one position in several, so that its windows skip the same taps.
   void ListPixels(Range images, Range rows, int8::Pixel* pixels) const {
-    const int64_t width = spec_.width.output, positions = rows.size() * width;
+    const int64_t width = spec_.width.output, positions = rows.size() * columns_;
     const bool across_images = SkipsTaps() && images.size() >= int8::kMaxRows;
     for (int64_t row = 0, position = 0; row < rows.size(); ++row) {
-      for (int64_t column = 0; column < width; ++column, ++position) {
+      for (int64_t next = 0; next < width; next += filter_.joined_pixels, ++position) {
+        // The last of a row's joined pixels may overlap the one before, and repeat some results.
+        const int64_t column = std::min(next, width - filter_.joined_pixels);
         const int8::Taps taps = TapsOf(rows.begin + row, column);
         const int64_t window = row * spec_.height.stride * row_bytes_ +
                                column * spec_.width.stride * spec_.in_channels;
         for (int64_t i = 0; i < images.size(); ++i) {
           const int64_t place =
-              ((images.begin + i) * spec_.height.output + rows.begin) * width + position;
+              ((images.begin + i) * spec_.height.output + rows.begin + row) * width + column;
           pixels[across_images ? position * images.size() + i : i * positions + position] = {
               i * image_bytes_ + window, place * spec_.out_channels, taps};
         }
@@ -196,10 +199,15 @@ class BandedConv {
                   int8::kQuadBytes);
     const int32_t x_zero = UnsignedZero(spec_.x);
     const float x_factor = spec_.x.scale * per_level;
-    for (int64_t i = 0; i < panel.columns; ++i) {
-      panel.starts[i] *= -x_zero;
+    for (int64_t i = 0; i < panel.columns; ++i) panel.starts[i] *= -x_zero;
+    const int64_t channels = panel.columns / filter_.joined_pixels;
+    for (int64_t i = 0; i < channels; ++i) {
       panel.factors[i] = x_factor * operands.filter_scales[first_channel + i];
       panel.offsets[i] = operands.bias[first_channel + i] * per_level + shift;
+    }
+    for (int64_t i = channels; i < panel.columns; ++i) {
+      panel.factors[i] = panel.factors[i - channels];
+      panel.offsets[i] = panel.offsets[i - channels];
     }
   }
 
@@ -225,7 +233,7 @@ class BandedConv {
         .image = image + (filter_.depthwise ? column : group * filter_.group_inputs),
         .quad_offsets = scratch_.Get(work, quad_offsets_),
         .pixels = pixels,
-        .pixel_count = images.size() * rows.size() * spec_.width.output,
+        .pixel_count = images.size() * rows.size() * columns_,
         .skips_taps = SkipsTaps(),
         .strips =
             operands.filter + (group * filter_.strips + column / kStrip) * filter_.strip_bytes,
@@ -243,6 +251,7 @@ class BandedConv {
   const bool channels_last_, padded_;
   const bool in_place_;  // Whether the tiles read x where it lies, with no copy of the band.
   const int64_t row_bytes_, panels_;
+  const int64_t columns_;  // The pixels in a row of output, of which joined ones count once.
   int64_t image_bands_ = 1, row_bands_ = 1, image_bytes_ = 0;
   dense::ScratchLayout scratch_;
   Slot<int32_t> quad_offsets_;

@@ -4,6 +4,11 @@
 // adds up. Each group has strips of 16 output channels; each strip has the sums of its channels'
 // weights as int32, and then, for each row of the window and each quad in it, 16 times four
 // weights. In a depthwise filter a quad is one tap, and its four bytes are one weight as an int32.
+//
+// Few output channels would leave most of a strip empty, so several adjacent output pixels are then
+// joined: they count as one pixel that has all their channels, and whose window covers all of theirs.
+// Each channel's weights lie where its own pixel's window does, among zeros. The sums are the same,
+// and so is their order in the result.
 #pragma once
 
 #include <cstdint>
@@ -23,9 +28,11 @@ struct FilterLayout {
                   spec.groups == spec.out_channels),
         groups(depthwise ? 1 : spec.groups),
         group_inputs(spec.in_channels / spec.groups),
-        group_outputs(spec.out_channels / groups),
-        runs(spec.adjacent_taps != 0 ? 1 : spec.width),
-        run_bytes(group_inputs * spec.width / runs),
+        group_outputs(spec.out_channels / groups * spec.joined_pixels),
+        joined_pixels(spec.joined_pixels),
+        width(spec.width + (spec.joined_pixels - 1) * spec.joined_stride),
+        runs(spec.adjacent_taps != 0 ? 1 : width),
+        run_bytes(group_inputs * width / runs),
         run_quads(dense::DivideUp(run_bytes, 4)),
         row_quads(runs * run_quads),
         quads(spec.height * row_quads),
@@ -35,6 +42,7 @@ struct FilterLayout {
 
   bool depthwise;
   int64_t groups, group_inputs, group_outputs;
+  int64_t joined_pixels, width;  // The window's width covers all of those pixels.
   // A row of the window is so many runs of adjacent bytes.
   int64_t runs, run_bytes, run_quads, row_quads, quads;
   int64_t strips, strip_bytes;  // Of one group.

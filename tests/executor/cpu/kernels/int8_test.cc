@@ -158,6 +158,29 @@ TEST(Int8ConvTest, SumsAreExactOverSeveralBandsAndInPlace) {
   CheckConv(SpecOf(1, 512, 130, 1, one, one), false);
 }
 
+// The widths include those that no number of joined pixels divides.
+TEST(Int8ConvTest, SumsAreExactWhereFewChannelsJoinAdjacentPixels) {
+  int trial = 0, joined = 0;
+  for (const int64_t inputs : {1, 3, 4}) {
+    for (const int64_t outputs : {1, 6, 16}) {
+      for (const int64_t width : {7, 13, 28}) {
+        for (const int64_t stride : {1, 2}) {
+          SCOPED_TRACE(testing::Message() << inputs << " " << outputs << " " << width << " " << stride);
+          ++trial;
+          const int64_t kernel = 1 + trial % 5, padding = trial % 3 == 0 ? 0 : kernel / 2;
+          Int8ConvSpec spec = SpecOf(trial % 4 == 0 ? 7 : 1, inputs, outputs, 1,
+                                     SlidingAxis(5, kernel, 1, padding),
+                                     SlidingAxis(width, kernel, stride, padding), trial % 7 == 0);
+          spec.x.zero = trial % 11 < 4 ? 77 : 0;
+          joined += Int8Packing(spec).joined_pixels > 1 ? 1 : 0;
+          CheckConv(spec, false);
+        }
+      }
+    }
+  }
+  EXPECT_GT(joined, trial / 2);
+}
+
 // An instruction that adds pairs in 16 bits would saturate here.
 TEST(Int8ConvTest, TheLargestSumsDoNotSaturate) {
   constexpr int64_t kDeepest = 65793;
@@ -170,12 +193,13 @@ TEST(Int8ConvTest, TheLargestSumsDoNotSaturate) {
 
 TEST(Int8ConvTest, ResultsAreScaledSummedClampedAndRounded) {
   const Levels kinds[] = {{}, {kUInt8, 90, 0.02F}, {kInt8, -20, 0.03F}};
-  for (const int64_t groups : {1, 21}) {
+  // The last has so few channels that its pixels are joined.
+  for (const auto& [channels, groups] : {std::pair{21, 1}, {21, 21}, {3, 1}}) {
     for (const Levels& y : kinds) {
       for (int addend = -1; addend < 3; ++addend) {
         SCOPED_TRACE(testing::Message() << groups << " " << DTypeName(y.dtype) << " " << addend);
         Int8ConvSpec spec =
-            SpecOf(1, 21, 21, groups, SlidingAxis(4, 3, 1, 1), SlidingAxis(5, 3, 1, 1));
+            SpecOf(1, channels, channels, groups, SlidingAxis(4, 3, 1, 1), SlidingAxis(5, 3, 1, 1));
         spec.x = {kUInt8, 120, 0.02F};
         spec.y = y;
         if (addend >= 0) spec.addend = kinds[addend];
@@ -189,9 +213,14 @@ TEST(Int8ConvTest, ResultsAreScaledSummedClampedAndRounded) {
 
 TEST(Int8MaxPoolTest, TakesTheLargestLevelInsideEachWindow) {
   std::mt19937 random(3);
-  for (const int64_t channels : {1, 6, 16, 33, 64, 130}) {
-    for (const DType dtype : {kUInt8, kInt8}) {
-      const PoolSpec pool{2, channels, RandomAxis(random), RandomAxis(random)};
+  for (const int64_t channels : {1, 3, 6, 8, 16, 17, 33, 64, 130}) {
+    for (int trial = 0; trial < 6; ++trial) {
+      const DType dtype = trial % 2 == 0 ? kUInt8 : kInt8;
+      // With few channels, a vector holds several windows of a long row.
+      const WindowAxis long_rows[] = {SlidingAxis(28, 2, 2), SlidingAxis(75, 3, 2, 1),
+                                      SlidingAxis(37, 3, 1, 1)};
+      const PoolSpec pool{2, channels, trial == 0 ? long_rows[0] : RandomAxis(random),
+                          trial < 3 ? long_rows[trial] : RandomAxis(random)};
       const Bytes x = RandomBytes(2 * pool.height.input * pool.width.input * channels, 1);
       Bytes expected(2 * pool.height.output * pool.width.output * channels,
                      dtype == kInt8 ? 0x80 : 0);
