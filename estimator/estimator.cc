@@ -80,8 +80,8 @@ absl::Status TakeBestWeights(const RunConfig& config, LatestCheckpoint& latest) 
 
 // The newest good checkpoint, on every rank; only rank 0 need have the files. Unless the caller
 // `can_warn`, a damaged checkpoint is an error and is not skipped.
-absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config, const BuiltModel& predict,
-                                                  bool can_warn) {
+absl::StatusOr<LatestCheckpoint> SharedCheckpoint(const RunConfig& config,
+                                                  const BuiltModel& predict, bool can_warn) {
   const Team team(config.ranks);
   LatestCheckpoint latest{.path = "the checkpoint"};
   SCULL_RETURN_IF_ERROR(team.OnLeader([&]() -> absl::Status {

@@ -29,11 +29,12 @@ absl::StatusOr<RunConfig> ForThisRank(RunConfig config) {
 
 TrainerOptions TrainerOptionsOf(const RunConfig& config) {
   return {.seed = config.seed,
-          .executor = {.threads = config.threads,
-                       .device = config.device,
-                       .passes = config.passes,
-                       .ranks = config.ranks,
-                       .precision = config.precision.value_or(RunPrecision::kFloat32)},
+          .executor = ExecutorOptionsForTraining(
+              {.threads = config.threads,
+               .device = config.device,
+               .passes = config.passes,
+               .ranks = config.ranks,
+               .precision = config.precision.value_or(RunPrecision::kFloat32)}),
           .ops = config.ops,
           .sync_batch_norm = config.sync_batch_norm};
 }

@@ -60,8 +60,8 @@ struct Trainer::Impl {
     return fetched;
   }
 
-  // The imported weight that the state holds now, if `value` only repeats it, and otherwise `value`.
-  // A frozen weight then stays mapped, and checkpoints go on referring to its file.
+  // The imported weight that the state holds now, if `value` only repeats it, and otherwise
+  // `value`. A frozen weight then stays mapped, and checkpoints go on referring to its file.
   Tensor ImportedIfEqual(const std::string& name, const Tensor& value) const {
     const VarDesc* var = Built(Mode::kTrain).main.FindVar(name);
     if (var == nullptr || var->trainable || SourceOf(value) != nullptr) return value;
@@ -266,7 +266,9 @@ absl::Status Trainer::Save(const std::string& folder, const SaveCheckpointOption
 }
 
 absl::Status Trainer::Restore(const std::string& folder, FileSystem& files) {
-  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadLatestCheckpoint(folder, files, {.imported = ImportedWeightsOf(startup_program())}));
+  SCULL_ASSIGN_OR_RETURN(
+      const LatestCheckpoint latest,
+      LoadLatestCheckpoint(folder, files, {.imported = ImportedWeightsOf(startup_program())}));
   SCULL_RETURN_IF_ERROR(WithContext(Restore(latest.checkpoint), latest.path));
   impl_->Warn(latest.warnings);
   return absl::OkStatus();

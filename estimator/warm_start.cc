@@ -7,21 +7,40 @@
 #include "scull/estimator/step/averages.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensor_file.h"
+#include "scull/io/weight_references.h"
 
 namespace scull {
 namespace {
 
-absl::StatusOr<TensorMap> ReadWeights(const std::string& path, FileSystem& files) {
+// What a warm start's source holds. The weights that a checkpoint only refers to are not read yet,
+// since their file need not be there unless they are wanted.
+struct SourceWeights {
+  TensorMap stored;
+  std::string path;
+  WeightReferences references;
+};
+
+absl::StatusOr<SourceWeights> WeightsIn(const Checkpoint& checkpoint, const std::string& path,
+                                        FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(WeightReferences references, ReadReferences(path, files));
+  return SourceWeights{WeightsForEvaluation(checkpoint), path, std::move(references)};
+}
+
+absl::StatusOr<SourceWeights> ReadWeights(const std::string& path, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(const FileInfo info, files.Stat(path));
   if (info.kind != FileKind::kDirectory) {
-    const absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(path, files);
-    return checkpoint.ok() ? WeightsForEvaluation(*checkpoint) : ReadTensors(path, files);
+    const absl::StatusOr<Checkpoint> checkpoint =
+        ReadCheckpoint(path, files, {.stored_only = true});
+    if (checkpoint.ok()) return WeightsIn(*checkpoint, path, files);
+    SCULL_ASSIGN_OR_RETURN(TensorMap tensors, ReadTensors(path, files));
+    return SourceWeights{std::move(tensors)};
   }
   for (const char* name : {kCheckpointsFolder, "weights.safetensors", "model.safetensors"}) {
     if (files.Stat(JoinPath(path, name)).ok()) return ReadWeights(JoinPath(path, name), files);
   }
-  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest, LoadLatestCheckpoint(path, files));
-  return WeightsForEvaluation(latest.checkpoint);
+  SCULL_ASSIGN_OR_RETURN(const LatestCheckpoint latest,
+                         LoadLatestCheckpoint(path, files, {.stored_only = true}));
+  return WeightsIn(latest.checkpoint, latest.path, files);
 }
 
 // What the forward pass reads, without Scull's own counters.
@@ -39,6 +58,11 @@ std::vector<VarDesc> WeightsOf(const Program& train) {
 
 bool MatchesAny(const std::string& name, const std::vector<std::string>& patterns) {
   return std::ranges::any_of(patterns, [&](const auto& p) { return MatchesPattern(name, p); });
+}
+
+bool IsSkipped(const std::string& name, const WarmStart& options) {
+  return MatchesAny(name, options.skip) ||
+         (!options.match.empty() && !MatchesAny(name, options.match));
 }
 
 absl::Status CheckPatterns(const WarmStart& options, const std::vector<VarDesc>& weights) {
@@ -61,6 +85,23 @@ std::string StoredName(const std::string& name, const std::map<std::string, std:
     if (name.starts_with(prefix)) stored = replacement + name.substr(prefix.size());
   }
   return stored;
+}
+
+// The source's own tensors, and those that it refers to and that the model would take.
+absl::StatusOr<TensorMap> StoredAndWanted(const WarmStart& options,
+                                          const std::vector<VarDesc>& weights,
+                                          const Trainer& trainer, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(SourceWeights source, ReadWeights(options.from, files));
+  WeightReferences wanted;
+  for (const VarDesc& weight : weights) {
+    const auto found = source.references.find(StoredName(weight.name, options.rename));
+    if (found != source.references.end() && !IsSkipped(weight.name, options)) wanted.insert(*found);
+  }
+  SCULL_ASSIGN_OR_RETURN(
+      TensorMap tensors,
+      FollowReferences(source.path, wanted, ImportedWeightsOf(trainer.startup_program()), files));
+  tensors.merge(source.stored);
+  return tensors;
 }
 
 // Both counts are needed: a wrong file may fit in all its biases, or in just one large table.
@@ -102,14 +143,17 @@ std::vector<std::string> Summary(const WarmStartReport& report) {
 }
 
 absl::StatusOr<std::string> WarmStartChecksum(const WarmStart& options, FileSystem& files) {
-  SCULL_ASSIGN_OR_RETURN(const TensorMap stored, ReadWeights(options.from, files));
+  SCULL_ASSIGN_OR_RETURN(const SourceWeights source, ReadWeights(options.from, files));
   RunningChecksum sum;
-  for (const auto& [name, tensor] : stored) {
+  for (const auto& [name, tensor] : source.stored) {
     sum.Add(name);
     // A file of 16-bit floats has the checksum of their float32 values, as stored runs expect.
     SCULL_ASSIGN_OR_RETURN(const Tensor widened, WidenHalves(tensor));
     sum.AddElements(widened);
+    tensor.Evict();
   }
+  for (const auto& [name, reference] : source.references)
+    sum.Add(Text(name, " ", reference.source.checksum));
   for (const std::string& pattern : options.match) sum.Add(Text("match ", pattern));
   for (const std::string& pattern : options.skip) sum.Add(Text("skip ", pattern));
   for (const auto& [prefix, replacement] : options.rename) sum.Add(Text(prefix, " ", replacement));
@@ -120,14 +164,13 @@ absl::StatusOr<WarmStartReport> ApplyWarmStart(const WarmStart& options, Trainer
                                                FileSystem& files) {
   const std::vector<VarDesc> weights = WeightsOf(trainer.program(Mode::kTrain));
   SCULL_RETURN_IF_ERROR(CheckPatterns(options, weights));
-  SCULL_ASSIGN_OR_RETURN(const TensorMap stored, ReadWeights(options.from, files));
+  SCULL_ASSIGN_OR_RETURN(const TensorMap stored, StoredAndWanted(options, weights, trainer, files));
   WarmStartReport report;
   TensorMap taken, unused = stored;
   for (const VarDesc& weight : weights) {
     const auto found = stored.find(StoredName(weight.name, options.rename));
     if (found != stored.end()) unused.erase(found->first);
-    if (MatchesAny(weight.name, options.skip) ||
-        (!options.match.empty() && !MatchesAny(weight.name, options.match))) {
+    if (IsSkipped(weight.name, options)) {
       report.skipped.push_back(weight.name);
     } else if (found == stored.end()) {
       report.missing.push_back(weight.name);

@@ -60,7 +60,8 @@ absl::Status RemoveOldCheckpoints(const std::string& folder, int64_t saved_step,
 
 // Fails with NotFound if one of the listed files has gone.
 absl::StatusOr<LatestCheckpoint> LoadNewestOf(const Ints& steps, const std::string& folder,
-FileSystem& files, const ReadCheckpointOptions& options) {
+                                              FileSystem& files,
+                                              const ReadCheckpointOptions& options) {
   std::vector<std::string> warnings;
   std::string reasons;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
@@ -114,13 +115,16 @@ absl::Status SaveCheckpoint(const std::string& folder, const Checkpoint& checkpo
 
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path, FileSystem& files,
                                           const ReadCheckpointOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(Safetensors file, ReadSafetensors(path, Checksums::kRequired, files, Holding::kMapped));
+  SCULL_ASSIGN_OR_RETURN(Safetensors file,
+                         ReadSafetensors(path, Checksums::kRequired, files, Holding::kMapped));
   Checkpoint checkpoint{LeadingNumber(file.metadata[kStepKey]), std::move(file.tensors)};
   if (checkpoint.step < 0) return Damaged(path, ": not a checkpoint: no step");
   checkpoint.state = StateIn(file.metadata);
   if (options.stored_only) return checkpoint;
-  SCULL_ASSIGN_OR_RETURN(const WeightReferences references, WithContext(ReferencesIn(file.metadata), path));
-  SCULL_ASSIGN_OR_RETURN(TensorMap imported, FollowReferences(path, references, options.imported, files));
+  SCULL_ASSIGN_OR_RETURN(const WeightReferences references,
+                         WithContext(ReferencesIn(file.metadata), path));
+  SCULL_ASSIGN_OR_RETURN(TensorMap imported,
+                         FollowReferences(path, references, options.imported, files));
   checkpoint.tensors.merge(imported);
   return checkpoint;
 }

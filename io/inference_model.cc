@@ -84,7 +84,8 @@ absl::StatusOr<ModelFiles> ReadOnce(const std::string& folder, FileSystem& files
   // The header first, so that trying again costs little however large the weights are.
   SCULL_ASSIGN_OR_RETURN(const SafetensorsListing listing, ListSafetensors(weights_path, files));
   SCULL_RETURN_IF_ERROR(check_pair(listing.metadata));
-  SCULL_ASSIGN_OR_RETURN(read.weights, ReadSafetensors(weights_path, Checksums::kRequired, files, Holding::kMapped));
+  SCULL_ASSIGN_OR_RETURN(
+      read.weights, ReadSafetensors(weights_path, Checksums::kRequired, files, Holding::kMapped));
   SCULL_RETURN_IF_ERROR(check_pair(read.weights.metadata));
   return read;
 }

@@ -9,6 +9,7 @@
 #include "nlohmann/json.hpp"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensors/stored_array.h"
+#include "scull/io/tensors/weight_store.h"
 
 namespace scull {
 namespace {
@@ -228,6 +229,7 @@ std::vector<SafetensorsEntry> LayOut(const TensorMap& tensors) {
     entries.push_back({.name = name,
                        .array = {.dtype = tensor.dtype(), .dims = tensor.dims()},
                        .checksum = Checksum(BytesOf(tensor))});
+    tensor.Evict();
   }
   // Empty tensors share their offset with a neighbour, so they go where a reader sorts them.
   std::ranges::sort(entries, {}, [](const SafetensorsEntry& entry) {
@@ -263,7 +265,9 @@ absl::Status WriteSafetensors(const std::string& path, const TensorMap& tensors,
     SCULL_ASSIGN_OR_RETURN(const std::string header, EncodeSafetensorsHeader(entries, metadata));
     SCULL_RETURN_IF_ERROR(file.Append(header));
     for (const SafetensorsEntry& entry : entries) {
-      SCULL_RETURN_IF_ERROR(file.Append(BytesOf(tensors.at(entry.name))));
+      const Tensor& tensor = tensors.at(entry.name);
+      SCULL_RETURN_IF_ERROR(file.Append(BytesOf(tensor)));
+      tensor.Evict();
     }
     return absl::OkStatus();
   };
@@ -271,16 +275,24 @@ absl::Status WriteSafetensors(const std::string& path, const TensorMap& tensors,
 }
 
 absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path, Checksums checksums,
-                                            FileSystem& files, Holding) {
+                                            FileSystem& files, Holding holding) {
   SCULL_ASSIGN_OR_RETURN(const auto file, files.OpenForRead(path));
   absl::StatusOr<SafetensorsHeader> header = ReadSafetensorsHeader(*file, checksums);
   if (!header.ok()) return WithContext(header.status(), path);
   Safetensors contents{.metadata = std::move(header->metadata)};
+  WeightStore store;
   for (const SafetensorsEntry& entry : header->entries) {
-    SCULL_ASSIGN_OR_RETURN(contents.tensors[entry.name],
+    SCULL_ASSIGN_OR_RETURN(const Tensor tensor,
                            WithContext(ReadEntry(*file, header->data_offset, entry),
                                        Text(path, ": tensor '", entry.name, "'")));
+    std::optional<WeightSource> source;
+    if (holding == Holding::kImported && tensor.byte_size() >= kLeastMappedBytes)
+      source = WeightSource::Of(tensor, path, header->data_offset + entry.begin);
+    contents.tensors[entry.name] =
+        holding == Holding::kInMemory ? tensor : store.Hold(tensor, source);
   }
+  // In Scull's own files, the checksums have shown that all tensors belong together.
+  if (header->format_version == 0) SCULL_RETURN_IF_ERROR(CheckUnchanged(*file, path));
   return contents;
 }
 

@@ -5,6 +5,7 @@
 #include "scull/io/safetensors.h"
 #include "scull/io/tensors/array_formats.h"
 #include "scull/io/tensors/stored_array.h"
+#include "scull/io/weight_references.h"
 
 namespace scull {
 namespace {
@@ -36,6 +37,10 @@ absl::StatusOr<TensorMap> ReadTensors(const std::string& path, FileSystem& files
   if (LooksLikeSafetensors(start)) {
     SCULL_ASSIGN_OR_RETURN(Safetensors contents,
                            ReadSafetensors(path, Checksums::kIfPresent, files));
+    SCULL_ASSIGN_OR_RETURN(const WeightReferences references,
+                           WithContext(ReferencesIn(contents.metadata), path));
+    SCULL_ASSIGN_OR_RETURN(TensorMap imported, FollowReferences(path, references, {}, files));
+    contents.tensors.merge(imported);
     return std::move(contents.tensors);
   }
   const std::string name = BaseName(path);

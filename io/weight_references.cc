@@ -1,4 +1,5 @@
-// A reference is stored in the metadata under "scull.imported." and the weight's name, as JSON text:
+// A reference is stored in the metadata under "scull.imported." and the weight's name, as JSON
+// text:
 //   {"checksum":"...","dtype":"F32","file":"/models/bert.onnx","offset":1207,
 //    "relative":"../../bert.onnx","shape":[768,768],"stored_dtype":"F16"}
 #include "scull/io/weight_references.h"
@@ -158,12 +159,13 @@ absl::StatusOr<TensorMap> FollowReferences(const std::string& path,
   TensorMap weights;
   for (const auto& entry : references) {
     const WeightReference& reference = entry.second;
-    const auto at_hand =
-        std::ranges::find_if(imported, [&](const Tensor& weight) { return Matches(weight, reference); });
+    const auto at_hand = std::ranges::find_if(
+        imported, [&](const Tensor& weight) { return Matches(weight, reference); });
     const absl::StatusOr<Tensor> weight =
         at_hand != imported.end() ? *at_hand : Fetch(path, reference, store, files);
     if (absl::IsResourceExhausted(weight.status())) return weight.status();
-    // The checkpoint is neither missing nor damaged, so no caller may pass over it for an older one.
+    // The checkpoint is neither missing nor damaged, so no caller may pass over it for an older
+    // one.
     if (!weight.ok()) {
       return absl::FailedPreconditionError(
           Text(path, " takes ", references.size(), " frozen weights, such as '", entry.first,

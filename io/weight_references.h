@@ -33,10 +33,12 @@ void ReferToImportedWeights(const std::string& path, TensorMap& tensors, Metadat
 // The references in a safetensors file's metadata. DataLoss if one is malformed.
 absl::StatusOr<WeightReferences> ReferencesIn(const Metadata& metadata);
 // Those of the file at `path`, of which only the header is read.
-absl::StatusOr<WeightReferences> ReadReferences(const std::string& path, FileSystem& files = FileSystem::Default());
+absl::StatusOr<WeightReferences> ReadReferences(const std::string& path,
+                                                FileSystem& files = FileSystem::Default());
 
-// Gives the weights that the checkpoint at `path` refers to: from among `imported` where one has the
-// right checksum, and otherwise from the file. FailedPrecondition if that is gone or has changed.
+// Gives the weights that the checkpoint at `path` refers to: from among `imported` where one has
+// the right checksum, and otherwise from the file. FailedPrecondition if that is gone or has
+// changed.
 absl::StatusOr<TensorMap> FollowReferences(const std::string& path,
                                            const WeightReferences& references,
                                            const std::vector<Tensor>& imported = {},

@@ -177,7 +177,9 @@ absl::Status BestExporter::Offer(const Evaluation& evaluation,
     SCULL_ASSIGN_OR_RETURN(const Checkpoint checkpoint, to_checkpoint());
     SCULL_RETURN_IF_ERROR(ReplaceDirectoryAtomically(
         JoinPath(config_->model_dir, kBestCheckpointFolder),
-        [&](const std::string& folder) { return SaveCheckpoint(folder, checkpoint, {.whole = config_->whole_checkpoints}, files); },
+        [&](const std::string& folder) {
+          return SaveCheckpoint(folder, checkpoint, {.whole = config_->whole_checkpoints}, files);
+        },
         files));
   }
   ModelInfo info = InfoFor(evaluation);

@@ -122,7 +122,8 @@ absl::StatusOr<LatestCheckpoint> LoadCheckpoint(const RunConfig& config, const P
   SCULL_RETURN_IF_ERROR(CheckHasDirectory(config));
   SCULL_ASSIGN_OR_RETURN(
       LatestCheckpoint latest,
-      LoadLatestCheckpoint(JoinPath(config.model_dir, kCheckpointsFolder), *config.files, {.imported = ImportedWeightsOf(startup)}));
+      LoadLatestCheckpoint(JoinPath(config.model_dir, kCheckpointsFolder), *config.files,
+                           {.imported = ImportedWeightsOf(startup)}));
   for (const std::string& warning : latest.warnings) Warn(config, warning);
   return latest;
 }

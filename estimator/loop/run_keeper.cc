@@ -154,9 +154,12 @@ absl::Status RunKeeper::Save(const CheckpointState& state) {
   if (saved_step_ == trainer_.step()) return {};
   SCULL_RETURN_IF_ERROR(AtStep(log_->Sync()));
   SCULL_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ToCheckpoint(state));
-  SCULL_RETURN_IF_ERROR(AtStep(SaveCheckpoint(
-      JoinPath(config_.model_dir, kCheckpointsFolder), checkpoint,
-      {.keep = config_.keep_checkpoints, .keep_every = config_.keep_every_steps, .whole = config_.whole_checkpoints}, *config_.files)));
+  SCULL_RETURN_IF_ERROR(
+      AtStep(SaveCheckpoint(JoinPath(config_.model_dir, kCheckpointsFolder), checkpoint,
+                            {.keep = config_.keep_checkpoints,
+                             .keep_every = config_.keep_every_steps,
+                             .whole = config_.whole_checkpoints},
+                            *config_.files)));
   saved_step_ = trainer_.step();
   saved_at_ = Clock::now();
   if (!needs_old_config_) return {};

@@ -8,7 +8,9 @@
 #include "scull/io/formats/import/imported_model_impl.h"
 #include "scull/io/formats/import/readers.h"
 #include "scull/io/formats/import/support.h"
+#include "scull/io/formats/onnx/model_file.h"
 #include "scull/io/formats/weights/weight_uses.h"
+#include "scull/io/tensors/weight_store.h"
 
 namespace scull {
 namespace {
@@ -33,6 +35,16 @@ void NoteMissingBatchNorm(Net& net) {
       "as it is, best at a low learning rate");
 }
 
+// The net and the startup programs keep its weights for life, so none should stay resident. The
+// reader has mapped those that it could take from the file as they lie.
+void MapWeights(Net& net) {
+  WeightStore store;
+  for (auto& [name, weight] : net.weights) {
+    if (weight.value.keeper() == nullptr) weight.value = store.Hold(weight.value);
+    weight.value.Evict();
+  }
+}
+
 // A pattern that freezes what is not stored means that the weights' file was forgotten.
 absl::Status CheckFrozenAreStored(const SettledNet& model) {
   for (const ImportedWeight& listed : model.weights) {
@@ -55,12 +67,19 @@ bool HoldsCaffeNet(const std::string& path) {
 
 absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
                                                   const ImportOptions& options, FileSystem& files) {
-  SCULL_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxNetBytes, files));
+  SCULL_ASSIGN_OR_RETURN(const auto file, files.OpenForRead(path));
+  if (file->size() > kMaxNetBytes)
+    return InvalidArgument(path, " has ", file->size(), " bytes; the limit is ", kMaxNetBytes);
+  absl::StatusOr<std::string> read_bytes = ReadWithoutLargeWeights(*file, BaseName(path));
+  SCULL_RETURN_IF_ERROR(CheckUnchanged(*file, path));
+  SCULL_ASSIGN_OR_RETURN(std::string bytes, std::move(read_bytes));
   const auto impl = std::make_shared<ImportedModelImpl>();
   impl->path = path;
   impl->allow_untrained = options.allow_untrained;
   impl->format = "ONNX";
-  auto reader = ReadOnnx;
+  std::function<absl::StatusOr<Net>(NetSource)> reader = [&](NetSource source) {
+    return ReadOnnx(std::move(source), *file);
+  };
   if (const CaffeFamily family = CaffeFamilyOf(bytes); family == CaffeFamily::kCaffe2) {
     impl->format = "Caffe2";
     reader = ReadCaffe2;
@@ -78,6 +97,7 @@ absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path,
     DropUnreadMasks(net);
     NoteMissingBatchNorm(net);
     SCULL_ASSIGN_OR_RETURN(impl->model, SettleWeights(std::move(net), options));
+    MapWeights(impl->model.net);
     return CheckFrozenAreStored(impl->model);
   };
   SCULL_RETURN_IF_ERROR(WithContext(read(), path));

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace scull {
 namespace {
 
@@ -41,6 +43,7 @@ absl::Status Report(const std::vector<std::string>& misfits) {
 }  // namespace
 
 absl::Status CheckFinite(const std::string& name, const Tensor& tensor) {
+  const absl::Cleanup evict = [&tensor] { tensor.Evict(); };
   SCULL_RETURN_IF_ERROR(CheckFiniteValues(name, tensor.data<float>()));
   SCULL_RETURN_IF_ERROR(CheckFiniteValues(name, tensor.data<BFloat16>()));
   SCULL_RETURN_IF_ERROR(CheckFiniteValues(name, tensor.data<Float16>()));

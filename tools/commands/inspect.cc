@@ -202,7 +202,8 @@ Report InspectTensors(Report report, const TensorMap& tensors) {
   return report;
 }
 
-// It works without the imported files that the checkpoint refers to, and warns if they would not do.
+// It works without the imported files that the checkpoint refers to, and warns if they would not
+// do.
 absl::StatusOr<Report> InspectCheckpoint(const Checkpoint& stored, const std::string& path) {
   Report report = ReportOn("checkpoint");
   report.Add("step", stored.step);
@@ -224,7 +225,8 @@ absl::StatusOr<Report> InspectFolder(const std::string& path) {
     return InspectProgram(ReportOn("program pair"), pair.main);
   }
   const std::string checkpoints = JoinPath(path, kCheckpointsFolder);
-  const auto latest = LoadLatestCheckpoint(Exists(checkpoints) ? checkpoints : path, FileSystem::Default(), {.stored_only = true});
+  const auto latest = LoadLatestCheckpoint(Exists(checkpoints) ? checkpoints : path,
+                                           FileSystem::Default(), {.stored_only = true});
   if (absl::IsNotFound(latest.status())) return InspectModel(path);
   SCULL_RETURN_IF_ERROR(latest.status());
   for (const std::string& warning : latest->warnings) Log(Text("warning: ", warning));
@@ -246,7 +248,8 @@ absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
     SCULL_ASSIGN_OR_RETURN(const Program program, LoadProgram(path));
     return InspectProgram(ReportOn("program"), program);
   }
-  if (const auto checkpoint = ReadCheckpoint(path, FileSystem::Default(), {.stored_only = true}); checkpoint.ok()) {
+  if (const auto checkpoint = ReadCheckpoint(path, FileSystem::Default(), {.stored_only = true});
+      checkpoint.ok()) {
     return InspectCheckpoint(*checkpoint, path);
   }
   SCULL_ASSIGN_OR_RETURN(const TensorMap tensors, ReadTensors(path));

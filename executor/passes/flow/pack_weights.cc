@@ -1,7 +1,7 @@
 // The pass PackWeights lays out, once, the weights that a run does not change. Otherwise a product
 // or a convolution packs them again at each call, which takes no lasting memory. The steps are
-// served in their order for as long as the budget lasts, since each packed byte saves about the same
-// time.
+// served in their order for as long as the budget lasts, since each packed byte saves about the
+// same time.
 #include <algorithm>
 
 #include "scull/executor/passes/passes.h"
@@ -12,7 +12,8 @@ namespace {
 constexpr size_t kDefaultBudgetBytes = size_t{4} << 30;
 
 // What packing adds to the bytes that are kept between runs. Weights that are computed from state,
-// such as a filter with batch norm folded in, are kept unless they are packed for their only reader.
+// such as a filter with batch norm folded in, are kept unless they are packed for their only
+// reader.
 size_t AddedBytes(const Buffer& weights, size_t readers, size_t packed_bytes) {
   const bool is_replaced = weights.kind == Buffer::Kind::kTemporary && readers == 1;
   return packed_bytes - (is_replaced ? std::min(packed_bytes, weights.bytes()) : 0);

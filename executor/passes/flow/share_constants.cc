@@ -1,5 +1,5 @@
-// The pass ShareConstants spares a startup program the copying of imported weights. The state shares
-// the constant's memory, and gets a copy of its own only if a later run writes to it.
+// The pass ShareConstants spares a startup program the copying of imported weights. The state
+// shares the constant's memory, and gets a copy of its own only if a later run writes to it.
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
@@ -28,7 +28,8 @@ void ShareConstants(Flow& flow) {
         !readers[step.outputs[0]].empty())
       return false;
     Buffer& state = flow.buffers[step.outputs[0]];
-    state.constant = flow.buffers[step.inputs[0].buffer].constant.Reshape(state.dims).value_or(Tensor());
+    state.constant =
+        flow.buffers[step.inputs[0].buffer].constant.Reshape(state.dims).value_or(Tensor());
     return state.takes_constant();
   });
 }

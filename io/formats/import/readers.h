@@ -23,7 +23,9 @@ struct NetSource {
   Strings fed;
 };
 
-absl::StatusOr<Net> ReadOnnx(NetSource source);
+// `file` is the model's open file, which holds the weights that ReadWithoutLargeWeights
+// (onnx/model_file.h) has left out of the bytes.
+absl::StatusOr<Net> ReadOnnx(NetSource source, const ReadableFile& file);
 absl::StatusOr<Net> ReadCaffe(NetSource source);
 absl::StatusOr<Net> ReadCaffe2(NetSource source);
 

@@ -1,10 +1,9 @@
-// A protobuf message is a sequence of fields. Each starts with a varint that holds its number and its
-// kind, and a nested message or a string then gives its length. That is enough to walk from the
+// A protobuf message is a sequence of fields. Each starts with a varint that holds its number and
+// its kind, and a nested message or a string then gives its length. That is enough to walk from the
 // model to its graph, to each initializer and to its raw data, and to copy all else unread.
 #include "scull/io/formats/onnx/model_file.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <optional>
 
 #include "scull/io/bytes/errors.h"
@@ -97,8 +96,8 @@ absl::StatusOr<std::string> WithShortened(
   return result;
 }
 
-// The tensor with its raw data described as external, unless it has none or several, or has external
-// data already.
+// The tensor with its raw data described as external, unless it has none or several, or has
+// external data already.
 absl::StatusOr<std::string> WithoutRawData(const ReadableFile& file, Range tensor,
                                            const std::string& name) {
   std::optional<WireField> raw;
@@ -127,14 +126,6 @@ absl::StatusOr<std::string> WithoutRawData(const ReadableFile& file, Range tenso
   return before + after + place.SerializeAsString();
 }
 
-// Only the path's text is checked, so that a link that the user made, as in a download cache, is
-// followed.
-bool StaysInside(const std::string& location) {
-  const std::filesystem::path path(location);
-  return !location.empty() && location.find('\0') == std::string::npos && path.is_relative() &&
-         std::ranges::none_of(path, [](const auto& part) { return part == ".."; });
-}
-
 }  // namespace
 
 absl::StatusOr<std::string> ReadWithoutLargeWeights(const ReadableFile& file,
@@ -153,23 +144,6 @@ absl::StatusOr<std::string> ReadWithoutLargeWeights(const ReadableFile& file,
       WithShortened(file, all, onnx::Model::kGraphFieldNumber, shorten_graph);
   if (model.ok()) return model;
   return Read(file, all);
-}
-
-absl::StatusOr<std::string> DataFiles::PathOf(const std::string& location) const {
-  if (!StaysInside(location))
-    return InvalidArgument("its data file '", location, "' is outside the model's folder");
-  return JoinPath(ParentPath(model_path_), location);
-}
-
-absl::StatusOr<const ReadableFile*> DataFiles::Open(const std::string& location) {
-  if (location == BaseName(model_path_)) return &model_;
-  if (latest_ == nullptr || location != latest_location_) {
-    SCULL_ASSIGN_OR_RETURN(const std::string path, PathOf(location));
-    SCULL_ASSIGN_OR_RETURN(latest_,
-                           WithContext(files_.OpenForRead(path), "its data belongs beside the model"));
-    latest_location_ = location;
-  }
-  return latest_.get();
 }
 
 }  // namespace scull

@@ -6,11 +6,13 @@
 
 #include "absl/strings/ascii.h"
 #include "scull/io/formats/import/readers.h"
+#include "scull/io/formats/onnx/data_files.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/rewrites.h"
 #include "scull/io/formats/onnx/torch_records.h"
 #include "scull/io/formats/onnx/wire.h"
 #include "scull/io/tensor_file.h"
+#include "scull/io/tensors/weight_store.h"
 
 namespace scull {
 namespace {
@@ -152,10 +154,8 @@ class HalfTypes {
 
 class Reader {
  public:
-  Reader(const onnx::Model& model, const NetSource& source)
-      : folder_(ParentPath(source.path)),
-        files_(source.files),
-        fed_(source.fed.begin(), source.fed.end()) {
+  Reader(const onnx::Model& model, const NetSource& source, const ReadableFile& file)
+      : data_(source.path, file, source.files), fed_(source.fed.begin(), source.fed.end()) {
     net_.torch = ReadTorchModel(model);
     for (const onnx::Function& function : model.functions())
       functions_[{function.domain(), function.name(), function.overload()}] = &function;
@@ -219,10 +219,15 @@ class Reader {
   }
 
   absl::StatusOr<Tensor> ReadWidened(const onnx::Tensor& stored) {
-    SCULL_ASSIGN_OR_RETURN(const Tensor value, FromOnnxTensor(stored, folder_, files_));
+    SCULL_ASSIGN_OR_RETURN(const Tensor value, FromOnnxTensor(stored, &data_));
     if (IsFloat(value.dtype()))
       bfloat16_majority_ += value.dtype() == DType::kBFloat16 ? value.size() : -value.size();
-    return WidenHalves(value);
+    SCULL_ASSIGN_OR_RETURN(const Tensor widened, WidenHalves(value));
+    if (stored.data_location() != onnx::kExternalData || value.byte_size() < kLeastMappedBytes)
+      return widened;
+    SCULL_ASSIGN_OR_RETURN(const ExternalPlace place, PlaceOf(stored));
+    SCULL_ASSIGN_OR_RETURN(const std::string path, data_.PathOf(place.location));
+    return store_.Hold(widened, WeightSource::Of(value, path, place.offset));
   }
 
   absl::Status AddInitializer(const std::string& name, const onnx::Tensor& stored, Net& into) {
@@ -361,8 +366,8 @@ class Reader {
     return {};
   }
 
-  const std::string folder_;
-  FileSystem& files_;
+  DataFiles data_;
+  WeightStore store_;
   const std::set<std::string> fed_;
   HalfTypes half_types_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::Function*> functions_;
@@ -375,7 +380,7 @@ class Reader {
 
 }  // namespace
 
-absl::StatusOr<Net> ReadOnnx(NetSource source) {
+absl::StatusOr<Net> ReadOnnx(NetSource source, const ReadableFile& file) {
   onnx::Model model;
   if (source.bytes.starts_with("version https://git-lfs"))
     return Damaged("it is a Git LFS pointer, not the model; fetch it with 'git lfs pull'");
@@ -384,7 +389,7 @@ absl::StatusOr<Net> ReadOnnx(NetSource source) {
   if (!source.weights_path.empty())
     return InvalidArgument("an ONNX model holds its own weights, so it takes no weights file");
   std::string().swap(source.bytes);
-  return Reader(model, source).Read(model);
+  return Reader(model, source, file).Read(model);
 }
 
 }  // namespace scull

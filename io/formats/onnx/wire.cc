@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 
 #include "absl/strings/numbers.h"
+#include "scull/io/formats/onnx/data_files.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/tensors/stored_array.h"
+#include "scull/io/tensors/weight_store.h"
 
 namespace scull {
 namespace {
@@ -20,37 +21,22 @@ std::string NameOfForeignType(int64_t type) {
   return type >= 17 && type < 17 + std::ssize(kFrom17) ? kFrom17[type - 17] : Text("number ", type);
 }
 
-// Only the path's text is checked, so that a link that the user made, as in a download cache, is
-// followed.
-bool StaysInside(const std::string& location) {
-  const std::filesystem::path path(location);
-  return !location.empty() && location.find('\0') == std::string::npos && path.is_relative() &&
-         std::ranges::none_of(path, [](const auto& part) { return part == ".."; });
-}
-
 absl::StatusOr<Tensor> ReadExternal(const onnx::Tensor& stored, const StoredArray& array,
-                                    uint64_t bytes, const std::string& folder, FileSystem& files) {
-  std::string location;
-  uint64_t offset = 0, length = bytes;
-  for (const onnx::Entry& entry : stored.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
-        (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
-      return Damaged("its external ", entry.key(), " is '", entry.value(), "'");
-    }
-  }
-  if (!StaysInside(location))
-    return InvalidArgument("its data file '", location, "' is outside the model's folder");
-  const std::string path = JoinPath(folder, location);
-  const auto file = files.OpenForRead(path);
-  SCULL_RETURN_IF_ERROR(WithContext(file.status(), "its data belongs beside the model"));
-  const uint64_t size = (*file)->size();
+                                    uint64_t bytes, DataFiles* data) {
+  if (data == nullptr) return InvalidArgument("its data is in another file");
+  SCULL_ASSIGN_OR_RETURN(const ExternalPlace place, PlaceOf(stored));
+  SCULL_ASSIGN_OR_RETURN(const std::string path, data->PathOf(place.location));
+  SCULL_ASSIGN_OR_RETURN(const ReadableFile* file, data->Open(place.location));
+  const uint64_t size = file->size(), offset = place.offset, length = place.length.value_or(bytes);
   if (length != bytes) return Damaged("it has ", length, " bytes in ", path, ", expected ", bytes);
   if (offset > size || bytes > size - offset) {
     return Damaged(path, " is too short: it has ", size, " bytes, expected ", bytes,
                    " from offset ", offset);
   }
-  return DecodeArray(array, [&](std::span<std::byte> to) { return (*file)->ReadAt(offset, to); });
+  absl::StatusOr<Tensor> value =
+      DecodeArray(array, [&](std::span<std::byte> to) { return file->ReadAt(offset, to); });
+  SCULL_RETURN_IF_ERROR(CheckUnchanged(*file, path));
+  return value;
 }
 
 // Each listed number holds one element in its low bytes.
@@ -79,13 +65,24 @@ absl::StatusOr<DType> ImportedType(int64_t type) {
 
 int ToOnnxType(DType dtype) { return ElementTypeOf(dtype).onnx_code; }
 
-absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, const std::string& folder,
-                                      FileSystem& files) {
+absl::StatusOr<ExternalPlace> PlaceOf(const onnx::Tensor& stored) {
+  ExternalPlace place;
+  for (const onnx::Entry& entry : stored.external_data()) {
+    if (entry.key() == "location") place.location = entry.value();
+    if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &place.offset)) ||
+        (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &place.length.emplace()))) {
+      return Damaged("its external ", entry.key(), " is '", entry.value(), "'");
+    }
+  }
+  return place;
+}
+
+absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, DataFiles* data) {
   StoredArray array{.dims = {stored.dims().begin(), stored.dims().end()}};
   SCULL_ASSIGN_OR_RETURN(array.dtype, FromOnnxType(stored.data_type()));
   SCULL_ASSIGN_OR_RETURN(const size_t bytes, array.ByteSize());
   if (stored.data_location() == onnx::kExternalData)
-    return ReadExternal(stored, array, bytes, folder, files);
+    return ReadExternal(stored, array, bytes, data);
   if (const std::string& raw = stored.raw_data(); !raw.empty()) {
     if (raw.size() != bytes)
       return Damaged("it has ", raw.size(), " bytes for the shape ", array.dims);

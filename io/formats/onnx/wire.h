@@ -3,12 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
-#include "scull/framework/file_system.h"
 #include "scull/framework/tensor.h"
 
 namespace scull {
+
+class DataFiles;
 
 namespace onnx {
 class Tensor;
@@ -38,8 +40,15 @@ absl::StatusOr<DType> FromOnnxType(int64_t type);
 absl::StatusOr<DType> ImportedType(int64_t type);
 int ToOnnxType(DType dtype);
 
-// External data must lie in `folder` or below it.
-absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, const std::string& folder = ".",
-                                      FileSystem& files = FileSystem::Default());
+// `data` opens the files of external data, which is refused without it.
+absl::StatusOr<Tensor> FromOnnxTensor(const onnx::Tensor& stored, DataFiles* data = nullptr);
+
+// Where the bytes of a tensor with external data are, relative to the model's folder.
+struct ExternalPlace {
+  std::string location;
+  uint64_t offset = 0;
+  std::optional<uint64_t> length;
+};
+absl::StatusOr<ExternalPlace> PlaceOf(const onnx::Tensor& stored);
 
 }  // namespace scull

@@ -70,9 +70,8 @@ class BandedConv {
     for (int worker = 0; worker < work.parallel.workers; ++worker)
       *scratch_.Get(work, loaded_, worker) = -1;
     const int64_t per_band = filter_.groups * panels_;
-    const int64_t products = spec_.batch * spec_.height.output * columns_ *
-                             filter_.groups * filter_.strips * kStrip * 4 *
-                             (filter_.quads + kFinishQuads);
+    const int64_t products = spec_.batch * spec_.height.output * columns_ * filter_.groups *
+                             filter_.strips * kStrip * 4 * (filter_.quads + kFinishQuads);
     dense::ForItems(work.parallel, image_bands_ * row_bands_ * per_band, products / kSpeedUp,
                     [&](int64_t item, int worker) {
                       RunPanel(operands, item / per_band, item % per_band, work, worker);
@@ -88,8 +87,7 @@ class BandedConv {
       return DivideUp(count, most);
     };
     const int64_t row_bytes = spec_.width.input * spec_.in_channels;
-    row_bands_ =
-        bands_for(spec_.height.output, spec_.height.stride * row_bytes, columns_);
+    row_bands_ = bands_for(spec_.height.output, spec_.height.stride * row_bytes, columns_);
     image_bands_ = row_bands_ > 1
                        ? spec_.batch
                        : bands_for(spec_.batch, Span(spec_.height, spec_.height.output) * row_bytes,

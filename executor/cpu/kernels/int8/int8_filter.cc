@@ -35,7 +35,8 @@ int64_t RowCost(const Int8PackSpec& spec, int64_t output_width) {
   constexpr int64_t kFinishCost = 8, kPixelCost = 24;
   const int8::FilterLayout layout(spec);
   // A tile of one vector has too few sums to keep the multipliers busy.
-  const int64_t multiplying = layout.strips == 1 ? layout.quads * 3 / 2 : layout.quads * layout.strips;
+  const int64_t multiplying =
+      layout.strips == 1 ? layout.quads * 3 / 2 : layout.quads * layout.strips;
   return dense::DivideUp(output_width, spec.joined_pixels) *
          (multiplying + layout.strips * kFinishCost + kPixelCost);
 }

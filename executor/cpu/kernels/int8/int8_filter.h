@@ -6,9 +6,9 @@
 // weights. In a depthwise filter a quad is one tap, and its four bytes are one weight as an int32.
 //
 // Few output channels would leave most of a strip empty, so several adjacent output pixels are then
-// joined: they count as one pixel that has all their channels, and whose window covers all of theirs.
-// Each channel's weights lie where its own pixel's window does, among zeros. The sums are the same,
-// and so is their order in the result.
+// joined: they count as one pixel that has all their channels, and whose window covers all of
+// theirs. Each channel's weights lie where its own pixel's window does, among zeros. The sums are
+// the same, and so is their order in the result.
 #pragma once
 
 #include <cstdint>

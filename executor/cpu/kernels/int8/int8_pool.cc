@@ -22,9 +22,10 @@ constexpr auto kBytes = static_cast<int64_t>(hn::MaxLanes(d8));
 // The most channels that count as few, and the bytes that one move of such a pixel takes.
 constexpr int64_t kFewChannels = 16;
 
-// For each of `count` adjacent bytes from x[first] on, up to a vector of them, the largest over these taps.
-HWY_INLINE hn::Vec<decltype(d8)> Largest(const uint8_t* x, int64_t count, Range rows, int64_t row_step,
-                                         Range columns, int64_t column_step,
+// For each of `count` adjacent bytes from x[first] on, up to a vector of them, the largest over
+// these taps.
+HWY_INLINE hn::Vec<decltype(d8)> Largest(const uint8_t* x, int64_t count, Range rows,
+                                         int64_t row_step, Range columns, int64_t column_step,
                                          hn::Vec<decltype(d8)> flip, int64_t first) {
   auto largest = hn::Zero(d8);
   for (int64_t i = rows.begin; i < rows.end; ++i) {
@@ -37,15 +38,17 @@ HWY_INLINE hn::Vec<decltype(d8)> Largest(const uint8_t* x, int64_t count, Range 
 }
 
 // These rows of the result, counted through the batch.
-void MaxPoolRowsOnTarget(const Int8PoolSpec& spec, const uint8_t* x, uint8_t* y, Range output_rows) {
+void MaxPoolRowsOnTarget(const Int8PoolSpec& spec, const uint8_t* x, uint8_t* y,
+                         Range output_rows) {
   const auto flip = hn::Set(d8, spec.dtype == DType::kInt8 ? 0x80 : 0);
   const WindowAxis height = spec.pool.height, width = spec.pool.width;
   const int64_t channels = spec.pool.channels, row_bytes = width.input * channels;
   const int64_t row_step = height.dilation * row_bytes, column_step = width.dilation * channels;
   const int64_t window_step = width.stride * channels;
   // How many windows one vector serves, and the columns of output whose windows have no padding.
-  const int64_t together =
-      channels > 0 && channels <= std::min(kFewChannels, kBytes) ? (kBytes - channels) / window_step + 1 : 1;
+  const int64_t together = channels > 0 && channels <= std::min(kFewChannels, kBytes)
+                               ? (kBytes - channels) / window_step + 1
+                               : 1;
   const Range whole = Inside(-width.pad_before, width.stride, width.output,
                              width.input - (width.kernel - 1) * width.dilation);
   const uint8_t* const y_end = y + output_rows.end * width.output * channels;

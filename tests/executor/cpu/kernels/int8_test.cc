@@ -165,12 +165,13 @@ TEST(Int8ConvTest, SumsAreExactWhereFewChannelsJoinAdjacentPixels) {
     for (const int64_t outputs : {1, 6, 16}) {
       for (const int64_t width : {7, 13, 28}) {
         for (const int64_t stride : {1, 2}) {
-          SCOPED_TRACE(testing::Message() << inputs << " " << outputs << " " << width << " " << stride);
+          SCOPED_TRACE(testing::Message()
+                       << inputs << " " << outputs << " " << width << " " << stride);
           ++trial;
           const int64_t kernel = 1 + trial % 5, padding = trial % 3 == 0 ? 0 : kernel / 2;
-          Int8ConvSpec spec = SpecOf(trial % 4 == 0 ? 7 : 1, inputs, outputs, 1,
-                                     SlidingAxis(5, kernel, 1, padding),
-                                     SlidingAxis(width, kernel, stride, padding), trial % 7 == 0);
+          Int8ConvSpec spec =
+              SpecOf(trial % 4 == 0 ? 7 : 1, inputs, outputs, 1, SlidingAxis(5, kernel, 1, padding),
+                     SlidingAxis(width, kernel, stride, padding), trial % 7 == 0);
           spec.x.zero = trial % 11 < 4 ? 77 : 0;
           joined += Int8Packing(spec).joined_pixels > 1 ? 1 : 0;
           CheckConv(spec, false);

@@ -74,12 +74,16 @@ run: {model_dir: project/out, max_steps: 2, threads: 1}
     return Estimator(job.model, job.run).Train(*job.train).status();
   }
 
-  std::string Set(const char* key, const char* name) const { return Text(key, "=", dir_.Path(name)); }
+  std::string Set(const char* key, const char* name) const {
+    return Text(key, "=", dir_.Path(name));
+  }
   std::string Saved(int64_t step, const std::string& run = "project/out") const {
     return CheckpointPath(dir_.Path(run + "/checkpoints"), step);
   }
 
-  Tensor Predict(const Predictor& predictor) const { return predictor.Predict({{"x", x_}})->at("y"); }
+  Tensor Predict(const Predictor& predictor) const {
+    return predictor.Predict({{"x", x_}})->at("y");
+  }
 
   TempDir dir_;
   std::string model_;
@@ -87,7 +91,8 @@ run: {model_dir: project/out, max_steps: 2, threads: 1}
 };
 
 TEST_F(MappedWeightsTest, AModelOutlivesTheOverwritingAndTruncationOfItsFiles) {
-  ASSERT_OK_AND_ASSIGN(const InferenceModel imported, ImportedModel::Load(model_)->ToInferenceModel());
+  ASSERT_OK_AND_ASSIGN(const InferenceModel imported,
+                       ImportedModel::Load(model_)->ToInferenceModel());
   ASSERT_OK(SaveInferenceModel(dir_.Path("export"), imported));
   ASSERT_OK_AND_ASSIGN(const Predictor exported, Predictor::Load(dir_.Path("export")));
   for (const std::string& contents : {TwoLayers(7).Bytes(), std::string()}) {
@@ -118,7 +123,8 @@ TEST_F(MappedWeightsTest, AWeightThatIsReadThroughItsPackedCopyDoesNotStayReside
     return predictor.Compile({{"x", x_}})->kept_bytes.size();
   };
   const auto with_budget = [&](std::optional<size_t> bytes) {
-    return *Predictor::Create(model, {.executor = {.threads = 1, .passes = {.packed_bytes = bytes}}});
+    return *Predictor::Create(model,
+                              {.executor = {.threads = 1, .passes = {.packed_bytes = bytes}}});
   };
   const Predictor packing = with_budget(std::nullopt), unpacked = with_budget(0);
   EXPECT_EQ(packed_copies(packing), 2);
@@ -167,12 +173,14 @@ TEST_F(MappedWeightsTest, ACheckpointRefersToFrozenWeightsAndResumesToTheSameBit
   ASSERT_OK_AND_ASSIGN(const Job job, JobWith({moved}));
   EXPECT_OK(Estimator(job.model, job.run).Evaluate(*job.train));
   ASSERT_OK(Train({moved, "run.max_steps=4"}));
-  ASSERT_OK(Train({moved, "run.max_steps=4", "run.whole_checkpoints=true", Set("run.model_dir", "whole")}));
+  ASSERT_OK(Train(
+      {moved, "run.max_steps=4", "run.whole_checkpoints=true", Set("run.model_dir", "whole")}));
   EXPECT_THAT(*ReadReferences(Saved(4)), ElementsAre(Key("first")));
   EXPECT_EQ(ReadCheckpoint(Saved(4))->tensors, ReadSafetensors(Saved(4, "whole"))->tensors);
 
   std::filesystem::remove(dir_.Path("moved.onnx"));
-  EXPECT_EQ(LoadInferenceModel(dir_.Path("project/out/export/final"))->weights.at("first"), Square(0));
+  EXPECT_EQ(LoadInferenceModel(dir_.Path("project/out/export/final"))->weights.at("first"),
+            Square(0));
 }
 
 TEST_F(MappedWeightsTest, ACheckpointFindsItsSourceAfterTheyHaveMovedTogether) {
@@ -188,7 +196,8 @@ TEST_F(MappedWeightsTest, ASourceThatIsGoneOrChangedIsNamedAndNoCheckpointIsPass
     OverwriteInPlace(model_, contents);
     EXPECT_ERROR(ReadCheckpoint(Saved(2)), "'first'", "model.onnx has changed");
   }
-  EXPECT_ERROR(Train({"run.max_steps=4", "run.allow_changed_model=true"}), "model.onnx has changed");
+  EXPECT_ERROR(Train({"run.max_steps=4", "run.allow_changed_model=true"}),
+               "model.onnx has changed");
   EXPECT_EQ(FileContents(Saved(2)), before);
 
   std::filesystem::rename(model_, dir_.Path("other.onnx"));
@@ -224,8 +233,8 @@ TEST_F(MappedWeightsTest, ExternalDataIsReferredToInItsOwnFileAndType) {
       "external_data {key: 'offset' value: '3'}",
       &first));
   dir_.Write("project/model.onnx", file.Bytes());
-  dir_.Write("project/data.bin",
-             "pad" + std::string(reinterpret_cast<const char*>(halves.bytes()), halves.byte_size()));
+  dir_.Write("project/data.bin", "pad" + std::string(reinterpret_cast<const char*>(halves.bytes()),
+                                                     halves.byte_size()));
   ASSERT_OK(Train({"run.precision=float32"}));
   EXPECT_EQ(BaseName(ReadReferences(Saved(2))->at("first").source.path), "data.bin");
   EXPECT_EQ(ReadCheckpoint(Saved(2))->tensors.at("first"), *halves.Cast(DType::kFloat32));
@@ -236,11 +245,12 @@ TEST_F(MappedWeightsTest, AnImportedSafetensorsFileIsReferredToAndAnyOtherIsNot)
   const TensorMap tensors = {{"small", Wavy({3})}, {"w", Square(0)}};
   ASSERT_OK(WriteSafetensors(path, tensors));
   for (const Holding holding : {Holding::kMapped, Holding::kImported}) {
-    ASSERT_OK_AND_ASSIGN(Safetensors file,
-                         ReadSafetensors(path, Checksums::kIfPresent, FileSystem::Default(), holding));
+    ASSERT_OK_AND_ASSIGN(Safetensors file, ReadSafetensors(path, Checksums::kIfPresent,
+                                                           FileSystem::Default(), holding));
     file.tensors["rows"] = *file.tensors.at("w").Rows(0, kWidth - 1);
     ASSERT_OK(SaveCheckpoint(folder, {1, file.tensors}));
-    EXPECT_EQ(ReadReferences(CheckpointPath(folder, 1))->size(), holding == Holding::kImported ? 1 : 0);
+    EXPECT_EQ(ReadReferences(CheckpointPath(folder, 1))->size(),
+              holding == Holding::kImported ? 1 : 0);
     EXPECT_EQ(LoadLatestCheckpoint(folder)->checkpoint.tensors, file.tensors);
   }
   ASSERT_OK(WriteSafetensors(path, {}, {{"step", "1"}, {"scull.imported.w", R"({"shape":[-1]})"}}));
