@@ -25,10 +25,13 @@ absl::StatusOr<TensorMap> Scope::GetAll() const {
 }
 
 void Scope::Set(const std::string& name, const Tensor& value) {
-  entries_[name] = {value.is_borrowed() ? value.Clone() : value, NextVersion()};
+  Entry& entry = entries_[name];
+  entry.value.Evict();  // A startup program may go on holding a mapped weight that this replaces.
+  entry = {value.is_borrowed() ? value.Clone() : value, NextVersion()};
 }
 
 void Scope::Restore(const TensorMap& values) {
+  for (const auto& [name, entry] : entries_) entry.value.Evict();
   entries_.clear();
   status_ = absl::OkStatus();
   for (const auto& [name, value] : values) Set(name, value);

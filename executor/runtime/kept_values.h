@@ -28,6 +28,13 @@ class Kept {
     return value_;
   }
 
+  void DropIfOutOfDate(uint64_t version) {
+    const std::lock_guard lock(mutex_);
+    if (version_ == version) return;
+    version_.reset();
+    value_ = Value();
+  }
+
  private:
   std::mutex mutex_;
   std::optional<uint64_t> version_;

@@ -7,6 +7,22 @@
 namespace scull {
 namespace {
 
+// No two writes in a process share a version, so the latest tells one set of values from another.
+uint64_t VersionOf(const External& external, const Scope& scope) {
+  uint64_t version = 0;
+  for (const std::string& name : external.derivation.states)
+    version = std::max(version, scope.Version(name));
+  return version;
+}
+
+// Comes before a preparation, so that old and new packed weights are not held side by side.
+void DropOutOfDateValues(const Plan& plan, const Scope& scope) {
+  for (const External& external : plan.externals) {
+    if (external.kind == Buffer::Kind::kDerived)
+      external.kept->DropIfOutOfDate(VersionOf(external, scope));
+  }
+}
+
 // The state that the plan reads from a mapped file, by the numbers of its blocks.
 std::vector<Tensor> MappedState(const Plan& plan, const Scope& scope) {
   std::vector<Tensor> tensors(Address::kFirstExternal + plan.externals.size());
@@ -33,16 +49,13 @@ absl::StatusOr<void*> Runner::Bind(const External& external, const Plan& plan,
                            chip_arenas_.Lease(external.dims[0], *device_.chip()));
     return memory.chip_arena.back().memory.get();
   }
-  // No two writes in a process share a version, so the latest tells one set of values from
-  // another.
-  uint64_t version = 0;
-  for (const std::string& name : external.derivation.states)
-    version = std::max(version, scope.Version(name));
+  const uint64_t version = VersionOf(external, scope);
   const Tensor* value =
       external.kind == Buffer::Kind::kFeed ? &feeds.at(external.name) : &external.constant;
   if (external.kind == Buffer::Kind::kDerived) {
     const auto derive = [&]() -> absl::StatusOr<Tensor> {
       if (memory.prepared.empty()) {
+        DropOutOfDateValues(plan, scope);
         SCULL_ASSIGN_OR_RETURN(memory.prepared, Run(*plan.preparation, {}, scope, nullptr));
       }
       return memory.prepared[external.derivation.fetch];

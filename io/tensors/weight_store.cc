@@ -11,6 +11,10 @@
 #include <cstdlib>
 #include <filesystem>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/tensors/stored_array.h"
 
@@ -81,6 +85,14 @@ bool MayGrowTo(int descriptor, uint64_t size) {
   return fstatfs(descriptor, &info) == 0 && info.f_bavail * info.f_bsize / kRoomPerByte >= size;
 }
 
+// Each weight passes through ordinary memory on its way here. The heap keeps such blocks when they
+// are freed, and often cannot use them for the next weight.
+void ReturnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 bool WriteAt(int descriptor, uint64_t offset, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const ssize_t count =
@@ -120,6 +132,7 @@ const WeightSource* SourceOf(const Tensor& weight) {
 
 WeightStore::~WeightStore() {
   if (descriptor_.value_or(-1) >= 0) close(*descriptor_);
+  if (size_ > 0) ReturnFreedMemory();
 }
 
 void* WeightStore::MapCopy(std::span<const std::byte> bytes) {
@@ -128,6 +141,9 @@ void* WeightStore::MapCopy(std::span<const std::byte> bytes) {
   if (*descriptor_ < 0 || !MayGrowTo(*descriptor_, offset + bytes.size()) ||
       !WriteAt(*descriptor_, offset, bytes))
     return nullptr;
+  constexpr uint64_t kBytesBetweenReturns = 32 << 20;
+  if (size_ / kBytesBetweenReturns != (offset + bytes.size()) / kBytesBetweenReturns)
+    ReturnFreedMemory();
   size_ = offset + bytes.size();
   void* mapping =
       mmap(nullptr, bytes.size(), PROT_READ, MAP_SHARED, *descriptor_, static_cast<off_t>(offset));

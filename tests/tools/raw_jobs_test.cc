@@ -423,6 +423,12 @@ TEST_P(StoredFilesTest, StillPredictAndResume) {
   expect_stored(dir_.Path("run/export/final"), "at_step_12.csv");
 }
 
+// Its checkpoint refers to the imported file, and names a place that the file has left.
+#if SCULL_WITH_IMPORTERS
+INSTANTIATE_TEST_SUITE_P(Imported, StoredFilesTest,
+                         testing::Values(std::pair{"v1_imported", "x.npy"}));
+#endif
+
 INSTANTIATE_TEST_SUITE_P(Each, StoredFilesTest,
                          testing::Values(std::pair{"v1", "x.npy"},
                                          std::pair{"v1_table", "rows.csv"},
