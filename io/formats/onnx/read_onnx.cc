@@ -223,7 +223,7 @@ class Reader {
     if (IsFloat(value.dtype()))
       bfloat16_majority_ += value.dtype() == DType::kBFloat16 ? value.size() : -value.size();
     SCULL_ASSIGN_OR_RETURN(const Tensor widened, WidenHalves(value));
-    if (stored.data_location() != onnx::kExternalData || value.byte_size() < kLeastMappedBytes)
+    if (stored.data_location() != onnx::kExternalData || widened.byte_size() < kLeastMappedBytes)
       return widened;
     SCULL_ASSIGN_OR_RETURN(const ExternalPlace place, PlaceOf(stored));
     SCULL_ASSIGN_OR_RETURN(const std::string path, data_.PathOf(place.location));
