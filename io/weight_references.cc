@@ -168,7 +168,7 @@ absl::StatusOr<TensorMap> FollowReferences(const std::string& path,
     // one.
     if (!weight.ok()) {
       return absl::FailedPreconditionError(
-          Text(path, " takes ", references.size(), " frozen weights, such as '", entry.first,
+          Text(path, " takes frozen weights, such as '", entry.first,
                "', from the model that its run imported, but ", weight.status().message(),
                "; put the original back, or import a copy of it"));
     }

@@ -89,8 +89,11 @@ absl::Status Team::Share(TensorMap& tensors, int from) const {
       SCULL_ASSIGN_OR_RETURN(tensors[name], std::move(room));
     }
     type += 2 + std::ssize(dims);
-    // The sender's bytes are only read, and the others' are their own.
-    const Tensor& tensor = tensors[name];
+    // The sender's bytes do not change, and the others' are their own. Some of MPI's algorithms
+    // write them back to the sender all the same, which a mapped file does not allow.
+    const Tensor& given = tensors[name];
+    const Tensor tensor = given.keeper() != nullptr ? given.Clone() : given;
+    given.Evict();
     SCULL_RETURN_IF_ERROR(
         ranks_->Broadcast({const_cast<std::byte*>(tensor.bytes()), tensor.byte_size()}, from));
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "scull/estimator/settings/precision.h"
 #include "scull/executor/devices.h"
+#include "scull/io/checkpoint.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/tensor_file.h"
 #include "scull/tools/support/scaling_report.h"
@@ -140,6 +141,10 @@ absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
 }
 
 absl::StatusOr<InferenceModel> OpenModel(const std::string& path, ModelUse use) {
+  if (!ReadCheckpointState(path).value_or(std::map<std::string, std::string>()).empty()) {
+    return UsageError(path, " is a checkpoint, which holds no program; name an export, such as ",
+                      kFinalExportFolder, " in its model directory");
+  }
   if (IsFile(path)) {
     SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, use));
     return imported.ToInferenceModel();
