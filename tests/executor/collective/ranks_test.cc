@@ -101,11 +101,12 @@ TEST(ShareOfCpusTest, FitsTheQuotaAndTheOtherRanks) {
 TEST(AllReduceOfHalves, SumsInFloat32) {
   Builder builder(StandardOps());
   const Var sum = AllReduce(builder.Input("x", DType::kBFloat16, {2}));
-  const TensorMap feeds = {{"x", *Floats({2}, {1.5, -3}).Cast(DType::kBFloat16)}};
+  const TensorMap feeds = {
+      {"x", *Tensor::FromValues<float>({2}, {1.5, -3})->Cast(DType::kBFloat16)}};
   ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder.Build());
   const Executor executor({.threads = 1, .ranks = std::make_shared<Twin>()});
   ASSERT_OK_AND_ASSIGN(const auto sums, executor.Run(programs.main, feeds, {sum.name()}, Scope()));
-  EXPECT_TRUE(sums[0] == *Floats({2}, {3, -6}).Cast(DType::kBFloat16));
+  EXPECT_TRUE(sums[0] == *Tensor::FromValues<float>({2}, {3, -6})->Cast(DType::kBFloat16));
 }
 
 }  // namespace
