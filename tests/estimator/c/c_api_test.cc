@@ -312,7 +312,7 @@ TEST_F(CApi, RefusesMalformedTensors) {
   EXPECT_ERROR(run({}), "'x'");
   EXPECT_ERROR(run({good, good}), "'x' is given twice");
   EXPECT_ERROR(run({{nullptr, 0, 2, dims, data, 16}}), "inputs[0].name is NULL");
-  EXPECT_ERROR(run({{"x", 11, 2, dims, data, 16}}), "tensor 'x'", "dtype is 11");
+  EXPECT_ERROR(run({{"x", 13, 2, dims, data, 16}}), "tensor 'x'", "dtype is 13");
   EXPECT_ERROR(run({{"x", -1, 2, dims, data, 16}}), "dtype is -1");
   EXPECT_ERROR(run({{"x", 0, -1, dims, data, 16}}), "rank is -1");
   EXPECT_ERROR(run({{"x", 0, 17, dims, data, 16}}), "rank is 17");

@@ -30,8 +30,10 @@ constexpr double kRelativeTolerance = 1e-3, kAbsoluteTolerance = 1e-7;
 
 constexpr char kRandom[] = "random values";
 constexpr char kDisputed[] = "ONNX Runtime contradicts the stored outputs too";
+constexpr char kTruncated[] = "the stored output is cut to bfloat16, where ONNX now rounds";
+constexpr char kMisfit[] = "the stored inputs do not fit the model, and ONNX Runtime refuses them";
 
-// Their values are not compared, but their types and shapes are.
+// Their values are not compared, but their types and shapes are, except where those are the reason.
 const std::map<std::string, std::string> kExempt = {
     {"test_bernoulli", kRandom},
     {"test_bernoulli_double", kRandom},
@@ -46,6 +48,11 @@ const std::map<std::string, std::string> kExempt = {
     {"test_maxunpool_export_with_output_shape", kDisputed},
     {"test_resize_downsample_scales_cubic_align_corners", kDisputed},
     {"test_resize_downsample_scales_linear_align_corners", kDisputed},
+    {"test_cast_FLOAT_to_BFLOAT16", kTruncated},
+    {"test_castlike_BFLOAT16_to_FLOAT", kMisfit},
+    {"test_castlike_BFLOAT16_to_FLOAT_expanded", kMisfit},
+    {"test_castlike_FLOAT_to_BFLOAT16", kMisfit},
+    {"test_castlike_FLOAT_to_BFLOAT16_expanded", kMisfit},
 };
 
 absl::StatusOr<Tensor> ReadTensor(const std::string& folder, const char* kind, size_t index) {
@@ -137,6 +144,8 @@ Results RunSuite(const std::string& suite) {
     const auto count = [&](int Row::* column) { ++(row.*column), ++(results.total.*column); };
 
     const absl::Status status = RunCase(JoinPath(suite, name));
+    const bool misfit =
+        kExempt.contains(name) && kExempt.at(name) == kMisfit && absl::IsInvalidArgument(status);
     if (absl::IsUnimplemented(status)) {
       count(&Row::refused);
       row.reasons.merge(Reasons(status));
@@ -145,7 +154,7 @@ Results RunSuite(const std::string& suite) {
       };
       EXPECT_TRUE(std::ranges::any_of(ops, named) || absl::StrContains(status.message(), " type "))
           << name << " is refused without a name: " << status;
-    } else if (!status.ok()) {
+    } else if (!status.ok() && !misfit) {
       ADD_FAILURE() << name << ": " << status;
     } else if (kExempt.contains(name)) {
       count(&Row::exempt);
