@@ -1,6 +1,9 @@
 // What a caller of the Executor can see.
 
+#include <thread>
+
 #include "oneapi/tbb/task_arena.h"
+#include "scull/executor/runtime/replay.h"
 #include "scull/executor/runtime/thread_count.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/executor/fixtures.h"
@@ -71,6 +74,81 @@ TEST(Executor, OneKernelIsSharedBetweenThreadsWithTheirOwnWorkerNumbers) {
       Executor({.threads = 2}, device)
           .Run(builder.Build()->main, {{"x", RandomTensor({1 << 20}, 1)}}, {y.name()}, Scope()));
   EXPECT_EQ(workers, 0b11);
+}
+
+TEST(Executor, ALoopRunsEachTaskOnceAndNoWorkerNumberTwiceAtATime) {
+  constexpr int kThreads = 7;
+  std::atomic<int> faults = 0;
+  const auto device = std::make_shared<WatchedCpu>();
+  device->before_launch = [&](const KernelDef*, const cpu::Workspace& work) {
+    for (int tasks = 0; tasks < 200; ++tasks) {
+      std::vector<std::atomic<int>> runs(tasks), users(kThreads);
+      work.parallel.For(tasks, [&](int64_t task, int worker) {
+        faults += ++users.at(worker) != 1;
+        ++runs.at(task);
+        std::this_thread::yield();
+        --users[worker];
+      });
+      for (const std::atomic<int>& count : runs) faults += count != 1;
+    }
+    return absl::OkStatus();
+  };
+  Builder builder(StandardOps());
+  const Var y = Exp(builder.Input("x", DType::kFloat32, {1 << 20}));
+  ASSERT_OK(
+      Executor({.threads = kThreads}, device)
+          .Run(builder.Build()->main, {{"x", RandomTensor({1 << 20}, 1)}}, {y.name()}, Scope()));
+  EXPECT_EQ(faults, 0);
+}
+
+// The expected times are worked out by hand.
+TEST(Replay, FollowsTheLoopsTheDependenciesAndTheCostsOfSharing) {
+  // Steps 0 and 1 are independent, and step 2 waits for both.
+  const Plan plan{.steps = {{.successors = {2}}, {.successors = {2}}, {.dependency_count = 2}},
+                  .first_steps = {0, 1},
+                  .worth_threads = true};
+  const std::vector<StepTimes> times = {
+      {.serial = {3}}, {.serial = {2}}, {.serial = {1, 1}, .loops = {{4, 4, 4, 4, 4, 4}}}};
+  const SharingCosts free{0, 0, 0, 0, 0};
+  EXPECT_EQ(Replay(plan, times, 1, free).seconds, 3 + 2 + 26);
+  EXPECT_EQ(Replay(plan, times, 2, free).seconds, 3 + 2 + 12);
+  EXPECT_EQ(Replay(plan, times, 64, free).seconds, 3 + 2 + 4);
+
+  const PredictedRun four = Replay(plan, times, 4, free);
+  EXPECT_EQ(four.seconds, 3 + 2 + 8);
+  EXPECT_EQ(four.steps[2].tasks, 6);
+  EXPECT_EQ(four.steps[2].serial_seconds, 2);
+  EXPECT_EQ(four.steps[2].lost_seconds, 10 - 26.0 / 4);
+
+  // The sixth worker of the loop is three levels down the tree.
+  EXPECT_EQ(
+      Replay(plan, times, 64, {.hand_over = 0.5, .join = 0.25, .claim = 0, .wake = 0}).seconds,
+      3 + 2 + 3 * 0.5 + 4 + 0.25);
+  // Five of the loop's six workers have slept since the start.
+  EXPECT_EQ(
+      Replay(plan, times, 64, {.hand_over = 0, .join = 0, .claim = 0, .sleep_after = 3, .wake = 1})
+          .seconds,
+      3 + 2 + 1 + 4);
+}
+
+TEST(Executor, APredictionCutsTheWorkForItsWorkersAndLeavesTheStateToTheProfile) {
+  LeNet predicted, plain;
+  const auto profile = [](LeNet& net, const ExecutorOptions& options) {
+    return Executor(options).Profile(net.programs.main, LeNet::Batch(64), {"loss"}, net.scope, 1);
+  };
+  ASSERT_OK_AND_ASSIGN(const PlanSummary plan,
+                       profile(predicted, {.threads = 2, .predicted_workers = {1, 16}}));
+  ASSERT_OK(profile(plain, {.threads = 2}));
+  EXPECT_TRUE(*predicted.scope.GetAll() == *plain.scope.GetAll());
+
+  ASSERT_EQ(plan.predictions.size(), 2);
+  const auto most_tasks = [](const PredictedRun& run) {
+    return std::ranges::max(run.steps, {}, &PredictedStep::tasks).tasks;
+  };
+  EXPECT_EQ(most_tasks(plan.predictions[0]), 0);
+  EXPECT_GE(most_tasks(plan.predictions[1]), 8);
+  EXPECT_EQ(plan.predictions[1].arena_bytes, plain.Plan(Executor({.threads = 16})).arena_bytes);
+  EXPECT_ERROR(profile(plain, {.predicted_workers = {257}}), "predicted_workers has 257");
 }
 
 TEST(Executor, RunsInTheHostsArena) {

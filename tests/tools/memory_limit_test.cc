@@ -2,6 +2,7 @@
 #include <cmath>
 #include <regex>
 
+#include "scull/io/checkpoint.h"
 #include "scull/io/safetensors.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/tools/run_scull.h"
@@ -69,6 +70,18 @@ class MemoryLimitTest : public testing::Test {
     return limited.err;
   }
 
+  // A job whose activations take about 100 MB, and nearly all of its memory.
+  void WriteDeepJob(const std::string& dropout) {
+    WriteTensors({32, 1024, 4}, 4);
+    std::string layers;
+    for (int i = 0; i < 12; ++i) layers += Text("{type: linear, units: 32}, ", dropout, "gelu, ");
+    WriteJob(Text(layers, "{type: reduce_mean, axes: [1]}, {type: linear, units: 4}"), 32);
+  }
+
+  Checkpoint Latest(const std::string& folder) {
+    return LoadLatestCheckpoint(dir_.Path(folder + "/checkpoints")).value().checkpoint;
+  }
+
   TempDir dir_;
 };
 
@@ -80,6 +93,40 @@ TEST_F(MemoryLimitTest, HoldsForAConvolutionalNet) {
       "{type: max_pool2d, kernel: 4}, flatten, {type: linear, units: 4}",
       64);
   EXPECT_THAT(ExpectTheAdvisedLimitHolds(), HasSubstr("each batch runs in"));
+}
+
+TEST_F(MemoryLimitTest, RecomputesBeforeItSplitsABatchAndChangesNoBit) {
+  WriteDeepJob("{type: dropout, rate: 0.1}, ");
+  const auto limit = static_cast<int64_t>(Train(0, "free").peak_megabytes) - 10;
+  const Outcome limited = Train(limit, "limited");
+  ASSERT_EQ(limited.status, 0) << limited.err;
+  EXPECT_THAT(limited.err, HasSubstr("a step recomputes"));
+  EXPECT_THAT(limited.err, Not(HasSubstr("each batch runs in")));
+  EXPECT_LE(limited.peak_megabytes, limit);
+  EXPECT_TRUE(Latest("limited").tensors == Latest("free").tensors);
+
+  const Json bench =
+      ScullJson({"bench", dir_.Path("job.yaml"), "--steps=1", "--losses=1", "--arena-mb=60"});
+  EXPECT_LE(bench["arena_mb"], 60);
+  EXPECT_GT(bench["recomputed_kernels"], 0);
+}
+
+TEST_F(MemoryLimitTest, ARunThatSplitItsBatchesGoesOnSplittingThem) {
+  WriteDeepJob("");
+  const auto limit = static_cast<int64_t>(Train(0, "out", 1).peak_megabytes) - 10;
+  // Release 0.1.0 recorded nothing about the limit, and could meet one only by splitting batches.
+  Checkpoint earlier = Latest("out");
+  ASSERT_EQ(
+      std::erase_if(earlier.state, [](auto& entry) { return entry.first.starts_with("memory."); }),
+      2);
+  ASSERT_OK(SaveCheckpoint(dir_.Path("out/checkpoints"), earlier));
+  for (const int steps : {2, 3}) {
+    const std::string log = Train(limit, "out", steps).err;
+    EXPECT_THAT(log, HasSubstr("each batch runs in 2 parts"));
+    EXPECT_THAT(log, Not(HasSubstr("recomputes")));
+  }
+  // Under another limit it chooses again.
+  EXPECT_THAT(Train(limit + 1, "out", 4).err, HasSubstr("a step recomputes"));
 }
 
 // Its unrolled plan takes more memory than its tensors do.

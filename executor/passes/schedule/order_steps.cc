@@ -1,7 +1,6 @@
 // The pass OrderSteps adds the dependencies that correctness needs, and sorts the steps by them. It
 // then adds further ones that cost little parallelism and let PlanMemory share more bytes.
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include "scull/executor/passes/passes.h"
@@ -47,14 +46,6 @@ void AddDependencies(Flow& flow) {
   }
 }
 
-// Tiny steps and updates of state go as soon as they can; an update then frees its gradient while
-// that is still in cache. Copies and receives would make a thread wait, so they stay where they
-// are.
-bool IsUrgent(const Flow& flow, const Step& step) {
-  return !step.is_copy() && !step.Is(kernels::kReceive) &&
-         (flow.WritesState(step) || CostOf(flow, step).is_tiny());
-}
-
 // For each step, whether it is a send, or only arranges values that are sent.
 std::vector<bool> FeedsOnlySends(const Flow& flow) {
   const std::vector<std::vector<int>> readers = flow.Readers();
@@ -72,16 +63,63 @@ std::vector<bool> FeedsOnlySends(const Flow& flow) {
   return feeds;
 }
 
-// The steps' numbers in program order, except that urgent steps go as soon as they can.
+// Counts the readers of each buffer that have not had their turn yet.
+class PendingReaders {
+ public:
+  explicit PendingReaders(const Flow& flow) : flow_(flow), counts_(flow.buffers.size()) {
+    for (const Step& step : flow.steps) {
+      for (const int id : TemporariesRead(step)) ++counts_[id];
+    }
+  }
+
+  void Remove(const Step& step) {
+    for (const int id : TemporariesRead(step)) --counts_[id];
+  }
+
+  // Whether running the step now would free more bytes than it writes. The gradient of a weight
+  // often does, as the last reader of the layer's input.
+  bool FreesMemory(const Step& step) const {
+    size_t freed = 0, written = 0;
+    for (const int id : TemporariesRead(step)) {
+      if (counts_[id] == 1) freed += flow_.buffers[id].bytes();
+    }
+    for (const int id : step.outputs) written += flow_.buffers[id].bytes();
+    return freed > written;
+  }
+
+ private:
+  std::set<int> TemporariesRead(const Step& step) const {
+    std::set<int> ids;
+    for (const int id : step.BuffersRead()) {
+      if (flow_.buffers[id].kind == Buffer::Kind::kTemporary) ids.insert(id);
+    }
+    return ids;
+  }
+
+  const Flow& flow_;
+  std::vector<int> counts_;
+};
+
+// Tiny steps, updates of state and steps that free memory go as soon as they can; an update then
+// frees its gradient while that is still in cache. Copies and receives would make a thread wait, so
+// they stay where they are.
+bool IsUrgent(const Flow& flow, const Step& step, const PendingReaders& pending) {
+  return !step.is_copy() && !step.Is(kernels::kReceive) &&
+         (flow.WritesState(step) || CostOf(flow, step).is_tiny() || pending.FreesMemory(step));
+}
+
+// The steps' numbers in program order, except that urgent steps go as soon as they can. A step that
+// Recompute has placed stays there.
 std::vector<int> Sequence(const Flow& flow) {
   const int count = static_cast<int>(flow.steps.size());
   std::vector<std::vector<int>> successors(count);
   std::vector<size_t> waiting(count);
   std::set<std::pair<bool, int>> ready;  // Whether each can wait, and its number.
   const std::vector<bool> feeds_sends = FeedsOnlySends(flow);
+  PendingReaders pending(flow);
   const auto make_ready = [&](int i) {
     const Step& step = flow.steps[i];
-    ready.emplace(step.is_recomputed || !(feeds_sends[i] || IsUrgent(flow, step)), i);
+    ready.emplace(step.is_recomputed || !(feeds_sends[i] || IsUrgent(flow, step, pending)), i);
   };
   for (int i = 0; i < count; ++i) {
     for (const int earlier : flow.steps[i].after) successors[earlier].push_back(i);
@@ -92,6 +130,7 @@ std::vector<int> Sequence(const Flow& flow) {
   while (!ready.empty()) {
     sequence.push_back(ready.begin()->second);
     ready.erase(ready.begin());
+    pending.Remove(flow.steps[sequence.back()]);
     for (const int next : successors[sequence.back()]) {
       if (--waiting[next] == 0) make_ready(next);
     }
@@ -121,7 +160,8 @@ void AddBarriers(std::vector<Step>& steps) {
 // How many large steps may run at once. One keeps two workers busy. With more, some would be idle
 // at the end of each parallel loop, unless another step had work for them.
 int OverlapFor(int workers) {
-  return std::max(1, static_cast<int>(std::bit_width(static_cast<unsigned>(workers))) - 1);
+  constexpr int kMostOverlap = 16;  // Each of them needs memory of its own.
+  return std::clamp(workers / 2, 1, kMostOverlap);
 }
 
 // Makes step `index` wait for all the steps of `line` but the last `overlap` - 1, and joins it to

@@ -20,8 +20,8 @@ namespace {
 constexpr size_t kLongestChain = 12;
 // However small the budget is, a run may take at most this many times as long.
 constexpr double kMostSlowdown = 2;
-// What even the smallest step costs to launch.
-constexpr double kLaunchSeconds = 0.2e-6;
+// Each percent that an eviction adds to the time must take this many percent off the peak.
+constexpr double kLeastReturn = 0.1;
 // A round frees about this share of the peak, so that the number of rounds does not grow with the
 // number of steps.
 constexpr double kShareOfOneRound = 0.04;
@@ -155,8 +155,11 @@ class Round {
       relief -= Pressure(input, CopyAt(input).last_used(), chain.position);
     }
     double seconds = 0;
-    for (const int step : chain.steps) seconds += kLaunchSeconds + steps_[step].seconds;
-    chain.worth = chain.freed_bytes > 0 ? relief / seconds : 0;
+    for (const int step : chain.steps) seconds += steps_[step].seconds;
+    const double freed_share =
+        static_cast<double>(chain.freed_bytes) / static_cast<double>(timeline_.peak());
+    const bool pays = freed_share > kLeastReturn * seconds / timeline_.seconds();
+    chain.worth = pays ? relief / seconds : 0;
   }
 
   const Timeline& timeline_;
@@ -233,21 +236,21 @@ absl::Status Recompute(Flow& flow, size_t budget,
   const Timeline start(flow, steps, best);
 
   int64_t peak = start.peak();
-  for (int attempt = 0; attempt < kMostAttempts && arena > budget; ++attempt) {
-    // The gaps are taken to remain the share of the arena that they were at the last attempt.
+  int64_t target = peak;
+  for (int attempt = 1; arena > budget && target > 0; ++attempt) {
+    // The gaps are taken to remain the share of the arena that they were at the last attempt. After
+    // a target that was missed, or too many attempts, it goes as low as it can.
     const double shrinkage = static_cast<double>(budget) / static_cast<double>(arena);
-    const auto target = static_cast<int64_t>(shrinkage * static_cast<double>(peak));
+    const bool is_last = peak > target || attempt == kMostAttempts;
+    target = is_last ? 0 : static_cast<int64_t>(shrinkage * static_cast<double>(peak));
     const Timeline lowered = LowerPeak(flow, steps, start, target);
-    if (lowered.peak() >= peak) break;
+    if (lowered.peak() >= peak) continue;
     peak = lowered.peak();
     Flow trial = Rewritten(flow, lowered.sequence());
     SCULL_RETURN_IF_ERROR(schedule(trial));
     arena = trial.arena_bytes;
-    if (arena < least_arena) {
-      least_arena = arena;
-      best = lowered.sequence();
-    }
-    if (peak > target) break;  // A lower target would be missed too.
+    if (arena < least_arena) best = lowered.sequence();
+    least_arena = std::min(least_arena, arena);
   }
   flow = Rewritten(flow, best);
   return {};

@@ -7,6 +7,9 @@
 namespace scull {
 namespace {
 
+// What even the smallest step costs to launch.
+constexpr double kLaunchSeconds = 0.02e-6;
+
 std::vector<int> Temporaries(const Flow& flow, std::vector<int> buffers) {
   std::erase_if(buffers, [&](int id) { return flow.buffers[id].kind != Buffer::Kind::kTemporary; });
   std::ranges::sort(buffers);
@@ -40,7 +43,7 @@ std::vector<StepNeeds> NeedsOf(const Flow& flow, const std::vector<int64_t>& scr
     StepNeeds needs{.reads = Temporaries(flow, step.BuffersRead()),
                     .writes = Temporaries(flow, step.outputs),
                     .scratch_bytes = scratch_bytes[all.size()],
-                    .seconds = CostOf(flow, step).seconds(),
+                    .seconds = kLaunchSeconds + CostOf(flow, step).seconds(),
                     .works_in_place = kernel.works_in_place};
     needs.can_repeat = !step.outputs.empty() && needs.writes.size() == step.outputs.size() &&
                        !kernel.is_collective && !kernel.updates_output;

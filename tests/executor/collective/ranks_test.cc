@@ -60,6 +60,17 @@ class AllReduceTest : public testing::Test {
   Scope scope_;
 };
 
+// Each rank may have a budget of its own.
+TEST_F(AllReduceTest, AnArenaBudgetChangesNeitherTheCallsNorTheResult) {
+  Scope scope = scope_;
+  ASSERT_OK(Step(Rows(1200)));
+  const Ints calls = std::exchange(twin_->counts, {});
+  const Executor tight({.threads = 2, .ranks = twin_, .arena_budget = 0});
+  ASSERT_OK(tight.Run(programs_.main, Rows(1200), {"own_loss", kWholeLossName}, scope));
+  EXPECT_EQ(twin_->counts, calls);
+  EXPECT_TRUE(*scope.GetAll() == *scope_.GetAll());
+}
+
 TEST_F(AllReduceTest, TheCallsAreTheSameForAnyRowsAndAfterARefusal) {
   ASSERT_OK_AND_ASSIGN(const auto losses, Step(Rows(40)));
   EXPECT_NEAR(losses[1].At(0), losses[0].At(0), 1e-5);  // The penalty counts once.

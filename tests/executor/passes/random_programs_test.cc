@@ -182,6 +182,27 @@ TEST(RandomPrograms, AgreeWithinRoundingWhateverAChipTakes) {
   }
 }
 
+TEST(RandomPrograms, HaveTheSameBitsUnderAnyArenaBudget) {
+  int recomputing = 0;
+  for (uint32_t seed = 400; seed < 440; ++seed) {
+    const RandomProgram program(seed, seed % 4 == 0 ? 24 : 8);
+    ExecutorOptions options{.threads = static_cast<int>(1 + seed % 3),
+                            .passes = PassVariants()[seed % 7 * (seed % 2)].second};
+    const auto plan = [&] {
+      return *Executor(options).Compile(program.programs.main, program.feeds, program.fetches);
+    };
+    const std::vector<Tensor> expected = program.Results(options);
+    const size_t whole = plan().arena_bytes;
+    options.arena_budget = whole * (seed % 5) / 5;
+    ASSERT_TRUE(program.Results(options) == expected) << "seed " << seed;
+    const PlanSummary smaller = plan();
+    if (std::ranges::none_of(smaller.steps, &StepSummary::is_recomputed)) continue;
+    EXPECT_LT(smaller.arena_bytes, whole) << "seed " << seed;
+    ++recomputing;
+  }
+  EXPECT_GE(recomputing, 20);
+}
+
 TEST(RandomPrograms, HaveTheSameBitsOnAnyThreadCount) {
   for (uint32_t seed = 100; seed < 120; ++seed) {
     const RandomProgram program(seed, 28);

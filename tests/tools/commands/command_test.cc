@@ -212,6 +212,23 @@ TEST_F(CommandTest, BenchProfileTotalsAndTraceAgree) {
   EXPECT_GT(result["peak_gflops"], 0);
 }
 
+TEST_F(CommandTest, BenchPredictsTheStepOnOtherNumbersOfWorkers) {
+  Json result =
+      ScullJson({"bench", config_, "--steps=1", "--threads=3", "--profile", "--workers=8,2"});
+  std::map<int, double> predicted;
+  for (const Json& row : result["predicted_scaling"]) predicted[row["workers"]] = row["step_ms"];
+  const auto on = [](int workers) { return testing::Pair(workers, testing::Gt(0)); };
+  EXPECT_THAT(predicted, testing::ElementsAre(on(1), on(2), on(3), on(8)));
+  EXPECT_EQ(result["predicted_step_ms"], predicted[3]);
+  EXPECT_EQ(result["predicted_losses_workers"], 8);
+  EXPECT_EQ(result["predicted_kernel_losses"].size(), result["kernel_totals"].size());
+
+  EXPECT_FALSE(ScullJson({"bench", config_, "--steps=1", "--profile", "--workers=none"})
+                   .contains("predicted_scaling"));
+  for (const char* flag : {"--workers=0", "--workers=2,", "--workers=257", "--arena-mb=-1"})
+    EXPECT_EQ(Scull({"bench", config_, flag}).status, 2) << flag;
+}
+
 TEST_F(CommandTest, AMomentumUpdateIsOnePassOverEachWeight) {
   Json result =
       ScullJson({"bench", config_, "optimizer={type: momentum}", "--steps=1", "--profile"});
