@@ -28,6 +28,7 @@ class Simulation {
     Kept kept;
     for (const int step : plan_.first_steps) MakeReady(step, kept);
     StartNext(std::move(kept));
+    HandOutOffers();
     while (!events_.empty()) {
       const auto event = events_.extract(events_.begin());
       AdvanceTo(event.key());

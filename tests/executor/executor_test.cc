@@ -124,7 +124,7 @@ TEST(Replay, FollowsTheLoopsTheDependenciesAndTheCostsOfSharing) {
   EXPECT_EQ(
       Replay(plan, times, 64, {.hand_over = 0.5, .join = 0.25, .claim = 0, .wake = 0}).seconds,
       3 + 2 + 3 * 0.5 + 4 + 0.25);
-  // Five of the loop's six workers have slept since the start.
+  // Four of the loop's six workers have slept since the start.
   EXPECT_EQ(
       Replay(plan, times, 64, {.hand_over = 0, .join = 0, .claim = 0, .sleep_after = 3, .wake = 1})
           .seconds,

@@ -31,8 +31,10 @@ constexpr double kGainShare = 0.99;
 constexpr int kMostRoundsWithoutGain = 16;
 // Positions above this share of the peak will soon be the peak themselves.
 constexpr double kNearPeakShare = 0.75;
-// The arena has gaps, so the target may have to be lowered a few times.
-constexpr int kMostAttempts = 4;
+// The arena has gaps, so the target may have to be lowered a few times. Each time it leaves this
+// share more room for them.
+constexpr int kMostAttempts = 7;
+constexpr double kRoomPerAttempt = 0.02;
 
 // A way to do without one copy of a value at the peak.
 struct Eviction {
@@ -240,7 +242,8 @@ absl::Status Recompute(Flow& flow, size_t budget,
   for (int attempt = 1; arena > budget && target > 0; ++attempt) {
     // The gaps are taken to remain the share of the arena that they were at the last attempt. After
     // a target that was missed, or too many attempts, it goes as low as it can.
-    const double shrinkage = static_cast<double>(budget) / static_cast<double>(arena);
+    const double shrinkage = static_cast<double>(budget) / static_cast<double>(arena) *
+                             (1 - kRoomPerAttempt * (attempt - 1));
     const bool is_last = peak > target || attempt == kMostAttempts;
     target = is_last ? 0 : static_cast<int64_t>(shrinkage * static_cast<double>(peak));
     const Timeline lowered = LowerPeak(flow, steps, start, target);

@@ -6,7 +6,7 @@
 #include "scull/executor/executor.h"
 #include "scull/executor/runtime/thread_count.h"
 #include "scull/operators/operators.h"
-#include "scull/tests/support/matchers.h"
+#include "scull/tests/support/programs.h"
 
 namespace scull {
 namespace {
