@@ -72,8 +72,7 @@ class Matcher {
       return bindings;
     }
     const Node &wanted = *formulas_.graph.ProducerOf(term), *found = graph_.ProducerOf(value);
-    if (found == nullptr || !IsSameOp(found->op, wanted.op))
-      return {};
+    if (found == nullptr || !IsSameOp(found->op, wanted.op)) return {};
     Bindings matched = MatchAll(wanted.inputs, found->inputs, bindings);
     if (wanted.op.type != "add" && wanted.op.type != "mul") return matched;
     for (const Binding& swapped :

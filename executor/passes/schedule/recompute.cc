@@ -25,16 +25,11 @@ constexpr double kLeastReturn = 0.1;
 // A round frees about this share of the peak, so that the number of rounds does not grow with the
 // number of steps.
 constexpr double kShareOfOneRound = 0.04;
-// A round counts as a gain if it lowers the peak to this share of the best so far, or to the
-// target.
+// A round counts as a gain if it lowers the peak to this share of the best so far.
 constexpr double kGainShare = 0.99;
 constexpr int kMostRoundsWithoutGain = 16;
 // Positions above this share of the peak will soon be the peak themselves.
 constexpr double kNearPeakShare = 0.75;
-// The arena has gaps, so the target may have to be lowered a few times. Each time it leaves this
-// share more room for them.
-constexpr int kMostAttempts = 7;
-constexpr double kRoomPerAttempt = 0.02;
 
 // A way to do without one copy of a value at the peak.
 struct Eviction {
@@ -49,10 +44,9 @@ struct Eviction {
 // Chooses the evictions for one peak.
 class Round {
  public:
-  Round(const Timeline& timeline, const std::vector<StepNeeds>& steps, int64_t target)
-      : timeline_(timeline), steps_(steps), peak_(timeline.peak_position()), target_(target) {
-    const double tight = std::max(static_cast<double>(target),
-                                  kNearPeakShare * static_cast<double>(timeline.peak()));
+  Round(const Timeline& timeline, const std::vector<StepNeeds>& steps)
+      : timeline_(timeline), steps_(steps), peak_(timeline.peak_position()) {
+    const double tight = kNearPeakShare * static_cast<double>(timeline.peak());
     for (const int64_t bytes : timeline.bytes())
       tight_before_.push_back(tight_before_.back() + (static_cast<double>(bytes) > tight ? 1 : 0));
   }
@@ -86,9 +80,7 @@ class Round {
     }
     std::ranges::stable_sort(candidates, std::greater(), &Eviction::worth);
 
-    const auto share =
-        static_cast<int64_t>(kShareOfOneRound * static_cast<double>(timeline_.peak()));
-    int64_t wanted = std::min(timeline_.peak() - target_, share + 1);
+    double wanted = kShareOfOneRound * static_cast<double>(timeline_.peak());
     std::vector<bool> is_dropped(timeline_.copies().size()), is_needed(is_dropped.size());
     std::vector<Eviction> chosen;
     for (Eviction& eviction : candidates) {
@@ -99,7 +91,7 @@ class Round {
       }
       is_dropped[eviction.copy] = true;
       for (const int copy : eviction.needed) is_needed[copy] = true;
-      wanted -= eviction.freed_bytes;
+      wanted -= static_cast<double>(eviction.freed_bytes);
       chosen.push_back(std::move(eviction));
     }
     return chosen;
@@ -167,27 +159,23 @@ class Round {
   const Timeline& timeline_;
   const std::vector<StepNeeds>& steps_;
   const int peak_;
-  const int64_t target_;
-  // For each position, how many earlier ones are tight: over the target, and near the peak.
+  // For each position, how many earlier ones are tight, which is to say near the peak.
   std::vector<int> tight_before_ = {0};
 };
 
-// Runs rounds until the peak is at most `target`, and gives the timeline of the last gain.
-Timeline LowerPeak(const Flow& flow, const std::vector<StepNeeds>& steps, const Timeline& start,
-                   int64_t target) {
-  Timeline best = start, timeline = start;
-  for (int idle_rounds = 0; best.peak() > target && idle_rounds < kMostRoundsWithoutGain;) {
-    const std::optional<std::vector<int>> sequence = Round(timeline, steps, target).NextSequence();
+// Runs rounds until one gains, which may take several if other positions are as high as the peak.
+// No value if none does, or if the steps would take more than `most_seconds`.
+std::optional<Timeline> LowerPeak(const Flow& flow, const std::vector<StepNeeds>& steps,
+                                  Timeline timeline, double most_seconds) {
+  const double goal = kGainShare * static_cast<double>(timeline.peak());
+  for (int round = 0; round < kMostRoundsWithoutGain; ++round) {
+    const std::optional<std::vector<int>> sequence = Round(timeline, steps).NextSequence();
     if (!sequence) break;
     timeline = Timeline(flow, steps, *sequence);
-    if (timeline.seconds() > kMostSlowdown * start.seconds()) break;
-    const bool is_gain =
-        timeline.peak() <= target ||
-        static_cast<double>(timeline.peak()) < kGainShare * static_cast<double>(best.peak());
-    if (is_gain) best = timeline;
-    idle_rounds = is_gain ? 0 : idle_rounds + 1;
+    if (timeline.seconds() > most_seconds) break;
+    if (static_cast<double>(timeline.peak()) < goal) return timeline;
   }
-  return best;
+  return std::nullopt;
 }
 
 // The flow with its steps in that sequence. Each repeat writes new buffers.
@@ -231,28 +219,31 @@ std::vector<int64_t> Unschedule(Flow& flow) {
 absl::Status Recompute(Flow& flow, size_t budget,
                        const std::function<absl::Status(Flow&)>& schedule) {
   SCULL_RETURN_IF_ERROR(schedule(flow));
-  size_t arena = flow.arena_bytes, least_arena = arena;
+  size_t least_arena = flow.arena_bytes;
   const std::vector<StepNeeds> steps = NeedsOf(flow, Unschedule(flow));
   std::vector<int> best(flow.steps.size());
   std::iota(best.begin(), best.end(), 0);
-  const Timeline start(flow, steps, best);
+  Timeline timeline(flow, steps, best);
+  const double most_seconds = kMostSlowdown * timeline.seconds();
 
-  int64_t peak = start.peak();
-  int64_t target = peak;
-  for (int attempt = 1; arena > budget && target > 0; ++attempt) {
-    // The gaps are taken to remain the share of the arena that they were at the last attempt. After
-    // a target that was missed, or too many attempts, it goes as low as it can.
-    const double shrinkage = static_cast<double>(budget) / static_cast<double>(arena) *
-                             (1 - kRoomPerAttempt * (attempt - 1));
-    const bool is_last = peak > target || attempt == kMostAttempts;
-    target = is_last ? 0 : static_cast<int64_t>(shrinkage * static_cast<double>(peak));
-    const Timeline lowered = LowerPeak(flow, steps, start, target);
-    if (lowered.peak() >= peak) continue;
-    peak = lowered.peak();
-    Flow trial = Rewritten(flow, lowered.sequence());
+  // The arena has gaps, so a peak that fits the budget does not prove that the arena does.
+  size_t arena = least_arena;
+  for (bool is_lowest = false; arena > budget && !is_lowest;) {
+    // The gaps are taken to remain the share of the arena that they are now.
+    const double target = static_cast<double>(timeline.peak()) * static_cast<double>(budget) /
+                          static_cast<double>(arena);
+    const int64_t last_peak = timeline.peak();
+    do {
+      std::optional<Timeline> lower = LowerPeak(flow, steps, timeline, most_seconds);
+      is_lowest = !lower;
+      if (lower) timeline = *std::move(lower);
+    } while (!is_lowest && static_cast<double>(timeline.peak()) > target);
+    if (timeline.peak() == last_peak) break;
+
+    Flow trial = Rewritten(flow, timeline.sequence());
     SCULL_RETURN_IF_ERROR(schedule(trial));
     arena = trial.arena_bytes;
-    if (arena < least_arena) best = lowered.sequence();
+    if (arena < least_arena) best = timeline.sequence();
     least_arena = std::min(least_arena, arena);
   }
   flow = Rewritten(flow, best);
