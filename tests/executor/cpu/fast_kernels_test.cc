@@ -91,7 +91,8 @@ struct Case {
   }
 
   std::vector<Tensor> Run(const ExecutorOptions& options) const {
-    const auto results = Executor(options).Run(program, operands.feeds, fetches, scope);
+    Scope own = scope;  // Dropout counts its runs.
+    const auto results = Executor(options).Run(program, operands.feeds, fetches, own);
     EXPECT_OK(results);
     return results.value_or(std::vector<Tensor>());
   }
