@@ -15,7 +15,7 @@ INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*[<"]([^>
 KERNELS = "executor/cpu/kernels/"
 # A standard header has no folder and no suffix; cpuid.h is the compiler's.
 KERNELS_MAY_INCLUDE = re.compile(
-    rf"\w+|cpuid\.h|hwy/.+|scull/({KERNELS}.+|framework/(types/dtype|primitives/scalar)\.h)"
+    rf"\w+|cpuid\.h|hwy/.+|scull/({KERNELS}.+|framework/(types/(dtype|half)|primitives/scalar)\.h)"
 )
 # These count as one module, because what they describe is circular: a program holds ops, an op's
 # attributes may hold a block of a program, and an op's rules build programs.

@@ -406,7 +406,12 @@ TEST(Fusions, TheGradientOfATransposedWeightIsWrittenInItsLayout) {
     const Var turned = Transpose(in.Weight({70, 20}), {1, 0});
     return Matmul(in.Fed({9, 20}), turned) + Matmul(in.Fed({9, 20}), turned);
   };
-  EXPECT_THAT(Check(model), testing::Each("matmul"));
+  // A copy would be a further step, beside those of the same model with an upright weight.
+  const Model upright = [](Operands& in) {
+    const Var weight = in.Weight({20, 70});
+    return Matmul(in.Fed({9, 20}), weight) + Matmul(in.Fed({9, 20}), weight);
+  };
+  EXPECT_EQ(Check(model), Check(upright));
 }
 
 TEST(MixedPrecision, NarrowsWhatLiesBetweenProductsButNotRawInputsOrResults) {

@@ -159,8 +159,10 @@ class Head {
               .b_strip = WordsFor(spec_.keys, pairs_) * kStrip,
               .c = to.narrow ? Get(plan_.block) : rows.floats(),
               .c_row = to.narrow ? features : layout.row_stride,
-              .pairs = pairs_});
-    if (to.narrow)
+              .pairs = pairs_,
+              .narrow_c = to.narrow && pairs_ ? rows.halves() : nullptr,
+              .narrow_row = layout.row_stride});
+    if (to.narrow && !pairs_)
       CopyRows({Get(plan_.block), queries.size(), features, features}, {}, rows, layout.row_stride);
   }
 

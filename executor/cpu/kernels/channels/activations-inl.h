@@ -71,11 +71,12 @@ HWY_INLINE void ForGates(Activation activation, const Vector (&x)[kCount], Vecto
   activation == Activation::kGelu ? loop(GeluGate) : loop(TanhGeluGate);
 }
 
-// Replaces each value by its activation. A NaN stays NaN.
-template <int kCount>
+// Replaces each value by its activation. A NaN stays NaN. Here and in PullBack, kOnlyRelu promises
+// that the activation is at most a ReLU, which leaves the code for the others out of the loop.
+template <bool kOnlyRelu, int kCount>
 HWY_INLINE void Activate(Activation activation, Vector (&values)[kCount]) {
   if (activation == Activation::kNone) return;
-  if (activation == Activation::kRelu) {
+  if (kOnlyRelu || activation == Activation::kRelu) {
     SCULL_UNROLLED for (Vector& value : values) value = Relu(value);
   } else if (activation == Activation::kRelu6) {
     SCULL_UNROLLED for (Vector& value : values) value = math::AtMost(Relu(value), 6);
@@ -87,11 +88,11 @@ HWY_INLINE void Activate(Activation activation, Vector (&values)[kCount]) {
 }
 
 // Turns gradients of the activation's results into those of its inputs, which are `x`.
-template <int kCount>
+template <bool kOnlyRelu, int kCount>
 HWY_INLINE void PullBack(Activation activation, const Vector (&x)[kCount],
                          Vector (&gradients)[kCount]) {
   if (activation == Activation::kNone) return;
-  if (activation == Activation::kRelu) {
+  if (kOnlyRelu || activation == Activation::kRelu) {
     SCULL_UNROLLED for (int i = 0; i < kCount; ++i) gradients[i] =
         hn::IfThenElseZero(hn::Gt(x[i], hn::Zero(d)), gradients[i]);
   } else if (activation == Activation::kRelu6) {

@@ -13,14 +13,19 @@ HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
 
-// One vector of channels in a few rows. A loop asks for the types and options once for each block,
-// and loads each channel's numbers once, but still reads memory in order.
+// One vector of channels in a few rows. A loop loads each channel's numbers once for a block, but
+// still reads memory in order.
+//
+// Most loops below are templates over their pointers. With at most a ReLU they do so little for
+// each vector that asking for the types would count, so they are compiled for the usual types. In
+// any other case the pointers are Reals, which are asked once for each block.
 template <int kRowCount>
 struct Block {
   static constexpr int kRows = kRowCount;
   using Values = Vector[kRows];
 
-  HWY_INLINE void Load(Reals from, int64_t stride, Values& values) const {
+  template <typename In>
+  HWY_INLINE void Load(In from, int64_t stride, Values& values) const {
     // The hardware's own prefetcher loses track of several rows that are read in turns.
     constexpr uintptr_t kBytesAhead = 4096;
     WithType(from, [&](const auto* data) SCULL_INLINE_LAMBDA {
@@ -33,7 +38,8 @@ struct Block {
     });
   }
 
-  HWY_INLINE void Store(const Values& values, MutableReals to, int64_t stride) const {
+  template <typename Out>
+  HWY_INLINE void Store(const Values& values, Out to, int64_t stride) const {
     WithType(to, [&](auto* data) SCULL_INLINE_LAMBDA {
       SCULL_UNROLLED for (int r = 0; r < kRows; ++r)
           StoreUpTo(values[r], d, data + (row + r) * stride + channel, lanes);
@@ -65,18 +71,45 @@ HWY_INLINE void ForBlocks(int64_t rows, int64_t width, const F& visit) {
   }
 }
 
-void CopyOnTarget(const Rows x, const Normalization normalization, const MutableReals to,
-                  int64_t to_stride, const Reals addend) {
+bool IsAtMostRelu(const Normalization& normalization) {
+  return normalization.activation == Activation::kNone ||
+         normalization.activation == Activation::kRelu;
+}
+
+// Calls `body` with typed pointers if all have one type and the activation is at most a ReLU, and
+// otherwise with the Reals themselves.
+template <typename F, typename... Voids>
+HWY_INLINE void WithUsualTypes(const Normalization& normalization, const F& body,
+                               BasicReals<Voids>... reals) {
+  if (IsAtMostRelu(normalization) && (reals.narrow && ...)) return body(reals.halves()...);
+  if (IsAtMostRelu(normalization) && !(reals.narrow || ...)) return body(reals.floats()...);
+  body(reals...);
+}
+
+template <typename In, typename Out>
+HWY_NOINLINE void Copy(const Rows x, const In from, const Normalization normalization, const Out to,
+                       int64_t to_stride, const Reals addend) {
+  constexpr bool kIsTyped = std::is_pointer_v<In>;
   ForBlocks(x.count, x.width, [&]<int kRows>(Block<kRows> block) SCULL_INLINE_LAMBDA {
     Vector values[kRows], others[kRows];
-    block.Load(x.data, x.stride, values);
+    block.Load(from, x.stride, values);
     block.Normalize(normalization, values);
-    if (addend) {
+    if (!kIsTyped && addend) {
       block.Load(addend, to_stride, others);
       SCULL_UNROLLED for (int r = 0; r < kRows; ++r) values[r] = hn::Add(values[r], others[r]);
     }
-    Activate(normalization.activation, values);
+    Activate<kIsTyped>(normalization.activation, values);
     block.Store(values, to, to_stride);
+  });
+}
+
+void CopyOnTarget(const Rows& x, const Normalization& normalization, MutableReals to,
+                  int64_t to_stride, Reals addend) {
+  if (addend || !IsAtMostRelu(normalization))
+    return Copy(x, x.data, normalization, to, to_stride, addend);
+  WithType(x.data, [&](const auto* from) SCULL_INLINE_LAMBDA {
+    WithType(to, [&](auto* typed)
+                     SCULL_INLINE_LAMBDA { Copy(x, from, normalization, typed, to_stride, {}); });
   });
 }
 
@@ -86,22 +119,23 @@ void PullBackOnTarget(const Rows dy, Activation activation, const Reals x, const
     Vector inputs[kRows], gradients[kRows];
     block.Load(x, to_stride, inputs);
     block.Load(dy.data, dy.stride, gradients);
-    PullBack(activation, inputs, gradients);
+    PullBack</*kOnlyRelu=*/false>(activation, inputs, gradients);
     block.Store(gradients, to, to_stride);
   });
 }
 
 // An `odd` that is null stands for zeros.
-void PairOnTarget(const Rows even, const Reals odd, const Normalization normalization,
-                  const WordRows to) {
+template <typename In>
+HWY_NOINLINE void Pair(const Rows even, const In first, const In odd,
+                       const Normalization normalization, const WordRows to) {
   ForBlocks(even.count, even.width, [&]<int kRows>(Block<kRows> block) SCULL_INLINE_LAMBDA {
     Vector firsts[kRows], seconds[kRows];
-    const auto read = [&](Reals from, Vector(&values)[kRows]) SCULL_INLINE_LAMBDA {
+    const auto read = [&](In from, Vector(&values)[kRows]) SCULL_INLINE_LAMBDA {
       block.Load(from, even.stride, values);
       block.Normalize(normalization, values);
-      Activate(normalization.activation, values);
+      Activate<std::is_pointer_v<In>>(normalization.activation, values);
     };
-    read(even.data, firsts);
+    read(first, firsts);
     SCULL_UNROLLED for (Vector& second : seconds) second = hn::Zero(d);
     if (odd) read(odd, seconds);
     float* words = to.data + block.channel / kStrip * to.strip + block.channel % kStrip;
@@ -110,7 +144,15 @@ void PairOnTarget(const Rows even, const Reals odd, const Normalization normaliz
   });
 }
 
-HWY_INLINE void AddDifferences(const Rows x, float* sums, int64_t stride) {
+void PairOnTarget(const Rows& even, Reals odd, const Normalization& normalization,
+                  const WordRows& to) {
+  const auto pair = [&](auto first, auto second)
+                        SCULL_INLINE_LAMBDA { Pair(even, first, second, normalization, to); };
+  WithUsualTypes(normalization, pair, even.data, Reals(odd.data, even.data.narrow));
+}
+
+template <typename T>
+HWY_NOINLINE void AddDifferences(const Rows x, const T* from, float* sums, int64_t stride) {
   float *counts = sums, *origins = sums + stride, *plain = sums + 2 * stride,
         *squares = sums + 3 * stride;
   for (int64_t at = 0; at < x.width; at += kLanes) {
@@ -120,7 +162,7 @@ HWY_INLINE void AddDifferences(const Rows x, float* sums, int64_t stride) {
   ForBlocks(x.count, x.width, [&]<int kRows>(Block<kRows> block) SCULL_INLINE_LAMBDA {
     const int64_t at = block.channel;
     Vector values[kRows];
-    block.Load(x.data, x.stride, values);
+    block.Load(from, x.stride, values);
     const Vector origin = hn::Load(d, origins + at);
     Vector sum = hn::Sub(values[0], origin), square = hn::Mul(sum, sum);
     SCULL_UNROLLED for (int r = 1; r < kRows; ++r) {
@@ -153,32 +195,35 @@ void AddMomentsOnTarget(const Rows& x, float* sums, int64_t stride) {
   for (int64_t row = 0, limit = 16; row < x.count; limit *= 4) {
     const int64_t end = std::min(x.count, limit - seen);
     if (end <= row) continue;
-    AddDifferences({x.data + row * x.stride, end - row, x.width, x.stride}, sums, stride);
+    const Rows run{x.data + row * x.stride, end - row, x.width, x.stride};
+    WithType(run.data, [&](const auto* from)
+                           SCULL_INLINE_LAMBDA { AddDifferences(run, from, sums, stride); });
     if (seen + end == limit) Recenter(x.width, static_cast<float>(limit), sums, stride);
     row = end;
   }
 }
 
 // Loads a block's x - mean, and its dy as it is before the activation.
-template <int kRows>
-HWY_INLINE void LoadGradients(Block<kRows> block, const Rows& x, Reals dy,
+template <int kRows, typename In>
+HWY_INLINE void LoadGradients(Block<kRows> block, In x, In dy, int64_t stride,
                               const Normalization& normalization, Vector (&centered)[kRows],
                               Vector (&gradients)[kRows]) {
   Vector inputs[kRows];
-  block.Load(x.data, x.stride, inputs);
-  block.Load(dy, x.stride, gradients);
+  block.Load(x, stride, inputs);
+  block.Load(dy, stride, gradients);
   const Vector mean = LoadUpTo(d, normalization.mean + block.channel, block.lanes);
   SCULL_UNROLLED for (int r = 0; r < kRows; ++r) centered[r] = hn::Sub(inputs[r], mean);
   if (normalization.activation == Activation::kNone) return;
   block.Normalize(normalization, inputs);
-  PullBack(normalization.activation, inputs, gradients);
+  PullBack<std::is_pointer_v<In>>(normalization.activation, inputs, gradients);
 }
 
-void SumGradientsOnTarget(const Rows x, const Reals dy, const Normalization normalization,
-                          float* sums, int64_t stride) {
+template <typename In>
+HWY_NOINLINE void SumGradients(const Rows x, const In from, const In dy,
+                               const Normalization normalization, float* sums, int64_t stride) {
   ForBlocks(x.count, x.width, [&]<int kRows>(Block<kRows> block) SCULL_INLINE_LAMBDA {
     Vector centered[kRows], gradients[kRows], plain = hn::Zero(d), weighted = hn::Zero(d);
-    LoadGradients(block, x, dy, normalization, centered, gradients);
+    LoadGradients(block, from, dy, x.stride, normalization, centered, gradients);
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
       plain = hn::Add(plain, gradients[r]);
       weighted = hn::MulAdd(gradients[r], centered[r], weighted);
@@ -189,11 +234,13 @@ void SumGradientsOnTarget(const Rows x, const Reals dy, const Normalization norm
   });
 }
 
-void GradientsOnTarget(const Rows x, const Reals dy, const Normalization normalization,
-                       const float* slopes, const float* offsets, const MutableReals dx) {
+template <typename In, typename Out>
+HWY_NOINLINE void Gradients(const Rows x, const In from, const In dy,
+                            const Normalization normalization, const float* slopes,
+                            const float* offsets, const Out dx) {
   ForBlocks(x.count, x.width, [&]<int kRows>(Block<kRows> block) SCULL_INLINE_LAMBDA {
     Vector centered[kRows], gradients[kRows];
-    LoadGradients(block, x, dy, normalization, centered, gradients);
+    LoadGradients(block, from, dy, x.stride, normalization, centered, gradients);
     const Vector scale = LoadUpTo(d, normalization.scale + block.channel, block.lanes),
                  slope = hn::Load(d, slopes + block.channel),
                  offset = hn::Load(d, offsets + block.channel);
@@ -201,6 +248,22 @@ void GradientsOnTarget(const Rows x, const Reals dy, const Normalization normali
         hn::MulSub(gradients[r], scale, hn::MulAdd(centered[r], slope, offset));
     block.Store(gradients, dx, x.stride);
   });
+}
+
+void SumGradientsOnTarget(const Rows& x, Reals dy, const Normalization& normalization, float* sums,
+                          int64_t stride) {
+  const auto sum = [&](auto from, auto gradient) SCULL_INLINE_LAMBDA {
+    SumGradients(x, from, gradient, normalization, sums, stride);
+  };
+  WithUsualTypes(normalization, sum, x.data, dy);
+}
+
+void GradientsOnTarget(const Rows& x, Reals dy, const Normalization& normalization,
+                       const float* slopes, const float* offsets, MutableReals dx) {
+  const auto write = [&](auto from, auto gradient, auto to) SCULL_INLINE_LAMBDA {
+    Gradients(x, from, gradient, normalization, slopes, offsets, to);
+  };
+  WithUsualTypes(normalization, write, x.data, dy, dx);
 }
 
 }  // namespace

@@ -44,9 +44,8 @@ void MomentParts::Finish(float* mean, float* variance, const Workspace& work) co
 
 void Epilogue::Store(const Rows& sums, int64_t first_pixel, int64_t first_channel,
                      int64_t part) const {
-  const int64_t first = first_pixel * channels_ + first_channel;
-  const MutableReals result = operands_.result + first;
-  const Reals addend = fusion_.addend ? operands_.addend + first : Reals();
+  const MutableReals result = ResultAt(first_pixel, first_channel);
+  const Reals addend = AddendAt(first_pixel, first_channel);
   if (fusion_.pulls_back) {
     PullBackRows(sums, fusion_.activation, addend, result, channels_);
   } else if (addend || fusion_.activation != Activation::kNone || sums.data.data != result.data) {
@@ -58,7 +57,7 @@ void Epilogue::Store(const Rows& sums, int64_t first_pixel, int64_t first_channe
 }
 
 void Epilogue::Apply(Range pixels, Range channels, int64_t part) const {
-  const Reals block = operands_.result + (pixels.begin * channels_ + channels.begin);
+  const Reals block = ResultAt(pixels.begin, channels.begin);
   Store({block, pixels.size(), channels.size(), channels_}, pixels.begin, channels.begin, part);
 }
 

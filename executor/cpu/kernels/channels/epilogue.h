@@ -54,9 +54,21 @@ class Epilogue {
   void Apply(Range pixels, Range channels, int64_t part) const;
   // If so, a kernel may apply the ReLU as it writes the result, and call neither.
   bool is_only_relu() const {
-    return fusion_.activation == Activation::kRelu && !fusion_.addend && !fusion_.moments &&
-           !operands_.result.narrow;
+    return fusion_.activation == Activation::kRelu && !fusion_.addend && !fusion_.moments;
   }
+  // Whether a kernel may round its sums to a narrow result itself, as nothing more is added to
+  // them.
+  bool allows_rounding() const {
+    return is_only_relu() || (!fusion_.addend && fusion_.activation == Activation::kNone);
+  }
+  // Where a pixel's channel lies in the result, and in the addend, which is null if there is none.
+  MutableReals ResultAt(int64_t pixel, int64_t channel) const {
+    return operands_.result + (pixel * channels_ + channel);
+  }
+  Reals AddendAt(int64_t pixel, int64_t channel) const {
+    return fusion_.addend ? operands_.addend + (pixel * channels_ + channel) : Reals();
+  }
+  int64_t channels() const { return channels_; }
   void Finish() const {
     if (fusion_.moments) moments_.Finish(operands_.mean, operands_.variance, work_);
   }

@@ -73,8 +73,9 @@ class Depthwise : public ConvPlan {
         if (of_filter_) {
           AddRowGradient(ring, row, operands.second, weights + part * filter_floats_, work, worker);
         } else {
-          float* sums = operands.result.narrow ? layout_.Get(work, wide_row_, worker)
-                                               : operands.result.floats() + row * pixels * channels;
+          const MutableReals sums = operands.result.narrow && !epilogue.allows_rounding()
+                                        ? layout_.Get(work, wide_row_, worker)
+                                        : epilogue.ResultAt(row * pixels, 0);
           SumRow(ring, row, operands.bias, epilogue.is_only_relu(), sums, work, worker);
           if (!epilogue.is_only_relu())
             epilogue.Store({sums, pixels, channels, channels}, row * pixels, 0, part);
@@ -155,7 +156,7 @@ class Depthwise : public ConvPlan {
     }
   }
 
-  void SumRow(Ring& ring, int64_t row, const float* bias, bool relu, float* sums,
+  void SumRow(Ring& ring, int64_t row, const float* bias, bool relu, MutableReals sums,
               const Workspace& work, int worker) const {
     const WindowAxis &height = shape_.height, &width = shape_.width;
     const int64_t channels = shape_.out_channels,

@@ -4,7 +4,7 @@
 
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/conv/conv_depthwise_loops.cc"
 #include "hwy/foreach_target.h"
-#include "scull/executor/cpu/kernels/gemm/partial-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
@@ -40,9 +40,13 @@ HWY_NOINLINE void Pixels(const DepthwiseRow& given, int64_t first) {
     if (row.relu) {
       SCULL_UNROLLED for (Vector& sum : sums) sum = Relu(sum);
     }
-    float* target = row.target + first * row.target_pixel + channel;
-    SCULL_UNROLLED for (int i = 0; i < kPixels; ++i)
-        StoreUpTo(sums[i], d, target + i * row.target_pixel, count);
+    WithType(row.target, [&](auto* target) SCULL_INLINE_LAMBDA {
+      target += first * row.target_pixel + channel;
+      SCULL_UNROLLED for (const Vector& sum : sums) {
+        StoreUpTo(sum, d, target, count);
+        target = InRegister(target + row.target_pixel);
+      }
+    });
   });
 }
 

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "scull/executor/cpu/kernels/support/reals.h"
+
 namespace scull::cpu::dense {
 
 // target(i, c) = bias(c) + the sum over the runs r and their `width` adjacent taps t of
@@ -20,7 +22,7 @@ struct DepthwiseRow {
   const int64_t* weight_runs;
   int64_t weight_step;
   const float* bias;  // May be null.
-  float* target;
+  MutableReals target;
   int64_t target_pixel;
   bool relu;
 };

@@ -135,7 +135,9 @@ class Passes {
     const Range depth = DepthOf(words), next = DepthOf(next_words);
     const bool row_major = !gemm_.a_rows && gemm_.a.column_stride == 1;
     const bool finishes = gemm_.epilogue != nullptr && words.end == words_;
-    product.relu = finishes && gemm_.epilogue->is_only_relu();
+    const bool rounds =
+        finishes && gemm_.stages && gemm_.pairs && gemm_.epilogue->allows_rounding();
+    product.relu = finishes && (rounds || !gemm_.stages) && gemm_.epilogue->is_only_relu();
     const int64_t most_rows =
         packs_a_ ? 4 * kGroupUnit
                  : std::clamp(kGroupFloats / words.size() / kGroupUnit * kGroupUnit, kGroupUnit,
@@ -163,13 +165,22 @@ class Passes {
       const Range rows{group * most_rows,
                        group + 1 == groups ? gemm_.rows : (group + 1) * most_rows};
       const bool asks = group + asking_groups >= groups;
-      Lookahead ahead(nullptr, 0, 0, 0, asks ? &next_pass : nullptr);
-      product.ahead_lines = asks ? pass_lines : 0;
-      if (row_major && group + 1 < groups) {
-        const int64_t count = std::min(most_rows, gemm_.rows - rows.end);
-        const Matrix next_rows = gemm_.a.From(rows.end, depth.begin);
-        product.ahead_lines += Over(next_rows, count, depth.size()).lines();
-        ahead = Over(next_rows, count, depth.size(), asks ? &next_pass : nullptr);
+      const int64_t first_row = gemm_.first_row + rows.begin;
+      // This group's addend is needed first, then the next group's rows, and then the next pass.
+      Lookahead* const last = asks ? &next_pass : nullptr;
+      const int64_t next_count = row_major ? std::min(most_rows, gemm_.rows - rows.end) : 0;
+      Lookahead next_rows =
+          next_count > 0 ? Over(gemm_.a.From(rows.end, depth.begin), next_count, depth.size(), last)
+                         : Lookahead(nullptr, 0, 0, 0, last);
+      const Reals addend =
+          finishes ? gemm_.epilogue->AddendAt(first_row, gemm_.first_column) : Reals();
+      Lookahead ahead = addend ? Over({addend, gemm_.epilogue->channels(), 1}, rows.size(),
+                                      gemm_.columns, &next_rows)
+                               : next_rows;
+      product.ahead_lines = ahead.lines() + (asks ? pass_lines - next_pass.lines() : 0);
+      if (rounds) {
+        product.narrow_c = gemm_.epilogue->ResultAt(first_row, gemm_.first_column).halves();
+        product.narrow_row = gemm_.epilogue->channels();
       }
       ReadA(rows, depth, packed_rows, product);
       product.rows = rows.size();
@@ -180,8 +191,10 @@ class Passes {
       product.ahead = product.ahead_lines > 0 ? &ahead : nullptr;
       Multiply(product);
       if (!finishes || product.relu) continue;
-      gemm_.epilogue->Store({product.c, rows.size(), gemm_.columns, gemm_.c_stride},
-                            gemm_.first_row + rows.begin, gemm_.first_column, gemm_.part);
+      const Rows sums = rounds
+                            ? Rows{product.narrow_c, rows.size(), gemm_.columns, product.narrow_row}
+                            : Rows{product.c, rows.size(), gemm_.columns, gemm_.c_stride};
+      gemm_.epilogue->Store(sums, first_row, gemm_.first_column, gemm_.part);
     }
   }
 

@@ -64,7 +64,7 @@ struct Gemm {
 };
 
 // The rows that a block may have where a is not row-major, and so is packed whole.
-inline constexpr int64_t kMostPackedRows = 192;
+inline constexpr int64_t kMostPackedRows = 264;
 
 // The rows of c that a block of at most these sizes needs if it is staged.
 int64_t StagedRows(int64_t rows, int64_t depth_words);

@@ -20,9 +20,8 @@ constexpr int64_t kStagedBlockRows = 384;
 constexpr int64_t kLeastPartDepth = 256, kPartWork = 4 * kSumWork;
 // The work of reading a word of a packed b for one more block of rows.
 constexpr int64_t kRereadingWork = 4;
-// A b of at most this many words is packed once for all, if so many blocks of rows would each pack
-// it.
-constexpr int64_t kMostSharedWords = 1 << 20, kLeastSharingBlocks = 5;
+// A b of at most this many words is packed once for all the blocks, if there are this many rows.
+constexpr int64_t kMostSharedWords = 2 << 20, kLeastSharingRows = 512;
 // With b packed already, each worker may get this many blocks, of at least this many rows.
 constexpr int64_t kShortBlocksPerWorker = 8, kShortBlockRows = 48;
 // With this many blocks for each worker, it no longer matters whether they divide evenly.
@@ -143,8 +142,11 @@ class Blocks {
           spec.k / kLeastPartDepth, 1,
           PartsOfSum(work_, spec.m * spec.n * kPartWork, row_blocks_ * column_blocks_));
     }
+    shares_b_ = row_major && method_ == Method::kDirect && !fusion.packed &&
+                batches_ * parts_ == 1 && rows_ >= kLeastSharingRows &&
+                PackingOf(spec).floats <= kMostSharedWords;
     // With nothing to pack, short blocks cost little, and let cores of unequal speed even out.
-    if (workers > 1 && fusion.packed && !fusion.moments) {
+    if (workers > 1 && (fusion.packed || shares_b_) && !fusion.moments) {
       const int64_t wanted =
           std::min<int64_t>(kShortBlocksPerWorker * workers, work_ / (4 * kTaskWork));
       row_blocks_ = std::max(row_blocks_,
@@ -157,9 +159,6 @@ class Blocks {
       row_blocks_ = std::min(row_blocks_, DivideUp(rows_, kTileRows));
     }
     SplitFor(std::min<int64_t>(workers, work_ / kTaskWork));
-    shares_b_ = row_major && method_ == Method::kDirect && !fusion.packed &&
-                batches_ * parts_ == 1 && row_blocks_ >= kLeastSharingBlocks &&
-                PackingOf(spec).floats <= kMostSharedWords;
     if (shares_b_) shared_b_ = layout_.Shared<float>(PackingOf(spec).floats);
     if (method_ != Method::kDots)
       panels_ = layout_.PerWorker<float>(GemmScratchFloats(columns_, spec.k));

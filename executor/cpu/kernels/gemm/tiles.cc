@@ -10,7 +10,7 @@
 
 #define HWY_TARGET_INCLUDE "scull/executor/cpu/kernels/gemm/tiles.cc"
 #include "hwy/foreach_target.h"
-#include "scull/executor/cpu/kernels/gemm/partial-inl.h"
+#include "scull/executor/cpu/kernels/support/reals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
@@ -77,6 +77,7 @@ struct OfFloats {
 };
 
 struct OfPairsInSteps {
+  static HWY_INLINE Halves Round(Vector sum) { return ToHalves(sum); }
   static HWY_INLINE Vector MulAdd(Vector a, Vector b, Vector sum) {
     const hn::RebindToUnsigned<VectorTag> bits;
     const auto even = [&](Vector pairs) SCULL_INLINE_LAMBDA {
@@ -90,6 +91,7 @@ struct OfPairsInSteps {
 
 #if HWY_TARGET == HWY_AVX3
 struct OfPairs {
+  static HWY_INLINE Halves Round(Vector sum) { return ToHalvesAtOnce(sum); }
   static HWY_INLINE Vector MulAdd(Vector a, Vector b, Vector sum) {
     auto raw = sum.raw;
     asm("vdpbf16ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
@@ -133,16 +135,47 @@ struct ProductTile {
     }
   }
 
+  // `columns` are those from the tile's first to the product's last.
+  static HWY_INLINE void WriteNarrow(const Product& p, Sums& sums, float* const* c, BFloat16* to,
+                                     int64_t columns) {
+    const int64_t to_stride = p.narrow_row;
+    const auto for_sums = [&](const auto& visit) SCULL_INLINE_LAMBDA {
+      SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
+        SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          const int64_t count = v < kVectors - kStripVectors ? kLanes : columns - v * kLanes;
+          if (count > 0) visit(sums[r][v], r, v, count);
+        }
+      }
+    };
+    if (p.accumulate) {
+      for_sums([&](Vector& sum, int r, int v, int64_t count) SCULL_INLINE_LAMBDA {
+        sum = hn::Add(sum, LoadUpTo(d, c[r] + Offset(v, p.c_strip), count));
+      });
+    }
+    if (p.relu)
+      for_sums([](Vector& sum, int, int, int64_t) SCULL_INLINE_LAMBDA { sum = Relu(sum); });
+    for_sums([&](Vector& sum, int r, int v, int64_t count) SCULL_INLINE_LAMBDA {
+      StoreUpTo(Words::Round(sum), HalvesTag(),
+                reinterpret_cast<uint16_t*>(to + r * to_stride + v * kLanes), count);
+    });
+  }
+
   // Not inlined, to leave the general registers to the inner loop.
   static HWY_NOINLINE void One(const Product& p, int64_t row, int64_t strip, Stream stream) {
     const int64_t columns = p.columns - strip * kStrip;
+    constexpr bool kPairs = !std::is_same_v<Words, OfFloats>;
+    const bool is_narrow = kPairs && p.narrow_c != nullptr;
     Sums sums;
     const float* a[kRows];
     float* c[kRows];
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
       a[r] = InRegister(p.a + (p.a_rows ? p.a_rows[row + r] : (row + r) * p.a_row));
       c[r] = p.c + (p.c_rows ? p.c_rows[row + r] : (row + r) * p.c_row) + strip * p.c_strip;
-      SCULL_UNROLLED for (int s = 0; s < kStrips; ++s) __builtin_prefetch(c[r] + s * p.c_strip, 1);
+      SCULL_UNROLLED for (int s = 0; s < kStrips; ++s) {
+        if (!is_narrow || p.accumulate) __builtin_prefetch(c[r] + s * p.c_strip, 1);
+        if (is_narrow && s % 2 == 0)
+          __builtin_prefetch(p.narrow_c + (row + r) * p.narrow_row + (strip + s) * kStrip, 1);
+      }
       SCULL_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
     }
     if (p.row_bias) {
@@ -185,6 +218,10 @@ struct ProductTile {
         Step(a, a_offset, b, p.b_strip, sums);
     }
 
+    if constexpr (kPairs) {
+      if (is_narrow)
+        return WriteNarrow(p, sums, c, p.narrow_c + row * p.narrow_row + strip * kStrip, columns);
+    }
     // A local copy stays in a register, whereas a vector store might alias the field.
     const int64_t c_strip = p.c_strip;
     const auto write = [&](int64_t width, bool accumulate, bool relu) SCULL_INLINE_LAMBDA {

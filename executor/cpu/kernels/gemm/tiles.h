@@ -12,6 +12,8 @@
 
 #include <cstdint>
 
+#include "scull/framework/types/half.h"
+
 namespace scull::cpu::dense {
 
 // Columns come in strips of this many adjacent floats: a cache line, and a whole number of vectors
@@ -99,6 +101,10 @@ struct Product {
   // The words of a and b are pairs. That works on every target, but is fast only on some; see
   // MultipliesPairsFast.
   bool pairs = false;
+  // Only with pairs. If set, what would be written to c is rounded and written here instead, with
+  // adjacent strips.
+  BFloat16* narrow_c = nullptr;
+  int64_t narrow_row = 0;
 };
 
 // Computes the product. The last strip of b is read whole, even past the last column.

@@ -31,6 +31,13 @@ namespace scull::cpu {
 using Entry = void(const void* spec, const void* const* inputs, void* const* outputs,
                    const Workspace& work);
 
+// Only a kernel that has an Operand of Reals needs this member. Naming the operand's type keeps
+// clang from looking for the member in the other kernels' specs.
+template <typename Operand, typename Spec>
+const Mixed& MixedOf(const Spec& spec) {
+  return spec.mixed;
+}
+
 // Each of the kernel's pointers to const gets the next input, and each other pointer the next
 // output. A kernel with a variable number of operands takes the whole array instead. For an
 // operand that is Reals, the spec's `mixed` says whether it is narrow.
@@ -48,10 +55,10 @@ void CallKernel(void (*kernel)(const Spec&, Operands...), const void* spec,
       return outputs;
     } else if constexpr (std::is_same_v<T, Reals>) {
       const int index = input++;
-      return T(inputs[index], typed_spec.mixed.is_narrow_input(index));
+      return T(inputs[index], MixedOf<T>(typed_spec).is_narrow_input(index));
     } else if constexpr (std::is_same_v<T, MutableReals>) {
       const int index = output++;
-      return T(outputs[index], typed_spec.mixed.is_narrow_output(index));
+      return T(outputs[index], MixedOf<T>(typed_spec).is_narrow_output(index));
     } else if constexpr (std::is_const_v<std::remove_pointer_t<T>>) {
       return static_cast<T>(inputs[input++]);
     } else {

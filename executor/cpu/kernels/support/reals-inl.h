@@ -29,14 +29,19 @@ HWY_INLINE hn::Vec<BitsTag> RoundedBits(Vector x) {
   return hn::IfThenElse(hn::RebindMask(bits_tag, hn::IsNaN(x)), nan, rounded);
 }
 
+#if HWY_TARGET == HWY_AVX3
+// The CPU must have AVX512-BF16.
+HWY_INLINE Halves ToHalvesAtOnce(Vector x) {
+  Halves halves;
+  asm volatile("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(x.raw));
+  return halves;
+}
+#endif
+
 // Rounds to bfloat16. Where the CPU has an instruction for that, a denormal becomes 0.
 HWY_INLINE Halves ToHalves(Vector x) {
 #if HWY_TARGET == HWY_AVX3
-  if (HWY_LIKELY(kCpuHasBFloat16)) {
-    Halves halves;
-    asm volatile("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(x.raw));
-    return halves;
-  }
+  if (HWY_LIKELY(kCpuHasBFloat16)) return ToHalvesAtOnce(x);
 #endif
   return hn::TruncateTo(HalvesTag(), RoundedBits(x));
 }
@@ -79,6 +84,11 @@ HWY_INLINE void StoreUpTo(Vector value, VectorTag, MutableReals to, int64_t coun
 template <typename Void, typename F>
 HWY_INLINE void WithType(BasicReals<Void> reals, const F& body) {
   reals.narrow ? body(reals.halves()) : body(reals.floats());
+}
+
+template <typename T, typename F>
+HWY_INLINE void WithType(T* typed, const F& body) {
+  body(typed);
 }
 
 // Calls `body` with pointers to float if none is narrow, and otherwise with the Reals themselves.
