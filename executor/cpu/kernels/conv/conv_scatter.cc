@@ -11,6 +11,9 @@
 namespace scull::cpu::dense {
 namespace {
 
+// With a stride, rows take unequal times, so each worker should have several.
+constexpr int64_t kTasksPerWorker = 3;
+
 // One product takes a row of several images, so that it has enough pixels to repay reading the
 // filter.
 int64_t BlockImages(const ConvShape& shape) {
@@ -63,15 +66,25 @@ class ScatterInputGrad : public ConvPlan {
     const MomentParts none;
     const Epilogue epilogue(shape_.fusion, operands, shape_.in_channels, none, work);
     const int64_t rows = shape_.height.input;
-    ForItems(work.parallel, image_blocks_ * rows, shape_.work, [&](int64_t item, int worker) {
-      const Range images = Piece(shape_.batch, image_blocks_, item / rows);
-      const float* sums = SumRow(images, item % rows, operands.first, work, worker);
-      for (int64_t image = images.begin; image < images.end; ++image, sums += row_floats_) {
-        epilogue.Store({sums + first_pixel_ * shape_.in_channels, shape_.width.input,
-                        shape_.in_channels, shape_.in_channels},
-                       (image * rows + item % rows) * shape_.width.input, 0, 0);
-      }
-    });
+    // Where panels are separate channels of dx, workers that lack rows share those too.
+    const int64_t panels = shape_.groups * panels_, channels = shape_.in_channels;
+    const int64_t wanted_shares =
+        DivideUp(kTasksPerWorker * work.parallel.workers, image_blocks_ * rows);
+    const int64_t shares =
+        run_taps_ == 1 && shape_.groups == 1 ? std::min(panels, wanted_shares) : 1;
+    ForItems(
+        work.parallel, image_blocks_ * rows * shares, shape_.work, [&](int64_t item, int worker) {
+          const Range images = Piece(shape_.batch, image_blocks_, item / shares / rows);
+          const Range own = Piece(panels, shares, item % shares);
+          const int64_t row = item / shares % rows, first = own.begin * panel_width_,
+                        end = own.end == panels ? channels : own.end * panel_width_;
+          const float* sums = SumRow(images, row, own, operands.first, work, worker);
+          for (int64_t image = images.begin; image < images.end; ++image, sums += row_floats_) {
+            epilogue.Store(
+                {sums + first_pixel_ * channels + first, shape_.width.input, end - first, channels},
+                (image * rows + row) * shape_.width.input, first, 0);
+          }
+        });
   }
 
  private:
@@ -158,8 +171,8 @@ class ScatterInputGrad : public ConvPlan {
     return sources;
   }
 
-  // Sums one row of dx for each of the images, in scratch, and returns the first.
-  const float* SumRow(Range images, int64_t row, Reals dy, const Workspace& work,
+  // Sums some panels of one row of dx for each of the images, in scratch, and returns the first.
+  const float* SumRow(Range images, int64_t row, Range panels, Reals dy, const Workspace& work,
                       int worker) const {
     const WindowAxis& width = shape_.width;
     const int64_t channels = shape_.in_channels;
@@ -178,7 +191,7 @@ class ScatterInputGrad : public ConvPlan {
     float* rows = layout_.Get(work, rows_, worker);
     std::fill_n(rows, images.size() * row_floats_, 0.0F);
     const int64_t passes = DivideUp(sources.depth, kMaxDepth);
-    for (int64_t index = 0; index < shape_.groups * panels_ * group_runs_; ++index) {
+    for (int64_t index = panels.begin * group_runs_; index < panels.end * group_runs_; ++index) {
       const int64_t panel = index / group_runs_, tap = index % group_runs_;
       const int64_t group = panel / panels_, first = panel % panels_ * panel_width_;
       for (int64_t pass = 0; pass < passes; ++pass) {

@@ -150,19 +150,17 @@ class WinogradConv : public ConvPlan {
                 .column_stride = flipped_ ? kTaps : in * kTaps,
                 .floats = DivideUp(out, kStrip) * kPlanes * FilterPlane(in, shape.mixed.pairs),
                 .mixed = {.pairs = shape.mixed.pairs}};
-    tile_blocks_ =
-        DivideUp(grid_.count(), in * out <= kSmallFilter ? kBlockTiles : kLongBlockTiles);
-    if (tile_blocks_ > 1) tile_blocks_ = RoundUp(tile_blocks_, 2);
-    while (output_blocks_ < panels && tile_blocks_ * output_blocks_ < shape.workers)
-      ++output_blocks_;
+    tile_blocks_ = ShareableCount(
+        DivideUp(grid_.count(), in * out <= kSmallFilter ? kBlockTiles : kLongBlockTiles));
     packs_late_ = tile_blocks_ == 1 && !shape.fusion.packed;
-    panel_ = packs_late_ ? 2 * kStrip : kPanel;
-
+    panel_ = packs_late_ || tile_blocks_ * panels < shape.workers ? 2 * kStrip : kPanel;
+    if (tile_blocks_ < shape.workers) output_blocks_ = DivideUp(out, panel_);
     const int64_t tiles = DivideUp(DivideUp(grid_.count(), kTileRows), tile_blocks_) * kTileRows;
     input_stride_ = OddLines(WordsFor(RoundUp(in, kStrip), shape.mixed.pairs));
     input_plane_ = OddLines(tiles * input_stride_);
     output_plane_ = OddLines(tiles * panel_);
-    inputs_ = layout_.PerWorker<float>(kPlanes * input_plane_);
+    inputs_ = output_blocks_ > 1 ? layout_.Shared<float>(tile_blocks_ * kPlanes * input_plane_)
+                                 : layout_.PerWorker<float>(kPlanes * input_plane_);
     outputs_ = layout_.PerWorker<float>(kPlanes * output_plane_);
     if (packs_late_)
       filter_ =
@@ -180,29 +178,51 @@ class WinogradConv : public ConvPlan {
       packed = layout_.Get(work, filter_);
     }
     const Epilogue epilogue(shape_.fusion, operands, shape_.out_channels, moments_, work);
+    // Tasks that take the same tiles share their transforms, which are therefore made first.
+    if (output_blocks_ > 1) {
+      const int64_t most = Tiles(0).size() + kTileRows;
+      const int64_t transform_work = grid_.count() * kPlanes * shape_.in_channels * kPackingWork;
+      ForItems(work.parallel, tile_blocks_ * most, transform_work, [&](int64_t item, int worker) {
+        if (item % most < Tiles(item / most).size())
+          TransformTile(item / most, item % most, operands, work, worker);
+      });
+    }
     ForItems(work.parallel, tile_blocks_ * output_blocks_, shape_.work / 2,
              [&](int64_t item, int worker) {
                RunBlock(item / output_blocks_,
-                        Piece(shape_.out_channels, output_blocks_, item % output_blocks_, kPanel),
+                        Piece(shape_.out_channels, output_blocks_, item % output_blocks_, panel_),
                         operands, packed, epilogue, work, worker);
              });
     epilogue.Finish();
   }
 
  private:
+  Range Tiles(int64_t block) const { return Piece(grid_.count(), tile_blocks_, block, kTileRows); }
+
+  // The planes of the input under a block's tiles.
+  float* Inputs(int64_t block, const Workspace& work, int worker) const {
+    return layout_.Get(work, inputs_, worker) +
+           (output_blocks_ > 1 ? block * kPlanes * input_plane_ : 0);
+  }
+
+  void TransformTile(int64_t block, int64_t index, const FusedOperands& operands,
+                     const Workspace& work, int worker) const {
+    TransformPatch(operands.first, grid_.Patch(Tiles(block).begin + index, {0, shape_.in_channels}),
+                   operands.input,
+                   {Inputs(block, work, worker) + index * input_stride_, input_plane_, kStrip,
+                    shape_.mixed.pairs ? Planes::Writing::kHalf : Planes::Writing::kFloat});
+  }
+
   void RunBlock(int64_t block, Range outputs, const FusedOperands& operands, const float* packed,
                 const Epilogue& epilogue, const Workspace& work, int worker) const {
-    const Range tiles = Piece(grid_.count(), tile_blocks_, block, kTileRows);
+    const Range tiles = Tiles(block);
     const bool pairs = shape_.mixed.pairs;
     const int64_t in = shape_.in_channels, words = WordsFor(in, pairs),
                   filter_plane = FilterPlane(in, pairs), filter_strip = kPlanes * filter_plane;
-    float* inputs = layout_.Get(work, inputs_, worker);
+    const float* inputs = Inputs(block, work, worker);
     float* products = layout_.Get(work, outputs_, worker);
-    for (int64_t i = 0; i < tiles.size(); ++i)
-      TransformPatch(operands.first, grid_.Patch(tiles.begin + i, {0, in}), operands.input,
-                     {inputs + i * input_stride_, input_plane_, kStrip,
-                      pairs ? Planes::Writing::kHalf : Planes::Writing::kFloat});
-
+    for (int64_t i = 0; output_blocks_ == 1 && i < tiles.size(); ++i)
+      TransformTile(block, i, operands, work, worker);
     for (int64_t first = outputs.begin; first < outputs.end; first += panel_) {
       const Range panel{first, std::min(first + panel_, outputs.end)};
       const int64_t strips = DivideUp(panel.size(), kStrip);

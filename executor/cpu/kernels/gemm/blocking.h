@@ -106,6 +106,12 @@ inline int64_t PartsOfSum(int64_t work, int64_t part_work, int64_t blocks = 1) {
       std::clamp<int64_t>(affordable, 1, DivideUp(kAssumedWorkers, blocks)))));
 }
 
+// A number near `wanted` that the usual numbers of workers can share equally.
+inline int64_t ShareableCount(int64_t wanted) {
+  if (wanted > kAssumedWorkers) return std::max(kAssumedWorkers, (wanted + 8) / 16 * 16);
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(wanted + wanted / 2)));
+}
+
 // The work of storing one float of a part, and of adding it to the total.
 inline constexpr int64_t kSumWork = 16;
 
