@@ -219,7 +219,7 @@ class KernelFuser {
     spec.activation = ActivationOf(OnlyReader(end()), end());
     const bool activates = spec.activation != Activation::kNone;
     if (activates) chain.push_back(OnlyReader(end()));
-    // If further maps follow, FuseMaps can join the chain with that, which is better. The
+    // If further maps follow, FuseMaps can join the chain with them, which is better. The
     // exception is a chain that will be folded into a convolution's weights.
     const int writer = WriterOf(operands[0]);
     const bool folds = writer >= 0 && flow_.steps[writer].Is(kernels::kConv) && IsDerivable(*mean);

@@ -7,6 +7,7 @@
 // predictions, and the gradients of parameters.
 #include <algorithm>
 
+#include "scull/executor/cpu/kernels/gemm/matmul.h"
 #include "scull/executor/cpu/kernels/rows/reduce.h"
 #include "scull/executor/passes/passes.h"
 
@@ -23,12 +24,18 @@ struct Place {
   bool must_stay_exact = false;
 };
 
-bool IsProduct(const Step& step) { return !step.kernel().mixed.factors.empty(); }
+// A matrix product with a short sum does not count. It is how models multiply positions or times by
+// frequencies, and both its factors and those angles need all their digits.
+bool IsProduct(const Step& step) {
+  constexpr int64_t kLeastDepth = 16;
+  if (step.Is(kernels::kMatmul)) return step.call.spec.As<cpu::MatmulSpec>().k >= kLeastDepth;
+  return !step.kernel().mixed.factors.empty();
+}
 
 // Whether the step multiplies that input as it is. One that it normalizes first may have a large
 // mean, which would swamp its digits.
 bool IsFactor(Step& step, int input) {
-  return step.kernel().mixed.factors.Has(input) &&
+  return IsProduct(step) && step.kernel().mixed.factors.Has(input) &&
          !(input == 0 && step.has_fusion() && step.fusion().normalizes_input);
 }
 

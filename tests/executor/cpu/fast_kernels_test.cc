@@ -436,6 +436,16 @@ TEST(MixedPrecision, NarrowsWhatLiesBetweenProductsButNotRawInputsOrResults) {
   EXPECT_LT(error, 0.2);
 }
 
+TEST(MixedPrecision, KeepsThePositionsAndAnglesOfAnOuterProduct) {
+  // In bfloat16, numbers near 1000 lie 4 apart, which is most of a sine's period.
+  const Model model = [](Operands& in) {
+    const Var positions = Abs(in.Fed({2048, 1}, 1000)), rates = in.Weight({1, 32});
+    return Matmul(Sin(Matmul(positions, rates)), in.Weight({32, 32}));
+  };
+  const Case net(model, DType::kFloat32, Phase::kInference);
+  EXPECT_LT(RelativeErrorOf(net.Run({.precision = RunPrecision::kBFloat16}), net.Run({})), 0.01);
+}
+
 TEST(MixedPrecision, ProductsReadBFloat16WeightsWithoutACopy) {
   Operands in(DType::kFloat32);
   const Tensor stored = *in.Next({40, 70}, 0).Cast(DType::kBFloat16);
