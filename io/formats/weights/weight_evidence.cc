@@ -124,6 +124,7 @@ void FindSinusoids(const Net& net, EvidenceMap& evidence) {
         IsUniform(weight))
       continue;
     if (IsSinusoidTable(weight.value)) evidence[name] = Evidence::kFixed;
+    weight.value.Evict();  // To read one column, that test has brought in every page.
     Strings& alike = by_shape[weight.value.dims()];
     for (const std::string& other : alike) {
       if (AreSinesAndCosines(weight.value, net.weights.at(other).value))
