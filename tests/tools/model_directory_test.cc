@@ -293,6 +293,14 @@ TEST_F(ModelDirectoryTest, TheDefaultIntervalGivesAnEpochAFewEvaluationsAtAnySiz
               AllOf(HasSubstr("eval_steps: 4000\n"), Not(HasSubstr("eval_steps: 1000"))));
 }
 
+TEST_F(ModelDirectoryTest, ACheckpointThatIsGivenAsAModelIsCalledOne) {
+  ScullJson(Train({"run.max_steps=1"}));
+  const std::string checkpoint = out_ + "/checkpoints/step-00000001.safetensors";
+  EXPECT_THAT(Refusal({"predict", checkpoint, "--input=" + rows_}), HasSubstr("is a checkpoint"));
+  EXPECT_THAT(Refusal({"convert", checkpoint, dir_.Path("model.onnx")}),
+              HasSubstr("is a checkpoint"));
+}
+
 TEST_F(ModelDirectoryTest, ARunKeepsItsPrecisionUntilAnotherIsNamed) {
   EXPECT_THAT(Refusal(Train({"--precision=half"})), HasSubstr("float32 or bfloat16"));
   EXPECT_THAT(Scull(Train({"--precision=bfloat16"})).err, HasSubstr("training in bfloat16"));

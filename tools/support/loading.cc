@@ -135,16 +135,16 @@ bool NamesModel(const std::string& path) {
 
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
                                          std::vector<std::string> fed) {
+  if (!ReadCheckpointState(path).value_or(std::map<std::string, std::string>()).empty()) {
+    return UsageError(path, " is a checkpoint, which holds no program; name an export, such as ",
+                      kFinalExportFolder, " in its model directory");
+  }
   return ImportedModel::Load(path, {.weights = FLAGS_weights,
                                     .fed = std::move(fed),
                                     .allow_untrained = use == ModelUse::kStructure});
 }
 
 absl::StatusOr<InferenceModel> OpenModel(const std::string& path, ModelUse use) {
-  if (!ReadCheckpointState(path).value_or(std::map<std::string, std::string>()).empty()) {
-    return UsageError(path, " is a checkpoint, which holds no program; name an export, such as ",
-                      kFinalExportFolder, " in its model directory");
-  }
   if (IsFile(path)) {
     SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, use));
     return imported.ToInferenceModel();
