@@ -253,6 +253,7 @@ absl::Status Trainer::Restore(const Checkpoint& checkpoint) {
   }
   SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(program(Mode::kTrain), state),
                                     "the checkpoint does not fit the model"));
+  state = WithoutOtherSources(std::move(state), ImportedWeightsOf(startup_program()));
   for (auto& [name, value] : state) value = impl_->ImportedIfEqual(name, value);
   impl_->scope.Restore(state);
   impl_->step = checkpoint.step;

@@ -97,11 +97,10 @@ absl::StatusOr<TensorMap> StoredAndWanted(const WarmStart& options,
     const auto found = source.references.find(StoredName(weight.name, options.rename));
     if (found != source.references.end() && !IsSkipped(weight.name, options)) wanted.insert(*found);
   }
-  SCULL_ASSIGN_OR_RETURN(
-      TensorMap tensors,
-      FollowReferences(source.path, wanted, ImportedWeightsOf(trainer.startup_program()), files));
+  const std::vector<Tensor> imported = ImportedWeightsOf(trainer.startup_program());
+  SCULL_ASSIGN_OR_RETURN(TensorMap tensors, FollowReferences(source.path, wanted, imported, files));
   tensors.merge(source.stored);
-  return tensors;
+  return WithoutOtherSources(std::move(tensors), imported);
 }
 
 // Both counts are needed: a wrong file may fit in all its biases, or in just one large table.

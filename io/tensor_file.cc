@@ -40,7 +40,7 @@ absl::StatusOr<TensorMap> ReadTensors(const std::string& path, FileSystem& files
     SCULL_ASSIGN_OR_RETURN(const WeightReferences references,
                            WithContext(ReferencesIn(contents.metadata), path));
     SCULL_ASSIGN_OR_RETURN(TensorMap imported, FollowReferences(path, references, {}, files));
-    contents.tensors.merge(imported);
+    contents.tensors.merge(WithoutOtherSources(std::move(imported)));
     return std::move(contents.tensors);
   }
   const std::string name = BaseName(path);

@@ -186,4 +186,17 @@ std::vector<Tensor> ImportedWeightsOf(const Program& startup) {
   return weights;
 }
 
+TensorMap WithoutOtherSources(TensorMap tensors, const std::vector<Tensor>& imported) {
+  WeightStore store;
+  for (auto& [name, weight] : tensors) {
+    if (SourceOf(weight) == nullptr ||
+        std::ranges::count(imported, weight.keeper(), &Tensor::keeper) > 0)
+      continue;
+    const Tensor copy = weight.Clone();
+    weight.Evict();
+    weight = store.Hold(copy);
+  }
+  return tensors;
+}
+
 }  // namespace scull

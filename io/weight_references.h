@@ -47,4 +47,8 @@ absl::StatusOr<TensorMap> FollowReferences(const std::string& path,
 // The weights that a model has imported, as its startup program holds them.
 std::vector<Tensor> ImportedWeightsOf(const Program& startup);
 
+// The same values, of which a checkpoint will refer only to those that are among `imported`. A run
+// must not come to depend on a file that its own model does not name, since nobody would keep that.
+TensorMap WithoutOtherSources(TensorMap tensors, const std::vector<Tensor>& imported = {});
+
 }  // namespace scull

@@ -215,12 +215,22 @@ TEST_F(MappedWeightsTest, ASourceThatIsGoneOrChangedIsNamedAndNoCheckpointIsPass
   EXPECT_EQ(ReadCheckpoint(Saved(2, "warm"))->tensors.at("first"), Square(7));
 }
 
-TEST_F(MappedWeightsTest, AWarmStartTakesTheWeightsThatItsCheckpointRefersTo) {
+TEST_F(MappedWeightsTest, ARunKeepsTheFrozenWeightsThatItTookFromAFileThatItDoesNotImport) {
   ASSERT_OK(Train());
   dir_.Write("other.onnx", TwoLayers(7).Bytes());
-  ASSERT_OK(Train({Set("model.import", "other.onnx"), Set("run.model_dir", "warm"),
-                   Set("run.warm_start.from", "project/out")}));
-  EXPECT_EQ(ReadCheckpoint(Saved(2, "warm"))->tensors.at("first"), Square(0));
+  const std::string other = Set("model.import", "other.onnx");
+  const std::string from = Set("run.warm_start.from", "project/out");
+  ASSERT_OK(Train({from, Set("run.model_dir", "same")}));
+  EXPECT_THAT(*ReadReferences(Saved(2, "same")), ElementsAre(Key("first")));
+  EXPECT_EQ(SourceOf(ReadTensors(Saved(2))->at("first")), nullptr);
+  ASSERT_OK(Train({other, from, Set("run.model_dir", "warm")}));
+  ASSERT_OK(Train({other, "run.max_steps=4", "run.allow_changed_model=true"}));
+
+  std::filesystem::remove(model_);
+  for (const std::string& path : {Saved(2, "warm"), Saved(4)}) {
+    ASSERT_OK_AND_ASSIGN(const Checkpoint checkpoint, ReadCheckpoint(path));
+    EXPECT_EQ(checkpoint.tensors.at("first"), Square(0));
+  }
 }
 
 TEST_F(MappedWeightsTest, ExternalDataIsReferredToInItsOwnFileAndType) {
