@@ -3,7 +3,11 @@
 
 #include "absl/strings/str_split.h"
 #include "scull/estimator/predictor.h"
+#include "scull/framework/builder.h"
+#include "scull/framework/primitives.h"
+#include "scull/framework/transforms.h"
 #include "scull/io/tensor_file.h"
+#include "scull/operators/standard_ops.h"
 #include "scull/tests/support/fashion_mnist.h"
 #include "scull/tests/tools/bundles.h"
 
@@ -50,6 +54,28 @@ TEST(LeNetShipsTest, InInt8AndAsABundleWithPredictorsBits) {
 }
 
 // A small model of token ids, of any length.
+TEST(HalvesShipTest, ABundleTakesAndGivesTheBitsOf16BitFloats) {
+  const auto row = [](DType dtype, const std::vector<float>& values) {
+    return *Tensor::FromValues({1, 4}, values)->Cast(dtype);
+  };
+  Builder builder(StandardOps());
+  const Var a = builder.Input("a", DType::kFloat16, {1, 4});
+  const Var b = builder.Input("b", DType::kBFloat16, {1, 4});
+  const Var y = a + Cast(b * b, DType::kFloat16);
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder.Build());
+  ASSERT_OK_AND_ASSIGN(const Program program,
+                       WithSignatures(programs.main, {{kDefaultSignature, {{"y", y.name()}}}}));
+  const TempDir dir;
+  ASSERT_OK(SaveInferenceModel(dir.Path("model"), {program}));
+  const Outcome bundled = ScullBundle({dir.Path("model"), dir.Path("halves")});
+  ASSERT_EQ(bundled.status, 0) << bundled.err;
+  // In bfloat16, 17 squared rounds to 288. In float16, 2049 rounds to 2048.
+  const std::string expected = BytesOf(row(DType::kFloat16, {4.5, 289, 2048, 0x1p-24}));
+  const std::vector<Tensor> inputs = {row(DType::kFloat16, {0.5, 1, 2048, 0x1p-24}),
+                                      row(DType::kBFloat16, {-2, 17, 1, 0})};
+  EXPECT_EQ(OutputOfBundle(dir, "halves", inputs, expected.size()), expected);
+}
+
 class ShipTest : public testing::Test {
  protected:
   ShipTest() {

@@ -106,6 +106,22 @@ TEST_F(MappedWeightsTest, AModelOutlivesTheOverwritingAndTruncationOfItsFiles) {
   }
 }
 
+TEST_F(MappedWeightsTest, AModelThatIsGoneLeavesNoMappingOrOpenFile) {
+  const auto mapped_or_open = [] {
+    int count = 0;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);)
+      count += line.find("scull-weights") != std::string::npos;
+    using Files = std::filesystem::directory_iterator;
+    return count + std::distance(Files("/proc/self/fd"), Files());
+  };
+  const auto before = mapped_or_open();
+  ASSERT_OK(Train());
+  ASSERT_OK(Train({"run.max_steps=4"}));
+  Predict(*Predictor::Load(dir_.Path("project/out/export/final")));
+  EXPECT_EQ(mapped_or_open(), before);
+}
+
 TEST_F(MappedWeightsTest, AFileThatIsWrittenWhileItIsReadIsRefused) {
   ASSERT_OK_AND_ASSIGN(const auto file, FileSystem::Default().OpenForRead(model_));
   EXPECT_OK(CheckUnchanged(*file, model_));
