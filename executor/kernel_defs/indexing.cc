@@ -101,6 +101,10 @@ constexpr KernelDef kScatter = {.name = "scatter",
                                 .cpu = SCULL_CPU_KERNEL(Scatter),
                                 .chip = {SCULL_SCATTER, Typed<SpellIndexed>}};
 
+// base, list, index -> table. FuseKernels makes it of a scatter and the sum after it.
+constexpr KernelDef kScatterOnto = {
+    .name = "scatter_onto", .works_in_place = true, .cpu = SCULL_CPU_KERNEL(ScatterOnto)};
+
 // list, rows -> table. The table is a state, so FlowWriter::WriteStateRows emits it.
 constexpr KernelDef kPutRows = {.name = "put_rows",
                                 .cost = PutRowsCost,

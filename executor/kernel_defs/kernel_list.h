@@ -16,7 +16,7 @@
   X(kMoments) X(kNormalize) X(kNormalizeGrad) \
   X(kConv) X(kConvInputGrad) X(kConvFilterGrad) \
   X(kUpload) X(kDownload) X(kCheck) X(kSend) X(kReceive) X(kAgree) \
-  X(kGather) X(kScatter) X(kPutRows) X(kConcat) \
+  X(kGather) X(kScatter) X(kScatterOnto) X(kPutRows) X(kConcat) \
   X(kInt8Conv) X(kInt8Pack) X(kInt8MaxPool) \
   X(kMap) \
   X(kMatmul) X(kPack) \

@@ -1,9 +1,10 @@
 // The pass FuseKernels lets products and convolutions do the work around them, which saves passes
-// over memory. It makes five sweeps over the steps:
+// over memory. It makes six sweeps over the steps:
 //
 //   JoinNormalization   the maps of batch norm's formula become one kNormalize
 //   MaskGradient        batch norm's gradient takes over the mask of the ReLU after it
 //   JoinActivation      batch norm and its gradient take over any other activation and its gradient
+//   ScatterOntoSum      a scatter takes over the sum of its table and another
 //   ExtendResult        a product takes over the bias, addend, activation or moments of its result
 //   NormalizeOnReading  convolutions take over the kNormalize of their input
 //
@@ -48,9 +49,9 @@ class KernelFuser {
         before_(flow.steps.size()) {}
 
   void Run() {
-    for (const auto rewrite :
-         {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient, &KernelFuser::JoinActivation,
-          &KernelFuser::ExtendResult, &KernelFuser::NormalizeOnReading}) {
+    for (const auto rewrite : {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient,
+                               &KernelFuser::JoinActivation, &KernelFuser::ScatterOntoSum,
+                               &KernelFuser::ExtendResult, &KernelFuser::NormalizeOnReading}) {
       for (int i = 0; i < std::ssize(dead_); ++i) {
         if (!dead_[i]) (this->*rewrite)(i);
       }
@@ -324,6 +325,26 @@ class KernelFuser {
     Remove(pull);
     Put(apply, std::move(forward));
     Put(place, std::move(backward));
+  }
+
+  // The gradient of a table that is used twice, as a tied embedding is, is a sum with a scatter.
+  // Scattering onto the other term spares a second table, and two passes over it.
+  void ScatterOntoSum(int place) {
+    const Step& scatter = flow_.steps[place];
+    if (!scatter.Is(kernels::kScatter) || device_.chip() != nullptr) return;
+    const int table = scatter.outputs[0], sum = OnlyReader(table);
+    const View* base = OtherOperand(table, Scalar::kAdd);
+    // A term that a map computes, such as a momentum, is better left to FuseMaps.
+    // A list of the table's size could be taken for the operand that the kernel may overwrite.
+    if (!IsWhole(base) || WriterOf(base) < 0 || flow_.steps[WriterOf(base)].is_map() ||
+        flow_.buffers[scatter.inputs[0].buffer].size() == base->size())
+      return;
+    Step joined{.name = scatter.name,
+                .call = {&kernels::kScatterOnto, scatter.call.spec},
+                .inputs = {*base, scatter.inputs[0], scatter.inputs[1]},
+                .outputs = flow_.steps[sum].outputs};
+    Remove(place);
+    Put(sum, std::move(joined));
   }
 
   // Whether `norm`, which reads the result of `conv`, is a kNormalize that Fold can take away.

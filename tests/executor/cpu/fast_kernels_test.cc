@@ -414,6 +414,15 @@ TEST(Fusions, TheGradientOfATransposedWeightIsWrittenInItsLayout) {
   EXPECT_EQ(Check(model), Check(upright));
 }
 
+TEST(Fusions, ATiedTablesGradientIsScatteredOntoItsOtherTerms) {
+  const Names kernels = Check([](Operands& in) {
+    const Var table = in.Weight({70, 20}), ids = Remainder(Iota(in.builder, {9}, 0) * 21, 63);
+    const Var rows = Tanh(Gather(table, ids)) * Gather(table, ids + 1);
+    return Matmul(rows, Transpose(table, {1, 0}));
+  });
+  EXPECT_THAT(kernels, testing::AllOf(Contains("scatter_onto").Times(2), Not(Contains("scatter"))));
+}
+
 TEST(MixedPrecision, NarrowsWhatLiesBetweenProductsButNotRawInputsOrResults) {
   const auto arena_and_error = [](RunPrecision precision) {
     // Years differ by less than bfloat16 can tell, and the outputs from their mean too.

@@ -40,8 +40,11 @@ float WeightsOnTarget(float* scores, int64_t size, float scale, const float* mas
                       const float* shift) {
   const float origin = ScaleAndFindOrigin(scores, size, scale, mask, shift);
   const float sum = SumOver(size, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
-    const Vector power =
-        First(count, math::ExpUpToOne(hn::Sub(hn::Load(d, scores + at), Set(origin))));
+    // Only a shift that does not belong to these scores can make a power overflow.
+    constexpr float kOverflowing = 89;
+    const Vector exponent =
+        math::AtMost(hn::Sub(hn::Load(d, scores + at), Set(origin)), kOverflowing);
+    const Vector power = First(count, math::ExpUpToOne(exponent));
     hn::Store(power, d, scores + at);
     return power;
   });
@@ -51,7 +54,7 @@ float WeightsOnTarget(float* scores, int64_t size, float scale, const float* mas
     // A log-sum-exp near a large mask has lost the log of the sum to rounding, so the weights do
     // not add up to 1. Other rows are spared the extra pass.
     constexpr float kRoundingOfSum = 2e-6F;
-    if (sum > 0 && std::abs(sum - 1) > kRoundingOfSum) Scale(scores, size, 1 / sum);
+    if (sum != 0 && !(std::abs(sum - 1) <= kRoundingOfSum)) Scale(scores, size, 1 / sum);
     return origin;
   }
   const float total = sum < 1 ? 1 : sum;

@@ -70,13 +70,18 @@ void GatherRuns(const Runs& runs, const std::byte* table, const int64_t* index, 
   });
 }
 
-// Writes the table's rows [begin, end), from every run that could land in them.
+// Writes the table's rows [begin, end), from every run that could land in them. A null `base` is
+// zeros.
 template <typename T>
-void ScatterRows(const Runs& runs, const T* list, const int64_t* index, T* __restrict table,
-                 int64_t begin, int64_t end) {
+void ScatterRows(const Runs& runs, const T* base, const T* __restrict list, const int64_t* index,
+                 T* table, int64_t begin, int64_t end) {
   const int64_t row_size = runs.middle * runs.run;
   const int64_t length = runs.spec.table_length;
-  std::fill(table + begin * row_size, table + end * row_size, T{});
+  if (base == nullptr) {
+    std::fill(table + begin * row_size, table + end * row_size, T{});
+  } else if (base != table) {
+    std::copy(base + begin * row_size, base + end * row_size, table + begin * row_size);
+  }
   runs.ForEach(index, begin / length * runs.per_outer, ((end - 1) / length + 1) * runs.per_outer,
                [&](int64_t from, int64_t row, int64_t to) {
                  if (row < begin || row >= end) return;
@@ -103,6 +108,11 @@ void Gather(const IndexedSpec& spec, const void* table, const int64_t* index, vo
 
 void Scatter(const IndexedSpec& spec, const void* list, const int64_t* index, void* table,
              const Workspace& work) {
+  ScatterOnto(spec, nullptr, list, index, table, work);
+}
+
+void ScatterOnto(const IndexedSpec& spec, const void* base, const void* list, const int64_t* index,
+                 void* table, const Workspace& work) {
   const Runs runs(spec);
   const int64_t table_size = spec.table_length * runs.middle * runs.run;
   if (table_size == 0) return;
@@ -115,8 +125,8 @@ void Scatter(const IndexedSpec& spec, const void* list, const int64_t* index, vo
   ForRanges(work.parallel, runs.outer * pieces, table_nanoseconds / static_cast<double>(pieces),
             [&](int64_t begin, int64_t end, int) {
               VisitComputed(spec.dtype, [&]<typename T>(T) {
-                ScatterRows(runs, static_cast<const T*>(list), index, static_cast<T*>(table),
-                            begin * piece_rows, end * piece_rows);
+                ScatterRows(runs, static_cast<const T*>(base), static_cast<const T*>(list), index,
+                            static_cast<T*>(table), begin * piece_rows, end * piece_rows);
               });
             });
 }

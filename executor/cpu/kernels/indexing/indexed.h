@@ -27,5 +27,9 @@ SCULL_KERNEL_ENTRY(Gather)
 void Scatter(const IndexedSpec& spec, const void* list, const int64_t* index, void* table,
              const Workspace& work);
 SCULL_KERNEL_ENTRY(Scatter)
+// As Scatter, but the table starts as `base` and not as zeros. It may be the very memory of `base`.
+void ScatterOnto(const IndexedSpec& spec, const void* base, const void* list, const int64_t* index,
+                 void* table, const Workspace& work);
+SCULL_KERNEL_ENTRY(ScatterOnto)
 
 }  // namespace scull::cpu

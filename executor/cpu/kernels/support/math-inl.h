@@ -95,7 +95,8 @@ HWY_INLINE Floats Exp(Floats x) {
                             hn::MulAdd(e.fraction, scale, scale) * PowerOfTwo(e.exponent - half));
 }
 
-// A shorter Exp for an x that is at most about 0. It gives 0 in place of a denormal.
+// A shorter Exp for an x that is at most about 0. It gives 0 in place of a denormal. At 89 its
+// result is not finite, and beyond that it is meaningless.
 HWY_INLINE Floats ExpUpToOne(Floats x) {
   const auto vanishes = hn::Lt(x, Splat(-87));
   const Exponential e = SplitExp(hn::IfThenZeroElse(vanishes, x));
