@@ -16,9 +16,9 @@ namespace {
 // One vector of channels in a few rows. A loop loads each channel's numbers once for a block, but
 // still reads memory in order.
 //
-// Most loops below are templates over their pointers. With at most a ReLU they do so little for
-// each vector that asking for the types would count, so they are compiled for the usual types. In
-// any other case the pointers are Reals, which are asked once for each block.
+// Most loops below are templates over their pointers, and over whether the activation is at most a
+// ReLU. They do so little for each vector that asking for the types would count, so they are
+// compiled for the usual cases. In any other the pointers are Reals, which are asked once a block.
 template <int kRowCount>
 struct Block {
   static constexpr int kRows = kRowCount;
@@ -76,17 +76,22 @@ bool IsAtMostRelu(const Normalization& normalization) {
          normalization.activation == Activation::kRelu;
 }
 
-// Calls `body` with typed pointers if all have one type and the activation is at most a ReLU, and
-// otherwise with the Reals themselves.
+// Calls `body(only_relu, pointers...)`. The pointers are typed if all have one type, and are
+// otherwise the Reals themselves. The first argument's type says whether the activation is sure to
+// be at most a ReLU.
 template <typename F, typename... Voids>
 HWY_INLINE void WithUsualTypes(const Normalization& normalization, const F& body,
                                BasicReals<Voids>... reals) {
-  if (IsAtMostRelu(normalization) && (reals.narrow && ...)) return body(reals.halves()...);
-  if (IsAtMostRelu(normalization) && !(reals.narrow || ...)) return body(reals.floats()...);
-  body(reals...);
+  const auto with = [&](auto... pointers) SCULL_INLINE_LAMBDA {
+    IsAtMostRelu(normalization) ? body(std::true_type(), pointers...)
+                                : body(std::false_type(), pointers...);
+  };
+  if ((reals.narrow && ...)) return with(reals.halves()...);
+  if (!(reals.narrow || ...)) return with(reals.floats()...);
+  body(std::false_type(), reals...);
 }
 
-template <typename In, typename Out>
+template <bool kOnlyRelu, typename In, typename Out>
 HWY_NOINLINE void Copy(const Rows x, const In from, const Normalization normalization, const Out to,
                        int64_t to_stride, const Reals addend) {
   constexpr bool kIsTyped = std::is_pointer_v<In>;
@@ -98,18 +103,19 @@ HWY_NOINLINE void Copy(const Rows x, const In from, const Normalization normaliz
       block.Load(addend, to_stride, others);
       SCULL_UNROLLED for (int r = 0; r < kRows; ++r) values[r] = hn::Add(values[r], others[r]);
     }
-    Activate<kIsTyped>(normalization.activation, values);
+    Activate<kOnlyRelu>(normalization.activation, values);
     block.Store(values, to, to_stride);
   });
 }
 
 void CopyOnTarget(const Rows& x, const Normalization& normalization, MutableReals to,
                   int64_t to_stride, Reals addend) {
-  if (addend || !IsAtMostRelu(normalization))
-    return Copy(x, x.data, normalization, to, to_stride, addend);
+  if (addend) return Copy<false>(x, x.data, normalization, to, to_stride, addend);
   WithType(x.data, [&](const auto* from) SCULL_INLINE_LAMBDA {
-    WithType(to, [&](auto* typed)
-                     SCULL_INLINE_LAMBDA { Copy(x, from, normalization, typed, to_stride, {}); });
+    WithType(to, [&](auto* typed) SCULL_INLINE_LAMBDA {
+      IsAtMostRelu(normalization) ? Copy<true>(x, from, normalization, typed, to_stride, {})
+                                  : Copy<false>(x, from, normalization, typed, to_stride, {});
+    });
   });
 }
 
@@ -125,7 +131,7 @@ void PullBackOnTarget(const Rows dy, Activation activation, const Reals x, const
 }
 
 // An `odd` that is null stands for zeros.
-template <typename In>
+template <bool kOnlyRelu, typename In>
 HWY_NOINLINE void Pair(const Rows even, const In first, const In odd,
                        const Normalization normalization, const WordRows to) {
   ForBlocks(even.count, even.width, [&]<int kRows>(Block<kRows> block) SCULL_INLINE_LAMBDA {
@@ -133,7 +139,7 @@ HWY_NOINLINE void Pair(const Rows even, const In first, const In odd,
     const auto read = [&](In from, Vector(&values)[kRows]) SCULL_INLINE_LAMBDA {
       block.Load(from, even.stride, values);
       block.Normalize(normalization, values);
-      Activate<std::is_pointer_v<In>>(normalization.activation, values);
+      Activate<kOnlyRelu>(normalization.activation, values);
     };
     read(first, firsts);
     SCULL_UNROLLED for (Vector& second : seconds) second = hn::Zero(d);
@@ -146,8 +152,9 @@ HWY_NOINLINE void Pair(const Rows even, const In first, const In odd,
 
 void PairOnTarget(const Rows& even, Reals odd, const Normalization& normalization,
                   const WordRows& to) {
-  const auto pair = [&](auto first, auto second)
-                        SCULL_INLINE_LAMBDA { Pair(even, first, second, normalization, to); };
+  const auto pair = [&](auto only_relu, auto first, auto second) SCULL_INLINE_LAMBDA {
+    Pair<only_relu>(even, first, second, normalization, to);
+  };
   WithUsualTypes(normalization, pair, even.data, Reals(odd.data, even.data.narrow));
 }
 
@@ -204,7 +211,7 @@ void AddMomentsOnTarget(const Rows& x, float* sums, int64_t stride) {
 }
 
 // Loads a block's x - mean, and its dy as it is before the activation.
-template <int kRows, typename In>
+template <bool kOnlyRelu, int kRows, typename In>
 HWY_INLINE void LoadGradients(Block<kRows> block, In x, In dy, int64_t stride,
                               const Normalization& normalization, Vector (&centered)[kRows],
                               Vector (&gradients)[kRows]) {
@@ -215,15 +222,15 @@ HWY_INLINE void LoadGradients(Block<kRows> block, In x, In dy, int64_t stride,
   SCULL_UNROLLED for (int r = 0; r < kRows; ++r) centered[r] = hn::Sub(inputs[r], mean);
   if (normalization.activation == Activation::kNone) return;
   block.Normalize(normalization, inputs);
-  PullBack<std::is_pointer_v<In>>(normalization.activation, inputs, gradients);
+  PullBack<kOnlyRelu>(normalization.activation, inputs, gradients);
 }
 
-template <typename In>
+template <bool kOnlyRelu, typename In>
 HWY_NOINLINE void SumGradients(const Rows x, const In from, const In dy,
                                const Normalization normalization, float* sums, int64_t stride) {
   ForBlocks(x.count, x.width, [&]<int kRows>(Block<kRows> block) SCULL_INLINE_LAMBDA {
     Vector centered[kRows], gradients[kRows], plain = hn::Zero(d), weighted = hn::Zero(d);
-    LoadGradients(block, from, dy, x.stride, normalization, centered, gradients);
+    LoadGradients<kOnlyRelu>(block, from, dy, x.stride, normalization, centered, gradients);
     SCULL_UNROLLED for (int r = 0; r < kRows; ++r) {
       plain = hn::Add(plain, gradients[r]);
       weighted = hn::MulAdd(gradients[r], centered[r], weighted);
@@ -234,13 +241,13 @@ HWY_NOINLINE void SumGradients(const Rows x, const In from, const In dy,
   });
 }
 
-template <typename In, typename Out>
+template <bool kOnlyRelu, typename In, typename Out>
 HWY_NOINLINE void Gradients(const Rows x, const In from, const In dy,
                             const Normalization normalization, const float* slopes,
                             const float* offsets, const Out dx) {
   ForBlocks(x.count, x.width, [&]<int kRows>(Block<kRows> block) SCULL_INLINE_LAMBDA {
     Vector centered[kRows], gradients[kRows];
-    LoadGradients(block, from, dy, x.stride, normalization, centered, gradients);
+    LoadGradients<kOnlyRelu>(block, from, dy, x.stride, normalization, centered, gradients);
     const Vector scale = LoadUpTo(d, normalization.scale + block.channel, block.lanes),
                  slope = hn::Load(d, slopes + block.channel),
                  offset = hn::Load(d, offsets + block.channel);
@@ -252,16 +259,16 @@ HWY_NOINLINE void Gradients(const Rows x, const In from, const In dy,
 
 void SumGradientsOnTarget(const Rows& x, Reals dy, const Normalization& normalization, float* sums,
                           int64_t stride) {
-  const auto sum = [&](auto from, auto gradient) SCULL_INLINE_LAMBDA {
-    SumGradients(x, from, gradient, normalization, sums, stride);
+  const auto sum = [&](auto only_relu, auto from, auto gradient) SCULL_INLINE_LAMBDA {
+    SumGradients<only_relu>(x, from, gradient, normalization, sums, stride);
   };
   WithUsualTypes(normalization, sum, x.data, dy);
 }
 
 void GradientsOnTarget(const Rows& x, Reals dy, const Normalization& normalization,
                        const float* slopes, const float* offsets, MutableReals dx) {
-  const auto write = [&](auto from, auto gradient, auto to) SCULL_INLINE_LAMBDA {
-    Gradients(x, from, gradient, normalization, slopes, offsets, to);
+  const auto write = [&](auto only_relu, auto from, auto gradient, auto to) SCULL_INLINE_LAMBDA {
+    Gradients<only_relu>(x, from, gradient, normalization, slopes, offsets, to);
   };
   WithUsualTypes(normalization, write, x.data, dy, dx);
 }

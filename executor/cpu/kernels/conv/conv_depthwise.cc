@@ -2,7 +2,8 @@
 // of their gradients.
 //
 // They are bound by memory, so a worker goes down an image with a ring of its last few rows, which
-// are padded and normalized as they are copied in.
+// are padded and normalized as they are copied in. Rows that need neither normalizing nor widening
+// are read where they lie.
 #include <algorithm>
 
 #include "scull/executor/cpu/kernels/channels/epilogue.h"
@@ -35,7 +36,10 @@ class Depthwise : public ConvPlan {
         ring_rows_(std::min(Span(shape.height, 1), Sources(shape.height))),
         pixel_(shape.in_channels < kManyChannels ? RoundUp(shape.in_channels, kStrip)
                                                  : OddLines(shape.in_channels)),
-        filter_floats_(shape.taps * pixel_) {
+        filter_floats_(shape.taps * pixel_),
+        reads_in_place_(!of_filter_ && !shape.fusion.normalizes_input &&
+                        !shape.mixed.is_narrow_input(0) && shape.in_channels % kStrip == 0 &&
+                        shape.width.dilation == 1) {
     if (parts_ > 2) parts_ -= parts_ % 2;  // An even number is easier to share equally.
     const WindowAxis& width = shape.width;
     columns_ = {-width.pad_before, Span(width, width.output) - width.pad_before};
@@ -76,7 +80,8 @@ class Depthwise : public ConvPlan {
           const MutableReals sums = operands.result.narrow && !epilogue.allows_rounding()
                                         ? layout_.Get(work, wide_row_, worker)
                                         : epilogue.ResultAt(row * pixels, 0);
-          SumRow(ring, row, operands.bias, epilogue.is_only_relu(), sums, work, worker);
+          SumRow(ring, operands.first, row, operands.bias, epilogue.is_only_relu(), sums, work,
+                 worker);
           if (!epilogue.is_only_relu())
             epilogue.Store({sums, pixels, channels, channels}, row * pixels, 0, part);
         }
@@ -156,7 +161,7 @@ class Depthwise : public ConvPlan {
     }
   }
 
-  void SumRow(Ring& ring, int64_t row, const float* bias, bool relu, MutableReals sums,
+  void SumRow(Ring& ring, Reals image, int64_t row, const float* bias, bool relu, MutableReals sums,
               const Workspace& work, int worker) const {
     const WindowAxis &height = shape_.height, &width = shape_.width;
     const int64_t channels = shape_.out_channels,
@@ -166,23 +171,32 @@ class Depthwise : public ConvPlan {
     int64_t* source_runs = layout_.Get(work, source_taps_, worker);
     int64_t* weight_runs = layout_.Get(work, weight_taps_, worker);
     for (int64_t phase = 0; phase < std::min(phases, Targets(width)); ++phase) {
-      int64_t across = 0, runs = 0;
-      ForTaps(width, phase, [&](int64_t, int64_t) { ++across; });
+      int64_t across = 0, runs = 0, leftmost = 0;
+      ForTaps(width, phase, [&](int64_t, int64_t source) {
+        if (across++ == 0) leftmost = source;
+      });
       const bool joins = width.dilation == 1 && HasLoopFor(across, stride);
+      // The loops tell padding by a run's position, so all runs must start in the same column.
+      const bool in_place = reads_in_place_ && (joins || across == 1);
+      const int64_t source_pixel = in_place ? channels : pixel_;
       ForTaps(height, row % Targets(height), [&](int64_t tap_row, int64_t source_row) {
         if (source_row < 0 || source_row >= Sources(height)) return;
-        const int64_t offset = ring.Offset(first_source + source_row), first_run = runs;
+        const int64_t offset = in_place ? (first_source + source_row) * Sources(width) * channels
+                                        : ring.Offset(first_source + source_row);
+        const int64_t first_run = runs;
         ForTaps(width, phase, [&](int64_t tap, int64_t source) {
           if (joins && runs > first_run) return;
-          source_runs[runs] = offset + source * pixel_;
+          source_runs[runs] = offset + source * source_pixel;
           weight_runs[runs++] = (tap_row * width.kernel + tap) * pixel_;
         });
       });
+      const Range sources =
+          in_place ? Range{-leftmost, Sources(width) - leftmost} : Range{0, INT64_MAX};
       Multiply(DepthwiseRow{DivideUp(Targets(width) - phase, phases), channels, runs,
-                            joins ? across : 1, stride, ring.data(), source_runs, pixel_,
-                            layout_.Get(work, weights_), weight_runs,
+                            joins ? across : 1, stride, in_place ? image.floats() : ring.data(),
+                            source_runs, source_pixel, layout_.Get(work, weights_), weight_runs,
                             (backward_ ? -width.stride : 1) * pixel_, bias, sums + phase * channels,
-                            phases * channels, relu});
+                            phases * channels, relu, sources.begin, sources.end});
     }
   }
 
@@ -231,6 +245,7 @@ class Depthwise : public ConvPlan {
   Range columns_;         // Of the source, padding included.
   // `pixel_` is the floats from one pixel of the ring, or one tap of the weights, to the next.
   int64_t ring_rows_, pixel_, filter_floats_;
+  bool reads_in_place_;  // Whether rows may be read without the ring.
   Slot<float> weights_, ring_;
   Slot<float> wide_row_;  // One row of a narrow target, or of a narrow dy, as floats.
   Slot<int64_t> ring_contents_, source_taps_, weight_taps_, source_pixels_, target_pixels_;

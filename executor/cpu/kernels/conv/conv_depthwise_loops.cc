@@ -11,11 +11,17 @@ namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
 
 // Each source vector is loaded once for all the taps of a run that read it. A kStride of 0 is any.
-template <int kWidth, int kStride, int kPixels>
+// Only a block that is kAtEdge may reach outside the source.
+template <int kWidth, int kStride, int kPixels, bool kAtEdge>
 HWY_NOINLINE void Pixels(const DepthwiseRow& given, int64_t first) {
   const DepthwiseRow row = given;
   const int64_t step = row.source_pixel * (kStride == 0 ? row.stride : 1);
-  constexpr int kStep = std::max(kStride, 1);
+  constexpr int kStep = std::max(kStride, 1), kSources = (kPixels - 1) * kStep + kWidth;
+  uint32_t inside = 0;  // A bit for each of the block's sources.
+  for (int at = 0; kAtEdge && at < kSources; ++at) {
+    const int64_t position = first * row.stride + at * (kStride == 0 ? row.stride : 1);
+    inside |= uint32_t{position >= row.first_source && position < row.end_source} << at;
+  }
   ForVectors(row.channels, [&](int64_t channel, int64_t count) SCULL_INLINE_LAMBDA {
     Vector sums[kPixels];
     const Vector start = row.bias ? LoadUpTo(d, row.bias + channel, count) : hn::Zero(d);
@@ -28,8 +34,9 @@ HWY_NOINLINE void Pixels(const DepthwiseRow& given, int64_t first) {
       }
       const float* source =
           row.source + row.source_runs[run] + first * row.stride * row.source_pixel + channel;
-      SCULL_UNROLLED for (int at = 0; at < (kPixels - 1) * kStep + kWidth; ++at) {
-        const Vector value = InRegister(hn::Load(d, source));
+      SCULL_UNROLLED for (int at = 0; at < kSources; ++at) {
+        const bool exists = !kAtEdge || (inside >> at & 1) != 0;
+        const Vector value = InRegister(exists ? hn::LoadU(d, source) : hn::Zero(d));
         source = InRegister(source + step);
         SCULL_UNROLLED for (int tap = 0; tap < kWidth; ++tap) {
           if (at >= tap && (at - tap) % kStep == 0 && (at - tap) / kStep < kPixels)
@@ -50,6 +57,14 @@ HWY_NOINLINE void Pixels(const DepthwiseRow& given, int64_t first) {
   });
 }
 
+template <int kWidth, int kStride, int kPixels>
+void Block(const DepthwiseRow& row, int64_t first) {
+  const bool is_inside = first * row.stride >= row.first_source &&
+                         (first + kPixels - 1) * row.stride + kWidth <= row.end_source;
+  is_inside ? Pixels<kWidth, kStride, kPixels, false>(row, first)
+            : Pixels<kWidth, kStride, kPixels, true>(row, first);
+}
+
 // The last block overlaps the one before it.
 template <int kWidth, int kStride>
 void Row(const DepthwiseRow& row) {
@@ -57,12 +72,12 @@ void Row(const DepthwiseRow& row) {
   int64_t first = 0;
   while (row.pixels >= kLong && row.pixels - first > kShort) {
     first = std::min(first, row.pixels - kLong);
-    Pixels<kWidth, kStride, kLong>(row, first);
+    Block<kWidth, kStride, kLong>(row, first);
     first += kLong;
   }
   for (; row.pixels >= kShort && first < row.pixels; first += kShort)
-    Pixels<kWidth, kStride, kShort>(row, std::min(first, row.pixels - kShort));
-  for (; first < row.pixels; ++first) Pixels<kWidth, kStride, 1>(row, first);
+    Block<kWidth, kStride, kShort>(row, std::min(first, row.pixels - kShort));
+  for (; first < row.pixels; ++first) Block<kWidth, kStride, 1>(row, first);
 }
 
 void RowOnTarget(const DepthwiseRow& row) {

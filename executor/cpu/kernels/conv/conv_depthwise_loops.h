@@ -25,6 +25,8 @@ struct DepthwiseRow {
   MutableReals target;
   int64_t target_pixel;
   bool relu;
+  // The values of i * stride + t for which the source exists. At the others it counts as 0.
+  int64_t first_source, end_source;
 };
 
 // Whether Multiply takes runs of that width at that stride. It takes a width of 1 at any.

@@ -12,7 +12,7 @@ namespace scull::cpu::dense {
 namespace {
 
 // A band has enough pixels to repay reading the filter for it. A small output has smaller bands,
-// down to kLeastBandPixels, so that there are kLeastTasks to share.
+// down to kLeastBandPixels, so that there are kLeastTasks to share, if it has work for them.
 constexpr int64_t kBandPixels = 400, kLeastBandPixels = 96, kLeastTasks = 32;
 // From this many bands, there are enough tasks even with wide blocks of channels.
 constexpr int64_t kManyBands = 16;
@@ -21,7 +21,8 @@ constexpr int64_t kGradientChannels = 2 * kPanel;
 
 int64_t BandPixels(const ConvShape& shape) {
   const int64_t blocks = shape.groups * DivideUp(shape.group_outputs, kPanel);
-  return std::clamp<int64_t>(DivideUp(shape.batch * shape.pixels, DivideUp(kLeastTasks, blocks)),
+  const int64_t tasks = std::clamp<int64_t>(shape.work / kTaskWork, 1, kLeastTasks);
+  return std::clamp<int64_t>(DivideUp(shape.batch * shape.pixels, DivideUp(tasks, blocks)),
                              kLeastBandPixels, kBandPixels);
 }
 
