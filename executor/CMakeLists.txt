@@ -26,7 +26,7 @@ endif()
 # A host program finds the plug-ins through its run path; see chip/plugin_folders.h.
 target_link_options(scull_executor INTERFACE
   "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/lib/scull>")
-if(SCULL_HAS_OPENCL AND NOT PROJECT_IS_TOP_LEVEL)
+if((SCULL_HAS_OPENCL OR SCULL_HAS_CUDA) AND NOT PROJECT_IS_TOP_LEVEL)
   target_link_options(scull_executor INTERFACE
     "$<BUILD_INTERFACE:LINKER:-rpath,${PROJECT_BINARY_DIR}/lib/scull>")
 endif()
@@ -35,4 +35,4 @@ if(SCULL_INSTALL OR SCULL_BUILD_TESTS)
   install(FILES chip/scull_chip.h DESTINATION include/scull/executor/chip COMPONENT chip_header)
 endif()
 add_subdirectory(bundle)
-add_subdirectory(gpu/opencl)
+add_subdirectory(gpu)

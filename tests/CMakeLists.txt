@@ -82,6 +82,7 @@ target_sources(options_test PRIVATE ../io/data/images/without_codecs.cc
                                     ../io/formats/absent/without_importers.cc)
 
 scull_test(estimator_test estimator scull::config)
+target_sources(estimator_test PRIVATE executor/chip/mock_chip.cc)
 
 scull_test(quantize_test io/quantize scull::quantize scull::estimator)
 
@@ -98,13 +99,7 @@ add_test(NAME CApi.TheLibraryExportsTheHeadersFunctionsAndNothingElse
 add_executable(races_test EXCLUDE_FROM_ALL races/races_test.cc)
 target_link_libraries(races_test PRIVATE scull::quantize scull::estimator GTest::gmock GTest::gtest_main)
 
-scull_test(opencl_test executor/gpu scull::estimator)
-target_compile_definitions(opencl_test PRIVATE SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}>
-                                               SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")
-if(SCULL_HAS_OPENCL)
-  add_dependencies(opencl_test scull_opencl)
-  target_link_libraries(opencl_test PRIVATE PkgConfig::clblast PkgConfig::OpenCL)
-endif()
+add_subdirectory(executor/gpu)
 
 # The tools' tests run the command and the examples.
 scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})

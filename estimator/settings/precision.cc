@@ -1,6 +1,6 @@
 #include "scull/estimator/settings/precision.h"
 
-#include "scull/executor/executor.h"
+#include "scull/executor/devices.h"
 
 namespace scull {
 
@@ -16,14 +16,17 @@ absl::StatusOr<RunPrecision> ParsePrecision(std::string_view name) {
 }
 
 RunPrecision DefaultPrecision(const ImportReport& import, const std::string& device) {
-  const bool gains = import.is_stored_in_bfloat16 && device == "cpu" && HasFastBFloat16();
+  const bool gains = import.is_stored_in_bfloat16 &&
+                     DescribeDevice(device).value_or(DeviceInfo()).has_fast_bfloat16;
   return gains ? RunPrecision::kBFloat16 : RunPrecision::kFloat32;
 }
 
 absl::Status CheckPrecision(const ExecutorOptions& options) {
-  if (options.precision == RunPrecision::kFloat32 || options.device == "cpu") return {};
-  return InvalidArgument("the precision bfloat16 needs the device 'cpu', not '", options.device,
-                         "'; set the precision to float32");
+  if (options.precision == RunPrecision::kFloat32) return {};
+  const absl::StatusOr<DeviceInfo> device = DescribeDevice(options.device);
+  if (!device.ok() || device->has_bfloat16) return {};
+  return InvalidArgument("the device '", options.device,
+                         "' has no bfloat16; set the precision to float32");
 }
 
 }  // namespace scull

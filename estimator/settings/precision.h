@@ -17,7 +17,8 @@ absl::StatusOr<RunPrecision> ParsePrecision(std::string_view name);
 // bfloat16 if the file's weights are stored so, and this device multiplies it faster than float32.
 RunPrecision DefaultPrecision(const ImportReport& import, const std::string& device);
 
-// Refuses a precision that the options' device would ignore.
+// Refuses a precision that the options' device would ignore. A device that cannot be found passes,
+// since opening it gives the better error.
 absl::Status CheckPrecision(const ExecutorOptions& options);
 
 }  // namespace scull

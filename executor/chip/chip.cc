@@ -16,12 +16,14 @@ absl::Status StatusOf(ScullError error, const std::string& device, const std::st
   return {code, Text("device '", device, "' failed to ", action, ": ", error)};
 }
 
-// The call as scull_chip.h spells it. An error says why no chip can be asked to run it.
-absl::StatusOr<ScullCall> ToScullCall(const KernelCall& call) {
+// The call as scull_chip.h spells it. An error says why a chip with these features cannot be asked
+// to run it.
+absl::StatusOr<ScullCall> ToScullCall(KernelCall call, uint64_t features) {
   const auto [code, spell] = call.kernel->chip;
   if (spell == nullptr) return absl::UnimplementedError("no chip takes this op whole");
-  ChipCall spelled{{sizeof(ScullCall), code}};
+  ChipCall spelled{{sizeof(ScullCall), code}, features};
   spell(call.spec, spelled);
+  if (const auto mixed_in = call.kernel->mixed.in) spelled.SetMixed(mixed_in(call.spec));
   if (spelled.fault != nullptr) return absl::UnimplementedError(spelled.fault);
   return spelled.call;
 }
@@ -54,11 +56,6 @@ absl::StatusOr<ScullDeviceInfo> Chip::Describe(const ScullChip& table, int index
 
 absl::StatusOr<std::shared_ptr<const Chip>> Chip::Open(const ScullChip& table, int index,
                                                        const std::string& name) {
-  SCULL_ASSIGN_OR_RETURN(const int count, Count(table, name));
-  if (index < 0 || index >= count) {
-    return InvalidArgument("there is no device '", name, "'; the plug-in's are numbered 0 to ",
-                           count - 1);
-  }
   SCULL_ASSIGN_OR_RETURN(const ScullDeviceInfo info, Describe(table, index, name));
   const uint64_t largest =
       info.largest_allocation == 0 ? kNoLimit : std::min(info.largest_allocation, kNoLimit);
@@ -70,7 +67,7 @@ absl::StatusOr<std::shared_ptr<const Chip>> Chip::Open(const ScullChip& table, i
   ScullDevice* device = nullptr;
   SCULL_RETURN_IF_ERROR(StatusOf(table.open(index, &device), name, "open"));
   return std::shared_ptr<const Chip>(
-      new Chip(table, device, name, largest / kAlignment * kAlignment));
+      new Chip(table, device, name, largest / kAlignment * kAlignment, info.features));
 }
 
 Chip::~Chip() {
@@ -79,7 +76,7 @@ Chip::~Chip() {
 }
 
 std::optional<std::string> Chip::WhyNot(const KernelCall& call) const {
-  const absl::StatusOr<ScullCall> spelled = ToScullCall(call);
+  const absl::StatusOr<ScullCall> spelled = ToScullCall(call, features_);
   if (!spelled.ok()) return Text(spelled.status().message());
   const std::lock_guard lock(mutex_);
   const ScullError reason = table_.decline(device_, &*spelled);
@@ -87,8 +84,9 @@ std::optional<std::string> Chip::WhyNot(const KernelCall& call) const {
   return *reason == '\0' ? "the chip gives no reason" : reason;
 }
 
-absl::StatusOr<BoundKernel> Chip::Compile(const KernelCall& call) const {
-  SCULL_ASSIGN_OR_RETURN(const ScullCall spelled, ToScullCall(call));
+absl::StatusOr<BoundKernel> Chip::Compile(const KernelCall& call, uint32_t aligned_inputs) const {
+  SCULL_ASSIGN_OR_RETURN(ScullCall spelled, ToScullCall(call, features_));
+  spelled.aligned_inputs = aligned_inputs;
   ScullKernel* kernel = nullptr;
   uint64_t scratch_bytes = 0;
   {
@@ -116,6 +114,7 @@ absl::StatusOr<ChipMemory> Chip::Allocate(size_t bytes) const {
                                  absl::StatusCode::kResourceExhausted));
   return ChipMemory(memory, [chip = shared_from_this()](ScullMemory* unused) {
     const std::lock_guard release_lock(chip->mutex_);
+    ++chip->releases_;
     chip->table_.release(chip->device_, unused);
   });
 }
@@ -146,9 +145,40 @@ absl::Status Chip::Read(void* to, ScullPlace from, size_t bytes) const {
   return Queued(table_.read(device_, to, from, bytes), "give a result");
 }
 
-absl::Status Chip::Launch(const BoundKernel& kernel, const ScullOperands& operands) const {
+absl::Status Chip::Launch(const ChipLaunch& launch) const {
   const std::lock_guard lock(mutex_);
-  return Queued(table_.launch(device_, kernel.on_chip.get(), &operands), "launch");
+  return Queued(table_.launch(device_, launch.kernel.get(), &launch.operands), "launch");
+}
+
+ChipRecording Chip::Record(const std::vector<ChipLaunch>& launches) const {
+  std::vector<std::shared_ptr<ScullKernel>> kept;
+  std::vector<ScullKernel*> kernels;
+  std::vector<const ScullOperands*> operands;
+  for (const ChipLaunch& launch : launches) {
+    kernels.push_back(kept.emplace_back(launch.kernel).get());
+    operands.push_back(&launch.operands);
+  }
+  ScullRecording* recording = nullptr;
+  {
+    const std::lock_guard lock(mutex_);
+    const ScullError error =
+        table_.record(device_, std::ssize(launches), kernels.data(), operands.data(), &recording);
+    if (error != nullptr || recording == nullptr) return nullptr;
+  }
+  return {recording, [chip = shared_from_this(), kept = std::move(kept)](ScullRecording* unused) {
+            const std::lock_guard lock(chip->mutex_);
+            chip->table_.forget(chip->device_, unused);
+          }};
+}
+
+absl::Status Chip::Replay(const ChipRecording& recording) const {
+  const std::lock_guard lock(mutex_);
+  return Queued(table_.replay(device_, recording.get()), "launch");
+}
+
+int64_t Chip::releases() const {
+  const std::lock_guard lock(mutex_);
+  return releases_;
 }
 
 int64_t Chip::failures() const {

@@ -7,6 +7,8 @@ namespace {
 
 static_assert(kMaxRank == SCULL_MAX_RANK && kMaxMapInputs == SCULL_MAX_INPUTS &&
               kMaxMapOutputs == SCULL_MAX_OUTPUTS && kMaxMapInstructions == SCULL_MAX_INSTRUCTIONS);
+// The members of ScullCall that follow the union stay where plug-ins expect them.
+static_assert(sizeof(ScullCall::as) == sizeof(ScullMap));
 
 using enum Scalar;
 constexpr std::pair<Scalar, int32_t> kScalarCodes[] = {{kCast, SCULL_CAST},
@@ -48,11 +50,26 @@ constexpr std::pair<Kind, int32_t> kKindCodes[] = {{Kind::kLoad, SCULL_LOAD},
                                                    {Kind::kConstant, SCULL_CONSTANT},
                                                    {Kind::kCompute, SCULL_COMPUTE}};
 
+constexpr std::pair<DType, int32_t> kTypeCodes[] = {
+    {DType::kFloat32, SCULL_FLOAT32}, {DType::kFloat64, SCULL_FLOAT64},
+    {DType::kBool, SCULL_BOOL},       {DType::kInt8, SCULL_INT8},
+    {DType::kUInt8, SCULL_UINT8},     {DType::kInt16, SCULL_INT16},
+    {DType::kUInt16, SCULL_UINT16},   {DType::kInt32, SCULL_INT32},
+    {DType::kUInt32, SCULL_UINT32},   {DType::kInt64, SCULL_INT64},
+    {DType::kUInt64, SCULL_UINT64},   {DType::kBFloat16, SCULL_BFLOAT16},
+    {DType::kFloat16, SCULL_FLOAT16}};
+
+constexpr std::pair<Activation, int32_t> kActivationCodes[] = {
+    {Activation::kNone, SCULL_NO_ACTIVATION}, {Activation::kRelu, SCULL_RELU},
+    {Activation::kRelu6, SCULL_RELU6},        {Activation::kHardSwish, SCULL_HARD_SWISH},
+    {Activation::kSwish, SCULL_SWISH},        {Activation::kGelu, SCULL_GELU},
+    {Activation::kTanhGelu, SCULL_TANH_GELU}};
+
 int32_t CodeIn(const auto& table, auto value, ChipCall& chip) {
   for (const auto& [own, code] : table) {
     if (own == value) return code;
   }
-  chip.fault = "scull_chip.h lacks one of its operations";
+  chip.fault = "scull_chip.h lacks one of its types or operations";
   return 0;
 }
 
@@ -74,23 +91,37 @@ ScullWindow ChipCall::Of(const WindowAxis& axis) {
           axis.dilation,    axis.pad_before,   axis.pad_after};
 }
 
-// The C header must give each element type the number that DType does.
-#define SCULL_CHECK_NUMBER(enumerator, c_name, ...) \
-  static_assert(SCULL_##c_name == static_cast<int>(DType::enumerator));
-SCULL_ELEMENT_TYPES(SCULL_CHECK_NUMBER)
-
 int32_t ChipCall::Of(DType dtype) {
-  // A plug-in has no way to say that it knows these, and one from before them might not decline.
-  if (IsHalf(dtype)) fault = "only the CPU casts and moves 16-bit floats";
-  return static_cast<int32_t>(dtype);
+  const bool is_stored = dtype == DType::kBFloat16 && (features & SCULL_STORES_BFLOAT16) != 0;
+  if (IsHalf(dtype) && !is_stored) fault = "only the CPU casts and moves these 16-bit floats";
+  return CodeIn(kTypeCodes, dtype, *this);
 }
 
 int32_t ChipCall::Of(Scalar op) { return CodeIn(kScalarCodes, op, *this); }
 int32_t ChipCall::Of(Kind kind) { return CodeIn(kKindCodes, kind, *this); }
+int32_t ChipCall::Of(Activation activation) { return CodeIn(kActivationCodes, activation, *this); }
 
-void ChipCall::RefuseFusion(const Fusion& fusion) {
-  if (fusion.packed || fusion.normalizes_input || fusion.bias || fusion.has_epilogue())
+void ChipCall::SetFusion(const Fusion& fusion) {
+  call.epilogue = {fusion.bias, fusion.addend, Of(fusion.activation), fusion.pulls_back};
+  // Every chip that takes a convolution takes its bias.
+  const bool needs_feature = fusion.has_epilogue() || (fusion.bias && call.kernel != SCULL_CONV);
+  if (fusion.packed || fusion.normalizes_input || fusion.moments ||
+      (needs_feature && (features & SCULL_HAS_EPILOGUES) == 0)) {
     fault = "it is fused with the steps around it";
+  }
+}
+
+void ChipCall::SetMixed(const Mixed& mixed) {
+  call.narrow_inputs = mixed.narrow_inputs;
+  call.narrow_outputs = mixed.narrow_outputs;
+  call.may_round = mixed.pairs;
+  const uint64_t needed =
+      (mixed.any() ? SCULL_STORES_BFLOAT16 : 0) | (mixed.pairs ? SCULL_MULTIPLIES_BFLOAT16 : 0);
+  if ((features & needed) != needed) fault = "the chip has no bfloat16";
+}
+
+ScullRows& ChipCall::SetRows(int64_t rows, int64_t width, float epsilon) {
+  return call.as.rows = {Size(rows), Size(width), epsilon};
 }
 
 }  // namespace scull

@@ -18,6 +18,8 @@ class ChipDevice final : public Device {
   explicit ChipDevice(std::shared_ptr<const Chip> chip) : chip_(std::move(chip)) {}
 
   const Chip* chip() const override { return chip_.get(); }
+  bool StoresBFloat16() const override { return chip_->Has(SCULL_STORES_BFLOAT16); }
+  bool MultipliesBFloat16() const override { return chip_->Has(SCULL_MULTIPLIES_BFLOAT16); }
 
   // The CPU must be able to run the call, because any step may end up there, for its size or to be
   // folded. A call that the chip declines is refused if that would get the work onto the chip.
@@ -42,6 +44,7 @@ class ChipDevice final : public Device {
 
 KernelCall Unfused(KernelCall call) {
   if (call.kernel->fusion != nullptr) call.kernel->fusion(call.spec) = {};
+  if (call.kernel->mixed.in != nullptr) call.kernel->mixed.in(call.spec) = {};
   return call;
 }
 

@@ -8,7 +8,7 @@
 
 namespace scull {
 
-// The call without the work that it has taken over from the steps around it.
+// The call in plain float32, without the work that it has taken over from the steps around it.
 KernelCall Unfused(KernelCall call);
 
 // Names the first of the kernel's `lowers_to` that the chip declines, with the chip's reason. Empty

@@ -36,7 +36,7 @@ absl::StatusOr<ScullChip> CheckedCopy(const ScullChip* table) {
     return InvalidArgument("it was built for version ", table->version,
                            " of scull_chip.h, and this Scull has version ", SCULL_CHIP_VERSION);
   }
-  // Entries that come after `finish` will be optional.
+  // The entries after `finish` are optional.
   constexpr size_t kLeast = offsetof(ScullChip, finish) + sizeof(table->finish);
   if (table->size < kLeast) {
     return InvalidArgument("its table's size is ", table->size, ", expected at least ", kLeast);
@@ -60,6 +60,8 @@ absl::StatusOr<ScullChip> CheckedCopy(const ScullChip* table) {
   // An older plug-in's table may be shorter than ours.
   ScullChip copy{};
   std::memcpy(&copy, table, std::min(table->size, sizeof(copy)));
+  if (copy.record != nullptr && (copy.replay == nullptr || copy.forget == nullptr))
+    return InvalidArgument("its table has 'record', but not both 'replay' and 'forget'");
   return copy;
 }
 
@@ -72,9 +74,11 @@ absl::StatusOr<std::string> LibraryOf(const std::string& plugin) {
     if (std::error_code missing; fs::exists(folder / file, missing))
       return (folder / file).string();
   }
-  const char* advice = plugin == "opencl"
-                           ? "; Scull builds it with SCULL_WITH_OPENCL=ON, given OpenCL and CLBlast"
-                           : "";
+  const char* advice = "";
+  if (plugin == "opencl")
+    advice = "; Scull builds it with SCULL_WITH_OPENCL=ON, given OpenCL and CLBlast";
+  if (plugin == "cuda")
+    advice = "; Scull builds it with SCULL_WITH_CUDA=ON, given the CUDA toolkit and cuDNN";
   std::vector<std::string> known = PluginNames();
   known.insert(known.begin(), "cpu");
   return InvalidArgument("unknown device '", plugin, "': there is no ", file, " in ",

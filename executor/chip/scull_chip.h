@@ -37,9 +37,21 @@ enum {
   SCULL_UINT32,
   SCULL_INT64,
   SCULL_UINT64,
-  // No call has these two: the CPU runs the steps that cast or move them.
+  // Only a device with SCULL_STORES_BFLOAT16 gets this one, and only to cast or move it. A cast to
+  // it rounds to the nearest value, and a tie to the even one.
   SCULL_BFLOAT16,
-  SCULL_FLOAT16,
+  SCULL_FLOAT16,  // No call has this one: the CPU runs the steps that cast or move it.
+};
+
+// The bits of ScullDeviceInfo::features. Scull makes no call that needs a feature which the device
+// lacks, so a plug-in can ignore the members of ScullCall that belong to one.
+enum {
+  SCULL_HAS_EPILOGUES = 1,        // It reads ScullCall::epilogue.
+  SCULL_STORES_BFLOAT16 = 2,      // It reads ScullCall::narrow_inputs and narrow_outputs.
+  SCULL_MULTIPLIES_BFLOAT16 = 4,  // It also reads ScullCall::may_round, and is faster for it.
+  // If a launcher such as mpirun has started several processes on one machine, and the user names
+  // no index, each process takes another of the plug-in's devices. Scull reads this from device 0.
+  SCULL_ONE_FOR_EACH_RANK = 8,
 };
 
 // Scalar operations. Operands have one type, which is also the result's unless a comment says
@@ -84,6 +96,18 @@ enum {
   SCULL_UNIFORM,  // To float32: the top 24 bits of HASH's word 0, times 2^-24.
   // Three operands.
   SCULL_SELECT,  // The second where the first, a bool, is 1, and otherwise the third.
+};
+
+// Functions of a float32, which keep a NaN. A gradient that is pulled back through one is
+// multiplied by its slope.
+enum {
+  SCULL_NO_ACTIVATION,
+  SCULL_RELU,        // max(x, 0). The gradient is 0 unless x > 0.
+  SCULL_RELU6,       // min(max(x, 0), 6). The gradient is 0 if x <= 0 or x >= 6.
+  SCULL_HARD_SWISH,  // x * min(max(x / 6 + 0.5, 0), 1)
+  SCULL_SWISH,       // x / (1 + exp(-x))
+  SCULL_GELU,        // x * (1 + erf(x / sqrt(2))) / 2
+  SCULL_TANH_GELU,   // x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2
 };
 
 // ---- Calls ----
@@ -194,6 +218,53 @@ typedef struct ScullPool {
   int32_t count_padding;
 } ScullPool;
 
+// Float32 work on an x of [rows, width]. The first output may be the very memory of an input of its
+// size, element for element.
+typedef struct ScullRows {
+  int64_t rows, width;
+  float epsilon;  // A deviation is sqrt(variance + epsilon).
+  int32_t activation;
+  int32_t has_addend;
+} ScullRows;
+
+// A matrix for each point of a batch. The elements of a row are adjacent.
+typedef struct ScullMatrices {
+  int64_t batch_strides[SCULL_MAX_RANK], row_stride;
+} ScullMatrices;
+
+// Float32. The weights are the softmax, over the keys, of scale * query * transposed key + mask,
+// and y is the weights times the value. If it is `causal`, query i sees only the keys up to i. A
+// query whose scores are all -inf gets weights of 0, and a log sum of 0.
+//
+// If `dropout` is not 0, the weights are numbered in row-major order, starting from the row offset
+// times `scores_per_row`. One is kept, and multiplied by `kept_scale`, if SCULL_UNIFORM of the
+// random key and its number is at least `dropout`. The others become 0.
+//
+// The log sums are each query's log of the sum of exp(score), and the row sums its sum of y * dy.
+// Both are dense [batch..., queries].
+typedef struct ScullAttention {
+  ScullExtent batch;
+  int64_t queries, keys, features, value_features;
+  float scale;
+  int32_t causal, has_mask;
+  float dropout, kept_scale;
+  int64_t scores_per_row;
+  ScullMatrices query, key, value, mask;
+  ScullMatrices y;  // For the gradient, dy.
+  ScullMatrices dquery, dkey, dvalue;
+} ScullAttention;
+
+// What follows the float32 sums of SCULL_MATMUL, SCULL_CONV or SCULL_CONV_INPUT_GRAD, in this
+// order.
+typedef struct ScullEpilogue {
+  int32_t has_bias;    // Input 2 is added to each row. A ScullConv's has_bias says the same.
+  int32_t has_addend;  // Input 3, which has the result's shape, is added.
+  int32_t activation;
+  // The result is instead a gradient, which is pulled back through the activation. Input 3 is then
+  // not added: it is that activation's input.
+  int32_t pulls_back;
+} ScullEpilogue;
+
 // Each comment gives the member of ScullCall, and then the inputs -> the outputs.
 enum {
   // The primitives, which are enough to run everything.
@@ -217,6 +288,29 @@ enum {
   SCULL_MAX_POOL_GRAD,     // pool: dy, taps -> dx
   SCULL_AVG_POOL,          // pool: x -> y
   SCULL_AVG_POOL_GRAD,     // pool: dy -> dx
+  // Whole ops that take each row by itself. Means and biased variances are the rows'. RMS norm
+  // takes each mean to be 0, and its gradient lacks layer norm's term for the mean.
+  SCULL_LAYER_NORM,       // rows: x, weight, bias -> y, mean, variance
+  SCULL_LAYER_NORM_GRAD,  // rows: x, weight, mean, variance, dy -> dx, dweight, dbias
+  SCULL_RMS_NORM,         // As SCULL_LAYER_NORM.
+  SCULL_RMS_NORM_GRAD,    // As SCULL_LAYER_NORM_GRAD.
+  SCULL_SOFTMAX,          // rows: x -> y
+  // Labels are int64, and a row whose label is out of range gives zeros.
+  SCULL_CROSS_ENTROPY,       // rows: logits, labels -> losses
+  SCULL_CROSS_ENTROPY_GRAD,  // rows: logits, labels, dlosses -> dlogits
+  // Batch norm. Means and biased variances are the columns', and a scale is a weight over the
+  // deviation. y is the activation of (x - mean) * scale + shift + addend. The gradient has no
+  // addend, takes the mean and the variance to be x's own, and has a shift only with an activation.
+  SCULL_MOMENTS,         // rows: x -> mean, variance
+  SCULL_NORMALIZE,       // rows: x, mean, scale, shift, addend if it has one -> y
+  SCULL_NORMALIZE_GRAD,  // rows: x, mean, scale, variance, dy, shift -> dx, dweight, dbias
+  SCULL_ACTIVATE,        // rows: x -> y
+  SCULL_ACTIVATE_GRAD,   // rows: x, dy -> dx
+  // After the inputs that are listed come the mask, and the int64 random key and row offset. Those
+  // that the call does not use may have no memory.
+  SCULL_ATTENTION,       // attention: query, key, value -> y, log sums
+  SCULL_ATTENTION_GRAD,  // attention: query, key, value, log sums, row sums, dy -> dquery, dkey,
+                         // dvalue
 };
 
 typedef struct ScullCall {
@@ -232,7 +326,21 @@ typedef struct ScullCall {
     ScullConcat concat;
     ScullConv conv;
     ScullPool pool;
-  } as;
+    ScullRows rows;
+    ScullAttention attention;
+  } as;  // Its size never changes.
+  // The members from here on exist only if `size` says so. A Scull that lacks them also lacks
+  // ScullDeviceInfo::features.
+  ScullEpilogue epilogue;
+  // A bit for each float32 input, and each output, that is stored as bfloat16. The lowest bit is
+  // the first operand's. The arithmetic is still float32, and a result is rounded as it is stored.
+  uint32_t narrow_inputs, narrow_outputs;
+  // The factors of the call's products may be rounded to bfloat16. So may each finished sum, and a
+  // bias, but the terms must be added up in float32.
+  int32_t may_round;
+  // A bit for each input whose offset will be a multiple of 16 in every launch. Only `compile` is
+  // told; for `decline` it is 0.
+  uint32_t aligned_inputs;
 } ScullCall;
 
 // ---- The table ----
@@ -241,6 +349,7 @@ typedef struct ScullCall {
 typedef struct ScullDevice ScullDevice;
 typedef struct ScullMemory ScullMemory;
 typedef struct ScullKernel ScullKernel;
+typedef struct ScullRecording ScullRecording;
 
 // A place in the chip's memory. An input's offset is a multiple of its element's size, and that of
 // an output or of scratch is a multiple of 64. `memory` is NULL for an operand that is left out.
@@ -260,6 +369,7 @@ typedef struct ScullDeviceInfo {
   char description[256];
   uint64_t memory_bytes;
   uint64_t largest_allocation;  // Scull never asks for more at once.
+  uint64_t features;            // Write it only if `size` shows that it exists.
 } ScullDeviceInfo;
 
 // NULL for success. Otherwise the cause, as text that lasts until the same thread's next call.
@@ -285,7 +395,7 @@ typedef struct ScullChip {
   ScullError (*allocate)(ScullDevice* device, uint64_t bytes, ScullMemory** memory);
   // No queued work uses it.
   void (*release)(ScullDevice* device, ScullMemory* memory);
-  // Returns once `from` is no longer needed.
+  // Returns once `from` is no longer needed, which may be before the copy has arrived.
   ScullError (*write)(ScullDevice* device, ScullPlace to, const void* from, uint64_t bytes);
   // Returns once `to` is filled.
   ScullError (*read)(ScullDevice* device, void* to, ScullPlace from, uint64_t bytes);
@@ -302,6 +412,17 @@ typedef struct ScullChip {
   ScullError (*launch)(ScullDevice* device, ScullKernel* kernel, const ScullOperands* operands);
   // Waits until the queue is empty.
   ScullError (*finish)(ScullDevice* device);
+
+  // These three are optional, but go together. They spare a step the cost of its many launches.
+  //
+  // Makes one thing of `count` launches, and queues nothing. Each has been launched before with
+  // these very operands. If it fails, Scull goes on launching them one by one.
+  ScullError (*record)(ScullDevice* device, int64_t count, ScullKernel* const* kernels,
+                       const ScullOperands* const* operands, ScullRecording** recording);
+  // Queues those launches. All their memory still exists.
+  ScullError (*replay)(ScullDevice* device, ScullRecording* recording);
+  // No queued work uses it. Its kernels still exist, but its memory may not.
+  void (*forget)(ScullDevice* device, ScullRecording* recording);
 } ScullChip;
 
 // The plug-in's one export. The table lasts as long as the library is loaded.

@@ -8,7 +8,8 @@ namespace {
 
 Claim ClaimAs(const OpUse& op, Activation activation) {
   if (!IsFloat32AndNotEmpty(op)) return std::nullopt;
-  return cpu::ActivationSpec{op.inputs[0].size(), activation};
+  return cpu::ActivationSpec{
+      .count = op.inputs[0].size(), .activation = activation, .is_gradient = op.inputs.size() > 1};
 }
 
 Claim ClaimGelu(const OpUse& op) {
@@ -25,6 +26,11 @@ Written WriteActivation(const OpUse& op, KernelCall call, Views in, StepWriter& 
   return WriteDense(op, call, in, out, [&](size_t, size_t) { return in[0].NaturalOrder(); });
 }
 
+void SpellActivation(const cpu::ActivationSpec& spec, ChipCall& chip) {
+  if (spec.is_gradient) chip.call.kernel = SCULL_ACTIVATE_GRAD;
+  chip.SetRows(1, spec.count).activation = chip.Of(spec.activation);
+}
+
 constexpr MixedOperands kOperands = {MixedIn<cpu::ActivationSpec>, {0, 1}, {0}};
 
 }  // namespace
@@ -37,6 +43,7 @@ constexpr KernelDef kGelu = {.name = "gelu",
                              .works_in_place = true,
                              .mixed = kOperands,
                              .cpu = SCULL_CPU_KERNEL(Activate),
+                             .chip = {SCULL_ACTIVATE, Typed<SpellActivation>},
                              .lowers_to = {&kMap}};
 
 // x -> y, or x, dy -> dx
@@ -47,6 +54,7 @@ constexpr KernelDef kActivation = {.name = "activation",
                                    .works_in_place = true,
                                    .mixed = kOperands,
                                    .cpu = SCULL_CPU_KERNEL(Activate),
+                                   .chip = {SCULL_ACTIVATE, Typed<SpellActivation>},
                                    .lowers_to = {&kMap}};
 
 }  // namespace scull::kernels

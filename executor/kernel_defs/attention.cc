@@ -3,6 +3,8 @@
 // them again copies nothing.
 #include "scull/executor/cpu/kernels/attention/attention.h"
 
+#include <algorithm>
+
 #include "scull/executor/kernel_defs/layouts.h"
 
 namespace scull::kernels {
@@ -23,6 +25,8 @@ Claim ClaimAttention(const OpUse& op) {
   if (!IsFloat32AndNotEmpty(op) || op.attrs.Flag("mask_gradient") || std::ssize(query) > kMaxRank)
     return std::nullopt;
   const double rate = op.attrs.Float("dropout");
+  const size_t optional =
+      op.inputs.size() - (op.type == "attention" ? kMask : size_t{kGradientsMask});
   Ints scores = query;
   scores.back() = value.end()[-2];
   return AttentionSpec{.batch = ToExtent(BatchOf(query)),
@@ -34,7 +38,8 @@ Claim ClaimAttention(const OpUse& op) {
                        .causal = op.attrs.Flag("causal"),
                        .dropout = static_cast<float>(rate),
                        .kept_scale = static_cast<float>(rate < 1 ? 1 / (1 - rate) : 0),
-                       .scores_per_row = ElementCount(scores) / scores[0]};
+                       .scores_per_row = ElementCount(scores) / scores[0],
+                       .has_mask = optional == 1 || optional == 1 + kDropoutInputs};
 }
 
 cpu::Matrices MatricesOf(const View& view) {
@@ -111,6 +116,34 @@ Cost AttentionCost(const AttentionSpec& spec, const Traffic& traffic) {
   return {2 * kProducts * rows * terms, traffic.bytes()};
 }
 
+ScullMatrices ForChip(const cpu::Matrices& matrices) {
+  ScullMatrices spelled{.row_stride = matrices.row_stride};
+  std::ranges::copy(matrices.batch.of, spelled.batch_strides);
+  return spelled;
+}
+
+void SpellAttention(const AttentionSpec& spec, ChipCall& chip) {
+  chip.call.as.attention = {.batch = chip.Of(spec.batch),
+                            .queries = spec.queries,
+                            .keys = spec.keys,
+                            .features = spec.features,
+                            .value_features = spec.value_features,
+                            .scale = spec.scale,
+                            .causal = spec.causal,
+                            .has_mask = spec.has_mask,
+                            .dropout = spec.dropout,
+                            .kept_scale = spec.kept_scale,
+                            .scores_per_row = spec.scores_per_row,
+                            .query = ForChip(spec.query),
+                            .key = ForChip(spec.key),
+                            .value = ForChip(spec.value),
+                            .mask = ForChip(spec.mask),
+                            .y = ForChip(spec.y),
+                            .dquery = ForChip(spec.dquery),
+                            .dkey = ForChip(spec.dkey),
+                            .dvalue = ForChip(spec.dvalue)};
+}
+
 }  // namespace
 
 // query, key, value, optional mask, optional random key and row offset -> y, log sums
@@ -122,6 +155,7 @@ constexpr KernelDef kAttention = {
     .mixed = {MixedIn<AttentionSpec>, {kQuery, kKey, kValue}, {0}, {kQuery, kKey, kValue}},
     .cpu = SCULL_CPU_KERNEL(Attention),
     .scratch = Typed<cpu::AttentionScratchBytes>,
+    .chip = {SCULL_ATTENTION, Typed<SpellAttention>},
     .lowers_to = {&kMatmul, &kMap, &kReduce}};
 
 // query, key, value, log sums, row sums, dy, and the same optional inputs -> dquery, dkey, dvalue
@@ -135,6 +169,7 @@ constexpr KernelDef kAttentionGrad = {.name = "attention_grad",
                                                 {kQuery, kKey, kValue, kDy}},
                                       .cpu = SCULL_CPU_KERNEL(AttentionGrad),
                                       .scratch = Typed<cpu::AttentionGradScratchBytes>,
+                                      .chip = {SCULL_ATTENTION_GRAD, Typed<SpellAttention>},
                                       .lowers_to = {&kMatmul, &kMap, &kReduce}};
 
 }  // namespace scull::kernels

@@ -59,6 +59,16 @@ Written WriteGradient(const OpUse& op, KernelCall call, Views in, StepWriter& ou
                     [&](size_t rank, size_t) { return rank == 1 ? RowMajor(1) : order; });
 }
 
+void SpellMoments(const cpu::MomentsSpec& spec, ChipCall& chip) {
+  chip.SetRows(spec.rows, spec.width);
+}
+
+void SpellNormalize(const cpu::NormalizeSpec& spec, ChipCall& chip) {
+  ScullRows& rows = chip.SetRows(spec.rows, spec.width, spec.epsilon);
+  rows.activation = chip.Of(spec.activation);
+  rows.has_addend = spec.has_addend;
+}
+
 }  // namespace
 
 // x -> mean, variance
@@ -68,13 +78,15 @@ constexpr KernelDef kMoments = {.name = "moments",
                                 .write = WriteBatchNorm,
                                 .mixed = {MixedIn<cpu::MomentsSpec>, {0}},
                                 .cpu = SCULL_CPU_KERNEL(Moments),
-                                .scratch = Typed<cpu::MomentsScratchBytes>};
+                                .scratch = Typed<cpu::MomentsScratchBytes>,
+                                .chip = {SCULL_MOMENTS, Typed<SpellMoments>}};
 
 // x, mean, scale, shift, optional addend -> y
 constexpr KernelDef kNormalize = {.name = "normalize",
                                   .works_in_place = true,
                                   .mixed = {MixedIn<cpu::NormalizeSpec>, {0, 4}, {0}},
                                   .cpu = SCULL_CPU_KERNEL(Normalize),
+                                  .chip = {SCULL_NORMALIZE, Typed<SpellNormalize>},
                                   .lowers_to = {&kMap}};
 
 // x, mean, scale, variance, dy, optional shift -> dx, dweight, dbias
@@ -85,6 +97,7 @@ constexpr KernelDef kNormalizeGrad = {.name = "normalize_grad",
                                       .works_in_place = true,
                                       .mixed = {MixedIn<cpu::NormalizeSpec>, {0, 4}, {0}},
                                       .cpu = SCULL_CPU_KERNEL(NormalizeGrad),
-                                      .scratch = Typed<cpu::NormalizeGradScratchBytes>};
+                                      .scratch = Typed<cpu::NormalizeGradScratchBytes>,
+                                      .chip = {SCULL_NORMALIZE_GRAD, Typed<SpellNormalize>}};
 
 }  // namespace scull::kernels

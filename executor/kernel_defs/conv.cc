@@ -29,9 +29,7 @@ Written WriteConv(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
 int64_t InputChannels(const ConvSpec& spec) { return spec.in_channels; }
 
 void SpellConv(const ConvSpec& spec, ChipCall& chip) {
-  Fusion others = spec.fusion;
-  if (chip.call.kernel == SCULL_CONV) others.bias = false;  // That call has a bias of its own.
-  chip.RefuseFusion(others);
+  chip.SetFusion(spec.fusion);
   chip.call.as.conv = {
       chip.Size(spec.batch), chip.Size(spec.in_channels), chip.Size(spec.out_channels),
       spec.groups,           chip.Of(spec.height),        chip.Of(spec.width),

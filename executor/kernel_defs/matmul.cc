@@ -51,7 +51,7 @@ Cost MatmulCost(const cpu::MatmulSpec& spec, const Traffic& traffic) {
 }
 
 void SpellMatmul(const cpu::MatmulSpec& spec, ChipCall& chip) {
-  chip.RefuseFusion(spec.fusion);
+  chip.SetFusion(spec.fusion);
   ScullMatmul& matmul = chip.call.as.matmul;
   matmul = {.dtype = chip.Of(spec.dtype),
             .batch = chip.Of(spec.batch),

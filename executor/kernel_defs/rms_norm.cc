@@ -12,6 +12,10 @@ Claim ClaimRmsNorm(const OpUse& op) {
   return cpu::RmsNormSpec{op.inputs[0].size() / width, width, EpsilonOf(op)};
 }
 
+void SpellRmsNorm(const cpu::RmsNormSpec& spec, ChipCall& chip) {
+  chip.SetRows(spec.rows, spec.width, spec.epsilon);
+}
+
 }  // namespace
 
 // x, weight, bias -> y, mean, variance
@@ -21,7 +25,8 @@ constexpr KernelDef kRmsNorm = {.name = "rms_norm",
                                 .write = WriteRows,
                                 .works_in_place = true,
                                 .mixed = {MixedIn<cpu::RmsNormSpec>, {0}, {0}},
-                                .cpu = SCULL_CPU_KERNEL(RmsNorm)};
+                                .cpu = SCULL_CPU_KERNEL(RmsNorm),
+                                .chip = {SCULL_RMS_NORM, Typed<SpellRmsNorm>}};
 
 // x, weight, mean, variance, dy -> dx, dweight, dbias
 constexpr KernelDef kRmsNormGrad = {.name = "rms_norm_grad",
@@ -31,6 +36,7 @@ constexpr KernelDef kRmsNormGrad = {.name = "rms_norm_grad",
                                     .works_in_place = true,
                                     .mixed = {MixedIn<cpu::RmsNormSpec>, {0, 4}, {0}},
                                     .cpu = SCULL_CPU_KERNEL(RmsNormGrad),
-                                    .scratch = Typed<cpu::RmsNormGradScratchBytes>};
+                                    .scratch = Typed<cpu::RmsNormGradScratchBytes>,
+                                    .chip = {SCULL_RMS_NORM_GRAD, Typed<SpellRmsNorm>}};
 
 }  // namespace scull::kernels

@@ -34,6 +34,10 @@ Written WriteCrossEntropy(const OpUse& op, KernelCall call, Views in, StepWriter
   return WriteRowMajor(op, call, {in[0], labels}, out);
 }
 
+void SpellRows(const cpu::RowsSpec& spec, ChipCall& chip) {
+  chip.SetRows(spec.rows, spec.width, spec.epsilon);
+}
+
 }  // namespace
 
 // x, weight, bias -> y, mean, variance
@@ -41,7 +45,8 @@ constexpr KernelDef kLayerNorm = {.name = "layer_norm",
                                   .claim = ClaimLayerNorm,
                                   .write = WriteRows,
                                   .mixed = {MixedIn<cpu::RowsSpec>, {0}, {0}},
-                                  .cpu = SCULL_CPU_KERNEL(LayerNorm)};
+                                  .cpu = SCULL_CPU_KERNEL(LayerNorm),
+                                  .chip = {SCULL_LAYER_NORM, Typed<SpellRows>}};
 
 // x, weight, mean, variance, dy -> dx, dweight, dbias
 constexpr KernelDef kLayerNormGrad = {.name = "layer_norm_grad",
@@ -50,20 +55,23 @@ constexpr KernelDef kLayerNormGrad = {.name = "layer_norm_grad",
                                       .works_in_place = true,
                                       .mixed = {MixedIn<cpu::RowsSpec>, {0, 4}, {0}},
                                       .cpu = SCULL_CPU_KERNEL(LayerNormGrad),
-                                      .scratch = Typed<cpu::LayerNormGradScratchBytes>};
+                                      .scratch = Typed<cpu::LayerNormGradScratchBytes>,
+                                      .chip = {SCULL_LAYER_NORM_GRAD, Typed<SpellRows>}};
 
 // x -> y
 constexpr KernelDef kSoftmax = {.name = "softmax",
                                 .claim = ClaimSoftmax,
                                 .write = WriteRowMajor,
-                                .cpu = SCULL_CPU_KERNEL(Softmax)};
+                                .cpu = SCULL_CPU_KERNEL(Softmax),
+                                .chip = {SCULL_SOFTMAX, Typed<SpellRows>}};
 
 // logits, labels -> losses
 constexpr KernelDef kCrossEntropy = {.name = "cross_entropy",
                                      .ops = {"softmax_cross_entropy"},
                                      .claim = ClaimLogits,
                                      .write = WriteCrossEntropy,
-                                     .cpu = SCULL_CPU_KERNEL(CrossEntropy)};
+                                     .cpu = SCULL_CPU_KERNEL(CrossEntropy),
+                                     .chip = {SCULL_CROSS_ENTROPY, Typed<SpellRows>}};
 
 // logits, labels, dlosses -> dlogits
 constexpr KernelDef kCrossEntropyGrad = {.name = "cross_entropy_grad",
@@ -71,6 +79,7 @@ constexpr KernelDef kCrossEntropyGrad = {.name = "cross_entropy_grad",
                                          .claim = ClaimLogits,
                                          .write = WriteRowMajor,
                                          .works_in_place = true,
-                                         .cpu = SCULL_CPU_KERNEL(CrossEntropyGrad)};
+                                         .cpu = SCULL_CPU_KERNEL(CrossEntropyGrad),
+                                         .chip = {SCULL_CROSS_ENTROPY_GRAD, Typed<SpellRows>}};
 
 }  // namespace scull::kernels

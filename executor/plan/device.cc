@@ -2,7 +2,11 @@
 
 #include <sys/mman.h>
 
+#include "scull/executor/cpu/kernels/support/targets.h"
+
 namespace scull {
+
+bool Device::MultipliesBFloat16() const { return cpu::MultipliesPairsFast(); }
 
 bool Device::Supports(const KernelCall& call) const {
   const KernelDef& kernel = *call.kernel;

@@ -17,6 +17,11 @@ class Device {
   // that stay on the CPU.
   virtual const Chip* chip() const { return nullptr; }
 
+  // Whether its kernels can read and write bfloat16, and whether they multiply that faster than
+  // float32.
+  virtual bool StoresBFloat16() const { return true; }
+  virtual bool MultipliesBFloat16() const;
+
   // Whether to run a whole op, or a fusion, as this one call. If not, the op is decomposed, or the
   // steps stay apart.
   virtual bool Supports(const KernelCall& call) const;

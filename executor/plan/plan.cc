@@ -1,9 +1,9 @@
 #include "scull/executor/plan/plan.h"
 
 #include <chrono>
+#include <set>
 
 #include "scull/executor/cpu/kernels/conv/conv_spec.h"
-#include "scull/executor/cpu/kernels/support/targets.h"
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
@@ -11,6 +11,19 @@ namespace {
 
 // Waking a sleeping thread takes about this long.
 constexpr double kSecondsWorthThreads = 50e-6;
+
+// The value of ScullCall::aligned_inputs. Every buffer starts at such a multiple.
+uint32_t AlignedInputs(const Flow& flow, const Step& step) {
+  constexpr size_t kAlignedBytes = 16;
+  uint32_t bits = 0;
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const View& input = step.inputs[i];
+    if (input.buffer == View::kIndex) continue;
+    if (input.offset * SizeOf(flow.buffers[input.buffer].dtype) % kAlignedBytes == 0)
+      bits |= 1U << i;
+  }
+  return bits;
+}
 
 // Readies each step's call for its side, and gives the step its scratch buffer.
 absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& device,
@@ -20,7 +33,8 @@ absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& d
     BoundKernel& kernel = all.emplace_back(BoundKernel{step.call.kernel});
     if (step.kernel().cpu.entry == nullptr) continue;  // PlanRun carries it out itself.
     SCULL_ASSIGN_OR_RETURN(const KernelCall call, CallOf(step));
-    auto bound = step.on_chip ? device.chip()->Compile(call) : device.Bind(call, workers);
+    auto bound = step.on_chip ? device.chip()->Compile(call, AlignedInputs(flow, step))
+                              : device.Bind(call, workers);
     if (!bound.ok()) return WithContext(bound.status(), Text("op '", step.name, "'"));
     kernel = *std::move(bound);
     if (kernel.scratch_bytes == 0) continue;
@@ -68,10 +82,41 @@ class Linker {
       if (flow_.buffers[id].written) ExternalOf(id);
     }
     plan_.worth_threads = seconds > kSecondsWorthThreads;
+    if (plan_.uses_chip && chip_->can_record()) FindStretches();
     return std::move(plan_);
   }
 
  private:
+  // Cuts the chip's chain of steps at its copies.
+  void FindStretches() {
+    std::vector<int> launches;
+    for (int i = 0; i < std::ssize(flow_.steps); ++i) {
+      if (flow_.steps[i].is_copy()) {
+        AddStretch(std::exchange(launches, {}));
+      } else if (flow_.steps[i].on_chip) {
+        launches.push_back(i);
+      }
+    }
+    AddStretch(launches);
+  }
+
+  void AddStretch(const std::vector<int>& steps) {
+    constexpr size_t kLeastLaunches = 3;  // Fewer are as quick to launch one by one.
+    if (steps.size() < kLeastLaunches) return;
+    Stretch stretch{.steps = steps, .recordings = std::make_shared<Recordings>()};
+    std::set<int> blocks;
+    for (const int i : steps) {
+      PlanStep& step = plan_.steps[i];
+      step.stretch = static_cast<int>(plan_.stretches.size());
+      stretch.writes_state |= step.writes_state;
+      for (const Address& input : step.inputs) blocks.insert(input.block);
+      for (const Address& output : step.outputs) blocks.insert(output.block);
+      blocks.insert(step.scratch.block);
+    }
+    stretch.blocks.assign(blocks.begin(), blocks.end());
+    plan_.stretches.push_back(std::move(stretch));
+  }
+
   PlanStep LinkStep(const Step& step, BoundKernel kernel, const Cost& cost) {
     PlanStep linked{.bound = std::move(kernel),
                     .dependency_count = static_cast<int>(step.after.size()),
@@ -161,7 +206,7 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
   if (options.passes.fuse) FuseMaps(flow);
   Dump(options, "fuse_maps", flow);
   IsolateWrites(flow);
-  if (options.precision == RunPrecision::kBFloat16 && chip == nullptr) {
+  if (options.precision == RunPrecision::kBFloat16 && device.StoresBFloat16()) {
     NarrowBuffers(flow, device);
     Dump(options, "narrow_buffers", flow);
   }
@@ -211,14 +256,16 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   if (passes.fold_constants) SCULL_RETURN_IF_ERROR(FoldConstants(flow));
   Dump(options, "fold_constants", flow);
   for (Step& step : flow.steps) {
-    if (step.call.spec.Holds<cpu::ConvSpec>())
-      step.call.spec.Edit<cpu::ConvSpec>().winograd = passes.winograd;
+    if (!step.call.spec.Holds<cpu::ConvSpec>()) continue;
+    // What the CPU can fuse depends on its algorithm, which should not hold a chip back.
+    const bool is_for_chip = device.chip() != nullptr && !device.chip()->WhyNot(step.call);
+    step.call.spec.Edit<cpu::ConvSpec>().winograd = passes.winograd && !is_for_chip;
   }
   if (passes.fuse && passes.fast_kernels) FuseKernels(flow, device);
   Dump(options, "fuse_kernels", flow);
-  if (passes.fuse && device.chip() == nullptr) ReadBeforeCasts(flow, device);
-  if (options.precision == RunPrecision::kBFloat16 && device.chip() == nullptr &&
-      passes.bfloat16_instruction && cpu::MultipliesPairsFast()) {
+  if (passes.fuse && device.StoresBFloat16()) ReadBeforeCasts(flow, device);
+  if (options.precision == RunPrecision::kBFloat16 && passes.bfloat16_instruction &&
+      device.MultipliesBFloat16()) {
     ChoosePairs(flow, device);
   }
   if (passes.fuse && passes.fast_kernels) PackWeights(flow, device, passes.packed_bytes);

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "scull/executor/chip/recordings.h"
 #include "scull/executor/options.h"
 #include "scull/executor/plan/device.h"
 #include "scull/executor/plan/flow.h"
@@ -59,16 +60,27 @@ struct PlanStep {
   bool writes_state = false;
   bool is_tiny = false;  // It is run by the thread that finds it ready, never handed to another.
   bool on_chip = false;
+  int stretch = -1;                     // Among Plan::stretches, if it belongs to one.
   size_t copied_bytes = 0;              // For a copy, a send or a receive.
   DType summed_type = DType::kFloat32;  // For a send.
+};
+
+// Launches that follow each other in a chip's queue with no copy between them. Only the chip sees
+// their results, so a run may hold them back until the last one's turn, and queue them as one.
+struct Stretch {
+  std::vector<int> steps;
+  std::vector<int> blocks;  // Those that its steps' addresses name.
+  bool writes_state = false;
+  std::shared_ptr<Recordings> recordings;
 };
 
 struct Plan {
   std::vector<PlanStep> steps;   // In an order that respects the dependencies.
   std::vector<int> first_steps;  // Those with no dependency.
   std::vector<External> externals;
-  std::vector<int> fetches;    // Externals, in the caller's order.
-  bool worth_threads = false;  // If not, the calling thread runs it alone.
+  std::vector<Stretch> stretches;  // Only for a chip that can record.
+  std::vector<int> fetches;        // Externals, in the caller's order.
+  bool worth_threads = false;      // If not, the calling thread runs it alone.
   bool uses_chip = false;
   bool uses_ranks = false;
   // It is a preparation, whose results stand in for the state that it reads.

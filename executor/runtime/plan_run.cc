@@ -46,20 +46,41 @@ absl::Status PlanRun::LaunchOnCpu(const PlanStep& step, const cpu::Parallel& par
   return device_.Launch(step.bound, inputs, outputs, {PointerTo(step.scratch), parallel});
 }
 
-absl::Status PlanRun::LaunchOnChip(const PlanStep& step) const {
-  const auto place = [this](const Address& address) {
-    return ScullPlace{static_cast<ScullMemory*>(blocks_[address.block]),
-                      static_cast<uint64_t>(address.offset)};
-  };
-  const Chip& chip = *device_.chip();
-  if (step.bound.kernel == &kernels::kUpload)
-    return chip.Write(place(step.outputs[0]), PointerTo(step.inputs[0]), step.copied_bytes);
-  if (step.bound.kernel == &kernels::kDownload)
-    return chip.Read(PointerTo(step.outputs[0]), place(step.inputs[0]), step.copied_bytes);
+ChipLaunch PlanRun::LaunchOf(const PlanStep& step) const {
+  const auto place = [this](const Address& address) { return PlaceOf(address); };
   ScullOperands operands{.size = sizeof(operands), .scratch = place(step.scratch)};
   std::ranges::transform(step.inputs, operands.inputs, place);
   std::ranges::transform(step.outputs, operands.outputs, place);
-  return chip.Launch(step.bound, operands);
+  return {step.bound.on_chip, operands};
+}
+
+absl::Status PlanRun::LaunchOnChip(const PlanStep& step) const {
+  const Chip& chip = *device_.chip();
+  if (step.bound.kernel == &kernels::kUpload)
+    return chip.Write(PlaceOf(step.outputs[0]), PointerTo(step.inputs[0]), step.copied_bytes);
+  if (step.bound.kernel == &kernels::kDownload)
+    return chip.Read(PointerTo(step.outputs[0]), PlaceOf(step.inputs[0]), step.copied_bytes);
+  return chip.Launch(LaunchOf(step));
+}
+
+void PlanRun::LaunchStretch(const Stretch& stretch) {
+  if (failed_) return;
+  const Chip& chip = *device_.chip();
+  std::vector<void*> blocks;
+  for (const int block : stretch.blocks) blocks.push_back(blocks_[block]);
+  const ChipRecording recording = stretch.recordings->For(chip, blocks, [&] {
+    std::vector<ChipLaunch> launches;
+    for (const int step : stretch.steps) launches.push_back(LaunchOf(plan_.steps[step]));
+    return launches;
+  });
+  if (recording == nullptr) {
+    for (const int step : stretch.steps) LaunchAlone(step, {});
+    if (!failed_) stretch.recordings->NoteLaunched(chip, std::move(blocks));
+    return;
+  }
+  if (stretch.writes_state) wrote_state_ = true;
+  const absl::Status status = chip.Replay(replayed_.emplace_back(recording));
+  if (!status.ok()) Fail(status, stretch.steps.front(), stretch.steps.back());
 }
 
 absl::Status PlanRun::LaunchCollective(const PlanStep& step) {
@@ -86,6 +107,12 @@ absl::Status PlanRun::LaunchCollective(const PlanStep& step) {
 }
 
 void PlanRun::Launch(int step, const cpu::Parallel& parallel) {
+  if (plan_.steps[step].stretch < 0) return LaunchAlone(step, parallel);
+  const Stretch& stretch = plan_.stretches[plan_.steps[step].stretch];
+  if (step == stretch.steps.back()) LaunchStretch(stretch);
+}
+
+void PlanRun::LaunchAlone(int step, const cpu::Parallel& parallel) {
   const PlanStep& planned = plan_.steps[step];
   const bool is_collective = planned.bound.kernel->is_collective;
   if (failed_.load(std::memory_order_relaxed) && !is_collective) return;
@@ -97,9 +124,15 @@ void PlanRun::Launch(int step, const cpu::Parallel& parallel) {
   if (!evicted_.empty()) {
     for (const Address& input : planned.inputs) evicted_[input.block].Evict();
   }
-  if (!status.ok() && !failed_.exchange(true)) {
-    status_ = WithContext(status, Text("op '", plan_.summary.steps[step].name, "'"));
-  }
+  if (!status.ok()) Fail(status, step, step);
+}
+
+void PlanRun::Fail(const absl::Status& status, int first, int last) {
+  if (failed_.exchange(true)) return;
+  const std::vector<StepSummary>& steps = plan_.summary.steps;
+  status_ = WithContext(status, first == last ? Text("op '", steps[first].name, "'")
+                                              : Text("the ops from '", steps[first].name, "' to '",
+                                                     steps[last].name, "'"));
 }
 
 void PlanRun::Finish() {

@@ -26,7 +26,11 @@ class PlanRun {
 
   // Thread-safe for steps that the plan leaves unordered. After a failure it skips every step but
   // the collective ones, for which the other ranks are waiting.
+  //
+  // The steps of a Stretch are all queued in the turn of its last.
   void Launch(int step, const cpu::Parallel& parallel);
+  // The same, but it holds no step back. A run uses one of the two for all its steps.
+  void LaunchAlone(int step, const cpu::Parallel& parallel);
 
   // Waits for the steps that the chip has queued. No launch may be under way.
   void Finish();
@@ -41,6 +45,14 @@ class PlanRun {
   absl::Status LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const;
   absl::Status LaunchCollective(const PlanStep& step);
   absl::Status LaunchOnChip(const PlanStep& step) const;
+  void LaunchStretch(const Stretch& stretch);
+  ChipLaunch LaunchOf(const PlanStep& step) const;
+  // Keeps the first failure, which was of the steps from `first` to `last`.
+  void Fail(const absl::Status& status, int first, int last);
+  ScullPlace PlaceOf(const Address& address) const {
+    return {static_cast<ScullMemory*>(blocks_[address.block]),
+            static_cast<uint64_t>(address.offset)};
+  }
   std::byte* PointerTo(const Address& address) const {
     return static_cast<std::byte*>(blocks_[address.block]) + address.offset;
   }
@@ -49,6 +61,7 @@ class PlanRun {
   const Device& device_;
   const std::vector<void*> blocks_;
   std::vector<Tensor> evicted_;
+  std::vector<ChipRecording> replayed_;  // They must last until the chip has finished.
   ReductionQueue* const reductions_;
   bool is_agreed_ = false;
   const int64_t earlier_chip_failures_;

@@ -167,7 +167,7 @@ std::vector<double> Scheduler::RunTimed(PlanRun& run) {
   const auto time_steps = [&](const cpu::Parallel& parallel) {
     for (int step = 0; step < std::ssize(run.plan().steps); ++step) {
       const Clock::time_point start = Clock::now();
-      run.Launch(step, parallel);
+      run.LaunchAlone(step, parallel);
       run.Finish();
       const std::chrono::duration<double> taken = Clock::now() - start;
       seconds.push_back(taken.count());

@@ -44,7 +44,9 @@ absl::StatusOr<std::vector<DType>> ChosenTypes() {
   for (const std::string& name : Words(absl::StrSplit(FLAGS_types, ','))) {
     const absl::StatusOr<DType> dtype = DTypeNamed(name);
     if (!dtype.ok()) return AsUsageError(WithContext(dtype.status(), "--types"));
-    if (IsHalf(*dtype)) return UsageError("--types: no chip is given ", name, ", only float32");
+    if (IsHalf(*dtype))
+      return UsageError("--types: no op computes in ", name,
+                        "; --ops='bfloat16*' checks that precision");
     if (std::ranges::count(types, *dtype) == 0) types.push_back(*dtype);
   }
   return types;
@@ -117,8 +119,13 @@ absl::Status ConformOps() {
   if (IsGiven("inputs") || IsGiven("weights"))
     return UsageError("--inputs and --weights need a MODEL");
   SCULL_ASSIGN_OR_RETURN(const std::vector<DType> types, ChosenTypes());
-  SCULL_ASSIGN_OR_RETURN(const std::vector<OpRecord> records, ChosenRecords());
+  SCULL_ASSIGN_OR_RETURN(std::vector<OpRecord> records, ChosenRecords());
   SCULL_RETURN_IF_ERROR(CheckDevice(FLAGS_device));
+  SCULL_ASSIGN_OR_RETURN(const DeviceInfo device, DescribeDevice(FLAGS_device));
+  if (!device.has_bfloat16) {
+    std::erase_if(records, [](const OpRecord& record) { return record.is_mixed; });
+    if (records.empty()) return UsageError("the device '", FLAGS_device, "' has no bfloat16");
+  }
   const Judge judge({.threads = FLAGS_threads, .device = FLAGS_device});
   Report::Table table{{"op", "result", "cases", "largest_error", "note"}};
   std::map<std::string, int64_t> counts;

@@ -86,7 +86,8 @@ class Comparer {
   void Add(const std::string& name, const Tensor& actual) {
     const Tensor& wanted = expected_.at(name);
     if (actual == wanted) return;
-    const double tolerance = rule_ == Rule::kExact ? 0 : ToleranceOf(wanted.dtype());
+    double tolerance = rule_ == Rule::kExact ? 0 : ToleranceOf(wanted.dtype());
+    if (rule_ == Rule::kMixed && tolerance > 0) tolerance = kBFloat16Rounding;
     const Doubles distances = Distances(actual, wanted);
     Doubles sizes = Magnitudes(DoublesOf(wanted));
     Doubles errors = Errors(actual, wanted, distances, sizes);

@@ -22,10 +22,12 @@ enum class Rule : uint8_t {
   // For many ops in a row, where rounding builds up and ties flip: within a multiple of how far the
   // CPU's own results move when its operands move by the tolerance.
   kBuildsUp,
+  // As kRounded, for a device that runs in bfloat16, with kBFloat16Rounding as the tolerance.
+  kMixed,
 };
 Rule RuleFor(const std::string& op_type);
 
-inline constexpr double kFloat32Rounding = 5e-5, kFloat64Rounding = 1e-11;
+inline constexpr double kFloat32Rounding = 5e-5, kFloat64Rounding = 1e-11, kBFloat16Rounding = 0.06;
 
 struct Mismatch {
   std::string result;  // The tensor's name.

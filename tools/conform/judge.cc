@@ -16,6 +16,11 @@ ExecutorOptions WithEveryStep(ExecutorOptions options) {
   return options;
 }
 
+ExecutorOptions InBFloat16(ExecutorOptions options) {
+  options.precision = RunPrecision::kBFloat16;
+  return options;
+}
+
 TensorMap InTypesOf(const Program& program, const TensorMap& values) {
   TensorMap typed = OfKind(program, VarKind::kInput, values);
   typed.merge(OfKind(program, VarKind::kState, values));
@@ -54,14 +59,17 @@ std::string Describe(const Attrs& attrs) {
 Judge::Judge(ExecutorOptions options)
     : options_(WithEveryStep(std::move(options))),
       cpu_({.threads = options_.threads, .passes = {.winograd = false}}),
-      device_(options_) {}
+      device_(options_),
+      device_in_bfloat16_(InBFloat16(options_)) {}
 
 absl::StatusOr<Verdict> Judge::Try(const Trial& trial) const {
   const Program& program = trial.program;
   const TensorMap first = InTypesOf(program, trial.values);
   const TensorMap feeds = OfKind(program, VarKind::kInput, first);
+  const bool is_mixed = trial.rule == Rule::kMixed;
+  const Executor& device = is_mixed ? device_in_bfloat16_ : device_;
   Verdict verdict;
-  const absl::StatusOr<PlanSummary> plan = device_.Compile(program, feeds, trial.fetches);
+  const absl::StatusOr<PlanSummary> plan = device.Compile(program, feeds, trial.fetches);
   if (!plan.ok()) {
     SCULL_RETURN_IF_ERROR(cpu_.Compile(program, feeds, trial.fetches).status());
     verdict.device_error = plan.status();
@@ -73,9 +81,9 @@ absl::StatusOr<Verdict> Judge::Try(const Trial& trial) const {
   const CpuRun cpu = [&](const TensorMap& values) {
     return Fetch(cpu_, program, values, trial.fetches);
   };
-  const auto launch = [&](const Executor& device, const TensorMap& values,
+  const auto launch = [&](const Executor& executor, const TensorMap& values,
                           const TensorMap& expected) {
-    const absl::StatusOr<TensorMap> actual = Fetch(device, program, values, trial.fetches);
+    const absl::StatusOr<TensorMap> actual = Fetch(executor, program, values, trial.fetches);
     Verdict one = verdict;
     one.device_error = actual.status();
     if (!actual.ok()) return one;
@@ -85,10 +93,10 @@ absl::StatusOr<Verdict> Judge::Try(const Trial& trial) const {
     return one;
   };
   SCULL_ASSIGN_OR_RETURN(const TensorMap expected, cpu(first));
-  verdict = launch(device_, first, expected);
+  verdict = launch(device, first, expected);
   if (verdict.failed()) return verdict;
 
-  const absl::Status spoiled = Fetch(device_, program, Spoiled(first), trial.fetches).status();
+  const absl::Status spoiled = Fetch(device, program, Spoiled(first), trial.fetches).status();
   if (!spoiled.ok() && !absl::IsInvalidArgument(spoiled)) {  // A check may well refuse NaN.
     verdict.device_error = spoiled;
     return verdict;
@@ -101,9 +109,11 @@ absl::StatusOr<Verdict> Judge::Try(const Trial& trial) const {
     later = first;
     later_expected = expected;
   }
-  Verdict last = launch(device_, later, *later_expected);
-  if (last.failed())
-    last.was_right_at_first = !launch(Executor(options_), later, *later_expected).failed();
+  Verdict last = launch(device, later, *later_expected);
+  if (last.failed()) {
+    const Executor fresh(is_mixed ? InBFloat16(options_) : options_);
+    last.was_right_at_first = !launch(fresh, later, *later_expected).failed();
+  }
   return last;
 }
 

@@ -37,7 +37,8 @@ std::string Describe(const Attrs& attrs);
 
 class Judge {
  public:
-  // The device runs every step that it can, whatever the copies cost.
+  // The device runs every step that it can, whatever the copies cost. It runs a trial of
+  // Rule::kMixed in bfloat16, and the CPU always runs in float32.
   explicit Judge(ExecutorOptions options);
 
   // Runs the same kernels three times: on the values; on NaN, which stays in the chip's memory for
@@ -49,7 +50,7 @@ class Judge {
 
  private:
   ExecutorOptions options_;
-  Executor cpu_, device_;
+  Executor cpu_, device_, device_in_bfloat16_;
 };
 
 }  // namespace scull

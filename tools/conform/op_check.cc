@@ -40,7 +40,8 @@ std::vector<Case> CasesOf(const OpRecord& record, const std::vector<Sweep>& swee
                           const std::vector<DType>& types, bool gradient) {
   std::vector<Case> cases;
   for (const DType dtype : types) {
-    const bool taken = Includes(record.takes, dtype) && (!gradient || IsFloat(dtype));
+    const bool taken = Includes(record.takes, dtype) && (!gradient || IsFloat(dtype)) &&
+                       (!record.is_mixed || dtype == DType::kFloat32);
     size_t seed = 0;
     for (const OpCase& op_case : record.cases) {
       seed += 2;
@@ -112,9 +113,10 @@ class RowCheck {
     std::erase_if(fetches,
                   [&](const std::string& name) { return name.starts_with("d.") != row_.gradient; });
     CaseOutcome outcome{tried.dtype};
-    SCULL_ASSIGN_OR_RETURN(outcome.verdict,
-                           judge_.Try({built.program, fetches, std::move(built.values),
-                                       RuleFor(record_.type), other_values}));
+    SCULL_ASSIGN_OR_RETURN(
+        outcome.verdict,
+        judge_.Try({built.program, fetches, std::move(built.values),
+                    record_.is_mixed ? Rule::kMixed : RuleFor(record_.type), other_values}));
     outcome.attributes = Describe(trial.attrs());
     for (const Array& x : trial.operands()) {
       outcome.operands += Text(outcome.operands.empty() ? "" : ", ", x.dtype, x.dims);

@@ -113,6 +113,8 @@ struct OpRecord {
   std::function<Attrs(const Types& inputs)> bodies;
   // For a record of several ops together, whose `type` is only a name: builds them.
   std::function<Vars(const Vars& inputs)> function;
+  // A device runs it in bfloat16, and only its float32 cases.
+  bool is_mixed = false;
 };
 
 std::vector<OpRecord> AttentionRecords();

@@ -2,41 +2,15 @@
 // partial.
 #include "scull/tools/conform/sweeps.h"
 
-#include "scull/operators/operators.h"
-
 namespace scull {
 namespace {
 
 using enum Form;
 using S = const Ints&;
 
-std::vector<Form> AllViews() { return {kTransposed, kSliced, kBroadcast, kOffset}; }
-
 // Some of these indices lie outside the table, at either end.
 OpInput Indices(const Shape& shape, int64_t length) {
   return Int64s(shape, -2, static_cast<double>(length) + 2);
-}
-
-// This map has an index, constants, casts, a selection and two outputs.
-Vars FusedMap(const Vars& x) {
-  const Var position = Cast(Iota(x[0].builder(), x[0].shape(), 1), x[0].dtype());
-  const Var sum = x[0] * x[1] + position / 8;
-  return {Where(x[0] < x[2], sum, Maximum(x[1], 0.25) - x[2]), Tanh(sum) * 3};
-}
-
-// This is like Adam: it has three states, each read and written in place by one map.
-Vars FusedUpdate(const Vars& x) {
-  Builder builder = x[0].builder();
-  const auto state = [&](const char* name) {
-    return builder.State(name, ToInts(x[0].shape()), ConstantInit(0), x[0].dtype());
-  };
-  const Var weight = state("weight"), mean = state("mean"), square = state("square");
-  const Var gradient = x[0] + weight / 4;
-  const Var next_square = 0.75 * square + 0.25 * gradient * gradient;
-  builder.Assign(mean, 0.5 * mean + 0.5 * gradient);
-  builder.Assign(square, next_square);
-  builder.Assign(weight, weight - x[1] * mean / Sqrt(next_square));
-  return {};
 }
 
 void AddMaps(std::vector<Sweep>& all) {
@@ -66,14 +40,6 @@ void AddMaps(std::vector<Sweep>& all) {
                            {{"rate", 0.25}}};
                  },
                  {{67, 263}}});
-  all.push_back({"fused_map",
-                 [](S s) -> OpCase { return {{In(ToShape(s)), In({s[2]}), In({s[0], s[1], 1})}}; },
-                 {{5, 33, 67}},
-                 AllViews()});
-  all.push_back({"fused_update",
-                 [](S s) -> OpCase { return {{In(ToShape(s)), In({}, 0.5, 1)}}; },
-                 {{67, 263}, {70001}},
-                 {kTransposed}});
 }
 
 // The sizes are [outer, length, inner].
@@ -102,17 +68,40 @@ void AddAlongAnAxis(std::vector<Sweep>& all) {
                    {{3, 263, 5}, {1, 2053, 1}},
                    {kOffset}});
   }
-  for (const char* type : {"softmax", "log_softmax"}) {
-    all.push_back({type,
-                   [](S s) -> OpCase { return {{In(ToShape(s), -8, 8)}, {{"axis", 1}}}; },
-                   {{35, 1031}}});
-  }
-  all.push_back({"layer_norm",
+}
+
+// The ops that a chip may take whole, with rows that are narrower and wider than a work group.
+void AddWholeOps(std::vector<Sweep>& all) {
+  const std::vector<Ints> rows = {{35, 1031}, {263, 9}, {3, 4099}};
+  for (const char* type : {"softmax", "log_softmax"})
+    all.push_back(
+        {type, [](S s) -> OpCase { return {{In(ToShape(s), -8, 8)}, {{"axis", 1}}}; }, rows});
+  all.push_back({"softmax_cross_entropy",
                  [](S s) -> OpCase {
-                   return {{In(ToShape(s)), In({s[1]}), In({s[1]})},
-                           {{"axis", -1}, {"centered", true}, {"epsilon", 1e-5}}};
+                   return {{In(ToShape(s), -8, 8), Int64s({s[0]}, -2, static_cast<double>(s[1]))}};
                  },
-                 {{35, 1031}}});
+                 rows});
+  for (const bool centered : {true, false}) {
+    all.push_back({"layer_norm",
+                   [=](S s) -> OpCase {
+                     return {{In(ToShape(s)), In({s[1]}), In({s[1]})},
+                             {{"axis", -1}, {"centered", centered}, {"epsilon", 1e-5}}};
+                   },
+                   rows});
+  }
+  // The sizes are the batch, the heads, the queries, the keys and the features.
+  for (const bool is_plain : {true, false}) {
+    const auto make = [=](S s) -> OpCase {
+      const OpInput keys = In({s[0], s[1], s[3], s[4]});
+      OpCase made{{In({s[0], s[1], s[2], s[4]}), keys, keys}, {{"scale", 0.25}}};
+      if (is_plain) return made;
+      made.inputs.insert(made.inputs.end(),
+                         {In({s[0], 1, 1, s[3]}), Int64s({}, 1e15, 2e15), Int64s({}, 1e8, 2e8)});
+      made.attrs = made.attrs.With("causal", true).With("dropout", 0.25);
+      return made;
+    };
+    all.push_back({"attention", make, {{2, 3, 35, 67, 19}}, {kOffset}});
+  }
 }
 
 // The sizes are m, k and n, after the batch's sizes if there are any.
@@ -177,17 +166,10 @@ void AddIndexed(std::vector<Sweep>& all) {
 
 std::vector<Sweep> Sweeps() {
   std::vector<Sweep> all;
-  for (const auto add : {AddMaps, AddAlongAnAxis, AddProducts, AddIndexed, AddWindowSweeps})
+  for (const auto add : {AddMaps, AddAlongAnAxis, AddWholeOps, AddProducts, AddIndexed,
+                         AddWindowSweeps, AddFusedSweeps})
     add(all);
   return all;
-}
-
-std::vector<OpRecord> FusedRecords() {
-  return {{.type = "fused_map", .takes = kFloats, .derivative = kNoGradient, .function = FusedMap},
-          {.type = "fused_update",
-           .takes = kFloats,
-           .derivative = kNoGradient,
-           .function = FusedUpdate}};
 }
 
 }  // namespace scull

@@ -20,11 +20,16 @@ struct Sweep {
   Takes takes = kAll;
 };
 
+inline std::vector<Form> AllViews() {
+  return {Form::kTransposed, Form::kSliced, Form::kBroadcast, Form::kOffset};
+}
+
 std::vector<Sweep> Sweeps();
 // Adds the part of those that is in records/window_records.cc, whose cases it shares.
 void AddWindowSweeps(std::vector<Sweep>& all);
 
 // Records of several ops together, whose only cases are their sweeps.
 std::vector<OpRecord> FusedRecords();
+void AddFusedSweeps(std::vector<Sweep>& all);
 
 }  // namespace scull

@@ -5,7 +5,7 @@
 #include "scull/executor/gpu/codegen/plan.h"
 #include "scull/executor/gpu/codegen/text.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 // Neighbouring items read up to this many neighbouring elements.
@@ -36,9 +36,9 @@ void AddReducePieces(Plan& plan, const ScullAxis& axis, int64_t span, Operand x,
       .InWholeGroups()
       .Element(axis.dtype)
       .Define(Text("T combine(T a, T b) { return ", Compute(axis.op, axis.dtype, "a", "b"), "; }"))
-      .Define(axis.op == SCULL_ADD ? "#define START 0" : "#define START x[0]")
-      .Reads("x", x, axis.dtype)
-      .Writes("y", y, axis.dtype)
+      .Define(axis.op == SCULL_ADD ? "#define START 0" : "#define START x(start)")
+      .Loads("x", x, axis.dtype)
+      .Stores("y", y, axis.dtype)
       .Int("results", results)
       .Int("length", axis.length)
       .Int("inner", axis.inner)
@@ -47,23 +47,23 @@ void AddReducePieces(Plan& plan, const ScullAxis& axis, int64_t span, Operand x,
       .Int("lanes", lanes)
       .Int("lane_step", LaneStep(plan, axis))
       .Do(R"(
-local T parts[GROUP];
-const int id = get_local_id(0), lane = id / lane_step % lanes;
+LOCAL T parts[GROUP];
+const int id = LOCAL_ID, lane = id / lane_step % lanes;
 const int result = i / (lane_step * lanes) * lane_step + id % lane_step;
 T total = 0;
 if (result < results) {
   const int line = result / inner, first = line % pieces * span, count = min(span, length - first);
-  x += (line / pieces * length + first) * inner + result % inner;
+  const int start = (line / pieces * length + first) * inner + result % inner;
   total = START;
-  for (int j = lane; j < count; j += lanes) total = combine(total, x[j * inner]);
+  for (int j = lane; j < count; j += lanes) total = combine(total, x(start + j * inner));
 }
 parts[id] = total;
-barrier(CLK_LOCAL_MEM_FENCE);
+BARRIER;
 for (int apart = lanes / 2; apart > 0; apart /= 2) {
   if (lane < apart) parts[id] = combine(parts[id], parts[id + apart * lane_step]);
-  barrier(CLK_LOCAL_MEM_FENCE);
+  BARRIER;
 }
-if (lane == 0 && result < results) y[result] = parts[id];)");
+if (lane == 0 && result < results) store_y(result, parts[id]);)");
 }
 
 }  // namespace
@@ -125,7 +125,7 @@ void AddArgSort(Plan& plan, const ScullAxis& axis, Operand x, Operand positions)
     plan.Add(CountOf(axis))
         .Element(axis.dtype)
         .Define(Text("bool is_less(T a, T b) { return a < b",
-                     IsFloat(axis.dtype) ? " || (isnan(b) && !isnan(a))" : "", "; }"))
+                     IsFloat(axis.dtype) ? " || (b != b && a == a)" : "", "; }"))
         .Reads("x", x, axis.dtype)
         .Reads("from", from, SCULL_INT64)
         .Writes("to", to, SCULL_INT64)
@@ -151,4 +151,4 @@ to[start + ((j & ~run) + low) * inner] = position;)");
   }
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -2,7 +2,7 @@
 // item computes one element of the result, and neighbouring items take neighbouring channels.
 #include "scull/executor/gpu/codegen/plan.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 // `ins` and `outs` are the channels of one group.
@@ -13,40 +13,40 @@ Kernel& WithGroups(Kernel& kernel, const ScullConv& conv) {
       .Do("const int taps = h.taps * w.taps;");
 }
 
-void AddForward(Plan& plan, const ScullConv& conv) {
+void AddForward(Plan& plan, const ScullConv& conv, Operand result) {
   WithGroups(AddOverImages(plan, true, conv.batch, conv.height, conv.width, conv.out_channels),
              conv)
-      .Reads("from", Input(0))
-      .Reads("filter", Input(1))
-      .Writes("to", Output())
+      .Loads("from", plan.Input(0))
+      .Reads("filter", plan.Input(1))
+      .Stores("to", result)
       .Do(R"(
 float total = 0;
 FOR_TAPS(input_of) {
   const int first = (INPUT_PIXEL * groups + channel / outs) * ins;
-  for (int j = 0; j < ins; ++j) total += from[first + j] * filter[(channel * ins + j) * taps + tap];
+  for (int j = 0; j < ins; ++j) total += from(first + j) * filter[(channel * ins + j) * taps + tap];
 }
-to[i] = total;)");
+store_to(i, total);)");
 }
 
-void AddInputGrad(Plan& plan, const ScullConv& conv) {
+void AddInputGrad(Plan& plan, const ScullConv& conv, Operand result) {
   WithGroups(AddOverImages(plan, false, conv.batch, conv.height, conv.width, conv.in_channels),
              conv)
-      .Reads("dy", Input(0))
-      .Reads("filter", Input(1))
-      .Writes("dx", Output())
+      .Loads("dy", plan.Input(0))
+      .Reads("filter", plan.Input(1))
+      .Stores("dx", result)
       .Do(R"(
 const int first = channel / ins * outs;
 float total = 0;
 FOR_TAPS(output_of) {
   for (int j = first; j < first + outs; ++j) {
-    total += dy[OUTPUT_PIXEL * groups * outs + j] * filter[(j * ins + channel % ins) * taps + tap];
+    total += dy(OUTPUT_PIXEL * groups * outs + j) * filter[(j * ins + channel % ins) * taps + tap];
   }
 }
-dx[i] = total;)");
+store_dx(i, total);)");
 }
 
 // Each item adds up one weight's gradient over one piece of the output's pixels.
-void AddFilterGrad(Plan& plan, const ScullConv& conv) {
+void AddFilterGrad(Plan& plan, const ScullConv& conv, Operand result) {
   const int64_t pixels = conv.batch * conv.height.output * conv.width.output;
   const int64_t weights =
       conv.out_channels * conv.in_channels / conv.groups * conv.height.kernel * conv.width.kernel;
@@ -56,8 +56,8 @@ void AddFilterGrad(Plan& plan, const ScullConv& conv) {
   const int64_t pieces = CeilDiv(pixels, span);
   const Scratch parts(plan, pieces * weights);
   WithGroups(AddWithWindows(plan, pieces * weights, conv.height, conv.width), conv)
-      .Reads("from", Input(0))
-      .Reads("dy", Input(1))
+      .Loads("from", plan.Input(0))
+      .Loads("dy", plan.Input(1))
       .Writes("parts", parts)
       .Int("pixels", pixels)
       .Int("span", span)
@@ -71,7 +71,7 @@ float total = 0;
 for (int pixel = first; pixel < end; ++pixel) {
   const int y = input_of(h, row, tap / w.taps), x = input_of(w, column, tap % w.taps);
   if ((y | x) >= 0) {
-    total += from[(INPUT_PIXEL * groups + channel / outs) * ins + j] * dy[pixel * channels + channel];
+    total += from((INPUT_PIXEL * groups + channel / outs) * ins + j) * dy(pixel * channels + channel);
   }
   if (++column < w.output) continue;
   column = 0;
@@ -80,14 +80,14 @@ for (int pixel = first; pixel < end; ++pixel) {
   ++image;
 }
 parts[((piece * channels + channel) * ins + j) * taps + tap] = total;)");
-  AddReduce(plan, {SCULL_FLOAT32, SCULL_ADD, 0, 1, pieces, weights}, parts, Output());
+  AddReduce(plan, {SCULL_FLOAT32, SCULL_ADD, 0, 1, pieces, weights}, parts, result);
 }
 
 }  // namespace
 
-void AddDirectConv(Plan& plan, int32_t kernel, const ScullConv& conv) {
-  if (kernel == SCULL_CONV) return AddForward(plan, conv);
-  (kernel == SCULL_CONV_INPUT_GRAD ? AddInputGrad : AddFilterGrad)(plan, conv);
+void AddDirectConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result) {
+  if (kernel == SCULL_CONV) return AddForward(plan, conv, result);
+  (kernel == SCULL_CONV_INPUT_GRAD ? AddInputGrad : AddFilterGrad)(plan, conv, result);
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -5,15 +5,8 @@
 // writes neighbouring channels. The filter is put in the same order.
 #include "scull/executor/gpu/codegen/plan.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
-
-Operand Plus(Operand operand, int64_t floats) { return operand.PlusBytes(4 * floats); }
-
-Matrices Transposed(Matrices matrices) {
-  std::swap(matrices.row_stride, matrices.column_stride);
-  return matrices;
-}
 
 bool IsPointwise(const ScullWindow& window) {
   return window.kernel == 1 && window.stride == 1 && window.pad_before == 0 &&
@@ -22,34 +15,35 @@ bool IsPointwise(const ScullWindow& window) {
 
 class ConvPlanner {
  public:
-  ConvPlanner(Plan& plan, const ScullConv& conv) : plan_(plan), conv_(conv) {}
+  ConvPlanner(Plan& plan, const ScullConv& conv, Operand result)
+      : plan_(plan), conv_(conv), result_(result) {}
 
   void AddForward() {
     const Operand filter = FilterByTaps();
     for (int64_t first = 0; first < pixels_; first += chunk_) {
       MultiplyGroups(CountFrom(first), outs_, depth_, Patches(Gathered(first)),
-                     Transposed(Filters(filter)), Outputs(Output(), first));
+                     Filters(filter).Transposed(), Outputs(result_, first));
     }
   }
 
   void AddInputGrad() {
     const Operand filter = FilterByTaps();
     for (int64_t first = 0; first < pixels_; first += chunk_) {
-      MultiplyGroups(CountFrom(first), depth_, outs_, Outputs(Input(0), first), Filters(filter),
-                     Patches(is_pointwise_ ? Output() : patches_));
+      MultiplyGroups(CountFrom(first), depth_, outs_, Outputs(plan_.Input(0), first),
+                     Filters(filter), Patches(is_pointwise_ ? result_ : patches_));
       if (!is_pointwise_) SpreadPatches(first);
     }
   }
 
   void AddFilterGrad() {
-    const Operand total = taps_ == 1 ? Output() : by_taps_;
+    const Operand total = taps_ == 1 ? result_ : by_taps_;
     const Scratch part(plan_, chunk_ < pixels_ ? weights_ : 0);
     for (int64_t first = 0; first < pixels_; first += chunk_) {
-      MultiplyGroups(outs_, depth_, CountFrom(first), Transposed(Outputs(Input(1), first)),
+      MultiplyGroups(outs_, depth_, CountFrom(first), Outputs(plan_.Input(1), first).Transposed(),
                      Patches(Gathered(first)), Filters(first == 0 ? total : part));
-      if (first > 0) AddToRows(plan_, 1, weights_, part, total);
+      if (first > 0) AddInto(plan_, weights_, part, total);
     }
-    if (taps_ > 1) SwapLastAxes(total, taps_, ins_, Output());
+    if (taps_ > 1) SwapLastAxes(total, taps_, ins_, result_);
   }
 
  private:
@@ -71,25 +65,25 @@ class ConvPlanner {
   Matrices Patches(Operand start) const { return {start, patch_, 1, {depth_}}; }
   Matrices Filters(Operand start) const { return {start, depth_, 1, {outs_ * depth_}}; }
   Matrices Outputs(Operand y, int64_t first) const {
-    return {Plus(y, first * conv_.out_channels), conv_.out_channels, 1, {outs_}};
+    return {y.Plus(first * conv_.out_channels), conv_.out_channels, 1, {outs_}};
   }
 
   void SwapLastAxes(Operand from, int64_t rows, int64_t columns, Operand to) {
-    AddCopy(plan_, SCULL_FLOAT32, {conv_.out_channels, columns, rows}, from, {depth_, 1, columns},
+    AddCopy(plan_, SCULL_FLOAT32, {conv_.out_channels, columns, rows}, {from, {depth_, 1, columns}},
             to);
   }
 
   Operand FilterByTaps() {
-    if (taps_ == 1) return Input(1);
-    SwapLastAxes(Input(1), ins_, taps_, by_taps_);
+    if (taps_ == 1) return plan_.Input(1);
+    SwapLastAxes(plan_.Input(1), ins_, taps_, by_taps_);
     return by_taps_;
   }
 
   // The patches of the chunk that starts at pixel `first`.
   Operand Gathered(int64_t first) {
-    if (is_pointwise_) return Input(0);
+    if (is_pointwise_) return plan_.Input(0);
     AddWithWindows(plan_, CountFrom(first) * patch_, conv_.height, conv_.width)
-        .Reads("from", Input(0))
+        .Loads("from", plan_.Input(0))
         .Writes("patches", patches_)
         .Int("first", first)
         .Int("groups", conv_.groups)
@@ -99,7 +93,7 @@ const int taps = h.taps * w.taps, tap = i / ins % taps, group = i / ins / taps %
 const int pixel = first + i / ins / taps / groups, image = pixel / w.output / h.output;
 const int y = input_of(h, pixel / w.output % h.output, tap / w.taps);
 const int x = input_of(w, pixel % w.output, tap % w.taps);
-patches[i] = (y | x) < 0 ? 0 : from[(INPUT_PIXEL * groups + group) * ins + i % ins];)");
+patches[i] = (y | x) < 0 ? 0 : from((INPUT_PIXEL * groups + group) * ins + i % ins);)");
     return patches_;
   }
 
@@ -107,26 +101,29 @@ patches[i] = (y | x) < 0 ? 0 : from[(INPUT_PIXEL * groups + group) * ins + i % i
   void SpreadPatches(int64_t first) {
     const int64_t image = first / image_pixels_, count = CountFrom(first);
     const int64_t image_size = conv_.height.input * conv_.width.input * conv_.in_channels;
+    const Operand dx = result_.Plus(image * image_size);
     AddOverImages(plan_, false, CeilDiv(first + count, image_pixels_) - image, conv_.height,
                   conv_.width, conv_.in_channels)
         .Reads("patches", patches_)
-        .Writes("dx", Plus(Output(), image * image_size))
+        .Loads("begun", dx)
+        .Stores("dx", dx)
         .Int("first", first % image_pixels_)
         .Int("count", count)
         .Int("ins", ins_)
         .Do(R"(
 const int taps = h.taps * w.taps, start = channel / ins * taps * ins + channel % ins;
 float total = 0;
-if (image == 0 && first > 0) total = dx[i];
+if (image == 0 && first > 0) total = begun(i);
 FOR_TAPS(output_of) {
   const int pixel = OUTPUT_PIXEL - first;
   if (pixel >= 0 && pixel < count) total += patches[pixel * taps * channels + start + tap * ins];
 }
-dx[i] = total;)");
+store_dx(i, total);)");
   }
 
   Plan& plan_;
   const ScullConv& conv_;
+  const Operand result_;
   const int64_t ins_ = conv_.in_channels / conv_.groups, outs_ = conv_.out_channels / conv_.groups;
   const int64_t taps_ = conv_.height.kernel * conv_.width.kernel, depth_ = taps_ * ins_;
   const int64_t patch_ = conv_.groups * depth_, weights_ = conv_.out_channels * depth_;
@@ -141,11 +138,11 @@ dx[i] = total;)");
 
 }  // namespace
 
-void AddConvByProducts(Plan& plan, int32_t kernel, const ScullConv& conv) {
-  ConvPlanner planner(plan, conv);
+void AddConvByProducts(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result) {
+  ConvPlanner planner(plan, conv, result);
   if (kernel == SCULL_CONV) return planner.AddForward();
   if (kernel == SCULL_CONV_INPUT_GRAD) return planner.AddInputGrad();
   planner.AddFilterGrad();
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -2,17 +2,17 @@
 // first, so none needs an atomic and the order of every sum is fixed.
 #include "scull/executor/gpu/codegen/plan.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 // Rows of bytes have no known alignment, so each item looks at its own four.
 constexpr const char* kCopyWord = R"(
-void copy_word(global uchar* to, global const uchar* from, int word, long row_bytes) {
+void copy_word(GLOBAL uchar* to, GLOBAL const uchar* from, int word, long row_bytes) {
   const long first = 4L * word;
   to += first;
   from += first;
   if (first + 4 <= row_bytes && ((size_t)to | (size_t)from) % 4 == 0) {
-    *(global uint*)to = *(global const uint*)from;
+    *(GLOBAL uint*)to = *(GLOBAL const uint*)from;
   } else {
     for (int j = 0; j < 4 && first + j < row_bytes; ++j) to[j] = from[j];
   }
@@ -34,9 +34,9 @@ Kernel& AddOverList(Plan& plan, const ScullIndexed& indexed) {
 
 void AddGather(Plan& plan, const ScullIndexed& indexed) {
   AddOverList(plan, indexed)
-      .Reads("table", Input(0), BitsOf(indexed.dtype))
-      .Reads("index", Input(1), SCULL_INT64)
-      .Writes("list", Output(), BitsOf(indexed.dtype))
+      .Reads("table", plan.Input(0), BitsOf(indexed.dtype))
+      .Reads("index", plan.Input(1), SCULL_INT64)
+      .Writes("list", plan.Output(), BitsOf(indexed.dtype))
       .Offsets("i", DimsOf(indexed.list),
                {{"at", StridesOver(indexed.list, indexed.index_strides)}})
       .Do(R"(
@@ -62,16 +62,16 @@ void AddScatter(Plan& plan, const ScullIndexed& indexed) {
   }
 
   const Scratch keys(plan, key_count, SCULL_INT64), order(plan, key_count, SCULL_INT64);
-  AddCopy(plan, SCULL_INT64, key_dims, Input(1), index_strides, keys);
+  AddCopy(plan, SCULL_INT64, key_dims, {plan.Input(1), index_strides}, keys);
   AddArgSort(plan, {SCULL_INT64, 0, 0, key_count / length / key_step, length, key_step}, keys,
              order);
-  AddZeros(plan, indexed.dtype, Count({Count(dims) / length, indexed.table_length}), Output());
+  AddZeros(plan, indexed.dtype, Count({Count(dims) / length, indexed.table_length}), plan.Output());
   AddOverList(plan, indexed)
       .Element(indexed.dtype)
-      .Reads("list", Input(0), indexed.dtype)
+      .Reads("list", plan.Input(0), indexed.dtype)
       .Reads("keys", keys, SCULL_INT64)
       .Reads("order", order, SCULL_INT64)
-      .Writes("table", Output(), indexed.dtype)
+      .Writes("table", plan.Output(), indexed.dtype)
       .Int("key_step", key_step)
       .Offsets("i", dims, {{"key_line", key_strides}})
       .Do(R"(
@@ -89,14 +89,14 @@ table[line + (int)row * inner] = total;)");
 
 void AddPutRows(Plan& plan, const ScullPutRows& put) {
   const Scratch order(plan, put.count, SCULL_INT64);
-  AddArgSort(plan, {SCULL_INT64, 0, 0, 1, put.count, 1}, Input(1), order);
+  AddArgSort(plan, {SCULL_INT64, 0, 0, 1, put.count, 1}, plan.Input(1), order);
   const int64_t words = CeilDiv(put.row_bytes, 4);
   plan.Add(Count({put.count, words}))
       .Define(kCopyWord)
-      .Reads("list", Input(0), SCULL_UINT8)
-      .Reads("rows", Input(1), SCULL_INT64)
+      .Reads("list", plan.Input(0), SCULL_UINT8)
+      .Reads("rows", plan.Input(1), SCULL_INT64)
       .Reads("order", order, SCULL_INT64)
-      .Writes("table", Output(), SCULL_UINT8)
+      .Writes("table", plan.Output(), SCULL_UINT8)
       .Int("count", put.count)
       .Int("words", words)
       .Constant("table_rows", SCULL_INT64, put.table_rows)
@@ -115,8 +115,8 @@ void AddConcat(Plan& plan, const ScullConcat& concat) {
     const int64_t words = CeilDiv(concat.row_bytes[i], 4);
     plan.Add(Count({concat.outer, words}))
         .Define(kCopyWord)
-        .Reads("part", Input(i), SCULL_UINT8)
-        .Writes("whole", Output().PlusBytes(before), SCULL_UINT8)
+        .Reads("part", plan.Input(i), SCULL_UINT8)
+        .Writes("whole", plan.Output().PlusBytes(before), SCULL_UINT8)
         .Int("words", words)
         .Constant("part_bytes", SCULL_INT64, concat.row_bytes[i])
         .Constant("whole_bytes", SCULL_INT64, whole_bytes)
@@ -127,4 +127,4 @@ copy_word(whole + row * whole_bytes, part + row * part_bytes, i % words, part_by
   }
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

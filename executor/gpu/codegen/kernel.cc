@@ -1,20 +1,12 @@
 #include "scull/executor/gpu/codegen/kernel.h"
 
+#include <bit>
 #include <cstdlib>
 
+#include "scull/executor/gpu/codegen/dialects.h"
 #include "scull/executor/gpu/codegen/text.h"
 
-namespace scull::opencl {
-namespace {
-
-// Without the first pragma, a result would depend on which operations the compiler fuses.
-constexpr const char* kPragmas = R"(#pragma OPENCL FP_CONTRACT OFF
-#ifdef cl_khr_fp64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
-)";
-
-}  // namespace
+namespace scull::gpu {
 
 Kernel::Kernel(const Limits& limits, int64_t items) : limits_(limits), items_(items) {
   Int("items", items);
@@ -33,11 +25,29 @@ Kernel& Kernel::Writes(const std::string& name, Operand operand, int32_t dtype) 
   return Pointer(name, operand, Type(dtype));
 }
 
+Kernel& Kernel::Loads(const std::string& name, Operand operand, int32_t dtype) {
+  if (operand.is_narrow) Define(kBFloat16);
+  const std::string value = Cast(dtype, operand.Stored(dtype), Text(name, "_in[at]"));
+  return Reads(Text(name, "_in"), operand, operand.Stored(dtype))
+      .Do(Text("#define ", name, "(at) ", value));
+}
+
+Kernel& Kernel::Stores(const std::string& name, Operand operand, int32_t dtype) {
+  if (operand.is_narrow) Define(kBFloat16);
+  const std::string stored = Cast(operand.Stored(dtype), dtype, "(value)");
+  return Writes(Text(name, "_out"), operand, operand.Stored(dtype))
+      .Do(Text("#define store_", name, "(at, value) ", name, "_out[at] = ", stored));
+}
+
+Kernel& Kernel::Float(const std::string& name, float value) {
+  return Constant(name, SCULL_FLOAT32, std::bit_cast<uint32_t>(value));
+}
+
 Kernel& Kernel::Pointer(const std::string& name, Operand operand, const std::string& type) {
   CountParameter(sizeof(int64_t));  // The buffer.
   CountParameter(sizeof(int64_t));  // Its offset.
   operands_.push_back(operand);
-  operand_parameters_ += Text("global ", type, "* ", name, ", ulong ", name, "_offset, ");
+  operand_parameters_ += Text("GLOBAL ", type, "* ", name, ", ulong ", name, "_offset, ");
   return Do(Text(name, " += ", name, "_offset / sizeof(*", name, ");"));
 }
 
@@ -117,9 +127,9 @@ const char* Kernel::Type(int32_t dtype) const {
 }
 
 std::string Kernel::Source() const {
-  return Text(kPragmas, definitions_, "kernel void entry(", operand_parameters_, number_parameters_,
-              ") {\nconst int i = get_global_id(0);\n",
+  return Text(PreludeOf(limits_.dialect), definitions_, "KERNEL void entry(", operand_parameters_,
+              number_parameters_, ") {\nconst int i = GLOBAL_ID;\n",
               in_whole_groups_ ? "" : "if (i >= items) return;\n", body_, "}\n");
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -1,5 +1,6 @@
 // A Kernel collects the source of one GPU kernel together with its arguments. Each method declares
-// a name or adds some code, and returns the kernel, so that calls can be chained.
+// a name or adds some code, and returns the kernel, so that calls can be chained. dialects.h lists
+// the words that the code may use beside plain C.
 //
 // Sizes, strides and constants are arguments and never part of the source, so that calls share
 // programs. Each buffer comes with an offset, since a sub-buffer would have to be aligned.
@@ -13,7 +14,7 @@
 #include "scull/executor/gpu/codegen/scalars.h"
 #include "scull/executor/gpu/codegen/sizes.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 
 class Kernel {
  public:
@@ -36,6 +37,11 @@ class Kernel {
   // Each declares `name` for the body.
   Kernel& Reads(const std::string& name, Operand operand, int32_t dtype = SCULL_FLOAT32);
   Kernel& Writes(const std::string& name, Operand operand, int32_t dtype = SCULL_FLOAT32);
+  // These declare `name(at)`, which reads an element, and `store_name(at, value)`. Unlike the two
+  // above, they convert to and from an operand that is narrow.
+  Kernel& Loads(const std::string& name, Operand operand, int32_t dtype = SCULL_FLOAT32);
+  Kernel& Stores(const std::string& name, Operand operand, int32_t dtype = SCULL_FLOAT32);
+  Kernel& Float(const std::string& name, float value);
   Kernel& Int(const std::string& name, int64_t value);
   Kernel& Constant(const std::string& name, int32_t dtype, int64_t bits);
   // Declares the offsets of the point whose row-major position in `dims` is the int `position`.
@@ -70,4 +76,4 @@ class Kernel {
   std::string definitions_, operand_parameters_, number_parameters_, body_;
 };
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

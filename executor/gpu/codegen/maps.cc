@@ -3,7 +3,7 @@
 #include "scull/executor/gpu/codegen/plan.h"
 #include "scull/executor/gpu/codegen/text.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 std::string Value(int32_t instruction) { return Text("v", instruction); }
@@ -11,6 +11,7 @@ std::string Value(int32_t instruction) { return Text("v", instruction); }
 std::string Computed(Kernel& kernel, const ScullMap& map, const ScullInstruction& instruction) {
   const auto [a, b, c] = instruction.operands;
   const int32_t op = instruction.op, dtype = map.instructions[a].dtype;
+  if (dtype == SCULL_BFLOAT16 || instruction.dtype == SCULL_BFLOAT16) kernel.Define(kBFloat16);
   if (op == SCULL_CAST) return Cast(instruction.dtype, dtype, Value(a));
   if (op == SCULL_HASH || op == SCULL_UNIFORM) kernel.Define(kThreefry);
   return Compute(op, dtype, Value(a), Value(b), Value(c));
@@ -32,7 +33,7 @@ void AddMap(Plan& plan, const ScullMap& map) {
     std::string value;
     switch (instruction.kind) {
       case SCULL_LOAD:
-        if (!is_declared[input]) kernel.Reads(Text("x", input), Input(input), dtype);
+        if (!is_declared[input]) kernel.Reads(Text("x", input), plan.Input(input), dtype);
         is_declared[input] = true;
         value = Text("x", input, "[at", input, "]");
         break;
@@ -53,31 +54,30 @@ void AddMap(Plan& plan, const ScullMap& map) {
     code += Text("const ", kernel.Type(dtype), " ", Value(i), " = ", value, ";\n");
   }
   for (int i = 0; i < map.output_count; ++i) {
-    kernel.Writes(Text("y", i), Output(i), map.instructions[map.outputs[i]].dtype);
+    kernel.Writes(Text("y", i), plan.Output(i), map.instructions[map.outputs[i]].dtype);
     code += Text("y", i, "[i] = ", Value(map.outputs[i]), ";\n");
   }
   kernel.Offsets("i", DimsOf(map.extent), offsets).Do(code);
 }
 
-void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, Operand from, const Ints& strides,
-             Operand to) {
+void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, const Strided& from, const Strided& to) {
   plan.Add(Count(dims))
-      .Reads("x", from, BitsOf(dtype))
-      .Writes("y", to, BitsOf(dtype))
-      .Offsets("i", dims, {{"at", strides}})
-      .Do("y[i] = x[at];");
+      .Loads("x", from.start, dtype)
+      .Stores("y", to.start, dtype)
+      .Offsets("i", dims, {{"from", from.strides}, {"to", to.strides}})
+      .Do("store_y(to, x(from));");
+}
+
+void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, const Strided& from, Operand to) {
+  AddCopy(plan, dtype, dims, from, {to, DenseStrides(dims)});
 }
 
 void AddZeros(Plan& plan, int32_t dtype, int64_t count, Operand to) {
   plan.Add(count).Writes("y", to, BitsOf(dtype)).Do("y[i] = 0;");
 }
 
-void AddToRows(Plan& plan, int64_t rows, int64_t width, Operand row, Operand to) {
-  plan.Add(Count({rows, width}))
-      .Reads("row", row)
-      .Writes("y", to)
-      .Int("width", width)
-      .Do("y[i] += row[i % width];");
+void AddInto(Plan& plan, int64_t count, Operand terms, Operand to) {
+  plan.Add(count).Reads("terms", terms).Writes("y", to).Do("y[i] += terms[i];");
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -3,19 +3,39 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
 
 #include "scull/executor/chip/scull_chip.h"
+#include "scull/executor/gpu/codegen/scalars.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
+
+// Vendors' libraries are fastest on operands at a multiple of this many bytes, and some need it.
+inline constexpr int64_t kVectorBytes = 16;
 
 struct Operand {
   enum class Kind : uint8_t { kInput, kOutput, kScratch };
 
   Kind kind = Kind::kScratch;
   int number = 0;
-  int64_t offset = 0;  // In bytes; may be negative.
+  int64_t offset = 0;      // In bytes; may be negative.
+  bool is_narrow = false;  // It holds float32 values as bfloat16.
+  bool is_aligned = true;  // Without `offset`, it is sure to lie at a multiple of kVectorBytes.
 
-  Operand PlusBytes(int64_t bytes) const { return {kind, number, offset + bytes}; }
+  // The type in memory of its values of type `dtype`.
+  int32_t Stored(int32_t dtype = SCULL_FLOAT32) const { return is_narrow ? SCULL_BFLOAT16 : dtype; }
+
+  Operand PlusBytes(int64_t bytes) const {
+    return {kind, number, offset + bytes, is_narrow, is_aligned};
+  }
+  Operand Plus(int64_t elements, int32_t dtype = SCULL_FLOAT32) const {
+    return PlusBytes(elements * SizeOf(Stored(dtype)));
+  }
+
+  // The largest power of two, up to kVectorBytes, that its address is sure to be a multiple of.
+  int64_t Alignment(int32_t dtype = SCULL_FLOAT32) const {
+    return std::gcd(offset, is_aligned ? kVectorBytes : SizeOf(Stored(dtype)));
+  }
 
   ScullPlace In(const ScullOperands& operands) const {
     ScullPlace place = operands.scratch;
@@ -25,7 +45,4 @@ struct Operand {
   }
 };
 
-inline Operand Input(int number) { return {Operand::Kind::kInput, number}; }
-inline Operand Output(int number = 0) { return {Operand::Kind::kOutput, number}; }
-
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -1,18 +1,27 @@
 #include "scull/executor/gpu/codegen/plan.h"
 
-namespace scull::opencl {
+#include <cstring>
+
+namespace scull::gpu {
 namespace {
 
 void AddConv(Plan& plan, int32_t kernel, const ScullConv& conv) {
   const auto& [batch, in_channels, out_channels, groups, height, width, has_bias] = conv;
-  Count({batch, height.input, width.input, in_channels});
+  const int64_t inputs = Count({batch, height.input, width.input, in_channels});
+  const int64_t outputs = Count({batch, height.output, width.output, out_channels});
   Count({out_channels, in_channels / groups, height.kernel, width.kernel});
-  const int64_t pixels = Count({batch, height.output, width.output, out_channels}) / out_channels;
   // Narrow groups would make matrices that fill only a corner of a tile.
   constexpr int64_t kNarrow = 8;
   const bool is_direct = groups > 1 && std::min(in_channels, out_channels) / groups < kNarrow;
-  (is_direct ? AddDirectConv : AddConvByProducts)(plan, kernel, conv);
-  if (kernel == SCULL_CONV && has_bias) AddToRows(plan, pixels, out_channels, Input(2), Output());
+  const auto add_sums = [&](Operand sums) {
+    if (AddLibraryConv(plan, kernel, conv, sums)) return;
+    (is_direct ? AddDirectConv : AddConvByProducts)(plan, kernel, conv, sums);
+  };
+  if (kernel == SCULL_CONV)
+    return AddWithEpilogue(plan, outputs / out_channels, out_channels, add_sums);
+  if (kernel == SCULL_CONV_INPUT_GRAD)
+    return AddWithEpilogue(plan, inputs / in_channels, in_channels, add_sums);
+  add_sums(plan.Output());
 }
 
 void AddCall(Plan& plan, const ScullCall& call) {
@@ -21,11 +30,11 @@ void AddCall(Plan& plan, const ScullCall& call) {
     case SCULL_MAP:
       return AddMap(plan, as.map);
     case SCULL_REDUCE:
-      return AddReduce(plan, as.axis, Input(0), Output());
+      return AddReduce(plan, as.axis, plan.Input(0), plan.Output());
     case SCULL_CUMSUM:
-      return AddCumSum(plan, as.axis, Input(0), Output());
+      return AddCumSum(plan, as.axis, plan.Input(0), plan.Output());
     case SCULL_ARGSORT:
-      return AddArgSort(plan, as.axis, Input(0), Output());
+      return AddArgSort(plan, as.axis, plan.Input(0), plan.Output());
     case SCULL_MATMUL:
       return AddMatmul(plan, as.matmul);
     case SCULL_GATHER:
@@ -52,6 +61,31 @@ void AddCall(Plan& plan, const ScullCall& call) {
       return AddAvgPool(plan, as.pool);
     case SCULL_AVG_POOL_GRAD:
       return AddAvgPoolGrad(plan, as.pool);
+    case SCULL_LAYER_NORM:
+    case SCULL_RMS_NORM:
+      return AddRowNorm(plan, as.rows, call.kernel == SCULL_LAYER_NORM);
+    case SCULL_LAYER_NORM_GRAD:
+    case SCULL_RMS_NORM_GRAD:
+      return AddRowNormGrad(plan, as.rows, call.kernel == SCULL_LAYER_NORM_GRAD);
+    case SCULL_SOFTMAX:
+      return AddSoftmax(plan, as.rows);
+    case SCULL_CROSS_ENTROPY:
+      return AddCrossEntropy(plan, as.rows);
+    case SCULL_CROSS_ENTROPY_GRAD:
+      return AddCrossEntropyGrad(plan, as.rows);
+    case SCULL_MOMENTS:
+      return AddMoments(plan, as.rows);
+    case SCULL_NORMALIZE:
+      return AddNormalize(plan, as.rows);
+    case SCULL_NORMALIZE_GRAD:
+      return AddNormalizeGrad(plan, as.rows);
+    case SCULL_ACTIVATE:
+    case SCULL_ACTIVATE_GRAD:
+      return AddActivate(plan, as.rows, call.kernel == SCULL_ACTIVATE_GRAD);
+    case SCULL_ATTENTION:
+      return AddAttention(plan, as.attention);
+    case SCULL_ATTENTION_GRAD:
+      return AddAttentionGrad(plan, as.attention);
     default:
       throw Declined("the kind of call is unknown");
   }
@@ -59,13 +93,32 @@ void AddCall(Plan& plan, const ScullCall& call) {
 
 }  // namespace
 
-Plan::Plan(const Limits& limits, const ScullCall& call) : limits_(limits) { AddCall(*this, call); }
+Plan::Plan(const Limits& limits, const ScullCall& call) : limits_(limits) {
+  // An earlier Scull's call is shorter, and says only in the ScullConv that it has a bias.
+  std::memcpy(&call_, &call, std::min(call.size, sizeof(call_)));
+  if (call_.kernel == SCULL_CONV) call_.epilogue.has_bias = call_.as.conv.has_bias;
+  AddCall(*this, call_);
+}
 
-Scratch::Scratch(Plan& plan, int64_t count, int32_t dtype) : plan_(plan), offset_(plan.scratch_) {
+Operand Plan::Input(int number) const {
+  return {.kind = Operand::Kind::kInput,
+          .number = number,
+          .is_narrow = (call_.narrow_inputs >> number & 1) != 0,
+          .is_aligned = (call_.aligned_inputs >> number & 1) != 0};
+}
+
+Operand Plan::Output(int number) const {
+  return {.kind = Operand::Kind::kOutput,
+          .number = number,
+          .is_narrow = (call_.narrow_outputs >> number & 1) != 0};
+}
+
+Scratch::Scratch(Plan& plan, int64_t count, int32_t dtype)
+    : plan_(plan), offset_(plan.scratch_), is_narrow_(dtype == SCULL_BFLOAT16) {
   plan.scratch_ += RoundUp(Narrow(count) * SizeOf(dtype), 64);
   plan.most_scratch_ = std::max(plan.most_scratch_, plan.scratch_);
   if (plan.scratch_ > plan.limits_.largest_allocation / 64 * 64)
     throw Declined("it needs more working memory than the device's largest allocation");
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

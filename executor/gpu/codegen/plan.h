@@ -1,5 +1,5 @@
 // A Plan lists what a GPU must run for one call from the executor: kernels, whose source is
-// generated here, and matrix products, which a BLAS library runs.
+// generated here, and the stages of stages.h, which libraries run.
 //
 // Planning touches no device, so nothing in this folder depends on a back end. It throws Declined
 // for a call that the device cannot take.
@@ -7,34 +7,17 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <variant>
 
 #include "scull/executor/gpu/codegen/kernel.h"
+#include "scull/executor/gpu/codegen/stages.h"
 
-namespace scull::opencl {
-
-// A row-major matrix, as a BLAS library takes it. `leading` is the distance between its rows as
-// they are stored. Strides count elements.
-struct BlasMatrix {
-  Operand start;
-  bool transposed;
-  int64_t leading;
-  int64_t batch_stride = 1;  // CLBlast refuses 0 for the result, even in a batch of one.
-};
-
-// A stage that the back end gives to its BLAS library: `count` products c[m, n] = a[m, k] * b[k,
-// n].
-struct Gemm {
-  int32_t dtype;
-  int64_t count, m, n, k;
-  BlasMatrix a, b, c;
-  // Room for the padded copies that the library makes of large matrices. The back end sets it.
-  size_t temporary_bytes = 0;
-};
+namespace scull::gpu {
 
 class Plan {
  public:
-  using Stage = std::variant<Kernel, Gemm>;
+  using Stage = std::variant<Kernel, Gemm, LibraryConv, LibraryAttention>;
 
   Plan(const Limits& limits, const ScullCall& call);
 
@@ -42,26 +25,29 @@ class Plan {
   Kernel& Add(int64_t items) {
     return std::get<Kernel>(stages_.emplace_back(Kernel(limits_, items)));
   }
-  void Add(const Gemm& gemm) { stages_.emplace_back(gemm); }
+  void Add(const Stage& stage) { stages_.push_back(stage); }
+
+  Operand Input(int number) const;
+  Operand Output(int number = 0) const;
+  const ScullEpilogue& epilogue() const { return call_.epilogue; }
+  // Whether products are to round their factors to bfloat16.
+  bool rounds() const { return call_.may_round != 0 && limits_.blas_bfloat16; }
 
   const Limits& limits() const { return limits_; }
-  // The most scratch to take for one purpose, where the work can be cut to fit.
-  int64_t budget_bytes() const {
-    return std::min(kMostBudgetBytes, limits_.largest_allocation / 4);
-  }
+  int64_t budget_bytes() const { return limits_.budget_bytes; }
   const std::deque<Stage>& stages() const { return stages_; }
   int64_t scratch_bytes() const { return most_scratch_; }
 
  private:
   friend class Scratch;
-  static constexpr int64_t kMostBudgetBytes = 64 << 20;
 
   Limits limits_;
+  ScullCall call_{};
   std::deque<Stage> stages_;
   int64_t scratch_ = 0, most_scratch_ = 0;
 };
 
-// Working memory for the stages that are added while this exists.
+// Working memory for the stages that are added while this exists. SCULL_BFLOAT16 makes it narrow.
 class Scratch {
  public:
   Scratch(Plan& plan, int64_t count, int32_t dtype = SCULL_FLOAT32);
@@ -69,22 +55,69 @@ class Scratch {
   ~Scratch() { plan_.scratch_ = offset_; }
 
   // NOLINTNEXTLINE(google-explicit-constructor)
-  operator Operand() const { return {Operand::Kind::kScratch, 0, offset_}; }
+  operator Operand() const { return {Operand::Kind::kScratch, 0, offset_, is_narrow_}; }
 
  private:
   Plan& plan_;
   int64_t offset_;
+  bool is_narrow_;
 };
 
 // Each function below appends the stages of one piece of work. They are listed by source file.
 
 // maps.cc.
 void AddMap(Plan& plan, const ScullMap& map);
-void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, Operand from, const Ints& strides,
-             Operand to);
+// An operand, and its strides over some dims.
+struct Strided {
+  Operand start;
+  Ints strides;
+};
+// Either side may be narrow.
+void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, const Strided& from, const Strided& to);
+// The same, to a dense operand.
+void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, const Strided& from, Operand to);
 void AddZeros(Plan& plan, int32_t dtype, int64_t count, Operand to);
-// Adds a float32 row to each of `rows` rows.
-void AddToRows(Plan& plan, int64_t rows, int64_t width, Operand row, Operand to);
+// Adds `count` float32 values to as many others.
+void AddInto(Plan& plan, int64_t count, Operand terms, Operand to);
+
+// activations.cc.
+// Declares activated(x), and pulled_back(x, gradient).
+Kernel& WithActivation(Kernel& kernel, int32_t activation);
+void AddActivate(Plan& plan, const ScullRows& rows, bool is_gradient);
+// Plans a call whose result is [rows, width] sums followed by the call's epilogue. `add_sums` must
+// append the stages that write the sums to the operand that it gets.
+void AddWithEpilogue(Plan& plan, int64_t rows, int64_t width,
+                     const std::function<void(Operand sums)>& add_sums);
+
+// rows.cc.
+// Appends a kernel in which several items share each row. The top of that file lists what it has.
+Kernel& AddOverRows(Plan& plan, int64_t rows, int64_t width);
+void AddRowNorm(Plan& plan, const ScullRows& rows, bool is_centered);
+void AddRowNormGrad(Plan& plan, const ScullRows& rows, bool is_centered);
+void AddSoftmax(Plan& plan, const ScullRows& rows);
+void AddCrossEntropy(Plan& plan, const ScullRows& rows);
+void AddCrossEntropyGrad(Plan& plan, const ScullRows& rows);
+
+// columns.cc.
+// Writes each column's sum of an expression, which may use `row`, `column` and `at`, the position
+// of the element.
+struct ColumnSum {
+  std::string term;
+  Operand to;
+};
+// `declare` gives the kernel the names that the terms use.
+void AddColumnSums(Plan& plan, const ScullRows& rows, const std::vector<ColumnSum>& sums,
+                   const std::function<void(Kernel&)>& declare);
+void AddMoments(Plan& plan, const ScullRows& rows);
+void AddNormalize(Plan& plan, const ScullRows& rows);
+void AddNormalizeGrad(Plan& plan, const ScullRows& rows);
+
+// attention.cc.
+void AddAttention(Plan& plan, const ScullAttention& attention);
+void AddAttentionGrad(Plan& plan, const ScullAttention& attention);
+
+// attention_library.cc. It adds nothing, and returns false, if the library cannot take the call.
+bool AddLibraryAttention(Plan& plan, const ScullAttention& attention);
 
 // axes.cc.
 void AddReduce(Plan& plan, const ScullAxis& axis, Operand x, Operand y);
@@ -102,14 +135,25 @@ struct Matrices {
   Operand start;
   int64_t row_stride, column_stride;
   Ints batch_strides;
+
+  Matrices Transposed() const { return {start, column_stride, row_stride, batch_strides}; }
 };
-// The column stride of `c` is 1.
+// The column stride of `c` is 1. Any of the three may be narrow.
 struct Product {
   int32_t dtype;
   Ints batch;
   int64_t m, n, k;
   Matrices a, b, c;
 };
+// Gives nothing unless the matrices are row-major or column-major.
+std::optional<BlasMatrix> ForBlas(const Matrices& matrices, int64_t rows, int64_t columns);
+// Whether the product is large enough for the BLAS library, and of a type that it has.
+bool SuitsBlas(const Plan& plan, const Product& product);
+// Multiplies the operands in the types that they are stored in.
+void AddProductAsStored(Plan& plan, const Product& product);
+
+// mixed_products.cc.
+// First converts the operands, where that lets the BLAS library multiply them.
 void AddProduct(Plan& plan, const Product& product);
 void AddMatmul(Plan& plan, const ScullMatmul& matmul);
 
@@ -131,9 +175,11 @@ void AddMaxPoolGrad(Plan& plan, const ScullPool& pool);
 void AddAvgPool(Plan& plan, const ScullPool& pool);
 void AddAvgPoolGrad(Plan& plan, const ScullPool& pool);
 
-// conv_products.cc and conv_direct.cc. `kernel` is SCULL_CONV or one of its gradients; neither adds
-// the bias.
-void AddConvByProducts(Plan& plan, int32_t kernel, const ScullConv& conv);
-void AddDirectConv(Plan& plan, int32_t kernel, const ScullConv& conv);
+// conv_products.cc, conv_direct.cc and conv_library.cc. `kernel` is SCULL_CONV or one of its
+// gradients, and each writes the sums, with no bias, to `result`.
+void AddConvByProducts(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result);
+void AddDirectConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result);
+// It adds nothing, and returns false, if the library cannot take the call.
+bool AddLibraryConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result);
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -2,7 +2,7 @@
 // looping over the taps that reach it.
 #include "scull/executor/gpu/codegen/plan.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 constexpr const char* kDivisor = R"(
@@ -20,49 +20,49 @@ Kernel& AddOverPool(Plan& plan, bool output, const ScullPool& pool) {
   Count({batch, height.output, width.output, channels});
   Count({height.kernel, width.kernel});
   return AddOverImages(plan, output, batch, height, width, channels)
-      .Reads("from", Input(0))
-      .Writes("to", Output());
+      .Loads("from", plan.Input(0))
+      .Stores("to", plan.Output());
 }
 
 }  // namespace
 
 void AddMaxPool(Plan& plan, const ScullPool& pool) {
-  AddOverPool(plan, true, pool).Writes("taps", Output(1), SCULL_UINT8).Do(R"(
+  AddOverPool(plan, true, pool).Writes("taps", plan.Output(1), SCULL_UINT8).Do(R"(
 float best = -INFINITY;
 int winner = 0;
 FOR_TAPS(input_of) {
-  const float value = from[INPUT_PIXEL * channels + channel];
+  const float value = from(INPUT_PIXEL * channels + channel);
   if (best == best && !(value <= best)) {
     best = value;
     winner = tap;
   }
 }
-to[i] = best;
+store_to(i, best);
 if (taps) taps[i] = winner;)");
 }
 
 void AddMaxPoolGrad(Plan& plan, const ScullPool& pool) {
-  AddOverPool(plan, false, pool).Reads("taps", Input(1), SCULL_UINT8).Do(R"(
+  AddOverPool(plan, false, pool).Reads("taps", plan.Input(1), SCULL_UINT8).Do(R"(
 float total = 0;
 FOR_TAPS(output_of) {
   const int at = OUTPUT_PIXEL * channels + channel;
-  if (taps[at] == tap) total += from[at];
+  if (taps[at] == tap) total += from(at);
 }
-to[i] = total;)");
+store_to(i, total);)");
 }
 
 void AddAvgPool(Plan& plan, const ScullPool& pool) {
   AddOverPool(plan, true, pool).Define(kDivisor).Int("count_padding", pool.count_padding).Do(R"(
 float total = 0;
-FOR_TAPS(input_of) total += from[INPUT_PIXEL * channels + channel];
-to[i] = total / DIVISOR(row, column);)");
+FOR_TAPS(input_of) total += from(INPUT_PIXEL * channels + channel);
+store_to(i, total / DIVISOR(row, column));)");
 }
 
 void AddAvgPoolGrad(Plan& plan, const ScullPool& pool) {
   AddOverPool(plan, false, pool).Define(kDivisor).Int("count_padding", pool.count_padding).Do(R"(
 float total = 0;
-FOR_TAPS(output_of) total += from[OUTPUT_PIXEL * channels + channel] / DIVISOR(y, x);
-to[i] = total;)");
+FOR_TAPS(output_of) total += from(OUTPUT_PIXEL * channels + channel) / DIVISOR(y, x);
+store_to(i, total);)");
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

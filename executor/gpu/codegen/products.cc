@@ -5,7 +5,7 @@
 
 #include "scull/executor/gpu/codegen/plan.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 // Throws unless an int can reach every element.
@@ -21,9 +21,9 @@ void AddPlain(Plan& plan, const Product& product) {
   const auto& [dtype, batch, m, n, k, a, b, c] = product;
   plan.Add(Count({Count(batch), m, n}))
       .Element(dtype)
-      .Reads("a", a.start, dtype)
-      .Reads("b", b.start, dtype)
-      .Writes("c", c.start, dtype)
+      .Loads("a", a.start, dtype)
+      .Loads("b", b.start, dtype)
+      .Stores("c", c.start, dtype)
       .Int("m", m)
       .Int("n", n)
       .Int("k", k)
@@ -36,35 +36,22 @@ void AddPlain(Plan& plan, const Product& product) {
       .Offsets("matrix", batch,
                {{"a_at", a.batch_strides}, {"b_at", b.batch_strides}, {"c_at", c.batch_strides}})
       .Do(R"(
-a += a_at + row * a_row;
-b += b_at + column * b_column;
+const int left = a_at + row * a_row, right = b_at + column * b_column;
 T total = 0;
-for (int j = 0; j < k; ++j) total = sum(total, product(a[j * a_column], b[j * b_row]));
-c[c_at + row * c_row + column] = total;)");
+for (int j = 0; j < k; ++j) total = sum(total, product(a(left + j * a_column), b(right + j * b_row)));
+store_c(c_at + row * c_row + column, total);)");
 }
 
-// Gives nothing unless the matrices are row-major or column-major.
-std::optional<BlasMatrix> ForBlas(const Matrices& matrices, int64_t rows, int64_t columns) {
-  const int64_t down = rows == 1 ? columns : matrices.row_stride;
-  if ((columns == 1 || matrices.column_stride == 1) && down >= columns)
-    return BlasMatrix{matrices.start, false, down};
-  const int64_t across = columns == 1 ? rows : matrices.column_stride;
-  if ((rows == 1 || matrices.row_stride == 1) && across >= rows)
-    return BlasMatrix{matrices.start, true, across};
-  return std::nullopt;
-}
-
-// CLBlast steps along one axis of the batch, and each point of the others takes a call.
+// The library steps along one axis of the batch, and each point of the others takes a call.
 bool AddThroughBlas(Plan& plan, const Product& product) {
-  // In multiply-adds. A tiny product is not worth a call, and nor are many calls unless each is
-  // large.
-  constexpr int64_t kLeastWork = 1 << 12, kMostSmallCalls = 64, kLargeWork = 1 << 21;
+  // Many calls are not worth it unless each has this many multiply-adds.
+  constexpr int64_t kMostSmallCalls = 64, kLargeWork = 1 << 21;
   const auto& [dtype, batch, m, n, k, a, b, c] = product;
   const double work = static_cast<double>(m * n) * static_cast<double>(k);
-  const bool has_type = (dtype == SCULL_FLOAT32 && plan.limits().blas_float32) ||
-                        (dtype == SCULL_FLOAT64 && plan.limits().blas_float64);
+  const bool has_types = a.start.is_narrow ? b.start.is_narrow && plan.limits().blas_bfloat16
+                                           : !b.start.is_narrow && !c.start.is_narrow;
   const auto left = ForBlas(a, m, k), right = ForBlas(b, k, n), result = ForBlas(c, m, n);
-  if (!has_type || !left || !right || !result || work < kLeastWork) return false;
+  if (!SuitsBlas(plan, product) || !has_types || !left || !right || !result) return false;
 
   Gemm first{dtype, 1, m, n, k, *left, *right, *result};
   Walk walk = Merged({batch, {a.batch_strides, b.batch_strides, c.batch_strides}});
@@ -83,9 +70,11 @@ bool AddThroughBlas(Plan& plan, const Product& product) {
   for (int64_t call = 0; call < calls; ++call) {
     Gemm gemm = first;
     for (size_t axis = 0; axis < steps.size(); ++axis) {
-      const int64_t bytes = call / steps[axis] % walk.dims[axis] * SizeOf(dtype);
-      for (int i = 0; i < 3; ++i)
-        (gemm.*kMatrices[i]).start.offset += bytes * walk.strides[i][axis];
+      const int64_t position = call / steps[axis] % walk.dims[axis];
+      for (int i = 0; i < 3; ++i) {
+        Operand& start = (gemm.*kMatrices[i]).start;
+        start = start.Plus(position * walk.strides[i][axis], dtype);
+      }
     }
     plan.Add(gemm);
   }
@@ -99,7 +88,6 @@ void AddWhole(Plan& plan, const Product& product) {
 // Makes a batch of the pieces of k, and adds up their results.
 void AddInPieces(Plan& plan, const Product& product, int64_t results, int64_t span) {
   const int64_t whole = product.k / span, pieces = CeilDiv(product.k, span);
-  const int64_t size = SizeOf(product.dtype);
   const Scratch parts(plan, pieces * results, product.dtype);
   Product most = product, last = product;
   most.k = span;
@@ -110,16 +98,36 @@ void AddInPieces(Plan& plan, const Product& product, int64_t results, int64_t sp
   most.c.batch_strides.push_back(results);
   AddWhole(plan, most);
   last.k -= whole * span;
-  last.a.start.offset += whole * most.a.batch_strides.back() * size;
-  last.b.start.offset += whole * most.b.batch_strides.back() * size;
-  last.c.start = most.c.start.PlusBytes(whole * results * size);
+  for (Matrices Product::* const side : {&Product::a, &Product::b, &Product::c}) {
+    const Matrices& matrices = most.*side;
+    (last.*side).start = matrices.start.Plus(whole * matrices.batch_strides.back(), product.dtype);
+  }
   if (last.k > 0) AddWhole(plan, last);
   AddReduce(plan, {product.dtype, SCULL_ADD, 0, 1, pieces, results}, parts, product.c.start);
 }
 
 }  // namespace
 
-void AddProduct(Plan& plan, const Product& product) {
+std::optional<BlasMatrix> ForBlas(const Matrices& matrices, int64_t rows, int64_t columns) {
+  const int64_t down = rows == 1 ? columns : matrices.row_stride;
+  if ((columns == 1 || matrices.column_stride == 1) && down >= columns)
+    return BlasMatrix{matrices.start, false, down};
+  const int64_t across = columns == 1 ? rows : matrices.column_stride;
+  if ((rows == 1 || matrices.row_stride == 1) && across >= rows)
+    return BlasMatrix{matrices.start, true, across};
+  return std::nullopt;
+}
+
+bool SuitsBlas(const Plan& plan, const Product& product) {
+  constexpr double kLeastWork = 1 << 12;  // In multiply-adds. A tiny product is not worth a call.
+  const bool has_type = (product.dtype == SCULL_FLOAT32 && plan.limits().blas_float32) ||
+                        (product.dtype == SCULL_FLOAT64 && plan.limits().blas_float64);
+  return has_type &&
+         static_cast<double>(Count({product.m, product.n})) * static_cast<double>(product.k) >=
+             kLeastWork;
+}
+
+void AddProductAsStored(Plan& plan, const Product& product) {
   const auto& [dtype, batch, m, n, k, a, b, c] = product;
   CheckReach(a, batch, m, k);
   CheckReach(b, batch, k, n);
@@ -131,22 +139,9 @@ void AddProduct(Plan& plan, const Product& product) {
   const int64_t room = std::min(kEnoughResults, plan.budget_bytes() / SizeOf(dtype));
   const int64_t pieces = std::min(Narrow(k) / kShortestPiece, room / results);
   const bool is_dense = c.row_stride == n && c.batch_strides == DenseStrides(batch, m * n);
-  if (pieces < kLeastPieces || !is_dense) return AddWhole(plan, product);
+  const bool blas_splits = plan.limits().blas_splits_sums && SuitsBlas(plan, product);
+  if (pieces < kLeastPieces || !is_dense || blas_splits) return AddWhole(plan, product);
   AddInPieces(plan, product, results, RoundUp(CeilDiv(k, pieces), kPieceUnit));
 }
 
-void AddMatmul(Plan& plan, const ScullMatmul& matmul) {
-  const Ints batch = DimsOf(matmul.batch);
-  AddProduct(plan, {matmul.dtype,
-                    batch,
-                    matmul.m,
-                    matmul.n,
-                    matmul.k,
-                    {Input(0), matmul.a_row_stride, matmul.a_column_stride,
-                     StridesOver(matmul.batch, matmul.a_batch_strides)},
-                    {Input(1), matmul.b_row_stride, matmul.b_column_stride,
-                     StridesOver(matmul.batch, matmul.b_batch_strides)},
-                    {Output(), matmul.n, 1, DenseStrides(batch, Count({matmul.m, matmul.n}))}});
-}
-
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -5,7 +5,7 @@
 
 #include "scull/executor/gpu/codegen/text.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 struct Type {
@@ -16,17 +16,19 @@ struct Type {
 };
 
 const Type& TypeOf(int32_t dtype) {
-  static constexpr Type kTypes[] = {{"float", 4, SCULL_UINT32},
-                                    {"double", 8, SCULL_UINT64},
-                                    {"uchar", 1, SCULL_UINT8},
-                                    {"char", 1, SCULL_UINT8, "CHAR_MIN", "CHAR_MAX"},
-                                    {"uchar", 1, SCULL_UINT8, "0", "UCHAR_MAX"},
-                                    {"short", 2, SCULL_UINT16, "SHRT_MIN", "SHRT_MAX"},
-                                    {"ushort", 2, SCULL_UINT16, "0", "USHRT_MAX"},
-                                    {"int", 4, SCULL_UINT32, "INT_MIN", "INT_MAX"},
-                                    {"uint", 4, SCULL_UINT32, "0", "UINT_MAX"},
-                                    {"long", 8, SCULL_UINT64, "LONG_MIN", "LONG_MAX"},
-                                    {"ulong", 8, SCULL_UINT64, "0", "ULONG_MAX"}};
+  static constexpr Type kTypes[] = {
+      {"float", 4, SCULL_UINT32},
+      {"double", 8, SCULL_UINT64},
+      {"uchar", 1, SCULL_UINT8},
+      {"schar", 1, SCULL_UINT8, "(-128)", "127"},
+      {"uchar", 1, SCULL_UINT8, "0", "255"},
+      {"short", 2, SCULL_UINT16, "(-32768)", "32767"},
+      {"ushort", 2, SCULL_UINT16, "0", "65535"},
+      {"int", 4, SCULL_UINT32, "(-0x7FFFFFFF - 1)", "0x7FFFFFFF"},
+      {"uint", 4, SCULL_UINT32, "0", "0xFFFFFFFFU"},
+      {"long", 8, SCULL_UINT64, "(-0x7FFFFFFFFFFFFFFFL - 1)", "0x7FFFFFFFFFFFFFFFL"},
+      {"ulong", 8, SCULL_UINT64, "0", "0xFFFFFFFFFFFFFFFFUL"},
+      {"ushort", 2, SCULL_UINT16}};  // The bits of a bfloat16.
   if (dtype < 0 || dtype >= std::ssize(kTypes)) throw Declined("the element type is unknown");
   return kTypes[dtype];
 }
@@ -68,6 +70,12 @@ int32_t BitsOf(int32_t dtype) { return TypeOf(dtype).bits; }
 
 std::string Cast(int32_t to, int32_t from, const std::string& a) {
   const Type& type = TypeOf(to);
+  if (to == from) return a;
+  if (from == SCULL_BFLOAT16) return Cast(to, SCULL_FLOAT32, Text("widened(", a, ")"));
+  if (to == SCULL_BFLOAT16) {
+    if (from != SCULL_FLOAT32) throw Declined("it rounds only float32 to bfloat16");
+    return Text("narrowed(", a, ")");
+  }
   if (to == SCULL_BOOL) return a + " != 0";
   if (IsFloat(to)) return Text("(", type.name, ")", a);
   if (!IsFloat(from)) return Truncated(to, a);
@@ -78,6 +86,7 @@ std::string Cast(int32_t to, int32_t from, const std::string& a) {
 
 std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::string& b,
                     const std::string& c) {
+  if (dtype == SCULL_BFLOAT16) throw Declined("it only casts and moves bfloat16");
   if (op >= SCULL_FLOOR && op <= SCULL_COS) {
     constexpr const char* kNames[] = {"floor", "rint", "sqrt", "exp", "expm1", "log",
                                       "log1p", "tanh", "erf",  "sin", "cos"};
@@ -91,7 +100,8 @@ std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::
     case SCULL_NEG:
       return Negated(dtype, a);
     case SCULL_ABS:
-      return IsFloat(dtype) ? Text("fabs(", a, ")") : Truncated(dtype, Text("abs(", a, ")"));
+      if (IsFloat(dtype)) return Text("fabs(", a, ")");
+      return dtype == BitsOf(dtype) ? a : Text(a, " < 0 ? ", Negated(dtype, a), " : ", a);
     case SCULL_NOT:
       return (dtype == SCULL_BOOL ? "!" : "~") + a;
     case SCULL_ADD:
@@ -121,4 +131,4 @@ std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::
   }
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -1,5 +1,5 @@
-// These functions spell element types and scalar operations in OpenCL C, with the results that
-// Scull defines where that language leaves them undefined.
+// These functions spell element types and scalar operations in a kernel's source, with the results
+// that Scull defines where C leaves them undefined.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 #include "scull/executor/chip/scull_chip.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 
 // Thrown, with the reason, for a call that the device is not to run.
 struct Declined : std::runtime_error {
@@ -25,27 +25,32 @@ int32_t BitsOf(int32_t dtype);
 // SCULL_UNIFORM need kThreefry.
 std::string Compute(int32_t op, int32_t dtype, const std::string& a, const std::string& b = "",
                     const std::string& c = "");
+// A cast to or from bfloat16 needs kBFloat16.
 std::string Cast(int32_t to, int32_t from, const std::string& a);
 
 inline constexpr const char* kThreefry = R"(
-uint2 mix4(uint2 x, uint4 turns) {
-  x.x += x.y; x.y = rotate(x.y, turns.s0) ^ x.x;
-  x.x += x.y; x.y = rotate(x.y, turns.s1) ^ x.x;
-  x.x += x.y; x.y = rotate(x.y, turns.s2) ^ x.x;
-  x.x += x.y; x.y = rotate(x.y, turns.s3) ^ x.x;
-  return x;
-}
+#define MIX(turn) x += y; y = (y << turn | y >> (32 - turn)) ^ x;
+#define ODD_ROUNDS MIX(13) MIX(15) MIX(26) MIX(6)
+#define EVEN_ROUNDS MIX(17) MIX(29) MIX(16) MIX(24)
 ulong threefry(ulong key, ulong counter) {
-  const uint4 odd = (uint4)(13, 15, 26, 6), even = (uint4)(17, 29, 16, 24);
   const uint a = key, b = key >> 32, c = a ^ b ^ 0x1BD11BDAu;
-  uint2 x = (uint2)((uint)counter + a, (uint)(counter >> 32) + b);
-  x = mix4(x, odd) + (uint2)(b, c + 1);
-  x = mix4(x, even) + (uint2)(c, a + 2);
-  x = mix4(x, odd) + (uint2)(a, b + 3);
-  x = mix4(x, even) + (uint2)(b, c + 4);
-  x = mix4(x, odd) + (uint2)(c, a + 5);
-  return (ulong)x.y << 32 | x.x;
+  uint x = (uint)counter + a, y = (uint)(counter >> 32) + b;
+  ODD_ROUNDS x += b; y += c + 1;
+  EVEN_ROUNDS x += c; y += a + 2;
+  ODD_ROUNDS x += a; y += b + 3;
+  EVEN_ROUNDS x += b; y += c + 4;
+  ODD_ROUNDS x += c; y += a + 5;
+  return (ulong)y << 32 | x;
 }
 )";
 
-}  // namespace scull::opencl
+// A bfloat16 is the top half of a float32, in a ushort. Rounding must not turn a NaN into infinity.
+inline constexpr const char* kBFloat16 = R"(
+float widened(ushort bits) { return float_with_bits((uint)bits << 16); }
+ushort narrowed(float value) {
+  const uint bits = bits_of(value);
+  return value != value ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+)";
+
+}  // namespace scull::gpu

@@ -2,7 +2,7 @@
 
 #include "scull/executor/gpu/codegen/scalars.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 
 int32_t Narrow(int64_t value) {
   constexpr int64_t kLargest = (int64_t{1} << 31) - (1 << 20);
@@ -41,4 +41,4 @@ Walk Merged(const Walk& walk) {
   return merged;
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

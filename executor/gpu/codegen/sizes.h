@@ -7,7 +7,7 @@
 
 #include "scull/executor/chip/scull_chip.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 
 using Ints = std::vector<int64_t>;
 
@@ -35,4 +35,4 @@ struct Walk {
 // Gives the same walk over the fewest axes, which for a single point is none.
 Walk Merged(const Walk& walk);
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

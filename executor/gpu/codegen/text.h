@@ -5,7 +5,7 @@
 #include <string>
 #include <type_traits>
 
-namespace scull::opencl {
+namespace scull::gpu {
 
 template <typename... Pieces>
 std::string Text(const Pieces&... pieces) {
@@ -21,4 +21,4 @@ std::string Text(const Pieces&... pieces) {
   return text;
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

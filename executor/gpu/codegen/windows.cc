@@ -5,7 +5,7 @@
 #include "scull/executor/gpu/codegen/plan.h"
 #include "scull/executor/gpu/codegen/text.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 constexpr const char* kWindow = R"(
@@ -81,8 +81,8 @@ const int row = i / channels / w.SIDE % h.SIDE, image = i / channels / w.SIDE / 
 void AddUnfold(Plan& plan, const ScullUnfold& unfold) {
   const int32_t bits = BitsOf(unfold.dtype);
   AddOverVolumes(plan, unfold, true)
-      .Reads("image", Input(0), bits)
-      .Writes("windows", Output(), bits)
+      .Reads("image", plan.Input(0), bits)
+      .Writes("windows", plan.Output(), bits)
       .Constant("fill", bits, unfold.fill_bits)
       .Do(R"(
 const int outputs = d.output * h.output * w.output, taps = d.taps * h.taps * w.taps;
@@ -96,8 +96,8 @@ windows[i] = (z | y | x) < 0 ? fill : image[((plane * d.input + z) * h.input + y
 void AddFold(Plan& plan, const ScullUnfold& unfold) {
   AddOverVolumes(plan, unfold, false)
       .Element(unfold.dtype)
-      .Reads("windows", Input(0), unfold.dtype)
-      .Writes("image", Output(), unfold.dtype)
+      .Reads("windows", plan.Input(0), unfold.dtype)
+      .Writes("image", plan.Output(), unfold.dtype)
       .Do(R"(
 const int inputs = d.input * h.input * w.input, taps = d.taps * h.taps * w.taps;
 const int input = i % inputs, plane = i / inputs;
@@ -112,4 +112,4 @@ for (int tap = 0; tap < taps; ++tap) {
 image[i] = total;)");
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

@@ -4,7 +4,7 @@
 
 #include "scull/executor/gpu/codegen/text.h"
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 namespace {
 
 // Names the codes that the plug-in's calls can give.
@@ -56,4 +56,4 @@ void Check(cl_int code, const char* action) {
     throw std::runtime_error(Text(action, " gave ", NameOf(code), " (", code, ")"));
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

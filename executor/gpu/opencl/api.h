@@ -8,7 +8,7 @@
 #include <string>
 #include <type_traits>
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 
 // Throws a std::runtime_error that names `action` and the code, unless that is CL_SUCCESS.
 void Check(cl_int code, const char* action);
@@ -53,4 +53,4 @@ T Ask(Function get, Args... args) {
   return value;
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

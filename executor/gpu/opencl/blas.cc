@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 namespace {
 
 constexpr auto kRowMajor = clblast::Layout::kRowMajor;
@@ -86,4 +86,4 @@ void Enqueue(const Gemm& gemm, const ScullOperands& operands, Queue& queue) {
   (gemm.dtype == SCULL_FLOAT32 ? EnqueueAs<float> : EnqueueAs<double>)(gemm, operands, queue);
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

@@ -4,7 +4,7 @@
 
 #include "scull/executor/gpu/opencl/blas.h"
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 namespace {
 
 void SetArgument(cl_kernel kernel, size_t index, size_t bytes, const void* value) {
@@ -71,4 +71,4 @@ void CompiledCall::Launch(Queue& queue, const ScullOperands& operands) const {
   Check(clFlush(queue.handle()), "clFlush");
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

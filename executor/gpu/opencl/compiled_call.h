@@ -9,7 +9,7 @@
 #include "scull/executor/gpu/codegen/plan.h"
 #include "scull/executor/gpu/opencl/queue.h"
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 
 class CompiledCall {
  public:
@@ -35,4 +35,4 @@ class CompiledCall {
   int64_t scratch_bytes_ = 0;
 };
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

@@ -11,12 +11,12 @@
 
 #include "scull/executor/gpu/codegen/scalars.h"
 #include "scull/executor/gpu/codegen/text.h"
-#include "scull/executor/gpu/opencl/binary_cache.h"
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 namespace {
 
 constexpr size_t kLargestGroup = 256;
+constexpr int64_t kMostBudgetBytes = 64 << 20;
 // CLBlast holds offsets in an int, and counts them in elements of four bytes or more.
 constexpr cl_ulong kLargestBuffer = (cl_ulong{4} << 31) - (1 << 24);
 
@@ -105,6 +105,7 @@ Limits LimitsOf(cl_device_id device) {
       .group = std::max<int64_t>(1, std::bit_floor(own_group)),
       .parameter_bytes = static_cast<int64_t>(About<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE)),
       .largest_allocation = LargestAllocationOf(device),
+      .budget_bytes = std::min(kMostBudgetBytes, LargestAllocationOf(device) / 4),
       .float64 = float64,
       .blas_float32 = can_use_blas(SCULL_FLOAT32),
       .blas_float64 = float64 && can_use_blas(SCULL_FLOAT64)};
@@ -226,13 +227,14 @@ OwnedProgram Hardware::FromSource(const std::string& source) const {
 OwnedProgram Hardware::Build(const std::string& source) const {
   const std::string key = Text(DescriptionOf(device_), "\n", About(device_, CL_DEVICE_VERSION),
                                "\n", options_, "\n", source);
-  if (const std::optional<std::string> binary = LoadBinary(key)) {
+  if (const std::optional<std::string> binary = cache_.Load(key)) {
     if (OwnedProgram program = FromBinary(*binary)) return program;
   }
   OwnedProgram program = FromSource(source);
-  if (!CanStoreBinaries()) return program;
-  if (const std::string binary = BinaryOf(program.get()); !binary.empty()) StoreBinary(key, binary);
+  if (!cache_.CanStore()) return program;
+  if (const std::string binary = BinaryOf(program.get()); !binary.empty())
+    cache_.Store(key, binary);
   return program;
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

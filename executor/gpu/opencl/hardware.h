@@ -9,8 +9,9 @@
 
 #include "scull/executor/gpu/codegen/device_limits.h"
 #include "scull/executor/gpu/opencl/api.h"
+#include "scull/executor/gpu/support/binary_cache.h"
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 
 // Lists GPUs first, then accelerators, then the rest. Throws if there is none.
 std::vector<cl_device_id> AllDevices();
@@ -42,8 +43,9 @@ class Hardware {
   OwnedContext context_;
   Limits limits_;
   std::string options_ = "-cl-std=CL1.2 -w";
+  const BinaryCache cache_{"opencl", ".scull-cl"};
   std::mutex mutex_;
   std::unordered_map<std::string, OwnedProgram> programs_;
 };
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

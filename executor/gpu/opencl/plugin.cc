@@ -1,34 +1,20 @@
 // This is the table of C functions through which Scull uses the OpenCL plug-in; see scull_chip.h.
 // Each one turns any exception into an error message.
 #include <cstdio>
-#include <exception>
 
 #include "scull/executor/gpu/opencl/compiled_call.h"
+#include "scull/executor/gpu/support/guarded.h"
 
-struct ScullDevice : scull::opencl::Queue {
+struct ScullDevice : scull::gpu::opencl::Queue {
   using Queue::Queue;
 };
 
-struct ScullKernel : scull::opencl::CompiledCall {
+struct ScullKernel : scull::gpu::opencl::CompiledCall {
   using CompiledCall::CompiledCall;
 };
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 namespace {
-
-template <typename Work>
-ScullError Guarded(Work work) noexcept {
-  thread_local char message[8192];
-  try {
-    work();
-    return nullptr;
-  } catch (const std::exception& error) {
-    std::snprintf(message, sizeof(message), "%s", error.what());
-    return message;
-  } catch (...) {
-    return "the OpenCL driver threw an exception";
-  }
-}
 
 ScullError CountDevices(int32_t* count) {
   return Guarded([&] { *count = static_cast<int32_t>(AllDevices().size()); });
@@ -41,6 +27,7 @@ ScullError Describe(int32_t index, ScullDeviceInfo* info) {
                   DescriptionOf(device).c_str());
     info->memory_bytes = Ask<cl_ulong>(clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE);
     info->largest_allocation = LargestAllocationOf(device);
+    SetFeatures(*info, SCULL_HAS_EPILOGUES | SCULL_STORES_BFLOAT16);
   });
 }
 
@@ -109,6 +96,6 @@ constexpr ScullChip kTable = {
 };
 
 }  // namespace
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl
 
-const ScullChip* scull_chip() { return &scull::opencl::kTable; }
+const ScullChip* scull_chip() { return &scull::gpu::opencl::kTable; }

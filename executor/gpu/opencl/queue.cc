@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 
 Queue::Queue(Hardware& hardware)
     : hardware_(hardware),
@@ -57,4 +57,4 @@ void Queue::Report(cl_int code, const char* action) {
   Check(code, action);
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

@@ -7,7 +7,7 @@
 #include "scull/executor/chip/scull_chip.h"
 #include "scull/executor/gpu/opencl/hardware.h"
 
-namespace scull::opencl {
+namespace scull::gpu::opencl {
 
 // A ScullMemory is a cl_mem.
 inline cl_mem BufferOf(ScullPlace place) { return reinterpret_cast<cl_mem>(place.memory); }
@@ -42,4 +42,4 @@ class Queue {
   size_t temporary_bytes_ = 0;
 };
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu::opencl

@@ -214,6 +214,7 @@ class KernelFuser {
       chain.push_back(OnlyReader(end()));
     }
     if (const View* addend = OtherOperand(end(), Scalar::kAdd); IsWhole(addend)) {
+      spec.has_addend = true;
       joined.inputs.push_back(*addend);
       chain.push_back(OnlyReader(end()));
     }

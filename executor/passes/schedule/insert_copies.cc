@@ -2,7 +2,8 @@
 // queue keeps the order of the steps, and a copy waits for all that is before it. So a value that
 // the CPU needs leaves the chip as soon as it is made, and a value that the chip needs is uploaded
 // as late as it can be. Feeds are uploaded first and fetches downloaded last, when nothing can be
-// held up.
+// held up. Checks go last too, with the values that only they need, since nothing but the writes of
+// state waits for them.
 #include <algorithm>
 
 #include "scull/executor/passes/passes.h"
@@ -22,7 +23,15 @@ class CopyInserter {
       for (const int id : step.outputs)
         flow_.buffers[id].on_chip = step.on_chip && flow_.buffers[id].kind != Kind::kFetch;
     }
-    for (Step& step : flow_.steps) Add(std::move(step));
+    std::vector<Step> checks;
+    for (const Step& step : flow_.steps) {
+      if (step.Is(kernels::kCheck)) {
+        checks.push_back(step);
+      } else {
+        Add(step, middle_);
+      }
+    }
+    for (Step& check : checks) Add(std::move(check), last_);
     flow_.steps = std::move(first_);
     for (std::vector<Step>* steps : {&middle_, &last_})
       std::ranges::move(*steps, std::back_inserter(flow_.steps));
@@ -46,8 +55,9 @@ class CopyInserter {
             .on_chip = true};
   }
 
-  // Appends the step, with its operands on its own side, and the copies that this needs.
-  void Add(Step step) {
+  // Appends the step to `part`, with its operands on its own side, and adds the copies that this
+  // needs.
+  void Add(Step step, std::vector<Step>& part) {
     for (View& input : step.inputs) {
       const int id = input.buffer;
       if (id == View::kIndex || flow_.buffers[id].on_chip == step.on_chip) continue;
@@ -55,7 +65,7 @@ class CopyInserter {
         const int twin = AddTwin(id);
         const Buffer& source = flow_.buffers[id];
         if (!source.outlasts_runs()) {
-          (source.kind == Kind::kFeed ? first_ : middle_)
+          (source.kind == Kind::kFeed ? first_ : part)
               .push_back(Copy(source.name.empty() ? step.name : source.name, id, twin));
         }
       }
@@ -65,8 +75,9 @@ class CopyInserter {
     for (int& output : step.outputs) {
       const int id = output;
       if (!step.on_chip || flow_.buffers[id].kind == Kind::kState) continue;
-      const bool cpu_reads = std::ranges::any_of(
-          readers_[id], [this](int reader) { return !flow_.steps[reader].on_chip; });
+      const bool cpu_reads = std::ranges::any_of(readers_[id], [this](int reader) {
+        return !flow_.steps[reader].on_chip && !flow_.steps[reader].Is(kernels::kCheck);
+      });
       if (flow_.buffers[id].kind == Kind::kFetch) {
         output = AddTwin(id);
         (cpu_reads ? downloads : last_).push_back(Copy(step.name, output, id));
@@ -74,8 +85,8 @@ class CopyInserter {
         downloads.push_back(Copy(step.name, id, AddTwin(id)));
       }
     }
-    middle_.push_back(std::move(step));
-    std::ranges::move(downloads, std::back_inserter(middle_));
+    part.push_back(std::move(step));
+    std::ranges::move(downloads, std::back_inserter(part));
   }
 
   Flow& flow_;

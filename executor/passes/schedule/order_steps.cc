@@ -102,8 +102,10 @@ class PendingReaders {
 
 // Tiny steps, updates of state and steps that free memory go as soon as they can; an update then
 // frees its gradient while that is still in cache. Copies and receives would make a thread wait, so
-// they stay where they are.
+// they stay where they are. For the upload of a feed, that is before all else.
 bool IsUrgent(const Flow& flow, const Step& step, const PendingReaders& pending) {
+  if (step.Is(kernels::kUpload))
+    return flow.buffers[step.inputs[0].buffer].kind == Buffer::Kind::kFeed;
   return !step.is_copy() && !step.Is(kernels::kReceive) &&
          (flow.WritesState(step) || CostOf(flow, step).is_tiny() || pending.FreesMemory(step));
 }

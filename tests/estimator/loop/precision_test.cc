@@ -3,6 +3,7 @@
 #include "scull/io/in_memory_dataset.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensor_file.h"
+#include "scull/tests/executor/chip/mock_chip.h"
 #include "scull/tests/support/programs.h"
 #include "scull/tests/support/temp_dir.h"
 
@@ -79,11 +80,12 @@ TEST_F(PrecisionTest, ACheckpointMovesBetweenPrecisions) {
   EXPECT_NEAR(loss_of("moved") / loss_of("plain"), 1, 0.01);
 }
 
-TEST_F(PrecisionTest, AChipIsRefusedBFloat16) {
+TEST_F(PrecisionTest, AChipWithoutBFloat16IsRefusedIt) {
+  const MockChip chip;
   RunConfig config = ConfigOf("run", 1, RunPrecision::kBFloat16);
-  config.device = "opencl";
-  EXPECT_ERROR(Estimator(WideModel, config).Train(*data_), "bfloat16", "'opencl'");
-  EXPECT_ERROR(Trainer::Create(WideModel, rows_, TrainerOptionsOf(config)), "bfloat16", "'opencl'");
+  config.device = "mock";
+  EXPECT_ERROR(Estimator(WideModel, config).Train(*data_), "bfloat16", "'mock'");
+  EXPECT_ERROR(Trainer::Create(WideModel, rows_, TrainerOptionsOf(config)), "bfloat16", "'mock'");
 }
 
 TEST_F(PrecisionTest, SixteenBitDataAndWeightsTrainAsTheirFloat32ValuesDo) {

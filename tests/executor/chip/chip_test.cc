@@ -63,6 +63,20 @@ TEST_F(ChipTest, StateStaysOnAChipThatTakesEverything) {
   ExpectToFollowTheCpu({&executor, &executor, &executor});
 }
 
+TEST_F(ChipTest, ARepeatedStepIsRecordedOnceAndThenReplayed) {
+  const Executor executor = OnMock();
+  LeNet net;
+  for (int step = 0; step < 2; ++step) ASSERT_OK(net.Step(executor, batch_));
+  chip_.counts.clear();
+  ASSERT_OK(net.Step(executor, batch_));
+  EXPECT_EQ(chip_.counts["replay"], 2);  // One before the checks, and one after.
+  EXPECT_EQ(chip_.counts["record"] + chip_.counts["launch"], 0);
+
+  chip_.fails = [](const std::string& action) { return action == "record"; };
+  const Executor unrecorded = OnMock();
+  ExpectToFollowTheCpu({&unrecorded, &unrecorded, &unrecorded});
+}
+
 TEST_F(ChipTest, AnOpIsLoweredOnlyIfTheChipTakesItsPrimitives) {
   chip_.takes = [](const ScullCall& call) { return call.kernel <= SCULL_PUT_ROWS; };
   const Executor primitives = OnMock();
@@ -182,7 +196,7 @@ TEST_F(ChipTest, AFailureAtAnyCallIsReportedAndLeavesTheOldStateOrNone) {
   const LeNet start;
   const TensorMap batch = LeNet::Batch(1);
   for (const std::string action :
-       {"allocate", "write", "read", "compile", "launch", "run", "finish"}) {
+       {"allocate", "write", "read", "compile", "launch", "replay", "run", "finish"}) {
     std::set<bool> validities;
     for (int failing = 1;; failing += 1 + failing / 4) {
       SCOPED_TRACE(Text(action, " ", failing));
@@ -261,6 +275,7 @@ TEST_F(ChipTest, ATableIsCheckedBeforeItIsUsed) {
   EXPECT_ERROR(status_with([](ScullChip& table) { table.version = 7; }), "version 7", "version 1");
   EXPECT_ERROR(status_with([](ScullChip& table) { table.size = 40; }), "size is 40");
   EXPECT_ERROR(status_with([](ScullChip& table) { table.launch = nullptr; }), "no 'launch'");
+  EXPECT_ERROR(status_with([](ScullChip& table) { table.replay = nullptr; }), "'replay'");
   EXPECT_ERROR(RegisterChip("broken", nullptr), "null");
   const ScullChip table = MockChip::Table();
   EXPECT_ERROR(RegisterChip("mock", &table), "already");

@@ -26,6 +26,10 @@ struct ScullKernel {
   scull::BoundKernel bound;
 };
 
+struct ScullRecording {
+  std::vector<std::pair<const ScullKernel*, ScullOperands>> launches;
+};
+
 namespace scull {
 namespace {
 
@@ -249,7 +253,11 @@ ScullChip MockChip::Table() {
           },
       .decline = [](ScullDevice* device, const ScullCall* call) -> ScullError {
         const auto lock = device->Enter();
-        if (!device->chip.takes(*call)) return "the mock declines it";
+        EXPECT_FALSE(call->epilogue.has_addend || call->epilogue.activation ||
+                     call->narrow_inputs || call->narrow_outputs || call->may_round)
+            << "it has none of the features";
+        if (!device->chip.takes(*call) || call->kernel > SCULL_AVG_POOL_GRAD)
+          return "the mock declines it";
         const auto bound = device->cpu.Bind(CallOf(*call), 1);
         return bound->scratch_bytes > device->chip.largest_allocation - 1
                    ? "its scratch is too large"
@@ -282,6 +290,29 @@ ScullChip MockChip::Table() {
           [](ScullDevice* device) {
             const auto lock = device->Enter();
             return device->Wait("finish");
+          },
+      .record = [](ScullDevice* device, int64_t count, ScullKernel* const* kernels,
+                   const ScullOperands* const* operands, ScullRecording** recording) -> ScullError {
+        const auto lock = device->Enter();
+        if (const ScullError error = device->Try("record")) return error;
+        *recording = new ScullRecording;
+        for (int64_t i = 0; i < count; ++i)
+          (*recording)->launches.emplace_back(kernels[i], *operands[i]);
+        ++device->chip.open_handles_;
+        return nullptr;
+      },
+      .replay =
+          [](ScullDevice* device, ScullRecording* recording) {
+            const auto lock = device->Enter();
+            const ScullError error = device->Try("replay");
+            if (error == nullptr)
+              std::ranges::copy(recording->launches, std::back_inserter(device->queue));
+            return error;
+          },
+      .forget =
+          [](ScullDevice* device, ScullRecording* recording) {
+            const auto lock = device->Enter(-1);
+            delete recording;
           },
   };
 }

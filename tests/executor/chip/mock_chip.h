@@ -1,4 +1,5 @@
-// A chip for tests, which runs calls with the CPU's kernels in memory of its own.
+// A chip for tests, which runs calls with the CPU's kernels in memory of its own. It has no
+// features, and takes no norm, softmax, activation or attention whole.
 //
 // It is as late and as strict as scull_chip.h allows: launches wait in the queue until a result is
 // read, new memory holds NaN, and a breach of the header's promises fails the test.
@@ -27,8 +28,8 @@ class MockChip {
 
   std::function<bool(const ScullCall& call)> takes = [](const ScullCall&) { return true; };
   uint64_t largest_allocation = 0;
-  // Asked before each "allocate", "write", "read", "compile", "launch" and "finish", and with "run"
-  // when a launch leaves the queue. True makes it fail.
+  // Asked before each "allocate", "write", "read", "compile", "launch", "record", "replay" and
+  // "finish", and with "run" when a launch leaves the queue. True makes it fail.
   std::function<bool(const std::string& action)> fails = [](const std::string&) { return false; };
 
   // How often each of those has been asked, and the bytes that were copied.

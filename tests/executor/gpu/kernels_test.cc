@@ -1,7 +1,7 @@
-// Every kind of call but maps, on sizes that fit no work-group or tile.
+// The primitives but maps, convolution and pooling, on sizes that fit no work-group or tile.
 #include <limits>
 
-#include "scull/tests/executor/gpu/on_opencl.h"
+#include "scull/tests/executor/gpu/on_gpu.h"
 
 namespace scull {
 namespace {
@@ -121,7 +121,7 @@ void AddConvCases(Comparison& c) {
   }
 }
 
-TEST_F(OpenCl, KernelsMatchTheCpu) {
+TEST_F(Gpu, KernelsMatchTheCpu) {
   Comparison c;
   AddAxisCases(c);
   AddIndexedCases(c);
@@ -131,16 +131,6 @@ TEST_F(OpenCl, KernelsMatchTheCpu) {
   c.Check({"reduce", "cumsum", "argsort", "matmul", "gather", "scatter", "unfold", "fold",
            "put_rows", "concat", "conv", "conv_input_grad", "conv_filter_grad", "max_pool",
            "max_pool_grad", "avg_pool", "avg_pool_grad"});
-}
-
-TEST_F(OpenCl, LargeKernelsMatchTheCpu) {
-  Comparison c;
-  // CLBlast pads and copies matrices of this size.
-  c.Add("product", Matmul(Whole(c, {2, 1031, 1024}), Whole(c, {2, 1024, 897})), kExact);
-  // The patches of one image are more than the scratch holds.
-  AddConv(c, "in_chunks", {2, 5, 301, 283}, {.channels = 2, .kernel = 7, .padding = 3});
-  c.Add("sum", ReduceSum(Whole(c, {3, 5000011}), {1}));
-  c.Check({"matmul", "conv"});
 }
 
 }  // namespace

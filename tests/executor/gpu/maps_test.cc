@@ -1,7 +1,7 @@
 // Every scalar operation in every type, on every pair of hard values.
 #include <limits>
 
-#include "scull/tests/executor/gpu/on_opencl.h"
+#include "scull/tests/executor/gpu/on_gpu.h"
 
 namespace scull {
 namespace {
@@ -94,7 +94,7 @@ void AddCasts(Comparison& comparison, DType from) {
   comparison.Add(Text("casts from ", DTypeName(from)), rows.Of(results));
 }
 
-TEST_F(OpenCl, MapsMatchTheCpu) {
+TEST_F(Gpu, MapsMatchTheCpu) {
   Comparison comparison;
   for (const ElementType& type : kElementTypes) {
     if (!IsHalf(type.dtype)) AddArithmetic(comparison, type.dtype);

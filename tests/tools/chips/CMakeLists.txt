@@ -18,6 +18,13 @@ target_include_directories(faulty_chip PRIVATE ${SCULL_INCLUDE_DIR})
 set_source_files_properties(${example}/toy_chip.c PROPERTIES
   COMPILE_DEFINITIONS scull_chip=toy_chip COMPILE_OPTIONS "-std=c99;-pedantic;-O2")
 
-add_dependencies(tools_test toy_chip faulty_chip)
+# The same chip, built against the header of Scull 0.1.0, whose structs are shorter.
+configure_file(${example}/toy_chip.c first_toy_chip.c COPYONLY)
+add_library(first_chip MODULE ${CMAKE_CURRENT_BINARY_DIR}/first_toy_chip.c)
+target_include_directories(first_chip PRIVATE version1)
+set_target_properties(first_chip PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_dependencies(tools_test toy_chip faulty_chip first_chip)
 target_compile_definitions(tools_test PRIVATE SCULL_TOY_CHIP="${toy}/libscull_toy.so"
+                                              SCULL_FIRST_CHIP="$<TARGET_FILE:first_chip>"
                                               SCULL_FAULTY_CHIP="$<TARGET_FILE:faulty_chip>")

@@ -57,6 +57,14 @@ run: {save_steps: 2}
 )");
 };
 
+TEST_F(ChipCommandTest, APlugInBuiltAgainstTheFirstHeaderStillWorks) {
+  const std::string first = "--device=" SCULL_FIRST_CHIP;
+  ASSERT_EQ(Scull(Train("cpu", 4, "--device=cpu")).status, 0);
+  ASSERT_EQ(Scull(Train("first", 4, first)).status, 0);
+  ExpectSameWeights("first", "cpu");
+  EXPECT_GT(ScullJson({"inspect", config_, first})["device_kernels"], 0);
+}
+
 TEST_F(ChipCommandTest, LeNetTrainsOnTheExampleChipAndResumesOnEitherDevice) {
   ScullJson(Train("cpu", 12, "--device=cpu"));
   ScullJson(Train("toy", 12, kToy));

@@ -43,8 +43,7 @@ TEST(ConformTest, TheExampleChipPassesMatmulAndFallsBackForTheRest) {
   EXPECT_GT(rows["matmul"]["largest_error"], 0);
   EXPECT_EQ(rows["matmul"]["note"], "not int64: the chip only has float32");
   EXPECT_EQ(rows["exp gradient"]["note"], "the chip only multiplies matrices");
-  EXPECT_EQ(rows["gelu"]["note"],
-            "it would lower to map, which the chip declines: the chip only multiplies matrices");
+  EXPECT_EQ(rows["gelu"]["note"], "the chip only multiplies matrices");
   EXPECT_THAT(rows["conv"]["note"].get<std::string>(), HasSubstr("only matmul ran on the chip"));
 }
 

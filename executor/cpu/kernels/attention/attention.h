@@ -31,6 +31,7 @@ struct AttentionSpec {
   float dropout, kept_scale;
   int64_t scores_per_row;
   Mixed mixed;
+  bool has_mask;  // For a chip, which must know before it sees the operands.
 };
 
 // `mask` may be null, and so may the random key and the row offset if there is no dropout. No size

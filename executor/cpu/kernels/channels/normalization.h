@@ -24,6 +24,7 @@ struct NormalizeSpec {
   Activation activation;
   float epsilon;  // For the gradient.
   Mixed mixed;
+  bool has_addend;  // For a chip, which must know before it sees the operands.
 };
 
 size_t MomentsScratchBytes(const MomentsSpec& spec, int workers);
@@ -41,6 +42,7 @@ struct ActivationSpec {
   int64_t count;
   Activation activation;
   Mixed mixed;
+  bool is_gradient;  // For a chip, which must know before it sees the operands.
 };
 
 // If `dy` is not null, it writes the gradient instead.

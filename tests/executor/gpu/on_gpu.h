@@ -1,4 +1,5 @@
-// Runs the same thing on OpenCL and on the CPU.
+// Runs the same thing on a GPU back end and on the CPU. The tests of this folder are built into one
+// program for each back end, whose own folder defines kGpu and the fixture.
 #pragma once
 
 #include <string>
@@ -9,17 +10,21 @@
 
 namespace scull {
 
-// Skips where the plug-in was not built, and keeps every cache in the build folder.
-class OpenCl : public testing::Test {
+// The name of the device.
+extern const std::string kGpu;
+
+// Keeps every cache in the build folder.
+class Gpu : public testing::Test {
  protected:
   void SetUp() override;
+  void TearDown() override;
 };
 
 // Whether Oclgrind, which is about a thousand times slower than a device, runs the kernels.
 bool IsSimulated();
 
 // Only checks may stay on the CPU.
-void ExpectAllOnOpenCl(const PlanSummary& plan);
+void ExpectAllOnGpu(const PlanSummary& plan);
 
 // Gathers results into one program.
 class Comparison {
@@ -36,8 +41,10 @@ class Comparison {
   void AddWithGradients(const std::string& label, const Var& result, const Vars& inputs,
                         double tolerance);
 
-  // Compares the results of two runs. OpenCL must have run each of `kernels`.
-  void Check(const std::vector<std::string>& kernels);
+  // Compares the results of two runs. The GPU must have run each of `kernels`. The precision is the
+  // GPU's; the CPU's is float32.
+  void Check(const std::vector<std::string>& kernels,
+             RunPrecision precision = RunPrecision::kFloat32);
 
   Builder builder{StandardOps()};
 

@@ -1,15 +1,13 @@
 // A process reads its drivers, limits and cache once, so these run other tests in new ones.
 #include <sys/stat.h>
 
-#if SCULL_HAS_OPENCL
 #define CL_TARGET_OPENCL_VERSION 120
 #include <clblast.h>
-#endif
 
 #include <cstdlib>
 #include <filesystem>
 
-#include "scull/tests/executor/gpu/on_opencl.h"
+#include "scull/tests/executor/gpu/on_gpu.h"
 #include "scull/tests/tools/process.h"
 
 namespace scull {
@@ -22,7 +20,7 @@ constexpr const char* kSmallTest = "DropoutMasksEqualTheCpus";
 Outcome RunTest(const std::string& test, std::vector<std::string> settings) {
   settings.insert(settings.begin(), "/usr/bin/env");
   settings.insert(settings.end(),
-                  {fs::read_symlink("/proc/self/exe"), "--gtest_filter=OpenCl." + test});
+                  {fs::read_symlink("/proc/self/exe"), "--gtest_filter=Gpu." + test});
   return Process(settings).Wait();
 }
 
@@ -43,7 +41,7 @@ std::map<std::string, ino_t> EntriesOf(const std::string& folder) {
   return entries;
 }
 
-TEST_F(OpenCl, KernelsAreCachedOnDisk) {
+TEST_F(Gpu, KernelsAreCachedOnDisk) {
   const TempDir cache;
   const std::vector<std::string> settings = {"SCULL_TEST_CACHE_DIR=" + cache.path()};
   // With these the folder is over its bound. They take no room, since they are all holes.
@@ -73,11 +71,10 @@ TEST_F(OpenCl, KernelsAreCachedOnDisk) {
 }
 
 // Too small for CLBlast, so the plain kernel multiplies. Other drivers ignore the setting.
-TEST_F(OpenCl, SmallWorkGroupsAreEnough) {
+TEST_F(Gpu, SmallWorkGroupsAreEnough) {
   ExpectPass("KernelsMatchTheCpu", {"POCL_MAX_WORK_GROUP_SIZE=12"});
 }
 
-#if SCULL_HAS_OPENCL
 // Gives the first device the tuning that CLBlast 1.5.3 has for Intel's Skylake graphics.
 void TuneAsIntelGraphics() {
   cl_platform_id platform = nullptr;
@@ -97,7 +94,7 @@ void TuneAsIntelGraphics() {
   tune("GemmRoutine", {{"XGEMM_MIN_INDIRECT_SIZE", 64}});
 }
 
-TEST_F(OpenCl, ATuningThatMultipliesWronglyIsRepaired) {
+TEST_F(Gpu, ATuningThatMultipliesWronglyIsRepaired) {
   if (std::getenv("SCULL_TEST_IS_FRESH") == nullptr) {  // NOLINT(concurrency-mt-unsafe)
     return ExpectPass("ATuningThatMultipliesWronglyIsRepaired", {"SCULL_TEST_IS_FRESH=1"});
   }
@@ -107,9 +104,8 @@ TEST_F(OpenCl, ATuningThatMultipliesWronglyIsRepaired) {
   both.Add("product", Matmul(left, both.Floats({100, 150})), 1e-4);
   both.Check({"matmul"});
 }
-#endif
 
-TEST_F(OpenCl, NoDriverIsAClearError) {
+TEST_F(Gpu, NoDriverIsAClearError) {
   const TempDir no_drivers;
   const Outcome outcome = RunTest(kSmallTest, {"OCL_ICD_VENDORS=" + no_drivers.path()});
   EXPECT_EQ(outcome.status, 1);

@@ -1,4 +1,4 @@
-#include "scull/executor/gpu/opencl/binary_cache.h"
+#include "scull/executor/gpu/support/binary_cache.h"
 
 #include <unistd.h>
 
@@ -14,19 +14,18 @@
 
 #include "scull/executor/gpu/codegen/text.h"
 
-namespace scull::opencl {
+namespace scull::gpu {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr uintmax_t kMostBytes = 256 << 20;
-// The folder may hold other files, which are left alone.
-constexpr const char* kSuffix = ".scull-cl";
 
 // The path is empty if none of these variables is set.
-fs::path Folder() {
-  const std::pair<const char*, const char*> places[] = {
-      {"SCULL_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "scull/opencl"}, {"HOME", ".cache/scull/opencl"}};
+fs::path FolderFor(const std::string& back_end) {
+  const std::pair<const char*, std::string> places[] = {{"SCULL_CACHE_DIR", ""},
+                                                        {"XDG_CACHE_HOME", "scull/" + back_end},
+                                                        {"HOME", ".cache/scull/" + back_end}};
   for (const auto& [variable, below] : places) {
     const char* value = std::getenv(variable);
     if (value != nullptr && *value != '\0') return fs::path(value) / below;
@@ -41,21 +40,28 @@ uint64_t Hash(std::string_view bytes) {
   return hash;
 }
 
-fs::path PathOf(const std::string& key) { return Folder() / Text(Hash(key), kSuffix); }
-
 // A driver may crash on a damaged binary, so an entry holds its checksum, and the whole key.
 std::string Entry(const std::string& key, const std::string& binary) {
   const uint64_t checksum = Hash(binary);
   return key + binary + std::string(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
 }
 
+}  // namespace
+
+BinaryCache::BinaryCache(const std::string& back_end, std::string suffix)
+    : folder_(FolderFor(back_end)), suffix_(std::move(suffix)) {}
+
+fs::path BinaryCache::PathOf(const std::string& key) const {
+  return folder_ / Text(Hash(key), suffix_);
+}
+
 // Keeps the most recently used entries that fit in kMostBytes.
-void Trim() {
+void BinaryCache::Trim() const {
   std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
   std::error_code failed, gone;
-  for (fs::directory_iterator file(Folder(), failed); !failed && file != fs::end(file);
+  for (fs::directory_iterator file(folder_, failed); !failed && file != fs::end(file);
        file.increment(failed)) {
-    if (file->path().extension() != kSuffix) continue;
+    if (file->path().extension() != suffix_) continue;
     const uintmax_t bytes = file->file_size(gone);
     if (!gone) entries.emplace_back(file->last_write_time(gone), bytes, file->path());
   }
@@ -68,10 +74,8 @@ void Trim() {
   }
 }
 
-}  // namespace
-
-std::optional<std::string> LoadBinary(const std::string& key) {
-  if (Folder().empty()) return std::nullopt;
+std::optional<std::string> BinaryCache::Load(const std::string& key) const {
+  if (folder_.empty()) return std::nullopt;
   const fs::path path = PathOf(key);
   const size_t overhead = Entry(key, "").size();
   std::error_code failed;
@@ -85,15 +89,15 @@ std::optional<std::string> LoadBinary(const std::string& key) {
   return binary;
 }
 
-bool CanStoreBinaries() {
+bool BinaryCache::CanStore() const {
   std::error_code failed;
-  fs::create_directories(Folder(), failed);
-  return !failed && access(Folder().c_str(), W_OK) == 0;
+  fs::create_directories(folder_, failed);
+  return !failed && access(folder_.c_str(), W_OK) == 0;
 }
 
-void StoreBinary(const std::string& key, const std::string& binary) {
+void BinaryCache::Store(const std::string& key, const std::string& binary) const {
   // The draft has the suffix too, so that Trim eventually removes what a killed process leaves.
-  const fs::path draft = Folder() / Text("draft-", getpid(), "-", std::random_device()(), kSuffix);
+  const fs::path draft = folder_ / Text("draft-", getpid(), "-", std::random_device()(), suffix_);
   std::ofstream file(draft, std::ios::binary);
   file << Entry(key, binary);
   file.close();
@@ -103,4 +107,4 @@ void StoreBinary(const std::string& key, const std::string& binary) {
   Trim();
 }
 
-}  // namespace scull::opencl
+}  // namespace scull::gpu

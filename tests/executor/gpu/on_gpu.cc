@@ -1,16 +1,10 @@
-#include "scull/tests/executor/gpu/on_opencl.h"
+#include "scull/tests/executor/gpu/on_gpu.h"
 
 #include <cstdlib>
 #include <cstring>
 #include <set>
 
 #include "scull/framework/backward.h"
-#include "scull/tests/support/opencl_environment.h"
-
-// PoCL and its compiler leak, which LeakSanitizer would blame on the test.
-extern "C" const char* __lsan_default_suppressions() {
-  return "leak:libpocl\nleak:libLLVM\nleak:libclang-cpp";
-}
 
 namespace scull {
 namespace {
@@ -38,15 +32,9 @@ testing::AssertionResult Agrees(const Tensor& actual, const Tensor& expected, do
 
 }  // namespace
 
-void OpenCl::SetUp() {
-  if (!SCULL_HAS_OPENCL) GTEST_SKIP() << "Scull was built without its OpenCL plug-in";
-  // A test that runs another in a new process may have chosen a folder for it.
-  UseTestOpenCl();
-}
-
 bool IsSimulated() { return std::getenv("OCLGRIND_CHECK_API") != nullptr; }
 
-void ExpectAllOnOpenCl(const PlanSummary& plan) {
+void ExpectAllOnGpu(const PlanSummary& plan) {
   EXPECT_FALSE(plan.steps.empty());
   for (const StepSummary& step : plan.steps) {
     EXPECT_TRUE(step.device != "cpu" || step.kernel == "check")
@@ -84,23 +72,24 @@ void Comparison::AddWithGradients(const std::string& label, const Var& result, c
     Add(Text(label, ", gradient ", i++), gradient, tolerance);
 }
 
-void Comparison::Check(const std::vector<std::string>& kernels) {
+void Comparison::Check(const std::vector<std::string>& kernels, RunPrecision precision) {
   ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder.Build());
   const std::vector<std::string> names = NamesOf(fetches_);
-  const Executor cpu({.passes = {.winograd = false}}), opencl({.device = "opencl"});
-  ASSERT_OK_AND_ASSIGN(const PlanSummary plan, opencl.Compile(programs.main, feeds_, names));
-  ExpectAllOnOpenCl(plan);
+  const Executor cpu({.passes = {.winograd = false}}),
+      gpu({.device = kGpu, .precision = precision});
+  ASSERT_OK_AND_ASSIGN(const PlanSummary plan, gpu.Compile(programs.main, feeds_, names));
+  ExpectAllOnGpu(plan);
   std::set<std::string> used;
   for (const StepSummary& step : plan.steps) used.insert(step.kernel);
   EXPECT_THAT(used, testing::IsSupersetOf(kernels));
 
-  Scope cpu_scope, opencl_scope;
+  Scope cpu_scope, gpu_scope;
   ASSERT_OK(cpu.Run(programs.startup, {}, {}, cpu_scope));
-  ASSERT_OK(cpu.Run(programs.startup, {}, {}, opencl_scope));
+  ASSERT_OK(cpu.Run(programs.startup, {}, {}, gpu_scope));
   // The second run shows what the first wrote to state, and finds its leftovers in the scratch.
   for (int run = 0; run < (IsSimulated() ? 1 : 2); ++run) {
     ASSERT_OK_AND_ASSIGN(const auto expected, cpu.Run(programs.main, feeds_, names, cpu_scope));
-    ASSERT_OK_AND_ASSIGN(const auto actual, opencl.Run(programs.main, feeds_, names, opencl_scope));
+    ASSERT_OK_AND_ASSIGN(const auto actual, gpu.Run(programs.main, feeds_, names, gpu_scope));
     for (size_t i = 0; i < names.size(); ++i) {
       const auto& [label, tolerance, floor] = results_[i];
       EXPECT_TRUE(Agrees(actual[i], expected[i], tolerance, floor)) << label << ", run " << run;
@@ -109,7 +98,3 @@ void Comparison::Check(const std::vector<std::string>& kernels) {
 }
 
 }  // namespace scull
-
-// PoCL and its LLVM leak in this process too.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" int __lsan_is_turned_off() { return 1; }

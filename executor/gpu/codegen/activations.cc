@@ -1,0 +1,126 @@
+// This file plans activations and their gradients, alone and as the epilogue of a product or a
+// convolution.
+#include "scull/executor/gpu/codegen/plan.h"
+
+namespace scull::gpu {
+namespace {
+
+constexpr const char* kIdentity = R"(
+float activated(float x) { return x; }
+float pulled_back(float x, float gradient) { return gradient; })";
+
+constexpr const char* kRelu = R"(
+float activated(float x) { return x < 0 ? 0 : x; }
+float pulled_back(float x, float gradient) { return x > 0 ? gradient : 0; })";
+
+constexpr const char* kRelu6 = R"(
+float activated(float x) { return x < 0 ? 0 : x > 6 ? 6 : x; }
+float pulled_back(float x, float gradient) { return x <= 0 || x >= 6 ? 0 : gradient; })";
+
+// Each other activation is x times a gate. The function `gate` returns that, and sets its slope.
+constexpr const char* kGated = R"(
+float activated(float x) {
+  float slope;
+  return x * gate(x, &slope);
+}
+float pulled_back(float x, float gradient) {
+  float slope;
+  const float share = gate(x, &slope);
+  return gradient * (x * slope + share);
+})";
+
+constexpr const char* kHardSwishGate = R"(
+float gate(float x, float* slope) {
+  const float line = fma(x, 1.0f / 6, 0.5f);
+  *slope = line <= 0 || line >= 1 ? 0 : 1.0f / 6;
+  return line < 0 ? 0 : line > 1 ? 1 : line;
+})";
+
+// The power never overflows, and the smaller tail keeps its digits.
+constexpr const char* kSigmoid = R"(
+float sigmoid(float x, float* slope) {
+  const float power = exp(-fabs(x)), larger = 1 / (1 + power), smaller = power * larger;
+  *slope = larger * smaller;
+  return x < 0 ? smaller : larger;
+})";
+
+constexpr const char* kSwishGate = "#define gate sigmoid";
+
+// The constants are 1 / sqrt(2 pi) and 1 / sqrt(2).
+constexpr const char* kGeluGate = R"(
+float gate(float x, float* slope) {
+  *slope = 0.3989422804f * exp(-0.5f * x * x);
+  return 0.5f * erfc(-0.7071067812f * x);
+})";
+
+// (1 + tanh(u)) / 2 is the sigmoid of 2u. The first constant is 2 sqrt(2 / pi).
+constexpr const char* kTanhGeluGate = R"(
+float gate(float x, float* slope) {
+  const float linear = 1.5957691216f, cubic = 0.044715f * linear;
+  const float share = sigmoid(x * (linear + cubic * x * x), slope);
+  *slope *= linear + 3 * cubic * x * x;
+  return share;
+})";
+
+}  // namespace
+
+Kernel& WithActivation(Kernel& kernel, int32_t activation) {
+  switch (activation) {
+    case SCULL_NO_ACTIVATION:
+      return kernel.Define(kIdentity);
+    case SCULL_RELU:
+      return kernel.Define(kRelu);
+    case SCULL_RELU6:
+      return kernel.Define(kRelu6);
+    case SCULL_HARD_SWISH:
+      return kernel.Define(kHardSwishGate).Define(kGated);
+    case SCULL_SWISH:
+      return kernel.Define(kSigmoid).Define(kSwishGate).Define(kGated);
+    case SCULL_GELU:
+      return kernel.Define(kGeluGate).Define(kGated);
+    case SCULL_TANH_GELU:
+      return kernel.Define(kSigmoid).Define(kTanhGeluGate).Define(kGated);
+    default:
+      throw Declined("the activation is unknown");
+  }
+}
+
+void AddActivate(Plan& plan, const ScullRows& rows, bool is_gradient) {
+  Kernel& kernel = WithActivation(plan.Add(Count({rows.rows, rows.width})), rows.activation)
+                       .Loads("x", plan.Input(0))
+                       .Stores("result", plan.Output());
+  if (is_gradient) {
+    kernel.Loads("dy", plan.Input(1)).Do("store_result(i, pulled_back(x(i), dy(i)));");
+  } else {
+    kernel.Do("store_result(i, activated(x(i)));");
+  }
+}
+
+void AddWithEpilogue(Plan& plan, int64_t rows, int64_t width,
+                     const std::function<void(Operand sums)>& add_sums) {
+  const auto [has_bias, has_addend, activation, pulls_back] = plan.epilogue();
+  const Operand result = plan.Output();
+  if (has_bias == 0 && has_addend == 0 && activation == SCULL_NO_ACTIVATION)
+    return add_sums(result);
+  // The sums wait in the result, unless that would round them when the call does not allow it.
+  const bool waits_apart = result.is_narrow && !plan.rounds();
+  const Scratch apart(plan, waits_apart ? Count({rows, width}) : 0);
+  const Operand sums = waits_apart ? apart : result;
+  add_sums(sums);
+
+  Kernel& kernel = WithActivation(plan.Add(Count({rows, width})), activation)
+                       .Loads("sums", sums)
+                       .Stores("result", result)
+                       .Do("float total = sums(i);");
+  if (has_bias != 0)
+    kernel.Reads("bias", plan.Input(2)).Int("width", width).Do("total += bias[i % width];");
+  if (has_addend != 0) kernel.Loads("addend", plan.Input(3));
+  if (pulls_back != 0) {
+    kernel.Do("store_result(i, pulled_back(addend(i), total));");
+    return;
+  }
+  if (has_addend != 0) kernel.Do("total += addend(i);");
+  kernel.Do("store_result(i, activated(total));");
+}
+
+}  // namespace scull::gpu

@@ -1,0 +1,86 @@
+// Runs a kernel's threads on the CPU.
+#include <ucontext.h>
+
+#include <vector>
+
+#include "scull/tests/executor/gpu/cuda/double/machine.h"
+
+namespace cuda_double {
+namespace {
+
+constexpr size_t kStackBytes = 64 << 10;
+
+struct Thread {
+  ucontext_t context;
+  bool has_ended = false;
+  std::vector<char> stack = std::vector<char>(kStackBytes);
+};
+
+// The double runs one block at a time.
+struct Block {
+  HostKernel* kernel;
+  void** arguments;
+  std::vector<Thread> threads;
+  ucontext_t runner;
+};
+
+Block& TheBlock() {
+  static Block block;
+  return block;
+}
+
+void WaitAtBarrier() {
+  Block& block = TheBlock();
+  swapcontext(&block.threads[block.kernel->thread].context, &block.runner);
+}
+
+void RunThread() {
+  Block& block = TheBlock();
+  block.kernel->run(block.arguments);
+  block.threads[block.kernel->thread].has_ended = true;
+}
+
+void Start(Thread& thread) {
+  getcontext(&thread.context);
+  thread.context.uc_stack = {.ss_sp = thread.stack.data(), .ss_size = kStackBytes};
+  thread.context.uc_link = &TheBlock().runner;
+  makecontext(&thread.context, RunThread, 0);
+  thread.has_ended = false;
+}
+
+// Takes every thread to its next barrier, and returns how many have ended instead.
+unsigned TakeTurns(Block& block) {
+  unsigned ended = 0;
+  for (block.kernel->thread = 0; block.kernel->thread < block.threads.size();
+       ++block.kernel->thread) {
+    Thread& thread = block.threads[block.kernel->thread];
+    swapcontext(&block.runner, &thread.context);
+    ended += thread.has_ended;
+  }
+  return ended;
+}
+
+}  // namespace
+
+void RunGrid(HostKernel& kernel, bool has_barriers, unsigned blocks, unsigned block_size,
+             void** arguments) {
+  Block& block = TheBlock();
+  block.kernel = &kernel;
+  block.arguments = arguments;
+  block.threads.resize(block_size);
+  kernel.block_size = block_size;
+  kernel.barrier = WaitAtBarrier;
+  // Blocks may run in any order, so they run backwards.
+  for (kernel.block = blocks; kernel.block-- > 0;) {
+    if (!has_barriers) {
+      for (kernel.thread = 0; kernel.thread < block_size; ++kernel.thread) kernel.run(arguments);
+      continue;
+    }
+    for (Thread& thread : block.threads) Start(thread);
+    unsigned ended = 0;
+    while (ended == 0) ended = TakeTurns(block);
+    Require(ended == block_size, "every thread of a block reaches each barrier");
+  }
+}
+
+}  // namespace cuda_double
