@@ -58,6 +58,8 @@ deb     dpkg-dev               dpkg-shlibdeps
 deb     file                   file
 deb     git                    git
 deb     libonnx-dev            <onnx/onnx_pb.h>
+archive patchelf               patchelf
+clean   mmdebstrap             mmdebstrap
 timing  time                   time
 python  python3-venv           python3
 END

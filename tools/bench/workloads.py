@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 
 Array = NDArray[Any]
 
@@ -76,6 +75,12 @@ def precision_of(label: str) -> str:
     return BFLOAT16 if BFLOAT16 in label else FLOAT32
 
 
+def load_file(path: Path) -> dict[str, Array]:
+    from safetensors import numpy  # A machine that runs check_machine.py need not have it.
+
+    return dict(numpy.load_file(path))
+
+
 def read_batches(folder: Path) -> list[tuple[Array, Array]]:
     data = load_file(folder / DATA_FILE)
     return list(zip(np.split(data["x"], BATCHES), np.split(data["label"], BATCHES), strict=True))
@@ -83,7 +88,7 @@ def read_batches(folder: Path) -> list[tuple[Array, Array]]:
 
 def read_weights(folder: Path) -> dict[str, Array]:
     """Parameters and running statistics, with PyTorch's names and layouts."""
-    return dict(load_file(folder / WEIGHTS_FILE))
+    return load_file(folder / WEIGHTS_FILE)
 
 
 # "conda" is conda-forge's CPU-only build. Compiled convolutions go channels last in any case.
