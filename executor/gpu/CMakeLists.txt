@@ -34,6 +34,7 @@ if(SCULL_HAS_CUDA)
   scull_gpu_plugin(cuda)
   target_include_directories(scull_cuda SYSTEM PRIVATE ${SCULL_CUDA_INCLUDE_DIRS})
   target_link_libraries(scull_cuda PRIVATE ${CMAKE_DL_LIBS})
+  # A run path that CMake must rewrite gets an empty entry, which stands for the current folder.
   set_target_properties(scull_cuda PROPERTIES
-    BUILD_RPATH ${SCULL_CUDA_LIBRARY_DIR} INSTALL_RPATH ${SCULL_CUDA_LIBRARY_DIR})
+    INSTALL_RPATH ${SCULL_CUDA_LIBRARY_DIR} BUILD_WITH_INSTALL_RPATH ON)
 endif()

@@ -1,7 +1,9 @@
 #include "scull/executor/gpu/cuda/engines.h"
 
 #include <algorithm>
-#include <optional>
+#include <string>
+
+#include "scull/executor/gpu/codegen/text.h"
 
 namespace scull::gpu::cuda {
 namespace {
@@ -38,13 +40,15 @@ bool IsExactAndDeterministic(const Descriptor& configuration, bool is_narrow) {
   });
 }
 
-// The heuristics may name an engine that then turns out not to support the operation.
-std::optional<Descriptor> TryPlan(cudnnHandle_t library, const Descriptor& configuration) {
+// The heuristics may name an engine that then turns out not to support the operation, or whose code
+// cannot be compiled or loaded. This throws for such an engine.
+Descriptor PlanOf(cudnnHandle_t library, const Descriptor& configuration) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, library)
-      .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-  const bool works = Dnn().cudnnBackendFinalize(plan.handle()) == CUDNN_STATUS_SUCCESS;
-  if (!works || WorkspaceBytesOf(plan) > kMostWorkspaceBytes) return std::nullopt;
+      .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
+      .Finalize();
+  if (const int64_t bytes = WorkspaceBytesOf(plan); bytes > kMostWorkspaceBytes)
+    throw std::runtime_error(Text("it needs ", bytes >> 20, " MiB of workspace"));
   return plan;
 }
 
@@ -55,6 +59,7 @@ Descriptor ExecutionPlanFor(cudnnHandle_t library, const Descriptor& operation, 
   graph.Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
       .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, library)
       .Finalize();
+  std::string cause = "it offers no engine that is both exact and deterministic";
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristics.Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
@@ -62,10 +67,14 @@ Descriptor ExecutionPlanFor(cudnnHandle_t library, const Descriptor& operation, 
     if (Dnn().cudnnBackendFinalize(heuristics.handle()) != CUDNN_STATUS_SUCCESS) continue;
     for (Descriptor& configuration : ConfigurationsOf(heuristics)) {
       if (!IsExactAndDeterministic(configuration, is_narrow)) continue;
-      if (const auto plan = TryPlan(library, configuration.Keep(heuristics))) return *plan;
+      try {
+        return PlanOf(library, configuration.Keep(heuristics));
+      } catch (const std::runtime_error& error) {
+        cause = Text("for the last engine that was tried, ", error.what());
+      }
     }
   }
-  throw std::runtime_error("none of its engines is both exact and deterministic");
+  throw std::runtime_error(cause);
 }
 
 int64_t WorkspaceBytesOf(const Descriptor& plan) {

@@ -42,6 +42,15 @@ std::string InstallOrAddToPath(const std::string& product) {
   return Text("install ", product, ", or add its folder to LD_LIBRARY_PATH");
 }
 
+// NVRTC loads this library when it first compiles, but does not look in its own folder, nor in the
+// toolkit that the plug-in was built with. It does take one that is loaded already. If there is
+// none, its log says so.
+void LoadBuiltins(const NvrtcFunctions& nvrtc) {
+  int major = 0, minor = 0;
+  if (nvrtc.nvrtcVersion(&major, &minor) == NVRTC_SUCCESS)
+    dlopen(Text("libnvrtc-builtins.so.", major, ".", minor).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
 void Fail(const char* action, const std::string& cause) {
   throw std::runtime_error(Text(action, " gave ", cause));
 }
@@ -60,7 +69,9 @@ const NvrtcFunctions& Nvrtc() {
   static const NvrtcFunctions functions = [] {
     const Library library(Text("libnvrtc.so.", kMajor),
                           InstallOrAddToPath(Text("NVRTC of CUDA ", kMajor)));
-    return NvrtcFunctions{SCULL_NVRTC_FUNCTIONS(SCULL_FIND_FUNCTION)};
+    const NvrtcFunctions found{SCULL_NVRTC_FUNCTIONS(SCULL_FIND_FUNCTION)};
+    LoadBuiltins(found);
+    return found;
   }();
   return functions;
 }

@@ -79,6 +79,12 @@ TEST_F(Gpu, AMissingLibraryIsNamedWithWhatToInstall) {
   }
 }
 
+// The real NVRTC would not find that library in the plug-in's run path. The double is version 0.1.
+TEST_F(Gpu, ThePluginLoadsTheBuiltinsOfNvrtc) {
+  EXPECT_THAT(Scull({"LD_DEBUG=libs"}, {"devices"}).err,
+              HasSubstr("find library=libnvrtc-builtins.so.0.1"));
+}
+
 TEST_F(Gpu, AfterAFaultOrALackOfMemoryTheRunResumesToTheSameWeights) {
   const Job job;
   ASSERT_EQ(job.Train("whole", 12).status, 0);

@@ -107,6 +107,19 @@ TEST_F(Gpu, WhatALibraryHasNoAlgorithmForIsDoneAnotherWay) {
   }
 }
 
+TEST_F(Gpu, TheVerboseNoteSaysWhyCudnnWasPassedOver) {
+  setenv("SCULL_CUDA_VERBOSE", "1", 1);
+  for (const auto& [refused, cause] :
+       {std::pair("cuDNN's plain engines", "no engine that is both exact and deterministic"),
+        {"cuDNN's plans", "cudnnBackendFinalize gave CUDNN_STATUS_NOT_SUPPORTED"}}) {
+    Refuse(refused);
+    testing::internal::CaptureStderr();
+    Losses(LeNet, kGpu, 1);
+    EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr(cause));
+  }
+  unsetenv("SCULL_CUDA_VERBOSE");
+}
+
 TEST_F(Gpu, AGpuBeforeAmpereStoresBFloat16ButMultipliesInFloat32) {
   TheMachine().capability = 75;
   const DeviceInfo device = DescribeDevice(kGpu).value();

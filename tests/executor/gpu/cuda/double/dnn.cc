@@ -162,6 +162,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
   } else if (descriptor.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     cuda_double::RequireContext("making an execution plan");
     cuda_double::RequireNoCapture("making an execution plan");
+    if (Fails("cuDNN's plans")) return CUDNN_STATUS_NOT_SUPPORTED;
     descriptor.One<cudnnHandle_t>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
     const Descriptor& configuration = descriptor.Part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
     Inherit(descriptor, configuration.operation, configuration.notes);

@@ -79,9 +79,15 @@ template <typename... Types> HostKernel Described(void (*)(Types...)) {
 HostKernel kernel = Described(device::entry);
 )";
 
-// It has this library's name, so it is loaded by its path.
+// It has this library's name, so it is loaded by its path. It would not look there for its
+// builtins.
 void* RealNvrtc() {
-  static void* const library = dlopen(SCULL_REAL_NVRTC, RTLD_NOW | RTLD_LOCAL);
+  static void* const library = [] {
+    const auto builtins =
+        std::filesystem::path(SCULL_REAL_NVRTC).replace_filename("libnvrtc-builtins.so");
+    dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+    return dlopen(SCULL_REAL_NVRTC, RTLD_NOW | RTLD_LOCAL);
+  }();
   Require(library != nullptr, "the real NVRTC loads");
   return library;
 }
