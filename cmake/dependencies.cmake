@@ -33,6 +33,11 @@ if(SCULL_WITH_IMAGE_CODECS)
 endif()
 if(SCULL_WITH_WORKBOOKS)
   pkg_check_modules(expat REQUIRED IMPORTED_TARGET expat)
+  if(SCULL_STATIC_EXPAT)  # For the portable archive; arc4random_buf.cc says why.
+    add_library(scull_arc4random STATIC cmake/arc4random_buf.cc)
+    set_property(TARGET PkgConfig::expat
+                 PROPERTY INTERFACE_LINK_LIBRARIES ${expat_LIBDIR}/libexpat.a scull_arc4random)
+  endif()
 endif()
 
 # Arrow may be in a prefix of its own, such as a conda environment, which SCULL_ARROW_ROOT names. Its

@@ -9,7 +9,10 @@ readonly data=/usr/share/datasets/fashion-mnist clean=$2/clean-debian
 if [[ ! -f $clean.done ]]; then
   rm -rf "$clean"
   # shellcheck source=/dev/null
-  mmdebstrap --quiet --variant=minbase "$(source /etc/os-release && echo "$VERSION_CODENAME")" "$clean"
+  release=$(source /etc/os-release && echo "$VERSION_CODENAME")
+  # shellcheck disable=SC2016 # apt expands it.
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $release" | sed -n 1p)
+  mmdebstrap --quiet --variant=minbase "$release" "$clean" "${mirror:?apt has no source for $release}"
   touch "$clean.done"
 fi
 

@@ -11,28 +11,47 @@ import argparse
 import importlib.util
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from workloads import BFLOAT16, FLOAT32, PRECISIONS, WORKLOADS
+try:
+    import numpy as np
+except ImportError:
+    sys.exit(
+        f"scull-check-machine: {sys.executable} has no NumPy. Install it, or run this script with"
+        " a Python that has it, and PyTorch too if you can."
+    )
+from workloads import BFLOAT16, FLOAT32, PRECISIONS, WORKLOADS, Array
 
 HERE = Path(__file__).resolve().parent
 # Relative to the CPU's losses in float32. Training magnifies rounding, so only three are compared.
 LOSS_TOLERANCES = {FLOAT32: 1e-3, BFLOAT16: 2e-2}
 CHECKED_STEPS = 3
 LARGE_BATCH = 256
+MOST_THREADS = 256  # That Scull takes.
+LARGEST_SHARE = 0.75  # Of the time that is left, for any part but the last.
+SECONDS_TO_END = 2  # For stopping a program and removing the data.
 
 
 class NoResult(Exception):
     """A program failed, or ran out of time."""
+
+
+class OutOfTime(NoResult):
+    def __init__(self) -> None:
+        super().__init__("out of time")
 
 
 def with_nvidia_wheels(environment: dict[str, str]) -> dict[str, str]:
@@ -64,37 +83,51 @@ def ratio(slower: float | str, faster: float | str) -> str:
 
 
 class Machine:
-    def __init__(self, command: Path, folder: Path) -> None:
-        self.command, self.folder = command, folder
+    def __init__(self, command: Path, folder: Path, deadline: float) -> None:
+        self.command, self.folder, self.deadline = command, folder, deadline
         self.environment = with_nvidia_wheels(dict(os.environ))
-        self.cores = len(os.sched_getaffinity(0))
-        self.deadline = time.monotonic() + 60
-        self.has_failed = False
+        self.cores = 1
+        self.verdicts: Counter[str] = Counter()
         self.slower_ways: set[str] = set()
         self.gpus: list[str] = []
 
-    def run(self, *words: object, statuses: tuple[int, ...] = (0,)) -> Any:
-        """The JSON that a program prints."""
+    def seconds_left(self) -> float:
         seconds = self.deadline - time.monotonic()
         if seconds <= 0:
-            raise NoResult("out of time")
-        try:
-            done = subprocess.run(
-                list(map(str, words)),
-                capture_output=True,
-                text=True,
-                timeout=seconds,
-                env=self.environment,
-            )
-        except subprocess.TimeoutExpired:
-            raise NoResult("out of time") from None
-        self.slower_ways |= {line for line in done.stderr.splitlines() if "a slower way" in line}
-        if done.returncode not in statuses or not done.stdout:
-            raise NoResult(f"status {done.returncode}: {done.stderr[-300:]}")
-        return json.loads(done.stdout)
+            raise OutOfTime
+        return seconds
+
+    def run(self, *words: object, statuses: tuple[int, ...] = (0,)) -> Any:
+        """The JSON that a program prints."""
+        seconds = self.seconds_left()
+        with subprocess.Popen(
+            list(map(str, words)),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            env=self.environment,
+            start_new_session=True,
+        ) as program:
+            try:
+                output, errors = program.communicate(timeout=seconds)
+            except subprocess.TimeoutExpired:
+                raise OutOfTime from None
+            finally:
+                # Its compilers go too, or they would slow the next timing.
+                with suppress(ProcessLookupError):
+                    os.killpg(program.pid, signal.SIGKILL)
+        lines = errors.strip().splitlines()
+        self.slower_ways |= {line for line in lines if "a slower way" in line}
+        if program.returncode in statuses:
+            with suppress(json.JSONDecodeError):
+                return json.loads(output)
+        cause = " ".join(line for line in lines if line not in self.slower_ways)
+        cause = cause.rpartition("scull: ")[2] or "no result"
+        raise NoResult(f"status {program.returncode}: {cause[-300:]}")
 
     def scull(self, verb: str, name: str, *words: str, batch_size: int = 0) -> Any:
         """Runs `scull VERB` on a workload, whose random data it writes on first use."""
+        self.seconds_left()
         workload = replace(WORKLOADS[name], batch_size=batch_size or WORKLOADS[name].batch_size)
         files = {
             field: self.folder / f"{name}-{batch_size}-{field}.npy" for field in ("x", "label")
@@ -137,17 +170,25 @@ class Machine:
         except NoResult as cause:
             return str(cause)
 
-    def verdict(self, passes: bool) -> str:
-        self.has_failed |= not passes
-        return "pass" if passes else "FAIL"
+    def verdict(self, outcome: bool | NoResult) -> str:
+        word = "pass" if outcome is True else "FAIL"
+        if isinstance(outcome, OutOfTime):
+            word = "UNFINISHED"
+        self.verdicts[word] += 1
+        return word
 
 
 def list_devices(machine: Machine) -> None:
+    devices = machine.run(machine.command, "devices", "--json")["devices"]
     start_table("Devices", "name", "description", "problem")
-    for device in machine.run(machine.command, "devices", "--json")["devices"]:
+    for device in devices:
         print_row(device["name"], device["description"], device["problem"])
+        if device["name"] == "cpu":  # "N threads", which heeds a container's quota.
+            machine.cores = min(int(device["description"].split()[0]), MOST_THREADS)
         if device["name"] in ("cuda", "opencl") and not device["problem"]:
             machine.gpus.append(device["name"])
+    if "cuda" not in machine.gpus and shutil.which("nvidia-smi"):
+        print(f"\n{machine.verdict(False)}: this machine has nvidia-smi, but cuda cannot be used.")
 
 
 def check_ops(machine: Machine, gpu: str) -> None:
@@ -157,10 +198,10 @@ def check_ops(machine: Machine, gpu: str) -> None:
             machine.command, "conform", f"--device={gpu}", "--json", statuses=(0, 1)
         )
     except NoResult as cause:
-        print_row(machine.verdict(False), cause)
+        print_row(machine.verdict(cause), cause)
         return
     counts = ", ".join(f"{found[result]} {result}" for result in ("pass", "fail", "fallback"))
-    print_row(machine.verdict(found["fail"] == 0), counts)
+    print_row(machine.verdict(found["fail"] == 0 and found["pass"] > 0), counts)
     for failure in found["failures"]:
         print_row("FAIL", json.dumps(failure))
 
@@ -174,19 +215,23 @@ def check_losses(machine: Machine, gpu: str) -> None:
         "kernels on the CPU",
     )
     start_table(f"First losses on {gpu}, against the CPU's", *columns)
-    brief = ("--steps=1", f"--losses={CHECKED_STEPS}")
-    for name in WORKLOADS:
+
+    @cache
+    def losses(name: str, *setup: str) -> Array:
+        """One that is not finite comes as null, and becomes NaN, which passes no comparison."""
+        found = machine.scull("bench", name, "--steps=1", f"--losses={CHECKED_STEPS}", *setup)
+        return np.array(found["first_losses"], float)
+
+    for name, precision in product(WORKLOADS, PRECISIONS):
+        setup = (f"run.device={gpu}", f"run.precision={precision}")
         try:
-            expected = np.array(machine.scull("bench", name, *brief)["first_losses"])
-            for precision in PRECISIONS:
-                setup = (f"run.device={gpu}", f"run.precision={precision}")
-                losses = machine.scull("bench", name, *brief, *setup)["first_losses"]
-                on_cpu = machine.scull("inspect", name, *setup)["cpu_kernels"]
-                error = np.max(np.abs(losses / expected - 1))
-                result = machine.verdict(error <= LOSS_TOLERANCES[precision] and on_cpu == 0)
-                print_row(name, precision, result, f"{error:.1e}", on_cpu)
+            error = float(np.max(np.abs(losses(name, *setup) / losses(name) - 1)))
+            on_cpu = machine.scull("inspect", name, *setup)["cpu_kernels"]
         except NoResult as cause:
-            print_row(name, "", machine.verdict(False), cause, "")
+            print_row(name, precision, machine.verdict(cause), cause, "")
+            continue
+        result = machine.verdict(error <= LOSS_TOLERANCES[precision] and on_cpu == 0)
+        print_row(name, precision, result, f"{error:.1e}", on_cpu)
 
 
 def time_steps(machine: Machine, device: str) -> None:
@@ -234,20 +279,30 @@ def main() -> int:
     )
     parser.add_argument("--seconds", type=float, default=570, help="the time for all of it")
     given = parser.parse_args()
-    end = time.monotonic() + given.seconds
+    if not os.access(given.scull, os.X_OK) or not given.scull.is_file():
+        parser.error(f"{given.scull} is not a program; name the command with --scull")
+    end = time.monotonic() + given.seconds - SECONDS_TO_END
     with tempfile.TemporaryDirectory(prefix="scull-check-") as folder:
-        machine = Machine(given.scull.resolve(), Path(folder))
-        list_devices(machine)
+        machine = Machine(given.scull.resolve(), Path(folder), end)
+        try:
+            list_devices(machine)
+        except NoResult as cause:
+            sys.exit(f"scull-check-machine: `scull devices` failed: {cause}")
         parts = parts_for(machine)
         for number, (weight, part) in enumerate(parts):
             # A part may overrun its share of what is left, since most finish well within theirs.
-            share = min(1, 2 * weight / sum(later for later, _ in parts[number:]))
+            later = sum(other for other, _ in parts[number + 1 :])
+            share = min(LARGEST_SHARE, 2 * weight / (weight + later)) if later else 1
             machine.deadline = time.monotonic() + share * (end - time.monotonic())
             part()
     if machine.slower_ways:
         print("\n## Where the CUDA plug-in could not use its fastest way\n")
         print("\n".join(f"- {line}" for line in sorted(machine.slower_ways)))
-    return int(machine.has_failed)
+    counts = ", ".join(f"{count} {word}" for word, count in machine.verdicts.items())
+    checked = " and ".join(machine.gpus)
+    print("\n## Result\n")
+    print(f"Checks on {checked}: {counts}." if checked else "No GPU could be used or checked.")
+    return int(any(word != "pass" for word in machine.verdicts))
 
 
 if __name__ == "__main__":

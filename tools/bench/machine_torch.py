@@ -20,6 +20,8 @@ SECONDS = 1
 
 def main() -> None:
     name, device, precision, threads, batch_size, form = sys.argv[1:]
+    if device == "cuda" and not torch.cuda.is_available():
+        sys.exit("PyTorch finds no GPU")
     torch.set_num_threads(int(threads))
     torch.set_flush_denormal(True)
     torch.backends.cudnn.allow_tf32 = False  # Scull's float32 is float32.
