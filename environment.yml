@@ -24,6 +24,7 @@ dependencies:
   - libexif
   - libwebp-base
   - libutf8proc
+  - oniguruma
   - uchardet
   - expat
   - gtest

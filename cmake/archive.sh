@@ -49,6 +49,7 @@ while read -r library; do
   fi
   is_the_systems "$library" || carry "$library"
 done < <(ldd "${binaries[@]}" | awk '$2 == "=>" { print $3 }' | sort -u)
+carry "$(pkg-config --variable=libdir oniguruma)/libonig.so.5" # It is loaded at run time.
 cp -L /usr/share/doc/libexpat1/copyright "$root/share/doc/scull/licences/libexpat1" # It is linked in.
 # Those files only name the common licences.
 cp -rL /usr/share/common-licenses "$root/share/doc/scull/licences/"

@@ -18,7 +18,7 @@ readonly build=$root/build-aarch64 steps=30 tolerance=1e-4
 make_sysroot() {
   "$root/cmake/sysroot.sh" "$sysroot" libc6-dev libstdc++6 libprotobuf-dev libabsl-dev \
     libgoogle-glog-dev libgflags-dev libtbb-dev libhwy-dev libyaml-cpp-dev nlohmann-json3-dev \
-    libxxhash-dev zlib1g-dev libzip-dev libutf8proc-dev libuchardet-dev libgtest-dev libgmock-dev
+    libxxhash-dev zlib1g-dev libzip-dev libutf8proc-dev libonig-dev libuchardet-dev libgtest-dev libgmock-dev
 }
 
 on_arm() { qemu-aarch64 -L "$sysroot" "$@"; }

@@ -22,6 +22,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(oniguruma REQUIRED oniguruma)  # Loaded, not linked: see io/data/tokenizers/regex.cc.
 pkg_check_modules(uchardet REQUIRED IMPORTED_TARGET uchardet)
 
 if(SCULL_WITH_IMAGE_CODECS)

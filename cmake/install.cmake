@@ -39,8 +39,9 @@ install(FILES ${staged}/scull-config.cmake ${staged}/scull-config-version.cmake
 set(modules absl_inlined_vector absl_status absl_statusor absl_strings absl_time libglog libhwy
             libutf8proc libxxhash libzip protobuf tbb uchardet yaml-cpp zlib)
 set(flags -pthread)
-set(packages libabsl-dev libgoogle-glog-dev libhwy-dev libprotobuf-dev libtbb-dev libuchardet-dev
-             libutf8proc-dev libxxhash-dev libyaml-cpp-dev libzip-dev zlib1g-dev "pkgconf | pkg-config")
+set(packages libabsl-dev libgoogle-glog-dev libhwy-dev libonig5 libprotobuf-dev libtbb-dev
+             libuchardet-dev libutf8proc-dev libxxhash-dev libyaml-cpp-dev libzip-dev zlib1g-dev
+             "pkgconf | pkg-config")
 if(CMAKE_DL_LIBS)
   list(APPEND flags -l${CMAKE_DL_LIBS})
 endif()

@@ -28,6 +28,7 @@ build   libjpeg-dev            <jpeglib.h>
 build   libpng-dev             <png.h>
 build   libexif-dev            <libexif/exif-data.h>
 build   libutf8proc-dev        <utf8proc.h>
+build   libonig-dev            <oniguruma.h>
 build   libuchardet-dev        <uchardet/uchardet.h>
 build   libexpat1-dev          <expat.h>
 build   libwebp-dev            <webp/decode.h>

@@ -16,7 +16,8 @@ scull_library(data
   EXCEPT ${left_out}
   PUBLIC scull::io
   PRIVATE absl::time Iconv::Iconv nlohmann_json::nlohmann_json PkgConfig::uchardet PkgConfig::utf8proc
-          PkgConfig::xxhash TBB::tbb ${optional})
+          PkgConfig::xxhash TBB::tbb ${CMAKE_DL_LIBS} ${optional})
+target_include_directories(scull_data SYSTEM PRIVATE ${oniguruma_INCLUDE_DIRS})
 
 if(SCULL_HAS_PARQUET)
   add_subdirectory(parquet/program)

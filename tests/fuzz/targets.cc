@@ -11,6 +11,7 @@
 #include "scull/io/data/images/image.h"
 #include "scull/io/data/rows/column_reader.h"
 #include "scull/io/data/tables/table_formats.h"
+#include "scull/io/data/text/tokenizer.h"
 #include "scull/io/formats/onnx_export.h"
 #include "scull/io/quantize/profile.h"
 #include "scull/io/safetensors.h"
@@ -54,6 +55,21 @@ external_input: "x" external_input: "w" external_input: "b" external_output: "y"
 constexpr char kCaffe2Weights[] =
     R"(op {output: "w" type: "GivenTensorFill" arg {name: "shape" ints: 2 ints: 1} arg {name: "values" floats: 1 floats: 2}}
 op {output: "b" type: "ConstantFill" arg {name: "shape" ints: 2} arg {name: "value" f: 1}})";
+
+constexpr char kWordPieces[] = R"({"normalizer": {"type": "BertNormalizer"},
+"pre_tokenizer": {"type": "BertPreTokenizer"}, "decoder": {"type": "WordPiece"},
+"post_processor": {"type": "BertProcessing", "cls": ["a", 1], "sep": ["a", 1]},
+"model": {"type": "WordPiece", "unk_token": "?", "vocab": {"?": 0, "a": 1, "##b": 2}}})";
+constexpr char kBytePairs[] = R"({"normalizer": {"type": "NFC"},
+"added_tokens": [{"id": 3, "content": "c", "lstrip": true, "special": true}],
+"pre_tokenizer": {"type": "ByteLevel"}, "decoder": {"type": "ByteLevel"},
+"post_processor": {"type": "ByteLevel", "trim_offsets": true},
+"model": {"vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}})";
+constexpr char kUnigram[] = R"({"normalizer": {"type": "Sequence", "normalizers": [
+{"type": "Precompiled", "precompiled_charsmap": "CAAAAAAEAABhAQAAeAA="},
+{"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}]},
+"pre_tokenizer": {"type": "Metaspace", "replacement": "_"}, "decoder": {"type": "ByteFallback"},
+"model": {"unk_id": 0, "byte_fallback": true, "vocab": [["?", 0], ["_a", -1.5], ["<0x62>", -3]]}})";
 
 absl::Status ReadAll(const RawData& data, const Preprocessing& preprocessing) {
   SCULL_ASSIGN_OR_RETURN(const Encoder encoder, Encoder::Create(preprocessing, 1));
@@ -169,6 +185,13 @@ absl::Status RunImage(const std::string& bytes) {
       {{{.type = ColumnType::kImage, .image = {.height = 3, .width = 5, .random_crop = true}}}});
 }
 
+absl::Status RunTokenizer(const std::string& json) {
+  SCULL_ASSIGN_OR_RETURN(const Tokenizer tokenizer, Tokenizer::FromJson(json));
+  SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens,
+                         tokenizer.EncodePair("ab  c E\u0301", "a\xFF", {.max_length = 9}));
+  return tokenizer.Decode(IdsOf(tokens)).status();
+}
+
 absl::Status RunConfigFile(const std::string& bytes) {
   // A fuzzer must not load the libraries that it happens to name.
   MemoryFiles files = {{"/t.csv", kTable}, {"/job.yaml", bytes}};
@@ -281,6 +304,7 @@ std::map<std::string, FuzzTarget> MakeTargets() {
       {"preprocessing",
        {RunPreprocessing,
         {ToJson(FitTable(files)->preprocessing), ToJson(FitSeries(series)->preprocessing)}}},
+      {"tokenizer", {RunTokenizer, {kWordPieces, kBytePairs, kUnigram}}},
       {"series", {RunSeries, {kSeries}}},
       {"config",
        {RunConfigFile,

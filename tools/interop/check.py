@@ -14,6 +14,7 @@ from jobs import JOBS, check_job
 from logs import check_events, check_metrics
 from readers import check_images, check_tokens
 from runners import Result
+from tokenizer_checks import check_tokenizers
 from torch_files import ROW_SHAPES, check_model
 
 # Each gets an empty folder.
@@ -24,6 +25,7 @@ CHECKS: dict[str, Callable[[Path], Iterator[Result]]] = {
     "metrics": check_metrics,
     "events": check_events,
     "tokens": check_tokens,
+    "tokenizers": check_tokenizers,
     "images": check_images,
     **{name: partial(check_job, name) for name in JOBS},
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "scull/estimator/config/data/columns.h"
-#include "scull/io/data/text/tokenizer.h"
+#include "scull/io/data/text/bert_vocabulary.h"
 
 namespace scull {
 namespace {
@@ -30,9 +30,8 @@ absl::Status ReadWordPieces(ConfigNode& text, ColumnContext& context, ColumnOpti
       const std::vector<std::string> vocabulary,
       text["vocab"].Blame(ReadVocabulary(text["vocab"].text, *context.options.files)));
   column.vocabulary = vocabulary;
-  column.lowercase = text["lowercase"].AsBool().value_or(BertTokenizer::IsLowercase(vocabulary));
-  column.special_tokens =
-      text["special_tokens"].AsString().value_or(BertTokenizer::SpecialTokensOf(vocabulary));
+  column.lowercase = text["lowercase"].AsBool().value_or(IsLowercase(vocabulary));
+  column.special_tokens = text["special_tokens"].AsString().value_or(SpecialTokensOf(vocabulary));
   SCULL_RETURN_IF_ERROR(text["special_tokens"].CheckOneOf({"bert", "mpnet"}));
   if (context.imported != nullptr) {
     const bool limits_memory = context.config["run"]["memory_limit_mb"].AsInt().value_or(0) > 0;

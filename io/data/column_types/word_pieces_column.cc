@@ -5,7 +5,7 @@
 #include "scull/io/data/column_types/id_vectors.h"
 #include "scull/io/data/columns/column_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
-#include "scull/io/data/text/tokenizer.h"
+#include "scull/io/data/text/bert_vocabulary.h"
 
 namespace scull {
 namespace {
@@ -17,34 +17,41 @@ constexpr int64_t kLengthStep = 16;
 // One opens each row, and one closes it.
 constexpr int64_t kSpecialTokens = 2;
 
-absl::StatusOr<BertTokenizer> TokenizerOf(const Column& column) {
-  return BertTokenizer::Create(column.vocabulary, column.lowercase, column.special_tokens);
+// A column may leave its special tokens to be told from its vocabulary.
+std::string FamilyOf(const Column& column) {
+  return column.special_tokens.empty() ? SpecialTokensOf(column.vocabulary) : column.special_tokens;
+}
+
+absl::StatusOr<Tokenizer> TokenizerOf(const Column& column) {
+  return BertTokenizer(column.vocabulary, column.lowercase, FamilyOf(column));
 }
 
 // Raises max_length to the longest row.
 class LengthFitter final : public ColumnFitter {
  public:
-  LengthFitter(BertTokenizer tokenizer, int64_t most_pieces, Column& column)
+  LengthFitter(Tokenizer tokenizer, int64_t most_pieces, Column& column)
       : tokenizer_(std::move(tokenizer)), most_pieces_(most_pieces), column_(column) {
     column.max_length = std::min(kFewestPieces, most_pieces);
   }
 
   absl::Status Add(const RowView& row, size_t cell) override {
-    const int64_t pieces = std::ssize(tokenizer_.Encode(row.cells[cell], most_pieces_));
-    column_.max_length = std::max(column_.max_length, pieces);
+    SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens, tokenizer_.Encode(row.cells[cell]));
+    column_.max_length = std::max(column_.max_length, std::min(std::ssize(tokens), most_pieces_));
     return {};
   }
 
  private:
-  BertTokenizer tokenizer_;
+  Tokenizer tokenizer_;
   int64_t most_pieces_;
   Column& column_;
 };
 
 class WordPiecesEncoder final : public ColumnEncoder {
  public:
-  WordPiecesEncoder(const Column& column, BertTokenizer tokenizer)
-      : ColumnEncoder(column), tokenizer_(std::move(tokenizer)) {}
+  WordPiecesEncoder(const Column& column, Tokenizer tokenizer)
+      : ColumnEncoder(column),
+        tokenizer_(std::move(tokenizer)),
+        padding_id_(*tokenizer_.IdOf(PaddingToken(FamilyOf(column)))) {}
 
   std::vector<Field> Fields() const override {
     const int64_t length = column().pads_to_batch ? kAnyLength : column().max_length;
@@ -59,7 +66,9 @@ class WordPiecesEncoder final : public ColumnEncoder {
     std::vector<Ints> rows;
     int64_t length = column().pads_to_batch ? 0 : most;
     for (const RowView& row : job.rows) {
-      const Ints& ids = rows.emplace_back(tokenizer_.Encode(row.cells[cell], most));
+      SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens,
+                             tokenizer_.Encode(row.cells[cell], {.max_length = most}));
+      const Ints& ids = rows.emplace_back(IdsOf(tokens));
       length = std::max(length, (std::ssize(ids) + kLengthStep - 1) / kLengthStep * kLengthStep);
     }
     length = std::min(length, most);
@@ -68,7 +77,7 @@ class WordPiecesEncoder final : public ColumnEncoder {
       const size_t end = ids.size() + length;
       ids.insert(ids.end(), row.begin(), row.end());
       mask.resize(ids.size(), 1);
-      ids.resize(end, tokenizer_.padding_id());
+      ids.resize(end, padding_id_);
       mask.resize(end, 0);
     }
     const Ints dims = {std::ssize(rows), length};
@@ -84,16 +93,17 @@ class WordPiecesEncoder final : public ColumnEncoder {
     if (text.empty()) return CellState::kEmpty;
     // A piece takes at least a byte, so a short text need not be split.
     const int64_t most = column().max_length;
-    const bool is_cut = std::ssize(text) + kSpecialTokens > most &&
-                        std::ssize(tokenizer_.Encode(text, most + 1)) > most;
-    return is_cut ? CellState::kCut : CellState::kKnown;
+    if (std::ssize(text) + kSpecialTokens <= most) return CellState::kKnown;
+    SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens, tokenizer_.Encode(text));
+    return std::ssize(tokens) > most ? CellState::kCut : CellState::kKnown;
   }
 
   bool may_cut() const override { return true; }
   bool can_be_kept() const override { return !column().pads_to_batch; }
 
  private:
-  BertTokenizer tokenizer_;
+  Tokenizer tokenizer_;
+  int64_t padding_id_;
 };
 
 class WordPiecesColumn final : public ColumnKind {
@@ -104,14 +114,13 @@ class WordPiecesColumn final : public ColumnKind {
   std::unique_ptr<ColumnFitter> NewFitter(const ColumnSetup& setup, Column& column) const override {
     const ColumnOptions& options = setup.options;
     column.vocabulary = options.vocabulary;
-    column.lowercase = options.lowercase.value_or(BertTokenizer::IsLowercase(options.vocabulary));
-    column.special_tokens =
-        options.special_tokens.value_or(BertTokenizer::SpecialTokensOf(options.vocabulary));
+    column.lowercase = options.lowercase.value_or(IsLowercase(options.vocabulary));
+    column.special_tokens = options.special_tokens.value_or(SpecialTokensOf(options.vocabulary));
     column.pads_to_batch = options.pads_to_batch;
     column.max_length = options.max_length.value_or(options.most_pieces);
     column.known_share = setup.FilledShare();
     if (options.max_length || options.pads_to_batch) return std::make_unique<ColumnFitter>();
-    absl::StatusOr<BertTokenizer> tokenizer = TokenizerOf(column);
+    absl::StatusOr<Tokenizer> tokenizer = TokenizerOf(column);
     if (!tokenizer.ok()) return std::make_unique<ColumnFitter>();  // NewEncoder reports it.
     return std::make_unique<LengthFitter>(*std::move(tokenizer), options.most_pieces, column);
   }
@@ -128,7 +137,7 @@ class WordPiecesColumn final : public ColumnKind {
                                                             ColumnRole) const override {
     SCULL_RETURN_IF_ERROR(
         CheckRange("max_length", column.max_length, kSpecialTokens + 1, kMostTokens));
-    SCULL_ASSIGN_OR_RETURN(BertTokenizer tokenizer, TokenizerOf(column));
+    SCULL_ASSIGN_OR_RETURN(Tokenizer tokenizer, TokenizerOf(column));
     return std::make_unique<WordPiecesEncoder>(column, std::move(tokenizer));
   }
 
@@ -141,8 +150,7 @@ class WordPiecesColumn final : public ColumnKind {
   Vars FeatureParts(const Var& raw, const Var&, const FieldColumns& columns) const override {
     const Column& column = *columns[0];
     const std::vector<std::string>& pieces = column.vocabulary;
-    const auto padding =
-        std::ranges::find(pieces, BertTokenizer::PaddingToken(column.special_tokens));
+    const auto padding = std::ranges::find(pieces, PaddingToken(column.special_tokens));
     return {VectorOfText(column.field, raw, std::ssize(pieces), padding - pieces.begin())};
   }
 };

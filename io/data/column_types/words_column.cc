@@ -6,7 +6,7 @@
 #include "scull/io/data/column_types/token_counts.h"
 #include "scull/io/data/columns/column_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
-#include "scull/io/data/text/tokenizer.h"
+#include "scull/io/data/text/words.h"
 
 namespace scull {
 namespace {

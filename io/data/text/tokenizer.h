@@ -1,54 +1,51 @@
-// Splits text into tokens: plain words for a model that learns its own vocabulary, or the word
-// pieces that a pretrained BERT or MPNet expects.
+// A Tokenizer turns text into the ids that a pretrained model expects, and back. It reads the
+// tokenizer.json of a Hugging Face model, and gives the ids that the `tokenizers` package does.
+//
+// A text goes through five stages, each of which the file describes. Added tokens, such as [MASK],
+// are cut out first. What is left is normalised, and split into words. A model cuts each word into
+// tokens, and a template puts special tokens around them.
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "scull/framework/file_system.h"
+#include "scull/io/data/text/token.h"
 
 namespace scull {
 
-// The words of `text`, in lower case and without punctuation. Each Chinese character is a word.
-std::vector<std::string> SplitWords(std::string_view text);
-
-// Reads a vocab.txt, which has one token on each line.
-absl::StatusOr<std::vector<std::string>> ReadVocabulary(const std::string& path,
-                                                        FileSystem& files = FileSystem::Default());
-
-// The WordPiece tokeniser of BERT and MPNet, which gives the ids that Hugging Face's do.
-// Thread-safe.
-class BertTokenizer {
+// Copies share their tables. Thread-safe.
+class Tokenizer {
  public:
-  // `lowercase` also strips accents. `special_tokens` is "bert", for [CLS], [SEP] and [PAD], or
-  // "mpnet", for <s>, </s> and <pad>; by default it is SpecialTokensOf(vocabulary). The vocabulary
-  // needs those three and [UNK].
-  static absl::StatusOr<BertTokenizer> Create(const std::vector<std::string>& vocabulary,
-                                              bool lowercase,
-                                              const std::string& special_tokens = "");
-  // Whether the vocabulary is an uncased model's.
-  static bool IsLowercase(const std::vector<std::string>& vocabulary);
-  // "mpnet" or "bert". MPNet's vocabulary has BERT's special tokens too, but starts with its own.
-  static std::string SpecialTokensOf(const std::vector<std::string>& vocabulary);
-  // The token that pads a row: "[PAD]" or "<pad>".
-  static std::string PaddingToken(const std::string& special_tokens);
+  // A stage or a setting that Scull does not know is refused by name.
+  static absl::StatusOr<Tokenizer> FromJson(std::string_view json);
+  // `path` is a tokenizer.json of at most 256 MiB.
+  static absl::StatusOr<Tokenizer> Load(const std::string& path,
+                                        FileSystem& files = FileSystem::Default());
 
-  // The opening token, as many pieces as fit in `max_length`, and the closing token.
-  std::vector<int64_t> Encode(std::string_view text, int64_t max_length) const;
-  int64_t padding_id() const { return padding_id_; }
+  // A text may have up to 64 MiB. A byte that is not UTF-8 counts as the character U+FFFD.
+  absl::StatusOr<std::vector<Token>> Encode(std::string_view text,
+                                            const EncodeOptions& options = {}) const;
+  absl::StatusOr<std::vector<Token>> EncodePair(std::string_view first, std::string_view second,
+                                                const EncodeOptions& options = {}) const;
+  // An id that no token has is passed over, since a model may have more rows than there are tokens.
+  absl::StatusOr<std::string> Decode(std::span<const int64_t> ids,
+                                     bool keeps_special_tokens = false) const;
+
+  std::optional<int64_t> IdOf(std::string_view token) const;
 
  private:
-  BertTokenizer() = default;
-  void AppendPieces(const std::string& word, std::vector<int64_t>& ids) const;
+  struct Stages;
+  explicit Tokenizer(std::shared_ptr<const Stages> stages) : stages_(std::move(stages)) {}
 
-  std::unordered_map<std::string, int64_t> ids_;
-  // The special tokens that the vocabulary has.
-  std::vector<std::string> special_tokens_;
-  int64_t opening_id_ = 0, closing_id_ = 0, padding_id_ = 0, unknown_id_ = 0;
-  bool lowercase_ = true;
+  std::shared_ptr<const Stages> stages_;
 };
+
+std::vector<int64_t> IdsOf(const std::vector<Token>& tokens);
 
 }  // namespace scull

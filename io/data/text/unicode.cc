@@ -39,13 +39,29 @@ size_t ValidUtf8Length(std::string_view text) {
   return length;
 }
 
+Character FirstCharacter(std::string_view text) {
+  if (BytesOf(text)[0] < 0x80) return {BytesOf(text)[0], 1};
+  utf8proc_int32_t point = 0;
+  const size_t bytes = Decode(text, point);
+  if (bytes == 0) return {kReplacementCharacter, 1};
+  return {static_cast<char32_t>(point), bytes};
+}
+
+Character LastCharacter(std::string_view text) {
+  constexpr size_t kLongestCharacter = 4;
+  for (size_t bytes = std::min(text.size(), kLongestCharacter); bytes > 1; --bytes) {
+    const Character character = FirstCharacter(text.substr(text.size() - bytes));
+    if (character.bytes == bytes) return character;
+  }
+  return FirstCharacter(text.substr(text.size() - 1));
+}
+
 std::u32string CodePoints(std::string_view text) {
   std::u32string points;
   while (!text.empty()) {
-    utf8proc_int32_t point = 0;
-    const size_t bytes = Decode(text, point);
-    points += bytes == 0 ? kReplacementCharacter : static_cast<char32_t>(point);
-    text.remove_prefix(std::max<size_t>(bytes, 1));
+    const auto [point, bytes] = FirstCharacter(text);
+    points += point;
+    text.remove_prefix(bytes);
   }
   return points;
 }
@@ -61,7 +77,6 @@ bool IsAscii(std::string_view text) {
 }
 
 std::string Composed(std::string_view text) { return Normalized(text, UTF8PROC_COMPOSE); }
-std::string Decomposed(std::string_view text) { return Normalized(text, UTF8PROC_DECOMPOSE); }
 
 std::string Lowercase(std::string_view text) {
   std::string lower;

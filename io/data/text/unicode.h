@@ -13,12 +13,19 @@ inline constexpr char32_t kReplacementCharacter = 0xFFFD;
 size_t ValidUtf8Length(std::string_view text);
 // Each byte that is not UTF-8 becomes kReplacementCharacter.
 std::u32string CodePoints(std::string_view text);
+// The first or last character of a text that is not empty, and its length. A byte that is not UTF-8
+// is a kReplacementCharacter of length 1.
+struct Character {
+  char32_t point;
+  size_t bytes;
+};
+Character FirstCharacter(std::string_view text);
+Character LastCharacter(std::string_view text);
 void AppendUtf8(char32_t point, std::string& text);
 
 bool IsAscii(std::string_view text);
-// Unicode's normal forms C and D. `text` must be UTF-8.
+// Unicode's normal form C. `text` must be UTF-8.
 std::string Composed(std::string_view text);
-std::string Decomposed(std::string_view text);
 std::string Lowercase(std::string_view text);
 
 }  // namespace scull

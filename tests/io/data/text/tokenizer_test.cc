@@ -1,41 +1,120 @@
 #include "scull/io/data/text/tokenizer.h"
 
+#include <regex.h>
+
+#include <fstream>
+#include <random>
+
+#include "nlohmann/json.hpp"
 #include "scull/tests/io/data/reading.h"
 
 namespace scull {
 namespace {
 
-using testing::ElementsAre;
+using Json = nlohmann::json;
 
-TEST(TokenizerTest, SplitsAsBertDoes) {
-  const std::vector<std::string> vocabulary = {
-      "[PAD]", "[UNK]", "[CLS]",  "[SEP]",  "[MASK]", "un",  "##aff",  "##able",
-      "cafe",  "!",     "\u4E2D", "\u6587", "a",      "##a", "\u2014", "\u1112\u1161\u11AB"};
-  EXPECT_TRUE(BertTokenizer::IsLowercase(vocabulary));
-  ASSERT_OK_AND_ASSIGN(const BertTokenizer uncased, BertTokenizer::Create(vocabulary, true));
-  EXPECT_THAT(uncased.Encode("UnAffable\u00A0CAF\u00C9!\u4E2D\u6587", 99),
-              ElementsAre(2, 5, 6, 7, 8, 9, 10, 11, 3));
-  EXPECT_THAT(uncased.Encode("a[MASK]unaffx\u2014ca\u200Bfe \uD55C", 99),
-              ElementsAre(2, 12, 4, 1, 14, 8, 15, 3));
-  EXPECT_THAT(uncased.Encode("unaffable", 4), ElementsAre(2, 5, 6, 3));
-  EXPECT_EQ(uncased.Encode(std::string(100, 'a'), 999).size(), 102);
-  EXPECT_THAT(uncased.Encode(std::string(101, 'a'), 999), ElementsAre(2, 1, 3));
-  EXPECT_THAT(BertTokenizer::Create(vocabulary, false)->Encode("Cafe caf\u00E9 cafe", 99),
-              ElementsAre(2, 1, 1, 8, 3));
-  EXPECT_ERROR(BertTokenizer::Create({"a"}, true), "[PAD]");
-  EXPECT_THAT(SplitWords("It's E\u0301T\u00C9, \u4E2D\u6587!"),
-              ElementsAre("it", "s", "\u00E9t\u00E9", "\u4E2D", "\u6587"));
+// make_cases.py wrote these, with the tokenizers package.
+const Json& Kinds() {
+  static const Json kinds =
+      Json::parse(std::ifstream(SCULL_SOURCE_DIR "/tests/io/data/text/cases.json"));
+  return kinds;
+}
 
-  Column column{.name = "t",
-                .type = ColumnType::kWordPieces,
-                .vocabulary = vocabulary,
-                .max_length = 40,
-                .pads_to_batch = true};
-  const RawData rows = RawData::FromRows({{{"t", "a"}}, {{"t", "a a"}}});
-  EXPECT_THAT(AllRows(rows, {{column}})->tensors.at(kTokenIdsField).dims(), ElementsAre(2, 16));
-  column.max_length = 4;
-  EXPECT_THAT(Elements<int64_t>(AllRows(rows, {{column}}).value(), kAttentionMaskField),
-              ElementsAre(1, 1, 1, 0, 1, 1, 1, 1));
+Json FileOf(const std::string& name) {
+  for (const Json& kind : Kinds()) {
+    if (kind["name"] == name) return kind["file"];
+  }
+  throw std::runtime_error("there is no kind " + name);
+}
+
+// What is wrong with a file of that kind, once it has `value` at the JSON pointer `place`.
+absl::Status FaultWith(const std::string& name, const std::string& place, const Json& value) {
+  Json file = FileOf(name);
+  file[Json::json_pointer(place)] = value;
+  return Tokenizer::FromJson(file.dump()).status();
+}
+
+TEST(TokenizerTest, GivesTheIdsOffsetsAndTextOfTheTokenizersPackage) {
+  ASSERT_EQ(Kinds().size(), 7);
+  for (const Json& kind : Kinds()) {
+    ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer, Tokenizer::FromJson(kind["file"].dump()));
+    for (const Json& expected : kind["cases"]) {
+      SCOPED_TRACE(kind["name"].dump() + expected["texts"].dump());
+      const std::vector<std::string> texts = expected["texts"];
+      EncodeOptions options;
+      if (expected.contains("max_length")) options.max_length = expected["max_length"];
+      ASSERT_OK_AND_ASSIGN(const std::vector<Token> tokens,
+                           texts.size() == 1 ? tokenizer.Encode(texts[0], options)
+                                             : tokenizer.EncodePair(texts[0], texts[1], options));
+      Json fields = Json::array();
+      for (const Token& token : tokens)
+        fields.push_back({token.id, token.type_id, token.word, token.begin, token.end});
+      Json wanted = expected["tokens"];
+      // The package's offsets lose a combining mark. The next test is of Scull's.
+      if (texts[0].ends_with("\u0301")) {
+        for (Json* list : {&fields, &wanted}) {
+          for (Json& token : *list) token.erase(token.begin() + 3, token.end());
+        }
+      }
+      EXPECT_EQ(fields.dump(), wanted.dump());
+      EXPECT_EQ(tokenizer.Decode(IdsOf(tokens)).value(), expected["decoded"]);
+    }
+  }
+}
+
+TEST(TokenizerTest, AComposedLetterStandsForItsMarkToo) {
+  ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer, Tokenizer::FromJson(FileOf("unigram").dump()));
+  ASSERT_OK_AND_ASSIGN(const std::vector<Token> tokens,
+                       tokenizer.Encode("te\u0301", {.special_tokens = false}));
+  EXPECT_EQ(tokens.back().end, 4);
+}
+
+TEST(TokenizerTest, LinkingItLeavesTheCLibrarysRegularExpressions) {
+  regex_t expression;
+  ASSERT_EQ(regcomp(&expression, "^a+$", REG_EXTENDED), 0);
+  EXPECT_EQ(regexec(&expression, "aaa", 0, nullptr, 0), 0);
+  regfree(&expression);
+}
+
+TEST(TokenizerTest, OffsetsStayWithinAnyBytes) {
+  const std::string bytes = "a \t<s>\xC3\xA9\xCC\x81\xE2\x96\xF0\x9F\xFF";
+  std::mt19937 random(1);
+  for (const Json& kind : Kinds()) {
+    ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer, Tokenizer::FromJson(kind["file"].dump()));
+    for (int i = 0; i < 300; ++i) {
+      std::string text(random() % 12, ' ');
+      for (char& byte : text) byte = bytes[random() % bytes.size()];
+      ASSERT_OK_AND_ASSIGN(const std::vector<Token> tokens, tokenizer.Encode(text));
+      for (const Token& token : tokens) {
+        ASSERT_LE(token.begin, token.end);
+        ASSERT_LE(token.end, text.size());
+      }
+    }
+  }
+}
+
+TEST(TokenizerTest, SpecialTokensCanBeLeftOutOrKept) {
+  ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer,
+                       Tokenizer::FromJson(FileOf("word pieces").dump()));
+  const std::vector<int64_t> letter = {tokenizer.IdOf("a").value_or(-1)};
+  EXPECT_EQ(IdsOf(tokenizer.Encode("a", {.special_tokens = false}).value()), letter);
+  const std::vector<int64_t> with_unknown_id = {1, letter[0], 99999, 2};
+  EXPECT_EQ(tokenizer.Decode(with_unknown_id, true).value(), "<s> a </s>");
+  EXPECT_EQ(tokenizer.IdOf("no such token"), std::nullopt);
+  EXPECT_ERROR(tokenizer.Encode("a", {.max_length = 1}), "special tokens");
+}
+
+TEST(TokenizerTest, NamesWhatItRefuses) {
+  EXPECT_ERROR(FaultWith("word pieces", "/normalizer/type", "Rot13"), "normalizer", "Rot13");
+  EXPECT_ERROR(FaultWith("word pieces", "/model/reverse", true), "model", "reverse");
+  EXPECT_ERROR(FaultWith("word pieces", "/model/unk_token", "<none>"), "<none>");
+  EXPECT_ERROR(FaultWith("word pieces", "/model", nullptr), "model");
+  EXPECT_ERROR(FaultWith("byte-level pairs", "/model/dropout", 0.1), "dropout");
+  EXPECT_ERROR(FaultWith("byte-level pairs", "/model/merges/0", {"xyz", "y"}), "xyz");
+  EXPECT_ERROR(FaultWith("unigram", "/normalizer/normalizers/1/pattern/Regex", "("),
+               "regular expression");
+  EXPECT_ERROR(Tokenizer::FromJson(FileOf("unigram").dump().substr(0, 500)), "parse error");
+  EXPECT_ERROR(Tokenizer::Load("missing/tokenizer.json"), "missing/tokenizer.json");
 }
 
 }  // namespace
