@@ -2,5 +2,5 @@
 scull_library(config
   PROTOS config.proto
   PUBLIC scull::estimator scull::formats
-  PRIVATE yaml-cpp::yaml-cpp)
+  PRIVATE nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 scull_compile_quickly(scull_config)

@@ -20,7 +20,9 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kNewestVersion = 3;
+constexpr int kNewestVersion = 4;
+// It added the split, the forecast and the columns that were left out.
+constexpr int kVersionWithSplits = 3;
 // Earlier versions store no transforms, and ColumnKind::Migrate supplies those that they meant.
 constexpr int kVersionWithTransforms = 3;
 constexpr size_t kMaxDepth = 8;
@@ -81,9 +83,9 @@ bool FitsIn(int version, const Column& column) {
 }
 
 int OldestVersionFor(const Preprocessing& preprocessing) {
-  if (preprocessing.skips_summary_rows || !preprocessing.left_out.empty()) return kNewestVersion;
-  if (preprocessing.split.by != SplitBy::kRandom) return kNewestVersion;
-  int version = 1;
+  const bool needs_splits = preprocessing.skips_summary_rows || !preprocessing.left_out.empty() ||
+                            preprocessing.split.by != SplitBy::kRandom;
+  int version = needs_splits ? kVersionWithSplits : 1;
   for (const auto* columns : {&preprocessing.features, &preprocessing.labels}) {
     for (const Column& column : *columns) {
       while (version < kNewestVersion && !FitsIn(version, column)) ++version;

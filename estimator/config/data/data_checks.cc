@@ -37,12 +37,12 @@ absl::Status CheckTextSuitsImport(const ConfigNode& text, const ConfigContext& c
   const std::vector<Column>& features = context.preprocessing->features;
   const auto column = std::ranges::find(features, ColumnType::kWordPieces, &Column::type);
   if (column == features.end()) return {};
-  const int64_t tokens = std::ssize(column->vocabulary);
+  const int64_t tokens = std::max(std::ssize(column->vocabulary), column->tokenizer.size);
   if (const std::optional<int64_t> rows = context.imported->VocabularySize(kTokenIdsField);
       rows && !SuitsTable(tokens, *rows)) {
-    return text["vocab"].Error(
-        "has ", tokens, " tokens, but the imported model has ", *rows,
-        "; give the vocab.txt that came with the model, with a line for any token that was added");
+    return text["vocab"].Error("has ", tokens, " tokens, but the imported model has ", *rows,
+                               "; give the tokenizer.json or vocab.txt that came with the model, "
+                               "with any token that was added");
   }
   const int64_t longest = context.imported->LongestText(kTokenIdsField, column->max_length);
   if (longest == column->max_length) return {};

@@ -2,6 +2,8 @@
 // word pieces.
 #include <algorithm>
 
+#include "absl/strings/match.h"
+#include "nlohmann/json.hpp"
 #include "scull/estimator/config/data/columns.h"
 #include "scull/io/data/text/bert_vocabulary.h"
 
@@ -25,22 +27,64 @@ void FitToModel(const ImportedModel& model, bool limits_memory, ColumnOptions& c
   column.pads_to_batch = masks && !fixed_length && !limits_memory;
 }
 
-absl::Status ReadWordPieces(ConfigNode& text, ColumnContext& context, ColumnOptions& column) {
-  SCULL_ASSIGN_OR_RETURN(
-      const std::vector<std::string> vocabulary,
-      text["vocab"].Blame(ReadVocabulary(text["vocab"].text, *context.options.files)));
-  column.vocabulary = vocabulary;
-  column.lowercase = text["lowercase"].AsBool().value_or(IsLowercase(vocabulary));
-  column.special_tokens = text["special_tokens"].AsString().value_or(SpecialTokensOf(vocabulary));
+absl::Status ReadVocabularyFile(ConfigNode& text, FileSystem& files, ColumnOptions& column) {
+  if (!text["padding_token"].is_null())
+    return text["padding_token"].Error("needs a tokenizer.json in data.text.vocab");
+  SCULL_ASSIGN_OR_RETURN(column.vocabulary,
+                         text["vocab"].Blame(ReadVocabulary(text["vocab"].text, files)));
+  column.lowercase = text["lowercase"].AsBool().value_or(IsLowercase(column.vocabulary));
+  column.special_tokens =
+      text["special_tokens"].AsString().value_or(SpecialTokensOf(column.vocabulary));
   SCULL_RETURN_IF_ERROR(text["special_tokens"].CheckOneOf({"bert", "mpnet"}));
+  text.Child("lowercase").Set(*column.lowercase ? "true" : "false");
+  text.Child("special_tokens").Set(*column.special_tokens);
+  return {};
+}
+
+// A tokenizer.json seldom names its padding, but most have just one of the usual tokens.
+absl::StatusOr<int64_t> ReadPaddingId(ConfigNode& text, const Tokenizer& tokenizer) {
+  if (text["padding_token"].is_null()) {
+    std::vector<std::string> usual = {"<pad>", "[PAD]", "<|pad|>", "<|padding|>"};
+    std::erase_if(usual, [&](const std::string& token) { return !tokenizer.IdOf(token); });
+    if (usual.size() != 1)
+      return text.Error(
+          "needs 'padding_token': the pad_token of the model's "
+          "tokenizer_config.json, or its eos_token if it has none");
+    text.Child("padding_token").Set(usual[0]);
+  }
+  const ConfigNode& padding = text["padding_token"];
+  if (const std::optional<int64_t> id = tokenizer.IdOf(padding.text)) return *id;
+  return padding.Error("is '", padding.text, "', which is not a token of data.text.vocab");
+}
+
+absl::Status ReadTokenizerFile(ConfigNode& text, FileSystem& files, TokenizerFile& file) {
+  // Each checkpoint holds the file in its header, which safetensors limits to 100 MB.
+  constexpr uint64_t kMostBytes = 48 << 20;
+  for (const char* key : {"lowercase", "special_tokens"}) {
+    if (!text[key].is_null()) return text[key].Error("is set by the tokenizer.json; leave it out");
+  }
+  SCULL_ASSIGN_OR_RETURN(const std::string json,
+                         text["vocab"].Blame(ReadFile(text["vocab"].text, kMostBytes, files)));
+  const absl::StatusOr<Tokenizer> tokenizer = Tokenizer::FromJson(json);
+  if (!tokenizer.ok())
+    return text["vocab"].Error("is not a tokenizer.json that Scull reads: ",
+                               tokenizer.status().message());
+  SCULL_ASSIGN_OR_RETURN(const int64_t padding_id, ReadPaddingId(text, *tokenizer));
+  file = {nlohmann::json::parse(json).dump(), tokenizer->size(), padding_id};
+  return {};
+}
+
+absl::Status ReadWordPieces(ConfigNode& text, ColumnContext& context, ColumnOptions& column) {
+  FileSystem& files = *context.options.files;
+  SCULL_RETURN_IF_ERROR(absl::EndsWithIgnoreCase(text["vocab"].text, ".json")
+                            ? ReadTokenizerFile(text, files, column.tokenizer)
+                            : ReadVocabularyFile(text, files, column));
   if (context.imported != nullptr) {
     const bool limits_memory = context.config["run"]["memory_limit_mb"].AsInt().value_or(0) > 0;
     FitToModel(*context.imported, limits_memory, column);
   }
   column.pads_to_batch = text["pad_to_batch"].AsBool().value_or(column.pads_to_batch);
-  text.Child("lowercase").Set(*column.lowercase ? "true" : "false");
   text.Child("pad_to_batch").Set(column.pads_to_batch ? "true" : "false");
-  text.Child("special_tokens").Set(*column.special_tokens);
   return {};
 }
 
@@ -58,8 +102,8 @@ absl::Status ReadTextColumn(ColumnContext& context, FitOptions& options) {
   options.only_listed = context.imported != nullptr;
   if (!text["vocab"].is_null()) return ReadWordPieces(text, context, column);
   if (context.imported != nullptr)
-    return text.Error("needs 'vocab', the vocab.txt of model.import");
-  for (const char* key : {"lowercase", "pad_to_batch", "special_tokens"}) {
+    return text.Error("needs 'vocab', the tokenizer.json or vocab.txt of model.import");
+  for (const char* key : {"lowercase", "pad_to_batch", "special_tokens", "padding_token"}) {
     if (!text[key].is_null()) return text[key].Error("needs data.text.vocab");
   }
   return {};

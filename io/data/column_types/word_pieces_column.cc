@@ -22,8 +22,16 @@ std::string FamilyOf(const Column& column) {
   return column.special_tokens.empty() ? SpecialTokensOf(column.vocabulary) : column.special_tokens;
 }
 
+bool HasFile(const Column& column) { return !column.tokenizer.json.empty(); }
+
 absl::StatusOr<Tokenizer> TokenizerOf(const Column& column) {
-  return BertTokenizer(column.vocabulary, column.lowercase, FamilyOf(column));
+  if (!HasFile(column)) return BertTokenizer(column.vocabulary, column.lowercase, FamilyOf(column));
+  const auto& [json, size, padding_id] = column.tokenizer;
+  SCULL_ASSIGN_OR_RETURN(Tokenizer tokenizer, Tokenizer::FromJson(json));
+  if (size != tokenizer.size())
+    return InvalidArgument("the tokeniser has ", tokenizer.size(), " tokens, and not ", size);
+  SCULL_RETURN_IF_ERROR(CheckRange("padding_id", padding_id, 0, size - 1));
+  return tokenizer;
 }
 
 // Raises max_length to the longest row.
@@ -51,7 +59,8 @@ class WordPiecesEncoder final : public ColumnEncoder {
   WordPiecesEncoder(const Column& column, Tokenizer tokenizer)
       : ColumnEncoder(column),
         tokenizer_(std::move(tokenizer)),
-        padding_id_(*tokenizer_.IdOf(PaddingToken(FamilyOf(column)))) {}
+        padding_id_(HasFile(column) ? column.tokenizer.padding_id
+                                    : *tokenizer_.IdOf(PaddingToken(FamilyOf(column)))) {}
 
   std::vector<Field> Fields() const override {
     const int64_t length = column().pads_to_batch ? kAnyLength : column().max_length;
@@ -63,38 +72,42 @@ class WordPiecesEncoder final : public ColumnEncoder {
 
   absl::StatusOr<std::vector<Tensor>> Encode(const EncodingJob& job, size_t cell) const override {
     const int64_t most = column().max_length;
-    std::vector<Ints> rows;
-    int64_t length = column().pads_to_batch ? 0 : most;
+    std::vector<std::vector<Token>> rows;
+    int64_t length = column().pads_to_batch ? kLengthStep : most;
     for (const RowView& row : job.rows) {
-      SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens,
+      SCULL_ASSIGN_OR_RETURN(rows.emplace_back(),
                              tokenizer_.Encode(row.cells[cell], {.max_length = most}));
-      const Ints& ids = rows.emplace_back(IdsOf(tokens));
-      length = std::max(length, (std::ssize(ids) + kLengthStep - 1) / kLengthStep * kLengthStep);
+      const int64_t steps = (std::ssize(rows.back()) + kLengthStep - 1) / kLengthStep;
+      length = std::max(length, steps * kLengthStep);
     }
     length = std::min(length, most);
-    Ints ids, mask;
-    for (const Ints& row : rows) {
+    Ints ids, mask, types;
+    for (const std::vector<Token>& row : rows) {
       const size_t end = ids.size() + length;
-      ids.insert(ids.end(), row.begin(), row.end());
+      for (const Token& token : row) {
+        ids.push_back(token.id);
+        types.push_back(token.type_id);
+      }
       mask.resize(ids.size(), 1);
       ids.resize(end, padding_id_);
       mask.resize(end, 0);
+      types.resize(end, 0);
     }
     const Ints dims = {std::ssize(rows), length};
     std::vector<Tensor> tensors(3);
     SCULL_ASSIGN_OR_RETURN(tensors[0], Tensor::FromValues(dims, ids));
     SCULL_ASSIGN_OR_RETURN(tensors[1], Tensor::FromValues(dims, mask));
-    SCULL_ASSIGN_OR_RETURN(tensors[2], Tensor::Zeros(DType::kInt64, dims));
+    SCULL_ASSIGN_OR_RETURN(tensors[2], Tensor::FromValues(dims, types));
     return tensors;
   }
 
   absl::StatusOr<CellState> Check(const RowView& row, size_t cell) const override {
     const std::string_view text = Trimmed(row.cells[cell]);
     if (text.empty()) return CellState::kEmpty;
-    // A piece takes at least a byte, so a short text need not be split.
+    // A piece of a vocab.txt takes at least a byte, so a short text need not be split.
     const int64_t most = column().max_length;
-    if (std::ssize(text) + kSpecialTokens <= most) return CellState::kKnown;
-    SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens, tokenizer_.Encode(text));
+    if (!HasFile(column()) && std::ssize(text) + kSpecialTokens <= most) return CellState::kKnown;
+    SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens, tokenizer_.Encode(row.cells[cell]));
     return std::ssize(tokens) > most ? CellState::kCut : CellState::kKnown;
   }
 
@@ -114,6 +127,7 @@ class WordPiecesColumn final : public ColumnKind {
   std::unique_ptr<ColumnFitter> NewFitter(const ColumnSetup& setup, Column& column) const override {
     const ColumnOptions& options = setup.options;
     column.vocabulary = options.vocabulary;
+    column.tokenizer = options.tokenizer;
     column.lowercase = options.lowercase.value_or(IsLowercase(options.vocabulary));
     column.special_tokens = options.special_tokens.value_or(SpecialTokensOf(options.vocabulary));
     column.pads_to_batch = options.pads_to_batch;
@@ -130,7 +144,10 @@ class WordPiecesColumn final : public ColumnKind {
             {"max_length", &column.max_length},
             {"lowercase", &column.lowercase},
             {"pads_to_batch", &column.pads_to_batch},
-            {"special_tokens", &column.special_tokens, 2}};
+            {"special_tokens", &column.special_tokens, 2},
+            {"tokenizer", &column.tokenizer.json, 4},
+            {"tokenizer_size", &column.tokenizer.size, 4},
+            {"padding_id", &column.tokenizer.padding_id, 4}};
   }
 
   absl::StatusOr<std::unique_ptr<ColumnEncoder>> NewEncoder(const Column& column,
@@ -149,6 +166,8 @@ class WordPiecesColumn final : public ColumnKind {
 
   Vars FeatureParts(const Var& raw, const Var&, const FieldColumns& columns) const override {
     const Column& column = *columns[0];
+    if (HasFile(column))
+      return {VectorOfText(column.field, raw, column.tokenizer.size, column.tokenizer.padding_id)};
     const std::vector<std::string>& pieces = column.vocabulary;
     const auto padding = std::ranges::find(pieces, PaddingToken(column.special_tokens));
     return {VectorOfText(column.field, raw, std::ssize(pieces), padding - pieces.begin())};

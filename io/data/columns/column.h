@@ -65,6 +65,13 @@ struct ImageOptions {
   bool channels_last = false;
 };
 
+// A tokenizer.json, which a column of word pieces may have in place of a vocabulary.
+struct TokenizerFile {
+  std::string json;
+  int64_t size = 0;  // As Tokenizer::size gives it.
+  int64_t padding_id = 0;
+};
+
 // What the user says about a column before it is fitted. What is left out is inferred.
 struct ColumnOptions {
   std::optional<ColumnType> type;
@@ -76,6 +83,7 @@ struct ColumnOptions {
   std::optional<bool> lowercase;
   bool pads_to_batch = false;
   std::optional<std::string> special_tokens;
+  TokenizerFile tokenizer;
   // Without max_length, texts are cut only beyond this many pieces.
   int64_t most_pieces = 512;
   // Whether categories that differ only in spelling, such as Yes and YES, stay apart.
@@ -142,11 +150,12 @@ struct Column {
   bool empty_means_no = false;  // For a yes-or-no label.
   int64_t buckets = 0;
   int64_t max_length = 0;
-  // These three are for word pieces. With `pads_to_batch`, rows are only about as long as the
+  // These four are for word pieces. With `pads_to_batch`, rows are only about as long as the
   // longest of their batch.
   bool lowercase = true;
   bool pads_to_batch = false;
   std::string special_tokens = "bert";  // Or "mpnet".
+  TokenizerFile tokenizer;
 
   ImageOptions image;
   std::string folder;     // Where training found its images, from the table's own folder.

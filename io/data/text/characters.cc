@@ -51,7 +51,11 @@ bool IsNonspacingMark(char32_t point) { return IsIn(point, UTF8PROC_CATEGORY_MN)
 
 bool IsWordCharacter(char32_t point) {
   constexpr char32_t kNonJoiner = 0x200C, kJoiner = 0x200D;
-  return IsIn(point, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL) ||
+  // Letters in circles and squares are symbols by their category, but count as letters.
+  const bool is_enclosed_letter =
+      (point >= 0x24B6 && point <= 0x24E9) || (point >= 0x1F130 && point <= 0x1F149) ||
+      (point >= 0x1F150 && point <= 0x1F169) || (point >= 0x1F170 && point <= 0x1F189);
+  return is_enclosed_letter || IsIn(point, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL) ||
          IsIn(point, UTF8PROC_CATEGORY_PC) || point == kNonJoiner || point == kJoiner;
 }
 

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "absl/strings/str_join.h"
+#include "scull/io/data/text/unicode.h"
 #include "scull/io/data/tokenizers/added_tokens.h"
 #include "scull/io/data/tokenizers/stages.h"
 #include "scull/io/data/tokenizers/templates.h"
@@ -31,12 +32,12 @@ struct Tokenizer::Stages {
   explicit Stages(Settings& file)
       : normalize(file.Read("normalizer", tokenizers::ReadNormalizer)),
         split(file.Read("pre_tokenizer", tokenizers::ReadPreTokenizer)),
-        model(file.Read("model", tokenizers::ReadModel)),
-        added(file.ReadEach("added_tokens", tokenizers::ReadAddedToken), normalize),
+        model(file.ReadRequired("model", tokenizers::ReadModel)),
+        added(file.Has("added_tokens") ? file.ReadEach("added_tokens", tokenizers::ReadAddedToken)
+                                       : std::vector<tokenizers::AddedToken>(),
+              model->vocabulary(), normalize),
         templates(file.Read("post_processor", tokenizers::ReadTemplates)),
-        decode(file.Read("decoder", tokenizers::ReadDecoder)) {
-    if (model == nullptr) tokenizers::Refuse("it has no 'model'");
-  }
+        decode(file.Read("decoder", tokenizers::ReadDecoder)) {}
 
   // The tokens of one text, with no special ones around them.
   std::vector<Token> TokensOf(std::string_view text, int number) const {
@@ -81,6 +82,9 @@ struct Tokenizer::Stages {
 };
 
 absl::StatusOr<Tokenizer> Tokenizer::FromJson(std::string_view json) {
+  if (json.starts_with("version https://git-lfs"))
+    return InvalidArgument("it is a Git LFS pointer; fetch the file with `git lfs pull`");
+  if (ValidUtf8Length(json) < json.size()) return InvalidArgument("it is not UTF-8");
   return Caught([&] {
     const nlohmann::json parsed = nlohmann::json::parse(json);
     Settings file(parsed);
@@ -132,6 +136,10 @@ absl::StatusOr<std::string> Tokenizer::Decode(std::span<const int64_t> ids,
 std::optional<int64_t> Tokenizer::IdOf(std::string_view token) const {
   if (const std::optional<int64_t> added = stages_->added.IdOf(token)) return added;
   return stages_->model->vocabulary().IdOf(token);
+}
+
+int64_t Tokenizer::size() const {
+  return std::max(stages_->added.size(), stages_->model->vocabulary().size());
 }
 
 std::vector<int64_t> IdsOf(const std::vector<Token>& tokens) {

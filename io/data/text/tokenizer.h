@@ -38,6 +38,8 @@ class Tokenizer {
                                      bool keeps_special_tokens = false) const;
 
   std::optional<int64_t> IdOf(std::string_view token) const;
+  // One more than the largest id, which is how many rows a model's table needs.
+  int64_t size() const;
 
  private:
   struct Stages;

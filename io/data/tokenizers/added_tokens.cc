@@ -27,8 +27,8 @@ Span WithSpace(const AddedToken& token, std::string_view text, Span bytes, size_
 
 AddedToken ReadAddedToken(Settings& settings) {
   const bool is_special = settings.Get("special", false);
-  return {.id = IdIn(settings.Raw("id")),
-          .content = settings.Get<std::string>("content"),
+  settings.Ignore({"id"});  // AddedTokens gives the ids.
+  return {.content = settings.Get<std::string>("content"),
           .is_special = is_special,
           .is_normalized = settings.Get("normalized", !is_special),
           .is_single_word = settings.Get("single_word", false),
@@ -36,14 +36,20 @@ AddedToken ReadAddedToken(Settings& settings) {
           .takes_space_after = settings.Get("rstrip", false)};
 }
 
-AddedTokens::AddedTokens(const std::vector<AddedToken>& tokens, const Normalizer& normalize)
+AddedTokens::AddedTokens(const std::vector<AddedToken>& tokens, const Vocabulary& known,
+                         const Normalizer& normalize)
     : normalize_(normalize) {
-  for (const AddedToken& token : tokens) {
-    tokens_[token.id] = token;
-    all_.Add(token.content, token.id);
+  for (AddedToken token : tokens) {
+    if (token.content.empty()) continue;
+    const auto next_free = static_cast<int32_t>(std::max(known.count(), all_.size()));
+    const int32_t id =
+        known.IdOf(token.content).value_or(all_.IdOf(token.content).value_or(next_free));
+    all_.Add(token.content, id);
     AlignedText content = AlignedText::Of(token.content);
     if (token.is_normalized && normalize) normalize(content);
-    (token.is_normalized ? as_normalized_ : as_typed_).Add(content.text(), token.id);
+    token.content = content.text();
+    (token.is_normalized ? as_normalized_ : as_typed_).Add(token.content, id);
+    tokens_[id] = std::move(token);
   }
 }
 
@@ -78,9 +84,14 @@ void AddedTokens::SplitAt(const Vocabulary& sought, const AlignedText& text,
     if (!longest) continue;
     const AddedToken& token = tokens_.at(longest->id);
     if (token.is_single_word && IsInsideWord(bytes, longest->bytes)) continue;
+    if (longest->bytes.end <= done) {
+      // It is white space that the token before has taken. The package still counts it.
+      if (!token.takes_space_before) parts.push_back({text.Slice(longest->bytes), longest->id});
+      continue;
+    }
     const Span taken = WithSpace(token, bytes, longest->bytes, done);
     if (done < taken.begin) parts.push_back({text.Slice({done, taken.begin})});
-    parts.push_back({text.Slice(taken), token.id});
+    parts.push_back({text.Slice(taken), longest->id});
     done = taken.end;
   }
   if (done < bytes.size()) parts.push_back({text.Slice({done, bytes.size()})});

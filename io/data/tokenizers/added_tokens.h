@@ -10,7 +10,6 @@
 namespace scull::tokenizers {
 
 struct AddedToken {
-  int32_t id;
   std::string content;
   bool is_special;      // Decoding leaves it out by default.
   bool is_normalized;   // It is sought in the normalised text.
@@ -27,12 +26,16 @@ struct Part {
 
 class AddedTokens {
  public:
-  // `normalize` may be empty, and must outlive this.
-  AddedTokens(const std::vector<AddedToken>& tokens, const Normalizer& normalize);
+  // As in the `tokenizers` package, a token has the id that `known` gives it, or else the next free
+  // one, whatever id the file lists. `normalize` may be empty, and must outlive this.
+  AddedTokens(const std::vector<AddedToken>& tokens, const Vocabulary& known,
+              const Normalizer& normalize);
 
   // No part is empty.
   std::vector<Part> Split(const AlignedText& text) const;
 
+  int64_t size() const { return all_.size(); }  // One more than the largest id.
+  // Its content is normalised, if the token is.
   const AddedToken* WithId(int64_t id) const;
   std::optional<int64_t> IdOf(std::string_view content) const { return all_.IdOf(content); }
 

@@ -56,11 +56,17 @@ class BytePairs final : public Model {
 
   // A pair is a list of two tokens, or in older files one text with a space between them.
   void AddMerge(const nlohmann::json& pair, int32_t rank) {
+    // The heading of a merges.txt is sometimes copied along.
+    if (pair.is_string() && pair.get<std::string>().starts_with("#version")) return;
     const std::vector<std::string> parts =
         pair.is_string() ? std::vector<std::string>(absl::StrSplit(pair.get<std::string>(), ' '))
                          : pair.get<std::vector<std::string>>();
     if (parts.size() != 2 || parts[1].size() < prefix_.size())
       Refuse("merge ", rank + 1, " is not a pair of tokens");
+    for (const std::string& part : parts) {
+      if (!vocabulary_.IdOf(part))
+        Refuse("merge ", rank + 1, " has the unknown token '", part, "'");
+    }
     merges_[KeyOf(RequiredId(parts[0]), RequiredId(parts[1]))] = {
         rank, RequiredId(parts[0] + parts[1].substr(prefix_.size()))};
   }

@@ -11,6 +11,8 @@ class WordPiece final : public Model {
   explicit WordPiece(Settings& settings)
       : prefix_(settings.Get<std::string>("continuing_subword_prefix", "##")),
         most_characters_(settings.Get<size_t>("max_input_chars_per_word", 100)) {
+    if (!settings.Get("max_input_chars_per_word", nlohmann::json(0U)).is_number_unsigned())
+      Refuse("'max_input_chars_per_word' is not a whole number");
     vocabulary_ = Vocabulary::Of(settings.Raw("vocab"));
     const auto unknown = settings.Get<std::string>("unk_token");
     if (!vocabulary_.IdOf(unknown))

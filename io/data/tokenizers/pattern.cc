@@ -29,10 +29,7 @@ Pattern CharacterPattern(std::function<bool(char32_t)> is_in_class) {
   };
 }
 
-Pattern PatternIn(Settings& settings) {
-  if (!settings.Has("pattern")) Refuse("'pattern' is missing");
-  return settings.Read("pattern", ReadPattern);
-}
+Pattern PatternIn(Settings& settings) { return settings.ReadRequired("pattern", ReadPattern); }
 
 void Replace(const Pattern& pattern, std::string_view replacement, AlignedText& text) {
   if (text.empty()) return;

@@ -152,6 +152,7 @@ PreTokenizer ReadPreTokenizer(Settings& settings) {
   if (type == "Metaspace") return ReadMetaspace(settings);
   if (type == "WhitespaceSplit") return AtWhiteSpace();
   if (type == "Punctuation") return Splitter(CharacterPattern(IsPunctuation), BehaviorIn(settings));
+  if (type == "Split" && !settings.Has("behavior")) Refuse("'behavior' is missing");
   if (type == "Split")
     return Splitter(PatternIn(settings), BehaviorIn(settings), settings.Get("invert", false));
   if (type == "BertPreTokenizer")

@@ -49,14 +49,17 @@ class Settings {
   Result Read(const std::string& key, Result (*reader)(Settings&)) {
     return Has(key) ? ReadObject(key, Raw(key), reader) : Result();
   }
-  // The same for each object of a list.
+  template <typename Result>
+  Result ReadRequired(const std::string& key, Result (*reader)(Settings&)) {
+    return ReadObject(key, Raw(key), reader);
+  }
+  // The same for each object of a list, which must be there.
   template <typename Result>
   std::vector<Result> ReadEach(const std::string& key, Result (*reader)(Settings&)) {
     std::vector<Result> results;
-    if (!Has(key)) return results;
     if (!Raw(key).is_array()) Refuse("'", key, "' is not a list");
     for (const nlohmann::json& object : Raw(key))
-      results.push_back(ReadObject(key, object, reader));
+      results.push_back(ReadObject(Text(key, "[", results.size(), "]"), object, reader));
     return results;
   }
 

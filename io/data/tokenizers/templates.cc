@@ -24,6 +24,7 @@ void Truncate(std::vector<std::vector<Token>>& texts, size_t room) {
 // A special token of a template may stand for several ids.
 std::vector<Slot> SlotsOf(const nlohmann::json& items, const nlohmann::json& special_tokens,
                           int texts) {
+  if (!items.is_array()) Refuse("a template is not a list");
   std::vector<Slot> slots;
   for (const nlohmann::json& item : items) {
     const bool is_text = item.contains("Sequence");
@@ -31,6 +32,8 @@ std::vector<Slot> SlotsOf(const nlohmann::json& items, const nlohmann::json& spe
     const auto name = slot.at("id").get<std::string>();
     const int64_t type_id = IdIn(slot.at("type_id"));
     if (!is_text) {
+      if (!special_tokens.contains(name))
+        Refuse("a template names '", name, "', which is not among 'special_tokens'");
       for (const nlohmann::json& id : special_tokens.at(name).at("ids"))
         slots.push_back({-1, IdIn(id), type_id});
     } else if (name == "A" || (name == "B" && texts == 2)) {
@@ -39,11 +42,14 @@ std::vector<Slot> SlotsOf(const nlohmann::json& items, const nlohmann::json& spe
       Refuse("a template names the text '", name, "', which it does not have");
     }
   }
+  if (std::ranges::count(slots, 0, &Slot::text) == 0) Refuse("a template leaves out the text");
   return slots;
 }
 
 // The setting is a token and its id.
 Slot SpecialSlot(Settings& settings, const char* key, int64_t type_id = 0) {
+  if (!settings.Raw(key).is_array() || settings.Raw(key).size() != 2)
+    Refuse("'", key, "' is not a list of a token and its id");
   return {-1, IdIn(settings.Raw(key).at(1)), type_id};
 }
 

@@ -7,11 +7,15 @@ namespace scull::tokenizers {
 Vocabulary Vocabulary::Of(const nlohmann::json& ids) {
   if (!ids.is_object()) Refuse("'vocab' is not an object from tokens to ids");
   Vocabulary vocabulary;
-  for (const auto& [token, id] : ids.items()) vocabulary.Add(token, IdIn(id));
+  for (const auto& [token, id] : ids.items()) {
+    if (!id.is_number_unsigned()) Refuse("the token '", token, "' has no whole number as its id");
+    vocabulary.Add(token, IdIn(id));
+  }
   return vocabulary;
 }
 
 void Vocabulary::Add(const std::string& token, int32_t id) {
+  size_ = std::max(size_, int64_t{id} + 1);
   int32_t node = kRoot;
   for (const char byte : token) {
     const auto [child, is_new] = children_.try_emplace(Edge(node, byte), ids_.size());

@@ -23,6 +23,12 @@ class Vocabulary {
   // Null if no token has the id.
   const std::string* TokenOf(int64_t id) const;
 
+  // One more than the largest id.
+  int64_t size() const { return size_; }
+
+  // The number of ids that have a token.
+  int64_t count() const { return std::ssize(tokens_); }
+
   // Calls `visit(id, length)` for each token that is `prefix` and then that many of the first bytes
   // of `text`, shortest first.
   template <typename Visit>
@@ -46,6 +52,7 @@ class Vocabulary {
   std::unordered_map<uint64_t, int32_t> children_;
   std::vector<int32_t> ids_ = {kNone};  // Of the token that ends at each node.
   std::unordered_map<int64_t, std::string> tokens_;
+  int64_t size_ = 0;
 };
 
 }  // namespace scull::tokenizers

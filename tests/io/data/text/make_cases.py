@@ -22,6 +22,7 @@ TEXTS = [
     "",
     "  The ROWERS don't  pull\t1234 oars...\r\n",
     "İ ﬁne Été ①\u00a0\u200bмир 東京都 👩‍👧 한",
+    "aⒶb",
     "E\u0301te\u0301",
     "a <mask> b<s>oar oars  OAR",
 ]
@@ -36,7 +37,7 @@ def trained(model: models.Model, trainer: trainers.Trainer, **stages: Any) -> To
         setattr(tokenizer, name, stage)
     tokenizer.train_from_iterator(LESSONS, trainer)
     tokenizer.add_special_tokens([AddedToken("<mask>", lstrip=True)])
-    tokenizer.add_tokens([AddedToken("oar", single_word=True, rstrip=True)])
+    tokenizer.add_tokens([AddedToken("oar", single_word=True, rstrip=True), "ROWERS"])
     return tokenizer
 
 

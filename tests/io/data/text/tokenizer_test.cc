@@ -104,6 +104,15 @@ TEST(TokenizerTest, SpecialTokensCanBeLeftOutOrKept) {
   EXPECT_ERROR(tokenizer.Encode("a", {.max_length = 1}), "special tokens");
 }
 
+TEST(TokenizerTest, AnAddedTokenHasItsOwnIdOrTheNextFreeOne) {
+  ASSERT_OK_AND_ASSIGN(const Tokenizer tokenizer, Tokenizer::FromJson(R"({
+      "added_tokens": [{"id": 7, "content": "b"}, {"id": 9, "content": "x"},
+                       {"id": 9, "content": "\n", "rstrip": true}],
+      "model": {"vocab": {"a": 0, "b": 1}, "merges": ["#version: 0.2"]}})"));
+  EXPECT_THAT(IdsOf(tokenizer.Encode("abx\n\na").value()), testing::ElementsAre(0, 1, 2, 3, 3, 0));
+  EXPECT_EQ(tokenizer.size(), 4);
+}
+
 TEST(TokenizerTest, NamesWhatItRefuses) {
   EXPECT_ERROR(FaultWith("word pieces", "/normalizer/type", "Rot13"), "normalizer", "Rot13");
   EXPECT_ERROR(FaultWith("word pieces", "/model/reverse", true), "model", "reverse");
@@ -114,6 +123,13 @@ TEST(TokenizerTest, NamesWhatItRefuses) {
   EXPECT_ERROR(FaultWith("unigram", "/normalizer/normalizers/1/pattern/Regex", "("),
                "regular expression");
   EXPECT_ERROR(Tokenizer::FromJson(FileOf("unigram").dump().substr(0, 500)), "parse error");
+  EXPECT_ERROR(FaultWith("unigram", "/post_processor/single", Json::array()),
+               "leaves out the text");
+  EXPECT_ERROR(FaultWith("unigram", "/pre_tokenizer/pretokenizers", nullptr),
+               "'pretokenizers' is missing");
+  EXPECT_ERROR(FaultWith("word pieces", "/model/vocab/a", -1), "the token 'a'");
+  EXPECT_ERROR(FaultWith("word pieces", "/model/max_input_chars_per_word", -1), "whole number");
+  EXPECT_ERROR(Tokenizer::FromJson("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull");
   EXPECT_ERROR(Tokenizer::Load("missing/tokenizer.json"), "missing/tokenizer.json");
 }
 

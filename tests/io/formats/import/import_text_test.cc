@@ -85,6 +85,30 @@ TEST_F(ImportTextTest, MpnetsVocabularyGetsItsOwnSpecialTokens) {
   EXPECT_THAT(ValuesOf(FirstBatch(bert, "input_ids")), ElementsAre(6, 9, 10, 7, 4, 6, 8, 8, 8, 7));
 }
 
+TEST_F(ImportTextTest, ATokenizerJsonGivesTheIdsAndThePadding) {
+  const auto job_with = [&](const std::string& padding, int64_t tokens, const std::string& keys) {
+    dir_.Write(
+        "tokenizer.json",
+        Text(R"({"pre_tokenizer": {"type": "ByteLevel"},
+      "post_processor": {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 2]},
+      "model": {"type": "BPE", "merges": ["\u0120 b"], "vocab": {"<s>": 0, ")",
+             padding, R"(": 1, "</s>": 2, "\u0120": 3, "a": 4, "b": 5, "c": 6, "\u0120b": 7}}})"));
+    return JobFor(Encoder(tokens, 300),
+                  "train: rows.csv, text: {column: body, vocab: tokenizer.json, " + keys + "}",
+                  kHead);
+  };
+  ASSERT_OK_AND_ASSIGN(const Job job, job_with("<pad>", 8, "max_length: 6"));
+  EXPECT_THAT(ValuesOf(FirstBatch(job, "input_ids")),
+              ElementsAre(0, 7, 3, 6, 2, 1, 0, 3, 4, 3, 4, 2));
+  EXPECT_OK(PredictorOf(job)->PredictRows({{{"body", "c b"}}}));
+  EXPECT_ERROR(job_with("<pad>", 9, ""), "has 8 tokens", "has 9");
+  EXPECT_ERROR(job_with("<pad>", 8, "lowercase: true"), "data.text.lowercase");
+  EXPECT_ERROR(job_with("<end>", 8, ""), "needs 'padding_token'");
+  EXPECT_ERROR(job_with("<end>", 8, "padding_token: <pad>"), "'<pad>', which is not a token");
+  EXPECT_OK(job_with("<end>", 8, "padding_token: <end>"));
+  EXPECT_ERROR(job_with("\"", 8, ""), "data.text.vocab", "not a tokenizer.json", "line 3");
+}
+
 TEST_F(ImportTextTest, ATextIsCutOnlyWhereTheModelsPositionsEnd) {
   for (const std::string keys : {"pad_to_batch: true", "pad_to_batch: false"}) {
     ASSERT_OK_AND_ASSIGN(const Job roomy, TextJob(Encoder(8, 300), keys));
