@@ -22,7 +22,7 @@ const Json& Kinds() {
 
 Json FileOf(const std::string& name) {
   for (const Json& kind : Kinds()) {
-    if (kind["name"] == name) return kind["file"];
+    if (kind["name"].get<std::string>() == name) return kind["file"];
   }
   throw std::runtime_error("there is no kind " + name);
 }
@@ -57,7 +57,7 @@ TEST(TokenizerTest, GivesTheIdsOffsetsAndTextOfTheTokenizersPackage) {
         }
       }
       EXPECT_EQ(fields.dump(), wanted.dump());
-      EXPECT_EQ(tokenizer.Decode(IdsOf(tokens)).value(), expected["decoded"]);
+      EXPECT_EQ(tokenizer.Decode(IdsOf(tokens)).value(), expected["decoded"].get<std::string>());
     }
   }
 }
