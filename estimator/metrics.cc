@@ -102,11 +102,18 @@ const MetricTable& StandardMetrics() {
     AddForClasses(all, "roc_auc", "The area under the ROC curve.", RocAuc, ForTags<TagRocAuc>);
     AddForClasses(all, "pr_auc", "The area under the precision-recall curve, as average precision.",
                   PrAuc, ForTags<TagPrAuc>);
+    AddForClasses(all, "matthews", "Matthews' correlation of the labels and the predictions.",
+                  MatthewsCorrelation);
+    AddForClasses(all, "mean_iou", "The mean over classes of intersection over union.", MeanIou);
     AddForClasses(all, kConfusionMetric, "A table that counts each label and prediction.",
                   ConfusionMatrix);
     AddForNumbers(all, "mae", "The mean absolute error.", Mae);
     AddForNumbers(all, "rmse", "The root of the mean squared error.", Rmse);
     AddForNumbers(all, "r2", "The share of the target's variance that is explained.", R2Score);
+    AddForNumbers(all, "pearson", "The linear correlation of prediction and target.",
+                  PearsonCorrelation);
+    AddForNumbers(all, "spearman", "The correlation of the ranks of prediction and target.",
+                  SpearmanCorrelation);
     all.Add<MeanOptions>("mean", "The mean of the prediction.",
                          [](const MetricCall& call, const MeanOptions& options) {
                            return MeanOf(call.prediction, options.higher_is_better

@@ -66,6 +66,13 @@ struct AccuracyOptions {
 // The share of labels whose class has the highest score. `labels` is as SoftmaxCrossEntropy's.
 Metric Accuracy(const Arg& scores, const Arg& labels, const AccuracyOptions& options = {});
 
+// From -1 to 1, for any number of classes. It is 0 if all labels, or all predictions, are alike.
+Metric MatthewsCorrelation(const Arg& scores, const Arg& labels,
+                           const AccuracyOptions& options = {});
+// Intersection over union, as the mean over the classes that are among the labels or the
+// predictions. For segmentation, the scores are [batch, classes, height, width].
+Metric MeanIou(const Arg& scores, const Arg& labels, const AccuracyOptions& options = {});
+
 // A count for each label, by row, and prediction, by column.
 Metric ConfusionMatrix(const Arg& scores, const Arg& labels, const AccuracyOptions& options = {});
 
@@ -115,6 +122,9 @@ Metric TagPrAuc(const Arg& logits, const Arg& targets, const TagMetricOptions& o
 Metric Mae(const Arg& prediction, const Arg& target);
 Metric Rmse(const Arg& prediction, const Arg& target);
 Metric R2Score(const Arg& prediction, const Arg& target);
+// These keep every prediction and target, and are NaN if either is constant.
+Metric PearsonCorrelation(const Arg& prediction, const Arg& target);
+Metric SpearmanCorrelation(const Arg& prediction, const Arg& target);
 
 // What a metric that a config names is given.
 struct MetricCall {

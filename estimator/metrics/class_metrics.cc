@@ -32,6 +32,12 @@ struct Judged {
   Var Tally(const Var& index, const Dim& length, const Var& when) const {
     return ScatterAlong(Cast(is_counted & when, DType::kInt64), index, 0, length);
   }
+  // For each class: its right predictions, all its predictions, and its labels.
+  Vars ClassTallies() const {
+    const Var predicted = Predicted();
+    return {Tally(wanted, classes, Equal(predicted, wanted)), Tally(predicted, classes, is_counted),
+            Tally(wanted, classes, is_counted)};
+  }
   Metric ShareOf(const Var& right) const {
     return Ratio(ReduceSum(Cast(is_counted & right, DType::kInt64)),
                  ReduceSum(Cast(is_counted, DType::kInt64)), kHigher);
@@ -83,7 +89,6 @@ std::optional<int64_t> PositiveOf(const Judged& judged, const ClassMetricOptions
 Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOptions& options,
                    double (*formula)(double right, double predicted, double actual)) {
   const Judged rows = Judge(scores, labels, options.axis, options.ignore_index);
-  const Var predicted = rows.Predicted();
   const auto finish = [formula,
                        positive = PositiveOf(rows, options)](const std::vector<Tensor>& t) {
     double sum = 0, classes = 0;
@@ -95,11 +100,7 @@ Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOption
     }
     return classes == 0 ? kNan : sum / classes;
   };
-  return {{rows.Tally(rows.wanted, rows.classes, Equal(predicted, rows.wanted)),
-           rows.Tally(predicted, rows.classes, rows.is_counted),
-           rows.Tally(rows.wanted, rows.classes, rows.is_counted)},
-          finish,
-          kHigher};
+  return {rows.ClassTallies(), finish, kHigher};
 }
 
 using Area = double (*)(const Sweep& sweep);
@@ -217,6 +218,34 @@ Metric RocAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& op
 
 Metric PrAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options) {
   return FromRanking(logits, labels, options, AveragePrecision);
+}
+
+Metric MatthewsCorrelation(const Arg& scores, const Arg& labels, const AccuracyOptions& options) {
+  const Judged rows = Judge(scores, labels, options.axis, options.ignore_index);
+  const auto finish = [](const std::vector<Tensor>& tallies) {
+    double right = 0, count = 0, by_chance = 0, predicted_squares = 0, actual_squares = 0;
+    for (int64_t c = 0; c < tallies[0].size(); ++c) {
+      const double predicted = tallies[1].At(c), actual = tallies[2].At(c);
+      right += tallies[0].At(c);
+      count += actual;
+      by_chance += predicted * actual;
+      predicted_squares += predicted * predicted;
+      actual_squares += actual * actual;
+    }
+    const double spread = (count * count - predicted_squares) * (count * count - actual_squares);
+    if (count == 0) return kNan;
+    return spread == 0 ? 0 : (right * count - by_chance) / std::sqrt(spread);
+  };
+  return {rows.ClassTallies(), finish, kHigher};
+}
+
+Metric MeanIou(const Arg& scores, const Arg& labels, const AccuracyOptions& options) {
+  return FromTallies(
+      scores, labels,
+      {.average = "macro", .axis = options.axis, .ignore_index = options.ignore_index},
+      [](double right, double predicted, double actual) {
+        return right / (predicted + actual - right);
+      });
 }
 
 Metric ConfusionMatrix(const Arg& scores, const Arg& labels, const AccuracyOptions& options) {

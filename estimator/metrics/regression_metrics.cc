@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "scull/estimator/metrics/correlation.h"
 #include "scull/estimator/model_spec.h"
 
 namespace scull {
@@ -11,6 +12,7 @@ namespace {
 struct Compared {
   Var wanted, errors;  // float64[rows, width]. An unknown target has the error 0.
   Var rows;            // float64[width]: how many are known.
+  Var predicted;       // float64[rows, width]
 };
 
 Shape WithoutTrailingOne(Shape shape) {
@@ -25,7 +27,7 @@ Compared ErrorsOf(const Var& prediction, const Var& target) {
       (prediction.shape() != target.shape() && shape != WithoutTrailingOne(target.shape()))) {
     const Var failed = builder.Fail(
         Text("the prediction is ", prediction.shape(), " but the target is ", target.shape()));
-    return {failed, failed, failed};
+    return {failed, failed, failed, failed};
   }
   const Dim row = Product({shape.begin() + 1, shape.end()}),
             width = row.is_constant() ? row : Dim(1);
@@ -34,7 +36,7 @@ Compared ErrorsOf(const Var& prediction, const Var& target) {
   const Var predicted = Reshape(Cast(prediction, DType::kFloat64), {rows, width});
   const Var is_unknown = IsNan(wanted);
   return {wanted, Where(is_unknown, 0, predicted - wanted),
-          ReduceSum(1 - Cast(is_unknown, DType::kFloat64), {0})};
+          ReduceSum(1 - Cast(is_unknown, DType::kFloat64), {0}), predicted};
 }
 
 // Applies `formula` to the mean of each column of `costs`, and averages the results.
@@ -78,7 +80,38 @@ double MeanR2(const std::vector<Tensor>& totals) {
   return sum / static_cast<double>(totals[0].dims()[0]);
 }
 
+Metric MeanCorrelation(const Var& prediction, const Var& target,
+                       double (*correlation)(const std::vector<double>&,
+                                             const std::vector<double>&)) {
+  const Compared compared = ErrorsOf(prediction, target);
+  const auto finish = [correlation](const std::vector<Tensor>& totals) {
+    const Tensor &all_predicted = totals[1], &all_wanted = totals[2];
+    const int64_t width = totals[0].size();
+    double sum = 0;
+    for (int64_t column = 0; column < width; ++column) {
+      std::vector<double> predicted, wanted;
+      for (int64_t i = column; i < all_wanted.size(); i += width) {
+        if (std::isnan(all_wanted.At(i))) continue;
+        predicted.push_back(all_predicted.At(i));
+        wanted.push_back(all_wanted.At(i));
+      }
+      sum += correlation(predicted, wanted);
+    }
+    return sum / static_cast<double>(width);
+  };
+  return {
+      {compared.rows}, finish, Direction::kHigherIsBetter, {compared.predicted, compared.wanted}};
+}
+
 }  // namespace
+
+Metric PearsonCorrelation(const Arg& prediction, const Arg& target) {
+  return MeanCorrelation(prediction, target, Pearson);
+}
+
+Metric SpearmanCorrelation(const Arg& prediction, const Arg& target) {
+  return MeanCorrelation(prediction, target, Spearman);
+}
 
 Metric Mae(const Arg& prediction, const Arg& target) {
   const Compared compared = ErrorsOf(prediction, target);
@@ -92,7 +125,7 @@ Metric Rmse(const Arg& prediction, const Arg& target) {
 }
 
 Metric R2Score(const Arg& prediction, const Arg& target) {
-  const auto [wanted, errors, rows] = ErrorsOf(prediction, target);
+  const auto [wanted, errors, rows, predicted] = ErrorsOf(prediction, target);
   // Measured from one of its own values, a constant target has a spread of exactly 0.
   const Var is_unknown = IsNan(wanted);
   const Var greatest =

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from runners import BIN, Result, run_in_scull, scull, write_config
 from safetensors.numpy import save_file
+from scipy import stats
 from sklearn import metrics
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -44,6 +45,8 @@ def class_metrics(y: Any, probabilities: Any) -> dict[str, float]:
         "precision": metrics.precision_score(y, guess, average=average, zero_division=0),
         "recall": metrics.recall_score(y, guess, average=average),
         "f1": metrics.f1_score(y, guess, average=average),
+        "matthews": metrics.matthews_corrcoef(y, guess),
+        "mean_iou": metrics.jaccard_score(y, guess, average="macro"),
         "roc_auc": metrics.roc_auc_score(wanted, scores),
         "pr_auc": metrics.average_precision_score(wanted, scores),
     } | ({} if classes == 2 else {"top_k": metrics.top_k_accuracy_score(y, scores, k=2)})
@@ -58,6 +61,8 @@ def check_metrics(folder: Path) -> Iterator[Result]:
         "f1",
         "roc_auc",
         "pr_auc",
+        "matthews",
+        "mean_iou",
         {"type": "top_k", "k": 2},
     ]
     for classes in (2, 5):
@@ -77,12 +82,15 @@ def check_metrics(folder: Path) -> Iterator[Result]:
         folder / "numbers",
         3,
         lambda x: x * np.array([1, 2, 3], np.float32) + noise,
-        ["mae", "rmse", "r2"],
+        ["mae", "rmse", "r2", "pearson", "spearman"],
     )
     pair = out["y"].astype(float), out["prediction"].astype(float)
     theirs = metrics.mean_absolute_error, metrics.root_mean_squared_error, metrics.r2_score
     for name, metric in zip(("mae", "rmse", "r2"), theirs, strict=True):
         yield Result("3 targets", name, abs(ours[name] - metric(*pair)), 1e-6)
+    for name, correlation in (("pearson", stats.pearsonr), ("spearman", stats.spearmanr)):
+        mean = np.mean([correlation(pair[0][:, i], pair[1][:, i])[0] for i in range(3)])
+        yield Result("3 targets", name, abs(ours[name] - mean), 1e-6)
 
 
 def check_events(folder: Path) -> Iterator[Result]:

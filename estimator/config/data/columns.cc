@@ -56,7 +56,7 @@ std::optional<ColumnType> LabelTypeFor(const ConfigNode& node) {
   if (type.ends_with("cross_entropy") || type == "nll" || !node["class_weights"].is_null())
     return ColumnType::kCategory;
   if (type == "mse" || type == "l1" || type == "huber" || type == "mae" || type == "rmse" ||
-      type == "r2")
+      type == "r2" || type == "pearson" || type == "spearman")
     return ColumnType::kNumber;
   return std::nullopt;
 }

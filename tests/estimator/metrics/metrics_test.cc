@@ -49,6 +49,7 @@ TEST(MetricsTest, BinaryMetricsCountTiesAndSkipIgnoredRows) {
        {"precision", 0.5},
        {"recall", 2.0 / 3},
        {"f1", 4.0 / 7},
+       {"mean_iou", (0.25 + 0.4) / 2},
        {"roc_auc", 6.5 / 9},
        {"pr_auc", (1 + 2.0 / 3 + 0.6) / 3}},
       {1, 2, 1, 2});
@@ -62,7 +63,24 @@ TEST(MetricsTest, MacroAveragesLeaveOutAClassThatNeverOccurs) {
        {"precision", (1.0 / 3 + 1) / 3},
        {"recall", 0.5},
        {"f1", (0.5 + 2.0 / 3) / 3},
+       {"matthews", 3 / std::sqrt(60.0)},
+       {"mean_iou", (1.0 / 3 + 0.5) / 3},
        {"roc_auc", (2.0 / 3 + 0.75 + 1.0 / 3) / 3}});
+}
+
+TEST(MetricsTest, CorrelationsShareTiedRanksAndSkipUnknownTargets) {
+  // The large offset would spoil plain sums of squares.
+  constexpr double kOffset = 1e12;
+  const std::vector<double> targets = {kOffset + 1, kOffset + 3, kOffset + 2, std::nan(""),
+                                       kOffset + 4};
+  ExpectMetrics({{"x", Floats({5, 1}, {1, 2, 2, 50, 7})}, {"y", *Tensor::FromValues({5}, targets)}},
+                {{"pearson", 9 / std::sqrt(22.0 * 5)}, {"spearman", std::sqrt(0.9)}});
+}
+
+TEST(MetricsTest, MatthewsCorrelationIsZeroIfOneClassIsAlwaysPredicted) {
+  ExpectMetrics(
+      {{"x", Floats({2, 2}, {1, 0, 1, 0})}, {"y", *Tensor::FromValues<int64_t>({2}, {0, 1})}},
+      {{"matthews", 0}});
 }
 
 // Each row has one of a few patterns of scores, so that many rows tie.
