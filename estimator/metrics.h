@@ -134,6 +134,10 @@ struct MetricCall {
   Var logits;
   // Whether those logits are instead one for each tag, of which a row may have any number.
   bool has_tags = false;
+  // As LossCall::groups.
+  Var groups;
+  // The name of each of the target's classes, if the data gives them.
+  std::vector<std::string> class_names;
 };
 using MetricTable = Table<Metric, const MetricCall&>;
 

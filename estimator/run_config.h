@@ -167,6 +167,11 @@ struct RunConfig {
   // newest checkpoint in model_dir was trained in, or else float32.
   SCULL_SETTING(std::optional<RunPrecision>, precision, {}, .key = "run.precision",
                 .doc = "float32, or bfloat16 for speed and memory", .ranks_must_agree = true);
+
+  // If set, rank 0 calls it before the first step of a run that has no warm start, so that it can
+  // give some weights better first values. It returns a note for the user. The run then evaluates
+  // once before it trains, and those weights may stay the best.
+  std::function<absl::StatusOr<std::string>(Trainer& trainer, const RunConfig& config)> fit_first;
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.

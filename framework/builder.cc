@@ -26,6 +26,10 @@ Vars VarsWhere(Draft& draft, bool (*wanted)(const Value&)) {
 
 // Declares a state in both programs and fills it in the startup program, unless it exists already.
 Var DeclareState(Draft& draft, const VarDesc& state, const Initializer& initializer) {
+  if (const auto source = draft.state_source) {
+    const auto without_source = Override(draft, draft.state_source, {});
+    return source(state, initializer);
+  }
   if (const int id = draft.graph.Find(state.name); id >= 0) {
     const Value& known = draft.graph.values[id];
     if (known.kind == VarKind::kState && known.type == state.type) {

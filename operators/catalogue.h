@@ -70,6 +70,8 @@ struct LossCall {
   Var prediction;
   Var target;
   Var sample_weights;  // May be absent.
+  // An int64 for each row, the same for rows of one group, such as a query's. May be absent.
+  Var groups;
 };
 
 // Copies are independent. To extend Scull from outside, copy StandardCatalogue() and add to the

@@ -88,6 +88,8 @@ class Draft : public std::enable_shared_from_this<Draft> {
   int checks_only_if = -1;      // A bool scalar: where it is false, checks added now pass.
   // See Editor::SetInterceptor.
   std::function<void(const std::string& type, const Attrs& attrs, Vars& inputs)> interceptor;
+  // See Editor::SupplyState.
+  std::function<Var(const VarDesc& state, const Initializer& own)> state_source;
 };
 
 // Gives `setting`, a member of `draft`, another value until the guard goes.

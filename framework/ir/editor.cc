@@ -30,6 +30,10 @@ Editor::Interceptor Editor::SetInterceptor(Interceptor interceptor) {
   return std::exchange(draft().interceptor, std::move(interceptor));
 }
 
+Builder::Guard Editor::SupplyState(StateSource source) {
+  return Override(draft(), draft().state_source, std::move(source));
+}
+
 void Editor::KeepOnlyIfNeeded(size_t first_node) {
   for (int i = static_cast<int>(first_node); i < std::ssize(graph().nodes); ++i) {
     if (!graph().nodes[i].def->writes_state()) draft().optional_nodes.push_back(i);

@@ -20,6 +20,9 @@ class Editor {
   // Called with each op that the builder is asked for. It may replace the op's inputs.
   using Interceptor =
       std::function<void(const std::string& type, const Attrs& attrs, Vars& inputs)>;
+  // Gives what a layer gets when it asks for a state, which has its whole name here. `own` is the
+  // initializer that the layer gave. The result must have the state's type.
+  using StateSource = std::function<Var(const VarDesc& state, const Initializer& own)>;
 
   explicit Editor(Builder builder) : builder_(std::move(builder)) {}
   // Goes on building a finished graph. It has no startup program, so no layer can declare state.
@@ -50,6 +53,9 @@ class Editor {
   // Sets the interceptor, and returns the one before, which the caller must put back. It does not
   // see the ops of bodies, nor those that it builds itself.
   Interceptor SetInterceptor(Interceptor interceptor);
+  // Until the guard goes, `source` answers Builder::Parameter and Builder::State, except for the
+  // calls that it makes itself. That is how ordinary layers come to have pretrained weights.
+  Builder::Guard SupplyState(StateSource source);
 
   // Lets Build drop the nodes from this index on, unless they write state or another op needs them.
   void KeepOnlyIfNeeded(size_t first_node);
