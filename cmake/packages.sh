@@ -46,6 +46,7 @@ cases   libonnx-testdata       /usr/share/libonnx-testdata
 grind   oclgrind               oclgrind
 data    dataset-fashion-mnist  $fashion_mnist
 words   wordnet-base           /usr/share/wordnet/data.noun
+stamps  tuxpaint-stamps-default /usr/share/tuxpaint/stamps/animals
 lint    git                    git
 lint    clang-format-19        clang-format-19
 lint    clang-tidy-22          clang-tidy-22
@@ -155,6 +156,23 @@ require_arrow() {
   echo "dev: installing libparquet from conda-forge with $tool into $prefix" >&2
   "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
     'libparquet=25' >&2
+}
+
+# require_conll2000 FOLDER: puts the CoNLL-2000 chunking corpus there. It comes in conda-forge's
+# nltk_data, a download of 500 MB, of which nothing else is kept.
+require_conll2000() {
+  local folder=$1 scratch=$1.partial tool
+  [[ ! -d $folder ]] || return 0
+  if ! tool=$(conda_tool); then
+    echo "dev: CoNLL-2000 needs micromamba, mamba or conda, and none is on the path" >&2
+    return 1
+  fi
+  echo "dev: taking CoNLL-2000 from conda-forge's nltk_data with $tool into $folder" >&2
+  rm -rf "$scratch"
+  CONDA_PKGS_DIRS=$scratch/packages "$tool" create --yes --quiet --prefix "$scratch/prefix" \
+    --no-deps --override-channels --channel conda-forge nltk_data=2022.05.27 >&2 &&
+    mv "$scratch/prefix/lib/nltk_data/corpora/conll2000" "$folder" &&
+    rm -rf "$scratch"
 }
 
 # require_venv FOLDER PACKAGE...: makes a Python environment that has those packages.
