@@ -5,6 +5,7 @@
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
+#include "scull/operators/losses/loss_entries.h"
 #include "scull/operators/losses/loss_parts.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -72,6 +73,8 @@ void AddLosses(Catalogue& catalogue) {
   catalogue.AddLoss<LossOptions>("l1", "The absolute error.", MeanAbsoluteError);
   catalogue.AddLoss<HuberOptions>("huber", "Half the squared error near 0, and linear beyond.",
                                   HuberLoss);
+  AddEmbeddingLosses(catalogue);
+  AddRankingLosses(catalogue);
   catalogue.AddLayer<LabelSmoothingOptions>(
       "label_smoothing", "Mixes one-hot targets with the uniform distribution in training.",
       [](const Var& x, const LabelSmoothingOptions& options) {

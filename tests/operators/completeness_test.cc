@@ -50,7 +50,7 @@ TEST(CompletenessTest, EveryOptimizerLossAndScheduleIsThere) {
       "sgd momentum nag adagrad adadelta rmsprop rprop adam adamw adamax asgd lamb ranger");
   ExpectEntries(catalogue.losses,
                 "binary_cross_entropy cross_entropy kl_divergence l1 mse nll sigmoid_cross_entropy "
-                "softmax_cross_entropy huber");
+                "softmax_cross_entropy huber pairwise listwise in_batch triplet cosine");
   ExpectEntries(catalogue.schedules, "warmup step exponential linear cosine one_cycle");
 }
 

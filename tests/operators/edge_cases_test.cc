@@ -194,8 +194,11 @@ TEST(CrossEntropyTest, WithEveryRowIgnoredTheLossAndGradientAreZero) {
 
 TEST(LossTest, NoLossBroadcasts) {
   for (const auto& [name, entry] : StandardCatalogue().losses.entries()) {
+    // These take embeddings; retrieval_losses_test.cc tries their shapes.
+    if (name == "cosine" || name == "in_batch" || name == "triplet") continue;
     const auto loss = entry.instantiate().call;
-    EXPECT_REFUSED(loss({e.Ones({3, 4}), e.Ones({1, 4})}), name, "[3, 4]", "[1, 4]");
+    EXPECT_REFUSED(loss({e.Ones({3, 4}), e.Ones({1, 4}), {}, e.Feed({3}, {0, 0, 0}, kInt64)}), name,
+                   "[3, 4]", "[1, 4]");
   }
 }
 

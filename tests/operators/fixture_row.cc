@@ -75,6 +75,7 @@ FixtureRow ToRow(const Json& json) {
   for (const Json& name : json.at("parameters")) row.parameters.push_back(scoped(name));
   for (const Json& name : json.at("state")) row.state.push_back(scoped(name));
   row.smooth = json.at("smooth");
+  row.roles = json.value("roles", row.roles);
   return row;
 }
 
@@ -84,9 +85,10 @@ absl::StatusOr<std::function<Vars(const LayerCall&)>> FixtureRow::AsLayer() cons
   if (kind == "layer") return Configure(StandardCatalogue().layers, name, Json::parse(options));
   SCULL_ASSIGN_OR_RETURN(const auto loss,
                          Configure(StandardCatalogue().losses, name, Json::parse(options)));
-  return [loss](const LayerCall& call) -> Vars {
-    const Vars& in = call.inputs;
-    return {loss({in.at(0), in.at(1), in.size() > 2 ? in[2] : Var()})};
+  return [loss, roles = roles](const LayerCall& call) -> Vars {
+    std::map<std::string, Var> in;
+    for (size_t i = 0; i < call.inputs.size(); ++i) in[roles.at(i)] = call.inputs[i];
+    return {loss({in["prediction"], in["target"], in["sample_weights"], in["groups"]})};
   };
 }
 

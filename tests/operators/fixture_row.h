@@ -20,6 +20,8 @@ struct FixtureRow {
   std::vector<std::string> parameters;
   std::vector<std::string> state;
   bool smooth = true;
+  // For a loss, the field of LossCall that each input is.
+  std::vector<std::string> roles = {"prediction", "target", "sample_weights"};
 
   // Each instantiates the entry with the row's options. A loss is called as a layer is.
   absl::StatusOr<std::function<Vars(const LayerCall&)>> AsLayer() const;
