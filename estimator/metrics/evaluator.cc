@@ -23,6 +23,32 @@ absl::StatusOr<std::vector<double>> SumOverRanks(std::vector<double> own, const 
   return sums;
 }
 
+// `values` has all that the first rank gathered, then all of the second's, and so on, and
+// `sizes[rank][batch]` says how many came from each batch. The ranks read consecutive parts of
+// every batch, so taking turns among them gives the order of the data.
+std::vector<double> InOrderOfData(const std::vector<double>& values,
+                                  const std::vector<Ints>& sizes) {
+  std::vector<std::span<const double>> unread;
+  std::span<const double> rest = values;
+  size_t batches = 0;
+  for (const Ints& of_rank : sizes) {
+    unread.push_back(rest.first(std::reduce(of_rank.begin(), of_rank.end())));
+    rest = rest.subspan(unread.back().size());
+    batches = std::max(batches, of_rank.size());
+  }
+  std::vector<double> ordered;
+  ordered.reserve(values.size());
+  for (size_t batch = 0; batch < batches; ++batch) {
+    for (size_t rank = 0; rank < sizes.size(); ++rank) {
+      if (batch >= sizes[rank].size()) continue;
+      const std::span<const double> part = unread[rank].first(sizes[rank][batch]);
+      ordered.insert(ordered.end(), part.begin(), part.end());
+      unread[rank] = unread[rank].subspan(part.size());
+    }
+  }
+  return ordered;
+}
+
 }  // namespace
 
 absl::Status Evaluator::Add(const TensorMap& batch) {
@@ -75,12 +101,13 @@ void Evaluator::AddTotals(const std::vector<Tensor>& statistics) {
     std::vector<Total>& totals = totals_[name];
     totals.resize(metric.statistic_count + metric.gathered_count);
     for (size_t i = 0; i < totals.size(); ++i, ++next) {
-      auto& [dims, values] = totals[i];
+      auto& [dims, values, batch_sizes] = totals[i];
       const bool joins = i >= metric.statistic_count;
       const size_t first = joins ? values.size() : 0, size = next->size();
       const int64_t earlier_rows = joins && !dims.empty() ? dims[0] : 0;
       dims = next->dims();
       if (joins) dims[0] += earlier_rows;
+      if (joins) batch_sizes.push_back(next->size());
       values.resize(first + size);
       if (metric.merge && !joins) {
         metric.merge(values, *next);
@@ -94,22 +121,37 @@ void Evaluator::AddTotals(const std::vector<Tensor>& statistics) {
 // Replaces this rank's totals by those of all ranks. Every rank adds them in the same order, and so
 // gets the same bits.
 absl::Status Evaluator::JoinRanks(const Team& team) {
-  TensorMap own;
+  TensorMap own, own_sizes;  // By each total's place among those of all metrics.
   for (const auto& [name, totals] : std::exchange(totals_, {})) {
-    for (const auto& [dims, values] : totals) {
+    for (const auto& [dims, values, batch_sizes] : totals) {
       const std::string place = Text(own.size());
       SCULL_ASSIGN_OR_RETURN(own[place], Tensor::FromValues(dims, values));
+      if (batch_sizes.empty()) continue;
+      SCULL_ASSIGN_OR_RETURN(own_sizes[place],
+                             Tensor::FromValues({std::ssize(batch_sizes)}, batch_sizes));
     }
   }
+  std::map<std::string, std::vector<Ints>> sizes_of_ranks;
   SCULL_ASSIGN_OR_RETURN(const Ints examples, team.Gather(std::exchange(examples_, 0)));
   for (int rank = 0; rank < team.size(); ++rank) {
     if (examples[rank] == 0) continue;
-    TensorMap theirs = own;
+    TensorMap theirs = own, their_sizes = own_sizes;
     SCULL_RETURN_IF_ERROR(team.Share(theirs, rank));
+    SCULL_RETURN_IF_ERROR(team.Share(their_sizes, rank));
+    for (const auto& [place, sizes] : their_sizes)
+      sizes_of_ranks[place].emplace_back(sizes.data<int64_t>().begin(),
+                                         sizes.data<int64_t>().end());
     std::vector<Tensor> statistics(theirs.size());
     for (size_t i = 0; i < statistics.size(); ++i) statistics[i] = theirs[Text(i)];
     AddTotals(statistics);
     examples_ += examples[rank];
+  }
+  size_t place = 0;
+  for (auto& [name, totals] : totals_) {
+    for (Total& total : totals) {
+      const std::vector<Ints>& sizes = sizes_of_ranks[Text(place++)];
+      if (!sizes.empty()) total.values = InOrderOfData(total.values, sizes);
+    }
   }
   return {};
 }
@@ -147,8 +189,8 @@ absl::Status Evaluator::ReadAgain(const Reading& reading, const Team& team) {
 
 absl::StatusOr<std::vector<Tensor>> Evaluator::BorrowTotals(const std::string& metric) const {
   std::vector<Tensor> totals;
-  for (const auto& [dims, values] : totals_.at(metric)) {
-    SCULL_ASSIGN_OR_RETURN(totals.emplace_back(), Tensor::Borrow(dims, values.data()));
+  for (const Total& total : totals_.at(metric)) {
+    SCULL_ASSIGN_OR_RETURN(totals.emplace_back(), Tensor::Borrow(total.dims, total.values.data()));
   }
   return totals;
 }

@@ -28,6 +28,7 @@ class Evaluator {
   struct Total {
     Ints dims;
     std::vector<double> values;
+    Ints batch_sizes;  // If the values are gathered, how many each batch added.
   };
 
   // What the program gives for one batch.
