@@ -2,6 +2,9 @@
 
 #include <limits>
 
+#include "scull/estimator/metrics/chunk_metrics.h"
+#include "scull/estimator/metrics/retrieval_metrics.h"
+#include "scull/operators/losses/grouped_rows.h"
 #include "scull/operators/operators.h"
 
 namespace scull {
@@ -56,6 +59,50 @@ void AddForNumbers(MetricTable& table, const char* name, const char* summary,
   table.Add<NoOptions>(name, summary, [metric](const MetricCall& call, const NoOptions&) {
     return metric(call.prediction, call.target);
   });
+}
+
+// A classifier of two classes ranks the rows by how much it prefers the second.
+Var RankingScores(const MetricCall& call) {
+  if (!call.logits) return call.prediction;
+  if (call.has_tags || call.logits.rank() != 2 || call.logits.dim(1) != 2) return call.logits;
+  const Vars classes = Unstack(Cast(call.logits, DType::kFloat64), 1);
+  return classes[1] - classes[0];
+}
+
+// `metric` takes (scores, relevance, groups, options).
+template <typename Options, typename Function>
+void AddForGroups(MetricTable& table, const char* name, const char* summary, Function metric) {
+  table.Add<Options>(name, summary, [=](const MetricCall& call, const Options& options) {
+    if (!CheckHasGroups(call.prediction.builder(), call.groups, name)) return Metric();
+    return metric(RankingScores(call), call.target, call.groups, options);
+  });
+}
+
+void AddForChunks(MetricTable& table, const char* name, const char* summary,
+                  decltype(&ChunkF1Score) metric) {
+  table.Add<AccuracyOptions>(name, summary,
+                             [metric](const MetricCall& call, const AccuracyOptions& options) {
+                               return metric(call.logits ? call.logits : call.prediction,
+                                             call.target, call.class_names, options);
+                             });
+}
+
+void AddRetrievalMetrics(MetricTable& table) {
+  AddForGroups<ReciprocalRankOptions>(
+      table, "mrr", "The mean over groups of 1 / the place of the first relevant row.",
+      MeanReciprocalRank);
+  AddForGroups<FirstRowsOptions>(
+      table, "ndcg", "The mean over groups of normalised discounted cumulative gain.", Ndcg);
+  AddForGroups<FirstRowsOptions>(table, "precision_at_k",
+                                 "The share of a group's first k places that hold a relevant row.",
+                                 PrecisionAtK);
+  AddForGroups<NoOptions>(table, "concordance",
+                          "The share of pairs within groups that are in the right order.",
+                          [](const Var& scores, const Var& relevance, const Var& groups,
+                             const NoOptions&) { return Concordance(scores, relevance, groups); });
+  table.Add<NoOptions>(
+      "match_accuracy", "The share of anchors whose own positive is nearest, among 1,000 rows.",
+      [](const MetricCall& call, const NoOptions&) { return MatchAccuracy(call.prediction); });
 }
 
 }  // namespace
@@ -114,6 +161,13 @@ const MetricTable& StandardMetrics() {
                   PearsonCorrelation);
     AddForNumbers(all, "spearman", "The correlation of the ranks of prediction and target.",
                   SpearmanCorrelation);
+    AddForChunks(all, "chunk_precision", "The share of predicted chunks that are exactly right.",
+                 ChunkPrecision);
+    AddForChunks(all, "chunk_recall", "The share of labelled chunks that are predicted exactly.",
+                 ChunkRecall);
+    AddForChunks(all, "chunk_f1", "The harmonic mean of chunk_precision and chunk_recall.",
+                 ChunkF1Score);
+    AddRetrievalMetrics(all);
     all.Add<MeanOptions>("mean", "The mean of the prediction.",
                          [](const MetricCall& call, const MeanOptions& options) {
                            return MeanOf(call.prediction, options.higher_is_better

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "scull/estimator/metrics/class_thresholds.h"
+#include "scull/estimator/metrics/judged.h"
 #include "scull/estimator/model_spec.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -19,65 +20,12 @@ constexpr int64_t kMostClassesTalliedInPairs = 100;
 // With more classes, an AUC reads the data twice rather than keep every score.
 constexpr int64_t kMostGatheredClasses = 16;
 
-// Scores and labels, flattened to one row for each label.
-struct Judged {
-  Var scores;      // [rows, classes]
-  Var wanted;      // [rows]; 0 where the row does not count.
-  Var is_counted;  // [rows], bool
-  Dim classes;
-
-  Var Predicted() const { return ArgMax(scores, {.axis = 1}); }
-  Var LabelsOrNegative() const { return Where(is_counted, wanted, -1); }
-  // How many of the rows that count have each index.
-  Var Tally(const Var& index, const Dim& length, const Var& when) const {
-    return ScatterAlong(Cast(is_counted & when, DType::kInt64), index, 0, length);
-  }
-  // For each class: its right predictions, all its predictions, and its labels.
-  Vars ClassTallies() const {
-    const Var predicted = Predicted();
-    return {Tally(wanted, classes, Equal(predicted, wanted)), Tally(predicted, classes, is_counted),
-            Tally(wanted, classes, is_counted)};
-  }
-  Metric ShareOf(const Var& right) const {
-    return Ratio(ReduceSum(Cast(is_counted & right, DType::kInt64)),
-                 ReduceSum(Cast(is_counted, DType::kInt64)), kHigher);
-  }
-};
-
-Judged Judge(const Var& scores, const Var& labels, int64_t axis, int64_t ignore_index) {
-  Builder builder = scores.builder();
-  const Dim classes = scores.dim(axis);
-  CheckOption(builder, classes != 1, "the number of classes", classes, "2 or more");
-  if (!builder.status().ok()) return {scores, scores, scores, classes};
-  Ints order = AxisRange(0, scores.rank());
-  const auto at = order.begin() + (axis < 0 ? axis + scores.rank() : axis);
-  std::rotate(at, at + 1, order.end());
-  const Var last = Transpose(scores, order);
-
-  const Shape rows(last.shape().begin(), last.shape().end() - (last.ok() ? 1 : 0));
-  Shape column = rows;
-  column.emplace_back(1);
-  Var wanted;
-  if (IsFloat(labels.dtype()) && labels.shape() == scores.shape()) {
-    wanted = ArgMax(labels, {.axis = axis});
-  } else if (labels.shape() == rows || labels.shape() == column) {
-    wanted = CheckedIndex(Reshape(labels, rows), classes, "label", ignore_index);
-  } else {
-    wanted = builder.Fail(Text("the scores are ", scores.shape(), " but the labels are ",
-                               labels.shape(), ", expected ", rows));
-  }
-  wanted = Reshape(wanted, {Product(rows)});
-  const Var is_counted = NotEqual(wanted, ignore_index);
-  return {Reshape(last, {Product(rows), classes}), Where(is_counted, wanted, 0), is_counted,
-          classes};
-}
-
 // The class that a binary metric is about, or no value for the mean over classes.
 std::optional<int64_t> PositiveOf(const Judged& judged, const ClassMetricOptions& options) {
   const Builder builder = judged.scores.builder();
   const std::string& average = options.average;
   CheckOption(builder, average == "auto" || average == "binary" || average == "macro", "average",
-              average, "auto, binary or macro");
+              average, "auto, binary or macro, or for precision, recall and f1 micro");
   if (average == "macro" || (average == "auto" && judged.classes != 2)) return std::nullopt;
   const int64_t classes = judged.classes.is_constant() ? ToInts({judged.classes})[0] : 0;
   CheckOption(builder, options.positive >= 0 && options.positive < classes, "positive",
@@ -85,10 +33,22 @@ std::optional<int64_t> PositiveOf(const Judged& judged, const ClassMetricOptions
   return options.positive;
 }
 
-// `formula` gets a class's right predictions, all its predictions, and its labels.
+// Adds up the tallies of all classes before it applies the formula.
+Metric MicroAverage(const Judged& rows, CountFormula formula) {
+  Vars sums;
+  for (const Var& tally : rows.ClassTallies()) sums.push_back(ReduceSum(tally));
+  const auto finish = [formula](const std::vector<Tensor>& totals) {
+    const double right = totals[0].At(0), guessed = totals[1].At(0), actual = totals[2].At(0);
+    if (actual == 0) return kNan;
+    return right == 0 ? 0 : formula(right, guessed, actual);
+  };
+  return {sums, finish, kHigher};
+}
+
 Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOptions& options,
-                   double (*formula)(double right, double predicted, double actual)) {
+                   CountFormula formula) {
   const Judged rows = Judge(scores, labels, options.axis, options.ignore_index);
+  if (options.average == "micro") return MicroAverage(rows, formula);
   const auto finish = [formula,
                        positive = PositiveOf(rows, options)](const std::vector<Tensor>& t) {
     double sum = 0, classes = 0;
@@ -197,19 +157,15 @@ Metric TopKAccuracy(const Arg& scores, const Arg& labels, const TopKAccuracyOpti
 }
 
 Metric Precision(const Arg& scores, const Arg& labels, const ClassMetricOptions& options) {
-  return FromTallies(scores, labels, options,
-                     [](double right, double predicted, double) { return right / predicted; });
+  return FromTallies(scores, labels, options, PrecisionOfCounts);
 }
 
 Metric Recall(const Arg& scores, const Arg& labels, const ClassMetricOptions& options) {
-  return FromTallies(scores, labels, options,
-                     [](double right, double, double actual) { return right / actual; });
+  return FromTallies(scores, labels, options, RecallOfCounts);
 }
 
 Metric F1Score(const Arg& scores, const Arg& labels, const ClassMetricOptions& options) {
-  return FromTallies(scores, labels, options, [](double right, double predicted, double actual) {
-    return 2 * right / (predicted + actual);
-  });
+  return FromTallies(scores, labels, options, F1OfCounts);
 }
 
 Metric RocAuc(const Arg& logits, const Arg& labels, const ClassMetricOptions& options) {
