@@ -10,6 +10,7 @@
 #include "scull/io/data/fit.h"
 #include "scull/io/data/images/image.h"
 #include "scull/io/data/rows/column_reader.h"
+#include "scull/io/data/rows/file_format.h"
 #include "scull/io/data/tables/table_formats.h"
 #include "scull/io/data/text/tokenizer.h"
 #include "scull/io/formats/onnx_export.h"
@@ -105,6 +106,25 @@ absl::Status RunTable(const std::string& bytes) {
   MemoryFiles files = {{"/t.csv", bytes}};
   SCULL_ASSIGN_OR_RETURN(const FittedData fitted, FitTable(files));
   return ReadAll(fitted.train, fitted.preprocessing);
+}
+
+// Each cell must be a list, with an item for each of its sentence's words.
+absl::Status RunConll(const std::string& bytes) {
+  MemoryFiles files = {{"/t.conll", bytes}, {"/t.txt", bytes}};
+  RawData::Open({"/t.txt"}, {.files = &files}).IgnoreError();
+  SCULL_ASSIGN_OR_RETURN(const RawData data, RawData::Open({"/t.conll"}, {.files = &files}));
+  SCULL_ASSIGN_OR_RETURN(const FileFormat format, FormatOf("/t.conll", files));
+  if (format != FileFormat::kConll) return {};  // The bytes start as those of another format.
+  SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, data.columns()));
+  return reader.ReadAll([](const RowView& row) {
+    const auto words = ParseList(row.cells[0]);
+    for (const std::string_view cell : row.cells) {
+      const auto items = ParseList(cell);
+      if (!words || !items || items->empty() || items->size() != words->size())
+        return absl::InternalError("a cell does not have an item for each word");
+    }
+    return absl::OkStatus();
+  });
 }
 
 WorkbookXml SmallWorkbook() {
@@ -279,6 +299,13 @@ std::map<std::string, FuzzTarget> MakeTargets() {
                      "1\0,\0.\0"
                      "5\0",
                      18)}}},
+      {"conll",
+       {RunConll,
+        {"-DOCSTART- -X- O\r\n\r\nEU NNP B-ORG\r\n\" \" O\r\n\r\n# id 7\r\n# # O\r\nZ\xFCrich NNP "
+         "B-LOC",
+         "New York\tB-LOC\nis\tO\n\t\nit\tO\n", "one\ntwo\n\nthree\n",
+         "# text = del\n1-2\tdel\t_\t_\t_\t_\t_\t_\t_\t_\n1\tde\tde\tADP\t_\t_\t0\troot\t_\t_\n"
+         "1.1\tes\tser\tAUX\t_\t_\t_\t_\t_\t_\n\n1\ta\ta\tX\t_\t_\t0\troot\t_\t_\n"}}},
       {"date",
        {RunDate,
         {"2024-01-31T23:59:59.25+01:00", "1/31/24 3:05 PM EST", "31-Jan-24", "January 31, 2024",

@@ -48,7 +48,8 @@ FileFormat FormatOfGzip(const std::string& name, const ReadableFile& file) {
   // If the file is damaged, its name chooses the reader that will say so.
   const bool is_table =
       head.ok() ? !StartsAsTensors(*head)
-                : HasEnding(name, {".csv.gz", ".tsv.gz", ".txt.gz", ".jsonl.gz", ".json.gz"});
+                : HasEnding(name, {".csv.gz", ".tsv.gz", ".txt.gz", ".jsonl.gz", ".json.gz",
+                                   ".conll.gz", ".conllu.gz", ".iob.gz", ".iob2.gz", ".bio.gz"});
   return is_table ? FileFormat::kGzippedTable : FileFormat::kTensors;
 }
 
@@ -106,6 +107,7 @@ absl::StatusOr<FileFormat> FormatOf(const std::string& name, const ReadableFile&
   if (HasEnding(name, {".webp"})) return FileFormat::kWebp;
   // An encrypted Parquet file starts with PARE, and a file that was cut short has lost its end.
   if (head.starts_with("PAR") && HasEnding(name, {".parquet", ".pq"})) return FileFormat::kParquet;
+  if (HasEnding(name, {".conll", ".conllu", ".iob", ".iob2", ".bio"})) return FileFormat::kConll;
   if (StartsAsJson(head) || HasEnding(name, {".jsonl", ".ndjson", ".json"}))
     return FileFormat::kJsonLines;
   return FileFormat::kCsv;

@@ -10,7 +10,8 @@ namespace scull {
 
 enum class FileFormat : uint8_t {
   kTensors,
-  kCsv,
+  kCsv,  // Or CoNLL under another name, which only the decoded text can show.
+  kConll,
   kJsonLines,
   kWorkbook,
   kParquet,

@@ -12,6 +12,14 @@
 namespace scull {
 namespace {
 
+absl::StatusOr<RowSource> OpenCsvOrConll(const TableFile& file, FileFormat format,
+                                         const RawDataOptions& options) {
+  SCULL_ASSIGN_OR_RETURN(const TextFile text, TextFile::Open(file, options));
+  if (format == FileFormat::kConll) return OpenConll(text, options);
+  SCULL_ASSIGN_OR_RETURN(const bool is_conll, HoldsConll(text, options));
+  return is_conll ? OpenConll(text, options) : OpenCsv(text, options);
+}
+
 absl::StatusOr<RowSource> OpenTable(TableFile file, const RawDataOptions& options) {
   SCULL_ASSIGN_OR_RETURN(FileFormat format, FormatOf(file.name, *file.bytes));
   if (format == FileFormat::kGzippedTable) {
@@ -21,7 +29,8 @@ absl::StatusOr<RowSource> OpenTable(TableFile file, const RawDataOptions& option
   }
   switch (format) {
     case FileFormat::kCsv:
-      return OpenCsv(file, options);
+    case FileFormat::kConll:
+      return OpenCsvOrConll(file, format, options);
     case FileFormat::kJsonLines:
       return OpenJsonLines(file, options);
     case FileFormat::kWorkbook:

@@ -261,9 +261,8 @@ absl::StatusOr<RowSource> OpenText(const TextFile& file, CsvKind kind,
 
 }  // namespace
 
-absl::StatusOr<RowSource> OpenCsv(const TableFile& file, const RawDataOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(const TextFile text, TextFile::Open(file, options));
-  return OpenText(text, CsvKind::kUsersFile, options, {});
+absl::StatusOr<RowSource> OpenCsv(const TextFile& file, const RawDataOptions& options) {
+  return OpenText(file, CsvKind::kUsersFile, options, {});
 }
 
 absl::StatusOr<RowSource> OpenSheetCsv(const TableFile& file, const RawDataOptions& options,

@@ -4,10 +4,16 @@
 
 #include "scull/io/data/rows/row_source.h"
 #include "scull/io/data/tables/table_file.h"
+#include "scull/io/data/tables/text_file.h"
 
 namespace scull {
 
-absl::StatusOr<RowSource> OpenCsv(const TableFile& file, const RawDataOptions& options);
+// Whether a text that nothing else marks is CoNLL and not CSV. It is not if the options describe a
+// CSV file.
+absl::StatusOr<bool> HoldsConll(const TextFile& file, const RawDataOptions& options);
+
+absl::StatusOr<RowSource> OpenCsv(const TextFile& file, const RawDataOptions& options);
+absl::StatusOr<RowSource> OpenConll(const TextFile& file, const RawDataOptions& options);
 absl::StatusOr<RowSource> OpenJsonLines(const TableFile& file, const RawDataOptions& options);
 // In workbooks/.
 absl::StatusOr<RowSource> OpenWorkbook(const TableFile& file, const RawDataOptions& options);
