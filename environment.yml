@@ -27,6 +27,8 @@ dependencies:
   - oniguruma
   - uchardet
   - expat
+  - libcurl
+  - openssl
   - gtest
   - gmock
   - ocl-icd

@@ -25,6 +25,10 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(oniguruma REQUIRED oniguruma)  # Loaded, not linked: see io/data/tokenizers/regex.cc.
 pkg_check_modules(uchardet REQUIRED IMPORTED_TARGET uchardet)
 
+if(SCULL_WITH_HUB)  # Both are loaded, not linked: see io/hub/shared_library.h.
+  pkg_check_modules(libcurl REQUIRED libcurl>=7.62)
+  pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto>=3)
+endif()
 if(SCULL_WITH_IMAGE_CODECS)
   find_package(JPEG REQUIRED)
   find_package(PNG REQUIRED)

@@ -32,6 +32,8 @@ build   libonig-dev            <oniguruma.h>
 build   libuchardet-dev        <uchardet/uchardet.h>
 build   libexpat1-dev          <expat.h>
 build   libwebp-dev            <webp/decode.h>
+build   libcurl4-openssl-dev   <curl/curl.h>
+build   libssl-dev             <openssl/evp.h>
 tests   libgtest-dev           <gtest/gtest.h>
 tests   libgmock-dev           <gmock/gmock.h>
 tests   ocl-icd-opencl-dev     <CL/cl.h>

@@ -6,6 +6,7 @@ scull_library(io
           ZLIB::ZLIB)
 
 add_subdirectory(data)
+add_subdirectory(hub)
 add_subdirectory(formats)
 add_subdirectory(quantize)
 add_subdirectory(bundle)

@@ -15,7 +15,7 @@ endif()
 
 # These subfolders are not part of their parent's program.
 set(built_apart estimator/c executor/cpu/kernels executor/gpu io/data io/formats io/formats/export
-                io/quantize tools/chips)
+                io/hub io/quantize tools/chips)
 
 # scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in and below
 # FOLDER, except those that are built apart, those of op_cases and those left out.
@@ -75,11 +75,16 @@ if(SCULL_WITH_IMPORTERS)
   target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
 endif()
 
+if(SCULL_WITH_HUB)
+  scull_test(hub_test io/hub scull::hub PkgConfig::libcrypto Threads::Threads)
+endif()
+
 # What stands in for the optional parts is tested in every build: these files displace the real ones.
 scull_test(options_test options scull::data)
 target_sources(options_test PRIVATE ../io/data/images/without_codecs.cc
                                     ../io/data/workbooks/without_workbooks.cc
-                                    ../io/formats/absent/without_importers.cc)
+                                    ../io/formats/absent/without_importers.cc
+                                    ../io/hub/without_hub.cc)
 
 scull_test(estimator_test estimator scull::config)
 target_sources(estimator_test PRIVATE executor/chip/mock_chip.cc)
@@ -125,7 +130,7 @@ set_property(SOURCE tools/ranks_test.cc tools/pairs_test.cc tools/model_director
   APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_MPIRUN="$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>" SCULL_LENET="$<TARGET_FILE:lenet>")
 add_subdirectory(tools/chips)
-if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS AND SCULL_WITH_WORKBOOKS)
+if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS AND SCULL_WITH_WORKBOOKS AND SCULL_WITH_HUB)
   add_subdirectory(fuzz)
 endif()
 

@@ -1,6 +1,6 @@
 add_library(fuzz_targets OBJECT targets.cc)
 target_link_libraries(fuzz_targets PUBLIC scull::config scull::quantize GTest::gmock JPEG::JPEG PNG::PNG
-                                          PkgConfig::libwebp ZLIB::ZLIB)
+                                          PkgConfig::libwebp ZLIB::ZLIB scull::hub)
 
 add_executable(fuzz_test seeded_test.cc)
 target_link_libraries(fuzz_test PRIVATE fuzz_targets GTest::gmock GTest::gtest_main)

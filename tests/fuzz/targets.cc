@@ -14,6 +14,9 @@
 #include "scull/io/data/tables/table_formats.h"
 #include "scull/io/data/text/tokenizer.h"
 #include "scull/io/formats/onnx_export.h"
+#include "scull/io/hub/listing.h"
+#include "scull/io/hub/names.h"
+#include "scull/io/hub/needed_files.h"
 #include "scull/io/quantize/profile.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensor_file.h"
@@ -212,6 +215,33 @@ absl::Status RunTokenizer(const std::string& json) {
   return tokenizer.Decode(IdsOf(tokens)).status();
 }
 
+constexpr char kHubListing[] = R"([{"type": "directory", "path": "a"},
+{"type": "file", "path": "a/b", "size": 9, "oid": "0123456789012345678901234567890123456789",
+"lfs": {"oid": "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"}}])";
+
+// The bytes stand for each of the hub's answers, and for a listing in the cache.
+absl::Status RunHubListing(const std::string& bytes) {
+  hub::NextPage(bytes);
+  if (hub::ParseCommit(bytes).ok() || hub::ParseStoredListing(bytes).ok()) return absl::OkStatus();
+  SCULL_ASSIGN_OR_RETURN(const hub::Listing listing, hub::ParseListingPage(bytes));
+  if (hub::ParseStoredListing(hub::ToStoredListing(listing)).ok()) return absl::OkStatus();
+  return absl::InternalError("the listing cannot be read back");
+}
+
+// The bytes are a repository's list of modules or its index of shards, which both name files.
+absl::Status RunHubIndex(const std::string& bytes) {
+  const std::string index = "model.safetensors.index.json";
+  const bool is_list = bytes.starts_with('[');
+  MemoryFiles files = {{"/m/modules.json", bytes}, {"/m/" + index, bytes}};
+  const auto has = [&](const std::string& path) {
+    return is_list ? path != index : path != "modules.json" && path != "model.safetensors";
+  };
+  const auto obtain = [](const std::string& path) {
+    return hub::IsSafePath(path) ? absl::OkStatus() : absl::InternalError("the path is unsafe");
+  };
+  return hub::ObtainNeededFiles({has, obtain}, "/m", files);
+}
+
 absl::Status RunConfigFile(const std::string& bytes) {
   // A fuzzer must not load the libraries that it happens to name.
   MemoryFiles files = {{"/t.csv", kTable}, {"/job.yaml", bytes}};
@@ -332,6 +362,14 @@ std::map<std::string, FuzzTarget> MakeTargets() {
        {RunPreprocessing,
         {ToJson(FitTable(files)->preprocessing), ToJson(FitSeries(series)->preprocessing)}}},
       {"tokenizer", {RunTokenizer, {kWordPieces, kBytePairs, kUnigram}}},
+      {"hub_listing",
+       {RunHubListing,
+        {kHubListing, hub::ToStoredListing(hub::ParseListingPage(kHubListing).value()),
+         R"({"sha": "0123456789012345678901234567890123456789", "a": "<b>; rel=next"})"}}},
+      {"hub_index",
+       {RunHubIndex,
+        {R"([{"path": ""}, {"path": "1_Pooling"}])",
+         R"({"weight_map": {"a": "a.safetensors", "b": "b/c.safetensors"}})"}}},
       {"series", {RunSeries, {kSeries}}},
       {"config",
        {RunConfigFile,

@@ -1,6 +1,7 @@
 // A build without an optional part says which option brings it.
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx_export.h"
+#include "scull/io/hub/hub.h"
 #include "scull/tests/io/data/reading.h"
 
 namespace scull {
@@ -9,6 +10,11 @@ namespace {
 TEST(MissingPartsTest, ImportAndExportNameTheOption) {
   EXPECT_ERROR(ImportedModel::Load("net.onnx"), "net.onnx", "SCULL_WITH_IMPORTERS=OFF");
   EXPECT_ERROR(ExportOnnx("out.onnx", {}), "out.onnx", "SCULL_WITH_IMPORTERS=OFF");
+}
+
+TEST(MissingPartsTest, ADownloadNamesTheOption) {
+  EXPECT_ERROR(FetchHubModel("hf:owner/net", {.offline = true}), "hf:owner/net",
+               "SCULL_WITH_HUB=OFF");
 }
 
 TEST(MissingPartsTest, AnImageNamesTheOption) {
