@@ -27,7 +27,7 @@ mapfile -t binaries < <(find "$root/bin/scull" "$root/lib" -type f \( -name scul
 # Every system has glibc and the C++ runtime. Its own must be used, since a GPU's driver is loaded
 # into the same process and may need a newer one than ours.
 is_the_systems() {
-  [[ $1 =~ /(ld-linux[^/]*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so[^/]*$ ]]
+  [[ $1 =~ /(ld-linux[^/]*|lib(c|m|dl|rt|resolv|pthread|gcc_s|stdc\+\+))\.so[^/]*$ ]]
 }
 
 # Copies the library, and the licence of the Debian package that it comes from.
@@ -41,6 +41,10 @@ carry() {
   cp -L "/usr/share/doc/$package/copyright" "$root/share/doc/scull/licences/$package"
 }
 
+# This is loaded at run time, and brings libcrypto. The machine's own libcurl would not do, since it
+# may need a newer libcrypto than the one that libzip has loaded from here.
+libcurl=$(pkg-config --variable=libdir libcurl)/libcurl.so.4
+
 mkdir -p "$root/lib/runtime" "$root/share/doc/scull/licences"
 while read -r library; do
   if [[ $library == */libmpi* ]]; then
@@ -48,7 +52,8 @@ while read -r library; do
     exit 1
   fi
   is_the_systems "$library" || carry "$library"
-done < <(ldd "${binaries[@]}" | awk '$2 == "=>" { print $3 }' | sort -u)
+done < <(ldd "${binaries[@]}" "$libcurl" | awk '$2 == "=>" { print $3 }' | sort -u)
+carry "$libcurl"
 carry "$(pkg-config --variable=libdir oniguruma)/libonig.so.5" # It is loaded at run time.
 cp -L /usr/share/doc/libexpat1/copyright "$root/share/doc/scull/licences/libexpat1" # It is linked in.
 # Those files only name the common licences.

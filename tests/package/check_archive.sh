@@ -32,5 +32,5 @@ unshare --mount bash -c 'mount --rbind /proc "$0/proc" && exec chroot "$0" env -
     --input=/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz
   test "$(wc -l </tmp/predictions.csv)" = 10001
   scull devices
-  if ldd lib/libscull.so lib/scull/*.so | grep "not found"; then exit 1; fi'
+  if ldd lib/libscull.so lib/scull/*.so lib/runtime/libcurl.so.4 | grep "not found"; then exit 1; fi'
 echo "The archive works in a clean Debian root."
