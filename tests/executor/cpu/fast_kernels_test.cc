@@ -274,9 +274,9 @@ TEST(FastKernels, MomentsStayAccurateWhenTheFirstRowsLieFarOut) {
 }
 
 TEST(FastKernels, ProductsWithBiasResidualAndRelu) {
-  constexpr int64_t kShapes[][3] = {{1, 10, 84},  {1, 70, 300},  {2, 33, 5},
-                                    {7, 16, 16},  {64, 10, 128}, {13, 300, 270},
-                                    {200, 3, 40}, {800, 40, 30}, {5, 7, 4200}};
+  constexpr int64_t kShapes[][3] = {{1, 10, 84},   {1, 70, 300},   {2, 33, 5},   {7, 16, 16},
+                                    {64, 10, 128}, {13, 300, 270}, {200, 3, 40}, {800, 40, 30},
+                                    {5, 7, 4200},  {790, 40, 530}};
   for (const auto& s : kShapes) {
     for (const bool transposed : {false, true}) {
       SCOPED_TRACE(Text(testing::PrintToString(s), transposed ? " transposed" : ""));

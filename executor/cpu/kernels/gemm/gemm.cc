@@ -17,7 +17,7 @@ constexpr int64_t kMostUnpackedStride = 128;
 // still in use, and is evicted itself.
 constexpr int64_t kMostAskingGroups = 16;
 
-int64_t PassesOf(int64_t depth, int64_t most = kMaxDepth) {
+int64_t PassesOf(int64_t depth, int64_t most) {
   return std::max<int64_t>(DivideUp(depth, most), 1);
 }
 
@@ -60,9 +60,9 @@ class Passes {
         packs_a_(PacksA(gemm)),
         words_(WordsFor(gemm.depth, makes_pairs_)),
         // If both a and b must be packed, the cache has room for less of each.
-        count_(PassesOf(words_, packs_a_ && !gemm.packed.data ? kMaxDepth / 2 : kMaxDepth)),
+        count_(PassesOf(words_, MaxDepth(makes_pairs_) / (packs_a_ && !gemm.packed.data ? 2 : 1))),
         b_panel_(scratch),
-        a_panel_(scratch + PackedFloats(std::min(words_, kMaxDepth), gemm.columns)) {}
+        a_panel_(scratch + PackedFloats(std::min(words_, MaxDepth(makes_pairs_)), gemm.columns)) {}
 
   void Run() const {
     for (int64_t pass = 0; pass < count_; ++pass) {
@@ -229,7 +229,8 @@ void PackChannelPairs(const PackSpec& spec, Reals filter, Range words, int64_t c
 void PackMatrix(const PackSpec& spec, Reals b, float* to, const Parallel& parallel) {
   const bool pairs = spec.mixed.pairs;
   const int64_t all_words = WordsFor(spec.depth, pairs) * std::max<int64_t>(spec.taps, 1);
-  const int64_t passes = PassesOf(all_words), panels = DivideUp(spec.columns, kPanel);
+  const int64_t passes = PassesOf(all_words, MaxDepth(pairs && spec.taps == 0)),
+                panels = DivideUp(spec.columns, kPanel);
   const auto pack = [&](int64_t item, int) {
     const int64_t group = item / panels / passes, column = item % panels * kPanel;
     const int64_t columns = std::min(kPanel, spec.columns - column);
@@ -250,8 +251,8 @@ int64_t StagedRows(int64_t rows, int64_t depth_words) {
   return depth_words > kMaxDepth / 2 ? rows : std::min(rows, kMostGroupRows + kGroupUnit);
 }
 
-int64_t GemmScratchFloats(int64_t columns, int64_t depth) {
-  const int64_t pass = RoundUp(std::min(depth, kMaxDepth), kStrip);
+int64_t GemmScratchFloats(int64_t columns, int64_t depth, bool pairs) {
+  const int64_t pass = RoundUp(std::min(depth, MaxDepth(pairs)), kStrip);
   return PackedFloats(pass, std::min(columns, kBlockColumns)) + PackedFloats(pass, kMostPackedRows);
 }
 

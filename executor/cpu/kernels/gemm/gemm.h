@@ -16,6 +16,9 @@ namespace scull::cpu::dense {
 // One pass multiplies at most this many words of b, which then stays in the second-level cache
 // while small groups of a's rows go through the first.
 inline constexpr int64_t kMaxDepth = 256;
+// Pairs are multiplied only on cores with a larger cache, so a product of two matrices in pairs has
+// room for deeper passes. One that reads windows has not.
+constexpr int64_t MaxDepth(bool pairs) { return pairs ? 384 : kMaxDepth; }
 inline constexpr int64_t kBlockColumns = 256;
 
 // A matrix as PackMatrix lays it out, from one of its columns, a multiple of kStrip.
@@ -70,7 +73,7 @@ inline constexpr int64_t kMostPackedRows = 264;
 int64_t StagedRows(int64_t rows, int64_t depth_words);
 
 // The scratch that RunGemm needs for any block of at most these sizes.
-int64_t GemmScratchFloats(int64_t columns, int64_t depth);
+int64_t GemmScratchFloats(int64_t columns, int64_t depth, bool pairs = false);
 
 void RunGemm(const Gemm& gemm, float* scratch);
 

@@ -21,7 +21,7 @@ constexpr int64_t kLeastPartDepth = 256, kPartWork = 4 * kSumWork;
 // The work of reading a word of a packed b for one more block of rows.
 constexpr int64_t kRereadingWork = 4;
 // A b of at most this many words is packed once for all the blocks, if there are this many rows.
-constexpr int64_t kMostSharedWords = 2 << 20, kLeastSharingRows = 512;
+constexpr int64_t kMostSharedWords = 3 << 20, kLeastSharingRows = 512;
 // With b packed already, each worker may get this many blocks, of at least this many rows.
 constexpr int64_t kShortBlocksPerWorker = 8, kShortBlockRows = 48;
 // With this many blocks for each worker, it no longer matters whether they divide evenly.
@@ -131,7 +131,8 @@ class Blocks {
     const bool row_major =
         (method_ == Method::kTransposed ? spec.b_row_stride : spec.a_column_stride) == 1;
     const int64_t words = WordsFor(spec.k, spec.mixed.pairs);
-    const int64_t tall_rows = stages_ && words > kMaxDepth ? kStagedBlockRows : kBlockRows;
+    const int64_t tall_rows =
+        stages_ && words > MaxDepth(spec.mixed.pairs) ? kStagedBlockRows : kBlockRows;
     const int64_t most_rows = row_major && method_ == Method::kDirect ? tall_rows : kMostPackedRows;
     row_blocks_ = DivideUp(rows_, most_rows);
     column_blocks_ = DivideUp(columns_, kBlockColumns);
@@ -142,7 +143,7 @@ class Blocks {
           spec.k / kLeastPartDepth, 1,
           PartsOfSum(work_, spec.m * spec.n * kPartWork, row_blocks_ * column_blocks_));
     }
-    shares_b_ = row_major && method_ == Method::kDirect && !fusion.packed &&
+    shares_b_ = (row_major || spec.mixed.pairs) && method_ == Method::kDirect && !fusion.packed &&
                 batches_ * parts_ == 1 && rows_ >= kLeastSharingRows &&
                 PackingOf(spec).floats <= kMostSharedWords;
     // With nothing to pack, short blocks cost little, and let cores of unequal speed even out.
@@ -161,7 +162,7 @@ class Blocks {
     SplitFor(std::min<int64_t>(workers, work_ / kTaskWork));
     if (shares_b_) shared_b_ = layout_.Shared<float>(PackingOf(spec).floats);
     if (method_ != Method::kDots)
-      panels_ = layout_.PerWorker<float>(GemmScratchFloats(columns_, spec.k));
+      panels_ = layout_.PerWorker<float>(GemmScratchFloats(columns_, spec.k, spec.mixed.pairs));
     if (method_ == Method::kTransposed)
       block_ = layout_.PerWorker<float>(
           PackedFloats(std::min(rows_, most_rows), std::min(columns_, kBlockColumns)));
