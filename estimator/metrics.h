@@ -86,7 +86,7 @@ Metric TopKAccuracy(const Arg& scores, const Arg& labels, const TopKAccuracyOpti
 
 struct ClassMetricOptions {
   SCULL_OPTIONS((std::string, average, "auto",
-                 "Or binary, macro, or for tags micro. Auto is binary for two classes."),
+                 "Or binary, macro or micro. Auto is binary for two classes."),
                 (int64_t, positive, 1, "The class that a binary metric is about."),
                 (int64_t, axis, 1, "The axis of the classes."),
                 (int64_t, ignore_index, -100, "A label whose rows do not count."));

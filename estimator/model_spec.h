@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "scull/estimator/metrics.h"
+#include "scull/estimator/metrics/chunk_metrics.h"      // IWYU pragma: export
+#include "scull/estimator/metrics/retrieval_metrics.h"  // IWYU pragma: export
 #include "scull/io/dataset.h"
 #include "scull/operators/operators.h"  // IWYU pragma: export
 

@@ -59,10 +59,13 @@ absl::Status Predictor::Predict(const Dataset& data, int64_t batch_size, const P
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Predictor::Encode(
     const RawData& data, const std::string& signature) const {
+  const auto& metadata = impl_->model.info.metadata;
+  if (const auto reason = metadata.find(kNoRawDataKey); reason != metadata.end())
+    return InvalidArgument(reason->second);
   if (!impl_->encoder)
     return InvalidArgument(
         "the model was not trained on a table or on images, so it takes tensors");
-  SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, Types(signature));
+  SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, Types(ForRawData(signature)));
   std::vector<std::string> notes;
   auto dataset = impl_->encoder->Encode(data, DataUse::kPrediction, NamesOf(types.inputs), &notes);
   if (dataset.ok() && impl_->on_note) std::ranges::for_each(notes, impl_->on_note);
@@ -72,7 +75,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Predictor::Encode(
 absl::Status Predictor::Predict(const RawData& data, int64_t batch_size, const PredictionSink& sink,
                                 const std::string& signature) const {
   SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature));
-  return Predict(*dataset, batch_size, sink, signature);
+  return Predict(*dataset, batch_size, sink, ForRawData(signature));
 }
 
 absl::StatusOr<TensorMap> Predictor::PredictAtOnce(const RawData& data,
@@ -80,7 +83,12 @@ absl::StatusOr<TensorMap> Predictor::PredictAtOnce(const RawData& data,
   SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature));
   SCULL_ASSIGN_OR_RETURN(const auto batches, dataset->Open({.batch_size = data.row_count()}));
   SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> batch, batches->Next());
-  return Predict(batch.value_or(Batch()).tensors, signature);
+  return Predict(batch.value_or(Batch()).tensors, ForRawData(signature));
+}
+
+std::string Predictor::ForRawData(const std::string& signature) const {
+  return signature.empty() && impl_->signatures.Find(kRawSignature).ok() ? kRawSignature
+                                                                         : signature;
 }
 
 absl::StatusOr<TensorMap> Predictor::PredictRows(const std::vector<RawRow>& rows,

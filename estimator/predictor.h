@@ -84,6 +84,8 @@ class Predictor {
   absl::StatusOr<std::shared_ptr<const Dataset>> Encode(const RawData& data,
                                                         const std::string& signature) const;
   absl::StatusOr<TensorMap> PredictAtOnce(const RawData& data, const std::string& signature) const;
+  // The signature that raw data goes to, if the caller names this one.
+  std::string ForRawData(const std::string& signature) const;
 
   std::shared_ptr<const Impl> impl_;
 };

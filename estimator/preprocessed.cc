@@ -179,8 +179,9 @@ std::vector<std::string> TagNames(const Preprocessing& preprocessing, const std:
 
 ModelInfo WithPreprocessing(ModelInfo info, const Preprocessing& preprocessing) {
   info.metadata[kPreprocessingKey] = ToJson(preprocessing);
-  const auto classes =
-      std::ranges::find(preprocessing.labels, ColumnType::kCategory, &Column::type);
+  const auto classes = std::ranges::find_if(preprocessing.labels, [](const Column& label) {
+    return label.type == ColumnType::kCategory || LabelsPositions(label);
+  });
   if (classes != preprocessing.labels.end()) info.class_names = classes->vocabulary;
   const std::vector<Column>& labels = preprocessing.labels;
   const std::vector<std::string> tags =

@@ -169,9 +169,11 @@ struct RunConfig {
                 .doc = "float32, or bfloat16 for speed and memory", .ranks_must_agree = true);
 
   // If set, rank 0 calls it before the first step of a run that has no warm start, so that it can
-  // give some weights better first values. It returns a note for the user. The run then evaluates
-  // once before it trains, and those weights may stay the best.
+  // give some weights better first values. It returns a note for the user.
   std::function<absl::StatusOr<std::string>(Trainer& trainer, const RunConfig& config)> fit_first;
+  // Evaluates once before the first step too, so that a pretrained model stays the best if training
+  // only harms it. It does nothing if eval_steps is 0.
+  bool evaluates_first = false;
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.

@@ -26,7 +26,8 @@ Vars VarsWhere(Draft& draft, bool (*wanted)(const Value&)) {
 
 // Declares a state in both programs and fills it in the startup program, unless it exists already.
 Var DeclareState(Draft& draft, const VarDesc& state, const Initializer& initializer) {
-  if (const auto source = draft.state_source) {
+  // What the builder keeps for itself, such as the count of runs, is no layer's state.
+  if (const auto source = draft.state_source; source && !state.name.starts_with("scull.")) {
     const auto without_source = Override(draft, draft.state_source, {});
     return source(state, initializer);
   }

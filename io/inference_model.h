@@ -19,6 +19,10 @@ namespace scull {
 // The signature that holds a model function's predictions.
 inline constexpr char kDefaultSignature[] = "predict";
 
+// A model whose own inputs are not what its preprocessing gives also has this signature, which a
+// Predictor uses for raw rows and images.
+inline constexpr char kRawSignature[] = "from_raw";
+
 struct Score {
   std::string metric;
   double value = 0;

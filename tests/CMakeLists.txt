@@ -66,7 +66,7 @@ if(SCULL_HAS_PARQUET)
 endif()
 
 if(SCULL_WITH_IMPORTERS)
-  scull_test(formats_test io/formats scull::config protobuf::libprotobuf)
+  scull_test(formats_test io/formats scull::config nlohmann_json::nlohmann_json protobuf::libprotobuf)
   target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
   target_compile_definitions(formats_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

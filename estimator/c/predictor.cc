@@ -23,8 +23,8 @@ struct StoredModel {
 };
 
 absl::StatusOr<StoredModel> ReadModel(const std::string& path) {
-  SCULL_ASSIGN_OR_RETURN(const FileInfo file, FileSystem::Default().Stat(path));
-  if (file.kind == FileKind::kDirectory) {
+  const absl::StatusOr<FileInfo> file = FileSystem::Default().Stat(path);
+  if (file.ok() && file->kind == FileKind::kDirectory && !IsHuggingFaceModel(path)) {
     SCULL_ASSIGN_OR_RETURN(InferenceModel model, LoadInferenceModel(path));
     return StoredModel{std::move(model)};
   }

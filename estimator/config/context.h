@@ -17,8 +17,10 @@
 #include <string>
 #include <vector>
 
+#include "scull/estimator/config/job_options.h"
 #include "scull/estimator/config/syntax/typed.h"
 #include "scull/estimator/preprocessed.h"
+#include "scull/estimator/run_config.h"
 #include "scull/framework/file_system.h"
 #include "scull/io/formats/imported_model.h"
 
@@ -58,6 +60,13 @@ struct ConfigContext {
     return names.size() == 1 ? names[0] : "";
   }
 
+  // The label column that fills this field; null for tensors, or for any other field.
+  const Column* FindLabel(const std::string& field) const {
+    if (!preprocessing) return nullptr;
+    const auto found = std::ranges::find(preprocessing->labels, field, &Column::field);
+    return found == preprocessing->labels.end() ? nullptr : &*found;
+  }
+
   TypedReader typed;
   const MetricTable& metrics;
   FileSystem& files;
@@ -82,6 +91,12 @@ struct ConfigContext {
   bool checks_fit = true;
   // The config is being written for a user to edit.
   bool writes_template = false;
+  // The linear layer at the end of an import that model.fit_head fits; "" if there is none.
+  std::string last_layer;
+  bool last_layer_is_pretrained = false;
+  // What model.fit_head asks for, as RunConfig::fit_first. It reads `train`.
+  std::function<absl::StatusOr<std::string>(Trainer&, const RunConfig&)> fit_first;
+  DatasetPtr train;
 };
 
 // The name that a network's own output has among its named values.
@@ -110,10 +125,15 @@ struct Network {
   bool gives_probabilities = false;
   // For each field that feeds an input of the model's file directly, the shape that the file gives.
   std::map<std::string, Shape> declared_shapes;
+  // The output is [batch, length, classes], and does not have its classes on axis 1.
+  bool has_classes_last = false;
+  // The output is [batch, texts, width], and the export has only Values::predictions.
+  bool embeds_texts = false;
 };
 
 // Loads the file that model.import names. `section` is `model`.
-absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files);
+absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files,
+                                         const JobOptions& job_options = {});
 
 // The shape that a tensor of model.import has for the context's fields, as `section` feeds them.
 absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode section,
@@ -140,6 +160,11 @@ absl::StatusOr<LayerChain> ReadLayerChain(ConfigNode& list, const ConfigNode& bl
 absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
                                     const Shape& features, ChannelAxis channel_axis,
                                     ConfigContext& context);
+
+// A head has one output for each class of an integer label, or for each value of a float one.
+absl::StatusOr<int64_t> OutputsForLabel(const ConfigNode& asker, const ConfigContext& context);
+// The key model.head.classes; 0 if it is left out.
+absl::StatusOr<int64_t> ReadHeadClasses(ConfigNode& node, ConfigContext& context);
 
 // The field that feeds each input: the one of its name, or the only one that is left.
 absl::StatusOr<std::map<std::string, std::string>> MatchInputs(

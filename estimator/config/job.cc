@@ -74,6 +74,8 @@ void AddPreprocessing(const JobData& data, ConfigContext& context) {
   const Builder unused(context.typed.catalogue().ops);
   context.fields = Preprocessed(Features(unused, context.fields), *data.preprocessing).fields();
   for (const Column& label : data.preprocessing->labels) context.targets.insert(label.field);
+  // These say how the rows were made, and are no input for a model.
+  context.targets.insert({kGroupField, kImageSizeField, kWordsField});
 }
 
 absl::StatusOr<std::string> ReadLabel(ConfigNode& node, ConfigContext& context) {
@@ -167,19 +169,20 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   std::optional<ImportedModel> imported;
   WatchedFiles model_files(*options.files);
   if (!config["model"]["import"].is_null()) {
-    SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], model_files));
+    SCULL_ASSIGN_OR_RETURN(imported, LoadImport(config["model"], model_files, options));
   }
   const InferenceModel* exported = options.evaluated_export;
   if (exported != nullptr) SCULL_RETURN_IF_ERROR(SpellOutEarlierNetwork(*exported, config));
   // An export with no score may have been trained on every row, so none count as held out.
   const bool may_hold_out = exported == nullptr || exported->info.score.has_value();
-  const bool follows_recipe = !is_continued && may_hold_out && FollowsRecipe(config);
+  const bool follows_recipe = !is_continued && may_hold_out && FollowsRecipe(config) &&
+                              (!imported || imported->IsPretrained());
   const bool gives_length =
       !config["run"]["epochs"].is_null() || !config["run"]["max_steps"].is_null();
   SCULL_ASSIGN_OR_RETURN(
       JobData data, ReadData(config, imported ? &*imported : nullptr, options, follows_recipe));
   if (!is_continued || config["optimizer"].is_null())
-    SCULL_RETURN_IF_ERROR(InferTraining(config, data));
+    SCULL_RETURN_IF_ERROR(InferTraining(config, data, imported ? &*imported : nullptr));
   InferLength(config, data);
   if (follows_recipe) InferStopping(config, data, gives_length);
   Job job{.notes = data.notes, .warnings = data.warnings};
@@ -196,6 +199,7 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   context.labelled = {job.train.get()};
   if (data.held_out != nullptr) context.labelled.push_back(data.held_out.get());
   context.imported = imported;
+  context.train = job.train;
   context.writes_template = options.writes_template;
   if (data.preprocessing) AddPreprocessing(data, context);
   if (is_continued || (data.preprocessing && options.preprocessing)) context.checks_fit = false;
@@ -204,6 +208,10 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   SCULL_RETURN_IF_ERROR(CheckJob(config, job));
   job.notes.insert(job.notes.end(), context.notes.begin(), context.notes.end());
   job.run.model_info = context.info;
+  job.run.fit_first = context.fit_first;
+  // A head that starts at random is no candidate for the best model.
+  const bool starts_trained = config["model"]["head"]["classes"].is_null() || context.fit_first;
+  job.run.evaluates_first = imported && job.run.best.is_final && starts_trained;
   job.run.description.reviewer = MakeReviewer(config, data, context.label);
   if (context.imported) job.import_report = context.imported->report();
 

@@ -6,6 +6,7 @@
 #include "scull/executor/communicator.h"
 #include "scull/framework/file_system.h"
 #include "scull/io/data/preprocessing.h"
+#include "scull/io/formats/import/import_options.h"
 #include "scull/io/inference_model.h"
 
 namespace scull {
@@ -31,6 +32,9 @@ struct JobOptions {
   bool writes_template = false;
   // If set, all of these ranks must call LoadJob, and only rank 0 reads the model directory.
   std::shared_ptr<Communicator> ranks;
+  // These two are as in ImportOptions.
+  Architectures architectures;
+  std::function<void(const HubProgress&)> on_download;
 };
 
 }  // namespace scull

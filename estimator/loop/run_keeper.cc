@@ -22,6 +22,10 @@ absl::StatusOr<Ints> CheckpointSteps(const RunConfig& config) {
 absl::Status RunKeeper::StartAfresh() {
   SCULL_RETURN_IF_ERROR(CheckFreshStart(config_));
   SCULL_RETURN_IF_ERROR(CheckNoOtherBest(config_, identity_->id()));
+  if (config_.fit_first && config_.warm_start.from.empty()) {
+    SCULL_ASSIGN_OR_RETURN(const std::string note, config_.fit_first(trainer_, config_));
+    if (!note.empty()) Note(config_, note);
+  }
   if (config_.warm_start.from.empty()) return {};
   const absl::StatusOr<WarmStartReport> report =
       ApplyWarmStart(config_.warm_start, trainer_, *config_.files);

@@ -59,7 +59,7 @@ class TrainLoop {
 
   absl::StatusOr<TrainResult> Run(const ModelFunction& model) {
     SCULL_RETURN_IF_ERROR(Prepare(model));
-    if (trainer_.step() > 0) SCULL_RETURN_IF_ERROR(EvaluateIfDue());
+    if (trainer_.step() > 0 || config_.evaluates_first) SCULL_RETURN_IF_ERROR(EvaluateIfDue());
     while (result_.ending == Ending::kFinished && !AtEnd()) SCULL_RETURN_IF_ERROR(RunBatch());
     if (result_.ending != Ending::kInterrupted) SCULL_RETURN_IF_ERROR(Finish());
     SCULL_RETURN_IF_ERROR(CheckMemoryLimit(config_));

@@ -6,6 +6,7 @@
 #include "scull/io/data/columns/column_kind.h"
 #include "scull/io/data/encoding/cell_survey.h"
 #include "scull/io/data/encoding/encoded_dataset.h"
+#include "scull/io/data/encoding/group_encoder.h"
 #include "scull/io/data/forecast/window_dataset.h"
 #include "scull/io/data/rows/labelled_rows.h"
 #include "scull/io/data/rows/summary_rows.h"
@@ -17,6 +18,8 @@ struct Encoder::Impl {
   int threads = 0;
   EncoderOptions options;
   std::vector<std::unique_ptr<ColumnEncoder>> features, labels;
+  Column group_column;
+  GroupEncoder group{group_column};
 };
 
 namespace {
@@ -46,6 +49,8 @@ std::vector<const ColumnEncoder*> WantedEncoders(
         wanted.push_back(encoder.get());
     }
   }
+  const bool has_groups = !all.preprocessing.group.empty() && use != DataUse::kPrediction;
+  if (has_groups && (!fields || names.contains(kGroupField))) wanted.push_back(&all.group);
   return wanted;
 }
 
@@ -64,12 +69,25 @@ absl::StatusOr<RowEncoding> EncodingOf(const std::shared_ptr<const Encoder::Impl
                                        const RawData& rows, DataUse use) {
   std::vector<std::shared_ptr<const void>> owners = {impl};
   std::vector<std::string> columns, kept;
+  std::vector<size_t> first_cells;
+  Arrangement arrangement;
+  std::string tagged_text;
   for (const ColumnEncoder*& encoder : encoders) {
-    columns.push_back(encoder->SourceColumn(rows));
-    SCULL_ASSIGN_OR_RETURN(std::shared_ptr<const ColumnEncoder> adapted, encoder->For(rows));
-    if (adapted == nullptr) continue;
-    encoder = adapted.get();
+    SCULL_ASSIGN_OR_RETURN(std::shared_ptr<const ColumnEncoder> adapted, encoder->For(rows, use));
+    if (adapted != nullptr) encoder = adapted.get();
     owners.push_back(std::move(adapted));
+    const size_t first = first_cells.emplace_back(columns.size());
+    columns.push_back(encoder->SourceColumn(rows));
+    std::ranges::copy(encoder->Partners(), std::back_inserter(columns));
+    if (encoder == &impl->group) arrangement.group_cell = first;
+    for (size_t cell = first; encoder->column().groups_by_length && cell < columns.size(); ++cell)
+      arrangement.text_cells.push_back(cell);
+    if (encoder->column().text_layout == kAsWords) tagged_text = columns[first];
+  }
+  first_cells.push_back(columns.size());
+  if (use == DataUse::kPrediction && !tagged_text.empty()) {
+    columns.push_back(tagged_text);
+    kept.emplace_back(kKeptTextKey);
   }
   const bool has_paths = rows.row_set().sources[0]->kind != RowSource::Kind::kImageBytes;
   for (const std::string& name : impl->preprocessing.kept) {
@@ -80,11 +98,13 @@ absl::StatusOr<RowEncoding> EncodingOf(const std::shared_ptr<const Encoder::Impl
   SCULL_ASSIGN_OR_RETURN(ColumnReader reader, ColumnReader::Of(rows, columns));
   return RowEncoding{.owners = std::move(owners),
                      .encoders = std::move(encoders),
+                     .first_cells = std::move(first_cells),
                      .layout = std::move(layout),
                      .kept = std::move(kept),
                      .reader = std::move(reader),
                      .augments = use == DataUse::kTraining,
-                     .threads = impl->threads};
+                     .threads = impl->threads,
+                     .arrangement = std::move(arrangement)};
 }
 
 absl::Status Survey(const RowEncoding& encoding, DataUse use, const EncoderOptions& options,
@@ -114,7 +134,15 @@ absl::StatusOr<DatasetPtr> EncodeWindows(const Encoder::Impl& impl, const RawDat
 
 absl::StatusOr<Encoder> Encoder::Create(Preprocessing preprocessing, int threads,
                                         const EncoderOptions& options) {
-  auto impl = std::make_shared<Impl>(Impl{std::move(preprocessing), threads, options});
+  for (Column& label : preprocessing.labels) {
+    SCULL_RETURN_IF_ERROR(WithContext(KindOf(label.type).Follow(label, preprocessing.features),
+                                      Text("column ", Quoted(label.name))));
+  }
+  const auto impl = std::make_shared<Impl>();
+  impl->group_column = {.name = preprocessing.group, .type = ColumnType::kHash};
+  impl->preprocessing = std::move(preprocessing);
+  impl->threads = threads;
+  impl->options = options;
   SCULL_ASSIGN_OR_RETURN(impl->features,
                          EncodersOf(impl->preprocessing.features, ColumnRole::kFeature));
   SCULL_ASSIGN_OR_RETURN(impl->labels, EncodersOf(impl->preprocessing.labels, ColumnRole::kLabel));
@@ -123,7 +151,7 @@ absl::StatusOr<Encoder> Encoder::Create(Preprocessing preprocessing, int threads
     SCULL_RETURN_IF_ERROR(
         EncodersOf(impl->preprocessing.forecast->known, ColumnRole::kFeature).status());
   }
-  return Encoder(std::move(impl));
+  return Encoder(impl);
 }
 
 const Preprocessing& Encoder::preprocessing() const { return impl_->preprocessing; }

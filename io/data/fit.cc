@@ -176,6 +176,12 @@ class Fitting {
     if (!split.group.empty() && !settings_.contains(split.group) &&
         taken.insert(split.group).second)
       LeaveOut(split.group, "it names the groups");
+    if (options_.keeps_groups_together) {
+      const std::string group = ColumnNamed(result_.train, options_.group).value_or(options_.group);
+      result_.preprocessing.group = group;
+      if (!settings_.contains(group) && taken.insert(group).second)
+        LeaveOut(group, "it names the groups");
+    }
     if (!options_.forecast) return;
     for (const std::string& name : split.time.names) {
       if (taken.insert(name).second) LeaveOut(name, "it is the forecast's time");
@@ -198,7 +204,8 @@ class Fitting {
     }
     if (is_folder()) {
       settings_[kPathColumn].type = ColumnType::kImage;
-      settings_[kFolderColumn].type = ColumnType::kCategory;
+      const bool has_masks = data.row_set().sources[0]->has_masks;
+      settings_[kFolderColumn].type = has_masks ? ColumnType::kMask : ColumnType::kCategory;
     }
     std::set<std::string> taken;
     for (const std::string& given : options_.labels) {
@@ -221,6 +228,13 @@ class Fitting {
       taken.insert(kFolderColumn);
       taken.erase(kPathColumn);
       if (options_.keep.empty()) result_.preprocessing.kept = {kPathColumn};
+    }
+    for (auto& [name, settings] : settings_) {
+      for (std::string& partner : settings.partners) {
+        SCULL_ASSIGN_OR_RETURN(partner, ColumnNamed(data, partner));
+        if (partner == name || !taken.insert(partner).second)
+          return InvalidArgument("the column ", Quoted(partner), " is given two roles");
+      }
     }
     AssignRolesOfSplit(taken);
     std::vector<std::string> unlisted;
@@ -332,6 +346,10 @@ class Fitting {
                                    kTokenTypesField, "features",     "number_ranks"};
     if (options_.forecast)
       taken.insert({kHistoryField, kPastField, kCalendarField, kWindowField, kFutureField});
+    if (options_.keeps_groups_together) taken.insert(kGroupField);
+    for (const Candidate& label : labels_) {
+      if (LabelsPositions(label.column)) taken.insert({kWordsField, kImageSizeField});
+    }
     for (Candidate& feature : features_) {
       feature.column.field =
           feature.kind().CommonField(counts[feature.column.type], options_.plain);

@@ -43,6 +43,8 @@ struct FitOptions {
   // Fits as release 0.1.0 did. Features are sorted by name, numbers are scaled by their mean and
   // deviation, a date is only its days, spellings stay apart, and no id or summary row is left out.
   bool plain = false;
+  // Whether `group` also becomes Preprocessing::group, as ranking needs.
+  bool keeps_groups_together = false;
 };
 
 struct FittedData {

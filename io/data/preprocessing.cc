@@ -20,11 +20,12 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kNewestVersion = 4;
+constexpr int kNewestVersion = 5;
 // It added the split, the forecast and the columns that were left out.
 constexpr int kVersionWithSplits = 3;
 // Earlier versions store no transforms, and ColumnKind::Migrate supplies those that they meant.
 constexpr int kVersionWithTransforms = 3;
+constexpr int kVersionWithGroups = 5;
 constexpr size_t kMaxDepth = 8;
 
 std::vector<StoredMember> MembersOf(Column& column) {
@@ -86,6 +87,7 @@ int OldestVersionFor(const Preprocessing& preprocessing) {
   const bool needs_splits = preprocessing.skips_summary_rows || !preprocessing.left_out.empty() ||
                             preprocessing.split.by != SplitBy::kRandom;
   int version = needs_splits ? kVersionWithSplits : 1;
+  if (!preprocessing.group.empty()) version = kVersionWithGroups;
   for (const auto* columns : {&preprocessing.features, &preprocessing.labels}) {
     for (const Column& column : *columns) {
       while (version < kNewestVersion && !FitsIn(version, column)) ++version;
@@ -202,6 +204,7 @@ std::string ToJson(const Preprocessing& preprocessing) {
   if (preprocessing.skips_summary_rows) json["skips_summary_rows"] = true;
   if (preprocessing.split.by != SplitBy::kRandom) json["split"] = WriteSplit(preprocessing.split);
   if (preprocessing.forecast) json["forecast"] = WriteForecast(*preprocessing.forecast);
+  if (!preprocessing.group.empty()) json["group"] = preprocessing.group;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -222,6 +225,7 @@ absl::StatusOr<Preprocessing> ParsePreprocessing(const std::string& json) {
     SCULL_ASSIGN_OR_RETURN(preprocessing.labels, ReadColumns(root.at("labels"), version));
     preprocessing.left_out = root.value("left_out", preprocessing.left_out);
     preprocessing.skips_summary_rows = root.value("skips_summary_rows", false);
+    preprocessing.group = root.value("group", "");
     if (root.contains("split")) {
       SCULL_ASSIGN_OR_RETURN(preprocessing.split, ReadSplit(root.at("split")));
     }

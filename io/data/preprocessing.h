@@ -18,9 +18,14 @@ namespace scull {
 
 // The key of ModelInfo::metadata that holds ToJson(preprocessing).
 inline constexpr char kPreprocessingKey[] = "scull.preprocessing";
+// In place of that, an imported model may have the reason why it takes no raw data under this key.
+inline constexpr char kNoRawDataKey[] = "scull.no_raw_data";
 // The key of ModelInfo::metadata for a model that has an output for each label. Each line of its
 // value is an output (empty for the main one), a tab and the label's field.
 inline constexpr char kOutputLabelsKey[] = "scull.output_labels";
+
+// In a prediction for a text that is kAsWords, Batch::kept has the text's cell under this key.
+inline constexpr char kKeptTextKey[] = "scull.text";
 
 struct LeftOutColumn {
   std::string name;
@@ -43,6 +48,9 @@ struct Preprocessing {
   RowSplit split;
   // If set, an example is a window of rows, with the fields that forecast.h describes.
   std::optional<Forecast> forecast;
+  // If set, this column fills kGroupField except in prediction, and the rows of each of its values
+  // follow one another in every epoch.
+  std::string group;
 };
 
 // For each place of kNumbersField, 1 to 33 strictly rising values in the units that the model sees

@@ -1,6 +1,7 @@
-// An ImportedModel is an ONNX, Caffe or Caffe2 file that can be built into a program, as a function
-// of layers can. Its weights become parameters, so it trains like any other model, and it can be
-// cut at any value. docs/import.md explains the rules.
+// An ImportedModel is an ONNX, Caffe or Caffe2 file, or a Hugging Face folder, that can be built
+// into a program, as a function of layers can. Its weights become parameters, so it trains like any
+// other model, and a file can be cut at any value. docs/import.md and docs/huggingface.md explain
+// the rules.
 #pragma once
 
 #include <map>
@@ -13,18 +14,20 @@
 #include "scull/io/formats/import/import_options.h"
 #include "scull/io/formats/import/import_report.h"
 #include "scull/io/formats/input_traits.h"
+#include "scull/io/formats/task_head.h"
 #include "scull/io/inference_model.h"
 
 namespace scull {
 
-struct ImportedModelImpl;  // Opaque to users; see import/imported_model_impl.h.
+class ModelSource;  // Opaque to users; see import/model_source.h.
 
 // Immutable, cheap to copy and thread-safe, so a model function can capture it.
 class ImportedModel {
  public:
   // Tells the format by content. A damaged file is DataLoss. An op that is not supported is refused
   // only when a value that needs it is built, or here if nothing could be built without one. A
-  // single Unimplemented error lists all such ops.
+  // single Unimplemented error lists all such ops. `path` may be "hf:OWNER/NAME", which is
+  // downloaded as FetchHubModel (io/hub/hub.h) does.
   static absl::StatusOr<ImportedModel> Load(const std::string& path,
                                             const ImportOptions& options = {},
                                             FileSystem& files = FileSystem::Default());
@@ -38,6 +41,8 @@ class ImportedModel {
   absl::StatusOr<std::vector<std::string>> InputsFor(const std::vector<std::string>& values) const;
   // Whether the file has an input of this name whose stored default the model uses.
   bool UsesDefault(const std::string& input) const;
+  // Whether Build can do without this input, as BERT can without its mask.
+  bool IsOptional(const std::string& input) const;
   // False for a net that comes without weights.
   bool IsPretrained() const;
   // The class names and the preprocessing that the file's metadata gives, as Scull's exports do.
@@ -60,6 +65,8 @@ class ImportedModel {
   // a backbone or an encoder, which has none. If the file does not show which, the error names
   // both.
   absl::StatusOr<std::string> HeadInput() const;
+  // What a classifier of images pools, in which each position still stands for a part of the image.
+  absl::StatusOr<std::string> LastFeatureMap() const;
   // Where the nodes that compute this value leave its channels or features.
   ChannelAxis ChannelAxisOf(const std::string& value) const;
 
@@ -84,11 +91,19 @@ class ImportedModel {
   // Its notes include what has been rewritten by the building so far.
   ImportReport report() const;
 
- private:
-  explicit ImportedModel(std::shared_ptr<ImportedModelImpl> impl) : impl_(std::move(impl)) {}
+  // What a Hugging Face folder says about its task and its inputs; null for any other model.
+  const FolderTraits* folder() const;
+  // The same pretrained body for another task, or with a new last layer. Only for such a folder.
+  absl::StatusOr<ImportedModel> WithHead(const TaskHead& head) const;
 
-  std::shared_ptr<ImportedModelImpl> impl_;
+ private:
+  explicit ImportedModel(std::shared_ptr<const ModelSource> source) : source_(std::move(source)) {}
+
+  std::shared_ptr<const ModelSource> source_;
 };
+
+// Whether the path is "hf:..." or a folder with some of a Hugging Face model's files.
+bool IsHuggingFaceModel(const std::string& path, FileSystem& files = FileSystem::Default());
 
 // What a final softmax, log softmax or sigmoid reads, in the shape of `output`; or else `output`.
 // Give this to a loss that takes logits.

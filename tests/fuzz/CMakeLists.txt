@@ -1,4 +1,5 @@
-add_library(fuzz_targets OBJECT targets.cc)
+add_library(fuzz_targets OBJECT folder_targets.cc targets.cc)
+target_compile_definitions(fuzz_targets PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(fuzz_targets PUBLIC scull::config scull::quantize GTest::gmock JPEG::JPEG PNG::PNG
                                           PkgConfig::libwebp ZLIB::ZLIB scull::hub)
 

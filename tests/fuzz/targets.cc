@@ -310,7 +310,7 @@ std::map<std::string, FuzzTarget> MakeTargets() {
   const std::vector<uint8_t> pixels = Halves<uint8_t>(4, 6, {1, 2, 3}, {200, 100, 0});
   const Program& predict = trainer.program(Mode::kPredict);
   MemoryFiles series = {{"/series.csv", kSeries}};
-  return {
+  std::map<std::string, FuzzTarget> targets = {
       {"program",
        {[](const std::string& bytes) { return ParseProgram(bytes, StandardOps()).status(); },
         {SerializeProgram(predict, ProgramFormat::kBinary),
@@ -383,6 +383,8 @@ std::map<std::string, FuzzTarget> MakeTargets() {
        {[](const std::string& bytes) { return RunImport(bytes, kCaffe2Weights); }, {kCaffe2}}},
       {"caffe2_weights",
        {[](const std::string& bytes) { return RunImport(kCaffe2, bytes); }, {kCaffe2Weights}}}};
+  targets.merge(FolderFuzzTargets());
+  return targets;
 }
 
 }  // namespace

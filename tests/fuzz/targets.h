@@ -17,5 +17,7 @@ struct FuzzTarget {
 };
 
 const std::map<std::string, FuzzTarget>& FuzzTargets();
+// Those of them that read a Hugging Face folder, the labels of words, or a mask.
+std::map<std::string, FuzzTarget> FolderFuzzTargets();
 
 }  // namespace scull

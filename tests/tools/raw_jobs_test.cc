@@ -252,9 +252,9 @@ TEST_F(RawJobsTest, BadKeysNameTheirLine) {
       {"columns: {plan: categry}", "did you mean 'category'"},
       {"columns: {plan: {type: hash, bucket: 3}}", "job.yaml:3"},
       {"columns: {plan: number}", "rows.csv:2: column 'plan'"},
-      {"columns: {label: image}", "that of a label is one of yes_no, tags, number, category"},
-      {"columns: {label: hash}", "that of a label is one of yes_no, tags, number, category"},
-      {"text: {column: label}", "that of a label is one of yes_no, tags, number, category"},
+      {"columns: {label: image}", "that of a label is one of mask, yes_no, tags, number, category"},
+      {"columns: {label: hash}", "that of a label is one of mask, yes_no, tags, number, category"},
+      {"text: {column: label}", "that of a label is one of mask, yes_no, tags, number, category"},
       {"classes: [yes, no]", "job.yaml:3: data.classes"},
       {"column_order: alphabet", "expected name, file or listed"},
       {"standardize: true", "expected all, features, labels or none"},
@@ -429,13 +429,12 @@ INSTANTIATE_TEST_SUITE_P(Imported, StoredFilesTest,
                          testing::Values(std::pair{"v1_imported", "x.npy"}));
 #endif
 
-INSTANTIATE_TEST_SUITE_P(Each, StoredFilesTest,
-                         testing::Values(std::pair{"v1", "x.npy"},
-                                         std::pair{"v1_table", "rows.csv"},
-                                         std::pair{"v1_table_recorded", "rows.csv"},
-                                         std::pair{"v3_table", "rows.csv"},
-                                         std::pair{"v4_text", "rows.csv"}),
-                         [](const auto& row) { return std::string(row.param.first); });
+INSTANTIATE_TEST_SUITE_P(
+    Each, StoredFilesTest,
+    testing::Values(std::pair{"v1", "x.npy"}, std::pair{"v1_table", "rows.csv"},
+                    std::pair{"v1_table_recorded", "rows.csv"}, std::pair{"v3_table", "rows.csv"},
+                    std::pair{"v4_text", "rows.csv"}, std::pair{"v5_pairs", "rows.csv"}),
+    [](const auto& row) { return std::string(row.param.first); });
 
 }  // namespace
 }  // namespace scull

@@ -204,16 +204,17 @@ absl::Status Bench(const Arguments& arguments) {
 }  // namespace
 
 Command BenchCommand() {
-  return {.name = "bench",
-          .summary = "Times a config's training steps, or a model's inference.",
-          .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
-          .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
+  return {
+      .name = "bench",
+      .summary = "Times a config's training steps, or a model's inference.",
+      .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
+      .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
 warm-up. No file is written but the trace. A profile also predicts the step on more cores.
 
   scull bench lenet.yaml --threads=2 --profile)",
-          .flags = {"steps", "seconds", "losses", "profile", "workers", "arena-mb", "trace", "isa",
-                    "weights", "inputs", "threads", "device", "precision", "json"},
-          .run = Bench};
+      .flags = {"steps", "seconds", "losses", "profile", "workers", "arena-mb", "trace", "isa",
+                "weights", "ignore-settings", "inputs", "threads", "device", "precision", "json"},
+      .run = Bench};
 }
 
 }  // namespace scull

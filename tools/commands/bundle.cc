@@ -65,7 +65,8 @@ names any other sizes. With --threads, the function takes the caller's parallel 
   scull bundle out/export/best lenet
   cc main.c -Ilenet -Llenet -llenet -lstdc++ -lm
   scull bundle encoder.onnx encoder batch=4 length=128)",
-      .flags = {"name", "only", "cxx", "kernels", "signature", "weights", "threads", "json"},
+      .flags = {"name", "only", "cxx", "kernels", "signature", "weights", "ignore-settings",
+                "threads", "json"},
       .needs_target = true,
       .run = Bundle};
 }

@@ -12,6 +12,7 @@
 DECLARE_bool(json);
 DECLARE_int32(threads);
 DECLARE_string(device);
+DECLARE_string(input);
 DECLARE_string(inputs);
 DECLARE_string(precision);
 DECLARE_string(signature);
@@ -47,6 +48,7 @@ Command TrainCommand();
 Command InitCommand();
 Command EvalCommand();
 Command PredictCommand();
+Command TokenizeCommand();
 Command RunCommand();
 Command InspectCommand();
 Command ConvertCommand();

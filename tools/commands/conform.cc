@@ -245,7 +245,8 @@ Command ConformCommand() {
 With a model, or a config's first training step, it names the first op that departs.
 
   scull conform --device=./libscull_toy.so --ops='matmul,conv*')",
-      .flags = {"device", "ops", "types", "inputs", "weights", "threads", "json"},
+      .flags = {"device", "ops", "types", "inputs", "weights", "ignore-settings", "threads",
+                "json"},
       .needs_path = false,
       .run = Conform};
 }

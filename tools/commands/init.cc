@@ -6,7 +6,7 @@
 #include "scull/tools/support/loading.h"
 
 DEFINE_string(label, "", "The column with the target, or several with commas between them.");
-DEFINE_string(import, "", "A pretrained ONNX, Caffe or Caffe2 model to fine-tune.");
+DEFINE_string(import, "", "A pretrained Hugging Face, ONNX, Caffe or Caffe2 model to fine-tune.");
 
 namespace scull {
 namespace {
@@ -22,7 +22,8 @@ std::string QuotedValue(const std::string& text) {
 
 std::vector<std::string> FirstOverrides(const Arguments& arguments) {
   std::vector<std::string> overrides = {Text("data.train=", QuotedValue(arguments.path)),
-                                        "data.validation=0.2", "export.best.metric=loss"};
+                                        "data.validation=0.2"};
+  if (FLAGS_import.empty()) overrides.emplace_back("export.best.metric=loss");
   std::vector<std::string> labels = absl::StrSplit(FLAGS_label, ',', absl::SkipEmpty());
   for (std::string& label : labels) label = QuotedValue(label);
   if (!labels.empty())
@@ -31,7 +32,7 @@ std::vector<std::string> FirstOverrides(const Arguments& arguments) {
                                                 : Text("[", absl::StrJoin(labels, ", "), "]")));
   if (!FLAGS_import.empty()) {
     overrides.push_back(Text("model.import=", QuotedValue(FLAGS_import)));
-    overrides.emplace_back("model.head.classes=auto");
+    if (!IsHuggingFaceModel(FLAGS_import)) overrides.emplace_back("model.head.classes=auto");
   }
   if (!FLAGS_weights.empty())
     overrides.push_back(Text("model.weights=", QuotedValue(FLAGS_weights)));
@@ -54,11 +55,11 @@ Command InitCommand() {
           .usage = "DATA --label=NAME [--import=MODEL] [key.path=value ...]",
           .details =
               R"(DATA is a table or a folder of images, which needs no --label. It holds a fifth of
-the rows out, and keeps the model with the best loss on them.
+the rows out, and keeps the model that is best on them.
 
   scull init churn.csv --label=Churn > churn.yaml
   scull init photos --import=resnet18.onnx data.image.normalize=imagenet
-  scull init tickets.csv --label=topic --import=minilm.onnx data.text.column=body data.text.vocab=vocab.txt)",
+  scull init tickets.csv --label=topic --import=hf:distilbert/distilbert-base-uncased)",
           .flags = {"label", "import", "weights"},
           .run = Init};
 }

@@ -241,9 +241,9 @@ absl::StatusOr<Report> InspectPath(const Arguments& arguments) {
   if (!arguments.assignments.empty()) {
     return UsageError("'", arguments.assignments[0], "' can only change a .yaml or .json config");
   }
+  if (IsForeignModel(path)) return InspectImport(path);
   SCULL_ASSIGN_OR_RETURN(const FileInfo info, FileSystem::Default().Stat(path));
   if (info.kind == FileKind::kDirectory) return InspectFolder(path);
-  if (IsForeignModel(path)) return InspectImport(path);
   if (extension == ".pb" || extension == ".pbtxt") {
     SCULL_ASSIGN_OR_RETURN(const Program program, LoadProgram(path));
     return InspectProgram(ReportOn("program"), program);
@@ -278,7 +278,8 @@ moved; for a config, those of a training step.
 
   scull inspect out/export/best
   scull inspect resnet18.yaml --dot --program=train | dot -Tsvg > train.svg)",
-      .flags = {"weights", "inputs", "device", "json", "dot", "program", "depth"},
+      .flags = {"weights", "ignore-settings", "inputs", "device", "json", "dot", "program",
+                "depth"},
       .run = Inspect};
 }
 

@@ -1,14 +1,17 @@
 // `scull predict` runs a model over the rows of a table, images or tensor files, and writes CSV.
 #include "scull/io/in_memory_dataset.h"
 #include "scull/tools/support/loading.h"
+#include "scull/tools/support/position_labels.h"
 #include "scull/tools/support/prediction_table.h"
 #include "scull/tools/support/signals.h"
 
 DEFINE_string(input, "",
               "The rows: files, folders or patterns, or NAME=FILE pairs, separated by commas; "
               "or - for a table on standard input.");
-DEFINE_string(output, "", "The CSV file to write; by default, or as -, standard output.");
-DEFINE_int64(batch_size, 256, "Rows to run at a time, 1 or more; by default 256.");
+DEFINE_string(output, "",
+              "The CSV file to write; by default, or as -, standard output. For masks, a folder.");
+DEFINE_int64(batch_size, 256,
+             "Rows to run at a time, 1 or more; by default 256, or 32 texts or photos.");
 DEFINE_validator(batch_size, [](const char*, int64_t rows) { return rows > 0; });
 
 namespace scull {
@@ -33,29 +36,51 @@ absl::Status WriteTable(const Predictor& predictor,
   });
 }
 
+absl::Status CheckOutput(const Arguments& arguments, std::vector<NamedFile> sources) {
+  if (!IsGiven("output") || FLAGS_output == "-") return {};
+  sources.push_back({"", arguments.path});
+  if (!FLAGS_weights.empty()) sources.push_back({"", FLAGS_weights});
+  return CheckOutputPath(FLAGS_output, sources);
+}
+
+// A large model of text or images runs as fast on a few rows at a time, and in far less memory.
+int64_t BatchSizeFor(const Preprocessing& preprocessing) {
+  constexpr int64_t kFewRows = 32, kLargeImage = int64_t{224} * 224;
+  const auto is_large = [](const Column& column) {
+    return column.pads_to_batch || (column.type == ColumnType::kImage &&
+                                    column.image.height * column.image.width >= kLargeImage);
+  };
+  return !IsGiven("batch_size") && std::ranges::any_of(preprocessing.features, is_large)
+             ? kFewRows
+             : FLAGS_batch_size;
+}
+
 absl::Status PredictRaw(const Arguments& arguments, const std::vector<NamedFile>& files) {
-  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened, OpenPredictor(arguments.path));
-  LogPrecision(opened);
+  std::vector<std::string> assignments = arguments.assignments;
+  SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
+                         OpenPredictor(arguments.path, TakeTextColumns(assignments)));
   const Predictor& predictor = opened.predictor;
-  SCULL_ASSIGN_OR_RETURN(
-      const RawData data,
-      OpenRawData(files, predictor.model().info, predictor.preprocessing(), arguments.assignments));
-  return WriteTable(predictor, [&](const PredictionSink& sink) {
-    return predictor.Predict(data, FLAGS_batch_size, sink, FLAGS_signature);
-  });
+  const Column* masks = LabelOfType(ColumnType::kMask, predictor.preprocessing());
+  if (masks == nullptr) SCULL_RETURN_IF_ERROR(CheckOutput(arguments, files));
+  LogPrecision(opened);
+  SCULL_ASSIGN_OR_RETURN(const RawData data, OpenRawData(files, predictor.model().info,
+                                                         predictor.preprocessing(), assignments));
+  const auto run = [&](const PredictionSink& sink) {
+    return predictor.Predict(data, BatchSizeFor(*predictor.preprocessing()), sink, FLAGS_signature);
+  };
+  if (masks == nullptr) return WriteTable(predictor, run);
+  if (!IsGiven("output") || FLAGS_output == "-")
+    return UsageError("the model predicts masks, so it needs --output=FOLDER");
+  SCULL_ASSIGN_OR_RETURN(MaskWriter writer, MaskWriter::Open(FLAGS_output, *masks));
+  return run(std::ref(writer));
 }
 
 absl::Status Predict(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(const std::vector<NamedFile> matches, ExpandFileList(FLAGS_input));
   if (matches.empty()) return UsageError("'scull predict' needs --input=DATA");
-  if (IsGiven("output") && FLAGS_output != "-") {
-    std::vector<NamedFile> sources = matches;
-    sources.push_back({"", arguments.path});
-    if (!FLAGS_weights.empty()) sources.push_back({"", FLAGS_weights});
-    SCULL_RETURN_IF_ERROR(CheckOutputPath(FLAGS_output, sources));
-  }
   if (IsStandardInput(matches) || (matches[0].name.empty() && IsRawData(matches[0].path)))
     return PredictRaw(arguments, matches);
+  SCULL_RETURN_IF_ERROR(CheckOutput(arguments, matches));
   if (!arguments.assignments.empty())
     return UsageError("'", arguments.assignments[0], "' is only for a table");
   SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
@@ -75,7 +100,7 @@ Command PredictCommand() {
   return {
       .name = "predict",
       .summary = "Writes a model's prediction for each row, as CSV.",
-      .usage = "MODEL --input=DATA [--output=FILE] [csv.KEY=VALUE ...]",
+      .usage = "MODEL --input=DATA [--output=FILE] [text.column=NAME] [csv.KEY=VALUE ...]",
       .details =
           R"(DATA is a table, images or a folder of them, for a model that was trained on such; or
 .safetensors, .npz, .npy or IDX, where a lone array feeds the only input.
@@ -83,7 +108,7 @@ Command PredictCommand() {
   scull predict out/export/best --input=customers.csv --output=predictions.csv
   head -100 customers.csv | scull predict out/export/best --input=-)",
       .flags = {"input", "output", "batch-size", "signature", "allow-changed-columns", "weights",
-                "threads", "device", "precision"},
+                "ignore-settings", "threads", "device", "precision"},
       .run = Predict};
 }
 

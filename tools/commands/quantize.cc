@@ -191,7 +191,8 @@ trained with model.fake_quant needs no calibration. Overrides go to the config.
   scull quantize out/export/best out/int8 --calibration=lenet.yaml
   scull quantize resnet18.onnx int8.onnx --calibration=images.npy --keep-float='conv1*')",
       .flags = {"calibration", "rows", "method", "percentile", "keep-float", "save-profile",
-                "from-profile", "eval", "opset", "signature", "weights", "threads", "json"},
+                "from-profile", "eval", "opset", "signature", "weights", "ignore-settings",
+                "threads", "json"},
       .needs_target = true,
       .run = Quantize};
 }

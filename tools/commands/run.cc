@@ -69,8 +69,8 @@ Command RunCommand() {
 
   scull run model --inputs=a.safetensors --outputs=b.safetensors
   scull run model image=x.npy --outputs=logits=y.npy)",
-          .flags = {"inputs", "outputs", "signature", "weights", "threads", "device", "precision",
-                    "json"},
+          .flags = {"inputs", "outputs", "signature", "weights", "ignore-settings", "threads",
+                    "device", "precision", "json"},
           .run = Run};
 }
 

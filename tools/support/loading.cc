@@ -4,15 +4,20 @@
 #include <iostream>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "scull/estimator/settings/precision.h"
 #include "scull/executor/devices.h"
 #include "scull/io/checkpoint.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/tensor_file.h"
+#include "scull/tools/support/download_display.h"
 #include "scull/tools/support/scaling_report.h"
 
 DEFINE_bool(allow_changed_columns, false,
             "Only warn of a column that is all empty, or has no value that training saw.");
+DEFINE_string(ignore_settings, "",
+              "Keys of a Hugging Face model's files that change no result, with commas between.");
 
 namespace scull {
 namespace {
@@ -105,6 +110,7 @@ absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
   if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));
   if (IsGiven("device")) options.overrides.push_back(Text("run.device=", FLAGS_device));
   if (IsGiven("precision")) options.overrides.push_back(Text("run.precision=", FLAGS_precision));
+  options.on_download = DownloadDisplay();
   absl::StatusOr<Job> job = LoadJob(arguments.path, options);
   if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
   for (const std::string& note : job->notes) Log(Text("using ", note));
@@ -115,7 +121,10 @@ absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
   return job;
 }
 
+bool NeedsImport(const std::string& path) { return IsFile(path) || IsHuggingFaceModel(path); }
+
 bool IsForeignModel(const std::string& path) {
+  if (IsHuggingFaceModel(path)) return true;
   const std::string extension = ExtensionOf(path);
   if (extension == ".onnx" || extension == ".prototxt" || extension == ".caffemodel") return true;
   if (extension != ".pb" && extension != ".pbtxt" && extension != ".txt") return false;
@@ -139,13 +148,16 @@ absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
     return UsageError(path, " is a checkpoint, which holds no program; name an export, such as ",
                       kFinalExportFolder, " in its model directory");
   }
-  return ImportedModel::Load(path, {.weights = FLAGS_weights,
-                                    .fed = std::move(fed),
-                                    .allow_untrained = use == ModelUse::kStructure});
+  return ImportedModel::Load(
+      path, {.weights = FLAGS_weights,
+             .fed = std::move(fed),
+             .allow_untrained = use == ModelUse::kStructure,
+             .ignored_settings = absl::StrSplit(FLAGS_ignore_settings, ',', absl::SkipEmpty()),
+             .on_download = DownloadDisplay()});
 }
 
 absl::StatusOr<InferenceModel> OpenModel(const std::string& path, ModelUse use) {
-  if (IsFile(path)) {
+  if (NeedsImport(path)) {
     SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, use));
     return imported.ToInferenceModel();
   }
@@ -177,6 +189,8 @@ absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files, const M
                                     const std::vector<std::string>& assignments) {
   const absl::StatusOr<CsvOptions> csv = ParseCsvOptions(assignments);
   SCULL_RETURN_IF_ERROR(AsUsageError(csv.status()));
+  if (const auto reason = model.metadata.find(kNoRawDataKey); reason != model.metadata.end())
+    return InvalidArgument(reason->second);
   if (preprocessing == nullptr || (preprocessing->features.empty() && !preprocessing->forecast)) {
     return InvalidArgument(
         files[0].path, " holds no tensors, and the model was not trained on a table or on images");
@@ -199,16 +213,53 @@ absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files, const M
   return data;
 }
 
-absl::StatusOr<ModelAndInputs> OpenPredictor(const std::string& path) {
+std::vector<std::string> TakeTextColumns(std::vector<std::string>& assignments) {
+  std::vector<std::string> columns;
+  std::erase_if(assignments, [&](absl::string_view assignment) {
+    absl::ConsumePrefix(&assignment, "data.");
+    if (!absl::ConsumePrefix(&assignment, "text.column=")) return false;
+    if (absl::ConsumePrefix(&assignment, "[")) absl::ConsumeSuffix(&assignment, "]");
+    columns = absl::StrSplit(assignment, ',');
+    return true;
+  });
+  return columns;
+}
+
+absl::Status SetTextColumns(const std::vector<std::string>& columns, ModelInfo& model) {
+  if (columns.empty() || model.metadata.contains(kNoRawDataKey)) return {};
+  SCULL_ASSIGN_OR_RETURN(const std::optional<Preprocessing> stored, StoredPreprocessing(model));
+  Preprocessing preprocessing = stored.value_or(Preprocessing());
+  const auto text =
+      std::ranges::find(preprocessing.features, ColumnType::kWordPieces, &Column::type);
+  if (text == preprocessing.features.end())
+    return UsageError("text.column is for a model that reads text with a tokeniser");
+  const bool takes_pairs = text->text_layout == kOneSequence;
+  const size_t fewest = takes_pairs ? 1 + text->partners.size() : 1;
+  if (columns.size() < fewest || columns.size() > (takes_pairs ? 2 : 1)) {
+    return UsageError("text.column names ", columns.size(), " columns, but the model reads ",
+                      fewest == 2   ? "a pair of texts"
+                      : takes_pairs ? "one text or a pair"
+                                    : "one text");
+  }
+  text->name = columns[0];
+  text->partners.assign(columns.begin() + 1, columns.end());
+  text->text_layout = text->text_layout == kTextsApart ? kOneSequence : text->text_layout;
+  model.metadata[kPreprocessingKey] = ToJson(preprocessing);
+  return {};
+}
+
+absl::StatusOr<ModelAndInputs> OpenPredictor(const std::string& path,
+                                             const std::vector<std::string>& text_columns) {
   SCULL_ASSIGN_OR_RETURN(PredictorOptions options, PredictorOptionsOfFlags());
   InferenceModel model;
-  if (IsFile(path)) {
+  if (NeedsImport(path)) {
     SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, OpenImport(path, ModelUse::kResults));
     options = ForImport(std::move(options), imported);
     SCULL_ASSIGN_OR_RETURN(model, imported.ToInferenceModel());
   } else {
     SCULL_ASSIGN_OR_RETURN(model, OpenModel(path));
   }
+  SCULL_RETURN_IF_ERROR(SetTextColumns(text_columns, model.info));
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
   return ModelAndInputs{predictor, options.executor.precision};
 }
@@ -223,7 +274,7 @@ absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
                                               const std::vector<NamedFile>& files, ModelUse use,
                                               const std::string& signature, Feeding feeding) {
   SCULL_ASSIGN_OR_RETURN(PredictorOptions options, PredictorOptionsOfFlags());
-  if (!IsFile(path)) {
+  if (!NeedsImport(path)) {
     SCULL_ASSIGN_OR_RETURN(ModelAndInputs opened, OpenPredictor(path));
     SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, opened.predictor.Types(signature));
     SCULL_ASSIGN_OR_RETURN(const std::vector<TensorMap> contents, ReadEach(files));
@@ -239,8 +290,10 @@ absl::StatusOr<ModelAndInputs> OpenWithInputs(const std::string& path,
   SCULL_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                          imported.InputsFor(imported.outputs()));
   SignatureTypes types;
-  for (const std::string& name : names)
-    types.inputs[name] = imported.InputType(name).value_or(Type());
+  for (const std::string& name : names) {
+    if (!imported.IsOptional(name) || std::ranges::count(given, name) > 0)
+      types.inputs[name] = imported.InputType(name).value_or(Type());
+  }
   SCULL_ASSIGN_OR_RETURN(TensorMap inputs, ChooseInputs(files, contents, types));
   TensorMap example = inputs;
   for (auto& [name, tensor] : example) {

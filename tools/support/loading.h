@@ -23,16 +23,19 @@ absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {})
 // but no results.
 enum class ModelUse : uint8_t { kResults, kStructure };
 
-// An export's folder, or with --weights any file that can be imported.
+// Whether the model has to be imported, and is not one of Scull's exports.
+bool NeedsImport(const std::string& path);
+
+// An export's folder, a Hugging Face model, or with --weights any file that can be imported.
 absl::StatusOr<InferenceModel> OpenModel(const std::string& path,
                                          ModelUse use = ModelUse::kResults);
 
-// Whether a file that might also be Scull's own is an ONNX, Caffe or Caffe2 model.
+// Whether a file that might also be Scull's own is an ONNX, Caffe, Caffe2 or Hugging Face model.
 bool IsForeignModel(const std::string& path);
 bool NamesConfig(const std::string& path);
 // Whether the path is a model, for a command that takes either a config or a model with --inputs.
 bool NamesModel(const std::string& path);
-// Loads an ONNX, Caffe or Caffe2 model, with --weights. `fed` is as in ImportOptions.
+// Loads such a model, with --weights and --ignore-settings. `fed` is as in ImportOptions.
 absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
                                          std::vector<std::string> fed = {});
 
@@ -51,7 +54,14 @@ struct ModelAndInputs {
 };
 
 // Opens a model as OpenModel does, with --threads, --device and --precision, and reads no inputs.
-absl::StatusOr<ModelAndInputs> OpenPredictor(const std::string& path);
+// It reads its text from `text_columns`, if any are given.
+absl::StatusOr<ModelAndInputs> OpenPredictor(const std::string& path,
+                                             const std::vector<std::string>& text_columns = {});
+// Takes "text.column=NAME" or "text.column=FIRST,SECOND" out of the assignments, and gives the
+// names.
+std::vector<std::string> TakeTextColumns(std::vector<std::string>& assignments);
+// Makes the model's preprocessing read its text from these columns, unless there are none.
+absl::Status SetTextColumns(const std::vector<std::string>& columns, ModelInfo& model);
 // Tells the user if the model does not compute in float32.
 void LogPrecision(const ModelAndInputs& opened);
 

@@ -3,27 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "scull/estimator/preprocessed.h"
 #include "scull/io/data/columns/tag_lists.h"
 #include "scull/tools/commands/command.h"
+#include "scull/tools/support/csv_cells.h"
+#include "scull/tools/support/position_labels.h"
 
 namespace scull {
 namespace {
-
-std::string CsvCell(const std::string& text) {
-  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  return Text('"', absl::StrReplaceAll(text, {{"\"", "\"\""}}), '"');
-}
-
-// A leading apostrophe keeps a spreadsheet from running the text as a formula.
-std::string CsvText(const std::string& text) {
-  double number = 0;
-  const bool is_number = absl::SimpleAtod(text, &number) && std::isfinite(number);
-  return CsvCell(text.find_first_of("=+-@\t\r") == 0 && !is_number ? "'" + text : text);
-}
 
 // One element, with all the digits of its own type. The unary plus widens bools and bytes to int.
 std::string CsvNumber(const Tensor& tensor, int64_t index) {
@@ -115,6 +103,7 @@ PredictionTable::PredictionTable(const Predictor& predictor)
     : class_names_(predictor.model().info.class_names) {
   if (predictor.preprocessing() == nullptr) return;
   kept_ = predictor.preprocessing()->kept;
+  labels_words_ = LabelOfType(ColumnType::kWordLabels, predictor.preprocessing()) != nullptr;
   if (const std::optional<Forecast>& forecast = predictor.preprocessing()->forecast) {
     const std::vector<std::string>& time = predictor.preprocessing()->split.time.names;
     series_and_time_ = forecast->series;
@@ -215,14 +204,12 @@ absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const Te
                            " rows, so it has no place in a table; use 'scull run'");
   }
   if (!series_and_time_.empty()) return FormatForecasts(batch, outputs);
+  if (labels_words_) return FormatWords(batch, outputs);
   SCULL_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(outputs));
   std::string text = has_header_ ? "" : Header(batch, parts);
   has_header_ = true;
   for (int64_t row = 0; row < batch.size(); ++row) {
-    if (batch.kept.empty()) text += Text(batch.source_rows[row], ",");
-    for (const std::string& name : kept_) {
-      if (batch.kept.contains(name)) text += CsvCell(batch.kept.at(name)[row]) + ",";
-    }
+    text += StartOfRow(batch, row);
     for (const auto& [values, headings, classes, shows_values, tag_separator] : parts) {
       if (tag_separator) {
         text += CsvText(JoinTags(LikelyTags(values, row, *classes), *tag_separator)) + ",";
@@ -233,6 +220,35 @@ absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const Te
       for (int64_t i = 0; i < width; ++i) text += CsvNumber(values, row * width + i) + ",";
     }
     text.back() = '\n';
+  }
+  return text;
+}
+
+bool PredictionTable::HasKeptColumns(const Batch& batch) const {
+  return std::ranges::any_of(kept_,
+                             [&](const std::string& name) { return batch.kept.contains(name); });
+}
+
+std::string PredictionTable::StartOfRow(const Batch& batch, int64_t row) const {
+  std::string text = HasKeptColumns(batch) ? "" : Text(batch.source_rows[row], ",");
+  for (const std::string& name : kept_) {
+    if (batch.kept.contains(name)) text += CsvCell(batch.kept.at(name)[row]) + ",";
+  }
+  return text;
+}
+
+absl::StatusOr<std::string> PredictionTable::FormatWords(const Batch& batch,
+                                                         const TensorMap& outputs) {
+  std::string text;
+  if (!std::exchange(has_header_, true))
+    text = Header(batch, {{.headings = {"word", "prediction", "probability"}}});
+  for (int64_t row = 0; row < batch.size(); ++row) {
+    SCULL_ASSIGN_OR_RETURN(const std::vector<LabelledWord> words, LabelWords(batch, outputs, row));
+    for (const auto& [word, label, probability] : words) {
+      text +=
+          Text(StartOfRow(batch, row), CsvText(word), ",", CsvText(ClassName(class_names_, label)),
+               ",", label < 0 ? "" : Text(probability), "\n");
+    }
   }
   return text;
 }
@@ -261,7 +277,7 @@ absl::StatusOr<std::string> PredictionTable::FormatForecasts(const Batch& batch,
 }
 
 std::string PredictionTable::Header(const Batch& batch, const std::vector<Part>& parts) const {
-  std::string header = batch.kept.empty() ? "row," : "";
+  std::string header = HasKeptColumns(batch) ? "" : "row,";
   for (const std::string& name : kept_) {
     if (batch.kept.contains(name)) header += CsvCell(name) + ",";
   }

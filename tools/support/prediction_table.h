@@ -13,7 +13,7 @@ namespace scull {
 // a score for each of its class names. With an output for each of several
 // labels, it gives those for each label. For tags or yes-or-no labels, it lists those that are
 // likelier than not, and gives the probability of each. A forecast has a row for each series and
-// time.
+// time, and a tagger one for each word.
 class PredictionTable {
  public:
   explicit PredictionTable(const Predictor& predictor);
@@ -41,6 +41,9 @@ class PredictionTable {
   absl::StatusOr<std::vector<Part>> PartsByLabel(const TensorMap& outputs) const;
   absl::StatusOr<std::vector<Part>> PartsOf(const TensorMap& outputs) const;
   absl::StatusOr<std::string> FormatForecasts(const Batch& batch, const TensorMap& outputs);
+  absl::StatusOr<std::string> FormatWords(const Batch& batch, const TensorMap& outputs);
+  bool HasKeptColumns(const Batch& batch) const;
+  std::string StartOfRow(const Batch& batch, int64_t row) const;
   std::string Header(const Batch& batch, const std::vector<Part>& parts) const;
 
   std::vector<std::string> class_names_, kept_, number_labels_;
@@ -49,6 +52,7 @@ class PredictionTable {
   std::vector<std::string> series_and_time_;
   // Set if the labels are one column of tags, or are all yes or no and so stand for one.
   std::optional<Column> tags_;
+  bool labels_words_ = false;
   bool has_header_ = false;
 };
 

@@ -19,7 +19,7 @@ using Names = std::vector<std::string>;
 constexpr char kSorted[] = "sorted";
 
 // How many scores the imported tensor has for a row. No value if it does not look like scores.
-absl::StatusOr<std::optional<int64_t>> ScoreCountOf(const std::string& tensor,
+absl::StatusOr<std::optional<int64_t>> ScoreCountOf(const std::string& tensor, const Column& label,
                                                     const ColumnContext& job,
                                                     const FittedData& fitted) {
   SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
@@ -34,8 +34,12 @@ absl::StatusOr<std::optional<int64_t>> ScoreCountOf(const std::string& tensor,
   context.preprocessing = std::make_shared<const Preprocessing>(fitted.preprocessing);
   SCULL_ASSIGN_OR_RETURN(const Shape shape, ShapeOfImported(tensor, job.config["model"], context));
   if (shape.empty()) return std::nullopt;
-  const Dim width = Product({shape.begin() + 1, shape.end()});
-  const bool is_flat = shape.size() == 1 || width == shape[1];
+  Dim width = Product({shape.begin() + 1, shape.end()});
+  bool is_flat = shape.size() == 1 || width == shape[1];
+  if (LabelsPositions(label) && shape.size() > 2) {
+    width = label.type == ColumnType::kMask ? shape[1] : shape.back();
+    is_flat = true;
+  }
   if (!is_flat || !width.is_constant() || width.value() > int64_t{kMaxClasses}) return std::nullopt;
   return width.value();
 }
@@ -121,6 +125,28 @@ absl::Status InferClasses(const Column& label, int64_t scores, ColumnContext& co
       has_as_many ? ", or set that to 'sorted' if they are in this order" : "");
 }
 
+// The classes of words or pixels keep the codes that the data has for them. A list that has none of
+// those, and as many names, gives them names in their order.
+absl::Status ApplyToCodes(const ConfigNode& node, const Names& names, Column& label) {
+  const Names codes(label.codes.begin(), label.codes.begin() + std::ssize(label.vocabulary));
+  const bool lists_codes = std::ranges::find_first_of(names, codes) != names.end();
+  if (!lists_codes && names.size() != codes.size()) {
+    return node.Error("has ", names.size(), " names, but ", Quoted(label.name), " has the ",
+                      codes.size(), " classes ", NameList(codes));
+  }
+  for (const std::string& code : codes) {
+    if (lists_codes && std::ranges::count(names, code) == 0)
+      return node.Error("lacks the class ", Quoted(code), " of ", Quoted(label.name),
+                        DidYouMean(code, names));
+  }
+  if (lists_codes) {
+    label.codes.erase(label.codes.begin(), label.codes.begin() + std::ssize(codes));
+    label.codes.insert(label.codes.begin(), names.begin(), names.end());
+  }
+  label.vocabulary = names;
+  return {};
+}
+
 // Gives the label the classes that `node` lists, and their counts of rows.
 absl::Status ApplyClasses(const ConfigNode& node, Column& label, Ints& counts) {
   if (node.is_null() || (node.is_scalar() && node.text == kSorted)) return {};
@@ -133,6 +159,7 @@ absl::Status ApplyClasses(const ConfigNode& node, Column& label, Ints& counts) {
     if (!seen.insert(names.back()).second)
       return item.Error(Quoted(names.back()), " is listed twice");
   }
+  if (LabelsPositions(label)) return ApplyToCodes(node, names, label);
   const CategoryFinder listed({.vocabulary = names, .merges_spellings = label.merges_spellings},
                               /*is_label=*/true);
   Ints listed_counts(names.size());
@@ -174,11 +201,11 @@ absl::Status CheckLabelsNamed(const ConfigNode& classes, const Names& labels) {
 }  // namespace
 
 absl::Status SettleClasses(ColumnContext& context, FittedData& fitted) {
-  // The tags of a label have an order too, but no counts.
+  // Tags, and the classes of words or pixels, have an order too, but no counts.
   std::map<std::string, Ints> tag_counts;
   Names fields = NamesOf(fitted.class_counts);
   for (const Column& label : fitted.preprocessing.labels) {
-    if (label.type != ColumnType::kTags) continue;
+    if (label.type != ColumnType::kTags && !LabelsPositions(label)) continue;
     fields.push_back(label.field);
     tag_counts[label.field].resize(label.vocabulary.size());
   }
@@ -187,21 +214,22 @@ absl::Status SettleClasses(ColumnContext& context, FittedData& fitted) {
   const bool is_by_label = given.is_map() || (given.is_null() && fields.size() > 1);
   std::vector<Column>& labels = fitted.preprocessing.labels;
   for (Column& label : labels) {
-    const bool has_tags = label.type == ColumnType::kTags;
-    if (label.type != ColumnType::kCategory && !has_tags) continue;
+    const bool is_counted = label.type == ColumnType::kCategory;
+    if (!is_counted && !tag_counts.contains(label.field)) continue;
     const std::optional<std::string> tensor =
         ImportedOutputFor(label, context, fitted.preprocessing);
     if (tensor && (is_by_label ? given[label.field] : given).is_null()) {
       SCULL_ASSIGN_OR_RETURN(const std::optional<int64_t> scores,
-                             ScoreCountOf(*tensor, context, fitted));
+                             ScoreCountOf(*tensor, label, context, fitted));
       // Building the model refuses one score for more than two classes.
-      if (scores && (*scores > 1 || (label.vocabulary.size() == 2 && !has_tags))) {
+      if (scores && (*scores > 1 || (label.vocabulary.size() == 2 && is_counted))) {
         SCULL_RETURN_IF_ERROR(
             InferClasses(label, *scores, context, is_by_label ? given.Child(label.field) : given));
       }
     }
-    SCULL_RETURN_IF_ERROR(ApplyClasses(is_by_label ? given[label.field] : given, label,
-                                       (has_tags ? tag_counts : fitted.class_counts)[label.field]));
+    SCULL_RETURN_IF_ERROR(
+        ApplyClasses(is_by_label ? given[label.field] : given, label,
+                     (is_counted ? fitted.class_counts : tag_counts)[label.field]));
     if (&label == &labels.front())
       SCULL_RETURN_IF_ERROR(CheckPositive(context.config["data"]["positive"], label));
   }

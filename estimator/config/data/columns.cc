@@ -4,6 +4,8 @@
 
 #include "absl/strings/ascii.h"
 #include "scull/estimator/config/data/split_keys.h"
+#include "scull/estimator/config/tasks/folder_task.h"
+#include "scull/estimator/config/tasks/task_losses.h"
 #include "scull/estimator/preprocessed.h"
 
 namespace scull {
@@ -56,7 +58,8 @@ std::optional<ColumnType> LabelTypeFor(const ConfigNode& node) {
   if (type.ends_with("cross_entropy") || type == "nll" || !node["class_weights"].is_null())
     return ColumnType::kCategory;
   if (type == "mse" || type == "l1" || type == "huber" || type == "mae" || type == "rmse" ||
-      type == "r2" || type == "pearson" || type == "spearman")
+      type == "r2" || type == "pearson" || type == "spearman" || type == "cosine" ||
+      IsRankingLoss(type))
     return ColumnType::kNumber;
   return std::nullopt;
 }
@@ -159,6 +162,7 @@ absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
         "'label' stands for all the labels together; write that column as 'Label'");
   }
   SCULL_RETURN_IF_ERROR(ReadSplitKeys(section, data, options));
+  options.keeps_groups_together = RanksRows(config) && !options.group.empty();
   SCULL_RETURN_IF_ERROR(ReadTextColumn(context, options));
   SCULL_ASSIGN_OR_RETURN(options.image, ReadImageOptions(section["image"]));
   return options;
@@ -205,6 +209,7 @@ absl::StatusOr<FittedData> FitColumns(ColumnContext& context) {
     if (length.is_null()) length.Set(Text(column.max_length));
   }
   WriteSplitKeys(fitted, context.config.Child("data"));
+  SCULL_RETURN_IF_ERROR(SettleFolderHead(context, fitted.preprocessing));
   SCULL_RETURN_IF_ERROR(SettleImages(context, fitted.preprocessing));
   SCULL_RETURN_IF_ERROR(SettleNumbers(context, fitted.preprocessing));
   SCULL_RETURN_IF_ERROR(SettleClasses(context, fitted));

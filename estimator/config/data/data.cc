@@ -5,6 +5,7 @@
 
 #include "scull/estimator/config/data/columns.h"
 #include "scull/estimator/config/data/split_keys.h"
+#include "scull/estimator/config/tasks/folder_task.h"
 #include "scull/io/data/columns/cells.h"
 #include "scull/io/in_memory_dataset.h"
 
@@ -87,7 +88,7 @@ void WriteTypes(const FittedData& fitted, ConfigNode& data) {
     listed.insert(ColumnNamed(fitted.train, given).value_or(given));
   };
   for (const ConfigNode& column : data["columns"].children) list(column.key);
-  if (!data["text"]["column"].is_null()) list(data["text"]["column"].text);
+  std::ranges::for_each(data["text"]["column"].Texts(), list);
   ConfigNode& types = data.Child("columns");
   for (const auto* columns : {&fitted.preprocessing.features, &fitted.preprocessing.labels}) {
     for (const Column& column : *columns) {
@@ -120,7 +121,8 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
            fitted.held_out ? Text(" and ", fitted.held_out->row_count(), " for validation") : ""));
   if (preprocessing.forecast) return;
   for (const Column& label : preprocessing.labels) {
-    if (label.type == ColumnType::kTags || label.type == ColumnType::kYesNo) {
+    if (label.type == ColumnType::kTags || label.type == ColumnType::kYesNo ||
+        LabelsPositions(label)) {
       if (&label - preprocessing.labels.data() < kMostNotedLabels)
         notes.push_back(Text("the label ", label.name, " as ", Describe(label)));
       continue;
@@ -199,9 +201,11 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
     data = config["data"];
   }
   ColumnContext columns{config, rows, imported, options};
+  SCULL_RETURN_IF_ERROR(InferTextTask(columns));
   SCULL_ASSIGN_OR_RETURN(const FittedData fitted,
                          options.preprocessing ? SplitWithStored(rows, data, *options.preprocessing)
                                                : FitColumns(columns));
+  if (options.preprocessing) SCULL_RETURN_IF_ERROR(SettleFolderHead(columns, fitted.preprocessing));
 
   JobData result{.preprocessing = fitted.preprocessing,
                  .class_counts = fitted.class_counts,

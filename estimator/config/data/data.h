@@ -36,13 +36,16 @@ absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* import
 
 CsvOptions ReadCsvOptions(const ConfigNode& csv);
 
-// Whether a new job leaves it to Scull how to train. One that names its optimizer, or brings its
-// model in a file, is trained as it is written.
+// Whether a new job leaves it to Scull how to train. One that names its optimizer, or brings a
+// saved program, is trained as it is written.
 bool FollowsRecipe(const ConfigNode& config);
 // Fills in data.validation for data of that many rows.
 void InferHeldOutShare(ConfigNode& config, int64_t rows);
 // Fills in the network and the optimizer that a job on a table or images leaves out.
-absl::Status InferTraining(ConfigNode& config, JobData& data);
+absl::Status InferTraining(ConfigNode& config, JobData& data, const ImportedModel* imported);
+// Makes this YAML the optimizer. Any options that the job gives, such as a learning rate, stay.
+absl::Status SetDefaultOptimizer(const std::string& yaml, ConfigNode& config);
+int64_t StepsInEpoch(const ConfigNode& config, const JobData& data);
 // Fills in the length of a run and its intervals, where any job leaves them out.
 void InferLength(ConfigNode& config, JobData& data);
 // Makes the best model in evaluation the final one. Unless the user `gave_length`, the run

@@ -39,7 +39,7 @@ absl::Status CheckTextSuitsImport(const ConfigNode& text, const ConfigContext& c
   if (column == features.end()) return {};
   const int64_t tokens = std::max(std::ssize(column->vocabulary), column->tokenizer.size);
   if (const std::optional<int64_t> rows = context.imported->VocabularySize(kTokenIdsField);
-      rows && !SuitsTable(tokens, *rows)) {
+      rows && !text["vocab"].is_null() && !SuitsTable(tokens, *rows)) {
     return text["vocab"].Error("has ", tokens, " tokens, but the imported model has ", *rows,
                                "; give the tokenizer.json or vocab.txt that came with the model, "
                                "with any token that was added");

@@ -59,6 +59,7 @@ class ImageInference {
         traits_(context.imported->AsImage(input_)) {}
 
   absl::Status Run() {
+    if (context_.imported->folder() != nullptr) SCULL_RETURN_IF_ERROR(FollowFolder());
     SCULL_RETURN_IF_ERROR(InferLayout());
     InferSizes();
     SCULL_RETURN_IF_ERROR(InferNormalization());
@@ -68,6 +69,29 @@ class ImageInference {
   }
 
  private:
+  // The folder's preprocessor_config.json is needed unless the job says how to normalise.
+  absl::Status FollowFolder() {
+    const absl::StatusOr<ImageOptions>& own = context_.imported->folder()->image;
+    const bool has_levels = !image_["normalize"].is_null() || !image_["mean"].children.empty() ||
+                            !image_["std"].children.empty();
+    if (!own.ok()) {
+      if (has_levels) return {};
+      return context_.config["model"]["import"].Error(
+          own.status().message(), "; or say that yourself in data.image, with size and normalize");
+    }
+    for (const auto& [key, text] :
+         {std::pair{"stretch", Text(own->stretch ? "true" : "false")},
+          std::pair{"crop_share", Text(own->crop_share)}, std::pair{"filter", own->filter}}) {
+      if (image_[key].is_null()) image_.Child(key).Set(text);
+    }
+    for (const auto& [key, values] :
+         {std::pair{"mean", own->mean}, std::pair{"std", own->deviation}}) {
+      if (!image_["normalize"].is_null() || !image_[key].children.empty()) continue;
+      for (const double value : values) image_.Child(key).Append().Set(Text(value));
+    }
+    return {};
+  }
+
   // A model of grey images may take them without an axis for the channel.
   bool HasNoChannelAxis() const { return type_.shape.size() == 3 && !context_.has_stem(); }
 
@@ -150,7 +174,12 @@ class ImageInference {
     if (!image_["stretch"].is_null()) return;
     const std::vector<Column> stored = StoredFeatures(*context_.imported);
     const auto image = std::ranges::find(stored, ColumnType::kImage, &Column::type);
-    image_.Child("stretch").Set(image != stored.end() && image->image.stretch ? "true" : "false");
+    const ImageOptions options = image != stored.end() ? image->image : ImageOptions();
+    image_.Child("stretch").Set(options.stretch ? "true" : "false");
+    if (options.crop_share != 1 && image_["crop_share"].is_null())
+      image_.Child("crop_share").Set(Text(options.crop_share));
+    if (options.filter != ImageOptions().filter && image_["filter"].is_null())
+      image_.Child("filter").Set(options.filter);
   }
 
   ColumnContext& context_;
@@ -181,15 +210,40 @@ absl::StatusOr<ImageOptions> ReadImageOptions(const ConfigNode& image) {
   const ConfigNode& order = image["order"];
   SCULL_RETURN_IF_ERROR(order.CheckOneOf({"rgb", "bgr"}));
   options.bgr = order.is_null() ? image["normalize"].text == "caffe" : order.text == "bgr";
+  SCULL_RETURN_IF_ERROR(image["filter"].CheckOneOf({"bilinear", "bicubic"}));
+  options.filter = image["filter"].AsString().value_or(options.filter);
+  options.crop_share = image["crop_share"].AsDouble().value_or(1);
   return options;
 }
 
+namespace {
+
+// Every pixel is to get a class, so none may be cropped away.
+absl::Status UseWholeImages(ConfigNode& image) {
+  if (!image["stretch"].AsBool().value_or(true))
+    return image["stretch"].Expected("true, as the label is a mask");
+  if (image["crop_share"].AsDouble().value_or(1) != 1)
+    return image["crop_share"].Expected("1, as the label is a mask");
+  image.Child("stretch").Set("true");
+  image.Child("crop_share").Set("1");
+  return {};
+}
+
+}  // namespace
+
 absl::Status SettleImages(ColumnContext& context, Preprocessing& preprocessing) {
   std::vector<Column>& features = preprocessing.features;
-  if (context.imported == nullptr ||
-      std::ranges::count(features, ColumnType::kImage, &Column::type) == 0)
-    return {};
-  SCULL_RETURN_IF_ERROR(ImageInference(context).Run());
+  const bool has_masks =
+      std::ranges::count(preprocessing.labels, ColumnType::kMask, &Column::type) > 0;
+  if (std::ranges::count(features, ColumnType::kImage, &Column::type) == 0) {
+    const FolderTraits* folder = context.imported == nullptr ? nullptr : context.imported->folder();
+    if (folder == nullptr || !folder->takes_images) return {};
+    return context.config["data"]["train"].Error(
+        "has no column of images, which model.import reads");
+  }
+  if (context.imported == nullptr && !has_masks) return {};
+  if (has_masks) SCULL_RETURN_IF_ERROR(UseWholeImages(context.config.Child("data").Child("image")));
+  if (context.imported != nullptr) SCULL_RETURN_IF_ERROR(ImageInference(context).Run());
   SCULL_ASSIGN_OR_RETURN(const ImageOptions options,
                          ReadImageOptions(context.config["data"]["image"]));
   for (Column& column : features) {

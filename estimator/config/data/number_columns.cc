@@ -4,6 +4,7 @@
 #include <set>
 
 #include "scull/estimator/config/data/columns.h"
+#include "scull/estimator/config/tasks/task_losses.h"
 #include "scull/io/data/columns/cells.h"
 
 namespace scull {
@@ -33,17 +34,20 @@ bool FeedsPretrainedModel(const ColumnContext& context, const std::vector<Column
 // A pretrained model keeps its own units at whichever end it gets no new layers.
 void InferStandardizing(ColumnContext& context, const Preprocessing& preprocessing) {
   const bool keeps_features = FeedsPretrainedModel(context, preprocessing.features);
-  const bool keeps_labels =
-      context.is_pretrained() &&
-      std::ranges::any_of(preprocessing.labels, [&](const Column& label) {
-        return IsNumber(label) && ImportedOutputFor(label, context, preprocessing).has_value();
-      });
+  const bool reads_labels_as_given =
+      HasLoss(context.config, IsRankingLoss) || HasLoss(context.config, IsEmbeddingLoss);
+  const bool keeps_labels = std::ranges::any_of(preprocessing.labels, [&](const Column& label) {
+    return IsNumber(label) && (reads_labels_as_given ||
+                               (context.is_pretrained() &&
+                                ImportedOutputFor(label, context, preprocessing).has_value()));
+  });
   if (!keeps_features && !keeps_labels) return;
   const bool has_new_labels = !keeps_labels && std::ranges::any_of(preprocessing.labels, IsNumber);
   const char* value = "features";  // The value names what is still standardised.
   if (keeps_features) value = has_new_labels ? "labels" : "none";
   context.Infer(context.config.Child("data").Child("standardize"), value,
-                "the imported model has units of its own");
+                reads_labels_as_given ? "the loss reads the label as it stands"
+                                      : "the imported model has units of its own");
 }
 
 // Scull's own export holds its standardising in its graph, and its vocabularies in its metadata.

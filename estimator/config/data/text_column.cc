@@ -20,6 +20,7 @@ std::optional<int64_t> FixedLength(const ImportedModel& model) {
 void FitToModel(const ImportedModel& model, bool limits_memory, ColumnOptions& column) {
   const std::optional<int64_t> fixed_length = FixedLength(model);
   if (!column.max_length) column.max_length = fixed_length;
+  if (model.folder() != nullptr) column.most_pieces = model.folder()->usual_tokens;
   if (!column.max_length)
     column.most_pieces = model.LongestText(kTokenIdsField, column.most_pieces);
   // Only a model that masks its padding gives the same answer at any length.
@@ -74,17 +75,52 @@ absl::Status ReadTokenizerFile(ConfigNode& text, FileSystem& files, TokenizerFil
   return {};
 }
 
-absl::Status ReadWordPieces(ConfigNode& text, ColumnContext& context, ColumnOptions& column) {
+absl::Status ReadTokens(ConfigNode& text, ColumnContext& context, ColumnOptions& column) {
   FileSystem& files = *context.options.files;
-  SCULL_RETURN_IF_ERROR(absl::EndsWithIgnoreCase(text["vocab"].text, ".json")
-                            ? ReadTokenizerFile(text, files, column.tokenizer)
-                            : ReadVocabularyFile(text, files, column));
+  if (absl::EndsWithIgnoreCase(text["vocab"].text, ".json"))
+    return ReadTokenizerFile(text, files, column.tokenizer);
+  if (!text["vocab"].is_null()) return ReadVocabularyFile(text, files, column);
+  for (const char* key : {"lowercase", "special_tokens", "padding_token"}) {
+    if (!text[key].is_null()) return text[key].Error("is set by model.import; leave it out");
+  }
+  SCULL_ASSIGN_OR_RETURN(column.tokenizer, context.config["model"]["import"].Blame(
+                                               context.imported->folder()->tokenizer));
+  return {};
+}
+
+// Says how the column goes with the others that data.text.column lists, and with the label.
+absl::Status ReadLayout(const ConfigNode& config, const FitOptions& options,
+                        ColumnOptions& column) {
+  const ConfigNode& listed = config["data"]["text"]["column"];
+  column.partners = listed.Texts();
+  column.partners.erase(column.partners.begin());
+  const auto labels_words = [](const auto& entry) {
+    return entry.second.type == ColumnType::kWordLabels;
+  };
+  if (std::ranges::any_of(options.columns, labels_words)) {
+    column.text_layout = kAsWords;
+    if (!column.partners.empty()) return listed.Expected("one column, as its words have labels");
+  } else if (config["model"]["task"].text == ToString(Task::kEmbedding)) {
+    column.text_layout = kTextsApart;
+  } else if (column.partners.size() > 1) {
+    return listed.Expected("one column or a pair, as only the task embedding takes more");
+  }
+  return {};
+}
+
+absl::Status ReadWordPieces(ConfigNode& text, ColumnContext& context, ColumnOptions& column) {
+  SCULL_RETURN_IF_ERROR(ReadTokens(text, context, column));
   if (context.imported != nullptr) {
     const bool limits_memory = context.config["run"]["memory_limit_mb"].AsInt().value_or(0) > 0;
     FitToModel(*context.imported, limits_memory, column);
   }
   column.pads_to_batch = text["pad_to_batch"].AsBool().value_or(column.pads_to_batch);
   text.Child("pad_to_batch").Set(column.pads_to_batch ? "true" : "false");
+  // A run from before this key must keep its order, and has plain preprocessing.
+  const bool is_plain = context.config["data"]["preprocessing"].text == "plain";
+  column.groups_by_length =
+      text["group_by_length"].AsBool().value_or(column.pads_to_batch && !is_plain);
+  if (column.groups_by_length) text.Child("group_by_length").Set("true");
   return {};
 }
 
@@ -94,16 +130,25 @@ absl::Status ReadTextColumn(ColumnContext& context, FitOptions& options) {
   if (context.config["data"]["text"].is_null()) return {};
   ConfigNode& text = context.config.Child("data").Child("text");
   if (text["column"].is_null()) return text.Error("needs 'column'");
-  SCULL_RETURN_IF_ERROR(
-      text["column"].Blame(ColumnNamed(context.rows, text["column"].text)).status());
-  ColumnOptions& column = options.columns[text["column"].text];
-  column.type = text["vocab"].is_null() ? ColumnType::kWords : ColumnType::kWordPieces;
+  const std::vector<std::string> names = text["column"].Texts();
+  for (const std::string& name : names)
+    SCULL_RETURN_IF_ERROR(text["column"].Blame(ColumnNamed(context.rows, name)).status());
+  const bool has_pieces = !text["vocab"].is_null() ||
+                          (context.imported != nullptr && context.imported->folder() != nullptr);
+  ColumnOptions& column = options.columns[names[0]];
+  column.type = has_pieces ? ColumnType::kWordPieces : ColumnType::kWords;
   if (!text["max_length"].is_null()) column.max_length = *text["max_length"].AsInt();
   options.only_listed = context.imported != nullptr;
-  if (!text["vocab"].is_null()) return ReadWordPieces(text, context, column);
+  if (has_pieces) {
+    SCULL_RETURN_IF_ERROR(ReadLayout(context.config, options, column));
+    return ReadWordPieces(text, context, column);
+  }
+  if (names.size() > 1)
+    return text["column"].Error("lists several columns, which needs data.text.vocab");
   if (context.imported != nullptr)
     return text.Error("needs 'vocab', the tokenizer.json or vocab.txt of model.import");
-  for (const char* key : {"lowercase", "pad_to_batch", "special_tokens", "padding_token"}) {
+  for (const char* key :
+       {"lowercase", "pad_to_batch", "special_tokens", "padding_token", "group_by_length"}) {
     if (!text[key].is_null()) return text[key].Error("needs data.text.vocab");
   }
   return {};

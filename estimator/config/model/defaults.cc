@@ -2,12 +2,14 @@
 // leaves them out. A resumed run takes them from its checkpoint, so they may change between
 // releases.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "scull/estimator/config/data/data.h"
 #include "scull/estimator/config/model/table_recipe.h"
 #include "scull/estimator/config/syntax/yaml.h"
+#include "scull/estimator/config/tasks/fine_tuning.h"
 #include "scull/estimator/preprocessed.h"
 
 namespace scull {
@@ -28,10 +30,17 @@ constexpr int64_t kFewestRowsToHoldOut = 50;
 constexpr double kPatienceShare = 0.3;
 constexpr int64_t kLeastPatience = 5;
 
-// Pretrained weights move slowly, and a new head fast.
-constexpr char kFineTuning[] =
-    "type: adamw, learning_rate: {type: one_cycle, rate: 0.0001, pct_start: 0.1}";
-constexpr char kFasterHead[] = ", groups: [{match: \"*head.*\", learning_rate_scale: 30}]";
+// Two convolutions halve the image, and the rest see ever more of it.
+std::string MaskLayers() {
+  std::string layers;
+  for (const auto& [channels, stride, dilation] : std::initializer_list<std::array<int, 3>>{
+           {32, 2, 1}, {64, 2, 1}, {64, 1, 2}, {64, 1, 4}, {64, 1, 8}, {64, 1, 1}}) {
+    layers +=
+        Text("{type: conv2d, channels: ", channels, ", kernel: 3, padding: ", dilation,
+             ", dilation: ", dilation, ", stride: ", stride, ", bias: false}, batch_norm, relu, ");
+  }
+  return layers;
+}
 
 std::string ImageLayers() {
   std::string layers;
@@ -40,13 +49,6 @@ std::string ImageLayers() {
                    ", kernel: 3, padding: 1, stride: 2, bias: false}, batch_norm, relu, ");
   }
   return layers + "{type: adaptive_avg_pool2d, size: 4}, flatten, {type: dropout, rate: 0.2}";
-}
-
-int64_t StepsInEpoch(const ConfigNode& config, const JobData& data) {
-  const int64_t batch_size = *config["data"]["batch_size"].AsInt();
-  const int64_t batches = (*data.train->row_count() - 1) / batch_size + 1;
-  const int64_t accumulate = config["optimizer"]["accumulate"].AsInt().value_or(1);
-  return std::max<int64_t>(1, batches / std::max<int64_t>(1, accumulate));
 }
 
 // The config must have its length.
@@ -65,14 +67,7 @@ absl::Status InferTableTraining(const TableTask& task, ConfigNode& config, JobDa
   data.notes.push_back(Text("optimizer: adamw for ", StepsInRun(config, data), " steps of ",
                             config["data"]["batch_size"].text, " rows (the default for a table)"));
   const std::string yaml = TableOptimizer(task, StepsInEpoch(config, data));
-  ConfigNode& optimizer = config.Child("optimizer");
-  // The job may give some options, such as a learning rate, and leave the optimizer to the recipe.
-  const std::vector<ConfigNode> given = optimizer.children;
-  SCULL_RETURN_IF_ERROR(SetYaml(optimizer, yaml));
-  for (const ConfigNode& option : given) {
-    if (!option.is_null()) optimizer.Child(option.key).Replace(option);
-  }
-  return {};
+  return SetDefaultOptimizer(yaml, config);
 }
 
 absl::Status InferTableNetwork(int64_t outputs, bool predicts_classes, ConfigNode& config,
@@ -121,6 +116,8 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
   const int64_t class_labels = std::ranges::count(labels, ColumnType::kCategory, &Column::type);
   if (images > 0 && features.size() > 1)
     return model.Error("needs 'layers': there is no default for images beside other columns");
+  if (labels[0].type == ColumnType::kWordLabels)
+    return model.Error("needs 'import' or 'layers': there is no default for the labels of words");
   const int64_t tags = std::ssize(
       TagNames(*data.preprocessing, labels.size() == 1 ? labels[0].field : kLabelsField));
   const bool are_numbers =
@@ -134,6 +131,13 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
   if (data.preprocessing->forecast) outputs = data.preprocessing->forecast->horizon;
   if (tags > 0) outputs = tags;
   if (images == 0) return InferTableNetwork(outputs, !are_numbers, config, data);
+  if (labels[0].type == ColumnType::kMask) {
+    data.notes.emplace_back(
+        "model.layers: six convolutions (the default; 'scull init' prints them)");
+    return SetYaml(model.Child("layers"),
+                   Text("[", MaskLayers(), "{type: conv2d, name: head, kernel: 1, channels: ",
+                        labels[0].vocabulary.size(), "}]"));
+  }
   data.notes.emplace_back(
       "model.layers: three convolutions (the default; 'scull init' prints them)");
   return SetYaml(model.Child("layers"),
@@ -162,36 +166,52 @@ bool HoldsOutOneClass(const JobData& data) {
 
 }  // namespace
 
+int64_t StepsInEpoch(const ConfigNode& config, const JobData& data) {
+  const int64_t batch_size = *config["data"]["batch_size"].AsInt();
+  const int64_t batches = (*data.train->row_count() - 1) / batch_size + 1;
+  const int64_t accumulate = config["optimizer"]["accumulate"].AsInt().value_or(1);
+  return std::max<int64_t>(1, batches / std::max<int64_t>(1, accumulate));
+}
+
+absl::Status SetDefaultOptimizer(const std::string& yaml, ConfigNode& config) {
+  ConfigNode& optimizer = config.Child("optimizer");
+  const std::vector<ConfigNode> given = optimizer.children;
+  SCULL_RETURN_IF_ERROR(SetYaml(optimizer, yaml));
+  for (const ConfigNode& option : given) {
+    if (!option.is_null()) optimizer.Child(option.key).Replace(option);
+  }
+  return {};
+}
+
 bool FollowsRecipe(const ConfigNode& config) {
   const ConfigNode& model = config["model"];
   const bool names_optimizer =
       config["optimizer"].is_list() || !config["optimizer"].TypeName().empty();
-  return !names_optimizer && model["import"].is_null() && model["program"].is_null();
+  return !names_optimizer && model["program"].is_null();
 }
 
 void InferHeldOutShare(ConfigNode& config, int64_t rows) {
   const ConfigNode& data = config["data"];
-  if (!data["validation"].is_null() || !data["eval"].is_null() || rows < kFewestRowsToHoldOut)
-    return;
+  const int64_t fewest =
+      config["model"]["import"].is_null() ? kFewestRowsToHoldOut : kFewestRowsToJudgeBy;
+  if (!data["validation"].is_null() || !data["eval"].is_null() || rows < fewest) return;
   const double wanted = std::round(100 * kWantedHeldOutRows / static_cast<double>(rows)) / 100;
   const double share = std::clamp(wanted, kLeastHeldOutShare, kMostHeldOutShare);
   config.Child("data").Child("validation").Set(Text(share));
 }
 
-absl::Status InferTraining(ConfigNode& config, JobData& data) {
-  if (!data.preprocessing) return {};
-  const ConfigNode model = config["model"];
-  const bool imports = !model["import"].is_null();
-  if (!imports && model["layers"].is_null() && model["program"].is_null()) {
-    SCULL_RETURN_IF_ERROR(InferNetwork(config, data));
-    AddActivationForLoss(config);
+absl::Status InferTraining(ConfigNode& config, JobData& data, const ImportedModel* imported) {
+  // Adam's usual rate would wreck a Hugging Face model, so that gets its recipe on tensors too.
+  const bool is_raw = data.preprocessing.has_value();
+  if (imported != nullptr) {
+    const bool is_tuned = imported->IsPretrained() && (is_raw || imported->folder() != nullptr);
+    return is_tuned && FollowsRecipe(config) ? InferFineTuning(config, data, *imported)
+                                             : absl::OkStatus();
   }
-  if (imports && config["optimizer"].is_null()) {
-    const bool has_head = !model["head"]["classes"].is_null();
-    const std::string yaml = Text("{", kFineTuning, has_head ? kFasterHead : "", "}");
-    SCULL_RETURN_IF_ERROR(SetYaml(config.Child("optimizer"), yaml));
-    data.notes.push_back(Text("optimizer: ", yaml, " (the default for fine-tuning)"));
-  }
+  const ConfigNode& model = config["model"];
+  if (!is_raw || !model["layers"].is_null() || !model["program"].is_null()) return {};
+  SCULL_RETURN_IF_ERROR(InferNetwork(config, data));
+  AddActivationForLoss(config);
   return {};
 }
 
@@ -236,14 +256,18 @@ void InferStopping(ConfigNode& config, JobData& data, bool gave_length) {
   }
   const int64_t interval = *config["run"]["eval_steps"].AsInt();
   const int64_t evaluations = interval == 0 ? 0 : StepsInRun(config, data) / interval;
+  // Fine-tuning is short, and gains most as its learning rate falls at the end.
+  const bool is_tuned = !config["model"]["import"].is_null();
+  const std::string metric = is_tuned ? FineTuningMetric(config, data) : kLossMetric;
   ConfigNode& best = config.Child("export").Child("best");
   const auto infer = [&best](const char* key, const std::string& value) {
     if (ConfigNode& node = best.Child(key); node.is_null() || node.is_default) node.Set(value);
   };
-  infer("metric", kLossMetric);
+  infer("metric", metric);
   infer("is_final", "true");
   const auto patience = static_cast<int64_t>(kPatienceShare * static_cast<double>(evaluations));
-  if (!gave_length && evaluations > 0) infer("patience", Text(std::max(kLeastPatience, patience)));
+  if (!gave_length && !is_tuned && evaluations > 0)
+    infer("patience", Text(std::max(kLeastPatience, patience)));
   if (best["is_final"].AsBool().value_or(false)) {
     data.notes.push_back(Text("the step with the best ", best["metric"].text, " on ",
                               data.held_out != nullptr ? "the held-out rows" : "data.eval",

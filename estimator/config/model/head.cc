@@ -37,26 +37,6 @@ Var Pooled(const Var& x, const std::string& pool, const Var& mask) {
   return pool == "max" ? ReduceMax(x, axes) : ReduceMean(x, axes);
 }
 
-// A head has one output for each class of an integer label, or for each value of a float one.
-absl::StatusOr<int64_t> OutputsForLabel(const ConfigNode& node, const ConfigContext& context) {
-  const Field* label = context.FindField(context.label);
-  if (label == nullptr) return node.Error("'auto' needs data.label");
-  if (IsFloat(label->dtype)) return ElementCount(label->row_dims);
-  SCULL_ASSIGN_OR_RETURN(const Ints counts, ClassCounts(label->name, node, context));
-  return std::ssize(counts);
-}
-
-absl::StatusOr<int64_t> ReadClasses(ConfigNode& node, ConfigContext& context) {
-  if (node.is_null()) return 0;
-  if (node.text == "auto") {
-    SCULL_ASSIGN_OR_RETURN(const int64_t classes, OutputsForLabel(node, context));
-    context.Infer(node, Text(classes), "from the labels");
-  }
-  const int64_t classes = node.AsInt().value_or(0);
-  if (classes < 1) return node.Expected("'auto', or 1 or more");
-  return classes;
-}
-
 // The field that is 0 at padding; "" if the data has none.
 absl::StatusOr<std::string> ReadMask(const ConfigNode& node, const ConfigContext& context) {
   const std::string name = node.is_null() ? "attention_mask" : node.text;
@@ -85,8 +65,8 @@ absl::Status InferLayout(ConfigNode& node, const Shape& features, ChannelAxis ax
 // A head that gives one answer for each row must pool the positions of its features.
 void InferPool(ConfigNode& head, const Shape& features, bool has_mask, ConfigContext& context) {
   const Field* label = context.FindField(context.label);
-  const bool labels_positions =
-      label != nullptr && IsInteger(label->dtype) && ElementCount(label->row_dims) > 1;
+  const bool labels_positions = label != nullptr && IsInteger(label->dtype) &&
+                                (label->has_any_length() || ElementCount(label->row_dims) > 1);
   if (head["classes"].is_null() || !head["layers"].is_null() || labels_positions ||
       features.size() <= 2)
     return;
@@ -95,6 +75,28 @@ void InferPool(ConfigNode& head, const Shape& features, bool has_mask, ConfigCon
 }
 
 }  // namespace
+
+absl::StatusOr<int64_t> OutputsForLabel(const ConfigNode& asker, const ConfigContext& context) {
+  const Field* label = context.FindField(context.label);
+  if (label == nullptr) return asker.Error("'auto' needs data.label");
+  if (IsFloat(label->dtype)) return ElementCount(label->row_dims);
+  if (const Column* column = context.FindLabel(label->name);
+      column != nullptr && LabelsPositions(*column))
+    return std::ssize(column->vocabulary);
+  SCULL_ASSIGN_OR_RETURN(const Ints counts, ClassCounts(label->name, asker, context));
+  return std::ssize(counts);
+}
+
+absl::StatusOr<int64_t> ReadHeadClasses(ConfigNode& node, ConfigContext& context) {
+  if (node.is_null()) return 0;
+  if (node.text == "auto") {
+    SCULL_ASSIGN_OR_RETURN(const int64_t classes, OutputsForLabel(node, context));
+    context.Infer(node, Text(classes), "from the labels");
+  }
+  const int64_t classes = node.AsInt().value_or(0);
+  if (classes < 1) return node.Expected("'auto', or 1 or more");
+  return classes;
+}
 
 absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
                                     const Shape& features, ChannelAxis channel_axis,
@@ -107,7 +109,7 @@ absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
     return head["pool"].Expected(Text("one of ", absl::StrJoin(kPools, ", ")));
   if (pool == "masked_mean" && mask.empty())
     return head["pool"].Error("needs model.head.mask, the field that is 0 at padding");
-  SCULL_ASSIGN_OR_RETURN(const int64_t classes, ReadClasses(head.Child("classes"), context));
+  SCULL_ASSIGN_OR_RETURN(const int64_t classes, ReadHeadClasses(head.Child("classes"), context));
   LayerChain layers;
   if (!head["layers"].is_null()) {
     SCULL_ASSIGN_OR_RETURN(layers,
@@ -121,6 +123,8 @@ absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
   const std::string layout = head["layout"].is_null() ? "standard" : head["layout"].text;
   SCULL_RETURN_IF_ERROR(head["layout"].CheckOneOf({"channels_first", "channels_last", "standard"}));
   const double dropout = head["dropout"].AsDouble().value_or(0);
+  const Column* label = context.FindLabel(context.label);
+  const bool labels_words = label != nullptr && label->type == ColumnType::kWordLabels;
   return [=, where = head.Where()](const Features& in, Mode mode, const Var& input) {
     Builder builder = in.builder();
     const auto at = builder.At(where);
@@ -133,7 +137,8 @@ absl::StatusOr<LayerChain> ReadHead(ConfigNode& head, const ConfigNode& blocks,
         builder.Find("head.weight") || builder.Find("head.bias") ? "new_head" : "head";
     if (x.rank() == 4) return Conv2D(name, x, {.channels = classes, .kernel = 1});
     x = Linear(name, x, {.units = classes});
-    return x.rank() == 3 ? Transpose(x, {0, 2, 1}) : x;  // A loss looks for the classes on axis 1.
+    // A loss looks for the classes on axis 1, except for those of a text's words.
+    return x.rank() == 3 && !labels_words ? Transpose(x, {0, 2, 1}) : x;
   };
 }
 

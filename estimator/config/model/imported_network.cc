@@ -3,6 +3,7 @@
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/empty_cells.h"
 #include "scull/estimator/config/model/layer_block.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/operators/nn/activations.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -47,6 +48,8 @@ struct ImportedNetwork {
       }
     }
     if (stem) inputs[stem_feeds] = stem(in, mode, {});
+    for (const std::string& name : frozen_statistics)
+      Editor(builder).FreezeNext(name, /*is_statistic=*/true);
     return model.Build(inputs, built);
   }
 
@@ -56,7 +59,8 @@ struct ImportedNetwork {
                              ? output.rank() <= 3
                              : classes_in_file == ChannelAxis::kLast;
     Var x = output;
-    if (head_has_classes && is_last && x.rank() == 3) x = Transpose(x, {0, 2, 1});
+    if (head_has_classes && is_last && x.rank() == 3 && !head_labels_words)
+      x = Transpose(x, {0, 2, 1});
     if (head_has_classes && is_last && x.rank() == 4) x = Transpose(x, {0, 2, 3, 1});
     const std::string activation = model.FinalActivation();
     if (activation.empty()) return x;
@@ -72,7 +76,9 @@ struct ImportedNetwork {
   LayerChain stem, head;              // May be empty.
   // For each column of a table, 1 if its empty cells reach the model as NaN. Empty if none do.
   Ints stays_empty;
+  std::vector<std::string> frozen_statistics;
   bool head_has_classes = false;
+  bool head_labels_words = false;  // It then has its classes last already.
   // Where the output that the head replaces has its classes, if that is to be followed.
   ChannelAxis classes_in_file = ChannelAxis::kUnknown;
   std::string stem_feeds;  // The input of the model that gets the stem's output.
@@ -81,6 +87,21 @@ struct ImportedNetwork {
   // The file's outputs that the export keeps. A head that replaces the file's takes its name.
   std::vector<std::string> kept;
 };
+
+bool HasLabelOfType(ColumnType type, const ConfigContext& context) {
+  const Column* label = context.FindLabel(context.label);
+  return label != nullptr && label->type == type;
+}
+
+// The tensor that a new head reads by default. Masks need one that has not been pooled.
+absl::StatusOr<std::string> DefaultCut(const ConfigNode& section, const ConfigContext& context) {
+  const ImportedModel& model = *context.imported;
+  absl::StatusOr<std::string> cut = model.HeadInput();
+  if (!HasLabelOfType(ColumnType::kMask, context)) return cut;
+  const Shape shape =
+      cut.ok() ? ShapeOfImported(*cut, section, context).value_or(Shape()) : Shape();
+  return shape.size() == 4 && shape[2] != 1 ? cut : model.LastFeatureMap();
+}
 
 // Which tensors to build, and which of the file's outputs stay.
 absl::Status ReadCut(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
@@ -101,11 +122,13 @@ absl::Status ReadCut(ConfigNode& section, ConfigContext& context, ImportedNetwor
       return last_layer_input.ok() && *last_layer_input == cut;
     };
     if (from.is_null()) {
-      const absl::StatusOr<std::string> cut = network.model.HeadInput();
+      const absl::StatusOr<std::string> cut = DefaultCut(section, context);
       if (!cut.ok()) return from.Error("is needed, as ", cut.status().message());
       context.Infer(from, *cut,
                     replaces_last_layer(*cut) ? "what the model's own head reads"
-                                              : "the model has no head to replace");
+                    : HasLabelOfType(ColumnType::kMask, context)
+                        ? "the model's last image of features"
+                        : "the model has no head to replace");
     }
     network.cut = from.text;
     if (replaces_last_layer(network.cut)) network.kept = {main_output};
@@ -142,6 +165,9 @@ absl::StatusOr<std::map<std::string, std::string>> FieldsFor(const std::vector<s
 
 absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNetwork& network) {
   std::vector<std::string> inputs = *network.model.InputsFor(network.built);
+  std::erase_if(inputs, [&](const std::string& input) {
+    return network.model.IsOptional(input) && context.FindField(input) == nullptr;
+  });
   if (inputs.empty())
     return section["import"].Error("'", network.cut, "' does not depend on any input");
   // A line for each input, with the field that feeds it.
@@ -210,6 +236,15 @@ absl::Status ReadNewHead(ConfigNode& section, ConfigContext& context, ImportedNe
                                                 model.ChannelAxisOf(network.cut), context));
   const ConfigNode& head = section["head"];
   network.head_has_classes = !head["classes"].is_null();
+  network.head_labels_words = HasLabelOfType(ColumnType::kWordLabels, context);
+  if (network.head_has_classes) {
+    const std::vector<ImportedWeight> weights = model.report().weights;
+    const auto is_of_head = [](const ImportedWeight& weight) {
+      return weight.name == "head.weight" || weight.name == "head.bias";
+    };
+    const bool is_taken = std::ranges::any_of(weights, is_of_head) && network.kept.empty();
+    context.last_layer = is_taken ? "new_head" : "head";
+  }
   if (network.head_has_classes && head["layout"].text.starts_with("channels"))
     network.classes_in_file = model.ChannelAxisOf(model.MainOutput());
   return {};
@@ -230,10 +265,14 @@ absl::StatusOr<Shape> ShapeOfImported(const std::string& tensor, ConfigNode sect
   return value.shape();
 }
 
-absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files) {
+absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& files,
+                                         const JobOptions& job_options) {
   ImportOptions options{section["weights"].text, section["freeze"].Texts(),
                         section["train"].Texts(), section["untie"].Texts(), section["fed"].Texts()};
   if (!section["parameters"].is_null()) options.parameters = section["parameters"].Texts();
+  options.ignored_settings = section["ignore_settings"].Texts();
+  options.architectures = job_options.architectures;
+  options.on_download = job_options.on_download;
   return section["import"].Blame(ImportedModel::Load(section["import"].text, options, files));
 }
 
@@ -244,6 +283,11 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
   const std::optional<ImportedModel>& model = context.imported;
   ImportedNetwork network{*model, section["import"].Where()};
   SCULL_RETURN_IF_ERROR(CheckBlocks(section.Child("blocks"), context.typed.catalogue()));
+  for (const ImportedWeight& weight : model->report().weights) {
+    if (weight.use == ImportedWeight::Use::kStatistic &&
+        section["freeze_statistics"].AsBool().value_or(false))
+      network.frozen_statistics.push_back(weight.name);
+  }
   SCULL_RETURN_IF_ERROR(CheckFed(section["fed"], context));
   SCULL_RETURN_IF_ERROR(ReadCut(section, context, network));
   SCULL_RETURN_IF_ERROR(ReadInputs(section, context, network));
@@ -253,7 +297,7 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
     context.info.metadata[kImportedOutputsKey] += Text(name, "\t", name, "\n");
 
   // With the list in its resolved config, a run goes on training the same tensors.
-  if (section["parameters"].is_null() && !context.writes_template)
+  if (section["parameters"].is_null() && !context.writes_template && model->folder() == nullptr)
     section.Child("parameters").AppendAll(model->report().parameters);
 
   Network result{.build = network, .may_end_in_activation = true};

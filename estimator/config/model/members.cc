@@ -18,9 +18,14 @@ LossCall WithRowForEachMember(const LossCall& call) {
   const Var& members = call.prediction;
   if (!HasMembers(members)) return call;
   const RepeatInterleaveOptions for_each{.repeats = members.dim(1).value(), .axis = 0};
+  // Each member ranks the rows of a group by itself.
+  const Var groups = call.groups ? Flatten(Unsqueeze(call.groups, 1) * for_each.repeats +
+                                               Iota(members.builder(), {1, members.dim(1)}, 1),
+                                           {.axis = 0})
+                                 : Var();
   return {Reshape(members, {members.dim(0) * members.dim(1), members.dim(2)}),
           RepeatInterleave(call.target, for_each),
-          call.sample_weights ? RepeatInterleave(call.sample_weights, for_each) : Var()};
+          call.sample_weights ? RepeatInterleave(call.sample_weights, for_each) : Var(), groups};
 }
 
 Var AverageFor(const ConfiguredLoss* loss, const Var& members) {

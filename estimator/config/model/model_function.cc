@@ -3,6 +3,9 @@
 #include "scull/estimator/config/data/data_checks.h"
 #include "scull/estimator/config/model/members.h"
 #include "scull/estimator/config/model/objective.h"
+#include "scull/estimator/config/tasks/folder_task.h"
+#include "scull/estimator/config/tasks/head_fit.h"
+#include "scull/estimator/config/tasks/task_losses.h"
 #include "scull/operators/simulate_int8.h"
 
 namespace scull {
@@ -21,7 +24,9 @@ struct ConfiguredModel : Objective {
     Network::Values values = BuildNetwork(in, mode);
     if (!builder.status().ok()) return {};
     if (averages_members && mode != Mode::kTrain) AverageOutputs(values.named);
-    if (mode == Mode::kPredict) return {.predictions = Predictions(values)};
+    ScaleToMasks(values.named);
+    if (mode == Mode::kPredict)
+      return {.predictions = network.embeds_texts ? values.predictions : Predictions(values)};
 
     std::map<std::string, Var>& named = values.named;
     ModelSpec spec{.loss = values.loss};
@@ -29,8 +34,10 @@ struct ConfiguredModel : Objective {
     for (const Loss& loss : losses) {
       if (loss.train_only && mode != Mode::kTrain) continue;
       const auto at = builder.At(loss.where);
-      LossCall call{ReadBy(loss, named[loss.output]), named[loss.target],
-                    loss.sample_weights.empty() ? Var() : named[loss.sample_weights]};
+      LossCall call{ReadBy(loss, named[loss.output]),
+                    NeedsNoTarget(loss.type) ? Var() : named[loss.target],
+                    loss.sample_weights.empty() ? Var() : named[loss.sample_weights],
+                    IsRankingLoss(loss.type) ? GroupsIn(in) : Var()};
       if (averages_members && mode == Mode::kTrain) call = WithRowForEachMember(call);
       CheckClassCount(loss, call.prediction);
       CheckTagCount(loss, call.prediction);
@@ -45,7 +52,7 @@ struct ConfiguredModel : Objective {
       CheckEveryColumnIsRead(*preprocessing, builder);
     }
     if (mode == Mode::kEval) {
-      AddMetrics(named, spec);
+      AddMetrics(named, GroupsIn(in), spec);
     } else if (train) {
       const auto at = builder.At(freeze_where);
       if (builder.Parameters().empty() && !nothing_to_train.empty()) builder.Fail(nothing_to_train);
@@ -70,12 +77,40 @@ struct ConfiguredModel : Objective {
     }
   }
 
+  static Var GroupsIn(const Features& in) {
+    return in.contains(kGroupField) ? in[kGroupField] : Var();
+  }
+
+  // Null unless a label column fills that field.
+  const Column* LabelIn(const std::string& field) const {
+    if (!preprocessing) return nullptr;
+    const auto found = std::ranges::find(preprocessing->labels, field, &Column::field);
+    return found == preprocessing->labels.end() ? nullptr : &*found;
+  }
+
+  // A model for segmentation usually scores fewer pixels than its images have.
+  void ScaleToMasks(std::map<std::string, Var>& named) const {
+    for (auto& [name, scores] : named) {
+      const Column* label = LossOf(name) == nullptr ? nullptr : LabelIn(LossOf(name)->target);
+      if (label == nullptr || label->type != ColumnType::kMask || scores.rank() != 4) continue;
+      const ImageOptions& image =
+          std::ranges::find(preprocessing->features, ColumnType::kImage, &Column::type)->image;
+      if (LossOf(name)->class_axis != 1 ||
+          (scores.dim(2) == image.height && scores.dim(3) == image.width))
+        continue;
+      scores = Resize(ReadBy(*LossOf(name), scores),
+                      {.size = Ints{image.height, image.width}, .mode = "bilinear"});
+    }
+  }
+
   void CheckClassCount(const Loss& loss, const Var& output) const {
-    if (!preprocessing || !loss.class_axis || output.rank() != 2 || !output.dim(1).is_constant())
-      return;
+    if (!preprocessing || !loss.class_axis) return;
     for (const Column& label : preprocessing->labels) {
-      const int64_t classes = std::ssize(label.vocabulary), width = output.dim(1).value();
-      if (label.field != loss.target || classes == 0) continue;
+      if (label.field != loss.target || label.vocabulary.empty()) continue;
+      const bool has_class_axis = LabelsPositions(label) ? output.rank() > 2 : output.rank() == 2;
+      if (!has_class_axis || !output.dim(*loss.class_axis).is_constant()) continue;
+      const int64_t classes = std::ssize(label.vocabulary);
+      const int64_t width = output.dim(*loss.class_axis).value();
       if (width == 1) {
         output.builder().Fail(
             Text("the model gives one value, but '", label.name, "' is read as ", classes,
@@ -132,7 +167,7 @@ struct ConfiguredModel : Objective {
                           : Concat({FullLike(one, 0), one}, {.axis = 1});
   }
 
-  void AddMetrics(std::map<std::string, Var>& named, ModelSpec& spec) const {
+  void AddMetrics(std::map<std::string, Var>& named, const Var& groups, ModelSpec& spec) const {
     for (const ConfiguredMetric& metric : metrics) {
       const Var& output = named[metric.output];
       const auto at = output.builder().At(metric.where);
@@ -142,10 +177,16 @@ struct ConfiguredModel : Objective {
         return IsForecast(metric.target) ? Flatten(restored, {.axis = 0}) : restored;
       };
       const Loss* loss = LossOf(metric.output);
-      spec.metrics[metric.name] = metric.call({.prediction = measured(output),
-                                               .target = measured(named[metric.target]),
-                                               .logits = ClassLogits(loss, output),
-                                               .has_tags = loss != nullptr && loss->tag_count > 0});
+      const Column* label = LabelIn(metric.target);
+      // A label says how alike two texts are, so it is compared with their cosine.
+      const bool compares_texts = network.embeds_texts && !metric.needs_no_target;
+      spec.metrics[metric.name] =
+          metric.call({.prediction = measured(compares_texts ? CosineOfPairs(output) : output),
+                       .target = metric.needs_no_target ? Var() : measured(named[metric.target]),
+                       .logits = ClassLogits(loss, output),
+                       .has_tags = loss != nullptr && loss->tag_count > 0,
+                       .groups = groups,
+                       .class_names = label != nullptr ? label->vocabulary : class_names});
     }
     // A classifier gets a confusion matrix without asking, for the report.
     const auto main = std::ranges::find(losses, false, &Loss::train_only);
@@ -242,7 +283,35 @@ struct ConfiguredModel : Objective {
   std::shared_ptr<const Preprocessing> preprocessing;  // May be null.
   bool checks_fit = true;
   std::string data_where;
+  std::vector<std::string> class_names;  // An import's own, for tensors.
 };
+
+absl::Status CheckImportKeys(const ConfigNode& section, const ConfigContext& context) {
+  for (const char* key : {"weights", "train", "untie", "parameters", "stem", "head", "fed",
+                          "fit_head", "freeze_statistics"}) {
+    if (!context.imported && !section[key].is_null())
+      return section[key].Error("needs model.import");
+  }
+  for (const char* key : {"task", "keep_head", "pooling", "ignore_settings"}) {
+    if (section[key].is_null() || (context.imported && context.imported->folder() != nullptr))
+      continue;
+    return section[key].Error("needs a Hugging Face model in model.import");
+  }
+  return {};
+}
+
+absl::Status ReadHeadFit(const ConfigNode& node, const ConfiguredModel& model,
+                         ConfigContext& context) {
+  if (!node.AsBool().value_or(false)) return {};
+  if (context.last_layer.empty() || model.losses.size() != 1 || IsRankingLoss(model.losses[0].type))
+    return node.Error(
+        "needs a linear layer from model.head.classes or model.keep_head, and one loss that does "
+        "not rank");
+  context.fit_first = HeadFit{model,           context.last_layer,
+                              model.losses[0], context.preprocessing,
+                              context.train,   context.last_layer_is_pretrained};
+  return {};
+}
 
 absl::StatusOr<std::optional<SimulateInt8Options>> ReadFakeQuant(const ConfigNode& section) {
   if (!section["fake_quant"].AsBool().value_or(false)) {
@@ -269,9 +338,7 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   const bool imports = !section["import"].is_null();
   if (!imports && section["layers"].is_null() && section["program"].is_null())
     return section.Error("needs 'layers', 'import' or 'program'");
-  for (const char* key : {"weights", "train", "untie", "parameters", "stem", "head", "fed"}) {
-    if (!imports && !section[key].is_null()) return section[key].Error("needs model.import");
-  }
+  SCULL_RETURN_IF_ERROR(CheckImportKeys(section, context));
   // An import applies the patterns itself, to its own weights alone.
   if (!imports) model.freeze = section["freeze"].Texts();
   SCULL_ASSIGN_OR_RETURN(model.fake_quant, ReadFakeQuant(section));
@@ -289,7 +356,7 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
         "none of its weights looks trainable; list some in model.train, or add model.head";
   }
   auto read_network = section["layers"].is_null() ? ReadSavedProgram : ReadLayers;
-  if (imports) read_network = ReadImport;
+  if (imports) read_network = context.imported->folder() != nullptr ? ReadFolderImport : ReadImport;
   SCULL_ASSIGN_OR_RETURN(model.network, read_network(section, context));
   SCULL_ASSIGN_OR_RETURN(static_cast<Objective&>(model),
                          ReadObjective(config, model.network, context));
@@ -306,6 +373,8 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   } else if (!optimizer.is_null()) {
     return optimizer.Error("model.program has its own optimizer");
   }
+  model.class_names = context.info.class_names;
+  SCULL_RETURN_IF_ERROR(ReadHeadFit(config["model"]["fit_head"], model, context));
   return WithFreeLength(model, model.network, config.Child("model").Child("free_length"), context);
 }
 

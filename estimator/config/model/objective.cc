@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "scull/estimator/config/tasks/task_losses.h"
+#include "scull/estimator/metrics/chunk_metrics.h"
 #include "scull/estimator/preprocessed.h"
 #include "scull/estimator/step/feeds.h"
 
@@ -33,7 +35,7 @@ absl::Status ReadBinding(ConfigNode& node, const ConfigContext& context, Binding
   binding.name = node["type"].text;
   SCULL_RETURN_IF_ERROR(context.typed.SetGivenOptions(binding.Fields(), node));
   if (binding.target.empty()) binding.target = context.label;
-  if (!binding.target.empty()) return {};
+  if (!binding.target.empty() || NeedsNoTarget(node["type"].text)) return {};
   return node.Error("needs data.label, the field with the target",
                     DidYouMean("label", NamesOf(context.fields)));
 }
@@ -73,13 +75,21 @@ absl::Status CheckBinaryTarget(const ConfiguredLoss& loss, const ConfigNode& nod
   return {};
 }
 
-absl::StatusOr<ConfiguredLoss> ReadLoss(ConfigNode& node, ConfigContext& context) {
+absl::StatusOr<ConfiguredLoss> ReadLoss(ConfigNode& node, const Network& network,
+                                        ConfigContext& context) {
   const Field* target =
       context.FindField(node["target"].is_null() ? context.label : node["target"].text);
   const DType dtype = target == nullptr ? DType::kFloat32 : target->dtype;
   if (target != nullptr && TagCountOf(target->name, context) > 0)
     context.InferType(node, kSigmoidCrossEntropy, "each label or tag is a yes or no");
   context.InferType(node, IsFloat(dtype) ? "mse" : kCrossEntropy, Text("the label is ", dtype));
+  const std::string type = absl::AsciiStrToLower(node.TypeName());
+  const Column* label = target == nullptr ? nullptr : context.FindLabel(target->name);
+  const bool labels_words = label != nullptr && label->type == ColumnType::kWordLabels;
+  if ((labels_words || network.has_classes_last) && IsClassLoss(type) && node["axis"].is_null())
+    node.Child("axis").Set("-1");
+  if (network.embeds_texts && !IsEmbeddingLoss(type) && node["output"].is_null())
+    return node.Error("cannot train embeddings; use in_batch, triplet or cosine");
   SCULL_RETURN_IF_ERROR(BalanceClasses(node, target, context));
   ConfiguredLoss loss;
   loss.where = node.Where();
@@ -142,6 +152,17 @@ void InferTagMetrics(ConfigNode& metrics, int64_t tags, const std::string& best,
   context.notes.push_back(Text(metrics.path, ": ", NameList(names), " (the default for tags)"));
 }
 
+// The default metrics of a task that has its own; none for any other.
+std::vector<std::string> MetricsOfTask(const ConfiguredLoss& loss, const ConfigContext& context) {
+  if (IsRankingLoss(loss.type)) return {"mrr", "ndcg"};
+  if (NeedsNoTarget(loss.type)) return {"match_accuracy"};
+  if (IsEmbeddingLoss(loss.type)) return {"spearman", "pearson"};
+  const Column* label = context.FindLabel(loss.target);
+  if (label == nullptr || !LabelsPositions(*label)) return {};
+  if (label->type == ColumnType::kMask) return {"mean_iou", "accuracy"};
+  return {AreChunkTags(label->vocabulary) ? "chunk_f1" : "f1", "accuracy"};
+}
+
 void InferMetrics(ConfigNode& metrics, const ConfiguredLoss* loss, const std::string& best,
                   ConfigContext& context) {
   if (metrics.is_null() && loss != nullptr && loss->tag_count > 0) {
@@ -151,7 +172,11 @@ void InferMetrics(ConfigNode& metrics, const ConfiguredLoss* loss, const std::st
   std::vector<std::string> names;
   const bool has_classes =
       loss != nullptr && (loss->class_axis || context.class_counts.contains(loss->target));
-  if (metrics.is_null() && has_classes) {
+  if (metrics.is_null() && loss != nullptr) names = MetricsOfTask(*loss, context);
+  const char* subject = has_classes ? "classes" : "numbers";
+  if (!names.empty()) {
+    subject = "this task";
+  } else if (metrics.is_null() && has_classes) {
     names = {"accuracy"};
     if (context.preprocessing) names.emplace_back("f1");
     if (context.info.class_names.size() == 2) names.insert(names.end(), {"roc_auc", "pr_auc"});
@@ -159,8 +184,8 @@ void InferMetrics(ConfigNode& metrics, const ConfiguredLoss* loss, const std::st
     names = {"mae", "rmse", "r2"};
   }
   if (!names.empty())
-    context.notes.push_back(Text(metrics.path, ": ", NameList(names), " (the default for ",
-                                 has_classes ? "classes" : "numbers", ")"));
+    context.notes.push_back(
+        Text(metrics.path, ": ", NameList(names), " (the default for ", subject, ")"));
   if (metrics.is_null() && context.metrics.entries().contains(best) &&
       std::ranges::count(names, best) == 0)
     names.push_back(best);
@@ -230,7 +255,7 @@ absl::StatusOr<Objective> ReadObjective(ConfigNode& config, const Network& netwo
   if (network.gives_probabilities && !losses.is_list())
     context.InferType(losses, kSigmoidCrossEntropy, "the model ends in a sigmoid");
   for (ConfigNode& node : items) {
-    SCULL_ASSIGN_OR_RETURN(read.emplace_back(), ReadLoss(node, context));
+    SCULL_ASSIGN_OR_RETURN(read.emplace_back(), ReadLoss(node, network, context));
     if (items.size() > 1) SCULL_RETURN_IF_ERROR(ClaimName(read.back().name, node, names));
   }
   BindLabels(read, context);
@@ -254,6 +279,7 @@ absl::StatusOr<Objective> ReadObjective(ConfigNode& config, const Network& netwo
     SCULL_ASSIGN_OR_RETURN(metric.call,
                            context.typed.Read(context.metrics, node, NamesOf(metric.Fields())));
     SCULL_RETURN_IF_ERROR(ReadBinding(node, context, metric));
+    metric.needs_no_target = NeedsNoTarget(node["type"].text);
     SCULL_RETURN_IF_ERROR(ClaimName(metric.name, node, names));
   }
   return objective;

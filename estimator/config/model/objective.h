@@ -37,6 +37,7 @@ struct ConfiguredLoss : Binding, LossSettings {
 struct ConfiguredMetric : Binding {
   std::string where;
   std::function<Metric(const MetricCall&)> call;
+  bool needs_no_target = false;
 };
 
 struct Objective {

@@ -68,6 +68,7 @@ std::vector<ColumnSummary> SummarizeColumns(const Preprocessing& preprocessing,
   for (const Column& feature : preprocessing.features) {
     features.push_back(SummaryOf(feature, "feature"));
     used.insert(feature.name);
+    used.insert(feature.partners.begin(), feature.partners.end());
   }
   if (preprocessing.forecast) {
     for (const Column* past : PastColumns(*preprocessing.forecast, preprocessing.features))

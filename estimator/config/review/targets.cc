@@ -67,7 +67,7 @@ std::vector<Target> LabelsOf(const LossBinding& loss, const std::vector<Column>&
   const bool means_all = loss.target == kLabelsField && !batch.contains(kLabelsField);
   std::vector<Target> targets;
   for (const Column& column : columns) {
-    if (means_all || column.field == loss.target)
+    if ((means_all || column.field == loss.target) && !LabelsPositions(column))
       std::ranges::move(LabelsInField(column.field, &column, batch), std::back_inserter(targets));
   }
   return targets;

@@ -12,6 +12,7 @@
 #include "scull/estimator/settings/declared_settings.h"
 #include "scull/estimator/settings/precision.h"
 #include "scull/executor/devices.h"
+#include "scull/io/hub/hub.h"
 
 namespace scull {
 namespace {
@@ -211,6 +212,10 @@ class SchemaChecker {
 
   absl::Status ResolvePath(ConfigNode& node) const {
     if (!node.AsString().ok()) return node.Expected("a path");
+    if (node.path == "model.import" && IsHubName(node.text)) {
+      node.is_path = true;  // It names files too, whose contents are part of the run.
+      return {};
+    }
     if (node.text.starts_with("~/")) return node.Error("'~' is not expanded; give the full path");
     std::error_code error;
     std::filesystem::path resolved;

@@ -20,6 +20,9 @@ std::map<std::string, std::string> Comments() {
       {"model.layers", "each reads the one before; 'scull catalogue' lists them"},
       {"model.average_members", "each member is trained by itself; their mean predicts"},
       {"model.import", "the pretrained model"},
+      {"model.task", "classification, token_classification, embedding or segmentation"},
+      {"model.fit_head", "fit the new last layer to the frozen features first"},
+      {"model.freeze_statistics", "batch norm keeps the statistics that it came with"},
       {"model.head", "replaces its last layer"},
       {"data.train", "a file, a pattern or a list"},
       {"data.label", "what to predict"},
@@ -49,7 +52,7 @@ void SpellImage(const ImageOptions& options, ConfigNode& image) {
     image.Child("size").AppendAll({Text(options.height), Text(options.width)});
   SetIfNull(image.Child("channels"), Text(options.channels));
   SetIfNull(image.Child("stretch"), "false");
-  SetIfNull(image.Child("normalize"), "unit");
+  if (image["mean"].is_null()) SetIfNull(image.Child("normalize"), "unit");
   image.Child("augment").kind = ConfigNode::Kind::kList;
 }
 

@@ -2,13 +2,12 @@
 // normalises that, and lays it out as it needs.
 #include <algorithm>
 #include <cmath>
-#include <map>
 
-#include "scull/io/data/columns/column_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
 #include "scull/io/data/columns/column_names.h"
 #include "scull/io/data/columns/image_search.h"
-#include "scull/io/data/images/image.h"
+#include "scull/io/data/images/encode_images.h"
+#include "scull/io/data/images/image_files.h"
 #include "scull/operators/tensor/indexing.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -16,42 +15,6 @@ namespace scull {
 namespace {
 
 constexpr int64_t kMostSide = 16384;
-// A table's folder of images is found by this many of its names.
-constexpr size_t kNamesToFind = 4;
-
-// The folder of each table's images, by the table's path.
-using FolderOfTable = std::map<std::string, std::string>;
-
-bool IsOnlyImages(const RowSource& source) {
-  return source.kind == RowSource::Kind::kImagePaths || source.kind == RowSource::Kind::kImageBytes;
-}
-
-// Rows that are not in a file have no folder to search. If no folder holds a table's images, the
-// first that is read names the fault.
-absl::StatusOr<FolderOfTable> FindFolders(const RawData& data, const Column& column) {
-  FolderOfTable folders;
-  const RowSource& first = *data.row_set().sources[0];
-  if (IsOnlyImages(first) || first.path.empty()) return folders;
-  std::map<std::string, std::vector<std::string>> names_in_table;
-  SCULL_ASSIGN_OR_RETURN(const ColumnReader reader, ColumnReader::Of(data, {column.name}));
-  SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) {
-    std::vector<std::string>& names = names_in_table[row.source->path];
-    const std::string_view name = Trimmed(row.cells[0]);
-    if (names.size() < kNamesToFind && !name.empty()) names.emplace_back(name);
-    return absl::OkStatus();
-  }));
-  for (const auto& [table, names] : names_in_table) {
-    const std::vector<std::string> found =
-        FindImageFolders(table, names, column.folder, *data.row_set().files);
-    if (found.size() > 1) {
-      return InvalidArgument(table, ": the images of the column ", Quoted(column.name),
-                             " are in each of ", NameList(found), "; set data.columns.",
-                             column.name, ".folder, or write the folder in the cells");
-    }
-    folders[table] = found.empty() ? column.folder : found[0];
-  }
-  return folders;
-}
 
 absl::Status CheckOptions(const ImageOptions& image) {
   SCULL_RETURN_IF_ERROR(CheckRange("the height", image.height, 1, kMostSide));
@@ -63,76 +26,43 @@ absl::Status CheckOptions(const ImageOptions& image) {
     return InvalidArgument("a mean or deviation has ", count, " values, but channels is ",
                            image.channels);
   }
+  const bool is_share = image.crop_share > 0 && image.crop_share <= 1;
+  if (!is_share)
+    return InvalidArgument("crop_share is ", image.crop_share, ", expected above 0 and up to 1");
+  if (image.filter != "bilinear" && image.filter != "bicubic")
+    return InvalidArgument("the filter is ", Quoted(image.filter),
+                           ", expected bilinear or bicubic");
   if (std::ranges::min(image.deviation) > 0) return {};
   return InvalidArgument("a deviation is ", std::ranges::min(image.deviation),
                          ", expected above 0");
 }
 
-class ImageEncoder final : public ColumnEncoder {
+class ImageEncoder final : public ImageFileEncoder {
  public:
-  ImageEncoder(const Column& column, FolderOfTable folders)
-      : ColumnEncoder(column), folders_(std::move(folders)) {}
+  using ImageFileEncoder::ImageFileEncoder;
 
   std::vector<Field> Fields() const override {
     const ImageOptions& image = column().image;
-    return {{column().field, DType::kUInt8, {image.channels, image.height, image.width}}};
+    std::vector<Field> fields = {
+        {column().field, DType::kUInt8, {image.channels, image.height, image.width}}};
+    if (image.reports_size) fields.push_back({kImageSizeField, DType::kInt64, {2}});
+    return fields;
   }
-
-  absl::StatusOr<std::vector<Tensor>> Encode(const EncodingJob& job, size_t cell) const override {
-    std::vector<Located> located(job.rows.size());
-    std::vector<RowView> rows(job.rows.size());
-    for (size_t i = 0; i < rows.size(); ++i)
-      rows[i] = Locate(job.rows[i], cell, job.files, located[i]);
-    EncodingJob of_paths = job;
-    of_paths.rows = rows;
-    SCULL_ASSIGN_OR_RETURN(Tensor images, EncodeImages(of_paths, 0, column()));
-    return std::vector<Tensor>{std::move(images)};
-  }
-
-  absl::StatusOr<CellState> Check(const RowView&, size_t) const override {
-    return CellState::kKnown;
-  }
-
-  bool can_be_kept() const override { return false; }
 
   // Data that is just images feeds the model's image column, whatever that was called.
   std::string SourceColumn(const RawData& data) const override {
-    return IsOnlyImages(*data.row_set().sources[0]) ? kPathColumn : column().name;
+    return IsOnlyImages(data) ? kPathColumn : column().name;
   }
 
-  absl::StatusOr<std::unique_ptr<ColumnEncoder>> For(const RawData& data) const override {
+  absl::StatusOr<std::unique_ptr<ColumnEncoder>> For(const RawData& data, DataUse) const override {
     SCULL_ASSIGN_OR_RETURN(FolderOfTable folders, FindFolders(data, column()));
     return std::make_unique<ImageEncoder>(column(), std::move(folders));
   }
 
-  // An image counts by its contents, and not by its path.
-  absl::StatusOr<std::string> Content(const RowView& row, size_t cell,
-                                      FileSystem& files) const override {
-    Located located;
-    return ReadImageBytes(Locate(row, cell, files, located), 0, files);
-  }
-
  private:
-  // Holds the text of the row that Locate makes.
-  struct Located {
-    std::string path;
-    std::string_view cell;
-  };
-
-  // The row with one cell, which is the image's whole path from the table's folder.
-  RowView Locate(RowView row, size_t cell, FileSystem& files, Located& located) const {
-    located.cell = row.cells[cell];
-    if (const auto folder = folders_.find(row.source->path); folder != folders_.end()) {
-      const std::string name = JoinPath(folder->second, Trimmed(row.cells[cell]));
-      located.path = FindImage(ParentPath(row.source->path), name, files).value_or(name);
-      located.cell = located.path;
-    }
-    row.positions = row.positions.subspan(cell, 1);
-    row.cells = {&located.cell, 1};
-    return row;
+  absl::StatusOr<std::vector<Tensor>> EncodeFiles(const EncodingJob& job) const override {
+    return EncodeImages(job, column());
   }
-
-  FolderOfTable folders_;
 };
 
 // Cameras and scanners often store 8 to 14 bits in a 16-bit PNG, which would look black on the full
@@ -219,11 +149,7 @@ class ImageColumn final : public ColumnKind {
 
   absl::Status Start(const ColumnSetup& setup, Column& column) const override {
     column.image = setup.table->image;
-    column.folder = setup.options.folder;
-    if (!column.folder.empty()) return {};
-    SCULL_ASSIGN_OR_RETURN(const FolderOfTable folders, FindFolders(setup.table->data, column));
-    if (!folders.empty()) column.folder = folders.begin()->second;
-    return {};
+    return ChooseFolder(setup, column);
   }
 
   std::unique_ptr<ColumnFitter> NewFitter(const ColumnSetup& setup, Column& column) const override {
@@ -236,11 +162,18 @@ class ImageColumn final : public ColumnKind {
 
   std::vector<StoredMember> Members(Column& column) const override {
     ImageOptions& image = column.image;
-    return {{"height", &image.height},     {"width", &image.width},
-            {"channels", &image.channels}, {"stretch", &image.stretch},
-            {"mean", &image.mean},         {"deviation", &image.deviation},
-            {"bgr", &image.bgr, 2},        {"channels_last", &image.channels_last, 2},
-            {"folder", &column.folder, 3}, {"white", &column.white, 3}};
+    return {{"height", &image.height},
+            {"width", &image.width},
+            {"channels", &image.channels},
+            {"stretch", &image.stretch},
+            {"mean", &image.mean},
+            {"deviation", &image.deviation},
+            {"bgr", &image.bgr, 2},
+            {"channels_last", &image.channels_last, 2},
+            {"folder", &column.folder, 3},
+            {"white", &column.white, 3},
+            {"crop_share", &image.crop_share, 5},
+            {"filter", &image.filter, 5}};
   }
 
   absl::StatusOr<std::unique_ptr<ColumnEncoder>> NewEncoder(const Column& column,

@@ -13,16 +13,18 @@ namespace scull {
 
 // Each type of column, with the function that gives its ColumnKind. A column whose type is not
 // given gets the first in this list that suits it. Each type has a file in column_types/.
-#define SCULL_COLUMN_TYPES(TYPE) \
-  TYPE(kImage, ImageKind)        \
-  TYPE(kYesNo, YesNoKind)        \
-  TYPE(kTags, TagsKind)          \
-  TYPE(kNumber, NumberKind)      \
-  TYPE(kDate, DateKind)          \
-  TYPE(kWords, WordsKind)        \
-  TYPE(kCategory, CategoryKind)  \
-  TYPE(kHash, HashKind)          \
-  TYPE(kWordPieces, WordPiecesKind)
+#define SCULL_COLUMN_TYPES(TYPE)    \
+  TYPE(kMask, MaskKind)             \
+  TYPE(kImage, ImageKind)           \
+  TYPE(kYesNo, YesNoKind)           \
+  TYPE(kTags, TagsKind)             \
+  TYPE(kNumber, NumberKind)         \
+  TYPE(kDate, DateKind)             \
+  TYPE(kWords, WordsKind)           \
+  TYPE(kCategory, CategoryKind)     \
+  TYPE(kHash, HashKind)             \
+  TYPE(kWordPieces, WordPiecesKind) \
+  TYPE(kWordLabels, WordLabelsKind)
 
 #define SCULL_ENUMERATOR(type, kind) type,
 enum class ColumnType : uint8_t { SCULL_COLUMN_TYPES(SCULL_ENUMERATOR) };
@@ -42,6 +44,15 @@ inline constexpr char kCategoriesField[] = "categories";
 inline constexpr char kTokenIdsField[] = "input_ids";
 inline constexpr char kAttentionMaskField[] = "attention_mask";
 inline constexpr char kTokenTypesField[] = "token_type_ids";
+// For a text that is kAsWords, each token's word, counted from 0, if it is that word's first token.
+// All others have -1.
+inline constexpr char kWordsField[] = "word_ids";
+// An int64 that rows share if they are of one group; see Preprocessing::group.
+inline constexpr char kGroupField[] = "group_id";
+// The height and the width that each image had before it was scaled.
+inline constexpr char kImageSizeField[] = "image_size";
+// The label of a token or a pixel that does not count.
+inline constexpr int64_t kNoLabel = -100;
 // Preprocessed (estimator/preprocessed.h) derives this field for the model.
 // Every feature but images, as one float32 vector: the numbers, a flag for each that was missing in
 // training, small categories one-hot, and learned embeddings of the rest.
@@ -63,7 +74,18 @@ struct ImageOptions {
   // Whether the model, once it has normalised, puts blue first, and the channels on the last axis.
   bool bgr = false;
   bool channels_last = false;
+  // The part of the image that `stretch` chooses is cut down to its middle, which has this share of
+  // its height and of its width.
+  double crop_share = 1;
+  std::string filter = "bilinear";  // Or "bicubic".
+  // Whether the column also fills kImageSizeField. An Encoder sets this if the label is a mask.
+  bool reports_size = false;
 };
+
+// How a column of word pieces lays out its texts. Stored preprocessing has these names.
+inline constexpr char kOneSequence[] = "";      // One text, or with a partner a pair.
+inline constexpr char kTextsApart[] = "apart";  // Each partner has fields of its own.
+inline constexpr char kAsWords[] = "words";     // The text is a list of words, which have labels.
 
 // A tokenizer.json, which a column of word pieces may have in place of a vocabulary.
 struct TokenizerFile {
@@ -94,6 +116,10 @@ struct ColumnOptions {
   std::string separator;
   // Where the images are, from the table's own folder.
   std::string folder;
+  // As in Column.
+  std::vector<std::string> partners;
+  std::string text_layout = kOneSequence;
+  bool groups_by_length = false;
 };
 
 // One step that the model applies to a number. numbers/transforms.h gives the formulas.
@@ -124,6 +150,9 @@ struct Column {
   // If `field` is kCategoriesField, the name by which a model can still ask for this column alone.
   std::string own_field;
 
+  // Other columns of the data that are read with this one, such as the second text of a pair.
+  std::vector<std::string> partners;
+
   // The cells that count as empty besides the usual ones, in lower case.
   std::vector<std::string> missing;
   // The share of training rows whose cell was neither empty nor unknown; 0 if it was not recorded.
@@ -141,6 +170,9 @@ struct Column {
   std::string date_order;  // As in ColumnOptions; empty if no training cell needed it.
 
   std::vector<std::string> vocabulary;
+  // For the labels of words or pixels, what the data calls each class of the vocabulary, such as 3
+  // or #ff0000. A mask may have one more, last, for the pixels that do not count.
+  std::vector<std::string> codes;
   // Whether a label's classes are numbers, in which case a cell such as NA means that the row has
   // no label.
   bool holds_numbers = false;
@@ -156,11 +188,23 @@ struct Column {
   bool pads_to_batch = false;
   std::string special_tokens = "bert";  // Or "mpnet".
   TokenizerFile tokenizer;
+  std::string text_layout = kOneSequence;
+  // Whether a shuffled batch gets texts of about one length, which then need little padding.
+  bool groups_by_length = false;
 
   ImageOptions image;
   std::string folder;     // Where training found its images, from the table's own folder.
   int64_t white = 65535;  // The value in a 16-bit image that becomes 255.
 };
+
+// Whether the label has a class for each word of a text, or for each pixel of an image.
+inline bool LabelsPositions(const Column& label) {
+  return label.type == ColumnType::kWordLabels || label.type == ColumnType::kMask;
+}
+
+// The field `name`, such as kTokenIdsField, of one of the texts that are kTextsApart. They count
+// from 0, and the first has the usual fields.
+std::string FieldOfText(const std::string& name, size_t text);
 
 // How the column was understood, as a phrase such as "a number in kg, on a logarithmic scale".
 std::string Describe(const Column& column);

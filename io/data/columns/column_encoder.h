@@ -20,13 +20,9 @@ struct EncodingJob {
   // Set if images are augmented. With a row's index it keys the random choices.
   std::optional<uint64_t> augment_seed;
   int threads = 0;
+  // All but the first field of each column that has been encoded. Features come before labels.
+  TensorMap earlier;
 };
-
-// The contents of the image file that a cell names.
-absl::StatusOr<std::string> ReadImageBytes(const RowView& row, size_t cell, FileSystem& files);
-// Decodes and scales the images that this cell of each row names, as uint8[rows, channels, height,
-// width]. The error is that of the first bad row.
-absl::StatusOr<Tensor> EncodeImages(const EncodingJob& job, size_t cell, const Column& column);
 
 // What the model gets of a cell.
 enum class CellState : uint8_t {
@@ -46,7 +42,8 @@ class ColumnEncoder {
 
   // Columns may share a field whose rows have one axis. Each then gives its own part of that.
   virtual std::vector<Field> Fields() const = 0;
-  // A tensor for each of Fields(), from that cell of each row.
+  // A tensor for each of Fields(), from that cell of each row. The cells of its partners follow
+  // that one, here and in the methods below.
   virtual absl::StatusOr<std::vector<Tensor>> Encode(const EncodingJob& job, size_t cell) const = 0;
   // Refuses what Encode would refuse in that cell, but opens no file.
   virtual absl::StatusOr<CellState> Check(const RowView& row, size_t cell) const = 0;
@@ -57,8 +54,11 @@ class ColumnEncoder {
   virtual bool can_be_kept() const { return true; }
   // The column of `data` that it reads.
   virtual std::string SourceColumn(const RawData& /*data*/) const { return column_.name; }
+  // The columns that it reads with that one.
+  virtual std::vector<std::string> Partners() const { return column_.partners; }
   // The encoder to use for `data` in place of this one; null if this one will do.
-  virtual absl::StatusOr<std::unique_ptr<ColumnEncoder>> For(const RawData& /*data*/) const {
+  virtual absl::StatusOr<std::unique_ptr<ColumnEncoder>> For(const RawData& /*data*/,
+                                                             DataUse) const {
     return nullptr;
   }
   // What stands for the cell in a checksum of the data. Checkpoints store that checksum, so this

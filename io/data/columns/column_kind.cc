@@ -48,6 +48,10 @@ absl::StatusOr<ColumnType> ParseColumnType(const std::string& name) {
   return InvalidArgument("unknown column type ", Quoted(name), DidYouMean(name, names));
 }
 
+std::string FieldOfText(const std::string& name, size_t text) {
+  return text == 0 ? name : Text(name, "_", text + 1);
+}
+
 std::string Describe(const Column& column) { return KindOf(column.type).Describe(column); }
 
 }  // namespace scull

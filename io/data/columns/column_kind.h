@@ -64,6 +64,11 @@ class ColumnKind {
   // Fills in what a column that was stored before version 3 meant.
   virtual void Migrate(Column&) const {}
 
+  // Makes a label agree with the feature that it labels, as a mask must with its image. An Encoder
+  // calls this on its own copy of the columns, so what it sets is not stored.
+  virtual absl::Status Follow(Column& /*label*/, std::vector<Column>& /*features*/) const {
+    return {};
+  }
   // Refuses settings that are out of range. `column` must outlive the encoder.
   virtual absl::StatusOr<std::unique_ptr<ColumnEncoder>> NewEncoder(const Column& column,
                                                                     ColumnRole role) const = 0;

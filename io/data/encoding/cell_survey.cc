@@ -28,9 +28,10 @@ absl::StatusOr<CellSurvey> CellSurvey::Of(const RowEncoding& encoding) {
   for (const ColumnEncoder* encoder : encoding.encoders)
     survey.columns_.push_back({&encoder->column()});
   SCULL_RETURN_IF_ERROR(encoding.reader.ReadAll([&](const RowView& row) -> absl::Status {
-    for (size_t cell = 0; cell < encoding.encoders.size(); ++cell) {
-      SCULL_ASSIGN_OR_RETURN(const CellState state, encoding.encoders[cell]->Check(row, cell));
-      OfColumn& column = survey.columns_[cell];
+    for (size_t i = 0; i < encoding.encoders.size(); ++i) {
+      const size_t cell = encoding.first_cells[i];
+      SCULL_ASSIGN_OR_RETURN(const CellState state, encoding.encoders[i]->Check(row, cell));
+      OfColumn& column = survey.columns_[i];
       if (state == CellState::kEmpty) column.empty.Add(row, cell);
       if (state == CellState::kUnknown) column.unknown.Add(row, cell);
       if (state == CellState::kCut) column.cut.Add(row, cell);

@@ -40,6 +40,7 @@ absl::StatusOr<ColumnReader> PlacesOf(const RawData& data) {
 class KeptRows {
  public:
   static bool Fit(const RowEncoding& encoding, int64_t most_bytes) {
+    if (!encoding.arrangement.is_plain()) return false;
     if (!std::ranges::all_of(encoding.encoders, &ColumnEncoder::can_be_kept)) return false;
     size_t row_bytes = sizeof(int64_t);  // For its place in the data.
     for (const Field& field : encoding.layout.fields) row_bytes += RowBytes(field);
@@ -127,8 +128,8 @@ class EncodedIterator final : public BatchIterator {
       : rows_(std::move(rows)),
         options_(options),
         cursor_(rows_->encoding.reader.data().row_count(), options, position),
-        stream_(rows_->kept ? rows_->kept->places() : rows_->encoding.reader, options.shuffle,
-                options.seed) {}
+        stream_(rows_->kept ? rows_->kept->places() : rows_->encoding.reader,
+                rows_->encoding.arrangement, options) {}
 
   absl::StatusOr<std::optional<Batch>> Next() override {
     const std::optional<EpochCursor::Range> range = cursor_.Next();
@@ -155,7 +156,7 @@ class EncodedIterator final : public BatchIterator {
   const std::shared_ptr<const Rows> rows_;
   const BatchOptions options_;
   EpochCursor cursor_;
-  RowStream stream_;
+  ArrangedRows stream_;
   RowStore store_;
 };
 

@@ -57,10 +57,15 @@ absl::Status RowEncoding::Fill(std::span<const RowView> rows, uint64_t seed, Bat
   EncodingJob job{rows, *reader.data().row_set().files, {}, threads};
   if (augments) job.augment_seed = SeededRandom(seed, batch.epoch).Next();
   std::vector<std::vector<Tensor>> parts(layout.fields.size());
-  for (size_t cell = 0; cell < encoders.size(); ++cell) {
-    SCULL_ASSIGN_OR_RETURN(std::vector<Tensor> tensors, encoders[cell]->Encode(job, cell));
-    for (size_t i = 0; i < tensors.size(); ++i)
-      parts[layout.places[cell][i]].push_back(std::move(tensors[i]));
+  for (size_t column = 0; column < encoders.size(); ++column) {
+    SCULL_ASSIGN_OR_RETURN(std::vector<Tensor> tensors,
+                           encoders[column]->Encode(job, first_cells[column]));
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const size_t place = layout.places[column][i];
+      // Only a column's further fields, such as kWordsField, are of use to a label.
+      if (i > 0) job.earlier[layout.fields[place].name] = tensors[i];
+      parts[place].push_back(std::move(tensors[i]));
+    }
   }
   for (size_t i = 0; i < parts.size(); ++i) {
     const Field& field = layout.fields[i];
@@ -69,7 +74,7 @@ absl::Status RowEncoding::Fill(std::span<const RowView> rows, uint64_t seed, Bat
   for (const RowView& row : rows) {
     batch.source_rows.push_back(row.index);
     for (size_t i = 0; i < kept.size(); ++i)
-      batch.kept[kept[i]].emplace_back(row.cells[encoders.size() + i]);
+      batch.kept[kept[i]].emplace_back(row.cells[first_cells.back() + i]);
   }
   return {};
 }
@@ -78,9 +83,12 @@ absl::StatusOr<std::string> RowEncoding::ChecksumOfCells() const {
   RunningChecksum sum;
   FileSystem& files = *reader.data().row_set().files;
   SCULL_RETURN_IF_ERROR(reader.ReadAll([&](const RowView& row) -> absl::Status {
-    for (size_t cell = 0; cell < encoders.size(); ++cell) {
-      SCULL_ASSIGN_OR_RETURN(const std::string content, encoders[cell]->Content(row, cell, files));
-      sum.Add(content);
+    for (size_t column = 0; column < encoders.size(); ++column) {
+      for (size_t cell = first_cells[column]; cell < first_cells[column + 1]; ++cell) {
+        SCULL_ASSIGN_OR_RETURN(const std::string content,
+                               encoders[column]->Content(row, cell, files));
+        sum.Add(content);
+      }
     }
     return {};
   }));

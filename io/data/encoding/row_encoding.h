@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "scull/io/data/columns/column_encoder.h"
+#include "scull/io/data/rows/arranged_rows.h"
 
 namespace scull {
 
@@ -21,7 +22,8 @@ struct FieldLayout {
   std::vector<std::vector<size_t>> places;
 };
 
-// Immutable and thread-safe. A row has a cell for each encoder, and then the kept cells.
+// Immutable and thread-safe. A row has the cells of each encoder in turn, which are its own and its
+// partners', and then the kept cells.
 struct RowEncoding {
   // Fills the batch's tensors, source rows and kept cells. `seed` is that of the batches.
   absl::Status Fill(std::span<const RowView> rows, uint64_t seed, Batch& batch) const;
@@ -31,11 +33,14 @@ struct RowEncoding {
 
   std::vector<std::shared_ptr<const void>> owners;  // These keep `encoders` alive.
   std::vector<const ColumnEncoder*> encoders;
+  // The place of each encoder's first cell, and last that of the first kept cell.
+  std::vector<size_t> first_cells;
   FieldLayout layout;
   std::vector<std::string> kept;
   ColumnReader reader;
   bool augments = false;
   int threads = 0;
+  Arrangement arrangement;
 };
 
 }  // namespace scull

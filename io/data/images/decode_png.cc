@@ -1,10 +1,11 @@
-// Decodes a PNG image to RGB with libpng, over a white background.
+// Decodes a PNG with libpng: an image to RGB over a white background, and a mask to its values.
 #include <png.h>
 
 #include <algorithm>
 
 #include "scull/io/bytes/errors.h"
 #include "scull/io/data/images/image.h"
+#include "scull/io/data/images/mask.h"
 
 namespace scull {
 namespace {
@@ -36,7 +37,39 @@ class PngReader {
     return image;
   }
 
+  absl::StatusOr<Mask> ReadMask() {
+    const size_t file_bytes = rest_.size();
+    if (png_ == nullptr || info_ == nullptr) return absl::ResourceExhaustedError("out of memory");
+    if (!ReadHeader()) return Damaged(fault_);
+    Mask mask{png_get_image_height(png_, info_), png_get_image_width(png_, info_)};
+    SCULL_RETURN_IF_ERROR(CheckImageSize(mask.height, mask.width, file_bytes));
+    const int64_t channels = png_get_channels(png_, info_);
+    const int64_t sample_bytes = png_get_bit_depth(png_, info_) == 16 ? 2 : 1;
+    const int64_t row_bytes = mask.width * channels * sample_bytes;
+    std::vector<uint8_t> samples(mask.height * row_bytes);
+    std::vector<png_bytep> rows(mask.height);
+    for (int64_t y = 0; y < mask.height; ++y) rows[y] = &samples[y * row_bytes];
+    if (!ReadStoredRows(rows.data())) return Damaged(fault_);
+    for (size_t at = 0; at < samples.size(); at += channels * sample_bytes) {
+      const uint8_t* pixel = &samples[at];
+      const MaskValue level = sample_bytes == 2 ? 256 * pixel[0] + pixel[1] : pixel[0];
+      mask.values.push_back(
+          channels < 3 ? level : ValueOf({pixel[0], pixel[sample_bytes], pixel[2 * sample_bytes]}));
+    }
+    png_colorp colors = nullptr;
+    int count = 0;
+    if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE)
+      png_get_PLTE(png_, info_, &colors, &count);
+    std::transform(colors, colors + count, std::back_inserter(mask.palette), ValueOf);
+    return mask;
+  }
+
  private:
+  static MaskValue ValueOf(png_color color) {
+    if (color.red == color.green && color.green == color.blue) return color.red;
+    return kColorFlag | color.red << 16 | color.green << 8 | color.blue;
+  }
+
   static void Fail(png_structp png, png_const_charp message) {
     static_cast<PngReader*>(png_get_error_ptr(png))->fault_ = message;
     png_longjmp(png, 1);
@@ -61,6 +94,17 @@ class PngReader {
     png_set_expand(png_);
     png_set_gray_to_rgb(png_);
     png_set_add_alpha(png_, 0xFFFF, PNG_FILLER_AFTER);
+    png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    png_read_image(png_, rows);
+    png_read_end(png_, info_);
+    return true;
+  }
+
+  // Samples of fewer than 8 bits get a byte each, and keep their values.
+  bool ReadStoredRows(png_bytepp rows) {
+    if (setjmp(png_jmpbuf(png_)) != 0) return false;
+    png_set_packing(png_);
     png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
     png_read_image(png_, rows);
@@ -100,6 +144,12 @@ absl::StatusOr<Image> DecodePng(std::string_view bytes, int white, std::string& 
   }
   LayOverWhite(pixels);
   return image;
+}
+
+absl::StatusOr<Mask> DecodeMask(std::string_view bytes) {
+  if (!bytes.starts_with("\x89PNG"))
+    return Damaged("a mask must be a PNG image, since other formats blur the classes together");
+  return WithContext(PngReader(bytes).ReadMask(), "bad PNG");
 }
 
 int BrightestOf16Bits(std::string_view bytes) {

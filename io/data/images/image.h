@@ -49,9 +49,11 @@ struct ImageRegion {
   bool mirrored = false;
 };
 
+enum class ImageFilter : uint8_t { kBilinear, kBicubic };
+
 // Scales the region into `planes`, which is [channels, height, width] with 1 or 3 channels. The
-// filter is bilinear, and is widened when the image shrinks, so that every pixel counts.
+// filter is widened when the image shrinks, so that every pixel counts.
 void Resample(const Image& image, const ImageRegion& region, int64_t height, int64_t width,
-              std::span<uint8_t> planes);
+              std::span<uint8_t> planes, ImageFilter filter = ImageFilter::kBilinear);
 
 }  // namespace scull

@@ -1,5 +1,7 @@
-// Makes a RowSource of image files, with a row for each: its path, and its folder as its label.
+// Makes a RowSource of image files, with a row for each: its path, and as its label its folder or
+// the path of its mask.
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -76,6 +78,57 @@ absl::Status CheckClassFolders(const std::string& folder, const Rows& rows) {
                          splits[Split::kTraining], eval);
 }
 
+// Whether the subfolder's name, in any case and perhaps in the plural, is among these.
+bool IsCalled(const std::string& subfolder, std::initializer_list<std::string_view> names) {
+  std::string name = absl::AsciiStrToLower(subfolder);
+  if (name.ends_with('s')) name.pop_back();
+  return std::ranges::count(names, name) > 0;
+}
+
+bool HoldsImages(const std::string& name) { return IsCalled(name, {"image", "img", "jpegimage"}); }
+
+bool HoldsMasks(const std::string& name) {
+  return IsCalled(name, {"mask", "label", "annotation", "segmentationclas"});
+}
+
+bool AreImagesAndMasks(const Rows& rows) {
+  std::set<std::string> subfolders;
+  for (const std::vector<std::string>& row : rows) subfolders.insert(row[1]);
+  return subfolders.size() == 2 && std::ranges::any_of(subfolders, HoldsImages) &&
+         std::ranges::any_of(subfolders, HoldsMasks);
+}
+
+// What an image and its mask share: their path below the subfolder, without its ending.
+std::string StemOf(const std::string& folder, const std::vector<std::string>& row) {
+  const std::string below = row[0].substr(JoinPath(folder, row[1]).size());
+  const size_t dot = below.rfind('.');
+  return dot != std::string::npos && dot > below.rfind('/') ? below.substr(0, dot) : below;
+}
+
+// A row for each image, labelled with the path of its mask, or with nothing if it has none.
+absl::StatusOr<Rows> PairedWithMasks(const std::string& folder, const Rows& files) {
+  std::map<std::string, std::string> masks;
+  for (const std::vector<std::string>& file : files) {
+    if (!HoldsMasks(file[1])) continue;
+    if (const auto [other, is_new] = masks.emplace(StemOf(folder, file), file[0]); !is_new)
+      return InvalidArgument(other->second, " and ", file[0], " are masks of the same image");
+  }
+  Rows rows;
+  bool has_pair = false;
+  for (const std::vector<std::string>& file : files) {
+    if (HoldsMasks(file[1])) continue;
+    std::vector<std::string>& row = rows.emplace_back(std::vector<std::string>{file[0], ""});
+    for (const char* suffix : {"", "_mask", "-mask", "_label", "_seg"}) {
+      const auto mask = masks.find(StemOf(folder, file) + suffix);
+      if (mask != masks.end() && row[1].empty()) row[1] = mask->second;
+    }
+    has_pair |= !row[1].empty();
+  }
+  if (has_pair) return rows;
+  return InvalidArgument("no image in ", folder, " has a mask of its name: compare ", rows[0][0],
+                         " with ", masks.begin()->second);
+}
+
 RowSource SourceOf(Rows rows) {
   return HeldRows(RowSource::Kind::kImagePaths, {kPathColumn, kFolderColumn}, std::move(rows));
 }
@@ -93,8 +146,13 @@ absl::StatusOr<RowSource> OpenImageFolder(const std::string& folder,
   }
   const absl::Status label_fault =
       options.continues_old_run ? absl::OkStatus() : CheckClassFolders(folder, walk.rows);
+  const bool has_masks = !options.continues_old_run && AreImagesAndMasks(walk.rows);
+  if (has_masks) {
+    SCULL_ASSIGN_OR_RETURN(walk.rows, PairedWithMasks(folder, walk.rows));
+  }
   RowSource source = SourceOf(std::move(walk.rows));
   source.label_fault = label_fault;
+  source.has_masks = has_masks;
   source.path = folder;
   if (walk.skipped > 0) {
     source.notes.push_back(Text(folder, " without the files that are not PNG, JPEG or WebP (",

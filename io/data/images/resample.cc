@@ -14,8 +14,17 @@ struct Taps {
   std::vector<float> weights;
 };
 
-std::vector<Taps> TapsOf(double start, double length, int64_t source_size, int64_t size) {
-  const double step = length / static_cast<double>(size), reach = std::max(step, 1.0);
+// How much a pixel counts at this distance. The cubic is Catmull and Rom's, as in Pillow.
+double WeightAt(double distance, ImageFilter filter) {
+  if (filter == ImageFilter::kBilinear) return std::max(0.0, 1 - distance);
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
+  return distance < 2 ? ((-0.5 * distance + 2.5) * distance - 4) * distance + 2 : 0;
+}
+
+std::vector<Taps> TapsOf(double start, double length, int64_t source_size, int64_t size,
+                         ImageFilter filter) {
+  const double step = length / static_cast<double>(size), unit = std::max(step, 1.0);
+  const double reach = filter == ImageFilter::kBilinear ? unit : 2 * unit;
   std::vector<Taps> all(size);
   for (int64_t i = 0; i < size; ++i) {
     const double center = start + (static_cast<double>(i) + 0.5) * step;
@@ -25,8 +34,8 @@ std::vector<Taps> TapsOf(double start, double length, int64_t source_size, int64
         std::clamp<int64_t>(std::llround(center + reach), taps.first + 1, source_size);
     float total = 0;
     for (int64_t at = taps.first; at < end; ++at) {
-      const double distance = std::abs(static_cast<double>(at) + 0.5 - center) / reach;
-      taps.weights.push_back(static_cast<float>(std::max(0.0, 1 - distance)));
+      const double distance = std::abs(static_cast<double>(at) + 0.5 - center) / unit;
+      taps.weights.push_back(static_cast<float>(WeightAt(distance, filter)));
       total += taps.weights.back();
     }
     for (float& weight : taps.weights) weight /= total;
@@ -34,14 +43,16 @@ std::vector<Taps> TapsOf(double start, double length, int64_t source_size, int64
   return all;
 }
 
-uint8_t ByteOf(float value) { return static_cast<uint8_t>(std::lrint(std::min(value, 255.0F))); }
+uint8_t ByteOf(float value) {
+  return static_cast<uint8_t>(std::lrint(std::clamp(value, 0.0F, 255.0F)));
+}
 
 }  // namespace
 
 void Resample(const Image& image, const ImageRegion& region, int64_t height, int64_t width,
-              std::span<uint8_t> planes) {
-  const std::vector<Taps> rows = TapsOf(region.top, region.height, image.height, height);
-  const std::vector<Taps> columns = TapsOf(region.left, region.width, image.width, width);
+              std::span<uint8_t> planes, ImageFilter filter) {
+  const std::vector<Taps> rows = TapsOf(region.top, region.height, image.height, height, filter);
+  const std::vector<Taps> columns = TapsOf(region.left, region.width, image.width, width, filter);
   const int64_t left = columns.front().first, plane = height * width;
   std::vector<float> line(3 * (columns.back().first + columns.back().weights.size() - left));
   for (int64_t y = 0; y < height; ++y) {

@@ -1,12 +1,24 @@
 // Stands in for the decoders in a build with SCULL_WITH_IMAGE_CODECS off.
 #include "scull/io/data/images/image.h"
+#include "scull/io/data/images/mask.h"
 
 namespace scull {
+namespace {
+
+absl::Status Absent(std::string_view action) {
+  return absl::UnimplementedError(
+      Text("cannot ", action, ": this Scull was built with SCULL_WITH_IMAGE_CODECS=OFF"));
+}
+
+}  // namespace
 
 absl::StatusOr<Image> DecodeImage(std::string_view, int64_t, int) {
-  return absl::UnimplementedError(
-      "cannot decode an image: this Scull was built with SCULL_WITH_IMAGE_CODECS=OFF");
+  return Absent("decode an image");
 }
+
+absl::StatusOr<Mask> DecodeMask(std::string_view) { return Absent("decode a mask"); }
+
+absl::StatusOr<std::string> EncodeMask(const Mask&) { return Absent("write a mask"); }
 
 int BrightestOf16Bits(std::string_view) { return 0; }
 

@@ -25,12 +25,12 @@ std::string PathOfImage(const RowSource& source, int64_t wanted_line) {
   return path;
 }
 
-// An empty text if no item is filled.
+// The items up to the last that is filled, so that each keeps its place. An empty text if none is.
 std::string ListOf(Cells cells, const std::vector<int>& places) {
   std::vector<std::string> items;
-  for (const int place : places) {
-    if (!cells[place].empty()) items.emplace_back(cells[place]);
-  }
+  items.reserve(places.size());
+  for (const int place : places) items.emplace_back(cells[place]);
+  while (!items.empty() && items.back().empty()) items.pop_back();
   return items.empty() ? "" : JoinTags(items, "");
 }
 

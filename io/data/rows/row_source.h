@@ -41,6 +41,7 @@ struct RowSource {
   std::string header_advice;
   // For a folder of images, why its subfolders cannot be its classes; OK if they can.
   absl::Status label_fault;
+  bool has_masks = false;  // Its labels are the paths of masks, and not subfolders.
   std::shared_ptr<const ColumnIndex> column_index;  // Joined makes it.
   // Watches the image files that the rows name.
   std::shared_ptr<ChangeWatch> images = std::make_shared<ChangeWatch>();

@@ -29,6 +29,11 @@ SpecialTokens SpecialTokensNamed(const std::string& name) {
 absl::StatusOr<std::vector<std::string>> ReadVocabulary(const std::string& path,
                                                         FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(std::string text, ReadFile(path, kMaxVocabularyBytes, files));
+  return ParseVocabulary(std::move(text), path);
+}
+
+absl::StatusOr<std::vector<std::string>> ParseVocabulary(std::string text,
+                                                         const std::string& path) {
   if (ValidUtf8Length(text) < text.size()) return InvalidArgument(path, " is not UTF-8");
   if (text.starts_with("\uFEFF")) text.erase(0, 3);
   std::vector<std::string> tokens = absl::StrSplit(text, '\n');
@@ -56,8 +61,8 @@ bool IsLowercase(const std::vector<std::string>& vocabulary) {
   });
 }
 
-absl::StatusOr<Tokenizer> BertTokenizer(const std::vector<std::string>& vocabulary, bool lowercase,
-                                        const std::string& special_tokens) {
+absl::StatusOr<std::string> BertTokenizerJson(const std::vector<std::string>& vocabulary,
+                                              bool lowercase, const std::string& special_tokens) {
   if (special_tokens != "bert" && special_tokens != "mpnet")
     return InvalidArgument("special_tokens is '", special_tokens, "', expected bert or mpnet");
   Json ids = Json::object(), added = Json::array();
@@ -83,7 +88,14 @@ absl::StatusOr<Tokenizer> BertTokenizer(const std::vector<std::string>& vocabula
                        {"cls", {opening, ids[opening]}},
                        {"sep", {closing, ids[closing]}}}},
                      {"decoder", {{"type", "WordPiece"}}}};
-  return Tokenizer::FromJson(file.dump(-1, ' ', false, Json::error_handler_t::replace));
+  return file.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+absl::StatusOr<Tokenizer> BertTokenizer(const std::vector<std::string>& vocabulary, bool lowercase,
+                                        const std::string& special_tokens) {
+  SCULL_ASSIGN_OR_RETURN(const std::string json,
+                         BertTokenizerJson(vocabulary, lowercase, special_tokens));
+  return Tokenizer::FromJson(json);
 }
 
 }  // namespace scull

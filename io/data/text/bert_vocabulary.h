@@ -13,6 +13,8 @@ namespace scull {
 // Reads a vocab.txt, which has one token on each line.
 absl::StatusOr<std::vector<std::string>> ReadVocabulary(const std::string& path,
                                                         FileSystem& files = FileSystem::Default());
+// The same from the file's contents.
+absl::StatusOr<std::vector<std::string>> ParseVocabulary(std::string text, const std::string& path);
 
 // Whether the vocabulary is an uncased model's.
 bool IsLowercase(const std::vector<std::string>& vocabulary);
@@ -23,5 +25,8 @@ std::string PaddingToken(const std::string& special_tokens);
 // `lowercase` also strips accents. The vocabulary needs the three special tokens and [UNK].
 absl::StatusOr<Tokenizer> BertTokenizer(const std::vector<std::string>& vocabulary, bool lowercase,
                                         const std::string& special_tokens);
+// The text of the tokenizer.json that says the same.
+absl::StatusOr<std::string> BertTokenizerJson(const std::vector<std::string>& vocabulary,
+                                              bool lowercase, const std::string& special_tokens);
 
 }  // namespace scull

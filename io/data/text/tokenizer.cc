@@ -138,6 +138,12 @@ std::optional<int64_t> Tokenizer::IdOf(std::string_view token) const {
   return stages_->model->vocabulary().IdOf(token);
 }
 
+std::optional<std::string> Tokenizer::TokenOf(int64_t id) const {
+  if (const tokenizers::AddedToken* added = stages_->added.WithId(id)) return added->content;
+  const std::string* token = stages_->model->vocabulary().TokenOf(id);
+  return token == nullptr ? std::nullopt : std::optional(*token);
+}
+
 int64_t Tokenizer::size() const {
   return std::max(stages_->added.size(), stages_->model->vocabulary().size());
 }

@@ -38,6 +38,8 @@ class Tokenizer {
                                      bool keeps_special_tokens = false) const;
 
   std::optional<int64_t> IdOf(std::string_view token) const;
+  // The token as the file spells it, such as "##ing".
+  std::optional<std::string> TokenOf(int64_t id) const;
   // One more than the largest id, which is how many rows a model's table needs.
   int64_t size() const;
 

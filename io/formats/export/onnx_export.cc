@@ -87,6 +87,7 @@ std::map<std::string, std::string> MetadataOf(const ModelInfo& info, const Bindi
   std::map<std::string, std::string> metadata = info.metadata;
   metadata.erase(kImportedInputsKey);
   metadata.erase(kImportedOutputsKey);
+  std::erase_if(metadata, [](const auto& entry) { return entry.first.starts_with(kFolderKeys); });
   if (const auto stored = metadata.find(kPreprocessingKey); stored != metadata.end())
     stored->second = WithFieldsOf(inputs, stored->second);
   if (!info.class_names.empty()) {
@@ -160,6 +161,8 @@ absl::StatusOr<exporting::OnnxContents> ContentsOf(InferenceModel model,
                            " to ", kNewestExportOpset);
   }
   SCULL_ASSIGN_OR_RETURN(Signature signature, ChooseSignature(model.program, options.signature));
+  if (signature.name != kRawSignature && ChooseSignature(model.program, kRawSignature).ok())
+    model.info.metadata.erase(kPreprocessingKey);
   SCULL_ASSIGN_OR_RETURN(signature,
                          WithImportedOutputs(signature, model.info, !options.signature.empty()));
   SCULL_ASSIGN_OR_RETURN(model.program, WithSignatures(model.program, {signature}));

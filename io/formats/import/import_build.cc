@@ -1,15 +1,14 @@
-// Builds an ImportedModel as part of the caller's program. The given inputs are first made to fit
+// Builds an ImportedNet as part of the caller's program. The given inputs are first made to fit
 // the file's, and a batch size that the file fixes is freed.
-#include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/import/imported_net.h"
 #include "scull/io/formats/import/rule.h"
 #include "scull/io/formats/import/support.h"
-#include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/traits/free_batch.h"
 #include "scull/io/formats/weights/weight_uses.h"
 
 namespace scull {
 
-Var ImportedModelImpl::Conformed(const Var& given, const NetInput& input) {
+Var ImportedNet::Conformed(const Var& given, const NetInput& input) {
   Builder builder = given.builder();
   const bool converts = IsFloat(input.dtype) || !IsFloat(given.dtype());
   const auto misfit = [&] {
@@ -52,8 +51,8 @@ Var ImportedModelImpl::Conformed(const Var& given, const NetInput& input) {
   return x;
 }
 
-absl::Status ImportedModelImpl::CheckFree(const VarMap& inputs, const SymbolValues& file_batch,
-                                          const Strings& wanted) {
+absl::Status ImportedNet::CheckFree(const VarMap& inputs, const SymbolValues& file_batch,
+                                    const Strings& wanted) const {
   // The check runs the model, so its result is kept for each set of input types and wanted values.
   TypeMap types;
   std::string key;
@@ -70,9 +69,8 @@ absl::Status ImportedModelImpl::CheckFree(const VarMap& inputs, const SymbolValu
   return checked[key];
 }
 
-absl::StatusOr<VarMap> ImportedModelImpl::Translate(Builder builder, VarMap inputs,
-                                                    const Strings& wanted,
-                                                    TranslationOptions options) {
+absl::StatusOr<VarMap> ImportedNet::Translate(Builder builder, VarMap inputs, const Strings& wanted,
+                                              TranslationOptions options) const {
   // Otherwise the trial runs that free the batch would meet such an op first, and take the blame.
   if (const absl::Status status = CheckSupported(NeedsOf(model.net, wanted).nodes); !status.ok()) {
     builder.Fail(status);
@@ -115,23 +113,21 @@ absl::StatusOr<VarMap> ImportedModelImpl::Translate(Builder builder, VarMap inpu
   return values;
 }
 
-absl::Status ImportedModelImpl::CheckIsNoDefault(const std::string& name) const {
+absl::Status ImportedNet::CheckIsNoDefault(const std::string& name) const {
   if (!model.net.input_defaults.contains(name)) return {};
   return InvalidArgument("the input '", name, "' has a stored default, which the model uses; to ",
                          "feed it, name it in ImportOptions::fed");
 }
 
-VarMap ImportedModel::Build(const VarMap& inputs, const Strings& values) const {
-  const Strings& wanted = values.empty() ? outputs() : values;
+VarMap ImportedNet::Build(const VarMap& inputs, const Strings& wanted) const {
   Builder builder = (inputs.empty() ? Var() : inputs.begin()->second).builder();
   const auto build = [&]() -> absl::StatusOr<VarMap> {
     SCULL_RETURN_IF_ERROR(builder.status());
     SCULL_ASSIGN_OR_RETURN(const Strings needed, InputsFor(wanted));
-    SCULL_RETURN_IF_ERROR(
-        CheckQuantizedAreFrozen(impl_->model, NeedsOf(impl_->model.net, wanted).outside));
+    SCULL_RETURN_IF_ERROR(CheckQuantizedAreFrozen(model, NeedsOf(model.net, wanted).outside));
     for (const auto& [name, given] : inputs) {
-      SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));
-      if (impl_->FindInput(name) == nullptr)
+      SCULL_RETURN_IF_ERROR(CheckIsNoDefault(name));
+      if (FindInput(name) == nullptr)
         return InvalidArgument("the model has no input '", name, "'",
                                DidYouMean(name, this->inputs()));
     }
@@ -139,25 +135,16 @@ VarMap ImportedModel::Build(const VarMap& inputs, const Strings& values) const {
     for (const std::string& name : needed) {
       if (!inputs.contains(name))
         return InvalidArgument("the model's input '", name, "' is not given");
-      conformed[name] = ImportedModelImpl::Conformed(inputs.at(name), *impl_->FindInput(name));
+      conformed[name] = Conformed(inputs.at(name), *FindInput(name));
     }
     SCULL_RETURN_IF_ERROR(builder.status());
-    return impl_->Translate(builder, conformed, wanted, {});
+    return Translate(builder, conformed, wanted, {});
   };
   absl::StatusOr<VarMap> built = build();
   if (built.ok()) return *std::move(built);
   VarMap poisoned;
   for (const std::string& name : wanted) poisoned[name] = builder.Fail(built.status());
   return poisoned;
-}
-
-Var ImportedModel::operator()(const Arg& input, const std::string& value) const {
-  const std::string& name = value.empty() ? outputs()[0] : value;
-  const absl::StatusOr<Strings> needed = InputsFor({name});
-  if (!needed.ok()) return input.builder().Fail(needed.status());
-  if (needed->size() != 1)
-    return input.builder().Fail(Text("'", name, "' needs ", needed->size(), " inputs; call Build"));
-  return Build({{needed->front(), input}}, {name})[name];
 }
 
 }  // namespace scull

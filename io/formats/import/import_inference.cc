@@ -1,9 +1,9 @@
-// Turns an ImportedModel into a whole InferenceModel. It tries the most general input types first,
+// Turns an ImportedNet into a whole InferenceModel. It tries the most general input types first,
 // and falls back on those of an example only if the net cannot be built for them.
 #include "nlohmann/json.hpp"
 #include "scull/executor/executor.h"
 #include "scull/io/data/preprocessing.h"
-#include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/import/imported_net.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx_export.h"
 #include "scull/operators/standard_ops.h"
@@ -54,7 +54,7 @@ absl::Status CheckRunsOn(const TensorMap& example, const Program& program,
 
 }  // namespace
 
-absl::Status ImportedModelImpl::CheckHasWeights() const {
+absl::Status ImportedNet::CheckHasWeights() const {
   Strings missing;
   for (const std::string& name : NeedsOf(model.net, model.net.outputs).outside) {
     const auto found = model.net.weights.find(name);
@@ -69,8 +69,8 @@ absl::Status ImportedModelImpl::CheckHasWeights() const {
            "train the net first"));
 }
 
-absl::StatusOr<InferenceModel> ImportedModelImpl::ForInference(const TypeMap& types,
-                                                               const TensorMap& example) {
+absl::StatusOr<InferenceModel> ImportedNet::ForInference(const TypeMap& types,
+                                                         const TensorMap& example) const {
   Builder builder(StandardOps());
   const auto at = builder.At(path);
   VarMap inputs;
@@ -96,8 +96,8 @@ absl::StatusOr<InferenceModel> ImportedModelImpl::ForInference(const TypeMap& ty
   return PrepareForInference(whole);
 }
 
-absl::StatusOr<InferenceModel> ImportedModelImpl::FittedTo(const TypeMap& types,
-                                                           const TensorMap& example) {
+absl::StatusOr<InferenceModel> ImportedNet::FittedTo(const TypeMap& types,
+                                                     const TensorMap& example) const {
   TypeMap any_rows = types;
   const Shape first = types.at(model.net.inputs[0].name).shape;
   for (auto& [name, type] : any_rows) {
@@ -108,11 +108,11 @@ absl::StatusOr<InferenceModel> ImportedModelImpl::FittedTo(const TypeMap& types,
   return general.ok() || first.empty() || first[0] == 0 ? general : ForInference(types, example);
 }
 
-ModelInfo ImportedModel::StoredInfo() const { return InfoOf(impl_->model.net.metadata); }
+ModelInfo ImportedNet::StoredInfo() const { return InfoOf(model.net.metadata); }
 
-absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& example) const {
-  SCULL_RETURN_IF_ERROR(impl_->CheckHasWeights());
-  for (const auto& [name, tensor] : example) SCULL_RETURN_IF_ERROR(impl_->CheckIsNoDefault(name));
+absl::StatusOr<InferenceModel> ImportedNet::ToInferenceModel(const TensorMap& example) const {
+  SCULL_RETURN_IF_ERROR(CheckHasWeights());
+  for (const auto& [name, tensor] : example) SCULL_RETURN_IF_ERROR(CheckIsNoDefault(name));
   // The inputs' types, from the most general to the most specific: with the batch size freed, as
   // the file declares them, and as the example has them.
   TypeMap freed, declared, fitted;
@@ -120,10 +120,10 @@ absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& 
   bool fits_file_batch = !example.empty();
   bool fits_declared = true;  // Whether the example has the declared shapes, its batch size aside.
   SymbolValues symbols;
-  for (const NetInput& input : impl_->model.net.inputs) {
+  for (const NetInput& input : model.net.inputs) {
     const auto given = example.find(input.name);
     if (given == example.end() && !input.shape)
-      return InvalidArgument(impl_->path, " gives no shape for its input '", input.name,
+      return InvalidArgument(path, " gives no shape for its input '", input.name,
                              "', so it needs an example of that");
     const Shape shown = given == example.end() ? *input.shape : ToShape(given->second.dims());
     fitted[input.name] = {input.dtype, shown};
@@ -138,25 +138,25 @@ absl::StatusOr<InferenceModel> ImportedModel::ToInferenceModel(const TensorMap& 
                           : symbols.emplace(symbol, shown[axis]).first->second == shown[axis];
     }
     freed[input.name] = type;
-    const std::optional<Dim> rows = impl_->FixedBatchOf(input.name);
+    const std::optional<Dim> rows = FixedBatchOf(input.name);
     if (!file_batch) file_batch = rows;
     if (!rows || rows != file_batch) continue;
     freed[input.name].shape[0] = kFreedSymbol;
     fits_file_batch &= !shown.empty() && shown[0] == *rows;
   }
-  if (!fits_declared) return impl_->FittedTo(fitted, example);
+  if (!fits_declared) return FittedTo(fitted, example);
   if (file_batch && !fits_file_batch) {
-    absl::StatusOr<InferenceModel> model = impl_->ForInference(freed, example);
+    absl::StatusOr<InferenceModel> model = ForInference(freed, example);
     if (model.ok()) return model;
     if (!example.empty()) {
-      const absl::StatusOr<InferenceModel> exact = impl_->FittedTo(fitted, example);
+      const absl::StatusOr<InferenceModel> exact = FittedTo(fitted, example);
       return exact.ok() ? exact : model;
     }
-    const std::lock_guard lock(impl_->mutex);
-    impl_->notes.insert(Text(model.status().message()));
+    const std::lock_guard lock(mutex);
+    notes.insert(Text(model.status().message()));
   }
-  absl::StatusOr<InferenceModel> model = impl_->ForInference(declared, example);
-  return model.ok() || declared == fitted ? model : impl_->FittedTo(fitted, example);
+  absl::StatusOr<InferenceModel> model = ForInference(declared, example);
+  return model.ok() || declared == fitted ? model : FittedTo(fitted, example);
 }
 
 }  // namespace scull

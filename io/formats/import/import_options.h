@@ -2,11 +2,19 @@
 // weights train.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace scull {
+
+struct HubProgress;  // See io/hub/hub.h.
+// These are in huggingface/architecture.h.
+struct Architecture;
+class ModelSettings;
+using Architectures = std::map<std::string, std::function<Architecture(ModelSettings& config)>>;
 
 struct ImportOptions {
   // A Caffe net's caffemodel, or a Caffe2 predict net's init net.
@@ -24,6 +32,13 @@ struct ImportOptions {
   // If set, the weights with exactly these names are the parameters, whatever they look like, and
   // the others are constants or statistics. The patterns above still apply.
   std::optional<std::vector<std::string>> parameters;
+  // For a Hugging Face model, the keys of its JSON files that Scull does not know, but that you
+  // know to change no result.
+  std::vector<std::string> ignored_settings;
+  // Your own architectures, by the model_type of config.json. They come before Scull's.
+  Architectures architectures;
+  // Told how the download of an "hf:" model is going.
+  std::function<void(const HubProgress&)> on_download;
 };
 
 }  // namespace scull

@@ -30,7 +30,7 @@ struct ImportedWeight {
 std::string ToString(ImportedWeight::Use use);
 
 struct ImportReport {
-  std::string format;  // "ONNX", "Caffe" or "Caffe2".
+  std::string format;  // "ONNX", "Caffe", "Caffe2" or "Hugging Face".
   // The floats and the quantised weights, in the order that they are read.
   std::vector<ImportedWeight> weights;
   // What was rewritten or left out.

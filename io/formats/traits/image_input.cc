@@ -7,9 +7,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/import/imported_net.h"
 #include "scull/io/formats/import/net_walk.h"
-#include "scull/io/formats/imported_model.h"
 
 namespace scull {
 namespace {
@@ -162,12 +161,12 @@ void ReadMetadata(const std::map<std::string, std::string>& metadata, ImageTrait
 
 }  // namespace
 
-ImageTraits ImportedModel::AsImage(const std::string& input) const {
-  const Net& net = impl_->model.net;
-  const NetInput* declared = impl_->FindInput(input);
+ImageTraits ImportedNet::AsImage(const std::string& input) const {
+  const Net& net = model.net;
+  const NetInput* declared = FindInput(input);
   if (declared == nullptr) return {};
   ImageTraits traits{.channel_axis = ChannelAxisByGraph(net, input)};
-  const bool is_from_caffe = impl_->format != "ONNX";
+  const bool is_from_caffe = format != "ONNX";
   if (traits.channel_axis == ChannelAxis::kUnknown) {
     traits.channel_axis =
         is_from_caffe ? ChannelAxis::kFirst : ChannelAxisByShape(declared->shape.value_or(Shape()));

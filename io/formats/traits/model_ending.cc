@@ -2,11 +2,11 @@
 // replace, which activation follows, and where the channels are. "The cut" in docs/import.md gives
 // the rules.
 #include <algorithm>
+#include <ranges>
 #include <set>
 
-#include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/import/imported_net.h"
 #include "scull/io/formats/import/net_walk.h"
-#include "scull/io/formats/imported_model.h"
 
 namespace scull {
 namespace {
@@ -274,26 +274,23 @@ ChannelAxis AfterTranspose(ChannelAxis axis, const Ints& order) {
 
 }  // namespace
 
-const std::string& ImportedModel::MainOutput() const {
+const std::string& ImportedNet::MainOutput() const {
   for (const std::string& output : outputs()) {
-    if (!IsChoice(impl_->model, output)) return output;
+    if (!IsChoice(model, output)) return output;
   }
   return outputs()[0];
 }
 
-std::string ImportedModel::FinalActivation() const {
-  return ActivationOf(impl_->model.net, MainOutput());
-}
+std::string ImportedNet::FinalActivation() const { return ActivationOf(model.net, MainOutput()); }
 
-absl::StatusOr<std::string> ImportedModel::LastLayerInput() const {
-  const Nodes layers = LayersOf(impl_->model, MainOutput());
+absl::StatusOr<std::string> ImportedNet::LastLayerInput() const {
+  const Nodes layers = LayersOf(model, MainOutput());
   if (layers.empty())
     return InvalidArgument("no layer with weights leads to the output '", MainOutput(), "'");
-  return impl_->model.layer_inputs.at(layers.back()->outputs[0]);
+  return model.layer_inputs.at(layers.back()->outputs[0]);
 }
 
-absl::StatusOr<std::string> ImportedModel::HeadInput() const {
-  const SettledNet& model = impl_->model;
+absl::StatusOr<std::string> ImportedNet::HeadInput() const {
   const std::string& output = MainOutput();
   SCULL_ASSIGN_OR_RETURN(const std::string layer_input, LastLayerInput());
   // A backbone may give the features of each stage, the shallowest first. One layer more is only a
@@ -316,8 +313,16 @@ absl::StatusOr<std::string> ImportedModel::HeadInput() const {
                          NameList(outputs()));
 }
 
-ChannelAxis ImportedModel::ChannelAxisOf(const std::string& value) const {
-  const SettledNet& model = impl_->model;
+absl::StatusOr<std::string> ImportedNet::LastFeatureMap() const {
+  const Needs needs = NeedsOf(model.net, {MainOutput()});
+  for (const NetNode* node : needs.nodes | std::views::reverse) {
+    if (IsAny(*node, {"GlobalAveragePool", "GlobalMaxPool", "AveragePool", "ReduceMean"}))
+      return node->inputs[0];
+  }
+  return InvalidArgument("the model does not end in pooling");
+}
+
+ChannelAxis ImportedNet::ChannelAxisOf(const std::string& value) const {
   std::map<std::string, ChannelAxis> axes;
   for (const NetNode* node : NeedsOf(model.net, {value}).nodes) {
     std::set<ChannelAxis> given;

@@ -6,9 +6,8 @@
 #include "scull/executor/executor.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/data/preprocessing.h"
-#include "scull/io/formats/import/imported_model_impl.h"
+#include "scull/io/formats/import/imported_net.h"
 #include "scull/io/formats/import/net_walk.h"
-#include "scull/io/formats/imported_model.h"
 #include "scull/operators/standard_ops.h"
 
 namespace scull {
@@ -33,8 +32,8 @@ std::string EmbeddingsOf(const Net& net, const std::string& input) {
 }
 
 // Computes `value` for a text that is `token`, `length` times over.
-absl::Status RunOnText(const ImportedModel& model, const SettledNet& net, const std::string& input,
-                       const std::string& value, int64_t token, int64_t length) {
+absl::Status RunOnText(const ImportedNet& model, const std::string& input, const std::string& value,
+                       int64_t token, int64_t length) {
   Builder builder(StandardOps());
   VarMap inputs;
   TensorMap feeds;
@@ -51,14 +50,14 @@ absl::Status RunOnText(const ImportedModel& model, const SettledNet& net, const 
   const Var result = model.Build(inputs, {value})[value];
   SCULL_ASSIGN_OR_RETURN(const ProgramPair programs, builder.Build());
   SCULL_ASSIGN_OR_RETURN(const Program program, CloneForTest(programs.main));
-  SCULL_ASSIGN_OR_RETURN(const Scope state, FirstState(net, programs));
+  SCULL_ASSIGN_OR_RETURN(const Scope state, FirstState(model.model, programs));
   return Executor({.threads = 1}).Run(program, feeds, {result.name()}, state).status();
 }
 
 }  // namespace
 
-std::optional<int64_t> ImportedModel::VocabularySize(const std::string& input) const {
-  const Net& net = impl_->model.net;
+std::optional<int64_t> ImportedNet::VocabularySize(const std::string& input) const {
+  const Net& net = model.net;
   const Producers producers(net);
   std::set<std::string> ids = {input};
   for (const NetNode& node : net.nodes) {
@@ -73,13 +72,13 @@ std::optional<int64_t> ImportedModel::VocabularySize(const std::string& input) c
 
 // Architectures count their positions in many ways, from 0 or from an offset, by slicing a table or
 // by indexing it. Running the embeddings shows the limit for all of them.
-int64_t ImportedModel::LongestText(const std::string& input, int64_t most) const {
-  const std::string embeddings = EmbeddingsOf(impl_->model.net, input);
+int64_t ImportedNet::LongestText(const std::string& input, int64_t most) const {
+  const std::string embeddings = EmbeddingsOf(model.net, input);
   if (embeddings.empty()) return most;
   // Padding may take no position, and special tokens are at either end of a vocabulary.
   const int64_t token = VocabularySize(input).value_or(0) / 2;
   const auto runs = [&](int64_t length) {
-    return RunOnText(*this, impl_->model, input, embeddings, token, length).ok();
+    return RunOnText(*this, input, embeddings, token, length).ok();
   };
   // A model that fails on the shortest text has another fault, which building it will name.
   if (runs(most) || !runs(kShortestText)) return most;

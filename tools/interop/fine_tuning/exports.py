@@ -11,7 +11,12 @@ from .job import Failure
 
 CHECKED_ROWS = 48  # Of the test data, for comparing with transformers.
 TOLERANCE = 1e-3
-ONNX_TYPES = {"tensor(float)": np.float32, "tensor(int32)": np.int32, "tensor(int64)": np.int64}
+ONNX_TYPES = {
+    "tensor(float)": np.float32,
+    "tensor(uint8)": np.uint8,
+    "tensor(int32)": np.int32,
+    "tensor(int64)": np.int64,
+}
 
 
 def ones_for(port: Any) -> NDArray[Any]:

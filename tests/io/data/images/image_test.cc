@@ -126,6 +126,32 @@ TEST_F(FolderTest, SixteenBitImagesShareAScaleThatFitsTheTrainingOnes) {
   EXPECT_THAT(Elements<uint8_t>(later, "image"), ElementsAre(12, 255));
 }
 
+// The numbers are Pillow's, which scales the image to 5 by 6. transformers then cuts out 4 by 4.
+TEST_F(FolderTest, ACropIsTakenAsPretrainedModelsSawIt) {
+  constexpr int kHeight = 13, kWidth = 18;
+  Bytes pixels;
+  for (int y = 0; y < kHeight; ++y) {
+    for (int x = 0; x < kWidth; ++x)
+      pixels.push_back(40 + 3 * x + 2 * y + 100 * ((x / 5 + y / 4) % 2));
+  }
+  for (const char* name : {"train/a/1.png", "train/b/2.png"})
+    Add(name, Png(kHeight, kWidth, PNG_FORMAT_GRAY, pixels));
+  const std::pair<const char*, Bytes> cases[] = {
+      {"bicubic", {85, 175, 102, 81, 107, 122, 125, 132, 131, 65, 150, 187, 105, 175, 123, 109}},
+      {"bilinear", {87, 163, 105, 92, 107, 122, 125, 132, 128, 82, 146, 173, 107, 163, 125, 119}}};
+  for (const auto& [filter, expected] : cases) {
+    SCOPED_TRACE(filter);
+    ASSERT_OK_AND_ASSIGN(
+        const FittedData fitted,
+        FitFolder({.height = 4, .width = 4, .channels = 1, .crop_share = 0.8, .filter = filter}));
+    ASSERT_OK_AND_ASSIGN(const Preprocessing stored,
+                         ParsePreprocessing(ToJson(fitted.preprocessing)));
+    ASSERT_OK_AND_ASSIGN(const Batch rows, AllRows(fitted.train, stored));
+    const Bytes taken = Elements<uint8_t>(rows, "image");
+    for (size_t at = 0; at < expected.size(); ++at) EXPECT_NEAR(taken.at(at), expected[at], 1);
+  }
+}
+
 TEST_F(FolderTest, WebpImagesAreRows) {
   Add("train/a/1.png", Ramp());
   Add("train/b/2.webp", Webp(1, 1, {9, 9, 9, 255}));

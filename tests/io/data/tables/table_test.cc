@@ -229,7 +229,7 @@ TEST_F(TableTest, EmptyAndUnseenCellsAndReorderedColumnsHaveTheirDefaults) {
   EXPECT_ERROR(
       AllRows(RawData::FromRows({{{"x", "1"}, {"t", ""}, {"kind", ""}, {"y", "2"}}}), stored),
       "row 1", "the class '2' is not in the training data");
-  EXPECT_ERROR(ParsePreprocessing(R"({"version": 5})"), "version 5");
+  EXPECT_ERROR(ParsePreprocessing(R"({"version": 6})"), "version 6");
 }
 
 TEST_F(TableTest, TheSplitIsStratifiedAndOnlyTrainingRowsAreFitted) {

@@ -1,4 +1,5 @@
-// This is what the copies of an ImportedModel share. A model passes through three forms:
+// An ImportedNet is an ImportedModel that came from an ONNX, Caffe or Caffe2 file. It passes
+// through three forms:
 //
 //   1. A reader (readers.h) turns the file into a Net (net.h): plain data, whose ops are ONNX's.
 //   2. SettleWeights (weights/weight_uses.h) decides which weights train, and gives a SettledNet.
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "scull/io/formats/import/model_source.h"
 #include "scull/io/formats/import/translation.h"
 #include "scull/io/inference_model.h"
 
@@ -19,7 +21,32 @@ namespace scull {
 
 using TypeMap = std::map<std::string, Type>;
 
-struct ImportedModelImpl {
+struct ImportedNet final : ModelSource {
+  static absl::StatusOr<std::shared_ptr<const ImportedNet>> Load(const std::string& path,
+                                                                 const ImportOptions& options,
+                                                                 FileSystem& files);
+
+  Strings inputs() const override;
+  const Strings& outputs() const override;
+  std::optional<Type> InputType(const std::string& input) const override;
+  absl::StatusOr<Strings> InputsFor(const Strings& values) const override;
+  bool UsesDefault(const std::string& input) const override;
+  bool IsPretrained() const override;
+  ModelInfo StoredInfo() const override;
+  ImageTraits AsImage(const std::string& input) const override;
+  std::optional<int64_t> VocabularySize(const std::string& input) const override;
+  int64_t LongestText(const std::string& input, int64_t most) const override;
+  const std::string& MainOutput() const override;
+  std::string FinalActivation() const override;
+  absl::StatusOr<std::string> LastLayerInput() const override;
+  absl::StatusOr<std::string> HeadInput() const override;
+  absl::StatusOr<std::string> LastFeatureMap() const override;
+  ChannelAxis ChannelAxisOf(const std::string& value) const override;
+  VarMap Build(const VarMap& inputs, const Strings& wanted) const override;
+  absl::StatusOr<InferenceModel> ToInferenceModel(const TensorMap& example) const override;
+  Strings ParametersIn(const TensorMap& state) const override;
+  ImportReport report() const override;
+
   // Null if the net has no such input.
   const NetInput* FindInput(const std::string& name) const {
     const auto found = std::ranges::find(model.net.inputs, name, &NetInput::name);
@@ -39,11 +66,11 @@ struct ImportedModelImpl {
   static Var Conformed(const Var& given, const NetInput& input);
   // Calls CheckBatchIsFree (traits/free_batch.h), or gives its earlier answer.
   absl::Status CheckFree(const VarMap& inputs, const SymbolValues& file_batch,
-                         const Strings& wanted);
+                         const Strings& wanted) const;
   // Builds `wanted` from conformed inputs. If their batch size is not one that the file fixes, it
   // frees that size, and checks that this keeps the net's meaning.
   absl::StatusOr<VarMap> Translate(Builder builder, VarMap inputs, const Strings& wanted,
-                                   TranslationOptions options);
+                                   TranslationOptions options) const;
   // Refuses to ignore a value that is given for an input whose default has become a weight.
   absl::Status CheckIsNoDefault(const std::string& name) const;
 
@@ -51,17 +78,17 @@ struct ImportedModelImpl {
   absl::Status CheckHasWeights() const;
   // The whole model, for inputs of these types. It fails unless the model can run on the shapes of
   // the example, which may be empty.
-  absl::StatusOr<InferenceModel> ForInference(const TypeMap& types, const TensorMap& example);
+  absl::StatusOr<InferenceModel> ForInference(const TypeMap& types, const TensorMap& example) const;
   // As ForInference with the example's own types, but for any number of rows if the net allows
   // that.
-  absl::StatusOr<InferenceModel> FittedTo(const TypeMap& types, const TensorMap& example);
+  absl::StatusOr<InferenceModel> FittedTo(const TypeMap& types, const TensorMap& example) const;
 
   std::string path, format;
   bool allow_untrained = false;
   SettledNet model;
-  std::mutex mutex;                             // Guards the rest.
-  std::map<std::string, absl::Status> checked;  // The answers of CheckFree.
-  std::set<std::string> notes;                  // What building has added to the report.
+  mutable std::mutex mutex;                             // Guards the rest.
+  mutable std::map<std::string, absl::Status> checked;  // The answers of CheckFree.
+  mutable std::set<std::string> notes;                  // What building has added to the report.
 };
 
 }  // namespace scull

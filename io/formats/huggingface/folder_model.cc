@@ -1,0 +1,356 @@
+#include "scull/io/formats/huggingface/folder_model.h"
+
+#include <algorithm>
+
+#include "scull/framework/ir/editor.h"
+#include "scull/io/formats/huggingface/folder_tokenizer.h"
+#include "scull/io/formats/huggingface/segmentation_head.h"
+#include "scull/operators/standard_ops.h"
+
+namespace scull {
+namespace {
+
+using Strings = std::vector<std::string>;
+using VarMap = std::map<std::string, Var>;
+
+constexpr int64_t kUsualImageSide = 224;
+
+bool MatchesAny(const std::string& name, const Strings& patterns) {
+  return std::ranges::any_of(
+      patterns, [&](const std::string& pattern) { return MatchesPattern(name, pattern); });
+}
+
+// What transformers saves beside the weights, but makes again when it loads them.
+bool IsBuffer(const std::string& name) {
+  return MatchesAny(name, {"*position_ids", "*token_type_ids", "*.num_batches_tracked"});
+}
+
+}  // namespace
+
+// One call of Build. While it lives, it supplies the builder's state.
+class FolderModel::Building {
+ public:
+  Building(const FolderModel& model, const VarMap& inputs, Builder builder)
+      : model_(model),
+        folder_(*model.folder_),
+        architecture_(folder_.architecture),
+        builder_(std::move(builder)),
+        outer_scope_(Editor(builder_).scope()),
+        supplying_(Editor(builder_).SupplyState(std::bind_front(&Building::Supply, this))),
+        inputs_{Given(inputs, kTokenIdsField), Given(inputs, kAttentionMaskField),
+                Given(inputs, kTokenTypesField), Given(inputs, kPixelsInput)} {}
+
+  Var ValueOf(const std::string& name) {
+    if (!body_) {
+      const auto in_body = InBody();
+      must_be_stored_ = true;
+      body_ = architecture_.body(inputs_);
+    }
+    const TaskHead& head = model_.head_;
+    must_be_stored_ = model_.has_logits() && head.new_outputs == 0;
+    if (name == kHiddenOutput || !builder_.status().ok()) return body_->last_hidden_state;
+    if (name == kPoolerOutput) return Pooled();
+    if (name == kEmbeddingOutput)
+      return model_.pooling_(body_->last_hidden_state, inputs_.attention_mask);
+    if (name == kSummaryValue) return Summary();
+    if (head.task == Task::kSegmentation) {
+      return SegmentationHead(body_->feature_maps, inputs_.pixel_values, head.new_outputs,
+                              head.dropout.value_or(0));
+    }
+    const bool labels_tokens = head.task == Task::kTokenClassification;
+    const double dropout =
+        labels_tokens ? architecture_.token_dropout : architecture_.summary_dropout;
+    const Var features = labels_tokens ? body_->last_hidden_state : Summary();
+    const int64_t outputs =
+        head.new_outputs > 0 ? head.new_outputs : std::ssize(folder_.traits.class_names);
+    return Linear(model_.traits_.last_layer, Dropout(features, head.dropout.value_or(dropout)),
+                  {.units = outputs});
+  }
+
+  std::vector<ImportedWeight> listed;  // The stored weights, in the order of their first use.
+  std::set<std::string> used;          // Their names in the Folder.
+  Strings new_weights;
+
+ private:
+  static Var Given(const VarMap& inputs, const std::string& name) {
+    if (!inputs.contains(name)) return {};
+    const Var& x = inputs.at(name);
+    const bool is_image = name == kPixelsInput;
+    if (x.rank() == (is_image ? 4 : 2) &&
+        (is_image || name == kAttentionMaskField || !IsFloat(x.dtype())))
+      return name == kAttentionMaskField ? x : Cast(x, is_image ? DType::kFloat32 : DType::kInt64);
+    return x.builder().Fail(
+        Text("the model's input '", name, "' is ",
+             is_image ? "float32[batch, channels, height, width]" : "int64[batch, length]",
+             ", but it is given ", x.type()));
+  }
+
+  // Only a model with a head puts a name before its body's, as in transformers.
+  Builder::Guard InBody() {
+    is_in_body_ = true;
+    const std::shared_ptr<Builder::Guard> scope(
+        new Builder::Guard(builder_.InScope(model_.has_logits() ? architecture_.body_name : "")));
+    return Builder::Guard([this, scope] { is_in_body_ = false; });
+  }
+
+  Var Pooled() {
+    const auto in_body = InBody();
+    return architecture_.pooler(body_->last_hidden_state);
+  }
+
+  Var Summary() {
+    if (!summary_)
+      summary_ = architecture_.summary({body_->last_hidden_state, [this] { return Pooled(); }});
+    return summary_;
+  }
+
+  // The folder's weight for a state of this name; null if the state is to start anew.
+  const Tensor* Stored(const std::string& name, const std::string& key) const {
+    const TaskHead& head = model_.head_;
+    const bool is_replaced =
+        head.task != folder_.traits.task ||
+        (head.new_outputs > 0 && name.starts_with(model_.traits_.last_layer + "."));
+    if (!is_in_body_ && is_replaced) return nullptr;
+    const TensorMap& weights = is_in_body_ ? folder_.body_weights : folder_.head_weights;
+    const auto found = weights.find(key);
+    return found == weights.end() ? nullptr : &found->second;
+  }
+
+  // As transformers starts a new linear layer.
+  Initializer FirstValue(const VarDesc& state, const Initializer& own) const {
+    if (model_.head_.task == Task::kSegmentation) return own;
+    if (state.name.ends_with(".bias")) return ConstantInit(0);
+    return state.type.shape.size() == 2 ? NormalInit({.stddev = folder_.initial_deviation}) : own;
+  }
+
+  Var Supply(const VarDesc& state, const Initializer& own) {
+    const std::string name = state.name.substr(outer_scope_.empty() ? 0 : outer_scope_.size() + 1);
+    const bool has_prefix = is_in_body_ && model_.has_logits();
+    const std::string key = name.substr(has_prefix ? architecture_.body_name.size() + 1 : 0);
+    const Tensor* stored = Stored(name, key);
+    if (stored == nullptr && must_be_stored_)
+      return builder_.Fail(
+          Text("config.json calls for the weight '", name, "', which is not stored"));
+    const auto in_root = builder_.InRootScope();
+    if (stored == nullptr) {
+      new_weights.push_back(name);
+    } else if (const Type type{stored->dtype(), ToShape(stored->dims())}; type != state.type) {
+      return builder_.Fail(Text("the weight '", name, "' is stored as ", type,
+                                ", but config.json makes it ", state.type));
+    } else {
+      // A pattern may be written with the body's name or without.
+      const bool is_frozen =
+          MatchesAny(name, folder_.freeze) || MatchesAny(key, folder_.freeze) ||
+          (is_in_body_ && MatchesAny(Text(architecture_.body_name, ".", key), folder_.freeze));
+      if (is_frozen) Editor(builder_).FreezeNext(state.name, !state.trainable);
+      using Use = ImportedWeight::Use;
+      const Use use = state.trainable ? Use::kTrainable : Use::kStatistic;
+      if (used.insert(key).second)
+        listed.push_back({.name = name, .type = state.type, .use = is_frozen ? Use::kFrozen : use});
+    }
+    const Initializer first = stored == nullptr ? FirstValue(state, own) : TensorInit(*stored);
+    const Ints dims = ToInts(state.type.shape);
+    return state.trainable ? builder_.Parameter(state.name, dims, first, state.type.dtype)
+                           : builder_.State(state.name, dims, first, state.type.dtype);
+  }
+
+  const FolderModel& model_;
+  const Folder& folder_;
+  const Architecture& architecture_;
+  Builder builder_;
+  const std::string outer_scope_;
+  const Builder::Guard supplying_;
+  const BodyInputs inputs_;
+
+  bool is_in_body_ = false, must_be_stored_ = false;  // These are about what is being built now.
+  std::optional<BodyOutputs> body_;
+  Var summary_;
+};
+
+absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::Load(const std::string& path,
+                                                                     const ImportOptions& options,
+                                                                     FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(Folder folder, Folder::Read(path, options, files));
+  const Task task = folder.traits.task;
+  return Create(std::make_shared<const Folder>(std::move(folder)), {task});
+}
+
+absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::WithHead(
+    const TaskHead& head) const {
+  return Create(folder_, head);
+}
+
+absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::Create(
+    std::shared_ptr<const Folder> folder, const TaskHead& head) {
+  const std::shared_ptr<FolderModel> model(new FolderModel(std::move(folder), head));
+  SCULL_RETURN_IF_ERROR(model->SettleHead());
+  SCULL_RETURN_IF_ERROR(WithContext(model->Try(), model->folder_->files.folder));
+  return model;
+}
+
+absl::Status FolderModel::SettleHead() {
+  const Architecture& architecture = folder_->architecture;
+  const Task task = head_.task;
+  const bool needs_text = task == Task::kTokenClassification || task == Task::kEmbedding;
+  if (traits_.takes_images ? needs_text : task == Task::kSegmentation) {
+    return InvalidArgument("a model of ", traits_.takes_images ? "images" : "text",
+                           " cannot do the task ", task);
+  }
+  if (head_.new_outputs < 0 || (head_.new_outputs > 0 && !has_logits()))
+    return InvalidArgument("the task ", task, " cannot have ", head_.new_outputs, " new outputs");
+  if (has_logits() && head_.new_outputs == 0 && task != traits_.task)
+    return InvalidArgument("the folder has no head for ", task, ", so it needs a new one");
+
+  if (task == Task::kClassification) traits_.last_layer = architecture.last_layer;
+  if (task == Task::kTokenClassification) traits_.last_layer = "classifier";
+  outputs_ = {task == Task::kFeatures ? kHiddenOutput
+              : has_logits()          ? kLogitsOutput
+                                      : kEmbeddingOutput};
+  if (task == Task::kEmbedding) {
+    SCULL_ASSIGN_OR_RETURN(pooling_, SentencePooling::Read(folder_->files));
+    if (!head_.pooling.empty()) pooling_.mode = head_.pooling;
+    SCULL_RETURN_IF_ERROR(pooling_.CheckMode());
+  }
+  if (traits_.takes_images) return {};
+  SCULL_ASSIGN_OR_RETURN(traits_.usual_tokens,
+                         ReadMostTokens(folder_->files, architecture, task == Task::kEmbedding));
+  return {};
+}
+
+absl::Status FolderModel::Try() {
+  Builder builder(StandardOps());
+  const auto at = builder.At("its files do not agree");
+  const std::string input = inputs()[0];
+  const Type type = *InputType(input);
+  Building building(*this, {{input, builder.Input(input, type.dtype, type.shape)}}, builder);
+  hidden_rank_ = building.ValueOf(kHiddenOutput).rank();
+  building.ValueOf(outputs_[0]);
+  SCULL_RETURN_IF_ERROR(builder.status());
+  report_ = {.format = "Hugging Face", .is_stored_in_bfloat16 = folder_->is_stored_in_bfloat16};
+  if (!building.new_weights.empty())
+    report_.notes.push_back(Text("new weights: ", NameList(building.new_weights, 4)));
+  report_.weights = building.listed;
+  if (folder_->architecture.pooler && !has_logits()) {
+    building.ValueOf(kPoolerOutput);
+    SCULL_RETURN_IF_ERROR(builder.status());
+    for (size_t i = report_.weights.size(); i < building.listed.size(); ++i)
+      spare_weights_[building.listed[i].name] = folder_->body_weights.at(building.listed[i].name);
+    if (head_.task == Task::kFeatures && building.new_weights.empty())
+      outputs_.emplace_back(kPoolerOutput);
+  }
+  for (const std::string& pattern : folder_->freeze) {
+    const auto matches = [&](const auto& weight) {
+      return MatchesPattern(weight.first, pattern) ||
+             MatchesPattern(Text(folder_->architecture.body_name, ".", weight.first), pattern);
+    };
+    if (std::ranges::none_of(folder_->body_weights, matches) &&
+        std::ranges::none_of(folder_->head_weights, matches)) {
+      return InvalidArgument("the pattern '", pattern,
+                             "' matches no weight; they have names such as '",
+                             building.listed.back().name, "'");
+    }
+  }
+  return CheckUnusedWeights(building.used);
+}
+
+// A weight of the body that nothing reads shows that config.json is another model's.
+absl::Status FolderModel::CheckUnusedWeights(const std::set<std::string>& used) {
+  Strings unused, left_out;
+  for (const auto& [name, weight] : folder_->body_weights) {
+    if (used.contains(name) || IsBuffer(name) || name.starts_with("pooler.")) continue;
+    if (MatchesAny(name, folder_->architecture.unused_weights)) {
+      spare_weights_[has_logits() ? Text(folder_->architecture.body_name, ".", name) : name] =
+          weight;
+    } else if (head_.task != Task::kSegmentation) {
+      unused.push_back(name);
+    }
+  }
+  if (!unused.empty()) {
+    return InvalidArgument(
+        "its files do not agree: config.json has no place for the stored weights ",
+        NameList(unused, kNamesInReport));
+  }
+  for (const auto& [name, weight] : folder_->head_weights) {
+    if (!used.contains(name) && !IsBuffer(name)) left_out.push_back(name);
+  }
+  if (!left_out.empty())
+    report_.notes.push_back(Text("left out: ", NameList(left_out, kNamesInReport)));
+  return {};
+}
+
+Strings FolderModel::inputs() const {
+  if (traits_.takes_images) return {kPixelsInput};
+  Strings names = {kTokenIdsField, kAttentionMaskField};
+  if (folder_->architecture.has_token_types) names.emplace_back(kTokenTypesField);
+  return names;
+}
+
+std::optional<Type> FolderModel::InputType(const std::string& input) const {
+  if (std::ranges::count(inputs(), input) == 0) return std::nullopt;
+  if (!traits_.takes_images) return Type{DType::kInt64, {"batch", "length"}};
+  const ImageOptions image = traits_.image.value_or(ImageOptions{kUsualImageSide, kUsualImageSide});
+  return Type{DType::kFloat32,
+              {"batch", folder_->architecture.image_channels, image.height, image.width}};
+}
+
+absl::StatusOr<Strings> FolderModel::InputsFor(const Strings& values) const {
+  Strings known = outputs_;
+  known.emplace_back(kHiddenOutput);
+  if (head_.task == Task::kClassification || traits_.takes_images)
+    known.emplace_back(kSummaryValue);
+  if (!traits_.takes_images) known.emplace_back(kEmbeddingOutput);
+  for (const std::string& name : values) {
+    if (std::ranges::count(known, name) == 0)
+      return InvalidArgument("the model has no tensor '", name, "'", DidYouMean(name, known));
+  }
+  return inputs();
+}
+
+bool FolderModel::IsOptional(const std::string& input) const {
+  return input == kAttentionMaskField || input == kTokenTypesField;
+}
+
+std::optional<int64_t> FolderModel::VocabularySize(const std::string&) const {
+  if (traits_.takes_images) return std::nullopt;
+  return folder_->architecture.vocabulary_size;
+}
+
+int64_t FolderModel::LongestText(const std::string&, int64_t most) const {
+  return std::min(most, folder_->architecture.most_tokens);
+}
+
+absl::StatusOr<std::string> FolderModel::LastLayerInput() const {
+  if (head_.task == Task::kClassification) return kSummaryValue;
+  return InvalidArgument("the model has no classifier");
+}
+
+ChannelAxis FolderModel::ChannelAxisOf(const std::string& value) const {
+  const bool is_image =
+      value == kLogitsOutput ? head_.task == Task::kSegmentation : hidden_rank_ == 4;
+  return is_image ? ChannelAxis::kFirst : ChannelAxis::kLast;
+}
+
+VarMap FolderModel::Build(const VarMap& inputs, const Strings& wanted) const {
+  Builder builder = (inputs.empty() ? Var() : inputs.begin()->second).builder();
+  const absl::StatusOr<Strings> known = InputsFor(wanted);
+  if (!known.ok()) builder.Fail(known.status());
+  const Strings own = this->inputs();
+  for (const auto& [name, given] : inputs) {
+    if (std::ranges::count(own, name) == 0)
+      builder.Fail(Text("the model has no input '", name, "'", DidYouMean(name, own)));
+  }
+  if (!inputs.contains(own[0])) builder.Fail(Text("the model's input '", own[0], "' is not given"));
+
+  Editor editor(builder);
+  const size_t first_node = editor.graph().nodes.size();
+  VarMap values;
+  Building building(*this, inputs, builder);
+  for (const std::string& name : wanted)
+    values[name] = builder.status().ok() ? building.ValueOf(name) : builder.Fail(builder.status());
+  // The body also lays out its maps of features, which only one head reads.
+  editor.KeepOnlyIfNeeded(first_node);
+  for (auto& [name, value] : values) value = builder.Op("identity", {value});
+  return values;
+}
+
+}  // namespace scull

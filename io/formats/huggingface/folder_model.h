@@ -1,0 +1,83 @@
+// A FolderModel is an ImportedModel that came from a Hugging Face folder: its body, with one head.
+//
+// Building it calls the architecture's functions, and answers each request for a weight with the
+// folder's. One trial build when it is made shows that the weights and config.json agree.
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "scull/io/formats/huggingface/folder.h"
+#include "scull/io/formats/huggingface/sentence_pooling.h"
+#include "scull/io/formats/import/model_source.h"
+
+namespace scull {
+
+inline constexpr char kPixelsInput[] = "pixel_values";
+inline constexpr char kHiddenOutput[] = "last_hidden_state";
+inline constexpr char kPoolerOutput[] = "pooler_output";
+// What a classifier's last layer reads.
+inline constexpr char kSummaryValue[] = "summary";
+
+class FolderModel final : public ModelSource {
+ public:
+  using Strings = std::vector<std::string>;
+  using VarMap = std::map<std::string, Var>;
+
+  // With the folder's own head.
+  static absl::StatusOr<std::shared_ptr<const ModelSource>> Load(const std::string& path,
+                                                                 const ImportOptions& options,
+                                                                 FileSystem& files);
+  absl::StatusOr<std::shared_ptr<const ModelSource>> WithHead(const TaskHead& head) const override;
+
+  Strings inputs() const override;
+  const Strings& outputs() const override { return outputs_; }
+  std::optional<Type> InputType(const std::string& input) const override;
+  absl::StatusOr<Strings> InputsFor(const Strings& values) const override;
+  bool IsOptional(const std::string& input) const override;
+  ImageTraits AsImage(const std::string&) const override {
+    return {.channel_axis = ChannelAxis::kFirst, .is_bgr = false};
+  }
+  std::optional<int64_t> VocabularySize(const std::string&) const override;
+  int64_t LongestText(const std::string&, int64_t most) const override;
+  const std::string& MainOutput() const override { return outputs_[0]; }
+  absl::StatusOr<std::string> LastLayerInput() const override;
+  absl::StatusOr<std::string> HeadInput() const override { return kHiddenOutput; }
+  ChannelAxis ChannelAxisOf(const std::string& value) const override;
+  VarMap Build(const VarMap& inputs, const Strings& wanted) const override;
+  ImportReport report() const override { return report_; }
+  const FolderTraits* folder() const override { return &traits_; }
+
+  // These two are in folder_inference.cc.
+  ModelInfo StoredInfo() const override;
+  absl::StatusOr<InferenceModel> ToInferenceModel(const TensorMap& example) const override;
+
+ private:
+  class Building;
+
+  FolderModel(std::shared_ptr<const Folder> folder, TaskHead head)
+      : folder_(std::move(folder)), head_(std::move(head)), traits_(folder_->traits) {}
+
+  static absl::StatusOr<std::shared_ptr<const ModelSource>> Create(
+      std::shared_ptr<const Folder> folder, const TaskHead& head);
+  absl::Status SettleHead();
+  // Builds the model once, to fill in the report and to find the weights that it leaves unused.
+  absl::Status Try();
+  absl::Status CheckUnusedWeights(const std::set<std::string>& used);
+
+  bool has_logits() const {
+    return head_.task != Task::kFeatures && head_.task != Task::kEmbedding;
+  }
+
+  std::shared_ptr<const Folder> folder_;
+  TaskHead head_;
+  FolderTraits traits_;
+  SentencePooling pooling_;
+  Strings outputs_;
+  ImportReport report_;
+  int hidden_rank_ = 0;
+  // Those of the body's weights that transformers' class has, but that this model does not read.
+  TensorMap spare_weights_;
+};
+
+}  // namespace scull
