@@ -9,10 +9,11 @@ modes:
   others     a step of three models with odd sizes and of three with inverted residuals, imported
              from ONNX, beside PyTorch
   text       a step of fine-tuning DistilBERT, distilgpt2, T5 and a tied output layer, likewise
+  folders    a step of fine-tuning BERT-base and ViT-base from Hugging Face folders, likewise
   layers     each distinct convolution and linear layer of the odd sizes, beside PyTorch
   chart      draws docs/speed.svg from the saved figures of training
 
-training, others and text time both float32 and bfloat16.
+training, others, text and folders time both float32 and bfloat16.
 """
 
 import argparse
@@ -28,7 +29,7 @@ import chart
 import results
 from processes import SPIN_SECONDS, Failure, Options, log
 from training_tables import print_details
-from workloads import ODD_SIZES, OTHERS, TEXT, WORKLOADS
+from workloads import FOLDERS, ODD_SIZES, OTHERS, TEXT, WORKLOADS
 
 # The module with `measure`, the one with `print_summary`, and the models.
 MODES: dict[str, tuple[str, str, Collection[str]]] = {
@@ -37,6 +38,7 @@ MODES: dict[str, tuple[str, str, Collection[str]]] = {
     "int8": ("int8", "int8", ("lenet", "resnet18", "resnet18_224")),
     "others": ("training", "training_tables", OTHERS),
     "text": ("training", "training_tables", TEXT),
+    "folders": ("training", "training_tables", FOLDERS),
     "layers": ("layers", "layers", ODD_SIZES),
 }
 TORCH_AVX2 = {

@@ -241,12 +241,35 @@ class TextModel(Module):  # type: ignore[misc]
         return self.model(input_ids=ids, **self.arguments(ids)).logits
 
 
+class ImageModel(Module):  # type: ignore[misc]
+    """A model of transformers, from pixels to scores."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Any) -> Any:
+        return self.model(pixel_values=pixels).logits
+
+
 def padding_mask(ids: Any) -> dict[str, Any]:
     return {"attention_mask": (ids != 0).long()}
 
 
-# The next three have the sizes of the published models, and random weights. They import
+# The next five have the sizes of the published models, and random weights. They import
 # transformers themselves, which would otherwise add to every peer's time and memory.
+def bert_base() -> Any:
+    from transformers import BertConfig, BertForSequenceClassification
+
+    return TextModel(BertForSequenceClassification(BertConfig()), padding_mask)
+
+
+def vit_base() -> Any:
+    from transformers import ViTConfig, ViTForImageClassification
+
+    return ImageModel(ViTForImageClassification(ViTConfig(num_labels=10)))
+
+
 def distilbert() -> Any:
     from transformers import DistilBertConfig, DistilBertForSequenceClassification
 
@@ -292,6 +315,8 @@ MODELS: dict[str, Callable[[], Any]] = {
     "hard_swish_net": lambda: mobile_net(nn.Hardswish),
     "silu_net": lambda: mobile_net(nn.SiLU),
     "squeeze_excite_net": lambda: mobile_net(nn.SiLU, excites=True),
+    "bert_base": bert_base,
+    "vit_base": vit_base,
     "distilbert": distilbert,
     "distilgpt2": distilgpt2,
     "t5_small": t5_small,

@@ -16,9 +16,12 @@ from workloads import (
     ADAMW_LEARNING_RATE,
     ADAMW_WEIGHT_DECAY,
     BFLOAT16,
+    CHECKED_FOLDER,
     CHECKED_ONNX_FILE,
     DATA_FILE,
     FLOAT32,
+    FOLDER,
+    FOLDER_DATA_FILE,
     LEARNING_RATE,
     MOMENTUM,
     ONNX_FILE,
@@ -51,9 +54,10 @@ def write_import_config(workload: Workload, model: Path) -> str:
         "learning_rate": ADAMW_LEARNING_RATE,
         "weight_decay": ADAMW_WEIGHT_DECAY,
     }
+    data = FOLDER_DATA_FILE if workload.from_folder else DATA_FILE
     config = {
         "model": {"import": model.name},
-        "data": {"train": DATA_FILE, "batch_size": workload.batch_size, "shuffle": False},
+        "data": {"train": data, "batch_size": workload.batch_size, "shuffle": False},
         "loss": {"type": "softmax_cross_entropy", "axis": 1 + len(workload.label_shape)},
         "optimizer": adamw if workload.adamw else momentum,
     }
@@ -64,7 +68,8 @@ def write_import_config(workload: Workload, model: Path) -> str:
 
 def scull_setups(name: str, threads: int, folder: Path) -> dict[tuple[str, str], list[str]]:
     """The arguments of `scull bench`, by form and precision. The others are held to the first."""
-    forms = {"imported": [write_import_config(TRAINED[name], folder / ONNX_FILE)]}
+    model = folder / (FOLDER if TRAINED[name].from_folder else ONNX_FILE)
+    forms = {"imported": [write_import_config(TRAINED[name], model)]}
     if name in WORKLOADS:
         data, weights = f"data.train={folder / DATA_FILE}", f"--weights={folder / WEIGHTS_FILE}"
         forms = {"native": [str(HERE / f"{name}.yaml"), data, weights], **forms}
@@ -87,7 +92,8 @@ def checked_losses(
     trials: dict[str, Any] = {}
     for (form, precision), words in setups.items():
         if workload.dropout:
-            words = [write_import_config(workload, folder / CHECKED_ONNX_FILE), *words[1:]]
+            checked = CHECKED_FOLDER if workload.from_folder else CHECKED_ONNX_FILE
+            words = [write_import_config(workload, folder / checked), *words[1:]]
         trial = scull_bench(options, *words, "--steps=1", f"--losses={workload.checked_steps}")
         expected = expected or trial["first_losses"]
         check_losses(f"Scull, {form}, {precision}", trial["first_losses"], expected)

@@ -26,6 +26,8 @@ DATA_FILE = "data.safetensors"
 WEIGHTS_FILE = "weights.safetensors"
 ONNX_FILE = "model.onnx"
 CHECKED_ONNX_FILE = "without_dropout.onnx"
+# These stand in for those three where Scull reads a folder.
+FOLDER_DATA_FILE, FOLDER, CHECKED_FOLDER = "inputs.safetensors", "model", "without_dropout"
 
 FLOAT32, BFLOAT16 = PRECISIONS = ("float32", "bfloat16")
 
@@ -48,6 +50,7 @@ class Workload:
     adamw: bool = False  # In place of momentum.
     # No two trainers draw the same masks, so the checked steps run with dropout switched off.
     dropout: bool = False
+    from_folder: bool = False  # Scull reads a Hugging Face folder, and not an ONNX export.
 
     @property
     def checked_steps(self) -> int:
@@ -139,4 +142,13 @@ TEXT = {
     "tied_output": replace(fine_tuning(4, 16, GPT2_TOKENS, labels=(16,)), dropout=False),
 }
 
-TRAINED = WORKLOADS | OTHERS | TEXT
+FOLDER_TARGET = 1.5
+FOLDERS = {
+    name: replace(workload, target=FOLDER_TARGET, mixed_target=FOLDER_TARGET, from_folder=True)
+    for name, workload in {
+        "bert_base": fine_tuning(16, 128, BERT_TOKENS, labels=()),
+        "vit_base": Workload(8, PHOTO, 10, (*EAGER, "torch:compile"), adamw=True),
+    }.items()
+}
+
+TRAINED = WORKLOADS | OTHERS | TEXT | FOLDERS
