@@ -1,6 +1,8 @@
 // Runs whole jobs on the tiny Hugging Face fixtures.
 #pragma once
 
+#include <gmock/gmock.h>
+
 #include "absl/strings/str_split.h"
 #include "scull/tests/io/formats/huggingface/fixtures.h"
 #include "scull/tests/tools/run_scull.h"
