@@ -39,6 +39,8 @@ LOSS_TOLERANCES = {FLOAT32: 1e-3, BFLOAT16: 2e-2}
 # A heat is a short trial run. If two are within this factor, drift may have decided between them.
 CLOSE = 1.5
 MOST_FINALISTS = 3  # In each precision.
+# The finalists stay alive together, and one with a base-sized model holds over 4 GB.
+MOST_FINALISTS_FOR_FOLDERS = 2
 
 
 def check_losses(label: str, losses: list[float], expected: list[float]) -> None:
@@ -131,12 +133,13 @@ def heat_ms(peer: Peer) -> float:
     return float(peer.heat["step_ms"])
 
 
-def pick_finalists(peers: list[Peer]) -> list[Peer]:
+def pick_finalists(name: str, peers: list[Peer]) -> list[Peer]:
     """The set-ups that may be the fastest in float32 or of all; a heat is too noisy to pick one."""
+    most = MOST_FINALISTS_FOR_FOLDERS if TRAINED[name].from_folder else MOST_FINALISTS
     finalists = []
     for precision in PRECISIONS:
         rivals = [peer for peer in peers if precision_of(peer.name) in (FLOAT32, precision)]
-        best = sorted(rivals, key=heat_ms)[:MOST_FINALISTS]
+        best = sorted(rivals, key=heat_ms)[:most]
         finalists += [peer for peer in best if heat_ms(peer) < CLOSE * heat_ms(best[0])]
     return list(dict.fromkeys(finalists))
 
@@ -151,7 +154,7 @@ def run_heats(
         for setup in (setup for setup in setups if usable(setup, options)):
             peers.append(stack.enter_context(closing(Peer(name, setup, options, folder))))
             check_losses(setup, peers[-1].heat["first_losses"], losses)
-            for loser in set(peers) - set(pick_finalists(peers)):
+            for loser in set(peers) - set(pick_finalists(name, peers)):
                 loser.close()
 
     if saved := saved_finalists(name, options):
@@ -178,7 +181,7 @@ def measure(name: str, options: Options, folder: Path) -> Result:
     peaks = []
     with ExitStack() as stack:
         peers = run_heats(name, options, folder, losses, stack)
-        theirs: dict[Peer, list[float]] = {peer: [] for peer in pick_finalists(peers)}
+        theirs: dict[Peer, list[float]] = {peer: [] for peer in pick_finalists(name, peers)}
         for number in range(options.rounds):
             log(f"{name}: round {number + 1} of {options.rounds}")
             peaks.append(fma_peak(options)["gflops"])
