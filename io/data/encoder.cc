@@ -113,6 +113,7 @@ absl::Status Survey(const RowEncoding& encoding, DataUse use, const EncoderOptio
   if (use == DataUse::kTraining && std::ranges::none_of(encoding.encoders, &ColumnEncoder::may_cut))
     return {};
   SCULL_ASSIGN_OR_RETURN(const CellSurvey survey, CellSurvey::Of(encoding));
+  if (use != DataUse::kPrediction) SCULL_RETURN_IF_ERROR(survey.CheckNoWordIsCut());
   survey.NoteCutTexts(notes);
   if (use == DataUse::kTraining || use == DataUse::kHeldOut) return {};
   survey.NoteLostCells(notes);

@@ -61,6 +61,17 @@ absl::Status CellSurvey::CheckNoColumnChanged() const {
   return {};
 }
 
+absl::Status CellSurvey::CheckNoWordIsCut() const {
+  for (const auto& [column, empty, unknown, cut] : columns_) {
+    if (cut.count == 0 || column->text_layout != kAsWords) continue;
+    return InvalidArgument(cut.first_place, " has more than ", column->max_length, " tokens (",
+                           cut.count, " of ", rows_,
+                           " rows do), so its last words could not be labelled; split such rows, "
+                           "or raise data.text.max_length");
+  }
+  return {};
+}
+
 void CellSurvey::NoteCutTexts(std::vector<std::string>& notes) const {
   for (const auto& [column, empty, unknown, cut] : columns_) {
     if (cut.count == 0) continue;

@@ -20,6 +20,8 @@ class CellSurvey {
   absl::Status CheckNoColumnChanged() const;
   // Each note completes "using ...".
   void NoteCutTexts(std::vector<std::string>& notes) const;
+  // An error if a list of words is cut, since a score would then leave out its later labels.
+  absl::Status CheckNoWordIsCut() const;
   void NoteLostCells(std::vector<std::string>& notes) const;
 
  private:

@@ -1,7 +1,7 @@
 #include "scull/io/formats/huggingface/folder.h"
 
 #include "absl/strings/numbers.h"
-#include "scull/io/formats/huggingface/export_record.h"
+#include "scull/io/formats/huggingface/export/export_record.h"
 #include "scull/io/formats/huggingface/folder_tokenizer.h"
 #include "scull/io/formats/huggingface/folder_weights.h"
 #include "scull/io/formats/huggingface/image_settings.h"

@@ -108,6 +108,16 @@ TEST_F(TextTasksTest, AKeptHeadIsFittedAgainIfItHasOtherUnitsOrAnotherMeaning) {
   }
 }
 
+TEST_F(TextTasksTest, LabelledWordsThatTheModelCannotSeeAreRefused) {
+  const auto sentence = [](int words) {
+    return Lines("", words, [](int word) { return word % 2 == 0 ? "Ann B-PER" : "lives O"; });
+  };
+  dir_.Write("short.conll", Lines("", 4, [&](int) { return sentence(4); }));
+  dir_.Write("long.conll", sentence(4) + "\n" + sentence(200));
+  for (const char* data : {"train: long.conll", "train: short.conll, eval: long.conll"})
+    ExpectRefused({"train", Job("bert_body", "", data, "")}, "last words could not be labelled");
+}
+
 TEST_F(TextTasksTest, AnEmptyWordOrLabelKeepsItsPlace) {
   dir_.Write("rows.jsonl", R"({"tokens": ["ann", "", "bob", "in"], "tags": ["A", "O", null, "B"]}
                               {"tokens": ["in", "rome"], "tags": ["O", "B"]})");

@@ -1,4 +1,4 @@
-#include "scull/io/formats/huggingface/export_record.h"
+#include "scull/io/formats/huggingface/export/export_record.h"
 
 #include <cstring>
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/strip.h"
 #include "scull/io/data/preprocessing.h"
-#include "scull/io/formats/huggingface/export_record.h"
+#include "scull/io/formats/huggingface/export/export_record.h"
 #include "scull/io/formats/huggingface/folder_files.h"
 #include "scull/io/formats/huggingface/image_settings.h"
 #include "scull/io/formats/huggingface/json_file.h"
