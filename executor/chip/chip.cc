@@ -135,9 +135,15 @@ absl::Status Chip::Queued(ScullError error, const char* action) const {
   return last_failure_;
 }
 
-absl::Status Chip::Write(ScullPlace to, const void* from, size_t bytes) const {
+absl::Status Chip::Write(ScullPlace to, const void* from, size_t bytes,
+                         const cpu::Parallel& parallel) const {
+  const ScullThreads threads{parallel.run, parallel.context};
+  const bool lends =
+      table_.write_with != nullptr && parallel.run != nullptr && parallel.workers > 1;
   const std::lock_guard lock(mutex_);
-  return Queued(table_.write(device_, to, from, bytes), "take a copy");
+  return Queued(lends ? table_.write_with(device_, to, from, bytes, &threads)
+                      : table_.write(device_, to, from, bytes),
+                "take a copy");
 }
 
 absl::Status Chip::Read(void* to, ScullPlace from, size_t bytes) const {

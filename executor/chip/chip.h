@@ -52,7 +52,8 @@ class Chip : public std::enable_shared_from_this<Chip> {
 
   absl::StatusOr<ChipMemory> Allocate(size_t bytes) const;
   absl::StatusOr<ChipMemory> Upload(const Tensor& value) const;
-  absl::Status Write(ScullPlace to, const void* from, size_t bytes) const;
+  absl::Status Write(ScullPlace to, const void* from, size_t bytes,
+                     const cpu::Parallel& parallel = {}) const;
   absl::Status Read(void* to, ScullPlace from, size_t bytes) const;
   absl::Status Launch(const ChipLaunch& launch) const;
 

@@ -372,6 +372,14 @@ typedef struct ScullDeviceInfo {
   uint64_t features;            // Write it only if `size` shows that it exists.
 } ScullDeviceInfo;
 
+// The CPU's threads, lent for one call. `run` calls `body(closure, task, thread)` for each task
+// from 0 up to `tasks`, several at once, and returns when all have ended.
+typedef struct ScullThreads {
+  void (*run)(void* context, int64_t tasks,
+              void (*body)(const void* closure, int64_t task, int thread), const void* closure);
+  void* context;
+} ScullThreads;
+
 // NULL for success. Otherwise the cause, as text that lasts until the same thread's next call.
 typedef const char* ScullError;
 
@@ -423,6 +431,11 @@ typedef struct ScullChip {
   ScullError (*replay)(ScullDevice* device, ScullRecording* recording);
   // No queued work uses it. Its kernels still exist, but its memory may not.
   void (*forget)(ScullDevice* device, ScullRecording* recording);
+
+  // Optional. Scull calls it in place of `write` when it has threads to lend, since one core copies
+  // a large batch far more slowly than the bus carries it.
+  ScullError (*write_with)(ScullDevice* device, ScullPlace to, const void* from, uint64_t bytes,
+                           const ScullThreads* threads);
 } ScullChip;
 
 // The plug-in's one export. The table lasts as long as the library is loaded.

@@ -3,7 +3,7 @@ if(NOT SCULL_HAS_OPENCL AND NOT SCULL_HAS_CUDA)
   return()
 endif()
 
-file(GLOB shared_sources CONFIGURE_DEPENDS codegen/*.cc codegen/kernels/*.cc support/*.cc)
+file(GLOB shared_sources CONFIGURE_DEPENDS codegen/*.cc codegen/*/*.cc support/*.cc)
 add_library(scull_gpu_shared OBJECT ${shared_sources})
 target_include_directories(scull_gpu_shared PUBLIC ${SCULL_INCLUDE_DIR})
 

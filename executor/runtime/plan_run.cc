@@ -54,10 +54,11 @@ ChipLaunch PlanRun::LaunchOf(const PlanStep& step) const {
   return {step.bound.on_chip, operands};
 }
 
-absl::Status PlanRun::LaunchOnChip(const PlanStep& step) const {
+absl::Status PlanRun::LaunchOnChip(const PlanStep& step, const cpu::Parallel& parallel) const {
   const Chip& chip = *device_.chip();
   if (step.bound.kernel == &kernels::kUpload)
-    return chip.Write(PlaceOf(step.outputs[0]), PointerTo(step.inputs[0]), step.copied_bytes);
+    return chip.Write(PlaceOf(step.outputs[0]), PointerTo(step.inputs[0]), step.copied_bytes,
+                      parallel);
   if (step.bound.kernel == &kernels::kDownload)
     return chip.Read(PointerTo(step.outputs[0]), PlaceOf(step.inputs[0]), step.copied_bytes);
   return chip.Launch(LaunchOf(step));
@@ -119,7 +120,7 @@ void PlanRun::LaunchAlone(int step, const cpu::Parallel& parallel) {
   if (planned.writes_state && !wrote_state_.load(std::memory_order_relaxed)) wrote_state_ = true;
   const absl::Status status = [&] {
     if (is_collective) return LaunchCollective(planned);
-    return planned.on_chip ? LaunchOnChip(planned) : LaunchOnCpu(planned, parallel);
+    return planned.on_chip ? LaunchOnChip(planned, parallel) : LaunchOnCpu(planned, parallel);
   }();
   if (!evicted_.empty()) {
     for (const Address& input : planned.inputs) evicted_[input.block].Evict();

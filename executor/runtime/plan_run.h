@@ -44,7 +44,7 @@ class PlanRun {
  private:
   absl::Status LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const;
   absl::Status LaunchCollective(const PlanStep& step);
-  absl::Status LaunchOnChip(const PlanStep& step) const;
+  absl::Status LaunchOnChip(const PlanStep& step, const cpu::Parallel& parallel) const;
   void LaunchStretch(const Stretch& stretch);
   ChipLaunch LaunchOf(const PlanStep& step) const;
   // Keeps the first failure, which was of the steps from `first` to `last`.

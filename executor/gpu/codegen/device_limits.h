@@ -20,8 +20,9 @@ struct Limits {
   bool blas_float32 = false, blas_float64 = false, blas_bfloat16 = false;
   bool blas_epilogues = false;    // It can add a bias and an addend to its result.
   bool blas_splits_sums = false;  // It shares a long sum among the device's units by itself.
-  // Whether the back end has a library for the stages of these names.
-  bool library_conv = false, library_attention = false;
+  bool library_conv = false;      // The back end has a library for a LibraryConv.
+  bool tensor_cores =
+      false;  // A kernel may use NVIDIA's instructions that multiply bfloat16 tiles.
 };
 
 }  // namespace scull::gpu

@@ -29,6 +29,8 @@ constexpr const char* kCuda = R"(#define KERNEL extern "C" __global__
 #define GLOBAL_ID (blockIdx.x * blockDim.x + threadIdx.x)
 #define LOCAL_ID threadIdx.x
 #define BARRIER __syncthreads()
+#define WARP 32
+#define FROM_LANE_APART(value, bits) __shfl_xor_sync(0xFFFFFFFFu, value, bits)
 typedef signed char schar;
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -10,6 +10,9 @@
 //                               an unsigned integer that type
 //   bits_of, float_with_bits    convert between a float and a uint
 //   INFINITY
+//
+// Only CUDA defines WARP, the number of items that run in step, and FROM_LANE_APART(value, bits),
+// which gives the value of the item whose number differs from this one's in those bits.
 #pragma once
 
 #include "scull/executor/gpu/codegen/device_limits.h"

@@ -1,5 +1,6 @@
 #include "scull/executor/gpu/codegen/kernel.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 
@@ -8,13 +9,63 @@
 
 namespace scull::gpu {
 
-Kernel::Kernel(const Limits& limits, int64_t items) : limits_(limits), items_(items) {
+Kernel::Kernel(const Limits& limits, const std::string& name, int64_t items)
+    : limits_(limits), name_("scull_" + name), items_(items) {
   Int("items", items);
 }
 
-Kernel& Kernel::InWholeGroups() {
+Kernel& Kernel::InWholeGroups(std::optional<int64_t> group) {
+  limits_.group = group.value_or(limits_.group);
   in_whole_groups_ = true;
   return Define(Text("#define GROUP ", limits_.group));
+}
+
+Kernel& Kernel::InRuns(int64_t run) {
+  run_ = run;
+  return Define(Text("#define RUN ", run, R"(
+#define FOR_RUN _Pragma("unroll") for (int e = 0; e < RUN; ++e)
+typedef struct { float of[RUN]; } Floats;)"));
+}
+
+int64_t Kernel::RunAlignment(int32_t dtype) const {
+  return std::min(kVectorBytes, run_ * SizeOf(dtype));
+}
+
+std::string Kernel::RunType(int32_t dtype) {
+  std::string name = Text("Run_", Type(dtype));
+  Define(Text("typedef struct __attribute__((aligned(", RunAlignment(dtype), "))) { ", Type(dtype),
+              " of[RUN]; } ", name, ";"));
+  return name;
+}
+
+Kernel& Kernel::LoadsRuns(const std::string& name, Operand operand) {
+  if (operand.is_narrow) Define(kBFloat16);
+  const int32_t stored = operand.Stored();
+  const std::string type = RunType(stored);
+  const bool is_whole = operand.Alignment() >= RunAlignment(stored);
+  const std::string function = Text(is_whole ? "load_whole_" : "load_each_", Type(stored));
+  Define(Text("Floats ", function, "(GLOBAL const ", Type(stored), "* from) {\n",
+              is_whole ? Text("  const ", type, " run = *(GLOBAL const ", type, "*)from;\n") : "",
+              "  Floats values;\n  FOR_RUN values.of[e] = ",
+              Cast(SCULL_FLOAT32, stored, is_whole ? "run.of[e]" : "from[e]"),
+              ";\n  return values;\n}"));
+  return Reads(Text(name, "_in"), operand, stored)
+      .Do(Text("#define ", name, "(at) ", function, "(", name, "_in + (at))"));
+}
+
+Kernel& Kernel::StoresRuns(const std::string& name, Operand operand) {
+  if (operand.is_narrow) Define(kBFloat16);
+  const int32_t stored = operand.Stored();
+  const std::string type = RunType(stored);
+  const bool is_whole = operand.Alignment() >= RunAlignment(stored);
+  const std::string function = Text(is_whole ? "store_whole_" : "store_each_", Type(stored));
+  Define(Text("void ", function, "(GLOBAL ", Type(stored), "* to, Floats values) {\n  ", type,
+              " run;\n  FOR_RUN run.of[e] = ", Cast(stored, SCULL_FLOAT32, "values.of[e]"), ";\n  ",
+              is_whole ? Text("*(GLOBAL ", type, "*)to = run") : "FOR_RUN to[e] = run.of[e]",
+              ";\n}"));
+  return Writes(Text(name, "_out"), operand, stored)
+      .Do(Text("#define store_", name, "(at, values) ", function, "(", name,
+               "_out + (at), values)"));
 }
 
 Kernel& Kernel::Reads(const std::string& name, Operand operand, int32_t dtype) {
@@ -48,16 +99,25 @@ Kernel& Kernel::Pointer(const std::string& name, Operand operand, const std::str
   CountParameter(sizeof(int64_t));  // Its offset.
   operands_.push_back(operand);
   operand_parameters_ += Text("GLOBAL ", type, "* ", name, ", ulong ", name, "_offset, ");
-  return Do(Text(name, " += ", name, "_offset / sizeof(*", name, ");"));
+  preamble_ += Text(name, " += ", name, "_offset / sizeof(*", name, ");\n");
+  return *this;
 }
 
 Kernel& Kernel::Int(const std::string& name, int64_t value) {
   return Constant(name, SCULL_INT32, Narrow(value));
 }
 
+Kernel& Kernel::Shape(const std::string& name, int64_t value) {
+  if (run_ == 1) return Int(name, value);
+  preamble_ += Text("const int ", name, " = ", Narrow(value), ";\n");
+  return *this;
+}
+
 Kernel& Kernel::Constant(const std::string& name, int32_t dtype, int64_t bits) {
+  const std::string parameter = Text("const ", Type(dtype), " ", name);
+  if (!declared_.insert(parameter).second) return *this;
   CountParameter(SizeOf(dtype));
-  number_parameters_ += Text(numbers_.empty() ? "" : ", ", "const ", Type(dtype), " ", name);
+  number_parameters_ += Text(numbers_.empty() ? "" : ", ", parameter);
   numbers_.push_back({SizeOf(dtype), bits});
   return *this;
 }
@@ -127,9 +187,9 @@ const char* Kernel::Type(int32_t dtype) const {
 }
 
 std::string Kernel::Source() const {
-  return Text(PreludeOf(limits_.dialect), definitions_, "KERNEL void entry(", operand_parameters_,
-              number_parameters_, ") {\nconst int i = GLOBAL_ID;\n",
-              in_whole_groups_ ? "" : "if (i >= items) return;\n", body_, "}\n");
+  return Text(PreludeOf(limits_.dialect), definitions_, "KERNEL void ", name_, "(",
+              operand_parameters_, number_parameters_, ") {\nconst int i = GLOBAL_ID;\n",
+              in_whole_groups_ ? "" : "if (i >= items) return;\n", preamble_, body_, "}\n");
 }
 
 }  // namespace scull::gpu

@@ -14,7 +14,9 @@ void AddConv(Plan& plan, int32_t kernel, const ScullConv& conv) {
   constexpr int64_t kNarrow = 8;
   const bool is_direct = groups > 1 && std::min(in_channels, out_channels) / groups < kNarrow;
   const auto add_sums = [&](Operand sums) {
-    if (AddLibraryConv(plan, kernel, conv, sums)) return;
+    for (const auto add : {AddDepthwiseConv, AddConvOnBlocks, AddLibraryConv}) {
+      if (add(plan, kernel, conv, sums)) return;
+    }
     (is_direct ? AddDirectConv : AddConvByProducts)(plan, kernel, conv, sums);
   };
   if (kernel == SCULL_CONV)
@@ -98,6 +100,20 @@ Plan::Plan(const Limits& limits, const ScullCall& call) : limits_(limits) {
   std::memcpy(&call_, &call, std::min(call.size, sizeof(call_)));
   if (call_.kernel == SCULL_CONV) call_.epilogue.has_bias = call_.as.conv.has_bias;
   AddCall(*this, call_);
+}
+
+int64_t Plan::RunFor(int64_t rows, int64_t width) const {
+  constexpr int64_t kLeastElements = 2048;  // Fewer gain nothing, and can share one program.
+  if (Count({rows, width}) < kLeastElements) return 1;
+  bool has_narrow = rounds() || (call_.narrow_inputs | call_.narrow_outputs) != 0;
+  for (int i = 0; call_.kernel == SCULL_MAP && i < call_.as.map.instruction_count; ++i)
+    has_narrow |= call_.as.map.instructions[i].dtype == SCULL_BFLOAT16;
+  return std::gcd(width, kVectorBytes / SizeOf(has_narrow ? SCULL_BFLOAT16 : SCULL_FLOAT32));
+}
+
+Kernel& Plan::AddOverRuns(const std::string& name, int64_t rows, int64_t width) {
+  const int64_t run = RunFor(rows, width);
+  return Add(name, rows * width / run).InRuns(run).Do("const int at = i * RUN;");
 }
 
 Operand Plan::Input(int number) const {

@@ -17,15 +17,20 @@ namespace scull::gpu {
 
 class Plan {
  public:
-  using Stage = std::variant<Kernel, Gemm, LibraryConv, LibraryAttention>;
+  using Stage = std::variant<Kernel, Gemm, LibraryConv>;
 
   Plan(const Limits& limits, const ScullCall& call);
 
   // Appends a kernel that runs for that many items, and gives it to the caller to fill in.
-  Kernel& Add(int64_t items) {
-    return std::get<Kernel>(stages_.emplace_back(Kernel(limits_, items)));
+  Kernel& Add(const std::string& name, int64_t items) {
+    return std::get<Kernel>(stages_.emplace_back(Kernel(limits_, name, items)));
   }
+  // The same, with an item for each run of [rows, width]. The run starts at the int `at`.
+  Kernel& AddOverRuns(const std::string& name, int64_t rows, int64_t width);
   void Add(const Stage& stage) { stages_.push_back(stage); }
+
+  // How many adjacent elements an item should take of [rows, width]. It divides the width.
+  int64_t RunFor(int64_t rows, int64_t width) const;
 
   Operand Input(int number) const;
   Operand Output(int number = 0) const;
@@ -91,33 +96,21 @@ void AddWithEpilogue(Plan& plan, int64_t rows, int64_t width,
 
 // rows.cc.
 // Appends a kernel in which several items share each row. The top of that file lists what it has.
-Kernel& AddOverRows(Plan& plan, int64_t rows, int64_t width);
+Kernel& AddOverRows(Plan& plan, const std::string& name, int64_t rows, int64_t width, int64_t run);
 void AddRowNorm(Plan& plan, const ScullRows& rows, bool is_centered);
 void AddRowNormGrad(Plan& plan, const ScullRows& rows, bool is_centered);
 void AddSoftmax(Plan& plan, const ScullRows& rows);
 void AddCrossEntropy(Plan& plan, const ScullRows& rows);
 void AddCrossEntropyGrad(Plan& plan, const ScullRows& rows);
 
-// columns.cc.
-// Writes each column's sum of an expression, which may use `row`, `column` and `at`, the position
-// of the element.
-struct ColumnSum {
-  std::string term;
-  Operand to;
-};
-// `declare` gives the kernel the names that the terms use.
-void AddColumnSums(Plan& plan, const ScullRows& rows, const std::vector<ColumnSum>& sums,
-                   const std::function<void(Kernel&)>& declare);
+// batch_norm.cc.
 void AddMoments(Plan& plan, const ScullRows& rows);
 void AddNormalize(Plan& plan, const ScullRows& rows);
 void AddNormalizeGrad(Plan& plan, const ScullRows& rows);
 
-// attention.cc.
+// attention/attention.cc.
 void AddAttention(Plan& plan, const ScullAttention& attention);
 void AddAttentionGrad(Plan& plan, const ScullAttention& attention);
-
-// attention_library.cc. It adds nothing, and returns false, if the library cannot take the call.
-bool AddLibraryAttention(Plan& plan, const ScullAttention& attention);
 
 // axes.cc.
 void AddReduce(Plan& plan, const ScullAxis& axis, Operand x, Operand y);
@@ -158,14 +151,15 @@ void AddProduct(Plan& plan, const Product& product);
 void AddMatmul(Plan& plan, const ScullMatmul& matmul);
 
 // windows.cc.
-// Appends a kernel that has the Windows h and w. The top of that file lists a Window's members and
-// functions.
-Kernel& AddWithWindows(Plan& plan, int64_t items, const ScullWindow& height,
-                       const ScullWindow& width);
-// Appends such a kernel, which takes `i` apart as the point (image, row, column, channel) of
-// the output or else the input.
-Kernel& AddOverImages(Plan& plan, bool output, int64_t batch, const ScullWindow& height,
-                      const ScullWindow& width, int64_t channels);
+// Whether each output reads just the input at its own place.
+bool IsPointwise(const ScullWindow& window);
+// Declares the Windows h and w. The top of that file lists a Window's members and functions.
+Kernel& WithWindows(Kernel& kernel, const ScullWindow& height, const ScullWindow& width);
+// Appends a kernel with those Windows, which has an item for each `run` channels of the output or
+// else the input. Its run starts at the element `at`, which is (image, row, column, channel).
+Kernel& AddOverImages(Plan& plan, const std::string& name, bool output, int64_t batch,
+                      const ScullWindow& height, const ScullWindow& width, int64_t channels,
+                      int64_t run = 1);
 void AddUnfold(Plan& plan, const ScullUnfold& unfold);
 void AddFold(Plan& plan, const ScullUnfold& unfold);
 
@@ -175,11 +169,13 @@ void AddMaxPoolGrad(Plan& plan, const ScullPool& pool);
 void AddAvgPool(Plan& plan, const ScullPool& pool);
 void AddAvgPoolGrad(Plan& plan, const ScullPool& pool);
 
-// conv_products.cc, conv_direct.cc and conv_library.cc. `kernel` is SCULL_CONV or one of its
-// gradients, and each writes the sums, with no bias, to `result`.
+// The files conv_*.cc. `kernel` is SCULL_CONV or one of its gradients, and each writes the sums,
+// with no bias, to `result`.
 void AddConvByProducts(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result);
 void AddDirectConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result);
-// It adds nothing, and returns false, if the library cannot take the call.
+// These add nothing, and return false, if the call is not one for them.
+bool AddDepthwiseConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result);
+bool AddConvOnBlocks(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result);
 bool AddLibraryConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result);
 
 }  // namespace scull::gpu

@@ -47,10 +47,20 @@ ulong threefry(ulong key, ulong counter) {
 // A bfloat16 is the top half of a float32, in a ushort. Rounding must not turn a NaN into infinity.
 inline constexpr const char* kBFloat16 = R"(
 float widened(ushort bits) { return float_with_bits((uint)bits << 16); }
+#if __CUDA_ARCH__ >= 800
+uint narrowed_pair(float low, float high) {
+  uint bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+ushort narrowed(float value) { return narrowed_pair(value, 0); }
+#else
 ushort narrowed(float value) {
   const uint bits = bits_of(value);
   return value != value ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
+uint narrowed_pair(float low, float high) { return narrowed(low) | (uint)narrowed(high) << 16; }
+#endif
 )";
 
 }  // namespace scull::gpu

@@ -32,26 +32,12 @@ struct Gemm {
 };
 
 // SCULL_CONV or one of its gradients, without a bias. Whichever of the three is the result, all are
-// aligned, have their channels last, and are narrow or not alike. Each axis has the same padding at
+// aligned, narrow, and have their channels last. Each axis has the same padding at
 // both ends, and as many outputs as that gives.
 struct LibraryConv {
   int32_t kernel;
   ScullConv conv;
   Operand x, filter, y;
-};
-
-// Attention with no mask of any kind and no dropout. The log sums are dense float32. The other
-// operands are narrow, and all their rows are aligned.
-struct LibraryAttention {
-  // [batch, heads, rows, features], where the last stride is 1.
-  struct Tensor {
-    Operand start;
-    Ints dims, strides;
-  };
-
-  Tensor query, key, value, y;
-  Operand log_sums;
-  float scale;
 };
 
 }  // namespace scull::gpu

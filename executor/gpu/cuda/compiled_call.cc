@@ -12,8 +12,9 @@ namespace {
 class KernelStage final : public Stage {
  public:
   KernelStage(Gpu& gpu, const Kernel& planned)
-      : kernel_(gpu.programs.KernelOf(planned.Source())),
-        blocks_(CeilDiv(planned.items(), gpu.limits.group)),
+      : kernel_(gpu.programs.KernelOf(planned.name(), planned.Source())),
+        blocks_(CeilDiv(planned.items(), planned.group())),
+        block_size_(planned.group()),
         operands_(planned.operands()),
         numbers_(planned.numbers()) {}
 
@@ -29,14 +30,14 @@ class KernelStage final : public Stage {
     for (const Kernel::Number& number : numbers_) values.push_back(number.bits);
     std::vector<void*> arguments;
     for (uint64_t& value : values) arguments.push_back(&value);
-    Check(Driver().cuLaunchKernel(kernel_, blocks_, 1, 1, gpu.limits.group, 1, 1, 0,
-                                  gpu.stream.handle(), arguments.data(), nullptr),
+    Check(Driver().cuLaunchKernel(kernel_, blocks_, 1, 1, block_size_, 1, 1, 0, gpu.stream.handle(),
+                                  arguments.data(), nullptr),
           "cuLaunchKernel");
   }
 
  private:
   CUfunction kernel_;
-  int64_t blocks_;
+  int64_t blocks_, block_size_;
   std::vector<Operand> operands_;
   std::vector<Kernel::Number> numbers_;
 };
@@ -48,10 +49,8 @@ std::unique_ptr<Stage> StageOf(Gpu& gpu, const Kernel& kernel) {
 // Takes away the most particular of the abilities that the stage needs.
 void GiveUp(const Plan::Stage& stage, Limits& limits) {
   const Gemm* gemm = std::get_if<Gemm>(&stage);
-  if (std::holds_alternative<LibraryConv>(stage)) {
+  if (gemm == nullptr) {
     limits.library_conv = false;
-  } else if (gemm == nullptr) {
-    limits.library_attention = false;
   } else if (gemm->bias || gemm->addend) {
     limits.blas_epilogues = false;
   } else if (gemm->a.start.is_narrow) {

@@ -58,25 +58,7 @@ class DnnStage final : public Stage {
         .Set(names.convolution, ConvolutionOf(height, width))
         .Set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
         .Set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
-    plan_ = ExecutionPlanFor(gpu.dnn.get(), operation.Finalize(), stage.x.is_narrow);
-  }
-
-  DnnStage(const Gpu& gpu, const LibraryAttention& stage) : scale_(stage.scale) {
-    const auto heads = [this](const LibraryAttention::Tensor& tensor) {
-      return TensorAt(tensor.start, tensor.dims, tensor.strides);
-    };
-    Ints rows = stage.y.dims;
-    rows.back() = 1;
-    const Ints scalar(rows.size(), 1);
-    Descriptor operation(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR);
-    operation.Set(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, heads(stage.query))
-        .Set(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, heads(stage.key))
-        .Set(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, heads(stage.value))
-        .Set(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, heads(stage.y))
-        .Set(CUDNN_ATTR_OPERATION_SDPA_FWD_STATSDESC,
-             TensorAt(stage.log_sums, rows, DenseStrides(rows)))
-        .Set(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, TensorAt(std::nullopt, scalar, scalar));
-    plan_ = ExecutionPlanFor(gpu.dnn.get(), operation.Finalize(), true);
+    plan_ = ExecutionPlanFor(gpu.dnn.get(), operation.Finalize());
   }
 
   int64_t workspace_bytes() const override { return WorkspaceBytesOf(*plan_); }
@@ -84,9 +66,9 @@ class DnnStage final : public Stage {
   void Launch(Gpu& gpu, const ScullOperands& operands, CUdeviceptr workspace) const override {
     Ints ids;
     std::vector<const void*> pointers;
-    for (const std::optional<Operand>& tensor : tensors_) {
+    for (const Operand& tensor : tensors_) {
       ids.push_back(std::ssize(ids) + 1);
-      pointers.push_back(tensor ? PointerTo(tensor->In(operands)) : &scale_);
+      pointers.push_back(PointerTo(tensor.In(operands)));
     }
     Descriptor addresses(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     addresses.Set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids)
@@ -98,52 +80,34 @@ class DnnStage final : public Stage {
   }
 
  private:
-  // With no operand it is `scale_`, which cuDNN reads from the host's memory.
-  Descriptor TensorAt(const std::optional<Operand>& operand, const Ints& dims,
-                      const Ints& strides) {
-    tensors_.push_back(operand);
-    const bool is_narrow = operand && operand->is_narrow;
-    return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-        .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-             is_narrow ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT)
-        .Set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, dims)
-        .Set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
-        .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, static_cast<int64_t>(tensors_.size()))
-        .Set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, kVectorBytes)
-        .Set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, !operand)
-        .Finalize();
-  }
-
   // cuDNN always lists the channels second, and learns their place from the strides.
   Descriptor ChannelsLast(Operand operand, int64_t count, int64_t channels, int64_t height,
                           int64_t width) {
-    return TensorAt(operand, {count, channels, height, width},
-                    {height * width * channels, 1, width * channels, channels});
+    tensors_.push_back(operand);
+    return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+        .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_BFLOAT16)
+        .Set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, Ints{count, channels, height, width})
+        .Set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64,
+             Ints{height * width * channels, 1, width * channels, channels})
+        .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, static_cast<int64_t>(tensors_.size()))
+        .Set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, kVectorBytes)
+        .Finalize();
   }
 
-  alignas(kVectorBytes) const float scale_ = 1;
-  std::vector<std::optional<Operand>> tensors_;  // Their ids count from 1.
+  std::vector<Operand> tensors_;  // Their ids count from 1.
   std::optional<Descriptor> plan_;
 };
 
-// cuDNN may refuse an operation at any point from its tensors to its engines, with any of several
-// codes. Nothing has been queued by then, and the generated kernels can do the same work.
-std::unique_ptr<Stage> MakeStage(const Gpu& gpu, const auto& stage, const char* what) {
-  try {
-    return std::make_unique<DnnStage>(gpu, stage);
-  } catch (const std::runtime_error& error) {
-    throw NoAlgorithm(Text("cuDNN does not take ", what, ": ", error.what()));
-  }
-}
-
 }  // namespace
 
+// cuDNN may refuse an operation at any point from its tensors to its engines, with any of several
+// codes. Nothing has been queued by then, and the generated kernels can do the same work.
 std::unique_ptr<Stage> StageOf(Gpu& gpu, const LibraryConv& conv) {
-  return MakeStage(gpu, conv, "a convolution");
-}
-
-std::unique_ptr<Stage> StageOf(Gpu& gpu, const LibraryAttention& attention) {
-  return MakeStage(gpu, attention, "an attention");
+  try {
+    return std::make_unique<DnnStage>(gpu, conv);
+  } catch (const std::runtime_error& error) {
+    throw NoAlgorithm(Text("cuDNN does not take a convolution: ", error.what()));
+  }
 }
 
 }  // namespace scull::gpu::cuda

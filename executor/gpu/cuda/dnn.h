@@ -1,4 +1,4 @@
-// Readies a plan's convolutions and attention for cuDNN.
+// Readies a plan's convolutions for cuDNN.
 #pragma once
 
 #include "scull/executor/gpu/codegen/stages.h"
@@ -6,8 +6,7 @@
 
 namespace scull::gpu::cuda {
 
-// Each throws NoAlgorithm unless the library has an engine that is exact and deterministic.
+// It throws NoAlgorithm unless the library has an engine that is exact and deterministic.
 std::unique_ptr<Stage> StageOf(Gpu& gpu, const LibraryConv& conv);
-std::unique_ptr<Stage> StageOf(Gpu& gpu, const LibraryAttention& attention);
 
 }  // namespace scull::gpu::cuda

@@ -25,7 +25,9 @@ std::vector<Descriptor> ConfigurationsOf(const Descriptor& heuristics) {
   return configurations;
 }
 
-bool IsExactAndDeterministic(const Descriptor& configuration, bool is_narrow) {
+// An engine that is not for tensor cores is several times slower, and may have no notes although it
+// is inexact.
+bool IsExactAndDeterministic(const Descriptor& configuration) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.handle();
   configuration.Get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
@@ -33,11 +35,8 @@ bool IsExactAndDeterministic(const Descriptor& configuration, bool is_narrow) {
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   notes.resize(engine.Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                           std::ssize(notes), notes.data()));
-  return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
-    // On tensor cores, float32 factors are rounded to TF32.
-    return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && is_narrow);
-  });
+  std::erase(notes, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
+  return notes.size() == 1 && notes[0] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
 }
 
 // The heuristics may name an engine that then turns out not to support the operation, or whose code
@@ -54,19 +53,20 @@ Descriptor PlanOf(cudnnHandle_t library, const Descriptor& configuration) {
 
 }  // namespace
 
-Descriptor ExecutionPlanFor(cudnnHandle_t library, const Descriptor& operation, bool is_narrow) {
+Descriptor ExecutionPlanFor(cudnnHandle_t library, const Descriptor& operation) {
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
       .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, library)
       .Finalize();
   std::string cause = "it offers no engine that is both exact and deterministic";
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+  // Mode B takes longer to ask than mode A, and chooses better.
+  for (const auto mode : {CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristics.Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
         .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
     if (Dnn().cudnnBackendFinalize(heuristics.handle()) != CUDNN_STATUS_SUCCESS) continue;
     for (Descriptor& configuration : ConfigurationsOf(heuristics)) {
-      if (!IsExactAndDeterministic(configuration, is_narrow)) continue;
+      if (!IsExactAndDeterministic(configuration)) continue;
       try {
         return PlanOf(library, configuration.Keep(heuristics));
       } catch (const std::runtime_error& error) {

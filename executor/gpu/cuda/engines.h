@@ -7,7 +7,7 @@ namespace scull::gpu::cuda {
 
 // An execution plan for the first engine, in the order of cuDNN's heuristics, that gives the same
 // bits every time and rounds nothing beyond its operands' types. Throws if there is none.
-Descriptor ExecutionPlanFor(cudnnHandle_t library, const Descriptor& operation, bool is_narrow);
+Descriptor ExecutionPlanFor(cudnnHandle_t library, const Descriptor& operation);
 
 int64_t WorkspaceBytesOf(const Descriptor& plan);
 

@@ -72,7 +72,7 @@ Limits Hardware::limits() const {
           .blas_epilogues = true,
           .blas_splits_sums = true,
           .library_conv = true,
-          .library_attention = multiplies_bfloat16()};
+          .tensor_cores = multiplies_bfloat16()};
 }
 
 Context::Context(CUdevice device) : device_(device) {

@@ -75,8 +75,13 @@ void Release(ScullDevice* device, ScullMemory* memory) {
   OnGpu(device, [&](Gpu&) { Driver().cuMemFree(AddressOf({memory})); });
 }
 
+ScullError WriteWith(ScullDevice* device, ScullPlace to, const void* from, uint64_t bytes,
+                     const ScullThreads* threads) {
+  return OnGpu(device, [&](Gpu& gpu) { gpu.stream.Write(AddressOf(to), from, bytes, threads); });
+}
+
 ScullError Write(ScullDevice* device, ScullPlace to, const void* from, uint64_t bytes) {
-  return OnGpu(device, [&](Gpu& gpu) { gpu.stream.Write(AddressOf(to), from, bytes); });
+  return WriteWith(device, to, from, bytes, nullptr);
 }
 
 ScullError Read(ScullDevice* device, void* to, ScullPlace from, uint64_t bytes) {
@@ -148,6 +153,7 @@ constexpr ScullChip kTable = {
     .record = Record,
     .replay = Replay,
     .forget = Forget,
+    .write_with = WriteWith,
 };
 
 }  // namespace

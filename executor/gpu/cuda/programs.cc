@@ -31,11 +31,12 @@ Programs::Programs(int capability)
     : options_({Text("--gpu-architecture=sm_", capability), "--std=c++17", "-default-device",
                 "--fmad=false", "--disable-warnings"}) {}
 
-CUfunction Programs::KernelOf(const std::string& source) {
+CUfunction Programs::KernelOf(const std::string& name, const std::string& source) {
   auto found = modules_.find(source);
   if (found == modules_.end()) found = modules_.emplace(source, Load(source)).first;
   CUfunction kernel = nullptr;
-  Check(Driver().cuModuleGetFunction(&kernel, found->second.get(), "entry"), "cuModuleGetFunction");
+  Check(Driver().cuModuleGetFunction(&kernel, found->second.get(), name.c_str()),
+        "cuModuleGetFunction");
   return kernel;
 }
 

@@ -17,8 +17,8 @@ class Programs {
   // `capability` is as in Hardware.
   explicit Programs(int capability);
 
-  // The kernel "entry" of `source`, which lasts as long as this.
-  CUfunction KernelOf(const std::string& source);
+  // The kernel of that name in `source`, which lasts as long as this.
+  CUfunction KernelOf(const std::string& name, const std::string& source);
 
  private:
   using Module = Owned<CUmodule, CUresult>;

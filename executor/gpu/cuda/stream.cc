@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "scull/executor/gpu/cuda/pinned_copy.h"
+
 namespace scull::gpu::cuda {
 namespace {
 
-constexpr size_t kSlots = 8, kSlotBytes = 2 << 20;
+constexpr size_t kSlots = 8, kSlotBytes = 4 << 20;
 
 }  // namespace
 
@@ -22,12 +24,12 @@ Stream::Stream()
   }
 }
 
-void Stream::Write(CUdeviceptr to, const void* from, size_t bytes) {
+void Stream::Write(CUdeviceptr to, const void* from, size_t bytes, const ScullThreads* threads) {
   for (size_t done = 0; done < bytes; done += kSlotBytes) {
     const size_t piece = std::min(kSlotBytes, bytes - done);
     const Slot& slot = slots_[writes_++ % kSlots];
     Check(Driver().cuEventSynchronize(slot.copied.get()), "the queued work");
-    std::memcpy(slot.memory.get(), static_cast<const char*>(from) + done, piece);
+    CopyToPinned(slot.memory.get(), static_cast<const char*>(from) + done, piece, threads);
     Check(Driver().cuMemcpyHtoDAsync(to + done, slot.memory.get(), piece, handle()),
           "cuMemcpyHtoDAsync");
     Check(Driver().cuEventRecord(slot.copied.get(), handle()), "cuEventRecord");

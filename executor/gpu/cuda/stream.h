@@ -24,7 +24,8 @@ class Stream {
 
   CUstream handle() const { return stream_.get(); }
 
-  void Write(CUdeviceptr to, const void* from, size_t bytes);
+  // `threads` may be null.
+  void Write(CUdeviceptr to, const void* from, size_t bytes, const ScullThreads* threads);
   // Both throw if any queued work has failed.
   void Read(void* to, CUdeviceptr from, size_t bytes);
   void Finish();

@@ -30,7 +30,7 @@ bool CompiledCall::Build(Queue& queue, const Plan& plan) {
       continue;
     }
     const Kernel& planned = std::get<Kernel>(stage);
-    OwnedKernel kernel = queue.hardware().KernelOf(planned.Source());
+    OwnedKernel kernel = queue.hardware().KernelOf(planned.name(), planned.Source());
     if (Ask<size_t>(clGetKernelWorkGroupInfo, kernel.get(), queue.hardware().device(),
                     CL_KERNEL_WORK_GROUP_SIZE) < group) {
       return false;

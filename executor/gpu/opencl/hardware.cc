@@ -99,8 +99,8 @@ Limits LimitsOf(cl_device_id device) {
   const auto can_use_blas = [&](int32_t dtype) {
     return RepairBlasTuning(device, dtype) && BlasFits(device, dtype, room);
   };
-  // A reduction keeps up to 8 bytes for each item; the rest is left to the driver.
-  const size_t own_group = std::min({kLargestGroup, group, item_sizes[0], local_bytes / 16});
+  // Totals down columns keep up to 96 bytes for each item; the rest is left to the driver.
+  const size_t own_group = std::min({kLargestGroup, group, item_sizes[0], local_bytes / 128});
   return {
       .group = std::max<int64_t>(1, std::bit_floor(own_group)),
       .parameter_bytes = static_cast<int64_t>(About<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE)),
@@ -189,11 +189,11 @@ OwnedBuffer Hardware::Allocate(size_t bytes) const {
       Create("clCreateBuffer", clCreateBuffer, context(), CL_MEM_READ_WRITE, bytes, nullptr));
 }
 
-OwnedKernel Hardware::KernelOf(const std::string& source) {
+OwnedKernel Hardware::KernelOf(const std::string& name, const std::string& source) {
   const std::lock_guard lock(mutex_);
   OwnedProgram& program = programs_[source];
   if (!program) program = Build(source);
-  return OwnedKernel(Create("clCreateKernel", clCreateKernel, program.get(), "entry"));
+  return OwnedKernel(Create("clCreateKernel", clCreateKernel, program.get(), name.c_str()));
 }
 
 // Null if the driver refuses it.

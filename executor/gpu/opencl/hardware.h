@@ -29,8 +29,8 @@ class Hardware {
   const Limits& limits() const { return limits_; }
 
   OwnedBuffer Allocate(size_t bytes) const;
-  // The kernel "entry" of `source`, which is built once.
-  OwnedKernel KernelOf(const std::string& source);
+  // The kernel of that name in `source`, which is built once.
+  OwnedKernel KernelOf(const std::string& name, const std::string& source);
 
  private:
   explicit Hardware(cl_device_id device);

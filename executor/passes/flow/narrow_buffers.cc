@@ -50,6 +50,7 @@ void ForInputs(const Step& step, const F& visit) {
 // What a step's results need of its inputs. A kernel's further outputs, such as statistics and the
 // gradients of a norm's parameters, are sums of so many values that their rounding evens out.
 Place NeedsOf(const Step& step, const std::vector<Place>& places) {
+  if (step.Is(kernels::kMoments)) return {};
   Place needs{.must_stay_exact = step.outputs.empty()};
   for (size_t i = 0; i < step.outputs.size() && (i == 0 || step.is_map()); ++i) {
     needs.reaches_product |= places[step.outputs[i]].reaches_product;

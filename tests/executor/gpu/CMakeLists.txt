@@ -24,6 +24,14 @@ if(SCULL_HAS_OPENCL)
   scull_gpu_test(opencl OpenCl PkgConfig::clblast PkgConfig::OpenCL)
 endif()
 
+# It needs a GPU, so it is built only when it is named, and ctest does not run it.
+if(SCULL_HAS_CUDA)
+  add_executable(cuda_hardware_test EXCLUDE_FROM_ALL cuda_hardware/fixture.cc)
+  target_link_libraries(cuda_hardware_test PRIVATE gpu_cases GTest::gtest_main)
+  add_dependencies(cuda_hardware_test scull_cuda)
+  scull_use_precompiled(tests_precompiled cuda_hardware_test)
+endif()
+
 # The double's threads switch stacks, which the sanitizers cannot follow.
 if(SCULL_HAS_CUDA AND NOT SCULL_SANITIZE)
   set(folder ${PROJECT_BINARY_DIR}/cuda-double)

@@ -86,14 +86,19 @@ Kernel& WithActivation(Kernel& kernel, int32_t activation) {
 }
 
 void AddActivate(Plan& plan, const ScullRows& rows, bool is_gradient) {
-  Kernel& kernel = WithActivation(plan.Add(Count({rows.rows, rows.width})), rows.activation)
-                       .Loads("x", plan.Input(0))
-                       .Stores("result", plan.Output());
+  Kernel& kernel = plan.AddOverRuns("activate", 1, Count({rows.rows, rows.width}));
+  WithActivation(kernel, rows.activation)
+      .LoadsRuns("x", plan.Input(0))
+      .StoresRuns("result", plan.Output())
+      .Do("Floats values = x(at);");
   if (is_gradient) {
-    kernel.Loads("dy", plan.Input(1)).Do("store_result(i, pulled_back(x(i), dy(i)));");
+    kernel.LoadsRuns("dy", plan.Input(1)).Do(R"(
+const Floats gradients = dy(at);
+FOR_RUN values.of[e] = pulled_back(values.of[e], gradients.of[e]);)");
   } else {
-    kernel.Do("store_result(i, activated(x(i)));");
+    kernel.Do("FOR_RUN values.of[e] = activated(values.of[e]);");
   }
+  kernel.Do("store_result(at, values);");
 }
 
 void AddWithEpilogue(Plan& plan, int64_t rows, int64_t width,
@@ -108,19 +113,24 @@ void AddWithEpilogue(Plan& plan, int64_t rows, int64_t width,
   const Operand sums = waits_apart ? apart : result;
   add_sums(sums);
 
-  Kernel& kernel = WithActivation(plan.Add(Count({rows, width})), activation)
-                       .Loads("sums", sums)
-                       .Stores("result", result)
-                       .Do("float total = sums(i);");
-  if (has_bias != 0)
-    kernel.Reads("bias", plan.Input(2)).Int("width", width).Do("total += bias[i % width];");
-  if (has_addend != 0) kernel.Loads("addend", plan.Input(3));
-  if (pulls_back != 0) {
-    kernel.Do("store_result(i, pulled_back(addend(i), total));");
-    return;
+  Kernel& kernel = WithActivation(plan.AddOverRuns("epilogue", rows, width), activation)
+                       .LoadsRuns("sums", sums)
+                       .StoresRuns("result", result)
+                       .Do("Floats totals = sums(at);");
+  if (has_bias != 0) {
+    kernel.LoadsRuns("bias", plan.Input(2)).Int("width", width).Do(R"(
+const Floats biases = bias(at % width);
+FOR_RUN totals.of[e] += biases.of[e];)");
   }
-  if (has_addend != 0) kernel.Do("total += addend(i);");
-  kernel.Do("store_result(i, activated(total));");
+  if (has_addend != 0)
+    kernel.LoadsRuns("addend", plan.Input(3)).Do("const Floats addends = addend(at);");
+  if (pulls_back != 0) {
+    kernel.Do("FOR_RUN totals.of[e] = pulled_back(addends.of[e], totals.of[e]);");
+  } else {
+    if (has_addend != 0) kernel.Do("FOR_RUN totals.of[e] += addends.of[e];");
+    kernel.Do("FOR_RUN totals.of[e] = activated(totals.of[e]);");
+  }
+  kernel.Do("store_result(at, totals);");
 }
 
 }  // namespace scull::gpu

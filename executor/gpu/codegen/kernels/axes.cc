@@ -2,7 +2,7 @@
 // inner]. A long axis is cut into pieces, whose results a further kernel combines.
 #include <bit>
 
-#include "scull/executor/gpu/codegen/plan.h"
+#include "scull/executor/gpu/codegen/column_totals.h"
 #include "scull/executor/gpu/codegen/text.h"
 
 namespace scull::gpu {
@@ -32,7 +32,7 @@ int64_t Lanes(const Plan& plan, const ScullAxis& axis, int64_t span) {
 void AddReducePieces(Plan& plan, const ScullAxis& axis, int64_t span, Operand x, Operand y) {
   const int64_t pieces = CeilDiv(axis.length, span), lanes = Lanes(plan, axis, span);
   const int64_t results = axis.outer * pieces * axis.inner;
-  plan.Add(Count({results, lanes}))
+  plan.Add("reduce", Count({results, lanes}))
       .InWholeGroups()
       .Element(axis.dtype)
       .Define(Text("T combine(T a, T b) { return ", Compute(axis.op, axis.dtype, "a", "b"), "; }"))
@@ -55,6 +55,7 @@ if (result < results) {
   const int line = result / inner, first = line % pieces * span, count = min(span, length - first);
   const int start = (line / pieces * length + first) * inner + result % inner;
   total = START;
+  _Pragma("unroll 8")
   for (int j = lane; j < count; j += lanes) total = combine(total, x(start + j * inner));
 }
 parts[id] = total;
@@ -66,11 +67,26 @@ for (int apart = lanes / 2; apart > 0; apart /= 2) {
 if (lane == 0 && result < results) store_y(result, parts[id]);)");
 }
 
+// Adds up the rows of float32 [rows, width].
+void AddSumOfRows(Plan& plan, int64_t rows, int64_t width, Operand x, Operand y) {
+  AddColumnTotals(
+      plan,
+      {.name = "column_sums",
+       .rows = rows,
+       .width = width,
+       .run = plan.RunFor(rows, width),
+       .start = [&](Kernel& kernel) { kernel.LoadsRuns("x", x); },
+       .for_each_row = "const Floats values = x(at);\nFOR_RUN totals[0].of[e] += values.of[e];",
+       .finish = [&](Kernel& kernel) { kernel.Stores("y", y).Do("store_y(column, total[0]);"); }});
+}
+
 }  // namespace
 
 void AddReduce(Plan& plan, const ScullAxis& axis, Operand x, Operand y) {
+  if (axis.dtype == SCULL_FLOAT32 && axis.op == SCULL_ADD && axis.outer == 1 && axis.inner > 1)
+    return AddSumOfRows(plan, axis.length, axis.inner, x, y);
   // Short runs keep a GPU busy when results are few, and any bound keeps a sum's rounding small.
-  constexpr int64_t kEnoughItems = 1 << 16, kShortRun = 64, kLongRun = 512;
+  constexpr int64_t kEnoughItems = 1 << 16, kShortRun = 32, kLongRun = 512;
   const int64_t results = CountOf(axis) / axis.length, lanes = Lanes(plan, axis, axis.length);
   const int64_t span = lanes * (results * lanes < kEnoughItems ? kShortRun : kLongRun);
   if (axis.length <= span) return AddReducePieces(plan, axis, axis.length, x, y);
@@ -95,7 +111,7 @@ void AddCumSum(Plan& plan, const ScullAxis& axis, Operand x, Operand y) {
     AddReducePieces(plan, added, kSpan, x, totals);
     AddCumSum(plan, coarse, totals, sums);
   }
-  plan.Add(CountOf(coarse))
+  plan.Add("cumsum", CountOf(coarse))
       .Element(axis.dtype)
       .Reads("x", x, axis.dtype)
       .Reads("sums", pieces > 1 ? sums : x, axis.dtype)
@@ -122,7 +138,7 @@ void AddArgSort(Plan& plan, const ScullAxis& axis, Operand x, Operand positions)
   for (int pass = 0; pass < passes; ++pass) {
     // The passes alternate between the two buffers, and the last one writes `positions`.
     const Operand to = (passes - pass) % 2 == 1 ? positions : spare;
-    plan.Add(CountOf(axis))
+    plan.Add("argsort", CountOf(axis))
         .Element(axis.dtype)
         .Define(Text("bool is_less(T a, T b) { return a < b",
                      IsFloat(axis.dtype) ? " || (b != b && a == a)" : "", "; }"))

@@ -1,4 +1,4 @@
-// This file plans convolutions with narrow groups, such as depthwise ones, as plain loops. Each
+// This file plans convolutions with narrow groups as plain loops. Each
 // item computes one element of the result, and neighbouring items take neighbouring channels.
 #include "scull/executor/gpu/codegen/plan.h"
 
@@ -14,8 +14,9 @@ Kernel& WithGroups(Kernel& kernel, const ScullConv& conv) {
 }
 
 void AddForward(Plan& plan, const ScullConv& conv, Operand result) {
-  WithGroups(AddOverImages(plan, true, conv.batch, conv.height, conv.width, conv.out_channels),
-             conv)
+  WithGroups(
+      AddOverImages(plan, "conv", true, conv.batch, conv.height, conv.width, conv.out_channels),
+      conv)
       .Loads("from", plan.Input(0))
       .Reads("filter", plan.Input(1))
       .Stores("to", result)
@@ -29,7 +30,8 @@ store_to(i, total);)");
 }
 
 void AddInputGrad(Plan& plan, const ScullConv& conv, Operand result) {
-  WithGroups(AddOverImages(plan, false, conv.batch, conv.height, conv.width, conv.in_channels),
+  WithGroups(AddOverImages(plan, "conv_input_grad", false, conv.batch, conv.height, conv.width,
+                           conv.in_channels),
              conv)
       .Loads("dy", plan.Input(0))
       .Reads("filter", plan.Input(1))
@@ -55,7 +57,8 @@ void AddFilterGrad(Plan& plan, const ScullConv& conv, Operand result) {
   const int64_t span = std::max(kLeastSpan, CeilDiv(pixels, most_pieces));
   const int64_t pieces = CeilDiv(pixels, span);
   const Scratch parts(plan, pieces * weights);
-  WithGroups(AddWithWindows(plan, pieces * weights, conv.height, conv.width), conv)
+  WithGroups(WithWindows(plan.Add("conv_filter_grad", pieces * weights), conv.height, conv.width),
+             conv)
       .Loads("from", plan.Input(0))
       .Loads("dy", plan.Input(1))
       .Writes("parts", parts)

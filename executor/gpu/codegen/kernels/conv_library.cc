@@ -1,6 +1,8 @@
-// This file gives convolutions to the back end's library. That needs all three operands in one
-// type and with their channels last, so the filter, and any image of another type, go through a
-// copy.
+// This file gives convolutions in bfloat16 to the back end's library. That needs all three operands
+// narrow and with their channels last, so the filter, and any wide image, go through a copy.
+//
+// None in float32 goes there. cuDNN 9.19 has an engine for a filter's gradient that is wrong in the
+// third digit, and that none of its numerical notes marks as inexact.
 #include "scull/executor/gpu/codegen/staged.h"
 
 namespace scull::gpu {
@@ -21,8 +23,11 @@ Staged StagedImage(Plan& plan, Operand start, const Ints& dims) {
 
 bool AddLibraryConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result) {
   const auto& [batch, in_channels, out_channels, groups, height, width, has_bias] = conv;
-  if (!plan.limits().library_conv || !HasEvenPadding(height) || !HasEvenPadding(width))
+  const bool is_product = groups == 1 && IsPointwise(height) && IsPointwise(width);
+  if (!plan.limits().library_conv || !plan.rounds() || is_product || !HasEvenPadding(height) ||
+      !HasEvenPadding(width)) {
     return false;
+  }
   const int64_t ins = in_channels / groups, taps = height.kernel * width.kernel;
   const Operand first = plan.Input(0), second = plan.Input(1);
   const bool writes_x = kernel == SCULL_CONV_INPUT_GRAD, writes_y = kernel == SCULL_CONV;

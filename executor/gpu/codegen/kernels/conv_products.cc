@@ -8,11 +8,6 @@
 namespace scull::gpu {
 namespace {
 
-bool IsPointwise(const ScullWindow& window) {
-  return window.kernel == 1 && window.stride == 1 && window.pad_before == 0 &&
-         window.input == window.output;
-}
-
 class ConvPlanner {
  public:
   ConvPlanner(Plan& plan, const ScullConv& conv, Operand result)
@@ -82,18 +77,23 @@ class ConvPlanner {
   // The patches of the chunk that starts at pixel `first`.
   Operand Gathered(int64_t first) {
     if (is_pointwise_) return plan_.Input(0);
-    AddWithWindows(plan_, CountFrom(first) * patch_, conv_.height, conv_.width)
-        .Loads("from", plan_.Input(0))
-        .Writes("patches", patches_)
+    Kernel& kernel = plan_.Add("patches", CountFrom(first) * patch_ / run_).InRuns(run_);
+    WithWindows(kernel, conv_.height, conv_.width)
+        .LoadsRuns("from", plan_.Input(0))
+        .StoresRuns("patches", patches_)
         .Int("first", first)
-        .Int("groups", conv_.groups)
+        .Shape("groups", conv_.groups)
         .Int("ins", ins_)
         .Do(R"(
-const int taps = h.taps * w.taps, tap = i / ins % taps, group = i / ins / taps % groups;
-const int pixel = first + i / ins / taps / groups, image = pixel / w.output / h.output;
-const int y = input_of(h, pixel / w.output % h.output, tap / w.taps);
-const int x = input_of(w, pixel % w.output, tap % w.taps);
-patches[i] = (y | x) < 0 ? 0 : from((INPUT_PIXEL * groups + group) * ins + i % ins);)");
+const uint at = i * RUN, taps = h.taps * w.taps, cell = at / ins, channel = at - cell * ins;
+const uint tap = cell % taps, group = cell / taps % groups, pixel = first + cell / taps / groups;
+const uint line = pixel / w.output, image = line / h.output;
+const int y = input_of(h, line - image * h.output, tap / w.taps);
+const int x = input_of(w, pixel - line * w.output, tap % w.taps);
+Floats values;
+FOR_RUN values.of[e] = 0;
+if ((y | x) >= 0) values = from((INPUT_PIXEL * groups + group) * ins + channel);
+store_patches(at, values);)");
     return patches_;
   }
 
@@ -102,23 +102,26 @@ patches[i] = (y | x) < 0 ? 0 : from((INPUT_PIXEL * groups + group) * ins + i % i
     const int64_t image = first / image_pixels_, count = CountFrom(first);
     const int64_t image_size = conv_.height.input * conv_.width.input * conv_.in_channels;
     const Operand dx = result_.Plus(image * image_size);
-    AddOverImages(plan_, false, CeilDiv(first + count, image_pixels_) - image, conv_.height,
-                  conv_.width, conv_.in_channels)
-        .Reads("patches", patches_)
-        .Loads("begun", dx)
-        .Stores("dx", dx)
+    AddOverImages(plan_, "spread_patches", false, CeilDiv(first + count, image_pixels_) - image,
+                  conv_.height, conv_.width, conv_.in_channels, run_)
+        .LoadsRuns("patches", patches_)
+        .LoadsRuns("begun", dx)
+        .StoresRuns("dx", dx)
         .Int("first", first % image_pixels_)
         .Int("count", count)
         .Int("ins", ins_)
         .Do(R"(
 const int taps = h.taps * w.taps, start = channel / ins * taps * ins + channel % ins;
-float total = 0;
-if (image == 0 && first > 0) total = begun(i);
+Floats totals;
+FOR_RUN totals.of[e] = 0;
+if (image == 0 && first > 0) totals = begun(at);
 FOR_TAPS(output_of) {
-  const int pixel = OUTPUT_PIXEL - first;
-  if (pixel >= 0 && pixel < count) total += patches[pixel * taps * channels + start + tap * ins];
+  const int source = OUTPUT_PIXEL - first;
+  if (source < 0 || source >= count) continue;
+  const Floats values = patches(source * taps * channels + start + tap * ins);
+  FOR_RUN totals.of[e] += values.of[e];
 }
-store_dx(i, total);)");
+store_dx(at, totals);)");
   }
 
   Plan& plan_;
@@ -131,6 +134,7 @@ store_dx(i, total);)");
   const int64_t pixels_ = conv_.batch * image_pixels_;
   // In a pointwise convolution the image is its own patches, and nothing is copied.
   const bool is_pointwise_ = IsPointwise(conv_.height) && IsPointwise(conv_.width);
+  const int64_t run_ = plan_.RunFor(pixels_, ins_);
   const int64_t chunk_ = ChunkSize();
   const Scratch patches_{plan_, is_pointwise_ ? 0 : chunk_* patch_};
   const Scratch by_taps_{plan_, taps_ == 1 ? 0 : weights_};

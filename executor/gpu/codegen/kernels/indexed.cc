@@ -1,6 +1,7 @@
 // This file plans the calls that move elements by index. Writers that might collide are sorted
 // first, so none needs an atomic and the order of every sum is fixed.
 #include "scull/executor/gpu/codegen/plan.h"
+#include "scull/executor/gpu/codegen/text.h"
 
 namespace scull::gpu {
 namespace {
@@ -19,11 +20,11 @@ void copy_word(GLOBAL uchar* to, GLOBAL const uchar* from, int word, long row_by
 })";
 
 // Takes each element of the list apart. `line` is where its line of the table starts.
-Kernel& AddOverList(Plan& plan, const ScullIndexed& indexed) {
+Kernel& AddOverList(Plan& plan, const char* name, const ScullIndexed& indexed) {
   const Ints dims = DimsOf(indexed.list);
   const int64_t count = Count(dims), length = dims[indexed.axis];
   Count({count / length, indexed.table_length});
-  return plan.Add(count)
+  return plan.Add(name, count)
       .Int("length", length)
       .Int("inner", DenseStrides(dims)[indexed.axis])
       .Int("table_length", indexed.table_length)
@@ -33,7 +34,7 @@ Kernel& AddOverList(Plan& plan, const ScullIndexed& indexed) {
 }  // namespace
 
 void AddGather(Plan& plan, const ScullIndexed& indexed) {
-  AddOverList(plan, indexed)
+  AddOverList(plan, "gather", indexed)
       .Reads("table", plan.Input(0), BitsOf(indexed.dtype))
       .Reads("index", plan.Input(1), SCULL_INT64)
       .Writes("list", plan.Output(), BitsOf(indexed.dtype))
@@ -66,7 +67,7 @@ void AddScatter(Plan& plan, const ScullIndexed& indexed) {
   AddArgSort(plan, {SCULL_INT64, 0, 0, key_count / length / key_step, length, key_step}, keys,
              order);
   AddZeros(plan, indexed.dtype, Count({Count(dims) / length, indexed.table_length}), plan.Output());
-  AddOverList(plan, indexed)
+  AddOverList(plan, "scatter", indexed)
       .Element(indexed.dtype)
       .Reads("list", plan.Input(0), indexed.dtype)
       .Reads("keys", keys, SCULL_INT64)
@@ -91,7 +92,7 @@ void AddPutRows(Plan& plan, const ScullPutRows& put) {
   const Scratch order(plan, put.count, SCULL_INT64);
   AddArgSort(plan, {SCULL_INT64, 0, 0, 1, put.count, 1}, plan.Input(1), order);
   const int64_t words = CeilDiv(put.row_bytes, 4);
-  plan.Add(Count({put.count, words}))
+  plan.Add("put_rows", Count({put.count, words}))
       .Define(kCopyWord)
       .Reads("list", plan.Input(0), SCULL_UINT8)
       .Reads("rows", plan.Input(1), SCULL_INT64)
@@ -108,23 +109,34 @@ if (row < 0 || row >= table_rows || (j + 1 < count && rows[order[j + 1]] == row)
 copy_word(table + row * row_bytes, list + order[j] * row_bytes, i % words, row_bytes);)");
 }
 
+// It is one kernel, since there may be many small parts. An item copies one piece of the result.
 void AddConcat(Plan& plan, const ScullConcat& concat) {
-  int64_t whole_bytes = 0, before = 0;
-  for (int i = 0; i < concat.count; ++i) whole_bytes += concat.row_bytes[i];
+  int64_t piece_bytes = kVectorBytes, whole_bytes = 0;
   for (int i = 0; i < concat.count; ++i) {
-    const int64_t words = CeilDiv(concat.row_bytes[i], 4);
-    plan.Add(Count({concat.outer, words}))
-        .Define(kCopyWord)
-        .Reads("part", plan.Input(i), SCULL_UINT8)
-        .Writes("whole", plan.Output().PlusBytes(before), SCULL_UINT8)
-        .Int("words", words)
-        .Constant("part_bytes", SCULL_INT64, concat.row_bytes[i])
-        .Constant("whole_bytes", SCULL_INT64, whole_bytes)
-        .Do(R"(
-const int row = i / words;
-copy_word(whole + row * whole_bytes, part + row * part_bytes, i % words, part_bytes);)");
-    before += concat.row_bytes[i];
+    piece_bytes = std::gcd(piece_bytes, concat.row_bytes[i]);
+    whole_bytes += concat.row_bytes[i];
   }
+  const int64_t width = whole_bytes / piece_bytes;
+  Kernel& kernel = plan.Add("concat", Count({concat.outer, width})).InRuns(piece_bytes);
+  kernel.Define("typedef " + kernel.RunType(SCULL_UINT8) + " Piece;")
+      .Writes("whole", plan.Output(), SCULL_UINT8)
+      .Int("width", width)
+      .Do("const int row = i / width;\nint column = i % width;\nGLOBAL const uchar* from = 0;");
+  for (int i = 0; i < concat.count; ++i) {
+    const std::string part = Text("part", i), own = Text("width", i);
+    kernel.Reads(part, plan.Input(i), SCULL_UINT8)
+        .Int(own, concat.row_bytes[i] / piece_bytes)
+        .Do(Text("if (column >= 0 && column < ", own, ") from = ", part, " + (long)(row * ", own,
+                 " + column) * RUN;\ncolumn -= ", own, ";"));
+  }
+  kernel.Do(R"(
+Piece piece;
+if ((size_t)from % RUN == 0) {
+  piece = *(GLOBAL const Piece*)from;
+} else {
+  FOR_RUN piece.of[e] = from[e];
+}
+((GLOBAL Piece*)whole)[i] = piece;)");
 }
 
 }  // namespace scull::gpu

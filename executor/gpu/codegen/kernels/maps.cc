@@ -1,6 +1,6 @@
-// This file plans element-wise work. A map becomes one kernel with an item for each point and a
-// line of source for each instruction.
-#include "scull/executor/gpu/codegen/plan.h"
+// This file plans element-wise work. A map becomes one kernel with a line of source for each
+// instruction.
+#include "scull/executor/gpu/codegen/pointwise.h"
 #include "scull/executor/gpu/codegen/text.h"
 
 namespace scull::gpu {
@@ -20,27 +20,27 @@ std::string Computed(Kernel& kernel, const ScullMap& map, const ScullInstruction
 }  // namespace
 
 void AddMap(Plan& plan, const ScullMap& map) {
-  Kernel& kernel = plan.Add(Count(DimsOf(map.extent)));
-  std::vector<Kernel::Offset> offsets;
+  Walk walk{DimsOf(map.extent)};
   for (int i = 0; i < map.input_count; ++i)
-    offsets.push_back({Text("at", i), StridesOver(map.extent, map.strides[i])});
-  std::vector<bool> is_declared(map.input_count);
+    walk.strides.push_back(StridesOver(map.extent, map.strides[i]));
+  walk.strides.insert(walk.strides.end(), map.output_count, DenseStrides(walk.dims));
+  Pointwise points(plan, "map", walk);
+  Kernel& kernel = points.kernel();
 
-  std::string code;
+  std::vector<std::string> inputs(map.input_count);  // The expression for each, once it is used.
   for (int i = 0; i < map.instruction_count; ++i) {
     const ScullInstruction& instruction = map.instructions[i];
     const int32_t dtype = instruction.dtype, input = instruction.operands[0];
     std::string value;
     switch (instruction.kind) {
       case SCULL_LOAD:
-        if (!is_declared[input]) kernel.Reads(Text("x", input), plan.Input(input), dtype);
-        is_declared[input] = true;
-        value = Text("x", input, "[at", input, "]");
+        if (inputs[input].empty()) inputs[input] = points.Read(input, plan.Input(input), dtype);
+        value = inputs[input];
         break;
       case SCULL_INDEX:
-        offsets[input].is_long = true;
+        if (inputs[input].empty()) inputs[input] = points.OffsetOf(input);
         kernel.Constant(Text("first", i), SCULL_UINT64, instruction.bits);
-        value = Text("as_long(first", i, " + at", input, ")");
+        value = Text("as_long(first", i, " + ", inputs[input], ")");
         break;
       case SCULL_CONSTANT:
         kernel.Constant(Value(i), dtype, instruction.bits);
@@ -51,21 +51,32 @@ void AddMap(Plan& plan, const ScullMap& map) {
       default:
         throw Declined("the kind of instruction is unknown");
     }
-    code += Text("const ", kernel.Type(dtype), " ", Value(i), " = ", value, ";\n");
+    points.Do(Text("const ", kernel.Type(dtype), " ", Value(i), " = ", value, ";"));
   }
   for (int i = 0; i < map.output_count; ++i) {
-    kernel.Writes(Text("y", i), plan.Output(i), map.instructions[map.outputs[i]].dtype);
-    code += Text("y", i, "[i] = ", Value(map.outputs[i]), ";\n");
+    points.Write(map.input_count + i, plan.Output(i), map.instructions[map.outputs[i]].dtype,
+                 Value(map.outputs[i]));
   }
-  kernel.Offsets("i", DimsOf(map.extent), offsets).Do(code);
+  points.Finish();
 }
 
+// It follows the order of the result's memory, since scattered writes cost more than scattered
+// reads.
 void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, const Strided& from, const Strided& to) {
-  plan.Add(Count(dims))
-      .Loads("x", from.start, dtype)
-      .Stores("y", to.start, dtype)
-      .Offsets("i", dims, {{"from", from.strides}, {"to", to.strides}})
-      .Do("store_y(to, x(from));");
+  std::vector<size_t> axes(dims.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::stable_sort(axes, std::greater(), [&](size_t axis) { return to.strides[axis]; });
+  Walk walk{{}, {{}, {}}};
+  for (const size_t axis : axes) {
+    walk.dims.push_back(dims[axis]);
+    walk.strides[0].push_back(from.strides[axis]);
+    walk.strides[1].push_back(to.strides[axis]);
+  }
+  const int32_t read = from.start.Stored(dtype), written = to.start.Stored(dtype);
+  Pointwise points(plan, "copy", walk);
+  if (read != written) points.kernel().Define(kBFloat16);
+  points.Write(1, to.start, written, Cast(written, read, points.Read(0, from.start, read)));
+  points.Finish();
 }
 
 void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, const Strided& from, Operand to) {
@@ -73,11 +84,13 @@ void AddCopy(Plan& plan, int32_t dtype, const Ints& dims, const Strided& from, O
 }
 
 void AddZeros(Plan& plan, int32_t dtype, int64_t count, Operand to) {
-  plan.Add(count).Writes("y", to, BitsOf(dtype)).Do("y[i] = 0;");
+  Pointwise points(plan, "zeros", {{count}, {{1}}});
+  points.Write(0, to, BitsOf(dtype), "0");
+  points.Finish();
 }
 
 void AddInto(Plan& plan, int64_t count, Operand terms, Operand to) {
-  plan.Add(count).Reads("terms", terms).Writes("y", to).Do("y[i] += terms[i];");
+  plan.Add("add_into", count).Reads("terms", terms).Writes("y", to).Do("y[i] += terms[i];");
 }
 
 }  // namespace scull::gpu

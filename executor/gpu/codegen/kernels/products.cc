@@ -19,7 +19,7 @@ void CheckReach(const Matrices& matrices, const Ints& batch, int64_t rows, int64
 
 void AddPlain(Plan& plan, const Product& product) {
   const auto& [dtype, batch, m, n, k, a, b, c] = product;
-  plan.Add(Count({Count(batch), m, n}))
+  plan.Add("product", Count({Count(batch), m, n}))
       .Element(dtype)
       .Loads("a", a.start, dtype)
       .Loads("b", b.start, dtype)

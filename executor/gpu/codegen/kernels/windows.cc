@@ -33,11 +33,14 @@ void DeclareWindow(Kernel& kernel, const std::string& name, const ScullWindow& w
   Narrow(Count({output, stride}) + Count({taps, dilation}) + Narrow(input) +
          std::abs(Narrow(before)) + std::abs(int64_t{Narrow(after)}));
   std::string members;
-  for (int i = 0; const int64_t value : {input, output, taps, stride, dilation, before, after}) {
-    const std::string member = Text(name, "_", i++);
-    kernel.Int(member, value);
-    members += member + ", ";
-  }
+  const auto member = [&](const char* suffix) {
+    members += Text(name, suffix, ", ");
+    return name + suffix;
+  };
+  kernel.Int(member("_input"), input).Int(member("_output"), output);
+  kernel.Shape(member("_taps"), taps).Shape(member("_stride"), stride);
+  kernel.Shape(member("_dilation"), dilation);
+  kernel.Int(member("_before"), before).Int(member("_after"), after);
   kernel.Define(kWindow).Do(Text("const Window ", name, " = {", members, "};"));
 }
 
@@ -50,7 +53,7 @@ Kernel& AddOverVolumes(Plan& plan, const ScullUnfold& unfold, bool windows) {
   const int64_t image_count = Count({unfold.planes, d.input, h.input, w.input});
   const int64_t window_count =
       Count({unfold.planes, d.kernel, h.kernel, w.kernel, d.output, h.output, w.output});
-  Kernel& kernel = plan.Add(windows ? window_count : image_count);
+  Kernel& kernel = windows ? plan.Add("unfold", window_count) : plan.Add("fold", image_count);
   DeclareWindow(kernel, "d", d);
   DeclareWindow(kernel, "h", h);
   DeclareWindow(kernel, "w", w);
@@ -59,23 +62,29 @@ Kernel& AddOverVolumes(Plan& plan, const ScullUnfold& unfold, bool windows) {
 
 }  // namespace
 
-Kernel& AddWithWindows(Plan& plan, int64_t items, const ScullWindow& height,
-                       const ScullWindow& width) {
-  Kernel& kernel = plan.Add(items);
+bool IsPointwise(const ScullWindow& window) {
+  return window.kernel == 1 && window.stride == 1 && window.pad_before == 0 &&
+         window.input == window.output;
+}
+
+Kernel& WithWindows(Kernel& kernel, const ScullWindow& height, const ScullWindow& width) {
   DeclareWindow(kernel, "h", height);
   DeclareWindow(kernel, "w", width);
   return kernel;
 }
 
-Kernel& AddOverImages(Plan& plan, bool output, int64_t batch, const ScullWindow& height,
-                      const ScullWindow& width, int64_t channels) {
+Kernel& AddOverImages(Plan& plan, const std::string& name, bool output, int64_t batch,
+                      const ScullWindow& height, const ScullWindow& width, int64_t channels,
+                      int64_t run) {
   const auto side = output ? &ScullWindow::output : &ScullWindow::input;
-  return AddWithWindows(plan, Count({batch, height.*side, width.*side, channels}), height, width)
+  const int64_t elements = Count({batch, height.*side, width.*side, channels});
+  return WithWindows(plan.Add(name, elements / run).InRuns(run), height, width)
       .Int("channels", channels)
       .Define(output ? "#define SIDE output" : "#define SIDE input")
       .Do(R"(
-const int channel = i % channels, column = i / channels % w.SIDE;
-const int row = i / channels / w.SIDE % h.SIDE, image = i / channels / w.SIDE / h.SIDE;)");
+const int at = i * RUN, pixel = (uint)at / channels, line = (uint)pixel / w.SIDE;
+const int image = (uint)line / h.SIDE, row = line - image * h.SIDE;
+const int column = pixel - line * w.SIDE, channel = at - pixel * channels;)");
 }
 
 void AddUnfold(Plan& plan, const ScullUnfold& unfold) {

@@ -23,16 +23,19 @@ std::vector<double> Losses(Body body, const std::string& device, int64_t steps,
   return Train(trainer, steps);
 }
 
-// It is large enough to be multiplied in bfloat16. Its heads lie side by side in each row.
-void CheckLargeAttention() {
+// It is large enough to be multiplied in bfloat16, which is all that cuDNN gets.
+void CheckLargeConvolution() {
   Comparison c;
-  const Var x = c.Floats({2, 64, 64});
-  const Var y = MultiHeadAttention("attention", x, {.heads = 2});
-  const Vars inputs = {c.Floats({3, 72, 32}), c.Floats({3, 80, 32}), c.Floats({3, 80, 40})};
-  c.AddWithGradients("narrow operands", y, {x}, 0.01);
-  c.AddWithGradients("wide operands", ScaledDotProductAttention(inputs[0], inputs[1], inputs[2]),
-                     inputs, 0.01);
-  c.Check({"attention", "attention_grad"}, RunPrecision::kBFloat16);
+  const Var x = c.Floats({2, 16, 12, 12}) / 4;
+  const Var y = Conv2D("conv", x, {.channels = 16, .kernel = 3, .padding = 1});
+  c.AddWithGradients("conv", y, {x, c.builder.Find("conv.weight")}, 0.05);
+  c.Check({"conv", "conv_input_grad", "conv_filter_grad"}, RunPrecision::kBFloat16);
+}
+
+void CheckLargeProduct() {
+  Comparison c;
+  c.Add("product", Matmul(c.Floats({96, 96}), c.Floats({96, 96})) + c.Floats({96}), 0.1);
+  c.Check({"matmul"}, RunPrecision::kBFloat16);
 }
 
 TEST_F(Gpu, ASteadyStepIsOneGraphOnEachSideOfItsChecks) {
@@ -81,29 +84,28 @@ TEST_F(Gpu, ARefusedBatchStopsAReplayedStepBeforeItsUpdate) {
   EXPECT_TRUE(trainer.GetWeights().value() == before);
 }
 
-TEST_F(Gpu, TheLibrariesDoTheProductsConvolutionsAndAttention) {
-  Losses(ResidualNet, kGpu, 1);
-  Losses(Transformer, kGpu, 1, RunPrecision::kBFloat16);
-  CheckLargeAttention();
-  for (const char* work :
-       {"cuDNN's convolution", "cuDNN's attention", "cuBLASLt's epilogues", "cuBLASLt's bfloat16"})
+TEST_F(Gpu, TheLibrariesDoTheProductsAndConvolutions) {
+  CheckLargeProduct();
+  CheckLargeConvolution();
+  for (const char* work : {"cuDNN's convolution", "cuBLASLt's epilogues", "cuBLASLt's bfloat16"})
     EXPECT_GT(TheMachine().counts[work], 0) << work;
 }
 
+TEST_F(Gpu, ConvolutionsInFloat32NeverGoToCudnn) {
+  Losses(ResidualNet, kGpu, 1);
+  EXPECT_EQ(TheMachine().counts["cuDNN's convolution"], 0);
+}
+
 TEST_F(Gpu, WhatALibraryHasNoAlgorithmForIsDoneAnotherWay) {
-  const std::vector<double> lenet = Losses(LeNet, "cpu", 3),
-                            transformer = Losses(Transformer, "cpu", 3);
-  for (const char* ability :
-       {"cuDNN's plain engines", "cuBLASLt's epilogues", "cuBLASLt's algorithms"}) {
+  const std::vector<double> lenet = Losses(LeNet, "cpu", 3);
+  for (const char* ability : {"cuBLASLt's epilogues", "cuBLASLt's algorithms"}) {
     Refuse(ability);
     EXPECT_THAT(Losses(LeNet, kGpu, 3), Pointwise(DoubleNear(1e-4), lenet)) << ability;
   }
-  for (const char* ability : {"cuDNN's graphs", "cuBLASLt's bfloat16"}) {
+  for (const char* ability : {"cuDNN's graphs", "cuDNN's plain engines", "cuBLASLt's bfloat16"}) {
     Refuse(ability);
-    EXPECT_THAT(Losses(Transformer, kGpu, 3, RunPrecision::kBFloat16),
-                Pointwise(DoubleNear(0.02), transformer))
-        << ability;
-    CheckLargeAttention();
+    CheckLargeProduct();
+    CheckLargeConvolution();
   }
 }
 
@@ -114,7 +116,7 @@ TEST_F(Gpu, TheVerboseNoteSaysWhyCudnnWasPassedOver) {
         {"cuDNN's plans", "cudnnBackendFinalize gave CUDNN_STATUS_NOT_SUPPORTED"}}) {
     Refuse(refused);
     testing::internal::CaptureStderr();
-    Losses(LeNet, kGpu, 1);
+    CheckLargeConvolution();
     EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr(cause));
   }
   unsetenv("SCULL_CUDA_VERBOSE");
@@ -134,7 +136,7 @@ TEST_F(Gpu, AGpuBeforeAmpereStoresBFloat16ButMultipliesInFloat32) {
 
 TEST_F(Gpu, CopiesLargerThanThePinnedMemoryArriveWhole) {
   Comparison c;
-  c.Add("doubled", c.Floats({5'000'011}) * 2);
+  c.Add("doubled", c.Floats({9'000'011}) * 2);
   c.Check({"map"});
 }
 
@@ -176,7 +178,7 @@ TEST_F(Gpu, AFailureOfAnyCallNamesItAndLeaksNothing) {
   for (const char* call :
        {"cuStreamCreate", "cuMemAllocHost", "cuEventCreate", "cublasLtCreate", "cudnnCreate",
         "cuModuleLoadData", "cuMemAlloc", "cuMemcpyHtoDAsync", "cuLaunchKernel", "cublasLtMatmul",
-        "cudnnBackendExecute", "cuMemcpyDtoHAsync", "cuGraphLaunch"}) {
+        "cuMemcpyDtoHAsync", "cuGraphLaunch"}) {
     Refuse(call);
     absl::StatusOr<Trainer> trainer = TrainerOf(LeNet, kGpu);
     absl::Status status = trainer.status();

@@ -38,8 +38,6 @@ std::pair<cudnnBackendAttributeType_t, size_t> TypeOf(cudnnBackendAttributeName_
       return {CUDNN_TYPE_CONVOLUTION_MODE, sizeof(cudnnConvolutionMode_t)};
     case CUDNN_ATTR_ENGINEHEUR_MODE:
       return {CUDNN_TYPE_HEUR_MODE, sizeof(cudnnBackendHeurMode_t)};
-    case CUDNN_ATTR_TENSOR_IS_BY_VALUE:
-      return {CUDNN_TYPE_BOOLEAN, sizeof(bool)};
     case CUDNN_ATTR_TENSOR_DIMENSIONS:
     case CUDNN_ATTR_TENSOR_STRIDES:
     case CUDNN_ATTR_TENSOR_UNIQUE_ID:
@@ -69,17 +67,17 @@ std::pair<cudnnBackendAttributeType_t, size_t> TypeOf(cudnnBackendAttributeName_
   }
 }
 
+// The engine with no notes stands for the one of cuDNN 9.19 that is inexact all the same.
 std::vector<Notes> EnginesFor(const Descriptor& heuristics) {
-  if (heuristics.One<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE) ==
-      CUDNN_HEUR_MODE_FALLBACK)
-    return Fails("cuDNN's plain engines")
-               ? std::vector<Notes>()
-               : std::vector<Notes>{{CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP}};
-  return {{CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC},
-          {CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS},
-          {CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION},
-          {CUDNN_NUMERICAL_NOTE_FFT},
-          {CUDNN_NUMERICAL_NOTE_TENSOR_CORE}};
+  if (heuristics.One<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE) !=
+      CUDNN_HEUR_MODE_FALLBACK) {
+    return {{},
+            {CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC},
+            {CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION},
+            {CUDNN_NUMERICAL_NOTE_FFT}};
+  }
+  if (Fails("cuDNN's plain engines")) return {};
+  return {{CUDNN_NUMERICAL_NOTE_TENSOR_CORE}};
 }
 
 void Inherit(Descriptor& to, const Descriptor* operation, const Notes& notes) {
@@ -203,10 +201,9 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t library, cudnnBackendDescriptor_
   if (Fails("cudnnBackendExecute")) return CUDNN_STATUS_EXECUTION_FAILED;
   const Descriptor &plan = Live(planned), &pack = Live(packed), &operation = Live(plan.operation);
   Require(plan.is_final && pack.is_final, "a plan and its addresses are finalized");
-  Require(plan.notes == Notes{CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP} ||
-              (plan.notes == Notes{CUDNN_NUMERICAL_NOTE_TENSOR_CORE} &&
-               cuda_double::CheckOperation(operation)),
-          "the engine is deterministic, and float32 is not TF32");
+  Require(plan.notes == Notes{CUDNN_NUMERICAL_NOTE_TENSOR_CORE},
+          "the engine is exact and deterministic");
+  Require(cuda_double::CheckOperation(operation), "cuDNN gets no float32");
   const auto ids = pack.All<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const auto pointers = pack.All<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
   cuda_double::Addresses addresses;

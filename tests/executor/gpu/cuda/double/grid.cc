@@ -10,9 +10,14 @@ namespace {
 
 constexpr size_t kStackBytes = 64 << 10;
 
+constexpr unsigned kWarp = 32;
+
+// Where a thread has stopped.
+enum class Stop : uint8_t { kInWarp, kAtBarrier, kEnded };
+
 struct Thread {
   ucontext_t context;
-  bool has_ended = false;
+  Stop stop = Stop::kEnded;
   std::vector<char> stack = std::vector<char>(kStackBytes);
 };
 
@@ -29,15 +34,17 @@ Block& TheBlock() {
   return block;
 }
 
-void WaitAtBarrier() {
+template <Stop stop>
+void Wait() {
   Block& block = TheBlock();
+  block.threads[block.kernel->thread].stop = stop;
   swapcontext(&block.threads[block.kernel->thread].context, &block.runner);
 }
 
 void RunThread() {
   Block& block = TheBlock();
   block.kernel->run(block.arguments);
-  block.threads[block.kernel->thread].has_ended = true;
+  block.threads[block.kernel->thread].stop = Stop::kEnded;
 }
 
 void Start(Thread& thread) {
@@ -45,18 +52,27 @@ void Start(Thread& thread) {
   thread.context.uc_stack = {.ss_sp = thread.stack.data(), .ss_size = kStackBytes};
   thread.context.uc_link = &TheBlock().runner;
   makecontext(&thread.context, RunThread, 0);
-  thread.has_ended = false;
+}
+
+// Takes a warp to its next barrier, or to its end.
+Stop RunWarp(Block& block, unsigned first) {
+  Stop stop = Stop::kInWarp;
+  while (stop == Stop::kInWarp) {
+    for (unsigned thread = first; thread < first + kWarp; ++thread) {
+      block.kernel->thread = thread;
+      swapcontext(&block.runner, &block.threads[thread].context);
+      stop = block.threads[first].stop;
+      if (block.threads[thread].stop != stop) Require(false, "the threads of a warp keep in step");
+    }
+  }
+  return stop;
 }
 
 // Takes every thread to its next barrier, and returns how many have ended instead.
 unsigned TakeTurns(Block& block) {
   unsigned ended = 0;
-  for (block.kernel->thread = 0; block.kernel->thread < block.threads.size();
-       ++block.kernel->thread) {
-    Thread& thread = block.threads[block.kernel->thread];
-    swapcontext(&block.runner, &thread.context);
-    ended += thread.has_ended;
-  }
+  for (unsigned first = 0; first < block.threads.size(); first += kWarp)
+    ended += RunWarp(block, first) == Stop::kEnded ? kWarp : 0;
   return ended;
 }
 
@@ -69,7 +85,8 @@ void RunGrid(HostKernel& kernel, bool has_barriers, unsigned blocks, unsigned bl
   block.arguments = arguments;
   block.threads.resize(block_size);
   kernel.block_size = block_size;
-  kernel.barrier = WaitAtBarrier;
+  kernel.barrier = Wait<Stop::kAtBarrier>;
+  kernel.meet_warp = Wait<Stop::kInWarp>;
   // Blocks may run in any order, so they run backwards.
   for (kernel.block = blocks; kernel.block-- > 0;) {
     if (!has_barriers) {

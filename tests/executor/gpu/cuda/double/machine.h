@@ -68,6 +68,7 @@ struct HostKernel {
   // The runner sets these.
   unsigned block, block_size, thread;
   void (*barrier)();
+  void (*meet_warp)();  // Waits for the other 31 threads of the warp.
 };
 
 // Runs every thread. With barriers, a block's threads take turns, each on a stack of its own.

@@ -12,6 +12,7 @@
 #include <sstream>
 #include <vector>
 
+#include "scull/tests/executor/gpu/cuda/double/host_source.h"
 #include "scull/tests/executor/gpu/cuda/double/machine.h"
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): these names are our own.
@@ -25,59 +26,6 @@ namespace {
 using cuda_double::Require;
 
 constexpr std::string_view kArchitectureOption = "--gpu-architecture=sm_";
-
-// What CUDA C has built in. It includes no header, since those would take most of the time.
-constexpr const char* kBeforeKernel = R"(
-typedef __SIZE_TYPE__ size_t;
-struct HostKernel {
-  void (*run)(void**);
-  int argument_count;
-  const int* argument_sizes;
-  unsigned block, block_size, thread;
-  void (*barrier)();
-};
-extern "C" HostKernel kernel;
-struct Index { unsigned x; };
-#define blockIdx Index{kernel.block}
-#define blockDim Index{kernel.block_size}
-#define threadIdx Index{kernel.thread}
-#define __global__
-#define __shared__ static
-#define __syncthreads kernel.barrier
-#define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
-#define __uint_as_float(x) __builtin_bit_cast(float, x)
-#define ONE(name) inline float name(float a) { return __builtin_##name##f(a); } \
-               inline double name(double a) { return __builtin_##name(a); }
-#define TWO(name) inline float name(float a, float b) { return __builtin_##name##f(a, b); } \
-               inline double name(double a, double b) { return __builtin_##name(a, b); }
-namespace device {
-ONE(floor) ONE(rint) ONE(sqrt) ONE(exp) ONE(expm1) ONE(log) ONE(log1p) ONE(tanh) ONE(erf) ONE(erfc)
-ONE(sin) ONE(cos) ONE(fabs) TWO(fmod) TWO(pow) TWO(fmax)
-inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-inline int min(int a, int b) { return a < b ? a : b; }
-inline int max(int a, int b) { return a > b ? a : b; }
-)";
-
-// The kernel's own macros are still defined here, so these names are unlike its own. An exported
-// template would keep the library from being unloaded.
-constexpr const char* kAfterKernel = R"(
-}
-namespace {
-template <typename Type> constexpr int kSizeOf = sizeof(Type);
-template <typename Type> constexpr int kSizeOf<Type*> = -8;
-struct InOrder {
-  template <typename... Values> InOrder(Values... values) { device::entry(values...); }
-};
-template <typename... Types> struct Signature {
-  static void Run(void** next) { InOrder{*static_cast<Types*>(*next++)...}; }
-  static constexpr int kSizes[] = {kSizeOf<Types>...};
-};
-template <typename... Types> HostKernel Described(void (*)(Types...)) {
-  return {Signature<Types...>::Run, sizeof...(Types), Signature<Types...>::kSizes};
-}
-}
-HostKernel kernel = Described(device::entry);
-)";
 
 // It has this library's name, so it is loaded by its path. It would not look there for its
 // builtins.
@@ -117,9 +65,15 @@ std::string RealComplaint(const std::string& source, std::vector<const char*> op
 std::string CompiledForHost(const std::string& source) {
   namespace fs = std::filesystem;
   const std::string stem = fs::temp_directory_path() / ("scull-double-" + std::to_string(getpid()));
-  std::ofstream(stem + ".cc") << kBeforeKernel << source << kAfterKernel;
+  constexpr std::string_view kBeforeName = "KERNEL void ";
+  const size_t name = source.find(kBeforeName) + kBeforeName.size();
+  std::ofstream(stem + ".cc") << "#define KERNEL_NAME "
+                              << source.substr(name, source.find('(', name) - name)
+                              << cuda_double::kBeforeKernel << cuda_double::kWarpInstructions
+                              << source << cuda_double::kAfterKernel;
   const std::string command = "'" SCULL_CXX
                               "' -std=c++17 -O1 -w -ffp-contract=off -fno-strict-aliasing "
+                              "-fsanitize=alignment -fsanitize-undefined-trap-on-error "
                               "-shared -fPIC -nostdlib -Wl,-Bsymbolic -o '" +
                               stem + ".so' '" + stem + ".cc'";
   Require(std::system(command.c_str()) == 0, "the host's compiler accepts\n" + source);

@@ -1,4 +1,4 @@
-// The convolutions and the attention of the double of cuDNN, as plain loops over their descriptors'
+// The convolutions of the double of cuDNN, as plain loops over their descriptors'
 // sizes and strides.
 #include <algorithm>
 #include <array>
@@ -23,7 +23,6 @@ struct Tensor {
             "a tensor has four positive sizes and strides");
     size = tensor.One<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_FLOAT ? 4 : 2;
     alignment = tensor.One<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);
-    is_by_value = tensor.One<char>(CUDNN_ATTR_TENSOR_IS_BY_VALUE) != 0;
     const auto id = tensor.One<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID);
     Require(addresses.empty() || addresses.contains(id), "each tensor has an address");
     if (!addresses.empty()) data = addresses.at(id);
@@ -35,14 +34,10 @@ struct Tensor {
   int64_t span() const { return Offset({dims[0] - 1, dims[1] - 1, dims[2] - 1, dims[3] - 1}) + 1; }
   double operator[](const Point& at) const { return Load(data, Offset(at), size); }
   void Set(const Point& at, double value) const { Store(data, Offset(at), size, value); }
-  void RequireOnDevice() const {
-    Require(!is_by_value, "only a scalar is given by value");
-    RequireDeviceMemory(data, span() * size, alignment, "a tensor");
-  }
+  void RequireOnDevice() const { RequireDeviceMemory(data, span() * size, alignment, "a tensor"); }
 
   Ints dims, strides;
   size_t size, alignment;
-  bool is_by_value;
   void* data = nullptr;
 };
 
@@ -148,71 +143,12 @@ struct Convolution {
   Ints before, strides, dilations;
 };
 
-struct Attention {
-  Attention(const Descriptor& operation, const Addresses& addresses)
-      : query(operation, CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, addresses),
-        key(operation, CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, addresses),
-        value(operation, CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, addresses),
-        y(operation, CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, addresses),
-        stats(operation, CUDNN_ATTR_OPERATION_SDPA_FWD_STATSDESC, addresses) {
-    const Tensor factor(operation, CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, addresses);
-    Require(factor.is_by_value && factor.size == 4 && factor.span() == 1,
-            "the scale is a float on the host");
-    if (factor.data != nullptr) scale = factor[{}];
-    for (const Tensor* tensor : {&query, &key, &value, &y}) {
-      const Ints& strides = tensor->strides;
-      Require(tensor->size == 2 && tensor->alignment >= 16 && strides[3] == 1 &&
-                  tensor->dims[3] % 8 == 0 && (strides[0] | strides[1] | strides[2]) % 8 == 0,
-              "attention's rows are dense, 16-bit and aligned to 16 bytes");
-    }
-    const int64_t batch = query.dims[0], heads = query.dims[1], queries = query.dims[2];
-    Require(key.dims == Ints{batch, heads, value.dims[2], query.dims[3]} &&
-                y.dims == Ints{batch, heads, queries, value.dims[3]} &&
-                stats.dims == Ints{batch, heads, queries, 1} && stats.size == 4,
-            "attention's sizes agree");
-  }
-
-  void operator()() const {
-    for (const Tensor* tensor : {&query, &key, &value, &y, &stats}) tensor->RequireOnDevice();
-    ForPoints(stats.dims, [&](const Point& row) {
-      const int64_t batch = row[0], head = row[1];
-      std::vector<double> scores(key.dims[2]);
-      for (int64_t i = 0; i < key.dims[2]; ++i) {
-        for (int64_t j = 0; j < key.dims[3]; ++j)
-          scores[i] += scale * query[{batch, head, row[2], j}] * key[{batch, head, i, j}];
-      }
-      const double largest = std::ranges::max(scores);
-      double powers = 0;
-      for (const double score : scores) powers += std::exp(score - largest);
-      const double log_sum = largest + std::log(powers);
-      stats.Set(row, log_sum);
-      for (int64_t j = 0; j < value.dims[3]; ++j) {
-        double total = 0;
-        for (int64_t i = 0; i < key.dims[2]; ++i)
-          total += std::exp(scores[i] - log_sum) * value[{batch, head, i, j}];
-        y.Set({batch, head, row[2], j}, total);
-      }
-    });
-  }
-
-  Tensor query, key, value, y, stats;
-  double scale = 1;
-};
-
-bool IsAttention(const Descriptor& operation) {
-  return operation.type == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR;
-}
-
 }  // namespace
 
-bool CheckOperation(const Descriptor& operation) {
-  return (IsAttention(operation) ? Attention(operation, {}).y.size
-                                 : Convolution(operation, {}).y.size) == 2;
-}
+bool CheckOperation(const Descriptor& operation) { return Convolution(operation, {}).y.size == 2; }
 
 std::function<void()> WorkOf(const Descriptor& operation, const Addresses& addresses) {
-  ++TheMachine().counts[IsAttention(operation) ? "cuDNN's attention" : "cuDNN's convolution"];
-  if (IsAttention(operation)) return Attention(operation, addresses);
+  ++TheMachine().counts["cuDNN's convolution"];
   return Convolution(operation, addresses);
 }
 

@@ -1,15 +1,10 @@
 // This file plans attention and its gradient as matrix products, with a kernel over the rows of
 // scores between them. The scores exist only in scratch, for a bounded chunk of the batch at a
 // time.
-#include "scull/executor/gpu/codegen/plan.h"
-#include "scull/executor/gpu/codegen/text.h"
+#include "scull/executor/gpu/codegen/attention/attention.h"
 
 namespace scull::gpu {
 namespace {
-
-// The inputs of the gradient. Attention itself has the first three, and then its mask.
-enum InputNumber : uint8_t { kQuery, kKey, kValue, kLogSums, kRowSums, kDy, kGradientsMask };
-constexpr int kMask = kValue + 1;
 
 // A box of the batch, whose matrices follow each other in row-major order.
 struct Chunk {
@@ -55,7 +50,7 @@ if (origin == -INFINITY) origin = 0;  // Every key is hidden, and -inf minus its
 FOR_COLUMNS powers += exp(SCORE - origin);
 powers = SUM(powers);
 if (powers < 1) powers = 1;
-FOR_COLUMNS scores[start + j] = DROPPED(exp(SCORE - origin) / powers);
+FOR_COLUMNS scores[start + j] = DROPPED(exp(SCORE - origin) / powers, NUMBER);
 if (is_leader) log_sums[row] = origin + log(powers);)");
     Multiply(call_.queries, call_.value_features, call_.keys, Scores(scores_),
              Of(plan_.Input(kValue), call_.value), Of(plan_.Output(0), call_.y));
@@ -78,7 +73,7 @@ FOR_COLUMNS powers += exp(SCORE - origin);
 powers = SUM(powers);
 if (powers == 0) powers = 1;
 FOR_COLUMNS {
-  const float weight = exp(SCORE - origin) / powers, dropped = DROPPED(weight);
+  const float weight = exp(SCORE - origin) / powers, dropped = DROPPED(weight, NUMBER);
   gradients[start + j] = (dropped * gradients[start + j] - weight * row_sums[row]) * scale;
   scores[start + j] = dropped;
 })");
@@ -110,19 +105,21 @@ FOR_COLUMNS {
   }
 
   // Multiplies the queries by the keys, and appends a kernel over the rows of those `scores`. For
-  // its column j it has SCORE, which is scaled and masked, and DROPPED(weight).
+  // its column j it has SCORE, which is scaled and masked, and DROPPED(weight, NUMBER).
   Kernel& AddOverScores(int mask_input) {
     Multiply(call_.queries, call_.keys, call_.features, query_, key_.Transposed(), Scores(scores_));
-    Kernel& kernel = AddOverRows(plan_, rows_, call_.keys)
+    Kernel& kernel = AddOverRows(plan_, "attention_scores", rows_, call_.keys, 1)
                          .Writes("scores", scores_)
                          .Float("scale", call_.scale)
                          .Int("queries", call_.queries)
                          .Int("causal", call_.causal)
+                         .Constant("earlier_scores", SCULL_UINT64, first_row_ * call_.keys)
                          .Do(R"(
 const int seen = causal ? row % queries + 1 : width;
+#define NUMBER (earlier_scores + start + j)
 #define SCORE (j < seen ? fma(scores[start + j], scale, MASK) : -INFINITY))");
     DeclareMask(kernel, plan_.Input(mask_input));
-    DeclareDropout(kernel, plan_.Input(mask_input + 1), plan_.Input(mask_input + 2));
+    DeclareDropout(kernel, plan_, call_, mask_input);
     return kernel;
   }
 
@@ -140,24 +137,6 @@ const int seen = causal ? row % queries + 1 : width;
         .Do("#define MASK mask[mask_row + j]");
   }
 
-  void DeclareDropout(Kernel& kernel, Operand random_key, Operand row_offset) const {
-    if (call_.dropout == 0) {
-      kernel.Do("#define DROPPED(weight) (weight)");
-      return;
-    }
-    const std::string draw =
-        Compute(SCULL_UNIFORM, SCULL_INT64, "random_key[0]", "first_number + j");
-    kernel.Define(kThreefry)
-        .Reads("random_key", random_key, SCULL_UINT64)
-        .Reads("row_offset", row_offset, SCULL_UINT64)
-        .Constant("scores_per_row", SCULL_UINT64, call_.scores_per_row)
-        .Constant("earlier_scores", SCULL_UINT64, first_row_ * call_.keys)
-        .Float("rate", call_.dropout)
-        .Float("kept_scale", call_.kept_scale)
-        .Do("const ulong first_number = row_offset[0] * scores_per_row + earlier_scores + start;")
-        .Do(Text("#define DROPPED(weight) (", draw, " >= rate ? (weight) * kept_scale : 0)"));
-  }
-
   Plan& plan_;
   const ScullAttention& call_;
   const Chunk& chunk_;
@@ -170,15 +149,11 @@ const int seen = causal ? row % queries + 1 : width;
 
 }  // namespace
 
-void AddAttention(Plan& plan, const ScullAttention& attention) {
-  if (AddLibraryAttention(plan, attention)) return;
-  for (const Chunk& chunk : ChunksOf(plan, attention))
-    ChunkPlanner(plan, attention, chunk).AddForward();
-}
-
-void AddAttentionGrad(Plan& plan, const ScullAttention& attention) {
-  for (const Chunk& chunk : ChunksOf(plan, attention))
-    ChunkPlanner(plan, attention, chunk).AddGradient();
+void AddAttentionByProducts(Plan& plan, const ScullAttention& attention, bool is_gradient) {
+  for (const Chunk& chunk : ChunksOf(plan, attention)) {
+    ChunkPlanner planner(plan, attention, chunk);
+    is_gradient ? planner.AddGradient() : planner.AddForward();
+  }
 }
 
 }  // namespace scull::gpu
