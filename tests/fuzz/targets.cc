@@ -384,6 +384,7 @@ std::map<std::string, FuzzTarget> MakeTargets() {
       {"caffe2_weights",
        {[](const std::string& bytes) { return RunImport(kCaffe2, bytes); }, {kCaffe2Weights}}}};
   targets.merge(FolderFuzzTargets());
+  targets.merge(ChatFuzzTargets());
   return targets;
 }
 

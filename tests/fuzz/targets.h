@@ -19,5 +19,7 @@ struct FuzzTarget {
 const std::map<std::string, FuzzTarget>& FuzzTargets();
 // Those of them that read a Hugging Face folder, the labels of words, or a mask.
 std::map<std::string, FuzzTarget> FolderFuzzTargets();
+// Those that read a chat template or a conversation.
+std::map<std::string, FuzzTarget> ChatFuzzTargets();
 
 }  // namespace scull
