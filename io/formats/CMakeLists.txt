@@ -1,7 +1,7 @@
 # A library of its own, so that a host that needs no other tool's models links none of it.
 if(SCULL_WITH_IMPORTERS)
   scull_library(formats
-    FOLDERS . import weights traits rules rules/* onnx caffe export huggingface huggingface/*
+    FOLDERS . import weights traits rules rules/* onnx caffe export gguf huggingface huggingface/*
     PROTOS caffe/caffe.proto caffe/caffe2.proto onnx/onnx.proto
     PUBLIC scull::data scull::hub
     PRIVATE nlohmann_json::nlohmann_json)

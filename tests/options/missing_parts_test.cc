@@ -1,4 +1,5 @@
 // A build without an optional part says which option brings it.
+#include "scull/io/formats/gguf_export.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx_export.h"
 #include "scull/io/hub/hub.h"
@@ -10,6 +11,7 @@ namespace {
 TEST(MissingPartsTest, ImportAndExportNameTheOption) {
   EXPECT_ERROR(ImportedModel::Load("net.onnx"), "net.onnx", "SCULL_WITH_IMPORTERS=OFF");
   EXPECT_ERROR(ExportOnnx("out.onnx", {}), "out.onnx", "SCULL_WITH_IMPORTERS=OFF");
+  EXPECT_ERROR(WriteGguf({}, "out.gguf", GgufType::kQ8_0), "out.gguf", "SCULL_WITH_IMPORTERS=OFF");
 }
 
 TEST(MissingPartsTest, ADownloadNamesTheOption) {

@@ -1,5 +1,6 @@
 // This library's entry points in a build with SCULL_WITH_IMPORTERS off: a program that names them
 // still links, and is told what it lacks when it calls one.
+#include "scull/io/formats/gguf_export.h"
 #include "scull/io/formats/huggingface_export.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx_export.h"
@@ -21,6 +22,10 @@ absl::Status ExportOnnx(const std::string& path, const InferenceModel&, const On
 
 absl::Status ExportHuggingFace(const std::string& folder, const InferenceModel&, FileSystem&) {
   return WithContext(Absent("write a Hugging Face folder"), folder);
+}
+
+absl::Status WriteGguf(const GgufSource&, const std::string& path, GgufType, FileSystem&) {
+  return WithContext(Absent("write GGUF"), path);
 }
 
 bool HoldsCaffeNet(const std::string&) { return false; }
