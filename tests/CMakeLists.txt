@@ -15,7 +15,7 @@ endif()
 
 # These subfolders are not part of their parent's program.
 set(built_apart estimator/c executor/cpu/kernels executor/gpu io/data io/formats io/formats/export
-                io/hub io/quantize tools/chips)
+                io/formats/gguf io/hub io/quantize tools/chips)
 
 # scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in and below
 # FOLDER, except those that are built apart, those of op_cases and those left out.
@@ -73,6 +73,8 @@ if(SCULL_WITH_IMPORTERS)
   # Exports the ops' records and the catalogue's fixtures.
   scull_test(export_test io/formats/export scull::formats scull::estimator op_cases protobuf::libprotobuf)
   target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
+
+  scull_test(gguf_test io/formats/gguf scull::formats nlohmann_json::nlohmann_json)
 endif()
 
 if(SCULL_WITH_HUB)
