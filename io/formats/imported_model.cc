@@ -57,6 +57,8 @@ Strings ImportedModel::ParametersIn(const TensorMap& state) const {
 ImportReport ImportedModel::report() const { return source_->report(); }
 const FolderTraits* ImportedModel::folder() const { return source_->folder(); }
 
+absl::StatusOr<Language> ImportedModel::ReadLanguage() const { return source_->ReadLanguage(); }
+
 absl::StatusOr<ImportedModel> ImportedModel::WithHead(const TaskHead& head) const {
   SCULL_ASSIGN_OR_RETURN(auto source, source_->WithHead(head));
   return ImportedModel(std::move(source));
@@ -65,6 +67,10 @@ absl::StatusOr<ImportedModel> ImportedModel::WithHead(const TaskHead& head) cons
 std::map<std::string, Var> ImportedModel::Build(const std::map<std::string, Var>& inputs,
                                                 const Strings& values) const {
   return source_->Build(inputs, values.empty() ? outputs() : values);
+}
+
+DecoderOutputs ImportedModel::BuildDecoder(const DecoderInputs& inputs) const {
+  return source_->BuildDecoder(inputs);
 }
 
 Var ImportedModel::operator()(const Arg& input, const std::string& value) const {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "scull/framework/builder.h"
+#include "scull/io/formats/decoder.h"
 #include "scull/io/formats/import/import_options.h"
 #include "scull/io/formats/import/import_report.h"
 #include "scull/io/formats/input_traits.h"
@@ -19,6 +20,7 @@
 
 namespace scull {
 
+struct Language;    // See language.h.
 class ModelSource;  // Opaque to users; see import/model_source.h.
 
 // Immutable, cheap to copy and thread-safe, so a model function can capture it.
@@ -79,6 +81,9 @@ class ImportedModel {
   // For a model with one input: the named value, by default the first output.
   Var operator()(const Arg& input, const std::string& value = "") const;
 
+  // For a Hugging Face model whose task is generation: all but the product that gives its logits.
+  DecoderOutputs BuildDecoder(const DecoderInputs& inputs) const;
+
   // The whole model for a Predictor, under the file's input and output names. Only where the file
   // leaves a shape open that Scull must know, or an input's values decide one, is the model fitted
   // to `example`; it then refuses inputs that differ in that. A net that lacks weights is refused.
@@ -93,6 +98,8 @@ class ImportedModel {
 
   // What a Hugging Face folder says about its task and its inputs; null for any other model.
   const FolderTraits* folder() const;
+  // Reads the tokeniser, chat template and stop tokens of a model that generates text.
+  absl::StatusOr<Language> ReadLanguage() const;
   // The same pretrained body for another task, or with a new last layer. Only for such a folder.
   absl::StatusOr<ImportedModel> WithHead(const TaskHead& head) const;
 

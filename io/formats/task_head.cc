@@ -8,8 +8,8 @@
 namespace scull {
 namespace {
 
-constexpr std::array kTaskNames = {"features", "classification", "token_classification",
-                                   "embedding", "segmentation"};
+constexpr std::array kTaskNames = {"features",  "classification", "token_classification",
+                                   "embedding", "segmentation",   "generation"};
 
 }  // namespace
 

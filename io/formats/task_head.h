@@ -18,6 +18,7 @@ enum class Task : uint8_t {
   kTokenClassification,  // [batch, length, outputs].
   kEmbedding,            // [batch, width].
   kSegmentation,         // [batch, outputs, height, width].
+  kGeneration,           // [batch, length, vocabulary], which score the next token.
 };
 
 // The name in a config, such as "token_classification".
@@ -48,6 +49,7 @@ struct FolderTraits {
   std::string last_layer;
   int64_t width = 0;  // Of last_hidden_state.
   bool takes_images = false;
+  bool generates = false;  // The model's present task is generation.
   // The column that a prediction reads, or the two of a pair.
   std::vector<std::string> text_columns;
   // The length at which the folder says to cut a text. The model may have positions for more.

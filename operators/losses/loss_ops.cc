@@ -88,6 +88,7 @@ std::vector<OpDef> LossOps() {
           .Inputs(3)
           .Infers(InferLogitGradient)
           .Decomposes(DecomposeLogitGradient),
+      LinearCrossEntropyOp(),
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
+#include "scull/operators/nn/activations.h"
 #include "scull/operators/nn/layer_parameters.h"
 #include "scull/operators/tensor/concatenation.h"
 
@@ -28,6 +29,15 @@ Var Linear(const std::string& name, const Arg& x, const LinearOptions& options) 
   const int64_t features = x.dim(-1).value();
   const Vars parameters = WeightAndBias(x, {options.units, features}, options.units, options);
   return Affine(x, parameters[0], options.bias ? parameters[1] : Var());
+}
+
+Var SwiGlu(const std::string& name, const Arg& x, const SwiGluOptions& options) {
+  const auto in_scope = x.builder().InScope(name);
+  const LinearOptions wider{.units = options.units, .bias = options.bias};
+  const Var gate = Linear("gate_proj", x, wider);
+  if (!gate.ok()) return gate;
+  return Linear("down_proj", Swish(gate) * Linear("up_proj", x, wider),
+                {.units = x.dim(-1).value(), .bias = options.bias});
 }
 
 Var DotInteraction(const Vars& inputs, const DotInteractionOptions& options) {
@@ -59,6 +69,8 @@ Var DotInteraction(const Vars& inputs, const DotInteractionOptions& options) {
 
 void AddDenseLayers(Catalogue& catalogue) {
   catalogue.AddLayer<LinearOptions>("linear", "A fully connected layer on the last axis.", Linear);
+  catalogue.AddLayer<SwiGluOptions>("swiglu", "A feed-forward block that is gated by swish.",
+                                    SwiGlu);
   catalogue.AddLayer<MatmulEntryOptions>(
       "matmul", "The matrix product of the last two axes; the others broadcast.", MatmulEntry);
   catalogue.AddLayer<DotInteractionOptions>(

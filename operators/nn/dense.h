@@ -16,6 +16,14 @@ struct LinearOptions {
 // x times the transpose of "name.weight", which is [units, inputs], plus "name.bias".
 Var Linear(const std::string& name, const Arg& x, const LinearOptions& options);
 
+struct SwiGluOptions {
+  SCULL_OPTIONS((int64_t, units, 0, "The width between the layers. Required."),
+                (bool, bias, false, "Whether the layers add biases."));
+};
+// A gated feed-forward block, down_proj(swish(gate_proj(x)) * up_proj(x)), which keeps x's width.
+// Those are linear layers within "name".
+Var SwiGlu(const std::string& name, const Arg& x, const SwiGluOptions& options);
+
 struct DotInteractionOptions {
   SCULL_OPTIONS((bool, with_self, false, "Include each vector's product with itself."));
 };

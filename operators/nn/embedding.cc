@@ -47,6 +47,9 @@ Var Embedding(const std::string& name, const Arg& ids, const EmbeddingOptions& o
   if (options.padding_index) rows = Where(Equal(rows, padding), -1, rows);
   Shape shape = ids.shape();
   shape.emplace_back(options.units);
+  // Of a table that is kept in a narrower type, only the rows that are read are widened.
+  if (const Vars stored = builder.InputsOf(table, "cast"); !stored.empty())
+    return Reshape(Cast(GatherAlong(stored[0], Unsqueeze(rows, 1), 0), table.dtype()), shape);
   return Reshape(options.sparse ? builder.Op("sparse_lookup", {table, rows})
                                 : GatherAlong(table, Unsqueeze(rows, 1), 0),
                  shape);

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "scull/io/formats/decoder.h"
 #include "scull/io/formats/huggingface/model_settings.h"
 #include "scull/io/formats/import/import_options.h"
 #include "scull/operators/operators.h"  // IWYU pragma: export
@@ -22,12 +23,18 @@ struct BodyInputs {
   Var input_ids, attention_mask, token_type_ids;
   // An image has this, as float32[batch, channels, height, width].
   Var pixel_values;
+  // A decoder also has each token's position, as int64[batch or 1, length], and leaves its
+  // attention to this function.
+  Var position_ids;
+  Attend attend;
 };
 
 struct BodyOutputs {
   Var last_hidden_state;
   // For segmentation, images of features as [batch, channels, height, width], the largest first.
   Vars feature_maps;
+  // For a decoder, the embeddings of its tokens, which its head may share.
+  Var token_table;
 };
 
 // What a head can read.
@@ -49,6 +56,12 @@ struct Architecture {
   int64_t most_tokens = 0;
   int64_t padding_id = 0;
   bool has_token_types = false;
+
+  // For a decoder, the name of the class with which transformers generates text, such as
+  // "LlamaForCausalLM". Such a model has no summary.
+  std::string generating_class;
+  // Whether its head is BodyOutputs::token_table, and not the weight "lm_head.weight".
+  bool ties_head = false;
 
   // For an image. `image_processor` applies if preprocessor_config.json names none.
   int64_t image_channels = 0;

@@ -65,18 +65,22 @@ absl::StatusOr<Architecture> ReadArchitecture(ModelSettings& config, const Archi
     return absl::UnimplementedError(config.status().message());
   }
   Architecture architecture = reader->second(config);
-  if (architecture.body && architecture.summary) return architecture;
+  if (architecture.body && (architecture.summary || !architecture.generating_class.empty()))
+    return architecture;
   return InvalidArgument("the architecture '", reader->first, "' needs a body and a summary");
 }
 
-Task ReadTask(ModelSettings& config, const FolderFiles& files) {
+Task ReadTask(ModelSettings& config, const FolderFiles& files, const Architecture& architecture) {
   const std::string classes = config.Json("architectures");
   for (const char* ending : {"ForSequenceClassification\"", "ForImageClassification\""}) {
     if (classes.find(ending) != std::string::npos) return Task::kClassification;
   }
   if (classes.find("ForTokenClassification\"") != std::string::npos)
     return Task::kTokenClassification;
-  return files.Has(kModulesFile) ? Task::kEmbedding : Task::kFeatures;
+  if (files.Has(kModulesFile)) return Task::kEmbedding;
+  const bool names_body =
+      classes.find(Text("\"", architecture.class_name, "Model\"")) != std::string::npos;
+  return architecture.generating_class.empty() || names_body ? Task::kFeatures : Task::kGeneration;
 }
 
 std::vector<std::string> ReadClassNames(ModelSettings& config) {
@@ -131,7 +135,38 @@ void Divide(TensorMap weights, Folder& folder) {
   }
 }
 
+// Some folders store a tied head all the same. As in transformers, one that differs is not tied.
+void SettleTiedHead(Folder& folder) {
+  const auto head = folder.head_weights.find(kHeadWeight);
+  if (!folder.architecture.ties_head || head == folder.head_weights.end()) return;
+  folder.architecture.ties_head = std::ranges::any_of(
+      folder.body_weights, [&](const auto& weight) { return weight.second == head->second; });
+  if (folder.architecture.ties_head) folder.head_weights.erase(head);
+}
+
+absl::Status WidenWeights(const ImportOptions& options, Folder& folder) {
+  const bool keeps_types =
+      options.keeps_stored_types || !folder.architecture.generating_class.empty();
+  WeightStore store;
+  for (TensorMap* weights : {&folder.body_weights, &folder.head_weights}) {
+    for (auto& [name, weight] : *weights) {
+      if (keeps_types && IsHalf(weight.dtype()) && weight.rank() == 2 &&
+          folder.Freezes(name, weights == &folder.body_weights))
+        continue;
+      SCULL_ASSIGN_OR_RETURN(weight, AsFloat32(weight, store));
+    }
+  }
+  return {};
+}
+
 }  // namespace
+
+bool Folder::Freezes(const std::string& weight, bool is_of_body) const {
+  return std::ranges::any_of(freeze, [&](const std::string& pattern) {
+    return MatchesPattern(weight, pattern) ||
+           (is_of_body && MatchesPattern(Text(architecture.body_name, ".", weight), pattern));
+  });
+}
 
 absl::StatusOr<Folder> Folder::Read(const std::string& path, const ImportOptions& options,
                                     FileSystem& files) {
@@ -149,7 +184,7 @@ absl::StatusOr<Folder> Folder::Read(const std::string& path, const ImportOptions
   ReadCommonSettings(config);
   const Architecture& architecture = folder.architecture;
   FolderTraits& traits = folder.traits;
-  traits.task = ReadTask(config, folder.files);
+  traits.task = ReadTask(config, folder.files, architecture);
   traits.class_names = ReadClassNames(config);
   traits.is_multi_label = config.String("problem_type", "") == "multi_label_classification";
   traits.is_regression = config.String("problem_type", "") == "regression";
@@ -169,17 +204,22 @@ absl::StatusOr<Folder> Folder::Read(const std::string& path, const ImportOptions
   SCULL_ASSIGN_OR_RETURN(FolderWeights weights, ReadFolderWeights(path, files));
   folder.is_stored_in_bfloat16 = weights.is_stored_in_bfloat16;
   Divide(std::move(weights.tensors), folder);
+  SettleTiedHead(folder);
+  SCULL_RETURN_IF_ERROR(WidenWeights(options, folder));
   // Some bodies are published under the config.json of the model that they were taken from.
-  const bool claims_head = traits.task != Task::kFeatures && traits.task != Task::kEmbedding;
+  const bool claims_head =
+      traits.task == Task::kClassification || traits.task == Task::kTokenClassification;
   if (claims_head && folder.head_weights.empty())
     traits.task = folder.files.Has(kModulesFile) ? Task::kEmbedding : Task::kFeatures;
-  if (traits.task == Task::kFeatures || traits.task == Task::kEmbedding) traits.class_names.clear();
+  if (traits.task != Task::kClassification && traits.task != Task::kTokenClassification)
+    traits.class_names.clear();
   return folder;
 }
 
 std::string ClassFor(Task task, const Architecture& architecture) {
   const std::string& name = architecture.class_name;
   if (task == Task::kSegmentation) return "";
+  if (task == Task::kGeneration) return architecture.generating_class;
   if (task == Task::kTokenClassification) return name + "ForTokenClassification";
   if (task != Task::kClassification) return name + "Model";
   return name +

@@ -12,7 +12,8 @@ const std::vector<std::string>& TextFileNames() {
   static const std::vector<std::string> names = {
       kConfigFile,      kTokenizerFile,      kTokenizerConfigFile, kSpecialTokensFile,
       kAddedTokensFile, kVocabularyFile,     kImageConfigFile,     kModulesFile,
-      kPoolingFile,     kSentenceConfigFile, kPromptsFile};
+      kPoolingFile,     kSentenceConfigFile, kPromptsFile,         kGenerationConfigFile,
+      kChatTemplateFile};
   return names;
 }
 

@@ -18,6 +18,9 @@ inline constexpr char kAddedTokensFile[] = "added_tokens.json";
 inline constexpr char kVocabularyFile[] = "vocab.txt";
 inline constexpr char kImageConfigFile[] = "preprocessor_config.json";
 inline constexpr char kFolderWeightsFile[] = "model.safetensors";
+// These are a decoder's.
+inline constexpr char kGenerationConfigFile[] = "generation_config.json";
+inline constexpr char kChatTemplateFile[] = "chat_template.jinja";
 // These are sentence-transformers'.
 inline constexpr char kModulesFile[] = "modules.json";
 inline constexpr char kPoolingFile[] = "1_Pooling/config.json";

@@ -21,6 +21,8 @@ bool GivesNumbers(const FolderTraits& folder) {
 }
 
 absl::StatusOr<Preprocessing> PreprocessingOf(const FolderTraits& folder) {
+  if (folder.generates)
+    return InvalidArgument("it is a language model; give it text with `scull generate`");
   Preprocessing preprocessing;
   Column& input = preprocessing.features.emplace_back();
   if (folder.takes_images) {
@@ -94,7 +96,10 @@ ModelInfo FolderModel::StoredInfo() const {
   record(kConfigFile, FileText(config));
   record(kLastLayerEntry, traits_.last_layer);
   record(kImageProcessorEntry, folder_->architecture.image_processor);
-  for (const char* name : {kTokenizerConfigFile, kSpecialTokensFile, kImageConfigFile}) {
+  if (traits_.generates && texts.contains(kChatTemplateFile))
+    record(kChatTemplateFile, texts.at(kChatTemplateFile));
+  for (const char* name :
+       {kTokenizerConfigFile, kSpecialTokensFile, kImageConfigFile, kGenerationConfigFile}) {
     // Metadata must be UTF-8, which a file is if it parses.
     if (texts.contains(name) && ParseJsonFile(texts.at(name), name).ok())
       record(name, texts.at(name));

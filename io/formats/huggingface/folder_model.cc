@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "scull/framework/ir/editor.h"
+#include "scull/io/formats/huggingface/blocks.h"
+#include "scull/io/formats/huggingface/decoders/folder_language.h"
+#include "scull/io/formats/huggingface/decoders/row_attention.h"
 #include "scull/io/formats/huggingface/folder_tokenizer.h"
 #include "scull/io/formats/huggingface/segmentation_head.h"
 #include "scull/operators/standard_ops.h"
@@ -22,7 +25,8 @@ bool MatchesAny(const std::string& name, const Strings& patterns) {
 
 // What transformers saves beside the weights, but makes again when it loads them.
 bool IsBuffer(const std::string& name) {
-  return MatchesAny(name, {"*position_ids", "*token_type_ids", "*.num_batches_tracked"});
+  return MatchesAny(name, {"*position_ids", "*token_type_ids", "*.num_batches_tracked",
+                           "*.rotary_emb.inv_freq", "h.*.attn.bias", "h.*.attn.masked_bias"});
 }
 
 }  // namespace
@@ -30,7 +34,8 @@ bool IsBuffer(const std::string& name) {
 // One call of Build. While it lives, it supplies the builder's state.
 class FolderModel::Building {
  public:
-  Building(const FolderModel& model, const VarMap& inputs, Builder builder)
+  Building(const FolderModel& model, const VarMap& inputs, Builder builder,
+           const Attend& attend = {})
       : model_(model),
         folder_(*model.folder_),
         architecture_(folder_.architecture),
@@ -38,7 +43,19 @@ class FolderModel::Building {
         outer_scope_(Editor(builder_).scope()),
         supplying_(Editor(builder_).SupplyState(std::bind_front(&Building::Supply, this))),
         inputs_{Given(inputs, kTokenIdsField), Given(inputs, kAttentionMaskField),
-                Given(inputs, kTokenTypesField), Given(inputs, kPixelsInput)} {}
+                Given(inputs, kTokenTypesField), Given(inputs, kPixelsInput)} {
+    if (!architecture_.generating_class.empty())
+      PrepareDecoder(Given(inputs, kPositionsInput), attend);
+  }
+
+  DecoderOutputs Decoder() {
+    const Var hidden = ValueOf(kHiddenOutput);
+    if (architecture_.ties_head || !hidden.ok())
+      return {hidden, architecture_.ties_head ? body_->token_table : hidden};
+    return {hidden,
+            builder_.Parameter(kHeadWeight, {architecture_.vocabulary_size, architecture_.width},
+                               NormalInit())};
+  }
 
   Var ValueOf(const std::string& name) {
     if (!body_) {
@@ -53,6 +70,12 @@ class FolderModel::Building {
     if (name == kEmbeddingOutput)
       return model_.pooling_(body_->last_hidden_state, inputs_.attention_mask);
     if (name == kSummaryValue) return Summary();
+    if (head.task == Task::kGeneration) {
+      const auto [hidden, weight] = Decoder();
+      const Var rows = Reshape(hidden, {hidden.dim(0) * hidden.dim(1), hidden.dim(2)});
+      return Reshape(Matmul(rows, weight, {.transpose_b = true}),
+                     {hidden.dim(0), hidden.dim(1), architecture_.vocabulary_size});
+    }
     if (head.task == Task::kSegmentation) {
       return SegmentationHead(body_->feature_maps, inputs_.pixel_values, head.new_outputs,
                               head.dropout.value_or(0));
@@ -83,6 +106,16 @@ class FolderModel::Building {
         Text("the model's input '", name, "' is ",
              is_image ? "float32[batch, channels, height, width]" : "int64[batch, length]",
              ", but it is given ", x.type()));
+  }
+
+  // Rotary positions would go on beyond those that the model was trained for, and give nonsense.
+  void PrepareDecoder(const Var& positions, const Attend& attend) {
+    inputs_.attend =
+        attend ? attend : AttendWithinRows({inputs_.input_ids, inputs_.attention_mask, positions});
+    const Var all = positions ? positions : PositionsOf(inputs_.input_ids);
+    inputs_.position_ids = Checked(
+        all, all < architecture_.most_tokens,
+        Text("the text is longer than the model's ", architecture_.most_tokens, " positions"));
   }
 
   // Only a model with a head puts a name before its body's, as in transformers.
@@ -134,14 +167,13 @@ class FolderModel::Building {
     const auto in_root = builder_.InRootScope();
     if (stored == nullptr) {
       new_weights.push_back(name);
-    } else if (const Type type{stored->dtype(), ToShape(stored->dims())}; type != state.type) {
+    } else if (const Type type{IsHalf(stored->dtype()) ? DType::kFloat32 : stored->dtype(),
+                               ToShape(stored->dims())};
+               type != state.type) {
       return builder_.Fail(Text("the weight '", name, "' is stored as ", type,
                                 ", but config.json makes it ", state.type));
     } else {
-      // A pattern may be written with the body's name or without.
-      const bool is_frozen =
-          MatchesAny(name, folder_.freeze) || MatchesAny(key, folder_.freeze) ||
-          (is_in_body_ && MatchesAny(Text(architecture_.body_name, ".", key), folder_.freeze));
+      const bool is_frozen = folder_.Freezes(key, is_in_body_);
       if (is_frozen) Editor(builder_).FreezeNext(state.name, !state.trainable);
       using Use = ImportedWeight::Use;
       const Use use = state.trainable ? Use::kTrainable : Use::kStatistic;
@@ -150,6 +182,8 @@ class FolderModel::Building {
     }
     const Initializer first = stored == nullptr ? FirstValue(state, own) : TensorInit(*stored);
     const Ints dims = ToInts(state.type.shape);
+    if (stored != nullptr && IsHalf(stored->dtype()))
+      return Cast(builder_.State(state.name, dims, first, stored->dtype()), DType::kFloat32);
     return state.trainable ? builder_.Parameter(state.name, dims, first, state.type.dtype)
                            : builder_.State(state.name, dims, first, state.type.dtype);
   }
@@ -160,7 +194,7 @@ class FolderModel::Building {
   Builder builder_;
   const std::string outer_scope_;
   const Builder::Guard supplying_;
-  const BodyInputs inputs_;
+  BodyInputs inputs_;
 
   bool is_in_body_ = false, must_be_stored_ = false;  // These are about what is being built now.
   std::optional<BodyOutputs> body_;
@@ -196,7 +230,13 @@ absl::Status FolderModel::SettleHead() {
     return InvalidArgument("a model of ", traits_.takes_images ? "images" : "text",
                            " cannot do the task ", task);
   }
-  if (head_.new_outputs < 0 || (head_.new_outputs > 0 && !has_logits()))
+  traits_.generates = task == Task::kGeneration;
+  const bool is_decoder = !architecture.generating_class.empty();
+  if (has_logits() && is_decoder != traits_.generates) {
+    return InvalidArgument(is_decoder ? "a decoder" : "a model that is no decoder",
+                           " cannot do the task ", task);
+  }
+  if (head_.new_outputs < 0 || (head_.new_outputs > 0 && (!has_logits() || traits_.generates)))
     return InvalidArgument("the task ", task, " cannot have ", head_.new_outputs, " new outputs");
   if (has_logits() && head_.new_outputs == 0 && task != traits_.task)
     return InvalidArgument("the folder has no head for ", task, ", so it needs a new one");
@@ -328,6 +368,18 @@ ChannelAxis FolderModel::ChannelAxisOf(const std::string& value) const {
   const bool is_image =
       value == kLogitsOutput ? head_.task == Task::kSegmentation : hidden_rank_ == 4;
   return is_image ? ChannelAxis::kFirst : ChannelAxis::kLast;
+}
+
+absl::StatusOr<Language> FolderModel::ReadLanguage() const {
+  return traits_.generates ? scull::ReadLanguage(*folder_) : ModelSource::ReadLanguage();
+}
+
+DecoderOutputs FolderModel::BuildDecoder(const DecoderInputs& inputs) const {
+  if (!traits_.generates) return ModelSource::BuildDecoder(inputs);
+  VarMap given = {{kTokenIdsField, inputs.input_ids}};
+  if (inputs.attention_mask) given[kAttentionMaskField] = inputs.attention_mask;
+  if (inputs.position_ids) given[kPositionsInput] = inputs.position_ids;
+  return Building(*this, given, inputs.input_ids.builder(), inputs.attend).Decoder();
 }
 
 VarMap FolderModel::Build(const VarMap& inputs, const Strings& wanted) const {

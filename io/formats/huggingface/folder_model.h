@@ -45,6 +45,8 @@ class FolderModel final : public ModelSource {
   absl::StatusOr<std::string> HeadInput() const override { return kHiddenOutput; }
   ChannelAxis ChannelAxisOf(const std::string& value) const override;
   VarMap Build(const VarMap& inputs, const Strings& wanted) const override;
+  DecoderOutputs BuildDecoder(const DecoderInputs& inputs) const override;
+  absl::StatusOr<Language> ReadLanguage() const override;
   ImportReport report() const override { return report_; }
   const FolderTraits* folder() const override { return &traits_; }
 

@@ -8,7 +8,6 @@
 #include "scull/io/formats/huggingface/json_file.h"
 #include "scull/io/safetensors.h"
 #include "scull/io/tensor_file.h"
-#include "scull/io/tensors/weight_store.h"
 
 namespace scull {
 namespace {
@@ -45,10 +44,11 @@ class WeightReader {
     SCULL_ASSIGN_OR_RETURN(const Safetensors file, ReadSafetensors(path, Checksums::kIfPresent,
                                                                    files_, Holding::kImported));
     for (const auto& [name, stored] : file.tensors) {
-      SCULL_ASSIGN_OR_RETURN(Tensor value, AsFloat32(stored));
+      if (IsFloat(stored.dtype()))
+        bfloat16_majority_ += stored.dtype() == DType::kBFloat16 ? stored.size() : -stored.size();
       const std::string today = absl::StrReplaceAll(
           name, {{"LayerNorm.gamma", "LayerNorm.weight"}, {"LayerNorm.beta", "LayerNorm.bias"}});
-      if (!tensors_.emplace(today, std::move(value)).second)
+      if (!tensors_.emplace(today, stored).second)
         return Damaged(path, ": the weight '", today, "' is stored twice");
       names_.insert(name);
     }
@@ -59,19 +59,7 @@ class WeightReader {
   FolderWeights Finish() && { return {std::move(tensors_), bfloat16_majority_ > 0}; }
 
  private:
-  absl::StatusOr<Tensor> AsFloat32(const Tensor& stored) {
-    if (IsFloat(stored.dtype()))
-      bfloat16_majority_ += stored.dtype() == DType::kBFloat16 ? stored.size() : -stored.size();
-    if (stored.dtype() == DType::kFloat64) return stored.Cast(DType::kFloat32);
-    SCULL_ASSIGN_OR_RETURN(const Tensor widened, WidenHalves(stored));
-    const WeightSource* source = SourceOf(stored);
-    stored.Evict();
-    if (widened.dtype() == stored.dtype()) return stored;
-    return store_.Hold(widened, source == nullptr ? std::nullopt : std::optional(*source));
-  }
-
   FileSystem& files_;
-  WeightStore store_;
   TensorMap tensors_;
   std::set<std::string> names_;    // As they are stored.
   int64_t bfloat16_majority_ = 0;  // How many more of the floats are bfloat16 than are not.
@@ -92,6 +80,15 @@ absl::StatusOr<std::map<std::string, std::string>> ParseShardIndex(const std::st
     shards[weight] = file;
   }
   return shards;
+}
+
+absl::StatusOr<Tensor> AsFloat32(const Tensor& stored, WeightStore& store) {
+  if (stored.dtype() == DType::kFloat64) return stored.Cast(DType::kFloat32);
+  SCULL_ASSIGN_OR_RETURN(const Tensor widened, WidenHalves(stored));
+  const WeightSource* source = SourceOf(stored);
+  stored.Evict();
+  if (widened.dtype() == stored.dtype()) return stored;
+  return store.Hold(widened, source == nullptr ? std::nullopt : std::optional(*source));
 }
 
 absl::StatusOr<FolderWeights> ReadFolderWeights(const std::string& folder, FileSystem& files) {

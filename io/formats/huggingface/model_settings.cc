@@ -27,6 +27,7 @@ struct ModelSettings::State {
   nlohmann::json object;
   std::set<std::string> read;
   absl::Status status;
+  std::set<std::string> ignored;  // These are among those that are read, and in each Part too.
 };
 
 absl::StatusOr<ModelSettings> ModelSettings::Parse(const std::string& json,
@@ -39,6 +40,10 @@ absl::StatusOr<ModelSettings> ModelSettings::Parse(const std::string& json,
 bool ModelSettings::Has(const std::string& key) {
   state_->read.insert(key);
   return state_->object.contains(key) && !state_->object[key].is_null();
+}
+
+bool ModelSettings::IsNull(const std::string& key) {
+  return !Has(key) && state_->object.contains(key);
 }
 
 int64_t ModelSettings::Whole(const std::string& key, int64_t usual, int64_t least, int64_t most) {
@@ -121,6 +126,7 @@ void ModelSettings::Require(const std::string& key, const std::string& json) {
 
 void ModelSettings::Ignore(const std::vector<std::string>& keys) {
   state_->read.insert(keys.begin(), keys.end());
+  state_->ignored.insert(keys.begin(), keys.end());
 }
 
 void ModelSettings::Refuse(const std::string& key, const std::string& reason) {
@@ -129,6 +135,13 @@ void ModelSettings::Refuse(const std::string& key, const std::string& reason) {
   if (shown.size() > kLongestShown) shown = shown.substr(0, kLongestShown) + "...";
   state_->status.Update(InvalidArgument(state_->name, ": '", key, "' is ", shown, ", ", reason));
 }
+
+ModelSettings ModelSettings::Part(const std::string& name, const std::string& json) const {
+  return ModelSettings(std::make_shared<State>(
+      State{Text(state_->name, ", ", name), nlohmann::json::parse(json), state_->ignored}));
+}
+
+void ModelSettings::Fail(const absl::Status& error) { state_->status.Update(error); }
 
 const absl::Status& ModelSettings::status() const { return state_->status; }
 

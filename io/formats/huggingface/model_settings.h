@@ -24,6 +24,9 @@ class ModelSettings {
   // Whether the key has a value. In all of these, null counts as left out.
   bool Has(const std::string& key);
 
+  // Whether the file says null, for the few keys where that differs from leaving them out.
+  bool IsNull(const std::string& key);
+
   // A size from 1 to 2^24. Layers counts from 0 to 1,024.
   int64_t Size(const std::string& key, int64_t usual);
   int64_t Layers(const std::string& key, int64_t usual);
@@ -47,6 +50,11 @@ class ModelSettings {
   void Ignore(const std::vector<std::string>& keys);
   // Records that the key's value, which the message shows, is refused for this reason.
   void Refuse(const std::string& key, const std::string& reason);
+
+  // Reads a JSON object that has been gathered from this file. Give what its Finish says to Fail.
+  ModelSettings Part(const std::string& name, const std::string& json) const;
+  // Records the error, if it is one and is the first.
+  void Fail(const absl::Status& error);
 
   const absl::Status& status() const;
   // The first error, or else one that names the keys that nothing has asked for.

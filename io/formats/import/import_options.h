@@ -35,6 +35,9 @@ struct ImportOptions {
   // For a Hugging Face model, the keys of its JSON files that Scull does not know, but that you
   // know to change no result.
   std::vector<std::string> ignored_settings;
+  // The frozen matrices of a Hugging Face model stay in the 16-bit type that they are stored in,
+  // and are widened only as they are read. A decoder's always do.
+  bool keeps_stored_types = false;
   // Your own architectures, by the model_type of config.json. They come before Scull's.
   Architectures architectures;
   // Told how the download of an "hf:" model is going.

@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "scull/framework/builder.h"
+#include "scull/io/formats/decoder.h"
 #include "scull/io/formats/import/import_options.h"
 #include "scull/io/formats/import/import_report.h"
 #include "scull/io/formats/input_traits.h"
+#include "scull/io/formats/language.h"
 #include "scull/io/formats/task_head.h"
 #include "scull/io/inference_model.h"
 
@@ -45,6 +47,11 @@ class ModelSource {
   // `wanted` is not empty.
   virtual std::map<std::string, Var> Build(const std::map<std::string, Var>& inputs,
                                            const std::vector<std::string>& wanted) const = 0;
+  virtual DecoderOutputs BuildDecoder(const DecoderInputs& inputs) const {
+    const Var failed = inputs.input_ids.builder().Fail(NoDecoder());
+    return {failed, failed};
+  }
+  virtual absl::StatusOr<Language> ReadLanguage() const { return NoDecoder(); }
   virtual absl::StatusOr<InferenceModel> ToInferenceModel(const TensorMap& example) const = 0;
   virtual std::vector<std::string> ParametersIn(const TensorMap& /*state*/) const { return {}; }
   virtual ImportReport report() const = 0;
@@ -52,6 +59,11 @@ class ModelSource {
   virtual const FolderTraits* folder() const { return nullptr; }
   virtual absl::StatusOr<std::shared_ptr<const ModelSource>> WithHead(const TaskHead&) const {
     return InvalidArgument("only a Hugging Face model has a choice of tasks");
+  }
+
+ private:
+  static absl::Status NoDecoder() {
+    return InvalidArgument("the model does not generate text; only a Hugging Face decoder does");
   }
 };
 

@@ -1,5 +1,7 @@
-// These are the records of attention and its gradient, on [batch, length, features].
+// These are the records of attention and its gradient, on [batch, length, features], and of rotary
+// positions.
 #include <cmath>
+#include <complex>
 
 #include "scull/tools/conform/op_record.h"
 
@@ -82,6 +84,18 @@ bool NeedsNoMaskGradient(const Arrays& /*x*/, const Attrs& attrs) {
   return !attrs.Flag("mask_gradient");
 }
 
+// Each pair is a complex number, which is multiplied by another.
+Arrays Rotate(const Arrays& x, const Attrs&) {
+  const int64_t pairs = x[1].dims[1];
+  return {Array(x[0].dtype, x[0].dims, [&](const Ints& at) {
+    const int64_t pair = at[2] % pairs;
+    const std::complex<double> turned =
+        std::complex(x[0][With(at, 2, pair)], x[0][With(at, 2, pair + pairs)]) *
+        std::complex(x[1][{at[1], pair}], x[2][{at[1], pair}]);
+    return at[2] < pairs ? turned.real() : turned.imag();
+  })};
+}
+
 }  // namespace
 
 std::vector<OpRecord> AttentionRecords() {
@@ -106,6 +120,11 @@ std::vector<OpRecord> AttentionRecords() {
         Case(true, {In({3, 4})}, {{"mask_gradient", true}}),
         Case(true, {In({3, 4})}, {{"causal", true}})},
        NeedsNoMaskGradient},
+      {"rotate",
+       kFloats,
+       kDifferentiable,
+       Rotate,
+       {{{In({"n", 3, 38}), In({3, 19}), In({3, 19})}}}},
   };
 }
 

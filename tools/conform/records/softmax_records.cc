@@ -55,6 +55,22 @@ double CrossEntropyGrad(const Arrays& x, int64_t, const Ints& at) {
   return label < 0 ? 0 : x[2].values[at[0]] * (Softmax(x, 1, at) - (at[1] == label));
 }
 
+Arrays LinearCrossEntropy(const Arrays& x, const Attrs& attrs) {
+  const int64_t classes = x[1].dims[0];
+  const Array logits(x[0].dtype, {x[0].dims[0], classes}, [&](const Ints& at) {
+    return LineSum(x[0], 1, {at[0], 0},
+                   [&](const Ints& i) { return x[0][i] * x[1][{at[1], i[1]}]; });
+  });
+  const Array errors(x[0].dtype, logits.dims, [&](const Ints& at) {
+    const auto label = static_cast<int64_t>(x[2].values[at[0]]);
+    return label < 0 ? 0 : Probability(logits, 1, at) - (at[1] == label);
+  });
+  const Array gradients(x[0].dtype, x[0].dims, [&](const Ints& at) {
+    return LineSum(errors, 1, at, [&](const Ints& i) { return errors[i] * x[1][{i[1], at[1]}]; });
+  });
+  return {CrossEntropy({logits, x[2]}, attrs)[0], gradients};
+}
+
 double WeightedMean(const Arrays& x, int64_t, const Ints& at) {
   return x[1][at] == 0 ? 0 : x[0][at] / x[1][at];
 }
@@ -88,6 +104,13 @@ std::vector<OpRecord> SoftmaxRecords() {
        .reference = CrossEntropy,
        .cases = {{{In({"n", 19}), Int64s({"n"}, 0, 19)}},
                  {{In({6, 4}, 990, 1010), Int64s({6}, -2, 4)}}},
+       .checks_values = true},
+      {.type = "linear_cross_entropy",
+       .takes = kFloats,
+       .derivative = kDifferentiable,
+       .reference = LinearCrossEntropy,
+       .cases = {{{In({"n", 7}), In({19, 7}), Int64s({"n"}, 0, 19)}},
+                 {{In({6, 3}), In({4, 3}), Int64s({6}, -2, 4)}}},
        .checks_values = true},
       {"softmax_cross_entropy_grad",
        kFloats,

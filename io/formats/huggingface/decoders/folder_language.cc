@@ -1,0 +1,83 @@
+#include "scull/io/formats/huggingface/decoders/folder_language.h"
+
+#include <algorithm>
+
+#include "scull/io/formats/huggingface/json_file.h"
+
+namespace scull {
+namespace {
+
+using Json = nlohmann::json;
+using Names = std::map<std::string, std::string>;
+
+absl::StatusOr<Json> Contents(const FolderFiles& files, const std::string& name) {
+  if (!files.Has(name)) return Json::object();
+  SCULL_ASSIGN_OR_RETURN(Json json,
+                         ParseJsonFile(files.texts.at(name), JoinPath(files.folder, name)));
+  if (json.is_object()) return json;
+  return InvalidArgument(JoinPath(files.folder, name), " is not a JSON object");
+}
+
+// By names such as "bos_token". A token is written as its text, or as an object with that
+// "content".
+absl::StatusOr<Names> SpecialTokens(const FolderFiles& files) {
+  Names tokens;
+  for (const char* name : {kSpecialTokensFile, kTokenizerConfigFile}) {
+    SCULL_ASSIGN_OR_RETURN(const Json file, Contents(files, name));
+    for (const auto& [key, value] : file.items()) {
+      const Json text = value.is_object() ? value.value("content", Json()) : value;
+      if (key.ends_with("_token") && text.is_string()) tokens[key] = text;
+    }
+  }
+  return tokens;
+}
+
+// tokenizer_config.json may list several templates, of which the one named "default" counts.
+absl::StatusOr<ChatTemplate> ReadChatTemplate(const FolderFiles& files, const Names& tokens) {
+  const auto parsed = [&](const std::string& source,
+                          const char* name) -> absl::StatusOr<ChatTemplate> {
+    absl::StatusOr<ChatTemplate> result = ChatTemplate::Parse(source, tokens);
+    return result.ok() ? result : WithContext(result.status(), JoinPath(files.folder, name));
+  };
+  if (files.Has(kChatTemplateFile)) {
+    return parsed(files.texts.at(kChatTemplateFile), kChatTemplateFile);
+  }
+  SCULL_ASSIGN_OR_RETURN(Json config, Contents(files, kTokenizerConfigFile));
+  Json source = config["chat_template"];
+  for (const Json& entry : source.is_array() ? config["chat_template"] : Json::array()) {
+    if (entry.is_object() && entry.value("name", Json()) == "default")
+      source = entry.value("template", Json());
+  }
+  if (!source.is_string()) return absl::NotFoundError(Text(files.folder, " has no chat template"));
+  return parsed(source, kTokenizerConfigFile);
+}
+
+absl::StatusOr<std::vector<int64_t>> ReadStopIds(const FolderFiles& files, const Names& tokens,
+                                                 const Tokenizer& tokenizer) {
+  std::vector<int64_t> ids;
+  const auto add = [&](int64_t id) {
+    if (tokenizer.TokenOf(id) && std::ranges::count(ids, id) == 0) ids.push_back(id);
+  };
+  if (tokens.contains("eos_token")) add(tokenizer.IdOf(tokens.at("eos_token")).value_or(-1));
+  for (const char* name : {kGenerationConfigFile, kConfigFile}) {
+    SCULL_ASSIGN_OR_RETURN(Json file, Contents(files, name));
+    const Json& given = file["eos_token_id"];
+    for (const Json& id : given.is_array() ? given : Json::array({given})) {
+      if (id.is_number_integer()) add(id);
+    }
+  }
+  return ids;
+}
+
+}  // namespace
+
+absl::StatusOr<Language> ReadLanguage(const Folder& folder) {
+  SCULL_ASSIGN_OR_RETURN(const TokenizerFile file, folder.traits.tokenizer);
+  SCULL_ASSIGN_OR_RETURN(const Tokenizer tokenizer, Tokenizer::FromJson(file.json));
+  SCULL_ASSIGN_OR_RETURN(const Names tokens, SpecialTokens(folder.files));
+  SCULL_ASSIGN_OR_RETURN(const auto stop_ids, ReadStopIds(folder.files, tokens, tokenizer));
+  return Language{tokenizer, ReadChatTemplate(folder.files, tokens), stop_ids,
+                  folder.architecture.most_tokens};
+}
+
+}  // namespace scull
