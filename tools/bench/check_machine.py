@@ -63,6 +63,16 @@ def with_nvidia_wheels(environment: dict[str, str]) -> dict[str, str]:
     return {**environment, "LD_LIBRARY_PATH": path, "SCULL_CUDA_VERBOSE": "1"}
 
 
+def safetensors_of_ones(sizes: dict[str, int]) -> bytes:
+    """A file with a float32 vector of each name. The machine need not have that package."""
+    header, end = {}, 0
+    for name, size in sizes.items():
+        header[name] = {"dtype": "F32", "shape": [size], "data_offsets": [end, end + 4 * size]}
+        end += 4 * size
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + np.ones(end // 4, "<f4").tobytes()
+
+
 def print_row(*cells: object) -> None:
     texts = (" ".join(str(cell).replace("|", "/").split()) for cell in cells)
     print(f"| {' | '.join(texts)} |", flush=True)
@@ -138,6 +148,21 @@ class Machine:
         sources = json.dumps({field: str(path) for field, path in files.items()})
         data = (f"data.train={sources}", f"data.batch_size={workload.batch_size}")
         return self.run(self.command, verb, HERE / f"{name}.yaml", *data, *words, "--json")
+
+    def steady_start(self, name: str) -> list[str]:
+        """The flag that starts each batch norm's bias at 1, as the benchmark does.
+
+        With half of its ReLUs off, a deep random network is chaotic: by MobileNet's third step,
+        PyTorch's own float32 and float64 losses differ by 7e-4.
+        """
+        biases = {
+            layer["name"].removesuffix("batch_norm") + "bias": layer["parameters"] // 2
+            for layer in self.scull("inspect", name)["layers"]
+            if layer["name"].endswith(".batch_norm")
+        }
+        path = self.folder / f"{name}.safetensors"
+        path.write_bytes(safetensors_of_ones(biases))
+        return [f"--weights={path}"] if biases else []
 
     def scull_ms(
         self, name: str, device: str, precision: str, threads: int, batch_size: int = 0
@@ -219,7 +244,8 @@ def check_losses(machine: Machine, gpu: str) -> None:
     @cache
     def losses(name: str, *setup: str) -> Array:
         """One that is not finite comes as null, and becomes NaN, which passes no comparison."""
-        found = machine.scull("bench", name, "--steps=1", f"--losses={CHECKED_STEPS}", *setup)
+        steps = ("--steps=1", f"--losses={CHECKED_STEPS}")
+        found = machine.scull("bench", name, *steps, *machine.steady_start(name), *setup)
         return np.array(found["first_losses"], float)
 
     for name, precision in product(WORKLOADS, PRECISIONS):
