@@ -39,6 +39,13 @@ Views EmitOne(const OpUse& op, const KernelCall& call, Views in, StepWriter& out
   return results;
 }
 
+View CheckedLabels(const View& given, int64_t count, StepWriter& out) {
+  const View labels = out.RowMajorOf(given), classes = out.Constant(Tensor::Scalar(count));
+  const View ok = out.ElementWise(Scalar::kLess, DType::kBool, labels.dims, {labels, classes});
+  out.Check("label {0} is not in the range [0, {1})", {out.RowMajorOf(ok), labels, classes});
+  return labels;
+}
+
 bool IsFloat32AndNotEmpty(const OpUse& op) {
   return op.inputs[0].dtype == kFloat &&
          std::ranges::count(op.inputs, 0, &OpUse::Operand::size) == 0;

@@ -30,6 +30,9 @@ Written WriteRows(const OpUse& op, KernelCall call, Views in, StepWriter& out);
 // Emits the call on `in` as they are, and returns the op's one output, which is row-major.
 Views EmitOne(const OpUse& op, const KernelCall& call, Views in, StepWriter& out);
 
+// The labels in row-major order. It adds a step that refuses the run if one is not below `count`.
+View CheckedLabels(const View& given, int64_t count, StepWriter& out);
+
 // Whether the first input is float32, and every input has elements.
 bool IsFloat32AndNotEmpty(const OpUse& op);
 // The attribute "axis", as an axis of the first output that counts from the front.

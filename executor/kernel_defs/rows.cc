@@ -28,10 +28,7 @@ Claim ClaimSoftmax(const OpUse& op) {
 
 // A kernel cannot refuse a run, so this adds the check that the op's decomposition makes.
 Written WriteCrossEntropy(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
-  const View labels = out.RowMajorOf(in[1]), classes = out.Constant(Tensor::Scalar(in[0].dims[1]));
-  const View ok = out.ElementWise(Scalar::kLess, DType::kBool, labels.dims, {labels, classes});
-  out.Check("label {0} is not in the range [0, {1})", {out.RowMajorOf(ok), labels, classes});
-  return WriteRowMajor(op, call, {in[0], labels}, out);
+  return WriteRowMajor(op, call, {in[0], CheckedLabels(in[1], in[0].dims[1], out)}, out);
 }
 
 void SpellRows(const cpu::RowsSpec& spec, ChipCall& chip) {

@@ -64,8 +64,21 @@ absl::Status FoldConstants(Flow& flow);
 // norm's statistics and normalisation. Weights that a run does not change get batch norm folded in.
 void FuseKernels(Flow& flow, const Device& device);
 
+// The buffer that the step widens from 16-bit floats, element for element; -1 if it does anything
+// else.
+int WidenedBy(const Flow& flow, const Step& step);
+
 // Has kernels read a bfloat16 value itself, and not its cast to float32. The results stay the same.
 void ReadBeforeCasts(Flow& flow, const Device& device);
+
+// Has a product of a few rows read its weights as 16-bit floats or blocks, and not their expansion.
+void ChooseThinProducts(Flow& flow);
+
+// Whether the step expands a large frozen matrix from such a form.
+bool ExpandsWeights(const Flow& flow, const Step& step);
+
+// Has each reader of such a matrix get an expansion of its own, just before it runs.
+void RepeatExpansions(Flow& flow);
 
 // Has products, convolutions and attention multiply in bfloat16, where that is faster.
 void ChoosePairs(Flow& flow, const Device& device);

@@ -206,6 +206,7 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
   if (options.passes.fuse) FuseMaps(flow);
   Dump(options, "fuse_maps", flow);
   IsolateWrites(flow);
+  RepeatExpansions(flow);
   if (options.precision == RunPrecision::kBFloat16 && device.StoresBFloat16()) {
     NarrowBuffers(flow, device);
     Dump(options, "narrow_buffers", flow);
@@ -264,6 +265,7 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   if (passes.fuse && passes.fast_kernels) FuseKernels(flow, device);
   Dump(options, "fuse_kernels", flow);
   if (passes.fuse && device.StoresBFloat16()) ReadBeforeCasts(flow, device);
+  if (passes.fuse && passes.fast_kernels && device.chip() == nullptr) ChooseThinProducts(flow);
   if (options.precision == RunPrecision::kBFloat16 && passes.bfloat16_instruction &&
       device.MultipliesBFloat16()) {
     ChoosePairs(flow, device);

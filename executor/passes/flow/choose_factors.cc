@@ -4,26 +4,23 @@
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
-namespace {
 
-// The buffer that the step widens from bfloat16, element for element; -1 if it does anything else.
 int WidenedBy(const Flow& flow, const Step& step) {
   const std::vector<MapInstruction>& instructions = step.map.instructions;
   const bool widens = step.is_map() && instructions.size() == 2 &&
                       instructions[0].kind == MapInstruction::Kind::kLoad &&
-                      instructions[0].dtype == DType::kBFloat16 &&
-                      instructions[1].op == Scalar::kCast &&
+                      IsHalf(instructions[0].dtype) && instructions[1].op == Scalar::kCast &&
                       instructions[1].dtype == DType::kFloat32;
   return widens && !flow.WritesState(step) && flow.IsWhole(step.inputs[0]) ? step.inputs[0].buffer
                                                                            : -1;
 }
 
-}  // namespace
-
 void ReadBeforeCasts(Flow& flow, const Device& device) {
   std::vector<int> source_of(flow.buffers.size(), -1);
   for (Step& step : flow.steps) {
-    if (const int source = WidenedBy(flow, step); source >= 0) source_of[step.outputs[0]] = source;
+    if (const int source = WidenedBy(flow, step);
+        source >= 0 && flow.buffers[source].dtype == DType::kBFloat16)
+      source_of[step.outputs[0]] = source;
     const MixedOperands& operands = step.kernel().mixed;
     for (int i = 0; i < std::ssize(step.inputs); ++i) {
       int& buffer = step.inputs[i].buffer;

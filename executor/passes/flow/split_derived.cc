@@ -51,7 +51,7 @@ std::vector<bool> DerivableBuffers(const Flow& flow) {
                     (buffer.kind == Buffer::Kind::kState && !buffer.written);
   }
   for (const Step& step : flow.steps) {
-    bool derives = !step.kernel().is_collective;
+    bool derives = !step.kernel().is_collective && !ExpandsWeights(flow, step);
     size_t room = kSmallBytes;
     for (const int id : step.BuffersRead()) {
       derives = derives && derivable[id];

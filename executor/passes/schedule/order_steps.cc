@@ -192,7 +192,8 @@ void OrderSteps(Flow& flow, int workers) {
     // in it while there is work.
     if (step.on_chip) {
       AppendToChain(step, position[old], last_on_chip);
-    } else if (workers == 1 || step.Is(kernels::kReceive) || CostOf(flow, step).fills_machine()) {
+    } else if (workers == 1 || step.Is(kernels::kReceive) || step.is_recomputed ||
+               CostOf(flow, step).fills_machine()) {
       AppendToLine(step, position[old], OverlapFor(workers), in_line);
     }
   }

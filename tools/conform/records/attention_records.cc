@@ -124,7 +124,8 @@ std::vector<OpRecord> AttentionRecords() {
        kFloats,
        kDifferentiable,
        Rotate,
-       {{{In({"n", 3, 38}), In({3, 19}), In({3, 19})}}}},
+       {{{In({"n", 3, 38}), In({3, 19}), In({3, 19})}}},
+       Always},
   };
 }
 

@@ -111,6 +111,7 @@ std::vector<OpRecord> SoftmaxRecords() {
        .reference = LinearCrossEntropy,
        .cases = {{{In({"n", 7}), In({19, 7}), Int64s({"n"}, 0, 19)}},
                  {{In({6, 3}), In({4, 3}), Int64s({6}, -2, 4)}}},
+       .has_fast_kernel = Always,
        .checks_values = true},
       {"softmax_cross_entropy_grad",
        kFloats,

@@ -85,7 +85,7 @@ class Head {
   }
   // The number of keys that any of the queries may see.
   int64_t Keys(Range queries) const {
-    return spec_.causal ? std::min(spec_.keys, queries.end) : spec_.keys;
+    return spec_.causal ? std::min(spec_.keys, queries.end + spec_.earlier_keys) : spec_.keys;
   }
 
   // Each of these packs a matrix with a row for each key.

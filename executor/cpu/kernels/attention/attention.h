@@ -31,7 +31,8 @@ struct AttentionSpec {
   float dropout, kept_scale;
   int64_t scores_per_row;
   Mixed mixed;
-  bool has_mask;  // For a chip, which must know before it sees the operands.
+  bool has_mask;         // For a chip, which must know before it sees the operands.
+  int64_t earlier_keys;  // If it is causal, query i sees the keys up to i plus this.
 };
 
 // `mask` may be null, and so may the random key and the row offset if there is no dropout. No size
