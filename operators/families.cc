@@ -16,6 +16,7 @@ const Catalogue& StandardCatalogue() {
     AddOps(all, {AllReduceOp()});
     AddActivations(all);
     AddAttention(all);
+    AddOps(all, {AttentionWithCacheOp()});
     AddRotary(all);
     AddConcatenation(all);
     AddControlFlow(all);

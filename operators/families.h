@@ -13,6 +13,7 @@ void AddOps(Catalogue& catalogue, const std::vector<OpDef>& ops);
 
 // The ops that a family keeps in a file apart from its layers.
 std::vector<OpDef> AttentionOps();
+OpDef AttentionWithCacheOp();
 std::vector<OpDef> ConvolutionOps();
 OpDef ScanOp();
 OpDef AllReduceOp();

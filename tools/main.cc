@@ -31,7 +31,8 @@ bool AsksForHelp(const std::string& word) { return word == "--help" || word == "
 // its work among them, the copies would write the same output over one another.
 absl::StatusOr<bool> RepeatsRankZero(const std::string& command,
                                      const std::vector<std::string>& words) {
-  constexpr const char* kWriters[] = {"predict", "run", "convert", "quantize", "bundle"};
+  constexpr const char* kWriters[] = {"predict", "generate", "run",
+                                      "convert", "quantize", "bundle"};
   if (std::ranges::count(kWriters, command) == 0) return false;
   SCULL_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> ranks, Communicator::World());
   RunningChecksum own;
@@ -55,6 +56,7 @@ absl::Status Run(const Command& command, const Arguments& arguments) {
   if (!absl::StrContains(status.message(), kNoMemory)) return status;
   const char* advice = "";
   if (command.name == "predict") advice = "; lower --batch-size";
+  if (command.name == "generate") advice = "; set --weight-bits, or lower --sequences";
   if (command.name == "train" || command.name == "eval") {
     advice =
         "; lower data.batch_size, data.image.size or data.text.max_length, or make the model's "
@@ -65,9 +67,9 @@ absl::Status Run(const Command& command, const Arguments& arguments) {
 
 absl::Status Dispatch(std::vector<std::string> words) {
   const std::vector<Command> commands = {
-      TrainCommand(), InitCommand(),      EvalCommand(),    PredictCommand(),  TokenizeCommand(),
-      RunCommand(),   InspectCommand(),   ConvertCommand(), QuantizeCommand(), BundleCommand(),
-      BenchCommand(), CatalogueCommand(), DevicesCommand(), ConformCommand()};
+      TrainCommand(),    InitCommand(),  EvalCommand(),      PredictCommand(), GenerateCommand(),
+      TokenizeCommand(), RunCommand(),   InspectCommand(),   ConvertCommand(), QuantizeCommand(),
+      BundleCommand(),   BenchCommand(), CatalogueCommand(), DevicesCommand(), ConformCommand()};
   if (words.empty()) return UsageError("no command given\n", Overview(commands));
   if (words[0] == "--version") {
     Print("scull " SCULL_VERSION "\n");

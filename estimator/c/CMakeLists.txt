@@ -2,7 +2,7 @@
 # one process: protobuf refuses a second copy of a schema, which libscull.so would bring.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(scull_c_objects OBJECT ${sources})
-target_link_libraries(scull_c_objects PUBLIC scull::estimator scull::formats)
+target_link_libraries(scull_c_objects PUBLIC scull::estimator scull::formats scull::generation)
 set_source_files_properties(boundary.cc PROPERTIES COMPILE_DEFINITIONS SCULL_VERSION="${PROJECT_VERSION}")
 scull_use_precompiled(scull_precompiled scull_c_objects)
 

@@ -1,5 +1,5 @@
-// Scull from C99 or any language that can call it: predicting, and training a saved program pair.
-// Link libscull.so. docs/c.md is the guide.
+// Scull from C99 or any language that can call it: predicting, generating text, and training a
+// saved program pair. Link libscull.so. docs/c.md is the guide.
 //
 // Errors. A function that returns a ScullStatus leaves its message for scull_error_message(), and
 // on failure sets the handle that it was to make to NULL. No function throws, aborts or prints.
@@ -137,6 +137,88 @@ ScullStatus scull_predictor_get_weights(const ScullPredictor* predictor, const c
 ScullStatus scull_predictor_with_weights(const ScullPredictor* predictor,
                                          const ScullTensor* weights, size_t count,
                                          ScullPredictor** changed);
+
+// Generating text. docs/generation.md explains the defaults, and what the cache keeps.
+
+typedef struct ScullGenerator ScullGenerator;
+
+// Start it as you would a ScullPredictorOptions, whose members mean the same here.
+typedef struct ScullGeneratorOptions {
+  size_t size;
+  const char* device;
+  int64_t threads;
+  const char* precision;
+  int64_t weight_bits;     // 8 or 4 holds the weights in blocks; by default they stay as stored.
+  int64_t most_sequences;  // How many requests are answered at once; by default 16.
+} ScullGeneratorOptions;
+
+// `path` is a Hugging Face folder, "hf:OWNER/NAME", a PEFT adapter's folder, or the export of a
+// language model. `options` may be NULL.
+ScullStatus scull_generator_load(const char* path, const ScullGeneratorOptions* options,
+                                 ScullGenerator** generator);
+void scull_generator_free(ScullGenerator* generator);
+
+// It will never gain a member.
+typedef struct ScullMessage {
+  const char* role;  // Such as "system", "user" or "assistant".
+  const char* content;
+} ScullMessage;
+
+// Start as `ScullRequest request = {.size = sizeof request};`, for 0 and NULL are the defaults.
+typedef struct ScullRequest {
+  size_t size;
+  // Give one: a text to continue, or a conversation to answer through the chat template.
+  const char* text;
+  const ScullMessage* messages;
+  size_t message_count;
+  // The defaults of these four are the model's.
+  int64_t max_tokens;
+  const double* temperature;  // 0 always takes the likeliest token.
+  const int64_t* top_k;       // 0 is all tokens.
+  const double* top_p;
+  int64_t seed;
+  // The answer ends before any of these texts, and at these tokens as at the model's own.
+  const char* const* stop_texts;
+  size_t stop_text_count;
+  const int64_t* stop_ids;
+  size_t stop_id_count;
+  // Gets the text as it comes, in whole characters, on the caller's thread. It returns 0 to go on,
+  // and anything else to end this answer. It must not use the generator.
+  int32_t (*on_text)(const char* piece, size_t bytes, void* context);
+  void* context;
+} ScullRequest;
+
+// Why an answer ended. Later releases may add values.
+enum {
+  SCULL_STOP_TOKEN = 0,
+  SCULL_STOP_TEXT = 1,
+  SCULL_STOP_MAX_TOKENS = 2,
+  SCULL_STOP_CONTEXT_FULL = 3,
+  SCULL_STOP_CANCELLED = 4,  // By on_text.
+};
+
+// Later releases may add members at its end.
+typedef struct ScullAnswer {
+  const char* text;
+  size_t text_bytes;         // A model may write a NUL, which does not end the text.
+  const int64_t* token_ids;  // All that were generated, with the stop token.
+  size_t token_count;
+  int32_t stop_reason;
+  int64_t prompt_tokens;
+  int64_t reused_tokens;  // Those of the prompt that the cache held from an earlier request.
+  double prompt_tokens_per_s;
+  double tokens_per_s;
+} ScullAnswer;
+
+typedef struct ScullAnswers ScullAnswers;
+
+// Answers the array of requests together. A bad one fails the call before anything is generated.
+ScullStatus scull_generator_run(ScullGenerator* generator, const ScullRequest* requests,
+                                size_t count, ScullAnswers** answers);
+
+// In the order of the requests; NULL past the last.
+const ScullAnswer* scull_answers_at(const ScullAnswers* answers, size_t index);
+void scull_answers_free(ScullAnswers* answers);
 
 // Training. A refused batch, weight or checkpoint changes nothing.
 

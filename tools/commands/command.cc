@@ -84,6 +84,7 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
         value = words[++i];
       }
       SCULL_RETURN_IF_ERROR(SetFlag(flag, value));
+      arguments.flag_values[flag].push_back(value);
     }
   }
   if ((command.needs_path && arguments.path.empty()) ||

@@ -2,6 +2,7 @@
 // This header also has what they all need: parsing their arguments, exit statuses and printing.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,7 @@ DECLARE_string(weights);
 
 namespace scull {
 
-// The words of a command line that are not flags.
+// The words of a command line.
 struct Arguments {
   // The config, model or file.
   std::string path;
@@ -28,6 +29,8 @@ struct Arguments {
   std::string target;
   // Those after them, each "name=value".
   std::vector<std::string> assignments;
+  // Every value that each flag was given, for a flag that may be repeated.
+  std::map<std::string, std::vector<std::string>> flag_values;
 };
 
 struct Command {
@@ -48,6 +51,7 @@ Command TrainCommand();
 Command InitCommand();
 Command EvalCommand();
 Command PredictCommand();
+Command GenerateCommand();
 Command TokenizeCommand();
 Command RunCommand();
 Command InspectCommand();

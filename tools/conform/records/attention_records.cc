@@ -1,5 +1,5 @@
-// These are the records of attention and its gradient, on [batch, length, features], and of rotary
-// positions.
+// These are the records of attention and its gradient, on [batch, length, features], of attention
+// with a cache, and of rotary positions.
 #include <cmath>
 #include <complex>
 
@@ -84,6 +84,46 @@ bool NeedsNoMaskGradient(const Arrays& /*x*/, const Attrs& attrs) {
   return !attrs.Flag("mask_gradient");
 }
 
+Arrays AttentionWithCache(const Arrays& x, const Attrs& attrs) {
+  const Array &query = x[0], &starts = x[5], &past = x[6];
+  const int64_t features = query.dims[3], group = query.dims[2] / x[1].dims[2];
+  return {Array(query.dtype, query.dims, [&](const Ints& at) {
+    const int64_t row = at[0], head = at[2] / group, window = attrs.Int("window");
+    const auto earlier = static_cast<int64_t>(past[{row}]), own = earlier + at[1];
+    // `part` is 1 for a key and 2 for a value; their caches are two operands further on.
+    const auto element = [&](size_t part, int64_t position, int64_t feature) {
+      if (position >= earlier) return x[part][{row, position - earlier, head, feature}];
+      return x[part + 2]
+              [{static_cast<int64_t>(starts[{row}]) + position, head * features + feature}];
+    };
+    double sum = 0, total = 0;
+    for (int64_t seen = own; seen >= 0 && (window == 0 || own - seen < window); --seen) {
+      double score = 0;
+      for (int64_t i = 0; i < features; ++i) score += query[With(at, 3, i)] * element(1, seen, i);
+      const double weight = std::exp(attrs.Float("scale") * score);
+      sum += weight * element(2, seen, at[3]);
+      total += weight;
+    }
+    return sum / total;
+  })};
+}
+
+// The sequences take these numbers of earlier tokens in turn.
+OpCase CachedCase(int64_t length, int64_t features, const std::vector<double>& past,
+                  int64_t window) {
+  constexpr int64_t kCapacity = 37, kKeyHeads = 2;
+  const OpInput fresh = In({"n", length, kKeyHeads, features});
+  const OpInput cache = In({kCapacity + 9, kKeyHeads * features});
+  return {{In({"n", length, 3 * kKeyHeads, features}),
+           fresh,
+           fresh,
+           cache,
+           cache,
+           Int64s({"n"}, 0, 9),
+           {.shape = {"n"}, .dtype = DType::kInt64, .values = past}},
+          {{"scale", 0.125}, {"window", window}, {"capacity", kCapacity}}};
+}
+
 // Each pair is a complex number, which is multiplied by another.
 Arrays Rotate(const Arrays& x, const Attrs&) {
   const int64_t pairs = x[1].dims[1];
@@ -120,6 +160,13 @@ std::vector<OpRecord> AttentionRecords() {
         Case(true, {In({3, 4})}, {{"mask_gradient", true}}),
         Case(true, {In({3, 4})}, {{"causal", true}})},
        NeedsNoMaskGradient},
+      {"attention_with_cache",
+       kFloats,
+       kNoGradient,
+       AttentionWithCache,
+       {CachedCase(1, 20, {37, 0, 5}, 0), CachedCase(1, 4, {9, 2, 3}, 4),
+        CachedCase(19, 6, {3, 21, 0}, 0), CachedCase(5, 2, {6, 0, 1}, 3)},
+       Always},
       {"rotate",
        kFloats,
        kDifferentiable,
