@@ -170,7 +170,16 @@ Vars Builder::OpOutputs(const std::string& type, const Vars& inputs, const Attrs
     const auto paused = Override(*draft_, draft_->interceptor, {});
     interceptor(type, attrs, operands);
   }
-  return draft_->AddHere(is_replaced ? replacement->second : type, operands, attrs);
+  const size_t node = draft_->graph.nodes.size();
+  Vars results = draft_->AddHere(is_replaced ? replacement->second : type, operands, attrs);
+  if (draft_->amendments.empty() || draft_->expansion_depth > 0) return results;
+  const auto amendments = draft_->amendments;
+  const auto paused = Override(*draft_, draft_->amendments, {});
+  for (const auto& amend : amendments) {
+    if (status().ok() && node < draft_->graph.nodes.size())
+      amend(draft_->graph.nodes[node], results);
+  }
+  return results;
 }
 
 Var Builder::Name(const std::string& name, const Arg& value) {

@@ -286,7 +286,7 @@ absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path, Checksums c
                            WithContext(ReadEntry(*file, header->data_offset, entry),
                                        Text(path, ": tensor '", entry.name, "'")));
     std::optional<WeightSource> source;
-    if (holding == Holding::kImported && tensor.byte_size() >= kLeastMappedBytes)
+    if (holding == Holding::kImported && tensor.byte_size() >= kLeastReferredBytes)
       source = WeightSource::Of(tensor, path, header->data_offset + entry.begin);
     contents.tensors[entry.name] =
         holding == Holding::kInMemory ? tensor : store.Hold(tensor, source);

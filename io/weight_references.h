@@ -1,5 +1,6 @@
 // A checkpoint does not repeat an imported weight that training has left as it was. It holds a
 // reference instead, which says where the imported file has the weight, and what its checksum is.
+// Blocks that were made from such a weight are referred to in the same way, and are made again.
 // SaveCheckpoint and ReadCheckpoint make and follow references by themselves; these functions are
 // for those who want only some of the weights, or want to show what a checkpoint depends on.
 #pragma once

@@ -85,6 +85,7 @@ RecordedBody RecordBody(Builder builder, BodyKind kind, const Types& arguments,
   if (kind == BodyKind::kLoop) turns.push_back(argument_ids[0]);
   const auto in_loop = Override(draft, draft.loop_turns, turns);
   const auto as_given = Override(draft, draft.interceptor, {});
+  const auto unamended = Override(draft, draft.amendments, {});
   for (const Var& result : function(draft.VarsOf(argument_ids)))
     result_ids.push_back(draft.IdOf(result));
 

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <source_location>
 #include <string>
 #include <vector>
@@ -75,6 +76,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
   std::map<std::string, int> random_key_counts;  // How many keys each scoped name has been given.
   std::map<std::string, bool> freeze_patterns;   // Each pattern, and whether it has matched.
   std::map<std::string, bool> frozen;  // Each frozen state, and whether it is a statistic.
+  std::set<std::string> head;          // See MarkAsHead.
   std::function<bool(const Graph&, const Node&)> decomposes;  // See RewriterOptions.
 
   // What guards set for the ops that are added while they live.
@@ -88,6 +90,8 @@ class Draft : public std::enable_shared_from_this<Draft> {
   int checks_only_if = -1;      // A bool scalar: where it is false, checks added now pass.
   // See Editor::SetInterceptor.
   std::function<void(const std::string& type, const Attrs& attrs, Vars& inputs)> interceptor;
+  // See Amend. The newest is first.
+  std::vector<std::function<void(const Node& node, Vars& results)>> amendments;
   // See Editor::SupplyState.
   std::function<Var(const VarDesc& state, const Initializer& own)> state_source;
 };

@@ -4,11 +4,13 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "scull/framework/file_system.h"
 #include "scull/framework/tensor.h"
+#include "scull/io/inference_model.h"
 
 namespace scull {
 
@@ -36,5 +38,19 @@ struct GgufSource {
 // weight that llama.cpp cannot reproduce is refused by name.
 absl::Status WriteGguf(const GgufSource& source, const std::string& path, GgufType type,
                        FileSystem& files = FileSystem::Default());
+
+struct GgufExportOptions {
+  // By default bfloat16 if all the matrices are that already, so that nothing is rounded. Otherwise
+  // it is float16, which keeps three more bits of what training has changed.
+  std::optional<GgufType> type;
+  // As in GgufSource.
+  std::string name;
+  std::function<void(const std::string& sentence)> note;
+};
+
+// Writes a decoder that came from a Hugging Face folder, with any adapter merged.
+absl::Status ExportGguf(const std::string& path, const InferenceModel& model,
+                        const GgufExportOptions& options = {},
+                        FileSystem& files = FileSystem::Default());
 
 }  // namespace scull

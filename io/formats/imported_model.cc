@@ -64,6 +64,12 @@ absl::StatusOr<ImportedModel> ImportedModel::WithHead(const TaskHead& head) cons
   return ImportedModel(std::move(source));
 }
 
+absl::StatusOr<ImportedModel> ImportedModel::WithTrained(
+    const TensorMap& weights, const std::optional<LoraOptions>& lora) const {
+  SCULL_ASSIGN_OR_RETURN(auto source, source_->WithTrained(weights, lora));
+  return ImportedModel(std::move(source));
+}
+
 std::map<std::string, Var> ImportedModel::Build(const std::map<std::string, Var>& inputs,
                                                 const Strings& values) const {
   return source_->Build(inputs, values.empty() ? outputs() : values);

@@ -17,6 +17,7 @@
 #include "scull/io/formats/input_traits.h"
 #include "scull/io/formats/task_head.h"
 #include "scull/io/inference_model.h"
+#include "scull/operators/lora.h"
 
 namespace scull {
 
@@ -30,6 +31,9 @@ class ImportedModel {
   // only when a value that needs it is built, or here if nothing could be built without one. A
   // single Unimplemented error lists all such ops. `path` may be "hf:OWNER/NAME", which is
   // downloaded as FetchHubModel (io/hub/hub.h) does.
+  //
+  // A PEFT adapter's folder gives its base model, frozen, with the adapter. That and the layers
+  // that were saved with it train, and RecordedLora (io/adapters.h) finds it in StoredInfo().
   static absl::StatusOr<ImportedModel> Load(const std::string& path,
                                             const ImportOptions& options = {},
                                             FileSystem& files = FileSystem::Default());
@@ -102,12 +106,27 @@ class ImportedModel {
   absl::StatusOr<Language> ReadLanguage() const;
   // The same pretrained body for another task, or with a new last layer. Only for such a folder.
   absl::StatusOr<ImportedModel> WithHead(const TaskHead& head) const;
+  // The same folder's model, all frozen, with these weights in place of its own: a trainer's state
+  // or an export's weights, of which what is not the model's is ignored. Adapters among them stay
+  // unmerged, and need the options with which they were trained.
+  absl::StatusOr<ImportedModel> WithTrained(const TensorMap& weights,
+                                            const std::optional<LoraOptions>& lora) const;
 
  private:
+  friend absl::StatusOr<ImportedModel> LoadLanguageModel(const std::string& path,
+                                                         const ImportOptions& options,
+                                                         FileSystem& files);
+
   explicit ImportedModel(std::shared_ptr<const ModelSource> source) : source_(std::move(source)) {}
 
   std::shared_ptr<const ModelSource> source_;
 };
+
+// A model that generates text, all frozen. `path` is a Hugging Face folder, "hf:OWNER/NAME", a PEFT
+// adapter's folder, or an export of such a model that Scull has trained.
+absl::StatusOr<ImportedModel> LoadLanguageModel(const std::string& path,
+                                                const ImportOptions& options = {},
+                                                FileSystem& files = FileSystem::Default());
 
 // Whether the path is "hf:..." or a folder with some of a Hugging Face model's files.
 bool IsHuggingFaceModel(const std::string& path, FileSystem& files = FileSystem::Default());

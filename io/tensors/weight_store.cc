@@ -151,8 +151,9 @@ void* WeightStore::MapCopy(std::span<const std::byte> bytes) {
 }
 
 Tensor WeightStore::Hold(const Tensor& weight, std::optional<WeightSource> source) {
-  if (weight.byte_size() < kLeastMappedBytes) return weight;
-  void* mapping = MapCopy({weight.bytes(), weight.byte_size()});
+  const size_t size = weight.byte_size();
+  if (size < kLeastReferredBytes) return weight;
+  void* mapping = size < kLeastMappedBytes ? nullptr : MapCopy({weight.bytes(), size});
   // An ordinary tensor can be written in place, so it is not wrapped without need.
   if (mapping == nullptr && !source) return weight;
   const auto held = std::make_shared<const HeldWeight>(weight, mapping, std::move(source));

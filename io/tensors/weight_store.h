@@ -15,8 +15,10 @@
 
 namespace scull {
 
-// A smaller tensor is not worth a mapping of its own, nor a reference from a checkpoint.
+// A smaller tensor is not worth a mapping of its own.
 inline constexpr size_t kLeastMappedBytes = size_t{64} << 10;
+// A smaller one is not worth a reference from a checkpoint, which takes a few hundred bytes.
+inline constexpr size_t kLeastReferredBytes = size_t{1} << 10;
 
 // Where an imported file holds a weight's elements, in row-major order and little-endian.
 struct WeightSource {
@@ -27,6 +29,10 @@ struct WeightSource {
   uint64_t offset = 0;
   DType stored_type = DType::kFloat32;  // The weight may have been widened from it.
   std::string checksum;                 // Of the stored bytes.
+  // If this is 8 or 4, the tensor is the codes or the scales of blocks that were made from the
+  // stored matrix, and its own bytes have this checksum.
+  int block_bits = 0;
+  std::string blocks_checksum;
 };
 
 // `path` from the root, with its folder's links followed. A link in its last part stays.

@@ -1,6 +1,7 @@
 // The ops that round floats to levels, and that read levels back.
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
+#include "scull/operators/quantization/weight_blocks.h"
 #include "scull/operators/tensor/element_wise.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -101,6 +102,7 @@ std::vector<OpDef> QuantizationOps() {
             const Var level = LevelOf(g);
             return {Where(Equal(Kept(g, level), level) | ~(g.x(1) > 0), g.dy(), 0)};
           }),
+      ExpandBlocksOp(),
   };
 }
 

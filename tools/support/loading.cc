@@ -18,6 +18,9 @@ DEFINE_bool(allow_changed_columns, false,
             "Only warn of a column that is all empty, or has no value that training saw.");
 DEFINE_string(ignore_settings, "",
               "Keys of a Hugging Face model's files that change no result, with commas between.");
+DEFINE_int32(weight_bits, 0, "Hold the linear layers' weights in blocks of 8 or 4 bits.");
+DEFINE_validator(weight_bits,
+                 [](const char*, int32_t bits) { return bits == 0 || bits == 8 || bits == 4; });
 
 namespace scull {
 namespace {
@@ -121,6 +124,16 @@ absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
   return job;
 }
 
+std::string ChosenExport(const std::string& path) {
+  for (const char* name : {kBestExportFolder, kFinalExportFolder}) {
+    std::string folder = JoinPath(path, name);
+    if (!Exists(folder)) continue;
+    Log(Text("using ", folder));
+    return folder;
+  }
+  return path;
+}
+
 bool NeedsImport(const std::string& path) { return IsFile(path) || IsHuggingFaceModel(path); }
 
 bool IsForeignModel(const std::string& path) {
@@ -148,11 +161,14 @@ absl::StatusOr<ImportedModel> OpenImport(const std::string& path, ModelUse use,
     return UsageError(path, " is a checkpoint, which holds no program; name an export, such as ",
                       kFinalExportFolder, " in its model directory");
   }
+  const bool is_kept_as_stored = use == ModelUse::kWeights && IsHuggingFaceModel(path);
   return ImportedModel::Load(
       path, {.weights = FLAGS_weights,
+             .freeze = std::vector<std::string>(is_kept_as_stored ? 1 : 0, "*"),
              .fed = std::move(fed),
              .allow_untrained = use == ModelUse::kStructure,
              .ignored_settings = absl::StrSplit(FLAGS_ignore_settings, ',', absl::SkipEmpty()),
+             .keeps_stored_types = is_kept_as_stored,
              .on_download = DownloadDisplay()});
 }
 

@@ -11,6 +11,9 @@
 #include "scull/tools/commands/command.h"
 #include "scull/tools/support/paths.h"
 
+// 8 or 4, or 0 if it is not given.
+DECLARE_int32(weight_bits);
+
 namespace scull {
 
 // The ranks that a launcher started, if any. All but the first then print only errors.
@@ -20,8 +23,12 @@ absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks();
 absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {});
 
 // What a command wants of a model. A net that came without weights has a structure to show or time,
-// but no results.
-enum class ModelUse : uint8_t { kResults, kStructure };
+// but no results. A Hugging Face model that is wanted for its weights keeps their stored types.
+enum class ModelUse : uint8_t { kResults, kStructure, kWeights };
+
+// For a model directory, its best export or else its final one, which is logged. Any other path
+// stays as it is.
+std::string ChosenExport(const std::string& path);
 
 // Whether the model has to be imported, and is not one of Scull's exports.
 bool NeedsImport(const std::string& path);

@@ -20,8 +20,18 @@ absl::Status ExportOnnx(const std::string& path, const InferenceModel&, const On
   return WithContext(Absent("write ONNX"), path);
 }
 
-absl::Status ExportHuggingFace(const std::string& folder, const InferenceModel&, FileSystem&) {
+absl::Status ExportHuggingFace(const std::string& folder, const InferenceModel&, FileSystem&,
+                               DType) {
   return WithContext(Absent("write a Hugging Face folder"), folder);
+}
+
+absl::Status ExportPeft(const std::string& folder, const InferenceModel&, FileSystem&) {
+  return WithContext(Absent("write a PEFT adapter"), folder);
+}
+
+absl::Status ExportGguf(const std::string& path, const InferenceModel&, const GgufExportOptions&,
+                        FileSystem&) {
+  return WithContext(Absent("write GGUF"), path);
 }
 
 absl::Status WriteGguf(const GgufSource&, const std::string& path, GgufType, FileSystem&) {
@@ -33,6 +43,11 @@ bool HoldsCaffeNet(const std::string&) { return false; }
 absl::StatusOr<ImportedModel> ImportedModel::Load(const std::string& path, const ImportOptions&,
                                                   FileSystem&) {
   return WithContext(Absent("read an ONNX, Caffe, Caffe2 or Hugging Face model"), path);
+}
+
+absl::StatusOr<ImportedModel> LoadLanguageModel(const std::string& path, const ImportOptions&,
+                                                FileSystem&) {
+  return WithContext(Absent("read a language model"), path);
 }
 
 }  // namespace scull

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
+#include "scull/io/adapters.h"
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/export/exporter.h"
 #include "scull/io/formats/export/onnx_file.h"
@@ -160,6 +161,7 @@ absl::StatusOr<exporting::OnnxContents> ContentsOf(InferenceModel model,
     return InvalidArgument("the opset is ", options.opset, ", expected ", kOldestExportOpset,
                            " to ", kNewestExportOpset);
   }
+  SCULL_ASSIGN_OR_RETURN(model, MergeAdapters(model));
   SCULL_ASSIGN_OR_RETURN(Signature signature, ChooseSignature(model.program, options.signature));
   if (signature.name != kRawSignature && ChooseSignature(model.program, kRawSignature).ok())
     model.info.metadata.erase(kPreprocessingKey);

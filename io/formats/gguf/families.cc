@@ -216,7 +216,7 @@ absl::Status PlanLlama(Model& model) {
                      .attention_output_bias = attention_bias,
                      .feed_forward_biases = model.settings.Flag("mlp_bias", false),
                      .interleaved_heads = true});
-  return PlanRotary(model.config, RotaryOf(model, 10'000), model.plan);
+  return PlanRotary(model.settings, RotaryOf(model, 10'000), model.plan);
 }
 
 absl::Status PlanMistral(Model& model) {
@@ -230,7 +230,7 @@ absl::Status PlanMistral(Model& model) {
   RequireActivation(model, "hidden_act", {"silu", "swish"});
   LimitContextToWindow(model, ReadWindow(model));
   AddDecoder(model, {.interleaved_heads = true});
-  return PlanRotary(model.config, RotaryOf(model, 10'000), model.plan);
+  return PlanRotary(model.settings, RotaryOf(model, 10'000), model.plan);
 }
 
 // What Qwen 2 and Qwen 3 share.
@@ -252,7 +252,7 @@ absl::Status PlanQwen(Model& model, int64_t usual_head_size, const LayerTraits& 
     if (any_slides) LimitContextToWindow(model, ReadWindow(model));
   }
   AddDecoder(model, traits);
-  return PlanRotary(model.config, RotaryOf(model, 10'000), model.plan);
+  return PlanRotary(model.settings, RotaryOf(model, 10'000), model.plan);
 }
 
 absl::Status PlanQwen2(Model& model) {
@@ -325,7 +325,7 @@ absl::Status PlanGemma3(Model& model) {
                      .norms_after = true,
                      .norm_offset = 1,
                      .query_scale = GemmaQueryScale(model)});
-  return PlanRotaryByLayerType(model.config, RotaryOf(model, 1'000'000),
+  return PlanRotaryByLayerType(model.settings, RotaryOf(model, 1'000'000),
                                /*usual_sliding_base=*/10'000, model.plan);
 }
 

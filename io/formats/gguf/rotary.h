@@ -1,10 +1,8 @@
-// Translates the settings of rotary positions. config.json spells them in two ways: transformers 4
-// wrote rope_theta, rope_scaling and rope_local_base_freq, and transformers 5 writes
-// rope_parameters. A file may mix them, and these functions then choose as transformers does.
+// Translates the settings of rotary positions, as the importer reads them, into llama.cpp's.
 #pragma once
 
 #include "scull/io/formats/gguf/plan.h"
-#include "scull/io/formats/gguf/source_files.h"
+#include "scull/io/formats/huggingface/model_settings.h"
 
 namespace scull::gguf {
 
@@ -16,10 +14,10 @@ struct RotaryModel {
 };
 
 // For a family whose layers all rotate alike.
-absl::Status PlanRotary(const Json& config, const RotaryModel& model, Plan& plan);
+absl::Status PlanRotary(ModelSettings& config, const RotaryModel& model, Plan& plan);
 
 // For Gemma 3, whose layers with a sliding window have settings of their own.
-absl::Status PlanRotaryByLayerType(const Json& config, const RotaryModel& model,
+absl::Status PlanRotaryByLayerType(ModelSettings& config, const RotaryModel& model,
                                    double usual_sliding_base, Plan& plan);
 
 }  // namespace scull::gguf

@@ -6,6 +6,7 @@
 #include "scull/io/formats/huggingface/folder_weights.h"
 #include "scull/io/formats/huggingface/image_settings.h"
 #include "scull/io/formats/huggingface/json_file.h"
+#include "scull/io/hub/hub.h"
 
 namespace scull {
 namespace {
@@ -139,19 +140,25 @@ void Divide(TensorMap weights, Folder& folder) {
 void SettleTiedHead(Folder& folder) {
   const auto head = folder.head_weights.find(kHeadWeight);
   if (!folder.architecture.ties_head || head == folder.head_weights.end()) return;
-  folder.architecture.ties_head = std::ranges::any_of(
-      folder.body_weights, [&](const auto& weight) { return weight.second == head->second; });
+  folder.architecture.ties_head = std::ranges::any_of(folder.body_weights, [&](const auto& weight) {
+    const bool is_equal = weight.second == head->second;
+    weight.second.Evict();
+    head->second.Evict();
+    return is_equal;
+  });
   if (folder.architecture.ties_head) folder.head_weights.erase(head);
 }
 
 absl::Status WidenWeights(const ImportOptions& options, Folder& folder) {
-  const bool keeps_types =
-      options.keeps_stored_types || !folder.architecture.generating_class.empty();
+  const bool is_decoder = !folder.architecture.generating_class.empty();
+  const bool keeps_types = options.keeps_stored_types || options.weight_bits != 0 || is_decoder;
   WeightStore store;
   for (TensorMap* weights : {&folder.body_weights, &folder.head_weights}) {
     for (auto& [name, weight] : *weights) {
-      if (keeps_types && IsHalf(weight.dtype()) && weight.rank() == 2 &&
-          folder.Freezes(name, weights == &folder.body_weights))
+      // A classifier is small, and LoRA lets it train even if it is frozen.
+      const bool is_of_body = weights == &folder.body_weights;
+      if (keeps_types && (is_of_body || is_decoder) && IsHalf(weight.dtype()) &&
+          weight.rank() == 2 && folder.Freezes(name, is_of_body))
         continue;
       SCULL_ASSIGN_OR_RETURN(weight, AsFloat32(weight, store));
     }
@@ -162,6 +169,7 @@ absl::Status WidenWeights(const ImportOptions& options, Folder& folder) {
 }  // namespace
 
 bool Folder::Freezes(const std::string& weight, bool is_of_body) const {
+  if (trains_adapter && saved_with_adapter.contains(weight)) return false;
   return std::ranges::any_of(freeze, [&](const std::string& pattern) {
     return MatchesPattern(weight, pattern) ||
            (is_of_body && MatchesPattern(Text(architecture.body_name, ".", weight), pattern));
@@ -170,14 +178,20 @@ bool Folder::Freezes(const std::string& weight, bool is_of_body) const {
 
 absl::StatusOr<Folder> Folder::Read(const std::string& path, const ImportOptions& options,
                                     FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(FolderFiles texts, FolderFiles::Read(path, files));
+  return From(std::move(texts), options, [&] { return ReadFolderWeights(path, files); });
+}
+
+absl::StatusOr<Folder> Folder::From(FolderFiles files, const ImportOptions& options,
+                                    const std::function<absl::StatusOr<FolderWeights>()>& weights) {
   if (!options.weights.empty() || !options.train.empty() || !options.untie.empty() ||
       options.parameters) {
     return InvalidArgument(
         "'weights', 'train', 'untie' and 'parameters' are not for a Hugging Face "
         "model, which says itself what its parameters are");
   }
-  Folder folder{.freeze = options.freeze};
-  SCULL_ASSIGN_OR_RETURN(folder.files, FolderFiles::Read(path, files));
+  Folder folder{.files = std::move(files), .freeze = options.freeze};
+  const std::string path = folder.files.folder;
   folder.files.ignored_settings = options.ignored_settings;
   SCULL_ASSIGN_OR_RETURN(ModelSettings config, folder.files.Settings(kConfigFile));
   SCULL_ASSIGN_OR_RETURN(folder.architecture, ReadArchitecture(config, options.architectures));
@@ -201,9 +215,9 @@ absl::StatusOr<Folder> Folder::Read(const std::string& path, const ImportOptions
     traits.tokenizer = ReadFolderTokenizer(folder.files, architecture);
     traits.image = InvalidArgument(path, " is a model of text, and not of images");
   }
-  SCULL_ASSIGN_OR_RETURN(FolderWeights weights, ReadFolderWeights(path, files));
-  folder.is_stored_in_bfloat16 = weights.is_stored_in_bfloat16;
-  Divide(std::move(weights.tensors), folder);
+  SCULL_ASSIGN_OR_RETURN(FolderWeights read, weights());
+  folder.is_stored_in_bfloat16 = read.is_stored_in_bfloat16;
+  Divide(std::move(read.tensors), folder);
   SettleTiedHead(folder);
   SCULL_RETURN_IF_ERROR(WidenWeights(options, folder));
   // Some bodies are published under the config.json of the model that they were taken from.
@@ -214,6 +228,13 @@ absl::StatusOr<Folder> Folder::Read(const std::string& path, const ImportOptions
   if (traits.task != Task::kClassification && traits.task != Task::kTokenClassification)
     traits.class_names.clear();
   return folder;
+}
+
+absl::StatusOr<std::string> LocalPathOf(const std::string& path, const ImportOptions& options) {
+  if (!IsHubName(path)) return path;
+  HubOptions hub = HubOptions::FromEnvironment();
+  hub.on_progress = options.on_download;
+  return FetchHubModel(path, hub);
 }
 
 std::string ClassFor(Task task, const Architecture& architecture) {

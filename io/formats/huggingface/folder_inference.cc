@@ -83,6 +83,7 @@ ModelInfo FolderModel::StoredInfo() const {
     info.metadata[FolderKey(name)] = text;
   };
   record(kTaskEntry, ToString(head_.task));
+  if (folder_->lora) RecordLora(folder_->lora->options, folder_->lora->base, info);
   const std::string class_name = ClassFor(head_.task, folder_->architecture);
   if (class_name.empty()) return info;
 

@@ -3,11 +3,16 @@
 #include <algorithm>
 
 #include "scull/framework/ir/editor.h"
+#include "scull/framework/ir/parameter_marks.h"
+#include "scull/io/bytes/errors.h"
 #include "scull/io/formats/huggingface/blocks.h"
 #include "scull/io/formats/huggingface/decoders/folder_language.h"
 #include "scull/io/formats/huggingface/decoders/row_attention.h"
 #include "scull/io/formats/huggingface/folder_tokenizer.h"
 #include "scull/io/formats/huggingface/segmentation_head.h"
+#include "scull/io/formats/huggingface/trained/trained_folder.h"
+#include "scull/io/tensor_file.h"
+#include "scull/operators/quantization/weight_blocks.h"
 #include "scull/operators/standard_ops.h"
 
 namespace scull {
@@ -29,6 +34,20 @@ bool IsBuffer(const std::string& name) {
                            "*.rotary_emb.inv_freq", "h.*.attn.bias", "h.*.attn.masked_bias"});
 }
 
+// The names of the stored matrices that nothing reads but products, as their weights.
+std::set<std::string> MatricesOfProducts(const Graph& graph) {
+  std::set<std::string> matrices, read_otherwise;
+  for (const Node& node : graph.nodes) {
+    if (StoredMatrixBehind(graph, node.outputs[0])) continue;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (const std::optional<StoredMatrix> matrix = StoredMatrixBehind(graph, node.inputs[i]))
+        (node.op.type == "matmul" && i == 1 ? matrices : read_otherwise).insert(matrix->name);
+    }
+  }
+  std::erase_if(matrices, [&](const std::string& name) { return read_otherwise.contains(name); });
+  return matrices;
+}
+
 }  // namespace
 
 // One call of Build. While it lives, it supplies the builder's state.
@@ -42,6 +61,9 @@ class FolderModel::Building {
         builder_(std::move(builder)),
         outer_scope_(Editor(builder_).scope()),
         supplying_(Editor(builder_).SupplyState(std::bind_front(&Building::Supply, this))),
+        adapting_(folder_.lora ? StoredLora(builder_, folder_.lora->options, model.Adapter(),
+                                            folder_.trains_adapter)
+                               : Builder::Guard([] {})),
         inputs_{Given(inputs, kTokenIdsField), Given(inputs, kAttentionMaskField),
                 Given(inputs, kTokenTypesField), Given(inputs, kPixelsInput)} {
     if (!architecture_.generating_class.empty())
@@ -139,11 +161,7 @@ class FolderModel::Building {
 
   // The folder's weight for a state of this name; null if the state is to start anew.
   const Tensor* Stored(const std::string& name, const std::string& key) const {
-    const TaskHead& head = model_.head_;
-    const bool is_replaced =
-        head.task != folder_.traits.task ||
-        (head.new_outputs > 0 && name.starts_with(model_.traits_.last_layer + "."));
-    if (!is_in_body_ && is_replaced) return nullptr;
+    if (!is_in_body_ && model_.Replaces(name)) return nullptr;
     const TensorMap& weights = is_in_body_ ? folder_.body_weights : folder_.head_weights;
     const auto found = weights.find(key);
     return found == weights.end() ? nullptr : &found->second;
@@ -160,32 +178,50 @@ class FolderModel::Building {
     const std::string name = state.name.substr(outer_scope_.empty() ? 0 : outer_scope_.size() + 1);
     const bool has_prefix = is_in_body_ && model_.has_logits();
     const std::string key = name.substr(has_prefix ? architecture_.body_name.size() + 1 : 0);
+    const auto in_root = builder_.InRootScope();
+    if (const auto blocks = folder_.blocks.find(key);
+        is_in_body_ && blocks != folder_.blocks.end()) {
+      if (!Fits(state, name, {DType::kFloat32, ToShape(blocks->second.dims())})) return Failed();
+      List(state, name, key, ImportedWeight::Use::kQuantized);
+      return DeclareBlocks(builder_, state.name, blocks->second);
+    }
     const Tensor* stored = Stored(name, key);
     if (stored == nullptr && must_be_stored_)
       return builder_.Fail(
           Text("config.json calls for the weight '", name, "', which is not stored"));
-    const auto in_root = builder_.InRootScope();
     if (stored == nullptr) {
       new_weights.push_back(name);
-    } else if (const Type type{IsHalf(stored->dtype()) ? DType::kFloat32 : stored->dtype(),
-                               ToShape(stored->dims())};
-               type != state.type) {
-      return builder_.Fail(Text("the weight '", name, "' is stored as ", type,
-                                ", but config.json makes it ", state.type));
     } else {
+      const DType dtype = IsHalf(stored->dtype()) ? DType::kFloat32 : stored->dtype();
+      if (!Fits(state, name, {dtype, ToShape(stored->dims())})) return Failed();
       const bool is_frozen = folder_.Freezes(key, is_in_body_);
       if (is_frozen) Editor(builder_).FreezeNext(state.name, !state.trainable);
       using Use = ImportedWeight::Use;
       const Use use = state.trainable ? Use::kTrainable : Use::kStatistic;
-      if (used.insert(key).second)
-        listed.push_back({.name = name, .type = state.type, .use = is_frozen ? Use::kFrozen : use});
+      List(state, name, key, is_frozen ? Use::kFrozen : use);
     }
     const Initializer first = stored == nullptr ? FirstValue(state, own) : TensorInit(*stored);
     const Ints dims = ToInts(state.type.shape);
     if (stored != nullptr && IsHalf(stored->dtype()))
       return Cast(builder_.State(state.name, dims, first, stored->dtype()), DType::kFloat32);
-    return state.trainable ? builder_.Parameter(state.name, dims, first, state.type.dtype)
-                           : builder_.State(state.name, dims, first, state.type.dtype);
+    if (!state.trainable) return builder_.State(state.name, dims, first, state.type.dtype);
+    Var parameter = builder_.Parameter(state.name, dims, first, state.type.dtype);
+    if (!is_in_body_ && !model_.traits_.generates) MarkAsHead(parameter);
+    return parameter;
+  }
+
+  bool Fits(const VarDesc& state, const std::string& name, const Type& stored) {
+    if (stored == state.type) return true;
+    builder_.Fail(Text("the weight '", name, "' is stored as ", stored,
+                       ", but config.json makes it ", state.type));
+    return false;
+  }
+
+  Var Failed() { return builder_.Fail(builder_.status()); }
+
+  void List(const VarDesc& state, const std::string& name, const std::string& key,
+            ImportedWeight::Use use) {
+    if (used.insert(key).second) listed.push_back({.name = name, .type = state.type, .use = use});
   }
 
   const FolderModel& model_;
@@ -193,7 +229,7 @@ class FolderModel::Building {
   const Architecture& architecture_;
   Builder builder_;
   const std::string outer_scope_;
-  const Builder::Guard supplying_;
+  const Builder::Guard supplying_, adapting_;
   BodyInputs inputs_;
 
   bool is_in_body_ = false, must_be_stored_ = false;  // These are about what is being built now.
@@ -201,12 +237,53 @@ class FolderModel::Building {
   Var summary_;
 };
 
-absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::Load(const std::string& path,
-                                                                     const ImportOptions& options,
-                                                                     FileSystem& files) {
-  SCULL_ASSIGN_OR_RETURN(Folder folder, Folder::Read(path, options, files));
-  const Task task = folder.traits.task;
-  return Create(std::make_shared<const Folder>(std::move(folder)), {task});
+absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::Of(Folder folder, int weight_bits) {
+  const TaskHead head = {folder.traits.task};
+  const auto shared = std::make_shared<Folder>(std::move(folder));
+  SCULL_ASSIGN_OR_RETURN(const auto model, Create(shared, head));
+  if (weight_bits == 0) return model;
+
+  // Only building the model has shown which matrices are those of linear layers.
+  WeightStore store;
+  bool is_any_frozen = !shared->blocks.empty();
+  for (const std::string& name : model->linear_matrices_) {
+    const auto matrix = shared->body_weights.find(name);
+    if (matrix == shared->body_weights.end() || !shared->Freezes(name, /*is_of_body=*/true))
+      continue;
+    is_any_frozen = true;
+    if (!FitsBlocks(matrix->second)) continue;
+    SCULL_ASSIGN_OR_RETURN(
+        shared->blocks[name],
+        WithContext(ToBlocks(matrix->second, weight_bits, store, SourceOf(matrix->second)),
+                    Text(shared->files.folder, ": the weight '", name, "'")));
+    shared->body_weights.erase(matrix);
+  }
+  if (is_any_frozen) return Create(shared, head);
+  return InvalidArgument("weight_bits is for frozen linear layers, and none is frozen");
+}
+
+absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::WithTrained(
+    const TensorMap& weights, const std::optional<LoraOptions>& lora) const {
+  TensorMap own = weights;
+  std::erase_if(own, [&](const auto& weight) {
+    return !IsLoraWeight(weight.first) && !state_names_.contains(MatrixNameOf(weight.first));
+  });
+  if (own.empty()) {
+    return InvalidArgument("none of the trained weights is the model's, which has names such as '",
+                           *state_names_.rbegin(), "'");
+  }
+  Folder folder = *folder_;
+  folder.freeze = {"*"};
+  folder.trains_adapter = false;
+  if (lora && !folder.lora) folder.lora = {*lora};
+  std::erase_if(folder.head_weights, [&](const auto& weight) { return Replaces(weight.first); });
+  std::erase_if(folder.head_adapter, [&](const auto& weight) { return Replaces(weight.first); });
+  SCULL_RETURN_IF_ERROR(TakeTrainedWeights(own, BodyPrefix(), folder));
+  TaskHead head = head_;
+  folder.traits.task = head.task;
+  if (head.new_outputs > 0 && head.task != Task::kSegmentation)
+    folder.traits.class_names = NumberedLabels(std::exchange(head.new_outputs, 0));
+  return Create(std::make_shared<const Folder>(std::move(folder)), head);
 }
 
 absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::WithHead(
@@ -214,12 +291,24 @@ absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::WithHead(
   return Create(folder_, head);
 }
 
-absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::Create(
+absl::StatusOr<std::shared_ptr<const FolderModel>> FolderModel::Create(
     std::shared_ptr<const Folder> folder, const TaskHead& head) {
   const std::shared_ptr<FolderModel> model(new FolderModel(std::move(folder), head));
   SCULL_RETURN_IF_ERROR(model->SettleHead());
   SCULL_RETURN_IF_ERROR(WithContext(model->Try(), model->folder_->files.folder));
   return model;
+}
+
+bool FolderModel::Replaces(const std::string& name) const {
+  return head_.task != folder_->traits.task ||
+         (head_.new_outputs > 0 && name.starts_with(traits_.last_layer + "."));
+}
+
+TensorMap FolderModel::Adapter() const {
+  TensorMap adapter = folder_->head_adapter;
+  std::erase_if(adapter, [&](const auto& weight) { return Replaces(weight.first); });
+  for (const auto& [name, weight] : folder_->body_adapter) adapter[BodyPrefix() + name] = weight;
+  return adapter;
 }
 
 absl::Status FolderModel::SettleHead() {
@@ -270,13 +359,31 @@ absl::Status FolderModel::Try() {
   if (!building.new_weights.empty())
     report_.notes.push_back(Text("new weights: ", NameList(building.new_weights, 4)));
   report_.weights = building.listed;
+  for (const std::string& name : MatricesOfProducts(Editor(builder).graph())) {
+    if (name.starts_with(BodyPrefix()) && !name.starts_with(BodyPrefix() + "pooler."))
+      linear_matrices_.insert(name.substr(BodyPrefix().size()));
+  }
   if (folder_->architecture.pooler && !has_logits()) {
     building.ValueOf(kPoolerOutput);
     SCULL_RETURN_IF_ERROR(builder.status());
-    for (size_t i = report_.weights.size(); i < building.listed.size(); ++i)
-      spare_weights_[building.listed[i].name] = folder_->body_weights.at(building.listed[i].name);
+    for (size_t i = report_.weights.size(); i < building.listed.size(); ++i) {
+      const std::string& name = building.listed[i].name;
+      SCULL_ASSIGN_OR_RETURN(spare_weights_[name], WidenHalves(folder_->body_weights.at(name)));
+    }
     if (head_.task == Task::kFeatures && building.new_weights.empty())
       outputs_.emplace_back(kPoolerOutput);
+  }
+  state_names_.insert(building.new_weights.begin(), building.new_weights.end());
+  for (const ImportedWeight& weight : building.listed) state_names_.insert(weight.name);
+  for (const auto& [name, weight] : Adapter()) {
+    if (builder.Find(name)) {
+      using Use = ImportedWeight::Use;
+      report_.weights.push_back({.name = name,
+                                 .type = builder.Find(name).type(),
+                                 .use = folder_->trains_adapter ? Use::kTrainable : Use::kFrozen});
+    } else if (!name.starts_with(BodyPrefix() + "pooler.")) {
+      return InvalidArgument("the adapter's '", name, "' is for no linear layer of the model");
+    }
   }
   for (const std::string& pattern : folder_->freeze) {
     const auto matches = [&](const auto& weight) {
@@ -284,6 +391,7 @@ absl::Status FolderModel::Try() {
              MatchesPattern(Text(folder_->architecture.body_name, ".", weight.first), pattern);
     };
     if (std::ranges::none_of(folder_->body_weights, matches) &&
+        std::ranges::none_of(folder_->blocks, matches) &&
         std::ranges::none_of(folder_->head_weights, matches)) {
       return InvalidArgument("the pattern '", pattern,
                              "' matches no weight; they have names such as '",
@@ -299,8 +407,7 @@ absl::Status FolderModel::CheckUnusedWeights(const std::set<std::string>& used) 
   for (const auto& [name, weight] : folder_->body_weights) {
     if (used.contains(name) || IsBuffer(name) || name.starts_with("pooler.")) continue;
     if (MatchesAny(name, folder_->architecture.unused_weights)) {
-      spare_weights_[has_logits() ? Text(folder_->architecture.body_name, ".", name) : name] =
-          weight;
+      SCULL_ASSIGN_OR_RETURN(spare_weights_[BodyPrefix() + name], WidenHalves(weight));
     } else if (head_.task != Task::kSegmentation) {
       unused.push_back(name);
     }

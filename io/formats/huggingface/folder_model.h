@@ -24,10 +24,10 @@ class FolderModel final : public ModelSource {
   using Strings = std::vector<std::string>;
   using VarMap = std::map<std::string, Var>;
 
-  // With the folder's own head.
-  static absl::StatusOr<std::shared_ptr<const ModelSource>> Load(const std::string& path,
-                                                                 const ImportOptions& options,
-                                                                 FileSystem& files);
+  // With the folder's own head. `weight_bits` is as in ImportOptions.
+  static absl::StatusOr<std::shared_ptr<const ModelSource>> Of(Folder folder, int weight_bits);
+  absl::StatusOr<std::shared_ptr<const ModelSource>> WithTrained(
+      const TensorMap& weights, const std::optional<LoraOptions>& lora) const override;
   absl::StatusOr<std::shared_ptr<const ModelSource>> WithHead(const TaskHead& head) const override;
 
   Strings inputs() const override;
@@ -60,12 +60,20 @@ class FolderModel final : public ModelSource {
   FolderModel(std::shared_ptr<const Folder> folder, TaskHead head)
       : folder_(std::move(folder)), head_(std::move(head)), traits_(folder_->traits) {}
 
-  static absl::StatusOr<std::shared_ptr<const ModelSource>> Create(
+  static absl::StatusOr<std::shared_ptr<const FolderModel>> Create(
       std::shared_ptr<const Folder> folder, const TaskHead& head);
   absl::Status SettleHead();
   // Builds the model once, to fill in the report and to find the weights that it leaves unused.
   absl::Status Try();
   absl::Status CheckUnusedWeights(const std::set<std::string>& used);
+  // The folder's adapter for this head, under the names that its matrices have in the model.
+  TensorMap Adapter() const;
+  // Whether this head leaves out the folder's own weight of that name, which is not the body's.
+  bool Replaces(const std::string& name) const;
+  // What the names of the body's weights start with.
+  std::string BodyPrefix() const {
+    return has_logits() ? folder_->architecture.body_name + "." : "";
+  }
 
   bool has_logits() const {
     return head_.task != Task::kFeatures && head_.task != Task::kEmbedding;
@@ -80,6 +88,8 @@ class FolderModel final : public ModelSource {
   int hidden_rank_ = 0;
   // Those of the body's weights that transformers' class has, but that this model does not read.
   TensorMap spare_weights_;
+  std::set<std::string> state_names_;      // Of all the model's weights, stored or new.
+  std::set<std::string> linear_matrices_;  // The body's that only products read, as in the Folder.
 };
 
 }  // namespace scull

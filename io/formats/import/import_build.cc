@@ -105,6 +105,7 @@ absl::StatusOr<VarMap> ImportedNet::Translate(Builder builder, VarMap inputs, co
     const absl::Status is_free = CheckFree(inputs, options.file_batch, wanted);
     SCULL_RETURN_IF_ERROR(resized.empty() ? is_free : WithContext(is_free, resized));
   }
+  const auto supplying = SupplyFrozenLayers(builder);
   Translation translation(model, builder, std::move(options));
   SCULL_ASSIGN_OR_RETURN(VarMap values, translation.Run(inputs, wanted));
   if (!stand_in.empty()) editor.SubstituteFrom(node_count, value_count, stand_in);

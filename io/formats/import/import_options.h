@@ -38,6 +38,10 @@ struct ImportOptions {
   // The frozen matrices of a Hugging Face model stay in the 16-bit type that they are stored in,
   // and are widened only as they are read. A decoder's always do.
   bool keeps_stored_types = false;
+  // With 8 or 4, the frozen matrices of linear layers are held in blocks of that many bits, and
+  // the others keep their stored types. Tables and the head are never in blocks, nor is a matrix
+  // whose columns do not divide by 32.
+  int weight_bits = 0;
   // Your own architectures, by the model_type of config.json. They come before Scull's.
   Architectures architectures;
   // Told how the download of an "hf:" model is going.

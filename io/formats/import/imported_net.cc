@@ -97,7 +97,8 @@ absl::StatusOr<std::shared_ptr<const ImportedNet>> ImportedNet::Load(const std::
     NoteMissingBatchNorm(net);
     SCULL_ASSIGN_OR_RETURN(impl->model, SettleWeights(std::move(net), options));
     MapWeights(impl->model.net);
-    return CheckFrozenAreStored(impl->model);
+    SCULL_RETURN_IF_ERROR(CheckFrozenAreStored(impl->model));
+    return impl->SettleFrozenLayers(options.weight_bits);
   };
   SCULL_RETURN_IF_ERROR(WithContext(read(), path));
   return impl;

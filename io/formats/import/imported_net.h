@@ -16,6 +16,7 @@
 #include "scull/io/formats/import/model_source.h"
 #include "scull/io/formats/import/translation.h"
 #include "scull/io/inference_model.h"
+#include "scull/io/tensors/blocks.h"
 
 namespace scull {
 
@@ -83,10 +84,17 @@ struct ImportedNet final : ModelSource {
   // that.
   absl::StatusOr<InferenceModel> FittedTo(const TypeMap& types, const TensorMap& example) const;
 
+  // These two are in frozen_layers.cc. The first fills in `head` and `blocks`.
+  absl::Status SettleFrozenLayers(int weight_bits);
+  // Until the guard goes, the builder's weights are as those two say.
+  Builder::Guard SupplyFrozenLayers(const Builder& builder) const;
+
   std::string path, format;
   bool allow_untrained = false;
   SettledNet model;
-  mutable std::mutex mutex;                             // Guards the rest.
+  std::set<std::string> head;            // The frozen weights of the model's classifier.
+  std::map<std::string, Blocks> blocks;  // By the name of the weight that they stand for.
+  mutable std::mutex mutex;              // Guards the rest.
   mutable std::map<std::string, absl::Status> checked;  // The answers of CheckFree.
   mutable std::set<std::string> notes;                  // What building has added to the report.
 };

@@ -16,6 +16,7 @@
 #include "scull/io/formats/language.h"
 #include "scull/io/formats/task_head.h"
 #include "scull/io/inference_model.h"
+#include "scull/operators/lora.h"
 
 namespace scull {
 
@@ -59,6 +60,11 @@ class ModelSource {
   virtual const FolderTraits* folder() const { return nullptr; }
   virtual absl::StatusOr<std::shared_ptr<const ModelSource>> WithHead(const TaskHead&) const {
     return InvalidArgument("only a Hugging Face model has a choice of tasks");
+  }
+  virtual absl::StatusOr<std::shared_ptr<const ModelSource>> WithTrained(
+      const TensorMap& /*weights*/, const std::optional<LoraOptions>& /*lora*/) const {
+    return InvalidArgument(
+        "only a Hugging Face model can take trained weights in place of its own");
   }
 
  private:

@@ -31,6 +31,16 @@ Arrays FakeQuant(const Arrays& x, const Attrs& attrs) {
   })};
 }
 
+Arrays ExpandBlocks(const Arrays& x, const Attrs& attrs) {
+  return {Array(x[1].dtype, {x[1].dims[0], x[1].dims[1] * 32}, [&](const Ints& at) {
+    const int64_t row = at[0], block = at[1] / 32, place = at[1] % 32;
+    const double scale = x[1][{row, block}];
+    if (attrs.Int("bits") == 8) return (x[0][at] - 128) * scale;
+    const auto byte = static_cast<int64_t>(x[0][{row, block * 16 + place % 16}]);
+    return x[2][{place < 16 ? byte % 16 : byte / 16}] * scale;
+  })};
+}
+
 }  // namespace
 
 // Scales are powers of two, so that no quotient rounds to the other side of a half.
@@ -50,6 +60,12 @@ std::vector<OpRecord> QuantizationRecords() {
        Dequantize,
        {{{In({n, 37}, 0, 256, DType::kUInt8), In({}, 0.01, 0.02)}, {{"zero_point", 100}}},
         {{In({n, 3, 5}, -128, 128, DType::kInt8), In({3}, 0.01, 0.02)}, {{"axis", 1}}}}},
+      {"expand_blocks",
+       kFloats,
+       kStopsGradient,
+       ExpandBlocks,
+       {{{In({n, 64}, 0, 256, DType::kUInt8), In({n, 2}, -0.02, 0.02)}, {{"bits", 8}}},
+        {{In({n, 48}, 0, 256, DType::kUInt8), In({n, 3}), In({16}, -1, 1)}, {{"bits", 4}}}}},
       {"fake_quant",
        kFloats,
        kDifferentiable,

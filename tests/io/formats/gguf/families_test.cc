@@ -289,18 +289,21 @@ TEST(GgufRotaryTest, Llama3sScalingBecomesADivisorForEachFrequency) {
 
 TEST(GgufRotaryTest, WhatLlamaCppLacksIsRefusedByName) {
   const std::vector<std::array<std::string, 3>> cases = {
-      {"llama", R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "dynamic"},
+      {"llama", R"({"rope_scaling": {"type": "longrope", "factor": 2}})", "longrope"},
       {"llama", R"({"rope_scaling": {"type": "linear"}})", "'factor' is left out"},
       {"llama", R"({"rope_scaling": {"type": "yarn", "factor": 2, "beta_fast": 9}})", "beta_fast"},
       {"llama", R"({"rope_scaling": 2})", "rope_scaling"},
       {"llama", R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
       {"llama", R"({"rope_theta": "500000"})", "rope_theta"},
-      {"qwen2", R"({"rope_scaling": {"rope_type": "llama3"}})", "only for Llama"},
+      {"qwen2", R"({"rope_scaling": {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1,
+                                     "high_freq_factor": 4}})",
+       "only for Llama"},
       {"qwen3", R"({"rope_parameters": {"full_attention": {"rope_theta": 5}}})", "full_attention"},
       {"gemma3_text", R"({"rope_parameters": {"rope_theta": 5}})", "rope_theta"},
       {"gemma3_text", R"({"rope_scaling": {"type": "yarn", "factor": 2, "attention_factor": 2}})",
        "attention_factor"},
-      {"gemma3_text", R"({"rope_parameters": {"sliding_attention": {"rope_type": "linear"}}})",
+      {"gemma3_text",
+       R"({"rope_parameters": {"sliding_attention": {"rope_type": "linear", "factor": 2}}})",
        "sliding_attention"}};
   for (const auto& [type, config, cause] : cases)
     EXPECT_ERROR(TinyModel(type).Config(config).Write(), "config.json", cause);

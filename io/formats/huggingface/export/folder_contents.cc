@@ -1,5 +1,7 @@
 // Makes the files of a Hugging Face folder from the record in a model's metadata (export_record.h),
 // and from what training has changed: the weights, the labels and the preprocessing.
+#include "scull/io/formats/huggingface/export/folder_contents.h"
+
 #include <algorithm>
 
 #include "absl/strings/strip.h"
@@ -9,8 +11,8 @@
 #include "scull/io/formats/huggingface/image_settings.h"
 #include "scull/io/formats/huggingface/json_file.h"
 #include "scull/io/formats/huggingface/patch_positions.h"
-#include "scull/io/formats/huggingface_export.h"
 #include "scull/io/safetensors.h"
+#include "scull/operators/quantization/weight_blocks.h"
 
 namespace scull {
 namespace {
@@ -49,16 +51,9 @@ class Exporter {
   }
 
   absl::Status ReadRecord() {
-    if (Entry(kTaskEntry) == ToString(Task::kSegmentation))
-      return InvalidArgument("transformers has no such head for segmentation; write ONNX instead");
-    if (Entry(kConfigFile).empty()) {
-      return InvalidArgument(
-          "the model is not a Hugging Face model with its own kind of head and no other layers, so "
-          "transformers has no class for it; write ONNX instead");
-    }
-    for (const std::string& name : TextFileNames()) {
-      if (!Entry(name).empty()) texts[name] = Entry(name);
-    }
+    SCULL_ASSIGN_OR_RETURN(texts, RecordedTexts(model_.info));
+    // A decoder keeps its tokeniser and its settings, however its training data was laid out.
+    if (Entry(kTaskEntry) == ToString(Task::kGeneration)) return {};
     const auto stored = model_.info.metadata.find(kPreprocessingKey);
     if (stored == model_.info.metadata.end()) return {};
     SCULL_ASSIGN_OR_RETURN(preprocessing_, ParsePreprocessing(stored->second));
@@ -68,7 +63,8 @@ class Exporter {
   absl::Status AddWeights() {
     for (const auto& [name, weight] : model_.weights) {
       if (name.starts_with("scull.")) continue;
-      if (weight.dtype() != DType::kFloat32)
+      if (weight.dtype() != DType::kFloat32 && !IsHalf(weight.dtype()) &&
+          !name.ends_with(kCodesEnding))
         return InvalidArgument("its weight '", name, "' is quantised; convert the float model");
       weights[name] = weight;
       // PyTorch's batch norm counts its steps, though nothing reads the count.
@@ -184,7 +180,6 @@ class Exporter {
   absl::Status DescribeModel() {
     SCULL_ASSIGN_OR_RETURN(Json config, ObjectIn(kConfigFile));
     config.erase("torch_dtype");
-    config["dtype"] = "float32";
     const auto bias = weights.find(Entry(kLastLayerEntry) + ".bias");
     const bool has_labels = !preprocessing_.labels.empty() || !model_.info.class_names.empty();
     if (bias != weights.end() && (has_labels || !config.contains("id2label"))) {
@@ -211,17 +206,18 @@ class Exporter {
   Preprocessing preprocessing_;
 };
 
-// Any other folder may hold the user's only copy of a model.
-absl::Status CheckDestination(const std::string& folder, FileSystem& files) {
+absl::Status CheckDestination(const std::string& folder, const FolderContents& contents,
+                              const std::string& weights_file, FileSystem& files) {
   const absl::StatusOr<std::vector<std::string>> names = files.List(folder);
   if (absl::IsNotFound(names.status())) return {};
   SCULL_RETURN_IF_ERROR(names.status());
-  const auto listing = ListSafetensors(JoinPath(folder, kFolderWeightsFile), files);
+  const auto listing = ListSafetensors(JoinPath(folder, weights_file), files);
   const bool is_own = listing.ok() && listing->format_version > 0;
   const std::string pooling_folder = ParentPath(kPoolingFile);
   for (const std::string& name : *names) {
     const bool is_known =
-        name == kFolderWeightsFile || std::ranges::count(TextFileNames(), name) > 0 ||
+        name == weights_file || contents.texts.contains(name) ||
+        std::ranges::count(TextFileNames(), name) > 0 ||
         (name == pooling_folder && files.List(JoinPath(folder, name)).value_or(*names).size() == 1);
     if (is_own && is_known) continue;
     return absl::FailedPreconditionError(
@@ -230,28 +226,48 @@ absl::Status CheckDestination(const std::string& folder, FileSystem& files) {
   return {};
 }
 
-absl::Status Export(const std::string& folder, const InferenceModel& model, FileSystem& files) {
-  SCULL_RETURN_IF_ERROR(CheckDestination(folder, files));
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel prepared, PrepareForInference(model));
-  Exporter exporter(prepared);
+}  // namespace
+
+absl::StatusOr<FolderContents> FolderContents::Of(const InferenceModel& model) {
+  Exporter exporter(model);
   SCULL_RETURN_IF_ERROR(exporter.Run());
+  return FolderContents{std::move(exporter.texts), std::move(exporter.weights)};
+}
+
+absl::StatusOr<std::map<std::string, std::string>> RecordedTexts(const ModelInfo& info) {
+  const auto entry = [&](const std::string& name) {
+    const auto found = info.metadata.find(FolderKey(name));
+    return found == info.metadata.end() ? "" : found->second;
+  };
+  if (entry(kTaskEntry) == ToString(Task::kSegmentation))
+    return InvalidArgument("transformers has no such head for segmentation; write ONNX instead");
+  if (entry(kConfigFile).empty()) {
+    return InvalidArgument(
+        "the model is not a Hugging Face model with its own kind of head and no other layers, so "
+        "transformers has no class for it; write ONNX instead");
+  }
+  std::map<std::string, std::string> texts;
+  for (const std::string& name : TextFileNames()) {
+    if (std::string text = entry(name); !text.empty()) texts[name] = std::move(text);
+  }
+  return texts;
+}
+
+absl::Status WriteFolder(const std::string& folder, const FolderContents& contents,
+                         const std::string& weights_file, const Metadata& metadata,
+                         FileSystem& files) {
+  SCULL_RETURN_IF_ERROR(CheckDestination(folder, contents, weights_file, files));
   const auto fill = [&](const std::string& staging) -> absl::Status {
-    for (const auto& [name, text] : exporter.texts) {
+    for (const auto& [name, text] : contents.texts) {
       const std::string path = JoinPath(staging, name);
       SCULL_RETURN_IF_ERROR(files.MakeDirectories(ParentPath(path)));
       SCULL_RETURN_IF_ERROR(WriteFileAtomically(path, text, files));
     }
-    return WriteSafetensors(JoinPath(staging, kFolderWeightsFile), exporter.weights,
-                            {{"format", "pt"}}, files);
+    Metadata all = metadata;
+    all["format"] = "pt";
+    return WriteSafetensors(JoinPath(staging, weights_file), contents.weights, all, files);
   };
   return ReplaceDirectoryAtomically(folder, fill, files);
-}
-
-}  // namespace
-
-absl::Status ExportHuggingFace(const std::string& folder, const InferenceModel& model,
-                               FileSystem& files) {
-  return WithContext(Export(folder, model, files), Text("cannot write ", folder));
 }
 
 }  // namespace scull
