@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "scull/framework/ir/amendments.h"
 #include "scull/framework/ir/editor.h"
 #include "scull/framework/ir/parameter_marks.h"
@@ -143,7 +144,11 @@ class Chooser {
     results[0] = adapters_.Adapted(*use, results[0]);
   }
 
-  void Finish() const {
+  void Finish() {
+    // Minimize may have complained first, of what only follows from the cause that is found here.
+    if (adapted_.empty() &&
+        absl::StrContains(editor_.builder().status().message(), "no trainable parameter"))
+      editor_.SetStatus({});
     constexpr char kNote[] = "; a head, a tied table and a new layer get none";
     for (const std::string& pattern : options_.targets) {
       if (matched_.contains(pattern)) continue;
@@ -217,7 +222,7 @@ class Chooser {
     return tables_.contains(editor_.IdOf(state));
   }
 
-  const Editor editor_;
+  Editor editor_;
   const LoraOptions options_;
   Adapters adapters_;
   std::set<std::string> layers_;   // Those that could have an adapter,

@@ -75,6 +75,7 @@ if(SCULL_WITH_IMPORTERS)
   target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
 
   scull_test(gguf_test io/formats/gguf scull::formats nlohmann_json::nlohmann_json)
+  target_compile_definitions(gguf_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
 if(SCULL_WITH_HUB)

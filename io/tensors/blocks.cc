@@ -50,7 +50,7 @@ float Rounded(float value) {
 // The peak gets the level -128, which has no positive twin, or one close to it. A scale has only 8
 // significant bits, so the candidates are adjacent scales, each with the rounding that it gives.
 BFloat16 Encode8(const Block& values, float peak, uint8_t* codes) {
-  constexpr int kCandidates = 4;
+  constexpr int kCandidates = 6;
   const auto code_at = [&](int i, float inverse) {
     return std::clamp(static_cast<int>(Rounded(values[i] * inverse)) + kZeroCode, 0, UINT8_MAX);
   };
