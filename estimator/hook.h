@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "scull/estimator/loop/token_counts.h"
 #include "scull/estimator/trainer.h"
 
 namespace scull {
@@ -24,6 +25,10 @@ struct Progress {
   double loss = 0;
   // What the hooks asked that step for.
   TensorMap fetched;
+  // With RunConfig::counts_tokens: the last step's tokens and its time. `loss` is then the mean
+  // over the trained tokens of all its batches.
+  TokenCounts tokens;
+  double seconds = 0;
 };
 
 // Called on the thread that called the Estimator. An error fails the run.

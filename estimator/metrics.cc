@@ -1,5 +1,6 @@
 #include "scull/estimator/metrics.h"
 
+#include <cmath>
 #include <limits>
 
 #include "scull/operators/operators.h"
@@ -49,6 +50,14 @@ Metric MeanOf(const Arg& values, Direction direction) {
       DimValue(values.builder(), is_scalar ? Dim(kBatchSymbol) : elements, DType::kFloat64);
   const Var sum = ReduceSum(Cast(values, DType::kFloat64));
   return Ratio(is_scalar && !IsSumOverRows(values) ? sum * count : sum, count, direction);
+}
+
+Metric Perplexity(const Arg& loss) {
+  Metric metric = MeanOf(loss);
+  metric.finish = [mean = metric.finish](const std::vector<Tensor>& totals) {
+    return std::exp(mean(totals));
+  };
+  return metric;
 }
 
 }  // namespace scull

@@ -59,6 +59,9 @@ Metric Ratio(const Arg& numerator, const Arg& denominator, Direction direction);
 // exception: its total is divided by the number of rows.
 Metric MeanOf(const Arg& values, Direction direction = Direction::kLowerIsBetter);
 
+// The exponential of MeanOf(loss), for a cross-entropy.
+Metric Perplexity(const Arg& loss);
+
 struct AccuracyOptions {
   SCULL_OPTIONS((int64_t, axis, 1, "The axis of the classes."),
                 (int64_t, ignore_index, -100, "A label whose rows do not count."));
@@ -147,6 +150,9 @@ const MetricTable& StandardMetrics();
 // The name under which an evaluation holds the model's loss.
 inline constexpr char kLossMetric[] = "loss";
 inline constexpr char kConfusionMetric[] = "confusion";
+inline constexpr char kPerplexityMetric[] = "perplexity";
+// The name of a language model's speed in training, in the log of a run.
+inline constexpr char kTokenSpeedName[] = "tokens_per_s";
 
 struct Evaluation {
   // The updates behind the weights.

@@ -17,6 +17,7 @@
 
 #include "scull/estimator/hook.h"
 #include "scull/estimator/loop/model_layout.h"
+#include "scull/estimator/reporting/sample_answers.h"
 #include "scull/estimator/settings/run_setting.h"
 #include "scull/estimator/warm_start.h"
 
@@ -174,6 +175,15 @@ struct RunConfig {
   // Evaluates once before the first step too, so that a pretrained model stays the best if training
   // only harms it. It does nothing if eval_steps is 0.
   bool evaluates_first = false;
+
+  // For a language model, whose batches CountTokens can read. The logged loss is then a mean over
+  // trained tokens, and comes with the perplexity and the tokens read in a second.
+  bool counts_tokens = false;
+  // If set, rank 0 calls it after each evaluation of the main set, for the report. If it fails, the
+  // run only warns.
+  std::function<absl::StatusOr<std::vector<SampleAnswer>>(const Trainer& trainer,
+                                                          const RunConfig& config)>
+      sample_answers;
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.

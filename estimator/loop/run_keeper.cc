@@ -177,7 +177,15 @@ absl::Status RunKeeper::Record(const Evaluation& evaluation, const CheckpointSta
     SCULL_RETURN_IF_ERROR(
         AtStep(exporter_->Offer(evaluation, [&] { return ToCheckpoint(state); })));
   for (const auto& hook : config_.hooks) SCULL_RETURN_IF_ERROR(hook->OnEvaluation(evaluation));
+  if (config_.sample_answers && can_answer_ && evaluation.set.empty()) AddSampleAnswers();
   return {};
+}
+
+void RunKeeper::AddSampleAnswers() {
+  absl::StatusOr<std::vector<SampleAnswer>> answers = config_.sample_answers(trainer_, config_);
+  can_answer_ = answers.ok();
+  if (answers.ok()) return log_->AddAnswers(trainer_.step(), *std::move(answers));
+  Warn(config_, Text("the report gets no more sample answers: ", answers.status().message()));
 }
 
 absl::Status RunKeeper::WriteReport() const { return AtStep(log_->WriteReport(warnings_.all())); }

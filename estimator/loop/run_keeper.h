@@ -56,6 +56,7 @@ class RunKeeper {
   absl::Status Continue(const LatestCheckpoint& latest);
   absl::Status Lock();
   absl::Status WriteConfig() const;
+  void AddSampleAnswers();
   absl::StatusOr<Checkpoint> ToCheckpoint(const CheckpointState& state) const;
   // Adds the step to an error.
   absl::Status AtStep(const absl::Status& status) const;
@@ -72,6 +73,7 @@ class RunKeeper {
   Ints steps_found_;               // The checkpoints that Resume saw.
   std::unique_ptr<RunLog> log_;
   std::optional<BestExporter> exporter_;
+  bool can_answer_ = true;  // Until RunConfig::sample_answers has failed.
   int64_t saved_step_ = 0;
   Clock::time_point saved_at_ = Clock::now();
 };

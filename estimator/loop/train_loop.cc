@@ -10,6 +10,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
+#include <cmath>
+#include <numeric>
 
 #include "scull/estimator/loop/batch_queue.h"
 #include "scull/estimator/loop/evaluation_sets.h"
@@ -26,6 +29,7 @@ namespace {
 constexpr char kPositionKey[] = "dataset.position";
 constexpr char kLossSumKey[] = "log.loss_sum";
 constexpr char kExamplesKey[] = "log.examples";
+constexpr char kTrainedTokensKey[] = "log.trained_tokens";
 
 // Gives 0 for "", since a checkpoint that a Trainer saved has none of those entries.
 template <typename T>
@@ -43,6 +47,27 @@ bool NormalizesOnlyAcrossRows(const Program& program) {
     return Product({shape.begin() + 2, shape.end()}) == 1;
   });
 }
+
+// What some batches of a language model add up to.
+struct TokenTally {
+  void Add(const TokenTally& other) {
+    tokens.read += other.tokens.read;
+    tokens.trained += other.tokens.trained;
+    loss_sum += other.loss_sum;
+    seconds += other.seconds;
+  }
+  double MeanLoss() const {
+    return loss_sum / static_cast<double>(std::max<int64_t>(1, tokens.trained));
+  }
+  std::optional<double> Speed() const {
+    if (seconds <= 0) return std::nullopt;
+    return static_cast<double>(tokens.read) / seconds;
+  }
+
+  TokenCounts tokens;
+  double loss_sum = 0;  // Over the trained tokens.
+  double seconds = 0;
+};
 
 class TrainLoop {
  public:
@@ -64,6 +89,7 @@ class TrainLoop {
     if (result_.ending != Ending::kInterrupted) SCULL_RETURN_IF_ERROR(Finish());
     SCULL_RETURN_IF_ERROR(CheckMemoryLimit(config_));
     result_.step = trainer_.step();
+    result_.tokens_per_second = call_tokens_.Speed();
     SCULL_RETURN_IF_ERROR(ShareBest());
     return result_;
   }
@@ -106,14 +132,19 @@ class TrainLoop {
     position_ = NumberOf<int64_t>(start.state[kPositionKey]);
     loss_sum_ = NumberOf<double>(start.state[kLossSumKey]);
     examples_ = NumberOf<int64_t>(start.state[kExamplesKey]);
+    if (config_.counts_tokens) {
+      line_tokens_.tokens.trained = NumberOf<int64_t>(start.state[kTrainedTokensKey]);
+      line_tokens_.loss_sum = loss_sum_;
+    }
     return team_.Together(team_.is_leader() ? absl::OkStatus() : trainer_.Restore(start));
   }
 
   CheckpointState State() const {
     CheckpointState state = RecordOfParts(config_, trainer_.batch_parts());
     state[kPositionKey] = Text(position_);
-    state[kLossSumKey] = Text(loss_sum_);
+    state[kLossSumKey] = Text(config_.counts_tokens ? line_tokens_.loss_sum : loss_sum_);
     state[kExamplesKey] = Text(examples_);
+    if (config_.counts_tokens) state[kTrainedTokensKey] = Text(line_tokens_.tokens.trained);
     return state;
   }
 
@@ -127,8 +158,11 @@ class TrainLoop {
     if (const absl::Status fits = CheckMemoryLimit(config_); !fits.ok())
       return SaveBeforeFailing(fits);
     SCULL_ASSIGN_OR_RETURN(const StepRequest request, NextRequest());
+    const auto start = std::chrono::steady_clock::now();
     absl::StatusOr<StepResult> done = trainer_.Step(batch->tensors, request);
     if (!done.ok()) return FailStep(done.status(), *batch);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    if (config_.counts_tokens) SCULL_RETURN_IF_ERROR(TallyTokens(*batch, done->loss, time.count()));
 
     keeper_.Trained(*batch, position_);
     position_ = batch->position;
@@ -140,15 +174,30 @@ class TrainLoop {
     return AfterStep(batch->epoch, *std::move(done));
   }
 
+  // `loss` is that of the whole batch, of which this rank has `own`.
+  absl::Status TallyTokens(const Batch& own, double loss, double seconds) {
+    const TokenCounts counts = CountTokens(own.tensors);
+    SCULL_ASSIGN_OR_RETURN(const Ints read, team_.Gather(counts.read));
+    SCULL_ASSIGN_OR_RETURN(const Ints trained, team_.Gather(counts.trained));
+    const TokenCounts whole{std::reduce(read.begin(), read.end()),
+                            std::reduce(trained.begin(), trained.end())};
+    for (TokenTally* tally : {&step_tokens_, &line_tokens_, &call_tokens_})
+      tally->Add({whole, loss * static_cast<double>(whole.trained), seconds});
+    return {};
+  }
+
   // Logs, calls the hooks, saves and evaluates, where each is due.
   absl::Status AfterStep(int64_t epoch, StepResult done) {
     ++result_.steps_run;
+    const TokenTally tally = std::exchange(step_tokens_, {});
     progress_ = {.step = trainer_.step(),
                  .total_steps = progress_.total_steps,
                  .epoch = epoch,
                  .examples = std::exchange(step_examples_, 0),
-                 .loss = done.loss,
-                 .fetched = std::move(done.fetched)};
+                 .loss = config_.counts_tokens ? tally.MeanLoss() : done.loss,
+                 .fetched = std::move(done.fetched),
+                 .tokens = tally.tokens,
+                 .seconds = tally.seconds};
     if (AtEnd() || Due(config_.log_steps)) SCULL_RETURN_IF_ERROR(LogLoss(done));
     SCULL_ASSIGN_OR_RETURN(const Wish wish, CallHooks());
     if (wish == kStop && !AtEnd()) result_.ending = Ending::kInterrupted;
@@ -252,11 +301,17 @@ class TrainLoop {
     }
   }
 
-  // Logs the mean loss over the examples since the last line.
-  absl::Status LogLoss(const StepResult& last) {
+  // Logs the mean loss over the examples, or the trained tokens, since the last line.
+  absl::Status LogLoss(StepResult last) {
     if (examples_ == 0) return {};
     const int64_t examples = std::exchange(examples_, 0);
-    const double loss = std::exchange(loss_sum_, 0) / static_cast<double>(examples);
+    double loss = std::exchange(loss_sum_, 0) / static_cast<double>(examples);
+    if (config_.counts_tokens) {
+      const TokenTally tally = std::exchange(line_tokens_, {});
+      loss = tally.MeanLoss();
+      last.scalars[kPerplexityMetric] = std::exp(loss);
+      if (const std::optional<double> speed = tally.Speed()) last.scalars[kTokenSpeedName] = *speed;
+    }
     return team_.OnLeader([&] { return keeper_.LogTraining(examples, loss, last); });
   }
 
@@ -331,6 +386,8 @@ class TrainLoop {
   double loss_sum_ = 0;  // Both since the last line of the log.
   int64_t examples_ = 0;
   int64_t step_examples_ = 0;  // Since the last update.
+  // Since the last update, since the last line of the log, and in this call.
+  TokenTally step_tokens_, line_tokens_, call_tokens_;
   bool noted_lone_row_ = false;
   Progress progress_;
   TrainResult result_;

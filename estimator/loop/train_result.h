@@ -25,6 +25,8 @@ struct TrainResult {
   std::map<std::string, Evaluation> named_evaluations;
   // One may say that a damaged checkpoint was skipped. Show them to the user, unless a hook does.
   std::vector<std::string> warnings;
+  // With RunConfig::counts_tokens, the speed of this call's steps, if it made any.
+  std::optional<double> tokens_per_second;
 };
 
 }  // namespace scull

@@ -16,6 +16,7 @@ constexpr int64_t kLargestTable = 100;  // In rows, and in columns.
 // A larger confusion matrix is too wide to read, so its commonest mistakes are listed.
 constexpr int64_t kLargestConfusion = 30;
 constexpr size_t kMostMistakes = 20;
+constexpr size_t kMostStepsWithAnswers = 30;
 
 // Wrote knows a page by what comes before its style sheet, so that part must not change.
 constexpr char kHead[] = R"(<!DOCTYPE html>
@@ -169,6 +170,11 @@ void ReportPage::SetTables(const std::string& split, int64_t step, const TensorM
   tables_[split] = {step, tables};
 }
 
+void ReportPage::AddAnswers(int64_t step, std::vector<SampleAnswer> answers) {
+  answers_[step] = std::move(answers);
+  if (answers_.size() > kMostStepsWithAnswers) answers_.erase(std::next(answers_.begin()));
+}
+
 bool ReportPage::Wrote(std::string_view start) {
   const std::string_view head = kHead;
   return start.starts_with(head.substr(0, head.find("<style>")));
@@ -182,6 +188,7 @@ std::string ReportPage::ToHtml(const std::vector<std::string>& warnings) const {
   for (const std::string& warning : warnings)
     html += Text("<p class=notice><strong>Warning:</strong> ", Escaped(warning), "</p>\n");
   html += Text(review_html_, "<h2>Training</h2>\n<div class=figures>", losses, others, "</div>\n");
+  html += scull::ToHtml(answers_);
   for (const auto& [split, tables] : tables_) {
     for (const auto& [name, table] : tables.second) {
       html +=

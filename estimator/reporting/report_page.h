@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "scull/estimator/reporting/sample_answers.h"
 #include "scull/framework/tensor.h"
 
 namespace scull {
@@ -21,6 +22,8 @@ class ReportPage {
   void Add(const std::string& split, int64_t step, const std::map<std::string, double>& values);
   // Replaces the tables of that split.
   void SetTables(const std::string& split, int64_t step, const TensorMap& tables);
+  // Those of the first step and of the latest ones are kept.
+  void AddAnswers(int64_t step, std::vector<SampleAnswer> answers);
   // Sets the sections about the final model, which come first.
   void SetReview(std::string html) { review_html_ = std::move(html); }
   std::string ToHtml(const std::vector<std::string>& warnings) const;
@@ -41,6 +44,7 @@ class ReportPage {
   std::vector<std::string> class_names_;
   std::map<std::string, std::map<std::string, Curve>> curves_;  // By value, then split.
   std::map<std::string, std::pair<int64_t, TensorMap>> tables_;
+  std::map<int64_t, std::vector<SampleAnswer>> answers_;
   std::string review_html_;
 };
 

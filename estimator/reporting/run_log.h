@@ -24,6 +24,9 @@ class RunLog {
   absl::Status Add(const std::string& split, int64_t step, int64_t examples,
                    const std::map<std::string, double>& values, const TensorMap& histograms = {});
   absl::Status Add(const Evaluation& evaluation);
+  void AddAnswers(int64_t step, std::vector<SampleAnswer> answers) {
+    page_.AddAnswers(step, std::move(answers));
+  }
   // Sets the sections about the final model for the reports from now on.
   void SetReview(std::string html) { page_.SetReview(std::move(html)); }
   absl::Status Sync();

@@ -45,6 +45,8 @@ struct Workload {
   int threads = 0;
   // How long the steps that have already run took.
   double warm_seconds = 0;
+  // For a language model, the mean number of tokens in a step.
+  double tokens = 0;
 };
 
 double SecondsSince(Clock::time_point start) {
@@ -76,8 +78,10 @@ absl::StatusOr<Report> Measure(const Workload& workload) {
   const size_t count = times.size();
 
   Report report;
-  report.Add("step_ms", (times[(count - 1) / 2] + times[count / 2]) / 2);
+  const double median = (times[(count - 1) / 2] + times[count / 2]) / 2;
+  report.Add("step_ms", median);
   report.Add("min_step_ms", times.front());
+  if (workload.tokens > 0) report.Add(kTokenSpeedName, 1e3 * workload.tokens / median);
   report.Add("steps", std::ssize(times));
   report.Add("threads", int64_t{workload.threads});
   report.Add("flops", FlopsOf(workload.plan));
@@ -152,12 +156,17 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
   const int64_t rows = rows_of(batches[0]);
   std::erase_if(batches, [&](const TensorMap& batch) { return rows_of(batch) != rows; });
   batches.resize(std::min<size_t>(batches.size(), kCycledBatches));
+  double tokens = 0;
+  for (const TensorMap& batch : batches) {
+    if (job.run.counts_tokens) tokens += static_cast<double>(CountTokens(batch).read);
+  }
+  tokens /= static_cast<double>(batches.size());
   std::ranges::transform(batches, batches.begin(), own_rows);
   SCULL_ASSIGN_OR_RETURN(
       Report report,
       Measure({[&](size_t step) { return trainer.Step(batches[step % batches.size()]).status(); },
                [&](int repeats) { return trainer.Profile(batches[0], repeats); }, std::move(plan),
-               trainer.executor().threads(), warm_seconds}));
+               trainer.executor().threads(), warm_seconds, tokens}));
   if (ranks->size() > 1) AddCommunication(before, trainer.executor().communication(), report);
   report.Add("precision", ToString(TrainerOptionsOf(job.run).executor.precision));
   report.Add("batch_size", rows);

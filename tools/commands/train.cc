@@ -37,6 +37,7 @@ Report ReportOf(const TrainResult& result, const std::string& model_dir) {
   for (const auto& [set, evaluation] : result.named_evaluations) {
     for (const auto& [name, value] : evaluation.metrics) report.Add(Text(set, ".", name), value);
   }
+  if (result.tokens_per_second) report.Add(kTokenSpeedName, *result.tokens_per_second);
   report.Add("report", JoinPath(model_dir, kReportFile));
   report.Add("final_model", JoinPath(model_dir, kFinalExportFolder));
   if (result.best && result.best->score) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
@@ -55,8 +56,12 @@ absl::Status ProgressDisplay::OnStart(const Trainer&, const Progress&) {
 absl::Status ProgressDisplay::OnStep(const Trainer&, const Progress& progress) {
   ++steps_;
   examples_ += progress.examples;
-  recent_examples_ += progress.examples;
-  recent_loss_sum_ += progress.loss * static_cast<double>(progress.examples);
+  tokens_ += progress.tokens.read;
+  token_seconds_ += progress.seconds;
+  const auto weight =
+      static_cast<double>(tokens_ > 0 ? progress.tokens.trained : progress.examples);
+  recent_weight_ += weight;
+  recent_loss_sum_ += progress.loss * weight;
   const Clock::time_point now = Clock::now();
   const bool is_due = on_terminal_ ? !bar_is_drawn_ || now - shown_ >= kRedrawInterval
                                    : log_steps_ > 0 && progress.step % log_steps_ == 0;
@@ -67,13 +72,16 @@ absl::Status ProgressDisplay::OnStep(const Trainer&, const Progress& progress) {
 void ProgressDisplay::Show(const Progress& progress, Clock::time_point now) {
   const double seconds = std::chrono::duration<double>(now - start_).count();
   const int64_t total = progress.total_steps.value_or(0);
-  std::string line = absl::StrFormat("step %d%s  loss %.4g  %.0f examples/s", progress.step,
-                                     total > 0 ? Text("/", total) : "",
-                                     recent_loss_sum_ / recent_examples_, examples_ / seconds);
+  const double loss = recent_loss_sum_ / std::max(1.0, recent_weight_);
+  std::string line = absl::StrFormat("step %d%s  loss %.4g  ", progress.step,
+                                     total > 0 ? Text("/", total) : "", loss);
+  line += tokens_ > 0 ? absl::StrFormat("perplexity %.4g  %.0f tokens/s", std::exp(loss),
+                                        tokens_ / token_seconds_)
+                      : absl::StrFormat("%.0f examples/s", examples_ / seconds);
   if (total > 0) line += Text("  ", Duration(seconds / steps_ * (total - progress.step)), " left");
   shown_ = now;
   recent_loss_sum_ = 0;
-  recent_examples_ = 0;
+  recent_weight_ = 0;
   if (!on_terminal_) return Log(line);
 
   const int columns = UsableColumns();

@@ -36,11 +36,13 @@ class ProgressDisplay : public Hook {
   Clock::time_point start_;
   int64_t steps_ = 0;
   int64_t examples_ = 0;
+  int64_t tokens_ = 0;  // Only a language model's run counts them, and the time of their steps.
+  double token_seconds_ = 0;
 
   // Since the last time that anything was shown.
   Clock::time_point shown_;
   double recent_loss_sum_ = 0;
-  int64_t recent_examples_ = 0;
+  double recent_weight_ = 0;  // Examples, or trained tokens.
 };
 
 }  // namespace scull

@@ -31,15 +31,16 @@ absl::Status UnendedTurn(const Tokenizer& tokenizer, std::span<const int64_t> st
 
 absl::StatusOr<ChatTokens> EncodeChat(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
                                       std::span<const int64_t> stop_ids,
-                                      const Conversation& conversation) {
+                                      const Conversation& conversation, size_t prompt_messages) {
   if (stop_ids.empty()) return InvalidArgument("the model has no stop token to end a turn with");
   if (conversation.size() > kMostMessages) {
     return InvalidArgument("the conversation has ", conversation.size(), " messages, and may have ",
                            kMostMessages);
   }
   SCULL_ASSIGN_OR_RETURN(const std::string text, chat_template.Render(conversation));
-  SCULL_ASSIGN_OR_RETURN(const std::vector<chat::Turn> turns,
+  SCULL_ASSIGN_OR_RETURN(std::vector<chat::Turn> turns,
                          chat::FindAssistantTurns(chat_template, conversation, text));
+  std::erase_if(turns, [&](const chat::Turn& turn) { return turn.message < prompt_messages; });
   if (turns.empty())
     return InvalidArgument("the conversation has no message of the assistant to train on");
   SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens,

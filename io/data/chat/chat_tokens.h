@@ -21,13 +21,14 @@ struct ChatTokens {
 
 // The trained tokens are those that the model would generate: each of the assistant's turns, from
 // after the header that the generation prompt supplies, up to and including the stop token that
-// ends it. `stop_ids` are all the tokens at which the model stops generating.
+// ends it. `stop_ids` are all the tokens at which the model stops generating. The first
+// `prompt_messages` are only read, whoever speaks them.
 //
 // Fails if there is no such turn, or if one cannot be told from the text around it. The time grows
 // with the square of the number of messages, of which there may be 2,000.
 absl::StatusOr<ChatTokens> EncodeChat(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
                                       std::span<const int64_t> stop_ids,
-                                      const Conversation& conversation);
+                                      const Conversation& conversation, size_t prompt_messages = 0);
 
 // The conversation and then the generation prompt, which the model continues with its answer.
 absl::StatusOr<std::vector<int64_t>> EncodeChatPrompt(const Tokenizer& tokenizer,

@@ -37,7 +37,12 @@ struct RawDataOptions {
   // Gives the rows, and the blocks that decide their shuffled order, that release 0.1.0 gave. This
   // is only for resuming a run that began without a stored CsvOptions.
   bool continues_old_run = false;
+  // In JSON Lines, a list or an object is one cell of JSON, and is not spread over columns. Its
+  // column's name ends in kNestedSuffix, which tells it from a string that looks the same.
+  bool keeps_nested_values = false;
 };
+
+inline constexpr char kNestedSuffix[] = "[]";
 
 // An export's metadata and a run's record hold the training data's CsvOptions under this key.
 inline constexpr char kSavedAsKey[] = "scull.csv";

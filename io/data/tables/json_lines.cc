@@ -19,7 +19,10 @@ constexpr size_t kMaxNameBytes = 1024;
 // One object as cells, under paths such as "size.width" and "scores.0". Numbers keep their digits.
 class Flattener final : public nlohmann::json_sax<Json> {
  public:
-  bool null() override { return Add(""); }
+  // See RawDataOptions::keeps_nested_values.
+  explicit Flattener(bool keeps_nested) : keeps_nested_(keeps_nested) {}
+
+  bool null() override { return is_in_kept() ? Keep("null") : Add(""); }
   bool boolean(bool value) override { return Add(value ? "true" : "false"); }
   bool number_integer(number_integer_t value) override { return Add(Text(value)); }
   bool number_unsigned(number_unsigned_t value) override { return Add(Text(value)); }
@@ -28,13 +31,16 @@ class Flattener final : public nlohmann::json_sax<Json> {
     std::ranges::replace(text, ',', '.');  // The parser writes the locale's mark.
     return Add(std::move(text));
   }
-  bool string(string_t& value) override { return Add(std::move(value)); }
+  bool string(string_t& value) override {
+    return is_in_kept() ? Keep(Json(value).dump()) : Add(std::move(value));
+  }
   bool binary(binary_t&) override { return Fail("it is not JSON"); }
   bool start_object(size_t) override { return Enter(-1); }
   bool start_array(size_t) override { return levels_.empty() ? Add("") : Enter(0); }
-  bool end_object() override { return Leave(); }
-  bool end_array() override { return Leave(); }
+  bool end_object() override { return Leave('}'); }
+  bool end_array() override { return Leave(']'); }
   bool key(string_t& name) override {
+    if (is_in_kept()) return Keep(Json(name).dump() + ":");
     name_ = levels_.back().prefix + CategoryOf(name);
     return name_.size() <= kMaxNameBytes || Fail(Text("a key is over ", kMaxNameBytes, " bytes"));
   }
@@ -59,26 +65,39 @@ class Flattener final : public nlohmann::json_sax<Json> {
     fault = std::move(message);
     return false;
   }
+  bool is_in_kept() const { return keeps_nested_ && levels_.size() > 1; }
+  // Appends to the JSON in the last cell, with a comma where one is due.
+  bool Keep(const std::string& json) {
+    std::string& cell = cells.back().second;
+    if (!cell.empty() && cell.back() != '[' && cell.back() != '{' && cell.back() != ':')
+      cell += ',';
+    cell += json;
+    return true;
+  }
   std::string NextName() {
     Level& level = levels_.back();
     return level.next_index < 0 ? name_ : Text(level.prefix, level.next_index++);
   }
   bool Add(std::string value) {
     if (levels_.empty()) return Fail("expected JSON Lines, with one object on each line");
+    if (is_in_kept()) return Keep(value);
     if (cells.size() == kMaxColumns) return Fail(Text("it has over ", kMaxColumns, " values"));
     cells.emplace_back(NextName(), std::move(value));
     return true;
   }
   bool Enter(int64_t first_index) {
     if (levels_.size() == kMaxDepth) return Fail(Text("it nests deeper than ", kMaxDepth));
+    if (keeps_nested_ && levels_.size() == 1) cells.emplace_back(name_ + kNestedSuffix, "");
     levels_.push_back({levels_.empty() ? "" : NextName() + ".", first_index});
-    return true;
+    return !is_in_kept() || Keep(first_index < 0 ? "{" : "[");
   }
-  bool Leave() {
+  bool Leave(char bracket) {
+    if (is_in_kept()) cells.back().second += bracket;
     levels_.pop_back();
     return true;
   }
 
+  bool keeps_nested_;
   std::vector<Level> levels_;
   std::string name_;
 };
@@ -124,7 +143,7 @@ struct JsonLinesFile {
       if (!is_last && (rest.empty() || rest == "\r")) break;
       at = std::min(text.size(), end + (rest.starts_with("\r\n") ? 2 : 1));
       if (record.empty() || IsCodeFence(record)) continue;
-      Flattener row;
+      Flattener row(keeps_nested);
       const std::string mended = MayHaveBareWords(record) ? WithoutBareWords(record) : "";
       if (!Json::sax_parse(mended.empty() ? record : std::string_view(mended), &row))
         return Damaged(file.name(), ":", place.line, ": ", row.fault);
@@ -180,6 +199,7 @@ struct JsonLinesFile {
   }
 
   TextFile file;
+  bool keeps_nested = false;
   std::vector<TextBlock> blocks;
   std::vector<std::string> columns;
   std::unordered_map<std::string, size_t> column_of;
@@ -190,7 +210,7 @@ struct JsonLinesFile {
 
 absl::StatusOr<RowSource> OpenJsonLines(const TableFile& file, const RawDataOptions& options) {
   SCULL_ASSIGN_OR_RETURN(const TextFile text, TextFile::Open(file, options));
-  JsonLinesFile json{text};
+  JsonLinesFile json{text, options.keeps_nested_values};
   SCULL_RETURN_IF_ERROR(json.Scan(options));
   // Where a block ends depends on the number of columns, which is only now known.
   if (json.has_late_columns) SCULL_RETURN_IF_ERROR(json.Scan(options));

@@ -1,0 +1,193 @@
+#include "scull/io/data/language/text_rows.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+
+namespace scull {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Source = TextRowReader::Source;
+
+// Limits on the lists that are put together from columns.
+constexpr size_t kMostItems = 10'000, kMostLevels = 32;
+
+// A row's value, which is a string or a list.
+struct Value {
+  bool is_empty() const { return text.empty(); }
+
+  std::string text;  // JSON, for a list.
+  bool is_list = false;
+};
+
+std::string AsJson(const Json& value) {
+  return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+// Finds the columns of that name, and adds them to those that are read.
+Source FindSource(const RawData& data, const std::string& name, std::vector<std::string>& read) {
+  Source source{name};
+  const std::string folded = FoldedName(name);
+  for (const std::string& column : data.columns()) {
+    const size_t end =
+        column == name ? column.size()
+                       : std::min({column.size(), column.find('.'), column.find(kNestedSuffix)});
+    if (FoldedName(column.substr(0, end)) != folded) continue;
+    source.pieces.push_back({read.size(), column.substr(end + (column[end] == '.' ? 1 : 0))});
+    read.push_back(column);
+  }
+  return source;
+}
+
+// Whether a string of a format that has no lists is meant as a list of messages.
+bool SpellsMessages(std::string_view cell) {
+  if (!Trimmed(cell).starts_with('[')) return false;
+  const Json list = Json::parse(cell, nullptr, /*allow_exceptions=*/false);
+  return list.is_array() && !list.empty() && std::ranges::all_of(list, [](const Json& item) {
+           return (item.contains("role") && item.contains("content")) ||
+                  (item.contains("from") && item.contains("value"));
+         });
+}
+
+// Puts a cell at a path such as "0.content". False if the path does not suit what is there.
+bool Place(std::string_view cell, const std::string& path, Json& root) {
+  const std::vector<std::string> keys = absl::StrSplit(path, '.');
+  if (keys.size() > kMostLevels) return false;
+  Json* at = &root;
+  for (const std::string& key : keys) {
+    size_t index = 0;
+    const bool is_index = absl::SimpleAtoi(key, &index);
+    if (index >= kMostItems || !(at->is_null() || (is_index ? at->is_array() : at->is_object())))
+      return false;
+    at = is_index ? &(*at)[index] : &(*at)[key];
+  }
+  *at = std::string(cell);
+  return true;
+}
+
+// JSON Lines gives a list whole, Parquet spreads it over columns, and other formats hold its text.
+absl::StatusOr<Value> ValueOf(const Source& source, const RowView& row) {
+  Json spread;
+  for (const auto& [column, path] : source.pieces) {
+    const std::string_view cell = row.cells[column];
+    if (cell.empty()) continue;
+    if (path == kNestedSuffix) return Value{std::string(cell), true};
+    if (path.empty()) {
+      const bool has_lists = row.source->kind == RowSource::Kind::kJsonLines;
+      return Value{std::string(cell), !has_lists && SpellsMessages(cell)};
+    }
+    // A cell does not show whether it was a number or a string, which a tool's JSON must keep.
+    const bool has_types = source.name == "tools" || path.find(".arguments.") != std::string::npos;
+    if (has_types || !Place(cell, path, spread)) {
+      return InvalidArgument("the column ", Quoted(Text(source.name, ".", path)),
+                             " cannot be read back as JSON; save the rows as JSON Lines");
+    }
+  }
+  if (!spread.is_array()) return spread.is_null() ? Value() : Value{AsJson(spread), true};
+  for (Json& message : spread) {  // An empty string looks like a missing value.
+    if (message.contains("role") && !message.contains("tool_calls")) message.emplace("content", "");
+  }
+  return Value{AsJson(spread), true};
+}
+
+// The messages of a value, as JSON with no brackets around them. A string is one of that role.
+absl::StatusOr<std::string> ItemsOf(const Value& value, const std::string& name, const char* role) {
+  if (!value.is_list) return AsJson({{"role", role}, {"content", value.text}});
+  const std::string_view list = Trimmed(value.text);
+  if (!list.starts_with('[') || !Json::accept(list)) {
+    return InvalidArgument(Quoted(name), " is ", Quoted(list),
+                           R"(, expected a JSON list such as [{"role": "user", "content": "Hi"}])");
+  }
+  const std::string_view items = Trimmed(list.substr(1, list.size() - 2));
+  if (items.empty()) return InvalidArgument(Quoted(name), " has no messages");
+  return std::string(items);
+}
+
+absl::StatusOr<Conversation> ConversationOf(const std::string& items, const Value& system,
+                                            const Value& tools) {
+  const std::string first = system.is_list ? system.text : AsJson(system.text);
+  return Conversation::FromJson(Text(R"({"system": )", first, R"(, "messages": [)", items, "]}"),
+                                tools.text);
+}
+
+}  // namespace
+
+absl::StatusOr<TextRowReader> TextRowReader::Of(const RawData& data,
+                                                const std::vector<std::string>& columns,
+                                                bool makes_chats) {
+  if (columns.size() > 2) {
+    return InvalidArgument("a language model reads one column, or a prompt and a completion, not ",
+                           columns.size(), " columns");
+  }
+  std::vector<std::string> read;
+  const auto find = [&](const std::string& name) { return FindSource(data, name, read); };
+  Sources sources{.system = find("system"), .tools = find("tools")};
+  for (const std::string& name : columns) {
+    Source& source = columns.size() == 1    ? sources.text
+                     : &name == &columns[0] ? sources.prompt
+                                            : sources.completion;
+    source = find(name);
+    if (source.pieces.empty()) return NoColumn(*data.row_set().sources[0], data.columns(), name);
+  }
+  if (columns.empty()) {
+    sources.messages = find("messages");
+    sources.conversations = find("conversations");
+    sources.completion = find("completion");
+    if (!sources.completion.pieces.empty()) sources.prompt = find("prompt");
+    sources.text = find("text");
+  }
+  if (sources.messages.pieces.empty() && sources.conversations.pieces.empty() &&
+      sources.prompt.pieces.empty() && sources.text.pieces.empty()) {
+    return InvalidArgument(
+        "a language model needs rows with 'messages', or 'prompt' and 'completion', or 'text', "
+        "but ",
+        data.row_set().sources[0]->path, " has ", NameList(data.columns()),
+        "; text.column can name another column of text, or another prompt and completion");
+  }
+  SCULL_ASSIGN_OR_RETURN(ColumnReader reader, ColumnReader::Of(data, read));
+  return TextRowReader(std::move(reader), std::move(sources), makes_chats);
+}
+
+absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row) const {
+  SCULL_ASSIGN_OR_RETURN(const Value system, ValueOf(sources_.system, row));
+  SCULL_ASSIGN_OR_RETURN(const Value tools, ValueOf(sources_.tools, row));
+  SCULL_ASSIGN_OR_RETURN(const Value completion, ValueOf(sources_.completion, row));
+  TextRow result;
+  for (const Source* source : {&sources_.messages, &sources_.conversations, &sources_.text}) {
+    SCULL_ASSIGN_OR_RETURN(Value value, ValueOf(*source, row));
+    const bool is_text = source == &sources_.text;
+    if (value.is_empty() || (is_text && !completion.is_empty())) continue;
+    if (is_text && !value.is_list) return TextRow{.text = std::move(value.text)};
+    SCULL_ASSIGN_OR_RETURN(const std::string items, ItemsOf({value.text, true}, source->name, ""));
+    SCULL_ASSIGN_OR_RETURN(result.conversation, ConversationOf(items, system, tools));
+    return result;
+  }
+  if (completion.is_empty()) return result;
+
+  SCULL_ASSIGN_OR_RETURN(const Value prompt, ValueOf(sources_.prompt, row));
+  if (prompt.is_empty()) return InvalidArgument("the row has a completion, but no prompt");
+  const bool is_chat = makes_chats_ || prompt.is_list || completion.is_list || !system.is_empty();
+  if (!is_chat) return TextRow{.prompt = prompt.text, .text = completion.text};
+  SCULL_ASSIGN_OR_RETURN(const std::string asked, ItemsOf(prompt, sources_.prompt.name, "user"));
+  SCULL_ASSIGN_OR_RETURN(const std::string answered,
+                         ItemsOf(completion, sources_.completion.name, "assistant"));
+  SCULL_ASSIGN_OR_RETURN(const Conversation start, ConversationOf(asked, system, tools));
+  result.prompt_messages = start.size();
+  SCULL_ASSIGN_OR_RETURN(result.conversation,
+                         ConversationOf(Text(asked, ", ", answered), system, tools));
+  return result;
+}
+
+absl::Status TextRowReader::ReadBlock(
+    size_t block, const std::function<absl::Status(const TextRow& row)>& visit) const {
+  return reader_.ReadBlock(block, [&](const RowView& view) {
+    absl::StatusOr<TextRow> row = Read(view);
+    if (row.ok()) row->place = view.Where();
+    return WithContext(row.ok() ? visit(*row) : row.status(), view.Where());
+  });
+}
+
+}  // namespace scull
