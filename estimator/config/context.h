@@ -84,6 +84,8 @@ struct ConfigContext {
   // What goes into each export.
   ModelInfo info;
   std::optional<ImportedModel> imported;
+  // The adapter that the job trains.
+  std::optional<LoraOptions> lora;
   // For tables and images. `fields` are then those that Preprocessed gives.
   std::shared_ptr<const Preprocessing> preprocessing;
   std::map<std::string, Ints> class_counts;

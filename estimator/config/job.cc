@@ -5,6 +5,8 @@
 #include "absl/strings/str_join.h"
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/data.h"
+#include "scull/estimator/config/language/language_job.h"
+#include "scull/estimator/config/model/frozen_base.h"
 #include "scull/estimator/config/record/earlier_export.h"
 #include "scull/estimator/config/record/stored_run.h"
 #include "scull/estimator/config/record/unrecorded_run.h"
@@ -20,6 +22,7 @@
 #include "scull/estimator/settings/precision.h"
 #include "scull/estimator/step/team.h"
 #include "scull/executor/devices.h"
+#include "scull/io/adapters.h"
 
 namespace scull {
 namespace {
@@ -59,6 +62,8 @@ absl::StatusOr<WarmStart> ReadWarmStart(const ConfigNode& node) {
 
 void AssignDatasets(const JobData& data, Job& job) {
   job.train = data.train;
+  job.train_tokens = data.train_tokens;
+  job.tokenizer = data.tokenizer;
   job.eval = data.evals.empty() ? data.held_out : data.evals[0].data;
   job.eval_is_held_out = data.evals.empty() && data.held_out != nullptr;
   job.validation = data.held_out != nullptr ? data.held_out : job.eval;
@@ -89,7 +94,8 @@ absl::StatusOr<std::string> ReadLabel(ConfigNode& node, ConfigContext& context) 
                     DidYouMean(node.text, NamesOf(context.fields)));
 }
 
-// `eval` must have each field that the evaluation reads, with rows of the same shape.
+// `eval` must have each field that the evaluation reads, with rows of the same shape. A language
+// model's may have another length.
 absl::Status CheckEvalFields(const ConfigNode& node, const Dataset& eval, const Job& job,
                              const Builder& evaluation) {
   const std::vector<Field>& given = eval.fields();
@@ -97,7 +103,8 @@ absl::Status CheckEvalFields(const ConfigNode& node, const Dataset& eval, const 
     if (!evaluation.Find(field.name)) continue;
     const auto found = std::ranges::find(given, field.name, &Field::name);
     if (found == given.end()) return node.Error("has no field '", field.name, "'");
-    if (found->row_dims != field.row_dims) {
+    const bool may_differ = job.run.counts_tokens && found->row_dims.size() == 1;
+    if (found->row_dims != field.row_dims && !may_differ) {
       return node.Error("the rows of '", field.name, "' are ", found->row_dims,
                         ", but in data.train they are ", field.row_dims);
     }
@@ -179,16 +186,25 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
                               (!imported || imported->IsPretrained());
   const bool gives_length =
       !config["run"]["epochs"].is_null() || !config["run"]["max_steps"].is_null();
-  SCULL_ASSIGN_OR_RETURN(
-      JobData data, ReadData(config, imported ? &*imported : nullptr, options, follows_recipe));
-  if (!is_continued || config["optimizer"].is_null())
-    SCULL_RETURN_IF_ERROR(InferTraining(config, data, imported ? &*imported : nullptr));
-  InferLength(config, data);
-  if (follows_recipe) InferStopping(config, data, gives_length);
+  const ImportedModel* import = imported ? &*imported : nullptr;
+  SCULL_ASSIGN_OR_RETURN(const auto lora, ReadLora(config.Child("model"), import));
+  const bool is_language = imported && TrainsLanguageModel(config, *imported);
+  SCULL_ASSIGN_OR_RETURN(JobData data,
+                         is_language ? ReadLanguageData(config, *imported, options, follows_recipe)
+                                     : ReadData(config, import, options, follows_recipe));
+  if (is_language) {
+    SCULL_RETURN_IF_ERROR(InferLanguageTraining(config, data, *imported, lora, is_continued));
+  } else {
+    if (!is_continued || config["optimizer"].is_null())
+      SCULL_RETURN_IF_ERROR(InferTraining(config, data, import, lora.has_value()));
+    InferLength(config, data);
+    if (follows_recipe) InferStopping(config, data, gives_length);
+  }
   Job job{.notes = data.notes, .warnings = data.warnings};
   InferPrecision(imported, config.Child("run"), job.notes);
   job.run = ReadRunConfig(config, options);
   SCULL_ASSIGN_OR_RETURN(job.run.warm_start, ReadWarmStart(config["run"]["warm_start"]));
+  job.run.counts_tokens = is_language;
   AssignDatasets(data, job);
 
   // A bad value is refused later, with the optimizer.
@@ -199,12 +215,21 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   context.labelled = {job.train.get()};
   if (data.held_out != nullptr) context.labelled.push_back(data.held_out.get());
   context.imported = imported;
+  context.lora = lora;
   context.train = job.train;
   context.writes_template = options.writes_template;
   if (data.preprocessing) AddPreprocessing(data, context);
   if (is_continued || (data.preprocessing && options.preprocessing)) context.checks_fit = false;
-  SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));
-  SCULL_ASSIGN_OR_RETURN(job.model, ReadModelFunction(config, context));
+  if (is_language) {
+    SCULL_ASSIGN_OR_RETURN(job.model, ReadLanguageModel(config, context));
+    // A generator's memory is not among what a limit has been planned for.
+    if (job.run.memory_limit_mb == 0) job.run.sample_answers = MakeAnswerSampler(data, context);
+  } else {
+    SCULL_ASSIGN_OR_RETURN(context.label, ReadLabel(config.Child("data").Child("label"), context));
+    SCULL_ASSIGN_OR_RETURN(job.model, ReadModelFunction(config, context));
+    job.run.description.reviewer = MakeReviewer(config, data, context.label);
+  }
+  if (lora) RecordLora(*lora, config["model"]["import"].text, context.info);
   SCULL_RETURN_IF_ERROR(CheckJob(config, job));
   job.notes.insert(job.notes.end(), context.notes.begin(), context.notes.end());
   job.run.model_info = context.info;
@@ -212,7 +237,6 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
   // A head that starts at random is no candidate for the best model.
   const bool starts_trained = config["model"]["head"]["classes"].is_null() || context.fit_first;
   job.run.evaluates_first = imported && job.run.best.is_final && starts_trained;
-  job.run.description.reviewer = MakeReviewer(config, data, context.label);
   if (context.imported) job.import_report = context.imported->report();
 
   SCULL_ASSIGN_OR_RETURN(Settings files,

@@ -9,6 +9,7 @@
 
 #include "scull/estimator/config/job_options.h"
 #include "scull/estimator/run_config.h"
+#include "scull/io/data/language/token_rows.h"
 #include "scull/io/formats/imported_model.h"
 
 namespace scull {
@@ -36,6 +37,10 @@ struct Job {
   std::optional<ImportReport> import_report;
   // Doubts about the data. Show them too.
   std::vector<std::string> warnings;
+
+  // If a language model trains on rows of text: those rows before packing, and their tokeniser.
+  std::shared_ptr<const TokenRows> train_tokens;
+  std::optional<Tokenizer> tokenizer;
 };
 
 // Reads the config and its data, checks that the model builds, and writes nothing. An error names

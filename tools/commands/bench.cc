@@ -122,7 +122,10 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(const auto ranks, JoinRanks());
   if (ranks->size() > 1 && (!IsGiven("steps") || FLAGS_profile || IsGiven("trace")))
     return UsageError("on several ranks, give --steps, and neither --profile nor --trace");
-  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments));
+  JobOptions loading;
+  if (FLAGS_weight_bits != 0)
+    loading.overrides.push_back(Text("model.weight_bits=", FLAGS_weight_bits));
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(loading)));
   SCULL_ASSIGN_OR_RETURN(job.run, ForThisRank(job.run));
   TrainerOptions options = TrainerOptionsOf(job.run);
   options.executor.predicted_workers = PredictedWorkers(options.executor.threads);
@@ -178,6 +181,7 @@ absl::StatusOr<Report> BenchInference(const Arguments& arguments) {
   const std::vector<NamedFile> files = ParseFileList(FLAGS_inputs, arguments.assignments);
   if (files.empty()) return UsageError("timing a model needs --inputs=FILE");
   if (IsGiven("arena_mb")) return UsageError("--arena-mb is for a config's training steps");
+  if (FLAGS_weight_bits != 0) return UsageError("--weight-bits is for a config's training steps");
   SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
                          OpenWithInputs(arguments.path, files, ModelUse::kStructure));
   const Predictor& predictor = opened.predictor;
@@ -213,17 +217,17 @@ absl::Status Bench(const Arguments& arguments) {
 }  // namespace
 
 Command BenchCommand() {
-  return {
-      .name = "bench",
-      .summary = "Times a config's training steps, or a model's inference.",
-      .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
-      .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
+  return {.name = "bench",
+          .summary = "Times a config's training steps, or a model's inference.",
+          .usage = "CONFIG [key.path=value ...] | MODEL --inputs=FILE",
+          .details = R"(A step is feed, forward, backward and update; step_ms is the median after a
 warm-up. No file is written but the trace. A profile also predicts the step on more cores.
 
   scull bench lenet.yaml --threads=2 --profile)",
-      .flags = {"steps", "seconds", "losses", "profile", "workers", "arena-mb", "trace", "isa",
-                "weights", "ignore-settings", "inputs", "threads", "device", "precision", "json"},
-      .run = Bench};
+          .flags = {"steps", "seconds", "losses", "profile", "workers", "arena-mb", "trace", "isa",
+                    "weights", "ignore-settings", "inputs", "threads", "device", "precision",
+                    "weight-bits", "json"},
+          .run = Bench};
 }
 
 }  // namespace scull

@@ -51,6 +51,8 @@ absl::Status Eval(const Arguments& arguments) {
   std::optional<InferenceModel> model;
   JobOptions options;
   SCULL_ASSIGN_OR_RETURN(options.ranks, JoinRanks());
+  if (FLAGS_weight_bits != 0)
+    options.overrides.push_back(Text("model.weight_bits=", FLAGS_weight_bits));
   if (!FLAGS_model.empty()) {
     SCULL_ASSIGN_OR_RETURN(model, OpenModel(FLAGS_model));
     options.evaluated_export = &*model;
@@ -99,7 +101,7 @@ Command EvalCommand() {
 Where the best model is the final one, it reads that.
 
   scull eval lenet.yaml --model=out/export/best)",
-          .flags = {"model", "threads", "device", "precision", "json"},
+          .flags = {"model", "threads", "device", "precision", "weight-bits", "json"},
           .run = Eval};
 }
 

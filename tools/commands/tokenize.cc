@@ -1,5 +1,6 @@
 // `scull tokenize` shows rows of text as a model sees them, and which tokens it is trained on.
 #include <algorithm>
+#include <iostream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -7,6 +8,7 @@
 #include "scull/io/data/text/bert_vocabulary.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/position_labels.h"
+#include "scull/tools/support/trained_tokens.h"
 
 namespace scull {
 namespace {
@@ -14,23 +16,13 @@ namespace {
 constexpr int64_t kRowsAtOnce = 64;
 
 // The rows to show, and how they were made.
-struct TokenRows {
+struct EncodedRows {
   DatasetPtr rows;
   Preprocessing preprocessing;
 };
 
-absl::StatusOr<TokenRows> RowsOfJob(const Arguments& arguments) {
-  if (IsGiven("input"))
-    return UsageError("a config has its own rows; set data.train, and not --input");
-  SCULL_ASSIGN_OR_RETURN(const Job job, OpenJob(arguments));
-  SCULL_ASSIGN_OR_RETURN(const auto preprocessing, StoredPreprocessing(job.run.model_info));
-  return TokenRows{job.train, preprocessing.value_or(Preprocessing())};
-}
-
-absl::StatusOr<TokenRows> RowsOfModel(Arguments arguments) {
-  SCULL_ASSIGN_OR_RETURN(const std::vector<NamedFile> files, ExpandFileList(FLAGS_input));
-  if (files.empty()) return UsageError("'scull tokenize' needs --input=DATA");
-  SCULL_ASSIGN_OR_RETURN(InferenceModel model, OpenModel(arguments.path));
+absl::StatusOr<EncodedRows> RowsOfModel(Arguments arguments, InferenceModel model,
+                                        const std::vector<NamedFile>& files) {
   SCULL_RETURN_IF_ERROR(SetTextColumns(TakeTextColumns(arguments.assignments), model.info));
   SCULL_ASSIGN_OR_RETURN(const auto stored, StoredPreprocessing(model.info));
   SCULL_ASSIGN_OR_RETURN(
@@ -46,7 +38,7 @@ absl::StatusOr<TokenRows> RowsOfModel(Arguments arguments) {
       DatasetPtr rows,
       encoder.Encode(data, has_labels ? DataUse::kHeldOut : DataUse::kPrediction, fields, &notes));
   for (const std::string& note : notes) Log(Text("using ", note));
-  return TokenRows{std::move(rows), *stored};
+  return EncodedRows{std::move(rows), *stored};
 }
 
 class RowPrinter {
@@ -98,10 +90,7 @@ class RowPrinter {
   const Column* label_;  // Null unless words have labels.
 };
 
-absl::Status Tokenize(const Arguments& arguments) {
-  SCULL_ASSIGN_OR_RETURN(const TokenRows shown, NamesConfig(arguments.path)
-                                                    ? RowsOfJob(arguments)
-                                                    : RowsOfModel(arguments));
+absl::Status PrintEncoded(const EncodedRows& shown, const Arguments& arguments) {
   const std::vector<Column>& features = shown.preprocessing.features;
   const auto text = std::ranges::find(features, ColumnType::kWordPieces, &Column::type);
   if (text == features.end()) return UsageError(arguments.path, " has no tokeniser");
@@ -119,6 +108,54 @@ absl::Status Tokenize(const Arguments& arguments) {
   }
 }
 
+absl::Status TokenizeJob(const Arguments& arguments) {
+  if (IsGiven("input"))
+    return UsageError("a config has its own rows; set data.train, and not --input");
+  SCULL_ASSIGN_OR_RETURN(const Job job, OpenJob(arguments));
+  if (job.tokenizer) return PrintTokenRows(*job.train_tokens, *job.tokenizer);
+  if (job.run.counts_tokens) return UsageError(arguments.path, " trains on tensors, not on text");
+  SCULL_ASSIGN_OR_RETURN(const auto preprocessing, StoredPreprocessing(job.run.model_info));
+  return PrintEncoded({job.train, preprocessing.value_or(Preprocessing())}, arguments);
+}
+
+// The rows are cut as those of a job with no data.text.max_length would be.
+absl::Status TokenizeForLanguageModel(Arguments arguments, const std::vector<NamedFile>& files) {
+  const TokenRowOptions options{.columns = TakeTextColumns(arguments.assignments)};
+  const absl::StatusOr<CsvOptions> csv = ParseCsvOptions(arguments.assignments);
+  SCULL_RETURN_IF_ERROR(AsUsageError(csv.status()));
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel model,
+                         NeedsImport(arguments.path)
+                             ? OpenImport(arguments.path, ModelUse::kResults)
+                             : LoadLanguageModel(arguments.path));
+  SCULL_ASSIGN_OR_RETURN(const Language language, model.ReadLanguage());
+  std::vector<std::string> paths;
+  std::ranges::transform(files, std::back_inserter(paths), &NamedFile::path);
+  const RawDataOptions reading{.csv = *csv, .keeps_nested_values = true};
+  SCULL_ASSIGN_OR_RETURN(const RawData data,
+                         IsStandardInput(files)
+                             ? RawData::FromStream(std::cin, "standard input", reading)
+                             : RawData::Open(paths, reading));
+  for (const std::string& note : data.notes()) Log(Text("using ", note));
+  SCULL_ASSIGN_OR_RETURN(TokenRows rows, EncodeTokenRows(data, language, options));
+  const int64_t limit = UsualTokenLimit(rows, language);
+  std::vector<std::string> warnings;
+  SCULL_ASSIGN_OR_RETURN(rows, FitTokenRows(std::move(rows), limit, warnings));
+  for (const std::string& warning : warnings) Log(Text("warning: ", warning));
+  return PrintTokenRows(rows, language.tokenizer);
+}
+
+absl::Status Tokenize(const Arguments& arguments) {
+  if (NamesConfig(arguments.path)) return TokenizeJob(arguments);
+  SCULL_ASSIGN_OR_RETURN(const std::vector<NamedFile> files, ExpandFileList(FLAGS_input));
+  if (files.empty()) return UsageError("'scull tokenize' needs --input=DATA");
+  SCULL_ASSIGN_OR_RETURN(InferenceModel model, OpenModel(arguments.path));
+  const auto task = model.info.metadata.find(Text(kFolderKeys, "task"));
+  if (task != model.info.metadata.end() && task->second == ToString(Task::kGeneration))
+    return TokenizeForLanguageModel(arguments, files);
+  SCULL_ASSIGN_OR_RETURN(const EncodedRows rows, RowsOfModel(arguments, std::move(model), files));
+  return PrintEncoded(rows, arguments);
+}
+
 }  // namespace
 
 Command TokenizeCommand() {
@@ -127,10 +164,12 @@ Command TokenizeCommand() {
       .summary = "Shows each row of text as the model will see it.",
       .usage = "MODEL --input=DATA [text.column=NAME] [csv.KEY=VALUE ...], or CONFIG",
       .details =
-          R"(A token that is trained on is followed by its label, in braces. With --json, each line is an
-object with input_ids and trained. A config shows its own training rows.
+          R"(A token that is trained on is followed by its label, in braces. For a language model,
+what is trained stands between « and ». With --json, each line is an object with input_ids
+and trained. A config shows its own training rows.
 
   scull tokenize hf:google-bert/bert-base-uncased --input=tickets.csv text.column=body
+  scull tokenize hf:HuggingFaceTB/SmolLM2-135M-Instruct --input=chats.jsonl
   scull tokenize tagger.yaml)",
       .flags = {"input", "json", "ignore-settings"},
       .run = Tokenize};

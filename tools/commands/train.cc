@@ -50,7 +50,10 @@ Report ReportOf(const TrainResult& result, const std::string& model_dir) {
 
 absl::Status Train(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(const auto ranks, JoinRanks());
-  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, {.ranks = ranks}));
+  JobOptions options{.ranks = ranks};
+  if (FLAGS_weight_bits != 0)
+    options.overrides.push_back(Text("model.weight_bits=", FLAGS_weight_bits));
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(options)));
   Log(Text("training in ", TrainerOptionsOf(job.run).executor.precision));
   if (ranks->rank() > 0) CatchSignals();  // It has no hooks.
   job.run.should_stop = StopIsRequested;
@@ -81,7 +84,7 @@ Command TrainCommand() {
 Ctrl-C, SIGTERM or SIGHUP finishes the step and saves.
 
   scull train lenet.yaml run.model_dir=out/short run.max_steps=500)",
-          .flags = {"threads", "device", "precision", "json"},
+          .flags = {"threads", "device", "precision", "weight-bits", "json"},
           .run = Train};
 }
 

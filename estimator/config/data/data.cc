@@ -14,28 +14,6 @@ namespace {
 
 constexpr int64_t kMostNotedLabels = 10;
 
-struct EvalSource {
-  std::string name;
-  const ConfigNode* files;
-};
-
-// A list's items are files, or {name: NAME, path: FILES}.
-absl::StatusOr<std::vector<EvalSource>> EvalSourcesOf(const ConfigNode& eval) {
-  std::vector<EvalSource> sources;
-  if (!eval.is_list() && !eval.is_null()) sources.push_back({"", &eval});
-  std::set<std::string> names;
-  for (size_t i = 0; eval.is_list() && i < eval.children.size(); ++i) {
-    const ConfigNode& item = eval.children[i];
-    const ConfigNode& files = item.is_map() ? item["path"] : item;
-    const std::string base = BaseName(files.text);
-    const std::string name =
-        item["name"].is_null() ? base.substr(0, base.find('.')) : item["name"].text;
-    if (name.empty() || !names.insert(name).second) return item.Error("needs a 'name' of its own");
-    sources.push_back({name, &files});
-  }
-  return sources;
-}
-
 absl::StatusOr<std::shared_ptr<InMemoryDataset>> ReadTensorData(const ConfigNode& source,
                                                                 FileSystem& files) {
   if (source.is_map()) {
@@ -185,6 +163,9 @@ EncoderOptions EncoderOptionsOf(const ConfigNode& config) {
 absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imported,
                                     const JobOptions& options, bool follows_recipe) {
   ConfigNode data = config["data"];
+  for (const char* key : {"pack", "pack_length"}) {
+    if (!data["text"][key].is_null()) return data["text"][key].Error("is for a language model");
+  }
   const std::vector<std::string> labels = data["label"].Texts();
   RawDataOptions reading{.csv = ReadCsvOptions(data["csv"]),
                          .known_column = labels.empty() ? kFolderColumn : labels[0],
@@ -241,6 +222,22 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
 
 }  // namespace
 
+absl::StatusOr<std::vector<EvalSource>> EvalSourcesOf(const ConfigNode& eval) {
+  std::vector<EvalSource> sources;
+  if (!eval.is_list() && !eval.is_null()) sources.push_back({"", &eval});
+  std::set<std::string> names;
+  for (size_t i = 0; eval.is_list() && i < eval.children.size(); ++i) {
+    const ConfigNode& item = eval.children[i];
+    const ConfigNode& files = item.is_map() ? item["path"] : item;
+    const std::string base = BaseName(files.text);
+    const std::string name =
+        item["name"].is_null() ? base.substr(0, base.find('.')) : item["name"].text;
+    if (name.empty() || !names.insert(name).second) return item.Error("needs a 'name' of its own");
+    sources.push_back({name, &files});
+  }
+  return sources;
+}
+
 CsvOptions ReadCsvOptions(const ConfigNode& csv) {
   const std::string& delimiter = csv["delimiter"].text;
   CsvOptions options{.delimiter = delimiter == "tab" || delimiter == "\\t" ? "\t" : delimiter,
@@ -253,14 +250,18 @@ CsvOptions ReadCsvOptions(const ConfigNode& csv) {
   return options;
 }
 
-absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
-                                 const JobOptions& options, bool follows_recipe) {
-  const ConfigNode& data = config["data"];
+absl::StatusOr<bool> TrainsOnRawData(const ConfigNode& data, FileSystem& files) {
   const ConfigNode& train = data["train"];
   if (train.is_null()) return data.Error("needs 'train', a file or a map of files");
   if (train.is_list() && std::ranges::any_of(train.children, &ConfigNode::is_map))
     return train.Expected("a list of files");
-  const bool is_raw = !train.is_map() && IsRawData(train.Texts()[0], *options.files);
+  return !train.is_map() && IsRawData(train.Texts()[0], files);
+}
+
+absl::StatusOr<JobData> ReadData(ConfigNode& config, const ImportedModel* imported,
+                                 const JobOptions& options, bool follows_recipe) {
+  const ConfigNode& data = config["data"];
+  SCULL_ASSIGN_OR_RETURN(const bool is_raw, TrainsOnRawData(data, *options.files));
   return is_raw ? ReadRawData(config, imported, options, follows_recipe)
                 : ReadTensorSets(data, *options.files);
 }

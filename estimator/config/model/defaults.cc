@@ -144,15 +144,6 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
                  Text("[", ImageLayers(), ", {type: linear, name: head, units: ", outputs, "}]"));
 }
 
-int64_t EvaluatedRows(const JobData& data) {
-  int64_t rows = data.held_out != nullptr ? data.held_out->row_count().value_or(0) : 0;
-  for (const NamedDataset& set : data.evals) {
-    // A lone data.eval is left for the end where rows are held out.
-    if (data.held_out == nullptr || !set.name.empty()) rows += set.data->row_count().value_or(0);
-  }
-  return rows;
-}
-
 // Whether the held-out rows' share of all classes but the commonest is less than one row. The best
 // step on them would be one that always predicts the commonest.
 bool HoldsOutOneClass(const JobData& data) {
@@ -164,6 +155,11 @@ bool HoldsOutOneClass(const JobData& data) {
   return rare_rows * *data.held_out->row_count() < rows;
 }
 
+void InferBestKey(ConfigNode& config, const char* key, const std::string& value) {
+  ConfigNode& node = config.Child("export").Child("best").Child(key);
+  if (node.is_null() || node.is_default) node.Set(value);
+}
+
 }  // namespace
 
 int64_t StepsInEpoch(const ConfigNode& config, const JobData& data) {
@@ -171,6 +167,15 @@ int64_t StepsInEpoch(const ConfigNode& config, const JobData& data) {
   const int64_t batches = (*data.train->row_count() - 1) / batch_size + 1;
   const int64_t accumulate = config["optimizer"]["accumulate"].AsInt().value_or(1);
   return std::max<int64_t>(1, batches / std::max<int64_t>(1, accumulate));
+}
+
+int64_t EvaluatedRows(const JobData& data) {
+  int64_t rows = data.held_out != nullptr ? data.held_out->row_count().value_or(0) : 0;
+  for (const NamedDataset& set : data.evals) {
+    // A lone data.eval is left for the end where rows are held out.
+    if (data.held_out == nullptr || !set.name.empty()) rows += set.data->row_count().value_or(0);
+  }
+  return rows;
 }
 
 absl::Status SetDefaultOptimizer(const std::string& yaml, ConfigNode& config) {
@@ -200,12 +205,13 @@ void InferHeldOutShare(ConfigNode& config, int64_t rows) {
   config.Child("data").Child("validation").Set(Text(share));
 }
 
-absl::Status InferTraining(ConfigNode& config, JobData& data, const ImportedModel* imported) {
+absl::Status InferTraining(ConfigNode& config, JobData& data, const ImportedModel* imported,
+                           bool has_adapter) {
   // Adam's usual rate would wreck a Hugging Face model, so that gets its recipe on tensors too.
   const bool is_raw = data.preprocessing.has_value();
   if (imported != nullptr) {
     const bool is_tuned = imported->IsPretrained() && (is_raw || imported->folder() != nullptr);
-    return is_tuned && FollowsRecipe(config) ? InferFineTuning(config, data, *imported)
+    return is_tuned && FollowsRecipe(config) ? InferFineTuning(config, data, *imported, has_adapter)
                                              : absl::OkStatus();
   }
   const ConfigNode& model = config["model"];
@@ -247,6 +253,18 @@ void InferLength(ConfigNode& config, JobData& data) {
   }
 }
 
+void InferBestAsFinal(ConfigNode& config, JobData& data, const std::string& metric) {
+  if (data.held_out == nullptr && data.evals.empty()) return;
+  InferBestKey(config, "metric", metric);
+  InferBestKey(config, "is_final", "true");
+  if (const ConfigNode& best = config["export"]["best"];
+      best["is_final"].AsBool().value_or(false)) {
+    data.notes.push_back(Text("the step with the best ", best["metric"].text, " on ",
+                              data.held_out != nullptr ? "the held-out rows" : "data.eval",
+                              " as the final model"));
+  }
+}
+
 void InferStopping(ConfigNode& config, JobData& data, bool gave_length) {
   if (!data.preprocessing || (data.held_out == nullptr && data.evals.empty())) return;
   if (HoldsOutOneClass(data)) {
@@ -258,21 +276,10 @@ void InferStopping(ConfigNode& config, JobData& data, bool gave_length) {
   const int64_t evaluations = interval == 0 ? 0 : StepsInRun(config, data) / interval;
   // Fine-tuning is short, and gains most as its learning rate falls at the end.
   const bool is_tuned = !config["model"]["import"].is_null();
-  const std::string metric = is_tuned ? FineTuningMetric(config, data) : kLossMetric;
-  ConfigNode& best = config.Child("export").Child("best");
-  const auto infer = [&best](const char* key, const std::string& value) {
-    if (ConfigNode& node = best.Child(key); node.is_null() || node.is_default) node.Set(value);
-  };
-  infer("metric", metric);
-  infer("is_final", "true");
+  InferBestAsFinal(config, data, is_tuned ? FineTuningMetric(config, data) : kLossMetric);
   const auto patience = static_cast<int64_t>(kPatienceShare * static_cast<double>(evaluations));
   if (!gave_length && !is_tuned && evaluations > 0)
-    infer("patience", Text(std::max(kLeastPatience, patience)));
-  if (best["is_final"].AsBool().value_or(false)) {
-    data.notes.push_back(Text("the step with the best ", best["metric"].text, " on ",
-                              data.held_out != nullptr ? "the held-out rows" : "data.eval",
-                              " as the final model"));
-  }
+    InferBestKey(config, "patience", Text(std::max(kLeastPatience, patience)));
 }
 
 }  // namespace scull

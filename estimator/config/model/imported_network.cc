@@ -2,6 +2,7 @@
 // are its stem, and may cut it at a tensor and put a new head there.
 #include "scull/estimator/config/context.h"
 #include "scull/estimator/config/data/empty_cells.h"
+#include "scull/estimator/config/model/frozen_base.h"
 #include "scull/estimator/config/model/layer_block.h"
 #include "scull/framework/ir/editor.h"
 #include "scull/operators/nn/activations.h"
@@ -50,6 +51,7 @@ struct ImportedNetwork {
     if (stem) inputs[stem_feeds] = stem(in, mode, {});
     for (const std::string& name : frozen_statistics)
       Editor(builder).FreezeNext(name, /*is_statistic=*/true);
+    const auto adapted = LoraIfAny(builder, lora);
     return model.Build(inputs, built);
   }
 
@@ -71,6 +73,7 @@ struct ImportedNetwork {
 
   ImportedModel model;
   std::string where;
+  std::optional<LoraOptions> lora;
   std::map<std::string, std::string> field_of_input;
   std::set<std::string> byte_inputs;  // Those that take the pixels of image files as uint8.
   LayerChain stem, head;              // May be empty.
@@ -271,6 +274,7 @@ absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& 
                         section["train"].Texts(), section["untie"].Texts(), section["fed"].Texts()};
   if (!section["parameters"].is_null()) options.parameters = section["parameters"].Texts();
   options.ignored_settings = section["ignore_settings"].Texts();
+  SCULL_RETURN_IF_ERROR(AddFrozenBase(section, options));
   options.architectures = job_options.architectures;
   options.on_download = job_options.on_download;
   return section["import"].Blame(ImportedModel::Load(section["import"].text, options, files));
@@ -281,7 +285,7 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
     return section["loss"].Error(
         "names a variable of model.program; an import takes the top-level 'loss'");
   const std::optional<ImportedModel>& model = context.imported;
-  ImportedNetwork network{*model, section["import"].Where()};
+  ImportedNetwork network{*model, section["import"].Where(), context.lora};
   SCULL_RETURN_IF_ERROR(CheckBlocks(section.Child("blocks"), context.typed.catalogue()));
   for (const ImportedWeight& weight : model->report().weights) {
     if (weight.use == ImportedWeight::Use::kStatistic &&

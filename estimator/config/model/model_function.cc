@@ -6,6 +6,7 @@
 #include "scull/estimator/config/tasks/folder_task.h"
 #include "scull/estimator/config/tasks/head_fit.h"
 #include "scull/estimator/config/tasks/task_losses.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/operators/simulate_int8.h"
 
 namespace scull {
@@ -62,9 +63,27 @@ struct ConfiguredModel : Objective {
   }
 
   Network::Values BuildNetwork(const Features& in, Mode mode) const {
+    if (lora) return BuildAdaptedLayers(in, mode);
     if (!fake_quant) return network.build(in, mode, NamesRead(mode));
     const auto at = in.builder().At(fake_quant_where);
     const auto simulated = SimulateInt8(in.builder(), *fake_quant);
+    return network.build(in, mode, NamesRead(mode));
+  }
+
+  // Freezes the state of the layers as they declare it. A pattern would freeze the optimizer's too.
+  Network::Values BuildAdaptedLayers(const Features& in, Mode mode) const {
+    Builder builder = in.builder();
+    const auto at = builder.At(lora_where);
+    const auto freezing =
+        Editor(builder).SupplyState([&](const VarDesc& state, const Initializer& own) {
+          const auto in_root = builder.InRootScope();
+          if (!state.name.starts_with("scull."))
+            Editor(builder).FreezeNext(state.name, /*is_statistic=*/!state.trainable);
+          const Ints dims = ToInts(state.type.shape);
+          return state.trainable ? builder.Parameter(state.name, dims, own, state.type.dtype)
+                                 : builder.State(state.name, dims, own, state.type.dtype);
+        });
+    const auto adapted = Lora(builder, *lora);
     return network.build(in, mode, NamesRead(mode));
   }
 
@@ -275,6 +294,8 @@ struct ConfiguredModel : Objective {
   std::string freeze_where;
   std::optional<SimulateInt8Options> fake_quant;
   std::string fake_quant_where;
+  std::optional<LoraOptions> lora;  // Only for model.layers, as an import adapts itself.
+  std::string lora_where;
   bool averages_members = false;
   std::string members_where;
   std::string nothing_to_train;                // The error, if the config may be the cause of that.
@@ -343,6 +364,10 @@ absl::StatusOr<ModelFunction> ReadModelFunction(ConfigNode& config, ConfigContex
   if (!imports) model.freeze = section["freeze"].Texts();
   SCULL_ASSIGN_OR_RETURN(model.fake_quant, ReadFakeQuant(section));
   model.fake_quant_where = section["fake_quant"].Where();
+  if (!section["lora"].is_null() && (model.fake_quant || !section["freeze"].is_null()))
+    return section[model.fake_quant ? "fake_quant" : "freeze"].Error("cannot go with model.lora");
+  if (!imports) model.lora = context.lora;
+  model.lora_where = section["lora"].Where();
   model.averages_members = section["average_members"].AsBool().value_or(false);
   model.members_where = section["average_members"].Where();
   if (model.averages_members && section["layers"].is_null())

@@ -29,6 +29,8 @@ constexpr double kImagesForFullRate = 10'000, kLeastShareForImages = 0.1;
 constexpr double kShareForTrainedTask = 0.4;
 // New layers learn this many times as fast, unless they have been fitted.
 constexpr int kNewLayersScale = 30;
+// An adapter starts at zero and has few weights, so it learns this many times as fast.
+constexpr double kAdapterScale = 10;
 // With so great a share in one class, accuracy would favour a model that always predicts it.
 constexpr double kMostShareForAccuracy = 0.7;
 
@@ -100,7 +102,8 @@ void InferSize(ConfigNode& config, const JobData& data, const ImportedModel& mod
 
 }  // namespace
 
-absl::Status InferFineTuning(ConfigNode& config, JobData& data, const ImportedModel& model) {
+absl::Status InferFineTuning(ConfigNode& config, JobData& data, const ImportedModel& model,
+                             bool has_adapter) {
   const auto infer = [&](const char* key, const char* reason) {
     if (!config["model"][key].is_null()) return;
     config.Child("model").Child(key).Set("true");
@@ -117,11 +120,12 @@ absl::Status InferFineTuning(ConfigNode& config, JobData& data, const ImportedMo
 
   const ConfigNode& section = config["model"];
   const bool has_own_layers = model.folder() == nullptr || !UsesOwnHead(section) || HasMasks(data);
-  const bool is_fast = has_own_layers && !section["head"]["classes"].is_null() &&
+  const bool is_fast = has_own_layers && !has_adapter && !section["head"]["classes"].is_null() &&
                        !section["fit_head"].AsBool().value_or(false);
   const std::string yaml = Text(
       "{type: adamw, learning_rate: {type: one_cycle, rate: ",
-      absl::StrFormat("%.2g", LearningRate(config, data, model)),
+      absl::StrFormat("%.2g",
+                      LearningRate(config, data, model) * (has_adapter ? kAdapterScale : 1)),
       ", pct_start: 0.1, anneal: linear}, clip_norm: 1",
       is_fast ? Text(", groups: [{match: \"*head.*\", learning_rate_scale: ", kNewLayersScale, "}]")
               : "",

@@ -13,7 +13,8 @@ namespace scull {
 inline constexpr int64_t kFewestRowsToJudgeBy = 250;
 
 // Fills in the batch size, the length, the optimizer, model.fit_head and model.freeze_statistics.
-absl::Status InferFineTuning(ConfigNode& config, JobData& data, const ImportedModel& model);
+absl::Status InferFineTuning(ConfigNode& config, JobData& data, const ImportedModel& model,
+                             bool has_adapter);
 
 // The metric that picks the best step. The loss on held-out rows often rises while they are still
 // predicted better and better.

@@ -3,6 +3,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "scull/estimator/config/model/frozen_base.h"
 #include "scull/estimator/config/model/objective.h"
 #include "scull/estimator/config/tasks/folder_task.h"
 #include "scull/estimator/config/tasks/task_losses.h"
@@ -128,9 +129,11 @@ absl::StatusOr<Network> ReadEmbedder(const ConfigNode& section, ConfigContext& c
   }
   for (const std::string& input : context.imported->inputs())
     context.info.metadata[kImportedInputsKey] += Text(input, "\t", input, "\n");
-  const auto build = [model = *context.imported, texts, where = section["import"].Where()](
-                         const Features& in, Mode mode, const std::set<std::string>& names) {
+  const auto build = [model = *context.imported, lora = context.lora, texts,
+                      where = section["import"].Where()](const Features& in, Mode mode,
+                                                         const std::set<std::string>& names) {
     const auto at = in.builder().At(where);
+    const auto adapted = LoraIfAny(in.builder(), lora);
     Vars embeddings;
     for (size_t text = 0; text < (mode == Mode::kPredict ? 1 : texts); ++text) {
       std::map<std::string, Var> inputs;

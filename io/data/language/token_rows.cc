@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "scull/framework/tensor.h"
 #include "scull/io/data/chat/chat_tokens.h"
 #include "scull/io/data/language/text_rows.h"
 
