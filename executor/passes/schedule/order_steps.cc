@@ -190,9 +190,13 @@ void OrderSteps(Flow& flow, int workers) {
     // Large steps gain little by overlapping, and in a fixed order they can share memory. For one
     // worker that is true of all steps. A receive waits its turn among them, or a thread would wait
     // in it while there is work.
+    // So do a repeat and its readers, or all the repeats could run at the start.
+    const bool repeats = step.is_recomputed || std::ranges::any_of(step.after, [&](int earlier) {
+                           return steps[earlier].is_recomputed;
+                         });
     if (step.on_chip) {
       AppendToChain(step, position[old], last_on_chip);
-    } else if (workers == 1 || step.Is(kernels::kReceive) || step.is_recomputed ||
+    } else if (workers == 1 || step.Is(kernels::kReceive) || repeats ||
                CostOf(flow, step).fills_machine()) {
       AppendToLine(step, position[old], OverlapFor(workers), in_line);
     }
