@@ -6,6 +6,8 @@
 #include "scull/io/formats/huggingface/export/export_record.h"
 #include "scull/io/formats/huggingface/export/folder_contents.h"
 #include "scull/io/formats/huggingface/json_file.h"
+#include "scull/io/formats/huggingface/model_settings.h"
+#include "scull/io/formats/huggingface/trained/module_names.h"
 #include "scull/io/formats/huggingface/trained/peft_folder.h"
 #include "scull/io/formats/huggingface_export.h"
 
@@ -17,10 +19,19 @@ using Names = std::set<std::string>;
 
 std::string LastPart(const std::string& name) { return name.substr(name.rfind('.') + 1); }
 
+Names AdaptedLayers(const std::vector<std::string>& weights) {
+  Names layers;
+  for (const std::string& name : weights) {
+    if (name.ends_with(kLoraAEnding)) layers.insert(name.substr(0, name.rfind(kLoraAEnding)));
+  }
+  return layers;
+}
+
 // PEFT takes either a layer's whole name or its last part, which is shorter if it serves for all.
-Names TargetModules(const Names& adapted, const TensorMap& weights) {
+Names TargetModules(const Names& weights) {
+  const Names adapted = AdaptedLayers({weights.begin(), weights.end()});
   Names shared_with_others, targets;
-  for (const auto& [name, weight] : weights) {
+  for (const std::string& name : weights) {
     for (size_t dot = name.find('.'); dot != name.npos; dot = name.find('.', dot + 1)) {
       if (!adapted.contains(name.substr(0, dot)))
         shared_with_others.insert(LastPart(name.substr(0, dot)));
@@ -89,10 +100,7 @@ Json AdapterConfig(const LoraRecord& lora) {
 absl::Status Export(const std::string& folder, const InferenceModel& model, FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(InferenceModel prepared, PrepareForInference(model));
   SCULL_ASSIGN_OR_RETURN(const std::optional<LoraRecord> lora, RecordedLora(model.info));
-  Names adapted;
-  for (const auto& [name, weight] : prepared.weights) {
-    if (name.ends_with(kLoraAEnding)) adapted.insert(name.substr(0, name.rfind(kLoraAEnding)));
-  }
+  const Names adapted = AdaptedLayers(NamesOf(prepared.weights));
   if (adapted.empty())
     return InvalidArgument("the model has no adapter; it was not trained with LoRA");
   if (!lora)
@@ -101,25 +109,35 @@ absl::Status Export(const std::string& folder, const InferenceModel& model, File
   SCULL_ASSIGN_OR_RETURN(const Task task, ParseTask(prepared.info.metadata[FolderKey(kTaskEntry)]));
   SCULL_ASSIGN_OR_RETURN(const Names saved, ModulesToSave(prepared.program, adapted, task));
 
+  SCULL_ASSIGN_OR_RETURN(ModelSettings settings,
+                         ModelSettings::Parse(whole.texts[kConfigFile], kConfigFile));
+  const std::string model_type = settings.String("model_type", "");
+
   FolderContents contents{.texts = whole.texts};
+  Names by_module;
   for (const auto& [name, weight] : whole.weights) {
+    if (model_type == "dinov2" && IsLoraWeight(name) && MatchesPattern(name, "*.weights_in.*")) {
+      return InvalidArgument("transformers divides the layer of '", name, "' in two; leave it out ",
+                             "of the targets, or write the merged model instead");
+    }
+    by_module.insert(ModuleName(model_type, name));
     const auto holds = [&name = name](const std::string& module) {
       return name.starts_with(module + ".");
     };
     const auto trained = prepared.weights.find(name);
     if (IsLoraWeight(name) || std::ranges::any_of(saved, holds)) {
-      contents.weights[kPeftPrefix + name] = weight;
+      contents.weights[kPeftPrefix + ModuleName(model_type, name)] = weight;
     } else if (trained != prepared.weights.end() && trained->second.dims() != weight.dims()) {
       return InvalidArgument("it was trained on images of another size than its base takes, which ",
                              "changes '", name, "'; write the merged model instead");
     }
   }
   Json config = AdapterConfig(*lora);
-  config["target_modules"] = TargetModules(adapted, whole.weights);
+  config["target_modules"] = TargetModules(by_module);
   if (!saved.empty()) config["modules_to_save"] = saved;
   SCULL_ASSIGN_OR_RETURN(config["fan_in_fan_out"], HasInputsFirst(prepared.program));
-  const std::string task_type = PeftTaskType(
-      task, !contents.texts.contains(kTokenizerFile) && contents.texts.contains(kImageConfigFile));
+  const bool takes_images = !prepared.info.metadata[FolderKey(kImageProcessorEntry)].empty();
+  const std::string task_type = PeftTaskType(task, takes_images);
   if (!task_type.empty()) config["task_type"] = task_type;
   contents.texts[kAdapterConfigFile] = FileText(config);
   // With a config.json, the folder would pass for a whole model.

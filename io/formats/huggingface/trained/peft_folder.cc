@@ -4,6 +4,7 @@
 
 #include "scull/io/bytes/errors.h"
 #include "scull/io/formats/huggingface/json_file.h"
+#include "scull/io/formats/huggingface/trained/module_names.h"
 #include "scull/io/formats/huggingface/trained/trained_folder.h"
 #include "scull/io/safetensors.h"
 
@@ -144,7 +145,11 @@ absl::Status SettleTask(const std::string& task_type, const TensorMap& weights, 
                          ", for which neither it nor its base has a head that Scull knows");
 }
 
-absl::Status TakeAdapter(const TensorMap& weights, Folder& folder) {
+absl::Status TakeAdapter(const TensorMap& by_module, Folder& folder) {
+  SCULL_ASSIGN_OR_RETURN(ModelSettings config, folder.files.Settings(kConfigFile));
+  const std::string model_type = config.String("model_type", "");
+  TensorMap weights;
+  for (const auto& [name, weight] : by_module) weights[StoredName(model_type, name)] = weight;
   std::string prefix = folder.architecture.body_name + ".";
   const auto is_prefixed = [&](const auto& weight) { return weight.first.starts_with(prefix); };
   const Task task = folder.traits.task;

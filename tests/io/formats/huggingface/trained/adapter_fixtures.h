@@ -62,7 +62,8 @@ inline absl::StatusOr<Trainer> TrainerOf(const ImportedModel& model,
 inline absl::StatusOr<Tensor> LogitsOn(const absl::StatusOr<ImportedModel>& model,
                                        const TensorMap& batch) {
   SCULL_RETURN_IF_ERROR(model.status());
-  const TensorMap feeds = {{"input_ids", batch.at("input_ids")}};
+  const std::string input = model->inputs()[0];
+  const TensorMap feeds = {{input, batch.at(input)}};
   SCULL_ASSIGN_OR_RETURN(const InferenceModel whole, model->ToInferenceModel(feeds));
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(whole));
   SCULL_ASSIGN_OR_RETURN(const TensorMap outputs, predictor.Predict(feeds));

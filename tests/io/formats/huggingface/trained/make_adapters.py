@@ -1,4 +1,4 @@
-"""Writes fixtures/: a random PEFT adapter for each tiny decoder and for one encoder.
+"""Writes fixtures/: a random PEFT adapter for each tiny decoder and for some encoders.
 
 Run it with the Python of `./dev interop`. Beside each folder is NAME.safetensors, with a batch, the
 logits that PEFT gives for it, and the losses of three steps of AdamW.
@@ -13,7 +13,7 @@ from typing import Any
 import peft
 import torch
 import transformers as hf
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODELS = Path(__file__).parent.parent
@@ -29,20 +29,28 @@ CASES: dict[str, dict[str, Any]] = {
     "gpt2": {**EVERY_LAYER, "fan_in_fan_out": True},
     ENCODER: EVERY_LAYER,
 }
+# transformers names the modules of these otherwise than their weights. They have no losses here.
+IMAGE_MODELS = ["vit", "dinov2"]
 
 
 def base_of(name: str) -> Path:
-    return MODELS / ("fixtures" if name == ENCODER else "decoders/fixtures") / name
+    return MODELS / ("fixtures" if name in (ENCODER, *IMAGE_MODELS) else "decoders/fixtures") / name
 
 
 def adapted(name: str) -> Any:
     """B is random too, so that the adapter changes the results from the start."""
     if name == ENCODER:
         base = hf.BertForSequenceClassification.from_pretrained(base_of(name), num_labels=LABELS)
+        config = peft.LoraConfig(task_type="SEQ_CLS", **CASES[name])
+    elif name in IMAGE_MODELS:
+        base = hf.AutoModelForImageClassification.from_pretrained(
+            base_of(name), dtype=torch.float32
+        )
+        config = peft.LoraConfig(modules_to_save=["classifier"], **EVERY_LAYER)
     else:
         base = hf.AutoModelForCausalLM.from_pretrained(base_of(name), dtype=torch.float32)
-    task = "SEQ_CLS" if name == ENCODER else "CAUSAL_LM"
-    model = peft.get_peft_model(base, peft.LoraConfig(task_type=task, **CASES[name]))
+        config = peft.LoraConfig(task_type="CAUSAL_LM", **CASES[name])
+    model = peft.get_peft_model(base, config)
     for weight in model.parameters():
         if weight.requires_grad:
             weight.data.normal_(0, 0.2)
@@ -61,6 +69,10 @@ def save(model: Any, name: str) -> None:
 
 
 def expected_of(model: Any, name: str) -> dict[str, torch.Tensor]:
+    if name in IMAGE_MODELS:
+        pixels = load_file(f"{base_of(name)}.safetensors")["pixel_values"][:1].clone()
+        with torch.no_grad():
+            return {"pixel_values": pixels, "logits": model.eval()(pixel_values=pixels).logits}
     ids = torch.randint(4, 29, (ROWS, LENGTH))
     batch = {
         "input_ids": ids,
@@ -81,7 +93,7 @@ def expected_of(model: Any, name: str) -> dict[str, torch.Tensor]:
 
 
 def main() -> None:
-    for name in CASES:
+    for name in [*CASES, *IMAGE_MODELS]:
         torch.manual_seed(len(name))
         model = adapted(name)
         save(model, name)

@@ -156,6 +156,22 @@ TEST(ClassifierTest, AKeptOneTrainsWholeThoughItIsFrozenAndIsSavedWithTheAdapter
             Json::array({"classifier"}));
 }
 
+TEST(PeftFolderTest, ModulesThatTransformersHasRenamedAreReadAndWrittenUnderItsNames) {
+  for (const char* name : {"vit", "dinov2"}) {
+    const TempDir dir;
+    const TensorMap expected = ExpectedOf(name);
+    ASSERT_OK_AND_ASSIGN(const ImportedModel model, ImportedModel::Load(AdapterFolder(name)));
+    EXPECT_TRUE(GivesLogits(model, expected, expected.at("logits")));
+    ASSERT_OK(ExportPeft(dir.path(), *model.ToInferenceModel(expected)));
+    EXPECT_EQ(WeightsIn(dir.Path("adapter_model.safetensors")),
+              WeightsIn(AdapterFolder(name) + "/adapter_model.safetensors"));
+    const Json config = JsonIn(dir.Path("adapter_config.json"));
+    EXPECT_EQ(config["target_modules"],
+              Json::array({"fc1", "fc2", "k_proj", "o_proj", "q_proj", "v_proj"}));
+    EXPECT_FALSE(config.contains("task_type"));
+  }
+}
+
 TEST(PeftFolderTest, LoraOnAnAdaptedModelGoesOnWithThatAdapter) {
   ASSERT_OK_AND_ASSIGN(const ImportedModel model,
                        ImportedModel::Load(AdapterFolder("llama"), kFrozen));
