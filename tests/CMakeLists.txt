@@ -14,7 +14,8 @@ if(NOT SCULL_WITH_IMAGE_CODECS)
 endif()
 
 # These subfolders are not part of their parent's program.
-set(built_apart estimator/c executor/cpu/kernels executor/gpu io/data io/formats io/formats/export
+set(built_apart estimator/c estimator/generation
+                executor/cpu/kernels executor/gpu io/data io/formats io/formats/export
                 io/formats/gguf io/hub io/quantize tools/chips)
 
 # scull_test(NAME FOLDER LIBRARY...) declares one test program from every .cc file in and below
@@ -74,6 +75,9 @@ if(SCULL_WITH_IMPORTERS)
   scull_test(export_test io/formats/export scull::formats scull::estimator op_cases protobuf::libprotobuf)
   target_include_directories(export_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
 
+  scull_test(generation_test estimator/generation scull::generation nlohmann_json::nlohmann_json)
+  target_compile_definitions(generation_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
   scull_test(gguf_test io/formats/gguf scull::formats nlohmann_json::nlohmann_json)
   target_compile_definitions(gguf_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
@@ -94,7 +98,7 @@ target_sources(estimator_test PRIVATE executor/chip/mock_chip.cc)
 
 scull_test(quantize_test io/quantize scull::quantize scull::estimator)
 
-scull_test(c_test estimator/c scull_c_objects Threads::Threads)
+scull_test(c_test estimator/c scull_c_objects nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(c_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
   SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>)

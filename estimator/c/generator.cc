@@ -114,7 +114,12 @@ ScullStatus scull_generator_load(const char* path, const ScullGeneratorOptions* 
     SCULL_ASSIGN_OR_RETURN(chosen.executor,
                            scull::ToExecutorOptions(set.device, set.threads, set.precision));
     if (set.most_sequences != 0) chosen.most_sequences = set.most_sequences;
-    SCULL_ASSIGN_OR_RETURN(const auto model, scull::ImportedModel::Load(path, {.freeze = {"*"}}));
+    if (set.weight_bits != 0 && set.weight_bits != 8 && set.weight_bits != 4)
+      return scull::InvalidArgument("options.weight_bits is ", set.weight_bits,
+                                    ", expected 8 or 4");
+    SCULL_ASSIGN_OR_RETURN(
+        const auto model,
+        scull::LoadLanguageModel(path, {.weight_bits = static_cast<int>(set.weight_bits)}));
     if (set.precision == nullptr)
       chosen.executor.precision = scull::DefaultPrecision(model.report(), chosen.executor.device);
     SCULL_ASSIGN_OR_RETURN(auto made, scull::Generator::Create(model, chosen));

@@ -9,12 +9,11 @@
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 #include "scull/estimator/generator.h"
-#include "scull/estimator/loop/model_layout.h"
 #include "scull/estimator/settings/precision.h"
 #include "scull/executor/devices.h"
 #include "scull/tools/commands/command.h"
 #include "scull/tools/support/download_display.h"
-#include "scull/tools/support/paths.h"
+#include "scull/tools/support/loading.h"
 #include "scull/tools/support/plan_report.h"
 #include "scull/tools/support/prompt_file.h"
 #include "scull/tools/support/terminal_text.h"
@@ -77,14 +76,6 @@ absl::Status CheckFlags() {
   return AsUsageError(CheckDeviceOpens(FLAGS_device));
 }
 
-// A model directory stands for its best export, or else its last.
-std::string ModelPath(const std::string& path) {
-  for (const char* folder : {kBestExportFolder, kFinalExportFolder}) {
-    if (Exists(JoinPath(path, folder))) return JoinPath(path, folder);
-  }
-  return path;
-}
-
 absl::StatusOr<Generator> OpenGenerator(const std::string& path) {
   ExecutorOptions executor{.threads = FLAGS_threads, .device = FLAGS_device};
   if (IsGiven("precision")) {
@@ -93,10 +84,10 @@ absl::StatusOr<Generator> OpenGenerator(const std::string& path) {
     executor.precision = *named;
     SCULL_RETURN_IF_ERROR(AsUsageError(CheckPrecision(executor)));
   }
-  ImportOptions options{.freeze = {"*"}};
+  ImportOptions options{.weight_bits = FLAGS_weight_bits};
   options.ignored_settings = absl::StrSplit(FLAGS_ignore_settings, ',', absl::SkipEmpty());
   options.on_download = DownloadDisplay();
-  SCULL_ASSIGN_OR_RETURN(const ImportedModel model, ImportedModel::Load(ModelPath(path), options));
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel model, LoadLanguageModel(ChosenExport(path), options));
   if (!IsGiven("precision")) executor.precision = DefaultPrecision(model.report(), executor.device);
   if (executor.precision != RunPrecision::kFloat32)
     Log(Text("using precision: ", executor.precision));
@@ -246,7 +237,7 @@ FILE is JSON Lines, each with a "prompt" or "messages"; each answer is then a li
   scull generate hf:HuggingFaceTB/SmolLM2-135M-Instruct --prompt="Name three rivers."
   scull generate out/chat --input=questions.jsonl --temperature=0 > answers.jsonl)",
       .flags = {"prompt", "system", "raw", "input", "max-tokens", "temperature", "top-p", "top-k",
-                "seed", "stop", "ignore-stop-tokens", "sequences", "json", "profile",
+                "seed", "stop", "ignore-stop-tokens", "sequences", "json", "profile", "weight-bits",
                 "ignore-settings", "threads", "device", "precision"},
       .takes_assignments = false,
       .run = GenerateWithPlainErrors};

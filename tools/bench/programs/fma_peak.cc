@@ -1,4 +1,5 @@
-// Prints the machine's float32 multiply-add rate, as JSON: fma_peak THREADS [ISA].
+// Prints the machine's float32 multiply-add rate and how fast it reads memory, as JSON:
+// fma_peak THREADS [ISA].
 #include <cstdio>
 #include <cstdlib>
 
@@ -12,7 +13,8 @@ int main(int argc, char** argv) {
                  scull::Text(isa.status().message()).c_str());
     return 2;
   }
-  std::printf("{\"gflops\": %.1f, \"isa\": \"%s\"}\n", scull::MeasurePeakGflops(threads),
+  std::printf("{\"gflops\": %.1f, \"read_gb_per_s\": %.1f, \"isa\": \"%s\"}\n",
+              scull::MeasurePeakGflops(threads), scull::MeasureReadGbPerSecond(threads),
               isa->c_str());
   return 0;
 }

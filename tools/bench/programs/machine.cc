@@ -44,6 +44,23 @@ double Increment(float* values, size_t count) {
   return 2.0 * sizeof(float) * static_cast<double>(count);
 }
 
+// Returns the bytes read. Several streams at once keep more loads under way than one does.
+double AddUp(const float* values, size_t count) {
+  constexpr size_t kStreams = 4;
+  const hn::ScalableTag<float> d;
+  const size_t length = count / kStreams;
+  hn::Vec<decltype(d)> sums[kStreams];
+  for (auto& sum : sums) sum = hn::Zero(d);
+  for (size_t i = 0; i + hn::Lanes(d) <= length; i += hn::Lanes(d)) {
+#pragma GCC unroll 4
+    for (size_t stream = 0; stream < kStreams; ++stream)
+      sums[stream] = hn::Add(sums[stream], hn::LoadU(d, values + stream * length + i));
+  }
+  [[maybe_unused]] volatile float opaque = 0;
+  for (const auto& sum : sums) opaque = hn::GetLane(sum);
+  return sizeof(float) * static_cast<double>(count);
+}
+
 }  // namespace scull::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -51,8 +68,11 @@ HWY_AFTER_NAMESPACE();
 namespace scull {
 HWY_EXPORT(MultiplyAdd);
 HWY_EXPORT(Increment);
+HWY_EXPORT(AddUp);
 
 namespace {
+
+constexpr size_t kFloats = size_t{64} << 20;  // Too many for the caches.
 
 // Billions a second of what `work(thread)` returns, with every thread calling it over and over.
 // It is the best of a few short tries, since whatever else runs can only slow one down.
@@ -105,11 +125,18 @@ double MeasurePeakGflops(int threads) {
 }
 
 double MeasurePeakGbPerSecond(int threads) {
-  constexpr size_t kFloats = size_t{64} << 20;
   std::vector<float> values(kFloats);
   const size_t share = kFloats / threads;
   return BestRate(threads, [&](int thread) {
     return HWY_DYNAMIC_DISPATCH(Increment)(values.data() + thread * share, share);
+  });
+}
+
+double MeasureReadGbPerSecond(int threads) {
+  const std::vector<float> values(kFloats, 1);
+  const size_t share = kFloats / threads;
+  return BestRate(threads, [&](int thread) {
+    return HWY_DYNAMIC_DISPATCH(AddUp)(values.data() + thread * share, share);
   });
 }
 

@@ -17,5 +17,7 @@ absl::StatusOr<std::string> UseInstructionSet(const std::string& name);
 double MeasurePeakGflops(int threads);
 // Gigabytes read plus written in a second, over an array that is too large for the caches.
 double MeasurePeakGbPerSecond(int threads);
+// The same for reading alone, as decoding reads a language model's weights.
+double MeasureReadGbPerSecond(int threads);
 
 }  // namespace scull
