@@ -17,6 +17,7 @@ OpDef AttentionWithCacheOp();
 std::vector<OpDef> ConvolutionOps();
 OpDef ScanOp();
 OpDef AllReduceOp();
+std::vector<OpDef> GatedOps();
 std::vector<OpDef> LossOps();
 OpDef LinearCrossEntropyOp();
 std::vector<OpDef> NormalizationOps();

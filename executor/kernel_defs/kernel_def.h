@@ -121,6 +121,9 @@ struct KernelDef {
   Cost (*cost)(const KernelSpec& spec, const Traffic& traffic) = nullptr;
   // Its first output may be the memory of an input of the same size. Any output of a map may be.
   bool works_in_place = false;
+  // It is one quick pass, and its gradient keeps its inputs anyway. So its first output is computed
+  // again for the backward pass, and not kept.
+  bool is_cheap_to_repeat = false;
   // It writes only a part of its output, which must therefore hold a value already.
   bool updates_output = false;
   // Its last output is left out if nothing reads it.

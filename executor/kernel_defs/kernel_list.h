@@ -18,7 +18,8 @@
   X(kUpload) X(kDownload) X(kCheck) X(kSend) X(kReceive) X(kAgree) \
   X(kGather) X(kScatter) X(kScatterOnto) X(kPutRows) X(kConcat) \
   X(kInt8Conv) X(kInt8Pack) X(kInt8MaxPool) \
-  X(kRotate) X(kLinearCrossEntropy) X(kCachedAttention) X(kExpandBlocks) X(kThinProduct) \
+  X(kRotate) X(kGated) X(kGatedGrad) X(kLinearCrossEntropy) X(kCachedAttention) \
+  X(kExpandBlocks) X(kThinProduct) \
   X(kMap) \
   X(kMatmul) X(kPack) \
   X(kRmsNorm) X(kRmsNormGrad) \

@@ -1,6 +1,7 @@
 // Defines the fast kernels that language models need. No chip takes one whole, so there each op is
 // decomposed.
 #include "scull/executor/cpu/kernels/attention/cached_attention.h"
+#include "scull/executor/cpu/kernels/language/gated.h"
 #include "scull/executor/cpu/kernels/language/linear_cross_entropy.h"
 #include "scull/executor/cpu/kernels/language/rotate.h"
 #include "scull/executor/cpu/kernels/language/stored_weights.h"
@@ -27,6 +28,12 @@ Written WriteRotate(const OpUse& op, KernelCall call, Views in, StepWriter& out)
     *strides = ToStrides({view.strides.begin(), view.strides.end() - 1});
   }
   return EmitOne(op, call, in, out);
+}
+
+Claim ClaimGated(const OpUse& op) {
+  if (!IsFloat32AndNotEmpty(op)) return std::nullopt;
+  const bool is_swish = op.attrs.String("activation") == "swish";
+  return cpu::GatedSpec{op.inputs[0].size(), is_swish ? Activation::kSwish : Activation::kTanhGelu};
 }
 
 Claim ClaimLinearCrossEntropy(const OpUse& op) {
@@ -89,6 +96,25 @@ constexpr KernelDef kRotate = {.name = "rotate",
                                .mixed = {MixedIn<cpu::RotateSpec>, {0}, {0}},
                                .cpu = SCULL_CPU_KERNEL(Rotate),
                                .lowers_to = {&kMap}};
+
+// gate, x -> y
+constexpr KernelDef kGated = {.name = "gated",
+                              .claim = ClaimGated,
+                              .write = WriteRowMajor,
+                              .works_in_place = true,
+                              .is_cheap_to_repeat = true,
+                              .mixed = {MixedIn<cpu::GatedSpec>, {0, 1}, {0}},
+                              .cpu = SCULL_CPU_KERNEL(Gated),
+                              .lowers_to = {&kMap}};
+
+// gate, x, dy -> dgate, dx
+constexpr KernelDef kGatedGrad = {.name = "gated_grad",
+                                  .claim = ClaimGated,
+                                  .write = WriteRowMajor,
+                                  .works_in_place = true,
+                                  .mixed = {MixedIn<cpu::GatedSpec>, {0, 1, 2}, {0, 1}},
+                                  .cpu = SCULL_CPU_KERNEL(GatedGrad),
+                                  .lowers_to = {&kMap}};
 
 // features, weights, labels -> losses, gradients
 constexpr KernelDef kLinearCrossEntropy = {

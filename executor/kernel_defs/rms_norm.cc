@@ -24,6 +24,7 @@ constexpr KernelDef kRmsNorm = {.name = "rms_norm",
                                 .claim = ClaimRmsNorm,
                                 .write = WriteRows,
                                 .works_in_place = true,
+                                .is_cheap_to_repeat = true,
                                 .mixed = {MixedIn<cpu::RmsNormSpec>, {0}, {0}},
                                 .cpu = SCULL_CPU_KERNEL(RmsNorm),
                                 .chip = {SCULL_RMS_NORM, Typed<SpellRmsNorm>}};

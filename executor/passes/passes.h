@@ -104,6 +104,9 @@ void FuseMaps(Flow& flow);
 // will have changed by then.
 void IsolateWrites(Flow& flow);
 
+// Repeats each step that is cheap to repeat, so that its result is not kept for its late readers.
+void RepeatCheapSteps(Flow& flow);
+
 // Repeats steps just before the late readers of their results, so that those results need not be
 // kept meanwhile, until the arena takes at most `budget` bytes or can shrink no further. `schedule`
 // must give a flow its order, its scratch buffers and its offsets.

@@ -215,6 +215,8 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
     PlaceSteps(flow, *chip, options.passes.spare_copies);
     InsertCopies(flow);
     Dump(options, "insert_copies", flow);
+  } else if (options.passes.reuse_memory) {
+    RepeatCheapSteps(flow);
   }
   int ordered_for = workers;
   if (options.arena_budget && chip == nullptr) {

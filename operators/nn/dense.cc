@@ -2,7 +2,7 @@
 
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
-#include "scull/operators/nn/activations.h"
+#include "scull/operators/nn/gated.h"
 #include "scull/operators/nn/layer_parameters.h"
 #include "scull/operators/tensor/concatenation.h"
 
@@ -36,7 +36,7 @@ Var SwiGlu(const std::string& name, const Arg& x, const SwiGluOptions& options) 
   const LinearOptions wider{.units = options.units, .bias = options.bias};
   const Var gate = Linear("gate_proj", x, wider);
   if (!gate.ok()) return gate;
-  return Linear("down_proj", Swish(gate) * Linear("up_proj", x, wider),
+  return Linear("down_proj", Gated(gate, Linear("up_proj", x, wider)),
                 {.units = x.dim(-1).value(), .bias = options.bias});
 }
 
@@ -68,6 +68,7 @@ Var DotInteraction(const Vars& inputs, const DotInteractionOptions& options) {
 }
 
 void AddDenseLayers(Catalogue& catalogue) {
+  AddOps(catalogue, GatedOps());
   catalogue.AddLayer<LinearOptions>("linear", "A fully connected layer on the last axis.", Linear);
   catalogue.AddLayer<SwiGluOptions>("swiglu", "A feed-forward block that is gated by swish.",
                                     SwiGlu);

@@ -52,7 +52,8 @@ void ForInputs(const Step& step, const F& visit) {
 Place NeedsOf(const Step& step, const std::vector<Place>& places) {
   if (step.Is(kernels::kMoments)) return {};
   Place needs{.must_stay_exact = step.outputs.empty()};
-  for (size_t i = 0; i < step.outputs.size() && (i == 0 || step.is_map()); ++i) {
+  for (size_t i = 0;
+       i < step.outputs.size() && (i == 0 || step.is_map() || step.Is(kernels::kGatedGrad)); ++i) {
     needs.reaches_product |= places[step.outputs[i]].reaches_product;
     needs.must_stay_exact |= places[step.outputs[i]].must_stay_exact;
   }

@@ -1,4 +1,5 @@
 // The fast kernels of language models, against their ops' decompositions.
+#include "scull/operators/nn/gated.h"
 #include "scull/tests/executor/cpu/kernel_checks.h"
 
 namespace scull {
@@ -43,6 +44,33 @@ TEST(LanguageKernels, RotateReadsThroughStrides) {
     };
     EXPECT_THAT(Check(model), Contains("rotate"));
   }
+}
+
+TEST(LanguageKernels, AGateAndItsGradientAreOnePassEach) {
+  for (const Gate activation : {Gate::kSwish, Gate::kTanhGelu}) {
+    const Names kernels = Check([=](Operands& in) {
+      return Gated(in.Fed({301, 131}) * 9, in.Fed({301, 131}), activation);
+    });
+    EXPECT_THAT(kernels, testing::IsSupersetOf({"gated", "gated_grad"}));
+  }
+}
+
+TEST(LanguageKernels, NormsAndGatesAreRepeatedAndNotKeptAndThatChangesNoBit) {
+  const Model model = [](Operands& in) {
+    Var x = in.Fed({1024, 64});
+    for (int layer = 0; layer < 12; ++layer) {
+      const Var normed = RmsNorm(Text("norm", layer), x);
+      x = x +
+          Matmul(Gated(Matmul(normed, in.Weight({64, 64})), Matmul(normed, in.Weight({64, 64}))),
+                 in.Weight({64, 64})) *
+              0.01;
+    }
+    return x;
+  };
+  const Case net(model, DType::kFloat32, Phase::kTraining);
+  const PlanSummary plan = Executor().Compile(net.program, net.operands.feeds, net.fetches).value();
+  EXPECT_GE(std::ranges::count_if(plan.steps, &StepSummary::is_recomputed), 12);
+  EXPECT_TRUE(net.Run({}) == net.Run({.passes = {.reuse_memory = false}}));
 }
 
 TEST(LanguageKernels, LinearCrossEntropyTakesBlocksOfClassesAndChunksOfRows) {

@@ -1,7 +1,9 @@
 // These are the records of attention and its gradient, on [batch, length, features], of attention
-// with a cache, and of rotary positions.
+// with a cache, and of the
+// other parts of a transformer: rotary positions and gates.
 #include <cmath>
 #include <complex>
+#include <numbers>
 
 #include "scull/tools/conform/op_record.h"
 
@@ -136,6 +138,32 @@ Arrays Rotate(const Arrays& x, const Attrs&) {
   })};
 }
 
+double Activated(double x, const Attrs& attrs) {
+  const double cubic = std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+  return x / (1 + std::exp(attrs.String("activation") == "swish" ? -x : -cubic));
+}
+
+Arrays Gated(const Arrays& x, const Attrs& attrs) {
+  return {Array(x[0].dtype, x[0].dims,
+                [&](const Ints& at) { return Activated(x[0][at], attrs) * x[1][at]; })};
+}
+
+Arrays GatedGrad(const Arrays& x, const Attrs& attrs) {
+  const Array dgate(x[0].dtype, x[0].dims, [&](const Ints& at) {
+    constexpr double kStep = 1e-3;
+    const auto across = [&](double step) {
+      return Activated(x[0][at] + step, attrs) - Activated(x[0][at] - step, attrs);
+    };
+    return (8 * across(kStep) - across(2 * kStep)) / (12 * kStep) * x[1][at] * x[2][at];
+  });
+  return {dgate, Gated({x[0], x[2]}, attrs)[0]};
+}
+
+std::vector<OpCase> GatedCases(size_t operands) {
+  const std::vector<OpInput> inputs(operands, In({"n", 19}, -4, 4));
+  return {{inputs, {{"activation", "swish"}}}, {inputs, {{"activation", "tanh_gelu"}}}};
+}
+
 }  // namespace
 
 std::vector<OpRecord> AttentionRecords() {
@@ -167,6 +195,8 @@ std::vector<OpRecord> AttentionRecords() {
        {CachedCase(1, 20, {37, 0, 5}, 0), CachedCase(1, 4, {9, 2, 3}, 4),
         CachedCase(19, 6, {3, 21, 0}, 0), CachedCase(5, 2, {6, 0, 1}, 3)},
        Always},
+      {"gated", kFloats, kDifferentiable, Gated, GatedCases(2), Always},
+      {"gated_grad", kFloats, kNoGradient, GatedGrad, GatedCases(3), Always},
       {"rotate",
        kFloats,
        kDifferentiable,

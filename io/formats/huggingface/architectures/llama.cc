@@ -10,7 +10,7 @@ namespace {
 RotaryDecoder ReadLikeLlama(ModelSettings& config, const UsualSizes& usual) {
   constexpr double kUsualBase = 10000;
   RotaryDecoder decoder = RotaryDecoder::Read(config, usual);
-  decoder.activation = ReadActivation(config, "hidden_act", "silu");
+  decoder.ReadGate(config, "hidden_act", "silu");
   decoder.rotary = ReadRotary(config, RotaryLayers::kAll, kUsualBase, decoder.positions);
   return decoder;
 }
@@ -77,7 +77,7 @@ Architecture Gemma3Text(ModelSettings& config) {
   decoder.is_gemma = decoder.normalizes_heads = true;
   if (!config.IsNull("pad_token_id")) decoder.padding_id = decoder.padding_id.value_or(0);
   ReadAttentionBias(config, decoder);
-  decoder.activation = ReadActivation(config, "hidden_activation", "gelu_pytorch_tanh");
+  decoder.ReadGate(config, "hidden_activation", "gelu_pytorch_tanh");
   decoder.attention_scale = 1 / std::sqrt(config.Size("query_pre_attn_scalar", 256));
   decoder.rotary = ReadRotary(config, RotaryLayers::kFull, 1e6, decoder.positions);
   decoder.sliding_rotary = ReadRotary(config, RotaryLayers::kSliding, 1e4, decoder.positions);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "nlohmann/json.hpp"
+#include "scull/operators/nn/gated.h"
 
 namespace scull {
 
@@ -35,6 +36,15 @@ RotaryDecoder RotaryDecoder::Read(ModelSettings& config, const UsualSizes& usual
   decoder.attention_scale = 1 / std::sqrt(decoder.head_size);
   decoder.windows.resize(decoder.layers);
   return decoder;
+}
+
+void RotaryDecoder::ReadGate(ModelSettings& config, const std::string& key,
+                             const std::string& usual) {
+  gated = [name = config.String(key, usual), activation = ReadActivation(config, key, usual)](
+              const Var& gate, const Var& x) {
+    if (name == "silu") return Gated(gate, x);
+    return name == "gelu_pytorch_tanh" ? Gated(gate, x, Gate::kTanhGelu) : activation(gate) * x;
+  };
 }
 
 void RotaryDecoder::ReadWindows(ModelSettings& config,
@@ -104,8 +114,8 @@ Var RotaryDecoder::Attention(const Var& x, int64_t layer, const RotaryAngles& an
 Var RotaryDecoder::FeedForward(const Var& x) const {
   const auto in_scope = x.builder().InScope("mlp");
   const LinearOptions wider{.units = hidden, .bias = has_feed_forward_biases};
-  const Var gate = activation(Linear("gate_proj", x, wider));
-  return Linear("down_proj", gate * Linear("up_proj", x, wider),
+  const Var gate = Linear("gate_proj", x, wider);
+  return Linear("down_proj", gated(gate, Linear("up_proj", x, wider)),
                 {.units = width, .bias = has_feed_forward_biases});
 }
 

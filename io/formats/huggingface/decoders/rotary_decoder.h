@@ -22,6 +22,9 @@ struct RotaryDecoder {
   // Reads the settings that all the families spell alike.
   static RotaryDecoder Read(ModelSettings& config, const UsualSizes& usual);
 
+  // Reads the activation of the feed-forward block.
+  void ReadGate(ModelSettings& config, const std::string& key, const std::string& usual);
+
   // Reads the window, and from "layer_types" which layers have it. `usually_slides` says that of a
   // layer if there is no such list.
   void ReadWindows(ModelSettings& config, const std::function<bool(int64_t layer)>& usually_slides);
@@ -37,7 +40,8 @@ struct RotaryDecoder {
   std::optional<int64_t> padding_id;
   double attention_scale;
 
-  Activation activation;
+  // Gives the activation of the gate times the other value.
+  std::function<Var(const Var& gate, const Var& x)> gated;
   RotarySettings rotary;
   std::optional<RotarySettings> sliding_rotary;  // For the layers with a window, if theirs differs.
   std::vector<std::optional<int64_t>> windows;   // For each layer.
