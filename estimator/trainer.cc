@@ -25,6 +25,13 @@ struct Trainer::Impl {
     }
   }
 
+  // The program and the fetches of a mode. Those of kPredict are the default signature's, if any.
+  std::pair<const Program&, const std::vector<std::string>&> RunOf(Mode mode) const {
+    const absl::StatusOr<const SignatureRun*> usual = signatures.Find(kDefaultSignature);
+    if (mode == Mode::kPredict && usual.ok()) return {(*usual)->program, (*usual)->fetches};
+    return {Built(mode).main, Built(mode).fetches};
+  }
+
   // Runs `use` on the scope that evaluation and export read.
   template <typename Function>
   auto WithEvaluationScope(const Function& use) const
@@ -303,18 +310,18 @@ std::map<std::string, Direction> Trainer::metric_directions() const {
 }
 
 absl::StatusOr<PlanSummary> Trainer::Compile(const TensorMap& batch, Mode mode) const {
-  const BuiltModel& built = impl_->Built(mode);
-  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(built.main, batch));
-  FeedRowOffset(built.main, 0, feeds);
-  return impl_->executor.Compile(built.main, feeds, built.fetches);
+  const auto [main, fetches] = impl_->RunOf(mode);
+  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(main, batch));
+  FeedRowOffset(main, 0, feeds);
+  return impl_->executor.Compile(main, feeds, fetches);
 }
 
 absl::StatusOr<PlanSummary> Trainer::Profile(const TensorMap& batch, int repeats, Mode mode) const {
-  const BuiltModel& built = impl_->Built(mode);
-  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(built.main, batch));
-  FeedRowOffset(built.main, 0, feeds);
+  const auto [main, fetches] = impl_->RunOf(mode);
+  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(main, batch));
+  FeedRowOffset(main, 0, feeds);
   Scope copy = impl_->scope;
-  return impl_->executor.Profile(built.main, feeds, built.fetches, copy, repeats);
+  return impl_->executor.Profile(main, feeds, fetches, copy, repeats);
 }
 
 }  // namespace scull

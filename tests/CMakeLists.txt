@@ -134,6 +134,7 @@ if(SCULL_HAS_OPENCL)
   add_dependencies(tools_test scull_opencl)
 endif()
 set_property(SOURCE tools/ranks_test.cc tools/pairs_test.cc tools/model_directory_test.cc
+  tools/language/language_jobs_test.cc
   APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_MPIRUN="$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>" SCULL_LENET="$<TARGET_FILE:lenet>")
 add_subdirectory(tools/chips)

@@ -27,6 +27,20 @@ struct Obstacles {
   std::string training, evaluation;
 };
 
+// An evaluation may take any length on an axis that is fixed in the training data.
+SymbolValues WithFixedLengths(SymbolValues lengths, const Program& eval, const Dataset& train) {
+  for (const Field& field : train.fields()) {
+    const VarDesc* input = eval.FindVar(field.name);
+    if (input == nullptr || input->type.shape.size() != field.row_dims.size() + 1) continue;
+    for (size_t axis = 0; axis < field.row_dims.size(); ++axis) {
+      const std::string symbol = input->type.shape[axis + 1].symbol();
+      if (!symbol.empty() && field.row_dims[axis] != kAnyLength)
+        lengths.emplace(symbol, field.row_dims[axis]);
+    }
+  }
+  return lengths;
+}
+
 absl::StatusOr<Obstacles> FindObstacles(const ModelFunction& model, const RunConfig& config,
                                         const Dataset& train, const SymbolValues& lengths) {
   TrainerOptions options = TrainerOptionsOf(config);
@@ -37,7 +51,9 @@ absl::StatusOr<Obstacles> FindObstacles(const ModelFunction& model, const RunCon
                          BuildModel(model, train.fields(), Mode::kTrain, options));
   SCULL_ASSIGN_OR_RETURN(obstacles.training, WhyTrainingCannotSplit(built, lengths));
   SCULL_ASSIGN_OR_RETURN(built, BuildModel(model, train.fields(), Mode::kEval, options));
-  SCULL_ASSIGN_OR_RETURN(obstacles.evaluation, WhyEvaluationCannotSplit(built, lengths));
+  SCULL_ASSIGN_OR_RETURN(
+      obstacles.evaluation,
+      WhyEvaluationCannotSplit(built, WithFixedLengths(lengths, built.main, train)));
   return obstacles;
 }
 

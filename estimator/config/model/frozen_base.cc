@@ -25,11 +25,8 @@ absl::StatusOr<std::optional<LoraOptions>> ReadLora(ConfigNode& section,
     SCULL_ASSIGN_OR_RETURN(const auto record, RecordedLora(imported->StoredInfo()));
     if (record) options = record->options;
   }
-  if (const ConfigNode& bits = section["weight_bits"]; !bits.is_null()) {
-    if (imported == nullptr) return bits.Error("needs model.import");
-    if (!options && section["lora"].is_null() && section["freeze"].is_null())
-      return bits.Error("is for frozen weights, so it needs model.lora or model.freeze");
-  }
+  if (imported == nullptr && !section["weight_bits"].is_null())
+    return section["weight_bits"].Error("needs model.import");
   if (section["lora"].is_null()) return options;
   if (!section["program"].is_null())
     return section["lora"].Error("cannot change a saved program; build that under Lora");
