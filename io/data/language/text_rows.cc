@@ -10,7 +10,8 @@ namespace scull {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Source = TextRowReader::Source;
+using Columns = TextRowReader::Columns;
+using Layout = TextRowReader::Layout;
 
 // Limits on the lists that are put together from columns.
 constexpr size_t kMostItems = 10'000, kMostLevels = 32;
@@ -27,19 +28,47 @@ std::string AsJson(const Json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
-// Finds the columns of that name, and adds them to those that are read.
-Source FindSource(const RawData& data, const std::string& name, std::vector<std::string>& read) {
-  Source source{name};
+Columns FindColumns(const RowSource& file, const std::string& name) {
+  Columns found{name};
   const std::string folded = FoldedName(name);
-  for (const std::string& column : data.columns()) {
+  for (size_t i = 0; i < file.columns.size(); ++i) {
+    const std::string& column = file.columns[i];
     const size_t end =
         column == name ? column.size()
                        : std::min({column.size(), column.find('.'), column.find(kNestedSuffix)});
-    if (FoldedName(column.substr(0, end)) != folded) continue;
-    source.pieces.push_back({read.size(), column.substr(end + (column[end] == '.' ? 1 : 0))});
-    read.push_back(column);
+    if (FoldedName(column.substr(0, end)) == folded)
+      found.pieces.push_back({i, column.substr(end + (column[end] == '.' ? 1 : 0))});
   }
-  return source;
+  return found;
+}
+
+// `names` are the user's columns, if any.
+absl::StatusOr<Layout> LayoutOf(const RowSource& file, const std::vector<std::string>& names) {
+  const auto find = [&](const std::string& name) { return FindColumns(file, name); };
+  if (file.columns.empty()) return Layout();
+  for (const std::string& name : names) {
+    if (find(name).pieces.empty()) return NoColumn(file, file.columns, name);
+  }
+  Layout layout{.system = find("system"), .tools = find("tools")};
+  if (names.size() == 1) layout.text = find(names[0]);
+  if (names.size() == 2) {
+    layout.prompt = find(names[0]);
+    layout.completion = find(names[1]);
+  }
+  if (!names.empty()) return layout;
+  layout.messages = find("messages");
+  layout.conversations = find("conversations");
+  layout.prompt = find("prompt");
+  layout.completion = find("completion");
+  layout.text = find("text");
+  for (const Columns* form :
+       {&layout.messages, &layout.conversations, &layout.completion, &layout.text}) {
+    if (!form->pieces.empty()) return layout;
+  }
+  return InvalidArgument(
+      "a language model needs rows with 'messages', or 'prompt' and 'completion', or 'text', but ",
+      file.path, " has ", NameList(file.columns),
+      "; text.column can name another column of text, or another prompt and completion");
 }
 
 // Whether a string of a format that has no lists is meant as a list of messages.
@@ -69,7 +98,7 @@ bool Place(std::string_view cell, const std::string& path, Json& root) {
 }
 
 // JSON Lines gives a list whole, Parquet spreads it over columns, and other formats hold its text.
-absl::StatusOr<Value> ValueOf(const Source& source, const RowView& row) {
+absl::StatusOr<Value> ValueOf(const Columns& source, const RowView& row) {
   Json spread;
   for (const auto& [column, path] : source.pieces) {
     const std::string_view cell = row.cells[column];
@@ -122,43 +151,21 @@ absl::StatusOr<TextRowReader> TextRowReader::Of(const RawData& data,
     return InvalidArgument("a language model reads one column, or a prompt and a completion, not ",
                            columns.size(), " columns");
   }
-  std::vector<std::string> read;
-  const auto find = [&](const std::string& name) { return FindSource(data, name, read); };
-  Sources sources{.system = find("system"), .tools = find("tools")};
-  for (const std::string& name : columns) {
-    Source& source = columns.size() == 1    ? sources.text
-                     : &name == &columns[0] ? sources.prompt
-                                            : sources.completion;
-    source = find(name);
-    if (source.pieces.empty()) return NoColumn(*data.row_set().sources[0], data.columns(), name);
+  std::vector<Layout> layouts;
+  for (const auto& file : data.row_set().sources) {
+    SCULL_ASSIGN_OR_RETURN(layouts.emplace_back(), LayoutOf(*file, columns));
   }
-  if (columns.empty()) {
-    sources.messages = find("messages");
-    sources.conversations = find("conversations");
-    sources.completion = find("completion");
-    if (!sources.completion.pieces.empty()) sources.prompt = find("prompt");
-    sources.text = find("text");
-  }
-  if (sources.messages.pieces.empty() && sources.conversations.pieces.empty() &&
-      sources.prompt.pieces.empty() && sources.text.pieces.empty()) {
-    return InvalidArgument(
-        "a language model needs rows with 'messages', or 'prompt' and 'completion', or 'text', "
-        "but ",
-        data.row_set().sources[0]->path, " has ", NameList(data.columns()),
-        "; text.column can name another column of text, or another prompt and completion");
-  }
-  SCULL_ASSIGN_OR_RETURN(ColumnReader reader, ColumnReader::Of(data, read));
-  return TextRowReader(std::move(reader), std::move(sources), makes_chats);
+  return TextRowReader(ColumnReader::OfWholeRows(data), std::move(layouts), makes_chats);
 }
 
-absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row) const {
-  SCULL_ASSIGN_OR_RETURN(const Value system, ValueOf(sources_.system, row));
-  SCULL_ASSIGN_OR_RETURN(const Value tools, ValueOf(sources_.tools, row));
-  SCULL_ASSIGN_OR_RETURN(const Value completion, ValueOf(sources_.completion, row));
+absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row, const Layout& layout) const {
+  SCULL_ASSIGN_OR_RETURN(const Value system, ValueOf(layout.system, row));
+  SCULL_ASSIGN_OR_RETURN(const Value tools, ValueOf(layout.tools, row));
+  SCULL_ASSIGN_OR_RETURN(const Value completion, ValueOf(layout.completion, row));
   TextRow result;
-  for (const Source* source : {&sources_.messages, &sources_.conversations, &sources_.text}) {
+  for (const Columns* source : {&layout.messages, &layout.conversations, &layout.text}) {
     SCULL_ASSIGN_OR_RETURN(Value value, ValueOf(*source, row));
-    const bool is_text = source == &sources_.text;
+    const bool is_text = source == &layout.text;
     if (value.is_empty() || (is_text && !completion.is_empty())) continue;
     if (is_text && !value.is_list) return TextRow{.text = std::move(value.text)};
     SCULL_ASSIGN_OR_RETURN(const std::string items, ItemsOf({value.text, true}, source->name, ""));
@@ -167,13 +174,13 @@ absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row) const {
   }
   if (completion.is_empty()) return result;
 
-  SCULL_ASSIGN_OR_RETURN(const Value prompt, ValueOf(sources_.prompt, row));
+  SCULL_ASSIGN_OR_RETURN(const Value prompt, ValueOf(layout.prompt, row));
   if (prompt.is_empty()) return InvalidArgument("the row has a completion, but no prompt");
   const bool is_chat = makes_chats_ || prompt.is_list || completion.is_list || !system.is_empty();
   if (!is_chat) return TextRow{.prompt = prompt.text, .text = completion.text};
-  SCULL_ASSIGN_OR_RETURN(const std::string asked, ItemsOf(prompt, sources_.prompt.name, "user"));
+  SCULL_ASSIGN_OR_RETURN(const std::string asked, ItemsOf(prompt, layout.prompt.name, "user"));
   SCULL_ASSIGN_OR_RETURN(const std::string answered,
-                         ItemsOf(completion, sources_.completion.name, "assistant"));
+                         ItemsOf(completion, layout.completion.name, "assistant"));
   SCULL_ASSIGN_OR_RETURN(const Conversation start, ConversationOf(asked, system, tools));
   result.prompt_messages = start.size();
   SCULL_ASSIGN_OR_RETURN(result.conversation,
@@ -183,8 +190,9 @@ absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row) const {
 
 absl::Status TextRowReader::ReadBlock(
     size_t block, const std::function<absl::Status(const TextRow& row)>& visit) const {
+  const Layout& layout = layouts_[reader_.data().row_set().blocks[block].source];
   return reader_.ReadBlock(block, [&](const RowView& view) {
-    absl::StatusOr<TextRow> row = Read(view);
+    absl::StatusOr<TextRow> row = Read(view, layout);
     if (row.ok()) row->place = view.Where();
     return WithContext(row.ok() ? visit(*row) : row.status(), view.Where());
   });

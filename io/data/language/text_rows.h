@@ -34,29 +34,30 @@ class TextRowReader {
   absl::Status ReadBlock(size_t block,
                          const std::function<absl::Status(const TextRow& row)>& visit) const;
 
-  // One of the reader's columns, with its path below the value that it is part of, such as
+  // One of a file's columns, with its path below the value that it is part of, such as
   // "0.role". The path is empty for the column that has the value's own name.
   struct Piece {
     size_t column = 0;
     std::string path;
   };
   // The columns that hold one value of a row.
-  struct Source {
+  struct Columns {
     std::string name;
     std::vector<Piece> pieces;
   };
-  struct Sources {
-    Source messages, conversations, prompt, completion, text, system, tools;
+  // Files may differ in this, as where one has longer conversations than another.
+  struct Layout {
+    Columns messages, conversations, prompt, completion, text, system, tools;
   };
 
  private:
-  TextRowReader(ColumnReader reader, Sources sources, bool makes_chats)
-      : reader_(std::move(reader)), sources_(std::move(sources)), makes_chats_(makes_chats) {}
+  TextRowReader(ColumnReader reader, std::vector<Layout> layouts, bool makes_chats)
+      : reader_(std::move(reader)), layouts_(std::move(layouts)), makes_chats_(makes_chats) {}
 
-  absl::StatusOr<TextRow> Read(const RowView& row) const;
+  absl::StatusOr<TextRow> Read(const RowView& row, const Layout& layout) const;
 
   ColumnReader reader_;
-  Sources sources_;
+  std::vector<Layout> layouts_;  // One for each file.
   bool makes_chats_;
 };
 

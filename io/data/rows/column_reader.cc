@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "scull/io/bytes/errors.h"
 #include "scull/io/data/columns/tag_lists.h"
@@ -84,6 +85,16 @@ absl::StatusOr<ColumnReader> ColumnReader::Of(RawData data,
       if (source->kind != Kind::kJsonLines || !ColumnNamed(reader.data_, name).ok())
         return NoColumn(*source, source->columns, name);
     }
+  }
+  return reader;
+}
+
+ColumnReader ColumnReader::OfWholeRows(RawData data) {
+  ColumnReader reader(std::move(data));
+  for (const auto& source : reader.data_.row_set().sources) {
+    std::vector<int>& positions = reader.positions_.emplace_back(source->columns.size());
+    std::iota(positions.begin(), positions.end(), 0);
+    reader.lists_.emplace_back();
   }
   return reader;
 }

@@ -35,6 +35,8 @@ class ColumnReader {
 
   // Refuses a column that the data lacks, or that one of its CSV files does.
   static absl::StatusOr<ColumnReader> Of(RawData data, const std::vector<std::string>& columns);
+  // Gives each row all the cells that its own source has.
+  static ColumnReader OfWholeRows(RawData data);
 
   const RawData& data() const { return data_; }
   // Visit the chosen rows of one of RowSet::blocks, or of all. A view's cells last only for the

@@ -135,21 +135,25 @@ TEST_F(LanguageJobTest, TheRecipeFillsInOnlyWhatAJobWithNoOptimizerLeavesOut) {
   EXPECT_EQ(ScullJson({"train", dir_.Path("out/config.yaml")})["steps_run"], 0);
 }
 
-// A checkpoint keeps its own copy of small weights, so the model gets a large table. Its tokeniser
-// gets a megabyte of spaces.
+// A checkpoint keeps its own copy of small weights, so the model gets wide feed-forward layers. Its
+// tokeniser gets a megabyte of spaces.
 TEST_F(LanguageJobTest, ACheckpointIsTheSizeOfTheAdapterAndItsOptimizer) {
   const std::string model = CopyOfDecoder("llama", dir_);
   TensorMap weights = ReadSafetensors(model + "/model.safetensors").value().tensors;
-  weights["model.embed_tokens.weight"] = Tensor::Zeros(DType::kBFloat16, {16384, 32}).value();
+  for (auto& [name, weight] : weights) {
+    Ints dims = weight.dims();
+    std::ranges::replace(dims, 64, 4096);
+    if (dims != weight.dims()) weight = Tensor::Zeros(weight.dtype(), dims).value();
+  }
   ASSERT_OK(WriteSafetensors(model + "/model.safetensors", weights));
-  PatchJson(model, "config.json", R"({"vocab_size": 16384})");
+  PatchJson(model, "config.json", R"({"intermediate_size": 4096})");
   dir_.Write("model/tokenizer.json",
              FileContents(model + "/tokenizer.json") + std::string(1 << 20, ' '));
   WriteChats(6);
-  Job("lora: {rank: 32}", "train: chats.jsonl", "run: {max_steps: 2}\n");
+  Job("lora: {rank: 256, targets: [q_proj]}", "train: chats.jsonl", "run: {max_steps: 2}\n");
   Train("out", {"model.import=" + model});
-  // Two layers have adapters on matrices whose sides add up to 512. Adam triples that.
-  constexpr double kAdapterBytes = 2 * 32 * 512 * 3 * sizeof(float);
+  // Two layers have an adapter on a matrix of 32 by 32. Adam triples that.
+  constexpr double kAdapterBytes = 2 * 256 * (32 + 32) * 3 * sizeof(float);
   EXPECT_NEAR(std::filesystem::file_size(Stored("out").path), 1.1 * kAdapterBytes,
               0.1 * kAdapterBytes);
 }

@@ -82,6 +82,18 @@ TEST_F(TokenRowsTest, OtherFormatsHoldListsAsTextOrInColumns) {
               ElementsAre(kChat));
 }
 
+// As the shards of a Parquet data set do.
+TEST_F(TokenRowsTest, ALaterFileMayHaveLongerConversations) {
+  const std::string header =
+      "messages.0.role,messages.0.content,messages.1.role,messages.1.content";
+  const Texts paths = {
+      dir_.Write("a.csv", header + "\nuser,Hi,assistant,Yo\n"),
+      dir_.Write("b.csv",
+                 header + ",messages.2.role,messages.2.content\nsystem,S,user,Hi,assistant,Yo\n")};
+  EXPECT_THAT(Shown(EncodeTokenRows(RawData::Open(paths).value(), language_)),
+              ElementsAre(kChat, HasSubstr("«Yo<|end|>»")));
+}
+
 TEST_F(TokenRowsTest, AnAnswerInThePromptIsNotTrained) {
   EXPECT_THAT(
       Shown(Rows(R"({"system": "S", "completion": "d", "prompt": [)"
