@@ -199,7 +199,7 @@ absl::StatusOr<Folder> Folder::From(FolderFiles files, const ImportOptions& opti
   const Architecture& architecture = folder.architecture;
   FolderTraits& traits = folder.traits;
   traits.task = ReadTask(config, folder.files, architecture);
-  traits.class_names = ReadClassNames(config);
+  traits.class_names = folder.labels = ReadClassNames(config);
   traits.is_multi_label = config.String("problem_type", "") == "multi_label_classification";
   traits.is_regression = config.String("problem_type", "") == "regression";
   traits.text_columns = ReadTextColumns(config);

@@ -32,6 +32,8 @@ struct Folder {
   FolderFiles files;
   Architecture architecture;
   FolderTraits traits;
+  // Those of config.json, even if the folder has no classifier. An adapter may bring one.
+  std::vector<std::string> labels;
   // The standard deviation of a new layer's first weights.
   double initial_deviation = 0.02;
 

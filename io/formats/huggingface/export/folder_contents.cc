@@ -31,6 +31,7 @@ class Exporter {
       SCULL_RETURN_IF_ERROR(column.type == ColumnType::kImage ? DescribeImages(column)
                                                               : DescribeText(column));
     }
+    SCULL_RETURN_IF_ERROR(CompleteTokenizer());
     return DescribeModel();
   }
 
@@ -129,6 +130,36 @@ class Exporter {
     // An embedding is of any one text.
     if (text.text_layout == kTextsApart) config.erase(kTextColumnsSetting);
     texts[kConfigFile] = FileText(config);
+    return {};
+  }
+
+  // Scull leaves the usual values out of what it makes from vocab.txt and added_tokens.json, but
+  // Hugging Face's library insists on them.
+  absl::Status CompleteTokenizer() {
+    SCULL_ASSIGN_OR_RETURN(Json tokenizer, ObjectIn(kTokenizerFile));
+    bool is_changed = false;
+    const auto fill = [&](Json& part, const Json& usual) {
+      for (const auto& [key, value] : usual.items()) is_changed |= part.emplace(key, value).second;
+    };
+    const auto fill_stage = [&](const char* stage, const char* type, const Json& usual) {
+      const auto part = tokenizer.find(stage);
+      if (part != tokenizer.end() && part->is_object() && part->value("type", Json()) == type)
+        fill(*part, usual);
+    };
+    fill_stage("normalizer", "BertNormalizer",
+               {{"clean_text", true}, {"handle_chinese_chars", true}, {"lowercase", true}});
+    fill_stage("model", "WordPiece",
+               {{"continuing_subword_prefix", "##"}, {"max_input_chars_per_word", 100}});
+    fill_stage("decoder", "WordPiece", {{"prefix", "##"}, {"cleanup", true}});
+    if (const auto added = tokenizer.find("added_tokens"); added != tokenizer.end()) {
+      for (Json& token : *added) {
+        if (!token.is_object()) continue;
+        fill(token,
+             {{"special", false}, {"single_word", false}, {"lstrip", false}, {"rstrip", false}});
+        fill(token, {{"normalized", token["special"] != true}});
+      }
+    }
+    if (is_changed) texts[kTokenizerFile] = tokenizer.dump();
     return {};
   }
 

@@ -134,6 +134,7 @@ absl::Status SettleTask(const std::string& task_type, const TensorMap& weights, 
       weights.find(Text(labels_tokens ? "classifier" : folder.architecture.last_layer, ".weight"));
   if (last != weights.end() && last->second.rank() == 2) {
     traits.task = labels_tokens ? Task::kTokenClassification : Task::kClassification;
+    traits.class_names = folder.labels;
     if (std::ssize(traits.class_names) != last->second.dims()[0])
       traits.class_names = NumberedLabels(std::min<int64_t>(last->second.dims()[0], kMaxClasses));
   } else if (task_type == "FEATURE_EXTRACTION" && traits.task != Task::kEmbedding) {

@@ -43,6 +43,7 @@ class AdapterTest : public testing::TestWithParam<const char*> {
 
   ModelInfo Info() const {
     ModelInfo info = Base().StoredInfo();
+    if (name_ == kEncoder) info.class_names = {"a", "b", "c"};
     RecordLora(Options(), BaseFolder(name_), info);
     return info;
   }
@@ -92,6 +93,11 @@ TEST_P(AdapterTest, EveryFormOfATrainedModelGivesItsLogits) {
   ASSERT_OK(SaveInferenceModel(dir_.Path("export"), model));
   if (name_ == kEncoder) {
     EXPECT_ERROR(LoadLanguageModel(dir_.Path("export")), "does not generate text");
+    EXPECT_EQ(ImportedModel::Load(dir_.Path("peft"))->folder()->class_names, Info().class_names);
+    // This one is made from a vocab.txt, and Hugging Face's library needs every field.
+    const Json tokenizer = JsonIn(dir_.Path("peft/tokenizer.json"));
+    EXPECT_EQ(tokenizer.at("added_tokens").at(0).at("normalized"), false);
+    EXPECT_EQ(tokenizer.at("model").at("continuing_subword_prefix"), "##");
   } else {
     EXPECT_TRUE(GivesLogits(LoadLanguageModel(dir_.Path("export")), batch_, logits));
   }
