@@ -48,8 +48,7 @@ OpDef ExpandBlocksOp() {
       .Inputs(2, 3)
       .RequiredAttr("bits", AttrKind::kInt)
       .Infers(Infer)
-      .Decomposes(Decompose)
-      .StopsGradient();
+      .Decomposes(Decompose);
 }
 
 Var ExpandBlocks(const Arg& codes, const Arg& scales, int bits) {

@@ -29,7 +29,7 @@ inline constexpr char kCodesEnding[] = ".codes";
 inline constexpr char kScalesEnding[] = ".scales";
 
 // `codes` is uint8[rows, columns * bits / 8], and `scales` floats of [rows, columns / 32]. The
-// result is float32[rows, columns], and passes on no gradient.
+// result is float32[rows, columns].
 Var ExpandBlocks(const Arg& codes, const Arg& scales, int bits);
 
 OpDef ExpandBlocksOp();
