@@ -8,7 +8,6 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from processes import Failure, log, run
 from results import Result, print_table, ratios, spread, verdict
@@ -30,12 +29,13 @@ class LlamaSetup:
     def __str__(self) -> str:
         return self.file.stem + (", flash attention" if self.flash_attention else "")
 
-    def run(self, setting: Setting, task: str, tokens: int) -> Any:
+    def rate(self, setting: Setting, task: str, tokens: int) -> float:
         assert setting.llama
         prompt, answer = (tokens, 0) if task == "prompt" else (0, tokens)
         flags = ("-m", self.file, "-fa", self.flash_attention, "-p", prompt, "-n", answer, "-r", 1)
         words = (setting.llama / "llama-bench", *flags, "-t", setting.options.threads, "-o", "json")
-        return json.loads(output_of(list(map(str, words)), {"GGML_NO_BACKTRACE": "1"}))[0]
+        output = output_of(list(map(str, words)), {"GGML_NO_BACKTRACE": "1"})
+        return float(json.loads(output)[0]["avg_ts"])
 
 
 def scull_rate(setting: Setting, bits: int, task: str) -> float:
@@ -62,11 +62,11 @@ def write_gguf_files(setting: Setting, bits: int) -> list[Path]:
 def measure_task(setting: Setting, bits: int, task: str, files: list[Path]) -> Result:
     log(f"generation: {task} at {bits} bits")
     setups = [LlamaSetup(file, flash) for file in files for flash in (0, 1) if setting.llama]
-    heats = {setup: setup.run(setting, task, TOKENS[task] // HEAT_SHARE) for setup in setups}
-    best = max(setups, key=lambda setup: heats[setup]["avg_ts"], default=None)
+    heats = {setup: setup.rate(setting, task, TOKENS[task] // HEAT_SHARE) for setup in setups}
+    best = max(setups, key=lambda setup: heats[setup], default=None)
     result: Result = {"bits": bits, "task": task, "scull": [], "llama": [], "limit": []}
     if best:
-        result["llama_setup"] = f"build {heats[best]['build_number']}, {best}"
+        result["llama_setup"] = str(best)
     for _ in range(setting.options.rounds):
         flops, bytes_read = setting.limits()
         if task == "prompt":
@@ -75,7 +75,7 @@ def measure_task(setting: Setting, bits: int, task: str, files: list[Path]) -> R
             result["limit"].append(bytes_read / files[0].stat().st_size)
         result["scull"].append(scull_rate(setting, bits, task))
         if best:
-            result["llama"].append(best.run(setting, task, TOKENS[task])["avg_ts"])
+            result["llama"].append(best.rate(setting, task, TOKENS[task]))
     return result
 
 

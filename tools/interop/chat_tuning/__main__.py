@@ -6,6 +6,7 @@ GGUF file must give the same greedy answers. All is written to out/chat.
 """
 
 import argparse
+import json
 import shutil
 import sys
 import time
@@ -64,7 +65,7 @@ def learns(given: argparse.Namespace, train: list[Messages], test: list[Messages
     before = exact_match(answers.of_scull(f"hf:{MODEL}", test, FOLDER), test)
     log(f"before training: {before:.0%}; training with Scull")
     start = time.monotonic()
-    scull("train", FOLDER / "job.yaml", f"run.model_dir={FOLDER / 'run'}")
+    trained = scull("train", FOLDER / "job.yaml", f"run.model_dir={FOLDER / 'run'}", "--json")
     seconds = time.monotonic() - start
     after = exact_match(answers.of_scull(FOLDER / "run", test, FOLDER), test)
     rows = [("before", f"{before:.0%}", ""), ("Scull", f"{after:.0%}", f"{seconds:.0f}")]
@@ -75,7 +76,9 @@ def learns(given: argparse.Namespace, train: list[Messages], test: list[Messages
         config = yaml.safe_load((FOLDER / "run" / "config.yaml").read_text())
         start = time.monotonic()
         base, tokenizer = load(MODEL)
-        model = peft_training.train(base, tokenizer, train, config, given.seed)
+        model = peft_training.train(
+            base, tokenizer, train, config, json.loads(trained)["step"], given.seed
+        )
         seconds = time.monotonic() - start
         theirs = exact_match(answers.of_transformers(model, tokenizer, test), test)
         rows.append(("PEFT", f"{theirs:.0%}", f"{seconds:.0f}"))

@@ -37,7 +37,7 @@ def steps_of(chats: list[Messages], epochs: int, steps: int, seed: int) -> Itera
         yield order[step * len(order) // steps : (step + 1) * len(order) // steps]
 
 
-def optimizer_of(config: Any, weights: list[Any]) -> tuple[Any, Any]:
+def optimizer_of(config: Any, weights: list[Any], steps: int) -> tuple[Any, Any]:
     rate = config["learning_rate"]
     if (config["type"], rate["type"]) != ("adamw", "one_cycle"):
         raise RuntimeError(f"Scull now trains with {config}, which this script does not follow")
@@ -48,7 +48,7 @@ def optimizer_of(config: Any, weights: list[Any]) -> tuple[Any, Any]:
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer,
         max_lr=float(rate["rate"]),
-        total_steps=rate["total_steps"],
+        total_steps=steps,
         pct_start=rate["pct_start"],
         anneal_strategy=rate["anneal"],
         div_factor=float(rate["div_factor"]),
@@ -58,18 +58,20 @@ def optimizer_of(config: Any, weights: list[Any]) -> tuple[Any, Any]:
     return optimizer, schedule
 
 
-def train(base: Any, tokenizer: Any, chats: list[Messages], config: Any, seed: int) -> Any:
+def train(
+    base: Any, tokenizer: Any, chats: list[Messages], config: Any, steps: int, seed: int
+) -> Any:
     torch.manual_seed(seed)
     lora, run = config["model"]["lora"], config["run"]
     adapter = peft.LoraConfig(
         r=lora["rank"],
         lora_alpha=lora["alpha"],
-        lora_dropout=lora.get("dropout", 0),
+        lora_dropout=lora["dropout"],
         target_modules="all-linear",
     )
     model = peft.get_peft_model(base, adapter)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer, schedule = optimizer_of(config["optimizer"], weights)
+    optimizer, schedule = optimizer_of(config["optimizer"], weights, steps)
     held = round(len(chats) * config["data"].get("validation", 0))
 
     def loss_of(some: list[Messages]) -> Any:
@@ -77,7 +79,6 @@ def train(base: Any, tokenizer: Any, chats: list[Messages], config: Any, seed: i
             return model(**batch_of(tokenizer, some), use_cache=False).loss
 
     lowest, best = float("inf"), None
-    steps = schedule.total_steps
     for step, some in enumerate(steps_of(chats[held:], run["epochs"], steps, seed), 1):
         model.train().zero_grad()
         loss_of(some).backward()
