@@ -57,15 +57,20 @@ Vars Decompose(const OpContext& op) {
   const Var query = op.x(kQuery);
   const Dim batch = query.dim(0), length = query.dim(1), features = query.dim(3);
   const int64_t key_heads = op.x(kKey).dim(2).value(), group = query.dim(2).value() / key_heads;
-  const int64_t window = op.attrs().Int("window"), capacity = op.attrs().Int("capacity");
+  const Dim cache_rows = op.x(kKeyCache).dim(0);
+  const int64_t window = op.attrs().Int("window");
+  int64_t capacity = op.attrs().Int("capacity");
+  if (cache_rows.is_constant()) capacity = std::min(capacity, cache_rows.value());
   const int64_t span = window == 0 ? capacity : std::min(window, capacity);
   const Dim keys = length + span;
 
+  const Var end = DimValue(builder, cache_rows);
+  const Var starts = Minimum(Maximum(Unsqueeze(op.x(kStarts), 1), 0), end);
+  const Var past = Minimum(Maximum(Unsqueeze(op.x(kPast), 1), 0), Minimum(end - starts, capacity));
   // The position of each key in its sequence, as [batch, keys].
-  const Var position = Unsqueeze(op.x(kPast), 1) + (Iota(builder, {1, keys}, 1) - span);
+  const Var position = past + (Iota(builder, {1, keys}, 1) - span);
   const Var earlier = Slice(position, 1, 0, span);
-  const Var rows =
-      Reshape(Where(earlier >= 0, Unsqueeze(op.x(kStarts), 1) + earlier, -1), {batch * span, 1});
+  const Var rows = Reshape(Where(earlier >= 0, starts + earlier, -1), {batch * span, 1});
   const auto after_cache = [&](Input cache, Input fresh) {
     const Var gathered = GatherAlong(op.x(cache), rows, 0);
     return Concat({Reshape(gathered, {batch, span, key_heads, features}), op.x(fresh)});

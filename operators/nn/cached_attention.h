@@ -9,11 +9,12 @@
 namespace scull {
 
 // The earlier tokens of sequence b are the rows starts[b] + [0, past[b]) of both tables. The other
-// rows may hold anything, even NaN. A row that the tables lack counts as zeros.
+// rows may hold anything, even NaN. A range is cut to the tables and to the capacity.
 struct AttentionCache {
   Var keys, values;  // [rows, key heads * features]
   Var starts, past;  // int64[batch]
-  // No element of `past` may be above this. A device with no kernel for the op does this much work.
+  // The most earlier tokens of one sequence. A device with no kernel for the op always reads as
+  // many.
   int64_t capacity = 0;
 };
 

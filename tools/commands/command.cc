@@ -101,7 +101,10 @@ std::string HelpOf(const Command& command) {
     const gflags::CommandLineFlagInfo info = InfoOf(flag);
     const char* value = info.type == "string" ? "=TEXT" : "=N";
     if (info.type == "bool") value = "";
-    help += absl::StrFormat("  --%-14s %s\n", flag + value, info.description);
+    const auto own = command.flag_descriptions.find(flag);
+    help +=
+        absl::StrFormat("  --%-14s %s\n", flag + value,
+                        own == command.flag_descriptions.end() ? info.description : own->second);
   }
   return help;
 }

@@ -41,6 +41,8 @@ struct Command {
   std::string details;
   // The only flags that it accepts.
   std::vector<std::string> flags;
+  // What shared flags mean here, where their own descriptions do not fit.
+  std::map<std::string, std::string> flag_descriptions;
   bool takes_assignments = true;
   bool needs_path = true;
   bool needs_target = false;

@@ -239,6 +239,7 @@ FILE is JSON Lines, each with a "prompt" or "messages"; each answer is then a li
       .flags = {"prompt", "system", "raw", "input", "max-tokens", "temperature", "top-p", "top-k",
                 "seed", "stop", "ignore-stop-tokens", "sequences", "json", "profile", "weight-bits",
                 "ignore-settings", "threads", "device", "precision"},
+      .flag_descriptions = {{"input", "A file of prompts, or - for those on standard input."}},
       .takes_assignments = false,
       .run = GenerateWithPlainErrors};
 }

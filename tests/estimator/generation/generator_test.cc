@@ -183,14 +183,20 @@ TEST(Generator, PromptsOfAnyLengthNeedFewPlans) {
   EXPECT_EQ(generator.executor().compilations(), 7);
 }
 
-TEST(Generator, KeepsNoSecondCopyOfTheWeights) {
-  Generator generator = Llama();
-  for (const int64_t tokens : {1, 64}) {
-    ASSERT_OK_AND_ASSIGN(const PlanSummary plan, generator.Profile(20, tokens, 1));
-    constexpr size_t kSmallestMatrix = size_t{16} * 32 * 2;
-    for (const auto& [key, bytes] : plan.kept_bytes) EXPECT_LT(bytes, kSmallestMatrix) << tokens;
-  }
-  EXPECT_EQ(generator.Generate({kGreedyText, kGreedy})->token_ids, Greedy("raw").ids);
+TEST(Generator, KeepsNoSecondCopyOfTheWeightsUnlessAsked) {
+  const auto largest_kept = [](Generator generator, int64_t tokens) {
+    const PlanSummary plan = generator.Profile(20, tokens, 1).value();
+    // What a profile leaves in the cache must do no harm.
+    EXPECT_EQ(generator.Generate({kGreedyText, kGreedy})->token_ids, Greedy("raw").ids);
+    size_t largest = 0;
+    for (const auto& [key, bytes] : plan.kept_bytes) largest = std::max(largest, bytes);
+    return largest;
+  };
+  constexpr size_t kSmallestMatrix = size_t{16} * 32 * 2;
+  EXPECT_LT(largest_kept(Llama(), 1), kSmallestMatrix);
+  EXPECT_LT(largest_kept(Llama(), 64), kSmallestMatrix);
+  EXPECT_GE(largest_kept(Llama({.executor = {.passes = {.packed_bytes = 1 << 30}}}), 64),
+            kSmallestMatrix);
 }
 
 TEST(Generator, RefusesBadRequestsAndStaysUsable) {
