@@ -311,6 +311,9 @@ enum {
   SCULL_ATTENTION,       // attention: query, key, value -> y, log sums
   SCULL_ATTENTION_GRAD,  // attention: query, key, value, log sums, row sums, dy -> dquery, dkey,
                          // dvalue
+  // y is the activation of the gate, times x.
+  SCULL_GATED,       // rows: gate, x -> y
+  SCULL_GATED_GRAD,  // rows: gate, x, dy -> dgate, dx
 };
 
 typedef struct ScullCall {

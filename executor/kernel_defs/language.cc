@@ -1,5 +1,5 @@
-// Defines the fast kernels that language models need. No chip takes one whole, so there each op is
-// decomposed.
+// Defines the fast kernels that language models need. A chip can take only the gates whole, so
+// there the other ops are decomposed.
 #include "scull/executor/cpu/kernels/attention/cached_attention.h"
 #include "scull/executor/cpu/kernels/language/gated.h"
 #include "scull/executor/cpu/kernels/language/linear_cross_entropy.h"
@@ -34,6 +34,10 @@ Claim ClaimGated(const OpUse& op) {
   if (!IsFloat32AndNotEmpty(op)) return std::nullopt;
   const bool is_swish = op.attrs.String("activation") == "swish";
   return cpu::GatedSpec{op.inputs[0].size(), is_swish ? Activation::kSwish : Activation::kTanhGelu};
+}
+
+void SpellGated(const cpu::GatedSpec& spec, ChipCall& chip) {
+  chip.SetRows(1, spec.count).activation = chip.Of(spec.activation);
 }
 
 Claim ClaimLinearCrossEntropy(const OpUse& op) {
@@ -105,6 +109,7 @@ constexpr KernelDef kGated = {.name = "gated",
                               .is_cheap_to_repeat = true,
                               .mixed = {MixedIn<cpu::GatedSpec>, {0, 1}, {0}},
                               .cpu = SCULL_CPU_KERNEL(Gated),
+                              .chip = {SCULL_GATED, Typed<SpellGated>},
                               .lowers_to = {&kMap}};
 
 // gate, x, dy -> dgate, dx
@@ -114,6 +119,7 @@ constexpr KernelDef kGatedGrad = {.name = "gated_grad",
                                   .works_in_place = true,
                                   .mixed = {MixedIn<cpu::GatedSpec>, {0, 1, 2}, {0, 1}},
                                   .cpu = SCULL_CPU_KERNEL(GatedGrad),
+                                  .chip = {SCULL_GATED_GRAD, Typed<SpellGated>},
                                   .lowers_to = {&kMap}};
 
 // features, weights, labels -> losses, gradients

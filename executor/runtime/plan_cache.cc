@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace scull {
 namespace {
 
@@ -29,6 +33,15 @@ std::string RequestOf(const Program& program, const TensorMap& feeds,
   }
   for (const std::string& name : fetches) add_name(name);
   return bytes;
+}
+
+// Compiling a large program frees tens of megabytes in small pieces, which glibc would keep while
+// the run's arena is added to them.
+void ReleaseAfterCompiling([[maybe_unused]] const Plan& plan) {
+#ifdef __GLIBC__
+  constexpr size_t kLeastSteps = 1000;
+  if (plan.steps.size() >= kLeastSteps) malloc_trim(0);
+#endif
 }
 
 }  // namespace
@@ -60,6 +73,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::Get(
   // No lock is held, so that a compilation does not hold up the runs of other plans.
   SCULL_ASSIGN_OR_RETURN(Plan compiled,
                          CompilePlan(program, feeds, fetches, device_, options_, options_.threads));
+  ReleaseAfterCompiling(compiled);
   for (External& external : compiled.externals) AttachKeptValues(external);
   auto plan = std::make_shared<const Plan>(std::move(compiled));
   ++compilations_;

@@ -28,10 +28,8 @@ Vars DecomposeGradient(const OpContext& op) {
     return {op.builder().Op("gelu_grad", {gate, dactivation}, {{"approximate", "tanh"}}),
             dy * TanhGelu(gate)};
   }
-  // The forward pass's own sigmoid would be kept until now, which costs more than computing this
-  // one.
-  const Var closed = Sigmoid(-gate), open = 1 - closed;
-  return {dactivation * open * (1 + gate * closed), dy * gate * open};
+  const Var open = Sigmoid(gate);
+  return {dactivation * open * (1 + gate * (1 - open)), dy * gate * open};
 }
 
 OpDef GatedFamily(const char* type, int inputs) {

@@ -84,6 +84,9 @@ void AddCall(Plan& plan, const ScullCall& call) {
     case SCULL_ACTIVATE:
     case SCULL_ACTIVATE_GRAD:
       return AddActivate(plan, as.rows, call.kernel == SCULL_ACTIVATE_GRAD);
+    case SCULL_GATED:
+    case SCULL_GATED_GRAD:
+      return AddGated(plan, as.rows, call.kernel == SCULL_GATED_GRAD);
     case SCULL_ATTENTION:
       return AddAttention(plan, as.attention);
     case SCULL_ATTENTION_GRAD:

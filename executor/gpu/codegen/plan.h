@@ -89,6 +89,7 @@ void AddInto(Plan& plan, int64_t count, Operand terms, Operand to);
 // Declares activated(x), and pulled_back(x, gradient).
 Kernel& WithActivation(Kernel& kernel, int32_t activation);
 void AddActivate(Plan& plan, const ScullRows& rows, bool is_gradient);
+void AddGated(Plan& plan, const ScullRows& rows, bool is_gradient);
 // Plans a call whose result is [rows, width] sums followed by the call's epilogue. `add_sums` must
 // append the stages that write the sums to the operand that it gets.
 void AddWithEpilogue(Plan& plan, int64_t rows, int64_t width,

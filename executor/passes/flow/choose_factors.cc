@@ -36,7 +36,8 @@ void ReadBeforeCasts(Flow& flow, const Device& device) {
 
 void ChoosePairs(Flow& flow, const Device& device) {
   // With less reuse than this, rounding the operands takes longer than the faster product saves.
-  constexpr double kLeastFlopsPerByte = 6;
+  // A chip that multiplies in float32 must widen its operands first, which costs as much.
+  const double least_flops_per_byte = device.chip() != nullptr ? 2 : 6;
   const std::vector<bool> derivable = DerivableBuffers(flow);
   for (Step& step : flow.steps) {
     const MixedOperands& operands = step.kernel().mixed;
@@ -44,7 +45,7 @@ void ChoosePairs(Flow& flow, const Device& device) {
     const Cost cost = CostOf(flow, step);
     // Weights that are packed once are then only half as much to read.
     const bool has_fixed_weights = step.has_fusion() && derivable[step.inputs[1].buffer];
-    if (cost.is_tiny() || (cost.flops < kLeastFlopsPerByte * cost.bytes && !has_fixed_weights))
+    if (cost.is_tiny() || (cost.flops < least_flops_per_byte * cost.bytes && !has_fixed_weights))
       continue;
     KernelCall call = step.call;
     operands.in(call.spec).pairs = true;

@@ -1,11 +1,12 @@
 // The pass FuseKernels lets products and convolutions do the work around them, which saves passes
-// over memory. It makes six sweeps over the steps:
+// over memory. It makes seven sweeps over the steps:
 //
 //   JoinNormalization   the maps of batch norm's formula become one kNormalize
 //   MaskGradient        batch norm's gradient takes over the mask of the ReLU after it
 //   JoinActivation      batch norm and its gradient take over any other activation and its gradient
 //   ScatterOntoSum      a scatter takes over the sum of its table and another
 //   ExtendResult        a product takes over the bias, addend, activation or moments of its result
+//   JoinSums            products that add up to one sum each take the sum so far as their addend
 //   NormalizeOnReading  convolutions take over the kNormalize of their input
 //
 // It runs before FuseMaps, while each map still computes one instruction. A step that takes over a
@@ -49,9 +50,10 @@ class KernelFuser {
         before_(flow.steps.size()) {}
 
   void Run() {
-    for (const auto rewrite : {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient,
-                               &KernelFuser::JoinActivation, &KernelFuser::ScatterOntoSum,
-                               &KernelFuser::ExtendResult, &KernelFuser::NormalizeOnReading}) {
+    for (const auto rewrite :
+         {&KernelFuser::JoinNormalization, &KernelFuser::MaskGradient, &KernelFuser::JoinActivation,
+          &KernelFuser::ScatterOntoSum, &KernelFuser::ExtendResult, &KernelFuser::JoinSums,
+          &KernelFuser::NormalizeOnReading}) {
       for (int i = 0; i < std::ssize(dead_); ++i) {
         if (!dead_[i]) (this->*rewrite)(i);
       }
@@ -424,6 +426,40 @@ class KernelFuser {
     step.outputs = follower.outputs;
     Remove(place);
     Put(next, std::move(step));
+  }
+
+  // The matrix product that starts the chain which ends at `last`, in which each one's result is
+  // only the next one's addend. It is -1 unless that product could take an addend too.
+  int StartOfSum(int last) {
+    for (int link = last; link >= 0 && flow_.steps[link].Is(kernels::kMatmul);) {
+      const Fusion& fusion = flow_.steps[link].fusion();
+      if (fusion.activation != Activation::kNone) break;
+      if (!fusion.addend) return link;
+      const View& addend = flow_.steps[link].inputs[kAddend];
+      link = OnlyReader(addend.buffer) == link ? WriterOf(&addend) : -1;
+    }
+    return -1;
+  }
+
+  // A product with an addend cannot take another, as a layer with an adapter would for its
+  // residual. The start of its chain can, if the other term exists by then.
+  void JoinSums(int place) {
+    if (!flow_.steps[place].Is(kernels::kMatmul) || !flow_.steps[place].fusion().addend) return;
+    const int result = flow_.steps[place].outputs[0], sum = OnlyReader(result),
+              start = StartOfSum(place);
+    const View* other = OtherOperand(result, Scalar::kAdd);
+    if (start < 0 || !IsWhole(other) || writers_[other->buffer] >= start ||
+        IsStoredInState(flow_.steps[sum].outputs[0]))
+      return;
+    Step first = flow_.steps[start], last = flow_.steps[place];
+    first.inputs.resize(kFusedInputs);
+    first.inputs[kAddend] = *other;
+    first.fusion().addend = true;
+    if (!device_.Supports(first.call)) return;
+    last.outputs = flow_.steps[sum].outputs;
+    Remove(place);
+    Put(start, std::move(first));
+    Put(sum, std::move(last));
   }
 
   // The product at `place` takes over a kMoments of its result, if there is one.

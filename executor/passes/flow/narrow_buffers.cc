@@ -60,7 +60,8 @@ Place NeedsOf(const Step& step, const std::vector<Place>& places) {
   if (!step.Is(kernels::kReduce)) return needs;
   // The same goes for sums down the columns, such as a bias's gradient. A loss sums along a row.
   const bool is_along_rows = step.call.spec.As<cpu::ReduceSpec>().inner == 1;
-  return {.must_stay_exact = needs.must_stay_exact && is_along_rows};
+  return {.reaches_product = needs.reaches_product && !is_along_rows,
+          .must_stay_exact = needs.must_stay_exact && is_along_rows};
 }
 
 std::vector<Place> FindPlaces(Flow& flow) {

@@ -14,7 +14,10 @@ bool CopiesLargeConstant(const Flow& flow, const Step& step) {
       step.map.instructions[0].kind != MapInstruction::Kind::kLoad)
     return false;
   const Buffer& source = flow.buffers[step.inputs[0].buffer];
-  return source.kind == Buffer::Kind::kConstant && source.bytes() >= kLeastSharedBytes &&
+  // An imported weight is shared whatever its size, since a checkpoint could not refer to a copy.
+  const bool is_worth_it =
+      source.bytes() >= kLeastSharedBytes || source.constant.keeper() != nullptr;
+  return source.kind == Buffer::Kind::kConstant && is_worth_it &&
          source.dtype == flow.buffers[step.outputs[0]].dtype && flow.IsWhole(step.inputs[0]);
 }
 

@@ -73,6 +73,15 @@ TEST(LanguageKernels, NormsAndGatesAreRepeatedAndNotKeptAndThatChangesNoBit) {
   EXPECT_TRUE(net.Run({}) == net.Run({.passes = {.reuse_memory = false}}));
 }
 
+TEST(LanguageKernels, ALayerItsAdapterAndAResidualAreSummedByTheProducts) {
+  const Model model = [](Operands& in) {
+    const Var x = in.Fed({40, 24}), layer = Matmul(x, in.Weight({24, 24}));
+    return x + (layer + Matmul(Matmul(x, in.Weight({24, 4})), in.Weight({4, 24})));
+  };
+  Check(model);
+  EXPECT_THAT(Check(model, Phase::kInference), Not(Contains("map")));
+}
+
 TEST(LanguageKernels, LinearCrossEntropyTakesBlocksOfClassesAndChunksOfRows) {
   for (const auto& [rows, classes] : {std::pair(50, 3101), {2400, 37}}) {
     const Model model = [rows, classes](Operands& in) {

@@ -1,4 +1,5 @@
 // Shapes that are large enough for an item to take a run of elements, and for tensor cores.
+#include "scull/operators/nn/gated.h"
 #include "scull/tests/executor/gpu/on_gpu.h"
 
 namespace scull {
@@ -15,6 +16,17 @@ TEST_F(Gpu, MapsInRunsTakeEveryKindOfOperand) {
   c.Add("runs of two", Where(c.Floats({70, 30}) < 0, c.Floats({70, 30}), c.Floats({30})));
   c.Add("joined", Concat({x, wider, x}, {.axis = 1}));
   c.Check({"map", "concat"});
+}
+
+TEST_F(Gpu, TheOpsOfALanguageModelMatchTheCpu) {
+  Comparison c;
+  const Vars inputs = {c.Floats({40, 64}) * 5, c.Floats({40, 64})};
+  c.AddWithGradients("swish", Gated(inputs[0], inputs[1]), inputs, kTolerance);
+  c.AddWithGradients("gelu", Gated(inputs[0], inputs[1], Gate::kTanhGelu), inputs, kTolerance);
+  c.AddWithGradients("rotary", Rotary(inputs[1], {.heads = 2}), {inputs[1]}, kTolerance);
+  const Var losses = LinearCrossEntropy(inputs[1], c.Floats({50, 64}), c.Integers({40}, -9, 50));
+  c.AddWithGradients("loss", losses, {inputs[1]}, kTolerance);
+  c.Check({"gated", "gated_grad", "cross_entropy"});
 }
 
 TEST_F(Gpu, ColumnTotalsMergeManyPieces) {

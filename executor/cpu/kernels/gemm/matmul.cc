@@ -329,6 +329,8 @@ std::optional<PackSpec> MatmulPacking(const MatmulSpec& spec) {
       dense::ChooseMethod(spec) == dense::Method::kDots) {
     return std::nullopt;
   }
+  // A product of this many rows hardly notices packing b, and a narrow b is there to save memory.
+  if (spec.mixed.is_narrow_input(1) && spec.m >= dense::kLeastSharingRows) return std::nullopt;
   return dense::PackingOf(spec);
 }
 

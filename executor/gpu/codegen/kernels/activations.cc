@@ -101,6 +101,28 @@ FOR_RUN values.of[e] = pulled_back(values.of[e], gradients.of[e]);)");
   kernel.Do("store_result(at, values);");
 }
 
+void AddGated(Plan& plan, const ScullRows& rows, bool is_gradient) {
+  Kernel& kernel =
+      plan.AddOverRuns(is_gradient ? "gated_grad" : "gated", 1, Count({rows.rows, rows.width}));
+  WithActivation(kernel, rows.activation)
+      .LoadsRuns("gate_input", plan.Input(0))
+      .LoadsRuns("x", plan.Input(1))
+      .StoresRuns("result", plan.Output(0))
+      .Do("const Floats gates = gate_input(at);\nFloats values = x(at);");
+  if (is_gradient) {
+    kernel.LoadsRuns("dy", plan.Input(2)).StoresRuns("dx", plan.Output(1)).Do(R"(
+Floats gradients = dy(at);
+FOR_RUN {
+  values.of[e] = pulled_back(gates.of[e], gradients.of[e] * values.of[e]);
+  gradients.of[e] *= activated(gates.of[e]);
+}
+store_dx(at, gradients);)");
+  } else {
+    kernel.Do("FOR_RUN values.of[e] *= activated(gates.of[e]);");
+  }
+  kernel.Do("store_result(at, values);");
+}
+
 void AddWithEpilogue(Plan& plan, int64_t rows, int64_t width,
                      const std::function<void(Operand sums)>& add_sums) {
   const auto [has_bias, has_addend, activation, pulls_back] = plan.epilogue();
