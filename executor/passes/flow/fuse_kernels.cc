@@ -432,11 +432,15 @@ class KernelFuser {
   // only the next one's addend. It is -1 unless that product could take an addend too.
   int StartOfSum(int last) {
     for (int link = last; link >= 0 && flow_.steps[link].Is(kernels::kMatmul);) {
+      const Step& product = flow_.steps[link];
       const Fusion& fusion = flow_.steps[link].fusion();
-      if (fusion.activation != Activation::kNone) break;
+      if (fusion.activation != Activation::kNone || fusion.moments) break;
       if (!fusion.addend) return link;
-      const View& addend = flow_.steps[link].inputs[kAddend];
-      link = OnlyReader(addend.buffer) == link ? WriterOf(&addend) : -1;
+      const View& addend = product.inputs[kAddend];
+      const bool is_only_added =
+          OnlyReader(addend.buffer) == link &&
+          std::ranges::count(product.inputs, addend.buffer, &View::buffer) == 1;
+      link = is_only_added ? WriterOf(&addend) : -1;
     }
     return -1;
   }

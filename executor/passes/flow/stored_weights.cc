@@ -3,6 +3,8 @@
 // nor from the forward pass to the backward one.
 #include "scull/executor/cpu/kernels/language/stored_weights.h"
 
+#include <functional>
+
 #include "scull/executor/cpu/kernels/gemm/matmul.h"
 #include "scull/executor/passes/passes.h"
 
@@ -70,20 +72,26 @@ void ChooseThinProducts(Flow& flow) {
 void RepeatExpansions(Flow& flow) {
   std::vector<Step> expansions, steps;
   std::vector<int> expansion_of(flow.buffers.size(), -1);
+  // Adds the step after its own copies of the expansions that it reads. Those may read others, as
+  // an expansion of blocks reads that of their scales.
+  const std::function<void(Step)> add = [&](Step step) {
+    for (View& input : step.inputs) {
+      if (input.buffer == View::kIndex || expansion_of[input.buffer] < 0) continue;
+      Step own = expansions[expansion_of[input.buffer]];
+      input.buffer = own.outputs[0] = flow.Add(Buffer(flow.buffers[input.buffer]));
+      add(std::move(own));
+    }
+    steps.push_back(std::move(step));
+  };
   for (Step& step : flow.steps) {
     if (ExpandsWeights(flow, step) &&
         flow.buffers[step.outputs[0]].kind == Buffer::Kind::kTemporary) {
       expansion_of[step.outputs[0]] = static_cast<int>(expansions.size());
       step.is_recomputed = true;
       expansions.push_back(std::move(step));
-      continue;
+    } else {
+      add(std::move(step));
     }
-    for (View& input : step.inputs) {
-      if (input.buffer == View::kIndex || expansion_of[input.buffer] < 0) continue;
-      Step& own = steps.emplace_back(expansions[expansion_of[input.buffer]]);
-      input.buffer = own.outputs[0] = flow.Add(Buffer(flow.buffers[input.buffer]));
-    }
-    steps.push_back(std::move(step));
   }
   flow.steps = std::move(steps);
 }

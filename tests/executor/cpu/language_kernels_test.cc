@@ -1,4 +1,6 @@
 // The fast kernels of language models, against their ops' decompositions.
+#include <random>
+
 #include "scull/operators/nn/gated.h"
 #include "scull/tests/executor/cpu/kernel_checks.h"
 
@@ -82,6 +84,34 @@ TEST(LanguageKernels, ALayerItsAdapterAndAResidualAreSummedByTheProducts) {
   EXPECT_THAT(Check(model, Phase::kInference), Not(Contains("map")));
 }
 
+TEST(LanguageKernels, ATermThatIsAlsoAFactorTakesNoOtherTerm) {
+  const Model model = [](Operands& in) {
+    const Var x = in.Fed({40, 24}), hidden = Matmul(x, in.Weight({24, 24}));
+    return (Matmul(hidden, in.Weight({24, 24})) + hidden) + x;
+  };
+  Check(model);
+  Check(model, Phase::kInference);
+}
+
+TEST(LanguageKernels, RandomSumsOfProductsKeepTheirValues) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    const Model model = [seed](Operands& in) {
+      std::mt19937 random(seed);
+      const Var x = in.Fed({16, 16}), weight = in.Weight({16, 16});
+      Vars values = {x, weight, Matmul(x, weight)};
+      // Each value reads the one before it, and mostly another recent one.
+      for (int i = 0; i < 5; ++i) {
+        const size_t back = random() % (random() % 2 == 0 ? 2 : values.size());
+        const Var last = values.back(), other = values[values.size() - 1 - back];
+        values.push_back(random() % 3 == 0 ? Matmul(other, last) : last + other);
+      }
+      return values.back();
+    };
+    Check(model, seed % 2 == 0 ? Phase::kTraining : Phase::kInference);
+  }
+}
+
 TEST(LanguageKernels, LinearCrossEntropyTakesBlocksOfClassesAndChunksOfRows) {
   for (const auto& [rows, classes] : {std::pair(50, 3101), {2400, 37}}) {
     const Model model = [rows, classes](Operands& in) {
@@ -114,6 +144,18 @@ TEST(LanguageKernels, AFewRowsAreMultipliedByWeightsAsTheyAreStored) {
       EXPECT_THAT(kernels, Not(Contains("expand_blocks")));
     }
   }
+}
+
+TEST(LanguageKernels, BlocksWhoseScalesAreExpandedTooNeedNoFusion) {
+  const Case net(
+      [](Operands& in) {
+        const Var x = in.Fed({20, 1024});
+        return Matmul(x, Frozen(in, "4 bits", 2048, 1024, x), {.transpose_b = true});
+      },
+      DType::kFloat32, Phase::kInference);
+  const std::vector<Tensor> unfused = net.Run({.passes = {.fuse = false}});
+  ASSERT_EQ(unfused.size(), 1);
+  EXPECT_LT(ErrorOf(unfused[0], net.Run({})[0]), 1e-5);
 }
 
 TEST(LanguageKernels, AnExpansionIsNeverKept) {
