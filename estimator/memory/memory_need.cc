@@ -29,6 +29,26 @@ double StateBytes(const Program& program) {
   return bytes;
 }
 
+// The bytes of the frozen weights that were imported. Their state shares the startup program's
+// constant, so starting a run takes no memory for them.
+double ImportedFrozenBytes(const Program& startup, const Program& main) {
+  std::set<std::string> constants, written;
+  for (const OpDesc& op : main.ops()) written.insert(op.outputs.begin(), op.outputs.end());
+  double bytes = 0;
+  for (const OpDesc& op : startup.ops()) {
+    // Every first value goes through a broadcast, which may leave it as it is.
+    const bool is_same_constant =
+        op.type == "broadcast" && constants.contains(op.inputs[0]) &&
+        startup.FindVar(op.inputs[0])->type == startup.FindVar(op.outputs[0])->type;
+    if (op.type == "constant" || is_same_constant) constants.insert(op.outputs[0]);
+    if (op.type != "assign" || !constants.contains(op.inputs[0])) continue;
+    const VarDesc* state = main.FindVar(op.outputs[0]);
+    if (state != nullptr && !written.contains(state->name))
+      bytes += BytesOf(state->type.dtype, ToInts(state->type.shape));
+  }
+  return bytes;
+}
+
 // The numbers of rows that the executor sees in an epoch. The last batch may be short, and the
 // pieces of a batch may differ by a row.
 std::set<int64_t> PieceSizes(int64_t epoch_rows, int64_t batch_size, int64_t pieces) {
@@ -247,7 +267,8 @@ absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
                       plans.packed + kThreadBytes * plans.threads();
   // The executor keeps one arena, as large as the largest that it has needed. A run that resumes
   // holds the checkpoint beside its first state, but has not trained yet.
-  const double resuming = std::max(starting, evaluating) + state;
+  const double resuming =
+      std::max(starting, evaluating) + state - ImportedFrozenBytes(train.startup, train.main);
   const double batches =
       BatchesInFlight(train_.row_bytes * static_cast<double>(config_.batch_size)) + eval_batches;
   const double arena = std::max({starting, evaluating, training});

@@ -17,6 +17,7 @@ from .setting import LlamaShape, Setting
 
 LENGTH = 1024
 TARGETS_GB = {16: 4, 4: 2}  # By the weights' bits.
+LIMIT_MB = 1900  # For a last run at 4 bits, which recomputes to stay under 2 GB.
 CONFIG: dict[str, Any] = {
     "architectures": ["LlamaForCausalLM"],
     "model_type": "llama",
@@ -64,10 +65,11 @@ def write_random_model(folder: Path) -> None:
                 file.write(values[:left])
 
 
-def train(setting: Setting, job: Path, bits: int) -> Result:
+def train(setting: Setting, job: Path, bits: int, limit_mb: int = 0) -> Result:
     """One step, its checkpoint and the export. The peak counts the pages of the mapped weights."""
     log(f"memory: {bits} bits")
-    keys = ["run.max_steps=1", f"run.model_dir={setting.scratch / f'out{bits}'}"]
+    folder = setting.scratch / f"out{bits}_{limit_mb}"
+    keys = ["run.max_steps=1", f"run.model_dir={folder}", f"run.memory_limit_mb={limit_mb}"]
     keys += [f"model.weight_bits={bits}"] if bits != 16 else []
     flags = ["--precision=bfloat16", f"--threads={setting.options.threads}"]
     output, start = setting.scratch / "scull.log", time.monotonic()
@@ -77,8 +79,13 @@ def train(setting: Setting, job: Path, bits: int) -> Result:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise Failure(f"{' '.join(command)} failed:\n{output.read_text()}")
-    peak_gb = usage.ru_maxrss * 1024 / 1e9
-    return {"bits": bits, "peak_gb": peak_gb, "seconds": time.monotonic() - start}
+    return {
+        "bits": bits,
+        "limit_mb": limit_mb,
+        "peak_gb": usage.ru_maxrss * 1024 / 1e9,
+        "seconds": time.monotonic() - start,
+        "tokens_per_s": json.loads((folder / "metrics.jsonl").read_text())["tokens_per_s"],
+    }
 
 
 def measure(setting: Setting) -> Result:
@@ -86,7 +93,8 @@ def measure(setting: Setting) -> Result:
     ids = np.random.default_rng(0).integers(CONFIG["vocab_size"], size=(1, LENGTH))
     save_file({"input_ids": ids}, setting.scratch / "data.safetensors")
     job = setting.write_job(setting.scratch / "model", rows=1)
-    return {"rows": [train(setting, job, bits) for bits in TARGETS_GB]}
+    rows = [train(setting, job, bits) for bits in TARGETS_GB]
+    return {"rows": [*rows, train(setting, job, 4, LIMIT_MB)]}
 
 
 def print_result(result: Result) -> None:
@@ -95,5 +103,7 @@ def print_result(result: Result) -> None:
     for row in result["rows"]:
         target = TARGETS_GB[row["bits"]]
         met = verdict(target, row["peak_gb"] <= target)
-        rows.append((row["bits"], f"{row['peak_gb']:.2f}", met, f"{row['seconds']:.0f}"))
-    print_table(("bits", "peak memory, GB", "target", "seconds to load, step and export"), rows)
+        speed = (f"{row['tokens_per_s']:.0f}", f"{row['seconds']:.0f}")
+        rows.append((row["bits"], row["limit_mb"] or "", f"{row['peak_gb']:.2f}", met, *speed))
+    memory = ("bits", "run.memory_limit_mb", "peak memory, GB", "target")
+    print_table((*memory, "tokens a second", "seconds to load, step and export"), rows)
