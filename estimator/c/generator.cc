@@ -53,6 +53,7 @@ absl::StatusOr<GenerationRequest> ReadRequest(const void* bytes) {
   if (given.temperature != nullptr) options.temperature = *given.temperature;
   if (given.top_k != nullptr) options.top_k = *given.top_k;
   if (given.top_p != nullptr) options.top_p = *given.top_p;
+  if (given.repetition_penalty != 0) options.repetition_penalty = given.repetition_penalty;
   options.seed = given.seed;
   for (size_t i = 0; i < given.stop_text_count; ++i) {
     SCULL_REQUIRE_POINTER(given.stop_texts);

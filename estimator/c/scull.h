@@ -171,11 +171,12 @@ typedef struct ScullRequest {
   const char* text;
   const ScullMessage* messages;
   size_t message_count;
-  // The defaults of these four are the model's.
+  // The defaults of these five are the model's.
   int64_t max_tokens;
   const double* temperature;  // 0 always takes the likeliest token.
   const int64_t* top_k;       // 0 is all tokens.
   const double* top_p;
+  double repetition_penalty;  // 1 is none.
   int64_t seed;
   // The answer ends before any of these texts, and at these tokens as at the model's own.
   const char* const* stop_texts;

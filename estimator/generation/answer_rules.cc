@@ -14,6 +14,10 @@ absl::Status CheckRanges(const AnswerRules& rules) {
     return InvalidArgument("temperature is ", temperature, ", expected 0 or more");
   if (top_k < 0) return InvalidArgument("top_k is ", top_k, ", expected 0 or more");
   if (!(top_p >= 0 && top_p <= 1)) return InvalidArgument("top_p is ", top_p, ", expected 0 to 1");
+  if (!(rules.repetition_penalty > 0 && std::isfinite(rules.repetition_penalty))) {
+    return InvalidArgument("repetition_penalty is ", rules.repetition_penalty,
+                           ", expected more than 0");
+  }
   if (rules.max_tokens < 1)
     return InvalidArgument("max_tokens is ", rules.max_tokens, ", expected 1 or more");
   for (const std::string& text : rules.stop_texts) {
@@ -39,6 +43,9 @@ ModelDefaults ModelDefaults::Read(const ModelInfo& info, std::vector<int64_t> st
   };
   constexpr double kLarge = 1e9;
   defaults.samples = file["do_sample"] == true;
+  constexpr int64_t kUsualTopK = 50;  // Transformers leaves that value out when it saves the file.
+  if (defaults.samples) defaults.sampling.top_k = kUsualTopK;
+  read("repetition_penalty", 1 / kLarge, kLarge, defaults.repetition_penalty);
   read("temperature", 0, kLarge, defaults.sampling.temperature);
   read("top_k", 0, kLarge, defaults.sampling.top_k);
   read("top_p", 0, 1, defaults.sampling.top_p);
@@ -55,6 +62,7 @@ absl::StatusOr<AnswerRules> AnswerRules::Of(const GenerationOptions& options,
                    .top_k = options.top_k.value_or(usual.top_k),
                    .top_p = options.top_p.value_or(usual.top_p),
                    .seed = options.seed},
+      .repetition_penalty = options.repetition_penalty.value_or(defaults.repetition_penalty),
       .max_tokens = options.max_tokens.value_or(defaults.max_tokens),
       .stop_ids = options.stop_ids,
       .stop_texts = options.stop_texts};

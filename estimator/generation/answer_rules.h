@@ -19,6 +19,7 @@ struct ModelDefaults {
 
   bool samples = false;
   Sampling sampling = {.temperature = 1};
+  double repetition_penalty = 1;
   int64_t max_tokens = 1024;
   std::vector<int64_t> stop_ids;
 };
@@ -29,6 +30,7 @@ struct AnswerRules {
                                         const ModelDefaults& defaults);
 
   Sampling sampling;
+  double repetition_penalty = 1;
   int64_t max_tokens = 0;
   std::vector<int64_t> stop_ids;
   std::vector<std::string> stop_texts;

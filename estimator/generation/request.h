@@ -17,7 +17,7 @@ namespace scull {
 // answer, through the chat template; or the ids to continue, exactly as they are.
 using Prompt = std::variant<std::string, Conversation, std::vector<int64_t>>;
 
-// The first four take their defaults from the model's generation_config.json.
+// The first five take their defaults from the model's generation_config.json.
 struct GenerationOptions {
   // By default its max_new_tokens, or else 1,024.
   std::optional<int64_t> max_tokens;
@@ -28,6 +28,8 @@ struct GenerationOptions {
   std::optional<int64_t> top_k;
   // Of those, draws only from the fewest that together have this probability.
   std::optional<double> top_p;
+  // Above 1, makes the tokens of the prompt and of the answer so far less likely.
+  std::optional<double> repetition_penalty;
   // A draw depends only on the seed, the token's position and the logits.
   int64_t seed = 0;
   // The answer ends before the first of these texts.

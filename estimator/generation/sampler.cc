@@ -119,4 +119,13 @@ absl::StatusOr<int64_t> ChooseToken(std::span<const float> logits, const Samplin
   return likeliest;
 }
 
+std::vector<float> WithRepetitionPenalty(std::span<const float> logits,
+                                         std::span<const int64_t> earlier, double penalty) {
+  std::vector<float> penalized(logits.begin(), logits.end());
+  const auto factor = static_cast<float>(penalty);
+  for (const int64_t id : earlier)
+    penalized[id] = logits[id] < 0 ? logits[id] * factor : logits[id] / factor;
+  return penalized;
+}
+
 }  // namespace scull

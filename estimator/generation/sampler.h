@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "scull/framework/status.h"
 
@@ -21,5 +22,10 @@ struct Sampling {
 // time is linear in the vocabulary.
 absl::StatusOr<int64_t> ChooseToken(std::span<const float> logits, const Sampling& sampling,
                                     int64_t position);
+
+// Makes each token that is among `earlier` less likely, once: a positive logit is divided by the
+// penalty, and a negative one is multiplied by it.
+std::vector<float> WithRepetitionPenalty(std::span<const float> logits,
+                                         std::span<const int64_t> earlier, double penalty);
 
 }  // namespace scull

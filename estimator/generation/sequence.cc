@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "scull/io/data/chat/chat_tokens.h"
+#include "scull/io/data/language/token_rows.h"
 
 namespace scull {
 namespace {
@@ -14,10 +15,8 @@ absl::StatusOr<std::vector<int64_t>> TokensOf(const Prompt& prompt, const Langua
     SCULL_RETURN_IF_ERROR(language.chat_template.status());
     return EncodeChatPrompt(language.tokenizer, *language.chat_template, *conversation);
   }
-  if (const auto* text = std::get_if<std::string>(&prompt)) {
-    SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens, language.tokenizer.Encode(*text));
-    return IdsOf(tokens);
-  }
+  if (const auto* text = std::get_if<std::string>(&prompt))
+    return EncodeStart(language.tokenizer, *text);
   return std::get<std::vector<int64_t>>(prompt);
 }
 
@@ -74,6 +73,11 @@ void Sequence::Advance(double seconds, std::span<const float> logits) {
   total += seconds;
   if (logits.empty()) return;
   const auto start = std::chrono::steady_clock::now();
+  std::vector<float> penalized;
+  if (rules_.repetition_penalty != 1) {
+    penalized = WithRepetitionPenalty(logits, tokens_, rules_.repetition_penalty);
+    logits = penalized;
+  }
   const absl::StatusOr<int64_t> token = ChooseToken(logits, rules_.sampling, std::ssize(tokens_));
   total += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   status_.Update(token.ok() ? Append(*token) : token.status());

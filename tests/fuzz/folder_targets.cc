@@ -24,7 +24,8 @@ absl::Status RunFolder(const Texts& texts) {
   MemoryFiles files = {};
   for (const auto& [name, text] : texts)
     SCULL_RETURN_IF_ERROR(WriteFileAtomically("/model/" + name, text, files));
-  SCULL_ASSIGN_OR_RETURN(const auto model, FolderModel::Load("/model", {}, files));
+  SCULL_ASSIGN_OR_RETURN(Folder read, Folder::Read("/model", {}, files));
+  SCULL_ASSIGN_OR_RETURN(const auto model, FolderModel::Of(std::move(read), /*weight_bits=*/0));
   model->StoredInfo();
   const FolderTraits& folder = *model->folder();
   return folder.takes_images ? folder.image.status() : folder.tokenizer.status();

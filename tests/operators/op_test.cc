@@ -1,5 +1,6 @@
 // The generic tests that each op's record drives.
 #include <cstdint>
+#include <regex>
 #include <set>
 
 #include "scull/framework/op_def.h"
@@ -244,7 +245,11 @@ class OpTest : public testing::Test {
     if (fast.ok() && lowered.ok()) return ExpectClose(*fast, *lowered);
     const bool too_many_axes = IsErrorWith(fast.status(), {"axes"});
     if (record_.checks_values || too_many_axes) {
-      EXPECT_EQ(fast.status(), lowered.status());
+      // A decomposition names the failing op by its path within the whole one.
+      const auto cause = [](const absl::Status& status) {
+        return std::regex_replace(status.ToString(), std::regex(R"((op '\w+)[\w.]*')"), "$1'");
+      };
+      EXPECT_EQ(cause(fast.status()), cause(lowered.status()));
     } else {
       ADD_FAILURE() << fast.status() << "; lowered: " << lowered.status();
     }

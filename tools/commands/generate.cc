@@ -29,6 +29,9 @@ DEFINE_double(top_p, 1, "Draw from the likeliest tokens that have this probabili
 DEFINE_validator(top_p, [](const char*, double share) { return share >= 0 && share <= 1; });
 DEFINE_int64(top_k, 0, "Draw from this many of the likeliest tokens; 0 is all.");
 DEFINE_validator(top_k, [](const char*, int64_t count) { return count >= 0; });
+DEFINE_double(repetition_penalty, 1, "Above 1, avoid earlier tokens; by default the model's.");
+DEFINE_validator(repetition_penalty,
+                 [](const char*, double value) { return value > 0 && value < 1e9; });
 DEFINE_int64(seed, 0, "A whole number that keys the draws; by default 0.");
 DEFINE_string(stop, "", "End the answer before this text. Repeat the flag for several.");
 DEFINE_bool(ignore_stop_tokens, false, "Go on past the model's stop tokens, to time it.");
@@ -102,6 +105,7 @@ absl::StatusOr<RequestStyle> StyleOfFlags(const Arguments& arguments, const Lang
   if (IsGiven("temperature")) options.temperature = FLAGS_temperature;
   if (IsGiven("top_k")) options.top_k = FLAGS_top_k;
   if (IsGiven("top_p")) options.top_p = FLAGS_top_p;
+  if (IsGiven("repetition_penalty")) options.repetition_penalty = FLAGS_repetition_penalty;
   options.seed = FLAGS_seed;
   if (IsGiven("stop")) options.stop_texts = arguments.flag_values.at("stop");
   options.ignores_model_stop_ids = FLAGS_ignore_stop_tokens;
@@ -236,9 +240,26 @@ FILE is JSON Lines, each with a "prompt" or "messages"; each answer is then a li
 
   scull generate hf:HuggingFaceTB/SmolLM2-135M-Instruct --prompt="Name three rivers."
   scull generate out/chat --input=questions.jsonl --temperature=0 > answers.jsonl)",
-      .flags = {"prompt", "system", "raw", "input", "max-tokens", "temperature", "top-p", "top-k",
-                "seed", "stop", "ignore-stop-tokens", "sequences", "json", "profile", "weight-bits",
-                "ignore-settings", "threads", "device", "precision"},
+      .flags = {"prompt",
+                "system",
+                "raw",
+                "input",
+                "max-tokens",
+                "temperature",
+                "top-p",
+                "top-k",
+                "repetition-penalty",
+                "seed",
+                "stop",
+                "ignore-stop-tokens",
+                "sequences",
+                "json",
+                "profile",
+                "weight-bits",
+                "ignore-settings",
+                "threads",
+                "device",
+                "precision"},
       .flag_descriptions = {{"input", "A file of prompts, or - for those on standard input."}},
       .takes_assignments = false,
       .run = GenerateWithPlainErrors};

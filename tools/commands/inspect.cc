@@ -178,7 +178,12 @@ absl::StatusOr<Report> InspectConfig(const Arguments& arguments) {
                                                                 TrainerOptionsOf(job.run)));
   SCULL_ASSIGN_OR_RETURN(const InferenceModel model, trainer.ToInferenceModel());
   SCULL_ASSIGN_OR_RETURN(const std::vector<TensorMap> batches, FirstBatches(job, 1));
-  SCULL_ASSIGN_OR_RETURN(const PlanSummary forward, trainer.Compile(batches[0], Mode::kPredict));
+  // A language model predicts with a mask, which its training rows do not have.
+  const bool can_predict =
+      std::ranges::all_of(model.program.VarsOfKind(VarKind::kInput),
+                          [&](const VarDesc& input) { return batches[0].contains(input.name); });
+  SCULL_ASSIGN_OR_RETURN(const PlanSummary forward,
+                         trainer.Compile(batches[0], can_predict ? Mode::kPredict : Mode::kEval));
   SCULL_ASSIGN_OR_RETURN(const PlanSummary step, trainer.Compile(batches[0]));
   Report report = ReportOn("config");
   AddProgram(model.program, report);

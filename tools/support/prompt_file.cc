@@ -7,11 +7,25 @@
 namespace scull {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
+bool IsGiven(const Json& value) { return !value.is_null() && value != ""; }
+
+// A row's "prompt", or else Alpaca's "instruction" and "input".
+Json PromptOf(Json row) {
+  if (!row["prompt"].is_null() || !row["instruction"].is_string()) return row["prompt"];
+  const std::string instruction = row["instruction"];
+  if (!IsGiven(row["input"])) return instruction;
+  return Text(instruction, "\n\n",
+              row["input"].is_string() ? row["input"].get<std::string>() : row["input"].dump());
+}
+
 absl::StatusOr<GenerationRequest> ForMessages(std::string_view line, const RequestStyle& style) {
   if (style.is_raw)
-    return InvalidArgument("\"messages\" need a chat template; give a \"prompt\" to continue");
+    return InvalidArgument(
+        "\"messages\" and a \"system\" need a chat template; give a \"prompt\" to continue");
   if (style.system)
-    return InvalidArgument("--system is for a \"prompt\"; \"messages\" bring their own");
+    return InvalidArgument("--system is for a \"prompt\" alone; \"messages\" bring their own");
   SCULL_ASSIGN_OR_RETURN(Conversation conversation, Conversation::FromJson(line));
   if (const size_t last = conversation.size() - 1;
       last > 0 && conversation.role(last) == "assistant") {
@@ -21,15 +35,22 @@ absl::StatusOr<GenerationRequest> ForMessages(std::string_view line, const Reque
 }
 
 absl::StatusOr<GenerationRequest> ParseLine(std::string_view line, RequestStyle style) {
-  nlohmann::json row = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+  Json row = Json::parse(line, nullptr, /*allow_exceptions=*/false);
   if (!row.is_object()) return InvalidArgument("it is not a JSON object");
   if (row.contains("seed")) {
     if (!row["seed"].is_number_integer()) return InvalidArgument("\"seed\" is not a whole number");
     style.options.seed = row["seed"];
   }
   if (row.contains("messages") || row.contains("conversations")) return ForMessages(line, style);
-  if (row["prompt"].is_string()) return style.For(row["prompt"]);
-  return InvalidArgument("it needs \"messages\", or a \"prompt\" that is a string");
+  Json prompt = PromptOf(row);
+  if (!prompt.is_string() && !prompt.is_array())
+    return InvalidArgument("it needs \"messages\", or a \"prompt\" that is a string or a list");
+  if (prompt.is_string() && !IsGiven(row["system"]) && !IsGiven(row["tools"]))
+    return style.For(prompt);
+  // The row is then the same conversation as it is in training.
+  if (prompt.is_string()) prompt = Json::array({{{"role", "user"}, {"content", prompt}}});
+  row["messages"] = std::move(prompt);
+  return ForMessages(row.dump(), style);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace scull {
 namespace {
 
 // The export's signatures, with and without attention_mask. The default is one of the two.
-constexpr char kMaskedSignature[] = "masked", kUnmaskedSignature[] = "unmasked";
+constexpr char kUnmaskedSignature[] = "unmasked";
 
 struct LanguageModel {
   ModelSpec operator()(const Features& data, Mode mode) const {
@@ -41,7 +41,6 @@ struct LanguageModel {
   }
 
   ModelSpec Predictions(const Features& data) const {
-    const bool has_mask = data.contains(kAttentionMaskField);
     const Features in =
         WithAnyLength(data.builder(), {{kTokenIdsField, DType::kInt64, {kAnyLength}},
                                        {kAttentionMaskField, DType::kInt64, {kAnyLength}}});
@@ -52,8 +51,8 @@ struct LanguageModel {
     const auto unmasked = logits({{kTokenIdsField, in[kTokenIdsField]}});
     const auto masked = logits(
         {{kTokenIdsField, in[kTokenIdsField]}, {kAttentionMaskField, in[kAttentionMaskField]}});
-    return {.predictions = has_mask ? masked : unmasked,
-            .signatures = {{kMaskedSignature, masked}, {kUnmaskedSignature, unmasked}}};
+    // Inputs that a signature does not need are ignored, so the default one must need the mask.
+    return {.predictions = masked, .signatures = {{kUnmaskedSignature, unmasked}}};
   }
 
   static Features WithAnyLength(const Builder& builder, std::vector<Field> fields) {

@@ -9,8 +9,8 @@
 namespace scull {
 namespace {
 
-// A step has at least this many tokens, and fewer than twice as many unless one row has.
-constexpr int64_t kStepTokens = 1024;
+// The tokens that a step aims at. Little data takes smaller steps, so that it has enough of them.
+constexpr int64_t kStepTokens = 1024, kFewestStepTokens = 256;
 // A run comes near this many steps, within the limits on its epochs.
 constexpr int64_t kWantedSteps = 200, kFewestEpochs = 3, kMostEpochs = 8;
 // The best rate falls as a model gets wider, and as its adapter's alpha grows. These are for the
@@ -36,7 +36,12 @@ void InferBatchSize(ConfigNode& config, JobData& data) {
   ConfigNode& size = config.Child("data").Child("batch_size");
   if (!size.is_default) return;
   const int64_t length = RowLength(data);
-  const int64_t rows = std::min((kStepTokens + length - 1) / length, *data.train->row_count());
+  const int64_t all_rows = *data.train->row_count();
+  const auto rows_holding = [&](int64_t tokens) { return (tokens + length - 1) / length; };
+  const int64_t for_wanted_steps = all_rows * kMostEpochs / kWantedSteps;
+  const int64_t rows = std::min(
+      all_rows,
+      std::clamp(for_wanted_steps, rows_holding(kFewestStepTokens), rows_holding(kStepTokens)));
   size.Set(Text(rows));
   data.notes.push_back(Text("data.batch_size: ", rows, " (about ", rows * length, " tokens)"));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/io/data/chat/jinja/strings.h"
+#include "scull/io/data/chat/messages.h"
 #include "scull/io/data/chat/turns.h"
 
 namespace scull {
@@ -27,6 +28,23 @@ absl::Status UnendedTurn(const Tokenizer& tokenizer, std::span<const int64_t> st
                          NameList(names), "), so the model could not learn to stop");
 }
 
+// A template that passes over tool calls would teach the model to answer with nothing instead.
+absl::Status CheckToolCallsAreWritten(const ChatTemplate& chat_template,
+                                      const Conversation& conversation) {
+  chat::Messages with = conversation.messages(), without = with;
+  if (std::ranges::none_of(with.list, chat::CallsTools)) return {};
+  for (size_t i = 0; i < with.list.size(); ++i) {
+    if (!chat::CallsTools(with.list[i])) continue;
+    with.list[i] = chat::WithContent(with.list[i], "");
+    without.list[i] = chat::WithoutToolCalls(with.list[i]);
+  }
+  const absl::StatusOr<std::string> text = chat_template.Render(Conversation(std::move(with)));
+  if (!text.ok() || text != chat_template.Render(Conversation(std::move(without)))) return {};
+  return InvalidArgument(
+      "the conversation has tool_calls, which this model's chat template does not write; use a "
+      "model that calls tools, or put the calls in the messages' content");
+}
+
 }  // namespace
 
 absl::StatusOr<ChatTokens> EncodeChat(const Tokenizer& tokenizer, const ChatTemplate& chat_template,
@@ -37,10 +55,13 @@ absl::StatusOr<ChatTokens> EncodeChat(const Tokenizer& tokenizer, const ChatTemp
     return InvalidArgument("the conversation has ", conversation.size(), " messages, and may have ",
                            kMostMessages);
   }
+  SCULL_RETURN_IF_ERROR(CheckToolCallsAreWritten(chat_template, conversation));
   SCULL_ASSIGN_OR_RETURN(const std::string text, chat_template.Render(conversation));
   SCULL_ASSIGN_OR_RETURN(std::vector<chat::Turn> turns,
                          chat::FindAssistantTurns(chat_template, conversation, text));
-  std::erase_if(turns, [&](const chat::Turn& turn) { return turn.message < prompt_messages; });
+  std::erase_if(turns, [&](const chat::Turn& turn) {
+    return turn.message < prompt_messages || conversation.is_weightless(turn.message);
+  });
   if (turns.empty())
     return InvalidArgument("the conversation has no message of the assistant to train on");
   SCULL_ASSIGN_OR_RETURN(const std::vector<Token> tokens,

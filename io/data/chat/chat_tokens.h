@@ -22,7 +22,7 @@ struct ChatTokens {
 // The trained tokens are those that the model would generate: each of the assistant's turns, from
 // after the header that the generation prompt supplies, up to and including the stop token that
 // ends it. `stop_ids` are all the tokens at which the model stops generating. The first
-// `prompt_messages` are only read, whoever speaks them.
+// `prompt_messages` are only read, whoever speaks them, as is a message with a "weight" of 0.
 //
 // Fails if there is no such turn, or if one cannot be told from the text around it. The time grows
 // with the square of the number of messages, of which there may be 2,000.

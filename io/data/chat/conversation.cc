@@ -187,6 +187,14 @@ const std::string& Conversation::role(size_t index) const {
   return chat::RoleOf(messages_->list[index]);
 }
 
+bool Conversation::is_weightless(size_t index) const {
+  const Value* weight = Field(messages_->list[index], "weight");
+  if (weight == nullptr) return false;
+  // Parquet's nested numbers arrive as their text.
+  if (weight->Is(Kind::kString)) return weight->text() == "0" || weight->text() == "0.0";
+  return !weight->is_true();
+}
+
 absl::StatusOr<Conversation> Conversation::First(size_t count) const {
   if (count == 0 || count > size())
     return InvalidArgument("cannot take the first ", count, " of ", size(), " messages");

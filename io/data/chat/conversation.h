@@ -38,6 +38,8 @@ class Conversation {
   size_t size() const;
   // `index` must be below size().
   const std::string& role(size_t index) const;
+  // Whether the message has a "weight" of 0, which marks an answer that is not to be learned.
+  bool is_weightless(size_t index) const;
   // The first `count` messages, with the same tools. Refuses a count of 0 or above size().
   absl::StatusOr<Conversation> First(size_t count) const;
 

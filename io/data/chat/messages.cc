@@ -47,6 +47,12 @@ Value WithContent(const Value& message, std::string content) {
   return Value::Dict(std::move(entries));
 }
 
+Value WithoutToolCalls(const Value& message) {
+  Entries entries = message.entries();
+  std::erase_if(entries, [](const auto& entry) { return entry.first.text() == "tool_calls"; });
+  return Value::Dict(std::move(entries));
+}
+
 bool HasParts(const Value& message) {
   const Value* content = message.Find("content");
   return content != nullptr && content->Is(Kind::kList) && !IsToolResult(message);

@@ -19,6 +19,7 @@ bool IsToolResult(const jinja::Value& message);
 bool CallsTools(const jinja::Value& message);
 
 jinja::Value WithContent(const jinja::Value& message, std::string content);
+jinja::Value WithoutToolCalls(const jinja::Value& message);
 
 // Whether its content is a list of text parts, and the message with those joined into one string.
 bool HasParts(const jinja::Value& message);

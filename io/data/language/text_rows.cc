@@ -54,6 +54,8 @@ absl::StatusOr<Layout> LayoutOf(const RowSource& file, const std::vector<std::st
   if (names.size() == 2) {
     layout.prompt = find(names[0]);
     layout.completion = find(names[1]);
+    if (FoldedName(names[0]) == "instruction" && FoldedName(names[1]) != "input")
+      layout.prompt_input = find("input");
   }
   if (!names.empty()) return layout;
   layout.messages = find("messages");
@@ -61,6 +63,13 @@ absl::StatusOr<Layout> LayoutOf(const RowSource& file, const std::vector<std::st
   layout.prompt = find("prompt");
   layout.completion = find("completion");
   layout.text = find("text");
+  // Alpaca's files often also have a text, which spells out the other three.
+  if (layout.completion.pieces.empty() && !find("instruction").pieces.empty() &&
+      !find("output").pieces.empty()) {
+    layout.prompt = find("instruction");
+    layout.prompt_input = find("input");
+    layout.completion = find("output");
+  }
   for (const Columns* form :
        {&layout.messages, &layout.conversations, &layout.completion, &layout.text}) {
     if (!form->pieces.empty()) return layout;
@@ -68,7 +77,8 @@ absl::StatusOr<Layout> LayoutOf(const RowSource& file, const std::vector<std::st
   return InvalidArgument(
       "a language model needs rows with 'messages', or 'prompt' and 'completion', or 'text', but ",
       file.path, " has ", NameList(file.columns),
-      "; text.column can name another column of text, or another prompt and completion");
+      ". data.text.column can name another column of text, or another prompt and completion. "
+      R"(Plain text needs JSON Lines too, with each text as {"text": "..."})");
 }
 
 // Whether a string of a format that has no lists is meant as a list of messages.
@@ -174,7 +184,9 @@ absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row, const Layout& la
   }
   if (completion.is_empty()) return result;
 
-  SCULL_ASSIGN_OR_RETURN(const Value prompt, ValueOf(layout.prompt, row));
+  SCULL_ASSIGN_OR_RETURN(Value prompt, ValueOf(layout.prompt, row));
+  SCULL_ASSIGN_OR_RETURN(const Value input, ValueOf(layout.prompt_input, row));
+  if (!input.is_empty()) prompt = {Text(prompt.text, prompt.is_empty() ? "" : "\n\n", input.text)};
   if (prompt.is_empty()) return InvalidArgument("the row has a completion, but no prompt");
   const bool is_chat = makes_chats_ || prompt.is_list || completion.is_list || !system.is_empty();
   if (!is_chat) return TextRow{.prompt = prompt.text, .text = completion.text};

@@ -48,6 +48,7 @@ class TextRowReader {
   // Files may differ in this, as where one has longer conversations than another.
   struct Layout {
     Columns messages, conversations, prompt, completion, text, system, tools;
+    Columns prompt_input;  // Alpaca's "input", which follows its "instruction".
   };
 
  private:

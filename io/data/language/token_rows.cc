@@ -25,16 +25,6 @@ TokenRow RowOf(const Ints& ids, std::vector<bool> trained) {
   return row;
 }
 
-// The text with the start token that the tokeniser adds, unless it has that already, and without
-// anything that the tokeniser adds at the end.
-absl::StatusOr<Ints> EncodeStart(const Tokenizer& tokenizer, std::string_view text) {
-  SCULL_ASSIGN_OR_RETURN(std::vector<Token> tokens, tokenizer.Encode(text));
-  while (!tokens.empty() && tokens.back().text < 0) tokens.pop_back();
-  if (tokens.size() > 1 && tokens[0].text < 0 && tokens[0].id == tokens[1].id)
-    tokens.erase(tokens.begin());
-  return IdsOf(tokens);
-}
-
 // Ends the ids with a stop token, and trains them from `first` on.
 absl::StatusOr<TokenRow> TrainedFrom(size_t first, Ints ids, const Language& language) {
   if (language.stop_ids.empty())
@@ -46,6 +36,18 @@ absl::StatusOr<TokenRow> TrainedFrom(size_t first, Ints ids, const Language& lan
   return RowOf(ids, std::move(trained));
 }
 
+// The text as it is encoded in the middle of another. Some tokenisers put a space before a whole
+// text, so this one is put after a line break, unless that would join its first token.
+absl::StatusOr<Ints> EncodeMiddle(const Tokenizer& tokenizer, const std::string& text) {
+  SCULL_ASSIGN_OR_RETURN(std::vector<Token> tokens,
+                         tokenizer.Encode("\n" + text, {.special_tokens = false}));
+  std::erase_if(tokens, [](const Token& token) { return token.end <= 1; });
+  if (tokens.empty() || tokens[0].begin == 0) {
+    SCULL_ASSIGN_OR_RETURN(tokens, tokenizer.Encode(text, {.special_tokens = false}));
+  }
+  return IdsOf(tokens);
+}
+
 // For a model that has no chat template.
 absl::StatusOr<TokenRow> EncodeContinuation(const TextRow& row, const Language& language) {
   const Tokenizer& tokenizer = language.tokenizer;
@@ -53,10 +55,8 @@ absl::StatusOr<TokenRow> EncodeContinuation(const TextRow& row, const Language& 
   SCULL_ASSIGN_OR_RETURN(Ints ids, EncodeStart(tokenizer, row.prompt + row.text));
   // One token may span the seam. The model will be given the prompt's own tokens, so those stay.
   if (std::ranges::mismatch(prompt, ids).in1 != prompt.end()) {
-    SCULL_ASSIGN_OR_RETURN(const std::vector<Token> rest,
-                           tokenizer.Encode(row.text, {.special_tokens = false}));
-    ids = prompt;
-    for (const Token& token : rest) ids.push_back(token.id);
+    SCULL_ASSIGN_OR_RETURN(ids, EncodeMiddle(tokenizer, row.text));
+    ids.insert(ids.begin(), prompt.begin(), prompt.end());
   }
   return TrainedFrom(prompt.size(), std::move(ids), language);
 }
@@ -98,6 +98,14 @@ std::string Counted(const std::vector<std::string>& places) {
 }
 
 }  // namespace
+
+absl::StatusOr<Ints> EncodeStart(const Tokenizer& tokenizer, std::string_view text) {
+  SCULL_ASSIGN_OR_RETURN(std::vector<Token> tokens, tokenizer.Encode(text));
+  while (!tokens.empty() && tokens.back().text < 0) tokens.pop_back();
+  if (tokens.size() > 1 && tokens[0].text < 0 && tokens[0].id == tokens[1].id)
+    tokens.erase(tokens.begin());
+  return IdsOf(tokens);
+}
 
 absl::StatusOr<TokenRows> EncodeTokenRows(const RawData& data, const Language& language,
                                           const TokenRowOptions& options) {

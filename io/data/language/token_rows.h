@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "scull/io/data/raw_data.h"
@@ -28,6 +29,10 @@ struct TokenRowOptions {
   std::vector<std::string> columns;
   int threads = 0;  // 0 is one for each CPU. The result does not depend on it.
 };
+
+// A text that the model is to continue. It has the start token that the tokeniser adds, once, and
+// nothing that the tokeniser adds at the end.
+absl::StatusOr<std::vector<int64_t>> EncodeStart(const Tokenizer& tokenizer, std::string_view text);
 
 // Encodes each row once, whole and in order. A row that is empty gets no ids. Open the data with
 // RawDataOptions::keeps_nested_values. An error names the file and the line.

@@ -79,7 +79,9 @@ class Flattener final : public nlohmann::json_sax<Json> {
     return level.next_index < 0 ? name_ : Text(level.prefix, level.next_index++);
   }
   bool Add(std::string value) {
-    if (levels_.empty()) return Fail("expected JSON Lines, with one object on each line");
+    if (levels_.empty())
+      return Fail(
+          "expected JSON Lines, with one object on each line; jq -c '.[]' makes that of a list");
     if (is_in_kept()) return Keep(value);
     if (cells.size() == kMaxColumns) return Fail(Text("it has over ", kMaxColumns, " values"));
     cells.emplace_back(NextName(), std::move(value));

@@ -57,6 +57,33 @@ TEST_F(SequenceTest, GivesNoPartOfACharacterThatTheLimitCuts) {
   EXPECT_EQ(answer.stop_reason, StopReason::kMaxTokens);
 }
 
+TEST_F(SequenceTest, ATextThatHasItsStartTokenGetsNoSecond) {
+  const int64_t plain = Run({kEnd}).prompt_tokens;
+  prompt_ = "<s>" + prompt_;
+  EXPECT_EQ(Run({kEnd}).prompt_tokens, plain);
+}
+
+TEST_F(SequenceTest, TheModelsRepetitionPenaltyLowersEachEarlierTokenOnce) {
+  const ModelDefaults defaults = ModelDefaults::Read(
+      {.metadata = {{"huggingface.generation_config.json", R"({"repetition_penalty": 2})"}}},
+      {kEnd});
+  // Token 7 is in the prompt twice, and token 8 is not in it.
+  const auto chosen = [&](float of_seven, float of_eight, const GenerationOptions& options = {}) {
+    Sequence sequence =
+        Sequence::Start({Ints{7, 7}, options}, language_, defaults, kVocabulary).value();
+    std::vector<float> logits(kVocabulary, -100);
+    logits[7] = of_seven;
+    logits[8] = of_eight;
+    sequence.Advance(1, logits);
+    return sequence.tokens().back();
+  };
+  EXPECT_EQ(chosen(3, 2), 8);
+  EXPECT_EQ(chosen(5, 2), 7);
+  EXPECT_EQ(chosen(-2, -3), 8);
+  EXPECT_EQ(chosen(-1, -3), 7);
+  EXPECT_EQ(chosen(3, 2, {.repetition_penalty = 1}), 7);
+}
+
 TEST_F(SequenceTest, HoldsBackOnlyWhatMayBecomeAStopText) {
   const GenerationOptions options{.stop_texts = {"zz", "ab€"}};
   const Answer stopped = Run(Bytes("xabcaab€y"), options);
@@ -101,7 +128,7 @@ TEST(AnswerRules, TakesFromTheModelWhatTheCallerLeavesOpen) {
   EXPECT_EQ(rules(R"({"temperature": 0.5})"), "0 0 1 1024");
   EXPECT_EQ(rules("{}", {.top_p = 0.5}), "1 0 0.5 1024");
   EXPECT_EQ(rules(R"({"do_sample": true, "top_k": -1, "top_p": "x", "temperature": null})"),
-            "1 0 1 1024");
+            "1 50 1 1024");
 }
 
 TEST(AnswerRules, RefusesOptionsThatAreOutOfRange) {

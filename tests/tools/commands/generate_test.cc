@@ -128,6 +128,21 @@ TEST_F(GenerateTest, AnswersTheLinesOfAFileInTheirOrder) {
   EXPECT_NE(drawn.at(0)["token_ids"], drawn.at(1)["token_ids"]);
 }
 
+TEST_F(GenerateTest, ALineIsTheConversationThatTrainingMakesOfIt) {
+  const Json asked = {{{"role", "user"}, {"content", kGreedyText}}};
+  std::string lines;
+  for (const Json& prompt : {Json{{"prompt", kGreedyText}}, Json{{"prompt", asked}},
+                             Json{{"instruction", kGreedyText}, {"input", ""}}}) {
+    Json row = prompt;
+    row["system"] = kGreedySystem;
+    lines += row.dump() + "\n";
+  }
+  const Outcome outcome = Scull(Generate({"--input=" + dir_.Write("in", lines)}));
+  const std::vector<Json> answers = JsonLines(outcome.out);
+  ASSERT_EQ(answers.size(), 3) << outcome.err;
+  for (const Json& answer : answers) EXPECT_EQ(answer["token_ids"], Greedy("chat").ids);
+}
+
 TEST_F(GenerateTest, ABadLineIsNamedBeforeAnythingIsAnswered) {
   for (const auto& [line, cause] : std::map<std::string, std::string>{
            {"[", "not a JSON object"},

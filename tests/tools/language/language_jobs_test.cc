@@ -74,8 +74,8 @@ TEST_F(LanguageJobTest, TheExportGivesLogitsWithOrWithoutAMask) {
   };
   const Tensor expected =
       ReadSafetensors(DecoderFolder("llama") + ".safetensors").value().tensors.at("logits");
-  const Tensor plain = logits("ids.st", "--threads=1"),
-               masked = logits("masked.st", "--signature=masked");
+  const Tensor plain = logits("ids.st", "--signature=unmasked"),
+               masked = logits("masked.st", "--threads=1");
   // The first row has no padding, and the last has it at its start.
   const int64_t last = expected.size() - 1;
   EXPECT_NEAR(plain.At(300), expected.At(300), 1e-4);
@@ -175,6 +175,14 @@ TEST_F(LanguageJobTest, UnderAMemoryLimitABatchMayBeSplit) {
       {"train", Job(kLora, "train: chats.jsonl, eval: chats.jsonl"), "run.memory_limit_mb=10"});
   EXPECT_THAT(outcome.err, HasSubstr("training needs more"));
   EXPECT_THAT(outcome.err, Not(HasSubstr("cannot be split")));
+}
+
+TEST_F(LanguageJobTest, AConfigIsInspectedAndFewRowsTakeSmallSteps) {
+  WriteChats(60);
+  const Json report =
+      ScullJson({"inspect", Job(kLora, "train: chats.jsonl, text: {pack_length: 128}", "")});
+  EXPECT_EQ(report["batch_size"], 2);
+  EXPECT_GT(report["train_flops"], report["flops"]);
 }
 
 // The run that is not killed makes no evaluations on the way, and so samples no answers.

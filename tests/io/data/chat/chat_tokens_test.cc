@@ -53,9 +53,14 @@ TEST(ChatTokensTest, GivesTheIdsAndTheMaskOfTransformersWithoutItsMarks) {
     const Tokenizer tokenizer = TokenizerNamed(chat["tokenizer"]);
     const Conversation conversation = chat_cases::ConversationNamed(chat["conversation"]);
 
-    ASSERT_OK_AND_ASSIGN(
-        const ChatTokens tokens,
-        EncodeChat(tokenizer, parsed, IdsNamed(tokenizer, Section("stops")), conversation));
+    const absl::StatusOr<ChatTokens> encoded =
+        EncodeChat(tokenizer, parsed, IdsNamed(tokenizer, Section("stops")), conversation);
+    const bool has_calls = chat["conversation"].dump().find("calls") != std::string::npos;
+    if (has_calls && source.find("tool_calls") == std::string::npos) {
+      EXPECT_ERROR(encoded, "does not write");  // Where transformers drops the calls.
+      continue;
+    }
+    ASSERT_OK_AND_ASSIGN(const ChatTokens tokens, encoded);
     EXPECT_EQ(tokens.ids, chat["ids"].get<std::vector<int64_t>>());
     std::string trained;
     for (const bool is_trained : tokens.trained) trained += is_trained ? '1' : '0';

@@ -131,6 +131,45 @@ TEST_F(TokenRowsTest, WithoutATemplateACompletionFollowsItsPrompt) {
   EXPECT_ERROR(Rows(R"({"prompt": "1+1=", "completion": "2"})"), "it is broken");
 }
 
+TEST_F(TokenRowsTest, ACompletionGetsNoSpaceFromATokenizerThatPutsOneBeforeAText) {
+  language_.chat_template = absl::NotFoundError("it has none");
+  language_.tokenizer = Tokenizer::FromJson(R"({
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first",
+                      "split": false},
+    "model": {"type": "BPE", "merges": [["▁", "b"]],
+              "vocab": {"▁": 0, "a": 1, "b": 2, "</s>": 3, "▁b": 4, "\n": 5}}})")
+                            .value();
+  ASSERT_OK_AND_ASSIGN(const TokenRows rows, Rows(R"({"prompt": "a ", "completion": "b"})"));
+  EXPECT_THAT(rows[0].ids, ElementsAre(0, 1, 0, 2, kEnd));
+  EXPECT_THAT(rows[0].trained, ElementsAre(false, false, false, true, true));
+}
+
+TEST_F(TokenRowsTest, AlpacasInputFollowsItsInstruction) {
+  const std::string rows = R"({"instruction": "Hi", "input": "", "output": "Yo", "text": "all"}
+{"instruction": "Say", "input": "it", "output": "Yo"})";
+  const auto expected = ElementsAre(kChat, HasSubstr("user\nSay\n\nit<|end|>"));
+  EXPECT_THAT(Shown(Rows(rows)), expected);
+  EXPECT_THAT(Shown(Rows(rows, "rows.jsonl", {"instruction", "output"})), expected);
+}
+
+TEST_F(TokenRowsTest, ToolCallsThatTheTemplateWouldDropAreRefused) {
+  for (const char* content : {"null", R"("")", R"("Let me see")"}) {
+    EXPECT_ERROR(Rows(Text(R"({"messages": [{"role": "user", "content": "a"}, )"
+                           R"({"role": "assistant", "tool_calls": [{"name": "f"}], "content": )",
+                           content, "}]}")),
+                 "rows.jsonl:1", "tool_calls, which this model's chat template does not write");
+  }
+}
+
+TEST_F(TokenRowsTest, AnAnswerOfNoWeightIsNotTrained) {
+  EXPECT_THAT(
+      Shown(Rows(R"({"messages": [{"role": "user", "content": "a"}, )"
+                 R"({"role": "assistant", "content": "wrong", "weight": 0}, )"
+                 R"({"role": "user", "content": "b"}, )"
+                 R"({"role": "assistant", "content": "right", "weight": 1}]})")),
+      ElementsAre(testing::AllOf(HasSubstr("\nwrong<|end|>"), HasSubstr("\n«right<|end|>»"))));
+}
+
 TEST_F(TokenRowsTest, ABadRowIsNamedByItsLine) {
   const auto second = [&](const char* row) { return Rows(Text(R"({"text": "a"})", "\n\n", row)); };
   EXPECT_ERROR(second(R"({"messages": [{"role": "usr", "content": "a"}]})"), "rows.jsonl:3",

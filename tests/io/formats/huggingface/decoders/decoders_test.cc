@@ -145,5 +145,22 @@ TEST(DecoderSettingsTest, TheLanguageHasTheTemplateAndEveryStopToken) {
                "does not generate text");
 }
 
+TEST(Gemma3, EachKindOfLayerHasItsOwnRotarySettingsInTheNewSpelling) {
+  const TempDir dir;
+  const std::string folder = CopyOfDecoder("gemma3_old", dir);
+  nlohmann::json config = nlohmann::json::parse(FileContents(folder + "/config.json"));
+  for (const char* key : {"rope_theta", "rope_local_base_freq", "rope_scaling"}) config.erase(key);
+  config["rope_parameters"] = {
+      {"full_attention", {{"rope_type", "linear"}, {"factor", 2}, {"rope_theta", 70}}},
+      {"sliding_attention", {{"rope_type", "default"}, {"rope_theta", 7}}}};
+  SetFileContents(folder + "/config.json", config.dump());
+  const TensorMap expected =
+      ReadSafetensors(DecoderFolder("gemma3_old") + ".safetensors").value().tensors;
+  ASSERT_OK_AND_ASSIGN(const ImportedModel model, ImportedModel::Load(folder));
+  ASSERT_OK_AND_ASSIGN(const Tensor logits, LogitsFor(model, {*expected.find("input_ids"),
+                                                              *expected.find("attention_mask")}));
+  ExpectLogits(logits, expected.at("logits"), &expected.at("attention_mask"));
+}
+
 }  // namespace
 }  // namespace scull
