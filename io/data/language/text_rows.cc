@@ -111,7 +111,8 @@ bool Place(std::string_view cell, const std::string& path, Json& root) {
 absl::StatusOr<Value> ValueOf(const Columns& source, const RowView& row) {
   Json spread;
   for (const auto& [column, path] : source.pieces) {
-    const std::string_view cell = row.cells[column];
+    std::string_view cell = row.cells[column];
+    if (row.source->is_spaced && column > 0 && cell.starts_with(' ')) cell.remove_prefix(1);
     if (cell.empty()) continue;
     if (path == kNestedSuffix) return Value{std::string(cell), true};
     if (path.empty()) {

@@ -39,6 +39,8 @@ struct RowSource {
   CsvOptions saved_as;  // See RawData::saved_as.
   // What to tell the user who asks for a column that is not there, if the header is in doubt.
   std::string header_advice;
+  // Whether the header shows that a space follows each delimiter, and so is no part of a cell.
+  bool is_spaced = false;
   // For a folder of images, why its subfolders cannot be its classes; OK if they can.
   absl::Status label_fault;
   bool has_masks = false;  // Its labels are the paths of masks, and not subfolders.

@@ -236,7 +236,8 @@ absl::StatusOr<RowSource> OpenText(const TextFile& file, CsvKind kind,
                    .columns = header.names,
                    .notes = file.notes(),
                    .saved_as = options.csv,
-                   .header_advice = header.advice};
+                   .header_advice = header.advice,
+                   .is_spaced = header.is_spaced};
   if (const size_t unnamed = std::erase(source.columns, ""); unnamed > 0)
     source.notes.push_back(
         Text(file.name(), " without the columns that have no name (", unnamed, ")"));

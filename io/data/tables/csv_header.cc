@@ -17,6 +17,7 @@ constexpr uint64_t kSampleBytes = uint64_t{4} << 20;
 struct Record {
   std::vector<std::string> cells;  // Trimmed.
   size_t filled = 0;               // How many cells are not empty.
+  bool is_spaced = false;          // Whether a space follows each delimiter.
   TextPlace start, end;
 };
 
@@ -118,6 +119,9 @@ class HeaderSearch {
       Record record{.start = {offset, parser.line()},
                     .end = {file_.start() + parser.consumed(), parser.next_line()}};
       for (const std::string_view cell : parser.cells()) record.cells.push_back(CategoryOf(cell));
+      record.is_spaced = record.cells.size() > 1 &&
+                         std::all_of(parser.cells().begin() + 1, parser.cells().end(),
+                                     [](std::string_view cell) { return cell.starts_with(' '); });
       record.filled = record.cells.size() - std::ranges::count(record.cells, "");
       if (record.filled > 0) sample.records.push_back(std::move(record));
     }
@@ -193,6 +197,7 @@ class HeaderSearch {
   absl::Status TakeHeader() {
     const Record& record = sample_.records[sample_.header];
     header_.spelled = record.cells;
+    header_.is_spaced = record.is_spaced;
     header_.rows = record.end;
     first_row_ = sample_.header + 1;
     if (kind_ == CsvKind::kExact) return {};

@@ -22,7 +22,8 @@ struct CsvHeader {
   std::vector<std::string> names;
   // How many cells the header has, with those at its end that have no name.
   size_t full_width = 0;
-  TextPlace rows;  // Where the rows start.
+  bool is_spaced = false;  // Whether a space follows each of its delimiters.
+  TextPlace rows;          // Where the rows start.
   // Whether rows start with several words, as notes do.
   bool rows_start_with_words = false;
   std::vector<std::string> notes;

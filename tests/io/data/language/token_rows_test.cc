@@ -70,6 +70,8 @@ TEST_F(TokenRowsTest, EveryFormOfAChatTrainsItsAnswerAndHasOneStartToken) {
 
 TEST_F(TokenRowsTest, OtherFormatsHoldListsAsTextOrInColumns) {
   EXPECT_THAT(Shown(Rows("Prompt,Completion\nHi,Yo\n", "a.csv")), ElementsAre(kChat));
+  EXPECT_THAT(Shown(Rows("prompt, completion\nHi, Yo\n", "a.csv")), ElementsAre(kChat));
+  EXPECT_THAT(Shown(Rows("prompt,completion\nHi, Yo\n", "a.csv")), ElementsAre(HasSubstr("« Yo")));
   EXPECT_THAT(Shown(Rows("q,a\nHi,Yo\n", "a.csv", {"q", "a"})), ElementsAre(kChat));
   EXPECT_THAT(Shown(Rows(R"(id,messages
 1,"[{""role"": ""user"", ""content"": ""Hi""}, {""role"": ""assistant"", ""content"": ""Yo""}]"
