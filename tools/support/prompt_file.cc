@@ -9,7 +9,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-bool IsGiven(const Json& value) { return !value.is_null() && value != ""; }
+bool IsGiven(const Json& value) {
+  return value.is_string() ? !value.get_ref<const std::string&>().empty() : !value.is_null();
+}
 
 // A row's "prompt", or else Alpaca's "instruction" and "input".
 Json PromptOf(Json row) {

@@ -37,7 +37,7 @@ TEST_F(Gpu, ColumnTotalsMergeManyPieces) {
     const Var y = Swish(BatchNorm(name, x));
     c.AddWithGradients(name, y, {x}, 5e-4);
   }
-  c.Add("sums", ReduceSum(c.Floats({700, 40}), {.axes = {0}}), kTolerance);
+  c.Add("sums", ReduceSum(c.Floats({700, 40}), Ints{0}), kTolerance);
   c.Check({"moments", "normalize", "normalize_grad", "reduce"});
 }
 
