@@ -1,7 +1,8 @@
 """Decoding and reading a prompt, at each width of the weights, beside llama.cpp and transformers.
 
-As in llama-bench, decoding starts from an empty cache. Its limit is the memory's reading speed over
-the bytes of the GGUF file of that width, so it does not depend on how Scull holds the weights.
+As in llama-bench, a first run that is not timed maps the weights, and decoding starts from an empty
+cache. Its limit is the memory's reading speed over the bytes of the GGUF file of that width, so it
+does not depend on how Scull holds the weights.
 """
 
 import json
@@ -40,9 +41,13 @@ class LlamaSetup:
 
 def scull_rate(setting: Setting, bits: int, task: str) -> float:
     prompt, answer = (TOKENS[task], 1) if task == "prompt" else (1, TOKENS[task] + 1)
-    flags = ("--raw", f"--prompt={' the' * prompt}", f"--max-tokens={answer}", *WIDTHS[bits])
+    prompts = setting.scratch / "prompts.jsonl"
+    lines = (json.dumps({"prompt": word * prompt}) for word in (" a", " the"))
+    prompts.write_text("\n".join(lines))
+    flags = ("--raw", f"--input={prompts}", "--sequences=1", f"--max-tokens={answer}")
     fixed = ("--temperature=0", "--ignore-stop-tokens", f"--threads={setting.options.threads}")
-    result = json.loads(run("scull", "generate", setting.model, *flags, *fixed, "--json"))
+    answers = run("scull", "generate", setting.model, *flags, *fixed, *WIDTHS[bits])
+    result = json.loads(answers.splitlines()[1])
     if (counts := (result["prompt_tokens"], len(result["token_ids"]))) != (prompt, answer):
         raise Failure(f"Scull read and wrote {counts} tokens, expected {prompt, answer}")
     return float(result["prompt_tokens_per_s" if task == "prompt" else "tokens_per_s"])

@@ -16,10 +16,19 @@ HWY_BEFORE_NAMESPACE();
 namespace scull::cpu::dense::HWY_NAMESPACE {
 namespace {
 
+// A head's rows lie apart in the cache, which the hardware's own prefetching follows poorly.
+HWY_INLINE void PrefetchLaterRow(const Rows& rows, int64_t row) {
+  constexpr int64_t kRowsAhead = 16, kLineFloats = 16;
+  if (row + kRowsAhead >= rows.count) return;
+  const float* const later = rows.data.floats() + (row + kRowsAhead) * rows.stride;
+  for (int64_t at = 0; at < rows.width; at += kLineFloats) __builtin_prefetch(later + at);
+}
+
 // Writes the product of the query with each row.
 void ScoresOnTarget(const float* query, const Rows& keys, float* scores) {
   for (int64_t i = 0; i < keys.count; ++i) {
     const float* const key = keys.data.floats() + i * keys.stride;
+    PrefetchLaterRow(keys, i);
     Vector sum = hn::Zero(d);
     ForVectors(keys.width, [&](int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
       sum = hn::MulAdd(LoadUpTo(d, query + at, count), LoadUpTo(d, key + at, count), sum);
@@ -45,6 +54,7 @@ void MixOnTarget(const float* weights, const std::array<Rows, 2>& values, Mutabl
       for (int64_t i = 0; i < part.count; ++i) {
         const Vector weight = hn::Set(d, *next++);
         const float* const row = part.data.floats() + i * part.stride;
+        if (first == 0) PrefetchLaterRow(part, i);
         for_vectors([&](int v, int64_t at, int64_t count) SCULL_INLINE_LAMBDA {
           sums[v] = hn::MulAdd(weight, LoadUpTo(d, row + at, count), sums[v]);
         });
