@@ -41,6 +41,7 @@ class SetMaker {
     SCULL_ASSIGN_OR_RETURN(TokenRows rows, Encode(raw, source));
     ConfigNode& text = config_.Child("data").Child("text");
     const int64_t given_length = text["pack_length"].AsInt().value_or(0);
+    may_cut_ = given_length > 0 || !text["max_length"].is_null();
     most_tokens_ = text["max_length"].AsInt().value_or(
         given_length > 0 ? std::min(given_length, language_.most_tokens)
                          : UsualTokenLimit(rows, language_));
@@ -76,8 +77,16 @@ class SetMaker {
   }
 
   absl::StatusOr<SharedRows> Fit(TokenRows rows, int64_t most_tokens, const ConfigNode& source) {
-    const bool has_long_rows = std::ranges::any_of(
-        rows, [&](const TokenRow& row) { return !row.is_plain_text && row.size() > most_tokens; });
+    const auto longest = std::ranges::max_element(
+        rows, {}, [](const TokenRow& row) { return row.is_plain_text ? 0 : row.size(); });
+    const bool has_long_rows =
+        longest != rows.end() && !longest->is_plain_text && longest->size() > most_tokens;
+    if (has_long_rows && !may_cut_) {
+      return source.Error("the longest row, ", longest->place, ", has ", longest->size(),
+                          " tokens, and the default limit is ", most_tokens,
+                          ". Set data.text.max_length, to at most the model's ",
+                          language_.most_tokens, " positions; longer rows are then cut to it");
+    }
     const std::string advice =
         !has_long_rows || most_tokens == language_.most_tokens
             ? ""
@@ -112,6 +121,7 @@ class SetMaker {
   const Language& language_;
   JobData& result_;
   int64_t most_tokens_ = 0;
+  bool may_cut_ = false;     // Only a length that the user gives may cost a row its end.
   int64_t pack_length_ = 0;  // 0 if rows are not packed.
 };
 

@@ -178,7 +178,13 @@ absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row, const Layout& la
     SCULL_ASSIGN_OR_RETURN(Value value, ValueOf(*source, row));
     const bool is_text = source == &layout.text;
     if (value.is_empty() || (is_text && !completion.is_empty())) continue;
-    if (is_text && !value.is_list) return TextRow{.text = std::move(value.text)};
+    if (is_text && !value.is_list) {
+      SCULL_ASSIGN_OR_RETURN(const Value prompt, ValueOf(layout.prompt, row));
+      if (prompt.is_empty()) return TextRow{.text = std::move(value.text)};
+      return InvalidArgument("the row has ", Quoted(layout.prompt.name),
+                             " and 'text', but no completion; set data.text.column to 'text' to "
+                             "train on that alone, or to both names if the text is the answer");
+    }
     SCULL_ASSIGN_OR_RETURN(const std::string items, ItemsOf({value.text, true}, source->name, ""));
     SCULL_ASSIGN_OR_RETURN(result.conversation, ConversationOf(items, system, tools));
     return result;

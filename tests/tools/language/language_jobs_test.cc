@@ -185,6 +185,15 @@ TEST_F(LanguageJobTest, AConfigIsInspectedAndFewRowsTakeSmallSteps) {
   EXPECT_GT(report["train_flops"], report["flops"]);
 }
 
+TEST_F(LanguageJobTest, AChatIsCutOnlyToALengthThatTheUserGives) {
+  dir_.Write("long.jsonl",
+             Text(R"({"prompt": "a", "completion": "b"})", "\n",
+                  R"({"prompt": "a", "completion": ")", std::string(300, 'b'), "\"}"));
+  const std::string job = Job(kLora, "train: long.jsonl", kPlainSteps);
+  ExpectRefused({"train", job}, "long.jsonl:2, has ");
+  EXPECT_EQ(Scull({"train", job, "data.text.max_length=256"}).status, 0);
+}
+
 // The run that is not killed makes no evaluations on the way, and so samples no answers.
 TEST_F(LanguageJobTest, AKilledRunResumesToTheSameBits) {
   WriteChats(30);

@@ -178,6 +178,7 @@ TEST_F(TokenRowsTest, ABadRowIsNamedByItsLine) {
                "message 1", "'usr'");
   EXPECT_ERROR(second(R"({"messages": [{"role": "user", "content": "a"}]})"), "rows.jsonl:3",
                "no message of the assistant");
+  EXPECT_ERROR(second(R"({"prompt": "a", "text": "b"})"), "rows.jsonl:3", "but no completion");
   EXPECT_ERROR(second(R"({"messages": []})"), "rows.jsonl:3", "no messages");
   EXPECT_ERROR(second(R"({"messages": "[{'role': 'user'}]"})"), "rows.jsonl:3", "a JSON list");
   EXPECT_ERROR(second(R"({"prompt": "", "completion": "a"})"), "rows.jsonl:3", "no prompt");
