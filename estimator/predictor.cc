@@ -58,35 +58,60 @@ absl::Status Predictor::Predict(const Dataset& data, int64_t batch_size, const P
 }
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Predictor::Encode(
-    const RawData& data, const std::string& signature) const {
+    const RawData& data, const std::string& signature, std::vector<std::string>* notes) const {
   const auto& metadata = impl_->model.info.metadata;
   if (const auto reason = metadata.find(kNoRawDataKey); reason != metadata.end())
     return InvalidArgument(reason->second);
   if (!impl_->encoder)
     return InvalidArgument(
         "the model was not trained on a table or on images, so it takes tensors");
-  SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, Types(ForRawData(signature)));
-  std::vector<std::string> notes;
-  auto dataset = impl_->encoder->Encode(data, DataUse::kPrediction, NamesOf(types.inputs), &notes);
-  if (dataset.ok() && impl_->on_note) std::ranges::for_each(notes, impl_->on_note);
+  SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, Types(SignatureForRawData(signature)));
+  std::vector<std::string> found;
+  auto dataset = impl_->encoder->Encode(data, DataUse::kPrediction, NamesOf(types.inputs), &found);
+  if (!dataset.ok()) return dataset;
+  if (notes != nullptr) {
+    notes->insert(notes->end(), found.begin(), found.end());
+  } else if (impl_->on_note) {
+    std::ranges::for_each(found, impl_->on_note);
+  }
   return dataset;
 }
 
 absl::Status Predictor::Predict(const RawData& data, int64_t batch_size, const PredictionSink& sink,
                                 const std::string& signature) const {
-  SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature));
-  return Predict(*dataset, batch_size, sink, ForRawData(signature));
+  SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature, nullptr));
+  return Predict(*dataset, batch_size, sink, SignatureForRawData(signature));
+}
+
+absl::StatusOr<TensorMap> Predictor::EncodeRows(const RawData& data, const std::string& signature,
+                                                std::vector<std::string>* notes) const {
+  SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature, notes));
+  SCULL_ASSIGN_OR_RETURN(const auto batches, dataset->Open({.batch_size = data.row_count()}));
+  SCULL_ASSIGN_OR_RETURN(std::optional<Batch> batch, batches->Next());
+  return batch ? std::move(batch->tensors) : TensorMap();
 }
 
 absl::StatusOr<TensorMap> Predictor::PredictAtOnce(const RawData& data,
                                                    const std::string& signature) const {
-  SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature));
-  SCULL_ASSIGN_OR_RETURN(const auto batches, dataset->Open({.batch_size = data.row_count()}));
-  SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> batch, batches->Next());
-  return Predict(batch.value_or(Batch()).tensors, ForRawData(signature));
+  SCULL_ASSIGN_OR_RETURN(const TensorMap inputs, EncodeRows(data, signature));
+  return Predict(inputs, SignatureForRawData(signature));
 }
 
-std::string Predictor::ForRawData(const std::string& signature) const {
+std::vector<absl::StatusOr<TensorMap>> Predictor::PredictTogether(
+    const std::vector<TensorMap>& requests, const std::string& signature) const {
+  std::vector<absl::StatusOr<TensorMap>> results;
+  results.reserve(requests.size());
+  for (const TensorMap& request : requests) results.push_back(Predict(request, signature));
+  return results;
+}
+
+bool Predictor::HasIndependentRows(const std::string&) const { return false; }
+
+absl::Status Predictor::Warm(const WarmOptions&, const std::string& signature) const {
+  return impl_->signatures.Find(signature).status();
+}
+
+std::string Predictor::SignatureForRawData(const std::string& signature) const {
   return signature.empty() && impl_->signatures.Find(kRawSignature).ok() ? kRawSignature
                                                                          : signature;
 }

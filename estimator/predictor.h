@@ -32,6 +32,18 @@ struct SignatureTypes {
   std::map<std::string, Type> outputs;
 };
 
+// The calls that Predictor::Warm prepares for.
+struct WarmOptions {
+  int64_t most_rows = 128;
+  // The most positions on a free axis other than the rows, such as a text's tokens. Lengths that
+  // the model refuses are skipped.
+  int64_t longest = 512;
+  // Warming ends early, and without an error, once it has taken this long or `should_stop` gives
+  // true. Both are checked between plans.
+  double most_seconds = 60;
+  std::function<bool()> should_stop;
+};
+
 // Gets each batch, in the data's order, with its outputs. An error ends the prediction.
 using PredictionSink = std::function<absl::Status(const Batch& batch, const TensorMap& outputs)>;
 
@@ -52,6 +64,17 @@ class Predictor {
   absl::Status Predict(const Dataset& data, int64_t batch_size, const PredictionSink& sink,
                        const std::string& signature = "") const;
 
+  // Gives each request what Predict would, within rounding. If rows are independent, requests share
+  // runs, which is faster. A bad request fails only itself, with the error that it would get alone.
+  std::vector<absl::StatusOr<TensorMap>> PredictTogether(const std::vector<TensorMap>& requests,
+                                                         const std::string& signature = "") const;
+  // Whether the program proves that each row of each output follows from that row of the inputs
+  // alone. False for an unknown signature.
+  bool HasIndependentRows(const std::string& signature = "") const;
+  // Compiles the plans that calls within these limits use, smallest first, and packs their weights,
+  // so that no such call waits for that. Other threads may predict meanwhile.
+  absl::Status Warm(const WarmOptions& options = {}, const std::string& signature = "") const;
+
   // These apply the preprocessing that the model was trained with; an error if it has none. Only
   // the columns that the signature needs must be there. A forecast takes the history of its series,
   // and its output has a row for each; Batch::kept names them and the times (see forecast.h).
@@ -63,6 +86,12 @@ class Predictor {
   // Each image is the content of a PNG or JPEG file.
   absl::StatusOr<TensorMap> PredictImages(std::vector<std::string> images,
                                           const std::string& signature = "") const;
+  // The tensors that PredictRows would run, for the signature SignatureForRawData(signature). If
+  // `notes` is set, it gets the phrases that PredictorOptions::on_note otherwise would.
+  absl::StatusOr<TensorMap> EncodeRows(const RawData& data, const std::string& signature = "",
+                                       std::vector<std::string>* notes = nullptr) const;
+  // The signature that raw data goes to, if the caller names this one.
+  std::string SignatureForRawData(const std::string& signature = "") const;
   // Null if the model has none.
   const Preprocessing* preprocessing() const;
 
@@ -82,10 +111,9 @@ class Predictor {
   struct Impl;
   explicit Predictor(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
   absl::StatusOr<std::shared_ptr<const Dataset>> Encode(const RawData& data,
-                                                        const std::string& signature) const;
+                                                        const std::string& signature,
+                                                        std::vector<std::string>* notes) const;
   absl::StatusOr<TensorMap> PredictAtOnce(const RawData& data, const std::string& signature) const;
-  // The signature that raw data goes to, if the caller names this one.
-  std::string ForRawData(const std::string& signature) const;
 
   std::shared_ptr<const Impl> impl_;
 };
