@@ -1,15 +1,53 @@
 #include "scull/estimator/predictor.h"
 
+#include <chrono>
+#include <limits>
+
 #include "scull/estimator/preprocessed.h"
 #include "scull/estimator/settings/precision.h"
+#include "scull/estimator/shapes/shaped_run.h"
+#include "scull/estimator/shapes/warm_up.h"
 #include "scull/estimator/step/feeds.h"
 #include "scull/estimator/step/signature_run.h"
 
 namespace scull {
 
+namespace {
+
+using ShapePolicies = std::map<const SignatureRun*, ShapePolicy>;
+
+ShapePolicies PoliciesOf(const SignatureRuns& signatures, const PredictorOptions& options) {
+  // Ranks must make the same runs, whatever the shapes of their own inputs.
+  const bool is_exact = options.exact_shapes || options.executor.ranks != nullptr;
+  ShapePolicies policies;
+  for (const std::string& name : signatures.Names()) {
+    const SignatureRun* run = *signatures.Find(name);
+    policies.try_emplace(run, *run, is_exact, options.executor.device != "cpu");
+  }
+  return policies;
+}
+
+// A size that the executor refuses stays as it is, so that the error names it.
+ExecutorOptions WithRoomFor(const ShapePolicies& policies, ExecutorOptions options) {
+  int& size = options.plan_cache_size;
+  for (const auto& [run, policy] : policies) {
+    if (size > 0) size += std::min(policy.plans_to_keep(), std::numeric_limits<int>::max() - size);
+  }
+  return options;
+}
+
+}  // namespace
+
 struct Predictor::Impl {
+  absl::StatusOr<const ShapePolicy*> PolicyOf(const std::string& signature) const {
+    SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, signatures.Find(signature));
+    return &policies.at(run);
+  }
+
   InferenceModel model;
   SignatureRuns signatures;
+  ShapePolicies policies;  // They refer to the runs in `signatures`, which a move leaves in place.
+  int plan_cache_size;     // As it was given.
   Scope scope;
   Executor executor;
   std::optional<Encoder> encoder;
@@ -37,22 +75,57 @@ absl::StatusOr<Predictor> Predictor::Create(const InferenceModel& model,
         encoder, Encoder::Create(*preprocessing, options.executor.threads,
                                  {.allow_changed_columns = options.allow_changed_columns}));
   }
-  return Predictor(std::make_shared<const Impl>(Impl{std::move(prepared), std::move(signatures),
-                                                     std::move(scope), Executor(options.executor),
-                                                     std::move(encoder), options.on_note}));
+  ShapePolicies policies = PoliciesOf(signatures, options);
+  Executor executor(WithRoomFor(policies, options.executor));
+  return Predictor(std::make_shared<const Impl>(
+      Impl{std::move(prepared), std::move(signatures), std::move(policies),
+           options.executor.plan_cache_size, std::move(scope), std::move(executor),
+           std::move(encoder), options.on_note}));
 }
 
 absl::StatusOr<TensorMap> Predictor::Predict(const TensorMap& inputs,
                                              const std::string& signature) const {
-  SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, impl_->signatures.Find(signature));
-  return run->Run(impl_->executor, inputs, impl_->scope);
+  SCULL_ASSIGN_OR_RETURN(const ShapePolicy* policy, impl_->PolicyOf(signature));
+  return ShapedRun(*policy, impl_->executor, impl_->scope).Run(inputs);
+}
+
+std::vector<absl::StatusOr<TensorMap>> Predictor::PredictTogether(
+    const std::vector<TensorMap>& requests, const std::string& signature) const {
+  const absl::StatusOr<const ShapePolicy*> policy = impl_->PolicyOf(signature);
+  if (!policy.ok()) return {requests.size(), policy.status()};
+  return ShapedRun(**policy, impl_->executor, impl_->scope).RunTogether(requests);
+}
+
+bool Predictor::HasIndependentRows(const std::string& signature) const {
+  const absl::StatusOr<const ShapePolicy*> policy = impl_->PolicyOf(signature);
+  return policy.ok() && (*policy)->HasIndependentRows();
+}
+
+absl::Status Predictor::Warm(const WarmOptions& options, const std::string& signature) const {
+  if (options.most_rows < 1)
+    return InvalidArgument("most_rows is ", options.most_rows, ", expected 1 or more");
+  if (options.longest < 1)
+    return InvalidArgument("longest is ", options.longest, ", expected 1 or more");
+  if (!(options.most_seconds >= 0))
+    return InvalidArgument("most_seconds is ", options.most_seconds, ", expected 0 or more");
+  SCULL_ASSIGN_OR_RETURN(const ShapePolicy* policy, impl_->PolicyOf(signature));
+  const auto start = std::chrono::steady_clock::now();
+  const auto should_stop = [&] {
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+    return spent.count() >= options.most_seconds || (options.should_stop && options.should_stop());
+  };
+  const int64_t most_plans = std::max({policy->plans_to_keep(), impl_->plan_cache_size, 1});
+  return WarmUp(*policy, {options.most_rows, options.longest, most_plans, should_stop},
+                options.example, impl_->executor, impl_->scope);
 }
 
 absl::Status Predictor::Predict(const Dataset& data, int64_t batch_size, const PredictionSink& sink,
                                 const std::string& signature) const {
   if (!sink) return InvalidArgument("the prediction sink is empty");
   return ForEachBatch(data, batch_size, [&](const Batch& batch) -> absl::Status {
-    SCULL_ASSIGN_OR_RETURN(const TensorMap outputs, Predict(batch.tensors, signature));
+    SCULL_ASSIGN_OR_RETURN(const SignatureRun* run, impl_->signatures.Find(signature));
+    SCULL_ASSIGN_OR_RETURN(const TensorMap outputs,
+                           run->Run(impl_->executor, batch.tensors, impl_->scope));
     return sink(batch, outputs);
   });
 }
@@ -95,20 +168,6 @@ absl::StatusOr<TensorMap> Predictor::PredictAtOnce(const RawData& data,
                                                    const std::string& signature) const {
   SCULL_ASSIGN_OR_RETURN(const TensorMap inputs, EncodeRows(data, signature));
   return Predict(inputs, SignatureForRawData(signature));
-}
-
-std::vector<absl::StatusOr<TensorMap>> Predictor::PredictTogether(
-    const std::vector<TensorMap>& requests, const std::string& signature) const {
-  std::vector<absl::StatusOr<TensorMap>> results;
-  results.reserve(requests.size());
-  for (const TensorMap& request : requests) results.push_back(Predict(request, signature));
-  return results;
-}
-
-bool Predictor::HasIndependentRows(const std::string&) const { return false; }
-
-absl::Status Predictor::Warm(const WarmOptions&, const std::string& signature) const {
-  return impl_->signatures.Find(signature).status();
 }
 
 std::string Predictor::SignatureForRawData(const std::string& signature) const {

@@ -24,6 +24,10 @@ struct PredictorOptions {
   // If set, gets a phrase for each column that has more empty or unknown cells than in training, or
   // texts that are cut. It is called on the thread that predicts.
   std::function<void(const std::string& note)> on_note;
+  // Whether each call runs whole and at its own shape. Otherwise calls are padded, cut and joined
+  // where that provably changes only the rounding, so that few plans serve all shapes, and the
+  // cache has room for those beside ExecutorOptions::plan_cache_size others. See docs/shapes.md.
+  bool exact_shapes = false;
 };
 
 // What one signature needs and gives.
@@ -42,6 +46,9 @@ struct WarmOptions {
   // true. Both are checked between plans.
   double most_seconds = 60;
   std::function<bool()> should_stop;
+  // Only for a model with free sizes that cannot be padded, such as an image's height and width:
+  // inputs with the sizes that calls will have. Without them, such a model gets one plan.
+  TensorMap example;
 };
 
 // Gets each batch, in the data's order, with its outputs. An error ends the prediction.
@@ -61,6 +68,7 @@ class Predictor {
   // Trainer converts them. An empty `signature` is kDefaultSignature, or else the only one.
   absl::StatusOr<TensorMap> Predict(const TensorMap& inputs,
                                     const std::string& signature = "") const;
+  // The batches of a dataset have few shapes, so they run at their own.
   absl::Status Predict(const Dataset& data, int64_t batch_size, const PredictionSink& sink,
                        const std::string& signature = "") const;
 
@@ -101,7 +109,7 @@ class Predictor {
   const InferenceModel& model() const;
   const Executor& executor() const;
 
-  // These are Executor::Compile and Profile for the program that Predict runs.
+  // These are Executor::Compile and Profile for the signature's program, at the inputs' own shape.
   absl::StatusOr<PlanSummary> Compile(const TensorMap& inputs,
                                       const std::string& signature = "") const;
   absl::StatusOr<PlanSummary> Profile(const TensorMap& inputs, int repeats,

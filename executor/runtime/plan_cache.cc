@@ -46,12 +46,46 @@ void ReleaseAfterCompiling([[maybe_unused]] const Plan& plan) {
 
 }  // namespace
 
-std::shared_ptr<const Plan> PlanCache::Find(const Key& key) {
+// Takes a key out of `compiling_` however its compilation ends. After a failure, the next thread
+// that waits for it tries again.
+class PlanCache::Claim {
+ public:
+  Claim(PlanCache& cache, const Key& key) : cache_(cache), key_(key) {}
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() {
+    const std::lock_guard lock(cache_.mutex_);
+    std::erase(cache_.compiling_, key_);
+    cache_.compilation_ended_.notify_all();
+  }
+
+ private:
+  PlanCache& cache_;
+  const Key& key_;
+};
+
+std::shared_ptr<const Plan> PlanCache::FindOrClaim(const Key& key) {
+  std::unique_lock lock(mutex_);
+  compilation_ended_.wait(lock, [&] { return std::ranges::count(compiling_, key) == 0; });
+  for (auto [at, end] = by_request_.equal_range(key.first); at != end; ++at) {
+    const auto entry = at->second;
+    if (entry->first.second != key.second) continue;
+    entries_.splice(entries_.begin(), entries_, entry);
+    return entry->second;
+  }
+  compiling_.push_back(key);
+  return nullptr;
+}
+
+void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
+  std::list<Entry> dropped;  // Freed after the lock is released.
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find(entries_, key, &Entry::first);
-  if (found == entries_.end()) return nullptr;
-  entries_.splice(entries_.begin(), entries_, found);
-  return found->second;
+  entries_.emplace_front(key, std::move(plan));
+  by_request_.emplace(entries_.front().first.first, entries_.begin());
+  if (std::ssize(entries_) <= options_.plan_cache_size) return;
+  const auto oldest = std::prev(entries_.end());
+  std::erase_if(by_request_, [&](const auto& indexed) { return indexed.second == oldest; });
+  dropped.splice(dropped.end(), entries_, oldest);
 }
 
 void PlanCache::AttachKeptValues(External& external) {
@@ -68,8 +102,9 @@ void PlanCache::AttachKeptValues(External& external) {
 
 absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::Get(
     const Program& program, const TensorMap& feeds, const std::vector<std::string>& fetches) {
-  Key key(RequestOf(program, feeds, fetches), program.registry());
-  if (std::shared_ptr<const Plan> plan = Find(key)) return plan;
+  const Key key(RequestOf(program, feeds, fetches), program.registry());
+  if (std::shared_ptr<const Plan> plan = FindOrClaim(key)) return plan;
+  const Claim claim(*this, key);
   // No lock is held, so that a compilation does not hold up the runs of other plans.
   SCULL_ASSIGN_OR_RETURN(Plan compiled,
                          CompilePlan(program, feeds, fetches, device_, options_, options_.threads));
@@ -77,10 +112,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::Get(
   for (External& external : compiled.externals) AttachKeptValues(external);
   auto plan = std::make_shared<const Plan>(std::move(compiled));
   ++compilations_;
-  const std::lock_guard lock(mutex_);
-  entries_.remove_if([&](const Entry& entry) { return entry.first == key; });
-  entries_.emplace_front(std::move(key), plan);
-  if (std::ssize(entries_) > options_.plan_cache_size) entries_.pop_back();
+  Add(key, plan);
   return plan;
 }
 

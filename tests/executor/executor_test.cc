@@ -335,6 +335,31 @@ TEST(Executor, CachesPlansByShapeWithinItsBoundAndKeepsItsArena) {
   EXPECT_EQ(device->allocations, allocations);
 }
 
+TEST(Executor, CompilesAPlanOnceForAllThreadsAndRunsOtherPlansMeanwhile) {
+  Builder builder(StandardOps());
+  const Var y = Exp(builder.Input("x", DType::kFloat32, {"batch"}));
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder.Build());
+  // The compilation for 777 rows stands still from the first meeting to the second.
+  Rendezvous has_started, may_end;
+  const Executor executor({.threads = 1, .dump = [&](const auto& pass, const auto& listing) {
+                             if (pass != "bind_shapes" || listing.find("777") == listing.npos)
+                               return;
+                             EXPECT_TRUE(has_started.Meet() && may_end.Meet());
+                           }});
+  const auto run = [&](int64_t rows) {
+    EXPECT_OK(executor.Run(programs.main, {{"x", RandomTensor({rows}, 1)}}, {y.name()}, Scope()));
+  };
+  std::vector<std::jthread> callers;
+  callers.emplace_back(run, 777);
+  ASSERT_TRUE(has_started.Meet());
+  for (int caller = 0; caller < 4; ++caller) callers.emplace_back(run, 777);
+  for (int64_t rows = 1; rows <= 20; ++rows) run(rows);
+  EXPECT_EQ(executor.compilations(), 20);
+  EXPECT_TRUE(may_end.Meet());
+  callers.clear();
+  EXPECT_EQ(executor.compilations(), 21);
+}
+
 TEST(Executor, EachPassDoesItsJob) {
   const LeNet net;
   const auto plan = [&](const PassOptions& passes) {

@@ -52,6 +52,7 @@ absl::StatusOr<FinalModel> FinalModel::Load(const RunConfig& config, double read
   options.executor.ranks = nullptr;  // The other ranks only wait.
   // Most batches have one shape, and each plan that is kept takes memory.
   options.executor.plan_cache_size = 4;
+  options.exact_shapes = true;
   SCULL_ASSIGN_OR_RETURN(Predictor predictor, Predictor::Load(folder, options, *config.files));
   const auto ops = static_cast<double>(predictor.model().program.ops().size());
   SCULL_ASSIGN_OR_RETURN(const double room, RoomAfter((kCopiesOfWeights - 1) * weight_bytes +

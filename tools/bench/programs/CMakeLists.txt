@@ -17,4 +17,7 @@ target_link_libraries(layer_step PRIVATE scull::estimator scull_machine gflags)
 add_executable(scaling scaling.cc)
 target_link_libraries(scaling PRIVATE scull::executor)
 
-scull_use_precompiled(scull_precompiled sparse_step layer_step scaling)
+add_executable(shapes shapes.cc)
+target_link_libraries(shapes PRIVATE scull::config gflags)
+
+scull_use_precompiled(scull_precompiled sparse_step layer_step scaling shapes)

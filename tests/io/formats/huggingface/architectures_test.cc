@@ -82,6 +82,30 @@ TEST_P(ArchitectureTest, GivesTheSameOutputsAndSoDoItsExports) {
   ExpectOutputs(dir_.Path("model.onnx"));
 }
 
+TEST_P(ArchitectureTest, HasIndependentRowsAndSharesAPlanBetweenLengths) {
+  ASSERT_OK_AND_ASSIGN(const InferenceModel model,
+                       ImportedModel::Load(folder_)->ToInferenceModel(Inputs()));
+  ASSERT_OK_AND_ASSIGN(const Predictor shaped, Predictor::Create(model));
+  EXPECT_TRUE(shaped.HasIndependentRows());
+  if (!batch_.contains("input_ids")) return;
+  ASSERT_OK_AND_ASSIGN(const Predictor exact, Predictor::Create(model, {.exact_shapes = true}));
+  for (int64_t length = 3; length <= 8; ++length) {
+    // The first row is padded on the left, and all of the second is masked.
+    Ints ids, mask;
+    for (int64_t i = 0; i < 2 * length; ++i) {
+      ids.push_back(i % 7);
+      mask.push_back(i > 0 && i < length ? 1 : 0);
+    }
+    const TensorMap inputs = {{"input_ids", *Tensor::FromValues({2, length}, ids)},
+                              {"attention_mask", *Tensor::FromValues({2, length}, mask)},
+                              {"token_type_ids", *Tensor::Zeros(DType::kInt64, {2, length})}};
+    ASSERT_OK_AND_ASSIGN(const TensorMap expected, exact.Predict(inputs));
+    ASSERT_OK_AND_ASSIGN(const TensorMap outputs, shaped.Predict(inputs));
+    for (const auto& [name, output] : expected) ExpectClose(outputs.at(name), output, name);
+  }
+  EXPECT_EQ(shaped.executor().compilations(), 1);
+}
+
 class TrainedArchitectureTest : public ArchitectureTest {};
 
 // A step of plain descent at the rate 1 subtracts the gradient itself.
