@@ -100,6 +100,7 @@ scull_test(quantize_test io/quantize scull::quantize scull::estimator)
 
 scull_test(c_test estimator/c scull_c_objects nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(c_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  SCULL_WITH_C_CONFIGS=$<BOOL:${SCULL_WITH_C_CONFIGS}>
   SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
   SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>)
 add_test(NAME CApi.TheLibraryExportsTheHeadersFunctionsAndNothingElse

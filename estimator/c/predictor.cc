@@ -1,7 +1,12 @@
-// This file implements the scull_predictor functions of scull.h on a Predictor.
+// This file implements the scull_predictor and scull_import functions of scull.h, on a Predictor
+// and an ImportedModel.
 #include "scull/estimator/predictor.h"
 
+#include <cmath>
+#include <functional>
+
 #include "scull/estimator/c/boundary.h"
+#include "scull/estimator/c/memory_files.h"
 #include "scull/estimator/settings/precision.h"
 #include "scull/io/formats/imported_model.h"
 
@@ -11,16 +16,37 @@ struct ScullPredictor {
   std::vector<std::string> signatures;
 };
 
+struct ScullImport {
+  scull::ImportedModel model;
+};
+
 namespace scull {
 namespace {
 
 // The size that the struct had in the first release, and so the least that a caller may give.
 constexpr size_t kFirstOptionsSize = offsetof(ScullPredictorOptions, threads) + sizeof(int64_t);
+constexpr size_t kFirstWarmOptionsSize = offsetof(ScullWarmOptions, most_seconds) + sizeof(double);
 
 struct StoredModel {
   InferenceModel model;
   ImportReport import_report;  // Empty for an exported model.
 };
+
+absl::StatusOr<ImportedModel> ImportWithWeights(const std::string& path, FileSystem& files) {
+  SCULL_ASSIGN_OR_RETURN(ImportedModel imported, ImportedModel::Load(path, {}, files));
+  for (const ImportedWeight& weight : imported.report().weights) {
+    if (!weight.type) {
+      return InvalidArgument(path, " lacks the weight '", weight.name,
+                             "'; join a net and its weights with `scull convert`");
+    }
+  }
+  return imported;
+}
+
+absl::StatusOr<StoredModel> FitModel(const ImportedModel& imported, const TensorMap& example) {
+  SCULL_ASSIGN_OR_RETURN(InferenceModel model, imported.ToInferenceModel(example));
+  return StoredModel{std::move(model), imported.report()};
+}
 
 absl::StatusOr<StoredModel> ReadModel(const std::string& path) {
   const absl::StatusOr<FileInfo> file = FileSystem::Default().Stat(path);
@@ -28,21 +54,26 @@ absl::StatusOr<StoredModel> ReadModel(const std::string& path) {
     SCULL_ASSIGN_OR_RETURN(InferenceModel model, LoadInferenceModel(path));
     return StoredModel{std::move(model)};
   }
-  SCULL_ASSIGN_OR_RETURN(const ImportedModel imported, ImportedModel::Load(path));
-  for (const ImportedWeight& weight : imported.report().weights) {
-    if (!weight.type) {
-      return InvalidArgument(path, " lacks the weight '", weight.name,
-                             "'; join a net and its weights with `scull convert`");
-    }
-  }
-  SCULL_ASSIGN_OR_RETURN(InferenceModel model, imported.ToInferenceModel());
-  return StoredModel{std::move(model), imported.report()};
+  SCULL_ASSIGN_OR_RETURN(const auto imported, ImportWithWeights(path, FileSystem::Default()));
+  return FitModel(imported, {});
 }
 
 Made<ScullPredictor> MakePredictor(const InferenceModel& model, const ExecutorOptions& options) {
   SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, {options}));
   return std::make_unique<ScullPredictor>(
       ScullPredictor{predictor, options, predictor.signatures()});
+}
+
+// The options are checked before `read` is called, which may take long.
+Made<ScullPredictor> OpenPredictor(const ScullPredictorOptions* options,
+                                   const std::function<absl::StatusOr<StoredModel>()>& read) {
+  ScullPredictorOptions set{};
+  SCULL_RETURN_IF_ERROR(ReadOptions(options, kFirstOptionsSize, &set, sizeof set));
+  SCULL_ASSIGN_OR_RETURN(auto executor, ToExecutorOptions(set.device, set.threads, set.precision));
+  SCULL_ASSIGN_OR_RETURN(const StoredModel stored, read());
+  if (set.precision == nullptr)
+    executor.precision = DefaultPrecision(stored.import_report, executor.device);
+  return MakePredictor(stored.model, executor);
 }
 
 absl::StatusOr<Tensor> FindWeight(const TensorMap& weights, const std::string& name) {
@@ -84,14 +115,7 @@ ScullStatus scull_predictor_load(const char* path, const ScullPredictorOptions* 
                                  ScullPredictor** predictor) {
   return Guard(__func__, predictor, [&]() -> Made<ScullPredictor> {
     SCULL_REQUIRE_POINTER(path);
-    ScullPredictorOptions set{};
-    SCULL_RETURN_IF_ERROR(scull::ReadOptions(options, scull::kFirstOptionsSize, &set, sizeof set));
-    SCULL_ASSIGN_OR_RETURN(auto executor,
-                           scull::ToExecutorOptions(set.device, set.threads, set.precision));
-    SCULL_ASSIGN_OR_RETURN(const auto stored, scull::ReadModel(path));
-    if (set.precision == nullptr)
-      executor.precision = scull::DefaultPrecision(stored.import_report, executor.device);
-    return scull::MakePredictor(stored.model, executor);
+    return scull::OpenPredictor(options, [&] { return scull::ReadModel(path); });
   });
 }
 
@@ -185,5 +209,56 @@ ScullStatus scull_predictor_with_weights(const ScullPredictor* predictor,
       model.weights[name] = weight;
     }
     return scull::MakePredictor(model, predictor->options);
+  });
+}
+
+ScullStatus scull_predictor_warm(const ScullPredictor* predictor, const char* signature,
+                                 const ScullWarmOptions* options) {
+  return Guard(__func__, [&]() -> absl::Status {
+    SCULL_REQUIRE_POINTER(predictor);
+    ScullWarmOptions set{};
+    SCULL_RETURN_IF_ERROR(
+        scull::ReadOptions(options, scull::kFirstWarmOptionsSize, &set, sizeof set));
+    if (set.most_rows < 0 || set.longest < 0 || std::isnan(set.most_seconds) ||
+        set.most_seconds < 0)
+      return InvalidArgument("most_rows, longest and most_seconds must be positive");
+    scull::WarmOptions limits;
+    if (set.most_rows != 0) limits.most_rows = set.most_rows;
+    if (set.longest != 0) limits.longest = set.longest;
+    if (set.most_seconds != 0) limits.most_seconds = set.most_seconds;
+    return predictor->predictor.Warm(limits, OrEmpty(signature));
+  });
+}
+
+ScullStatus scull_import_load(const char* path, ScullImport** imported) {
+  return Guard(__func__, imported, [&]() -> Made<ScullImport> {
+    SCULL_REQUIRE_POINTER(path);
+    SCULL_ASSIGN_OR_RETURN(const auto model,
+                           scull::ImportWithWeights(path, scull::FileSystem::Default()));
+    return std::make_unique<ScullImport>(ScullImport{model});
+  });
+}
+
+ScullStatus scull_import_parse(const void* bytes, size_t size, ScullImport** imported) {
+  return Guard(__func__, imported, [&]() -> Made<ScullImport> {
+    SCULL_REQUIRE_POINTER(bytes);
+    const std::string name = "ONNX model";  // Errors start with it.
+    scull::MemoryFiles files(/*disk=*/nullptr);
+    SCULL_RETURN_IF_ERROR(scull::WriteFileAtomically(
+        name, std::string_view(static_cast<const char*>(bytes), size), files));
+    SCULL_ASSIGN_OR_RETURN(const auto model, scull::ImportWithWeights(name, files));
+    return std::make_unique<ScullImport>(ScullImport{model});
+  });
+}
+
+void scull_import_free(ScullImport* imported) { delete imported; }
+
+ScullStatus scull_import_fit(const ScullImport* imported, const ScullTensor* example, size_t count,
+                             const ScullPredictorOptions* options, ScullPredictor** predictor) {
+  return Guard(__func__, predictor, [&]() -> Made<ScullPredictor> {
+    SCULL_REQUIRE_POINTER(imported);
+    SCULL_ASSIGN_OR_RETURN(const auto borrowed, scull::BorrowTensors(example, count, "example"));
+    return scull::OpenPredictor(options,
+                                [&] { return scull::FitModel(imported->model, borrowed); });
   });
 }

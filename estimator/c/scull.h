@@ -1,5 +1,5 @@
 // Scull from C99 or any language that can call it: predicting, generating text, and training a
-// saved program pair. Link libscull.so. docs/c.md is the guide.
+// config's model or a saved program pair. Link libscull.so. docs/c.md is the guide.
 //
 // Errors. A function that returns a ScullStatus leaves its message for scull_error_message(), and
 // on failure sets the handle that it was to make to NULL. No function throws, aborts or prints.
@@ -66,7 +66,7 @@ typedef struct ScullTensor {
   size_t bytes;         // Must be exactly what `dtype` and `dims` take.
 } ScullTensor;
 
-// Tensors that Scull hands out, sorted by name. They never change.
+// Tensors that Scull hands out, sorted by name. Scull never changes their values.
 typedef struct ScullTensors ScullTensors;
 
 // 0 for NULL.
@@ -277,6 +277,50 @@ ScullStatus scull_trainer_export(const ScullTrainer* trainer, const char* folder
 // Such as a damaged checkpoint that was skipped; show them to the user. NULL past the last. The
 // text lasts until the next scull_trainer_restore.
 const char* scull_trainer_warning(const ScullTrainer* trainer, size_t index);
+
+// Makes a trainer of the model, loss and optimizer of a config (docs/config.md). Each override is
+// "key.path=value"; if `path` is NULL, they are the whole config. `example` is some rows of each
+// field that batches will hold, and takes the place of the config's data and exports. The seed,
+// device, threads and precision are those of the config's `run`.
+ScullStatus scull_trainer_configure(const char* path, const char* const* overrides,
+                                    size_t override_count, const ScullTensor* example, size_t count,
+                                    ScullTrainer** trainer);
+
+// Importing. scull_predictor_load does all this at once, for a file that needs no example.
+
+// An ONNX model that has been read, and not yet fitted to any inputs.
+typedef struct ScullImport ScullImport;
+
+// `path` is an ONNX file or a Hugging Face model.
+ScullStatus scull_import_load(const char* path, ScullImport** imported);
+// `bytes` is a whole ONNX model. No file is read, so one with external data is refused.
+ScullStatus scull_import_parse(const void* bytes, size_t size, ScullImport** imported);
+void scull_import_free(ScullImport* imported);
+
+// Makes a predictor that is as general as it can be. Only where the model leaves open a shape that
+// Scull must know, or an input's values decide one, is it fitted to `example`. It then refuses, as
+// SCULL_ERROR_INVALID, inputs that differ in that. `count` may be 0, and `options` may be NULL.
+ScullStatus scull_import_fit(const ScullImport* imported, const ScullTensor* example, size_t count,
+                             const ScullPredictorOptions* options, ScullPredictor** predictor);
+
+// Serving.
+
+// Start it as you would a ScullPredictorOptions.
+typedef struct ScullWarmOptions {
+  size_t size;
+  int64_t most_rows;    // By default 128.
+  int64_t longest;      // The most positions on any other axis that varies; by default 512.
+  double most_seconds;  // After this it ends early, without an error; by default 60.
+} ScullWarmOptions;
+
+// Compiles the plans that runs within these limits use, so that no such run waits for that.
+// `options` may be NULL.
+ScullStatus scull_predictor_warm(const ScullPredictor* predictor, const char* signature,
+                                 const ScullWarmOptions* options);
+
+// Lets the caller write to the `data` of these tensors. Only one that shares its memory, as a
+// weight does with its model, is copied. Read each tensor's `data` and `dims` again afterwards.
+ScullStatus scull_tensors_make_writable(ScullTensors* tensors);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -99,3 +99,16 @@ const ScullTensor* scull_tensors_find(const ScullTensors* tensors, const char* n
 }
 
 void scull_tensors_free(ScullTensors* tensors) { delete tensors; }
+
+ScullStatus scull_tensors_make_writable(ScullTensors* tensors) {
+  return scull::Guard(__func__, [&]() -> absl::Status {
+    SCULL_REQUIRE_POINTER(tensors);
+    size_t index = 0;
+    for (auto& [name, tensor] : tensors->values) {
+      ScullTensor& view = tensors->views[index++];
+      view.data = tensor.mutable_bytes();
+      view.dims = tensor.dims().data();  // A copy has its own.
+    }
+    return {};
+  });
+}

@@ -1,12 +1,16 @@
 // This file implements the scull_trainer functions of scull.h, on a Trainer whose model function
-// only appends the saved programs.
+// comes from a config, or only appends the saved programs.
 #include "scull/estimator/trainer.h"
 
 #include "scull/estimator/c/boundary.h"
+#include "scull/estimator/c/configured_trainer.h"
 #include "scull/io/program_file.h"
 
 struct ScullTrainer {
   scull::Trainer trainer;
+  scull::ModelInfo info;
+  // They are listed before the trainer's own.
+  std::vector<std::string> config_warnings;
 };
 
 namespace scull {
@@ -151,10 +155,31 @@ ScullStatus scull_trainer_export(const ScullTrainer* trainer, const char* folder
     SCULL_REQUIRE_POINTER(trainer);
     SCULL_REQUIRE_POINTER(folder);
     SCULL_RETURN_IF_ERROR(scull::CheckHasOutputs(trainer->trainer));
-    return trainer->trainer.Export(folder);
+    return trainer->trainer.Export(folder, trainer->info);
   });
 }
 
 const char* scull_trainer_warning(const ScullTrainer* trainer, size_t index) {
-  return trainer == nullptr ? nullptr : scull::TextAt(trainer->trainer.warnings(), index);
+  if (trainer == nullptr) return nullptr;
+  const std::vector<std::string>& first = trainer->config_warnings;
+  if (index < first.size()) return first[index].c_str();
+  return scull::TextAt(trainer->trainer.warnings(), index - first.size());
+}
+
+ScullStatus scull_trainer_configure(const char* path, const char* const* overrides,
+                                    size_t override_count, const ScullTensor* example, size_t count,
+                                    ScullTrainer** trainer) {
+  return Guard(__func__, trainer, [&]() -> Made<ScullTrainer> {
+    std::vector<std::string> assignments;
+    for (size_t i = 0; i < override_count; ++i) {
+      SCULL_REQUIRE_POINTER(overrides);
+      if (overrides[i] == nullptr) return scull::InvalidArgument("overrides[", i, "] is NULL");
+      assignments.emplace_back(overrides[i]);
+    }
+    SCULL_ASSIGN_OR_RETURN(const auto borrowed, scull::BorrowTensors(example, count, "example"));
+    SCULL_ASSIGN_OR_RETURN(auto made,
+                           scull::ConfigureTrainer(scull::OrEmpty(path), assignments, borrowed));
+    return std::make_unique<ScullTrainer>(
+        ScullTrainer{std::move(made.trainer), made.info, made.warnings});
+  });
 }

@@ -12,6 +12,7 @@ from architectures import check_architecture
 from catalogue import check_catalogue
 from jobs import JOBS, check_job
 from logs import check_events, check_metrics
+from python_package import check_python
 from readers import check_images, check_tokens
 from runners import Result
 from tokenizer_checks import check_tokenizers
@@ -27,6 +28,7 @@ CHECKS: dict[str, Callable[[Path], Iterator[Result]]] = {
     "tokens": check_tokens,
     "tokenizers": check_tokenizers,
     "images": check_images,
+    "python": check_python,
     **{name: partial(check_job, name) for name in JOBS},
 }
 ROW = "{:<36} {:<31} {:>7} {:>9}  {}"
