@@ -74,8 +74,12 @@ absl::StatusOr<std::vector<Tensor>> Executor::Run(const Program& program, const 
                                                   const std::vector<std::string>& fetches,
                                                   const Scope& scope) const {
   SCULL_RETURN_IF_ERROR(impl_->status);
-  SCULL_ASSIGN_OR_RETURN(const auto plan, impl_->plans->Get(program, feeds, fetches));
-  return impl_->runner->Run(*plan, feeds, scope, nullptr);
+  bool is_new = false;
+  SCULL_ASSIGN_OR_RETURN(const auto plan, impl_->plans->Get(program, feeds, fetches, &is_new));
+  auto results = impl_->runner->Run(*plan, feeds, scope, nullptr);
+  // Refused requests of many shapes should not push out the plans that good ones use.
+  if (is_new && !results.ok()) impl_->plans->Demote(*plan);
+  return results;
 }
 
 absl::StatusOr<PlanSummary> Executor::Compile(const Program& program, const TensorMap& feeds,

@@ -42,7 +42,8 @@ AxisTrace::AxisTrace(const Graph& graph, std::string symbol, AxisUse use)
       symbol_(std::move(symbol)),
       size_(symbol_.c_str()),
       use_(use),
-      layouts_(graph.values.size()) {
+      layouts_(graph.values.size()),
+      follows_from_positions_(graph.values.size()) {
   const auto record = [&](int value, Layout layout) {
     if (Explains(layout, ShapeOf(value))) layouts_[value] = std::move(layout);
   };
@@ -51,6 +52,10 @@ AxisTrace::AxisTrace(const Graph& graph, std::string symbol, AxisUse use)
   }
   for (const Node& node : graph.nodes) {
     needs_length_.push_back(false);
+    const bool counts =
+        node.op.type == "iota" || node.op.type == "cumsum" || node.op.type == "slice" ||
+        std::ranges::any_of(node.inputs, [&](int value) { return follows_from_positions_[value]; });
+    for (const int value : node.outputs) follows_from_positions_[value] = counts;
     if (!std::ranges::all_of(node.inputs, [&](int value) { return IsProven(value); })) continue;
     if (node.op.type == "scan") {
       if (!TraceLoop(node)) continue;
@@ -150,9 +155,11 @@ AxisTrace::MaybeLayout AxisTrace::Trace(const Node& node) {
 
   const int first = node.inputs[0];
   if (type == "check") {
-    // Padding that fails a check costs time and no more, since the call is then run unpadded.
-    needs_length_.back() =
-        use_ == AxisUse::kLength && mentions(node.inputs[1]) && IsPlain(node.inputs[1]);
+    // Padding repeats real values, so it is likely to fail only a check of positions. A failure
+    // costs time and no more, since the call is then run unpadded.
+    const int condition = node.inputs[1];
+    needs_length_.back() = use_ == AxisUse::kLength && follows_from_positions_[condition] &&
+                           mentions(condition) && IsPlain(condition);
     return layouts_[first];
   }
   if (type == "identity" || type == "stop_gradient") return layouts_[first];

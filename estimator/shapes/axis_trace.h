@@ -85,6 +85,7 @@ class AxisTrace {
   const Dim size_;  // The symbol.
   const AxisUse use_;
   std::vector<MaybeLayout> layouts_;
+  std::vector<bool> follows_from_positions_;  // For each value, whether it may.
   std::vector<bool> needs_length_;  // Its last entry is for the node that is being traced.
   int64_t least_ = 1;
   int64_t most_ = std::numeric_limits<int64_t>::max();

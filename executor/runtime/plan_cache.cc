@@ -88,6 +88,13 @@ void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
   dropped.splice(dropped.end(), entries_, oldest);
 }
 
+void PlanCache::Demote(const Plan& plan) {
+  const std::lock_guard lock(mutex_);
+  const auto found =
+      std::ranges::find(entries_, &plan, [](const Entry& entry) { return entry.second.get(); });
+  if (found != entries_.end()) entries_.splice(entries_.end(), entries_, found);
+}
+
 void PlanCache::AttachKeptValues(External& external) {
   const bool is_derived = external.kind == Buffer::Kind::kDerived;
   if (is_derived) external.kept = derived_.For(external.derivation.key);
@@ -100,8 +107,10 @@ void PlanCache::AttachKeptValues(External& external) {
                               : chip_copies_.For(key);
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::Get(
-    const Program& program, const TensorMap& feeds, const std::vector<std::string>& fetches) {
+absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::Get(const Program& program,
+                                                           const TensorMap& feeds,
+                                                           const std::vector<std::string>& fetches,
+                                                           bool* is_new) {
   const Key key(RequestOf(program, feeds, fetches), program.registry());
   if (std::shared_ptr<const Plan> plan = FindOrClaim(key)) return plan;
   const Claim claim(*this, key);
@@ -113,6 +122,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::Get(
   auto plan = std::make_shared<const Plan>(std::move(compiled));
   ++compilations_;
   Add(key, plan);
+  if (is_new != nullptr) *is_new = true;
   return plan;
 }
 

@@ -21,8 +21,12 @@ class PlanCache {
   PlanCache(const Device& device, const ExecutorOptions& options)
       : device_(device), options_(options) {}
 
+  // Sets `*is_new`, if it is given, when this call compiles the plan.
   absl::StatusOr<std::shared_ptr<const Plan>> Get(const Program& program, const TensorMap& feeds,
-                                                  const std::vector<std::string>& fetches);
+                                                  const std::vector<std::string>& fetches,
+                                                  bool* is_new = nullptr);
+  // Makes the plan the next to be dropped.
+  void Demote(const Plan& plan);
   int64_t compilations() const { return compilations_; }
 
  private:

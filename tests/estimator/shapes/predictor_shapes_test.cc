@@ -138,6 +138,23 @@ TEST(PredictorShapes, ABadRequestFailsAloneWithItsOwnMessage) {
   EXPECT_FALSE(encoder.shaped.HasIndependentRows("other"));
 }
 
+TEST(PredictorShapes, BadRequestsOfManyShapesLeaveTheWarmPlansInTheCache) {
+  const Predictors encoder(SmallEncoder);
+  const WarmOptions limits{.most_rows = 16, .longest = 32};
+  ASSERT_OK(encoder.shaped.Warm(limits));
+  std::mt19937 random(10);
+  for (int rows = 1; rows <= 16; ++rows) {
+    for (int length = 1; length <= 20; ++length) {
+      TensorMap bad = RandomCall(rows, length, random);
+      bad["ids"].mutable_data<int64_t>()[0] = -1;
+      EXPECT_ERROR(encoder.shaped.Predict(bad), "id -1");
+    }
+  }
+  const int64_t compiled = encoder.compilations();
+  ASSERT_OK(encoder.shaped.Warm(limits));
+  EXPECT_EQ(encoder.compilations(), compiled);
+}
+
 TEST(PredictorShapes, BitsDependOnNeitherTheCacheNorTheThreadsNorTheOtherRows) {
   const InferenceModel model = ModelOf(SmallEncoder);
   ASSERT_OK_AND_ASSIGN(const Predictor cold, Predictor::Create(model, {{.threads = 1}}));

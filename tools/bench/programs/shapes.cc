@@ -108,6 +108,13 @@ absl::Status Measure(const std::string& name, const absl::StatusOr<InferenceMode
   // No varied call follows one of its own shape, while each fixed one does.
   std::vector<std::vector<double>> varied_times(calls.size()), fixed_times(calls.size());
   for (int round = 0; round < FLAGS_rounds; ++round) {
+    // Compiling the fixed plans has emptied the CPU's caches, which untimed calls fill again.
+    constexpr double kRefillingMilliseconds = 20;
+    double spent = 0;
+    for (size_t call = 0; call < calls.size() && spent < kRefillingMilliseconds; ++call) {
+      SCULL_ASSIGN_OR_RETURN(const double time, TimeCall(varied, calls[call]));
+      spent += time;
+    }
     for (size_t call = 0; call < calls.size(); ++call) {
       SCULL_ASSIGN_OR_RETURN(varied_times[call].emplace_back(), TimeCall(varied, calls[call]));
     }
