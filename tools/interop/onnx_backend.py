@@ -14,6 +14,7 @@ import numpy as np
 import onnx.backend.test
 import onnxruntime
 from onnx.backend.test.loader import load_model_tests
+from onnx.reference import ReferenceEvaluator
 
 import scull
 import scull.backend
@@ -24,9 +25,11 @@ RANDOM = re.compile(r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?"
 # the others ask for more digits than the arithmetic keeps.
 DISPUTED = re.compile(
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-    r"|test_attention_4d_causal_fp16_expanded|test_dft_inverse(_opset19)?"
+    r"|test_dft_inverse(_opset19)?"
     r"|test_logsoftmax_small_log_probability_.*|test_sce_small_loss_.*"
 )
+# This stores the result of rounding to float16 after each node, where Scull rounds only at the end.
+ROUNDED = re.compile(r"test_attention_4d_causal_fp16_expanded")
 
 
 class TryingBackend(scull.backend.ScullBackend):
@@ -37,22 +40,27 @@ class TryingBackend(scull.backend.ScullBackend):
         return True
 
 
-def is_excused(case: Any) -> bool:
-    """Whether a random or disputed case gives all that can be asked of it."""
+def is_excused(name: str, node_cases: dict[str, Any]) -> bool:
+    """Whether a case that one of those patterns names gives all that can be asked of it."""
+    case = node_cases[name]
+
+    def is_close(first: Any, second: Any) -> bool:
+        return bool(np.allclose(first, second, case.rtol, case.atol))
+
     given, stored = case.data_sets[0]
     inputs, expected = [np.asarray(x) for x in given], [np.asarray(y) for y in stored]
     ours = scull.backend.run_model(case.model, inputs)
     if [(y.dtype, y.shape) for y in ours] != [(y.dtype, y.shape) for y in expected]:
         return False
-    if RANDOM.fullmatch(case.name):
+    if RANDOM.fullmatch(name):
         return True
-    session = onnxruntime.InferenceSession(case.model.SerializeToString())
-    names = [port.name for port in session.get_inputs()]
-    theirs = session.run(None, dict(zip(names, inputs, strict=True)))
-
-    def is_close(first: Any, second: Any) -> bool:
-        return bool(np.allclose(first, second, case.rtol, case.atol))
-
+    feeds = dict(zip((port.name for port in case.model.graph.input), inputs, strict=True))
+    if ROUNDED.fullmatch(name):
+        # ONNX's reference computes the unexpanded op in the type of the inputs that it is given.
+        reference = ReferenceEvaluator(node_cases[name.removesuffix("_expanded")].model)
+        exact = reference.run(None, {port: x.astype(np.float64) for port, x in feeds.items()})
+        return all(map(is_close, ours, exact))
+    theirs = onnxruntime.InferenceSession(case.model.SerializeToString()).run(None, feeds)
     # Scull must agree with ONNX Runtime, or be at least as near to the stored output.
     return not all(map(is_close, theirs, expected)) and all(
         is_close(our, their) or np.abs(our - wanted).max() <= np.abs(their - wanted).max()
@@ -66,8 +74,8 @@ def outcome(test: unittest.TestCase, name: str, node_cases: dict[str, Any]) -> t
     except scull.UnsupportedError as refusal:
         return "refused", str(refusal)
     except Exception as error:
-        for kind, pattern in (("random", RANDOM), ("disputed", DISPUTED)):
-            if pattern.fullmatch(name) and is_excused(node_cases[name]):
+        for kind, pattern in (("random", RANDOM), ("disputed", DISPUTED), ("rounded", ROUNDED)):
+            if pattern.fullmatch(name) and is_excused(name, node_cases):
                 return kind, ""
         return "failed", f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
     return "passed", ""
