@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scull/estimator/shapes/idle_gathers.h"
 #include "scull/estimator/shapes/standard_sizes.h"
 
 namespace scull {
@@ -63,8 +64,7 @@ const ShapePolicy::Proofs& ShapePolicy::Proven() const {
 
 ShapePolicy::Proofs ShapePolicy::Prove() const {
   if (!free_sizes_.are_plain() || free_sizes_.symbols().empty()) return {};
-  const Program& program = run_.program;
-  const absl::StatusOr<Graph> source = Graph::FromBlock(program.desc().block, program.registry());
+  const absl::StatusOr<Graph> source = WithoutIdleGathers(run_.program, run_.fetches);
   if (!source.ok()) return {};
   const absl::StatusOr<LoweredGraph> lowered = LoweredGraph::Of(*source);
   if (!lowered.ok()) return {};

@@ -26,6 +26,17 @@ Var Places(const Var& x, int64_t axis) {
   return Cast(Iota(x.builder(), x.shape(), axis), DType::kFloat32);
 }
 
+// Picks x[row, position] by a flat index that `index_of` makes of the two numbers and the length.
+ModelBody Picked(Var (*index_of)(const Var& row, const Var& position, const Var& length)) {
+  return OfX([index_of](const Var& x) {
+    const Builder builder = x.builder();
+    const Var row = Unsqueeze(Iota(builder, {x.dim(0)}, 0), 1),
+              position = Iota(builder, {x.dim(1)}, 0);
+    const Var index = index_of(row, position, DimValue(builder, x.dim(1)));
+    return Gather(Reshape(x, {x.dim(0) * x.dim(1), kWidth}), index);
+  });
+}
+
 std::vector<Case> Cases() {
   using X = const Var&;
   return {
@@ -71,6 +82,8 @@ std::vector<Case> Cases() {
        })},
       {"GatherPastTheEnd", kIndependent, kPadded,
        [](Inputs& in) -> Vars { return {GatherAlong(in.x(), Unsqueeze(in.ids(), 2), 1)}; }},
+      {"OwnPlaces", kIndependent, kPadded,
+       Picked([](X row, X at, X length) { return row * length + at; })},
       {"RunningSum", kIndependent, kPadded, OfX([](X x) { return CumSum(x, 1); })},
       {"ThirdToken", kIndependent, kPadded, OfX([](X x) { return Slice(x, 1, 2, 1); })},
       {"PositionTable", kIndependent, kPadded,
@@ -103,6 +116,10 @@ std::vector<Case> Cases() {
       {"AttentionOverRows", kDependent, kPadded, OfX([](X x) {
          const Var y = Transpose(x, {1, 0, 2});
          return Transpose(ScaledDotProductAttention(y, y, y), {1, 0, 2});
+       })},
+      {"OtherPlaces", kDependent, kExact, Picked([](X row, X at, X) { return row + at; })},
+      {"CheckedPlaces", kDependent, kExact, Picked([](X row, X at, X length) {
+         return Checked(row, row < 20, "there are too many rows") * length + at;
        })},
       {"Scrambled", kDependent, kExact,
        OfX([](X x) { return Reshape(Transpose(x, {1, 0, 2}), x.shape()); })},
