@@ -66,7 +66,7 @@ class Masker {
   Var IsReal(const Var& x, int64_t axis) {
     Shape by_row(x.rank(), 1);
     if (rows_ != 1) {
-      const Shape shape = x.shape();
+      const Shape& shape = x.shape();
       const auto rows = std::ranges::find(shape, rows_);
       if (rows == shape.end()) return builder_.Fail("the rows have no axis of their own");
       by_row[rows - shape.begin()] = rows_;

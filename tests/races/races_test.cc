@@ -5,6 +5,7 @@
 
 #include "scull/estimator/predictor.h"
 #include "scull/io/quantize/quantize.h"
+#include "scull/tests/estimator/shapes/models.h"
 #include "scull/tests/executor/fixtures.h"
 
 namespace scull {
@@ -70,8 +71,10 @@ TEST(Predictor, ServesCallersWithManyBatchSizes) {
 
   for (const InferenceModel& served : {model, int8.model}) {
     const Tensor expected = Predictor::Create(served)->Predict({{"image", images}})->at("y");
-    ASSERT_OK_AND_ASSIGN(const Predictor predictor,
-                         Predictor::Create(served, {{.threads = 3, .plan_cache_size = 2}}));
+    ASSERT_OK_AND_ASSIGN(
+        const Predictor predictor,
+        Predictor::Create(
+            served, {.executor = {.threads = 3, .plan_cache_size = 2}, .exact_shapes = true}));
     std::vector<std::jthread> callers;
     for (int caller = 0; caller < 6; ++caller) {
       callers.emplace_back([&, caller] {
@@ -82,6 +85,20 @@ TEST(Predictor, ServesCallersWithManyBatchSizes) {
         }
       });
     }
+  }
+}
+
+TEST(Predictor, ServesVariedLengthsWhileItWarms) {
+  const Predictors encoder(SmallEncoder);
+  std::vector<std::jthread> callers;
+  callers.emplace_back([&] { EXPECT_OK(encoder.shaped.Warm({.most_rows = 4, .longest = 16})); });
+  for (int caller = 0; caller < 4; ++caller) {
+    callers.emplace_back([&, caller] {
+      std::mt19937 random(caller);
+      const std::vector<TensorMap> requests = {RandomCall(3, 5, random), RandomCall(1, 12, random)};
+      encoder.ExpectExact(requests[0]);
+      encoder.ExpectExact(requests[1], encoder.shaped.PredictTogether(requests)[1]);
+    });
   }
 }
 
