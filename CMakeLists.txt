@@ -10,6 +10,7 @@ option(SCULL_WITH_CUDA "Build the CUDA plug-in, if the toolkit and cuDNN are ins
 option(SCULL_WITH_MPI "Train on several processes, if MPI is installed" ON)
 option(SCULL_WITH_IMPORTERS "Read ONNX, Caffe and Caffe2 models, and write ONNX" ON)
 option(SCULL_WITH_HUB "Download models from the Hugging Face Hub" ON)
+option(SCULL_WITH_SERVER "Serve models over HTTP" ON)
 option(SCULL_WITH_IMAGE_CODECS "Read PNG, JPEG and WebP images" ON)
 option(SCULL_WITH_WORKBOOKS "Read .xlsx workbooks" ON)
 option(SCULL_WITH_PARQUET "Read Parquet files, if Apache Arrow is installed" ON)

@@ -29,6 +29,7 @@ dependencies:
   - expat
   - libcurl
   - openssl
+  - libboost-headers
   - gtest
   - gmock
   - ocl-icd

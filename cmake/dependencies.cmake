@@ -29,6 +29,12 @@ if(SCULL_WITH_HUB)  # Both are loaded, not linked: see io/hub/shared_library.h.
   pkg_check_modules(libcurl REQUIRED libcurl>=7.62)
   pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto>=3)
 endif()
+if(SCULL_WITH_SERVER)  # Only headers are needed, and conda-forge's come without a CMake package.
+  find_path(SCULL_BOOST_INCLUDE_DIR boost/beast/http/parser.hpp)
+  if(NOT SCULL_BOOST_INCLUDE_DIR)
+    message(FATAL_ERROR "The server needs Boost's headers (libboost-dev), or -DSCULL_WITH_SERVER=OFF")
+  endif()
+endif()
 if(SCULL_WITH_IMAGE_CODECS)
   find_package(JPEG REQUIRED)
   find_package(PNG REQUIRED)

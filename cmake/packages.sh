@@ -34,6 +34,7 @@ build   libexpat1-dev          <expat.h>
 build   libwebp-dev            <webp/decode.h>
 build   libcurl4-openssl-dev   <curl/curl.h>
 build   libssl-dev             <openssl/evp.h>
+build   libboost-dev           <boost/beast/http/parser.hpp>
 tests   libgtest-dev           <gtest/gtest.h>
 tests   libgmock-dev           <gmock/gmock.h>
 tests   ocl-icd-opencl-dev     <CL/cl.h>
@@ -78,7 +79,8 @@ installs_with_apt() { [[ -z $in_conda ]] && has_apt && { ((EUID == 0)) || comman
 
 is_installed() {
   local package=$1 probe=$2
-  if has_apt && [[ $package != pkg-config ]]; then # pkgconf may provide that one.
+  # pkgconf may stand in for pkg-config, and installing libboost-dev would remove a newer Boost.
+  if has_apt && [[ $package != pkg-config && $package != libboost-dev ]]; then
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]]
   elif [[ $probe == '<'* ]]; then
     printf '#if !__has_include(%s)\n#error\n#endif\n' "$probe" |

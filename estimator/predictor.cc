@@ -156,18 +156,18 @@ absl::Status Predictor::Predict(const RawData& data, int64_t batch_size, const P
   return Predict(*dataset, batch_size, sink, SignatureForRawData(signature));
 }
 
-absl::StatusOr<TensorMap> Predictor::EncodeRows(const RawData& data, const std::string& signature,
-                                                std::vector<std::string>* notes) const {
+absl::StatusOr<Batch> Predictor::EncodeRows(const RawData& data, const std::string& signature,
+                                            std::vector<std::string>* notes) const {
   SCULL_ASSIGN_OR_RETURN(const auto dataset, Encode(data, signature, notes));
   SCULL_ASSIGN_OR_RETURN(const auto batches, dataset->Open({.batch_size = data.row_count()}));
   SCULL_ASSIGN_OR_RETURN(std::optional<Batch> batch, batches->Next());
-  return batch ? std::move(batch->tensors) : TensorMap();
+  return std::move(batch).value_or(Batch());
 }
 
 absl::StatusOr<TensorMap> Predictor::PredictAtOnce(const RawData& data,
                                                    const std::string& signature) const {
-  SCULL_ASSIGN_OR_RETURN(const TensorMap inputs, EncodeRows(data, signature));
-  return Predict(inputs, SignatureForRawData(signature));
+  SCULL_ASSIGN_OR_RETURN(const Batch batch, EncodeRows(data, signature));
+  return Predict(batch.tensors, SignatureForRawData(signature));
 }
 
 std::string Predictor::SignatureForRawData(const std::string& signature) const {

@@ -94,10 +94,10 @@ class Predictor {
   // Each image is the content of a PNG or JPEG file.
   absl::StatusOr<TensorMap> PredictImages(std::vector<std::string> images,
                                           const std::string& signature = "") const;
-  // The tensors that PredictRows would run, for the signature SignatureForRawData(signature). If
+  // The batch that PredictRows would run, for the signature SignatureForRawData(signature). If
   // `notes` is set, it gets the phrases that PredictorOptions::on_note otherwise would.
-  absl::StatusOr<TensorMap> EncodeRows(const RawData& data, const std::string& signature = "",
-                                       std::vector<std::string>* notes = nullptr) const;
+  absl::StatusOr<Batch> EncodeRows(const RawData& data, const std::string& signature = "",
+                                   std::vector<std::string>* notes = nullptr) const;
   // The signature that raw data goes to, if the caller names this one.
   std::string SignatureForRawData(const std::string& signature = "") const;
   // Null if the model has none.

@@ -67,9 +67,10 @@ absl::Status Run(const Command& command, const Arguments& arguments) {
 
 absl::Status Dispatch(std::vector<std::string> words) {
   const std::vector<Command> commands = {
-      TrainCommand(),    InitCommand(),  EvalCommand(),      PredictCommand(), GenerateCommand(),
-      TokenizeCommand(), RunCommand(),   InspectCommand(),   ConvertCommand(), QuantizeCommand(),
-      BundleCommand(),   BenchCommand(), CatalogueCommand(), DevicesCommand(), ConformCommand()};
+      TrainCommand(),    InitCommand(),      EvalCommand(),     PredictCommand(),
+      GenerateCommand(), ServeCommand(),     TokenizeCommand(), RunCommand(),
+      InspectCommand(),  ConvertCommand(),   QuantizeCommand(), BundleCommand(),
+      BenchCommand(),    CatalogueCommand(), DevicesCommand(),  ConformCommand()};
   if (words.empty()) return UsageError("no command given\n", Overview(commands));
   if (words[0] == "--version") {
     Print("scull " SCULL_VERSION "\n");

@@ -22,6 +22,12 @@ absl::StatusOr<ProcessMemory> MeasureProcess() {
   return ProcessMemory{memory.resident * kKilobyte, memory.peak * kKilobyte};
 }
 
+void TrimHeap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 void ReleaseFreedMemory() {
 #ifdef __GLIBC__
   // Unless it is set, the threshold rises to 32 MB, and freed blocks below it stay in the heap.

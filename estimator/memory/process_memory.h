@@ -16,8 +16,11 @@ struct ProcessMemory {
 // Unimplemented on a system with no /proc/self/status.
 absl::StatusOr<ProcessMemory> MeasureProcess();
 
-// Gives the heap's free pages back to the system, and from now on each large block as it is freed,
-// so that the process takes little more than it uses. It acts on the whole process, with glibc.
+// Gives the heap's free pages back to the system, with glibc.
+void TrimHeap();
+
+// Does that, and from now on gives back each large block as it is freed, so that the process takes
+// little more than it uses. It acts on the whole process, with glibc.
 void ReleaseFreedMemory();
 
 }  // namespace scull

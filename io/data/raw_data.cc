@@ -7,8 +7,9 @@
 #include "scull/io/data/rows/row_source.h"
 
 namespace scull {
+namespace {
 
-RawData RawData::FromRows(const std::vector<RawRow>& rows, FileSystem& files) {
+RowSource TableOf(RowSource::Kind kind, const std::vector<RawRow>& rows) {
   std::set<std::string> names;
   for (const RawRow& row : rows) {
     for (const auto& [name, cell] : row) names.insert(name);
@@ -18,15 +19,32 @@ RawData RawData::FromRows(const std::vector<RawRow>& rows, FileSystem& files) {
     std::vector<std::string>& cells = table.emplace_back();
     for (const std::string& name : names) cells.push_back(row.contains(name) ? row.at(name) : "");
   }
-  return RawData(Joined(
-      {HeldRows(RowSource::Kind::kRows, {names.begin(), names.end()}, std::move(table))}, files));
+  return HeldRows(kind, {names.begin(), names.end()}, std::move(table));
+}
+
+// A list in braces would copy the source, with all of its rows.
+RawData DataOf(RowSource source, FileSystem& files = FileSystem::Default()) {
+  std::vector<RowSource> sources;
+  sources.push_back(std::move(source));
+  return RawData(Joined(std::move(sources), files));
+}
+
+}  // namespace
+
+RawData RawData::FromRows(const std::vector<RawRow>& rows, FileSystem& files) {
+  return DataOf(TableOf(RowSource::Kind::kRows, rows), files);
+}
+
+RawData RawData::FromRowsWithImages(const std::vector<RawRow>& rows, int64_t most_pixels) {
+  RowSource source = TableOf(RowSource::Kind::kRowsWithImages, rows);
+  source.most_pixels = most_pixels;
+  return DataOf(std::move(source));
 }
 
 RawData RawData::FromImages(std::vector<std::string> images) {
   std::vector<std::vector<std::string>> rows(images.size());
   for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(images[i]));
-  return RawData(Joined({HeldRows(RowSource::Kind::kImageBytes, {kPathColumn}, std::move(rows))},
-                        FileSystem::Default()));
+  return DataOf(HeldRows(RowSource::Kind::kImageBytes, {kPathColumn}, std::move(rows)));
 }
 
 const std::vector<std::string>& RawData::columns() const { return rows_->columns; }

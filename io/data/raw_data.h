@@ -34,6 +34,9 @@ class RawData {
   // A cell that a row lacks is empty. An image column's cell is a path, which will be opened.
   static RawData FromRows(const std::vector<RawRow>& rows,
                           FileSystem& files = FileSystem::Default());
+  // The same, but an image column's cell is the contents of its file, so no row can make Scull open
+  // a file. An image of over `most_pixels` is refused.
+  static RawData FromRowsWithImages(const std::vector<RawRow>& rows, int64_t most_pixels);
   // Each string is the contents of a PNG, JPEG or WebP file.
   static RawData FromImages(std::vector<std::string> images);
 

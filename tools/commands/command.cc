@@ -58,7 +58,8 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
         arguments.path = word;
       } else if (command.needs_target && arguments.target.empty()) {
         arguments.target = word;
-      } else if (command.takes_assignments && equals != std::string::npos) {
+      } else if (command.takes_more_paths ||
+                 (command.takes_assignments && equals != std::string::npos)) {
         arguments.assignments.push_back(word);
       } else {
         return UsageError("unexpected argument '", word, "'; usage: scull ", command.name, " ",

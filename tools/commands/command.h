@@ -46,6 +46,8 @@ struct Command {
   bool takes_assignments = true;
   bool needs_path = true;
   bool needs_target = false;
+  // Whether any word may follow the path. Such words go to Arguments::assignments.
+  bool takes_more_paths = false;
   absl::Status (*run)(const Arguments& arguments) = nullptr;
 };
 
@@ -54,6 +56,7 @@ Command InitCommand();
 Command EvalCommand();
 Command PredictCommand();
 Command GenerateCommand();
+Command ServeCommand();
 Command TokenizeCommand();
 Command RunCommand();
 Command InspectCommand();

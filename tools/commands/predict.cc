@@ -1,8 +1,10 @@
 // `scull predict` runs a model over the rows of a table, images or tensor files, and writes CSV.
+#include "scull/estimator/predictions/position_labels.h"
+#include "scull/estimator/predictions/prediction_table.h"
 #include "scull/io/in_memory_dataset.h"
+#include "scull/tools/support/csv_cells.h"
 #include "scull/tools/support/loading.h"
-#include "scull/tools/support/position_labels.h"
-#include "scull/tools/support/prediction_table.h"
+#include "scull/tools/support/mask_writer.h"
 #include "scull/tools/support/signals.h"
 
 DEFINE_string(input, "",
@@ -17,14 +19,32 @@ DEFINE_validator(batch_size, [](const char*, int64_t rows) { return rows > 0; })
 namespace scull {
 namespace {
 
+std::string CsvLines(const std::vector<TableCell>& cells, size_t columns) {
+  std::string text;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const auto& [kind, cell] = cells[i];
+    text += kind == TableCell::Kind::kText ? CsvText(cell) : CsvCell(cell);
+    text += (i + 1) % columns == 0 ? '\n' : ',';
+  }
+  return text;
+}
+
 // `run` makes the predictions.
 absl::Status WriteTable(const Predictor& predictor,
                         const std::function<absl::Status(const PredictionSink&)>& run) {
-  PredictionTable table(predictor);
+  const PredictionTable table(predictor);
+  bool has_header = false;
   const auto write_to = [&](WritableFile* file) {
     return run([&](const Batch& batch, const TensorMap& outputs) -> absl::Status {
       if (StopIsRequested()) return absl::CancelledError("interrupted");
-      SCULL_ASSIGN_OR_RETURN(const std::string text, table.Format(batch, outputs));
+      SCULL_ASSIGN_OR_RETURN(const TableRows rows, table.RowsOf(batch, outputs));
+      std::string text = has_header ? "" : CsvLines(rows.headings, rows.headings.size());
+      text += CsvLines(rows.cells, rows.headings.size());
+      if (!has_header && !rows.left_out.empty()) {
+        Log(Text("note: the table has only the classes; 'scull run' also gives ",
+                 NameList(rows.left_out)));
+      }
+      has_header = true;
       if (file != nullptr) return file->Append(text);
       Print(text);
       return {};

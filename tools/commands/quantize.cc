@@ -167,8 +167,11 @@ absl::Status Quantize(const Arguments& arguments) {
     }
   }
   if (!batches.empty()) {
-    SCULL_ASSIGN_OR_RETURN(const Predictor exact, Predictor::Create(model, {executor}));
-    SCULL_ASSIGN_OR_RETURN(const Predictor rounded, Predictor::Create(quantized.model, {executor}));
+    SCULL_ASSIGN_OR_RETURN(const Predictor exact,
+                           Predictor::Create(model, {.executor = executor, .exact_shapes = true}));
+    SCULL_ASSIGN_OR_RETURN(
+        const Predictor rounded,
+        Predictor::Create(quantized.model, {.executor = executor, .exact_shapes = true}));
     SCULL_ASSIGN_OR_RETURN(const Report::Table outputs, OutputErrors(exact, rounded, batches));
     report.AddTable("outputs", outputs);
     report.AddTable("layers_with_most_error", LayerErrors(quantized.layers));

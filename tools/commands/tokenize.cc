@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "nlohmann/json.hpp"
+#include "scull/estimator/predictions/position_labels.h"
 #include "scull/io/data/text/bert_vocabulary.h"
 #include "scull/tools/support/loading.h"
-#include "scull/tools/support/position_labels.h"
 #include "scull/tools/support/trained_tokens.h"
 
 namespace scull {

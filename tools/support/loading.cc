@@ -25,21 +25,6 @@ DEFINE_validator(weight_bits,
 namespace scull {
 namespace {
 
-absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
-  SCULL_RETURN_IF_ERROR(AsUsageError(CheckDeviceOpens(FLAGS_device)));
-  const absl::StatusOr<RunPrecision> precision =
-      IsGiven("precision") ? ParsePrecision(FLAGS_precision) : RunPrecision::kFloat32;
-  SCULL_RETURN_IF_ERROR(AsUsageError(precision.status()));
-  ExecutorOptions executor{
-      .threads = FLAGS_threads, .device = FLAGS_device, .precision = *precision};
-  SCULL_RETURN_IF_ERROR(AsUsageError(CheckPrecision(executor)));
-  executor.predicted_workers = PredictedWorkers(FLAGS_threads);
-  return PredictorOptions{
-      .executor = executor,
-      .allow_changed_columns = FLAGS_allow_changed_columns,
-      .on_note = [](const std::string& note) { Log(Text("warning: the model gets ", note)); }};
-}
-
 // The options, with the precision that suits the imported file unless a flag names one.
 PredictorOptions ForImport(PredictorOptions options, const ImportedModel& imported) {
   if (!IsGiven("precision"))
@@ -101,6 +86,22 @@ absl::StatusOr<TensorMap> ChooseInputs(const std::vector<NamedFile>& files,
 }
 
 }  // namespace
+
+absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
+  SCULL_RETURN_IF_ERROR(AsUsageError(CheckDeviceOpens(FLAGS_device)));
+  const absl::StatusOr<RunPrecision> precision =
+      IsGiven("precision") ? ParsePrecision(FLAGS_precision) : RunPrecision::kFloat32;
+  SCULL_RETURN_IF_ERROR(AsUsageError(precision.status()));
+  ExecutorOptions executor{
+      .threads = FLAGS_threads, .device = FLAGS_device, .precision = *precision};
+  SCULL_RETURN_IF_ERROR(AsUsageError(CheckPrecision(executor)));
+  executor.predicted_workers = PredictedWorkers(FLAGS_threads);
+  return PredictorOptions{
+      .executor = executor,
+      .allow_changed_columns = FLAGS_allow_changed_columns,
+      .on_note = [](const std::string& note) { Log(Text("warning: the model gets ", note)); },
+      .exact_shapes = true};
+}
 
 absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks() {
   SCULL_ASSIGN_OR_RETURN(std::shared_ptr<Communicator> ranks, Communicator::World());

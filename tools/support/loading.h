@@ -54,6 +54,10 @@ absl::StatusOr<RawData> OpenRawData(const std::vector<NamedFile>& files, const M
                                     const Preprocessing* preprocessing,
                                     const std::vector<std::string>& assignments);
 
+// From --threads, --device, --precision and --allow-changed-columns. A command meets few shapes, so
+// each runs as it is.
+absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags();
+
 struct ModelAndInputs {
   Predictor predictor;
   RunPrecision precision;

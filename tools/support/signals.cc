@@ -26,6 +26,10 @@ void CatchStopSignals() {
 
 bool StopIsRequested() { return caught_signal != 0; }
 
+void ReleaseStopSignals() {
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_DFL);
+}
+
 absl::Status WithStopDeferred(const std::function<absl::Status()>& write) {
   std::array<struct sigaction, kStopSignals.size()> before = {};
   for (size_t i = 0; i < before.size(); ++i) sigaction(kStopSignals[i], nullptr, &before[i]);

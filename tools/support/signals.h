@@ -11,6 +11,8 @@ namespace scull {
 // From now on these signals only set StopIsRequested. Under nohup, SIGHUP stays ignored.
 void CatchStopSignals();
 bool StopIsRequested();
+// From now on SIGINT and SIGTERM end the process at once.
+void ReleaseStopSignals();
 
 // Runs `write` with the signals caught, so that it can finish or clean up. If one has arrived by
 // then, it ends the process as it would have done at once.

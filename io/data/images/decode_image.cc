@@ -47,10 +47,10 @@ Image Upright(Image stored, int orientation) {
 
 }  // namespace
 
-absl::Status CheckImageSize(int64_t height, int64_t width, size_t file_bytes) {
+absl::Status CheckImageSize(int64_t height, int64_t width, size_t file_bytes, int64_t most_pixels) {
   const int64_t pixels = height * width;
-  if (pixels > kMaxImagePixels)
-    return Damaged("it is ", width, " by ", height, ", over ", kMaxImagePixels, " pixels");
+  if (pixels > most_pixels)
+    return Damaged("it is ", width, " by ", height, ", over ", most_pixels, " pixels");
   // No image is denser than a PNG with one bit for each pixel, deflated as far as can be.
   if (static_cast<uint64_t>(pixels) / 8 > kMaxDeflateRatio * file_bytes)
     return Damaged("it claims ", width, " by ", height, " pixels in ", file_bytes, " bytes");
@@ -67,15 +67,16 @@ void LayOverWhite(std::vector<uint8_t>& pixels) {
   pixels.resize(3 * count);
 }
 
-absl::StatusOr<Image> DecodeImage(std::string_view bytes, int64_t least_side, int white) {
+absl::StatusOr<Image> DecodeImage(std::string_view bytes, int64_t least_side, int white,
+                                  int64_t most_pixels) {
   std::string exif;
   absl::StatusOr<Image> stored;
   if (bytes.starts_with("\x89PNG")) {
-    stored = WithContext(DecodePng(bytes, white, exif), "bad PNG");
+    stored = WithContext(DecodePng(bytes, white, most_pixels, exif), "bad PNG");
   } else if (bytes.starts_with("\xFF\xD8")) {
-    stored = WithContext(DecodeJpeg(bytes, least_side, exif), "bad JPEG");
+    stored = WithContext(DecodeJpeg(bytes, least_side, most_pixels, exif), "bad JPEG");
   } else if (StartsAsWebp(bytes)) {
-    stored = WithContext(DecodeWebp(bytes, exif), "bad WebP");
+    stored = WithContext(DecodeWebp(bytes, most_pixels, exif), "bad WebP");
   } else {
     return Damaged(bytes.empty() ? "it is empty" : "it is not a PNG, JPEG or WebP image");
   }

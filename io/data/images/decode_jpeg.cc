@@ -31,9 +31,11 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
 
-  absl::StatusOr<Image> Read(std::string_view bytes, int64_t least_side, std::string& exif) {
+  absl::StatusOr<Image> Read(std::string_view bytes, int64_t least_side, int64_t most_pixels,
+                             std::string& exif) {
     if (!ReadHeader(bytes, least_side)) return Damaged(fault_);
-    SCULL_RETURN_IF_ERROR(CheckImageSize(jpeg_.image_height, jpeg_.image_width, bytes.size()));
+    SCULL_RETURN_IF_ERROR(
+        CheckImageSize(jpeg_.image_height, jpeg_.image_width, bytes.size(), most_pixels));
     for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker; marker = marker->next) {
       const std::string_view data(reinterpret_cast<char*>(marker->data), marker->data_length);
       if (exif.empty() && data.starts_with(std::string_view("Exif\0\0", 6))) exif = data.substr(6);
@@ -108,8 +110,9 @@ class JpegReader {
 
 }  // namespace
 
-absl::StatusOr<Image> DecodeJpeg(std::string_view bytes, int64_t least_side, std::string& exif) {
-  return JpegReader().Read(bytes, least_side, exif);
+absl::StatusOr<Image> DecodeJpeg(std::string_view bytes, int64_t least_side, int64_t most_pixels,
+                                 std::string& exif) {
+  return JpegReader().Read(bytes, least_side, most_pixels, exif);
 }
 
 }  // namespace scull

@@ -20,12 +20,12 @@ class PngReader {
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   // Gives red, green, blue and opacity. Each has two bytes, the high one first, if the file's do.
-  absl::StatusOr<Image> Read(std::string& exif) {
+  absl::StatusOr<Image> Read(int64_t most_pixels, std::string& exif) {
     const size_t file_bytes = rest_.size();
     if (png_ == nullptr || info_ == nullptr) return absl::ResourceExhaustedError("out of memory");
     if (!ReadHeader()) return Damaged(fault_);
     Image image{png_get_image_height(png_, info_), png_get_image_width(png_, info_)};
-    SCULL_RETURN_IF_ERROR(CheckImageSize(image.height, image.width, file_bytes));
+    SCULL_RETURN_IF_ERROR(CheckImageSize(image.height, image.width, file_bytes, most_pixels));
     const int64_t row_bytes = (png_get_bit_depth(png_, info_) == 16 ? 8 : 4) * image.width;
     image.pixels.resize(image.height * row_bytes);
     std::vector<png_bytep> rows(image.height);
@@ -132,8 +132,9 @@ int SampleAt(const std::vector<uint8_t>& pairs, size_t sample) {
 
 }  // namespace
 
-absl::StatusOr<Image> DecodePng(std::string_view bytes, int white, std::string& exif) {
-  SCULL_ASSIGN_OR_RETURN(Image image, PngReader(bytes).Read(exif));
+absl::StatusOr<Image> DecodePng(std::string_view bytes, int white, int64_t most_pixels,
+                                std::string& exif) {
+  SCULL_ASSIGN_OR_RETURN(Image image, PngReader(bytes).Read(most_pixels, exif));
   std::vector<uint8_t>& pixels = image.pixels;
   if (const size_t samples = 4 * image.height * image.width; pixels.size() > samples) {
     for (size_t i = 0; i < samples; ++i) {
@@ -155,7 +156,7 @@ absl::StatusOr<Mask> DecodeMask(std::string_view bytes) {
 int BrightestOf16Bits(std::string_view bytes) {
   if (!bytes.starts_with("\x89PNG") || !Has16Bits(bytes)) return 0;
   std::string exif;
-  const absl::StatusOr<Image> image = PngReader(bytes).Read(exif);
+  const absl::StatusOr<Image> image = PngReader(bytes).Read(kMaxImagePixels, exif);
   int brightest = 0;
   for (size_t i = 0; image.ok() && i < image->pixels.size() / 2; ++i) {
     if (!IsOpacity(i)) brightest = std::max(brightest, SampleAt(image->pixels, i));

@@ -24,7 +24,7 @@ std::string ExifOf(const WebPData& file) {
 
 }  // namespace
 
-absl::StatusOr<Image> DecodeWebp(std::string_view bytes, std::string& exif) {
+absl::StatusOr<Image> DecodeWebp(std::string_view bytes, int64_t most_pixels, std::string& exif) {
   const WebPData file = {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()};
   WebPBitstreamFeatures features;
   if (WebPGetFeatures(file.bytes, file.size, &features) != VP8_STATUS_OK)
@@ -33,8 +33,8 @@ absl::StatusOr<Image> DecodeWebp(std::string_view bytes, std::string& exif) {
   Image image{features.height, features.width};
   // WebP can hold a plain image of any size in a few bytes, so only a large one is held to them.
   constexpr int64_t kPixelsAlwaysRead = int64_t{1} << 22;
-  if (image.height * image.width > kPixelsAlwaysRead)
-    SCULL_RETURN_IF_ERROR(CheckImageSize(image.height, image.width, bytes.size()));
+  if (image.height * image.width > std::min(kPixelsAlwaysRead, most_pixels))
+    SCULL_RETURN_IF_ERROR(CheckImageSize(image.height, image.width, bytes.size(), most_pixels));
   image.pixels.resize(4 * image.height * image.width);
   if (WebPDecodeRGBAInto(file.bytes, file.size, image.pixels.data(), image.pixels.size(),
                          4 * features.width) == nullptr)

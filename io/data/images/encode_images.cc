@@ -104,8 +104,10 @@ absl::StatusOr<std::vector<Tensor>> EncodeImages(const EncodingJob& job, const C
       options.filter == "bicubic" ? ImageFilter::kBicubic : ImageFilter::kBilinear;
   Ints sizes(2 * job.rows.size());
   SCULL_RETURN_IF_ERROR(ForEachFile(job, [&](size_t row, const std::string& bytes) -> absl::Status {
-    SCULL_ASSIGN_OR_RETURN(const Image image,
-                           DecodeImage(bytes, least_side, static_cast<int>(column.white)));
+    const int64_t most_pixels = job.rows[row].source->most_pixels.value_or(kMaxImagePixels);
+    SCULL_ASSIGN_OR_RETURN(
+        const Image image,
+        DecodeImage(bytes, least_side, static_cast<int>(column.white), most_pixels));
     Resample(image, RegionOf(image, options, job, row), options.height, options.width,
              pixels.subspan(row * row_size, row_size), filter);
     sizes[2 * row] = image.height;

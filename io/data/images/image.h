@@ -28,20 +28,24 @@ inline bool StartsAsWebp(std::string_view bytes) {
 
 // Decodes an image and turns it upright, with what is transparent made white. A large JPEG may come
 // out smaller, but with no side below `least_side`; 0 keeps its size. In a 16-bit PNG, `white` is
-// the value that becomes 255. Errors are DataLoss.
+// the value that becomes 255. An image of over `most_pixels` is refused before it is decoded.
+// Errors are DataLoss.
 absl::StatusOr<Image> DecodeImage(std::string_view bytes, int64_t least_side = 0,
-                                  int white = kFullWhite);
+                                  int white = kFullWhite, int64_t most_pixels = kMaxImagePixels);
 // The greatest value of a colour in a 16-bit PNG; 0 for any other image, or for a damaged one.
 int BrightestOf16Bits(std::string_view bytes);
 
 // These leave the image as it is stored, and put the file's EXIF data, if it has any, in `exif`.
-absl::StatusOr<Image> DecodePng(std::string_view bytes, int white, std::string& exif);
-absl::StatusOr<Image> DecodeJpeg(std::string_view bytes, int64_t least_side, std::string& exif);
-absl::StatusOr<Image> DecodeWebp(std::string_view bytes, std::string& exif);
+absl::StatusOr<Image> DecodePng(std::string_view bytes, int white, int64_t most_pixels,
+                                std::string& exif);
+absl::StatusOr<Image> DecodeJpeg(std::string_view bytes, int64_t least_side, int64_t most_pixels,
+                                 std::string& exif);
+absl::StatusOr<Image> DecodeWebp(std::string_view bytes, int64_t most_pixels, std::string& exif);
 // Turns pixels of red, green, blue and opacity into the first three, as they look on white.
 void LayOverWhite(std::vector<uint8_t>& pixels);
 // Refuses a size above the limit, or that so few bytes cannot hold.
-absl::Status CheckImageSize(int64_t height, int64_t width, size_t file_bytes);
+absl::Status CheckImageSize(int64_t height, int64_t width, size_t file_bytes,
+                            int64_t most_pixels = kMaxImagePixels);
 
 // A rectangle of an image, in pixels, which need not be whole.
 struct ImageRegion {

@@ -62,7 +62,9 @@ absl::Status ChooseFolder(const ColumnSetup& setup, Column& column) {
 }
 
 absl::StatusOr<std::string> ReadImageBytes(const RowView& row, FileSystem& files) {
-  if (row.source->kind == RowSource::Kind::kImageBytes) return std::string(row.cells[0]);
+  const RowSource::Kind kind = row.source->kind;
+  if (kind == RowSource::Kind::kImageBytes || kind == RowSource::Kind::kRowsWithImages)
+    return std::string(row.cells[0]);
   const std::string path = ImagePath(row);
   absl::StatusOr<std::string> bytes = ReadFile(path, kMaxImageBytes, files);
   if (!bytes.ok()) return AtCell(bytes.status(), row);
@@ -73,6 +75,7 @@ absl::StatusOr<std::string> ReadImageBytes(const RowView& row, FileSystem& files
 absl::Status AboutImage(const absl::Status& error, const RowView& row) {
   if (row.source->kind == RowSource::Kind::kImageBytes)
     return WithContext(error, Text("image ", row.index));
+  if (row.source->kind == RowSource::Kind::kRowsWithImages) return AtCell(error, row);
   return AtCell(WithContext(error, ImagePath(row)), row);
 }
 

@@ -12,7 +12,7 @@ absl::Status Absent(std::string_view action) {
 
 }  // namespace
 
-absl::StatusOr<Image> DecodeImage(std::string_view, int64_t, int) {
+absl::StatusOr<Image> DecodeImage(std::string_view, int64_t, int, int64_t) {
   return Absent("decode an image");
 }
 

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,8 +27,9 @@ using RowVisitor = std::function<absl::Status(int64_t line, Cells cells)>;
 
 // Immutable once opened.
 struct RowSource {
-  // Workbooks and Parquet files are read as CSV.
-  enum class Kind : uint8_t { kCsv, kJsonLines, kRows, kImagePaths, kImageBytes };
+  // Workbooks and Parquet files are read as CSV. In kRowsWithImages, the cell of an image column
+  // has the image itself, and not its path.
+  enum class Kind : uint8_t { kCsv, kJsonLines, kRows, kRowsWithImages, kImagePaths, kImageBytes };
 
   Kind kind = Kind::kRows;
   std::string path;
@@ -43,7 +45,8 @@ struct RowSource {
   bool is_spaced = false;
   // For a folder of images, why its subfolders cannot be its classes; OK if they can.
   absl::Status label_fault;
-  bool has_masks = false;  // Its labels are the paths of masks, and not subfolders.
+  bool has_masks = false;              // Its labels are the paths of masks, and not subfolders.
+  std::optional<int64_t> most_pixels;  // In each image, if that is fewer than the usual limit.
   std::shared_ptr<const ColumnIndex> column_index;  // Joined makes it.
   // Watches the image files that the rows name.
   std::shared_ptr<ChangeWatch> images = std::make_shared<ChangeWatch>();

@@ -1,4 +1,5 @@
-// A PredictionTable formats a model's outputs as the CSV that `scull predict` writes.
+// A PredictionTable lays out a model's outputs in the columns that people read. `scull predict`
+// writes them as CSV, and the server as JSON.
 #pragma once
 
 #include <string>
@@ -8,18 +9,35 @@
 
 namespace scull {
 
+struct TableCell {
+  // A kept cell is one of the user's data, as it stood. A number may be "nan" or "inf", and is
+  // empty if there is none.
+  enum class Kind : uint8_t { kText, kKept, kNumber };
+
+  Kind kind = Kind::kText;
+  std::string text;
+};
+
+// The predictions for one batch.
+struct TableRows {
+  std::vector<TableCell> headings;
+  // Row after row, with a cell for each heading.
+  std::vector<TableCell> cells;
+  // The outputs that hold something that the table does not show.
+  std::vector<std::string> left_out;
+};
+
 // A row starts with its number or its kept columns. Then a classifier gives its class and
 // probabilities; any other model, each value of each output, and then the class if they are
 // a score for each of its class names. With an output for each of several
 // labels, it gives those for each label. For tags or yes-or-no labels, it lists those that are
 // likelier than not, and gives the probability of each. A forecast has a row for each series and
-// time, and a tagger one for each word.
+// time, and a tagger one for each word. Immutable and thread-safe.
 class PredictionTable {
  public:
   explicit PredictionTable(const Predictor& predictor);
 
-  // The first call's text begins with the header.
-  absl::StatusOr<std::string> Format(const Batch& batch, const TensorMap& outputs);
+  absl::StatusOr<TableRows> RowsOf(const Batch& batch, const TensorMap& outputs) const;
 
  private:
   // One output's columns.
@@ -39,12 +57,13 @@ class PredictionTable {
 
   // Empty unless each of `bound_` is among the outputs.
   absl::StatusOr<std::vector<Part>> PartsByLabel(const TensorMap& outputs) const;
-  absl::StatusOr<std::vector<Part>> PartsOf(const TensorMap& outputs) const;
-  absl::StatusOr<std::string> FormatForecasts(const Batch& batch, const TensorMap& outputs);
-  absl::StatusOr<std::string> FormatWords(const Batch& batch, const TensorMap& outputs);
+  absl::StatusOr<std::vector<Part>> PartsOf(const TensorMap& outputs,
+                                            std::vector<std::string>& left_out) const;
+  absl::StatusOr<TableRows> RowsOfForecasts(const Batch& batch, const TensorMap& outputs) const;
+  absl::StatusOr<TableRows> RowsOfWords(const Batch& batch, const TensorMap& outputs) const;
   bool HasKeptColumns(const Batch& batch) const;
-  std::string StartOfRow(const Batch& batch, int64_t row) const;
-  std::string Header(const Batch& batch, const std::vector<Part>& parts) const;
+  void StartRow(const Batch& batch, int64_t row, std::vector<TableCell>& cells) const;
+  std::vector<TableCell> Headings(const Batch& batch, const std::vector<Part>& parts) const;
 
   std::vector<std::string> class_names_, kept_, number_labels_;
   std::vector<std::pair<std::string, Column>> bound_;  // Outputs, with their labels.
@@ -53,7 +72,6 @@ class PredictionTable {
   // Set if the labels are one column of tags, or are all yes or no and so stand for one.
   std::optional<Column> tags_;
   bool labels_words_ = false;
-  bool has_header_ = false;
 };
 
 }  // namespace scull

@@ -1,21 +1,23 @@
-#include "scull/tools/support/prediction_table.h"
+#include "scull/estimator/predictions/prediction_table.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "absl/strings/str_split.h"
+#include "scull/estimator/predictions/position_labels.h"
 #include "scull/estimator/preprocessed.h"
 #include "scull/io/data/columns/tag_lists.h"
-#include "scull/tools/commands/command.h"
-#include "scull/tools/support/csv_cells.h"
-#include "scull/tools/support/position_labels.h"
 
 namespace scull {
 namespace {
 
+TableCell TextCell(std::string text) { return {TableCell::Kind::kText, std::move(text)}; }
+TableCell NumberCell(std::string digits) { return {TableCell::Kind::kNumber, std::move(digits)}; }
+
 // One element, with all the digits of its own type. The unary plus widens bools and bytes to int.
-std::string CsvNumber(const Tensor& tensor, int64_t index) {
-  return VisitDType(tensor.dtype(), [&]<typename T>(T) { return Text(+tensor.data<T>()[index]); });
+TableCell NumberCell(const Tensor& tensor, int64_t index) {
+  return NumberCell(
+      VisitDType(tensor.dtype(), [&]<typename T>(T) { return Text(+tensor.data<T>()[index]); }));
 }
 
 int64_t RowWidth(const Tensor& tensor) { return tensor.size() / tensor.dims()[0]; }
@@ -86,15 +88,14 @@ std::vector<std::string> ClassHeadings(const std::string& suffix, const Tensor& 
 }
 
 // An imported model also has its scores under its file's own name, so those of that shape pass.
-void NoteOtherOutputs(const TensorMap& outputs, const Tensor& probabilities) {
+std::vector<std::string> OtherOutputs(const TensorMap& outputs, const Tensor& probabilities) {
   std::vector<std::string> others;
   for (const auto& [name, tensor] : outputs) {
     if (name != "logits" && name != "class" && name != "probability" &&
         tensor.dims() != probabilities.dims())
       others.push_back(name);
   }
-  if (!others.empty())
-    Log(Text("note: the table has only the classes; 'scull run' also gives ", NameList(others)));
+  return others;
 }
 
 }  // namespace
@@ -167,7 +168,7 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsByLabel
 }
 
 absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
-    const TensorMap& outputs) const {
+    const TensorMap& outputs, std::vector<std::string>& left_out) const {
   SCULL_ASSIGN_OR_RETURN(std::vector<Part> parts, PartsByLabel(outputs));
   if (!parts.empty()) return parts;
   if (const std::optional<Part> tags = tags_ ? PartForTags(outputs, "", "", *tags_) : std::nullopt)
@@ -175,7 +176,7 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
   SCULL_ASSIGN_OR_RETURN(const std::optional<Tensor> found,
                          ProbabilitiesIn(outputs, "", class_names_.size()));
   if (found) {
-    if (!has_header_) NoteOtherOutputs(outputs, *found);
+    left_out = OtherOutputs(outputs, *found);
     return std::vector<Part>{{*found, ClassHeadings("", *found, class_names_), &class_names_}};
   }
   for (const auto& [name, tensor] : outputs) {
@@ -197,31 +198,32 @@ absl::StatusOr<std::vector<PredictionTable::Part>> PredictionTable::PartsOf(
   return parts;
 }
 
-absl::StatusOr<std::string> PredictionTable::Format(const Batch& batch, const TensorMap& outputs) {
+absl::StatusOr<TableRows> PredictionTable::RowsOf(const Batch& batch,
+                                                  const TensorMap& outputs) const {
   for (const auto& [name, tensor] : outputs) {
     if (tensor.rank() > 0 && tensor.dims()[0] == batch.size()) continue;
     return InvalidArgument("the output '", name, "' is ", tensor, " for ", batch.size(),
                            " rows, so it has no place in a table; use 'scull run'");
   }
-  if (!series_and_time_.empty()) return FormatForecasts(batch, outputs);
-  if (labels_words_) return FormatWords(batch, outputs);
-  SCULL_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(outputs));
-  std::string text = has_header_ ? "" : Header(batch, parts);
-  has_header_ = true;
+  if (!series_and_time_.empty()) return RowsOfForecasts(batch, outputs);
+  if (labels_words_) return RowsOfWords(batch, outputs);
+  TableRows table;
+  SCULL_ASSIGN_OR_RETURN(const std::vector<Part> parts, PartsOf(outputs, table.left_out));
+  table.headings = Headings(batch, parts);
+  std::vector<TableCell>& cells = table.cells;
   for (int64_t row = 0; row < batch.size(); ++row) {
-    text += StartOfRow(batch, row);
+    StartRow(batch, row, cells);
     for (const auto& [values, headings, classes, shows_values, tag_separator] : parts) {
       if (tag_separator) {
-        text += CsvText(JoinTags(LikelyTags(values, row, *classes), *tag_separator)) + ",";
+        cells.push_back(TextCell(JoinTags(LikelyTags(values, row, *classes), *tag_separator)));
       } else if (classes != nullptr) {
-        text += CsvText(ClassName(*classes, LikeliestClass(values, row))) + ",";
+        cells.push_back(TextCell(ClassName(*classes, LikeliestClass(values, row))));
       }
       const int64_t width = shows_values ? RowWidth(values) : 0;
-      for (int64_t i = 0; i < width; ++i) text += CsvNumber(values, row * width + i) + ",";
+      for (int64_t i = 0; i < width; ++i) cells.push_back(NumberCell(values, row * width + i));
     }
-    text.back() = '\n';
   }
-  return text;
+  return table;
 }
 
 bool PredictionTable::HasKeptColumns(const Batch& batch) const {
@@ -229,37 +231,35 @@ bool PredictionTable::HasKeptColumns(const Batch& batch) const {
                              [&](const std::string& name) { return batch.kept.contains(name); });
 }
 
-std::string PredictionTable::StartOfRow(const Batch& batch, int64_t row) const {
-  std::string text = HasKeptColumns(batch) ? "" : Text(batch.source_rows[row], ",");
+void PredictionTable::StartRow(const Batch& batch, int64_t row,
+                               std::vector<TableCell>& cells) const {
+  if (!HasKeptColumns(batch)) cells.push_back(NumberCell(Text(batch.source_rows[row])));
   for (const std::string& name : kept_) {
-    if (batch.kept.contains(name)) text += CsvCell(batch.kept.at(name)[row]) + ",";
+    if (batch.kept.contains(name))
+      cells.push_back({TableCell::Kind::kKept, batch.kept.at(name)[row]});
   }
-  return text;
 }
 
-absl::StatusOr<std::string> PredictionTable::FormatWords(const Batch& batch,
-                                                         const TensorMap& outputs) {
-  std::string text;
-  if (!std::exchange(has_header_, true))
-    text = Header(batch, {{.headings = {"word", "prediction", "probability"}}});
+absl::StatusOr<TableRows> PredictionTable::RowsOfWords(const Batch& batch,
+                                                       const TensorMap& outputs) const {
+  TableRows table{Headings(batch, {{.headings = {"word", "prediction", "probability"}}})};
   for (int64_t row = 0; row < batch.size(); ++row) {
     SCULL_ASSIGN_OR_RETURN(const std::vector<LabelledWord> words, LabelWords(batch, outputs, row));
     for (const auto& [word, label, probability] : words) {
-      text +=
-          Text(StartOfRow(batch, row), CsvText(word), ",", CsvText(ClassName(class_names_, label)),
-               ",", label < 0 ? "" : Text(probability), "\n");
+      StartRow(batch, row, table.cells);
+      table.cells.push_back(TextCell(word));
+      table.cells.push_back(TextCell(ClassName(class_names_, label)));
+      table.cells.push_back(NumberCell(label < 0 ? "" : Text(probability)));
     }
   }
-  return text;
+  return table;
 }
 
-absl::StatusOr<std::string> PredictionTable::FormatForecasts(const Batch& batch,
-                                                             const TensorMap& outputs) {
-  std::string text;
-  if (!std::exchange(has_header_, true)) {
-    for (const std::string& name : series_and_time_) text += CsvText(name) + ",";
-    text += "prediction\n";
-  }
+absl::StatusOr<TableRows> PredictionTable::RowsOfForecasts(const Batch& batch,
+                                                           const TensorMap& outputs) const {
+  TableRows table;
+  for (const std::string& name : series_and_time_) table.headings.push_back(TextCell(name));
+  table.headings.push_back(TextCell("prediction"));
   const auto found = outputs.find("prediction");
   for (int64_t row = 0; row < batch.size(); ++row) {
     const std::vector<std::string> times =
@@ -267,25 +267,27 @@ absl::StatusOr<std::string> PredictionTable::FormatForecasts(const Batch& batch,
     const int64_t horizon = std::ssize(times);
     if (found == outputs.end() || RowWidth(found->second) != horizon)
       return InvalidArgument("the model has no output 'prediction' with a value for each step");
-    std::string series;
-    for (size_t i = 0; i + 1 < series_and_time_.size(); ++i)
-      series += CsvText(batch.kept.at(series_and_time_[i])[row]) + ",";
-    for (int64_t step = 0; step < horizon; ++step)
-      text += Text(series, times[step], ",", CsvNumber(found->second, row * horizon + step), "\n");
+    for (int64_t step = 0; step < horizon; ++step) {
+      for (size_t i = 0; i + 1 < series_and_time_.size(); ++i)
+        table.cells.push_back(TextCell(batch.kept.at(series_and_time_[i])[row]));
+      table.cells.push_back(TextCell(times[step]));
+      table.cells.push_back(NumberCell(found->second, row * horizon + step));
+    }
   }
-  return text;
+  return table;
 }
 
-std::string PredictionTable::Header(const Batch& batch, const std::vector<Part>& parts) const {
-  std::string header = HasKeptColumns(batch) ? "" : "row,";
+std::vector<TableCell> PredictionTable::Headings(const Batch& batch,
+                                                 const std::vector<Part>& parts) const {
+  std::vector<TableCell> headings;
+  if (!HasKeptColumns(batch)) headings.push_back(TextCell("row"));
   for (const std::string& name : kept_) {
-    if (batch.kept.contains(name)) header += CsvCell(name) + ",";
+    if (batch.kept.contains(name)) headings.push_back({TableCell::Kind::kKept, name});
   }
   for (const Part& part : parts) {
-    for (const std::string& heading : part.headings) header += CsvText(heading) + ",";
+    for (const std::string& heading : part.headings) headings.push_back(TextCell(heading));
   }
-  header.back() = '\n';
-  return header;
+  return headings;
 }
 
 }  // namespace scull

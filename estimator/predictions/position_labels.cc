@@ -1,8 +1,9 @@
-#include "scull/tools/support/position_labels.h"
+#include "scull/estimator/predictions/position_labels.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "scull/io/data/images/mask.h"
 #include "scull/io/data/text/word_lists.h"
 
 namespace scull {
@@ -94,40 +95,20 @@ absl::StatusOr<std::vector<LabelledWord>> LabelWords(const Batch& batch, const T
   return words;
 }
 
-absl::StatusOr<MaskWriter> MaskWriter::Open(const std::string& folder, const Column& label) {
-  FileSystem& files = FileSystem::Default();
-  if (const auto names = files.List(folder); names.ok() && !names->empty())
-    return InvalidArgument(folder, " is not empty; name a new folder for the masks");
-  SCULL_RETURN_IF_ERROR(files.MakeDirectories(folder));
+absl::StatusOr<std::string> PredictedMask(const Batch& batch, const TensorMap& outputs, int64_t row,
+                                          const Column& label) {
   std::vector<MaskValue> values;
   for (size_t place = 0; place < label.vocabulary.size(); ++place) {
     SCULL_ASSIGN_OR_RETURN(values.emplace_back(), ParseMaskCode(label.codes[place]));
   }
-  return MaskWriter(folder, std::move(values));
-}
-
-std::string MaskWriter::NameFor(const Batch& batch, int64_t row) {
-  const auto paths = batch.kept.find(kPathColumn);
-  const std::string image = paths == batch.kept.end() ? "" : BaseName(paths->second[row]);
-  std::string name = image.substr(0, image.rfind('.'));
-  if (name.empty()) name = Text(batch.source_rows[row]);
-  while (!names_.insert(name).second) name += Text("_", batch.source_rows[row]);
-  return name + ".png";
-}
-
-absl::Status MaskWriter::operator()(const Batch& batch, const TensorMap& outputs) {
   SCULL_ASSIGN_OR_RETURN(const Tensor scores, ScoresIn(outputs, 4));
-  if (scores.dims()[1] != std::ssize(values_) || scores.size() == 0)
-    return InvalidArgument("the model gives ", scores, " for ", values_.size(), " classes");
+  if (scores.dims()[1] != std::ssize(values) || scores.size() == 0)
+    return InvalidArgument("the model gives ", scores, " for ", values.size(), " classes");
   const std::span<const int64_t> sizes = batch.tensors.at(kImageSizeField).data<int64_t>();
-  for (int64_t row = 0; row < batch.size(); ++row) {
-    Mask mask{sizes[2 * row], sizes[2 * row + 1]};
-    for (const int64_t label : LikeliestClasses(scores, row, mask.height, mask.width))
-      mask.values.push_back(values_[label]);
-    SCULL_ASSIGN_OR_RETURN(const std::string png, EncodeMask(mask));
-    SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(folder_, NameFor(batch, row)), png));
-  }
-  return {};
+  Mask mask{sizes[2 * row], sizes[2 * row + 1]};
+  for (const int64_t place : LikeliestClasses(scores, row, mask.height, mask.width))
+    mask.values.push_back(values[place]);
+  return EncodeMask(mask);
 }
 
 }  // namespace scull

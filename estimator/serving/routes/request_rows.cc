@@ -1,0 +1,145 @@
+#include "scull/estimator/serving/routes/request_rows.h"
+
+#include <set>
+
+#include "absl/strings/escaping.h"
+#include "scull/estimator/serving/routes/json_body.h"
+#include "scull/io/data/tables/json_cells.h"
+
+namespace scull::serving {
+namespace {
+
+// Splitting a text into tokens takes about a hundred times its size in memory.
+constexpr size_t kLongestText = size_t{1} << 20, kMostText = size_t{16} << 20;
+// Rows that each have keys of their own would make a table that is mostly empty cells.
+constexpr size_t kMostCells = size_t{1} << 22;
+// An image may have the first number of pixels, and no more than its share of the second.
+constexpr int64_t kPixelsInImage = int64_t{1} << 26, kPixelsInRequest = int64_t{1} << 31;
+// TensorFlow Serving's clients write bytes as {"b64": "..."}.
+constexpr std::string_view kBase64Key = "b64";
+
+std::vector<std::string> ImageColumns(const Preprocessing& preprocessing) {
+  std::vector<std::string> names;
+  for (const Column& column : preprocessing.features) {
+    if (column.type == ColumnType::kImage) names.push_back(column.name);
+  }
+  return names;
+}
+
+// Takes base64, alone or in a data URL.
+absl::StatusOr<std::string> ImageBytes(std::string_view cell) {
+  constexpr std::string_view kMark = ";base64,";
+  if (const size_t mark = cell.find(kMark);
+      cell.starts_with("data:") && mark != std::string_view::npos)
+    cell.remove_prefix(mark + kMark.size());
+  std::string bytes;
+  if (absl::Base64Unescape({cell.data(), cell.size()}, &bytes)) return bytes;
+  return InvalidArgument(
+      Quoted(cell),
+      " is not base64; send an image's contents, since the server opens no file and no address");
+}
+
+class RowReader {
+ public:
+  explicit RowReader(const Preprocessing& preprocessing)
+      : lone_(LoneColumn(preprocessing)), images_(ImageColumns(preprocessing)) {}
+
+  absl::StatusOr<RawRow> Read(JsonCells cells) const {
+    RawRow row;
+    for (auto& [key, cell] : cells) {
+      SCULL_ASSIGN_OR_RETURN(const std::string name, ColumnOf(key));
+      if (std::ranges::count(images_, name) > 0) {
+        absl::StatusOr<std::string> bytes = ImageBytes(cell);
+        if (!bytes.ok()) return WithContext(bytes.status(), Text("column ", Quoted(name)));
+        cell = *std::move(bytes);
+      }
+      if (!row.emplace(name, std::move(cell)).second)
+        return InvalidArgument("the key ", Quoted(name), " is given twice");
+    }
+    return row;
+  }
+
+ private:
+  absl::StatusOr<std::string> ColumnOf(const std::string& key) const {
+    if (key.empty() && lone_ == nullptr)
+      return InvalidArgument(
+          "the model reads several columns, so a row must be an object that names them");
+    if (key.empty()) return lone_->name;
+    if (images_.empty()) return key;
+    std::string name = key;
+    if (name.ends_with(Text(".", kBase64Key))) name.resize(name.rfind('.'));
+    // A model of an image folder calls its column "path", which would be a strange name to ask for.
+    if (lone_ != nullptr && (name == kBase64Key || name == "image")) return lone_->name;
+    const int image = FindColumn(images_, name);
+    return image < 0 ? key : images_[image];
+  }
+
+  const Column* lone_;
+  const std::vector<std::string> images_;
+};
+
+absl::Status CheckSize(const std::vector<RawRow>& rows, const std::vector<std::string>& images) {
+  std::set<std::string_view> names;
+  size_t all_text = 0;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    for (const auto& [name, cell] : rows[i]) {
+      names.insert(name);
+      if (std::ranges::count(images, name) > 0) continue;
+      all_text += cell.size();
+      if (cell.size() > kLongestText)
+        return absl::ResourceExhaustedError(
+            Text("row ", i + 1, ": column ", Quoted(name), " has over ", kLongestText, " bytes"));
+    }
+  }
+  if (all_text > kMostText)
+    return absl::ResourceExhaustedError(Text("the rows have over ", kMostText, " bytes of text"));
+  if (names.size() * rows.size() > kMostCells)
+    return absl::ResourceExhaustedError(
+        Text("the rows and their keys make over ", kMostCells, " cells"));
+  return {};
+}
+
+}  // namespace
+
+const Column* LoneColumn(const Preprocessing& preprocessing) {
+  if (preprocessing.features.size() != 1 || preprocessing.forecast) return nullptr;
+  const Column& column = preprocessing.features[0];
+  const bool is_pair = column.text_layout == kOneSequence && !column.partners.empty();
+  return is_pair ? nullptr : &column;
+}
+
+absl::StatusOr<std::vector<RawRow>> ReadRows(const Call& call, const Preprocessing& preprocessing) {
+  const HttpRequest& request = call.request();
+  if (request.Header("content-type").starts_with("image/")) {
+    const Column* column = LoneColumn(preprocessing);
+    if (column == nullptr || column->type != ColumnType::kImage)
+      return InvalidArgument(R"(the model does not read a lone image; send {"instances": [...]})");
+    return std::vector<RawRow>{{{column->name, request.body}}};
+  }
+  SCULL_RETURN_IF_ERROR(CheckJsonSize(request.body));
+  SCULL_ASSIGN_OR_RETURN(std::vector<JsonCells> instances,
+                         CellsOfJsonRows(request.body, "instances", call.limits().rows));
+  const RowReader reader(preprocessing);
+  std::vector<RawRow> rows;
+  for (JsonCells& cells : instances) {
+    absl::StatusOr<RawRow> row = reader.Read(std::move(cells));
+    if (!row.ok()) return WithContext(row.status(), Text("row ", rows.size() + 1));
+    rows.push_back(*std::move(row));
+  }
+  return rows;
+}
+
+absl::StatusOr<Batch> EncodeRequest(const Predictor& predictor, const std::vector<RawRow>& rows,
+                                    std::vector<std::string>& notes) {
+  if (rows.empty()) return InvalidArgument("the request has no rows");
+  const std::vector<std::string> images = ImageColumns(*predictor.preprocessing());
+  SCULL_RETURN_IF_ERROR(CheckSize(rows, images));
+  const int64_t most_pixels = std::min(kPixelsInImage, kPixelsInRequest / std::ssize(rows));
+  SCULL_ASSIGN_OR_RETURN(
+      Batch batch,
+      predictor.EncodeRows(RawData::FromRowsWithImages(rows, most_pixels), "", &notes));
+  for (const std::string& name : images) batch.kept.erase(name);  // It would be sent back whole.
+  return batch;
+}
+
+}  // namespace scull::serving
