@@ -66,6 +66,8 @@ deb     libonnx-dev            <onnx/onnx_pb.h>
 archive patchelf               patchelf
 clean   mmdebstrap             mmdebstrap
 timing  time                   time
+load    wrk                    wrk
+curl    curl                   curl
 python  python3-venv           python3
 END
 }

@@ -1,6 +1,9 @@
 """Checks Scull against other tools. Run it with `./dev interop`."""
 
 import argparse
+import json
+import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -18,6 +21,16 @@ from runners import Result
 from tokenizer_checks import check_tokenizers
 from torch_files import ROW_SHAPES, check_model
 
+
+def check_serving(_: Path) -> Iterator[Result]:
+    """Runs serve_clients with the Python that has the clients, which `dev` names."""
+    command = [os.environ["SCULL_SERVING_PYTHON"], "-m", "serve_clients"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as clients:
+        assert clients.stdout
+        yield from (Result(**json.loads(line)) for line in clients.stdout)
+    yield Result("serve", "the clients' exit status", abs(clients.returncode), 0)
+
+
 # Each gets an empty folder.
 CHECKS: dict[str, Callable[[Path], Iterator[Result]]] = {
     "catalogue": check_catalogue,
@@ -29,6 +42,7 @@ CHECKS: dict[str, Callable[[Path], Iterator[Result]]] = {
     "tokenizers": check_tokenizers,
     "images": check_images,
     "python": check_python,
+    "serve": check_serving,
     **{name: partial(check_job, name) for name in JOBS},
 }
 ROW = "{:<36} {:<31} {:>7} {:>9}  {}"
