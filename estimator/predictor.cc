@@ -171,8 +171,7 @@ absl::StatusOr<TensorMap> Predictor::PredictAtOnce(const RawData& data,
 }
 
 std::string Predictor::SignatureForRawData(const std::string& signature) const {
-  return signature.empty() && impl_->signatures.Find(kRawSignature).ok() ? kRawSignature
-                                                                         : signature;
+  return signature.empty() && impl_->signatures.Has(kRawSignature) ? kRawSignature : signature;
 }
 
 absl::StatusOr<TensorMap> Predictor::PredictRows(const std::vector<RawRow>& rows,

@@ -14,7 +14,7 @@ if(NOT SCULL_WITH_IMAGE_CODECS)
 endif()
 
 # These subfolders are not part of their parent's program.
-set(built_apart estimator/c estimator/generation
+set(built_apart estimator/c estimator/generation estimator/serving
                 executor/cpu/kernels executor/gpu io/data io/formats io/formats/export
                 io/formats/gguf io/hub io/quantize tools/chips)
 
@@ -82,6 +82,11 @@ if(SCULL_WITH_IMPORTERS)
   target_compile_definitions(gguf_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
+if(SCULL_WITH_SERVER AND SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS)
+  scull_test(serving_test estimator/serving scull::serving nlohmann_json::nlohmann_json)
+  target_compile_definitions(serving_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
+
 if(SCULL_WITH_HUB)
   scull_test(hub_test io/hub scull::hub PkgConfig::libcrypto Threads::Threads)
 endif()
@@ -119,6 +124,8 @@ scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohma
 target_sources(tools_test PRIVATE executor/chip/mock_chip.cc)
 target_link_libraries(tools_test PRIVATE ZLIB::ZLIB)
 set_property(SOURCE tools/table_formats_test.cc APPEND PROPERTY COMPILE_DEFINITIONS ${table_formats})
+set_property(SOURCE tools/commands/serve_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+             SCULL_WITH_SERVER=$<BOOL:${SCULL_WITH_SERVER}>)
 add_dependencies(tools_test scull make_data custom_layer lenet)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
                                               SCULL_MAKE_DATA="$<TARGET_FILE:make_data>"
@@ -139,7 +146,8 @@ set_property(SOURCE tools/ranks_test.cc tools/pairs_test.cc tools/model_director
   APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_MPIRUN="$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>" SCULL_LENET="$<TARGET_FILE:lenet>")
 add_subdirectory(tools/chips)
-if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS AND SCULL_WITH_WORKBOOKS AND SCULL_WITH_HUB)
+if(SCULL_WITH_IMPORTERS AND SCULL_WITH_IMAGE_CODECS AND SCULL_WITH_WORKBOOKS AND SCULL_WITH_HUB
+   AND SCULL_WITH_SERVER)
   add_subdirectory(fuzz)
 endif()
 

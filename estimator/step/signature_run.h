@@ -26,6 +26,7 @@ class SignatureRuns {
 
   // An empty name is kDefaultSignature, or else the only one. Never null.
   absl::StatusOr<const SignatureRun*> Find(const std::string& name) const;
+  bool Has(const std::string& name) const { return runs_.contains(name); }
   std::vector<std::string> Names() const;
 
  private:

@@ -1,7 +1,7 @@
-add_library(fuzz_targets OBJECT chat_targets.cc folder_targets.cc targets.cc)
+add_library(fuzz_targets OBJECT chat_targets.cc folder_targets.cc request_target.cc targets.cc)
 target_compile_definitions(fuzz_targets PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(fuzz_targets PUBLIC scull::config scull::quantize GTest::gmock JPEG::JPEG PNG::PNG
-                                          PkgConfig::libwebp ZLIB::ZLIB scull::hub
+                                          PkgConfig::libwebp ZLIB::ZLIB scull::hub scull::serving
                                           nlohmann_json::nlohmann_json)
 
 add_executable(fuzz_test seeded_test.cc)

@@ -385,6 +385,7 @@ std::map<std::string, FuzzTarget> MakeTargets() {
        {[](const std::string& bytes) { return RunImport(kCaffe2, bytes); }, {kCaffe2Weights}}}};
   targets.merge(FolderFuzzTargets());
   targets.merge(ChatFuzzTargets());
+  targets.merge(RequestFuzzTargets());
   return targets;
 }
 

@@ -21,5 +21,7 @@ const std::map<std::string, FuzzTarget>& FuzzTargets();
 std::map<std::string, FuzzTarget> FolderFuzzTargets();
 // Those that read a chat template or a conversation.
 std::map<std::string, FuzzTarget> ChatFuzzTargets();
+// Those that read a request to the server.
+std::map<std::string, FuzzTarget> RequestFuzzTargets();
 
 }  // namespace scull

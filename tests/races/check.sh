@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the executor's tests and a busy Predictor under ThreadSanitizer, in build-tsan/, with no
-# suppression. It first shows that this set-up reports two planted races.
+# Runs the executor's tests, a busy Predictor and the server under ThreadSanitizer, in build-tsan/,
+# with no suppression. It first shows that this set-up reports two planted races.
 #
 # The distribution's TBB is not instrumented, so its hand-overs would look like races. The same
 # release is therefore built from Debian's source, into the cache folder.
@@ -35,7 +35,7 @@ build_tbb() {
 
 [[ -e $tbb/libtbb.so.12 ]] || build_tbb
 cmake --preset tsan
-cmake --build --preset tsan --target executor_test races_test
+cmake --build --preset tsan --target executor_test races_test serving_test
 
 # Some kernels place memory where this sanitizer cannot follow, unless it is not randomised.
 sanitized() {
@@ -52,4 +52,5 @@ for planted in BetweenSteps InsideAKernel; do
 done
 sanitized races_test '-Planted.*'
 sanitized executor_test '*'
+sanitized serving_test '*'
 echo "races: both planted races are reported, and nothing else" >&2

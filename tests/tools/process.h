@@ -43,6 +43,8 @@ class Process {
     if (id_ > 0) kill(id_, signal);
   }
 
+  std::string OutputSoFar() const { return FileContents(streams_.Path("out")); }
+
   Outcome Wait() const {
     int status = 0;
     rusage usage{};

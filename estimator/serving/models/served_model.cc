@@ -96,7 +96,9 @@ void ServedModel::Follow(const std::function<bool()>& should_stop) {
   const std::string path = ExportAt(source_.path);
   // The stamp is taken first, so that a change during the load is seen next time.
   const std::string stamp = StampOf(path);
-  if (stamp.empty() || std::exchange(tried_stamp_, stamp) == stamp) return;
+  if (stamp.empty() || stamp == tried_stamp_) return;
+  if (StampOf(path) != stamp) return;  // It is being replaced just now.
+  tried_stamp_ = stamp;
   absl::Status loaded;
   try {
     loaded = Load(path, should_stop);
