@@ -69,6 +69,8 @@ struct ServerOptions {
   double warm_seconds = 10;
   // How often to look for a new export; 0 is never.
   double follow_seconds = 1;
+  // Whether a path that does not exist is taken for a run that is yet to begin, and not for a slip.
+  bool awaits_paths = false;
   // Gets a line whenever a model is loaded or refused. It is called on any thread, one call at a
   // time, and never with the contents of a request.
   std::function<void(const std::string& line)> log;

@@ -71,6 +71,11 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
       std::string flag = word.substr(0, equals);
       flag.erase(0, flag.find_first_not_of('-'));
       std::ranges::replace(flag, '_', '-');
+      // The nearest flag's name would be --no-api-key.
+      if (flag == "api-key" && command.name == "serve")
+        return UsageError(
+            "other users can see a command's words; give the key with --api-key-file or "
+            "SCULL_API_KEY");
       if (std::ranges::count(command.flags, flag) == 0) {
         return UsageError("'scull ", command.name, "' has no flag '", word.substr(0, equals), "'",
                           DidYouMean(flag, command.flags));

@@ -35,7 +35,7 @@ DEFINE_validator(repetition_penalty,
 DEFINE_int64(seed, 0, "A whole number that keys the draws; by default 0.");
 DEFINE_string(stop, "", "End the answer before this text. Repeat the flag for several.");
 DEFINE_bool(ignore_stop_tokens, false, "Go on past the model's stop tokens, to time it.");
-DEFINE_int64(sequences, 16, "Prompts of --input to answer at a time, 1 to 1024; by default 16.");
+DEFINE_int64(sequences, 16, "Answers to write at a time, 1 to 1024; by default 16.");
 DEFINE_validator(sequences, [](const char*, int64_t count) { return count > 0 && count <= 1024; });
 DECLARE_string(ignore_settings);
 DECLARE_bool(profile);

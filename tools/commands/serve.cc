@@ -45,6 +45,7 @@ DEFINE_double(warm_seconds, kDefaults.warm_seconds,
               "The longest that a model compiles before it serves; by default 10.");
 DEFINE_double(follow_seconds, kDefaults.follow_seconds,
               "How often to look for a new export; by default 1. With 0, never.");
+DEFINE_bool(wait, false, "Wait for a model directory or an export that does not exist yet.");
 DECLARE_int64(sequences);
 DECLARE_string(ignore_settings);
 
@@ -104,6 +105,7 @@ absl::StatusOr<ServerOptions> OptionsOfFlags(const Arguments& arguments) {
                         .sequences = FLAGS_sequences,
                         .warm_seconds = FLAGS_warm_seconds,
                         .follow_seconds = FLAGS_follow_seconds,
+                        .awaits_paths = FLAGS_wait,
                         .log = [](const std::string& line) { Log(WithoutControlSequences(line)); }};
   SCULL_ASSIGN_OR_RETURN(options.access.api_key, ReadApiKey());
   if (IsGiven("allow_origin")) options.access.origins = arguments.flag_values.at("allow-origin");
@@ -177,15 +179,13 @@ for raw rows, OpenAI's for chat, completions and embeddings, and /v2 for tensors
                 "sequences",
                 "warm-seconds",
                 "follow-seconds",
+                "wait",
                 "allow-changed-columns",
                 "weight-bits",
                 "ignore-settings",
                 "threads",
                 "device",
                 "precision"},
-      .flag_descriptions =
-          {{"sequences",
-            "Answers that a language model writes at once, 1 to 1024; by default 16."}},
       .takes_more_paths = true,
       .run = Serve};
 }

@@ -19,6 +19,11 @@ double SecondsSince(Connection::Clock::time_point start) {
   return std::chrono::duration<double>(Connection::Clock::now() - start).count();
 }
 
+Connection::Clock::duration Lasting(double seconds) {
+  return std::chrono::duration_cast<Connection::Clock::duration>(
+      std::chrono::duration<double>(seconds));
+}
+
 }  // namespace
 
 // Passes each call to the listener's thread. It holds the request's share of the memory, since the
@@ -101,6 +106,10 @@ void Connection::Receive() {
 void Connection::OnReceived(size_t bytes) {
   if (phase_ == Phase::kDraining) return Receive();
   unread_.append(received_.data(), bytes);
+  if (phase_ == Phase::kIdle && unread_.find_first_not_of("\r\n") == std::string::npos) {
+    unread_.clear();  // Empty lines do not start a request.
+    return Receive();
+  }
   if (phase_ == Phase::kIdle) {
     phase_ = Phase::kReading;
     since_ = Clock::now();
@@ -208,6 +217,7 @@ void Connection::Flush() {
     return;
   }
   being_written_.swap(to_write_);
+  write_began_ = Clock::now();
   if (phase_ == Phase::kAnswering)
     AllowSeconds(all_.limits.idle_seconds +
                  static_cast<double>(being_written_.size()) / kSlowestBytesPerSecond);
@@ -233,6 +243,10 @@ void Connection::OnAnswered() {
 }
 
 void Connection::Patrol(Clock::time_point now) {
+  // As the server ends, it waits for its own work, but not long for a client's sending or reading.
+  if (all_.is_finishing && deadline_ != Clock::time_point::max())
+    deadline_ = std::min(deadline_, std::max(all_.finishing_since, write_began_) +
+                                        Lasting(all_.limits.patience_seconds));
   if (phase_ == Phase::kReading && now > deadline_)
     return Refuse(ErrorResponse(head_.path, kRequestTimeout, "the request arrived too slowly"));
   if (now > deadline_) return Close();
@@ -257,9 +271,6 @@ std::optional<Connection::Clock::time_point> Connection::waiting_since() const {
   return phase_ == Phase::kAnswering ? std::nullopt : std::optional(since_);
 }
 
-void Connection::AllowSeconds(double seconds) {
-  deadline_ = Clock::now() +
-              std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
-}
+void Connection::AllowSeconds(double seconds) { deadline_ = Clock::now() + Lasting(seconds); }
 
 }  // namespace scull::serving

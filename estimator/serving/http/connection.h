@@ -29,6 +29,7 @@ struct Connections {
   HttpHandler* handler = nullptr;
   std::set<std::shared_ptr<Connection>> open;
   bool is_finishing = false;
+  std::chrono::steady_clock::time_point finishing_since;
 };
 
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -78,7 +79,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   boost::asio::ip::tcp::socket socket_;
   Connections& all_;
   Phase phase_ = Phase::kIdle;
-  Clock::time_point since_, deadline_;
+  Clock::time_point since_, deadline_, write_began_;
 
   std::array<char, size_t{32} << 10> received_;
   bool is_receiving_ = false;

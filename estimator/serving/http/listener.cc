@@ -59,6 +59,7 @@ class AsioListener final : public Listener {
     if (!thread_.joinable()) return;
     asio::post(context_, [this] {
       connections_.is_finishing = true;
+      connections_.finishing_since = Connection::Clock::now();
       error_code ignored;
       acceptor_.close(ignored);
     });

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 
 namespace scull::serving {
 namespace {
@@ -30,6 +31,8 @@ RequestReader::~RequestReader() = default;
 
 std::optional<HttpResponse> RequestReader::Read(std::string& unread) {
   boost::beast::error_code error;
+  // Some clients send an empty line after a body, which is to be ignored.
+  if (!parser_->got_some()) unread.erase(0, unread.find_first_not_of("\r\n"));
   size_t taken = 0;
   const auto is_at_pause = [&] {
     return stage_ == Stage::kHead ? parser_->is_header_done() : parser_->is_done();
@@ -58,6 +61,8 @@ std::optional<HttpResponse> RequestReader::TakeHead() {
   const auto& message = parser_->get();
   request_.method = Copy(message.method_string());
   request_.path = Copy(message.target().substr(0, message.target().find('?')));
+  // No name needs escaping, but some clients escape the colon before "predict".
+  absl::StrReplaceAll({{"%3A", ":"}, {"%3a", ":"}}, &request_.path);
   for (const auto& field : message) {
     const auto [entry, is_new] =
         request_.headers.try_emplace(absl::AsciiStrToLower(Copy(field.name_string())));

@@ -34,6 +34,10 @@ std::string ExportAt(const std::string& path) {
 // Whether the path is a run, or a run's export, that training has yet to write a model to.
 bool AwaitsExport(const std::string& path) {
   if (IsModelDirectory(path)) return ExportAt(path) == path;
+  // A run begins by making its folder, and locking a hidden file there.
+  if (const auto names = FileSystem::Default().List(path); names.ok())
+    return std::ranges::all_of(*names,
+                               [](const std::string& name) { return name.starts_with('.'); });
   const std::string last_parts = JoinPath(BaseName(ParentPath(path)), BaseName(path));
   const std::string run = ParentPath(ParentPath(path));
   // A run that has its final export is over, and will write no other.
@@ -75,7 +79,13 @@ ServedModel::~ServedModel() {
 }
 
 absl::Status ServedModel::LoadFirst() {
-  if (AwaitsExport(source_.path)) {
+  const bool is_missing =
+      !IsHuggingFaceModel(source_.path) &&
+      absl::IsNotFound(FileSystem::Default().Stat(CommittedDirectory(source_.path)).status());
+  if (is_missing && !options_.awaits_paths && !AwaitsExport(source_.path))
+    return absl::NotFoundError(Text("there is no model at ", source_.path,
+                                    "; if a run is about to write one, add --wait"));
+  if (is_missing || AwaitsExport(source_.path)) {
     if (options_.follow_seconds == 0)
       return absl::NotFoundError(Text(source_.path, " has no export yet"));
     is_followed_ = true;
@@ -93,7 +103,10 @@ void ServedModel::Follow(const std::function<bool()>& should_stop) {
   if (std::erase_if(retired_, [](const auto& version) { return version.use_count() == 1; }) > 0)
     TrimHeap();
   if (!is_followed_ || AwaitsExport(source_.path)) return;
-  const std::string path = ExportAt(source_.path);
+  // While a best export is missing, as it is when someone replaces it, the final one must not
+  // serve.
+  const std::string path =
+      serves_best_ ? JoinPath(source_.path, kBestExportFolder) : ExportAt(source_.path);
   // The stamp is taken first, so that a change during the load is seen next time.
   const std::string stamp = StampOf(path);
   if (stamp.empty() || stamp == tried_stamp_) return;
@@ -104,6 +117,8 @@ void ServedModel::Follow(const std::function<bool()>& should_stop) {
     loaded = Load(path, should_stop);
   } catch (const std::bad_alloc&) {
     loaded = absl::ResourceExhaustedError("there is not enough memory for both");
+  } catch (const std::exception& error) {
+    loaded = absl::InternalError(error.what());
   }
   if (loaded.ok()) return;
   ++counters_.refused_exports;
@@ -118,6 +133,7 @@ absl::Status ServedModel::Load(const std::string& path, const std::function<bool
   const std::shared_ptr<const Version> earlier = current();
   loaded.number = earlier == nullptr ? 1 : earlier->number + 1;
   const auto version = std::make_shared<const Version>(std::move(loaded));
+  serves_best_ = path == JoinPath(source_.path, kBestExportFolder);
   if (earlier != nullptr) retired_.push_back(earlier);
   {
     const std::lock_guard lock(mutex_);

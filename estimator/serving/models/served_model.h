@@ -45,7 +45,7 @@ class ServedModel {
   Counters counters_;
   const Budget queue_, tensor_memory_;
 
-  bool is_followed_ = false;
+  bool is_followed_ = false, serves_best_ = false;
   std::string tried_stamp_;
   // Earlier versions are held here until their requests have ended. A version is then freed by the
   // thread that follows, and never by one that it would stall or that it owns.

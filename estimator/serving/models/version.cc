@@ -16,10 +16,6 @@ constexpr double kQuickSeconds = 5e-4;
 
 // It is 0 if an input has a free size other than its rows, since the work then depends on that.
 absl::StatusOr<int64_t> QuickRows(const Predictor& predictor) {
-  const Preprocessing* preprocessing = predictor.preprocessing();
-  if (preprocessing != nullptr &&
-      std::ranges::count(preprocessing->features, ColumnType::kImage, &Column::type) > 0)
-    return 0;  // A small file can hold a large image.
   double flops = 0, kernels = 0;
   for (const std::string& signature : predictor.signatures()) {
     SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, predictor.Types(signature));
@@ -88,8 +84,11 @@ class Loader {
     SCULL_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Create(model, options));
     version.predictor = predictor;
     version.table.emplace(predictor);
-    // A model that cannot take a single row is not quick, and is otherwise as good as any.
-    version.quick_rows = QuickRows(predictor).value_or(0);
+    if (const Preprocessing* preprocessing = predictor.preprocessing())
+      version.reads_images =
+          std::ranges::count(preprocessing->features, ColumnType::kImage, &Column::type) > 0;
+    // A small file can hold a large image. A model that refuses a single row is just not quick.
+    if (!version.reads_images) version.quick_rows = QuickRows(predictor).value_or(0);
 
     std::vector<std::string> signatures = {predictor.SignatureForRawData()};
     if (!signatures[0].empty()) signatures.emplace_back();
@@ -120,7 +119,8 @@ class Loader {
     SCULL_RETURN_IF_ERROR(WarmGenerator(generator, options.most_sequences, [&] {
       return should_stop_() || std::chrono::steady_clock::now() >= end;
     }));
-    return Version{.writer = std::make_unique<Writer>(std::move(generator), counters_)};
+    return Version{.writer = std::make_unique<Writer>(std::move(generator), options.most_sequences,
+                                                      counters_)};
   }
 
   const ServerOptions& options_;

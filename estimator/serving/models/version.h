@@ -27,6 +27,7 @@ struct Version {
   std::optional<PredictionTable> table;
   // Up to this many rows take so little time that the listener's thread may predict them itself.
   int64_t quick_rows = 0;
+  bool reads_images = false;
 
   std::unique_ptr<Writer> writer;
 };

@@ -13,15 +13,21 @@ void Writer::Add(Writing writing) {
 
 void Writer::Start(Writing writing) {
   const auto open = std::make_shared<Open>(Open{std::move(writing)});
-  for (GenerationRequest& request : open->writing.requests) {
-    const absl::StatusOr<int64_t> ticket = generator_.Add(request);
+  const std::vector<GenerationRequest>& requests = open->writing.requests;
+  open->answers.resize(requests.size());
+  for (size_t index = 0; index < requests.size(); ++index) {
+    // A request that must wait is only checked for now.
+    const absl::StatusOr<int64_t> ticket = generator_.Add(requests[index]);
     if (!ticket.ok()) return End(open, ticket.status());
-    open->tickets.push_back(*ticket);
-    by_ticket_[*ticket] = open;
+    index < share_ ? Note(open, *ticket) : generator_.Cancel(*ticket);
   }
-  open->answers.resize(open->tickets.size());
   PostStep();
   open->writing.on_start();
+}
+
+void Writer::Note(const std::shared_ptr<Open>& open, int64_t ticket) {
+  open->tickets.push_back(ticket);
+  by_ticket_[ticket] = open;
 }
 
 // Each step is a task of its own, so that the requests that come meanwhile start before the next.
@@ -31,6 +37,7 @@ void Writer::PostStep() {
 
 void Writer::Step() {
   is_step_due_ = false;
+  const absl::Cleanup go_on = [this] { PostStep(); };  // Also if answering one client throws.
   std::set<std::shared_ptr<Open>> all;
   for (const auto& open : by_ticket_ | std::views::values) all.insert(open);
   for (const auto& open : all) {
@@ -41,24 +48,33 @@ void Writer::Step() {
   std::vector<FinishedRequest> finished;
   try {
     finished = generator_.Step();
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception& error) {
     for (const int64_t ticket : by_ticket_ | std::views::keys)
-      finished.push_back({ticket, absl::UnavailableError("the server ran out of memory")});
+      finished.push_back(
+          {ticket, absl::UnavailableError(Text("the model failed: ", error.what()))});
   }
   ++counters_.batches;
-  for (auto& [ticket, answer] : finished) {
-    const auto found = by_ticket_.find(ticket);
+  for (FinishedRequest& one : finished) {
+    const auto found = by_ticket_.find(one.ticket);
     if (found == by_ticket_.end()) continue;  // Another answer of its writing has failed.
     const std::shared_ptr<Open> open = found->second;
-    if (!answer.ok()) {
-      End(open, answer.status());
-      continue;
-    }
-    counters_.generated_tokens += std::ssize(answer->token_ids);
-    open->answers[ticket - open->tickets[0]] = *std::move(answer);
-    if (++open->answered == open->tickets.size()) End(open, absl::OkStatus());
+    const absl::Status status = Take(open, std::move(one));
+    if (!status.ok() || open->answered == open->answers.size()) End(open, status);
   }
-  PostStep();
+}
+
+// Keeps the answer, and lets the writing's next request have its place.
+absl::Status Writer::Take(const std::shared_ptr<Open>& open, FinishedRequest finished) {
+  Answer& answer =
+      open->answers[std::ranges::find(open->tickets, finished.ticket) - open->tickets.begin()];
+  SCULL_ASSIGN_OR_RETURN(answer, std::move(finished.answer));
+  counters_.generated_tokens += std::ssize(answer.token_ids);
+  ++open->answered;
+  if (open->tickets.size() == open->answers.size()) return {};
+  SCULL_ASSIGN_OR_RETURN(const int64_t ticket,
+                         generator_.Add(open->writing.requests[open->tickets.size()]));
+  Note(open, ticket);
+  return {};
 }
 
 void Writer::End(const std::shared_ptr<Open>& open, const absl::Status& status) {

@@ -27,8 +27,11 @@ struct Writing {
 // Thread-safe.
 class Writer {
  public:
-  Writer(Generator generator, Counters& counters)
-      : generator_(std::move(generator)), counters_(counters) {}
+  // `sequences` is how many answers the generator writes at once.
+  Writer(Generator generator, int64_t sequences, Counters& counters)
+      : generator_(std::move(generator)),
+        share_(std::max<int64_t>(1, sequences / 2)),
+        counters_(counters) {}
 
   void Add(Writing writing);
   const Language& language() const { return generator_.language(); }
@@ -36,18 +39,22 @@ class Writer {
  private:
   struct Open {
     Writing writing;
-    std::vector<int64_t> tickets;  // They are consecutive.
+    std::vector<int64_t> tickets;  // For the requests that have been given to the generator.
     std::vector<Answer> answers;
     size_t answered = 0;
   };
 
   // These run on `thread_`.
   void Start(Writing writing);
+  void Note(const std::shared_ptr<Open>& open, int64_t ticket);
   void Step();
+  absl::Status Take(const std::shared_ptr<Open>& open, FinishedRequest finished);
   void End(const std::shared_ptr<Open>& open, const absl::Status& status);
   void PostStep();
 
   Generator generator_;
+  // The most answers of one writing that the generator has at a time, so that others find room.
+  const size_t share_;
   Counters& counters_;
   std::map<int64_t, std::shared_ptr<Open>> by_ticket_;
   bool is_step_due_ = false;

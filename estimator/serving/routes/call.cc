@@ -1,9 +1,12 @@
 #include "scull/estimator/serving/routes/call.h"
 
+#include "scull/estimator/serving/models/pieces.h"
+
 namespace scull::serving {
 namespace {
 
 constexpr size_t kQuickBodyBytes = size_t{8} << 10;
+constexpr int64_t kRowsInQuickPiece = 1024;
 
 // Whole numbers along an axis whose length the request chooses are taken to be tokens.
 absl::Status CheckTokens(const SignatureTypes& types, const TensorMap& inputs, int64_t most) {
@@ -62,6 +65,17 @@ bool Call::StayIfQuick() {
   return is_on_listener_;
 }
 
+bool Call::may_parse_long() const {
+  constexpr size_t kLargeBodyBytes = size_t{256} << 10;
+  return request_.body.size() > kLargeBodyBytes || (version_ != nullptr && version_->reads_images);
+}
+
+absl::Status Call::PredictEncoded(const Batch& batch, Respond respond) {
+  const Predictor& model = *version_->predictor;
+  has_padded_texts_ = std::ranges::any_of(model.preprocessing()->features, &Column::pads_to_batch);
+  return Predict(model.SignatureForRawData(), batch.tensors, std::move(respond));
+}
+
 absl::Status Call::Predict(std::string signature, TensorMap inputs, Respond respond) {
   SCULL_ASSIGN_OR_RETURN(const Predictor* model, predictor());
   const bool is_quick = is_on_listener_ && RowsIn(inputs) <= version_->quick_rows;
@@ -81,9 +95,10 @@ absl::Status Call::Predict(std::string signature, TensorMap inputs, Respond resp
     absl::StatusOr<HttpResponse> response = outputs.ok() ? respond(*outputs) : outputs.status();
     response.ok() ? self->Send(*std::move(response)) : self->Fail(response.status());
   };
-  model_->batcher(is_quick).Add(
-      {model, std::move(signature), std::move(inputs), [this] { return is_abandoned(); }, finish});
-  return {};
+  const int64_t most_rows = version_->quick_rows > 0 ? kRowsInQuickPiece : kRowsInBatch;
+  return AddInPieces(
+      {model, std::move(signature), std::move(inputs), [this] { return is_abandoned(); }, finish},
+      most_rows, has_padded_texts_, model_->batcher(is_quick));
 }
 
 void Call::Send(HttpResponse response) {

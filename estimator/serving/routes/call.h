@@ -39,10 +39,13 @@ class Call : public std::enable_shared_from_this<Call> {
 
   // For the listener's thread. Whether the call is so little work that this thread should keep it.
   bool StayIfQuick();
+  bool may_parse_long() const;
 
   // Queues the prediction, and then sends what `respond` makes of its outputs.
   using Respond = std::function<absl::StatusOr<HttpResponse>(const TensorMap& outputs)>;
   absl::Status Predict(std::string signature, TensorMap inputs, Respond respond);
+  // The same for rows that the model's preprocessing has encoded.
+  absl::Status PredictEncoded(const Batch& batch, Respond respond);
 
   // Each of the first three ends the call.
   void Send(HttpResponse response);
@@ -62,7 +65,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const Models& models_;
   const ServerLimits& limits_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  bool is_on_listener_ = false;
+  bool is_on_listener_ = false, has_padded_texts_ = false;
   ServedModel* model_ = nullptr;
   std::shared_ptr<const Version> version_;
   Budget::Share place_, tensor_memory_;

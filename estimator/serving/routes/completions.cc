@@ -33,7 +33,10 @@ void RefuseUnsupported(Members& request) {
     request.RefuseUnless(key, {0});
   for (const char* key : {"logprobs", "echo", "store"}) request.RefuseUnless(key, {false});
   for (const char* key : {"tools", "functions"}) request.RefuseUnless(key, {Json::array()});
-  request.RefuseUnless("tool_choice", {"none", "auto"});
+  for (const char* key : {"tool_choice", "function_call"})
+    request.RefuseUnless(key, {"none", "auto"});
+  request.RefuseUnless("modalities", {Json::array({"text"})});
+  request.RefuseUnless("reasoning_effort", {"none"});
   request.RefuseUnless("logit_bias", {Json::object()});
   request.RefuseUnless("response_format", {Json::object({{"type", "text"}})});
   request.RefuseUnless("best_of", {1});
@@ -96,7 +99,9 @@ absl::Status CheckAmount(int64_t prompts, int64_t choices, const GenerationOptio
   if (choices < 1 || choices > kMostAnswers || prompts * choices > kMostAnswers)
     return InvalidArgument("'n' is ", choices, " for ", prompts,
                            " prompts; a request may have 1 to ", kMostAnswers, " answers");
-  const int64_t longest = std::clamp<int64_t>(options.max_tokens.value_or(0), 0, context);
+  constexpr int64_t kUsualMaxTokens = 1024;
+  const int64_t longest =
+      std::clamp<int64_t>(options.max_tokens.value_or(kUsualMaxTokens), 0, context);
   if (prompts * choices * longest <= limits.tokens) return {};
   return InvalidArgument("the request asks for up to ", prompts * choices * longest,
                          " tokens, and the server's limit is ", limits.tokens,

@@ -85,7 +85,7 @@ absl::Status Embed(Call& call) {
   SCULL_ASSIGN_OR_RETURN(const std::vector<RawRow> rows,
                          ReadTexts(input, column, call.limits().rows));
   std::vector<std::string> notes;
-  SCULL_ASSIGN_OR_RETURN(Batch batch, EncodeRequest(*predictor, rows, notes));
+  SCULL_ASSIGN_OR_RETURN(const Batch batch, EncodeRequest(*predictor, rows, notes));
   const int64_t tokens = TokensIn(batch.tensors);
   const std::string ending =
       Text(R"(,"model":")", call.model_name(), R"(","usage":{"prompt_tokens":)", tokens,
@@ -96,7 +96,7 @@ absl::Status Embed(Call& call) {
                            ListOfVectors(outputs.at(name), format == "base64"));
     return HttpResponse{.body = Text(R"({"object":"list","data":)", list, ending)};
   };
-  return call.Predict(predictor->SignatureForRawData(), std::move(batch.tensors), respond);
+  return call.PredictEncoded(batch, respond);
 }
 
 }  // namespace scull::serving

@@ -10,11 +10,13 @@ namespace scull::serving {
 namespace {
 
 // Splitting a text into tokens takes about a hundred times its size in memory.
-constexpr size_t kLongestText = size_t{1} << 20, kMostText = size_t{16} << 20;
+constexpr size_t kLongestText = size_t{1} << 20, kMostText = size_t{8} << 20;
 // Rows that each have keys of their own would make a table that is mostly empty cells.
 constexpr size_t kMostCells = size_t{1} << 22;
 // An image may have the first number of pixels, and no more than its share of the second.
 constexpr int64_t kPixelsInImage = int64_t{1} << 26, kPixelsInRequest = int64_t{1} << 31;
+// For all of a request's images, at the size that the model takes.
+constexpr int64_t kScaledImageBytes = int64_t{256} << 20;
 // TensorFlow Serving's clients write bytes as {"b64": "..."}.
 constexpr std::string_view kBase64Key = "b64";
 
@@ -110,18 +112,25 @@ const Column* LoneColumn(const Preprocessing& preprocessing) {
 
 absl::StatusOr<std::vector<RawRow>> ReadRows(const Call& call, const Preprocessing& preprocessing) {
   const HttpRequest& request = call.request();
-  if (request.Header("content-type").starts_with("image/")) {
+  const std::string_view type = request.Header("content-type");
+  if (type.starts_with("multipart/"))
+    return InvalidArgument("a form is not read; send JSON, or an image as the whole body");
+  if (type.starts_with("image/")) {
     const Column* column = LoneColumn(preprocessing);
     if (column == nullptr || column->type != ColumnType::kImage)
       return InvalidArgument(R"(the model does not read a lone image; send {"instances": [...]})");
     return std::vector<RawRow>{{{column->name, request.body}}};
   }
   SCULL_RETURN_IF_ERROR(CheckJsonSize(request.body));
-  SCULL_ASSIGN_OR_RETURN(std::vector<JsonCells> instances,
-                         CellsOfJsonRows(request.body, "instances", call.limits().rows));
+  absl::StatusOr<std::vector<JsonCells>> instances =
+      CellsOfJsonRows(request.body, "instances", call.limits().rows);
+  if (!instances.ok() && !request.body.starts_with('{') && call.version().reads_images)
+    return InvalidArgument(instances.status().message(),
+                           "; if the body is an image, send 'Content-Type: image/png' or the like");
+  SCULL_RETURN_IF_ERROR(instances.status());
   const RowReader reader(preprocessing);
   std::vector<RawRow> rows;
-  for (JsonCells& cells : instances) {
+  for (JsonCells& cells : *instances) {
     absl::StatusOr<RawRow> row = reader.Read(std::move(cells));
     if (!row.ok()) return WithContext(row.status(), Text("row ", rows.size() + 1));
     rows.push_back(*std::move(row));
@@ -134,6 +143,15 @@ absl::StatusOr<Batch> EncodeRequest(const Predictor& predictor, const std::vecto
   if (rows.empty()) return InvalidArgument("the request has no rows");
   const std::vector<std::string> images = ImageColumns(*predictor.preprocessing());
   SCULL_RETURN_IF_ERROR(CheckSize(rows, images));
+  int64_t row_bytes = 0;
+  for (const Column& column : predictor.preprocessing()->features) {
+    if (column.type == ColumnType::kImage)
+      row_bytes += column.image.height * column.image.width * column.image.channels;
+  }
+  if (rows.size() > 1 && row_bytes > kScaledImageBytes / std::ssize(rows))
+    return absl::ResourceExhaustedError(Text("the model's images are large, so send at most ",
+                                             std::max<int64_t>(1, kScaledImageBytes / row_bytes),
+                                             " in a request"));
   const int64_t most_pixels = std::min(kPixelsInImage, kPixelsInRequest / std::ssize(rows));
   SCULL_ASSIGN_OR_RETURN(
       Batch batch,

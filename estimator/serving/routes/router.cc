@@ -136,14 +136,18 @@ Match FindRoute(std::string_view path) {
   return {};
 }
 
+int WorkerCount(const ServerOptions& options) {
+  const int threads = options.predictor.executor.threads;
+  return std::max(2, threads > 0 ? threads : DefaultThreadCount());
+}
+
 }  // namespace
 
 Router::Router(const Models& models, const ServerOptions& options)
     : models_(models),
       options_(options),
-      workers_(std::max(2, options.predictor.executor.threads > 0
-                               ? options.predictor.executor.threads
-                               : DefaultThreadCount())) {}
+      workers_(WorkerCount(options)),
+      slow_workers_(WorkerCount(options)) {}
 
 std::optional<HttpResponse> Router::Screen(const HttpRequest& head) {
   if (std::optional<HttpResponse> answer = ScreenAccess(options_.access, head)) return answer;
@@ -185,7 +189,8 @@ void Router::Handle(HttpRequest request, std::unique_ptr<Reply> reply) {
         call->is_abandoned() ? absl::CancelledError("the client has left") : work(*call);
     if (!queued.ok()) call->Fail(queued);
   };
-  call->StayIfQuick() ? task() : workers_.Post(std::move(task));
+  if (call->StayIfQuick()) return task();
+  (call->may_parse_long() ? slow_workers_ : workers_).Post(std::move(task));
 }
 
 void Router::Finish(const HttpRequest& head, HttpResponse& response) {

@@ -21,8 +21,9 @@ class Router final : public HttpHandler {
   const Models& models_;
   const ServerOptions& options_;
   std::map<int, int64_t> responses_;  // By status.
-  // They parse bodies, split texts into tokens and decode images.
-  WorkQueue workers_;
+  // They parse bodies, split texts into tokens and decode images. A request that may take long goes
+  // to the second, so that it holds up no small one.
+  WorkQueue workers_, slow_workers_;
 };
 
 }  // namespace scull::serving

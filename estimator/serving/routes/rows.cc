@@ -1,5 +1,7 @@
 // The route that predicts from raw rows, texts and images. Each prediction is an object with the
 // columns that `scull predict` writes.
+#include <unordered_set>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "scull/estimator/predictions/position_labels.h"
@@ -16,10 +18,25 @@ std::string JsonOf(const TableCell& cell) {
   return !cell.text.empty() && absl::ascii_isdigit(cell.text.back()) ? cell.text : "null";
 }
 
+// A parser would lose one of two equal keys, as two classes of one name would give. The model's own
+// columns choose before the kept ones do.
+std::vector<std::string> KeysOf(const std::vector<TableCell>& headings) {
+  std::vector<std::string> keys(headings.size());
+  std::unordered_set<std::string> taken(headings.size());
+  for (const TableCell::Kind kind : {TableCell::Kind::kText, TableCell::Kind::kKept}) {
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (headings[i].kind != kind) continue;
+      std::string name = headings[i].text;
+      for (int repeat = 1; !taken.insert(name).second; ++repeat)
+        name = Text(headings[i].text, ".", repeat);
+      keys[i] = JsonString(name) + ":";
+    }
+  }
+  return keys;
+}
+
 std::string ListOf(const TableRows& table) {
-  std::vector<std::string> keys;
-  keys.reserve(table.headings.size());
-  for (const TableCell& heading : table.headings) keys.push_back(JsonString(heading.text) + ":");
+  const std::vector<std::string> keys = KeysOf(table.headings);
   std::string text = "[";
   for (size_t i = 0; i < table.cells.size(); ++i) {
     const size_t column = i % keys.size();
@@ -68,7 +85,7 @@ absl::Status PredictRows(Call& call) {
     SCULL_ASSIGN_OR_RETURN(const std::string list, ListOfPredictions(version, *batch, outputs));
     return HttpResponse{.body = Text(R"({"predictions":)", list, WarningsMember(notes), "}")};
   };
-  return call.Predict(predictor->SignatureForRawData(), batch->tensors, respond);
+  return call.PredictEncoded(*batch, respond);
 }
 
 }  // namespace scull::serving

@@ -27,9 +27,10 @@ class CompletionsTest : public ServingTest {
     PatchJson(folder, "config.json", R"({"max_position_embeddings": 262144})");
     Serve(folder);
   }
-  static std::string Endless(bool streams) {
+  static std::string Endless(bool streams, int answers = 1) {
     return HttpClient::Request(
-        kChat, Chat({{"max_tokens", 200'000}, {"ignore_eos", true}, {"stream", streams}}));
+        kChat,
+        Chat({{"n", answers}, {"max_tokens", 200'000}, {"ignore_eos", true}, {"stream", streams}}));
   }
 };
 
@@ -75,6 +76,7 @@ TEST_F(CompletionsTest, AStreamAddsUpToTheAnswer) {
 }
 
 TEST_F(CompletionsTest, ASeedRepeatsAnAnswer) {
+  options.sequences = 2;  // The second answer then waits for the first.
   Serve(DecoderFolder("llama"));
   const Json first = Post(kChat, Chat({{"temperature", 3}, {"n", 2}, {"ignore_eos", true}})).json();
   EXPECT_NE(first["choices"][0]["message"], first["choices"][1]["message"]);
@@ -97,6 +99,7 @@ TEST_F(CompletionsTest, WhatCannotBeHonouredIsRefused) {
   EXPECT_TRUE(
       IsRefusal(with({{"messages", saying(100'000)}}), 413, "too long for the model's context"));
   EXPECT_TRUE(IsRefusal(with({{"max_tokens", 101}}), 400, "limit is 100"));
+  EXPECT_TRUE(IsRefusal(with({{"max_tokens", nullptr}}), 400, "limit is 100"));
   EXPECT_TRUE(IsRefusal(with({{"n", 0}}), 400, "'n' is 0"));
   EXPECT_TRUE(IsRefusal(with({{"temperature", -1}}), 400, "temperature is -1"));
   EXPECT_TRUE(IsRefusal(with({{"temperature", "hot"}}), 400, "expected a number"));
@@ -105,17 +108,20 @@ TEST_F(CompletionsTest, WhatCannotBeHonouredIsRefused) {
       IsRefusal(with({{"frequency_penalty", 0.5}}), 400, "'frequency_penalty' is not supported"));
   EXPECT_TRUE(IsRefusal(with({{"stop", {1}}}), 400, "'stop' must be"));
   EXPECT_TRUE(IsRefusal(with({{"model", "gpt"}}), 404, "the server has m"));
-  EXPECT_TRUE(IsRefusal(Post(kComplete, R"({"prompt": [999999]})"), 400, "the id 999999"));
+  EXPECT_TRUE(
+      IsRefusal(Post(kComplete, R"({"prompt": [999999], "max_tokens": 1})"), 400, "the id 999999"));
   EXPECT_TRUE(IsRefusal(Post(kPredict, "{}"), 400, "writes text"));
   EXPECT_EQ(with({{"n", 0}}).json()["error"]["type"], "invalid_request_error");
 }
 
 TEST_F(CompletionsTest, OthersAreAnsweredBesideALongAnswerWhichEndsWhenItsClientLeaves) {
+  options.sequences = 2;
+  options.limits.tokens = 1'000'000;
   ServeEndless();
   for (const bool streams : {true, false}) {
     {
       const HttpClient leaving(port);
-      leaving.Send(Endless(streams));
+      leaving.Send(Endless(streams, /*answers=*/3));
       ASSERT_TRUE(Eventually([&] { return Metric(R"(scull_open_requests{model="m"})") == 1; }));
       EXPECT_EQ(Post(kChat, Chat()).json()["choices"][0]["message"]["content"],
                 Greedy("chat").text);

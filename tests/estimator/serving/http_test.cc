@@ -17,7 +17,7 @@ TEST_F(HttpTest, RequestsMayComeInAnyPiecesAndWithoutWaiting) {
   for (const char byte : request) client.Send({byte});
   EXPECT_EQ(FirstOutput(client.Receive()), 121);
 
-  client.Send(request + "HEAD /v2 HTTP/1.1\r\n\r\n" +
+  client.Send(request + "\r\nHEAD /v2 HTTP/1.1\r\n\r\n" +
               HttpClient::Request(kInfer, LineRequest(3, 0, 1)));
   EXPECT_EQ(FirstOutput(client.Receive()), 121);
   EXPECT_EQ(client.ReceiveHead().status, 200);

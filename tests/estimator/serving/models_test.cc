@@ -1,7 +1,7 @@
 // Batches, and following a run.
 #include <filesystem>
 
-#include "scull/estimator/serving/models/batcher.h"
+#include "scull/estimator/serving/models/pieces.h"
 #include "scull/tests/estimator/serving/serving_test.h"
 
 namespace scull {
@@ -29,6 +29,35 @@ TEST(BatcherTest, WhatWaitsRunsTogetherAndFailsAlone) {
   EXPECT_TRUE(absl::IsCancelled(results[2].status()));
   for (const int i : {0, 3, 4, 5, 6})
     EXPECT_EQ(results[i]->at("y").At(0), 100 + (i < 6 ? i : 2 * i));
+}
+
+TEST(BatcherTest, PiecesTakeTurnsWithOthersAndNameTheRequestsOwnRows) {
+  const Predictor predictor = *Predictor::Create(LineModel());
+  std::deque<serving::Task> tasks;
+  serving::Counters counters;
+  serving::Batcher batcher([&](serving::Task task) { tasks.push_back(std::move(task)); },
+                           /*most_rows=*/0, counters);
+  std::vector<absl::StatusOr<TensorMap>> results;
+  const auto add = [&](const Ints& ids, const std::function<bool()>& is_abandoned) {
+    const TensorMap inputs = {{"x", *Tensor::Zeros(DType::kFloat32, {std::ssize(ids), 2})},
+                              {"id", *Tensor::FromValues({std::ssize(ids)}, ids)}};
+    const auto keep = [&](absl::StatusOr<TensorMap> outputs) {
+      results.push_back(std::move(outputs));
+    };
+    EXPECT_OK(serving::AddInPieces({&predictor, "", inputs, is_abandoned, keep}, /*most_rows=*/2,
+                                   false, batcher));
+  };
+  const auto stays = [] { return false; };
+  add({0, 1, 2, 1, 0}, stays);
+  add({0, 0, 0, 7}, stays);
+  add(Ints(100), [&] { return counters.batches > 6; });
+  add({2}, stays);
+  for (; !tasks.empty(); tasks.pop_front()) tasks.front()();
+  ASSERT_EQ(results.size(), 4);
+  EXPECT_EQ(results[0]->at("y").At(0), 300);
+  EXPECT_ERROR(results[1], "in row 3 of the batch");
+  EXPECT_EQ(results[2]->at("y"), *Tensor::FromValues<float>({5}, {100, 200, 300, 200, 100}));
+  EXPECT_TRUE(absl::IsCancelled(results[3].status()));
 }
 
 class FollowTest : public ServingTest {
@@ -97,7 +126,8 @@ TEST_F(FollowTest, ADamagedExportIsRefusedWhileTheOldOneServes) {
 
 TEST_F(FollowTest, ARunMayBeServedBeforeItsFirstExport) {
   dir.Write("metrics.jsonl", "");
-  for (const std::string& path : {best, dir.path()}) {
+  for (const std::string& path : {best, dir.Path("other"), dir.path()}) {
+    options.awaits_paths = path == dir.Path("other");
     Serve(path);
     EXPECT_TRUE(IsRefusal(Post(kInfer, LineRequest(1, 0, 0)), 503, "waiting for its first export"));
     EXPECT_EQ(Get("/v2/health/ready").status, 503);
@@ -110,6 +140,9 @@ TEST_F(FollowTest, ARunMayBeServedBeforeItsFirstExport) {
   ASSERT_OK(SaveInferenceModel(best, LineModel(4)));
   ASSERT_TRUE(ReachesVersion(2));
   EXPECT_EQ(Answer(), 104);
+  // The final export does not come back while the best is being replaced.
+  std::filesystem::rename(best, dir.Path("old"));
+  for (int turn = 0; turn < 200; ++turn) ASSERT_EQ(Answer(), 104);
 }
 
 }  // namespace

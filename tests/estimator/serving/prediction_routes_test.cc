@@ -108,6 +108,14 @@ TEST_F(RowRouteTest, RowsAreReadAsJsonLinesAre) {
               HasSubstr("never saw, such as 'huge'"));
 }
 
+TEST_F(RowRouteTest, AKeptColumnDoesNotHideThePrediction) {
+  Serve(PhotoTableModel());
+  const Json row = {{"prediction", "mine"}, {"size", "small"}, {"photo", Grey(1)}};
+  EXPECT_EQ(
+      Post(kPredict, Json({{"instances", Json::array({row})}}).dump()).json()["predictions"][0],
+      Json({{"prediction", 1001}, {"prediction.1", "mine"}}));
+}
+
 TEST_F(RowRouteTest, NoCellOpensAFile) {
   Serve(PhotoTableModel());
   // The first name is also good base64, with or without the folder's own dashes.
@@ -191,6 +199,24 @@ TEST_F(RowRouteTest, EmbeddingsAreThePredictors) {
   EXPECT_TRUE(IsRefusal(Post("/v1/embeddings", R"({"input": [[1, 2]]})"), 400, "ids"));
   EXPECT_TRUE(IsRefusal(Post("/v1/embeddings", R"({"input": "a", "dimensions": 3})"), 400,
                         "'dimensions' is not supported"));
+}
+
+TEST_F(RowRouteTest, ALargeRequestRunsInPiecesAndKeepsItsOrder) {
+  Serve(FixtureFolder("bert_body"));
+  std::vector<std::string> texts;
+  for (int row = 0; row < 50; ++row) {
+    std::string& text = texts.emplace_back();
+    for (int word = 0; word < row * 7 % 23; ++word)
+      text += Text(static_cast<char>('a' + (row + word) % 5), " ");
+  }
+  const Json data = Post("/v1/embeddings", Json({{"input", texts}}).dump()).json()["data"];
+  EXPECT_GT(Metric(R"(scull_batches_total{model="m"})"), 3);
+  const Predictor predictor = PredictorOf("bert_body");
+  for (size_t row = 0; row < texts.size(); ++row) {
+    const Tensor alone = predictor.PredictRows({{{"text", texts[row]}}})->at("sentence_embedding");
+    for (int64_t i = 0; i < alone.size(); ++i)
+      EXPECT_NEAR(data[row]["embedding"][i].get<double>(), alone.At(i), 1e-5);
+  }
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ inline InferenceModel PhotoTableModel() {
                     .type = ColumnType::kImage,
                     .field = "photo",
                     .image = {.height = 1, .width = 1, .channels = 1}}},
-      .kept = {"name", "photo"}};
+      .kept = {"name", "photo", "prediction"}};
   return {*WithSignatures(builder.Build()->main, {{"predict", {{"prediction", y.name()}}}}),
           {},
           WithPreprocessing({}, preprocessing)};

@@ -27,7 +27,7 @@ def check_following(folder: Path) -> Iterator[Result]:
     responses: list[Response] = []
     with (
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as training,
-        scull_serving(f"churn={run}", "--follow-seconds=0.05") as server,
+        scull_serving(f"churn={run}", "--follow-seconds=0.05", "--wait") as server,
     ):
 
         def ask() -> Response:
