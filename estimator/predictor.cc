@@ -138,9 +138,10 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Predictor::Encode(
   if (!impl_->encoder)
     return InvalidArgument(
         "the model was not trained on a table or on images, so it takes tensors");
-  SCULL_ASSIGN_OR_RETURN(const SignatureTypes types, Types(SignatureForRawData(signature)));
+  SCULL_ASSIGN_OR_RETURN(const SignatureRun* run,
+                         impl_->signatures.Find(SignatureForRawData(signature)));
   std::vector<std::string> found;
-  auto dataset = impl_->encoder->Encode(data, DataUse::kPrediction, NamesOf(types.inputs), &found);
+  auto dataset = impl_->encoder->Encode(data, DataUse::kPrediction, run->inputs, &found);
   if (!dataset.ok()) return dataset;
   if (notes != nullptr) {
     notes->insert(notes->end(), found.begin(), found.end());

@@ -55,6 +55,13 @@ struct Trainer::Impl {
   absl::StatusOr<std::vector<Tensor>> Step(const TensorMap& batch,
                                            const std::vector<std::string>& fetches) {
     const BuiltModel& train = Built(Mode::kTrain);
+    // Its loss would be 0, and momentum would still move the weights. One rank's share may be
+    // empty.
+    const auto is_empty = [](const auto& field) {
+      return field.second.rank() > 0 && field.second.dims()[0] == 0;
+    };
+    if (team.size() == 1 && !batch.empty() && std::ranges::all_of(batch, is_empty))
+      return InvalidArgument("step ", step + 1, ": the batch has no rows");
     auto fetched = batch_parts == 1 && team.size() == 1
                        ? RunOnBatch(executor, train.main, batch, fetches, scope)
                        : RunInParts(executor, train, batch, batch_parts, team, fetches, scope);

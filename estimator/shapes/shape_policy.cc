@@ -20,7 +20,7 @@ constexpr int64_t kOpsOfTinyProgram = 64;
 // The plans that one signature keeps hold up to about this many ops together. The most is above the
 // number of standard shapes with up to 128 rows and 512 positions.
 constexpr int64_t kKeptOps = 400'000;
-constexpr int64_t kMostKeptPlans = 224, kMostKeptTinyPlans = 640;
+constexpr int64_t kMostKeptPlans = 256, kMostKeptTinyPlans = 1024;
 
 // The positions in one piece. These keep the device busy, and more would only take memory.
 constexpr int64_t kPositionsOnCpu = 4096, kPositionsOnChip = 32768;
@@ -82,9 +82,17 @@ ShapePolicy::Proofs ShapePolicy::Prove() const {
         std::ranges::all_of(run_.fetches, has_rows_first) &&
         std::ranges::all_of(NamesOf(free_sizes_.inputs()), has_rows_first);
   }
-  if (free_sizes_.length_count() == 1 && !is_exact_) {
-    proofs.masked = MaskedLength::Of(run_, *source, *lowered, free_sizes_.symbols().back(),
-                                     proofs.has_independent_rows ? rows : "");
+  // A size that is only ever a first axis counts rows, even if some other input has none. A row may
+  // be a whole image, which is far too much to add as padding.
+  const std::string& length = free_sizes_.symbols().back();
+  const bool is_inner_axis = std::ranges::any_of(free_sizes_.inputs(), [&](const VarDesc& input) {
+    const Shape& shape = input.type.shape;
+    return !shape.empty() &&
+           std::ranges::count(std::span(shape).subspan(1), length, &Dim::symbol) > 0;
+  });
+  if (free_sizes_.length_count() == 1 && is_inner_axis && !is_exact_) {
+    proofs.masked =
+        MaskedLength::Of(run_, *source, *lowered, length, proofs.has_independent_rows ? rows : "");
   }
   return proofs;
 }

@@ -18,9 +18,10 @@ int64_t PowerOfTwoWithin(int64_t count) {
 }  // namespace
 
 int64_t StandardLength(int64_t length) {
-  constexpr int64_t kShort = 32, kShortStep = 8, kStep = 16, kStepsInDoubling = 8;
-  const int64_t step =
-      length <= kShort ? kShortStep : std::max(kStep, PowerOfTwoWithin(length) / kStepsInDoubling);
+  constexpr int64_t kStepsInDoubling = 8, kShortStep = 8;
+  if (length <= kShortStep)
+    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)));
+  const int64_t step = std::max(kShortStep, PowerOfTwoWithin(length) / kStepsInDoubling);
   return (length + step - 1) / step * step;
 }
 

@@ -13,10 +13,10 @@ inline constexpr int64_t kMostJoinedRows = 128;
 
 // A run has a fixed cost, mostly that of reading the weights. It is about that of this many more
 // positions in the same run.
-inline constexpr int64_t kPositionsWorthARun = 32;
+inline constexpr int64_t kPositionsWorthARun = 16;
 
-// The least standard length that holds `length`: a multiple of 8 up to 32, of 16 up to 256, and
-// then one of eight steps in each doubling.
+// The least standard length that holds `length`: a power of two up to 8, a multiple of 8 up to 128,
+// and then one of eight steps in each doubling.
 int64_t StandardLength(int64_t length);
 
 // The standard row counts of one program at one length.

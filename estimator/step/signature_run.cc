@@ -24,6 +24,7 @@ absl::StatusOr<SignatureRuns> SignatureRuns::Of(const Program& program) {
       run.fetches.push_back(var);
     }
     SCULL_ASSIGN_OR_RETURN(run.program, Prune(program, run.fetches));
+    run.inputs = NamesOf(run.program.VarsOfKind(VarKind::kInput));
   }
   return all;
 }

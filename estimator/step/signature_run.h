@@ -15,6 +15,7 @@ struct SignatureRun {
   Program program;
   std::vector<std::string> outputs;
   std::vector<std::string> fetches;  // One for each output.
+  std::vector<std::string> inputs;
 
   absl::StatusOr<TensorMap> Run(const Executor& executor, const TensorMap& batch,
                                 const Scope& scope) const;

@@ -1,7 +1,6 @@
 // An Encoder chooses the columns and the rows that a use needs, checks their cells, and makes a
 // Dataset of them. The parts are in encoding/.
 #include <algorithm>
-#include <set>
 
 #include "scull/io/data/columns/column_kind.h"
 #include "scull/io/data/encoding/cell_survey.h"
@@ -38,9 +37,12 @@ absl::StatusOr<std::vector<std::unique_ptr<ColumnEncoder>>> EncodersOf(
 
 std::vector<const ColumnEncoder*> WantedEncoders(
     const Encoder::Impl& all, DataUse use, const std::optional<std::vector<std::string>>& fields) {
-  std::set<std::string> names;
-  if (fields) names.insert(fields->begin(), fields->end());
-  const auto is_named = [&](const Field& field) { return names.contains(field.name); };
+  std::vector<std::string_view> names;
+  if (fields) names.assign(fields->begin(), fields->end());
+  std::ranges::sort(names);
+  const auto is_named = [&](const Field& field) {
+    return std::ranges::binary_search(names, field.name);
+  };
   std::vector<const ColumnEncoder*> wanted;
   for (const auto* encoders : {&all.features, &all.labels}) {
     if (encoders == &all.labels && use == DataUse::kPrediction) continue;
@@ -50,7 +52,7 @@ std::vector<const ColumnEncoder*> WantedEncoders(
     }
   }
   const bool has_groups = !all.preprocessing.group.empty() && use != DataUse::kPrediction;
-  if (has_groups && (!fields || names.contains(kGroupField))) wanted.push_back(&all.group);
+  if (has_groups && (!fields || is_named({kGroupField}))) wanted.push_back(&all.group);
   return wanted;
 }
 
@@ -72,10 +74,14 @@ absl::StatusOr<RowEncoding> EncodingOf(const std::shared_ptr<const Encoder::Impl
   std::vector<size_t> first_cells;
   Arrangement arrangement;
   std::string tagged_text;
+  columns.reserve(encoders.size());
+  first_cells.reserve(encoders.size() + 1);
   for (const ColumnEncoder*& encoder : encoders) {
     SCULL_ASSIGN_OR_RETURN(std::shared_ptr<const ColumnEncoder> adapted, encoder->For(rows, use));
-    if (adapted != nullptr) encoder = adapted.get();
-    owners.push_back(std::move(adapted));
+    if (adapted != nullptr) {
+      encoder = adapted.get();
+      owners.push_back(std::move(adapted));
+    }
     const size_t first = first_cells.emplace_back(columns.size());
     columns.push_back(encoder->SourceColumn(rows));
     std::ranges::copy(encoder->Partners(), std::back_inserter(columns));

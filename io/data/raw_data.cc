@@ -10,14 +10,16 @@ namespace scull {
 namespace {
 
 RowSource TableOf(RowSource::Kind kind, const std::vector<RawRow>& rows) {
-  std::set<std::string> names;
+  std::set<std::string_view> names;
   for (const RawRow& row : rows) {
-    for (const auto& [name, cell] : row) names.insert(name);
+    for (const auto& [name, cell] : row) names.insert(names.end(), name);
   }
-  std::vector<std::vector<std::string>> table;
-  for (const RawRow& row : rows) {
-    std::vector<std::string>& cells = table.emplace_back();
-    for (const std::string& name : names) cells.push_back(row.contains(name) ? row.at(name) : "");
+  std::vector<std::vector<std::string>> table(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    table[i].reserve(names.size());
+    auto next = rows[i].begin();  // A row's names are in the same order.
+    for (const std::string_view name : names)
+      table[i].push_back(next != rows[i].end() && next->first == name ? (next++)->second : "");
   }
   return HeldRows(kind, {names.begin(), names.end()}, std::move(table));
 }

@@ -1,6 +1,7 @@
 """Runs an exported or imported model on arrays, raw rows and images."""
 
 import ctypes
+import re
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -49,6 +50,15 @@ def _cell(value: object) -> str:
     if isinstance(value, bytes | list | tuple | set | dict | np.ndarray):
         raise TypeError(f"a cell must be one number or text, not {type(value).__name__}")
     return str(value)
+
+
+def _check_spellings(columns: list[str], rows: list[Mapping[str, object]]) -> None:
+    """A key finds its column in any spelling, but only one spelling would be read for all rows."""
+    by_folded_name: dict[str, str] = {}
+    for key in columns:
+        other = by_folded_name.setdefault(re.sub(r"[\s_-]", "", str(key).lower()), key)
+        if other != key and not any(key in row and other in row for row in rows):
+            raise InvalidError(f"some rows have the key {other!r} and others {key!r}; use one")
 
 
 class Predictor(Resource):
@@ -103,6 +113,7 @@ class Predictor(Resource):
         if not all(isinstance(row, Mapping) for row in table):
             raise TypeError("expected a list of rows, each a dict of cells by column")
         columns = list(dict.fromkeys(column for row in table for column in row))
+        _check_spellings(columns, table)
         cells = [_cell(row.get(column)) for row in table for column in columns]
         return outputs_of(
             library.scull_predictor_run_rows,
@@ -190,7 +201,7 @@ class ImportedModel(Resource):
 
         What it has had to take from the example, it refuses to see changed, with InvalidError.
         """
-        given, options = Borrowed(example or {}), _options(device, threads, precision)
+        given, options = Borrowed({} if example is None else example), _options(device, threads, precision)
         fit, imported = library.scull_import_fit, self._open_handle()
         return Predictor._holding(
             Handle("predictor", fit, imported, given.views, given.count, options)

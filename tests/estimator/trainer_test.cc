@@ -63,6 +63,12 @@ TEST(TrainerTest, ANanInTheDataIsNamedAndChangesNothingEvenWithAHandWrittenUpdat
   }
 }
 
+TEST(TrainerTest, ABatchWithNoRowsIsRefused) {
+  ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(Line(Descend), Points({1}, {2})));
+  EXPECT_ERROR(trainer.Step(Points({}, {})), "the batch has no rows");
+  EXPECT_EQ(trainer.step(), 0);
+}
+
 TEST(TrainerTest, NamesTheFaultsOfAModelFunction) {
   const auto create = [](const auto& edit) {
     return Trainer::Create(Line(edit), Points({1}, {1}));

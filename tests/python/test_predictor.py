@@ -134,6 +134,8 @@ class RawDataTest(unittest.TestCase):
             {"size": 4},
         ]
         self.assert_as_the_command(model, asked, scull.Predictor(model).predict_rows(rows))
+        with self.assertRaisesRegex(scull.InvalidError, "'size' and others 'Size '"):
+            scull.Predictor(model).predict_rows([{"size": 4}, {"Size ": 5}])
 
     def test_images(self) -> None:
         data = self.folder / "images"

@@ -80,12 +80,29 @@ class RowReader {
   const std::vector<std::string> images_;
 };
 
-absl::Status CheckSize(const std::vector<RawRow>& rows, const std::vector<std::string>& images) {
+// A key finds its column in any spelling, but only one spelling would be read for all the rows.
+absl::Status CheckSpellings(const std::set<std::string_view>& keys,
+                            const std::vector<RawRow>& rows) {
+  std::map<std::string, std::string> by_folded_name;
+  for (const std::string_view key : keys) {
+    const auto [first, is_new] = by_folded_name.try_emplace(FoldedName(key), key);
+    const std::string& other = first->second;
+    const auto has_both = [&](const RawRow& row) {
+      return row.contains(other) && row.contains(Text(key));
+    };
+    if (!is_new && std::ranges::none_of(rows, has_both))
+      return InvalidArgument("some rows have the key ", Quoted(other), " and others ", Quoted(key),
+                             "; spell it in one way");
+  }
+  return {};
+}
+
+absl::Status CheckRows(const std::vector<RawRow>& rows, const std::vector<std::string>& images) {
   std::set<std::string_view> names;
   size_t all_text = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
     for (const auto& [name, cell] : rows[i]) {
-      names.insert(name);
+      if (rows.size() > 1) names.insert(name);
       if (std::ranges::count(images, name) > 0) continue;
       all_text += cell.size();
       if (cell.size() > kLongestText)
@@ -98,7 +115,7 @@ absl::Status CheckSize(const std::vector<RawRow>& rows, const std::vector<std::s
   if (names.size() * rows.size() > kMostCells)
     return absl::ResourceExhaustedError(
         Text("the rows and their keys make over ", kMostCells, " cells"));
-  return {};
+  return CheckSpellings(names, rows);
 }
 
 }  // namespace
@@ -142,7 +159,7 @@ absl::StatusOr<Batch> EncodeRequest(const Predictor& predictor, const std::vecto
                                     std::vector<std::string>& notes) {
   if (rows.empty()) return InvalidArgument("the request has no rows");
   const std::vector<std::string> images = ImageColumns(*predictor.preprocessing());
-  SCULL_RETURN_IF_ERROR(CheckSize(rows, images));
+  SCULL_RETURN_IF_ERROR(CheckRows(rows, images));
   int64_t row_bytes = 0;
   for (const Column& column : predictor.preprocessing()->features) {
     if (column.type == ColumnType::kImage)

@@ -1,7 +1,7 @@
 #include "scull/io/data/encoding/row_encoding.h"
 
+#include <algorithm>
 #include <cstring>
-#include <map>
 
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/io/datasets/shuffle.h"
@@ -28,27 +28,34 @@ absl::StatusOr<Tensor> SideBySide(const std::vector<Tensor>& parts, const Field&
 }  // namespace
 
 absl::StatusOr<FieldLayout> FieldLayout::Of(std::span<const ColumnEncoder* const> encoders) {
-  std::map<std::string, Field> by_name;
-  for (const ColumnEncoder* encoder : encoders) {
-    for (const Field& part : encoder->Fields()) {
-      const auto [entry, is_new] = by_name.emplace(part.name, part);
-      if (is_new) continue;
-      Field& whole = entry->second;
+  struct Part {
+    Field field;
+    size_t encoder, index;  // The field is that encoder's own with this index.
+  };
+  FieldLayout layout;
+  layout.places.reserve(encoders.size());
+  std::vector<Part> parts;
+  parts.reserve(encoders.size());
+  for (size_t encoder = 0; encoder < encoders.size(); ++encoder) {
+    std::vector<Field> own = encoders[encoder]->Fields();
+    layout.places.emplace_back(own.size());
+    for (size_t index = 0; index < own.size(); ++index)
+      parts.push_back({std::move(own[index]), encoder, index});
+  }
+  std::ranges::sort(parts, {},
+                    [](const Part& part) -> const std::string& { return part.field.name; });
+  layout.fields.reserve(parts.size());
+  for (auto& [part, encoder, index] : parts) {
+    if (layout.fields.empty() || layout.fields.back().name != part.name) {
+      layout.fields.push_back(std::move(part));
+    } else {
+      Field& whole = layout.fields.back();
       if (whole.dtype != part.dtype || whole.row_dims.size() != 1 || part.row_dims.size() != 1 ||
           whole.has_any_length() || part.has_any_length())
         return InvalidArgument("several columns fill the field ", Quoted(part.name));
       whole.row_dims[0] += part.row_dims[0];
     }
-  }
-  FieldLayout layout;
-  std::map<std::string, size_t> places;
-  for (auto& [name, field] : by_name) {
-    places[name] = layout.fields.size();
-    layout.fields.push_back(std::move(field));
-  }
-  for (const ColumnEncoder* encoder : encoders) {
-    std::vector<size_t>& own = layout.places.emplace_back();
-    for (const Field& part : encoder->Fields()) own.push_back(places[part.name]);
+    layout.places[encoder][index] = layout.fields.size() - 1;
   }
   return layout;
 }

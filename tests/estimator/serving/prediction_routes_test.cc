@@ -140,6 +140,7 @@ TEST_F(RowRouteTest, BadRowsAreNamed) {
                         "row 2: the key 'size' is given twice"));
   EXPECT_TRUE(IsRefusal(with(R"(["small"])"), 400, "must be an object"));
   EXPECT_TRUE(IsRefusal(with("[[1, 2]]"), 400, "row 1 is a list"));
+  EXPECT_TRUE(IsRefusal(with(R"([{"size": 1}, {"Size": 2}])"), 400, "spell it in one way"));
   EXPECT_TRUE(IsRefusal(with("[]"), 400, "no rows"));
   EXPECT_TRUE(IsRefusal(with("[{}, {}, {}]"), 413, "over 2 rows"));
   EXPECT_TRUE(IsRefusal(with(Text(R"([{"size": ")", std::string((1 << 20) + 1, 'a'), "\"}]")), 413,

@@ -34,8 +34,8 @@ TEST(StandardSizes, WasteLittleAndAreFew) {
       run += static_cast<double>(total * padded);
     }
   }
-  EXPECT_LT(run / real, 1.06);
-  EXPECT_LE(shapes.size(), 140);
+  EXPECT_LT(run / real, 1.055);
+  EXPECT_LE(shapes.size(), 180);
   for (const auto& [rows, length] : shapes) EXPECT_LE(rows * length, 4096);
 }
 
@@ -43,7 +43,7 @@ TEST(PredictorShapes, AWarmEncoderCompilesNothingUpToTheEndOfItsPositions) {
   const Predictors encoder(SmallEncoder);
   ASSERT_OK(encoder.shaped.Warm({.most_rows = 70, .longest = 100}));
   const int64_t warmed = encoder.compilations();
-  EXPECT_LE(warmed, 9 * 7);
+  EXPECT_LE(warmed, 16 * 7);  // The standard lengths, and the row counts of each.
   std::mt19937 random(1);
   for (const int length : {1, 97, 100}) encoder.ExpectExact(RandomCall(70, length, random));
   for (int call = 0; call < 40; ++call) {

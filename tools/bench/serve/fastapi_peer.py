@@ -84,7 +84,10 @@ def cropped(side: int, shortest: int) -> tuple[float, float]:
 
 def resnet(session: Any, _: dict[str, Any]) -> Answerer:
     classes = json.loads(session.get_modelmeta().custom_metadata_map["scull.class_names"])
-    keys = [f"probability_{name}" for name in classes]
+    keys = [
+        f"probability_{name}" + ".1" * (name in classes[:place])  # Two are called "crane".
+        for place, name in enumerate(classes)
+    ]
     mean = 255 * np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
     scale = 1 / (255 * np.array([0.229, 0.224, 0.225], np.float32)[:, None, None])
 
