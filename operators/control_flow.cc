@@ -5,6 +5,7 @@
 #include "scull/framework/backward.h"
 #include "scull/framework/ir/body.h"
 #include "scull/framework/primitives.h"
+#include "scull/operators/control/loop_ops.h"
 #include "scull/operators/families.h"
 
 namespace scull {
@@ -126,6 +127,7 @@ Var IfTraining(const Arg& trained, const Arg& otherwise) {
 void AddControlFlow(Catalogue& catalogue) {
   AddOps(catalogue, {
                         ScanOp(),
+                        WhileOp(),
                         OpDef("cond")
                             .Inputs(1, OpDef::kAnyNumber)
                             .Outputs(OpDef::kAnyNumber)

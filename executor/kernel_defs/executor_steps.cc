@@ -45,4 +45,8 @@ constexpr KernelDef kReceive = {
 // It has no operands. It refuses the run on every rank if it has failed on any.
 constexpr KernelDef kAgree = {.name = "agree", .is_collective = true};
 
+// These two have any number of operands, which Step::control describes.
+constexpr KernelDef kLoop = {.name = "loop"};
+constexpr KernelDef kBranch = {.name = "branch"};
+
 }  // namespace scull::kernels

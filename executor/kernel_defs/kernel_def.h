@@ -83,7 +83,8 @@ class Positions {
   constexpr Positions(std::initializer_list<int> positions = {}) {
     for (const int position : positions) bits_ |= 1U << position;
   }
-  bool Has(int position) const { return (bits_ >> position & 1) != 0; }
+  // A loop or a branch may have more operands than a set can name.
+  bool Has(int position) const { return position < 32 && (bits_ >> position & 1) != 0; }
   bool empty() const { return bits_ == 0; }
 
  private:

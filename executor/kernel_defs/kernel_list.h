@@ -15,7 +15,7 @@
   X(kReduce) X(kCumSum) X(kArgSort) \
   X(kMoments) X(kNormalize) X(kNormalizeGrad) \
   X(kConv) X(kConvInputGrad) X(kConvFilterGrad) \
-  X(kUpload) X(kDownload) X(kCheck) X(kSend) X(kReceive) X(kAgree) \
+  X(kUpload) X(kDownload) X(kCheck) X(kSend) X(kReceive) X(kAgree) X(kLoop) X(kBranch) \
   X(kGather) X(kScatter) X(kScatterOnto) X(kPutRows) X(kConcat) \
   X(kInt8Conv) X(kInt8Pack) X(kInt8MaxPool) \
   X(kRotate) X(kGated) X(kGatedGrad) X(kLinearCrossEntropy) X(kCachedAttention) \

@@ -7,6 +7,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -15,11 +17,15 @@
 
 namespace scull {
 
+struct Plan;
+
 // A program for one run's shapes. Nodes that no fetch, state write or all-reduce needs are ignored.
 struct Computation {
   Graph graph;
   std::vector<int> fetches;       // Values of the graph, in the caller's order.
   bool needs_all_reduces = true;  // False once they have been lowered away.
+  // The loops and branches that run as steps, by the indices of their nodes; see CompileBodies.
+  std::map<int, std::shared_ptr<const Control>> controls;
 
   // For each node, whether a run needs it.
   std::vector<bool> LiveNodes() const;
@@ -41,6 +47,12 @@ absl::Status JoinInt8(Computation& computation);
 // their gradient.
 absl::Status JoinActivations(Computation& computation);
 
+// Whether the op is a loop or a branch.
+bool IsControl(const OpDesc& op);
+
+// Whether a loop or a branch should be one step. If not, it is decomposed.
+bool RunsAsStep(const Graph& graph, const Node& node, const Device& device, bool has_ranks);
+
 // Replaces each op that is no primitive by its decomposition, unless `device` runs it whole. With
 // no device, only primitives remain. With `has_ranks`, all_reduce ops remain too.
 absl::StatusOr<Computation> Lower(const Computation& source, const Device* device,
@@ -51,6 +63,12 @@ void MergeRepeats(Computation& computation);
 
 // Has a product of matrices that is only read transposed compute that transpose.
 void TurnProducts(Computation& computation);
+
+// Gives each loop and branch that is left its Control, for the outputs that something reads, with
+// plans that `compile` makes. Its node then lists only the operands that those use, so no later
+// pass may check the graph again.
+using BodyCompiler = std::function<absl::StatusOr<Plan>(Computation body)>;
+absl::Status CompileBodies(Computation& computation, const BodyCompiler& compile);
 
 // Turns view ops into strides and other ops into steps, with a copy wherever a kernel needs another
 // layout. With `keep_layouts`, values stay as their kernels wrote them, which for images is

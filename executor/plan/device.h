@@ -26,6 +26,10 @@ class Device {
   // steps stay apart.
   virtual bool Supports(const KernelCall& call) const;
 
+  // Whether a loop or a branch may be a step that runs its own plan. If not, every loop is unrolled
+  // and every branch computes both of its sides.
+  virtual bool RunsBodies() const { return true; }
+
   // How the call would like weights that it will use many times; empty if as they are.
   virtual std::optional<PackSpec> Packing(const KernelCall& call) const;
 

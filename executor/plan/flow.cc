@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scull/executor/plan/control.h"
+
 namespace scull {
 namespace {
 
@@ -12,6 +14,10 @@ std::string Label(const Flow& flow, int id) {
 }
 
 }  // namespace
+
+bool Step::has_checks() const {
+  return Is(kernels::kCheck) || (control != nullptr && control->has_checks);
+}
 
 std::vector<int> Step::BuffersRead() const {
   std::vector<int> buffers;
@@ -74,6 +80,7 @@ absl::StatusOr<KernelCall> CallOf(const Step& step) {
 }
 
 Cost CostOf(const Flow& flow, const Step& step) {
+  if (step.control != nullptr) return step.control->cost;
   Traffic traffic;
   if (!step.inputs.empty())
     traffic.first_input_elements = static_cast<double>(step.inputs[0].size());

@@ -5,12 +5,15 @@
 // and give its buffers their places, and then it is linked into a Plan.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "scull/executor/kernel_defs/kernel_list.h"
 
 namespace scull {
+
+struct Control;
 
 // Where a value that is kept between runs comes from.
 struct Derivation {
@@ -66,11 +69,14 @@ struct Step {
   bool on_chip = false;      // It goes through the chip's queue, as copies do too.
   std::string why_not_on_chip;
   bool is_recomputed = false;  // It repeats an earlier step, and must not be moved earlier.
+  std::shared_ptr<const Control> control;  // Of a loop or a branch.
 
   const KernelDef& kernel() const { return *call.kernel; }
   bool Is(const KernelDef& other) const { return call.kernel == &other; }
   bool is_map() const { return Is(kernels::kMap); }
   bool is_copy() const { return Is(kernels::kUpload) || Is(kernels::kDownload); }
+  // Whether it is a check, or a loop or a branch that holds one.
+  bool has_checks() const;
   // The buffers that its inputs view, leaving out those that have no memory.
   std::vector<int> BuffersRead() const;
   // Whether it is a product or a convolution.

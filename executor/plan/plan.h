@@ -60,9 +60,10 @@ struct PlanStep {
   bool writes_state = false;
   bool is_tiny = false;  // It is run by the thread that finds it ready, never handed to another.
   bool on_chip = false;
-  int stretch = -1;                     // Among Plan::stretches, if it belongs to one.
-  size_t copied_bytes = 0;              // For a copy, a send or a receive.
-  DType summed_type = DType::kFloat32;  // For a send.
+  int stretch = -1;                        // Among Plan::stretches, if it belongs to one.
+  size_t copied_bytes = 0;                 // For a copy, a send or a receive.
+  DType summed_type = DType::kFloat32;     // For a send.
+  std::shared_ptr<const Control> control;  // For a loop or a branch.
 };
 
 // Launches that follow each other in a chip's queue with no copy between them. Only the chip sees

@@ -82,7 +82,7 @@ RecordedBody RecordBody(Builder builder, BodyKind kind, const Types& arguments,
     argument_ids.push_back(draft.graph.AddStandIn(name, type));
   }
   std::vector<int> turns = draft.loop_turns;
-  if (kind == BodyKind::kLoop) turns.push_back(argument_ids[0]);
+  if (kind != BodyKind::kBranch) turns.push_back(argument_ids[0]);
   const auto in_loop = Override(draft, draft.loop_turns, turns);
   const auto as_given = Override(draft, draft.interceptor, {});
   const auto unamended = Override(draft, draft.amendments, {});
@@ -130,6 +130,8 @@ Builder::Guard CheckOnlyIf(const Var& condition) {
       draft.checks_only_if < 0 ? condition : condition & draft.VarOf(draft.checks_only_if);
   return Override(draft, draft.checks_only_if, draft.IdOf(all));
 }
+
+bool AreChecksGuarded(const Builder& builder) { return Draft::Of(builder).checks_only_if >= 0; }
 
 Types InputTypes(const Block& block) {
   Types types;

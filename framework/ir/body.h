@@ -24,6 +24,8 @@ enum class BodyKind : uint8_t {
   // The first argument is the int64 turn, which keys the body's random values. Ops that depend on
   // no argument stay outside, and so run once.
   kLoop,
+  // The same, but all its ops stay inside, so that a loop that takes no turn has no effect.
+  kWhile,
 };
 
 // Calls `function` once, on stand-ins of these types, and takes the ops that it builds out of the
@@ -38,6 +40,8 @@ Vars InlineBody(Builder builder, const Block& block, const Vars& inputs);
 // Until the guard goes, the checks that are built pass wherever `condition`, a bool scalar, is
 // false.
 Builder::Guard CheckOnlyIf(const Var& condition);
+// Whether such a guard is alive. It does not reach into the body of an op that is added whole.
+bool AreChecksGuarded(const Builder& builder);
 
 // The types of a verified block's inputs and of its outputs.
 Types InputTypes(const Block& block);

@@ -125,6 +125,49 @@ Arrays ScanReference(const Arrays& x, const Attrs& attrs) {
   return {h, outputs, history};
 }
 
+// For operands (limit, condition, count, h, sequence, w), the body counts, goes on while the count
+// is below 3, and treats the rest as Recurrence does.
+Attrs CountedRecurrence(Types in) {
+  if (in.size() > 4 && !in[4].shape.empty()) in[4].shape.erase(in[4].shape.begin());
+  return {{"body", BodyOf(in, 6, [](const Vars& x) -> Vars {
+             const Var count = x[2] + 1;
+             return {count < 3, count, Tanh(x[3] * x[5] + x[4]), x[3] * x[4]};
+           })}};
+}
+
+Arrays WhileReference(const Arrays& x, const Attrs& attrs) {
+  const Array& sequence = x[4];
+  const int64_t bound = sequence.dims[0];
+  const int64_t limit = std::clamp<int64_t>(std::llround(x[0].values[0]), 0, bound);
+  Array goes = x[1], count = x[2], h = x[3];
+  Array outputs(h.dtype, sequence.dims), h_history = outputs;
+  Array goes_history(DType::kBool, {bound}), count_history(DType::kInt64, {bound});
+  int64_t turn = 0;
+  for (; turn < limit && (!attrs.Flag("stops") || goes.values[0] != 0); ++turn) {
+    const int64_t position = attrs.Flag("reverse") ? limit - 1 - turn : turn;
+    goes_history.values[position] = goes.values[0];
+    count_history.values[position] = count.values[0]++;
+    goes.values[0] = count.values[0] < 3 ? 1 : 0;
+    ForEachIndex(h.dims, [&](const Ints& at) {
+      Ints place = at;
+      place.insert(place.begin(), position);
+      h_history[place] = h[at];
+      outputs[place] = h[at] * sequence[place];
+      h[at] = std::tanh(h[at] * x[5][at] + sequence[place]);
+    });
+  }
+  const Array turns(DType::kInt64, {}, static_cast<double>(turn));
+  return {turns, goes, count, h, outputs, goes_history, count_history, h_history};
+}
+
+OpCase WhileCase(double limit, bool starts, const Dim& bound, const Dim& rows, const char* flag) {
+  const auto scalar = [](DType dtype, double value) { return OpInput{{}, 0, 0, dtype, {value}}; };
+  return {
+      {scalar(DType::kInt64, limit), scalar(DType::kBool, starts ? 1 : 0), scalar(DType::kInt64, 0),
+       In({rows, 2}), In({bound, rows, 2}), In({2})},
+      {{"body", Block()}, {"carried", 3}, {"sequences", 1}, {"bound", Shape{bound}}, {flag, 1}}};
+}
+
 OpCase CondCase(double condition) {
   return {{{{}, 0, 0, DType::kBool, {condition}}, In({"n", 2}), In({2}), In({"n", 2})},
           {{"then", Block()}, {"else", Block()}}};
@@ -187,6 +230,13 @@ std::vector<OpRecord> StructureRecords() {
        .reference = ScanReference,
        .cases = {ScanCase("n", 2, false), ScanCase(14, 1, false), ScanCase(3, "n", true)},
        .bodies = Recurrence},
+      {.type = "while",
+       .takes = kFloats,
+       .derivative = kDifferentiable,
+       .reference = WhileReference,
+       .cases = {WhileCase(9, true, 5, "n", "stops"), WhileCase(2, true, "n", 2, "stops"),
+                 WhileCase(4, false, 4, 1, "stops"), WhileCase(4, true, 6, "n", "reverse")},
+       .bodies = CountedRecurrence},
   };
 }
 
