@@ -1,25 +1,17 @@
 #include "scull/framework/backward.h"
 
 #include <algorithm>
+#include <set>
 
+#include "scull/framework/ir/derivatives.h"
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
 
 namespace scull {
 namespace {
 
-// For each value, whether a change in one of `sources` can change it smoothly.
-std::vector<bool> Reached(const Graph& graph, const std::vector<int>& sources) {
-  std::vector<bool> reached(graph.values.size());
-  for (const int id : sources) reached[id] = IsFloat(graph.values[id].type.dtype);
-  for (const Node& node : graph.nodes) {
-    if (node.def->stops_gradient() || node.def->writes_state() ||
-        std::ranges::none_of(node.inputs, [&](int id) { return reached[id]; })) {
-      continue;
-    }
-    for (const int id : node.outputs) reached[id] = IsFloat(graph.values[id].type.dtype);
-  }
-  return reached;
+bool PassesGradients(const Node& node) {
+  return !node.def->stops_gradient() && !node.def->writes_state();
 }
 
 // Undoes broadcasting in either direction, so that rules need not.
@@ -32,33 +24,157 @@ Var FitToInput(const Var& gradient, const Var& input, const Node& node) {
   return SumTo(BroadcastTo(gradient, *both), input.shape());
 }
 
-// Adds the node's contribution to the gradients of its inputs.
-void Propagate(Draft& draft, const Node& node, const std::vector<bool>& reached, Vars& gradients) {
-  if (node.def->stops_gradient() || node.def->writes_state() ||
-      std::ranges::none_of(node.outputs, [&](int id) { return gradients[id].ok(); }) ||
-      std::ranges::none_of(node.inputs, [&](int id) { return reached[id]; })) {
-    return;
+// One walk from some outputs back to some inputs. It visits only the nodes that follow the first
+// input, so a walk through one op's decomposition does not cost more in a larger program.
+class Walk {
+ public:
+  Walk(Draft& draft, const Vars& inputs) : draft_(draft), graph_(draft.graph) {
+    first_value_ = static_cast<int>(graph_.values.size());
+    for (const Var& input : inputs) {
+      sources_.push_back(draft.IdOf(input));
+      first_value_ = std::min(first_value_, sources_.back());
+    }
+    end_node_ = first_node_ = static_cast<int>(graph_.nodes.size());
+    while (first_node_ > 0 && FollowsAnInput(graph_.nodes[first_node_ - 1])) --first_node_;
+    reached_.resize(graph_.values.size() - first_value_);
+    gradients_.resize(reached_.size());
+    for (const int id : sources_) Reach(id);
+    for (int i = first_node_; i < end_node_; ++i) {
+      if (!IsReached(graph_.nodes[i])) continue;
+      for (const int id : graph_.nodes[i].outputs) Reach(id);
+    }
   }
-  if (!node.def->gradient()) {
-    draft.Fail(InvalidArgument(Describe(node.op), " has no gradient, but the loss depends on a ",
-                               "parameter through it; use StopGradient if that is intended"));
-    return;
+
+  // Gives the gradient of each input.
+  Vars From(const Vars& outputs, const Vars& seeds) && {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const int id = draft_.IdOf(outputs[i]);
+      if (seeds[i] && IsReached(id)) Add(id, seeds[i]);
+    }
+    for (int i = end_node_ - 1; i >= first_node_ && draft_.status.ok(); --i)
+      Propagate(graph_.nodes[i]);
+    Vars results;
+    for (const int id : sources_) results.push_back(gradients_[id - first_value_]);
+    return results;
   }
-  const Vars inputs = draft.VarsOf(node.inputs), outputs = draft.VarsOf(node.outputs);
-  const Types types = draft.graph.TypesOf(node.outputs);
-  Vars output_gradients;
-  for (const int id : node.outputs) output_gradients.push_back(gradients[id]);
-  const auto in_scope = Override(draft, draft.scope, node.op.name + ".grad");
-  const OpContext op(draft.builder(), node.op, inputs, types);
-  std::vector<bool> needed;
-  for (const int id : node.inputs) needed.push_back(reached[id]);
-  const Vars parts = node.def->gradient()(GradContext(op, outputs, output_gradients, needed));
-  for (size_t i = 0; i < std::min(parts.size(), inputs.size()); ++i) {
-    if (!parts[i] || !reached[node.inputs[i]]) continue;
-    const Var part = FitToInput(parts[i], inputs[i], node);
-    Var& sum = gradients[node.inputs[i]];
+
+ private:
+  // A write's output is its state, whose number says nothing about where the write is.
+  bool FollowsAnInput(const Node& node) const {
+    return node.def->writes_state() || node.outputs[0] > first_value_;
+  }
+
+  // A value is reached if a change in an input can change it smoothly.
+  void Reach(int id) { reached_[id - first_value_] = IsFloat(graph_.values[id].type.dtype); }
+  bool IsReached(int id) const { return id >= first_value_ && reached_[id - first_value_]; }
+  bool IsReached(const Node& node) const {
+    return PassesGradients(node) &&
+           std::ranges::any_of(node.inputs, [this](int id) { return IsReached(id); });
+  }
+
+  void Add(int id, const Var& part) {
+    const auto exact = draft_.exact_forms.find(id);
+    if (draft_.role == Role::kForward && exact != draft_.exact_forms.end() &&
+        std::ranges::count(sources_, id) == 0) {
+      id = exact->second;
+    }
+    Var& sum = gradients_[id - first_value_];
     sum = sum ? sum + part : part;
   }
+
+  // Adds the node's contribution to the gradients of its inputs.
+  void Propagate(const Node& node) {
+    if (!IsReached(node)) return;
+    Vars seeds;
+    for (const int id : node.outputs) seeds.push_back(gradients_[id - first_value_]);
+    if (std::ranges::none_of(seeds, &Var::ok)) return;
+    if (!node.def->gradient() && !node.def->decomposition()) {
+      draft_.Fail(InvalidArgument(Describe(node.op), " has no gradient, but a derivative passes ",
+                                  "through it; use StopGradient if that is intended"));
+      return;
+    }
+    const auto in_scope = Override(draft_, draft_.scope, node.op.name + ".grad");
+    const bool is_dropped_in_test = draft_.role == Role::kForward && node.op.train_only;
+    const auto tagged =
+        Override(draft_, draft_.train_only, draft_.train_only || is_dropped_in_test);
+    const Vars parts = PartsOf(node, seeds);
+    for (size_t i = 0; i < std::min(parts.size(), node.inputs.size()); ++i) {
+      const int id = node.inputs[i];
+      if (parts[i] && IsReached(id)) Add(id, FitToInput(parts[i], draft_.VarOf(id), node));
+    }
+  }
+
+  Vars PartsOf(const Node& node, const Vars& seeds) {
+    if (node.def->test_form()) {
+      draft_.met_test_form = true;
+      if (draft_.differentiated_form == Draft::Form::kTest) {
+        // As in CloneForTest, the ops of a test form are taken as they are.
+        const auto as_they_are =
+            Override(draft_, draft_.differentiated_form, Draft::Form::kTraining);
+        return PartsThrough(node.def->test_form(), node, seeds);
+      }
+    }
+    if (!node.def->gradient()) return PartsThrough(node.def->decomposition(), node, seeds);
+    const Vars inputs = draft_.VarsOf(node.inputs), outputs = draft_.VarsOf(node.outputs);
+    const Types types = graph_.TypesOf(node.outputs);
+    std::vector<bool> needed;
+    for (const int id : node.inputs) needed.push_back(IsReached(id));
+    const OpContext op(draft_.builder(), node.op, inputs, types);
+    return node.def->gradient()(GradContext(op, outputs, seeds, needed));
+  }
+
+  // Builds `rewrite` on the node's inputs, and differentiates that.
+  Vars PartsThrough(const OpDef::Rewrite& rewrite, const Node& node, const Vars& seeds) {
+    // Fresh names keep the inputs apart, and keep the inner walk from going further back.
+    Vars inputs = draft_.VarsOf(node.inputs), fresh;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!IsReached(node.inputs[i])) continue;
+      inputs[i] = fresh.emplace_back(draft_.AddHere("identity", {inputs[i]})[0]);
+    }
+    OpDesc op = node.op;
+    op.name = draft_.scope;
+    op.role = draft_.role;
+    op.train_only = draft_.train_only;
+    const Vars outputs = draft_.Expand(rewrite, op, inputs, graph_.TypesOf(node.outputs));
+    if (!draft_.status.ok()) return {};
+    // This lets Expand notice a decomposition that leads back to its own op.
+    const auto deeper = Override(draft_, draft_.expansion_depth, draft_.expansion_depth + 1);
+    const Vars gradients = Walk(draft_, fresh).From(outputs, seeds);
+    Vars parts;
+    auto gradient = gradients.begin();
+    for (const int id : node.inputs) parts.push_back(IsReached(id) ? *gradient++ : Var());
+    return parts;
+  }
+
+  Draft& draft_;
+  const Graph& graph_;
+  std::vector<int> sources_;
+  int first_value_, first_node_, end_node_;
+  // These two have an entry for each value from first_value_ on.
+  std::vector<bool> reached_;
+  Vars gradients_;
+};
+
+// Derivatives that are right in training and also after CloneForTest. If an op on the way has a
+// test form, they are built for both forms, and the op if_training chooses.
+Vars InEveryMode(Draft& draft, const Vars& outputs, const Vars& seeds, const Vars& inputs) {
+  const auto in_form = [&](Draft::Form form) {
+    const auto chosen = Override(draft, draft.differentiated_form, form);
+    return Walk(draft, inputs).From(outputs, seeds);
+  };
+  draft.met_test_form = false;
+  Vars results = in_form(Draft::Form::kTraining);
+  const Vars for_test = draft.met_test_form ? in_form(Draft::Form::kTest) : Vars();
+  const auto in_scope = Override(draft, draft.scope, std::string(kDerivativeScope));
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!for_test.empty() && (results[i] || for_test[i])) {
+      const auto or_zeros = [&](const Var& part) { return part ? part : FullLike(inputs[i], 0); };
+      results[i] = draft.AddHere("if_training", {or_zeros(results[i]), or_zeros(for_test[i])})[0];
+    }
+    if (results[i] && draft.expansion_depth == 0)
+      results[i] = draft.AddHere("identity", {results[i]})[0];
+  }
+  return results;
 }
 
 }  // namespace
@@ -66,16 +182,15 @@ void Propagate(Draft& draft, const Node& node, const std::vector<bool>& reached,
 Vars Gradients(const Arg& loss, const Vars& inputs) {
   Builder builder = loss.builder();
   if (!IsFloat(loss.dtype()) || Product(loss.shape()) != 1) {
-    builder.Fail(Text("the loss must be one float, but '", loss.name(), "' is ", loss.type()));
+    builder.Fail(Text("the loss must be one float, but '", loss.name(), "' is ", loss.type(),
+                      "; take its ReduceSum or ReduceMean"));
   }
-  const auto in_role = builder.InRole(Role::kBackward);
   return Pullback(builder, {loss}, {FullLike(loss, 1)}, inputs);
 }
 
 Vars Pullback(Builder builder, const Vars& outputs, const Vars& seeds, const Vars& inputs) {
   Draft& draft = Draft::Of(builder);
-  std::vector<int> sources;
-  for (const Var& input : inputs) sources.push_back(draft.IdOf(input));
+  for (const Var& input : inputs) draft.IdOf(input);
   if (seeds.size() != outputs.size()) builder.Fail("a pullback needs one seed for each output");
   for (size_t i = 0; draft.status.ok() && i < outputs.size(); ++i) {
     if (draft.IdOf(outputs[i]) < 0 || !seeds[i] || seeds[i].type() == outputs[i].type()) continue;
@@ -84,31 +199,26 @@ Vars Pullback(Builder builder, const Vars& outputs, const Vars& seeds, const Var
   }
   if (!draft.status.ok()) return Vars(inputs.size(), draft.VarOf(-1));
 
-  const auto in_role = builder.InRole(Role::kBackward);
-  const std::vector<bool> reached = Reached(draft.graph, sources);
-  const int forward_nodes = static_cast<int>(draft.graph.nodes.size());
-  Vars gradients(draft.graph.values.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const int id = draft.IdOf(outputs[i]);
-    if (seeds[i] && reached[id])
-      gradients[id] = gradients[id] ? gradients[id] + seeds[i] : seeds[i];
-  }
-  for (int i = forward_nodes - 1; i >= 0 && draft.status.ok(); --i) {
-    Propagate(draft, draft.graph.nodes[i], reached, gradients);
+  // What changes a model's layers as they are built, such as LoRA, has changed them already.
+  const auto as_given = Override(draft, draft.interceptor, {});
+  const auto unamended = Override(draft, draft.amendments, {});
+  const int first_node = static_cast<int>(draft.graph.nodes.size());
+  Vars results;
+  if (draft.role == Role::kForward && draft.differentiated_form == Draft::Form::kNone) {
+    results = InEveryMode(draft, outputs, seeds, inputs);
+  } else {
+    results = Walk(draft, inputs).From(outputs, seeds);
   }
   if (!draft.status.ok()) return Vars(inputs.size(), draft.VarOf(-1));
 
   // A rule may build gradients that nothing uses. Only the results are sure to stay in the program.
-  Vars results;
-  std::vector<bool> wanted(draft.graph.nodes.size());
-  for (const int id : sources) {
-    results.push_back(gradients[id]);
-    const int producer =
-        gradients[id] ? draft.graph.values[draft.IdOf(gradients[id])].producer : -1;
-    if (producer >= 0) wanted[producer] = true;
+  std::set<int> wanted;
+  for (const Var& result : results) {
+    if (result) wanted.insert(draft.graph.values[draft.IdOf(result)].producer);
   }
-  for (int i = forward_nodes; i < std::ssize(wanted); ++i) {
-    if (!wanted[i] && !draft.graph.nodes[i].def->writes_state()) draft.optional_nodes.push_back(i);
+  for (int i = first_node; i < std::ssize(draft.graph.nodes); ++i) {
+    if (!wanted.contains(i) && !draft.graph.nodes[i].def->writes_state())
+      draft.optional_nodes.push_back(i);
   }
   return results;
 }
@@ -117,6 +227,7 @@ std::vector<ParameterGradient> AppendBackward(const Arg& loss, const Vars& param
   Builder builder = loss.builder();
   Draft& draft = Draft::Of(builder);
   const Vars inputs = parameters.empty() ? builder.Parameters() : parameters;
+  const auto in_role = builder.InRole(Role::kBackward);
   const Vars gradients = Gradients(loss, inputs);
   if (!draft.status.ok()) return {};
 

@@ -1,5 +1,6 @@
 #include "scull/estimator/identity/program_description.h"
 
+#include "scull/framework/ir/derivatives.h"
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/bytes/running_checksum.h"
@@ -16,7 +17,18 @@ uint64_t ChecksumOf(std::string_view text) {
   return sum.value();
 }
 
-Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body);
+// Whether a derivative that the model asks for is known by its ops, or counts as any gradient does.
+enum class Derivatives : uint8_t { kByTheirOps, kAsGradients };
+
+Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Derivatives derivatives);
+
+// The recipe of this output of an op that computes gradients.
+uint64_t RecipeOfGradient(size_t output) {
+  RunningChecksum sum;
+  sum.Add("a gradient");
+  for (size_t i = 0; i < output; ++i) sum.Add("the next output");
+  return sum.value();
+}
 
 bool HasItsDefault(const OpDesc& op, const std::string& name, const OpRegistry& ops) {
   const absl::StatusOr<Attrs> defaults = ops.Find(op.type)->CompleteAttrs(op.attrs.Without(name));
@@ -24,7 +36,8 @@ bool HasItsDefault(const OpDesc& op, const std::string& name, const OpRegistry& 
          ToString(defaults->values().at(name)) == ToString(op.attrs.values().at(name));
 }
 
-void AddAttributes(const OpDesc& op, const OpRegistry& ops, RunningChecksum& sum) {
+void AddAttributes(const OpDesc& op, const OpRegistry& ops, Derivatives derivatives,
+                   RunningChecksum& sum) {
   for (const auto& [name, attr] : op.attrs.values()) {
     if (attr.kind() == AttrKind::kTensor) {
       const auto& tensor = attr.as<Tensor>();
@@ -33,7 +46,7 @@ void AddAttributes(const OpDesc& op, const OpRegistry& ops, RunningChecksum& sum
       tensor.Evict();
     } else if (attr.kind() == AttrKind::kBlock) {
       const Block& body = op.attrs.BlockOf(name);
-      Recipes inner = RecipesIn(body, ops, /*is_body=*/true);
+      Recipes inner = RecipesIn(body, ops, /*is_body=*/true, derivatives);
       for (const std::string& output : body.outputs) sum.Add(Text(name, " ", inner[output]));
     } else if (!HasItsDefault(op, name, ops)) {
       sum.Add(Text(name, "=", attr));
@@ -41,8 +54,10 @@ void AddAttributes(const OpDesc& op, const OpRegistry& ops, RunningChecksum& sum
   }
 }
 
-Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body) {
+Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body,
+                  Derivatives derivatives) {
   Recipes recipes;
+  std::map<std::string, size_t> later_outputs;  // The place of each output that is not the first.
   int body_inputs = 0;
   for (const VarDesc& var : block.vars) {
     if (var.kind == VarKind::kValue) continue;
@@ -51,10 +66,18 @@ Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body) {
   }
   for (const OpDesc& op : block.ops) {
     if (ops.Find(op.type)->writes_state()) continue;  // Later ops still read the old value.
-    RunningChecksum sum;
+    for (size_t i = 1; i < op.outputs.size(); ++i) later_outputs[op.outputs[i]] = i;
     if (op.role == Role::kBackward) {
-      sum.Add("a gradient");
-    } else if (op.outputs[0] == kLearningRateName || op.outputs[0] == kSeedName) {
+      for (size_t i = 0; i < op.outputs.size(); ++i) recipes[op.outputs[i]] = RecipeOfGradient(i);
+      continue;
+    }
+    if (derivatives == Derivatives::kAsGradients && op.scope == kDerivativeScope &&
+        op.type == "identity") {
+      recipes[op.outputs[0]] = RecipeOfGradient(later_outputs[op.inputs[0]]);
+      continue;
+    }
+    RunningChecksum sum;
+    if (op.outputs[0] == kLearningRateName || op.outputs[0] == kSeedName) {
       sum.Add(op.outputs[0]);  // A run compares these two by themselves.
     } else if (op.type == "identity" || op.type == "check") {
       recipes[op.outputs[0]] = recipes[op.inputs[0]];
@@ -62,7 +85,7 @@ Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body) {
     } else {
       sum.Add(op.type);
       for (const std::string& input : op.inputs) sum.Add(Text(recipes[input]));
-      AddAttributes(op, ops, sum);
+      AddAttributes(op, ops, derivatives, sum);
     }
     for (const std::string& output : op.outputs) {
       recipes[output] = sum.value();
@@ -105,7 +128,8 @@ std::string DescribeSchedule(const Program& main, const Recipes& recipes) {
 }  // namespace
 
 std::map<std::string, uint64_t> RecipesOf(const Program& program) {
-  return RecipesIn(program.desc().block, program.registry(), /*is_body=*/false);
+  return RecipesIn(program.desc().block, program.registry(), /*is_body=*/false,
+                   Derivatives::kByTheirOps);
 }
 
 std::string DescribePredictions(const Program& predict) {
@@ -119,7 +143,8 @@ std::string DescribePredictions(const Program& predict) {
 }
 
 TrainingDescription DescribeTraining(const Program& startup, const Program& main) {
-  const Recipes recipes = RecipesOf(main);
+  const Recipes recipes =
+      RecipesIn(main.desc().block, main.registry(), /*is_body=*/false, Derivatives::kAsGradients);
   auto forward = Writes(main, recipes, [](const OpDesc& op) { return op.role == Role::kForward; });
   if (!main.desc().loss.empty()) forward[""] = Text(recipes.at(main.desc().loss));
   const auto is_update = [](const OpDesc& op) { return op.role != Role::kForward; };

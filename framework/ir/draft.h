@@ -76,6 +76,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
   std::map<std::string, int> random_key_counts;  // How many keys each scoped name has been given.
   std::map<std::string, bool> freeze_patterns;   // Each pattern, and whether it has matched.
   std::map<std::string, bool> frozen;  // Each frozen state, and whether it is a statistic.
+  std::map<int, int> exact_forms;      // See DifferentiatedAs.
   std::set<std::string> head;          // See MarkAsHead.
   std::function<bool(const Graph&, const Node&)> decomposes;  // See RewriterOptions.
 
@@ -88,6 +89,11 @@ class Draft : public std::enable_shared_from_this<Draft> {
   int expansion_depth = 0;                     // How many calls of Expand are under way.
   std::vector<int> loop_turns;  // The counter of each loop whose body is being built.
   int checks_only_if = -1;      // A bool scalar: where it is false, checks added now pass.
+  // While a derivative that the model asks for is built: which form of the ops it follows, and
+  // whether it has met an op that has a test form.
+  enum class Form : uint8_t { kNone, kTraining, kTest };
+  Form differentiated_form = Form::kNone;
+  bool met_test_form = false;
   // See Editor::SetInterceptor.
   std::function<void(const std::string& type, const Attrs& attrs, Vars& inputs)> interceptor;
   // See Amend. The newest is first.

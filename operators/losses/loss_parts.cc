@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scull/framework/ir/derivatives.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/losses/weighted_mean.h"
 #include "scull/operators/options.h"
@@ -47,7 +48,10 @@ Var LimitedLog(const Var& probability, const Var& exact_log) {
   const Var value = StopGradient(Maximum(exact_log, -100));
   const Var fixed = StopGradient(probability);
   const Var change = probability - fixed;  // 0, with the probability's gradient.
-  return value + change / Maximum(fixed, 1e-12);
+  constexpr double kLeast = 1e-12;
+  return DifferentiatedAs(value + change / Maximum(fixed, kLeast), [&] {
+    return Log(Maximum(probability, kLeast)) + Minimum(probability, kLeast) / kLeast;
+  });
 }
 
 Var WeightedLosses(const Var& losses, const Var& weights) {

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "scull/framework/ir/derivatives.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/families.h"
 #include "scull/operators/losses/loss_entries.h"
@@ -31,10 +32,14 @@ Var HuberLoss(const Arg& prediction, const Arg& target, const HuberOptions& opti
   const double delta = options.delta;
   CheckOption(prediction.builder(), delta > 0 && std::isfinite(delta), "delta", delta,
               "more than 0");
-  const Var distance = Abs(prediction - TargetLike(prediction, target));
+  const Var error = prediction - TargetLike(prediction, target);
+  const Var distance = Abs(error);
   // The loss is the same to first order for any nearby slope, so the slope needs no gradient.
   const Var slope = StopGradient(Minimum(distance, delta));
-  return ReducedLoss(slope * (distance - 0.5 * slope), {}, sample_weights, options.reduction);
+  const Var losses = DifferentiatedAs(slope * (distance - 0.5 * slope), [&] {
+    return Where(distance < delta, 0.5 * Square(error), delta * (distance - 0.5 * delta));
+  });
+  return ReducedLoss(losses, {}, sample_weights, options.reduction);
 }
 
 Var KlDivergence(const Arg& log_probabilities, const Arg& target,

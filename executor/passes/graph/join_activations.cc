@@ -26,6 +26,7 @@ struct Formulas {
 
 Formulas BuildFormulas() {
   Builder builder(StandardOps());
+  const auto in_role = builder.InRole(Role::kBackward);  // The gradients are spelled as training's.
   const Var x = builder.Input("x", DType::kFloat32, {2});
   const Var dy = builder.Input("dy", DType::kFloat32, {2});
   std::vector<std::pair<Activation, std::string>> results;
