@@ -91,6 +91,12 @@ $9  return nullptr;
 }
 )code";
 
+// A bundle is one list of kernel calls, with no loop and no branch.
+class StraightLineCpu final : public Device {
+ public:
+  bool RunsBodies() const override { return false; }
+};
+
 // `text` as a C string literal. Names come from files, so whatever could end a string or a comment
 // is written in octal.
 std::string Quoted(std::string_view text) {
@@ -141,7 +147,7 @@ absl::StatusOr<std::vector<Tensor>> Prepare(const Plan& plan, const TensorMap& w
 absl::StatusOr<Plan> FrozenPlan(const SourceRequest& request) {
   std::vector<std::string> fetches;
   for (const auto& [name, var] : request.outputs.outputs) fetches.push_back(var);
-  const Device cpu;
+  const StraightLineCpu cpu;
   SCULL_ASSIGN_OR_RETURN(
       Plan plan, CompilePlan(request.program, request.feeds, fetches, cpu, {}, request.threads));
   std::vector<Tensor> derived;

@@ -32,9 +32,11 @@ struct ControlPlace {
 };
 
 struct ControlBody {
-  std::shared_ptr<const Plan> plan;  // Null if there is nothing to run.
+  std::shared_ptr<const Plan> plan;
   std::vector<ControlPlace> blocks;  // One for each block that the plan's addresses can name.
   int64_t table_offset = 0;          // In the scratch, of the pointers to those blocks.
+  // Does what is the same in all turns, such as packing weights, before the first. It may be null.
+  std::shared_ptr<const ControlBody> preparation;
 };
 
 struct ControlCopy {
@@ -53,9 +55,8 @@ struct Control {
   // For a branch.
   ControlBody if_true, if_false;
 
-  // For a loop. The preparation does what is the same in all turns, such as packing weights, and
-  // runs before the first one.
-  ControlBody preparation, turn;
+  // For a loop.
+  ControlBody turn;
   int64_t positions = 0;
   bool reverse = false;
   bool must_stop = false;

@@ -5,6 +5,7 @@
 
 #include "scull/executor/cpu/kernels/conv/conv_spec.h"
 #include "scull/executor/passes/passes.h"
+#include "scull/executor/plan/control.h"
 
 namespace scull {
 namespace {
@@ -31,12 +32,15 @@ absl::StatusOr<std::vector<BoundKernel>> BindKernels(Flow& flow, const Device& d
   std::vector<BoundKernel> all;
   for (Step& step : flow.steps) {
     BoundKernel& kernel = all.emplace_back(BoundKernel{step.call.kernel});
-    if (step.kernel().cpu.entry == nullptr) continue;  // PlanRun carries it out itself.
-    SCULL_ASSIGN_OR_RETURN(const KernelCall call, CallOf(step));
-    auto bound = step.on_chip ? device.chip()->Compile(call, AlignedInputs(flow, step))
-                              : device.Bind(call, workers);
-    if (!bound.ok()) return WithContext(bound.status(), Text("op '", step.name, "'"));
-    kernel = *std::move(bound);
+    if (step.control != nullptr) kernel.scratch_bytes = step.control->scratch_bytes;
+    // PlanRun itself carries out a step that has no entry.
+    if (step.kernel().cpu.entry != nullptr) {
+      SCULL_ASSIGN_OR_RETURN(const KernelCall call, CallOf(step));
+      auto bound = step.on_chip ? device.chip()->Compile(call, AlignedInputs(flow, step))
+                                : device.Bind(call, workers);
+      if (!bound.ok()) return WithContext(bound.status(), Text("op '", step.name, "'"));
+      kernel = *std::move(bound);
+    }
     if (kernel.scratch_bytes == 0) continue;
     step.scratch = flow.Add(
         {Buffer::Kind::kTemporary, DType::kUInt8, {static_cast<int64_t>(kernel.scratch_bytes)}});
@@ -124,7 +128,8 @@ class Linker {
                     // A copy waits for the chip and a receive for the other ranks, and neither
                     // should hold up another step meanwhile.
                     .is_tiny = cost.is_tiny() && !step.is_copy() && !step.Is(kernels::kReceive),
-                    .on_chip = step.on_chip};
+                    .on_chip = step.on_chip,
+                    .control = step.control};
     if ((step.is_copy() || step.kernel().is_collective) && !step.outputs.empty()) {
       linked.copied_bytes = flow_.buffers[step.outputs[0]].bytes();
       linked.summed_type = flow_.buffers[step.outputs[0]].dtype;
@@ -181,20 +186,26 @@ void Dump(const ExecutorOptions& options, const char* pass, const Result& result
   if (options.dump) options.dump(pass, ToString(result));
 }
 
+// How many threads may share one kernel's work, and how many the steps are ordered for. The steps
+// of a body run one after another, however many threads there are.
+struct Workers {
+  int for_kernels, for_steps;
+};
+
 // Makes the flow fit the budget, if it can, and gives the number of workers to order its steps for.
 // Steps that may overlap cannot share memory, so a flow that is too large first gives that up.
 absl::StatusOr<int> FitArena(Flow& flow, size_t budget, const Device& device, bool reuse,
-                             int workers) {
+                             Workers workers) {
   const auto schedule = [&](Flow& trial, int ordered_for) -> absl::Status {
     OrderSteps(trial, ordered_for);
-    SCULL_RETURN_IF_ERROR(BindKernels(trial, device, workers).status());
+    SCULL_RETURN_IF_ERROR(BindKernels(trial, device, workers.for_kernels).status());
     PlanMemory(trial, reuse, SIZE_MAX);
     return {};
   };
   {
     Flow trial = flow;
-    SCULL_RETURN_IF_ERROR(schedule(trial, workers));
-    if (trial.arena_bytes <= budget) return workers;
+    SCULL_RETURN_IF_ERROR(schedule(trial, workers.for_steps));
+    if (trial.arena_bytes <= budget) return workers.for_steps;
   }
   SCULL_RETURN_IF_ERROR(Recompute(flow, budget, [&](Flow& trial) { return schedule(trial, 1); }));
   return 1;
@@ -202,7 +213,7 @@ absl::StatusOr<int> FitArena(Flow& flow, size_t budget, const Device& device, bo
 
 // The passes that a plan and its preparation each go through. `chip` is the device's, or null.
 absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
-                            const ExecutorOptions& options, int workers) {
+                            const ExecutorOptions& options, Workers workers) {
   if (options.passes.fuse) FuseMaps(flow);
   Dump(options, "fuse_maps", flow);
   IsolateWrites(flow);
@@ -218,7 +229,7 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
   } else if (options.passes.reuse_memory) {
     RepeatCheapSteps(flow);
   }
-  int ordered_for = workers;
+  int ordered_for = workers.for_steps;
   if (options.arena_budget && chip == nullptr) {
     SCULL_ASSIGN_OR_RETURN(ordered_for, FitArena(flow, *options.arena_budget, device,
                                                  options.passes.reuse_memory, workers));
@@ -226,7 +237,8 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
   }
   OrderSteps(flow, ordered_for);
   Dump(options, "order_steps", flow);
-  SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> bound, BindKernels(flow, device, workers));
+  SCULL_ASSIGN_OR_RETURN(std::vector<BoundKernel> bound,
+                         BindKernels(flow, device, workers.for_kernels));
   PlanMemory(flow, options.passes.reuse_memory,
              chip == nullptr ? SIZE_MAX : chip->largest_allocation());
   Dump(options, "plan_memory", flow);
@@ -235,15 +247,26 @@ absl::StatusOr<Plan> Finish(Flow& flow, const Device& device, const Chip* chip,
   return Linker(flow, chip).Link(std::move(bound));
 }
 
-}  // namespace
+absl::StatusOr<Plan> Compile(Computation computation, const Device& device,
+                             const ExecutorOptions& options, Workers workers);
 
-absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
-                                 const std::vector<std::string>& fetches, const Device& device,
-                                 const ExecutorOptions& options, int workers) {
-  const auto start = std::chrono::steady_clock::now();
+// A body runs on the CPU, whatever the device. Its listings have "body " before their names.
+absl::StatusOr<Plan> CompileBody(Computation body, const Device& device,
+                                 const ExecutorOptions& outer, int workers) {
+  ExecutorOptions options = outer;
+  if (outer.dump) {
+    options.dump = [&](const std::string& pass, const std::string& listing) {
+      outer.dump("body " + pass, listing);
+    };
+  }
+  const Device cpu;
+  return Compile(std::move(body), device.chip() == nullptr ? device : cpu, options, {workers, 1});
+}
+
+// Runs the passes that follow BindShapes.
+absl::StatusOr<Plan> Compile(Computation computation, const Device& device,
+                             const ExecutorOptions& options, Workers workers) {
   const PassOptions& passes = options.passes;
-  SCULL_ASSIGN_OR_RETURN(Computation computation, BindShapes(program, feeds, fetches));
-  Dump(options, "bind_shapes", computation);
   if (passes.fuse && passes.fast_kernels) SCULL_RETURN_IF_ERROR(JoinInt8(computation));
   Dump(options, "join_int8", computation);
   if (passes.fuse && passes.fast_kernels) SCULL_RETURN_IF_ERROR(JoinActivations(computation));
@@ -253,6 +276,9 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
   if (passes.merge_repeats) MergeRepeats(computation);
   Dump(options, "merge_repeats", computation);
   if (passes.channels_last) TurnProducts(computation);
+  SCULL_RETURN_IF_ERROR(CompileBodies(computation, [&](Computation body) {
+    return CompileBody(std::move(body), device, options, workers.for_kernels);
+  }));
   SCULL_ASSIGN_OR_RETURN(Flow flow, ChooseLayouts(computation, passes.channels_last));
   Dump(options, "choose_layouts", flow);
   ShareConstants(flow);
@@ -283,6 +309,19 @@ absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
     first.evicts_state = true;
     plan.preparation = std::make_shared<const Plan>(std::move(first));
   }
+  return plan;
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> CompilePlan(const Program& program, const TensorMap& feeds,
+                                 const std::vector<std::string>& fetches, const Device& device,
+                                 const ExecutorOptions& options, int workers) {
+  const auto start = std::chrono::steady_clock::now();
+  SCULL_ASSIGN_OR_RETURN(Computation computation, BindShapes(program, feeds, fetches));
+  Dump(options, "bind_shapes", computation);
+  SCULL_ASSIGN_OR_RETURN(Plan plan,
+                         Compile(std::move(computation), device, options, {workers, workers}));
   for (const External& external : plan.externals) {
     if (external.kind == Buffer::Kind::kFetch) plan.summary.fetch_bytes += external.bytes();
     if (external.kind == Buffer::Kind::kDerived)

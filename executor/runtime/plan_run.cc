@@ -3,31 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "absl/strings/str_replace.h"
+#include "scull/executor/runtime/cpu_launcher.h"
 
 namespace scull {
-namespace {
-
-// Finds the first false element of the condition, and shows the values there in the message.
-absl::Status RunCheck(const CheckSpec& check, const void* const* inputs) {
-  const int64_t count = ElementCount(check.dims);
-  const void* fault = std::memchr(inputs[0], 0, count);
-  if (fault == nullptr) return {};
-  const int64_t at = static_cast<const char*>(fault) - static_cast<const char*>(inputs[0]);
-
-  std::string message = check.message;
-  for (size_t i = 0; i < check.shown.size(); ++i) {
-    const std::string value = VisitDType(check.shown[i].dtype, [&]<typename T>(T) {
-      return Text(static_cast<const T*>(inputs[i + 1])[check.shown[i].is_scalar ? 0 : at]);
-    });
-    absl::StrReplaceAll({{Text("{", i, "}"), value}}, &message);
-  }
-  if (check.dims.empty()) return InvalidArgument(message);
-  const int64_t row = at / (count / check.dims[0]);
-  return WithBatchRow(InvalidArgument(message, ", in row ", row, " of the batch"), row);
-}
-
-}  // namespace
 
 PlanRun::PlanRun(const Plan& plan, const Device& device, std::vector<void*> blocks,
                  ReductionQueue* reductions)
@@ -36,15 +14,6 @@ PlanRun::PlanRun(const Plan& plan, const Device& device, std::vector<void*> bloc
       blocks_(std::move(blocks)),
       reductions_(reductions),
       earlier_chip_failures_(plan.uses_chip ? device.chip()->failures() : 0) {}
-
-absl::Status PlanRun::LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const {
-  const void* inputs[kMaxMapInputs] = {};
-  void* outputs[kMaxMapOutputs] = {};
-  for (size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = PointerTo(step.inputs[i]);
-  for (size_t i = 0; i < step.outputs.size(); ++i) outputs[i] = PointerTo(step.outputs[i]);
-  if (step.bound.kernel == &kernels::kCheck) return RunCheck(step.check, inputs);
-  return device_.Launch(step.bound, inputs, outputs, {PointerTo(step.scratch), parallel});
-}
 
 ChipLaunch PlanRun::LaunchOf(const PlanStep& step) const {
   const auto place = [this](const Address& address) { return PlaceOf(address); };
@@ -120,7 +89,8 @@ void PlanRun::LaunchAlone(int step, const cpu::Parallel& parallel) {
   if (planned.writes_state && !wrote_state_.load(std::memory_order_relaxed)) wrote_state_ = true;
   const absl::Status status = [&] {
     if (is_collective) return LaunchCollective(planned);
-    return planned.on_chip ? LaunchOnChip(planned, parallel) : LaunchOnCpu(planned, parallel);
+    if (planned.on_chip) return LaunchOnChip(planned, parallel);
+    return CpuLauncher(device_, blocks_.data(), parallel).Launch(planned);
   }();
   if (!evicted_.empty()) {
     for (const Address& input : planned.inputs) evicted_[input.block].Evict();

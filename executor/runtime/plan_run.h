@@ -42,7 +42,6 @@ class PlanRun {
   bool is_agreed() const { return is_agreed_; }
 
  private:
-  absl::Status LaunchOnCpu(const PlanStep& step, const cpu::Parallel& parallel) const;
   absl::Status LaunchCollective(const PlanStep& step);
   absl::Status LaunchOnChip(const PlanStep& step, const cpu::Parallel& parallel) const;
   void LaunchStretch(const Stretch& stretch);

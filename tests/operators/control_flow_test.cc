@@ -1,6 +1,7 @@
-// What Cond and Scan promise beyond their ops' records.
+// What Cond, Scan and While promise beyond their ops' records.
 #include <set>
 
+#include "scull/framework/backward.h"
 #include "scull/framework/transforms.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/operators/harness.h"
@@ -10,6 +11,7 @@ namespace scull {
 namespace {
 
 using testing::Each;
+using testing::ElementsAre;
 
 class ControlFlowTest : public testing::Test {
  protected:
@@ -91,8 +93,8 @@ TEST_F(ControlFlowTest, DropoutInALoopChangesEachTurnMatchesBackwardAndIsOffInTh
       Each(1));
 }
 
-TEST_F(ControlFlowTest, BackwardDoesNotRepeatTheLoopsProducts) {
-  const Var x = Input("x0", {20, 2, 3}, {20, 2, 3}, std::vector<double>(120, 1));
+TEST_F(ControlFlowTest, BackwardDoesNotRepeatAShortLoopsProducts) {
+  const Var x = Input("x0", {8, 2, 3}, {8, 2, 3}, std::vector<double>(48, 1));
   const ScanValues loop = Scan({ReduceSum(x, {0})}, {x}, [](const Vars& h, const Vars& slices) {
     return ScanValues{{Tanh(Linear("fc", h[0], {.units = 3}) + slices[0])}};
   });
@@ -102,7 +104,77 @@ TEST_F(ControlFlowTest, BackwardDoesNotRepeatTheLoopsProducts) {
                 KernelsOf(FastExecutor(), builder_.Build()->main,
                           {{"x0", values_["x0"]}, {"dy0", TensorOf({2, 3}, {1, 1, 1, 1, 1, 1})}}),
                 "matmul"),
-            59);
+            23);
+}
+
+// Squares x until it reaches 100, and stacks each value that it squared.
+WhileResult Squared(const Var& x, const WhileOptions& options) {
+  return While(
+      {x}, [](const Vars& now) { return now[0] < 100; },
+      [](const Vars& now) { return ScanValues{{now[0] * now[0]}, now}; }, options);
+}
+
+TEST_F(ControlFlowTest, WhileGivesItsTurnsAndDerivativesOfAnyOrder) {
+  Var derivative = Input("x0", {}, {}, {2});
+  const Var x = derivative;
+  const WhileResult loop = Squared(x, {.most_turns = 5});
+  builder_.Name("y0", loop.turns);
+  builder_.Name("y1", loop.outputs[0]);
+  builder_.Name("y2", loop.finished);
+  derivative = builder_.Name("y3", loop.carried[0]);
+  for (const char* name : {"y4", "y5", "y6"})
+    derivative = builder_.Name(name, Gradients(derivative, {x})[0]);
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder_.Build());
+  for (const Executor* executor : {&FastExecutor(), &LoweringExecutor()}) {
+    const auto values_at = [&](double start) {
+      std::vector<double> values;
+      const TensorMap results =
+          Results(*executor, programs.main, {{"x0", TensorOf({}, {start})}}).value();
+      for (int i = 0; i < 7; ++i)
+        std::ranges::copy(DoublesOf(results.at(Text("y", i))), std::back_inserter(values));
+      return values;
+    };
+    // Three turns give x^8, and no turn gives x.
+    EXPECT_THAT(values_at(2), ElementsAre(3, 2, 4, 16, 0, 0, 1, 256, 8 * 128, 56 * 64, 336 * 32));
+    EXPECT_THAT(values_at(200), ElementsAre(0, 0, 0, 0, 0, 0, 1, 200, 1, 0, 0));
+  }
+}
+
+TEST_F(ControlFlowTest, WhileRefusesAnUnfinishedResultUnlessItIsAskedFor) {
+  const Var x = Input("x0", {}, {}, {2});
+  const WhileResult strict = Squared(x, {.most_turns = 3});
+  const WhileResult lenient = Squared(x, {.most_turns = 3, .may_stop_unfinished = true});
+  const Var slope = Gradients(strict.carried[0], {x})[0];
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder_.Build());
+  for (const Executor* executor : {&FastExecutor(), &LoweringExecutor()}) {
+    const auto fetch = [&](const Var& y, double start) {
+      const TensorMap feeds = {{"x0", TensorOf({}, {start}, DType::kFloat64)}};
+      return executor->Run(programs.main, feeds, {y.name()}, Scope());
+    };
+    EXPECT_EQ(fetch(strict.carried[0], 2)->at(0).At(0), 256);
+    for (const Var& y : {strict.carried[0], strict.outputs[0], strict.turns, slope})
+      EXPECT_ERROR(fetch(y, 1.5), "while", "still holds after 3 turns");
+    EXPECT_EQ(fetch(lenient.carried[0], 1.5)->at(0).At(0), std::pow(1.5, 8));
+    EXPECT_EQ(fetch(lenient.finished, 1.5)->at(0).At(0), 0);
+    EXPECT_EQ(fetch(lenient.finished, 2)->at(0).At(0), 1);
+  }
+}
+
+TEST_F(ControlFlowTest, AWhileOfNoTurnsLeavesNoNanAndFailsNoCheck) {
+  const Var x = Input("x0", {}, {}, {-4});
+  const Var table = builder_.Constant(TensorOf({2}, {1, 2}, DType::kFloat64));
+  const WhileResult loop = While(
+      {x}, [](const Vars& now) { return now[0] > 0; },
+      [&](const Vars& now) { return ScanValues{{now[0] - Sqrt(x) - Gather(table, x)}}; },
+      {.most_turns = 4});
+  AddResults(builder_, loop.carried, {{"x0", x}});
+  values_["dy0"] = TensorOf({}, {1});
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder_.Build());
+  for (const Executor* executor : {&FastExecutor(), &LoweringExecutor()}) {
+    ASSERT_OK_AND_ASSIGN(const TensorMap results, Results(*executor, programs.main, values_));
+    EXPECT_EQ(results.at("y0").At(0), -4);
+    EXPECT_EQ(results.at("d.x0").At(0), 1);
+  }
 }
 
 TEST(ControlFlowErrors, NameTheirCause) {
@@ -137,6 +209,18 @@ TEST(ControlFlowErrors, NameTheirCause) {
                      ReduceSum(x) > 0, [&] { return Vars{x}; }, [&] { return Vars{ReduceSum(x)}; });
                }),
                "second branch", "float32[]", "[t, 2]");
+  EXPECT_ERROR(error_of([](const Builder&, const Var& x) { Squared(ReduceSum(x), {}); }),
+               "most_turns is 0");
+  EXPECT_ERROR(error_of([](const Builder&, const Var& x) { Squared(x, {.most_turns = "t"}); }),
+               "condition is bool[t, 2]", "expected bool[]");
+  EXPECT_ERROR(error_of([](const Builder&, const Var& x) {
+                 const WhileResult loop = While(
+                     {ReduceSum(x)}, [](const Vars& now) { return now[0] < 1; },
+                     [&](const Vars& now) { return ScanValues{{now[0] + x}, {x, x}}; },
+                     {.most_turns = 3});
+                 EXPECT_EQ(loop.outputs.size(), 2);
+               }),
+               "carried value 0", "float32[t, 2]");
   EXPECT_ERROR(
       ParseProgram(R"(version: 1 blocks { ops { type: "scan" attrs { name: "body" block: 0 } } })",
                    StandardOps()),

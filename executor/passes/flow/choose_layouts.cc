@@ -70,6 +70,21 @@ absl::Status Translate(const Graph& graph, const Node& node, bool keep_layouts, 
   return {};
 }
 
+// The step of a loop or a branch has every operand row-major.
+void WriteControl(const Graph& graph, const Node& node, std::shared_ptr<const Control> control,
+                  FlowWriter& out, Views& views) {
+  Step step{.name = node.op.name,
+            .call = {node.op.type == "cond" ? &kernels::kBranch : &kernels::kLoop},
+            .control = std::move(control)};
+  for (const int id : node.inputs) step.inputs.push_back(out.RowMajorOf(views[id]));
+  for (const int id : node.outputs) {
+    const Type& type = graph.values[id].type;
+    views[id] = out.Temporary(type.dtype, ToInts(type.shape), RowMajor(type.shape.size()));
+    if (views[id].size() > 0) step.outputs.push_back(views[id].buffer);
+  }
+  out.flow().steps.push_back(std::move(step));
+}
+
 }  // namespace
 
 absl::StatusOr<Flow> ChooseLayouts(const Computation& computation, bool keep_layouts) {
@@ -88,6 +103,10 @@ absl::StatusOr<Flow> ChooseLayouts(const Computation& computation, bool keep_lay
     if (!live[i]) continue;
     const Node& node = graph.nodes[i];
     out.set_name(node.op.name);
+    if (IsControl(node.op)) {
+      WriteControl(graph, node, computation.controls.at(static_cast<int>(i)), out, views);
+      continue;
+    }
     const absl::Status status = Translate(graph, node, keep_layouts, out, views);
     if (!status.ok()) return WithContext(status, Describe(node.op));
   }

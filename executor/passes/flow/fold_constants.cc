@@ -18,7 +18,7 @@ bool CanFold(const Flow& flow, const Step& step) {
     return flow.buffers[id].kind == Buffer::Kind::kTemporary &&
            flow.buffers[id].size() <= kLargestFolded;
   };
-  return !step.outputs.empty() && !step.kernel().is_collective &&
+  return !step.outputs.empty() && !step.kernel().is_collective && step.control == nullptr &&
          std::ranges::all_of(step.BuffersRead(), is_constant) &&
          std::ranges::all_of(step.outputs, is_small);
 }

@@ -17,7 +17,7 @@ void DropUnneeded(Flow& flow) {
   for (auto step = flow.steps.rbegin(); step != flow.steps.rend(); ++step) {
     if (step->kernel().last_output_is_optional && !needed[step->outputs.back()])
       step->outputs.pop_back();
-    if (!step->Is(kernels::kCheck) && !step->kernel().is_collective && !flow.WritesState(*step) &&
+    if (!step->has_checks() && !step->kernel().is_collective && !flow.WritesState(*step) &&
         std::ranges::none_of(step->outputs, [&](int id) { return needed[id]; })) {
       continue;
     }

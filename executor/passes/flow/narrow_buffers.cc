@@ -51,6 +51,8 @@ void ForInputs(const Step& step, const F& visit) {
 // gradients of a norm's parameters, are sums of so many values that their rounding evens out.
 Place NeedsOf(const Step& step, const std::vector<Place>& places) {
   if (step.Is(kernels::kMoments)) return {};
+  // What a loop or a branch does with its operands is not known here.
+  if (step.control != nullptr) return {.must_stay_exact = true};
   Place needs{.must_stay_exact = step.outputs.empty()};
   for (size_t i = 0;
        i < step.outputs.size() && (i == 0 || step.is_map() || step.Is(kernels::kGatedGrad)); ++i) {

@@ -51,7 +51,9 @@ std::vector<bool> DerivableBuffers(const Flow& flow) {
                     (buffer.kind == Buffer::Kind::kState && !buffer.written);
   }
   for (const Step& step : flow.steps) {
-    bool derives = !step.kernel().is_collective && !ExpandsWeights(flow, step);
+    // A recipe does not tell one body from another.
+    bool derives =
+        !step.kernel().is_collective && step.control == nullptr && !ExpandsWeights(flow, step);
     size_t room = kSmallBytes;
     for (const int id : step.BuffersRead()) {
       derives = derives && derivable[id];

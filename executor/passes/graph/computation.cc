@@ -1,4 +1,6 @@
 // Defines the methods of Computation, which the passes in this folder work on.
+#include <algorithm>
+
 #include "scull/executor/passes/passes.h"
 
 namespace scull {
@@ -12,8 +14,17 @@ std::vector<bool> Computation::LiveNodes() const {
     if (value.writer >= 0) roots[value.writer] = true;
   }
   // What a rank needs may depend on its rows, but all must make the same calls.
-  for (size_t i = 0; needs_all_reduces && i < roots.size(); ++i)
-    roots[i] = roots[i] || graph.nodes[i].op.type == "all_reduce";
+  // A decomposition that records a body leaves its ops behind, and those read values that no run
+  // has.
+  std::vector<bool> can_run(roots.size());
+  const auto exists = [&](int id) {
+    const Value& value = graph.values[id];
+    return value.kind != VarKind::kValue || (value.producer >= 0 && can_run[value.producer]);
+  };
+  for (size_t i = 0; needs_all_reduces && i < roots.size(); ++i) {
+    can_run[i] = std::ranges::all_of(graph.nodes[i].inputs, exists);
+    roots[i] = roots[i] || (can_run[i] && graph.nodes[i].op.type == "all_reduce");
+  }
   return graph.Needed(std::move(roots));
 }
 

@@ -4,6 +4,7 @@
 // No kernel computes on 16-bit floats. An op that would is first given float32 operands, and its
 // results are rounded back, so that it rounds once however many primitives it is made of.
 #include "scull/executor/passes/passes.h"
+#include "scull/framework/ir/body.h"
 #include "scull/framework/ir/half_ops.h"
 #include "scull/framework/ir/rewriter.h"
 #include "scull/framework/primitives.h"
@@ -23,14 +24,19 @@ void CopyWidened(const Graph& source, const Node& node, Rewriter& rewriter) {
 // Leaves whole the ops on 16-bit floats that come out of a decomposition.
 absl::StatusOr<Computation> LowerOnce(const Computation& source, const Device* device,
                                       bool has_ranks) {
-  const auto decomposes = [device, has_ranks](const Graph& graph, const Node& node) {
+  std::optional<Builder> builder;  // The rewriter's.
+  const auto decomposes = [&](const Graph& graph, const Node& node) {
     if (NeedsWidening(graph, node)) return false;
     if (node.op.type == "all_reduce") return !has_ranks;
     if (device == nullptr) return true;
+    // Within a branch that computes both sides, checks must pass on the side that is not chosen.
+    if (IsControl(node.op))
+      return AreChecksGuarded(*builder) || !RunsAsStep(graph, node, *device, has_ranks);
     const std::optional<KernelCall> call = kernels::CallFor(graph, node);
     return !call || !device->Supports(*call);
   };
   Rewriter rewriter(source.graph, {.decomposes = decomposes});
+  builder = rewriter.builder();
   // A graph keeps the ops that an earlier round has decomposed, though nothing reads them.
   const std::vector<bool> needed = source.LiveNodes();
   for (size_t i = 0; i < needed.size(); ++i) {

@@ -42,6 +42,7 @@ void MergeRepeats(Computation& computation) {
     for (int& id : node.inputs) id = first_of[id];
     // Operands that are equal on this rank may not be on another.
     if (node.def->writes_state() || node.op.type == "all_reduce") continue;
+    if (IsControl(node.op)) continue;  // A key does not tell one body from another.
     if (node.op.type == "identity" || node.op.type == "stop_gradient") {
       first_of[node.outputs[0]] = node.inputs[0];
       continue;

@@ -21,7 +21,7 @@ class Checker {
   absl::Status Run() {
     int gate = -1, last_check = -1;  // The last check of all, and the last before this step.
     for (int i = 0; i < std::ssize(flow_.steps); ++i) {
-      if (flow_.steps[i].Is(kernels::kCheck)) gate = i;
+      if (flow_.steps[i].has_checks()) gate = i;
     }
     for (now_ = 0; now_ < std::ssize(flow_.steps); ++now_) {
       const Step& step = flow_.steps[now_];
@@ -32,7 +32,7 @@ class Checker {
       if (step.scratch >= 0) status.Update(Write(step.scratch, step));
       status.Update(CheckSides(step));
       if (flow_.WritesState(step) && gate >= 0) awaited_.push_back(gate);
-      if (step.Is(kernels::kCheck)) {
+      if (step.has_checks()) {
         if (last_check >= 0) awaited_.push_back(last_check);
         last_check = now_;
       }

@@ -26,7 +26,7 @@ void AddDependencies(Flow& flow) {
     for (const int id : step.BuffersRead()) {
       if (flow.buffers[id].kind != Buffer::Kind::kState) step.after.push_back(writers[id]);
     }
-    if (step.Is(kernels::kCheck)) AppendToChain(step, i, gate);
+    if (step.has_checks()) AppendToChain(step, i, gate);
     if (step.Is(kernels::kSend)) AppendToChain(step, i, last_send);
     if (step.Is(kernels::kReceive)) receives.push_back(i);
   }

@@ -37,6 +37,7 @@ bool OnlyInitializes(const Flow& flow) {
 // The reason why the step cannot run on the chip; empty if it can.
 std::optional<std::string> WhyNot(const Flow& flow, const Step& step, const Chip& chip) {
   if (step.Is(kernels::kCheck)) return "the executor makes checks itself";
+  if (step.control != nullptr) return "a loop or a branch that is not unrolled runs on the CPU";
   if (step.kernel().is_collective) return "ranks exchange values through the CPU";
   for (const int id : BuffersOf(step)) {
     if (flow.buffers[id].bytes() <= chip.largest_allocation()) continue;

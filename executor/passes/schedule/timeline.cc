@@ -46,7 +46,7 @@ std::vector<StepNeeds> NeedsOf(const Flow& flow, const std::vector<int64_t>& scr
                     .seconds = kLaunchSeconds + CostOf(flow, step).seconds(),
                     .works_in_place = kernel.works_in_place};
     needs.can_repeat = !step.outputs.empty() && needs.writes.size() == step.outputs.size() &&
-                       !kernel.is_collective && !kernel.updates_output;
+                       !kernel.is_collective && !kernel.updates_output && !step.has_checks();
     all.push_back(std::move(needs));
   }
   return all;
