@@ -11,7 +11,8 @@ namespace {
 const Rule* FindRule(const std::string& type) {
   static const Rules rules = [] {
     Rules all;
-    for (const auto family : {ElementWiseRules, StructureRules, ReductionRules, LayerRules}) {
+    for (const auto family :
+         {ElementWiseRules, StructureRules, ControlRules, ReductionRules, LayerRules}) {
       all.merge(family());
     }
     return all;

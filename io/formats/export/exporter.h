@@ -127,6 +127,7 @@ using Rules = std::map<std::string, Rule>;
 
 Rules ElementWiseRules();
 Rules StructureRules();
+Rules ControlRules();
 Rules ReductionRules();
 Rules LayerRules();
 

@@ -1,4 +1,4 @@
-// These rules export the ops that make, move and pick elements, and control flow.
+// These rules export the ops that make, move and pick elements.
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -206,54 +206,6 @@ Vars ExportFold(const OpUse& op) {
   return {Reshape(ScatterAlong(AsPlanes(op.x()), pixels, 2, PlaneSize(image)), image)};
 }
 
-// ONNX's Scan does not tell its body the turn, so the turns' numbers are passed as one more
-// sequence. The body reads what it captured from outside.
-Vars ExportScan(const OpUse& op) {
-  const Block& block = op.attrs().BlockOf("body");
-  const int64_t carried = op.attrs().Int("carried"), sequences = op.attrs().Int("sequences");
-  const auto captured = op.inputs().begin() + carried + sequences;
-  Vars inputs(op.inputs().begin(), captured);
-  inputs.push_back(Iota(op.builder(), {op.x(carried).dim(0)}, 0));
-  Types arguments = InputTypes(block);
-  arguments.resize(inputs.size());
-  std::ranges::rotate(arguments, arguments.begin() + 1);
-
-  // Only a backward pass reads the last outputs, which are the carried values before each turn.
-  Types results = op.output_types();
-  if (op.wanted() < block.outputs.size()) results.resize(block.outputs.size());
-  OnnxGraph body = op.exporter().Body("body", arguments, [&](Vars given) {
-    std::ranges::rotate(given, given.end() - 1);
-    given.insert(given.end(), captured, op.inputs().end());
-    Vars outputs = InlineBody(op.builder(), block, given);
-    outputs.insert(outputs.end(), given.begin() + 1, given.begin() + 1 + carried);
-    outputs.resize(results.size());
-    return outputs;
-  });
-  Attrs attrs = {{"num_scan_inputs", sequences + 1}};
-  if (op.attrs().Flag("reverse")) {
-    attrs.Set("scan_input_directions", Ints(sequences + 1, 1));
-    if (const int64_t stacked = std::ssize(results) - carried; stacked > 0) {
-      attrs.Set("scan_output_directions", Ints(stacked, 1));
-    }
-  }
-
-  return op.exporter().Emit("Scan", results, inputs, attrs, {std::move(body)});
-}
-
-Vars ExportCond(const OpUse& op) {
-  std::vector<OnnxGraph> branches;
-  auto first = op.inputs().begin() + 1;
-  for (const char* name : {"then", "else"}) {
-    const Block& block = op.attrs().BlockOf(name);
-    const Vars captured(first, first + std::ssize(InputTypes(block)));
-    first += std::ssize(captured);
-    branches.push_back(op.exporter().Body(Text(name, "_branch"), {}, [&](const Vars&) {
-      return InlineBody(op.builder(), block, captured);
-    }));
-  }
-  return op.exporter().Emit("If", op.output_types(), {op.x()}, {}, std::move(branches));
-}
-
 }  // namespace
 
 Rules StructureRules() {
@@ -278,8 +230,6 @@ Rules StructureRules() {
       {"scatter", {kWide, ExportScatter}},
       {"unfold", {kAll, ExportUnfold}},
       {"fold", {kAll, ExportFold}},
-      {"scan", {kAll, ExportScan}},
-      {"cond", {kAll, ExportCond}},
   };
 }
 

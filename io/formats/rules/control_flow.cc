@@ -134,6 +134,10 @@ RuleResult Scanned(const NodeUse& use) {
 constexpr size_t kFirstCarried = 2;
 // Conditions that join more tests than this are not followed.
 constexpr int kDeepestConjunction = 4;
+// The bound of a Loop that states none. Its gradient reserves memory for this many turns.
+constexpr int64_t kMostUnboundedTurns = 1 << 16;
+constexpr char kRowsDependOnData[] =
+    "stacking the outputs of a Loop that ends on a condition, whose length would depend on data,";
 
 // Whether the node is a copy, or a cast that keeps the value of any counter that a loop can reach.
 bool KeepsCount(const NetNode& node) {
@@ -143,7 +147,7 @@ bool KeepsCount(const NetNode& node) {
          to == DType::kFloat64;
 }
 
-// Reads a Loop's condition as a count of turns, which Scull's loops need before they run.
+// Reads a Loop's condition as a count of turns, which makes the Loop a Scan.
 class ConditionReader {
  public:
   ConditionReader(const NodeUse& use, const Net& body) : use_(use), body_(body), producers_(body) {}
@@ -221,47 +225,108 @@ std::optional<Dim> TurnsByCounter(const NodeUse& use, const Net& body) {
   return *starts * Max(*distance, 1);
 }
 
+bool IsEndless(const Dim& trips) { return trips.is_constant() && trips.value() >= kEndless; }
+
 // The Loop's trip count, or the turns that a counter in its condition allows if those are fewer.
 absl::StatusOr<Dim> TurnsOf(const NodeUse& use, const std::optional<Dim>& by_counter) {
   if (!use.x(0)) {
     if (by_counter) return *by_counter;
-    return Unsupported("a Loop with neither a trip count nor a counter that runs to a known limit");
+    return Unsupported(
+        "stacking the outputs of a Loop with neither a trip count nor a counter that runs to a "
+        "known limit");
   }
   SCULL_ASSIGN_OR_RETURN(const Shape trips, use.Sizes(0));
-  if (trips.size() != 1)
-    return InvalidArgument("its trip count is ", trips, ", expected one value");
-  if (by_counter) {
-    const bool is_endless = trips[0].is_constant() && trips[0].value() >= kEndless;
-    return is_endless ? *by_counter : Min(trips[0], *by_counter);
-  }
+  if (by_counter) return IsEndless(trips[0]) ? *by_counter : Min(trips[0], *by_counter);
+  if (IsEndless(trips[0])) return Unsupported(kRowsDependOnData);
   if (use.x(1)) {
     SCULL_ASSIGN_OR_RETURN(const Tensor starts, use.Known(1));
-    if (starts.At(0) != 1) return Unsupported("a Loop that does not start");
+    if (starts.At(0) != 1) return Unsupported("stacking the outputs of a Loop that does not start");
   }
   return trips[0];
 }
 
-// Only a counted loop: how often any other condition holds is a size that depends on data.
+// Builds one turn, and gives the body's condition and the rest of its results.
+std::pair<Var, ScanValues> BuildTurn(const NodeUse& use, const Net& body, const Var& turn,
+                                     const Var& always, const Vars& state) {
+  const Vars outputs = BuiltOrPoisoned(use, body, Chained({turn, always}, state));
+  ScanValues next = Parted({outputs.begin() + 1, outputs.end()}, std::ssize(state));
+  if (TypesOf(next.carried) != TypesOf(state))
+    use.builder().Fail(Unsupported("a Loop whose values change shape"));
+  return {outputs[0], std::move(next)};
+}
+
+// A Loop of a known number of turns, as a Scan. There is no value, and nothing that matters has
+// been built, if it turns out that the body's condition may end it sooner.
+std::optional<Vars> CountedLoop(const NodeUse& use, const Net& body, const Vars& initial,
+                                const Dim& turns, bool ignores_condition) {
+  Builder builder = use.builder();
+  const Var always = builder.Scalar(1, DType::kBool);
+  bool may_end_sooner = false;
+  const ScanValues results =
+      Scan(initial, {Iota(builder, {turns}, 0)}, [&](const Vars& state, const Vars& turn) {
+        const auto [goes_on, next] = BuildTurn(use, body, turn[0], always, state);
+        may_end_sooner = builder.status().ok() && !ignores_condition &&
+                         use.IfConstant(goes_on).value_or(Tensor()).At(0) != 1;
+        if (may_end_sooner) builder.Fail("this keeps the scan out of the program");
+        return next;
+      });
+  if (!may_end_sooner) return Chained(results.carried, results.outputs);
+  Editor(builder).SetStatus(absl::OkStatus());
+  return std::nullopt;
+}
+
+// A Loop whose turns depend on data, as a While. It gives only the carried values.
+RuleResult ConditionalLoop(const NodeUse& use, const Net& body, const Vars& initial,
+                           const std::optional<Dim>& trips) {
+  if (!use.x(0) && !use.x(1)) return Unsupported("a Loop with no trip count and no condition");
+  if (!trips) {
+    use.Note(
+        Text("A Loop has no bound that is known before it runs. A run in which it would take "
+             "more than ",
+             kMostUnboundedTurns, " turns is refused."));
+  }
+  Builder builder = use.builder();
+  const Var always = builder.Scalar(1, DType::kBool);
+  const Var limit = use.x(0) ? Cast(Reshape(use.x(0), {}), DType::kInt64) : Var();
+  // The While carries the turn and the condition first, as the Loop's body takes them.
+  const Vars first = {builder.Scalar(0, DType::kInt64), use.x(1) ? Reshape(use.x(1), {}) : always};
+  const WhileResult results = While(
+      Chained(first, initial),
+      [&](const Vars& state) { return limit ? state[1] & (state[0] < limit) : state[1]; },
+      [&](const Vars& state) {
+        const auto [goes_on, next] =
+            BuildTurn(use, body, state[0], always, Parted(state, kFirstCarried).outputs);
+        return ScanValues{
+            Chained({state[0] + 1, use.x(1) ? Reshape(goes_on, {}) : always}, next.carried)};
+      },
+      {.most_turns = trips ? Max(*trips, 1) : kMostUnboundedTurns});
+  return Parted(results.carried, kFirstCarried).outputs;
+}
+
+// Stacked outputs need a count of turns that is known before the run, since it is their length.
 RuleResult Looped(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const Net* body, use.Body("body"));
   const Vars initial(use.inputs().begin() + std::min<int64_t>(2, std::ssize(use.inputs())),
                      use.inputs().end());
   if (body->outputs.size() <= initial.size())
     return InvalidArgument("its body does not fit its inputs");
+  if (use.x(0) && Product(use.x(0).shape()) != 1)
+    return InvalidArgument("its trip count is ", use.x(0).type(), ", expected one value");
+  bool stacks = false;
+  for (size_t i = initial.size(); i < use.output_count(); ++i) stacks = stacks || use.wants(i);
+
   const std::optional<Dim> by_counter = TurnsByCounter(use, *body);
-  SCULL_ASSIGN_OR_RETURN(const Dim turns, TurnsOf(use, by_counter));
-  const Var always = use.builder().Scalar(1, DType::kBool);
-  const ScanValues results =
-      Scan(initial, {Iota(use.builder(), {turns}, 0)}, [&](const Vars& state, const Vars& turn) {
-        const Vars outputs = BuiltOrPoisoned(use, *body, Chained({turn[0], always}, state));
-        const ScanValues next = Parted({outputs.begin() + 1, outputs.end()}, std::ssize(initial));
-        if (use.x(1) && !by_counter && use.IfConstant(outputs[0]).value_or(Tensor()).At(0) != 1)
-          use.builder().Fail(Unsupported("a Loop that ends on a condition"));
-        if (TypesOf(next.carried) != TypesOf(state))
-          use.builder().Fail(Unsupported("a Loop whose values change shape"));
-        return next;
-      });
-  return Chained(results.carried, results.outputs);
+  const ConditionReader reader(use, *body);
+  const std::optional<Dim> given = use.x(0) ? reader.OnlyNumber(use.x(0)) : std::nullopt;
+  const std::optional<Dim> trips = given && !IsEndless(*given) ? given : std::nullopt;
+  const bool starts = !use.x(1) || reader.OnlyNumber(use.x(1)) == Dim(1);
+  if (stacks || (by_counter ? given || !use.x(0) : trips && starts)) {
+    SCULL_ASSIGN_OR_RETURN(const Dim turns, TurnsOf(use, by_counter));
+    if (auto results = CountedLoop(use, *body, initial, turns, !use.x(1) || by_counter))
+      return *std::move(results);
+  }
+  if (stacks) return Unsupported(kRowsDependOnData);
+  return ConditionalLoop(use, *body, initial, trips);
 }
 
 }  // namespace
