@@ -5,7 +5,6 @@
 #include "scull/framework/backward.h"
 #include "scull/framework/ir/body.h"
 #include "scull/framework/primitives.h"
-#include "scull/operators/control/loop_ops.h"
 #include "scull/operators/families.h"
 
 namespace scull {

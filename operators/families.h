@@ -16,6 +16,7 @@ std::vector<OpDef> AttentionOps();
 OpDef AttentionWithCacheOp();
 std::vector<OpDef> ConvolutionOps();
 OpDef ScanOp();
+OpDef WhileOp();
 OpDef AllReduceOp();
 std::vector<OpDef> GatedOps();
 std::vector<OpDef> LossOps();

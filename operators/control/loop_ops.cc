@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "scull/framework/backward.h"
+#include "scull/framework/op_def.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/control/loop_form.h"
 #include "scull/operators/control_flow.h"

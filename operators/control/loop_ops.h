@@ -4,11 +4,8 @@
 #include <vector>
 
 #include "scull/framework/ir/body.h"
-#include "scull/framework/op_def.h"
 
 namespace scull {
-
-OpDef WhileOp();
 
 // Appends a scan, or a while if there is a `limit`, and returns all of the op's outputs. `attrs`
 // need not have the body or the counts. `body` maps (position, carried..., slices...) to
