@@ -24,6 +24,7 @@ OpDef LinearCrossEntropyOp();
 std::vector<OpDef> NormalizationOps();
 std::vector<OpDef> PoolingOps();
 std::vector<OpDef> QuantizationOps();
+std::vector<OpDef> RecurrentOps();
 
 void AddActivations(Catalogue& catalogue);
 void AddAttention(Catalogue& catalogue);

@@ -1,10 +1,14 @@
 #include "scull/estimator/identity/program_description.h"
 
+#include <algorithm>
+
 #include "scull/framework/ir/derivatives.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/op_def.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/operators/minimize.h"
+#include "scull/operators/nn/recurrent_ops.h"
 
 namespace scull {
 namespace {
@@ -20,7 +24,9 @@ uint64_t ChecksumOf(std::string_view text) {
 // Whether a derivative that the model asks for is known by its ops, or counts as any gradient does.
 enum class Derivatives : uint8_t { kByTheirOps, kAsGradients };
 
-Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Derivatives derivatives);
+// `recipes` are those of any of the block's inputs that are known already.
+Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Derivatives derivatives,
+                  Recipes recipes = {});
 
 // The recipe of this output of an op that computes gradients.
 uint64_t RecipeOfGradient(size_t output) {
@@ -54,15 +60,33 @@ void AddAttributes(const OpDesc& op, const OpRegistry& ops, Derivatives derivati
   }
 }
 
-Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body,
-                  Derivatives derivatives) {
-  Recipes recipes;
+// An LSTM or a GRU is known by the scan that it stands for, which is how the programs of earlier
+// releases hold it.
+void AddRecurrence(const OpDesc& op, const Block& block, const OpRegistry& ops, Recipes& recipes) {
+  Editor editor{Graph(ops)};
+  Vars inputs;
+  Recipes known;
+  for (const std::string& input : op.inputs) {
+    const Type& type = std::ranges::find(block.vars, input, &VarDesc::name)->type;
+    const std::string name = Text("input", inputs.size());
+    inputs.push_back(editor.Declare({.name = name, .type = type, .kind = VarKind::kInput}));
+    known[name] = recipes[input];
+  }
+  const Vars results = RecurrenceAsScan(op.type, inputs, op.attrs);
+  Recipes inner = RecipesIn(editor.graph().ToBlock(), ops, /*is_body=*/false,
+                            Derivatives::kByTheirOps, std::move(known));
+  for (size_t i = 0; i < results.size(); ++i) recipes[op.outputs[i]] = inner[results[i].name()];
+  recipes[op.outputs.back()] = ChecksumOf(Text("the trace of ", recipes[op.outputs[0]]));
+}
+
+Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Derivatives derivatives,
+                  Recipes recipes) {
   std::map<std::string, size_t> later_outputs;  // The place of each output that is not the first.
   int body_inputs = 0;
   for (const VarDesc& var : block.vars) {
     if (var.kind == VarKind::kValue) continue;
     // The inputs of a body are known by their order, and their names are the builder's choice.
-    recipes[var.name] = ChecksumOf(is_body ? Text(body_inputs++) : var.name);
+    recipes.emplace(var.name, ChecksumOf(is_body ? Text(body_inputs++) : var.name));
   }
   for (const OpDesc& op : block.ops) {
     if (ops.Find(op.type)->writes_state()) continue;  // Later ops still read the old value.
@@ -74,6 +98,10 @@ Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body,
     if (derivatives == Derivatives::kAsGradients && op.scope == kDerivativeScope &&
         op.type == "identity") {
       recipes[op.outputs[0]] = RecipeOfGradient(later_outputs[op.inputs[0]]);
+      continue;
+    }
+    if (IsRecurrence(op.type)) {
+      AddRecurrence(op, block, ops, recipes);
       continue;
     }
     RunningChecksum sum;

@@ -22,6 +22,7 @@
   X(kExpandBlocks) X(kThinProduct) \
   X(kMap) \
   X(kMatmul) X(kPack) \
+  X(kLstm) X(kGru) X(kLstmGrad) X(kGruGrad) \
   X(kRmsNorm) X(kRmsNormGrad) \
   X(kLayerNorm) X(kLayerNormGrad) X(kSoftmax) X(kCrossEntropy) X(kCrossEntropyGrad) \
   X(kUnfold) X(kFold) X(kMaxPool) X(kMaxPoolGrad) X(kAvgPool) X(kAvgPoolGrad)

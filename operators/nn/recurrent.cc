@@ -1,47 +1,32 @@
 #include "scull/operators/nn/recurrent.h"
 
 #include "scull/framework/primitives.h"
-#include "scull/operators/control_flow.h"
 #include "scull/operators/families.h"
-#include "scull/operators/nn/activations.h"
 #include "scull/operators/nn/layer_parameters.h"
+#include "scull/operators/nn/recurrent_ops.h"
 #include "scull/operators/tensor/concatenation.h"
 #include "scull/operators/tensor/indexing.h"
+#include "scull/operators/tensor/random.h"
 
 namespace scull {
 namespace {
 
 struct Cell {
+  const char* op_type;
   int64_t gates;
   int states;  // The first is the hidden one.
-  // The next state, from the projections of the input and of the hidden state.
-  Vars (*next)(const Vars& state, const Var& of_input, const Var& of_hidden);
 };
 
-Vars NextOfLstm(const Vars& state, const Var& of_input, const Var& of_hidden) {
-  const Vars gates = Split(of_input + of_hidden, {.parts = 4});
-  const Var input = Sigmoid(gates[0]), forget = Sigmoid(gates[1]), output = Sigmoid(gates[3]);
-  const Var added = input * Tanh(gates[2]);
-  const Var cell = forget * state[1] + added;
-  return {output * Tanh(cell), cell};
-}
+constexpr Cell kLstm{"lstm", 4, 2};
+constexpr Cell kGru{"gru", 3, 1};
 
-Vars NextOfGru(const Vars& state, const Var& of_input, const Var& of_hidden) {
-  const Vars x = Split(of_input, {.parts = 3}), h = Split(of_hidden, {.parts = 3});
-  const Var reset = Sigmoid(x[0] + h[0]), update = Sigmoid(x[1] + h[1]);
-  const Var candidate = Tanh(x[2] + reset * h[2]);
-  return {candidate + update * (state[0] - candidate)};
-}
-
-constexpr Cell kLstm{4, 2, NextOfLstm};
-constexpr Cell kGru{3, 1, NextOfGru};
-
-// `x` is [length, batch, features]. `real`, if given, is [length, batch, 1] and false at padding.
-ScanValues RunDirection(const Cell& cell, const Var& x, const Var& real, const Vars& first,
-                        const RecurrentOptions& options, bool reverse) {
+// Gives the op's outputs: the last states, and then the sequence. `x` is [length, batch, features].
+// `real`, if given, is [length, batch, 1] and false at padding.
+Vars RunDirection(const Cell& cell, const Var& x, const Var& real, const Vars& first,
+                  const RecurrentOptions& options, int64_t layer, bool reverse) {
   const double bound = 1 / std::sqrt(options.units);
   const auto declare = [&](const char* name, const Ints& dims) {
-    return x.builder().Parameter(Text(name, reverse ? "_l0_reverse" : "_l0"), dims,
+    return x.builder().Parameter(Text(name, "_l", layer, reverse ? "_reverse" : ""), dims,
                                  UniformInit({-bound, bound}), x.dtype());
   };
   const int64_t rows = cell.gates * options.units;
@@ -49,15 +34,8 @@ ScanValues RunDirection(const Cell& cell, const Var& x, const Var& real, const V
   const Var weight_hh = declare("weight_hh", {rows, options.units});
   const Var bias_ih = options.bias ? declare("bias_ih", {rows}) : Var();
   const Var bias_hh = options.bias ? declare("bias_hh", {rows}) : Var();
-
-  Vars sequences = {Affine(x, weight_ih, bias_ih)};
-  if (real) sequences.push_back(real);
-  const auto turn = [&](const Vars& state, const Vars& slices) -> ScanValues {
-    Vars next = cell.next(state, slices[0], Affine(state[0], weight_hh, bias_hh));
-    for (int i = 0; real && i < cell.states; ++i) next[i] = Where(slices[1], next[i], state[i]);
-    return {next, {next[0]}};
-  };
-  return Scan(first, sequences, turn, {.reverse = reverse});
+  const RecurrenceOperands operands{Affine(x, weight_ih, bias_ih), weight_hh, first, bias_hh, real};
+  return x.builder().OpOutputs(cell.op_type, operands.List(), {{"reverse", reverse}});
 }
 
 Var RealPositions(const Var& x, const Var& lengths) {
@@ -68,54 +46,73 @@ Var RealPositions(const Var& x, const Var& lengths) {
   return Iota(builder, {x.dim(1), 1, 1}, 0) < ends;
 }
 
-// Each direction's first state.
+// The first states of each direction of each layer.
 std::vector<Vars> FirstStates(const Cell& cell, const Var& x, const RecurrentOptions& options,
                               const RecurrentInputs& inputs) {
   Builder builder = x.builder();
-  const int directions = options.bidirectional ? 2 : 1;
-  const Type expected{x.dtype(), {x.dim(0), directions * options.units}};
-  std::vector<Vars> first(directions);
+  const int64_t count = options.layers * (options.bidirectional ? 2 : 1);
+  const Type expected{x.dtype(), {x.dim(0), count * options.units}};
+  std::vector<Vars> first(count);
   for (int i = 0; i < cell.states; ++i) {
     const Var& given = i == 0 ? inputs.hidden : inputs.cell;
     const Var state = given ? given : BroadcastTo(builder.Scalar(0, x.dtype()), expected.shape);
     CheckOption(builder, state.type() == expected, i == 0 ? "the hidden state" : "the cell",
                 state.type(), ToString(expected));
-    const Vars parts = Split(state, {.parts = directions});
-    for (int direction = 0; direction < directions; ++direction) {
-      first[direction].push_back(parts[direction]);
-    }
+    const Vars parts = Split(state, {.parts = count});
+    for (int64_t part = 0; part < count; ++part) first[part].push_back(parts[part]);
   }
   return first;
+}
+
+void CheckOptions(Builder builder, const RecurrentOptions& options) {
+  constexpr int64_t kMostUnits = 1 << 24, kMostLayers = 1024;
+  CheckOption(builder, options.units > 0 && options.units <= kMostUnits, "units", options.units,
+              Text("1 to ", kMostUnits));
+  CheckOption(builder, options.layers > 0 && options.layers <= kMostLayers, "layers",
+              options.layers, Text("1 to ", kMostLayers));
+  CheckOption(builder, options.dropout >= 0 && options.dropout <= 1, "dropout", options.dropout,
+              "0 to 1");
+}
+
+Var SideBySide(const Vars& parts, int64_t axis) {
+  return parts.size() == 1 ? parts[0] : Concat(parts, {axis});
 }
 
 RecurrentOutputs Recur(const Cell& cell, const std::string& name, const Var& x,
                        const RecurrentOptions& options, const RecurrentInputs& inputs) {
   Builder builder = x.builder();
   const auto in_scope = builder.InScope(name);
-  constexpr int64_t kMostUnits = 1 << 24;
-  CheckOption(builder, options.units > 0 && options.units <= kMostUnits, "units", options.units,
-              Text("1 to ", kMostUnits));
+  CheckOptions(builder, options);
   if (inputs.cell && cell.states == 1) builder.Fail("a GRU takes no cell");
   if (!IsSequence(x)) {
     const Var failed = builder.Fail(builder.status());
     return {failed, failed, failed};
   }
+  if (options.dropout > 0 && options.layers == 1)
+    builder.Warn(Text("the dropout of '", name, "' does nothing, as it acts only between layers"));
 
   const Var real = inputs.lengths ? RealPositions(x, inputs.lengths) : Var();
   // Also applied to the input, so that a NaN in the padding cannot reach the gradients.
   const auto cleared = [&](const Var& values) { return real ? Where(real, values, 0) : values; };
-  const Ints swap_batch_and_length = {1, 0, 2};
-  const Var steps = cleared(Transpose(x, swap_batch_and_length));
+  const auto swapped = [](const Var& values) { return Transpose(values, {1, 0, 2}); };
   const std::vector<Vars> first = FirstStates(cell, x, options, inputs);
-  ScanValues run = RunDirection(cell, steps, real, first[0], options, false);
-  if (options.bidirectional) {
-    const ScanValues back = RunDirection(cell, steps, real, first[1], options, true);
-    run.outputs[0] = Concat({run.outputs[0], back.outputs[0]}, {.axis = 2});
-    for (int i = 0; i < cell.states; ++i)
-      run.carried[i] = Concat({run.carried[i], back.carried[i]});
+  std::vector<Vars> last(cell.states);
+  Var steps = cleared(swapped(x));  // The ops have the length before the batch.
+  for (int64_t layer = 0; layer < options.layers; ++layer) {
+    // Dropout numbers its random values by the rows of the first axis.
+    if (layer > 0 && options.dropout > 0) steps = swapped(Dropout(swapped(steps), options.dropout));
+    const int directions = options.bidirectional ? 2 : 1;
+    Vars sequences;
+    for (int direction = 0; direction < directions; ++direction) {
+      const Vars run = RunDirection(cell, steps, real, first[layer * directions + direction],
+                                    options, layer, /*reverse=*/direction == 1);
+      for (int i = 0; i < cell.states; ++i) last[i].push_back(run[i]);
+      sequences.push_back(run[cell.states]);
+    }
+    steps = cleared(SideBySide(sequences, 2));
   }
-  return {Transpose(cleared(run.outputs[0]), swap_batch_and_length), run.carried[0],
-          cell.states == 2 ? run.carried[1] : Var()};
+  return {swapped(steps), SideBySide(last[0], 1),
+          cell.states == 2 ? SideBySide(last[1], 1) : Var()};
 }
 
 struct Wiring {
@@ -154,6 +151,7 @@ RecurrentOutputs Gru(const std::string& name, const Arg& x, const RecurrentOptio
 }
 
 void AddRecurrentLayers(Catalogue& catalogue) {
+  AddOps(catalogue, RecurrentOps());
   catalogue.AddLayer<RecurrentEntryOptions>(
       "lstm",
       "An LSTM over [batch, length, features]. Gives the sequence, last state and last cell.",

@@ -1,8 +1,10 @@
 // Recurrent layers over [batch, length, features], with PyTorch's equations and parameters:
-// "name.weight_ih_l0", weight_hh_l0, bias_ih_l0 and bias_hh_l0, and the same with "_reverse".
+// "name.weight_ih_l0", weight_hh_l0, bias_ih_l0 and bias_hh_l0, the same with "_l1" and so on for
+// further layers, and each of those with "_reverse".
 //
 // A state is [batch, units]. In a bidirectional layer the reverse direction's units follow the
-// forward one's, in the states as in the sequence.
+// forward one's, in the states as in the sequence. With several layers, a state holds the first
+// layer's units, then the second's, and so on.
 #pragma once
 
 #include <string>
@@ -14,7 +16,9 @@ namespace scull {
 struct RecurrentOptions {
   SCULL_OPTIONS((int64_t, units, 0, "The size of each direction's state. Required."),
                 (bool, bidirectional, false, "Also run from the end to the start."),
-                (bool, bias, true, "Whether to add biases."));
+                (bool, bias, true, "Whether to add biases."),
+                (int64_t, layers, 1, "How many layers to stack. Each reads the one before."),
+                (double, dropout, 0, "The rate of dropout on what each layer gives the next."));
 };
 
 // All are optional.
@@ -28,7 +32,7 @@ struct RecurrentInputs {
 };
 
 struct RecurrentOutputs {
-  Var sequence;  // The hidden state at each position.
+  Var sequence;  // The last layer's hidden state at each position.
   // The last state; `cell` is absent for a GRU.
   Var hidden;
   Var cell;

@@ -67,8 +67,8 @@ double ReferenceUniform(double key, double counter) {
 std::vector<OpRecord> OpRecords() {
   std::vector<OpRecord> records;
   for (const auto family : {AttentionRecords, ElementWiseRecords, NormalizationRecords,
-                            QuantizationRecords, RandomRecords, ReductionRecords, SoftmaxRecords,
-                            StructureRecords, ViewRecords, WindowRecords}) {
+                            QuantizationRecords, RandomRecords, RecurrentRecords, ReductionRecords,
+                            SoftmaxRecords, StructureRecords, ViewRecords, WindowRecords}) {
     std::ranges::move(family(), std::back_inserter(records));
   }
   std::ranges::sort(records, {}, &OpRecord::type);

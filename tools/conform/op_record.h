@@ -122,6 +122,7 @@ std::vector<OpRecord> ElementWiseRecords();
 std::vector<OpRecord> NormalizationRecords();
 std::vector<OpRecord> QuantizationRecords();
 std::vector<OpRecord> RandomRecords();
+std::vector<OpRecord> RecurrentRecords();
 std::vector<OpRecord> ReductionRecords();
 std::vector<OpRecord> SoftmaxRecords();
 std::vector<OpRecord> StructureRecords();

@@ -11,8 +11,8 @@ namespace {
 const Rule* FindRule(const std::string& type) {
   static const Rules rules = [] {
     Rules all;
-    for (const auto family :
-         {ElementWiseRules, StructureRules, ControlRules, ReductionRules, LayerRules}) {
+    for (const auto family : {ElementWiseRules, StructureRules, ControlRules, ReductionRules,
+                              LayerRules, RecurrentRules}) {
       all.merge(family());
     }
     return all;
@@ -165,7 +165,7 @@ std::string Exporter::NameOf(const Var& var) {
 
 Names Exporter::NamesOf(const Vars& vars) {
   Names names;
-  for (const Var& var : vars) names.push_back(NameOf(var));
+  for (const Var& var : vars) names.push_back(var ? NameOf(var) : "");
   return names;
 }
 

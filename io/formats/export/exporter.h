@@ -40,7 +40,7 @@ class Exporter {
 
   int opset() const { return opset_; }
 
-  // Writes one ONNX node, whose outputs have these types.
+  // Writes one ONNX node, whose outputs have these types. An optional input may be absent.
   Vars Emit(const std::string& type, const Types& results, const Vars& inputs,
             const Attrs& attrs = {}, std::vector<OnnxGraph> bodies = {});
   // The subgraph that `function` builds from arguments of these types, for the attribute `name`.
@@ -130,6 +130,7 @@ Rules StructureRules();
 Rules ControlRules();
 Rules ReductionRules();
 Rules LayerRules();
+Rules RecurrentRules();
 
 // The op on int64, with its result cast back.
 Vars Widened(const OpUse& op, Takes takes = Takes::kWide);

@@ -17,7 +17,10 @@ target_link_libraries(layer_step PRIVATE scull::estimator scull_machine gflags)
 add_executable(scaling scaling.cc)
 target_link_libraries(scaling PRIVATE scull::executor)
 
+add_executable(recurrent_step recurrent_step.cc)
+target_link_libraries(recurrent_step PRIVATE scull::executor)
+
 add_executable(shapes shapes.cc)
 target_link_libraries(shapes PRIVATE scull::config gflags)
 
-scull_use_precompiled(scull_precompiled sparse_step layer_step scaling shapes)
+scull_use_precompiled(scull_precompiled sparse_step layer_step scaling recurrent_step shapes)

@@ -1,12 +1,14 @@
-// These rules import RNN, GRU and LSTM. The input is projected for all steps at once, and a Scan
-// then runs the cell over that.
+// These rules import RNN, GRU and LSTM. The input is projected for all steps at once. Scull's own
+// op "lstm" or "gru" then runs over that if the node has the usual cell, and otherwise a Scan does.
 #include <functional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/nn/activations.h"
+#include "scull/operators/nn/recurrent_ops.h"
 #include "scull/operators/tensor/concatenation.h"
 #include "scull/operators/tensor/element_wise.h"
 #include "scull/operators/tensor/indexing.h"
@@ -116,7 +118,40 @@ struct Kind {
   int gates, states;
   Strings activations;  // By default.
   Vars (*next)(const Cell& cell, const Vars& state, const Var& input);
+  const char* op_type = nullptr;  // Scull's op for its usual cell, if there is one.
 };
+
+// Whether Scull's op computes the cell of the direction whose activations start at `first`.
+bool HasUsualCell(const NodeUse& use, const Kind& kind, const Strings& activations, size_t first) {
+  if (kind.op_type == nullptr || use.has("clip") || use.Flag("input_forget") || use.x(kPeepholes))
+    return false;
+  for (size_t i = 0; i < kind.activations.size(); ++i) {
+    if (!absl::EqualsIgnoreCase(activations[(first + i) % activations.size()], kind.activations[i]))
+      return false;
+  }
+  const bool is_gru = kind.states == 1;
+  return !is_gru || use.Flag("linear_before_reset");
+}
+
+// Runs one direction. `real` may be absent.
+ScanValues RunAsOp(const Kind& kind, const Cell& cell, const Vars& state, const Var& projected,
+                   const Var& real, bool reverse) {
+  const RecurrenceOperands operands{projected, cell.recurrence, state, cell.recurrence_bias, real};
+  const Vars outputs = projected.builder().OpOutputs(kind.op_type, operands.List(),
+                                                     {{"reverse", reverse}, {"onnx_order", true}});
+  return {{outputs.begin(), outputs.begin() + kind.states}, {outputs[kind.states]}};
+}
+
+// As RunAsOp, for any cell.
+ScanValues RunAsScan(const Kind& kind, const Cell& cell, const Vars& state, const Var& projected,
+                     const Var& real, bool reverse) {
+  const auto turn = [&](const Vars& before, const Vars& slices) -> ScanValues {
+    Vars next = kind.next(cell, before, slices[0]);
+    for (int i = 0; real && i < kind.states; ++i) next[i] = Where(slices[1], next[i], before[i]);
+    return {next, {next[0]}};
+  };
+  return Scan(state, real ? Vars{projected, real} : Vars{projected}, turn, {.reverse = reverse});
+}
 
 // As [directions, batch, units], whatever the layout. Exporters store one for the file's batch.
 Var FirstState(const NodeUse& use, int which, const Shape& shape) {
@@ -180,17 +215,14 @@ RuleResult Recurrent(const NodeUse& use, const Kind& kind) {
     }
     const Var input_weight = weight(kW, "W", {rows, use.x(kW).dim(2)});
     const Var features = InShape(x, {length, batch, input_weight.dim(1)}, "the input");
-    Vars sequences = {Projected(features, input_weight, bias)}, state;
-    if (real) sequences.push_back(real);
+    const Var projected = Projected(features, input_weight, bias);
+    Vars state;
     for (const Var& both : first) state.push_back(own(both));
     SCULL_RETURN_IF_ERROR(use.builder().status());
 
-    const auto turn = [&](const Vars& before, const Vars& slices) -> ScanValues {
-      Vars next = kind.next(cell, before, slices[0]);
-      for (int i = 0; real && i < kind.states; ++i) next[i] = Where(slices[1], next[i], before[i]);
-      return {next, {next[0]}};
-    };
-    const ScanValues run = Scan(state, sequences, turn, {d == 1 || direction == "reverse"});
+    const auto run_as = HasUsualCell(use, kind, names, d * per_cell) ? RunAsOp : RunAsScan;
+    const ScanValues run =
+        run_as(kind, cell, state, projected, real, d == 1 || direction == "reverse");
     results[0].push_back(real ? Where(real, run.outputs[0], 0) : run.outputs[0]);
     // ONNX leaves an empty row's last state open; ONNX Runtime gives zeros.
     for (int i = 0; i < kind.states; ++i)
@@ -208,10 +240,10 @@ RuleResult Recurrent(const NodeUse& use, const Kind& kind) {
 
 RuleResult Rnn(const NodeUse& use) { return Recurrent(use, {1, 1, {"Tanh"}, NextOfRnn}); }
 RuleResult Gru(const NodeUse& use) {
-  return Recurrent(use, {3, 1, {"Sigmoid", "Tanh"}, NextOfGru});
+  return Recurrent(use, {3, 1, {"Sigmoid", "Tanh"}, NextOfGru, "gru"});
 }
 RuleResult Lstm(const NodeUse& use) {
-  return Recurrent(use, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, NextOfLstm});
+  return Recurrent(use, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, NextOfLstm, "lstm"});
 }
 
 }  // namespace
