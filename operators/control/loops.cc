@@ -1,6 +1,7 @@
 // Scan and While, which record a caller's functions as the loop ops.
 #include <algorithm>
 
+#include "scull/framework/op_def.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/control/loop_ops.h"
 #include "scull/operators/control_flow.h"
