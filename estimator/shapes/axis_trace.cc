@@ -5,6 +5,7 @@
 
 #include "scull/framework/ir/rewriter.h"
 #include "scull/framework/op_def.h"
+#include "scull/operators/control/loop_form.h"
 
 namespace scull {
 namespace {
@@ -21,9 +22,18 @@ int AxisOf(const Node& node, size_t rank) {
   return ResolveAxis(node.op.attrs.Int("axis"), rank).value_or(0);
 }
 
+std::optional<Line> LineOf(const Dim& size, const std::string& symbol) {
+  const Dim unknown(symbol.c_str());
+  const Dim at_zero = size.Substitute({{symbol, 0}}), at_one = size.Substitute({{symbol, 1}});
+  if (size == (at_one - at_zero) * unknown + at_zero) return Line{at_one - at_zero, at_zero};
+  // A mean's divisor is kept from going below 1, which a real length never does.
+  if (size == at_one * unknown || size == Max(at_one * unknown, 1)) return Line{at_one, 0};
+  return std::nullopt;
+}
+
 absl::StatusOr<LoweredGraph> LoweredGraph::Of(const Graph& source) {
   const auto decomposes = [](const Graph&, const Node& node) {
-    return node.op.type != "attention" && node.op.type != "scan";
+    return node.op.type != "attention" && !IsLoop(node.op.type);
   };
   Rewriter rewriter(source, {.decomposes = decomposes});
   std::vector<size_t> first_nodes = {0};
@@ -57,7 +67,7 @@ AxisTrace::AxisTrace(const Graph& graph, std::string symbol, AxisUse use)
         std::ranges::any_of(node.inputs, [&](int value) { return follows_from_positions_[value]; });
     for (const int value : node.outputs) follows_from_positions_[value] = counts;
     if (!std::ranges::all_of(node.inputs, [&](int value) { return IsProven(value); })) continue;
-    if (node.op.type == "scan") {
+    if (IsLoop(node.op.type)) {
       if (!TraceLoop(node)) continue;
       for (const int value : node.outputs) record(value, PlainLayout(ShapeOf(value)));
     } else if (const MaybeLayout layout = Trace(node)) {
@@ -142,11 +152,8 @@ AxisTrace::MaybeLayout AxisTrace::Trace(const Node& node) {
 
   if (type == "dim") {
     needs_length_.back() = true;
-    const Dim& size = node.op.attrs.ShapeOf("size")[0];
-    // A mean's divisor is kept from going below 1, which a real length never does.
-    const Dim multiple = size.Substitute({{symbol_, 1}}) * size_;
-    const bool is_multiple = size == multiple || size == Max(multiple, 1);
-    return use_ == AxisUse::kLength && is_multiple ? MaybeLayout(Layout()) : std::nullopt;
+    const bool is_line = LineOf(node.op.attrs.ShapeOf("size")[0], symbol_).has_value();
+    return use_ == AxisUse::kLength && is_line ? MaybeLayout(Layout()) : std::nullopt;
   }
   if (type == "iota")
     return CanCount(output, AxisOf(node, rank)) ? MaybeLayout(PlainLayout(ShapeOf(output)))
@@ -305,13 +312,24 @@ AxisTrace::MaybeLayout AxisTrace::TraceAttention(const Node& node) {
   return layout;
 }
 
-// A loop whose turns do not depend on the symbol is proven if one turn is.
-bool AxisTrace::TraceLoop(const Node& node) {
-  const int first_sequence = node.inputs[node.op.attrs.Int("carried")];
-  if (Mentions(ShapeOf(first_sequence)[0]) ||
-      !std::ranges::all_of(node.inputs, [&](int value) { return IsPlain(value); })) {
+// A scan along the length is proven if a turn knows nothing of the length but its own position. It
+// then only has to skip the padding.
+bool AxisTrace::TraceLoopAlongLength(const Node& node) {
+  const LoopForm loop(node.op.type, node.op.attrs);
+  const auto mentions = [&](const VarDesc& var) { return Mentions(var.type.shape); };
+  if (loop.is_while || !CanCount(node.inputs[loop.first_sequence()], 0) ||
+      SymbolsOf(node.op.attrs).contains(symbol_) || std::ranges::any_of(loop.body.vars, mentions)) {
     return false;
   }
+  needs_length_.back() = true;
+  return true;
+}
+
+// A loop whose turns do not depend on the symbol is proven if one turn is.
+bool AxisTrace::TraceLoop(const Node& node) {
+  if (!std::ranges::all_of(node.inputs, [&](int value) { return IsPlain(value); })) return false;
+  if (Mentions(PositionsOf(node.op.type, node.op.attrs, graph_.TypesOf(node.inputs))))
+    return TraceLoopAlongLength(node);
   const Block& block = node.op.attrs.BlockOf("body");
   const absl::StatusOr<Graph> body = Graph::FromBlock(block, graph_.registry);
   if (!body.ok()) return false;

@@ -79,6 +79,7 @@ class AxisTrace {
   MaybeLayout TraceProduct(const Node& node);
   MaybeLayout TraceAttention(const Node& node);
   bool TraceLoop(const Node& node);
+  bool TraceLoopAlongLength(const Node& node);
 
   const Graph& graph_;
   const std::string symbol_;
@@ -90,6 +91,12 @@ class AxisTrace {
   int64_t least_ = 1;
   int64_t most_ = std::numeric_limits<int64_t>::max();
 };
+
+// A size as `slope * symbol + offset`, which is its value wherever the symbol is 1 or more.
+struct Line {
+  Dim slope, offset;
+};
+std::optional<Line> LineOf(const Dim& size, const std::string& symbol);
 
 // The "axis" attribute of a node, counted from the start of a shape of this rank.
 int AxisOf(const Node& node, size_t rank);

@@ -5,6 +5,7 @@
 
 #include "scull/framework/ir/rewriter.h"
 #include "scull/framework/primitives.h"
+#include "scull/operators/nn/recurrent_ops.h"
 
 namespace scull {
 namespace {
@@ -26,9 +27,11 @@ class Masker {
     const Attrs& attrs = node.op.attrs;
     if (type == "dim") {
       if (rows_ != 1) return {builder_.Fail("rows differ in length")};
-      const Dim factor = attrs.ShapeOf("size")[0].Substitute({{length_.symbol(), 1}});
-      return {Reshape(lengths_, {}) * DimValue(builder_, factor)};
+      const Line line = LineOf(attrs.ShapeOf("size")[0], length_.symbol()).value_or(Line());
+      return {Reshape(lengths_, {}) * DimValue(builder_, line.slope) +
+              DimValue(builder_, line.offset)};
     }
+    if (type == "scan") return RealTurns(attrs, std::move(in));
     if (type == "check") {
       // Some conditions, such as that a position is in its table, are the same for all rows.
       const Var longest = ReduceMax(lengths_);
@@ -49,7 +52,23 @@ class Masker {
     return builder_.OpOutputs(type, in, attrs);
   }
 
+  // The operands with which an lstm or a gru along the length keeps its states over the padding.
+  Vars WithRealPositions(const std::string& type, const Vars& inputs) {
+    RecurrenceOperands in = RecurrenceOperands::Of(type, inputs);
+    const Var is_real = IsReal(in.projected, 0);
+    in.real = in.real ? in.real & is_real : BroadcastTo(is_real, {length_, in.projected.dim(1), 1});
+    return in.List();
+  }
+
  private:
+  // A scan becomes a while with the same body, which takes no turn at the padding.
+  Vars RealTurns(const Attrs& attrs, Vars in) {
+    if (rows_ != 1) return {builder_.Fail("rows differ in length")};
+    in.insert(in.begin(), Reshape(lengths_, {}));
+    const Vars results = builder_.OpOutputs("while", in, attrs.With("bound", Shape{length_}));
+    return {results.begin() + 1, results.end()};
+  }
+
   // A cast takes an infinity to an integer type's limit.
   static double NeutralElement(const std::string& reduction, DType dtype) {
     if (reduction == "reduce_min") return kInfinity;
@@ -119,7 +138,7 @@ class Masker {
 };
 
 // An op of the source stays whole, and so keeps its fast kernel, unless a part of it needs the
-// length. Then its parts take its place.
+// length. Then its parts take its place. An lstm or a gru has an operand for that.
 absl::StatusOr<MaskedLength> Rewrite(const SignatureRun& run, const Graph& source,
                                      const LoweredGraph& lowered, const AxisTrace& trace,
                                      const Dim& length, const Dim& rows) {
@@ -140,8 +159,10 @@ absl::StatusOr<MaskedLength> Rewrite(const SignatureRun& run, const Graph& sourc
     const size_t begin = lowered.first_nodes[index], end = lowered.first_nodes[index + 1];
     bool needs_length = false;
     for (size_t part = begin; part < end; ++part) needs_length |= trace.NeedsLength(part);
-    if (!needs_length) {
-      rewriter.Copy(node);
+    if (!needs_length || IsRecurrence(node.op.type)) {
+      const Vars inputs = rewriter.MappedInputs(node);
+      rewriter.Copy(node, needs_length ? masker.WithRealPositions(node.op.type, inputs) : inputs);
+      SCULL_RETURN_IF_ERROR(rewriter.builder().status());
       for (const int value : node.outputs) vars[lowered.values[value]] = rewriter.Mapped(value);
       continue;
     }
@@ -149,6 +170,8 @@ absl::StatusOr<MaskedLength> Rewrite(const SignatureRun& run, const Graph& sourc
       const Node& part = lowered.graph.nodes[at];
       Vars inputs;
       for (const int value : part.inputs) inputs.push_back(vars[value]);
+      // A decomposition that records a body leaves its ops behind, without their arguments.
+      if (!std::ranges::all_of(inputs, &Var::ok)) continue;
       const Vars outputs = trace.NeedsLength(at)
                                ? masker.Build(part, inputs)
                                : rewriter.builder().OpOutputs(part.op.type, inputs, part.op.attrs);

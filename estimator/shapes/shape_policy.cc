@@ -4,6 +4,7 @@
 
 #include "scull/estimator/shapes/idle_gathers.h"
 #include "scull/estimator/shapes/standard_sizes.h"
+#include "scull/operators/nn/recurrent_ops.h"
 
 namespace scull {
 namespace {
@@ -25,29 +26,42 @@ constexpr int64_t kMostKeptPlans = 256, kMostKeptTinyPlans = 1024;
 // The positions in one piece. These keep the device busy, and more would only take memory.
 constexpr int64_t kPositionsOnCpu = 4096, kPositionsOnChip = 32768;
 
-std::optional<int64_t> CountOps(const Block& block) {
+// About the ops in one turn of an lstm or a gru.
+constexpr int64_t kOpsOfCell = 20;
+
+// The turns of a scan, an lstm or a gru, and 1 for any other op.
+Dim TurnsOf(const Block& block, const OpDesc& op) {
+  if (op.type != "scan" && !IsRecurrence(op.type)) return 1;
+  // An lstm or a gru carries nothing before its sequence.
+  const std::string& sequence = op.inputs[op.attrs.Int("carried")];
+  return std::ranges::find(block.vars, sequence, &VarDesc::name)->type.shape[0];
+}
+
+// The CPU compiles a loop's body once, but a chip gets a copy for each turn.
+std::optional<int64_t> CountOps(const Block& block, bool is_for_chip) {
   int64_t count = 0;
   for (const OpDesc& op : block.ops) {
-    ++count;
-    if (op.type != "scan") continue;
-    const auto sequence =
-        std::ranges::find(block.vars, op.inputs[op.attrs.Int("carried")], &VarDesc::name);
-    const std::optional<int64_t> body = CountOps(op.attrs.BlockOf("body"));
-    if (!body || sequence == block.vars.end() || !sequence->type.shape[0].is_constant())
-      return std::nullopt;
-    count += std::min(sequence->type.shape[0].value(), kKeptOps) * *body;
+    int64_t inner = is_for_chip && IsRecurrence(op.type) ? kOpsOfCell : 0;
+    for (const auto& [name, attr] : op.attrs.values()) {
+      const std::optional<int64_t> body = CountOps(op.attrs.BlockOf(name), is_for_chip);
+      if (!body) return std::nullopt;
+      inner += *body;
+    }
+    const Dim copies = is_for_chip ? TurnsOf(block, op) : 1;
+    if (!copies.is_constant()) return std::nullopt;
+    count += 1 + std::min(copies.value(), kKeptOps) * inner;
   }
   return std::min(count, kKeptOps);
 }
 
 }  // namespace
 
-// A loop along a free size is unrolled for each value of that size. Such plans are too large to
-// keep many of, and cutting a call into pieces would only compile more of them.
+// For a chip, a loop along a free size is unrolled for each value of that size. Such plans are too
+// large to keep many of, and cutting a call into pieces would only compile more of them.
 ShapePolicy::ShapePolicy(const SignatureRun& run, bool is_exact, bool is_for_chip)
     : run_(run),
       free_sizes_(run.program),
-      op_count_(CountOps(run.program.desc().block)),
+      op_count_(CountOps(run.program.desc().block, is_for_chip)),
       is_exact_(is_exact || !op_count_),
       is_for_chip_(is_for_chip) {}
 

@@ -47,7 +47,7 @@ class ShapePolicy {
 
   const SignatureRun& run_;
   const FreeSizes free_sizes_;
-  // The number of ops, with loops unrolled. It has no value if a loop runs along a free size.
+  // The number of ops in a plan. It has no value if a chip would unroll a loop along a free size.
   const std::optional<int64_t> op_count_;
   const bool is_exact_;
   const bool is_for_chip_;

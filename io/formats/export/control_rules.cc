@@ -76,7 +76,8 @@ size_t OutputsRead(const OpUse& op) {
 Vars EmitLoop(const OpUse& op, const LoopForm& loop) {
   Builder builder = op.builder();
   const Dim& bound = op.attrs().ShapeOf("bound")[0];
-  const Var limit = Minimum(Maximum(op.x(), 0), op.Size(bound));
+  // It is emitted now, or its nodes would go into the body, where it may be read first.
+  const Var limit = op.Emit("Min", op.x().type(), {Maximum(op.x(), 0), op.Size(bound)});
   const Types results(op.output_types().begin(), op.output_types().begin() + loop.first_stacked());
   // The body's first two arguments are the turn and the condition.
   Types arguments = {{DType::kInt64}, {DType::kBool}};

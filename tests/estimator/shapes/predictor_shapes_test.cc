@@ -10,13 +10,6 @@ namespace {
 
 Vars Table(Inputs& in) { return {Deep(in.row(), 2)}; }
 
-// It unrolls into thousands of ops.
-Vars LongLoop(Inputs& in) {
-  const Var row = in.row();
-  const Var steps = BroadcastTo(Unsqueeze(row, 1), {row.dim(0), 150, kWidth});
-  return {Lstm("lstm", steps, {.units = 2}).sequence};
-}
-
 TEST(StandardSizes, WasteLittleAndAreFew) {
   std::set<std::pair<int64_t, int64_t>> shapes;
   double real = 0, run = 0;
@@ -72,13 +65,29 @@ TEST(PredictorShapes, ASmallTableKeepsAPlanAndTheSameBitsForEachRowCount) {
 }
 
 TEST(PredictorShapes, ALargeProgramHasFewRowCounts) {
-  const Predictors loop(LongLoop);
-  EXPECT_TRUE(loop.shaped.HasIndependentRows());
+  const Predictors large([](Inputs& in) -> Vars { return {Deep(in.row(), 200)}; });
+  EXPECT_TRUE(large.shaped.HasIndependentRows());
   std::mt19937 random(3);
   for (int rows = 32; rows <= 40; ++rows)
-    ASSERT_OK(loop.shaped.Predict(RandomCall(rows, 1, random)));
-  EXPECT_EQ(loop.compilations(), 7);  // 1 to 5, 32 and 40.
-  for (const int rows : {35, 39}) loop.ExpectExact(RandomCall(rows, 1, random));
+    ASSERT_OK(large.shaped.Predict(RandomCall(rows, 1, random)));
+  EXPECT_EQ(large.compilations(), 7);  // 1 to 5, 32 and 40.
+  for (const int rows : {35, 39}) large.ExpectExact(RandomCall(rows, 1, random));
+}
+
+TEST(PredictorShapes, AWarmRecurrentModelCompilesNothingMore) {
+  const Predictors tagger([](Inputs& in) -> Vars {
+    const Var words = Embedding("words", in.ids(), {.rows = kVocabulary, .units = kWidth});
+    const auto run = Lstm("lstm", words, {.units = 4, .bidirectional = true});
+    return {Linear("tags", run.sequence, {.units = 3}), run.hidden};
+  });
+  ASSERT_OK(tagger.shaped.Warm({.most_rows = 8, .longest = 40}));
+  const int64_t warm = tagger.compilations();
+  std::mt19937 random(5);
+  for (int trial = 0; trial < 20; ++trial) {
+    const auto rows = static_cast<int64_t>(1 + random() % 8);
+    tagger.ExpectExact(RandomCall(rows, static_cast<int64_t>(1 + random() % 40), random));
+  }
+  EXPECT_EQ(tagger.compilations(), warm);
 }
 
 TEST(PredictorShapes, DependentRowsAreNeverCutOrJoined) {
@@ -112,7 +121,7 @@ TEST(PredictorShapes, RequestsOfSeveralLengthsShareOneRun) {
   std::mt19937 random(5);
   ASSERT_OK(encoder.shaped.Predict(RandomCall(8, 16, random)));
   std::vector<TensorMap> requests;
-  for (const int length : {9, 16, 3, 12}) requests.push_back(RandomCall(2, length, random));
+  for (const int length : {9, 16, 5, 12}) requests.push_back(RandomCall(2, length, random));
   const auto results = encoder.shaped.PredictTogether(requests);
   for (size_t i = 0; i < requests.size(); ++i) encoder.ExpectExact(requests[i], results[i]);
   EXPECT_EQ(encoder.compilations(), 1);

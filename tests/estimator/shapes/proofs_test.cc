@@ -37,6 +37,23 @@ ModelBody Picked(Var (*index_of)(const Var& row, const Var& position, const Var&
   });
 }
 
+// The last state and all the states of a scan from x's last position to its first.
+Vars Decayed(const Var& x, const std::function<Var(const Var&)>& decay) {
+  const auto turn = [&](const Vars& h, const Vars& slice) {
+    const Var next = decay(h[0]) + slice[0];
+    return ScanValues{{next}, {next}};
+  };
+  const Var first = BroadcastTo(x.builder().Scalar(1), {x.dim(0), kWidth});
+  const ScanValues run = Scan({first}, {Transpose(x, {1, 0, 2})}, turn, {.reverse = true});
+  return {run.carried[0], Transpose(run.outputs[0], {1, 0, 2})};
+}
+
+// Halves x while the condition holds for the count of turns and x.
+Var Halved(const Var& x, const std::function<Var(const Vars&)>& condition) {
+  const auto turn = [](const Vars& now) { return ScanValues{{now[0] + 1, now[1] * 0.5}}; };
+  return While({x.builder().Scalar(0), x}, condition, turn, {.most_turns = 30}).carried[1];
+}
+
 std::vector<Case> Cases() {
   using X = const Var&;
   return {
@@ -101,8 +118,33 @@ std::vector<Case> Cases() {
       {"Convolution", kIndependent, kExact, OfX([](X x) {
          return Conv1D("conv", Transpose(x, {0, 2, 1}), {.channels = 2, .kernel = 3, .padding = 1});
        })},
-      {"Recurrent", kIndependent, kExact,
+      {"Recurrent", kIndependent, kPadded,
        OfX([](X x) { return Gru("gru", x, {.units = 2}).sequence; })},
+      {"BothDirections", kIndependent, kPadded,
+       [](Inputs& in) -> Vars {
+         const auto run = Lstm("lstm", in.x(), {.units = 3, .bidirectional = true});
+         return {run.sequence, run.hidden, run.cell};
+       }},
+      {"RecurrentWithItsOwnLengths", kIndependent, kPadded,
+       [](Inputs& in) -> Vars {
+         const auto run = Gru("gru", in.x(), {.units = 3, .bidirectional = true},
+                              {.lengths = ReduceSum(in.mask(), {1})});
+         return {run.sequence, run.hidden};
+       }},
+      {"ScanBackwards", kIndependent, kPadded,
+       [](Inputs& in) { return Decayed(in.x(), [](X h) { return Sin(h); }); }},
+      {"ScanThatReadsTheLength", kIndependent, kExact,
+       [](Inputs& in) {
+         const Var x = in.x();
+         return Decayed(x, [&](X h) { return Sin(ReduceMax(Unsqueeze(h, 1) * x, {1})); });
+       }},
+      {"ScanThatMixesRows", kDependent, kPadded,
+       [](Inputs& in) { return Decayed(in.x(), [](X h) { return Softmax(h, {.axis = 0}); }); }},
+      {"CountedWhile", kIndependent, kPadded,
+       OfX([](X x) { return Halved(x, [](const Vars& now) { return now[0] < 3; }); })},
+      {"WhileThatLooksAtAllRows", kDependent, kExact, OfX([](X x) {
+         return Halved(x, [](const Vars& now) { return ReduceSum(Abs(now[1])) > 1; });
+       })},
 
       {"CentredRows", kDependent, kPadded, OfX([](X x) { return x - ReduceMean(x, {0}, true); })},
       {"SoftmaxOverRows", kDependent, kPadded, OfX([](X x) { return Softmax(x, {.axis = 0}); })},

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "scull/estimator/predictor.h"
+#include "scull/framework/backward.h"
 #include "scull/framework/op_def.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
@@ -114,6 +115,43 @@ TEST_F(ExportTest, DecomposesAUsersOp) {
   };
   ExpectRoundTrip("model-users_op", model_with("cube"), {{{"x0", Floats({2}, {2, -3})}}});
   EXPECT_THAT(Refusal(model_with("loop")), HasSubstr("leads back to itself"));
+}
+
+TEST_F(ExportTest, WritesAWhileAsALoopThatRefusesToEndUnfinished) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x0", DType::kFloat32, {"n", 2});
+  const auto grown = [&](const WhileOptions& options) {
+    return While(
+        {x}, [](const Vars& now) { return ReduceSum(Abs(now[0])) < 50; },
+        [](const Vars& now) {
+          return ScanValues{{2 * now[0] + 0.1 * Linear("fc", now[0], {.units = 2, .bias = false})},
+                            now};
+        },
+        options);
+  };
+  const auto round_trip = [&](const char* name, const Vars& outputs) {
+    InferenceModel model = ModelOf(builder).value();
+    Signature signature{kDefaultSignature};
+    for (const Var& y : outputs)
+      signature.outputs.emplace_back(Text("y", signature.outputs.size()), y.name());
+    model.program = WithSignatures(model.program, {signature}).value();
+    ExpectRoundTrip(name, model,
+                    {{{"x0", RandomTensor({3, 2}, 1)}}, {{"x0", Floats({1, 2}, {60, 1})}}});
+    return model;
+  };
+  const WhileResult strict = grown({.most_turns = 12});
+  const WhileResult lenient = grown({.most_turns = "n", .may_stop_unfinished = true});
+  const Var slope = Gradients(ReduceSum(Sin(strict.carried[0] * 0.1)), {x})[0];
+  builder.Name("y0", x);
+  round_trip("model-while_lenient", {lenient.carried[0], lenient.turns, lenient.finished});
+  round_trip("model-while_stacked", {lenient.outputs[0], lenient.turns});
+  round_trip("model-while_derivative", {slope, strict.outputs[0]});
+
+  const InferenceModel model = round_trip("model-while", {strict.carried[0], strict.turns});
+  EXPECT_THAT(OpsOf(Exported(model)), Contains("Loop"));
+  ASSERT_OK_AND_ASSIGN(const ImportedModel imported, ImportedModel::Load(path_));
+  ASSERT_OK_AND_ASSIGN(const Predictor again, Predictor::Create(*imported.ToInferenceModel()));
+  EXPECT_ERROR(again.Predict({{"x0", Floats({1, 2}, {0, 0})}}), "Gather", "index 1");
 }
 
 TEST_F(ExportTest, ComputesSizesFromSeveralSymbols) {
