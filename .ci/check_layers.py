@@ -20,7 +20,8 @@ KERNELS_MAY_INCLUDE = re.compile(
 # These count as one module, because what they describe is circular: a program holds ops, an op's
 # attributes may hold a block of a program, and an op's rules build programs.
 CORE = re.compile(
-    r"framework/(program|op_def|op_registry|builder|var|primitives|types/attrs|ir/draft|ir/graph)"
+    r"framework/(program|op_def|op_registry|builder|var|primitives|types/attrs"
+    r"|ir/blame|ir/draft|ir/graph)"
 )
 
 

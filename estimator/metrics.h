@@ -28,27 +28,28 @@ struct Recount {
 
 struct Metric {
   // Sums over one batch, such as a count or a histogram. Their shapes must be constant.
-  Vars statistics;
+  Vars statistics = {};
   // Gets each statistic added up over all batches, as a float64 tensor.
-  std::function<double(const std::vector<Tensor>& totals)> finish;
+  std::function<double(const std::vector<Tensor>& totals)> finish = {};
   Direction direction = Direction::kLowerIsBetter;
   // Values with rows along the first axis. Those of all batches are joined, as float64, and follow
-  // the statistics in `totals`. They take memory for every row.
-  Vars gathered;
+  // the statistics in `totals`. They take memory for every row. Axes whose sizes may
+  // differ between batches are merged into the rows, so [batch, length] comes as [positions].
+  Vars gathered = {};
   // Set this in place of `finish` for a result that is not one number.
-  std::function<Tensor(const std::vector<Tensor>& totals)> table;
+  std::function<Tensor(const std::vector<Tensor>& totals)> table = {};
   // How many values that table has, if it is larger than the statistics. A memory limit needs this.
   int64_t table_size = 0;
 
   // A metric that would gather too much can read the data twice instead. `reread` are values with
   // rows along the first axis, which are never kept. `recount` gets the totals of the first
   // reading, and the sums that it makes of the second come last in the `totals` of `finish`.
-  Vars reread;
-  std::function<Recount(const std::vector<Tensor>& totals)> recount;
+  Vars reread = {};
+  std::function<Recount(const std::vector<Tensor>& totals)> recount = {};
 
   // Set this for float64 statistics that are not joined by adding, such as means. It takes `part`,
   // which is one batch's value or another total, into `total`, which starts as zeros.
-  std::function<void(std::span<double> total, const Tensor& part)> merge;
+  std::function<void(std::span<double> total, const Tensor& part)> merge = {};
 };
 
 // The total of one scalar over the total of another; NaN if that is 0.

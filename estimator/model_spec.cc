@@ -2,7 +2,19 @@
 
 #include <algorithm>
 
+#include "absl/strings/cord.h"
+#include "scull/framework/ir/blame.h"
+
 namespace scull {
+namespace {
+
+constexpr char kMissingFieldPayload[] = "scull/missing_field";
+
+}  // namespace
+
+bool IsMissingField(const absl::Status& error) {
+  return error.GetPayload(kMissingFieldPayload).has_value();
+}
 
 Features::Features(Builder builder, std::vector<Field> fields)
     : builder_(std::move(builder)), fields_(std::move(fields)) {
@@ -35,10 +47,11 @@ Var Features::operator[](const Name& name) const {
   if (field == fields_.end()) {
     std::string names;
     for (const Field& other : fields_) names += Text(names.empty() ? "'" : ", '", other.name, "'");
-    // While this lives, the builder's error names the caller's line.
-    const Arg blame(builder().Scalar(0), name.caller);
-    return builder().Fail(
-        Text("the data has no field '", name.text, "'; it has ", names.empty() ? "none" : names));
+    const auto blame = Blame(builder_, name.caller);
+    absl::Status missing = InvalidArgument("the data has no field '", name.text, "'; it has ",
+                                           names.empty() ? "none" : names);
+    missing.SetPayload(kMissingFieldPayload, absl::Cord());
+    return builder().Fail(missing);
   }
   Source& source = *sources_.at(name.text);
   if (source.value) return source.value;

@@ -63,21 +63,24 @@ class Features {
   std::map<std::string, std::shared_ptr<Source>> sources_;
 };
 
+// Whether this error is that of a model which asked for a field that the data lacks.
+bool IsMissingField(const absl::Status& error);
+
 // The fields of an example batch, whose tensors have their rows along the first axis.
 absl::StatusOr<std::vector<Field>> FieldsOf(const TensorMap& batch);
 
 struct ModelSpec {
   // Read in kPredict; they become the signature kDefaultSignature.
-  std::map<std::string, Var> predictions;
+  std::map<std::string, Var> predictions = {};
   // A float scalar. Needed in kTrain, optional in kEval.
-  Var loss;
+  Var loss = {};
   // Read in kEval.
-  std::map<std::string, Metric> metrics;
+  std::map<std::string, Metric> metrics = {};
   // Read in kPredict: more named sets of outputs.
-  std::map<std::string, std::map<std::string, Var>> signatures;
+  std::map<std::string, std::map<std::string, Var>> signatures = {};
   // Read in kTrain: summaries, which are computed and logged every RunConfig::log_steps.
-  std::map<std::string, Var> scalars;
-  std::map<std::string, Var> histograms;
+  std::map<std::string, Var> scalars = {};
+  std::map<std::string, Var> histograms = {};
 };
 
 // Called once for each mode, with a new builder; state of one name is the same state in all. In

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <limits>
 
+#include "scull/estimator/loop/model_layout.h"
 #include "scull/estimator/preprocessed.h"
 #include "scull/estimator/settings/precision.h"
 #include "scull/estimator/shapes/shaped_run.h"
@@ -56,9 +57,17 @@ struct Predictor::Impl {
 
 absl::StatusOr<Predictor> Predictor::Load(const std::string& folder,
                                           const PredictorOptions& options, FileSystem& files) {
-  SCULL_ASSIGN_OR_RETURN(const InferenceModel model,
-                         LoadInferenceModel(folder, options.ops, files));
-  return Create(model, options);
+  const absl::StatusOr<InferenceModel> model = LoadInferenceModel(folder, options.ops, files);
+  if (model.ok()) return Create(*model, options);
+  for (const char* exported : {kBestExportFolder, kFinalExportFolder}) {
+    if (const std::string path = JoinPath(folder, exported); files.Stat(path).ok())
+      return InvalidArgument(folder, " is the directory of a run, not a model; load ", path);
+  }
+  if (files.Stat(JoinPath(folder, kCheckpointsFolder)).ok()) {
+    return InvalidArgument(folder, " is the directory of a run that has exported no model yet; ",
+                           "finish the run, and load ", JoinPath(folder, kFinalExportFolder));
+  }
+  return model.status();
 }
 
 absl::StatusOr<Predictor> Predictor::Create(const InferenceModel& model,

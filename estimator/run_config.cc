@@ -27,7 +27,11 @@ absl::StatusOr<RunConfig> ForThisRank(RunConfig config) {
   return config;
 }
 
-TrainerOptions TrainerOptionsOf(const RunConfig& config) {
+TrainerOptions TrainerOptionsOf(const RunConfig& config, const Dataset* eval) {
+  std::vector<Field> eval_fields = eval != nullptr ? eval->fields() : std::vector<Field>();
+  for (const auto& [name, data] : config.eval_sets) {
+    if (data) eval_fields.insert(eval_fields.end(), data->fields().begin(), data->fields().end());
+  }
   return {.seed = config.seed,
           .executor = ExecutorOptionsForTraining(
               {.threads = config.threads,
@@ -36,7 +40,8 @@ TrainerOptions TrainerOptionsOf(const RunConfig& config) {
                .ranks = config.ranks,
                .precision = config.precision.value_or(RunPrecision::kFloat32)}),
           .ops = config.ops,
-          .sync_batch_norm = config.sync_batch_norm};
+          .sync_batch_norm = config.sync_batch_norm,
+          .eval_fields = std::move(eval_fields)};
 }
 
 }  // namespace scull

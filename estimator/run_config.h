@@ -38,7 +38,7 @@ struct BestExport {
   SCULL_SETTING(bool, checkpoint, false, .key = "export.best.checkpoint",
                 .printed = Printed::kNever);
   // If set, this decides in place of the metric, which must still be finite. `best` has no tables.
-  std::function<bool(const Evaluation& candidate, const Evaluation& best)> is_better;
+  std::function<bool(const Evaluation& candidate, const Evaluation& best)> is_better = {};
   // The best model, and not the last step's, is the run's result: it is also written to
   // export/final, and the Estimator evaluates and predicts with it.
   SCULL_SETTING(bool, is_final, false, .key = "export.best.is_final", .printed = Printed::kNever,
@@ -57,21 +57,21 @@ class Reviewer;  // Opaque to users; see reporting/review.h.
 struct RunDescription {
   // A run resumes only from a checkpoint with the same settings. Evaluating a checkpoint compares
   // only the one named "model" and those that start with "model.".
-  std::map<std::string, std::string> settings;
+  std::map<std::string, std::string> settings = {};
   // Prefixes of the settings that affect only the training data and its preprocessing. Those
   // settings may change as long as the data and the preprocessing stay the same.
-  std::vector<std::string> indirect;
+  std::vector<std::string> indirect = {};
   // UTF-8 text that each checkpoint keeps, and that is not compared.
-  std::map<std::string, std::string> record;
+  std::map<std::string, std::string> record = {};
   // A checkpoint may be too old to hold settings. If this is set, it lists what the caller has
   // found to differ from that checkpoint's run, and stands in for the comparison.
-  std::optional<std::vector<std::string>> known_changes;
+  std::optional<std::vector<std::string>> known_changes = {};
   // Written to the model directory once the run has passed its checks, if it is not empty.
-  std::string resolved_config;
+  std::string resolved_config = {};
   // Warnings from before the run. They join its own in the result and the report.
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = {};
   // Examines the final model for the report. May be null.
-  std::shared_ptr<const Reviewer> reviewer;
+  std::shared_ptr<const Reviewer> reviewer = {};
 };
 
 struct RunConfig {
@@ -124,14 +124,14 @@ struct RunConfig {
   SCULL_SETTING(bool, allow_changed_model, false, .key = "run.allow_changed_model",
                 .printed = Printed::kNever);
 
-  BestExport best;
+  BestExport best = {};
   // Goes into each export, with the step and score filled in.
-  ModelInfo model_info;
-  std::vector<std::shared_ptr<Hook>> hooks;
+  ModelInfo model_info = {};
+  std::vector<std::shared_ptr<Hook>> hooks = {};
   OpRegistry ops = StandardOps();
   // Not owned; must outlive the Estimator.
   FileSystem* files = &FileSystem::Default();
-  PassOptions passes;
+  PassOptions passes = {};
   SCULL_SETTING_AT(passes.winograd, .key = "run.winograd", .printed = Printed::kNever);
 
   // The time counts from the last checkpoint, whatever caused that one.
@@ -146,23 +146,23 @@ struct RunConfig {
                 .printed = Printed::kNever);
   // These are evaluated and logged whenever the main set would be. They do not choose the best
   // model.
-  std::vector<NamedDataset> eval_sets;
+  std::vector<NamedDataset> eval_sets = {};
   // It is applied when there is no checkpoint to resume, if its `from` is set.
-  WarmStart warm_start;
+  WarmStart warm_start = {};
   // The most that the whole process may take, in MiB.
   SCULL_SETTING(int64_t, memory_limit_mb, 0, .key = "run.memory_limit_mb",
                 .doc = "met by recomputing, or splitting batches; 0 is none", .least = 0);
 
   // The processes that share each batch; null is Communicator::World(). Only rank 0 calls the hooks
   // and touches the model directory.
-  std::shared_ptr<Communicator> ranks;
+  std::shared_ptr<Communicator> ranks = {};
   // Batch norm takes its statistics over the rows of all ranks, and not over each one's own.
   SCULL_SETTING(bool, sync_batch_norm, false, .key = "run.sync_batch_norm",
                 .printed = Printed::kNever);
   // If set, it stops the run as Hook::ShouldStop does, but it is asked on every rank.
-  std::function<bool()> should_stop;
+  std::function<bool()> should_stop = {};
 
-  RunDescription description;
+  RunDescription description = {};
 
   // What the run computes in; docs/precision.md explains it. If it is not set, it is what the
   // newest checkpoint in model_dir was trained in, or else float32.
@@ -171,7 +171,8 @@ struct RunConfig {
 
   // If set, rank 0 calls it before the first step of a run that has no warm start, so that it can
   // give some weights better first values. It returns a note for the user.
-  std::function<absl::StatusOr<std::string>(Trainer& trainer, const RunConfig& config)> fit_first;
+  std::function<absl::StatusOr<std::string>(Trainer& trainer, const RunConfig& config)> fit_first =
+      {};
   // Evaluates once before the first step too, so that a pretrained model stays the best if training
   // only harms it. It does nothing if eval_steps is 0.
   bool evaluates_first = false;
@@ -183,7 +184,7 @@ struct RunConfig {
   // run only warns.
   std::function<absl::StatusOr<std::vector<SampleAnswer>>(const Trainer& trainer,
                                                           const RunConfig& config)>
-      sample_answers;
+      sample_answers = {};
 };
 
 // The steps of a whole run on `data`, such as a schedule needs. No value if that is unknown.
@@ -195,6 +196,7 @@ std::optional<int64_t> TotalSteps(const RunConfig& config, const Dataset& data,
 absl::StatusOr<RunConfig> ForThisRank(RunConfig config);
 
 // The options of the Trainer that such a run uses.
-TrainerOptions TrainerOptionsOf(const RunConfig& config);
+// Its eval_fields are those of `eval`, if that is given, and of the config's evaluation sets.
+TrainerOptions TrainerOptionsOf(const RunConfig& config, const Dataset* eval = nullptr);
 
 }  // namespace scull

@@ -10,11 +10,25 @@
 #include "scull/estimator/step/feeds.h"
 #include "scull/estimator/step/signature_run.h"
 #include "scull/estimator/step/split_step.h"
+#include "scull/estimator/step/turn_programs.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/tensors/state_checks.h"
 #include "scull/io/weight_references.h"
 
 namespace scull {
+namespace {
+
+// Builds the model for evaluation, with the fields of its data beside those of the training data.
+auto EvaluationBuilder(const ModelFunction& model, const std::vector<Field>& train_fields,
+                       const TrainerOptions& options) {
+  return [model, train_fields, options](const std::vector<Field>& eval_fields) {
+    TrainerOptions with_fields = options;
+    with_fields.eval_fields = eval_fields;
+    return BuildModel(model, train_fields, Mode::kEval, with_fields);
+  };
+}
+
+}  // namespace
 
 struct Trainer::Impl {
   const BuiltModel& Built(Mode mode) const { return built[static_cast<size_t>(mode)]; }
@@ -25,11 +39,23 @@ struct Trainer::Impl {
     }
   }
 
-  // The program and the fetches of a mode. Those of kPredict are the default signature's, if any.
-  std::pair<const Program&, const std::vector<std::string>&> RunOf(Mode mode) const {
+  struct Run {
+    const Program* program;
+    const std::vector<std::string>* fetches;
+  };
+  // What a mode runs next. In kPredict that is the default signature, if there is one.
+  absl::StatusOr<Run> RunOf(Mode mode) const {
+    if (mode == Mode::kTrain) {
+      SCULL_ASSIGN_OR_RETURN(const Program* program, turns.Next(executor, scope));
+      return Run{program, &Built(mode).fetches};
+    }
+    if (mode == Mode::kEval && build_evaluation) {
+      return absl::FailedPreconditionError(
+          "eval mode reads a field that the trainer does not know; add it to eval_fields");
+    }
     const absl::StatusOr<const SignatureRun*> usual = signatures.Find(kDefaultSignature);
-    if (mode == Mode::kPredict && usual.ok()) return {(*usual)->program, (*usual)->fetches};
-    return {Built(mode).main, Built(mode).fetches};
+    if (mode == Mode::kPredict && usual.ok()) return Run{&(*usual)->program, &(*usual)->fetches};
+    return Run{&Built(mode).main, &Built(mode).fetches};
   }
 
   // Runs `use` on the scope that evaluation and export read.
@@ -42,10 +68,15 @@ struct Trainer::Impl {
         WithAveragesNoted(Built(Mode::kTrain).main, {step, std::move(state)}))));
   }
 
+  // `fields` are those of the data.
   template <typename... Data>
-  absl::StatusOr<Evaluation> Evaluate(const Data&... data) const {
+  absl::StatusOr<Evaluation> Evaluate(const std::vector<Field>& fields, const Data&... data) const {
+    BuiltModel for_this_data;
+    if (build_evaluation) {
+      SCULL_ASSIGN_OR_RETURN(for_this_data, build_evaluation(fields));
+    }
     return WithEvaluationScope([&](const Scope& weights) -> absl::StatusOr<Evaluation> {
-      Evaluator evaluator(Built(Mode::kEval), executor, weights);
+      Evaluator evaluator(build_evaluation ? for_this_data : Built(Mode::kEval), executor, weights);
       SCULL_RETURN_IF_ERROR(evaluator.Add(data...));
       return evaluator.Finish(step);
     });
@@ -62,9 +93,10 @@ struct Trainer::Impl {
     };
     if (team.size() == 1 && !batch.empty() && std::ranges::all_of(batch, is_empty))
       return InvalidArgument("step ", step + 1, ": the batch has no rows");
+    SCULL_ASSIGN_OR_RETURN(const Program* program, turns.Next(executor, scope));
     auto fetched = batch_parts == 1 && team.size() == 1
-                       ? RunOnBatch(executor, train.main, batch, fetches, scope)
-                       : RunInParts(executor, train, batch, batch_parts, team, fetches, scope);
+                       ? RunOnBatch(executor, *program, batch, fetches, scope)
+                       : RunInParts(executor, *program, batch, batch_parts, team, fetches, scope);
     if (!fetched.ok())
       return WithContext(WithNonFiniteInput(fetched.status(), train.main, batch),
                          Text("step ", step + 1));
@@ -93,6 +125,9 @@ struct Trainer::Impl {
 
   Executor executor;
   std::array<BuiltModel, 3> built;
+  // Set in place of the model for kEval, if that needs a field which only its data will have.
+  std::function<absl::StatusOr<BuiltModel>(const std::vector<Field>& fields)> build_evaluation;
+  TurnPrograms turns;
   SignatureRuns signatures;
   std::vector<std::string> warnings;
   Scope scope;
@@ -123,12 +158,24 @@ absl::StatusOr<Trainer> Trainer::Create(const ModelFunction& model,
   impl->team = Team(options.executor.ranks);
   for (const Mode mode : {Mode::kTrain, Mode::kEval, Mode::kPredict}) {
     BuiltModel& built = impl->built[static_cast<size_t>(mode)];
-    SCULL_ASSIGN_OR_RETURN(built, BuildModel(model, fields, mode, options));
+    if (mode != Mode::kEval) {
+      SCULL_ASSIGN_OR_RETURN(built, BuildModel(model, fields, mode, options));
+    } else {
+      SCULL_ASSIGN_OR_RETURN(auto eval, BuildEvaluationIfPossible(model, fields, options));
+      if (!eval) impl->build_evaluation = EvaluationBuilder(model, fields, options);
+      built = std::move(eval).value_or(BuiltModel());
+    }
     impl->Warn(built.warnings);
   }
   SCULL_ASSIGN_OR_RETURN(impl->signatures, SignatureRuns::Of(impl->Built(Mode::kPredict).main));
 
   const BuiltModel& train = impl->Built(Mode::kTrain);
+  if (options.batch_parts > 1 && HasNamedOptimizer(train.main)) {
+    return InvalidArgument("batch_parts is ", options.batch_parts, ", but the batch of a model ",
+                           "with several optimizers, or a named one, cannot be split; use smaller ",
+                           "batches and MinimizeOptions::accumulate");
+  }
+  SCULL_ASSIGN_OR_RETURN(impl->turns, TurnPrograms::Of(train));
   SCULL_RETURN_IF_ERROR(impl->executor.Run(train.startup, {}, {}, impl->scope).status());
   SCULL_ASSIGN_OR_RETURN(TensorMap state, impl->scope.GetAll());
   const absl::StatusOr<TensorMap> selected = SelectState(train.main, state);
@@ -204,16 +251,20 @@ absl::StatusOr<double> Trainer::Forward(const TensorMap& batch) const {
 }
 
 absl::StatusOr<Evaluation> Trainer::Evaluate(const Dataset& data, int64_t batch_size) const {
-  return impl_->Evaluate(data, batch_size);
+  return impl_->Evaluate(data.fields(), data, batch_size);
 }
 
 absl::StatusOr<Evaluation> Trainer::Evaluate(const TensorMap& batch) const {
-  return impl_->Evaluate(batch);
+  std::vector<Field> fields;
+  if (impl_->build_evaluation) {
+    SCULL_ASSIGN_OR_RETURN(fields, FieldsOf(batch));
+  }
+  return impl_->Evaluate(fields, batch);
 }
 
 absl::StatusOr<Evaluation> Trainer::EvaluateTogether(const Dataset& data,
                                                      int64_t batch_size) const {
-  return impl_->Evaluate(data, batch_size, impl_->team);
+  return impl_->Evaluate(data.fields(), data, batch_size, impl_->team);
 }
 
 absl::StatusOr<TensorMap> Trainer::Predict(const TensorMap& batch,
@@ -317,18 +368,18 @@ std::map<std::string, Direction> Trainer::metric_directions() const {
 }
 
 absl::StatusOr<PlanSummary> Trainer::Compile(const TensorMap& batch, Mode mode) const {
-  const auto [main, fetches] = impl_->RunOf(mode);
-  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(main, batch));
-  FeedRowOffset(main, 0, feeds);
-  return impl_->executor.Compile(main, feeds, fetches);
+  SCULL_ASSIGN_OR_RETURN(const Impl::Run run, impl_->RunOf(mode));
+  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(*run.program, batch));
+  FeedRowOffset(*run.program, 0, feeds);
+  return impl_->executor.Compile(*run.program, feeds, *run.fetches);
 }
 
 absl::StatusOr<PlanSummary> Trainer::Profile(const TensorMap& batch, int repeats, Mode mode) const {
-  const auto [main, fetches] = impl_->RunOf(mode);
-  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(main, batch));
-  FeedRowOffset(main, 0, feeds);
+  SCULL_ASSIGN_OR_RETURN(const Impl::Run run, impl_->RunOf(mode));
+  SCULL_ASSIGN_OR_RETURN(TensorMap feeds, ToFeeds(*run.program, batch));
+  FeedRowOffset(*run.program, 0, feeds);
   Scope copy = impl_->scope;
-  return impl_->executor.Profile(main, feeds, fetches, copy, repeats);
+  return impl_->executor.Profile(*run.program, feeds, *run.fetches, copy, repeats);
 }
 
 }  // namespace scull

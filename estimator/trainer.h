@@ -19,7 +19,7 @@ namespace scull {
 // What else a step's one run is to compute.
 struct StepRequest {
   // Variables of program(Mode::kTrain).
-  std::vector<std::string> fetches;
+  std::vector<std::string> fetches = {};
   // The model function's scalars and histograms.
   bool summaries = false;
 };
@@ -40,7 +40,8 @@ struct StepResult {
 // except that a float is rounded to a narrower float.
 class Trainer {
  public:
-  // Builds the three modes' programs and runs the startup program.
+  // Builds the three modes' programs and runs the startup program. If eval mode reads a field that
+  // is not among these, the trainer keeps `model`, and calls it for the data of each evaluation.
   static absl::StatusOr<Trainer> Create(const ModelFunction& model,
                                         const std::vector<Field>& fields,
                                         const TrainerOptions& options = {});
@@ -55,7 +56,7 @@ class Trainer {
   // calls it with its own rows of the batch, perhaps none, and gets the whole batch's loss.
   absl::StatusOr<double> Step(const TensorMap& batch);
   absl::StatusOr<StepResult> Step(const TensorMap& batch, const StepRequest& request);
-  // Finished updates.
+  // Finished updates. If optimizers take turns, those of all the turns.
   int64_t step() const;
   int64_t batches_per_step() const;
   int64_t batch_parts() const;
@@ -105,7 +106,7 @@ class Trainer {
   // Frees the compiled plans and their working memory. Later calls compile them again.
   void ReleaseWorkingMemory();
 
-  // The plan that this mode runs for such a batch; it is cached for that run.
+  // The plan that this mode runs next for such a batch; it is cached for that run.
   absl::StatusOr<PlanSummary> Compile(const TensorMap& batch, Mode mode = Mode::kTrain) const;
   // Gives that plan with each kernel's median time. It runs on a copy of the state.
   absl::StatusOr<PlanSummary> Profile(const TensorMap& batch, int repeats,

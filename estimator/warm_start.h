@@ -13,11 +13,11 @@ namespace scull {
 struct WarmStart {
   // Any tensor file, a checkpoint among them; or a folder of checkpoints, a model directory, or an
   // export. Averaged weights are taken where a checkpoint has them.
-  std::string from;
+  std::string from = {};
   // Patterns, as in MatchesPattern, over the model's names; each must match some. By default all.
-  std::vector<std::string> match, skip;
+  std::vector<std::string> match = {}, skip = {};
   // A name of the model's that starts with a key is looked up with the value in its place.
-  std::map<std::string, std::string> rename;
+  std::map<std::string, std::string> rename = {};
 };
 
 // `unused` lists names of the file, and the others list names of the model.

@@ -8,6 +8,7 @@
 #include "scull/executor/runtime/plan_cache.h"
 #include "scull/executor/runtime/prediction.h"
 #include "scull/executor/runtime/runner.h"
+#include "scull/executor/runtime/step_counts.h"
 
 namespace scull {
 namespace {
@@ -67,7 +68,12 @@ absl::StatusOr<std::vector<Tensor>> Executor::Run(const Program& program, const 
                                                   const std::vector<std::string>& fetches,
                                                   Scope& scope) const {
   SCULL_RETURN_IF_ERROR(impl_->status);
-  return impl_->runner->RunWithOthers(impl_->plans->Get(program, feeds, fetches), feeds, scope);
+  StepCounts counts(program, scope);
+  SCULL_RETURN_IF_ERROR(counts.Check());
+  auto results =
+      impl_->runner->RunWithOthers(impl_->plans->Get(program, feeds, fetches), feeds, scope);
+  if (results.ok()) counts.NoteRun();
+  return results;
 }
 
 absl::StatusOr<std::vector<Tensor>> Executor::Run(const Program& program, const TensorMap& feeds,

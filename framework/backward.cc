@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "scull/framework/ir/blame.h"
 #include "scull/framework/ir/derivatives.h"
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
@@ -188,8 +189,10 @@ Vars Gradients(const Arg& loss, const Vars& inputs) {
   return Pullback(builder, {loss}, {FullLike(loss, 1)}, inputs);
 }
 
-Vars Pullback(Builder builder, const Vars& outputs, const Vars& seeds, const Vars& inputs) {
+Vars Pullback(Builder builder, const Vars& outputs, const Vars& seeds, const Vars& inputs,
+              std::source_location caller) {
   Draft& draft = Draft::Of(builder);
+  const auto blame = Blame(builder, caller);
   for (const Var& input : inputs) draft.IdOf(input);
   if (seeds.size() != outputs.size()) builder.Fail("a pullback needs one seed for each output");
   for (size_t i = 0; draft.status.ok() && i < outputs.size(); ++i) {
@@ -231,16 +234,25 @@ std::vector<ParameterGradient> AppendBackward(const Arg& loss, const Vars& param
   const Vars gradients = Gradients(loss, inputs);
   if (!draft.status.ok()) return {};
 
+  const auto warning_about = [](const std::string& name) {
+    return Text("the loss does not depend on parameter '", name, "', so it will not be trained");
+  };
   std::vector<ParameterGradient> pairs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (gradients[i]) {
       pairs.push_back({inputs[i], gradients[i]});
       draft.gradients.push_back({inputs[i].name(), gradients[i].name()});
     } else {
-      builder.Warn(Text("the loss does not depend on parameter '", inputs[i].name(),
-                        "', so it will not be trained"));
+      builder.Warn(warning_about(inputs[i].name()));
     }
   }
+  // With several losses, it is enough that one reaches a parameter.
+  std::set<std::string> withdrawn;
+  if (draft.gradients.size() > pairs.size()) {
+    for (const GradientDesc& pair : draft.gradients)
+      withdrawn.insert(warning_about(pair.parameter));
+  }
+  std::erase_if(draft.warnings, [&](const std::string& text) { return withdrawn.contains(text); });
   if (pairs.empty()) builder.Fail("the loss depends on no trainable parameter");
   draft.loss = loss.name();
   return pairs;

@@ -5,16 +5,12 @@
 
 #include <algorithm>
 
+#include "scull/framework/ir/blame.h"
 #include "scull/framework/ir/draft.h"
 #include "scull/framework/primitives.h"
 
 namespace scull {
 namespace {
-
-// Blames errors on `caller`, unless an outer call has the blame already.
-Builder::Guard Blame(Draft& draft, Builder::Caller caller) {
-  return Override(draft, draft.caller, std::optional(draft.caller.value_or(caller)));
-}
 
 Vars VarsWhere(Draft& draft, bool (*wanted)(const Value&)) {
   Vars vars;
@@ -75,20 +71,20 @@ Builder::Builder(const OpRegistry& ops, const BuilderOptions& options)
 }
 
 Var Builder::Input(const std::string& name, DType dtype, const Shape& shape, Caller caller) {
-  const auto blame = Blame(*draft_, caller);
+  const auto blame = Blame(*this, caller);
   return draft_->Declare({name, {dtype, shape}, VarKind::kInput});
 }
 
 Var Builder::Parameter(const std::string& name, const Ints& dims, const Initializer& initializer,
                        DType dtype, Caller caller) {
-  const auto blame = Blame(*draft_, caller);
+  const auto blame = Blame(*this, caller);
   return DeclareState(
       *draft_, {draft_->Scoped(name), {dtype, ToShape(dims)}, VarKind::kState, true}, initializer);
 }
 
 Var Builder::State(const std::string& name, const Ints& dims, const Initializer& initializer,
                    DType dtype, Caller caller) {
-  const auto blame = Blame(*draft_, caller);
+  const auto blame = Blame(*this, caller);
   return DeclareState(*draft_, {draft_->Scoped(name), {dtype, ToShape(dims)}, VarKind::kState},
                       initializer);
 }
@@ -112,7 +108,7 @@ Initializer Builder::InitializerOf(const Arg& state) const {
 }
 
 void Builder::Freeze(const std::vector<std::string>& patterns, Caller caller) {
-  const auto blame = Blame(*draft_, caller);
+  const auto blame = Blame(*this, caller);
   for (const std::string& pattern : patterns) draft_->freeze_patterns.emplace(pattern, false);
   for (Value& value : draft_->graph.values) {
     if (!draft_->Freezes(value)) continue;
@@ -162,7 +158,7 @@ Var Builder::Op(const std::string& type, const Vars& inputs, const Attrs& attrs,
 
 Vars Builder::OpOutputs(const std::string& type, const Vars& inputs, const Attrs& attrs,
                         Caller caller) {
-  const auto blame = Blame(*draft_, caller);
+  const auto blame = Blame(*this, caller);
   const auto replacement = draft_->options.replacements.find(type);
   const bool is_replaced = replacement != draft_->options.replacements.end();
   Vars operands = inputs;

@@ -25,6 +25,7 @@ absl::StatusOr<TensorMap> Scope::GetAll() const {
 }
 
 void Scope::Set(const std::string& name, const Tensor& value) {
+  last_count_uses_.erase(name);
   Entry& entry = entries_[name];
   entry.value.Evict();  // A startup program may go on holding a mapped weight that this replaces.
   entry = {value.is_borrowed() ? value.Clone() : value, NextVersion()};
@@ -33,6 +34,7 @@ void Scope::Set(const std::string& name, const Tensor& value) {
 void Scope::Restore(const TensorMap& values) {
   for (const auto& [name, entry] : entries_) entry.value.Evict();
   entries_.clear();
+  last_count_uses_.clear();
   status_ = absl::OkStatus();
   for (const auto& [name, value] : values) Set(name, value);
 }

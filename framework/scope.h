@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "scull/framework/tensor.h"
 
@@ -41,6 +42,7 @@ class Scope {
 
  private:
   friend class StateBinding;
+  friend class StepCounts;
   // Unique in the process.
   static uint64_t NextVersion();
 
@@ -52,7 +54,16 @@ class Scope {
     std::shared_ptr<ResidentValue> resident;  // If set, it stands in for `value`.
   };
 
+  // How a program uses the state in which one of its optimizers counts steps.
+  struct CountUse {
+    std::string count;
+    uint64_t parameters = 0;  // A hash of the names of those that the optimizer trains.
+    bool matters = false;     // Whether its updates depend on the count.
+  };
+
   std::map<std::string, Entry> entries_;
+  std::map<uint64_t, std::vector<CountUse>> count_uses_;  // By the program's fingerprint.
+  std::map<std::string, CountUse> last_count_uses_;       // By the count's name.
 
   absl::Status status_;
 };

@@ -8,6 +8,7 @@
 #include "scull/operators/losses/weighted_mean.h"
 #include "scull/operators/nn/initializers.h"
 #include "scull/operators/tensor/concatenation.h"
+#include "scull/operators/training/optimizer_names.h"
 
 namespace scull {
 namespace {
@@ -105,18 +106,40 @@ Var DenseGradient(const ParameterGradient& pair) {
   return ScatterAlong(pair.gradient, Unsqueeze(pair.rows, 1), 0, pair.parameter.dim(0));
 }
 
-Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradients,
-                                int64_t runs) {
+Var IsAccumulationReady(const Builder& builder) {
+  const Var wanted = builder.Find(kRunsPerUpdateName);
+  return wanted ? builder.Find(kAccumulatedRunsName) + 1 >= wanted : Var();
+}
+
+void CheckRunsPerUpdate(Builder builder, int64_t runs) {
+  const Var wanted = builder.Find(kRunsPerUpdateName);
+  if (!wanted && OptimizersOf(builder).empty()) return;
+  const Node* constant = wanted ? ProducerOf(wanted, "constant") : nullptr;
+  const double before = constant ? constant->op.attrs.values().at("value").as<Tensor>().At(0) : 1;
+  if (before == static_cast<double>(runs)) return;
+  builder.Fail(Text("this optimizer takes ", runs, " runs for an update, but an earlier one takes ",
+                    before, "; give all of a model's optimizers the same accumulate"));
+}
+
+Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradients, int64_t runs,
+                                const std::string& optimizer) {
   Builder builder = loss.builder();
   const Stage stage(builder);
   CheckOption(builder, runs >= 1, "accumulate", runs, "1 or more");
-  const Var done = builder.State(kAccumulatedRunsName, {}, ConstantInit(0), DType::kInt64);
-  const Var wanted = builder.Name(kRunsPerUpdateName, builder.Constant(Tensor::Scalar(runs)));
-  const Var ready = done + 1 >= wanted;
-  builder.Assign(done, Where(ready, 0, done + 1));
+  CheckRunsPerUpdate(builder, runs);
+  Var ready = IsAccumulationReady(builder);
+  if (!ready) {
+    const Var done = builder.State(kAccumulatedRunsName, {}, ConstantInit(0), DType::kInt64);
+    builder.Name(kRunsPerUpdateName, builder.Constant(Tensor::Scalar(runs)));
+    ready = IsAccumulationReady(builder);
+    builder.Assign(done, Where(ready, 0, done + 1));
+  }
+  const std::string name = NameOfNextOptimizer(builder, optimizer);
+  const auto in_optimizer = builder.InScope(ScopeOfOptimizer(name));
   const Var share = ShareOf(loss);
-  if (share) builder.Name(kLossShareName, share);
-  const Var total = share ? RunningSum("scull.accumulated_weight", share, ready) : Var();
+  if (share && name.empty()) builder.Name(kLossShareName, share);
+  const char* total_name = name.empty() ? "scull.accumulated_weight" : "scull.weight.accumulated";
+  const Var total = share ? RunningSum(total_name, share, ready) : Var();
   const Var scale = share ? Where(Equal(total, 0), 0, 1 / total) : Var();
 
   Accumulated result{{}, ready};

@@ -32,8 +32,14 @@ struct Accumulated {
 };
 // Combines the gradients of `runs` runs into what one run over all their rows would give. That is
 // exact for a WeightedMean loss, which the standard losses are, and for a ReduceSum; any other loss
-// is taken for a mean over the rows of the batch.
-Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradients, int64_t runs);
+// is taken for a mean over the rows of the batch. `optimizer` is as ApplyOptions::name. A model's
+// optimizers count their runs together, so each needs the same number.
+Accumulated AccumulateGradients(const Arg& loss, const ParameterGradients& gradients, int64_t runs,
+                                const std::string& optimizer = "");
+// Accumulated::ready, if gradients have been accumulated in this builder, and otherwise absent.
+Var IsAccumulationReady(const Builder& builder);
+// Fails the builder unless its optimizers so far, if any, take this many runs for an update.
+void CheckRunsPerUpdate(Builder builder, int64_t runs);
 
 // Whether this is state that AccumulateGradients made, which is all zeros between updates.
 bool IsAccumulator(const std::string& name);

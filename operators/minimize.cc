@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "scull/framework/ir/blame.h"
+#include "scull/framework/ir/body.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/nn/initializers.h"
 #include "scull/operators/ranks.h"
@@ -111,12 +114,18 @@ Var RateOf(const Optimizer& optimizer, const Var& finished) {
 
 void CheckOptions(Builder builder, const ParameterGradients& gradients,
                   const ApplyOptions& options) {
-  if (builder.Find(kLearningRateName)) builder.Fail("the program already applies gradients");
+  const Editor editor(builder);
   const double decay = options.average_decay.value_or(0);
   CheckOption(builder, decay >= 0 && decay < 1, "average_decay", decay, "at least 0 and below 1");
   std::vector<std::string> names;
   for (const ParameterGradient& pair : gradients) {
     names.push_back(pair.parameter.name());
+    if (const int id = editor.IdOf(pair.parameter);
+        id >= 0 && editor.graph().values[id].writer >= 0) {
+      builder.Fail(Text("the parameter '", names.back(), "' is already updated; give each ",
+                        "optimizer its own, as in .parameters = ParametersMatching(builder, ",
+                        "\"critic.*\"), or add the losses up and minimize their sum"));
+    }
     if (!IsHalf(pair.parameter.dtype())) continue;
     builder.Fail(Text("the parameter '", names.back(), "' is ", pair.parameter.dtype(),
                       ", which would round small updates away; freeze it, or make it float32 and "
@@ -151,30 +160,42 @@ Settings SettingsFor(const std::string& name, const Optimizer& optimizer,
   return settings;
 }
 
-Var FinishedSteps(Builder builder) {
+Var FinishedSteps(Builder builder, const std::string& name) {
   const auto in_role = builder.InRole(Role::kOptimize);
   const auto in_root = builder.InRootScope();
-  return builder.State(kStepName, {}, ConstantInit(0), DType::kInt64);
+  return builder.State(StepNameOf(name), {}, ConstantInit(0), DType::kInt64);
 }
 
 // FinishedSteps, passed through the checks that guard the updates.
-Var CheckedSteps(const Var& loss, const ParameterGradients& gradients) {
+Var CheckedSteps(const Var& loss, const ParameterGradients& gradients, const std::string& name) {
   Builder builder = loss.builder();
   const auto in_role = builder.InRole(Role::kOptimize);
-  return CheckedFinite(FinishedSteps(builder), loss, gradients);
+  return CheckedFinite(FinishedSteps(builder, name), loss, gradients, name);
+}
+
+// Until the guard goes, checks count only in the optimizer's own turn.
+Builder::Guard CheckOnlyInTurn(const Builder& builder, const std::string& name) {
+  if (const Var has_turn = builder.Find(HasTurnNameOf(name))) return CheckOnlyIf(has_turn);
+  return Builder::Guard([] {});
 }
 
 // `checked` is the result of CheckedSteps. The step counter is written from it, so the checks run.
+// The options must have the optimizer's final name.
 void AppendUpdates(const Var& checked, const ParameterGradients& gradients,
-                   const Optimizer& optimizer, const ApplyOptions& options) {
+                   const Optimizer& optimizer, ApplyOptions options) {
   Builder builder = checked.builder();
   const auto in_role = builder.InRole(Role::kOptimize);
   const auto in_root = builder.InRootScope();
-  const Var finished = FinishedSteps(builder);
+  const auto in_optimizer = builder.InScope(ScopeOfOptimizer(options.name));
+  if (const Var has_turn = builder.Find(HasTurnNameOf(options.name))) {
+    AdvanceTurns(builder, IsAccumulationReady(builder));
+    options.when = options.when ? options.when & has_turn : has_turn;
+  }
+  const Var finished = FinishedSteps(builder, options.name);
   builder.Assign(finished, checked + 1, options.when);
   const Var step = Cast(finished + 1, DType::kFloat64);
   std::map<const Optimizer*, Var> rates = {
-      {&optimizer, builder.Name(kLearningRateName, RateOf(optimizer, finished))}};
+      {&optimizer, builder.Name(LearningRateNameOf(options.name), RateOf(optimizer, finished))}};
 
   for (ParameterGradient pair : gradients) {
     const auto in_scope = builder.InScope(pair.parameter.name());
@@ -196,32 +217,52 @@ void AppendUpdates(const Var& checked, const ParameterGradients& gradients,
 
 }  // namespace
 
+Vars ParametersMatching(Builder builder, const std::string& pattern, Builder::Caller caller) {
+  Vars matching;
+  std::vector<std::string> names;
+  for (const Var& parameter : builder.Parameters()) {
+    names.push_back(parameter.name());
+    if (MatchesPattern(parameter.name(), pattern)) matching.push_back(parameter);
+  }
+  if (!matching.empty()) return matching;
+  const auto blame = Blame(builder, caller);
+  return {builder.Fail(Text("the pattern '", pattern, "' matches no trainable parameter",
+                            DidYouMean(pattern, names)))};
+}
+
 void Minimize(const Arg& loss, const Optimizer& optimizer, const MinimizeOptions& options) {
   const Builder builder = loss.builder();
   const BuilderOptions& shared = builder.options();
+  const std::string name = NameOfNextOptimizer(builder, options.name);
+  const int64_t runs = options.accumulate * shared.batch_parts;
+  CheckRunsPerUpdate(builder, runs);
   const Var part = shared.ranks > 1 ? PartOfLoss(loss) : Var(loss);
   Combined whole{SparseForm(AppendBackward(part, options.parameters)), loss};
   if (shared.ranks > 1) whole = CombineAcrossRanks(loss, part, whole.gradients);
   CheckOptions(builder, whole.gradients, {options.groups, options.average_decay});
 
+  const auto in_turn = CheckOnlyInTurn(builder, name);
   // The check comes before the stages that would spread one NaN over every gradient. Clipping by
   // value makes an infinite gradient usable, so only what that leaves must be finite.
   const Var checked = CheckedSteps(
       whole.loss,
-      options.clip_value ? ClipByValue(whole.gradients, *options.clip_value) : whole.gradients);
+      options.clip_value ? ClipByValue(whole.gradients, *options.clip_value) : whole.gradients,
+      name);
   Accumulated stage{whole.gradients};
-  if (const int64_t runs = options.accumulate * shared.batch_parts; runs != 1)
-    stage = AccumulateGradients(whole.loss, stage.gradients, runs);
+  if (runs != 1) stage = AccumulateGradients(whole.loss, stage.gradients, runs, name);
   if (options.clip_value) stage.gradients = ClipByValue(stage.gradients, *options.clip_value);
   if (options.clip_norm) stage.gradients = ClipByGlobalNorm(stage.gradients, *options.clip_norm);
   AppendUpdates(checked, stage.gradients, optimizer,
-                {options.groups, options.average_decay, stage.ready, options.average_warmup});
+                {options.groups, options.average_decay, stage.ready, options.average_warmup, name});
 }
 
 void ApplyGradients(const Arg& loss, const ParameterGradients& gradients,
                     const Optimizer& optimizer, const ApplyOptions& options) {
   CheckOptions(loss.builder(), gradients, options);
-  AppendUpdates(CheckedSteps(loss, gradients), gradients, optimizer, options);
+  ApplyOptions named = options;
+  named.name = NameOfNextOptimizer(loss.builder(), options.name);
+  const auto in_turn = CheckOnlyInTurn(loss.builder(), named.name);
+  AppendUpdates(CheckedSteps(loss, gradients, named.name), gradients, optimizer, named);
 }
 
 }  // namespace scull

@@ -129,7 +129,7 @@ Combined CombineAcrossRanks(const Arg& loss, const Arg& part, const ParameterGra
     if (pair->rows) pair->rows = Where(pair->rows > 0, Iota(builder, pair->rows.shape(), 0), -1);
   }
 
-  builder.Name(kWholeLossName, combined.loss);
+  if (!builder.Find(kWholeLossName)) builder.Name(kWholeLossName, combined.loss);
   // The result must again be a sum or a mean, as `loss` is, since accumulation weighs it by that.
   if (IsSum(loss)) {
     combined.loss = ReduceSum(Reshape(combined.loss, {1}));

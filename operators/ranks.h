@@ -6,7 +6,7 @@
 
 namespace scull {
 
-// The loss of the whole batch, in a program for several ranks.
+// The loss of the whole batch, in a program for several ranks. It is the first optimizer's.
 inline constexpr char kWholeLossName[] = "scull.whole_loss";
 
 // The sum of the floats `x` over the ranks, where it must have one constant shape; in a lone

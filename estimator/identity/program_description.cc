@@ -9,6 +9,7 @@
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/operators/minimize.h"
 #include "scull/operators/nn/recurrent_ops.h"
+#include "scull/operators/training/finite_checks.h"
 
 namespace scull {
 namespace {
@@ -27,6 +28,10 @@ enum class Derivatives : uint8_t { kByTheirOps, kAsGradients };
 // `recipes` are those of any of the block's inputs that are known already.
 Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Derivatives derivatives,
                   Recipes recipes = {});
+
+bool IsLearningRate(const std::string& name) {
+  return name.starts_with("scull.") && name == LearningRateNameOf(OptimizerOf(name));
+}
 
 // The recipe of this output of an op that computes gradients.
 uint64_t RecipeOfGradient(size_t output) {
@@ -105,7 +110,7 @@ Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Deriv
       continue;
     }
     RunningChecksum sum;
-    if (op.outputs[0] == kLearningRateName || op.outputs[0] == kSeedName) {
+    if (IsLearningRate(op.outputs[0]) || op.outputs[0] == kSeedName) {
       sum.Add(op.outputs[0]);  // A run compares these two by themselves.
     } else if (op.type == "identity" || op.type == "check") {
       recipes[op.outputs[0]] = recipes[op.inputs[0]];
@@ -144,13 +149,19 @@ std::string ChecksumOfAll(const std::map<std::string, std::string>& texts) {
   return sum.ToText();
 }
 
-std::string DescribeSchedule(const Program& main, const Recipes& recipes) {
-  const absl::StatusOr<Program> rate = Prune(main, {kLearningRateName});
-  if (!rate.ok() || rate->FindVar(kStepName) == nullptr) return "";
-  for (const OpDesc& op : rate->ops()) {
-    if (op.outputs[0] == kLearningRateName) return Text(recipes.at(op.inputs[0]));
+std::string DescribeSchedules(const Program& main, const Recipes& recipes) {
+  std::vector<std::string> optimizers = OptimizersOf(main);
+  std::ranges::sort(optimizers);
+  std::string schedules;
+  for (const std::string& optimizer : optimizers) {
+    const std::string name = LearningRateNameOf(optimizer);
+    const absl::StatusOr<Program> rate = Prune(main, {name});
+    if (!rate.ok() || rate->FindVar(StepNameOf(optimizer)) == nullptr) continue;
+    for (const OpDesc& op : rate->ops()) {
+      if (op.outputs[0] == name) schedules += Text(optimizer, recipes.at(op.inputs[0]));
+    }
   }
-  return "";
+  return schedules;
 }
 
 }  // namespace
@@ -174,12 +185,17 @@ TrainingDescription DescribeTraining(const Program& startup, const Program& main
   const Recipes recipes =
       RecipesIn(main.desc().block, main.registry(), /*is_body=*/false, Derivatives::kAsGradients);
   auto forward = Writes(main, recipes, [](const OpDesc& op) { return op.role == Role::kForward; });
-  if (!main.desc().loss.empty()) forward[""] = Text(recipes.at(main.desc().loss));
+  if (HasNamedOptimizer(main)) {
+    for (const auto& [optimizer, loss] : CheckedLosses(main))
+      forward[StepNameOf(optimizer)] += Text(recipes.at(loss), " ");
+  } else if (!main.desc().loss.empty()) {
+    forward[""] = Text(recipes.at(main.desc().loss));
+  }
   const auto is_update = [](const OpDesc& op) { return op.role != Role::kForward; };
   const auto is_any = [](const OpDesc&) { return true; };
   return {.loss = ChecksumOfAll(forward),
           .optimizer = ChecksumOfAll(Writes(main, recipes, is_update)),
-          .schedule = DescribeSchedule(main, recipes),
+          .schedule = DescribeSchedules(main, recipes),
           .initializers = ChecksumOfAll(Writes(startup, RecipesOf(startup), is_any))};
 }
 

@@ -25,9 +25,9 @@ std::string DescribePredictions(const Program& predict);
 struct TrainingDescription {
   // The forward pass as training runs it: the loss, dropout and running statistics.
   std::string loss;
-  // What is trained and how it is updated, apart from the main learning rate.
+  // What is trained and how it is updated, apart from each optimizer's main learning rate.
   std::string optimizer;
-  // How the main learning rate follows from the step; empty if it is constant or there is none.
+  // How those rates follow from the steps; empty if they are constant or there is none.
   std::string schedule;
   std::string initializers;
 };

@@ -80,13 +80,20 @@ std::string DataSetting(const Dataset& train, const DataFingerprint& data) {
 
 absl::StatusOr<std::string> FirstLearningRate(const Trainer& trainer) {
   const Program& train = trainer.program(Mode::kTrain);
-  if (train.FindVar(kLearningRateName) == nullptr) return "";
-  SCULL_ASSIGN_OR_RETURN(const Program rate, Prune(train, {kLearningRateName}));
-  SCULL_ASSIGN_OR_RETURN(const Checkpoint start, trainer.ToCheckpoint());
-  const Scope state(start.tensors);
-  SCULL_ASSIGN_OR_RETURN(const auto rates,
-                         trainer.executor().Run(rate, {}, {kLearningRateName}, state));
-  return absl::StrCat(rates[0].At(0));  // Six digits, on which all machines agree.
+  std::vector<std::string> optimizers = OptimizersOf(train);
+  std::ranges::sort(optimizers);
+  std::string text;
+  for (const std::string& optimizer : optimizers) {
+    const std::string name = LearningRateNameOf(optimizer);
+    SCULL_ASSIGN_OR_RETURN(const Program rate, Prune(train, {name}));
+    SCULL_ASSIGN_OR_RETURN(const Checkpoint start, trainer.ToCheckpoint());
+    const Scope state(start.tensors);
+    SCULL_ASSIGN_OR_RETURN(const auto rates, trainer.executor().Run(rate, {}, {name}, state));
+    if (!text.empty()) text += ", ";
+    absl::StrAppend(&text, rates[0].At(0));  // Six digits, on which all machines agree.
+    if (!optimizer.empty()) text += Text(" for '", optimizer, "'");
+  }
+  return text;
 }
 
 }  // namespace

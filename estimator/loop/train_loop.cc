@@ -401,7 +401,7 @@ absl::StatusOr<TrainResult> RunTrainLoop(const ModelFunction& model, const RunCo
   const Team team(config.ranks);
   SCULL_RETURN_IF_ERROR(team.Together(CheckRunConfig(config, eval != nullptr)));
   SCULL_ASSIGN_OR_RETURN(const BatchSizes sizes, FitToMemoryLimit(model, config, train, eval));
-  TrainerOptions options = TrainerOptionsOf(config);
+  TrainerOptions options = TrainerOptionsOf(config, eval);
   options.batch_parts = sizes.parts;
   options.executor.arena_budget = sizes.arena_budget;
   absl::StatusOr<Trainer> trainer = Trainer::Create(model, train.fields(), options);

@@ -42,18 +42,21 @@ SymbolValues WithFixedLengths(SymbolValues lengths, const Program& eval, const D
 }
 
 absl::StatusOr<Obstacles> FindObstacles(const ModelFunction& model, const RunConfig& config,
-                                        const Dataset& train, const SymbolValues& lengths) {
-  TrainerOptions options = TrainerOptionsOf(config);
+                                        const Dataset& train, const Dataset* eval,
+                                        const SymbolValues& lengths) {
+  TrainerOptions options = TrainerOptionsOf(config, eval);
   options.batch_parts = 2;  // The proof holds for any number above 1.
   options.executor.ranks = nullptr;
   Obstacles obstacles;
-  SCULL_ASSIGN_OR_RETURN(BuiltModel built,
+  SCULL_ASSIGN_OR_RETURN(const BuiltModel built,
                          BuildModel(model, train.fields(), Mode::kTrain, options));
   SCULL_ASSIGN_OR_RETURN(obstacles.training, WhyTrainingCannotSplit(built, lengths));
-  SCULL_ASSIGN_OR_RETURN(built, BuildModel(model, train.fields(), Mode::kEval, options));
+  SCULL_ASSIGN_OR_RETURN(const std::optional<BuiltModel> evaluation,
+                         BuildEvaluationIfPossible(model, train.fields(), options));
+  if (!evaluation) return obstacles;
   SCULL_ASSIGN_OR_RETURN(
       obstacles.evaluation,
-      WhyEvaluationCannotSplit(built, WithFixedLengths(lengths, built.main, train)));
+      WhyEvaluationCannotSplit(*evaluation, WithFixedLengths(lengths, evaluation->main, train)));
   return obstacles;
 }
 
@@ -112,14 +115,19 @@ struct Fit {
 class Search {
  public:
   Search(const ModelFunction& model, const RunConfig& config, const Dataset& train,
-         MemoryForecast forecast)
-      : model_(model), config_(config), train_(train), forecast_(std::move(forecast)) {}
+         const Dataset* eval, MemoryForecast forecast)
+      : model_(model),
+        config_(config),
+        train_(train),
+        eval_(eval),
+        forecast_(std::move(forecast)) {}
 
   absl::StatusOr<Fit> Run(const BatchSizes& whole, int64_t parts_so_far) {
     const int64_t peak_before_compiling = PeakMegabytes();
     SCULL_ASSIGN_OR_RETURN(const Fit first, Try(whole));
     if (Fits(first) && parts_so_far <= 1) return first;
-    SCULL_ASSIGN_OR_RETURN(obstacles_, FindObstacles(model_, config_, train_, forecast_.lengths()));
+    SCULL_ASSIGN_OR_RETURN(obstacles_,
+                           FindObstacles(model_, config_, train_, eval_, forecast_.lengths()));
 
     // A run whose checkpoint has no record could only split its batches, so that goes first.
     if (parts_so_far == kUnknownParts) {
@@ -196,6 +204,7 @@ class Search {
   const ModelFunction& model_;
   const RunConfig& config_;
   const Dataset& train_;
+  const Dataset* eval_;
   MemoryForecast forecast_;
   Obstacles obstacles_;
   double least_need_ = HUGE_VAL;
@@ -208,7 +217,7 @@ absl::StatusOr<Fit> FitThisProcess(const ModelFunction& model, const RunConfig& 
   if (config.memory_limit_mb == 0) return Fit{whole};
   ReleaseFreedMemory();
   SCULL_ASSIGN_OR_RETURN(MemoryForecast forecast, MemoryForecast::For(model, config, train, eval));
-  return Search(model, config, train, std::move(forecast)).Run(whole, parts_so_far);
+  return Search(model, config, train, eval, std::move(forecast)).Run(whole, parts_so_far);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "scull/estimator/memory/process_memory.h"
 #include "scull/estimator/step/split_step.h"
+#include "scull/estimator/step/turn_programs.h"
 
 namespace scull {
 namespace {
@@ -69,7 +70,17 @@ double BatchesInFlight(double batch_bytes) {
 }
 
 // An evaluation keeps its totals, and every row that a metric gathers, as doubles.
-double TotalsBytes(const BuiltModel& eval, int64_t epoch_rows) {
+double TotalsBytes(const BuiltModel& eval, int64_t epoch_rows,
+                   const std::map<std::string, Ints>& largest_row) {
+  SymbolValues sizes = {{kBatchSymbol, epoch_rows}};
+  for (const auto& [name, dims] : largest_row) {
+    const VarDesc* input = eval.main.FindVar(name);
+    if (input == nullptr || input->type.shape.size() != dims.size() + 1) continue;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const std::string symbol = input->type.shape[axis + 1].symbol();
+      if (!symbol.empty()) sizes.emplace(symbol, dims[axis]);
+    }
+  }
   // A list that grows is copied. A table is also copied into the result, the log and the report.
   constexpr double kCopiesOfRows = 2, kCopiesOfTables = 8;
   // A metric that reads the data twice also makes thresholds and counts from its rows.
@@ -79,7 +90,7 @@ double TotalsBytes(const BuiltModel& eval, int64_t epoch_rows) {
   for (const auto& [name, metric] : eval.metrics) {
     for (size_t i = 0; i < metric.statistic_count + metric.gathered_count; ++i) {
       const Shape& shape = eval.main.FindVar(*fetch++)->type.shape;
-      const Dim count = Product(shape).Substitute({{kBatchSymbol, epoch_rows}});
+      const Dim count = Product(shape).Substitute(sizes);
       if (!count.is_constant()) continue;
       const double copies_of_rows = metric.recount ? kCopiesToRecount : kCopiesOfRows;
       values += static_cast<double>(count.value()) *
@@ -216,12 +227,15 @@ SymbolValues MemoryForecast::lengths() const {
 }
 
 absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
-  TrainerOptions options = TrainerOptionsOf(config_);
+  TrainerOptions options =
+      TrainerOptionsOf(config_, eval_sets_.empty() ? nullptr : eval_sets_.front().data);
   options.batch_parts = sizes.parts;
   options.executor.arena_budget = sizes.arena_budget;
   const std::vector<Field>& fields = train_.data->fields();
   SCULL_ASSIGN_OR_RETURN(const BuiltModel train, BuildModel(model_, fields, Mode::kTrain, options));
-  SCULL_ASSIGN_OR_RETURN(const BuiltModel eval, BuildModel(model_, fields, Mode::kEval, options));
+  SCULL_ASSIGN_OR_RETURN(const TurnPrograms turns, TurnPrograms::Of(train));
+  SCULL_ASSIGN_OR_RETURN(auto possible, BuildEvaluationIfPossible(model_, fields, options));
+  const BuiltModel eval = std::move(possible).value_or(BuiltModel());
   SCULL_ASSIGN_OR_RETURN(const BuiltModel predict,
                          BuildModel(model_, fields, Mode::kPredict, options));
   Plans plans(options.executor);
@@ -237,10 +251,12 @@ absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
   double training = 0, evaluating = 0, totals = 0;
   for (const int64_t rows : PieceSizes(train_.rows, config_.batch_size, sizes.parts * ranks)) {
     for (const std::vector<std::string>& fetches : std::set{train.fetches, logged}) {
-      SCULL_ASSIGN_OR_RETURN(const PlanSummary plan,
-                             plans.Add(train.main, fetches, train_.largest_row, rows));
-      training = std::max(training, WorkingBytes(plan));
-      NoteTrainingPlan(plan, need);
+      for (const Program& turn : turns.all()) {
+        SCULL_ASSIGN_OR_RETURN(const PlanSummary plan,
+                               plans.Add(turn, fetches, train_.largest_row, rows));
+        training = std::max(training, WorkingBytes(plan));
+        NoteTrainingPlan(plan, need);
+      }
     }
   }
   double eval_batches = 0;
@@ -250,7 +266,7 @@ absl::StatusOr<MemoryNeed> MemoryForecast::NeedWith(const BatchSizes& sizes) {
                              plans.Add(eval.main, eval.fetches, set.largest_row, rows));
       evaluating = std::max(evaluating, WorkingBytes(plan));
     }
-    totals = std::max(totals, TotalsBytes(eval, set.rows));
+    totals = std::max(totals, TotalsBytes(eval, set.rows, set.largest_row));
     eval_batches = std::max(eval_batches,
                             BatchesInFlight(set.row_bytes * static_cast<double>(sizes.eval_rows)));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scull/framework/ir/parameter_marks.h"
 #include "scull/framework/transforms.h"
 #include "scull/io/inference_model.h"
 #include "scull/operators/ranks.h"
@@ -9,6 +10,17 @@
 
 namespace scull {
 namespace {
+
+// Merges into the first axis all those up to the last whose size is not constant.
+Var AsRowsOfOneShape(const Var& x) {
+  const Shape& shape = x.shape();
+  const auto rest =
+      std::find_if_not(shape.rbegin(), shape.rend(), std::mem_fn(&Dim::is_constant)).base();
+  if (rest - shape.begin() <= 1) return x;
+  Shape merged = {Product({shape.begin(), rest})};
+  merged.insert(merged.end(), rest, shape.end());
+  return Reshape(x, merged);
+}
 
 // Collects what a ModelSpec asks for. Its faults go to the builder.
 class SpecReader {
@@ -22,11 +34,19 @@ class SpecReader {
     if (!whole && builder_.options().ranks > 1)
       builder_.Fail(
           "on several ranks, the model must update its state by Minimize or CombineAcrossRanks");
-    const Var loss = whole ? whole : spec.loss;
-    Fetch(loss, "the loss");
-    // Minimize makes these checks. A program with an update of its own gets them here.
-    if (loss && !builder_.Find(kFiniteGradientsName))
-      Fetch(CheckedFinite(loss, loss, RecordedGradients(builder_)), "the checked loss");
+    const std::vector<std::string> optimizers = OptimizersOf(builder_);
+    if (std::ranges::all_of(optimizers, &std::string::empty)) {
+      const Var loss = whole ? whole : spec.loss;
+      Fetch(loss, "the loss");
+      // Minimize makes these checks. A program with an update of its own gets them here.
+      if (loss && !builder_.Find(kFiniteGradientsName))
+        Fetch(CheckedFinite(loss, loss, RecordedGradients(builder_)), "the checked loss");
+    } else if (spec.loss) {
+      // The loss that a step reports need not be that of any optimizer.
+      const Var loss = whole ? AllReduce(PartOfLoss(spec.loss)) : spec.loss;
+      Fetch(loss, "the loss");
+      Fetch(CheckedFinite(loss, loss, {}), "the checked loss");
+    }
 
     CheckNames(spec.scalars, "summary");
     for (const auto& [name, value] : spec.scalars) {
@@ -56,9 +76,10 @@ class SpecReader {
         Fetch(statistic, subject);
       }
       for (const Var& rows : metric.gathered) {
-        if (rows.rank() == 0 || !IsConstant({rows.shape().begin() + 1, rows.shape().end()}))
-          builder_.Fail(Text(subject, " gathers ", rows.shape(), ", expected rows of one shape"));
-        Fetch(rows, subject);
+        if (rows.rank() == 0)
+          builder_.Fail(
+              Text(subject, " gathers ", rows.shape(), ", expected a first axis of rows"));
+        Fetch(AsRowsOfOneShape(rows), subject);
       }
       for (const Var& rows : metric.reread) Fetch(rows, subject);
       built_.metrics[name] = {metric.statistics.size(), metric.finish,  metric.direction,
@@ -118,6 +139,12 @@ class SpecReader {
   }
 
   static absl::StatusOr<Program> ForTraining(const Program& program) {
+    const std::vector<std::string> optimizers = OptimizersOf(program);
+    for (const std::string& name : OptimizersWithTurns(program)) {
+      if (std::ranges::count(optimizers, name) > 0) continue;
+      return InvalidArgument("TakeTurns gives a turn to '", name, "', but no optimizer has that ",
+                             "name; set it in MinimizeOptions::name", DidYouMean(name, optimizers));
+    }
     const auto updates = [&](const OpDesc& op) {
       return program.registry().Find(op.type)->writes_state() && op.outputs[0] != kRandomStepName;
     };
@@ -153,14 +180,30 @@ absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vec
     building.ranks = options.executor.ranks->size();
   if (building.ranks > 1 && options.sync_batch_norm)
     building.replacements["batch_norm"] = "sync_batch_norm";
-  const Builder builder(options.ops, building);
-  const ModelSpec spec = model(Features(builder, fields), mode);
+  std::vector<Field> all_fields = fields;
+  for (const Field& field : options.eval_fields) {
+    if (mode == Mode::kEval && std::ranges::count(all_fields, field.name, &Field::name) == 0)
+      all_fields.push_back(field);
+  }
+  Builder builder(options.ops, building);
+  const ModelSpec spec = model(Features(builder, all_fields), mode);
   SCULL_RETURN_IF_ERROR(builder.status());
+  if (mode != Mode::kTrain) AllowUnmatchedFreezes(builder);
+  const auto at = builder.At("the ModelSpec");
   SpecReader reader(builder);
   if (mode == Mode::kTrain) reader.ReadTraining(spec);
   if (mode == Mode::kEval) reader.ReadEvaluation(spec);
   if (mode == Mode::kPredict) reader.ReadPrediction(spec);
   return std::move(reader).Finish(mode);
+}
+
+absl::StatusOr<std::optional<BuiltModel>> BuildEvaluationIfPossible(
+    const ModelFunction& model, const std::vector<Field>& fields, const TrainerOptions& options) {
+  absl::StatusOr<BuiltModel> built = BuildModel(model, fields, Mode::kEval, options);
+  if (built.ok()) return std::optional(*std::move(built));
+  if (IsMissingField(built.status()) && options.eval_fields.empty())
+    return std::optional<BuiltModel>();
+  return built.status();
 }
 
 }  // namespace scull

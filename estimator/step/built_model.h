@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,7 +38,13 @@ struct BuiltModel {
   std::map<std::string, std::string> scalars, histograms;
 };
 
+// In kEval the model also gets the options' eval_fields.
 absl::StatusOr<BuiltModel> BuildModel(const ModelFunction& model, const std::vector<Field>& fields,
                                       Mode mode, const TrainerOptions& options);
+
+// As BuildModel in kEval, for a run that may never evaluate. A model that reads a field which the
+// data lacks gives nothing, unless the options say which fields the evaluation will have.
+absl::StatusOr<std::optional<BuiltModel>> BuildEvaluationIfPossible(
+    const ModelFunction& model, const std::vector<Field>& fields, const TrainerOptions& options);
 
 }  // namespace scull

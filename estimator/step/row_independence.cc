@@ -312,6 +312,7 @@ std::string MixesRows(const Dependence& value) {
 absl::StatusOr<std::string> WhyTrainingCannotSplit(const BuiltModel& train,
                                                    const SymbolValues& lengths) {
   const Program& program = train.main;
+  if (HasNamedOptimizer(program)) return "the model has several optimizers, or a named one";
   if (program.FindVar(kRunsPerUpdateName) == nullptr || program.desc().loss.empty())
     return "the model updates its state without Minimize";
   for (const OpDesc& op : program.ops()) {

@@ -38,12 +38,12 @@ void FeedRowOffset(const Program& train, int64_t first_row, TensorMap& feeds) {
     feeds[kRowOffsetName] = Tensor::Scalar(first_row);
 }
 
-absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const BuiltModel& train,
+absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const Program& train,
                                                const TensorMap& batch, int64_t parts,
                                                const Team& team,
                                                const std::vector<std::string>& fetches,
                                                Scope& scope) {
-  const absl::StatusOr<TensorMap> converted = ToFeeds(train.main, batch);
+  const absl::StatusOr<TensorMap> converted = ToFeeds(train, batch);
   const TensorMap feeds = converted.value_or(TensorMap());
   const int64_t rows =
       feeds.empty() || feeds.begin()->second.rank() == 0 ? 0 : feeds.begin()->second.dims()[0];
@@ -54,7 +54,7 @@ absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const B
     return absl::Status(kRefusedElsewhere, "another rank refused its rows");
   const int64_t first_row = std::reduce(rows_of_ranks.begin(), rows_of_ranks.begin() + team.rank());
   const int64_t used = std::clamp<int64_t>(std::ranges::max(rows_of_ranks), 1, parts);
-  const bool is_mean = parts > 1 && train.main.FindVar(kLossShareName) != nullptr;
+  const bool is_mean = parts > 1 && train.FindVar(kLossShareName) != nullptr;
   std::vector<std::string> wanted = fetches;
   if (is_mean) wanted.emplace_back(kLossShareName);
 
@@ -62,7 +62,7 @@ absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const B
   if (parts > 1) {
     SCULL_ASSIGN_OR_RETURN(const Tensor counter, scope.Get(kAccumulatedRunsName));
     const int64_t done = counter.data<int64_t>()[0];
-    SCULL_ASSIGN_OR_RETURN(before, ChangedByParts(train.main, scope, done > 0));
+    SCULL_ASSIGN_OR_RETURN(before, ChangedByParts(train, scope, done > 0));
     scope.Set(kAccumulatedRunsName, Tensor::Scalar(done + parts - used));  // No part is run empty.
   }
 
@@ -75,8 +75,8 @@ absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const B
     for (auto& [name, feed] : piece) {
       if (feed.rank() > 0 && feed.dims()[0] == rows) feed = feed.Rows(begin, end).value_or(feed);
     }
-    FeedRowOffset(train.main, first_row + begin, piece);
-    fetched = executor.Run(train.main, piece, wanted, scope);
+    FeedRowOffset(train, first_row + begin, piece);
+    fetched = executor.Run(train, piece, wanted, scope);
     if (!fetched.ok()) {
       if (const std::optional<int64_t> row = BatchRowOf(fetched.status()))
         fetched = WithBatchRow(fetched.status(), begin + *row);
@@ -89,7 +89,7 @@ absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const B
   if (fetched.ok()) {
     fetched->front() = Tensor::Scalar(is_mean && shares != 0 ? loss / shares : loss);
   } else if (parts > 1) {
-    before.merge(EmptyAccumulators(train.main).value_or(TensorMap()));
+    before.merge(EmptyAccumulators(train).value_or(TensorMap()));
     for (const auto& [name, value] : before) scope.Set(name, value);
   }
   return fetched;

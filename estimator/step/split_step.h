@@ -16,7 +16,7 @@ namespace scull {
 //
 // The first fetch is the loss, which comes back for the whole batch; the others are of its last
 // part. If a part is refused, the scope is as it was before the first.
-absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const BuiltModel& train,
+absl::StatusOr<std::vector<Tensor>> RunInParts(const Executor& executor, const Program& train,
                                                const TensorMap& batch, int64_t parts,
                                                const Team& team,
                                                const std::vector<std::string>& fetches,

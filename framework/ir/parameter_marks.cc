@@ -33,4 +33,8 @@ bool IsMarkedAsHead(const Var& state) {
   return Draft::Of(builder).head.contains(state.name());
 }
 
+void AllowUnmatchedFreezes(const Builder& builder) {
+  for (auto& [pattern, has_matched] : Draft::Of(builder).freeze_patterns) has_matched = true;
+}
+
 }  // namespace scull

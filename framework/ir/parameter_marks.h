@@ -15,4 +15,8 @@ void SetTrainable(const Var& state, bool trainable);
 void MarkAsHead(const Var& state);
 bool IsMarkedAsHead(const Var& state);
 
+// Lets Build accept a freeze pattern that has matched no state, as it must for a mode that builds
+// only some of a model's layers.
+void AllowUnmatchedFreezes(const Builder& builder);
+
 }  // namespace scull

@@ -1,4 +1,5 @@
 // The losses over independent yes-or-no answers.
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/losses/loss_parts.h"
 #include "scull/operators/losses/losses.h"
@@ -56,6 +57,11 @@ Var BinaryLoss(Costs (*costs_of)(const Var&), const Var& prediction, const Var& 
 Var SigmoidCrossEntropy(const Arg& logits, const Arg& target, const BinaryLossOptions& options,
                         const Var& sample_weights) {
   const auto in_scope = logits.builder().InScope("sigmoid_cross_entropy");
+  if (const Node* sigmoid = ProducerBehindReshapes(logits, "sigmoid")) {
+    return logits.builder().Fail(
+        Text("this loss takes logits, but it is given the probabilities from ",
+             Describe(sigmoid->op), "; give it the sigmoid's input, or use binary_cross_entropy"));
+  }
   return BinaryLoss(OfLogits, logits, target, options, sample_weights);
 }
 

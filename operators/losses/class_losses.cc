@@ -1,6 +1,7 @@
 // The losses over one class among several.
 #include <algorithm>
 
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/losses/loss_parts.h"
@@ -47,6 +48,17 @@ Var FromProbabilities(const Var& given) {
   return LimitedLog(probabilities, Log(probabilities));
 }
 
+// Fails the builder if the labels do not fit classes along `axis`, but would along the last axis.
+void SuggestClassAxis(const Var& prediction, const Var& labels, int axis) {
+  Shape rest = prediction.shape();
+  rest.erase(rest.begin() + axis);
+  const Shape all_but_last(prediction.shape().begin(), prediction.shape().end() - 1);
+  if (labels.shape() == rest || labels.shape() != all_but_last) return;
+  prediction.builder().Fail(Text("the prediction is ", prediction.shape(), " but the target is ",
+                                 labels.shape(), ", expected ", rest, " since axis is ", axis,
+                                 "; if the classes come last, set axis to -1"));
+}
+
 Var ClassLoss(Var (*to_logs)(const Var&), const Var& prediction, const Var& labels,
               const ClassLossOptions& options, const Var& sample_weights) {
   Builder builder = prediction.builder();
@@ -76,6 +88,7 @@ Var ClassLoss(Var (*to_logs)(const Var&), const Var& prediction, const Var& labe
 
   // Otherwise each label is a class number. An ignored one becomes -1, which picks nothing.
   const Shape shape(scores.shape().begin(), scores.shape().end() - 1);
+  SuggestClassAxis(prediction, labels, *axis);
   const Var given = CheckedIndex(MatchedTarget(labels, shape, prediction), classes, "label",
                                  options.ignore_index);
   const Var counts = NotEqual(given, options.ignore_index);
@@ -106,6 +119,11 @@ Var ClassLoss(Var (*to_logs)(const Var&), const Var& prediction, const Var& labe
 Var SoftmaxCrossEntropy(const Arg& logits, const Arg& labels, const ClassLossOptions& options,
                         const Var& sample_weights) {
   const auto in_scope = logits.builder().InScope("softmax_cross_entropy");
+  if (const Node* softmax = ProducerBehindReshapes(logits, "softmax")) {
+    return logits.builder().Fail(
+        Text("this loss takes logits, but it is given the probabilities from ",
+             Describe(softmax->op), "; give it the softmax's input, or use cross_entropy"));
+  }
   return ClassLoss(FromLogits, logits, labels, options, sample_weights);
 }
 

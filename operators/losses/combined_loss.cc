@@ -17,8 +17,9 @@ Var Scaled(const Var& loss, double weight) {
 
 }  // namespace
 
-Var CombineLosses(const std::vector<LossTerm>& terms) {
+Var CombineLosses(const std::vector<LossTerm>& terms, Builder::Caller caller) {
   if (terms.empty()) return Var().builder().Fail("there is no loss to combine");
+  const Arg blame(terms[0].loss, caller);
   Var total;
   for (const auto& [loss, weight] : terms) {
     CheckNonNegative(loss.builder(), "a loss's weight", weight);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "scull/framework/var.h"
+#include "scull/framework/builder.h"
 
 namespace scull {
 
@@ -13,6 +13,7 @@ struct LossTerm {
 };
 
 // The weighted sum. Terms that are means stay so, and evaluation still combines each exactly.
-Var CombineLosses(const std::vector<LossTerm>& terms);
+Var CombineLosses(const std::vector<LossTerm>& terms,
+                  Builder::Caller caller = Builder::Caller::current());
 
 }  // namespace scull

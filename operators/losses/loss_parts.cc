@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/framework/ir/derivatives.h"
+#include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/losses/weighted_mean.h"
 #include "scull/operators/options.h"
@@ -52,6 +53,16 @@ Var LimitedLog(const Var& probability, const Var& exact_log) {
   return DifferentiatedAs(value + change / Maximum(fixed, kLeast), [&] {
     return Log(Maximum(probability, kLeast)) + Minimum(probability, kLeast) / kLeast;
   });
+}
+
+const Node* ProducerBehindReshapes(Var x, const std::string& type) {
+  while (x.ok()) {
+    if (const Node* producer = ProducerOf(x, type)) return producer;
+    Vars before = x.builder().InputsOf(x, "reshape");
+    if (before.empty()) before = x.builder().InputsOf(x, "transpose");
+    x = before.empty() ? Var() : before[0];
+  }
+  return nullptr;
 }
 
 Var WeightedLosses(const Var& losses, const Var& weights) {

@@ -27,4 +27,9 @@ Var WeightedLosses(const Var& losses, const Var& weights);
 // divisor of a mean, or is absent for 1 each. The caller has already multiplied `losses` by it.
 Var ReducedLoss(Var losses, Var weights, const Var& sample_weights, const std::string& reduction);
 
+struct Node;
+// The op of this type that computes the elements of `x`, which may have been rearranged since; null
+// if there is none.
+const Node* ProducerBehindReshapes(Var x, const std::string& type);
+
 }  // namespace scull

@@ -40,7 +40,9 @@ Var SwiGlu(const std::string& name, const Arg& x, const SwiGluOptions& options) 
                 {.units = x.dim(-1).value(), .bias = options.bias});
 }
 
-Var DotInteraction(const Vars& inputs, const DotInteractionOptions& options) {
+Var DotInteraction(const Vars& inputs, const DotInteractionOptions& options,
+                   Builder::Caller caller) {
+  const Arg blame(inputs.empty() ? Var() : inputs[0], caller);
   Vars groups;
   for (const Var& x : inputs) {
     CheckOption(x.builder(), x.rank() == 2 || x.rank() == 3, "an input", x.type(),
@@ -75,7 +77,10 @@ void AddDenseLayers(Catalogue& catalogue) {
   catalogue.AddLayer<MatmulEntryOptions>(
       "matmul", "The matrix product of the last two axes; the others broadcast.", MatmulEntry);
   catalogue.AddLayer<DotInteractionOptions>(
-      "dot_interaction", "The dot product of each pair of its inputs' vectors.", DotInteraction);
+      "dot_interaction", "The dot product of each pair of its inputs' vectors.",
+      [](const Vars& inputs, const DotInteractionOptions& options) {
+        return DotInteraction(inputs, options);
+      });
 }
 
 }  // namespace scull

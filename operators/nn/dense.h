@@ -29,6 +29,7 @@ struct DotInteractionOptions {
 };
 // The dot product of each pair of vectors, as [batch, pairs] in the order (1, 0), (2, 0), (2, 1)
 // and so on. Each input is one vector, [batch, width], or several, [batch, count, width].
-Var DotInteraction(const Vars& inputs, const DotInteractionOptions& options = {});
+Var DotInteraction(const Vars& inputs, const DotInteractionOptions& options = {},
+                   Builder::Caller caller = Builder::Caller::current());
 
 }  // namespace scull

@@ -1,5 +1,6 @@
 #include "scull/operators/nn/tensor_layer.h"
 
+#include "scull/framework/ir/blame.h"
 #include "scull/operators/families.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -22,7 +23,9 @@ Var GivenValues(Builder& builder, const std::vector<double>& values, const Ints&
 
 }  // namespace
 
-Var TensorLayer(const std::string& name, Builder builder, const TensorLayerOptions& options) {
+Var TensorLayer(const std::string& name, Builder builder, const TensorLayerOptions& options,
+                Builder::Caller caller) {
+  const auto blame = Blame(builder, caller);
   const auto in_scope = builder.InScope(name);
   const int64_t count = std::ssize(options.values);
   const Ints dims = options.shape.empty() && count > 1 ? Ints{count} : options.shape;

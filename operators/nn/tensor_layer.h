@@ -16,6 +16,7 @@ struct TensorLayerOptions {
                 (DType, dtype, DType::kFloat32, "The element type."));
 };
 // A constant; or, if it is trainable or has an initializer, the state "name.weight".
-Var TensorLayer(const std::string& name, Builder builder, const TensorLayerOptions& options);
+Var TensorLayer(const std::string& name, Builder builder, const TensorLayerOptions& options,
+                Builder::Caller caller = Builder::Caller::current());
 
 }  // namespace scull

@@ -102,8 +102,9 @@ void CollectPieces(const Var& x, int64_t axis, Vars& pieces) {
 
 }  // namespace
 
-Var Concat(const Vars& parts, const JoinOptions& options) {
+Var Concat(const Vars& parts, const JoinOptions& options, Builder::Caller caller) {
   if (parts.empty()) return Var().builder().Fail("there is nothing to concatenate");
+  const Arg blame(parts[0], caller);
   if (std::ssize(parts) <= kMostParts)
     return parts[0].builder().Op("concat", parts, {{"axis", options.axis}});
   Vars groups;
@@ -115,7 +116,8 @@ Var Concat(const Vars& parts, const JoinOptions& options) {
   return Concat(groups, options);
 }
 
-Var Stack(const Vars& parts, const JoinOptions& options) {
+Var Stack(const Vars& parts, const JoinOptions& options, Builder::Caller caller) {
+  const Arg blame(parts.empty() ? Var() : parts[0], caller);
   Vars widened;
   for (const Var& part : parts) widened.push_back(Unsqueeze(part, options.axis));
   return Concat(widened, options);
@@ -181,8 +183,12 @@ void AddConcatenation(Catalogue& catalogue) {
                             .Decomposes(DecomposeSplit)
                             .Gradient(SplitGradient),
                     });
-  catalogue.AddLayer<JoinOptions>("concat", "Joins its inputs along an axis.", Concat);
-  catalogue.AddLayer<JoinOptions>("stack", "Joins its inputs along a new axis.", Stack);
+  catalogue.AddLayer<JoinOptions>(
+      "concat", "Joins its inputs along an axis.",
+      [](const Vars& inputs, const JoinOptions& options) { return Concat(inputs, options); });
+  catalogue.AddLayer<JoinOptions>(
+      "stack", "Joins its inputs along a new axis.",
+      [](const Vars& inputs, const JoinOptions& options) { return Stack(inputs, options); });
   catalogue.AddLayer<SplitOptions>("split", "Cuts an axis into parts, one output for each.", Split);
 }
 

@@ -8,9 +8,11 @@ namespace scull {
 struct JoinOptions {
   SCULL_OPTIONS((int64_t, axis, 1, "The axis to join along."));
 };
-Var Concat(const Vars& parts, const JoinOptions& options = {});
+Var Concat(const Vars& parts, const JoinOptions& options = {},
+           Builder::Caller caller = Builder::Caller::current());
 // Joins along a new axis.
-Var Stack(const Vars& parts, const JoinOptions& options = {});
+Var Stack(const Vars& parts, const JoinOptions& options = {},
+          Builder::Caller caller = Builder::Caller::current());
 
 struct SplitOptions {
   SCULL_OPTIONS((int64_t, axis, 1, "The axis to cut."),

@@ -82,8 +82,9 @@ struct CastOptions {
 Var Scale(const Arg& x, const ScaleOptions& options) { return x * options.factor; }
 Var FixedBias(const Arg& x, const FixedBiasOptions& options) { return x + options.bias; }
 
-Var Sum(const Vars& terms) {
+Var Sum(const Vars& terms, Builder::Caller caller) {
   if (terms.empty()) return Var().builder().Fail("there is nothing to sum");
+  const Arg blame(terms[0], caller);
   return Folded(terms, operator+);
 }
 

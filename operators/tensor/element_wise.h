@@ -18,7 +18,7 @@ struct FixedBiasOptions {
 };
 Var FixedBias(const Arg& x, const FixedBiasOptions& options);
 
-Var Sum(const Vars& terms);
+Var Sum(const Vars& terms, Builder::Caller caller = Builder::Caller::current());
 // 1 / sqrt(x).
 Var Rsqrt(const Arg& x);
 // 1 where x is not 0 and 0 elsewhere, in x's type.

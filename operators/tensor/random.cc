@@ -4,6 +4,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "scull/framework/ir/blame.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/control_flow.h"
 #include "scull/operators/families.h"
@@ -62,26 +63,32 @@ Var Noise(const Builder& builder, const Shape& shape, const RandomTensorOptions&
 
 }  // namespace
 
-Var RandomUniform(Builder builder, const Shape& shape) {
+Var RandomUniform(Builder builder, const Shape& shape, Builder::Caller caller) {
+  const auto blame = Blame(builder, caller);
   const Var key = builder.RandomKey("uniform");
   return UniformAt(key, shape,
                    shape.empty() || shape[0].is_constant() ? Var() : builder.RowOffset());
 }
 
-Var RandomNormal(Builder builder, const Shape& shape) {
+Var RandomNormal(Builder builder, const Shape& shape, Builder::Caller caller) {
+  const auto blame = Blame(builder, caller);
   // The Box-Muller transform.
   const Var radius = Sqrt(-2 * Log(1 - RandomUniform(builder, shape)));
   return radius * Cos(2 * std::numbers::pi * RandomUniform(builder, shape));
 }
 
-Var RandomUniform(const Builder& builder, const Shape& shape, double low, double high) {
+Var RandomUniform(const Builder& builder, const Shape& shape, double low, double high,
+                  Builder::Caller caller) {
+  const auto blame = Blame(builder, caller);
   const double width = high - low;
   CheckOption(builder, width >= 0 && std::isfinite(width), "high", high,
               Text("a finite number no less than low, which is ", low));
   return RandomUniform(builder, shape) * width + low;
 }
 
-Var RandomNormal(const Builder& builder, const Shape& shape, double mean, double stddev) {
+Var RandomNormal(const Builder& builder, const Shape& shape, double mean, double stddev,
+                 Builder::Caller caller) {
+  const auto blame = Blame(builder, caller);
   CheckOption(builder, std::isfinite(mean), "mean", mean, "a finite number");
   CheckNonNegative(builder, "stddev", stddev);
   return RandomNormal(builder, shape) * stddev + mean;
@@ -94,8 +101,9 @@ Var Dropout(const Arg& x, double rate) {
                     {{"rate", rate}});
 }
 
-Var RandomChoice(const Vars& inputs, const RandomChoiceOptions& options) {
+Var RandomChoice(const Vars& inputs, const RandomChoiceOptions& options, Builder::Caller caller) {
   if (inputs.empty()) return Var().builder().Fail("there is nothing to choose from");
+  const Arg blame(inputs[0], caller);
   Builder builder = inputs[0].builder();
   const std::vector<double> weights =
       options.weights.empty() ? std::vector<double>(inputs.size(), 1) : options.weights;
@@ -157,7 +165,9 @@ void AddRandomLayers(Catalogue& catalogue) {
       [](const Var& x, const DropoutOptions& options) { return Dropout(x, options.rate); });
   catalogue.AddLayer<RandomChoiceOptions>(
       "random_choice", "One input in each training step; otherwise their weighted mean.",
-      RandomChoice);
+      [](const Vars& inputs, const RandomChoiceOptions& options) {
+        return RandomChoice(inputs, options);
+      });
   catalogue.AddLayer<RandomSelectOptions>(
       "random_select", "Each element from one of two inputs in training; otherwise their mix.",
       RandomSelect);

@@ -11,10 +11,14 @@ namespace scull {
 
 // Float32 in [0, 1), and standard normal. If the first size is symbolic it is taken for the batch,
 // and rows are numbered across the whole of it.
-Var RandomUniform(Builder builder, const Shape& shape);
-Var RandomNormal(Builder builder, const Shape& shape);
-Var RandomUniform(const Builder& builder, const Shape& shape, double low, double high);
-Var RandomNormal(const Builder& builder, const Shape& shape, double mean, double stddev);
+Var RandomUniform(Builder builder, const Shape& shape,
+                  Builder::Caller caller = Builder::Caller::current());
+Var RandomNormal(Builder builder, const Shape& shape,
+                 Builder::Caller caller = Builder::Caller::current());
+Var RandomUniform(const Builder& builder, const Shape& shape, double low, double high,
+                  Builder::Caller caller = Builder::Caller::current());
+Var RandomNormal(const Builder& builder, const Shape& shape, double mean, double stddev,
+                 Builder::Caller caller = Builder::Caller::current());
 
 // Zeroes each element with probability `rate` and scales the others to keep the mean. The identity
 // outside training.
@@ -25,7 +29,8 @@ struct RandomChoiceOptions {
 };
 // One whole input in each run, drawn by weight; only it gets a gradient. The inputs are floats of
 // one shape. Outside training, their weighted mean.
-Var RandomChoice(const Vars& inputs, const RandomChoiceOptions& options = {});
+Var RandomChoice(const Vars& inputs, const RandomChoiceOptions& options = {},
+                 Builder::Caller caller = Builder::Caller::current());
 
 struct RandomSelectOptions {
   SCULL_OPTIONS((double, probability, 0.5,

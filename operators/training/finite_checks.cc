@@ -5,9 +5,15 @@
 #include "scull/framework/ir/editor.h"
 #include "scull/framework/primitives.h"
 #include "scull/operators/tensor/concatenation.h"
+#include "scull/operators/training/optimizer_names.h"
 
 namespace scull {
 namespace {
+
+std::string LossMessage(const std::string& optimizer) {
+  return optimizer.empty() ? "the loss is {0}"
+                           : Text("the loss of the optimizer '", optimizer, "' is {0}");
+}
 
 Var LargestMagnitude(const Var& x) { return Maximum(ReduceMax(x), -ReduceMin(x)); }
 
@@ -51,11 +57,13 @@ OpDef ProductWitnessOp() {
       .StopsGradient();
 }
 
-Var CheckedFinite(const Var& guarded, const Var& loss, const ParameterGradients& gradients) {
+Var CheckedFinite(const Var& guarded, const Var& loss, const ParameterGradients& gradients,
+                  const std::string& optimizer) {
   Builder builder = guarded.builder();
   const auto in_root = builder.InRootScope();
+  const auto in_optimizer = builder.InScope(ScopeOfOptimizer(optimizer));
   const Var value = Reshape(loss, {});
-  Var result = Checked(guarded, IsFinite(value), "the loss is {0}", {value});
+  Var result = Checked(guarded, IsFinite(value), LossMessage(optimizer), {value});
   if (gradients.empty()) return result;
 
   // The witnesses are joined so that a chip sends them to the host in one copy.
@@ -64,8 +72,8 @@ Var CheckedFinite(const Var& guarded, const Var& loss, const ParameterGradients&
     const auto in_scope = builder.InScope("finite");
     witnesses.push_back(Cast(WitnessOf(pair.gradient), gradients[0].gradient.dtype()));
   }
-  const Var are_finite =
-      builder.Name(kFiniteGradientsName, IsFinite(Stack(witnesses, {.axis = 0})));
+  Var are_finite = IsFinite(Stack(witnesses, {.axis = 0}));
+  if (optimizer.empty()) are_finite = builder.Name(kFiniteGradientsName, are_finite);
   const Vars is_finite = Split(are_finite, {.axis = 0, .sizes = Ints(gradients.size(), 1)});
   for (size_t i = 0; i < gradients.size(); ++i) {
     result = Checked(result, Reshape(is_finite[i], {}),
@@ -74,6 +82,15 @@ Var CheckedFinite(const Var& guarded, const Var& loss, const ParameterGradients&
                           "root, logarithm, power or division at 0"));
   }
   return result;
+}
+
+std::vector<std::pair<std::string, std::string>> CheckedLosses(const Program& program) {
+  std::vector<std::pair<std::string, std::string>> losses;
+  for (const OpDesc& op : program.ops()) {
+    if (op.type == "check" && op.attrs.String("message") == LossMessage(OptimizerOf(op.scope)))
+      losses.emplace_back(OptimizerOf(op.scope), op.inputs.back());
+  }
+  return losses;
 }
 
 ParameterGradients RecordedGradients(const Builder& builder) {
