@@ -1,10 +1,10 @@
 #include "scull/estimator/metrics/retrieval_metrics.h"
 
-#include <barrier>
 #include <numeric>
 #include <thread>
 
 #include "scull/tests/estimator/metrics/measure.h"
+#include "scull/tests/support/thread_rank.h"
 
 namespace scull {
 namespace {
@@ -206,48 +206,6 @@ TEST(MatchAccuracyTest, ACopyOfThePositiveCountsButAnotherTextThatTiesDoesNot) {
   ExpectMeasured(Matches, {{"x", Floats({1, 2, 2}, {1, 0, 1, NAN})}}, NAN);
   EXPECT_ERROR(Measure(Matches, {{"x", RandomTensor({2, 4}, 1)}}, 2), "[batch, texts, width]");
 }
-
-// One of several threads that stand in for the ranks of a run.
-class ThreadRank final : public Communicator {
- public:
-  static constexpr int kCount = 3;
-  struct Shared {
-    std::barrier<> barrier{kCount};
-    std::vector<std::byte> bytes;
-  };
-
-  ThreadRank(int rank, Shared& shared) : rank_(rank), shared_(shared) {}
-
-  int rank() const override { return rank_; }
-  int size() const override { return kCount; }
-  int threads() const override { return 1; }
-  void Abandon() override {}
-
-  absl::Status Broadcast(std::span<std::byte> bytes, int from) override {
-    if (rank_ == from) shared_.bytes.assign(bytes.begin(), bytes.end());
-    shared_.barrier.arrive_and_wait();
-    if (rank_ != from) std::ranges::copy(shared_.bytes, bytes.begin());
-    shared_.barrier.arrive_and_wait();
-    return {};
-  }
-
-  // An evaluation sums only int64.
-  absl::Status AllReduce(void* data, int64_t count, DType) override {
-    const std::span<int64_t> sums(static_cast<int64_t*>(data), count);
-    const Ints own(sums.begin(), sums.end());
-    std::ranges::fill(sums, 0);
-    for (int from = 0; from < kCount; ++from) {
-      Ints part = own;
-      SCULL_RETURN_IF_ERROR(Broadcast(std::as_writable_bytes(std::span(part)), from));
-      for (int64_t i = 0; i < count; ++i) sums[i] += part[i];
-    }
-    return {};
-  }
-
- private:
-  const int rank_;
-  Shared& shared_;
-};
 
 TEST(MatchAccuracyTest, SeveralRanksFormTheSameBlocksAsOne) {
   const TensorMap rows = {{"x", NoisyTriplets(1201)}};
