@@ -55,6 +55,8 @@ target_compile_definitions(op_cases
 
 scull_test(operators_test operators op_cases scull::kernels)
 target_sources(operators_test PRIVATE executor/cpu/kernels/harness.cc)
+set_property(SOURCE operators/ops_page_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+             SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 scull_test(io_test io scull::io PkgConfig::xxhash ZLIB::ZLIB)
 

@@ -311,5 +311,16 @@ TEST_F(ExportTest, OpsOnSixteenBitFloatsComputeInFloat32BetweenCasts) {
   }
 }
 
+TEST_F(ExportTest, HoldsTheDerivativesThatAModelAsksFor) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {"batch", 3});
+  const Var hidden = BatchNorm("norm", Dropout(Linear("fc", x, {.units = 4}), 0.5));
+  const Var first = Gradients(ReduceSum(Square(Softmax(LayerNorm("layer", hidden)))), {x})[0];
+  builder.Name("y0", first);
+  builder.Name("y1", Gradients(ReduceSum(Square(first)), {x})[0]);
+  ASSERT_OK_AND_ASSIGN(const InferenceModel model, ModelOf(builder));
+  ExpectRoundTrip("derivatives", model, {{{"x", RandomTensor({2, 3}, 1)}}});
+}
+
 }  // namespace
 }  // namespace scull
