@@ -71,6 +71,16 @@ T* From(T* operand, int64_t offset) {
   return operand == nullptr ? nullptr : operand + offset;
 }
 
+// A block's rows at one position of an operand that has `parts` of the units in each row. A narrow
+// layer's turns are so short that it would wait for that memory, so its product asks for it.
+// Nothing is asked for in a layer of several blocks of units.
+Lookahead RowsAt(const RecurrentSpec& spec, const float* operand, int64_t parts, int64_t position,
+                 Range rows, Range units, Lookahead* then = nullptr) {
+  if (operand == nullptr || units.size() < spec.units) return {};
+  const int64_t width = parts * spec.units;
+  return {operand + (position * spec.batch + rows.begin) * width, rows.size() * width, 1, 0, then};
+}
+
 class ForwardPass {
  public:
   explicit ForwardPass(const RecurrentSpec& spec)
@@ -98,6 +108,8 @@ class ForwardPass {
       const int64_t at = position(turn), strip = units.begin / kStrip * gates;
       const float* before = turn == 0 ? all.hidden_before : all.hidden + position(turn - 1) * state;
       float* sums = layout_.Get(work, sums_, worker);
+      Lookahead trace = RowsAt(spec_, all.trace, spec_.trace_parts(), at, rows, units);
+      Lookahead ahead = RowsAt(spec_, all.projected, gates, at, rows, units, &trace);
       Multiply({.rows = rows.size(),
                 .columns = RoundUp(units.size(), kStrip) * gates,
                 .depth = spec_.units,
@@ -107,7 +119,9 @@ class ForwardPass {
                 .b_strip = strip_floats_,
                 .c = sums,
                 .c_row = sums_stride_,
-                .column_bias = bias ? layout_.Get(work, bias_) + strip * kStrip : nullptr});
+                .column_bias = bias ? layout_.Get(work, bias_) + strip * kStrip : nullptr,
+                .ahead = &ahead,
+                .ahead_lines = ahead.lines()});
       ForwardGates(spec_,
                    {.projected = all.projected + at * state * gates,
                     .hidden_before = before,
@@ -169,6 +183,9 @@ class BackwardPass {
     // A turn first adds what flows through the weight from the turn before, since that needs all of
     // that turn's units. One more turn at the end does only that.
     const auto run_block = [&](int64_t turn, Range rows, Range units, int) {
+      const int64_t at = position(std::min(turn, spec_.length - 1));
+      Lookahead results = RowsAt(spec_, all.dprojected, spec_.gates(), at, rows, units);
+      Lookahead ahead = RowsAt(spec_, all.trace, spec_.trace_parts(), at, rows, units, &results);
       for (int64_t pass = 0; turn > 0 && pass < passes; ++pass) {
         const Range terms = Piece(depth_, passes, pass);
         const int64_t first_row = position(turn - 1) * spec_.batch + rows.begin;
@@ -181,10 +198,11 @@ class BackwardPass {
                   .b_strip = strip_floats_,
                   .c = all.dhidden + rows.begin * spec_.units + units.begin,
                   .c_row = spec_.units,
-                  .accumulate = true});
+                  .accumulate = true,
+                  .ahead = &ahead,
+                  .ahead_lines = ahead.lines()});
       }
       if (turn == spec_.length) return;
-      const int64_t at = position(turn);
       BackwardGates(spec_,
                     {.trace = all.trace + at * state * spec_.trace_parts(),
                      .dy = all.dy + at * spec_.dy_strides[0],
