@@ -71,8 +71,7 @@ std::string EarlyExcess(int64_t limit, int64_t peak_before_compiling) {
   const int64_t peak = PeakMegabytes();
   if (peak <= limit) return "";
   return Text(". Compiling has already taken the process to ", peak,
-              " MB; that grows with the number of ops, and so with the length of the sequences "
-              "that a recurrent layer reads");
+              " MB; that grows with the number of ops");
 }
 
 absl::Status Refusal(const RunConfig& config, double needed, const Obstacles& obstacles,

@@ -129,7 +129,6 @@ TEST_F(MemoryLimitTest, ARunThatSplitItsBatchesGoesOnSplittingThem) {
   EXPECT_THAT(Train(limit + 1, "out", 4).err, HasSubstr("a step recomputes"));
 }
 
-// Its unrolled plan takes more memory than its tensors do.
 TEST_F(MemoryLimitTest, HoldsForAnLstm) {
   WriteTensors({24, 100, 8}, 2);
   WriteJob("{type: lstm, name: l, units: 16}, {type: linear, units: 2, input: 'l:1'}", 16);
@@ -137,8 +136,10 @@ TEST_F(MemoryLimitTest, HoldsForAnLstm) {
 }
 
 TEST_F(MemoryLimitTest, ARefusalNamesWhatHasAlreadyPassedTheLimit) {
-  WriteTensors({16, 200, 8}, 2);
-  WriteJob("{type: lstm, name: l, units: 16}, {type: linear, units: 2, input: 'l:1'}", 16);
+  WriteTensors({16, 4, 8}, 2);
+  // So many small layers take more memory to compile than to run.
+  WriteJob("{type: lstm, name: l, units: 2, layers: 16}, {type: linear, units: 2, input: 'l:1'}",
+           16);
   const std::string refusal = Train(1, "out").err;
   std::smatch loaded;
   ASSERT_TRUE(std::regex_search(refusal, loaded, std::regex("data have already taken ([0-9]+)")))

@@ -22,7 +22,7 @@ from processes import BIN, KEEP_MEMORY, SPIN_SECONDS, Failure
 
 BATCH = 16
 SIZES = [(48, 20), (48, 2000), (512, 20), (512, 200)]  # Units, and length.
-ROUNDS, SECONDS = 5, 0.2
+ROUNDS, SECONDS = 3, 0.15
 HEADINGS = [
     *("layer", "units", "length", "compile, ms", "step, ms", "PyTorch's, ms", "times as fast"),
     *("peak, MB", "PyTorch's, MB", "share of PyTorch's"),

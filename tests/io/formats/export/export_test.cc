@@ -4,6 +4,7 @@
 #include "scull/estimator/predictor.h"
 #include "scull/framework/backward.h"
 #include "scull/framework/op_def.h"
+#include "scull/framework/transforms.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/io/formats/onnx/onnx.pb.h"
 #include "scull/io/formats/onnx/wire.h"
@@ -85,6 +86,34 @@ TEST_F(ExportTest, WritesLayersAsTheirOwnOpsAndWeightsUnderTheirOwnNames) {
   ExpectRoundTrip(
       "model-conv_net", ConvNet(),
       {{{"image", RandomTensor({1, 2, 8, 8}, 1)}}, {{"image", RandomTensor({3, 2, 8, 8}, 2)}}});
+}
+
+TEST_F(ExportTest, WritesRecurrentLayersAsOnnxsOwnAndReadsThemBackAsWholeOps) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {"batch", "length", 2});
+  const Var lengths = builder.Input("lengths", DType::kInt64, {"batch"});
+  const Var first = builder.Input("first", DType::kFloat32, {"batch", 6});
+  const RecurrentOptions options = {.units = 3, .bidirectional = true};
+  const RecurrentOutputs lstm = Lstm("lstm", x, options, {first, -first, lengths});
+  const RecurrentOutputs gru = Gru("gru", x, options, {.hidden = first, .lengths = lengths});
+  const Var deep = Gru("deep", x, {.units = 2, .bias = false, .layers = 2, .dropout = 0.5}).hidden;
+  InferenceModel model =
+      ModelFor({lstm.sequence, lstm.hidden, lstm.cell, gru.sequence, gru.hidden, deep});
+  model.program = CloneForTest(model.program).value();
+  const Strings written = OpsOf(Exported(model));
+  EXPECT_THAT(written, Contains("LSTM").Times(2));
+  EXPECT_THAT(written, Contains("GRU").Times(4));
+  EXPECT_THAT(written, Contains("MatMul").Times(0));
+
+  ASSERT_OK_AND_ASSIGN(const ImportedModel file, ImportedModel::Load(path_));
+  ASSERT_OK_AND_ASSIGN(const InferenceModel imported, file.ToInferenceModel());
+  EXPECT_EQ(std::ranges::count(imported.program.ops(), "lstm", &OpDesc::type), 2);
+  EXPECT_EQ(std::ranges::count(imported.program.ops(), "gru", &OpDesc::type), 4);
+  // The second row is empty, so it keeps its first state.
+  ExpectRoundTrip("model-recurrent", model,
+                  {{{"x", RandomTensor({3, 4, 2}, 1)},
+                    {"first", RandomTensor({3, 6}, 2)},
+                    {"lengths", *Tensor::FromValues({3}, Ints{2, 0, 4})}}});
 }
 
 TEST_F(ExportTest, DecomposesWhatTheOpsetLacks) {
