@@ -21,6 +21,7 @@ const Catalogue& StandardCatalogue() {
     AddConcatenation(all);
     AddControlFlow(all);
     AddConvolutions(all);
+    AddCtc(all);
     AddDenseLayers(all);
     AddElementWiseLayers(all);
     AddEmbeddings(all);

@@ -31,6 +31,7 @@ void AddAttention(Catalogue& catalogue);
 void AddConcatenation(Catalogue& catalogue);
 void AddControlFlow(Catalogue& catalogue);
 void AddConvolutions(Catalogue& catalogue);
+void AddCtc(Catalogue& catalogue);
 void AddDenseLayers(Catalogue& catalogue);
 void AddElementWiseLayers(Catalogue& catalogue);
 void AddEmbeddings(Catalogue& catalogue);

@@ -27,6 +27,8 @@
 #include "scull/operators/nn/rotary.h"
 #include "scull/operators/nn/tensor_layer.h"
 #include "scull/operators/quantization/fake_quant.h"
+#include "scull/operators/sequences/crf.h"
+#include "scull/operators/sequences/ctc.h"
 #include "scull/operators/spatial/convolution.h"
 #include "scull/operators/spatial/pooling.h"
 #include "scull/operators/spatial/resize.h"

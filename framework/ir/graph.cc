@@ -119,12 +119,16 @@ absl::StatusOr<int> Graph::AddNode(OpDesc op, std::vector<int> inputs) {
     }
     return WithContext(status, Describe(node.op) + operands);
   }
+  node.op.inputs = std::vector<std::string>();  // The indices stand for these names.
   nodes.push_back(std::move(node));
   return static_cast<int>(nodes.size()) - 1;
 }
 
 absl::StatusOr<Graph> Graph::FromBlock(const Block& block, const OpRegistry& registry) {
   Graph graph(registry);
+  graph.value_ids.reserve(block.ops.size());
+  graph.op_names.reserve(block.ops.size());
+  graph.reserved_names.reserve(block.ops.size());
   for (const VarDesc& var : block.vars) {
     if (var.kind != VarKind::kValue) SCULL_RETURN_IF_ERROR(graph.Declare(var).status());
   }
@@ -159,6 +163,7 @@ absl::StatusOr<Graph> Graph::FromBlock(const Block& block, const OpRegistry& reg
                              graph.values[id].type);
     }
   }
+  graph.reserved_names = std::unordered_set<std::string>();  // They are all taken by now.
   return graph;
 }
 

@@ -7,6 +7,9 @@ namespace scull {
 Rewriter::Rewriter(const Graph& source, RewriterOptions options)
     : Editor(Graph(options.ops.value_or(source.registry))) {
   draft().decomposes = std::move(options.decomposes);
+  draft().graph.reserved_names.reserve(source.values.size());
+  draft().graph.value_ids.reserve(source.values.size());
+  draft().graph.op_names.reserve(source.nodes.size());
   for (const Value& value : source.values) {
     draft().graph.reserved_names.insert(value.name);
     mapped_.push_back(value.kind == VarKind::kValue ? Var() : Declare(value));

@@ -75,6 +75,7 @@ absl::StatusOr<Program> Verify(ProgramDesc desc, const OpRegistry& registry) {
   SCULL_ASSIGN_OR_RETURN(const Graph graph, Graph::FromBlock(desc.block, registry));
   SCULL_RETURN_IF_ERROR(CheckSymbols(graph));
   SCULL_RETURN_IF_ERROR(CheckReferences(graph, desc));
+  desc.block = {};  // A large program is then not in memory three times.
   desc.block = graph.ToBlock();
   return Program(std::move(desc), registry);
 }
