@@ -7,6 +7,7 @@
 #include "scull/estimator/config/tasks/head_fit.h"
 #include "scull/estimator/config/tasks/task_losses.h"
 #include "scull/framework/ir/editor.h"
+#include "scull/operators/sequences/ctc.h"
 #include "scull/operators/simulate_int8.h"
 
 namespace scull {
@@ -260,6 +261,9 @@ struct ConfiguredModel : Objective {
         predictions[prefix + "probabilities"] =
             has_logits ? Softmax(output, {.axis = *loss->class_axis}) : output;
         predictions[prefix + "class"] = ArgMax(output, {.axis = *loss->class_axis});
+      } else if (loss != nullptr && loss->blank) {
+        predictions[prefix + "logits"] = output;
+        predictions[prefix + "labels"] = CtcDecode(output, {.blank = *loss->blank});
       } else if (loss != nullptr && loss->tag_count > 0) {
         const bool has_logits = loss->type == kSigmoidCrossEntropy;
         const Var probability = has_logits ? Sigmoid(output) : output;

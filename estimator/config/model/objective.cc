@@ -106,6 +106,7 @@ absl::StatusOr<ConfiguredLoss> ReadLoss(ConfigNode& node, const Network& network
     loss.name = Text(loss.output == kMainOutput ? "" : loss.output + ".", loss.type);
   if (IsClassLoss(loss.type))
     loss.class_axis = node["axis"].AsInt().value_or(ClassLossOptions().axis);
+  if (loss.type == "ctc") loss.blank = node["blank"].AsInt().value_or(0);
   loss.ignore_index = node["ignore_index"].AsInt().value_or(loss.ignore_index);
   return loss;
 }

@@ -30,6 +30,7 @@ struct ConfiguredLoss : Binding, LossSettings {
   std::function<Var(const LossCall&)> call;
   std::optional<int64_t> class_axis;  // Set if the output is known to be a score for each class.
   int64_t ignore_index = -100;
+  std::optional<int64_t> blank;  // Set for CTC.
   // If the output has a yes or no for each of a table's tags, how many there are; otherwise 0.
   int64_t tag_count = 0;
 };

@@ -19,8 +19,8 @@ FLOAT32 = "--precision=float32"
 ROUNDING = 1e-5
 
 
-def predicted(model: object, source: Path) -> list[Row]:
-    output = scull("predict", model, f"--input={source}", FLOAT32)
+def predicted(model: object, source: Path, *flags: str) -> list[Row]:
+    output = scull("predict", model, f"--input={source}", FLOAT32, *flags)
     return list(csv.DictReader(io.StringIO(output)))
 
 

@@ -39,7 +39,9 @@ def errors_of(job: Job, answers: list[list[Row]], folder: Path) -> list[float]:
     if "mask" in answers[0][0]:
         scull("predict", job.model, f"--input={job.source}", f"--output={folder}/masks", FLOAT32)
         return [masks_error(answer, folder / "masks") for answer in answers]
-    expected = without(PLACES, predicted(job.model, job.source))
+    # The server runs images 16 at a time, and only batches of one size have the same last digits.
+    flags = ["--batch-size=16"] if job.source.is_dir() else []
+    expected = without(PLACES, predicted(job.model, job.source, *flags))
     return [rows_error(without(PLACES, answer), expected) for answer in answers]
 
 
