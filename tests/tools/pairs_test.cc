@@ -31,12 +31,58 @@ optimizer: {type: momentum, learning_rate: 0.1}
 run: {max_steps: 6, threads: 1}
 )";
 
+Var Hidden(const Var& ids) {
+  return Linear("hidden", Flatten(Embedding("table", ids, {.rows = 9, .units = 4})), {.units = 16});
+}
+
+// Every batch takes the same branch, as the condition would otherwise depend on how the rows are
+// shared out. The product makes that branch too dear to be computed for nothing.
+absl::StatusOr<ProgramPair> BranchingProgram() {
+  Builder builder(StandardOps());
+  const Var ids = builder.Input("ids", DType::kInt64, {"batch", 3});
+  const Var x = Hidden(ids);
+  const Var hidden = Cond(
+      ReduceMax(ids) < 9, [&] { return Vars{Tanh(x + Linear("inner", x, {.units = 16}))}; }, [&] { return Vars{Sqrt(x)}; })[0];
+  builder.Name("scores", Linear("head", hidden, {.units = 2}));
+  return builder.Build();
+}
+
+// A scan that is too long to be unrolled, and then a loop that stops after 5 of its 12 turns.
+absl::StatusOr<ProgramPair> LoopingProgram() {
+  Builder builder(StandardOps());
+  const Var x = Hidden(builder.Input("ids", DType::kInt64, {"batch", 3}));
+  const Var gains = builder.Parameter("gains", {12, 16}, ConstantInit(0.5));
+  const Var scanned = Scan({x}, {gains}, [&](const Vars& state, const Vars& gain) {
+                        return ScanValues{{Tanh(state[0] * gain[0] + x)}};
+                      }).carried[0];
+  const auto halve = [&](const Vars& state) { return ScanValues{{state[0] + state[1] * Sin(state[0]), state[1] / 2}}; };
+  const Var hidden = While({scanned, builder.Scalar(0.5, DType::kFloat32)}, [](const Vars& state) { return state[1] > 0.02; }, halve, {.most_turns = 12}).carried[0];
+  builder.Name("scores", Linear("head", hidden, {.units = 2}));
+  return builder.Build();
+}
+
+// It brings its own loss and updates. The run is stopped and resumed in the middle of a turn.
+absl::StatusOr<ProgramPair> TwoOptimizers(bool in_turn) {
+  Builder builder(StandardOps());
+  const Var x = Tanh(Hidden(builder.Input("ids", DType::kInt64, {"batch", 3})));
+  const Var scores = Linear("head", x, {.units = 2});
+  const Var loss = SoftmaxCrossEntropy(scores, builder.Input("label", DType::kInt64, {"batch"}));
+  if (in_turn) TakeTurns(builder, {{"body", 2}, {"head", 2}});
+  Minimize(loss, Adam({.learning_rate = 0.01}), {.parameters = ParametersMatching(builder, "hidden.*"), .name = "body"});
+  Minimize(loss, Sgd({.learning_rate = 0.1}), {.parameters = ParametersMatching(builder, "head.*"), .name = "head"});
+  SCULL_ASSIGN_OR_RETURN(ProgramPair programs, builder.Build());
+  SCULL_ASSIGN_OR_RETURN(programs.main, WithSignatures(programs.main, {{"predict", {{"logits", scores.name()}}}}));
+  return programs;
+}
+
 struct Feature {
   const char* name;
   Words overrides;
   int int8_layers = 2;
   // Rounding is not continuous, and each rank follows the ranges of its own rows.
   double tolerance = 1e-5;
+  // For what a config cannot say, a saved program takes the place of its layers.
+  absl::StatusOr<ProgramPair> (*program)() = nullptr;
 };
 
 void PrintTo(const Feature& feature, std::ostream* out) { *out << feature.name; }
@@ -47,28 +93,16 @@ const Feature kFeatures[] = {
     {"Loops",
      {"model.layers.body={type: lstm, name: body, units: 4}", "model.layers.hidden.input=body:1"},
      3},
-    {"Branches", {"model.program=PROGRAM"}},
+    {"Branches", {}, 2, 1e-5, BranchingProgram},
+    {"LoopsThatStop", {}, 2, 1e-5, LoopingProgram},
+    {"OptimizersTogether", {}, 2, 1e-5, [] { return TwoOptimizers(false); }},
+    {"OptimizersInTurn", {}, 2, 1e-5, [] { return TwoOptimizers(true); }},
     {"SparseGradients", {"model.layers.table.sparse=true"}},
     {"FrozenLayers", {"model.layers.norm.type=batch_norm", "model.freeze=[table.*, norm.*]"}},
     {"Accumulation", {"optimizer.accumulate=2"}},
     {"WeightAveraging", {"optimizer.average_decay=0.7"}},
     {"FakeQuantisation", {"model.fake_quant=true"}, 2, 0.02},
 };
-
-// No config layer branches, so this is a saved program. Every batch takes the same branch, as the
-// condition would otherwise depend on how the rows are shared out.
-absl::StatusOr<ProgramPair> BranchingProgram() {
-  Builder builder(StandardOps());
-  const Var ids = builder.Input("ids", DType::kInt64, {"batch", 3});
-  const Var x =
-      Linear("hidden", Flatten(Embedding("table", ids, {.rows = 9, .units = 4})), {.units = 16});
-  const Var hidden = Cond(
-      ReduceMax(ids) < 9,
-      [&] { return Vars{Tanh(x * builder.Parameter("gain", {16}, ConstantInit(1)))}; },
-      [&] { return Vars{Sqrt(x)}; })[0];
-  builder.Name("scores", Linear("head", hidden, {.units = 2}));
-  return builder.Build();
-}
 
 class PairsTest : public testing::TestWithParam<Feature> {
  protected:
@@ -79,13 +113,15 @@ class PairsTest : public testing::TestWithParam<Feature> {
     ids_ = *Tensor::FromValues({kRows, 3}, ids);
     ASSERT_OK(WriteSafetensors(dir_.Path("rows.safetensors"),
                                {{"ids", ids_}, {"label", *Tensor::FromValues({kRows}, labels)}}));
-    if (overrides_.empty()) {
+    if (GetParam().program != nullptr) {
+      ASSERT_OK_AND_ASSIGN(const ProgramPair programs, GetParam().program());
+      ASSERT_OK(SaveProgramPair(dir_.Path("program"), programs));
+      overrides_ = {"model.program=" + dir_.Path("program")};
+      if (!programs.main.desc().loss.empty()) overrides_.emplace_back("optimizer=null");
+    } else if (overrides_.empty()) {
       if (!SCULL_WITH_IMPORTERS) GTEST_SKIP() << "Scull was built without its importers";
       ASSERT_EQ(Scull({"convert", Trained("source"), dir_.Path("source.onnx")}).status, 0);
       overrides_ = {"model.import=" + dir_.Path("source.onnx"), "model.output=logits"};
-    } else if (overrides_[0] == "model.program=PROGRAM") {
-      ASSERT_OK(SaveProgramPair(dir_.Path("program"), BranchingProgram().value()));
-      overrides_ = {"model.program=" + dir_.Path("program")};
     }
     model_ = Trained("plain");
   }
