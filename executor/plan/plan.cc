@@ -280,7 +280,7 @@ absl::StatusOr<Plan> Compile(Computation computation, const Device& device,
     return CompileBody(std::move(body), device, options, workers.for_kernels);
   }));
   SCULL_ASSIGN_OR_RETURN(Flow flow, ChooseLayouts(computation, passes.channels_last));
-  computation.graph = Graph(program.registry());  // The later passes can use its memory.
+  computation.graph = Graph(computation.graph.registry);  // The later passes can use its memory.
   Dump(options, "choose_layouts", flow);
   ShareConstants(flow);
   if (passes.fold_constants) SCULL_RETURN_IF_ERROR(FoldConstants(flow));
