@@ -84,6 +84,7 @@ RecordedBody RecordBody(Builder builder, BodyKind kind, const Types& arguments,
   std::vector<int> turns = draft.loop_turns;
   if (kind != BodyKind::kBranch) turns.push_back(argument_ids[0]);
   const auto in_loop = Override(draft, draft.loop_turns, turns);
+  const auto in_body = Override(draft, draft.is_in_body, true);
   const auto as_given = Override(draft, draft.interceptor, {});
   const auto unamended = Override(draft, draft.amendments, {});
   for (const Var& result : function(draft.VarsOf(argument_ids)))

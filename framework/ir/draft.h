@@ -87,6 +87,7 @@ class Draft : public std::enable_shared_from_this<Draft> {
   std::string place;                           // Errors are blamed on this, if it is set,
   std::optional<std::source_location> caller;  // and otherwise on this line of the user's code.
   int expansion_depth = 0;                     // How many calls of Expand are under way.
+  bool is_in_body = false;      // Whether the body of a loop or a branch is being built.
   std::vector<int> loop_turns;  // The counter of each loop whose body is being built.
   int checks_only_if = -1;      // A bool scalar: where it is false, checks added now pass.
   // While a derivative that the model asks for is built: which form of the ops it follows, and

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "scull/framework/ir/derivatives.h"
 #include "scull/io/formats/rules/families.h"
 #include "scull/io/formats/rules/operands.h"
 #include "scull/operators/tensor/element_wise.h"
@@ -37,7 +38,14 @@ Var Angle(const Var& rise, const Var& run) {
     const Var guess = StopGradient(angle);
     const Var sine = Sin(guess), cosine = Cos(guess);
     const Var across = rise * cosine - run * sine;
-    angle = guess + across / (run * cosine + rise * sine);
+    const Var tangent = across / (run * cosine + rise * sine);
+    angle = guess + tangent;
+    if (step > 1) continue;
+    // The arc tangent's series gives the exact derivatives up to the tenth.
+    angle = DifferentiatedAs(angle, [&] {
+      const Var square = Square(tangent);
+      return guess + tangent * (1 - square * (1.0 / 3 - square * (0.2 - square * (1.0 / 7 - square / 9))));
+    });
   }
   return angle;
 }
