@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
+#include <set>
 
 #include "scull/framework/backward.h"
 #include "scull/framework/op_def.h"
@@ -155,6 +157,42 @@ Vars ScanOfBranches(const OpContext& op) {
   return results;
 }
 
+// For each carried value, whether a gradient can reach it. The others must not be given a gradient
+// of zero, because an op such as a square root at 0 would turn that into NaN.
+std::vector<bool> CarriedWithGradients(const LoopForm& loop, const GradContext& g) {
+  const Block& body = loop.body;
+  std::set<std::string> floats, reached;
+  std::vector<std::string> arguments;
+  for (const VarDesc& var : body.vars) {
+    if (IsFloat(var.type.dtype)) floats.insert(var.name);
+    if (var.kind == VarKind::kInput) arguments.push_back(var.name);
+  }
+  const auto reach = [&](const std::string& name) {
+    return floats.contains(name) && reached.insert(name).second;
+  };
+  for (int64_t i = loop.carried; i < std::ssize(body.outputs); ++i) {
+    if (g.has_dy(loop.first_carried() + i)) reach(body.outputs[i]);
+  }
+  std::vector<bool> has_gradient(loop.carried);
+  for (bool has_grown = true; std::exchange(has_grown, false);) {
+    for (const OpDesc& op : body.ops | std::views::reverse) {
+      if (op.type != "stop_gradient" &&
+          std::ranges::any_of(op.outputs, [&](const auto& name) { return reached.contains(name); }))
+        std::ranges::for_each(op.inputs, reach);
+    }
+    for (int64_t i = 0; i < loop.carried; ++i) {
+      const bool is_seeded =
+          g.has_dy(loop.first_carried() + i) || g.has_dy(loop.first_history() + i);
+      if (has_gradient[i] || !floats.contains(body.outputs[i]) ||
+          !(is_seeded || reached.contains(arguments[1 + i])))
+        continue;
+      has_gradient[i] = has_grown = true;
+      reach(body.outputs[i]);
+    }
+  }
+  return has_gradient;
+}
+
 // A loop in the other direction, whose body repeats the forward body and pulls gradients back
 // through it. It carries the gradients of the carried values and the sums for the captured ones.
 // That of a while is a while over the turns that were taken.
@@ -169,9 +207,10 @@ Vars LoopGradient(const std::string& type, const GradContext& g) {
   // Inputs whose gradients are carried, and those whose gradients are stacked.
   std::vector<int64_t> summed, stacked;
   Vars initial;
+  const std::vector<bool> is_reached = CarriedWithGradients(loop, g);
   for (int64_t i = 0; i < std::ssize(x); ++i) {
     const bool is_carried = i < carried, is_sequence = !is_carried && i < first_captured;
-    const bool has_gradient = is_carried ? IsFloat(x[i].dtype()) : g.needs(first + i);
+    const bool has_gradient = is_carried ? is_reached[i] : g.needs(first + i);
     if (has_gradient && is_sequence) {
       stacked.push_back(i);
     } else if (has_gradient) {
@@ -179,6 +218,7 @@ Vars LoopGradient(const std::string& type, const GradContext& g) {
       initial.push_back(is_carried ? g.dy(first + i) : FullLike(x[i], 0));
     }
   }
+  if (summed.empty() && stacked.empty()) return {};
   // Each backward turn reads what its forward turn did, and the gradients of that turn's outputs.
   Vars sequences;
   for (int64_t i = 0; i < first_captured; ++i)

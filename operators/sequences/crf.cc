@@ -35,7 +35,7 @@ Crf::Crf(const std::string& name, const Arg& scores, const Var& mask) : name_(na
   const Var between = declare("transitions", {tags, tags});
   const Var first = declare("start_transitions", {tags});
   const Var last = declare("end_transitions", {tags});
-  transitions_ = Concat({between, Unsqueeze(first, 0)}, {.axis = 0});
+  transitions_ = Maximum(Concat({between, Unsqueeze(first, 0)}, {.axis = 0}), kNever);
   endings_ = Concat({last, Reshape(builder.Scalar(0, scores_.dtype()), {1})}, {.axis = 0});
 }
 
@@ -87,7 +87,8 @@ Var Crf::Decode() const {
   const auto in_scope = builder.InScope(name_);
   const auto advance = [&](const Vars& best, const Vars& position) -> ScanValues {
     const Var ways = Unsqueeze(best[0], 2) + transitions_;
-    const Var next = WithoutStart(ReduceMax(ways, {1}) + position[0]);
+    // If every tag is ruled out, they still tie with the start, and so win over it.
+    const Var next = Maximum(WithoutStart(ReduceMax(ways, {1}) + position[0]), kNever);
     return {{Where(position[1], next, best[0])}, {ArgMax(ways, {.axis = 1})}};
   };
   const ScanValues forward = Scan({AtStart()}, {scores_, real_}, advance);

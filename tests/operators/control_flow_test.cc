@@ -160,6 +160,22 @@ TEST_F(ControlFlowTest, WhileRefusesAnUnfinishedResultUnlessItIsAskedFor) {
   }
 }
 
+// The distance is exactly 0 after the last turn, where the square root's slope is infinite.
+TEST_F(ControlFlowTest, ACarriedValueThatOnlyTheConditionReadsAddsNoNan) {
+  const Var x = Input("x0", {}, {}, {8});
+  const auto halve = [](const Vars& now) {
+    const Var half = now[0] / 2;
+    return ScanValues{{half, Sqrt(Square(half - 1))}};
+  };
+  const WhileResult loop =
+      While({x, x}, [](const Vars& now) { return now[1] > 0; }, halve, {.most_turns = 20});
+  const Var slope = Gradients(loop.carried[0], {x})[0];
+  ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder_.Build());
+  const TensorMap feeds = {{"x0", TensorOf({}, {8}, DType::kFloat64)}};
+  for (const Executor* executor : {&FastExecutor(), &LoweringExecutor()})
+    EXPECT_EQ(executor->Run(programs.main, feeds, {slope.name()}, Scope())->at(0).At(0), 0.125);
+}
+
 TEST_F(ControlFlowTest, AWhileOfNoTurnsLeavesNoNanAndFailsNoCheck) {
   const Var x = Input("x0", {}, {}, {-4});
   const Var table = builder_.Constant(TensorOf({2}, {1, 2}, DType::kFloat64));

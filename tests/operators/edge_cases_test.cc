@@ -197,6 +197,10 @@ TEST(LossTest, NoLossBroadcasts) {
     // These take embeddings; retrieval_losses_test.cc tries their shapes.
     if (name == "cosine" || name == "in_batch" || name == "triplet") continue;
     const auto loss = entry.instantiate().call;
+    if (name == "ctc") {  // Its logits have a length too.
+      EXPECT_REFUSED(loss({e.Ones({3, 5, 4}), e.Ones({1, 4})}), name, "[1, 4]", "expected [3,");
+      continue;
+    }
     EXPECT_REFUSED(loss({e.Ones({3, 4}), e.Ones({1, 4}), {}, e.Feed({3}, {0, 0, 0}, kInt64)}), name,
                    "[3, 4]", "[1, 4]");
   }

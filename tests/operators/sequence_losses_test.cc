@@ -218,6 +218,15 @@ TEST(CrfTest, TheLossItsGradientsAndTheBestTagsAreThoseOfEveryChoice) {
   }
 }
 
+TEST(CrfTest, ScoresOfMinusInfinityStillDecodeToTags) {
+  std::mt19937 random(6);
+  CrfCase row({1, 1, 1, 1, 1}, random);
+  std::ranges::fill(row.scores, -HUGE_VAL);
+  ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> results, row.Run());
+  EXPECT_THAT(ValuesOf(results[1]),
+              testing::Each(testing::AllOf(testing::Ge(0), testing::Lt(kClasses))));
+}
+
 TEST(CrfTest, ATagThatTheMaskShowsMustBeAClass) {
   std::mt19937 random(5);
   CrfCase row({1, 1, 1, 1, 1}, random);

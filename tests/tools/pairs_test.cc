@@ -42,7 +42,8 @@ absl::StatusOr<ProgramPair> BranchingProgram() {
   const Var ids = builder.Input("ids", DType::kInt64, {"batch", 3});
   const Var x = Hidden(ids);
   const Var hidden = Cond(
-      ReduceMax(ids) < 9, [&] { return Vars{Tanh(x + Linear("inner", x, {.units = 16}))}; }, [&] { return Vars{Sqrt(x)}; })[0];
+      ReduceMax(ids) < 9, [&] { return Vars{Tanh(x + Linear("inner", x, {.units = 16}))}; },
+      [&] { return Vars{Sqrt(x)}; })[0];
   builder.Name("scores", Linear("head", hidden, {.units = 2}));
   return builder.Build();
 }
@@ -55,8 +56,13 @@ absl::StatusOr<ProgramPair> LoopingProgram() {
   const Var scanned = Scan({x}, {gains}, [&](const Vars& state, const Vars& gain) {
                         return ScanValues{{Tanh(state[0] * gain[0] + x)}};
                       }).carried[0];
-  const auto halve = [&](const Vars& state) { return ScanValues{{state[0] + state[1] * Sin(state[0]), state[1] / 2}}; };
-  const Var hidden = While({scanned, builder.Scalar(0.5, DType::kFloat32)}, [](const Vars& state) { return state[1] > 0.02; }, halve, {.most_turns = 12}).carried[0];
+  const auto halve = [&](const Vars& state) {
+    return ScanValues{{state[0] + state[1] * Sin(state[0]), state[1] / 2}};
+  };
+  const Var hidden =
+      While({scanned, builder.Scalar(0.5, DType::kFloat32)},
+            [](const Vars& state) { return state[1] > 0.02; }, halve, {.most_turns = 12})
+          .carried[0];
   builder.Name("scores", Linear("head", hidden, {.units = 2}));
   return builder.Build();
 }
@@ -68,10 +74,13 @@ absl::StatusOr<ProgramPair> TwoOptimizers(bool in_turn) {
   const Var scores = Linear("head", x, {.units = 2});
   const Var loss = SoftmaxCrossEntropy(scores, builder.Input("label", DType::kInt64, {"batch"}));
   if (in_turn) TakeTurns(builder, {{"body", 2}, {"head", 2}});
-  Minimize(loss, Adam({.learning_rate = 0.01}), {.parameters = ParametersMatching(builder, "hidden.*"), .name = "body"});
-  Minimize(loss, Sgd({.learning_rate = 0.1}), {.parameters = ParametersMatching(builder, "head.*"), .name = "head"});
+  Minimize(loss, Adam({.learning_rate = 0.01}),
+           {.parameters = ParametersMatching(builder, "hidden.*"), .name = "body"});
+  Minimize(loss, Sgd({.learning_rate = 0.1}),
+           {.parameters = ParametersMatching(builder, "head.*"), .name = "head"});
   SCULL_ASSIGN_OR_RETURN(ProgramPair programs, builder.Build());
-  SCULL_ASSIGN_OR_RETURN(programs.main, WithSignatures(programs.main, {{"predict", {{"logits", scores.name()}}}}));
+  SCULL_ASSIGN_OR_RETURN(programs.main,
+                         WithSignatures(programs.main, {{"predict", {{"logits", scores.name()}}}}));
   return programs;
 }
 
@@ -167,6 +176,17 @@ TEST_P(PairsTest, OnOpenCl) {
 
 TEST_P(PairsTest, OnTwoRanks) {
   if (!kHasLauncher) GTEST_SKIP() << "this build has no MPI";
+  // A saved update was built for one process. Several optimizers train on ranks from their model
+  // function, as several_optimizers_test.cc checks.
+  if (overrides_.back() == "optimizer=null") {
+    Words command = Launcher(2);
+    command.insert(command.end(),
+                   {SCULL_COMMAND, "train", config_, "run.model_dir=" + dir_.Path("ranks"),
+                    overrides_[0], overrides_[1]});
+    EXPECT_THAT(Process(command).Wait().err,
+                HasSubstr("on several ranks, the model must update its state"));
+    return;
+  }
   EXPECT_TRUE(
       IsClose(Logits(Trained("ranks", {}, Launcher(2))), Logits(model_), GetParam().tolerance));
   EXPECT_THAT(last_.err, Not(HasSubstr("drifted")));

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "scull/operators/control/loop_form.h"
+
 namespace scull {
 namespace {
 
@@ -186,6 +188,23 @@ bool OnlyMoves(const std::string& type) {
   return types.contains(type);
 }
 
+bool HoldsLoop(const OpDesc& op) {
+  return std::ranges::any_of(op.attrs.values(), [](const auto& named) {
+    const Attr& attr = named.second;
+    return attr.kind() == AttrKind::kBlock &&
+           std::ranges::any_of(attr.as<BlockPointer>()->ops, [](const OpDesc& inner) {
+             return IsLoop(inner.type) || HoldsLoop(inner);
+           });
+  });
+}
+
+// A small file can describe a loop of any length, which must not run while the file is only read.
+bool MayTakeLong(const OpDesc& op, const Types& inputs) {
+  constexpr int64_t kMostTurns = 1 << 16;
+  if (HoldsLoop(op)) return true;
+  return IsLoop(op.type) && PositionsOf(op.type, op.attrs, inputs).value() > kMostTurns;
+}
+
 }  // namespace
 
 bool IsNonNegative(const Dim& size) {
@@ -262,8 +281,9 @@ absl::Status KnownValues::Evaluate(const Node& node) {
   } else if (type == "dim") {
     SCULL_ASSIGN_OR_RETURN(results[0],
                            FromFractions(DType::kInt64, {}, {Fraction{attrs.ShapeOf("size")[0]}}));
-  } else if (operands.size() < node.inputs.size() || !SymbolsOf(attrs).empty()) {
-    // Only a run can tell.
+  } else if (operands.size() < node.inputs.size() || !SymbolsOf(attrs).empty() ||
+             MayTakeLong(node.op, editor_.graph().TypesOf(node.inputs))) {
+    // Only a run can tell, or should.
   } else if (std::ranges::all_of(operands, &KnownValue::is_constant)) {
     SCULL_ASSIGN_OR_RETURN(tensors, Run(type, attrs, tensors));
     for (size_t i = 0; i < results.size(); ++i) results[i] = {tensors[i]};

@@ -235,7 +235,8 @@ absl::StatusOr<Dim> TurnsOf(const NodeUse& use, const std::optional<Dim>& by_cou
         "stacking the outputs of a Loop with neither a trip count nor a counter that runs to a "
         "known limit");
   }
-  SCULL_ASSIGN_OR_RETURN(const Shape trips, use.Sizes(0));
+  SCULL_ASSIGN_OR_RETURN(Shape trips, use.Sizes(0));
+  if (trips[0].is_constant()) trips[0] = Max(trips[0], 0);
   if (by_counter) return IsEndless(trips[0]) ? *by_counter : Min(trips[0], *by_counter);
   if (IsEndless(trips[0])) return Unsupported(kRowsDependOnData);
   if (use.x(1)) {
@@ -253,6 +254,16 @@ std::pair<Var, ScanValues> BuildTurn(const NodeUse& use, const Net& body, const 
   if (TypesOf(next.carried) != TypesOf(state))
     use.builder().Fail(Unsupported("a Loop whose values change shape"));
   return {outputs[0], std::move(next)};
+}
+
+// Whether the body's condition reads the turn or a carried value. Finding that out by building the
+// body would double the time with each Loop that is nested in another.
+bool ConditionVaries(const Net& body) {
+  const Needs needs = NeedsOf(body, {body.outputs[0]});
+  for (size_t i = 0; i < body.inputs.size(); ++i) {
+    if (i != 1 && needs.outside.contains(body.inputs[i].name)) return true;
+  }
+  return false;
 }
 
 // A Loop of a known number of turns, as a Scan. There is no value, and nothing that matters has
@@ -320,7 +331,8 @@ RuleResult Looped(const NodeUse& use) {
   const std::optional<Dim> given = use.x(0) ? reader.OnlyNumber(use.x(0)) : std::nullopt;
   const std::optional<Dim> trips = given && !IsEndless(*given) ? given : std::nullopt;
   const bool starts = !use.x(1) || reader.OnlyNumber(use.x(1)) == Dim(1);
-  if (stacks || (by_counter ? given || !use.x(0) : trips && starts)) {
+  const bool may_be_counted = trips && starts && (!use.x(1) || !ConditionVaries(*body));
+  if (stacks || (by_counter ? given || !use.x(0) : may_be_counted)) {
     SCULL_ASSIGN_OR_RETURN(const Dim turns, TurnsOf(use, by_counter));
     if (auto results = CountedLoop(use, *body, initial, turns, !use.x(1) || by_counter))
       return *std::move(results);

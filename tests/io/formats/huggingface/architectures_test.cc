@@ -103,7 +103,7 @@ TEST_P(ArchitectureTest, HasIndependentRowsAndSharesAPlanBetweenLengths) {
     ASSERT_OK_AND_ASSIGN(const TensorMap outputs, shaped.Predict(inputs));
     for (const auto& [name, output] : expected) ExpectClose(outputs.at(name), output, name);
   }
-  EXPECT_EQ(shaped.executor().compilations(), 1);
+  EXPECT_EQ(shaped.executor().compilations(), 2);  // For the standard lengths 4 and 8.
 }
 
 class TrainedArchitectureTest : public ArchitectureTest {};

@@ -55,6 +55,24 @@ TEST(ALoop, EndsOnItsConditionOrItsTripCountWhicheverComesFirst) {
   EXPECT_THAT(TrainedWeights(Load(GrowingLoop("three", "yes")).value()), testing::ElementsAre("w"));
 }
 
+// The loop has only constants, and an If reads its result. Running it would take minutes.
+TEST(ALoop, OfManyTurnsDoesNotRunWhileTheFileIsRead) {
+  OnnxFile file = OnnxFile()
+                      .Input("x", {1})
+                      .Constant("one", Filled({1}, 1))
+                      .Constant("many", Tensor::Scalar(int64_t{2'000'000'000}))
+                      .Constant("yes", Tensor::Scalar(true))
+                      .Node("sum = Loop many yes one");
+  AddBody(file, "body", {"turn", "goes", "value"}, {"next = Sin value", "goes_on = Less next one"},
+          {"goes_on", "next"});
+  file.Node("is_small = Less sum one").Node("y = If is_small");
+  AddBody(file, "then_branch", {}, {"same = Identity x"}, {"same"});
+  AddBody(file, "else_branch", {}, {"negated = Neg x"}, {"negated"});
+  ASSERT_OK_AND_ASSIGN(const ImportedModel imported, Load(file));
+  ASSERT_OK_AND_ASSIGN(const InferenceModel model, imported.ToInferenceModel());
+  EXPECT_EQ(std::ranges::count(model.program.ops(), "while", &OpDesc::type), 1);
+}
+
 TEST(ALoop, IsRefusedIfItNeverEndsOrItsRowsDependOnData) {
   EXPECT_ERROR(ValueOf(GrowingLoop("-", "yes"), 0), "still holds after 65536 turns");
   EXPECT_ERROR(ValueOf(GrowingLoop("-", "-"), 1), "no trip count and no condition");
