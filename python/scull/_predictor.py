@@ -1,8 +1,8 @@
 """Runs an exported or imported model on arrays, raw rows and images."""
 
 import ctypes
-import re
 import math
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -201,7 +201,10 @@ class ImportedModel(Resource):
 
         What it has had to take from the example, it refuses to see changed, with InvalidError.
         """
-        given, options = Borrowed({} if example is None else example), _options(device, threads, precision)
+        given, options = (
+            Borrowed({} if example is None else example),
+            _options(device, threads, precision),
+        )
         fit, imported = library.scull_import_fit, self._open_handle()
         return Predictor._holding(
             Handle("predictor", fit, imported, given.views, given.count, options)

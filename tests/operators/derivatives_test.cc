@@ -80,8 +80,11 @@ TEST(DerivativesTest, TheLossesThatTakeAShortcutHaveTheirSecondDerivative) {
   const auto second = [&](const Var& loss) { return Derivative(Derivative(loss, x), x); };
   const Var huber = second(HuberLoss(x, FullLike(x, 0.25), {.reduction = "sum", .delta = 0.1}));
   const Var binary = second(BinaryCrossEntropy(x, FullLike(x, 1), {.reduction = "sum"}));
-  const auto in_body = [&] { return Vars{BinaryCrossEntropy(x, FullLike(x, 1), {.reduction = "sum"})}; };
-  const Var in_branch = second(Cond(ReduceSum(x) > 0, in_body, [&] { return Vars{ReduceSum(x)}; })[0]);
+  const auto in_body = [&] {
+    return Vars{BinaryCrossEntropy(x, FullLike(x, 1), {.reduction = "sum"})};
+  };
+  const Var in_branch =
+      second(Cond(ReduceSum(x) > 0, in_body, [&] { return Vars{ReduceSum(x)}; })[0]);
   const Program program = builder.Build()->main;
   const Tensor points = TensorOf({2}, {0.25, 0.5}, DType::kFloat64);
   EXPECT_THAT(ValueIn(program, in_branch, points), Pointwise(DoubleNear(1e-9), {16.0, 4.0}));

@@ -433,7 +433,8 @@ INSTANTIATE_TEST_SUITE_P(
     Each, StoredFilesTest,
     testing::Values(std::pair{"v1", "x.npy"}, std::pair{"v1_table", "rows.csv"},
                     std::pair{"v1_table_recorded", "rows.csv"}, std::pair{"v3_table", "rows.csv"},
-                    std::pair{"v4_text", "rows.csv"}, std::pair{"v5_pairs", "rows.csv"}, std::pair{"v1_recurrent", "x.npy"}, std::pair{"v1_control_flow", "x.npy"}),
+                    std::pair{"v4_text", "rows.csv"}, std::pair{"v5_pairs", "rows.csv"},
+                    std::pair{"v1_recurrent", "x.npy"}, std::pair{"v1_control_flow", "x.npy"}),
     [](const auto& row) { return std::string(row.param.first); });
 
 }  // namespace

@@ -44,7 +44,8 @@ Var Angle(const Var& rise, const Var& run) {
     // The arc tangent's series gives the exact derivatives up to the tenth.
     angle = DifferentiatedAs(angle, [&] {
       const Var square = Square(tangent);
-      return guess + tangent * (1 - square * (1.0 / 3 - square * (0.2 - square * (1.0 / 7 - square / 9))));
+      return guess +
+             tangent * (1 - square * (1.0 / 3 - square * (0.2 - square * (1.0 / 7 - square / 9))));
     });
   }
   return angle;

@@ -56,9 +56,9 @@ TEST(ALoop, EndsOnItsConditionOrItsTripCountWhicheverComesFirst) {
 }
 
 // The loop has only constants, and an If reads its result. Running it would take minutes.
-TEST(ALoop, OfManyTurnsDoesNotRunWhileTheFileIsRead) {
+TEST(ALoop, OfManyTurnsIsNotRunToSettleABranch) {
   OnnxFile file = OnnxFile()
-                      .Input("x", {1})
+                      .Input("x", {})
                       .Constant("one", Filled({1}, 1))
                       .Constant("many", Tensor::Scalar(int64_t{2'000'000'000}))
                       .Constant("yes", Tensor::Scalar(true))

@@ -126,9 +126,11 @@ void ExpectGradientsMatchDifferences(const OneNode& one) {
 TEST(ImportedGradients, TheArcTangentHasItsThirdDerivative) {
   Built built({"Atan", {Fed(Floats({3}, {-2, 0, 0.5}))}});
   Var derivative = built.y;
-  for (int order = 0; order < 3; ++order) derivative = Gradients(ReduceSum(derivative), built.inputs)[0];
+  for (int order = 0; order < 3; ++order)
+    derivative = Gradients(ReduceSum(derivative), built.inputs)[0];
   ASSERT_OK_AND_ASSIGN(const ProgramPair programs, built.builder.Build());
-  const Tensor third = Executor().Run(programs.main, built.feeds, {derivative.name()}, Scope()).value()[0];
+  const Tensor third =
+      Executor().Run(programs.main, built.feeds, {derivative.name()}, Scope()).value()[0];
   for (int64_t at = 0; at < 3; ++at) {
     const double x = built.feeds.begin()->second.At(at);
     EXPECT_NEAR(third.At(at), (6 * x * x - 2) / std::pow(1 + x * x, 3), 1e-9);
