@@ -67,7 +67,8 @@ Var ReachedStates(const Var& log_probabilities, const Var& labels, const Var& re
   const Var margin = BroadcastTo(builder.Scalar(kNever, emitted.dtype()), {rows, 2});
   const auto advance = [&](const Vars& reached, const Vars& position) -> ScanValues {
     const Var shifted = Concat({margin, reached[0]});
-    const Var stay = reached[0], step = Slice(shifted, 1, 1, count);
+    const Var& stay = reached[0];
+    const Var step = Slice(shifted, 1, 1, count);
     const Var skip = Where(may_skip, Slice(shifted, 1, 0, count), kNever);
     const Var largest = StopGradient(Maximum(stay, Maximum(step, skip)));
     const Var sum = Exp(stay - largest) + Exp(step - largest) + Exp(skip - largest);

@@ -128,13 +128,14 @@ std::map<std::string, scull::FuzzTarget> scull::RequestFuzzTargets() {
        Text("/v1/models/table:predict\n",
             R"({"instances": [{"name": [1, null], "size": 1.50, "photo": {"b64": ")",
             absl::Base64Escape(png), "\"}}]}"),
-       "/v1/models/bert:predict\n"
-       R"({"instances": ["a b", {"text": "\u00e9"}]})",
-       "/v1/embeddings\n"
-       R"({"model": "bert", "input": ["a", "b c"], "encoding_format": "base64"})",
-       "/v1/completions\n"
-       R"({"model": "chat", "prompt": ["a", [1, 2]], "max_tokens": 2, "stop": ["x"], "seed": 1, "top_p": 0.5})",
-       "/v1/chat/completions\n"
-       R"({"model": "chat", "messages": [{"role": "user", "content": "a"}], "max_tokens": 2, "n": 1, "seed": 1, "stream": true})"}};
+       Text("/v1/models/bert:predict\n", R"({"instances": ["a b", {"text": "\u00e9"}]})"),
+       Text("/v1/embeddings\n",
+            R"({"model": "bert", "input": ["a", "b c"], "encoding_format": "base64"})"),
+       Text(
+           "/v1/completions\n",
+           R"({"model": "chat", "prompt": ["a", [1, 2]], "max_tokens": 2, "stop": ["x"], "seed": 1, "top_p": 0.5})"),
+       Text(
+           "/v1/chat/completions\n",
+           R"({"model": "chat", "messages": [{"role": "user", "content": "a"}], "max_tokens": 2, "n": 1, "seed": 1, "stream": true})")}};
   return {{"http_request", http}, {"request_body", body}};
 }

@@ -96,7 +96,7 @@ class RandomModel {
   Var SomeOf(const Vars& carried, const Vars& outputs) {
     const Vars parts = {carried[1], carried[2], ReduceSum(outputs[0], {0}) * 0.1,
                         Squeeze(Slice(outputs[1], 0, 1, 1), 0)};
-    const Var first = parts[Below(4)];
+    const Var& first = parts[Below(4)];
     return 0.5 * (first + parts[Below(4)]);
   }
 
