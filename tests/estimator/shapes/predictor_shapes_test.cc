@@ -64,6 +64,20 @@ TEST(PredictorShapes, ASmallTableKeepsAPlanAndTheSameBitsForEachRowCount) {
   EXPECT_LE(table.compilations(), 128 + 20);
 }
 
+// Padded as a length, these row counts would all run at 8, on one plan.
+TEST(PredictorShapes, RowsAreNotPaddedBecauseAnotherInputIsAScalar) {
+  Builder builder(StandardOps());
+  const Var x = builder.Input("x", DType::kFloat32, {"batch", 2});
+  const Var y = x * builder.Input("scale", DType::kFloat32, {});
+  const InferenceModel model{
+      *WithSignatures(builder.Build()->main, {{"predict", {{"y", y.name()}}}})};
+  ASSERT_OK_AND_ASSIGN(const Predictor predictor, Predictor::Create(model));
+  for (const int64_t rows : {5, 6, 7})
+    ASSERT_OK(predictor.Predict(
+        {{"x", *Tensor::Zeros(DType::kFloat32, {rows, 2})}, {"scale", Tensor::Scalar(2.0F)}}));
+  EXPECT_EQ(predictor.executor().compilations(), 3);
+}
+
 TEST(PredictorShapes, ALargeProgramHasFewRowCounts) {
   const Predictors large([](Inputs& in) -> Vars { return {Deep(in.row(), 200)}; });
   EXPECT_TRUE(large.shaped.HasIndependentRows());
