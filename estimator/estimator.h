@@ -1,6 +1,6 @@
 // An Estimator runs a model function from start to end: it trains, logs, saves, evaluates and
 // exports, and a run that was stopped resumes to the same bits. To write the loop yourself, use a
-// Trainer (trainer.h) instead. docs/cpp.md is the guide to both.
+// Trainer (trainer.h) instead. docs/reference/cpp.md is the guide to both.
 #pragma once
 
 #include <utility>

@@ -1,4 +1,4 @@
-// A Generator answers prompts with a language model. docs/generation.md is the guide.
+// A Generator answers prompts with a language model. docs/reference/generation.md is the guide.
 //
 // It shares the model's weights, and owns a cache of keys and values with a slot for each sequence
 // that it is answering. A step gives each of those its next token, in one run of the model, and

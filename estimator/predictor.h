@@ -26,7 +26,8 @@ struct PredictorOptions {
   std::function<void(const std::string& note)> on_note;
   // Whether each call runs whole and at its own shape. Otherwise calls are padded, cut and joined
   // where that provably changes only the rounding, so that few plans serve all shapes, and the
-  // cache has room for those beside ExecutorOptions::plan_cache_size others. See docs/shapes.md.
+  // cache has room for those beside ExecutorOptions::plan_cache_size others. See
+  // docs/reference/shapes.md.
   bool exact_shapes = false;
 };
 

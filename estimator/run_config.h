@@ -164,8 +164,8 @@ struct RunConfig {
 
   RunDescription description = {};
 
-  // What the run computes in; docs/precision.md explains it. If it is not set, it is what the
-  // newest checkpoint in model_dir was trained in, or else float32.
+  // What the run computes in; docs/reference/precision.md explains it. If it is not set, it is what
+  // the newest checkpoint in model_dir was trained in, or else float32.
   SCULL_SETTING(std::optional<RunPrecision>, precision, {}, .key = "run.precision",
                 .doc = "float32, or bfloat16 for speed and memory", .ranks_must_agree = true);
 

@@ -1,4 +1,4 @@
-// A Server answers HTTP requests with models. docs/serving.md has its routes.
+// A Server answers HTTP requests with models. docs/reference/serving.md has its routes.
 //
 // One thread does all the talking to clients (serving/http/). It hands each whole request to its
 // route (serving/routes/), which parses it on a worker thread and queues it for the model

@@ -1,6 +1,6 @@
 // An OpDef holds everything about one type of op: its operands and attributes, the rule that gives
 // its output types, its gradient, and its meaning as a decomposition into simpler ops.
-// docs/extending.md shows how to write one.
+// docs/reference/extending.md shows how to write one.
 #pragma once
 
 #include <functional>

@@ -12,7 +12,8 @@ namespace scull {
 
 // The results of one branch, chosen by a bool scalar. Both must give the same types. The other
 // branch is not run, so it has no effect on values, gradients or checks, even where it would give
-// NaN. docs/control-flow.md says where both are computed all the same, with the same results.
+// NaN. docs/reference/control-flow.md says where both are computed all the same, with the same
+// results.
 //
 // After an error, the list is still as long as a branch's.
 Vars Cond(const Var& condition, const std::function<Vars()>& if_true,

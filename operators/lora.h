@@ -1,7 +1,7 @@
 // Low-rank adaptation (LoRA) leaves a linear layer's weight W as it is, and trains two narrow
 // matrices beside it. The layer then gives x W^T + ((dropout(x) A^T) * alpha / rank) B^T. The
-// options and the names have the meanings that PEFT gives them. docs/lora.md has the rules, and
-// io/adapters.h merges a trained adapter into its weights.
+// options and the names have the meanings that PEFT gives them. docs/reference/lora.md has the
+// rules, and io/adapters.h merges a trained adapter into its weights.
 #pragma once
 
 #include <optional>

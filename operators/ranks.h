@@ -1,5 +1,5 @@
 // Training one model on several processes, each with some rows of every batch. Minimize uses these
-// stages when the builder has several ranks. docs/distributed.md explains the whole.
+// stages when the builder has several ranks. docs/reference/distributed.md explains the whole.
 #pragma once
 
 #include "scull/operators/gradients.h"

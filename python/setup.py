@@ -1,4 +1,4 @@
-"""Builds libscull.so with CMake, and puts it inside the package. docs/python.md is the guide."""
+"""Builds libscull.so with CMake, and puts it inside the package (docs/reference/python.md)."""
 
 import os
 import re

@@ -1,5 +1,5 @@
 // Scull from C99 or any language that can call it: predicting, generating text, and training a
-// config's model or a saved program pair. Link libscull.so. docs/c.md is the guide.
+// config's model or a saved program pair. Link libscull.so. docs/reference/c.md is the guide.
 //
 // Errors. A function that returns a ScullStatus leaves its message for scull_error_message(), and
 // on failure sets the handle that it was to make to NULL. No function throws, aborts or prints.
@@ -138,7 +138,7 @@ ScullStatus scull_predictor_with_weights(const ScullPredictor* predictor,
                                          const ScullTensor* weights, size_t count,
                                          ScullPredictor** changed);
 
-// Generating text. docs/generation.md explains the defaults, and what the cache keeps.
+// Generating text. docs/reference/generation.md explains the defaults, and what the cache keeps.
 
 typedef struct ScullGenerator ScullGenerator;
 
@@ -278,10 +278,10 @@ ScullStatus scull_trainer_export(const ScullTrainer* trainer, const char* folder
 // text lasts until the next scull_trainer_restore.
 const char* scull_trainer_warning(const ScullTrainer* trainer, size_t index);
 
-// Makes a trainer of the model, loss and optimizer of a config (docs/config.md). Each override is
-// "key.path=value"; if `path` is NULL, they are the whole config. `example` is some rows of each
-// field that batches will hold, and takes the place of the config's data and exports. The seed,
-// device, threads and precision are those of the config's `run`.
+// Makes a trainer of the model, loss and optimizer of a config (docs/reference/config.md). Each
+// override is "key.path=value"; if `path` is NULL, they are the whole config. `example` is some
+// rows of each field that batches will hold, and takes the place of the config's data and exports.
+// The seed, device, threads and precision are those of the config's `run`.
 ScullStatus scull_trainer_configure(const char* path, const char* const* overrides,
                                     size_t override_count, const ScullTensor* example, size_t count,
                                     ScullTrainer** trainer);

@@ -1,5 +1,5 @@
 // LoadJob turns a config file into what an Estimator takes: a model function, a RunConfig and
-// datasets. docs/config.md describes the file, and context.h how it is read.
+// datasets. docs/reference/config.md describes the file, and context.h how it is read.
 #pragma once
 
 #include <memory>

@@ -1,6 +1,6 @@
 // A run's identity is what makes it the run that it is: its settings and the content of its data.
 // Each checkpoint stores the identity. A run continues from a checkpoint only if the two are the
-// same, or if its config allows a change. docs/runs.md lists what counts.
+// same, or if its config allows a change. docs/reference/runs.md lists what counts.
 //
 // The identity is a map from the name of a setting, as a user sees it in an error, to a text. Its
 // entries come from three places:

@@ -1,5 +1,5 @@
-// These are the paths that a run writes, relative to its model directory. docs/files.md describes
-// them.
+// These are the paths that a run writes, relative to its model directory. docs/reference/files.md
+// describes them.
 #pragma once
 
 namespace scull {

@@ -1,4 +1,4 @@
-// What a Server is told. docs/serving.md gives the flags of `scull serve` that set these.
+// What a Server is told. docs/reference/serving.md gives the flags of `scull serve` that set these.
 #pragma once
 
 #include <cstdint>

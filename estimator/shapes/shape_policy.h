@@ -1,5 +1,6 @@
 // A ShapePolicy decides at which shapes one signature's calls run. It joins what the program proves
-// about its rows and its length with the standard sizes. docs/shapes.md describes the outcome.
+// about its rows and its length with the standard sizes. docs/reference/shapes.md describes the
+// outcome.
 #pragma once
 
 #include <mutex>

@@ -1,6 +1,7 @@
 // A KernelDef is all that the executor knows about one kernel: which ops it runs and in what
 // layouts, what it costs, how the CPU calls it, and how a chip is asked for it. The passes read
-// these fields, so adding a kernel changes none of them. docs/extending.md has an example.
+// these fields, so adding a kernel changes none of them. docs/reference/extending.md has an
+// example.
 //
 // The definitions are constants in this folder's source files, and kernel_list.h names them all. A
 // comment above each gives its operands as "inputs -> outputs". An optional operand is left off the

@@ -15,7 +15,7 @@
 // fields of ElementType from `name` on. A bool is one byte that holds 0 or 1.
 //
 // A new row goes at the end, because the C headers number the types in this order.
-// docs/extending.md says what else a new type needs.
+// docs/reference/extending.md says what else a new type needs.
 // clang-format off
 #define SCULL_ELEMENT_TYPES(ROW)                                                   \
   ROW(kFloat32,  FLOAT32,  float,    "float32",  kFloat,   "F32",  "f4", 1,  0x0d) \

@@ -1,5 +1,5 @@
 // Writes a model as a bundle: a C header and a static library that need nothing but the C and C++
-// runtimes. docs/bundles.md says how to call one.
+// runtimes. docs/reference/bundles.md says how to call one.
 #pragma once
 
 #include <cstddef>

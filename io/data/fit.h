@@ -1,5 +1,6 @@
 // Fits preprocessing to raw data: it infers each column's type, holds out rows for validation, and
-// gathers statistics and vocabularies from the rest. docs/data.md gives the rules of the inference.
+// gathers statistics and vocabularies from the rest. docs/reference/data.md gives the rules of the
+// inference.
 #pragma once
 
 #include "scull/io/data/fit_options.h"

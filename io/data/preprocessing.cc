@@ -1,4 +1,4 @@
-// Writes Preprocessing as JSON and reads it back. docs/data.md specifies the format.
+// Writes Preprocessing as JSON and reads it back. docs/reference/data.md specifies the format.
 #include "scull/io/data/preprocessing.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 // RawData is data as people have it, in tables and image files, seen as rows whose cells are text.
 // It only knows where the rows are. Preprocessing (preprocessing.h) turns them into tensors, and
-// docs/formats.md describes the formats.
+// docs/reference/formats.md describes the formats.
 #pragma once
 
 #include <cstdint>

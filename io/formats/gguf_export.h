@@ -1,5 +1,5 @@
-// Writes a Hugging Face language model as one GGUF file, which llama.cpp runs. docs/gguf.md lists
-// the families and the tokenisers.
+// Writes a Hugging Face language model as one GGUF file, which llama.cpp runs.
+// docs/reference/gguf.md lists the families and the tokenisers.
 #pragma once
 
 #include <functional>

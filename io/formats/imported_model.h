@@ -1,7 +1,7 @@
 // An ImportedModel is an ONNX, Caffe or Caffe2 file, or a Hugging Face folder, that can be built
 // into a program, as a function of layers can. Its weights become parameters, so it trains like any
-// other model, and a file can be cut at any value. docs/import.md and docs/huggingface.md explain
-// the rules.
+// other model, and a file can be cut at any value. docs/reference/import.md and
+// docs/reference/huggingface.md explain the rules.
 #pragma once
 
 #include <map>

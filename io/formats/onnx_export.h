@@ -1,4 +1,4 @@
-// Writes an inference model as an ONNX file. docs/export.md says what the file holds.
+// Writes an inference model as an ONNX file. docs/reference/export.md says what the file holds.
 #pragma once
 
 #include <cstdint>

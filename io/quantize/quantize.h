@@ -1,5 +1,5 @@
 // Turns a float32 model into one whose convolutions and products run on 8-bit integers.
-// docs/int8.md describes the whole workflow.
+// docs/reference/int8.md describes the whole workflow.
 #pragma once
 
 #include <string>

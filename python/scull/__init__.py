@@ -1,7 +1,7 @@
 """Scull from Python: predict, train and generate text on NumPy arrays.
 
 `scull.backend` runs ONNX models through the standard `onnx.backend` interface, and needs the
-onnx package. docs/python.md is the guide.
+onnx package. docs/reference/python.md is the guide.
 """
 
 from scull._arrays import Arrays, Inputs, TensorType

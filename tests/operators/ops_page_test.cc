@@ -1,5 +1,5 @@
-// Keeps the table in docs/ops.md equal to the registry. With SCULL_UPDATE_DOCS set, the test
-// rewrites the table instead of comparing it.
+// Keeps the table in docs/reference/ops.md equal to the registry. With SCULL_UPDATE_DOCS set, the
+// test rewrites the table instead of comparing it.
 #include <cstdlib>
 #include <regex>
 
@@ -57,7 +57,7 @@ TEST(OpsPageTest, ListsEveryStandardOp) {
   for (const OpRecord& record : OpRecords()) {
     ASSERT_OK_AND_ASSIGN(rows[record.type], RowOf(record));
   }
-  const std::string path = SCULL_SOURCE_DIR "/docs/ops.md", page = FileContents(path);
+  const std::string path = SCULL_SOURCE_DIR "/docs/reference/ops.md", page = FileContents(path);
   std::string wanted = page.substr(0, page.find(kHeading)) + kHeading;
   for (const std::string& type : StandardOps().Names()) wanted += rows[type];
   if (std::getenv("SCULL_UPDATE_DOCS") != nullptr) return SetFileContents(path, wanted);

@@ -8,7 +8,7 @@ foreach(component headers docs)
 endforeach()
 
 set(manual ${prefix}/share/doc/scull)
-file(GLOB pages ${manual}/docs/*.md)
+file(GLOB_RECURSE pages ${manual}/docs/*.md)
 if(NOT pages)
   message(SEND_ERROR "no page is installed")
 endif()

@@ -20,7 +20,7 @@ foreach(header ${headers})
 endforeach()
 
 # Each header that the manual tells a user to include must be there, under that path.
-file(GLOB pages ${CMAKE_CURRENT_LIST_DIR}/../../docs/*.md)
+file(GLOB_RECURSE pages ${CMAKE_CURRENT_LIST_DIR}/../../docs/*.md)
 list(FILTER pages EXCLUDE REGEX "/(architecture|extending)\\.md$")  # These also describe internals.
 foreach(page ${pages})
   file(READ ${page} text)

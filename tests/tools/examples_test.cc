@@ -72,9 +72,9 @@ TEST_F(ExamplesTest, ALayerAndAnOpFromOutsideTheTreeTrain) {
 }
 
 TEST(ReferencePageTest, IsWhatTheCommandPrints) {
-  EXPECT_EQ(FileContents(SCULL_SOURCE_DIR "/docs/catalogue.md"),
+  EXPECT_EQ(FileContents(SCULL_SOURCE_DIR "/docs/reference/catalogue.md"),
             Process({SCULL_COMMAND, "catalogue"}).Wait().out)
-      << "run: build/bin/scull catalogue > docs/catalogue.md";
+      << "run: build/bin/scull catalogue > docs/reference/catalogue.md";
   const Outcome typo = Process({SCULL_COMMAND, "catalogue", "conv2"}).Wait();
   EXPECT_EQ(typo.status, 2);
   EXPECT_THAT(typo.err, testing::HasSubstr("did you mean 'conv2d'"));
@@ -83,7 +83,7 @@ TEST(ReferencePageTest, IsWhatTheCommandPrints) {
 // The first row of a table on that page of the manual whose first cell names `name`; or "".
 std::string RowFor(const std::string& page, const std::string& name) {
   const std::vector<std::string> lines =
-      absl::StrSplit(FileContents(SCULL_SOURCE_DIR "/docs/" + page), '\n');
+      absl::StrSplit(FileContents(SCULL_SOURCE_DIR "/docs/reference/" + page), '\n');
   for (const std::string& line : lines) {
     if (line.starts_with("| ") && line.find("`" + name + "`") < line.find('|', 1)) return line;
   }

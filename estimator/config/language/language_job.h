@@ -1,6 +1,6 @@
 // A job that imports a decoder trains it to predict the next token. It goes through the same steps
 // as any other job (../context.h), but has these readers for its data, its defaults and its model.
-// docs/language-models.md is the guide.
+// docs/reference/language-models.md is the guide.
 #pragma once
 
 #include "scull/estimator/config/context.h"

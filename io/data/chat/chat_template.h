@@ -1,6 +1,6 @@
 // A ChatTemplate turns a Conversation into the text that a chat model was trained on. Its source is
 // the Jinja template that comes with a Hugging Face model, and it gives the text that transformers'
-// apply_chat_template does. docs/chat-templates.md lists the part of Jinja that it knows.
+// apply_chat_template does. docs/reference/chat-templates.md lists the part of Jinja that it knows.
 //
 // A template need not be trusted: it can read only what it is given, and its work is bounded.
 #pragma once

@@ -1,6 +1,6 @@
 // A forecast predicts the next values of a label from a window of its latest ones. The rows of the
 // table form one or more series, and each time in a series ends one window, which is one example.
-// docs/forecasting.md describes it for users.
+// docs/reference/forecasting.md describes it for users.
 #pragma once
 
 #include <cstdint>

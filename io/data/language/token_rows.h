@@ -1,5 +1,6 @@
 // TokenRows are the rows of a table as a language model is trained on them: ids, and which of them
-// it learns to predict. docs/language-models.md describes the three forms that a row may have.
+// it learns to predict. docs/reference/language-models.md describes the three forms that a row may
+// have.
 #pragma once
 
 #include <cstdint>

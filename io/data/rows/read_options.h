@@ -1,4 +1,5 @@
-// These options say how RawData::Open (raw_data.h) reads its files. docs/formats.md describes them.
+// These options say how RawData::Open (raw_data.h) reads its files. docs/reference/formats.md
+// describes them.
 #pragma once
 
 #include <map>

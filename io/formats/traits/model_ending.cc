@@ -1,6 +1,6 @@
 // Works out how an imported model ends: whether its last layer is a head that a new one should
-// replace, which activation follows, and where the channels are. "The cut" in docs/import.md gives
-// the rules.
+// replace, which activation follows, and where the channels are. "The cut" in
+// docs/reference/import.md gives the rules.
 #include <algorithm>
 #include <ranges>
 #include <set>

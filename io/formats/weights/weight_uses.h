@@ -1,7 +1,7 @@
 // ONNX does not mark which of its tensors are parameters, so SettleWeights works that out. It
 // restores dropped biases, undoes the merging and copying of weights, follows each weight to where
-// it meets data (see weight_steps.h), and last applies the user's options. docs/import.md lists the
-// rules.
+// it meets data (see weight_steps.h), and last applies the user's options. docs/reference/import.md
+// lists the rules.
 #pragma once
 
 #include <set>

@@ -1,4 +1,4 @@
-"""Runs each curl command of docs/serving.md as the page has it, but for the port."""
+"""Runs each curl command of docs/reference/serving.md as the page has it, but for the port."""
 
 import json
 import random
@@ -69,9 +69,10 @@ def error_of(route: str, body: Any, answer: Any, models: dict[str, object], fold
 
 
 def check_manual(folder: Path) -> Iterator[Result]:
-    commands = re.findall(r"^curl (?:.*\\\n)*.*", (ROOT / "docs/serving.md").read_text(), re.M)
+    page = (ROOT / "docs/reference/serving.md").read_text()
+    commands = re.findall(r"^curl (?:.*\\\n)*.*", page, re.M)
     if not commands:
-        raise RuntimeError("docs/serving.md has no curl command")
+        raise RuntimeError("docs/reference/serving.md has no curl command")
     models: dict[str, object] = {"chat": f"hf:{SMOLLM}", "line": write_line(folder)}
     for name in ("churn", "tickets", "photos"):
         (folder / name).mkdir()

@@ -155,7 +155,7 @@ INSTANTIATE_TEST_SUITE_P(Each, ArchitectureTest, kWithHeads, NameOfCase);
 INSTANTIATE_TEST_SUITE_P(Body, ArchitectureTest, testing::Values("bert_body"), NameOfCase);
 INSTANTIATE_TEST_SUITE_P(Each, TrainedArchitectureTest, kWithHeads, NameOfCase);
 
-// The architecture that docs/huggingface.md shows.
+// The architecture that docs/reference/huggingface.md shows.
 Architecture BagOfWords(ModelSettings& config) {
   const int64_t rows = config.Size("vocab_size", 30522), width = config.Size("hidden_size", 64);
   return {.body_name = "bag",

@@ -2,7 +2,7 @@
 //
 // The cases are those of Debian 12's libonnx-testdata, and SCULL_ONNX_DATA names another place for
 // them. With SCULL_UPDATE_DOCS set, the test rewrites the
-// table in docs/onnx-ops.md instead of comparing it.
+// table in docs/reference/onnx-ops.md instead of comparing it.
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -204,7 +204,7 @@ std::string Tables(const std::map<std::string, Results>& suites) {
 }
 
 void CheckDocs(const std::string& tables) {
-  const std::string path = SCULL_SOURCE_DIR "/docs/onnx-ops.md";
+  const std::string path = SCULL_SOURCE_DIR "/docs/reference/onnx-ops.md";
   const std::string page = FileContents(path);
   const std::string wanted = page.substr(0, page.find("| suite |")) + tables;
   if (std::getenv("SCULL_UPDATE_DOCS") != nullptr) return SetFileContents(path, wanted);
