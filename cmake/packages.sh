@@ -68,6 +68,9 @@ clean   mmdebstrap             mmdebstrap
 timing  time                   time
 load    wrk                    wrk
 curl    curl                   curl
+guides  curl                   curl
+guides  jq                     jq
+guides  make                   make
 python  python3-venv           python3
 END
 }
