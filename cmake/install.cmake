@@ -16,7 +16,8 @@ install(FILES README.md CHANGELOG.md DESTINATION share/doc/scull COMPONENT docs)
 install(DIRECTORY docs DESTINATION share/doc/scull COMPONENT docs)
 # Not under share/doc, which slim systems leave out.
 install(DIRECTORY examples DESTINATION share/scull COMPONENT docs
-        FILES_MATCHING REGEX "\\.(yaml|pbtxt|c|cc)$|/chip/CMakeLists\\.txt$" PATTERN out EXCLUDE)
+        FILES_MATCHING REGEX "\\.(yaml|pbtxt|c|cc)$|/chip/CMakeLists\\.txt$|/examples/data/[^/]+$"
+        PATTERN out EXCLUDE)
 install(SCRIPT cmake/install_docs.cmake COMPONENT docs)
 
 # An export set of its own, because a C project has none of the C++ libraries' dependencies.
