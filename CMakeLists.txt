@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(scull VERSION 0.1.0 LANGUAGES CXX
+project(scull VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Trains and ships neural networks from C++ or a config file")
 
 option(SCULL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -16,6 +16,7 @@ option(SCULL_WITH_WORKBOOKS "Read .xlsx workbooks" ON)
 option(SCULL_WITH_PARQUET "Read Parquet files, if Apache Arrow is installed" ON)
 option(SCULL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 option(SCULL_PRECOMPILE "Precompile the common headers" ${PROJECT_IS_TOP_LEVEL})
+option(SCULL_JOIN_SOURCES "Compile sources in batches, which makes a first build quicker" OFF)
 set(SCULL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/toolchain.cmake)

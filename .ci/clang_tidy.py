@@ -30,6 +30,7 @@ COMPILER = "clang++-22"
 # The build's flags may be meant for g++. Deprecations are left to the build, because clang
 # reports one inside libstdc++ 12's std::stable_sort.
 EXTRA_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
+GNU_FLAGS = ["-fno-gnu-unique", "-Wno-subobject-linkage"]
 UNUSED_RESULT_SECONDS = 30 * 24 * 3600
 # The system headers that are slow to parse. Each further one makes the groups of files smaller.
 COMMON_HEADERS = [
@@ -59,9 +60,18 @@ class Source:
         return tuple(h for h in COMMON_HEADERS if any(file.endswith(f"/{h}") for file in system))
 
 
+def separate(entry: dict[str, str]) -> list[dict[str, str]]:
+    """An entry for each source that the build joins into this one, so each is checked alone."""
+    file = Path(entry["file"])
+    if file.parent.name != "Unity":
+        return [entry]
+    joined = re.findall(r'^#include "(.+)"$', file.read_text(), re.MULTILINE)
+    return [entry | {"file": source} for source in joined]
+
+
 def flags_of(entry: dict[str, str]) -> list[str]:
     """Without the file, the output, the precompiled header and what only g++ takes."""
-    flags = [flag for flag in shlex.split(entry["command"])[1:] if flag != "-fno-gnu-unique"]
+    flags = [flag for flag in shlex.split(entry["command"])[1:] if flag not in GNU_FLAGS]
     for name in ("-o", "-c", "-include"):
         if name in flags:
             del flags[flags.index(name) : flags.index(name) + 2]
@@ -162,6 +172,7 @@ def main() -> int:
         return not generated and any(file.is_relative_to(path.resolve()) for path in args.paths)
 
     database = json.loads((args.build / "compile_commands.json").read_bytes())
+    database = [single for entry in database for single in separate(entry)]
     entries = {e["file"]: e for e in database if is_wanted(Path(e["file"]).resolve())}
     if not entries:
         parser.error("the build compiles none of those files")

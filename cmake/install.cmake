@@ -12,6 +12,10 @@ foreach(header ${public_headers})
   install(FILES ${header} DESTINATION include/scull/${folder} COMPONENT headers)
 endforeach()
 
+install(FILES tools/completion/scull.bash DESTINATION share/bash-completion/completions RENAME scull)
+install(FILES tools/completion/scull.zsh DESTINATION share/zsh/site-functions RENAME _scull)
+install(FILES tools/completion/scull.fish DESTINATION share/fish/vendor_completions.d)
+
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/scull COMPONENT docs)
 install(DIRECTORY docs DESTINATION share/doc/scull COMPONENT docs)
 # Not under share/doc, which slim systems leave out.
@@ -31,7 +35,8 @@ install(EXPORT scull-targets NAMESPACE scull:: DESTINATION lib/cmake/scull)
 
 set(staged ${PROJECT_BINARY_DIR}/installed)
 configure_file(cmake/scull-config.cmake.in ${staged}/scull-config.cmake @ONLY)
-write_basic_package_version_file(${staged}/scull-config-version.cmake COMPATIBILITY SameMinorVersion)
+# Programs that follow the manual keep working, so a project that asks for 0.1 accepts 0.2.
+write_basic_package_version_file(${staged}/scull-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${staged}/scull-config.cmake ${staged}/scull-config-version.cmake
         DESTINATION lib/cmake/scull)
 

@@ -43,6 +43,8 @@ tests   libclblast-dev         <clblast.h>
 tests   pocl-opencl-icd        /etc/OpenCL/vendors
 tests   libopenmpi-dev         mpicxx
 tests   openmpi-bin            mpirun
+shells  zsh                    zsh
+shells  fish                   fish
 mpi     libopenmpi-dev         mpicxx
 mpi     openmpi-bin            mpirun
 cases   libonnx-testdata       /usr/share/libonnx-testdata

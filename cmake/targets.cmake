@@ -9,6 +9,20 @@ foreach(folder framework operators executor io estimator tools tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${SCULL_INCLUDE_DIR}/scull/${folder} SYMBOLIC)
 endforeach()
 
+# scull_join_sources(TARGET) compiles the target's sources in batches, each as one file. They then
+# share the work of parsing headers and instantiating templates, which halves the time of a first
+# build. The price is that a name in an unnamed namespace must be unique in its target. Other
+# options give other batches, so only the presets, which are tested, turn this on. A source with
+# flags of its own is compiled alone.
+function(scull_join_sources target)
+  if(NOT SCULL_JOIN_SOURCES)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
+  # g++ takes the joined files for headers, where a private type in a class would be a mistake.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # scull_library(NAME [FOLDERS ...] [EXCEPT ...] [PROTOS ...] [PUBLIC ...] [PRIVATE ...]) declares
 # scull::NAME from every .cc file in FOLDERS, but those whose names match a regular expression in
 # EXCEPT. A folder may be a pattern, such as passes/*; the default is the current folder and those
@@ -46,8 +60,9 @@ function(scull_library name)
   # It is only headers, so the users of an installed Scull need none of it.
   list(TRANSFORM arg_PRIVATE REPLACE "^nlohmann_json::.+" "$<BUILD_INTERFACE:\\0>")
   target_link_libraries(scull_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-  if(NOT name STREQUAL "kernels")  # They have flags of their own, and light headers.
+  if(NOT name STREQUAL "kernels")  # They have flags of their own, and Highway includes each again.
     scull_use_precompiled(scull_precompiled scull_${name})
+    scull_join_sources(scull_${name})
   endif()
 
   if(SCULL_INSTALL)

@@ -17,15 +17,15 @@ constexpr char kProgramFile[] = "program.pb";
 constexpr char kWeightsFile[] = "weights.safetensors";
 
 constexpr char kChecksumKey[] = "program_checksum";
-constexpr char kStepKey[] = "model.step";
+constexpr char kModelStepKey[] = "model.step";
 constexpr char kMetricKey[] = "model.score_metric";
 constexpr char kScoreKey[] = "model.score";
 constexpr std::string_view kClassPrefix = "model.class.";
 constexpr std::string_view kMetadataPrefix = "model.metadata.";
 
-Metadata Encode(const ModelInfo& info) {
+Metadata EncodeInfo(const ModelInfo& info) {
   Metadata metadata;
-  if (info.step) metadata[kStepKey] = Text(*info.step);
+  if (info.step) metadata[kModelStepKey] = Text(*info.step);
   if (info.score) {
     metadata[kMetricKey] = info.score->metric;
     metadata[kScoreKey] = Text(info.score->value);
@@ -47,8 +47,8 @@ std::optional<T> NumberAt(const Metadata& metadata, const char* key) {
   return parsed.ec == std::errc() ? std::optional(number) : std::nullopt;
 }
 
-ModelInfo Decode(Metadata metadata) {
-  ModelInfo info{.step = NumberAt<int64_t>(metadata, kStepKey)};
+ModelInfo DecodeInfo(Metadata metadata) {
+  ModelInfo info{.step = NumberAt<int64_t>(metadata, kModelStepKey)};
   if (const auto value = NumberAt<double>(metadata, kScoreKey)) {
     info.score = Score{metadata[kMetricKey], *value};
   }
@@ -164,7 +164,7 @@ absl::Status SaveInferenceModel(const std::string& folder, const InferenceModel&
   if (!prepared.ok()) return WithContext(prepared.status(), Text("cannot save ", folder));
   SCULL_RETURN_IF_ERROR(CheckModelDestination(folder, files));
   const std::string program = SerializeProgram(prepared->program, ProgramFormat::kBinary);
-  Metadata metadata = Encode(prepared->info);
+  Metadata metadata = EncodeInfo(prepared->info);
   metadata[kChecksumKey] = Checksum(program);
   const auto fill = [&](const std::string& staging) {
     SCULL_RETURN_IF_ERROR(WriteFileAtomically(JoinPath(staging, kProgramFile), program, files));
@@ -185,7 +185,7 @@ absl::StatusOr<InferenceModel> LoadInferenceModel(const std::string& folder, con
   SCULL_RETURN_IF_ERROR(WithContext(CheckIsExactState(program, read.weights.tensors),
                                     JoinPath(folder, kWeightsFile)));
   return InferenceModel{program, std::move(read.weights.tensors),
-                        Decode(std::move(read.weights.metadata))};
+                        DecodeInfo(std::move(read.weights.metadata))};
 }
 
 }  // namespace scull

@@ -34,6 +34,7 @@ function(scull_test name folder)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   scull_use_precompiled(tests_precompiled ${name})
+  scull_join_sources(${name})
   # Even listing the devices makes PoCL write to its cache.
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300
                        ENVIRONMENT POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/opencl-caches/pocl)
@@ -72,6 +73,8 @@ if(SCULL_WITH_IMPORTERS)
   scull_test(formats_test io/formats scull::config nlohmann_json::nlohmann_json protobuf::libprotobuf)
   target_include_directories(formats_test SYSTEM PRIVATE ${SCULL_GENERATED_DIR})
   target_compile_definitions(formats_test PRIVATE SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  # The helpers of different formats share names, with each other and with the importer's internals.
+  set_property(TARGET formats_test PROPERTY UNITY_BUILD OFF)
 
   # Exports the ops' records and the catalogue's fixtures.
   scull_test(export_test io/formats/export scull::formats scull::estimator op_cases protobuf::libprotobuf)

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS main.cc commands/*.cc support/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS main.cc commands/*.cc completion/*.cc support/*.cc)
 add_executable(scull ${sources})
 add_executable(scull::scull ALIAS scull)
 target_link_libraries(scull PRIVATE scull::config scull::quantize scull::bundle scull_conform scull_machine absl::str_format gflags nlohmann_json::nlohmann_json)
@@ -21,6 +21,7 @@ add_subdirectory(conform)
 
 scull_use_precompiled(scull_precompiled scull)
 scull_compile_quickly(scull)
+scull_join_sources(scull)
 
 if(PROJECT_IS_TOP_LEVEL)
   add_executable(encode_rows EXCLUDE_FROM_ALL interop/encode_rows.cc)

@@ -11,6 +11,7 @@
 #include "scull/executor/communicator.h"
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/tools/commands/command.h"
+#include "scull/tools/completion/completion.h"
 
 namespace scull {
 namespace {
@@ -74,6 +75,11 @@ absl::Status Dispatch(std::vector<std::string> words) {
   if (words.empty()) return UsageError("no command given\n", Overview(commands));
   if (words[0] == "--version") {
     Print("scull " SCULL_VERSION "\n");
+    return {};
+  }
+  if (words[0] == "--complete") {
+    words.erase(words.begin());
+    for (const std::string& word : Completions(commands, words)) Print(word + "\n");
     return {};
   }
   if (words[0] == "help" || AsksForHelp(words[0])) {

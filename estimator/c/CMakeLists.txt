@@ -14,6 +14,7 @@ target_link_libraries(scull_c_objects PUBLIC scull::estimator scull::formats scu
                                              $<$<BOOL:${SCULL_WITH_C_CONFIGS}>:scull::config>)
 set_source_files_properties(boundary.cc PROPERTIES COMPILE_DEFINITIONS SCULL_VERSION="${PROJECT_VERSION}")
 scull_use_precompiled(scull_precompiled scull_c_objects)
+scull_join_sources(scull_c_objects)
 
 add_library(scull_c SHARED)
 add_library(scull::c ALIAS scull_c)

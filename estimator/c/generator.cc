@@ -18,7 +18,7 @@ namespace scull {
 namespace {
 
 // The sizes that the structs had in their first release, and so the least that a caller may give.
-constexpr size_t kFirstOptionsSize =
+constexpr size_t kFirstGeneratorOptionsSize =
     offsetof(ScullGeneratorOptions, most_sequences) + sizeof(int64_t);
 constexpr size_t kFirstRequestSize = offsetof(ScullRequest, context) + sizeof(void*);
 
@@ -87,7 +87,7 @@ absl::StatusOr<std::vector<GenerationRequest>> ReadRequests(const ScullRequest* 
   return all;
 }
 
-ScullAnswer ViewOf(const Answer& answer) {
+ScullAnswer AnswerViewOf(const Answer& answer) {
   return {.text = answer.text.c_str(),
           .text_bytes = answer.text.size(),
           .token_ids = answer.token_ids.data(),
@@ -110,7 +110,8 @@ ScullStatus scull_generator_load(const char* path, const ScullGeneratorOptions* 
   return Guard(__func__, generator, [&]() -> Made<ScullGenerator> {
     SCULL_REQUIRE_POINTER(path);
     ScullGeneratorOptions set{};
-    SCULL_RETURN_IF_ERROR(scull::ReadOptions(options, scull::kFirstOptionsSize, &set, sizeof set));
+    SCULL_RETURN_IF_ERROR(
+        scull::ReadOptions(options, scull::kFirstGeneratorOptionsSize, &set, sizeof set));
     scull::GeneratorOptions chosen;
     SCULL_ASSIGN_OR_RETURN(chosen.executor,
                            scull::ToExecutorOptions(set.device, set.threads, set.precision));
@@ -137,7 +138,8 @@ ScullStatus scull_generator_run(ScullGenerator* generator, const ScullRequest* r
     SCULL_ASSIGN_OR_RETURN(const auto all, scull::ReadRequests(requests, count));
     auto made = std::make_unique<ScullAnswers>();
     SCULL_ASSIGN_OR_RETURN(made->answers, generator->generator.GenerateAll(all));
-    for (const scull::Answer& answer : made->answers) made->views.push_back(scull::ViewOf(answer));
+    for (const scull::Answer& answer : made->answers)
+      made->views.push_back(scull::AnswerViewOf(answer));
     return made;
   });
 }

@@ -24,7 +24,8 @@ namespace scull {
 namespace {
 
 // The size that the struct had in the first release, and so the least that a caller may give.
-constexpr size_t kFirstOptionsSize = offsetof(ScullPredictorOptions, threads) + sizeof(int64_t);
+constexpr size_t kFirstPredictorOptionsSize =
+    offsetof(ScullPredictorOptions, threads) + sizeof(int64_t);
 constexpr size_t kFirstWarmOptionsSize = offsetof(ScullWarmOptions, most_seconds) + sizeof(double);
 
 struct StoredModel {
@@ -68,7 +69,7 @@ Made<ScullPredictor> MakePredictor(const InferenceModel& model, const ExecutorOp
 Made<ScullPredictor> OpenPredictor(const ScullPredictorOptions* options,
                                    const std::function<absl::StatusOr<StoredModel>()>& read) {
   ScullPredictorOptions set{};
-  SCULL_RETURN_IF_ERROR(ReadOptions(options, kFirstOptionsSize, &set, sizeof set));
+  SCULL_RETURN_IF_ERROR(ReadOptions(options, kFirstPredictorOptionsSize, &set, sizeof set));
   SCULL_ASSIGN_OR_RETURN(auto executor, ToExecutorOptions(set.device, set.threads, set.precision));
   SCULL_ASSIGN_OR_RETURN(const StoredModel stored, read());
   if (set.precision == nullptr)

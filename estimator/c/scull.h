@@ -20,7 +20,7 @@
 extern "C" {
 #endif
 
-// The library's release, such as "0.1.0".
+// The library's release, such as "0.2.0".
 const char* scull_version(void);
 
 // Later releases may add values.

@@ -17,7 +17,8 @@ namespace scull {
 namespace {
 
 // The size that the struct had in the first release, and so the least that a caller may give.
-constexpr size_t kFirstOptionsSize = offsetof(ScullTrainerOptions, output) + sizeof(const char*);
+constexpr size_t kFirstTrainerOptionsSize =
+    offsetof(ScullTrainerOptions, output) + sizeof(const char*);
 
 absl::Status CheckVariable(const char* option, const std::string& name, const Program& program) {
   if (program.FindVar(name) != nullptr) return {};
@@ -66,7 +67,8 @@ ScullStatus scull_trainer_load(const char* folder, const ScullTrainerOptions* op
   return Guard(__func__, trainer, [&]() -> Made<ScullTrainer> {
     SCULL_REQUIRE_POINTER(folder);
     ScullTrainerOptions set{};
-    SCULL_RETURN_IF_ERROR(scull::ReadOptions(options, scull::kFirstOptionsSize, &set, sizeof set));
+    SCULL_RETURN_IF_ERROR(
+        scull::ReadOptions(options, scull::kFirstTrainerOptionsSize, &set, sizeof set));
     SCULL_ASSIGN_OR_RETURN(const auto executor,
                            scull::ToExecutorOptions(set.device, set.threads, set.precision));
     SCULL_ASSIGN_OR_RETURN(const auto programs, scull::LoadProgramPair(folder));

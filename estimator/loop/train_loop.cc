@@ -33,7 +33,7 @@ constexpr char kTrainedTokensKey[] = "log.trained_tokens";
 
 // Gives 0 for "", since a checkpoint that a Trainer saved has none of those entries.
 template <typename T>
-T NumberOf(const std::string& text) {
+T ParsedNumber(const std::string& text) {
   T number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);
   return number;
@@ -129,11 +129,11 @@ class TrainLoop {
       return {};
     }));
     SCULL_RETURN_IF_ERROR(team_.Share(start));
-    position_ = NumberOf<int64_t>(start.state[kPositionKey]);
-    loss_sum_ = NumberOf<double>(start.state[kLossSumKey]);
-    examples_ = NumberOf<int64_t>(start.state[kExamplesKey]);
+    position_ = ParsedNumber<int64_t>(start.state[kPositionKey]);
+    loss_sum_ = ParsedNumber<double>(start.state[kLossSumKey]);
+    examples_ = ParsedNumber<int64_t>(start.state[kExamplesKey]);
     if (config_.counts_tokens) {
-      line_tokens_.tokens.trained = NumberOf<int64_t>(start.state[kTrainedTokensKey]);
+      line_tokens_.tokens.trained = ParsedNumber<int64_t>(start.state[kTrainedTokensKey]);
       line_tokens_.loss_sum = loss_sum_;
     }
     return team_.Together(team_.is_leader() ? absl::OkStatus() : trainer_.Restore(start));
@@ -364,8 +364,8 @@ class TrainLoop {
     SCULL_RETURN_IF_ERROR(team_.Share(record));
     if (team_.is_leader() || record.empty()) return {};
     ModelInfo& best = result_.best.emplace(config_.model_info);
-    best.step = NumberOf<int64_t>(record[0]);
-    best.score = Score{config_.best.metric, NumberOf<double>(record[1])};
+    best.step = ParsedNumber<int64_t>(record[0]);
+    best.score = Score{config_.best.metric, ParsedNumber<double>(record[1])};
     return {};
   }
 

@@ -17,7 +17,7 @@ constexpr double kSpareBytes = 10 * kMegabyte, kSpareShare = 0.02;
 // What each thread takes for its stack and its own heap.
 constexpr double kThreadBytes = 0.5 * kMegabyte;
 
-double BytesOf(DType dtype, const Ints& dims) {
+double TensorBytes(DType dtype, const Ints& dims) {
   return static_cast<double>(ElementCount(dims)) * static_cast<double>(SizeOf(dtype));
 }
 
@@ -26,7 +26,7 @@ int64_t DividedUp(int64_t rows, int64_t parts) { return (rows + parts - 1) / par
 double StateBytes(const Program& program) {
   double bytes = 0;
   for (const VarDesc& var : program.VarsOfKind(VarKind::kState))
-    bytes += BytesOf(var.type.dtype, ToInts(var.type.shape));
+    bytes += TensorBytes(var.type.dtype, ToInts(var.type.shape));
   return bytes;
 }
 
@@ -45,7 +45,7 @@ double ImportedFrozenBytes(const Program& startup, const Program& main) {
     if (op.type != "assign" || !constants.contains(op.inputs[0])) continue;
     const VarDesc* state = main.FindVar(op.outputs[0]);
     if (state != nullptr && !written.contains(state->name))
-      bytes += BytesOf(state->type.dtype, ToInts(state->type.shape));
+      bytes += TensorBytes(state->type.dtype, ToInts(state->type.shape));
   }
   return bytes;
 }
@@ -189,7 +189,7 @@ absl::StatusOr<MemoryForecast::Source> MemoryForecast::Survey(const Dataset& dat
   }
   if (source.largest_row.empty()) return InvalidArgument("the data has no rows");
   for (const Field& field : data.fields())
-    source.row_bytes += BytesOf(field.dtype, source.largest_row[field.name]);
+    source.row_bytes += TensorBytes(field.dtype, source.largest_row[field.name]);
   return source;
 }
 

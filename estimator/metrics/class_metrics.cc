@@ -1,7 +1,6 @@
 // This file has the metrics of metrics.h that compare scores for classes with labels.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <memory>
 
 #include "scull/estimator/metrics/class_thresholds.h"
@@ -12,7 +11,6 @@
 namespace scull {
 namespace {
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr Direction kHigher = Direction::kHigherIsBetter;
 constexpr int64_t kMostConfusedClasses = 4096;
 // With more classes, a confusion matrix is counted once from the rows, and not in every batch.
@@ -39,7 +37,7 @@ Metric MicroAverage(const Judged& rows, CountFormula formula) {
   for (const Var& tally : rows.ClassTallies()) sums.push_back(ReduceSum(tally));
   const auto finish = [formula](const std::vector<Tensor>& totals) {
     const double right = totals[0].At(0), guessed = totals[1].At(0), actual = totals[2].At(0);
-    if (actual == 0) return kNan;
+    if (actual == 0) return std::nan("");
     return right == 0 ? 0 : formula(right, guessed, actual);
   };
   return {sums, finish, kHigher};
@@ -58,7 +56,7 @@ Metric FromTallies(const Var& scores, const Var& labels, const ClassMetricOption
       sum += right == 0 ? 0 : formula(right, guessed, actual);
       ++classes;
     }
-    return classes == 0 ? kNan : sum / classes;
+    return classes == 0 ? std::nan("") : sum / classes;
   };
   return {rows.ClassTallies(), finish, kHigher};
 }
@@ -189,7 +187,7 @@ Metric MatthewsCorrelation(const Arg& scores, const Arg& labels, const AccuracyO
       actual_squares += actual * actual;
     }
     const double spread = (count * count - predicted_squares) * (count * count - actual_squares);
-    if (count == 0) return kNan;
+    if (count == 0) return std::nan("");
     return spread == 0 ? 0 : (right * count - by_chance) / std::sqrt(spread);
   };
   return {rows.ClassTallies(), finish, kHigher};

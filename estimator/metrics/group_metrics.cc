@@ -9,15 +9,13 @@
 namespace scull {
 namespace {
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
 Metric OverGroups(const Var& scores, const Var& relevance, const Var& groups,
                   const std::function<GroupResult(RankedGroup)>& judge) {
   const auto finish = [judge](const std::vector<Tensor>& totals) {
     std::vector<RankedRow> rows;
     for (int64_t i = 0; i < totals[0].size(); ++i) {
       rows.push_back({totals[0].At(i), totals[1].At(i), totals[2].At(i)});
-      if (std::isnan(rows.back().score)) return kNan;
+      if (std::isnan(rows.back().score)) return std::nan("");
     }
     double sum = 0, weight = 0;
     for (const RankedGroup group : RelevantGroups(rows)) {
@@ -25,7 +23,7 @@ Metric OverGroups(const Var& scores, const Var& relevance, const Var& groups,
       sum += result.sum;
       weight += result.weight;
     }
-    return weight == 0 ? kNan : sum / weight;
+    return weight == 0 ? std::nan("") : sum / weight;
   };
   const GroupedRows rows = CheckedGroupedRows(scores, relevance, groups);
   return {.finish = finish,

@@ -17,10 +17,10 @@ constexpr int64_t kBlockRows = 1000;
 // different lengths. Unit vectors count as equal up to this distance.
 constexpr double kRoundingDistance = 1e-3;
 
-using Embedding = std::span<const double>;
+using EmbeddingRow = std::span<const double>;
 
 // Several running sums let the processor overlap the additions.
-double Dot(Embedding a, Embedding b) {
+double Similarity(EmbeddingRow a, EmbeddingRow b) {
   std::array<double, 4> sums = {};
   size_t at = 0;
   for (; at + sums.size() <= a.size(); at += sums.size()) {
@@ -33,7 +33,7 @@ double Dot(Embedding a, Embedding b) {
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
-bool AreEqual(Embedding a, Embedding b) {
+bool AreEqual(EmbeddingRow a, EmbeddingRow b) {
   double squares = 0;
   for (size_t i = 0; i < a.size(); ++i) squares += (a[i] - b[i]) * (a[i] - b[i]);
   return std::sqrt(squares) <= kRoundingDistance;
@@ -41,9 +41,10 @@ bool AreEqual(Embedding a, Embedding b) {
 
 // 1 if the candidate that is nearest to the anchor is the positive, and 0 if it is not. If several
 // are nearest, the share of them that are.
-double Credit(Embedding anchor, Embedding positive, const std::vector<Embedding>& candidates) {
+double Credit(EmbeddingRow anchor, EmbeddingRow positive,
+              const std::vector<EmbeddingRow>& candidates) {
   std::vector<double> cosines;
-  for (const Embedding candidate : candidates) cosines.push_back(Dot(anchor, candidate));
+  for (const EmbeddingRow candidate : candidates) cosines.push_back(Similarity(anchor, candidate));
   const double highest = std::ranges::max(cosines);
   double nearest = 0, right = 0;
   for (size_t i = 0; i < candidates.size(); ++i) {
@@ -66,7 +67,7 @@ double ShareMatched(const Tensor& unit) {
   double credit = 0;
   for (int64_t first = 0; first < rows; first += kBlockRows) {
     const int64_t end = std::min(first + kBlockRows, rows);
-    std::vector<Embedding> candidates;
+    std::vector<EmbeddingRow> candidates;
     for (int64_t row = first; row < end; ++row) {
       for (int64_t text = 1; text < texts; ++text) candidates.push_back(embedding(row, text));
     }

@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <limits>
 
 namespace scull {
 namespace {
-
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 bool HasBothKinds(const Sweep& sweep) {
   return !sweep.empty() && sweep.back().positives > 0 && sweep.back().negatives > 0;
@@ -30,7 +27,7 @@ Sweep SweepOf(std::vector<ScoredRow> rows) {
 }
 
 double RocArea(const Sweep& sweep) {
-  if (!HasBothKinds(sweep)) return kNan;
+  if (!HasBothKinds(sweep)) return std::nan("");
   const RowsAbove all = sweep.back();
   double area = 0;
   for (size_t i = 1; i < sweep.size(); ++i) {
@@ -42,7 +39,7 @@ double RocArea(const Sweep& sweep) {
 }
 
 double AveragePrecision(const Sweep& sweep) {
-  if (!HasBothKinds(sweep)) return kNan;
+  if (!HasBothKinds(sweep)) return std::nan("");
   double area = 0;
   for (size_t i = 1; i < sweep.size(); ++i) {
     const RowsAbove before = sweep[i - 1], after = sweep[i];
@@ -59,7 +56,7 @@ double MeanArea(const std::vector<double>& areas) {
     sum += area;
     ++count;
   }
-  return count == 0 ? kNan : sum / count;
+  return count == 0 ? std::nan("") : sum / count;
 }
 
 }  // namespace scull

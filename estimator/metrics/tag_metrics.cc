@@ -8,8 +8,6 @@
 namespace scull {
 namespace {
 
-constexpr Direction kHigher = Direction::kHigherIsBetter;
-
 // Both are [rows, tags].
 struct TagRows {
   Var logits;
@@ -39,8 +37,8 @@ TagRows RowsOf(const Var& logits, const Var& targets, const TagMetricOptions& op
 Var CountOfEachTag(const Var& condition) { return ReduceSum(Cast(condition, DType::kInt64), {0}); }
 
 // `formula` gets a tag's right predictions, all its predictions, and the rows that have it.
-Metric FromTallies(const TagRows& rows,
-                   double (*formula)(double right, double predicted, double actual)) {
+Metric FromTagTallies(const TagRows& rows,
+                      double (*formula)(double right, double predicted, double actual)) {
   const auto finish = [formula](const std::vector<Tensor>& totals) {
     double sum = 0;
     for (int64_t tag = 0; tag < totals[0].size(); ++tag) {
@@ -53,10 +51,10 @@ Metric FromTallies(const TagRows& rows,
   return {{CountOfEachTag(is_predicted & rows.has_tag), CountOfEachTag(is_predicted),
            CountOfEachTag(rows.has_tag)},
           finish,
-          kHigher};
+          Direction::kHigherIsBetter};
 }
 
-Metric FromRanking(const TagRows& rows, double (*area)(const Sweep& sweep)) {
+Metric FromTagRanking(const TagRows& rows, double (*area)(const Sweep& sweep)) {
   const auto finish = [area](const std::vector<Tensor>& totals) {
     const auto logits = totals[0].data<double>(), has_tag = totals[1].data<double>();
     const auto tags = static_cast<size_t>(totals[0].dims()[1]);
@@ -70,7 +68,7 @@ Metric FromRanking(const TagRows& rows, double (*area)(const Sweep& sweep)) {
     return MeanArea(areas);
   };
   return {.finish = finish,
-          .direction = kHigher,
+          .direction = Direction::kHigherIsBetter,
           .gathered = {rows.logits, Cast(rows.has_tag, DType::kFloat32)}};
 }
 
@@ -81,32 +79,33 @@ Metric TagAccuracy(const Arg& logits, const Arg& targets) {
   const Var is_predicted = rows.logits > 0;
   const Var mistakes = ReduceSum(Cast(NotEqual(is_predicted, rows.has_tag), DType::kInt64), {1});
   return Ratio(ReduceSum(Cast(Equal(mistakes, 0), DType::kInt64)),
-               DimValue(logits.builder(), mistakes.dim(0), DType::kInt64), kHigher);
+               DimValue(logits.builder(), mistakes.dim(0), DType::kInt64),
+               Direction::kHigherIsBetter);
 }
 
 Metric TagPrecision(const Arg& logits, const Arg& targets, const TagMetricOptions& options) {
-  return FromTallies(RowsOf(logits, targets, options),
-                     [](double right, double predicted, double) { return right / predicted; });
+  return FromTagTallies(RowsOf(logits, targets, options),
+                        [](double right, double predicted, double) { return right / predicted; });
 }
 
 Metric TagRecall(const Arg& logits, const Arg& targets, const TagMetricOptions& options) {
-  return FromTallies(RowsOf(logits, targets, options),
-                     [](double right, double, double actual) { return right / actual; });
+  return FromTagTallies(RowsOf(logits, targets, options),
+                        [](double right, double, double actual) { return right / actual; });
 }
 
 Metric TagF1Score(const Arg& logits, const Arg& targets, const TagMetricOptions& options) {
-  return FromTallies(RowsOf(logits, targets, options),
-                     [](double right, double predicted, double actual) {
-                       return 2 * right / (predicted + actual);
-                     });
+  return FromTagTallies(RowsOf(logits, targets, options),
+                        [](double right, double predicted, double actual) {
+                          return 2 * right / (predicted + actual);
+                        });
 }
 
 Metric TagRocAuc(const Arg& logits, const Arg& targets, const TagMetricOptions& options) {
-  return FromRanking(RowsOf(logits, targets, options), RocArea);
+  return FromTagRanking(RowsOf(logits, targets, options), RocArea);
 }
 
 Metric TagPrAuc(const Arg& logits, const Arg& targets, const TagMetricOptions& options) {
-  return FromRanking(RowsOf(logits, targets, options), AveragePrecision);
+  return FromTagRanking(RowsOf(logits, targets, options), AveragePrecision);
 }
 
 }  // namespace scull

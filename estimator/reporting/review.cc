@@ -9,20 +9,20 @@
 namespace scull {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr std::string_view kJsonStart = R"({"scull_report":)";
 constexpr size_t kMostLoggedLabels = 5;
 
-Json JsonOf(const std::vector<Point>& points) {
-  Json list = Json::array();
+OrderedJson JsonOf(const std::vector<Point>& points) {
+  OrderedJson list = OrderedJson::array();
   for (const Point point : points) list.push_back({point.x, point.y});
   return list;
 }
 
-void AddFindings(const ClassFindings& findings, Json& label) {
+void AddFindings(const ClassFindings& findings, OrderedJson& label) {
   label["classes"] = findings.class_count;
-  label["curves"] = Json::array();
+  label["curves"] = OrderedJson::array();
   for (const ClassCurves& curves : findings.curves) {
     label["curves"].push_back({{"class", curves.name},
                                {"roc_auc", curves.roc_auc},
@@ -37,10 +37,10 @@ void AddFindings(const ClassFindings& findings, Json& label) {
   }
 }
 
-Json JsonOf(const LabelReview& label) {
-  Json json = {{"name", label.name}};
+OrderedJson JsonOf(const LabelReview& label) {
+  OrderedJson json = {{"name", label.name}};
   for (const Scores& scores : label.scores) {
-    Json entry = {{"predictor", scores.predictor}};
+    OrderedJson entry = {{"predictor", scores.predictor}};
     for (const auto& [name, value] : scores.metrics) entry[name] = value;
     json["scores"].push_back(entry);
   }
@@ -53,8 +53,8 @@ Json JsonOf(const LabelReview& label) {
   return json;
 }
 
-Json JsonOf(const Importance& importance) {
-  Json json = {
+OrderedJson JsonOf(const Importance& importance) {
+  OrderedJson json = {
       {"error", importance.error_name}, {"rows", importance.rows}, {"repeats", importance.repeats}};
   for (const ColumnImportance& entry : importance.ranking) {
     json["ranking"].push_back({{"columns", entry.columns},
@@ -93,8 +93,8 @@ std::vector<std::string> ToLogLines(const Review& review) {
 }
 
 std::string ToJson(const Review& review) {
-  Json json = {{"scull_report", 1}};
-  json["columns"] = Json::array();
+  OrderedJson json = {{"scull_report", 1}};
+  json["columns"] = OrderedJson::array();
   for (const ColumnSummary& column : review.columns) {
     json["columns"].push_back(
         {{"name", column.name}, {"role", column.role}, {"description", column.description}});
@@ -104,11 +104,11 @@ std::string ToJson(const Review& review) {
     json["rows"] = review.rows;
     json["is_sample"] = review.is_sample;
   }
-  json["labels"] = Json::array();
+  json["labels"] = OrderedJson::array();
   for (const LabelReview& label : review.labels) json["labels"].push_back(JsonOf(label));
   if (review.importance) json["importance"] = JsonOf(*review.importance);
   json["omissions"] = review.omissions;
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 bool IsReviewJson(std::string_view start) { return start.starts_with(kJsonStart); }

@@ -29,7 +29,7 @@ std::string RemarkOnRest(size_t all, size_t most) {
   return all <= most ? "" : Remark(Text("report.json has the other ", all - most, "."));
 }
 
-std::string TextCell(const std::string& text) { return Text("<td class=text>", Escaped(text)); }
+std::string TextCellHtml(const std::string& text) { return Text("<td class=text>", Escaped(text)); }
 
 std::string ScoreSection(const Review& review) {
   const bool has_several = review.labels.size() > 1;
@@ -47,8 +47,8 @@ std::string ScoreSection(const Review& review) {
     for (const Scores& scores : label.scores) {
       const bool is_model = &scores == &label.scores[0];
       html += is_model ? "\n<tr class=main>" : "\n<tr>";
-      if (has_several) html += TextCell(is_model ? Shortened(label.name) : "");
-      html += TextCell(scores.predictor);
+      if (has_several) html += TextCellHtml(is_model ? Shortened(label.name) : "");
+      html += TextCellHtml(scores.predictor);
       for (const auto& [name, value] : scores.metrics) html += Text("<td>", Rounded(value));
     }
   }
@@ -213,7 +213,7 @@ std::string ImportanceSection(const Importance& importance) {
   const double most = std::max(0.0, std::ranges::max(shown, {}, &ColumnImportance::high).high);
   html += "<table class=\"list ranking\"><tr><th class=text>column<th><th>rise";
   for (const ColumnImportance& entry : shown) {
-    html += Text("\n<tr>", TextCell(NameOf(entry)), "<td>", ImportanceBar(entry, least, most),
+    html += Text("\n<tr>", TextCellHtml(NameOf(entry)), "<td>", ImportanceBar(entry, least, most),
                  "<td>", OnScale(entry.rise, most - least), " <small>&plusmn;&nbsp;",
                  OnScale((entry.high - entry.low) / 2, most - least), "</small>");
   }
@@ -226,8 +226,8 @@ std::string ColumnSection(const std::vector<ColumnSummary>& columns) {
       "><summary>", columns.size(), " columns, as they were understood</summary>",
       "<table class=list><tr><th class=text>column<th class=text>role", "<th class=text>read as");
   for (const ColumnSummary& column : FirstOf(columns, kMostColumns)) {
-    html += Text("\n<tr>", TextCell(Shortened(column.name)), "<td class=word>",
-                 Escaped(column.role), TextCell(column.description));
+    html += Text("\n<tr>", TextCellHtml(Shortened(column.name)), "<td class=word>",
+                 Escaped(column.role), TextCellHtml(column.description));
   }
   return Text(html, "</table>", RemarkOnRest(columns.size(), kMostColumns), "</details>\n");
 }

@@ -6,17 +6,15 @@
 namespace scull {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr uint64_t kMaxLogBytes = uint64_t{16} << 30;
 constexpr std::string_view kLineStart = R"({"split": )";
 
 template <typename T>
 std::string Literal(const T& value) {
-  return Json(value).dump(-1, ' ', false, Json::error_handler_t::replace);
+  return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-std::map<std::string, double> ValuesIn(const Json& record) {
+std::map<std::string, double> ValuesIn(const nlohmann::json& record) {
   std::map<std::string, double> values;
   for (const auto& [name, value] : record.items()) {
     if (value.is_number() && name != "step" && name != "examples") values[name] = value;
@@ -46,7 +44,7 @@ absl::Status RunLog::OpenMetrics(int64_t step) {
   for (size_t end = rest.find('\n'); end != std::string_view::npos; end = rest.find('\n')) {
     const std::string_view line = rest.substr(0, end + 1);
     rest.remove_prefix(line.size());
-    Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    nlohmann::json record = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!record.is_object() || !record["split"].is_string()) continue;
     if (!record["step"].is_number_integer() || record["step"].get<int64_t>() > step) continue;
     last_steps_[record["split"].get<std::string>()] = record["step"].get<int64_t>();
@@ -87,7 +85,7 @@ bool RunLog::Wrote(std::string_view start) {
   const std::string_view line = start.substr(0, line_end);
   if (line_end == std::string_view::npos)
     return line.starts_with(kLineStart) || kLineStart.starts_with(line);
-  const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  const nlohmann::json record = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
   return line.starts_with(kLineStart) && record.contains("step") && record.contains("examples");
 }
 

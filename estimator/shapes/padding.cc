@@ -7,17 +7,17 @@
 namespace scull {
 namespace {
 
-using Sizes = std::span<const int64_t>;
+using SizeSpan = std::span<const int64_t>;
 
-size_t BytesOf(Sizes sizes, size_t element_bytes) {
+size_t BytesOf(SizeSpan sizes, size_t element_bytes) {
   for (const int64_t size : sizes) element_bytes *= size;
   return element_bytes;
 }
 
 // Writes `count` entries of the shape `to_sizes`, from `available` entries of the shape
 // `from_sizes`.
-void CopyEntries(const std::byte* from, int64_t available, Sizes from_sizes, std::byte* to,
-                 int64_t count, Sizes to_sizes, size_t element_bytes) {
+void CopyEntries(const std::byte* from, int64_t available, SizeSpan from_sizes, std::byte* to,
+                 int64_t count, SizeSpan to_sizes, size_t element_bytes) {
   const size_t from_bytes = BytesOf(from_sizes, element_bytes);
   const size_t to_bytes = BytesOf(to_sizes, element_bytes);
   const int64_t real = std::min(available, count);
@@ -40,7 +40,8 @@ void CopyEntries(const std::byte* from, int64_t available, Sizes from_sizes, std
 
 void CopyRows(const Tensor& from, int64_t from_row, Tensor& to, int64_t to_row, int64_t count) {
   if (to.size() == 0) return;
-  const Sizes from_sizes = Sizes(from.dims()).subspan(1), to_sizes = Sizes(to.dims()).subspan(1);
+  const SizeSpan from_sizes = SizeSpan(from.dims()).subspan(1),
+                 to_sizes = SizeSpan(to.dims()).subspan(1);
   const size_t element_bytes = SizeOf(from.dtype());
   CopyEntries(from.bytes() + from_row * BytesOf(from_sizes, element_bytes),
               from.dims()[0] - from_row, from_sizes,

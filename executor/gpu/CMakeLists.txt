@@ -6,11 +6,13 @@ endif()
 file(GLOB shared_sources CONFIGURE_DEPENDS codegen/*.cc codegen/*/*.cc support/*.cc)
 add_library(scull_gpu_shared OBJECT ${shared_sources})
 target_include_directories(scull_gpu_shared PUBLIC ${SCULL_INCLUDE_DIR})
+scull_join_sources(scull_gpu_shared)
 
 # Declares libscull_NAME.so, from the sources in the folder of that name.
 function(scull_gpu_plugin name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
   add_library(scull_${name} MODULE ${sources})
+  scull_join_sources(scull_${name})
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/support/exports.map)
   set_target_properties(scull_${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/scull

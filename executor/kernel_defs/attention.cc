@@ -91,7 +91,7 @@ Written WriteAttention(const OpUse& op, KernelCall call, Views in, StepWriter& o
   return results;
 }
 
-Written WriteGradient(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
+Written WriteAttentionGradient(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
   auto& spec = call.spec.Edit<AttentionSpec>();
   ArrangeInputs(in, kGradientsMask, spec, out);
   for (const Input input : {kLogSums, kRowSums}) in[input] = out.RowMajorOf(in[input]);
@@ -161,7 +161,7 @@ constexpr KernelDef kAttention = {
 // query, key, value, log sums, row sums, dy, and the same optional inputs -> dquery, dkey, dvalue
 constexpr KernelDef kAttentionGrad = {.name = "attention_grad",
                                       .claim = ClaimAttention,
-                                      .write = WriteGradient,
+                                      .write = WriteAttentionGradient,
                                       .cost = Typed<AttentionCost<2>>,
                                       .mixed = {MixedIn<AttentionSpec>,
                                                 {kQuery, kKey, kValue, kDy},

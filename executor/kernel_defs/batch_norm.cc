@@ -50,7 +50,7 @@ Written WriteBatchNorm(const OpUse& op, KernelCall call, Views in, StepWriter& o
 }
 
 // The op's inputs are x, weight, mean, variance and dy.
-Written WriteGradient(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
+Written WriteBatchNormGradient(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
   const AxisOrder order = ChannelsLast(in[0].dims.size());
   const Views inputs = {out.Dense(in[0], order), out.RowMajorOf(in[2]),
                         out.RowMajorOf(ScaleOf(op, in[1], in[3], out)), out.RowMajorOf(in[3]),
@@ -93,7 +93,7 @@ constexpr KernelDef kNormalize = {.name = "normalize",
 constexpr KernelDef kNormalizeGrad = {.name = "normalize_grad",
                                       .ops = {"batch_norm_grad"},
                                       .claim = ClaimGradient,
-                                      .write = WriteGradient,
+                                      .write = WriteBatchNormGradient,
                                       .works_in_place = true,
                                       .mixed = {MixedIn<cpu::NormalizeSpec>, {0, 4}, {0}},
                                       .cpu = SCULL_CPU_KERNEL(NormalizeGrad),

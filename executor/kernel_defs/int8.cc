@@ -27,7 +27,7 @@ Claim ClaimConv(const OpUse& op) {
 }
 
 // The kernel reads x in whatever layout it has, and its filter packed by a step before it.
-Written WriteConv(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
+Written WriteInt8Conv(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
   auto& spec = call.spec.Edit<cpu::Int8ConvSpec>();
   const Ints &strides = in[kX].strides, &dims = op.outputs[0].dims;
   spec.image_stride = strides[0];
@@ -59,7 +59,7 @@ Claim ClaimMaxPool(const OpUse& op) {
 constexpr KernelDef kInt8Conv = {.name = "int8_conv",
                                  .ops = {kInt8ConvOp},
                                  .claim = ClaimConv,
-                                 .write = WriteConv,
+                                 .write = WriteInt8Conv,
                                  .cost = Typed<ConvCost<cpu::Int8ConvSpec>>,
                                  .cpu = SCULL_CPU_KERNEL(Int8Conv),
                                  .supports = Typed<cpu::Int8ConvSupports>,

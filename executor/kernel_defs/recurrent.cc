@@ -67,7 +67,7 @@ absl::StatusOr<View> WritePrimitive(const KernelDef& kernel, const std::string& 
   return results[0];
 }
 
-Written WriteGradient(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
+Written WriteRecurrentGradient(const OpUse& op, KernelCall call, Views in, StepWriter& out) {
   auto& spec = call.spec.Edit<RecurrentSpec>();
   const size_t states = StatesOf(spec), dy = kFirstState + states;
   for (size_t i = 0; i < in.size(); ++i)
@@ -130,7 +130,7 @@ constexpr KernelDef kGru = {.name = "gru",
 // trace, weight, dhidden, dcell, dy, optional real -> dhidden, dcell, dprojected
 constexpr KernelDef kLstmGrad = {.name = "lstm_grad",
                                  .claim = ClaimRecurrent,
-                                 .write = WriteGradient,
+                                 .write = WriteRecurrentGradient,
                                  .cost = Typed<RecurrentCost>,
                                  .cpu = SCULL_CPU_KERNEL(LstmGrad),
                                  .scratch = Typed<cpu::RecurrentGradScratchBytes>,
@@ -139,7 +139,7 @@ constexpr KernelDef kLstmGrad = {.name = "lstm_grad",
 // trace, weight, dhidden, dy, optional real -> dhidden, dprojected, dproduct
 constexpr KernelDef kGruGrad = {.name = "gru_grad",
                                 .claim = ClaimRecurrent,
-                                .write = WriteGradient,
+                                .write = WriteRecurrentGradient,
                                 .cost = Typed<RecurrentCost>,
                                 .cpu = SCULL_CPU_KERNEL(GruGrad),
                                 .scratch = Typed<cpu::RecurrentGradScratchBytes>,

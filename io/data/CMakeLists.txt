@@ -18,6 +18,9 @@ scull_library(data
   PUBLIC scull::io
   PRIVATE absl::time Iconv::Iconv nlohmann_json::nlohmann_json PkgConfig::uchardet PkgConfig::utf8proc
           PkgConfig::xxhash TBB::tbb ${CMAKE_DL_LIBS} ${optional})
+# A test displaces these files with their stand-ins, which it can do only if each is an object alone.
+file(GLOB displaced images/decode_*.cc images/encode_png.cc workbooks/open_workbook.cc)
+set_source_files_properties(${displaced} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(scull_data SYSTEM PRIVATE ${oniguruma_INCLUDE_DIRS})
 
 if(SCULL_HAS_PARQUET)

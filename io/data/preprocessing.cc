@@ -26,7 +26,7 @@ constexpr int kVersionWithSplits = 3;
 // Earlier versions store no transforms, and ColumnKind::Migrate supplies those that they meant.
 constexpr int kVersionWithTransforms = 3;
 constexpr int kVersionWithGroups = 5;
-constexpr size_t kMaxDepth = 8;
+constexpr size_t kMaxRecordDepth = 8;
 
 std::vector<StoredMember> MembersOf(Column& column) {
   std::vector<StoredMember> members = KindOf(column.type).Members(column);
@@ -37,7 +37,7 @@ std::vector<StoredMember> MembersOf(Column& column) {
   return members;
 }
 
-Json ValueOf(const StoredMember& member) {
+Json JsonOfMember(const StoredMember& member) {
   return std::visit([](const auto* value) { return Json(*value); }, member.value);
 }
 
@@ -48,8 +48,8 @@ Json WriteColumn(Column column, int version) {
   Json object = {{"type", ToString(column.type)}};
   for (size_t i = 0; i < members.size(); ++i) {
     if (members[i].version > version) continue;
-    Json value = ValueOf(members[i]);
-    if (members[i].version == 1 || value != ValueOf(usual[i]))
+    Json value = JsonOfMember(members[i]);
+    if (members[i].version == 1 || value != JsonOfMember(usual[i]))
       object[members[i].key] = std::move(value);
   }
   return object;
@@ -153,8 +153,8 @@ absl::StatusOr<Forecast> ReadForecast(const Json& object, int version) {
   return forecast;
 }
 
-// Whether lists and objects nest deeper than kMaxDepth. The parser's own callback could tell, but
-// with one it takes time that is quadratic in the length of a list.
+// Whether lists and objects nest deeper than kMaxRecordDepth. The parser's own callback could tell,
+// but with one it takes time that is quadratic in the length of a list.
 bool NestsTooDeep(const std::string& json) {
   size_t depth = 0;
   bool is_in_text = false;
@@ -163,7 +163,7 @@ bool NestsTooDeep(const std::string& json) {
     if (c == '\\') ++at;
     if (c == '"') is_in_text = !is_in_text;
     if (is_in_text) continue;
-    if ((c == '[' || c == '{') && ++depth > kMaxDepth) return true;
+    if ((c == '[' || c == '{') && ++depth > kMaxRecordDepth) return true;
     if ((c == ']' || c == '}') && depth > 0) --depth;
   }
   return false;

@@ -10,14 +10,17 @@ namespace {
 
 constexpr int kStoredVersion = 1;
 
-absl::Status Malformed() { return absl::DataLossError("the list of its files is malformed"); }
+absl::Status MalformedListing() {
+  return absl::DataLossError("the list of its files is malformed");
+}
 
 // `sha256` is null for a file that is not in Git LFS.
 absl::StatusOr<ListedFile> CheckedFile(const Json& size, const Json& git_sha1, const Json& sha256,
                                        const Json& xet_hash) {
-  if (!size.is_number_unsigned()) return Malformed();
+  if (!size.is_number_unsigned()) return MalformedListing();
   ListedFile file{size.get<uint64_t>(), StringOf(git_sha1), StringOf(sha256), StringOf(xet_hash)};
-  if (!IsSha1(file.git_sha1) || !(sha256.is_null() || IsSha256(file.sha256))) return Malformed();
+  if (!IsSha1(file.git_sha1) || !(sha256.is_null() || IsSha256(file.sha256)))
+    return MalformedListing();
   if (!IsSha256(file.xet_hash)) file.xet_hash.clear();
   return file;
 }
@@ -32,12 +35,12 @@ absl::StatusOr<std::string> ParseCommit(std::string_view json) {
 
 absl::StatusOr<Listing> ParseListingPage(std::string_view json) {
   const Json entries = ParseJson(json);
-  if (!entries.is_array()) return Malformed();
+  if (!entries.is_array()) return MalformedListing();
   Listing listing;
   for (const Json& entry : entries) {
     if (StringOf(Member(entry, "type")) != "file") continue;
     const std::string path = StringOf(Member(entry, "path"));
-    if (path.empty()) return Malformed();
+    if (path.empty()) return MalformedListing();
     const Json& sha256 = Member(Member(entry, "lfs"), "oid");
     const Json& xet_hash = Member(entry, "xetHash");
     if (StringOf(sha256).starts_with('*') || StringOf(xet_hash).starts_with('*')) {
@@ -77,7 +80,8 @@ std::string ToStoredListing(const Listing& listing) {
 absl::StatusOr<Listing> ParseStoredListing(std::string_view json) {
   const Json stored = ParseJson(json);
   const Json& files = Member(stored, "files");
-  if (Member(stored, "format_version") != kStoredVersion || !files.is_object()) return Malformed();
+  if (Member(stored, "format_version") != kStoredVersion || !files.is_object())
+    return MalformedListing();
   Listing listing;
   for (const auto& [path, entry] : files.items()) {
     SCULL_ASSIGN_OR_RETURN(listing[path],

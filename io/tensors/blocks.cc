@@ -13,7 +13,7 @@
 namespace scull {
 namespace {
 
-using Block = std::array<float, kBlockSize>;
+using BlockValues = std::array<float, kBlockSize>;
 
 constexpr int64_t kHalfBlock = kBlockSize / 2;
 // A block with nothing larger is stored as zeros, since the inverse of its scale might overflow.
@@ -22,7 +22,7 @@ constexpr float kLeastPeak = 1e-30F;
 constexpr float kGreatestPeak = 1e30F;
 
 // Adds in an order that is fixed, and that the compiler can vectorise.
-float Sum(Block& terms) {
+float Sum(BlockValues& terms) {
   for (int i = 0; i < 16; ++i) terms[i] += terms[i + 16];
   for (int i = 0; i < 8; ++i) terms[i] += terms[i + 8];
   for (int i = 0; i < 4; ++i) terms[i] += terms[i + 4];
@@ -30,7 +30,7 @@ float Sum(Block& terms) {
 }
 
 // The element of the greatest magnitude, or a NaN if there is one. Magnitudes order as their bits.
-float PeakOf(const Block& values) {
+float PeakOf(const BlockValues& values) {
   int32_t highest = 0, highest_positive = 0;
   for (const float value : values) {
     const auto bits = std::bit_cast<int32_t>(value);
@@ -49,7 +49,7 @@ float Rounded(float value) {
 
 // The peak gets the level -128, which has no positive twin, or one close to it. A scale has only 8
 // significant bits, so the candidates are adjacent scales, each with the rounding that it gives.
-BFloat16 Encode8(const Block& values, float peak, uint8_t* codes) {
+BFloat16 Encode8(const BlockValues& values, float peak, uint8_t* codes) {
   constexpr int kCandidates = 6;
   const auto code_at = [&](int i, float inverse) {
     return std::clamp(static_cast<int>(Rounded(values[i] * inverse)) + kZeroCode, 0, UINT8_MAX);
@@ -60,7 +60,7 @@ BFloat16 Encode8(const Block& values, float peak, uint8_t* codes) {
   for (int step = 0; step < kCandidates; ++step) {
     const BFloat16 candidate = BFloat16::FromBits(nearest.bits + step);
     const float scale = candidate, inverse = 1 / scale;
-    Block errors;
+    BlockValues errors;
     for (int i = 0; i < kBlockSize; ++i) {
       const float error = values[i] * inverse - static_cast<float>(code_at(i, inverse) - kZeroCode);
       errors[i] = error * error;
@@ -106,14 +106,14 @@ class LevelFinder {
 
 // Each candidate puts the peak at or near one end of the levels, which are not symmetric. The scale
 // that fits its choice of levels best follows by least squares.
-BFloat16 Encode4(const Block& values, float peak, uint8_t* codes) {
+BFloat16 Encode4(const BlockValues& values, float peak, uint8_t* codes) {
   static const LevelFinder finder;
-  Block shares;
+  BlockValues shares;
   for (int i = 0; i < kBlockSize; ++i) shares[i] = values[i] / peak;
   float best = 1, most_explained = 0;
   for (const float peak_level : {1.0F, -1.0F, 0.86F, -0.86F, 1.14F, -1.14F}) {
     std::array<int, kBlockSize> cells;
-    Block levels, products;
+    BlockValues levels, products;
     for (int i = 0; i < kBlockSize; ++i) cells[i] = LevelFinder::CellOf(shares[i] * peak_level);
     for (int i = 0; i < kBlockSize; ++i) levels[i] = finder.RoughLevel(cells[i]);
     for (int i = 0; i < kBlockSize; ++i) {
@@ -134,11 +134,11 @@ BFloat16 Encode4(const Block& values, float peak, uint8_t* codes) {
 }
 
 template <typename T>
-absl::Status Encode(std::span<const T> values, int bits, uint8_t* codes, BFloat16* scales) {
+absl::Status EncodeBlocks(std::span<const T> values, int bits, uint8_t* codes, BFloat16* scales) {
   constexpr uint8_t kTwoZeroLevels = 0x77;
   const int64_t bytes = kBlockSize * bits / 8;
   for (size_t first = 0; first < values.size(); first += kBlockSize, codes += bytes, ++scales) {
-    Block block;
+    BlockValues block;
     for (int i = 0; i < kBlockSize; ++i) block[i] = static_cast<float>(values[first + i]);
     const float peak = PeakOf(block);
     if (std::isnan(peak) || std::abs(peak) > kGreatestPeak)
@@ -201,9 +201,9 @@ absl::StatusOr<Blocks> ToBlocks(const Tensor& matrix, int bits, WeightStore& sto
     uint8_t* const piece_codes = &codes.mutable_data<uint8_t>()[row * row_bytes];
     BFloat16* const piece_scales = &scales.mutable_data<BFloat16>()[row * row_blocks];
     // Only the span of the piece's own type has any elements.
-    SCULL_RETURN_IF_ERROR(Encode(piece.data<float>(), bits, piece_codes, piece_scales));
-    SCULL_RETURN_IF_ERROR(Encode(piece.data<BFloat16>(), bits, piece_codes, piece_scales));
-    SCULL_RETURN_IF_ERROR(Encode(piece.data<Float16>(), bits, piece_codes, piece_scales));
+    SCULL_RETURN_IF_ERROR(EncodeBlocks(piece.data<float>(), bits, piece_codes, piece_scales));
+    SCULL_RETURN_IF_ERROR(EncodeBlocks(piece.data<BFloat16>(), bits, piece_codes, piece_scales));
+    SCULL_RETURN_IF_ERROR(EncodeBlocks(piece.data<Float16>(), bits, piece_codes, piece_scales));
     piece.Evict();
   }
   matrix.Evict();  // Reading a page also brings in its neighbours.

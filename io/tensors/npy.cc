@@ -11,7 +11,7 @@
 namespace scull {
 namespace {
 
-constexpr uint64_t kMaxHeaderBytes = 1 << 16;
+constexpr uint64_t kMaxNpyHeaderBytes = 1 << 16;
 
 // Reads {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
 class HeaderParser {
@@ -116,8 +116,8 @@ absl::StatusOr<Tensor> ReadNpyAfterMagic(ByteStream& stream) {
   }
   SCULL_ASSIGN_OR_RETURN(const std::string length, stream.ReadString(version == 1 ? 2 : 4));
   const uint64_t size = DecodeUnsigned(length, std::endian::little);
-  if (size > kMaxHeaderBytes) {
-    return Damaged("the .npy header claims ", size, " bytes; the limit is ", kMaxHeaderBytes);
+  if (size > kMaxNpyHeaderBytes) {
+    return Damaged("the .npy header claims ", size, " bytes; the limit is ", kMaxNpyHeaderBytes);
   }
   SCULL_ASSIGN_OR_RETURN(const std::string header, stream.ReadString(size));
   SCULL_ASSIGN_OR_RETURN(const StoredArray array, HeaderParser(header).Parse());

@@ -11,9 +11,9 @@
 namespace scull {
 namespace {
 
-constexpr char kType[] = "linear_cross_entropy";
+constexpr char kLinearCrossEntropy[] = "linear_cross_entropy";
 
-absl::StatusOr<Types> Infer(const Types& in, const Attrs&) {
+absl::StatusOr<Types> InferLinearCrossEntropy(const Types& in, const Attrs&) {
   const Type &features = in[0], &weight = in[1];
   if (features.shape.size() != 2 || !IsFloat(features.dtype) || weight.shape.size() != 2) {
     return InvalidArgument("the features are ", features, " and the weight ", weight,
@@ -32,7 +32,7 @@ Var LogitGradients(const OpContext& op, const Var& logits, const Var& dlosses) {
   return op.builder().Op("softmax_cross_entropy_grad", {logits, op.x(2), dlosses});
 }
 
-Vars Decompose(const OpContext& op) {
+Vars DecomposeLinearCrossEntropy(const OpContext& op) {
   const Var logits = Logits(op);
   const Var losses = op.builder().Op("softmax_cross_entropy", {logits, op.x(2)});
   return {losses, Matmul(LogitGradients(op, logits, FullLike(losses, 1)), op.x(1))};
@@ -58,11 +58,16 @@ Vars Gradient(const GradContext& g) {
 }  // namespace
 
 OpDef LinearCrossEntropyOp() {
-  return OpDef(kType).Inputs(3).Outputs(2).Infers(Infer).Decomposes(Decompose).Gradient(Gradient);
+  return OpDef(kLinearCrossEntropy)
+      .Inputs(3)
+      .Outputs(2)
+      .Infers(InferLinearCrossEntropy)
+      .Decomposes(DecomposeLinearCrossEntropy)
+      .Gradient(Gradient);
 }
 
 Var LinearCrossEntropy(const Arg& features, const Arg& weight, const Arg& labels) {
-  return features.builder().Op(kType, {features, weight, labels});
+  return features.builder().Op(kLinearCrossEntropy, {features, weight, labels});
 }
 
 Var NextTokenLoss(const Arg& features, const Arg& weight, const Arg& labels) {

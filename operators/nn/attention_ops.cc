@@ -70,7 +70,7 @@ absl::StatusOr<Types> Attended(size_t operands, const Types& in, const Attrs& at
   return Types{WithLastSize(query, value.shape.back()), WithLastSize(query, 1)};
 }
 
-absl::StatusOr<Types> InferGrad(const Types& in, const Attrs& attrs) {
+absl::StatusOr<Types> InferAttentionGrad(const Types& in, const Attrs& attrs) {
   SCULL_ASSIGN_OR_RETURN(const Types forward, Attended(kGradOperands, in, attrs));
   SCULL_RETURN_IF_ERROR(ExpectType("the log-sum-exp", in[3], forward[1]));
   SCULL_RETURN_IF_ERROR(ExpectType("the row sums", in[4], forward[1]));
@@ -114,7 +114,7 @@ Vars DecomposeAttention(C op) {
 // The log-sum-exp only keeps the powers in range. Next to a mask such as -1e9 it has lost the log
 // of the sum to rounding, so the powers are summed again. Dividing the row's gradient by that sum
 // is cheaper than dividing each power.
-Vars DecomposeGrad(C op) {
+Vars DecomposeAttentionGrad(C op) {
   const Var key = op.x(1), value = op.x(2);
   const Var powers = Exp(Scores(op, kGradOperands) - op.x(3));
   const Var sum = ReduceSum(powers, {-1}, true);
@@ -168,8 +168,8 @@ std::vector<OpDef> AttentionOps() {
       AttentionFamily("attention_grad", kGradOperands)
           .Outputs(OpDef::kAnyNumber)
           .OptionalAttr("mask_gradient", false)
-          .Infers(InferGrad)
-          .Decomposes(DecomposeGrad),
+          .Infers(InferAttentionGrad)
+          .Decomposes(DecomposeAttentionGrad),
   };
 }
 

@@ -23,7 +23,7 @@ absl::Status CheckAttributes(const Attrs& attrs) {
   return {};
 }
 
-absl::StatusOr<Types> Infer(const Types& in, const Attrs& attrs) {
+absl::StatusOr<Types> InferCachedAttention(const Types& in, const Attrs& attrs) {
   SCULL_RETURN_IF_ERROR(SameAsFloatInput(in, attrs).status());
   SCULL_RETURN_IF_ERROR(CheckAttributes(attrs));
   const Shape &query = in[kQuery].shape, &key = in[kKey].shape, &cache = in[kKeyCache].shape;
@@ -52,7 +52,7 @@ absl::StatusOr<Types> Infer(const Types& in, const Attrs& attrs) {
 
 // Each sequence's last `span` earlier tokens are gathered and put before the new ones. Where it has
 // fewer, the first places are zeros and are masked.
-Vars Decompose(const OpContext& op) {
+Vars DecomposeCachedAttention(const OpContext& op) {
   const Builder builder = op.builder();
   const Var query = op.x(kQuery);
   const Dim batch = query.dim(0), length = query.dim(1), features = query.dim(3);
@@ -108,8 +108,8 @@ OpDef AttentionWithCacheOp() {
       .RequiredAttr("scale", AttrKind::kFloat)
       .OptionalAttr("window", int64_t{0})
       .RequiredAttr("capacity", AttrKind::kInt)
-      .Infers(Infer)
-      .Decomposes(Decompose);
+      .Infers(InferCachedAttention)
+      .Decomposes(DecomposeCachedAttention);
 }
 
 }  // namespace scull

@@ -9,7 +9,7 @@
 namespace scull {
 namespace {
 
-absl::StatusOr<Types> Infer(const Types& in, const Attrs& attrs) {
+absl::StatusOr<Types> InferGated(const Types& in, const Attrs& attrs) {
   const std::string activation = attrs.String("activation");
   if (activation != "swish" && activation != "tanh_gelu")
     return InvalidArgument("the activation is '", activation, "', expected swish or tanh_gelu");
@@ -37,7 +37,7 @@ OpDef GatedFamily(const char* type, int inputs) {
       .Inputs(inputs)
       .Outputs(inputs - 1)
       .RequiredAttr("activation", AttrKind::kString)
-      .Infers(Infer);
+      .Infers(InferGated);
 }
 
 }  // namespace

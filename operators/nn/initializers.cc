@@ -17,7 +17,7 @@ double Fan(const Ints& dims, size_t axis) {
       std::max<int64_t>(dims[axis] * ElementCount({dims.begin() + 2, dims.end()}), 1));
 }
 
-Initializer Centered(double stddev, bool normal) {
+Initializer CenteredAtZero(double stddev, bool normal) {
   const double bound = std::numbers::sqrt3 * stddev;
   return normal ? NormalInit({0, stddev}) : UniformInit({-bound, bound});
 }
@@ -59,7 +59,7 @@ Initializer XavierInit(const XavierInitOptions& options) {
   return [options](Builder& startup, const InitTarget& target) {
     CheckNonNegative(startup, "gain", options.gain);
     const double variance = 2 / (Fan(target.dims, 0) + Fan(target.dims, 1));
-    return Centered(options.gain * std::sqrt(variance), options.normal)(startup, target);
+    return CenteredAtZero(options.gain * std::sqrt(variance), options.normal)(startup, target);
   };
 }
 
@@ -67,7 +67,7 @@ Initializer KaimingInit(const KaimingInitOptions& options) {
   return [options](Builder& startup, const InitTarget& target) {
     CheckNonNegative(startup, "gain", options.gain);
     const double fan = Fan(target.dims, options.fan_out ? 0 : 1);
-    return Centered(options.gain / std::sqrt(fan), options.normal)(startup, target);
+    return CenteredAtZero(options.gain / std::sqrt(fan), options.normal)(startup, target);
   };
 }
 

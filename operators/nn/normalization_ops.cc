@@ -132,7 +132,7 @@ absl::StatusOr<Types> InferNorm(PopulationRule rule, const Types& in, const Attr
   return Types{in[0], statistic, statistic};
 }
 
-absl::StatusOr<Types> InferGrad(PopulationRule rule, const Types& in, const Attrs& attrs) {
+absl::StatusOr<Types> InferNormGrad(PopulationRule rule, const Types& in, const Attrs& attrs) {
   SCULL_ASSIGN_OR_RETURN(const Population population, Resolve(rule, in, attrs));
   const Type parameter{in[0].dtype, population.parameter};
   const Type statistic{in[0].dtype, population.statistic};
@@ -176,7 +176,7 @@ Vars WithRunningStatistics(C op) {
 }
 
 // The gradient op's variance operand is the one that the forward op normalised by.
-Vars DecomposeGrad(C op, const Population& population) {
+Vars DecomposeNormGrad(C op, const Population& population) {
   const Var dy = op.x(4), weight = Reshape(op.x(1), population.spread_parameter);
   const Var centered = op.x() - Reshape(op.x(2), population.spread_statistic);
   const Var inverse = InverseDeviation(op, Reshape(op.x(3), population.spread_statistic));
@@ -224,8 +224,9 @@ OpDef Norm(const std::string& type, PopulationRule rule) {
 OpDef NormGrad(const std::string& type, PopulationRule rule) {
   return NormFamily(type)
       .Inputs(5)
-      .Infers(std::bind_front(InferGrad, rule))
-      .Decomposes([rule](C op) { return DecomposeGrad(op, *rule(op.x().shape(), op.attrs())); });
+      .Infers(std::bind_front(InferNormGrad, rule))
+      .Decomposes(
+          [rule](C op) { return DecomposeNormGrad(op, *rule(op.x().shape(), op.attrs())); });
 }
 
 OpDef WithGroups(OpDef def) { return def.RequiredAttr("groups", AttrKind::kInt); }

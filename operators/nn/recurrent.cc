@@ -11,18 +11,18 @@
 namespace scull {
 namespace {
 
-struct Cell {
+struct CellKind {
   const char* op_type;
   int64_t gates;
   int states;  // The first is the hidden one.
 };
 
-constexpr Cell kLstm{"lstm", 4, 2};
-constexpr Cell kGru{"gru", 3, 1};
+constexpr CellKind kLstmKind{"lstm", 4, 2};
+constexpr CellKind kGruKind{"gru", 3, 1};
 
 // Gives the op's outputs: the last states, and then the sequence. `x` is [length, batch, features].
 // `real`, if given, is [length, batch, 1] and false at padding.
-Vars RunDirection(const Cell& cell, const Var& x, const Var& real, const Vars& first,
+Vars RunDirection(const CellKind& cell, const Var& x, const Var& real, const Vars& first,
                   const RecurrentOptions& options, int64_t layer, bool reverse) {
   const double bound = 1 / std::sqrt(options.units);
   const auto declare = [&](const char* name, const Ints& dims) {
@@ -38,7 +38,7 @@ Vars RunDirection(const Cell& cell, const Var& x, const Var& real, const Vars& f
   return x.builder().OpOutputs(cell.op_type, operands.List(), {{"reverse", reverse}});
 }
 
-Var RealPositions(const Var& x, const Var& lengths) {
+Var RealSteps(const Var& x, const Var& lengths) {
   const Builder builder = x.builder();
   CheckOption(builder, lengths.shape() == Shape{x.dim(0)}, "lengths", lengths.shape(),
               ToString(Shape{x.dim(0)}));
@@ -47,7 +47,7 @@ Var RealPositions(const Var& x, const Var& lengths) {
 }
 
 // The first states of each direction of each layer.
-std::vector<Vars> FirstStates(const Cell& cell, const Var& x, const RecurrentOptions& options,
+std::vector<Vars> FirstStates(const CellKind& cell, const Var& x, const RecurrentOptions& options,
                               const RecurrentInputs& inputs) {
   Builder builder = x.builder();
   const int64_t count = options.layers * (options.bidirectional ? 2 : 1);
@@ -64,7 +64,7 @@ std::vector<Vars> FirstStates(const Cell& cell, const Var& x, const RecurrentOpt
   return first;
 }
 
-void CheckOptions(Builder builder, const RecurrentOptions& options) {
+void CheckRecurrentOptions(Builder builder, const RecurrentOptions& options) {
   constexpr int64_t kMostUnits = 1 << 24, kMostLayers = 1024;
   CheckOption(builder, options.units > 0 && options.units <= kMostUnits, "units", options.units,
               Text("1 to ", kMostUnits));
@@ -78,11 +78,11 @@ Var SideBySide(const Vars& parts, int64_t axis) {
   return parts.size() == 1 ? parts[0] : Concat(parts, {axis});
 }
 
-RecurrentOutputs Recur(const Cell& cell, const std::string& name, const Var& x,
+RecurrentOutputs Recur(const CellKind& cell, const std::string& name, const Var& x,
                        const RecurrentOptions& options, const RecurrentInputs& inputs) {
   Builder builder = x.builder();
   const auto in_scope = builder.InScope(name);
-  CheckOptions(builder, options);
+  CheckRecurrentOptions(builder, options);
   if (inputs.cell && cell.states == 1) builder.Fail("a GRU takes no cell");
   if (!IsSequence(x)) {
     const Var failed = builder.Fail(builder.status());
@@ -91,7 +91,7 @@ RecurrentOutputs Recur(const Cell& cell, const std::string& name, const Var& x,
   if (options.dropout > 0 && options.layers == 1)
     builder.Warn(Text("the dropout of '", name, "' does nothing, as it acts only between layers"));
 
-  const Var real = inputs.lengths ? RealPositions(x, inputs.lengths) : Var();
+  const Var real = inputs.lengths ? RealSteps(x, inputs.lengths) : Var();
   // Also applied to the input, so that a NaN in the padding cannot reach the gradients.
   const auto cleared = [&](const Var& values) { return real ? Where(real, values, 0) : values; };
   const auto swapped = [](const Var& values) { return Transpose(values, {1, 0, 2}); };
@@ -124,7 +124,8 @@ struct Wiring {
 };
 using RecurrentEntryOptions = EntryOptions<RecurrentOptions, Wiring>;
 
-Vars RecurrentEntry(const Cell& cell, const LayerCall& call, const RecurrentEntryOptions& options) {
+Vars RecurrentEntry(const CellKind& cell, const LayerCall& call,
+                    const RecurrentEntryOptions& options) {
   const int states = options.entry.initial_state ? cell.states : 0;
   const int count = 1 + states + (options.entry.lengths ? 1 : 0);
   if (!call.HasInputs(count, count)) return {Builder(call.builder).Fail(call.builder.status())};
@@ -142,12 +143,12 @@ Vars RecurrentEntry(const Cell& cell, const LayerCall& call, const RecurrentEntr
 
 RecurrentOutputs Lstm(const std::string& name, const Arg& x, const RecurrentOptions& options,
                       const RecurrentInputs& inputs) {
-  return Recur(kLstm, name, x, options, inputs);
+  return Recur(kLstmKind, name, x, options, inputs);
 }
 
 RecurrentOutputs Gru(const std::string& name, const Arg& x, const RecurrentOptions& options,
                      const RecurrentInputs& inputs) {
-  return Recur(kGru, name, x, options, inputs);
+  return Recur(kGruKind, name, x, options, inputs);
 }
 
 void AddRecurrentLayers(Catalogue& catalogue) {
@@ -155,10 +156,10 @@ void AddRecurrentLayers(Catalogue& catalogue) {
   catalogue.AddLayer<RecurrentEntryOptions>(
       "lstm",
       "An LSTM over [batch, length, features]. Gives the sequence, last state and last cell.",
-      std::bind_front(RecurrentEntry, kLstm));
+      std::bind_front(RecurrentEntry, kLstmKind));
   catalogue.AddLayer<RecurrentEntryOptions>(
       "gru", "A GRU over [batch, length, features]. Gives the sequence and the last state.",
-      std::bind_front(RecurrentEntry, kGru));
+      std::bind_front(RecurrentEntry, kGruKind));
 }
 
 }  // namespace scull

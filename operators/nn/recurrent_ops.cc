@@ -26,7 +26,7 @@ namespace scull {
 namespace {
 
 // One position of the forward pass.
-struct Turn {
+struct CellTurn {
   Vars states;  // After it.
   Vars trace;   // The parts that follow the hidden state.
 };
@@ -42,8 +42,8 @@ struct Cell {
   const char* type;
   int gates, states;
   std::array<int, 4> onnx_places;  // Where ONNX has each of the gates.
-  Turn (*forward)(const Cell& cell, const Attrs& attrs, const Vars& states, const Var& of_input,
-                  const Var& of_hidden);
+  CellTurn (*forward)(const Cell& cell, const Attrs& attrs, const Vars& states, const Var& of_input,
+                      const Var& of_hidden);
   TurnGradients (*backward)(const Vars& trace, const Vars& dstates);
 
   int trace_parts() const { return gates + 2; }
@@ -67,8 +67,8 @@ struct Cell {
 
 // Checkpoints know a model by the ops that the two forward functions build (see
 // estimator/identity/program_description.h), so those must not be rearranged.
-Turn LstmForward(const Cell& lstm, const Attrs& attrs, const Vars& states, const Var& of_input,
-                 const Var& of_hidden) {
+CellTurn LstmForward(const Cell& lstm, const Attrs& attrs, const Vars& states, const Var& of_input,
+                     const Var& of_hidden) {
   const Vars gates = lstm.SplitGates(of_input + of_hidden, attrs);
   const Var input = Sigmoid(gates[0]), forget = Sigmoid(gates[1]), output = Sigmoid(gates[3]);
   const Var candidate = Tanh(gates[2]);
@@ -77,8 +77,8 @@ Turn LstmForward(const Cell& lstm, const Attrs& attrs, const Vars& states, const
   return {{output * Tanh(cell), cell}, {states[1], input, forget, candidate, output}};
 }
 
-Turn GruForward(const Cell& gru, const Attrs& attrs, const Vars& states, const Var& of_input,
-                const Var& of_hidden) {
+CellTurn GruForward(const Cell& gru, const Attrs& attrs, const Vars& states, const Var& of_input,
+                    const Var& of_hidden) {
   const Vars x = gru.SplitGates(of_input, attrs), h = gru.SplitGates(of_hidden, attrs);
   const Var reset = Sigmoid(x[0] + h[0]), update = Sigmoid(x[1] + h[1]);
   const Var candidate = Tanh(x[2] + reset * h[2]);
@@ -116,14 +116,15 @@ constexpr Cell kGru{"gru", 3, 1, {1, 0, 2}, GruForward, GruBackward};
 const Cell& CellOf(const std::string& op_type) { return op_type == kLstm.type ? kLstm : kGru; }
 
 // The sizes of one use of an op, and the types that follow from them.
-struct Sizes {
+struct RecurrentSizes {
   // `steps` is the op's first input, whose leading axes are the length and the batch.
-  static absl::StatusOr<Sizes> Of(const Cell& cell, const Type& steps, const Type& weight) {
+  static absl::StatusOr<RecurrentSizes> Of(const Cell& cell, const Type& steps,
+                                           const Type& weight) {
     if (!IsFloat(steps.dtype) || steps.shape.size() != 3)
       return InvalidArgument("its first input is ", steps, ", expected floats with three axes");
     if (weight.shape.size() != 2)
       return InvalidArgument("the weight is ", weight, ", expected a matrix");
-    const Sizes sizes{steps.dtype, steps.shape[0], steps.shape[1], weight.shape[1]};
+    const RecurrentSizes sizes{steps.dtype, steps.shape[0], steps.shape[1], weight.shape[1]};
     SCULL_RETURN_IF_ERROR(
         ExpectType("the weight", weight, {steps.dtype, {cell.gates * sizes.units, sizes.units}}));
     return sizes;
@@ -141,7 +142,7 @@ struct Sizes {
 };
 
 absl::StatusOr<Types> InferForward(const Cell& cell, const Types& in, const Attrs& /*attrs*/) {
-  SCULL_ASSIGN_OR_RETURN(const Sizes sizes, Sizes::Of(cell, in[0], in[1]));
+  SCULL_ASSIGN_OR_RETURN(const RecurrentSizes sizes, RecurrentSizes::Of(cell, in[0], in[1]));
   SCULL_RETURN_IF_ERROR(ExpectType("the projected input", in[0], sizes.Sequence(cell.gates)));
   size_t next = 2;
   for (int i = 0; i < cell.states; ++i)
@@ -155,8 +156,8 @@ absl::StatusOr<Types> InferForward(const Cell& cell, const Types& in, const Attr
   return outputs;
 }
 
-absl::StatusOr<Types> InferGrad(const Cell& cell, const Types& in, const Attrs& attrs) {
-  SCULL_ASSIGN_OR_RETURN(const Sizes sizes, Sizes::Of(cell, in[0], in[1]));
+absl::StatusOr<Types> InferRecurrentGrad(const Cell& cell, const Types& in, const Attrs& attrs) {
+  SCULL_ASSIGN_OR_RETURN(const RecurrentSizes sizes, RecurrentSizes::Of(cell, in[0], in[1]));
   SCULL_RETURN_IF_ERROR(ExpectType("the trace", in[0], sizes.Sequence(cell.trace_parts())));
   size_t next = 2;
   for (int i = 0; i < cell.states; ++i)
@@ -175,7 +176,8 @@ Vars ScanForward(const Cell& cell, const Vars& inputs, const Attrs& attrs, bool 
   Vars sequences = {in.projected};
   if (in.real) sequences.push_back(in.real);
   const auto body = [&](const Vars& states, const Vars& slices) {
-    Turn turn = cell.forward(cell, attrs, states, slices[0], Affine(states[0], in.weight, in.bias));
+    CellTurn turn =
+        cell.forward(cell, attrs, states, slices[0], Affine(states[0], in.weight, in.bias));
     for (int i = 0; in.real && i < cell.states; ++i)
       turn.states[i] = Where(slices[1], turn.states[i], states[i]);
     ScanValues next{turn.states, {turn.states[0]}};
@@ -194,7 +196,7 @@ Vars DecomposeForward(const Cell& cell, const OpContext& op) {
 
 Var AsRows(const Var& x) { return Reshape(x, {x.dim(0) * x.dim(1), x.dim(2)}); }
 
-Vars DecomposeGrad(const Cell& cell, const OpContext& op) {
+Vars DecomposeRecurrentGrad(const Cell& cell, const OpContext& op) {
   const Var trace = op.x(0), weight = op.x(1);
   const auto first_sequence = op.inputs().begin() + 2 + cell.states;
   Vars sequences(first_sequence, op.inputs().end());
@@ -304,8 +306,8 @@ std::vector<OpDef> RecurrentOps() {
                       .Outputs(OpDef::kAnyNumber)
                       .OptionalAttr("weight_gradient", false)
                       .OptionalAttr("bias_gradient", false)
-                      .Infers(std::bind_front(InferGrad, cell))
-                      .Decomposes(std::bind_front(DecomposeGrad, cell)));
+                      .Infers(std::bind_front(InferRecurrentGrad, cell))
+                      .Decomposes(std::bind_front(DecomposeRecurrentGrad, cell)));
   }
   return ops;
 }

@@ -6,10 +6,10 @@
 namespace scull {
 namespace {
 
-constexpr char kType[] = "expand_blocks";
+constexpr char kExpandBlocks[] = "expand_blocks";
 constexpr int64_t kLevelCount = kNormalFloatLevels.size();
 
-absl::StatusOr<Types> Infer(const Types& in, const Attrs& attrs) {
+absl::StatusOr<Types> InferExpansion(const Types& in, const Attrs& attrs) {
   const int64_t bits = attrs.Int("bits");
   if (bits != 8 && bits != 4) return InvalidArgument("bits is ", bits, ", expected 8 or 4");
   if (in.size() != (bits == 4 ? 3 : 2))
@@ -25,7 +25,7 @@ absl::StatusOr<Types> Infer(const Types& in, const Attrs& attrs) {
   return Types{{scales.dtype, {rows, blocks * kBlockSize}}};
 }
 
-Vars Decompose(const OpContext& op) {
+Vars DecomposeExpansion(const OpContext& op) {
   const Var codes = op.x(0), scales = op.x(1);
   const Dim blocks = Product(scales.shape());
   Var levels;
@@ -44,11 +44,11 @@ Vars Decompose(const OpContext& op) {
 }  // namespace
 
 OpDef ExpandBlocksOp() {
-  return OpDef(kType)
+  return OpDef(kExpandBlocks)
       .Inputs(2, 3)
       .RequiredAttr("bits", AttrKind::kInt)
-      .Infers(Infer)
-      .Decomposes(Decompose);
+      .Infers(InferExpansion)
+      .Decomposes(DecomposeExpansion);
 }
 
 Var ExpandBlocks(const Arg& codes, const Arg& scales, int bits) {
@@ -56,7 +56,7 @@ Var ExpandBlocks(const Arg& codes, const Arg& scales, int bits) {
   Vars inputs = {codes, Cast(scales, DType::kFloat32)};
   if (bits == 4)
     inputs.push_back(builder.Constant(*Tensor::Borrow({16}, kNormalFloatLevels.data())));
-  return builder.Op(kType, inputs, {{"bits", bits}});
+  return builder.Op(kExpandBlocks, inputs, {{"bits", bits}});
 }
 
 std::optional<StoredMatrix> StoredMatrixBehind(const Graph& graph, int value) {
@@ -66,7 +66,7 @@ std::optional<StoredMatrix> StoredMatrixBehind(const Graph& graph, int value) {
     const std::string& type = node->op.type;
     if (type == "transpose") {
       is_transposed ^= node->op.attrs.IntList("order")[0] != 0;
-    } else if (type == kType) {
+    } else if (type == kExpandBlocks) {
       is_in_blocks = true;
     } else if (type != "identity" && type != "cast") {
       return std::nullopt;

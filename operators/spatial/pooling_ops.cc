@@ -15,7 +15,7 @@ using G = const GradContext&;
 // The axis of Unfold's result that runs over a window.
 constexpr int64_t kTapAxis = 2;
 
-const Ints& KernelOf(C op) { return op.attrs().IntList("kernel"); }
+const Ints& PoolKernelOf(C op) { return op.attrs().IntList("kernel"); }
 
 // The pooled values and, for max pooling, the number of each winning tap. Backward keeps only the
 // taps, so they are as small as they can be.
@@ -33,7 +33,7 @@ absl::StatusOr<Types> InferAvgPool(const Types& in, const Attrs& attrs) {
   return Types{results[0]};
 }
 
-absl::StatusOr<Types> InferGrad(const Types& in, const Attrs& attrs) {
+absl::StatusOr<Types> InferPoolGrad(const Types& in, const Attrs& attrs) {
   const Type image{in[0].dtype, attrs.ShapeOf("shape")};
   SCULL_ASSIGN_OR_RETURN(const Types results, PoolResults(image, attrs));
   SCULL_RETURN_IF_ERROR(ExpectType("the gradient", in[0], results[0]));
@@ -42,7 +42,7 @@ absl::StatusOr<Types> InferGrad(const Types& in, const Attrs& attrs) {
 }
 
 Vars DecomposeMaxPool(C op) {
-  const Var windows = Unfold(op.x(), KernelOf(op), WindowAttrsOf(op.attrs()),
+  const Var windows = Unfold(op.x(), PoolKernelOf(op), WindowAttrsOf(op.attrs()),
                              -std::numeric_limits<double>::infinity());
   return {ReduceMax(windows, {kTapAxis}),
           Cast(ArgMax(windows, {.axis = kTapAxis}), op.output_types()[1].dtype)};
@@ -51,23 +51,23 @@ Vars DecomposeMaxPool(C op) {
 // Folds `windows`, after repeating it over the taps if it has one value for each window.
 Var SpreadBack(C op, const Var& windows) {
   Shape shape = windows.shape();
-  if (windows.ok()) shape[kTapAxis] = ElementCount(KernelOf(op));
-  return Fold(BroadcastTo(windows, shape), op.output_types()[0].shape, KernelOf(op),
+  if (windows.ok()) shape[kTapAxis] = ElementCount(PoolKernelOf(op));
+  return Fold(BroadcastTo(windows, shape), op.output_types()[0].shape, PoolKernelOf(op),
               WindowAttrsOf(op.attrs()));
 }
 
 Vars DecomposeMaxPoolGrad(C op) {
   Shape taps(op.x().rank() - 1, 1);
-  taps[0] = ElementCount(KernelOf(op));
+  taps[0] = ElementCount(PoolKernelOf(op));
   const Var winner = Unsqueeze(Cast(op.x(1), DType::kInt64), kTapAxis);
   const Var wins = Equal(winner, Iota(op.builder(), taps, 0));
   return {SpreadBack(op, Where(wins, Unsqueeze(op.x(0), kTapAxis), 0))};
 }
 
 // How many taps of each window count, over the output's spatial axes.
-Var Divisor(C op, const Shape& image) {
+Var WindowDivisor(C op, const Shape& image) {
   const Builder builder = op.builder();
-  const std::vector<WindowDim> window = *ResolveWindow(image, KernelOf(op), op.attrs());
+  const std::vector<WindowDim> window = *ResolveWindow(image, PoolKernelOf(op), op.attrs());
   const bool padded = op.attrs().Flag("count_padding");
   Var count = op.builder().Scalar(1, DType::kInt64);
   for (const WindowDim& axis : window) {
@@ -85,12 +85,14 @@ Var Divisor(C op, const Shape& image) {
 }
 
 Vars DecomposeAvgPool(C op) {
-  const Var sums = ReduceSum(Unfold(op.x(), KernelOf(op), WindowAttrsOf(op.attrs())), {kTapAxis});
-  return {sums / Divisor(op, op.x().shape())};
+  const Var sums =
+      ReduceSum(Unfold(op.x(), PoolKernelOf(op), WindowAttrsOf(op.attrs())), {kTapAxis});
+  return {sums / WindowDivisor(op, op.x().shape())};
 }
 
 Vars DecomposeAvgPoolGrad(C op) {
-  return {SpreadBack(op, Unsqueeze(op.x() / Divisor(op, op.output_types()[0].shape), kTapAxis))};
+  return {
+      SpreadBack(op, Unsqueeze(op.x() / WindowDivisor(op, op.output_types()[0].shape), kTapAxis))};
 }
 
 Vars GradientBy(const char* type, G g, const Vars& operands) {
@@ -101,7 +103,7 @@ OpDef Pool(const char* type) {
   return WithWindowAttrs(OpDef(type)).RequiredAttr("kernel", AttrKind::kInts);
 }
 OpDef PoolGrad(const char* type) {
-  return Pool(type).RequiredAttr("shape", AttrKind::kShape).Infers(InferGrad);
+  return Pool(type).RequiredAttr("shape", AttrKind::kShape).Infers(InferPoolGrad);
 }
 
 }  // namespace

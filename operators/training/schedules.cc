@@ -20,11 +20,11 @@ void CheckSteps(const Var& step, const char* option, int64_t value) {
   CheckOption(step.builder(), value > 0, option, value, "1 or more");
 }
 
-void CheckPositive(const Var& step, const char* option, double value) {
+void CheckScheduleOption(const Var& step, const char* option, double value) {
   CheckOption(step.builder(), value > 0 && std::isfinite(value), option, value, "more than 0");
 }
 
-Schedule Decay(const DecayOptions& options, bool cosine) {
+Schedule DecaySchedule(const DecayOptions& options, bool cosine) {
   return Schedule([options, cosine](const Var& step) {
     CheckSteps(step, "total_steps", options.total_steps);
     CheckNonNegative(step.builder(), "rate", options.rate);
@@ -35,14 +35,18 @@ Schedule Decay(const DecayOptions& options, bool cosine) {
 
 Var AfterDrops(double rate, double gamma, const Var& drops) {
   CheckNonNegative(drops.builder(), "rate", rate);
-  CheckPositive(drops, "gamma", gamma);
+  CheckScheduleOption(drops, "gamma", gamma);
   return rate * Pow(gamma, drops);
 }
 
 }  // namespace
 
-Schedule CosineDecay(const DecayOptions& options) { return Decay(options, /*cosine=*/true); }
-Schedule LinearDecay(const DecayOptions& options) { return Decay(options, /*cosine=*/false); }
+Schedule CosineDecay(const DecayOptions& options) {
+  return DecaySchedule(options, /*cosine=*/true);
+}
+Schedule LinearDecay(const DecayOptions& options) {
+  return DecaySchedule(options, /*cosine=*/false);
+}
 
 Schedule StepDecay(const StepDecayOptions& options) {
   return Schedule([options](const Var& step) {
@@ -74,8 +78,8 @@ Schedule OneCycle(const OneCycleOptions& options) {
     CheckNonNegative(builder, "rate", options.rate);
     CheckOption(builder, options.pct_start >= 0 && options.pct_start < 1, "pct_start",
                 options.pct_start, "at least 0 and below 1");
-    CheckPositive(step, "div_factor", options.div_factor);
-    CheckPositive(step, "final_div_factor", options.final_div_factor);
+    CheckScheduleOption(step, "div_factor", options.div_factor);
+    CheckScheduleOption(step, "final_div_factor", options.final_div_factor);
     CheckOption(builder, cosine || options.anneal == "linear", "anneal", options.anneal,
                 "cos or linear");
     const auto total = static_cast<double>(options.total_steps);

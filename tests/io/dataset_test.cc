@@ -14,7 +14,7 @@
 namespace scull {
 namespace {
 
-Ints Range(int64_t count) {
+Ints FirstNumbers(int64_t count) {
   Ints values(count);
   std::iota(values.begin(), values.end(), 0);
   return values;
@@ -22,9 +22,10 @@ Ints Range(int64_t count) {
 
 // Row i holds id = i and pair = (2i, 2i + 1).
 std::shared_ptr<InMemoryDataset> Numbered(int64_t rows) {
-  const Tensor pairs = Tensor::FromValues({rows, 2}, Range(2 * rows)).value();
-  return InMemoryDataset::FromTensors({{"id", Tensor::FromValues({rows}, Range(rows)).value()},
-                                       {"pair", pairs.Cast(DType::kFloat32).value()}})
+  const Tensor pairs = Tensor::FromValues({rows, 2}, FirstNumbers(2 * rows)).value();
+  return InMemoryDataset::FromTensors(
+             {{"id", Tensor::FromValues({rows}, FirstNumbers(rows)).value()},
+              {"pair", pairs.Cast(DType::kFloat32).value()}})
       .value();
 }
 
@@ -34,7 +35,7 @@ struct Reading {
 };
 
 // Also checks that each row's values are those of its source row.
-Reading Read(const Dataset& data, const BatchOptions& options, int64_t position = 0) {
+Reading ReadBatches(const Dataset& data, const BatchOptions& options, int64_t position = 0) {
   const auto batches = data.Open(options, position).value();
   Reading reading;
   while (const std::optional<Batch> batch = batches->Next().value()) {
@@ -53,9 +54,9 @@ Reading Read(const Dataset& data, const BatchOptions& options, int64_t position 
 }
 
 TEST(Dataset, BatchesNeverSpanEpochs) {
-  EXPECT_EQ(Read(*Numbered(5), {.batch_size = 3, .epochs = 2}),
+  EXPECT_EQ(ReadBatches(*Numbered(5), {.batch_size = 3, .epochs = 2}),
             (Reading{{0, 1, 2, 3, 4, 0, 1, 2, 3, 4}, {3, 2, 3, 2}, {0, 0, 1, 1}, {3, 5, 8, 10}}));
-  EXPECT_EQ(Read(*Numbered(5), {.batch_size = 3, .epochs = 2, .drop_remainder = true}),
+  EXPECT_EQ(ReadBatches(*Numbered(5), {.batch_size = 3, .epochs = 2, .drop_remainder = true}),
             (Reading{{0, 1, 2, 0, 1, 2}, {3, 3}, {0, 1}, {3, 8}}));
 }
 
@@ -63,12 +64,12 @@ TEST(Dataset, EachEpochAndSeedHasItsOwnOrderOfAllRows) {
   std::set<Ints> orders;
   for (const uint64_t seed : {0, 1, 2}) {
     for (const int64_t epoch : {0, 1, 2}) {
-      Ints rows =
-          Read(*Numbered(20), {.shuffle = true, .seed = seed, .epochs = epoch + 1}, epoch * 20)
-              .rows;
+      Ints rows = ReadBatches(*Numbered(20), {.shuffle = true, .seed = seed, .epochs = epoch + 1},
+                              epoch * 20)
+                      .rows;
       orders.insert(rows);
       std::ranges::sort(rows);
-      EXPECT_EQ(rows, Range(20));
+      EXPECT_EQ(rows, FirstNumbers(20));
     }
   }
   EXPECT_EQ(orders.size(), 9);
@@ -76,12 +77,12 @@ TEST(Dataset, EachEpochAndSeedHasItsOwnOrderOfAllRows) {
 
 // A changed order would break the exact resume of runs that an earlier release began.
 TEST(Dataset, TheOrderIsFixedForAllTime) {
-  EXPECT_EQ(Read(*Numbered(8), {.shuffle = true, .seed = 1, .epochs = 2}).rows,
+  EXPECT_EQ(ReadBatches(*Numbered(8), {.shuffle = true, .seed = 1, .epochs = 2}).rows,
             (Ints{4, 2, 0, 5, 6, 1, 7, 3, 3, 5, 6, 7, 2, 0, 4, 1}));
 }
 
 TEST(Dataset, AllOrdersAreEquallyLikely) {
-  const Ints rows = Read(*Numbered(3), {.shuffle = true, .epochs = 1200}).rows;
+  const Ints rows = ReadBatches(*Numbered(3), {.shuffle = true, .epochs = 1200}).rows;
   std::map<int64_t, int> counts;
   for (size_t i = 0; i < rows.size(); i += 3) ++counts[rows[i] * 3 + rows[i + 1]];
   EXPECT_EQ(counts.size(), 6);
@@ -92,31 +93,31 @@ TEST(Dataset, ReopeningAtAPositionContinuesExactlyWithAnyBatchSize) {
   const auto data = Numbered(11);
   for (const bool drop_remainder : {false, true}) {
     BatchOptions options{4, /*shuffle=*/true, /*seed=*/7, /*epochs=*/3, drop_remainder};
-    const Reading whole = Read(*data, options);
+    const Reading whole = ReadBatches(*data, options);
     options.prefetch = true;
     auto rest = whole.rows.begin();
     for (size_t i = 0; i < whole.positions.size(); ++i) {
       rest += whole.sizes[i];
       options.batch_size = drop_remainder ? 4 : static_cast<int64_t>(i) + 1;
-      EXPECT_EQ(Read(*data, options, whole.positions[i]).rows, Ints(rest, whole.rows.end()));
+      EXPECT_EQ(ReadBatches(*data, options, whole.positions[i]).rows, Ints(rest, whole.rows.end()));
     }
   }
 }
 
 TEST(Dataset, ASplitIsSeededDisjointAndKeepsSourceRows) {
   const DatasetSplit split = Numbered(50)->Split(0.2, 1).value();
-  const Ints held_out = Read(*split.held_out, {}).rows;
+  const Ints held_out = ReadBatches(*split.held_out, {}).rows;
   EXPECT_EQ(held_out.size(), 10);
-  EXPECT_EQ(held_out, Read(*Numbered(50)->Split(0.2, 1)->held_out, {}).rows);
-  EXPECT_NE(held_out, Read(*Numbered(50)->Split(0.2, 2)->held_out, {}).rows);
+  EXPECT_EQ(held_out, ReadBatches(*Numbered(50)->Split(0.2, 1)->held_out, {}).rows);
+  EXPECT_NE(held_out, ReadBatches(*Numbered(50)->Split(0.2, 2)->held_out, {}).rows);
 
   const DatasetSplit again = split.train->Split(0.001, 1).value();
   EXPECT_EQ(again.held_out->row_count(), 1);
-  Ints all = Read(*again.train, {.shuffle = true}).rows;
-  all.push_back(Read(*again.held_out, {}).rows[0]);
+  Ints all = ReadBatches(*again.train, {.shuffle = true}).rows;
+  all.push_back(ReadBatches(*again.held_out, {}).rows[0]);
   all.insert(all.end(), held_out.begin(), held_out.end());
   std::ranges::sort(all);
-  EXPECT_EQ(all, Range(50));
+  EXPECT_EQ(all, FirstNumbers(50));
 }
 
 TEST(Dataset, ReadsTheCallersMemoryInPlace) {
@@ -175,8 +176,8 @@ struct ScriptedSource final : BatchIterator {
 
 TEST(Prefetch, YieldsTheSameBatchesAndStopsMidway) {
   const auto data = Numbered(101);
-  EXPECT_EQ(Read(*data, {.batch_size = 2, .shuffle = true, .epochs = 5, .prefetch = true}),
-            Read(*data, {.batch_size = 2, .shuffle = true, .epochs = 5}));
+  EXPECT_EQ(ReadBatches(*data, {.batch_size = 2, .shuffle = true, .epochs = 5, .prefetch = true}),
+            ReadBatches(*data, {.batch_size = 2, .shuffle = true, .epochs = 5}));
   for (const int count : {0, 1, 200}) {
     const auto endless = data->Open({101, true, 0, std::nullopt, false, true}).value();
     for (int i = 0; i < count; ++i) ASSERT_EQ(endless->Next().value()->epoch, i);

@@ -11,7 +11,7 @@ using testing::DoubleNear;
 using testing::ElementsAre;
 using testing::Pointwise;
 
-Var Derivative(const Var& y, const Var& x) { return Gradients(ReduceSum(y), {x})[0]; }
+Var DerivativeOf(const Var& y, const Var& x) { return Gradients(ReduceSum(y), {x})[0]; }
 
 // Runs a form of the builder's main program, from its first state, on the input "x".
 std::vector<double> ValueIn(const Program& program, const Var& value, const Tensor& x) {
@@ -26,7 +26,7 @@ TEST(DerivativesTest, TheTestFormHasNeitherDropoutNorBatchStatistics) {
   Builder builder(StandardOps());
   const Var x = builder.Input("x", DType::kFloat32, {"batch", 1});
   const Var y = BatchNorm("norm", Dropout(x, 0.5), {.epsilon = 3});  // In a test, x / 2.
-  const Var first = Derivative(y * y * y, x), second = Derivative(first, x);
+  const Var first = DerivativeOf(y * y * y, x), second = DerivativeOf(first, x);
   ASSERT_OK_AND_ASSIGN(const Program test, CloneForTest(builder.Build()->main));
   const Tensor points = TensorOf({3, 1}, {2, -4, 8});
   EXPECT_THAT(ValueIn(test, first, points), Pointwise(DoubleNear(1e-5), {1.5, 6.0, 24.0}));
@@ -38,8 +38,8 @@ TEST(DerivativesTest, TheTestFormHasNeitherDropoutNorBatchStatistics) {
 TEST(DerivativesTest, EachFormFollowsItsOwnSideOfIfTraining) {
   Builder builder(StandardOps());
   const Var x = builder.Input("x", DType::kFloat32, {1});
-  const Var slope = Derivative(IfTraining(x * x, 5 * x), x);
-  const Var of_test_only = Derivative(IfTraining(FullLike(x, 1), 7 * x), x);
+  const Var slope = DerivativeOf(IfTraining(x * x, 5 * x), x);
+  const Var of_test_only = DerivativeOf(IfTraining(FullLike(x, 1), 7 * x), x);
   const Program train = builder.Build()->main, test = *CloneForTest(train);
   const Tensor three = TensorOf({1}, {3});
   EXPECT_THAT(ValueIn(train, slope, three), ElementsAre(6));
@@ -56,7 +56,7 @@ TEST(DerivativesTest, DropoutInALoopTakesItsTestFormToo) {
       Scan({FullLike(ReduceSum(x, {0}), 1)}, {x}, [](const Vars& product, const Vars& slice) {
         return ScanValues{{product[0] * Dropout(slice[0], 0.5)}};
       });
-  const Var slope = Derivative(loop.carried[0], x);
+  const Var slope = DerivativeOf(loop.carried[0], x);
   ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder.Build());
   ASSERT_OK_AND_ASSIGN(const Program test, CloneForTest(programs.main));
   EXPECT_THAT(ValueIn(test, slope, TensorOf({3, 4}, std::vector<double>(12, 3))),
@@ -70,14 +70,14 @@ TEST(DerivativesTest, ADerivativeOfATrainOnlyValueIsTrainOnly) {
     const auto tagged = builder.InTrainingOnly();
     return x + x;
   }();
-  const Var slope = Derivative(y, x);
+  const Var slope = DerivativeOf(y, x);
   EXPECT_EQ(CloneForTest(builder.Build()->main)->FindVar(slope.name()), nullptr);
 }
 
 TEST(DerivativesTest, TheLossesThatTakeAShortcutHaveTheirSecondDerivative) {
   Builder builder(StandardOps());
   const Var x = builder.Input("x", DType::kFloat64, {2});
-  const auto second = [&](const Var& loss) { return Derivative(Derivative(loss, x), x); };
+  const auto second = [&](const Var& loss) { return DerivativeOf(DerivativeOf(loss, x), x); };
   const Var huber = second(HuberLoss(x, FullLike(x, 0.25), {.reduction = "sum", .delta = 0.1}));
   const Var binary = second(BinaryCrossEntropy(x, FullLike(x, 1), {.reduction = "sum"}));
   const auto in_body = [&] {
@@ -105,9 +105,9 @@ TEST(DerivativesTest, AnOpOfYourOwnNeedsNoGradientRule) {
       })));
   Builder builder(ops);
   const Var x = builder.Input("x", DType::kFloat32, {1});
-  const Var second = Derivative(Derivative(builder.Op("product", {x, x}), x), x);
+  const Var second = DerivativeOf(DerivativeOf(builder.Op("product", {x, x}), x), x);
   EXPECT_THAT(ValueIn(builder.Build()->main, second, TensorOf({1}, {2})), ElementsAre(12));
-  Derivative(builder.Op("endless", {x}), x);
+  DerivativeOf(builder.Op("endless", {x}), x);
   EXPECT_ERROR(builder.Build(), "'endless' leads back to itself");
 }
 

@@ -147,7 +147,7 @@ class HigherDerivativesTest : public testing::Test {
   OpRecord record_;
 };
 
-const bool kRegistered = [] {
+const bool kOrdersRegistered = [] {
   for (const OpRecord& record : OpRecords()) {
     const OpDef* def = StandardOps().Find(record.type);
     if (!Includes(record.takes, DType::kFloat64) || record.cases.front().inputs.empty() ||

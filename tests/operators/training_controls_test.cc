@@ -85,7 +85,7 @@ TEST(Minimize, AWarmedUpAverageFollowsTheFirstUpdatesClosely) {
               Near({averaged(-2, -5, -8), averaged(5, 9, 13)}));
 }
 
-TensorMap Rows(const std::vector<double>& ids, const std::vector<double>& labels) {
+TensorMap IdRows(const std::vector<double>& ids, const std::vector<double>& labels) {
   return {{"ids", TensorOf({std::ssize(ids)}, ids, DType::kInt64)},
           {"labels", TensorOf({std::ssize(ids)}, labels, DType::kInt64)}};
 }
@@ -105,9 +105,9 @@ Builder Classifier(bool sparse, const MinimizeOptions& options,
 }
 
 TEST(Minimize, AccumulatedUnevenRunsEqualOneLargeBatch) {
-  const std::vector<TensorMap> parts = {Rows({0, 1, 1}, {1, -100, 0}), Rows({2}, {-100}),
-                                        Rows({3, 1}, {1, 1})};
-  const TensorMap whole = Rows({0, 1, 1, 2, 3, 1}, {1, -100, 0, -100, 1, 1});
+  const std::vector<TensorMap> parts = {IdRows({0, 1, 1}, {1, -100, 0}), IdRows({2}, {-100}),
+                                        IdRows({3, 1}, {1, 1})};
+  const TensorMap whole = IdRows({0, 1, 1, 2, 3, 1}, {1, -100, 0, -100, 1, 1});
   for (const bool sparse : {false, true}) {
     for (const char* reduction : {"mean", "sum"}) {
       SCOPED_TRACE(Text(reduction, sparse ? ", sparse" : ""));
@@ -126,7 +126,7 @@ TEST(Minimize, AccumulatedUnevenRunsEqualOneLargeBatch) {
 }
 
 TEST(SparseUpdate, ARepeatedRowGetsTheSumOnceAndOtherRowsStay) {
-  const std::vector<TensorMap> batches(3, Rows({1, 1, 3, 4}, {0, 1, 1, 0}));
+  const std::vector<TensorMap> batches(3, IdRows({1, 1, 3, 4}, {0, 1, 1, 0}));
   const TensorMap first = FirstState(Classifier(true, {})).value();
   const TensorMap sparse = Train(Classifier(true, {.clip_norm = 0.05}), batches);
   const TensorMap dense = Train(Classifier(false, {.clip_norm = 0.05}), batches);
@@ -164,7 +164,7 @@ TEST(SparseUpdate, ThePlanDoesNotGrowWithTheTable) {
   const auto traffic = [](int64_t rows) {
     const PlanSummary plan =
         *FastExecutor().Compile(Classifier(true, {.clip_norm = 1}, "mean", rows).Build()->main,
-                                Rows({1, 1, 3}, {0, 1, 1}), {});
+                                IdRows({1, 1, 3}, {0, 1, 1}), {});
     double bytes = 0;
     for (const StepSummary& step : plan.steps) bytes += step.bytes;
     return std::pair(bytes, plan.arena_bytes);
@@ -173,7 +173,7 @@ TEST(SparseUpdate, ThePlanDoesNotGrowWithTheTable) {
 }
 
 TEST(SparseUpdate, AnIdEqualToTheTableSizeIsRefused) {
-  EXPECT_ERROR(Results(Classifier(true, {}), Rows({1, 5}, {0, 0})), "id 5", "[0, 5)", "row 1");
+  EXPECT_ERROR(Results(Classifier(true, {}), IdRows({1, 5}, {0, 0})), "id 5", "[0, 5)", "row 1");
 }
 
 TEST(SparseUpdate, ATableThatIsAlsoReadWholeGetsADenseUpdateAndAWarning) {

@@ -52,7 +52,7 @@ absl::Status PrintCatalogue(const Arguments& arguments) {
 Command CatalogueCommand() {
   return {
       .name = "catalogue",
-      .summary = "List the layers, losses, optimizers and schedules, with their options",
+      .summary = "Lists the layers, losses, optimizers and schedules, with their options.",
       .usage = "[NAME]",
       .details =
           "Prints Markdown: everything that a config can name, or only the entries called NAME.",

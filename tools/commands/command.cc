@@ -33,6 +33,12 @@ gflags::CommandLineFlagInfo InfoOf(std::string flag) {
   return gflags::GetCommandLineFlagInfoOrDie(flag.c_str());
 }
 
+// Such as "threads=N".
+std::string WithPlaceholder(const std::string& flag) {
+  if (!TakesValue(flag)) return flag;
+  return flag + (InfoOf(flag).type == "string" ? "=TEXT" : "=N");
+}
+
 absl::Status SetFlag(const std::string& flag, std::string value) {
   const gflags::CommandLineFlagInfo info = InfoOf(flag);
   if (value.empty()) return UsageError("--", flag, " needs a value: ", info.description);
@@ -84,7 +90,7 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
       std::string value;
       if (equals != std::string::npos) {
         value = word.substr(equals + 1);
-      } else if (InfoOf(flag).type == "bool") {
+      } else if (!TakesValue(flag)) {
         value = "true";
       } else if (value_follows) {
         value = words[++i];
@@ -103,17 +109,19 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
 std::string HelpOf(const Command& command) {
   std::string help = Text("Usage: scull ", command.name, " ", command.usage, "\n\n",
                           command.summary, "\n", command.details, "\n\nFlags:\n");
+  int width = 0;
+  for (const std::string& flag : command.flags)
+    width = std::max(width, static_cast<int>(WithPlaceholder(flag).size()));
   for (const std::string& flag : command.flags) {
-    const gflags::CommandLineFlagInfo info = InfoOf(flag);
-    const char* value = info.type == "string" ? "=TEXT" : "=N";
-    if (info.type == "bool") value = "";
     const auto own = command.flag_descriptions.find(flag);
-    help +=
-        absl::StrFormat("  --%-14s %s\n", flag + value,
-                        own == command.flag_descriptions.end() ? info.description : own->second);
+    const bool has_own = own != command.flag_descriptions.end();
+    help += absl::StrFormat("  --%-*s  %s\n", width, WithPlaceholder(flag),
+                            has_own ? own->second : InfoOf(flag).description);
   }
   return help;
 }
+
+bool TakesValue(const std::string& flag) { return InfoOf(flag).type != "bool"; }
 
 bool IsGiven(const char* flag) { return !InfoOf(flag).is_default; }
 

@@ -72,6 +72,8 @@ Command ConformCommand();
 absl::StatusOr<Arguments> ParseArguments(const Command& command,
                                          const std::vector<std::string>& words);
 std::string HelpOf(const Command& command);
+// False for a switch, such as --json.
+bool TakesValue(const std::string& flag);
 // Whether the command line has set the flag, even to its default.
 bool IsGiven(const char* flag);
 

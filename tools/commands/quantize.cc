@@ -96,7 +96,7 @@ Report::Table LayerErrors(std::vector<QuantizedLayer> layers) {
   return table;
 }
 
-QuantizeOptions OptionsOfFlags() {
+QuantizeOptions QuantizeOptionsOfFlags() {
   RangeMethod method = RangeMethod::kPercentile;
   if (FLAGS_method == "minmax") method = RangeMethod::kMinMax;
   if (FLAGS_method == "kl") method = RangeMethod::kKl;
@@ -140,8 +140,9 @@ absl::Status Quantize(const Arguments& arguments) {
   } else if (!batches.empty()) {
     SCULL_ASSIGN_OR_RETURN(profile, ProfileModel(model, batches, executor));
   }
-  SCULL_ASSIGN_OR_RETURN(const QuantizedModel quantized,
-                         QuantizeModel(model, profile, OptionsOfFlags(), batches, executor));
+  SCULL_ASSIGN_OR_RETURN(
+      const QuantizedModel quantized,
+      QuantizeModel(model, profile, QuantizeOptionsOfFlags(), batches, executor));
   SCULL_RETURN_IF_ERROR(WriteModel(arguments.target, quantized.model));
   if (!profile_path.empty()) {
     SCULL_RETURN_IF_ERROR(SaveProfile(profile_path, profile));

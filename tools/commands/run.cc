@@ -10,7 +10,7 @@ DEFINE_string(outputs, "", "A safetensors file for all outputs, or NAME=FILE.npy
 namespace scull {
 namespace {
 
-absl::Status CheckOutput(const NamedFile& file, const SignatureTypes& signature) {
+absl::Status CheckTensorOutput(const NamedFile& file, const SignatureTypes& signature) {
   const std::string extension = ExtensionOf(file.path);
   const bool several = file.name.empty() && signature.outputs.size() > 1;
   if (extension == ".npz" || extension == ".csv" || (extension == ".npy" && several)) {
@@ -40,7 +40,7 @@ absl::Status Run(const Arguments& arguments) {
 
   for (const NamedFile& file : targets) {
     SCULL_RETURN_IF_ERROR(CheckOutputPath(file.path, sources));
-    SCULL_RETURN_IF_ERROR(CheckOutput(file, signature));
+    SCULL_RETURN_IF_ERROR(CheckTensorOutput(file, signature));
     const auto same = [&](const NamedFile& other) { return AreSameFile(file.path, other.path); };
     if (std::ranges::count_if(targets, same) > 1) {
       return UsageError(file.path, ": is given for two outputs");

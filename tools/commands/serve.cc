@@ -90,7 +90,7 @@ absl::StatusOr<std::string> ReadApiKey() {
   return key;
 }
 
-absl::StatusOr<ServerOptions> OptionsOfFlags(const Arguments& arguments) {
+absl::StatusOr<ServerOptions> ServerOptionsOfFlags(const Arguments& arguments) {
   ServerOptions options{.host = FLAGS_host,
                         .port = FLAGS_port,
                         .access = {.allows_no_api_key = FLAGS_no_api_key},
@@ -144,7 +144,7 @@ absl::Status ServeUntilStopped(const std::vector<ModelToServe>&, const ServerOpt
 absl::Status Serve(const Arguments& arguments) {
   std::vector<ModelToServe> models = {ModelOf(arguments.path)};
   for (const std::string& word : arguments.assignments) models.push_back(ModelOf(word));
-  const absl::StatusOr<ServerOptions> options = OptionsOfFlags(arguments);
+  const absl::StatusOr<ServerOptions> options = ServerOptionsOfFlags(arguments);
   return options.ok() ? ServeUntilStopped(models, *options) : AsUsageError(options.status());
 }
 

@@ -5,8 +5,8 @@
 namespace scull {
 namespace {
 
-constexpr uint64_t kMegabyte = 1'000'000;
-constexpr uint64_t kLeastShownBytes = 5 * kMegabyte;
+constexpr uint64_t kMillionBytes = 1'000'000;
+constexpr uint64_t kLeastShownBytes = 5 * kMillionBytes;
 constexpr auto kPause = std::chrono::seconds(3);
 
 }  // namespace
@@ -20,8 +20,8 @@ void DownloadDisplay::operator()(const HubProgress& progress) {
   file_ = progress.file;
   is_finished_ = is_finished;
   shown_at_ = now;
-  Log(Text("downloading ", file_, ": ", progress.bytes / kMegabyte, " of ",
-           progress.total / kMegabyte, " MB"));
+  Log(Text("downloading ", file_, ": ", progress.bytes / kMillionBytes, " of ",
+           progress.total / kMillionBytes, " MB"));
 }
 
 }  // namespace scull

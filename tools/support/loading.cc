@@ -180,16 +180,12 @@ absl::StatusOr<InferenceModel> OpenModel(const std::string& path, ModelUse use) 
   }
   if (!FLAGS_weights.empty())
     return UsageError("--weights is for a Caffe or Caffe2 net, not an exported model");
-  if (Exists(JoinPath(path, kFinalExportFolder))) {
-    return UsageError(path, " is a model directory; name an export, such as ",
-                      JoinPath(path, kFinalExportFolder));
-  }
   if (const std::string last = JoinPath(ParentPath(path), BaseName(kFinalExportFolder));
       BaseName(path) == BaseName(kBestExportFolder) && !Exists(path) && Exists(last)) {
     return absl::NotFoundError(
         Text("there is no ", path, ", which needs export.best in its config; there is ", last));
   }
-  absl::StatusOr<InferenceModel> model = LoadInferenceModel(path);
+  absl::StatusOr<InferenceModel> model = LoadInferenceModel(ChosenExport(path));
   if (model.ok() || !absl::StrContains(model.status().message(), "no such op is registered"))
     return model;
   return WithContext(model.status(),

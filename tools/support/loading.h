@@ -33,7 +33,8 @@ std::string ChosenExport(const std::string& path);
 // Whether the model has to be imported, and is not one of Scull's exports.
 bool NeedsImport(const std::string& path);
 
-// An export's folder, a Hugging Face model, or with --weights any file that can be imported.
+// An export's folder, a model directory, a Hugging Face model, or with --weights any file that can
+// be imported.
 absl::StatusOr<InferenceModel> OpenModel(const std::string& path,
                                          ModelUse use = ModelUse::kResults);
 

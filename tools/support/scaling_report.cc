@@ -54,7 +54,7 @@ void AddTo(PredictedStep& total, const PredictedStep& step) {
   total.lost_seconds += step.lost_seconds;
 }
 
-std::map<std::string, PredictedStep> TotalsByKernel(const PredictedRun& run) {
+std::map<std::string, PredictedStep> PredictionsByKernel(const PredictedRun& run) {
   std::map<std::string, PredictedStep> totals;
   for (const PredictedStep& step : run.steps) AddTo(totals[step.kernel], step);
   return totals;
@@ -82,9 +82,9 @@ Report::Table ScalingTable(const std::vector<PredictedRun>& runs, const Predicte
 
 // A kernel loses time where workers are idle, and where cutting its work makes more of it.
 Report::Table KernelLosses(const PredictedRun& run, const PredictedRun& alone) {
-  std::map<std::string, PredictedStep> uncut = TotalsByKernel(alone);
+  std::map<std::string, PredictedStep> uncut = PredictionsByKernel(alone);
   std::multimap<double, std::vector<Report::Value>, std::greater<>> by_loss;
-  for (const auto& [kernel, total] : TotalsByKernel(run)) {
+  for (const auto& [kernel, total] : PredictionsByKernel(run)) {
     const double extra_work = total.work_seconds - uncut[kernel].work_seconds;
     const double lost = total.lost_seconds + extra_work / run.workers;
     by_loss.insert({lost,

@@ -64,7 +64,7 @@ std::optional<ColumnType> LabelTypeFor(const ConfigNode& node) {
   return std::nullopt;
 }
 
-bool IsBinaryLoss(const ConfigNode& loss) {
+bool NamesBinaryLoss(const ConfigNode& loss) {
   const std::string type = absl::AsciiStrToLower(loss.TypeName());
   return type == "sigmoid_cross_entropy" || type == "binary_cross_entropy";
 }
@@ -89,7 +89,7 @@ bool MeasuresNumbers(const ConfigNode& config) {
 // What the rest of the config says about a label of whole numbers.
 std::optional<ColumnType> LabelTypeOf(const ConfigNode& config) {
   const ConfigNode& loss = config["loss"];
-  if (IsBinaryLoss(loss)) return ColumnType::kTags;
+  if (NamesBinaryLoss(loss)) return ColumnType::kTags;
   if (const std::optional<ColumnType> type = LabelTypeFor(loss)) return type;
   if (const ConfigNode& classes = config["data"]["classes"]; classes.is_list()) {
     // Single words may also be the order of a label's tags.
@@ -152,7 +152,7 @@ absl::StatusOr<FitOptions> ReadFitOptions(ColumnContext& context) {
     SCULL_RETURN_IF_ERROR(column.Blame(ColumnNamed(data, column.key)).status());
     SCULL_ASSIGN_OR_RETURN(options.columns[column.key], ReadColumn(column));
   }
-  if (JoinsLabels(config) && IsBinaryLoss(config["loss"]) && !options.plain)
+  if (JoinsLabels(config) && NamesBinaryLoss(config["loss"]) && !options.plain)
     TypeLabelsAsYesOrNo(options);
   if (config["loss"].is_list()) {
     TypeLabelsByLosses(config["loss"], options);

@@ -13,7 +13,7 @@ std::optional<Names> NamesIn(const ConfigNode& node) {
   return node.is_null() ? std::nullopt : std::optional(node.Texts());
 }
 
-void SetIfNull(ConfigNode& parent, const std::string& key, const std::string& value) {
+void SetChildIfNull(ConfigNode& parent, const std::string& key, const std::string& value) {
   if (parent[key].is_null()) parent.Child(key).Set(value);
 }
 
@@ -48,13 +48,13 @@ void WriteSplitKeys(const FittedData& fitted, ConfigNode& data) {
   const RowSplit& split = fitted.preprocessing.split;
   // A run from before these keys has none of them, and must resolve to the same config.
   if (fitted.held_out && data["preprocessing"].text != "plain")
-    SetIfNull(data, "split", ToString(split.by));
+    SetChildIfNull(data, "split", ToString(split.by));
   if (split.by == SplitBy::kTime) ListIfNull(data, "time", split.time.names);
   if (!fitted.preprocessing.forecast) return;
   const Forecast& forecast = *fitted.preprocessing.forecast;
   ConfigNode& section = data.Child("forecast");
-  SetIfNull(section, "window", Text(forecast.window));
-  SetIfNull(section, "season", Text(forecast.season));
+  SetChildIfNull(section, "window", Text(forecast.window));
+  SetChildIfNull(section, "season", Text(forecast.season));
   ListIfNull(section, "series", forecast.series);
   ListIfNull(section, "calendar", forecast.calendar);
 }

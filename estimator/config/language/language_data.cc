@@ -10,7 +10,7 @@ namespace {
 
 using SharedRows = std::shared_ptr<const TokenRows>;
 
-absl::Status CheckKeys(const ConfigNode& data, const Language& language) {
+absl::Status CheckDataKeys(const ConfigNode& data, const Language& language) {
   constexpr char kNotUsed[] = "is not for a language model";
   for (const char* key : {"positive", "keep", "ignore", "columns", "image", "column_order",
                           "standardize", "classes", "missing", "preprocessing", "forecast"}) {
@@ -134,7 +134,7 @@ absl::StatusOr<JobData> ReadLanguageData(ConfigNode& config, const ImportedModel
   SCULL_ASSIGN_OR_RETURN(const Language language,
                          config["model"]["import"].Blame(imported.ReadLanguage()));
   ConfigNode data = config["data"];
-  SCULL_RETURN_IF_ERROR(CheckKeys(data, language));
+  SCULL_RETURN_IF_ERROR(CheckDataKeys(data, language));
   RawDataOptions reading{
       .csv = ReadCsvOptions(data["csv"]), .files = options.files, .keeps_nested_values = true};
   SCULL_ASSIGN_OR_RETURN(const RawData rows,

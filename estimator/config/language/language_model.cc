@@ -80,7 +80,7 @@ struct LanguageModel {
   std::function<void(const Var& loss)> train;
 };
 
-absl::Status CheckKeys(const ConfigNode& config) {
+absl::Status CheckModelKeys(const ConfigNode& config) {
   for (const char* key :
        {"output", "loss", "blocks", "fake_quant", "keep_float", "average_members", "stem", "fed",
         "head", "fit_head", "freeze_statistics", "keep_head", "pooling", "free_length"}) {
@@ -132,7 +132,7 @@ bool TrainsLanguageModel(const ConfigNode& config, const ImportedModel& imported
 }
 
 absl::StatusOr<ModelFunction> ReadLanguageModel(ConfigNode& config, ConfigContext& context) {
-  SCULL_RETURN_IF_ERROR(CheckKeys(config));
+  SCULL_RETURN_IF_ERROR(CheckModelKeys(config));
   SCULL_RETURN_IF_ERROR(CheckFields(config["data"]["train"], context));
   config.Child("model").Child("task").Set(ToString(Task::kGeneration));
   const ConfigNode import = config["model"]["import"];

@@ -12,14 +12,14 @@ namespace {
 // The tokens that a step aims at. Little data takes smaller steps, so that it has enough of them.
 constexpr int64_t kStepTokens = 1024, kFewestStepTokens = 256;
 // A run comes near this many steps, within the limits on its epochs.
-constexpr int64_t kWantedSteps = 200, kFewestEpochs = 3, kMostEpochs = 8;
+constexpr int64_t kWantedLanguageSteps = 200, kFewestLanguageEpochs = 3, kMostLanguageEpochs = 8;
 // The best rate falls as a model gets wider, and as its adapter's alpha grows. These are for the
 // width of SmolLM2-135M.
-constexpr double kUsualWidth = 576, kUsualAlpha = 32, kFullRate = 1e-4, kLoraRate = 7e-4;
+constexpr double kUsualDecoderWidth = 576, kUsualAlpha = 32, kFullRate = 1e-4, kLoraRate = 7e-4;
 constexpr int64_t kLogSteps = 10;
 // Between two evaluations there is an epoch, within these limits. The upper one gives way where
 // evaluation would read more than one row for every few that are trained on.
-constexpr int64_t kFewestEvalSteps = 10, kMostEvalSteps = 200, kTrainedRowsPerEvaluatedRow = 4;
+constexpr int64_t kFewestEvalSteps = 10, kMostEvalSteps = 200, kTrainedTextsPerEvaluatedText = 4;
 
 // The mean number of tokens in a row of the training data.
 int64_t RowLength(const JobData& data) {
@@ -38,7 +38,7 @@ void InferBatchSize(ConfigNode& config, JobData& data) {
   const int64_t length = RowLength(data);
   const int64_t all_rows = *data.train->row_count();
   const auto rows_holding = [&](int64_t tokens) { return (tokens + length - 1) / length; };
-  const int64_t for_wanted_steps = all_rows * kMostEpochs / kWantedSteps;
+  const int64_t for_wanted_steps = all_rows * kMostLanguageEpochs / kWantedLanguageSteps;
   const int64_t rows = std::min(
       all_rows,
       std::clamp(for_wanted_steps, rows_holding(kFewestStepTokens), rows_holding(kStepTokens)));
@@ -48,7 +48,7 @@ void InferBatchSize(ConfigNode& config, JobData& data) {
 
 double LearningRate(const ImportedModel& imported, const std::optional<LoraOptions>& lora) {
   const double narrowness =
-      std::min(2.0, kUsualWidth / static_cast<double>(imported.folder()->width));
+      std::min(2.0, kUsualDecoderWidth / static_cast<double>(imported.folder()->width));
   return lora ? kLoraRate * std::sqrt(narrowness * kUsualAlpha / lora->Alpha())
               : kFullRate * narrowness;
 }
@@ -56,8 +56,8 @@ double LearningRate(const ImportedModel& imported, const std::optional<LoraOptio
 absl::Status InferRecipe(ConfigNode& config, JobData& data, double rate) {
   if (ConfigNode& run = config.Child("run");
       run["max_steps"].is_null() && run["epochs"].is_null()) {
-    const int64_t epochs =
-        std::clamp(kWantedSteps / StepsInEpoch(config, data), kFewestEpochs, kMostEpochs);
+    const int64_t epochs = std::clamp(kWantedLanguageSteps / StepsInEpoch(config, data),
+                                      kFewestLanguageEpochs, kMostLanguageEpochs);
     run.Child("epochs").Set(Text(epochs));
     data.notes.push_back(Text("run.epochs: ", epochs, " (the default for this many tokens)"));
   }
@@ -70,8 +70,8 @@ absl::Status InferRecipe(ConfigNode& config, JobData& data, double rate) {
 
 void InferIntervals(ConfigNode& config, const JobData& data) {
   const int64_t steps_in_epoch = StepsInEpoch(config, data);
-  const int64_t affordable =
-      kTrainedRowsPerEvaluatedRow * EvaluatedRows(data) * steps_in_epoch / *data.train->row_count();
+  const int64_t affordable = kTrainedTextsPerEvaluatedText * EvaluatedRows(data) * steps_in_epoch /
+                             *data.train->row_count();
   const int64_t eval_steps =
       std::clamp(steps_in_epoch, kFewestEvalSteps, std::max(kMostEvalSteps, affordable));
   ConfigNode& run = config.Child("run");

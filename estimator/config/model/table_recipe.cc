@@ -29,8 +29,8 @@ constexpr double kAverageDecay = 0.99;
 
 // Training reads about this many rows, within the limits on its epochs.
 constexpr int64_t kRowsRead = 1'000'000;
-constexpr int64_t kFewestEpochs = 25;
-constexpr int64_t kMostEpochs = 100;
+constexpr int64_t kFewestTableEpochs = 25;
+constexpr int64_t kMostTableEpochs = 100;
 
 // How many bins each number has; 0 if the numbers are not embedded.
 int64_t BinsOf(const TableTask& task) {
@@ -81,7 +81,8 @@ int64_t TableBatchSize(const TableTask& task) {
 }
 
 int64_t TableEpochs(const TableTask& task) {
-  return std::clamp(kRowsRead / std::max<int64_t>(1, task.rows), kFewestEpochs, kMostEpochs);
+  return std::clamp(kRowsRead / std::max<int64_t>(1, task.rows), kFewestTableEpochs,
+                    kMostTableEpochs);
 }
 
 }  // namespace scull

@@ -10,11 +10,11 @@
 namespace scull {
 namespace {
 
-constexpr double kMostRows = 200'000;
+constexpr double kMostReviewedRows = 200'000;
 constexpr int64_t kMostSampleRows = 5'000;
 constexpr size_t kMostLabelsWithFindings = 4;
 // A batch has this many rows, or fewer if they would pass this many bytes.
-constexpr int64_t kBatchRows = 128, kBatchBytes = 2 << 20;
+constexpr int64_t kReviewBatchRows = 128, kBatchBytes = 2 << 20;
 
 // What the review needs of a job.
 struct ReviewedJob {
@@ -36,7 +36,7 @@ BatchOptions ReadingOf(const Dataset& data, const RunConfig& config) {
     std::ranges::replace(field.row_dims, kAnyLength, kUsualLength);
     row_bytes += ElementCount(field.row_dims) * static_cast<int64_t>(SizeOf(field.dtype));
   }
-  return {.batch_size = std::clamp<int64_t>(kBatchBytes / row_bytes, 2, kBatchRows),
+  return {.batch_size = std::clamp<int64_t>(kBatchBytes / row_bytes, 2, kReviewBatchRows),
           .shuffle = true,
           .seed = static_cast<uint64_t>(config.seed)};
 }
@@ -72,7 +72,7 @@ class Examination {
         static_cast<double>(std::min(targets_.size(), kMostLabelsWithFindings));
     const double row_bytes = LabelTally::kBytesPerRow * static_cast<double>(targets_[0].steps());
     const auto most_rows = static_cast<int64_t>(
-        std::min(kMostRows, model_.store_bytes() / (with_findings * row_bytes)));
+        std::min(kMostReviewedRows, model_.store_bytes() / (with_findings * row_bytes)));
     SCULL_ASSIGN_OR_RETURN(const auto batches, job_.eval->Open(reading));
     while (true) {
       SCULL_ASSIGN_OR_RETURN(const std::optional<Batch> batch, batches->Next());

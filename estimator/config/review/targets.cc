@@ -10,8 +10,6 @@
 namespace scull {
 namespace {
 
-using enum Target::Kind;
-
 // A field of tensor data with more values than this is a picture or a signal, and not labels.
 constexpr int64_t kMostTensorLabels = 100;
 // A baseline is learned from the training rows up to either of these.
@@ -77,14 +75,14 @@ std::vector<Target> LabelsOf(const LossBinding& loss, const std::vector<Column>&
 std::optional<std::pair<std::string, Target::Kind>> OutputOf(const LossBinding& loss,
                                                              const TensorMap& outputs) {
   static const std::map<std::string, std::pair<std::string, Target::Kind>> kOutputOfLoss = {
-      {"softmax_cross_entropy", {"probabilities", kClasses}},
-      {"cross_entropy", {"probabilities", kClasses}},
-      {"nll", {"probabilities", kClasses}},
-      {"sigmoid_cross_entropy", {"probability", kYesOrNo}},
-      {"binary_cross_entropy", {"prediction", kYesOrNo}},
-      {"mse", {"prediction", kNumber}},
-      {"l1", {"prediction", kNumber}},
-      {"huber", {"prediction", kNumber}}};
+      {"softmax_cross_entropy", {"probabilities", Target::Kind::kClasses}},
+      {"cross_entropy", {"probabilities", Target::Kind::kClasses}},
+      {"nll", {"probabilities", Target::Kind::kClasses}},
+      {"sigmoid_cross_entropy", {"probability", Target::Kind::kYesOrNo}},
+      {"binary_cross_entropy", {"prediction", Target::Kind::kYesOrNo}},
+      {"mse", {"prediction", Target::Kind::kNumber}},
+      {"l1", {"prediction", Target::Kind::kNumber}},
+      {"huber", {"prediction", Target::Kind::kNumber}}};
   const auto known = kOutputOfLoss.find(loss.type);
   if (known == kOutputOfLoss.end()) return std::nullopt;
   const auto& [name, kind] = known->second;
@@ -92,14 +90,15 @@ std::optional<std::pair<std::string, Target::Kind>> OutputOf(const LossBinding& 
   for (const std::string& candidate : {Text(loss.output, ".", name), name}) {
     if (outputs.contains(candidate)) return std::pair(candidate, kind);
   }
-  if (kind == kYesOrNo && outputs.contains("probability")) return std::pair("probability", kind);
+  if (kind == Target::Kind::kYesOrNo && outputs.contains("probability"))
+    return std::pair("probability", kind);
   // An imported model's output may keep the name that its file gives it.
   if (name == "prediction" && outputs.size() == 1) return std::pair(outputs.begin()->first, kind);
   return std::nullopt;
 }
 
 // Turns a target's counts of classes, or its sum, into shares or a mean.
-void Normalize(Target& target, double rows) {
+void NormalizeTarget(Target& target, double rows) {
   if (rows == 0) return;
   target.mean /= rows;
   for (double& share : target.class_shares) share /= rows;
@@ -131,7 +130,7 @@ absl::Status ReadBaselines(const Dataset& train, const BatchOptions& reading,
       }
     }
   }
-  for (size_t i = 0; i < targets.size(); ++i) Normalize(*targets[i], counted[i]);
+  for (size_t i = 0; i < targets.size(); ++i) NormalizeTarget(*targets[i], counted[i]);
   return {};
 }
 
@@ -153,8 +152,8 @@ std::vector<Target> FindTargets(const std::vector<LossBinding>& losses,
     const Tensor& predicted = outputs.at(name);
     if (!IsTable(predicted, batch.at(targets[0].label.name).dims()[0])) continue;
     const int64_t width = WidthOf(predicted);
-    const bool fits =
-        kind == kClasses ? targets.size() == 1 && width > 1 : std::ssize(targets) == width;
+    const bool fits = kind == Target::Kind::kClasses ? targets.size() == 1 && width > 1
+                                                     : std::ssize(targets) == width;
     const auto is_same_label = [&](const Target& earlier) {
       return earlier.label.name == targets[0].label.name;
     };
@@ -163,7 +162,8 @@ std::vector<Target> FindTargets(const std::vector<LossBinding>& losses,
       Target& target = all.emplace_back(std::move(targets[i]));
       target.kind = kind;
       target.output = {name, i};
-      if (kind != kNumber) target.class_count = kind == kClasses ? width : 2;
+      if (kind != Target::Kind::kNumber)
+        target.class_count = kind == Target::Kind::kClasses ? width : 2;
       target.ignore_index = loss.ignore_index;
     }
   }
@@ -201,7 +201,7 @@ absl::Status LearnBaselines(const Dataset& train, const BatchOptions& reading,
     for (int64_t i = 0; i < target.class_count; ++i) {
       if (i != target.ignore_index) shares[i] = static_cast<double>(counts->second[i]);
     }
-    Normalize(target, std::accumulate(shares.begin(), shares.end(), 0.0));
+    NormalizeTarget(target, std::accumulate(shares.begin(), shares.end(), 0.0));
   }
   return unknown.empty() ? absl::OkStatus() : ReadBaselines(train, reading, unknown);
 }
@@ -235,7 +235,7 @@ double TargetRows::Prediction(int64_t row) const {
 }
 
 double TargetRows::Probability(int64_t row, int64_t of_class) const {
-  if (target_.kind == kClasses) return outputs_.At(row * output_width_ + of_class);
+  if (target_.kind == Target::Kind::kClasses) return outputs_.At(row * output_width_ + of_class);
   const double yes = outputs_.At(row * output_width_ + target_.output.index);
   return of_class == 1 ? yes : 1 - yes;
 }

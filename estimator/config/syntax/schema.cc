@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "scull/estimator/config/config.pb.h"
+#include "scull/estimator/config/keys.h"
 #include "scull/estimator/config/syntax/yaml.h"
 #include "scull/estimator/settings/declared_settings.h"
 #include "scull/estimator/settings/precision.h"
@@ -308,6 +309,24 @@ absl::StatusOr<ConfigNode> ReadConfig(const std::string& path,
 absl::Status CheckConfig(const std::string& folder, ConfigNode& root) {
   AssignPaths(root);
   return SchemaChecker(folder).CheckMessage(*config::Config::descriptor(), root);
+}
+
+std::vector<std::string> ConfigKeysIn(const std::string& section) {
+  std::vector<Key> keys = KeysOf(*config::Config::descriptor(), "");
+  std::string prefix;
+  const std::vector<std::string> names = absl::StrSplit(section, '.', absl::SkipEmpty());
+  for (const std::string& name : names) {
+    const auto key = std::ranges::find(keys, name, &Key::name);
+    if (key == keys.end() || key->message == nullptr) return {};
+    keys = KeysOf(*key->message, prefix + name);
+    prefix += name + ".";
+  }
+  std::vector<std::string> paths;
+  for (const Key& key : keys) {
+    const bool has_keys = key.message != nullptr && key.message->field_count() > 0;
+    paths.push_back(Text(prefix, key.name, has_keys ? "." : "="));
+  }
+  return paths;
 }
 
 }  // namespace scull

@@ -15,14 +15,14 @@ constexpr int64_t kBatchRows = 16;
 // Losses that compare a batch's rows with one another need more of them.
 constexpr int64_t kComparedBatchRows = 32;
 // A run comes near this many steps, within the limits on its epochs.
-constexpr int64_t kWantedSteps = 400, kFewestEpochs = 3, kMostEpochs = 10;
+constexpr int64_t kWantedTuningSteps = 400, kFewestTuningEpochs = 3, kMostTuningEpochs = 10;
 // A head for segmentation is not fitted first, so it takes longer.
 constexpr int64_t kMostEpochsForMasks = 30;
 // With fewer rows, batch norm's statistics would only get worse.
 constexpr int64_t kFewestRowsForStatistics = 5000;
 
 // A transformer's best rate falls as it gets wider. These are for the width of BERT-base.
-constexpr double kUsualWidth = 768, kTextRate = 5e-5, kVisionTransformerRate = 1e-5;
+constexpr double kUsualEncoderWidth = 768, kTextRate = 5e-5, kVisionTransformerRate = 1e-5;
 constexpr double kOtherRate = 1e-4;
 constexpr double kImagesForFullRate = 10'000, kLeastShareForImages = 0.1;
 // A model that is already trained for its task needs only a few small steps.
@@ -62,7 +62,7 @@ double ShareForImages(const JobData& data) {
   return std::clamp(share, kLeastShareForImages, 1.0);
 }
 
-double LearningRate(const ConfigNode& config, const JobData& data, const ImportedModel& model) {
+double TuningRate(const ConfigNode& config, const JobData& data, const ImportedModel& model) {
   const FolderTraits* folder = model.folder();
   if (folder == nullptr) {
     if (HasFeature(data, ColumnType::kWordPieces)) return kTextRate;
@@ -70,7 +70,7 @@ double LearningRate(const ConfigNode& config, const JobData& data, const Importe
     return kOtherRate *
            (is_fitted && HasFeature(data, ColumnType::kImage) ? ShareForImages(data) : 1);
   }
-  const double narrowness = std::min(2.0, kUsualWidth / static_cast<double>(folder->width));
+  const double narrowness = std::min(2.0, kUsualEncoderWidth / static_cast<double>(folder->width));
   if (folder->takes_images) {
     const bool is_convolutional = model.ChannelAxisOf(*model.HeadInput()) == ChannelAxis::kFirst;
     return (is_convolutional ? kOtherRate : kVisionTransformerRate * narrowness) *
@@ -95,9 +95,10 @@ void InferSize(ConfigNode& config, const JobData& data, const ImportedModel& mod
     size.Set(Text(compares_rows ? kComparedBatchRows : kBatchRows));
   ConfigNode& run = config.Child("run");
   if (!run["max_steps"].is_null() || !run["epochs"].is_null()) return;
-  const int64_t epochs = std::clamp(kWantedSteps / StepsInEpoch(config, data), kFewestEpochs,
-                                    HasMasks(data) ? kMostEpochsForMasks : kMostEpochs);
-  run.Child("epochs").Set(Text(KnowsTask(config, model) ? kFewestEpochs : epochs));
+  const int64_t epochs =
+      std::clamp(kWantedTuningSteps / StepsInEpoch(config, data), kFewestTuningEpochs,
+                 HasMasks(data) ? kMostEpochsForMasks : kMostTuningEpochs);
+  run.Child("epochs").Set(Text(KnowsTask(config, model) ? kFewestTuningEpochs : epochs));
 }
 
 }  // namespace
@@ -124,8 +125,7 @@ absl::Status InferFineTuning(ConfigNode& config, JobData& data, const ImportedMo
                        !section["fit_head"].AsBool().value_or(false);
   const std::string yaml = Text(
       "{type: adamw, learning_rate: {type: one_cycle, rate: ",
-      absl::StrFormat("%.2g",
-                      LearningRate(config, data, model) * (has_adapter ? kAdapterScale : 1)),
+      absl::StrFormat("%.2g", TuningRate(config, data, model) * (has_adapter ? kAdapterScale : 1)),
       ", pct_start: 0.1, anneal: linear}, clip_norm: 1",
       is_fast ? Text(", groups: [{match: \"*head.*\", learning_rate_scale: ", kNewLayersScale, "}]")
               : "",

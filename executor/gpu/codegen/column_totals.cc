@@ -3,8 +3,6 @@
 // totals, and the same is done again with the pieces as rows.
 #include "scull/executor/gpu/codegen/column_totals.h"
 
-#include <bit>
-
 #include "scull/executor/gpu/codegen/text.h"
 
 namespace scull::gpu {
@@ -14,8 +12,6 @@ namespace {
 constexpr int64_t kEnoughGroups = 512, kMostRowsOfAnItem = 512;
 constexpr int64_t kLeastRowsOfAnItem = 4, kLeastPiecesOfAnItem = 32;
 constexpr int64_t kLeastColumnLanes = 8;  // Their runs fill a cache line.
-
-int64_t PowerOfTwoFrom(int64_t value) { return std::bit_ceil(static_cast<uint64_t>(value)); }
 
 constexpr const char* kBeforeRows = R"(
 LOCAL float parts[TOTALS][GROUP * RUN];

@@ -2,6 +2,7 @@
 // GPU than a long, so a call that would overflow one is declined.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -18,6 +19,8 @@ int32_t Narrow(int64_t value);
 int64_t Count(const Ints& sizes);
 
 inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+// The least power of two that is `value` or more.
+inline int64_t PowerOfTwoFrom(int64_t value) { return std::bit_ceil(static_cast<uint64_t>(value)); }
 inline int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
 inline Ints DimsOf(const ScullExtent& extent) { return {extent.dims, extent.dims + extent.rank}; }

@@ -8,7 +8,7 @@
 namespace scull::gpu::cuda {
 namespace {
 
-constexpr uint64_t kMostWorkspaceBytes = 32 << 20;
+constexpr uint64_t kMostBlasWorkspaceBytes = 32 << 20;
 
 using Layout = Owned<cublasLtMatrixLayout_t, cublasStatus_t>;
 
@@ -89,7 +89,7 @@ class BlasStage final : public Stage {
       Set(Blas().cublasLtMatmulPreferenceSetAttribute, preference, attribute, value);
     };
     const BlasMatrix &a = gemm_.a, &b = gemm_.b, &c = gemm_.c;
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspaceBytes);
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostBlasWorkspaceBytes);
     // The other schemes would add up the pieces of a long sum in bfloat16, or in any order.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
            uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});

@@ -25,7 +25,15 @@ namespace {
 using Kind = MapInstruction::Kind;
 
 // The positions of the inputs of a step with a Fusion, as in cpu::FusedOperands, and their number.
-enum FusedInput : uint8_t { kWeights = 1, kBias, kAddend, kMean, kScale, kShift, kFusedInputs };
+enum FusedInput : uint8_t {
+  kFusedWeights = 1,
+  kFusedBias,
+  kFusedAddend,
+  kMean,
+  kScale,
+  kShift,
+  kFusedInputs
+};
 // The positions of the inputs of kNormalize, and of those that kNormalizeGrad has in other places.
 enum NormalizeInput : uint8_t { kOwnMean = 1, kOwnScale, kOwnShift, kOwnAddend };
 constexpr size_t kGradient = 4;
@@ -359,15 +367,15 @@ class KernelFuser {
     return norm.call.spec.As<cpu::NormalizeSpec>().width == ChannelsOf(conv) &&
            norm.inputs[0].buffer == result &&
            std::ranges::count(norm.inputs, result, &View::buffer) == 1 &&
-           conv.inputs[kWeights].size() > 0 && derivable(conv.inputs[kWeights]) &&
-           derivable(conv.inputs[kBias]) &&
+           conv.inputs[kFusedWeights].size() > 0 && derivable(conv.inputs[kFusedWeights]) &&
+           derivable(conv.inputs[kFusedBias]) &&
            std::all_of(&norm.inputs[kOwnMean], &norm.inputs[kOwnShift] + 1, derivable);
   }
 
   // With fixed statistics, batch norm only scales the filter and moves the bias. This gives `conv`
   // such a filter and bias. The maps store to -1, which Derive replaces by a new buffer.
   void Fold(const Step& norm, int place, Step& conv) {
-    const View filter = conv.inputs[kWeights];
+    const View filter = conv.inputs[kFusedWeights];
     const int64_t channels = ChannelsOf(conv);
     const Ints dims = {channels, filter.size() / channels};
     MapAssembler scaled(flow_, dims), moved(flow_, {channels});
@@ -380,11 +388,11 @@ class KernelFuser {
     };
     const int centered =
         conv.fusion().bias
-            ? apply(Scalar::kSub, moved.Load(conv.inputs[kBias]), kOwnMean)
+            ? apply(Scalar::kSub, moved.Load(conv.inputs[kFusedBias]), kOwnMean)
             : moved.Compute(Scalar::kNeg, DType::kFloat32, {moved.Load(norm.inputs[kOwnMean])});
     moved.Store(apply(Scalar::kAdd, apply(Scalar::kMul, centered, kOwnScale), kOwnShift), -1);
-    conv.inputs[kWeights] = Derive(place, scaled.Finish(norm.name), filter.dims);
-    conv.inputs[kBias] = Derive(place, moved.Finish(norm.name), {channels});
+    conv.inputs[kFusedWeights] = Derive(place, scaled.Finish(norm.name), filter.dims);
+    conv.inputs[kFusedBias] = Derive(place, moved.Finish(norm.name), {channels});
     conv.fusion().bias = true;
   }
 
@@ -403,20 +411,20 @@ class KernelFuser {
     if (folds) {
       fusion.activation = follower.call.spec.As<cpu::NormalizeSpec>().activation;
       fusion.addend = follower.inputs.size() > kOwnAddend;
-      if (fusion.addend) step.inputs[kAddend] = follower.inputs[kOwnAddend];
+      if (fusion.addend) step.inputs[kFusedAddend] = follower.inputs[kOwnAddend];
     } else if (const auto bias = PerChannel(other, ChannelsOf(step));
                bias && !fusion.bias && !fusion.addend) {
       fusion.bias = true;
-      step.inputs[kBias] = *bias;
+      step.inputs[kFusedBias] = *bias;
     } else if (IsWhole(other) && !fusion.addend && !MayOverlap(place, WriterOf(other)) &&
                !IsStoredInState(follower.outputs[0])) {
       fusion.addend = true;
-      step.inputs[kAddend] = *other;
+      step.inputs[kFusedAddend] = *other;
     } else if (IsActivation(follower, 2) && Covers(follower.inputs[1], result) &&
                follower.inputs[0].buffer != result && !fusion.addend) {
       fusion.addend = fusion.pulls_back = true;
       fusion.activation = follower.call.spec.As<cpu::ActivationSpec>().activation;
-      step.inputs[kAddend] = follower.inputs[0];
+      step.inputs[kFusedAddend] = follower.inputs[0];
     } else {
       fusion.activation = ActivationOf(next, result);
       if (fusion.activation == Activation::kNone) return;
@@ -436,7 +444,7 @@ class KernelFuser {
       const Fusion& fusion = flow_.steps[link].fusion();
       if (fusion.activation != Activation::kNone || fusion.moments) break;
       if (!fusion.addend) return link;
-      const View& addend = product.inputs[kAddend];
+      const View& addend = product.inputs[kFusedAddend];
       const bool is_only_added =
           OnlyReader(addend.buffer) == link &&
           std::ranges::count(product.inputs, addend.buffer, &View::buffer) == 1;
@@ -457,7 +465,7 @@ class KernelFuser {
       return;
     Step first = flow_.steps[start], last = flow_.steps[place];
     first.inputs.resize(kFusedInputs);
-    first.inputs[kAddend] = *other;
+    first.inputs[kFusedAddend] = *other;
     first.fusion().addend = true;
     if (!device_.Supports(first.call)) return;
     last.outputs = flow_.steps[sum].outputs;

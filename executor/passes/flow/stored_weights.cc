@@ -12,7 +12,7 @@ namespace scull {
 namespace {
 
 // The positions of a product's inputs, and those that a thin one has after them.
-enum Input : uint8_t { kRows, kWeights, kBias, kAddend, kScales, kLevels, kInputCount };
+enum Input : uint8_t { kRowsAt, kWeightsAt, kBiasAt, kAddendAt, kScalesAt, kLevelsAt, kInputCount };
 
 // With more rows, a product is limited by arithmetic, and the tiles are faster.
 constexpr int64_t kMostThinRows = 16;
@@ -21,8 +21,8 @@ constexpr int64_t kMostThinRows = 16;
 bool IsThin(const Flow& flow, const Step& step) {
   if (!step.Is(kernels::kMatmul)) return false;
   const auto& spec = step.call.spec.As<cpu::MatmulSpec>();
-  const View& weights = step.inputs[kWeights];
-  const bool only_weights_are_narrow = (spec.mixed.narrow_inputs & ~(1 << kWeights)) == 0;
+  const View& weights = step.inputs[kWeightsAt];
+  const bool only_weights_are_narrow = (spec.mixed.narrow_inputs & ~(1 << kWeightsAt)) == 0;
   return spec.dtype == DType::kFloat32 && spec.batch.rank == 0 && spec.m <= kMostThinRows &&
          spec.k > 0 && spec.k % cpu::kWeightBlock == 0 && spec.a_column_stride == 1 &&
          spec.b_row_stride == 1 && spec.b_column_stride == spec.k && only_weights_are_narrow &&
@@ -48,21 +48,21 @@ void ChooseThinProducts(Flow& flow) {
                               product.a_row_stride,       product.fusion};
     Views inputs = step.inputs;
     inputs.resize(kInputCount);
-    if (!product.mixed.is_narrow_input(kWeights)) {
-      const int weights = inputs[kWeights].buffer;
+    if (!product.mixed.is_narrow_input(kWeightsAt)) {
+      const int weights = inputs[kWeightsAt].buffer;
       if (flow.buffers[weights].kind != Buffer::Kind::kTemporary) continue;
       const Step& writer = flow.steps[writers[weights]];
       if (writer.Is(kernels::kExpandBlocks)) {
         const auto& blocks = writer.call.spec.As<cpu::ExpandSpec>();
         spec.form = blocks.form;
-        spec.mixed.narrow_inputs = blocks.mixed.is_narrow_input(1) ? 1 << kScales : 0;
-        std::copy(writer.inputs.begin() + 1, writer.inputs.end(), inputs.begin() + kScales);
+        spec.mixed.narrow_inputs = blocks.mixed.is_narrow_input(1) ? 1 << kScalesAt : 0;
+        std::copy(writer.inputs.begin() + 1, writer.inputs.end(), inputs.begin() + kScalesAt);
       } else if (const int source = WidenedBy(flow, writer); source >= 0) {
         if (flow.buffers[source].dtype == DType::kFloat16) spec.form = cpu::WeightForm::kFloat16;
       } else {
         continue;
       }
-      inputs[kWeights] = writer.inputs[0];
+      inputs[kWeightsAt] = writer.inputs[0];
     }
     step.call = {&kernels::kThinProduct, spec};
     step.inputs = std::move(inputs);

@@ -11,7 +11,7 @@
 namespace scull {
 namespace {
 
-using Kind = Buffer::Kind;
+using BufferKind = Buffer::Kind;
 
 class CopyInserter {
  public:
@@ -21,7 +21,7 @@ class CopyInserter {
   void Run() {
     for (const Step& step : flow_.steps) {
       for (const int id : step.outputs)
-        flow_.buffers[id].on_chip = step.on_chip && flow_.buffers[id].kind != Kind::kFetch;
+        flow_.buffers[id].on_chip = step.on_chip && flow_.buffers[id].kind != BufferKind::kFetch;
     }
     std::vector<Step> checks;
     for (const Step& step : flow_.steps) {
@@ -41,7 +41,7 @@ class CopyInserter {
   // Makes the buffer that holds the same value on the other side.
   int AddTwin(int id) {
     Buffer twin = flow_.buffers[id];
-    if (!twin.outlasts_runs()) twin = {Kind::kTemporary, twin.dtype, twin.dims};
+    if (!twin.outlasts_runs()) twin = {BufferKind::kTemporary, twin.dtype, twin.dims};
     twin.on_chip = !flow_.buffers[id].on_chip;
     twins_[id] = flow_.Add(std::move(twin));
     return twins_[id];
@@ -65,7 +65,7 @@ class CopyInserter {
         const int twin = AddTwin(id);
         const Buffer& source = flow_.buffers[id];
         if (!source.outlasts_runs()) {
-          (source.kind == Kind::kFeed ? first_ : part)
+          (source.kind == BufferKind::kFeed ? first_ : part)
               .push_back(Copy(source.name.empty() ? step.name : source.name, id, twin));
         }
       }
@@ -74,11 +74,11 @@ class CopyInserter {
     std::vector<Step> downloads;
     for (int& output : step.outputs) {
       const int id = output;
-      if (!step.on_chip || flow_.buffers[id].kind == Kind::kState) continue;
+      if (!step.on_chip || flow_.buffers[id].kind == BufferKind::kState) continue;
       const bool cpu_reads = std::ranges::any_of(readers_[id], [this](int reader) {
         return !flow_.steps[reader].on_chip && !flow_.steps[reader].Is(kernels::kCheck);
       });
-      if (flow_.buffers[id].kind == Kind::kFetch) {
+      if (flow_.buffers[id].kind == BufferKind::kFetch) {
         output = AddTwin(id);
         (cpu_reads ? downloads : last_).push_back(Copy(step.name, output, id));
       } else if (cpu_reads) {

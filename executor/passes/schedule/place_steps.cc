@@ -9,7 +9,7 @@
 namespace scull {
 namespace {
 
-using Kind = Buffer::Kind;
+using BufferKind = Buffer::Kind;
 
 // Steps that only stream memory are worth their copies to and from the chip if they read and write
 // at least this many times the bytes that are copied.
@@ -27,8 +27,9 @@ std::vector<int> BuffersOf(const Step& step) {
 bool OnlyInitializes(const Flow& flow) {
   for (const Step& step : flow.steps) {
     for (const int id : step.BuffersRead()) {
-      const Kind kind = flow.buffers[id].kind;
-      if (kind == Kind::kFeed || kind == Kind::kState || kind == Kind::kDerived) return false;
+      const BufferKind kind = flow.buffers[id].kind;
+      if (kind == BufferKind::kFeed || kind == BufferKind::kState || kind == BufferKind::kDerived)
+        return false;
     }
   }
   return true;
@@ -99,7 +100,7 @@ void GiveUpSmallIslands(Flow& flow) {
   for (size_t id = 0; id < flow.buffers.size(); ++id) {
     const Buffer& buffer = flow.buffers[id];
     if (chip_user[id] >= 0 &&
-        (has_cpu_user[id] || buffer.kind == Kind::kFeed || buffer.kind == Kind::kFetch))
+        (has_cpu_user[id] || buffer.kind == BufferKind::kFeed || buffer.kind == BufferKind::kFetch))
       gain[island(chip_user[id])] -= kTrafficWorthCopying * static_cast<double>(buffer.bytes());
   }
   for (int i = 0; i < std::ssize(flow.steps); ++i) {

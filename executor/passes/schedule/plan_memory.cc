@@ -13,7 +13,7 @@ namespace scull {
 namespace {
 
 // A cache line, so that no two threads write to one.
-constexpr size_t kAlignment = 64;
+constexpr size_t kSlotAlignment = 64;
 // The search for the lowest free offset takes time in proportion to the slots already placed, so
 // only this many of the largest get it.
 constexpr size_t kMostSearchedSlots = 512;
@@ -107,14 +107,14 @@ void PlaceBySize(std::vector<Slot*> slots, const Ancestry& ancestry, Arena& aren
 
 // Places the slots, largest first, each at the lowest offset that no slot living beside it has
 // taken. Returns the arena's size.
-size_t Place(std::vector<Slot*> by_size, const Ancestry& ancestry, bool reuse, Arena arena) {
+size_t PlaceSlots(std::vector<Slot*> by_size, const Ancestry& ancestry, bool reuse, Arena arena) {
   std::ranges::sort(by_size, std::greater(),
                     [](Slot* slot) { return std::pair(slot->bytes, slot); });
   const size_t searched = reuse ? std::min(by_size.size(), kMostSearchedSlots) : by_size.size();
   std::vector<Slot*> placed;  // By offset.
   for (Slot* slot : std::span(by_size).first(searched)) {
     // Sharing a single line saves nothing, and such slots are most of a large program's.
-    if (!reuse || slot->bytes <= kAlignment) {
+    if (!reuse || slot->bytes <= kSlotAlignment) {
       arena.Append(*slot);
       continue;
     }
@@ -161,8 +161,8 @@ void PlanMemory(Flow& flow, bool reuse, size_t chip_block_bytes) {
       }
       if (slot_of[id] < 0) {
         slot_of[id] = static_cast<int>(slots.size());
-        slots.push_back(
-            {(buffer.bytes() + kAlignment - 1) / kAlignment * kAlignment, i, buffer.on_chip});
+        slots.push_back({(buffer.bytes() + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment, i,
+                         buffer.on_chip});
       }
       slots[slot_of[id]].last_steps = readers[id].empty() ? std::vector{i} : readers[id];
     }
@@ -170,8 +170,9 @@ void PlanMemory(Flow& flow, bool reuse, size_t chip_block_bytes) {
 
   std::vector<Slot*> on_cpu, on_chip;
   for (Slot& slot : slots) (slot.on_chip ? on_chip : on_cpu).push_back(&slot);
-  flow.chip_arena_begin = Place(on_cpu, ancestry, reuse, {SIZE_MAX});
-  flow.arena_bytes = flow.chip_arena_begin + Place(on_chip, ancestry, reuse, {chip_block_bytes});
+  flow.chip_arena_begin = PlaceSlots(on_cpu, ancestry, reuse, {SIZE_MAX});
+  flow.arena_bytes =
+      flow.chip_arena_begin + PlaceSlots(on_chip, ancestry, reuse, {chip_block_bytes});
   for (Slot* slot : on_chip) slot->offset += flow.chip_arena_begin;
   for (size_t id = 0; id < slot_of.size(); ++id) {
     if (slot_of[id] >= 0) flow.buffers[id].offset = slots[slot_of[id]].offset;

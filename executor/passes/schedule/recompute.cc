@@ -42,9 +42,9 @@ struct Eviction {
 };
 
 // Chooses the evictions for one peak.
-class Round {
+class RecomputeRound {
  public:
-  Round(const Timeline& timeline, const std::vector<StepNeeds>& steps)
+  RecomputeRound(const Timeline& timeline, const std::vector<StepNeeds>& steps)
       : timeline_(timeline), steps_(steps), peak_(timeline.peak_position()) {
     const double tight = kNearPeakShare * static_cast<double>(timeline.peak());
     for (const int64_t bytes : timeline.bytes())
@@ -169,7 +169,7 @@ std::optional<Timeline> LowerPeak(const Flow& flow, const std::vector<StepNeeds>
                                   Timeline timeline, double most_seconds) {
   const double goal = kGainShare * static_cast<double>(timeline.peak());
   for (int round = 0; round < kMostRoundsWithoutGain; ++round) {
-    const std::optional<std::vector<int>> sequence = Round(timeline, steps).NextSequence();
+    const std::optional<std::vector<int>> sequence = RecomputeRound(timeline, steps).NextSequence();
     if (!sequence) break;
     timeline = Timeline(flow, steps, *sequence);
     if (timeline.seconds() > most_seconds) break;
@@ -179,7 +179,7 @@ std::optional<Timeline> LowerPeak(const Flow& flow, const std::vector<StepNeeds>
 }
 
 // The flow with its steps in that sequence. Each repeat writes new buffers.
-Flow Rewritten(const Flow& flow, const std::vector<int>& sequence) {
+Flow WithRecomputation(const Flow& flow, const std::vector<int>& sequence) {
   Flow result{.buffers = flow.buffers, .fetches = flow.fetches};
   std::vector<int> latest(flow.buffers.size());
   std::iota(latest.begin(), latest.end(), 0);
@@ -240,13 +240,13 @@ absl::Status Recompute(Flow& flow, size_t budget,
     } while (!is_lowest && static_cast<double>(timeline.peak()) > target);
     if (timeline.peak() == last_peak) break;
 
-    Flow trial = Rewritten(flow, timeline.sequence());
+    Flow trial = WithRecomputation(flow, timeline.sequence());
     SCULL_RETURN_IF_ERROR(schedule(trial));
     arena = trial.arena_bytes;
     if (arena < least_arena) best = timeline.sequence();
     least_arena = std::min(least_arena, arena);
   }
-  flow = Rewritten(flow, best);
+  flow = WithRecomputation(flow, best);
   return {};
 }
 

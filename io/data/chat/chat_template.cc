@@ -14,7 +14,7 @@ namespace {
 
 using jinja::Value;
 
-absl::CivilDay DayOf(const std::string& date) {
+absl::CivilDay ParsedDay(const std::string& date) {
   absl::CivilDay day;
   if (!absl::ParseCivilTime(date, &day) || day.year() < 1 || day.year() > 9999)
     jinja::Refuse("the date '", date, "' is not a day such as 2024-07-26");
@@ -30,7 +30,7 @@ jinja::Variables VariablesOf(const SpecialTokenTexts& special_tokens,
   }
   for (const auto& [name, flag] : options.flags) variables[name] = Value::Bool(flag);
   if (options.date)
-    variables["strftime_now"] = Value::OfFunction(jinja::StrftimeOn(DayOf(*options.date)));
+    variables["strftime_now"] = Value::OfFunction(jinja::StrftimeOn(ParsedDay(*options.date)));
   return variables;
 }
 

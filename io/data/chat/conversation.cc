@@ -14,7 +14,7 @@ namespace {
 using jinja::Entries, jinja::Items, jinja::Kind, jinja::Refuse, jinja::Value;
 
 // The value of `key`, or null if it is missing or null.
-const Value* Field(const Value& object, std::string_view key) {
+const Value* MemberOf(const Value& object, std::string_view key) {
   const Value* value = object.Find(key);
   return value != nullptr && jinja::IsGiven(*value) ? value : nullptr;
 }
@@ -43,13 +43,13 @@ std::string RoleOfSpeaker(const Value& speaker) {
 
 // Drops nulls, as transformers does, and renames ShareGPT's keys.
 Value WithUsualKeys(const Value& message) {
-  const bool is_share_gpt = Field(message, "role") == nullptr;
+  const bool is_share_gpt = MemberOf(message, "role") == nullptr;
   Entries entries;
   for (const auto& [key, value] : message.entries()) {
     if (value.Is(Kind::kNone)) continue;
     if (is_share_gpt && key.text() == "from") {
       entries.emplace_back(Value::String("role"), Value::String(RoleOfSpeaker(value)));
-    } else if (is_share_gpt && key.text() == "value" && Field(message, "content") == nullptr) {
+    } else if (is_share_gpt && key.text() == "value" && MemberOf(message, "content") == nullptr) {
       entries.emplace_back(Value::String("content"), value);
     } else {
       entries.emplace_back(key, value);
@@ -139,13 +139,13 @@ chat::Messages ReadRow(const Value& row) {
   if (row.Is(Kind::kList)) return {ReadMessages(row.items())};
   if (!row.Is(Kind::kDict))
     Refuse("the conversation is ", row.KindName(), ", not a list of messages");
-  const Value* list = Field(row, "messages");
-  if (list == nullptr) list = Field(row, "conversations");
+  const Value* list = MemberOf(row, "messages");
+  if (list == nullptr) list = MemberOf(row, "conversations");
   if (list == nullptr || !list->Is(Kind::kList))
     Refuse("the conversation has no list under 'messages' or 'conversations'");
   chat::Messages messages = {ReadMessages(list->items())};
-  if (const Value* tools = Field(row, "tools")) messages.tools = ReadTools(*tools);
-  const Value* system = Field(row, "system");
+  if (const Value* tools = MemberOf(row, "tools")) messages.tools = ReadTools(*tools);
+  const Value* system = MemberOf(row, "system");
   if (system != nullptr && system->is_true() && chat::RoleOf(messages.list[0]) != "system") {
     messages.list.insert(messages.list.begin(), Within("'system'", [&] {
                            return ReadMessage(PlainMessage("system", *system));
@@ -188,7 +188,7 @@ const std::string& Conversation::role(size_t index) const {
 }
 
 bool Conversation::is_weightless(size_t index) const {
-  const Value* weight = Field(messages_->list[index], "weight");
+  const Value* weight = MemberOf(messages_->list[index], "weight");
   if (weight == nullptr) return false;
   // Parquet's nested numbers arrive as their text.
   if (weight->Is(Kind::kString)) return weight->text() == "0" || weight->text() == "0.0";

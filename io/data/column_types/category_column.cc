@@ -12,7 +12,7 @@
 namespace scull {
 namespace {
 
-constexpr int64_t kDefaultSize = 10'000;
+constexpr int64_t kDefaultCategoryCount = 10'000;
 // More features than this share kCategoriesField, so that the model's ops do not grow with them.
 constexpr size_t kMostOwnFields = 100;
 
@@ -37,7 +37,7 @@ class CategoryFitter final : public ColumnFitter {
   absl::Status Finish(std::vector<std::string>& notes) override {
     if (column_.merges_spellings) MergeSpellings(notes);
     if (setup_.is_label()) return ChooseClasses();
-    column_.vocabulary = names_.Vocabulary(setup_.options.size, kDefaultSize);
+    column_.vocabulary = names_.Vocabulary(setup_.options.size, kDefaultCategoryCount);
     int64_t known = 0;
     for (const std::string& name : column_.vocabulary) {
       if (!name.empty()) known += names_.counts.at(name);

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int64_t kMostSide = 16384;
 
-absl::Status CheckOptions(const ImageOptions& image) {
+absl::Status CheckImageOptions(const ImageOptions& image) {
   SCULL_RETURN_IF_ERROR(CheckRange("the height", image.height, 1, kMostSide));
   SCULL_RETURN_IF_ERROR(CheckRange("the width", image.width, 1, kMostSide));
   if (image.channels != 1 && image.channels != 3)
@@ -178,7 +178,7 @@ class ImageColumn final : public ColumnKind {
 
   absl::StatusOr<std::unique_ptr<ColumnEncoder>> NewEncoder(const Column& column,
                                                             ColumnRole) const override {
-    SCULL_RETURN_IF_ERROR(CheckOptions(column.image));
+    SCULL_RETURN_IF_ERROR(CheckImageOptions(column.image));
     SCULL_RETURN_IF_ERROR(CheckRange("white", column.white, 1, kFullWhite));
     return std::make_unique<ImageEncoder>(column, FolderOfTable());
   }

@@ -12,7 +12,7 @@ namespace scull {
 namespace {
 
 constexpr int64_t kPaddingId = 0, kUnknownId = 1, kFirstWordId = 2;
-constexpr int64_t kDefaultSize = 30'000;
+constexpr int64_t kDefaultWordCount = 30'000;
 // The limit on a max_length that is inferred.
 constexpr int64_t kMostWords = 256;
 // A column is text if its cells average this many words, and if this share of them differ, or at
@@ -35,7 +35,7 @@ class WordsFitter final : public ColumnFitter {
   }
 
   absl::Status Finish(std::vector<std::string>&) override {
-    column_.vocabulary = words_.Vocabulary(setup_.options.size, kDefaultSize);
+    column_.vocabulary = words_.Vocabulary(setup_.options.size, kDefaultWordCount);
     column_.max_length = setup_.options.max_length.value_or(std::min(longest_, kMostWords));
     column_.known_share = setup_.FilledShare();
     return {};

@@ -13,7 +13,6 @@ namespace scull {
 namespace {
 
 constexpr size_t kLongestDate = 64;
-constexpr double kSecondsInDay = 86400;
 
 constexpr std::array<std::string_view, 12> kMonths = {
     "january", "february", "march",     "april",   "may",      "june",
@@ -35,7 +34,7 @@ int NumberOfName(std::span<const std::string_view> names, std::string_view word)
 }
 
 // `digits` has at most nine.
-int ValueOf(std::string_view digits) {
+int NumberOfDigits(std::string_view digits) {
   int value = 0;
   for (const char digit : digits) value = value * 10 + (digit - '0');
   return value;
@@ -84,7 +83,7 @@ std::optional<Piece> ReadPiece(Scanner& text) {
   for (const char* ordinal : {"st", "nd", "rd", "th"}) {
     if (text.Take(ordinal)) break;
   }
-  return Piece{ValueOf(digits), digits.size()};
+  return Piece{NumberOfDigits(digits), digits.size()};
 }
 
 std::optional<absl::CivilDay> ValidDay(int year, int month, int day) {
@@ -101,7 +100,7 @@ std::optional<absl::CivilDay> MonthOfYear(Piece first, std::string_view mark, Pi
   return ValidDay(first.value, second.value, 1);
 }
 
-std::optional<absl::CivilDay> InOrder(int first, int second, int year, DateOrder order) {
+std::optional<absl::CivilDay> DayInOrder(int first, int second, int year, DateOrder order) {
   const std::optional<absl::CivilDay> day_first = ValidDay(year, second, first);
   const std::optional<absl::CivilDay> month_first = ValidDay(year, first, second);
   if (order == DateOrder::kDayFirst) return day_first;
@@ -146,13 +145,13 @@ std::optional<absl::CivilDay> ReadDay(Scanner& text, DateOrder order) {
   if (first->is_short() && second->is_name())
     return ValidDay(third->Year(), second->value, first->value);
   if (!first->is_short() || !second->is_short() || is_like_version) return std::nullopt;
-  return InOrder(first->value, second->value, third->Year(), order);
+  return DayInOrder(first->value, second->value, third->Year(), order);
 }
 
 std::optional<int> ReadUpTo(Scanner& text, int most) {
   const std::string_view digits = text.Digits();
-  if (digits.empty() || digits.size() > 2 || ValueOf(digits) > most) return std::nullopt;
-  return ValueOf(digits);
+  if (digits.empty() || digits.size() > 2 || NumberOfDigits(digits) > most) return std::nullopt;
+  return NumberOfDigits(digits);
 }
 
 // The time since midnight.
@@ -176,7 +175,7 @@ std::optional<absl::Duration> ReadTime(Scanner& text) {
     return std::nullopt;
   }
   return absl::Hours(*hour) + absl::Minutes(*minute) + absl::Seconds(*second) +
-         absl::Nanoseconds(ValueOf(nanoseconds));
+         absl::Nanoseconds(NumberOfDigits(nanoseconds));
 }
 
 // How far the zone is ahead of UTC. It is a name, an offset, both or neither.
@@ -198,11 +197,11 @@ std::optional<absl::Duration> ReadZone(Scanner& text) {
     minutes = text.Digits();
   }
   if (hours.empty() || hours.size() > 2 || minutes.size() > 2) return std::nullopt;
-  if (ValueOf(hours) > 23 || ValueOf(minutes) > 59) return std::nullopt;
+  if (NumberOfDigits(hours) > 23 || NumberOfDigits(minutes) > 59) return std::nullopt;
   // A name after the offset, as in "+0100 CET", says nothing more.
   text.AnyOf(" ");
   text.Letters();
-  ahead = absl::Hours(ValueOf(hours)) + absl::Minutes(ValueOf(minutes));
+  ahead = absl::Hours(NumberOfDigits(hours)) + absl::Minutes(NumberOfDigits(minutes));
   return is_west ? -ahead : ahead;
 }
 
@@ -262,7 +261,7 @@ bool IsSeason(std::string_view cell) {
   Scanner text{cell};
   const std::string_view first = text.Digits(), mark = text.AnyOf("-/"), second = text.Digits();
   return first.size() == 4 && mark.size() == 1 && second.size() == 2 && text.rest.empty() &&
-         (ValueOf(first) + 1) % 100 == ValueOf(second);
+         (NumberOfDigits(first) + 1) % 100 == NumberOfDigits(second);
 }
 
 }  // namespace scull

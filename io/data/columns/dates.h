@@ -12,6 +12,8 @@
 
 namespace scull {
 
+inline constexpr double kSecondsInDay = 86'400;
+
 // With kUnsure, a date that the two orders would read differently, such as 01/02/2024, is not read.
 // Only kYearFirst takes the first number of 24/01/31 for the year.
 enum class DateOrder : uint8_t { kUnsure, kDayFirst, kMonthFirst, kYearFirst };

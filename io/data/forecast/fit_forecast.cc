@@ -25,7 +25,7 @@ absl::StatusOr<Names> ColumnsNamed(const RawData& data, const Names& given) {
   return names;
 }
 
-absl::Status CheckOptions(const FitOptions& options) {
+absl::Status CheckForecastOptions(const FitOptions& options) {
   if (options.labels.size() != 1)
     return InvalidArgument("a forecast needs one column in data.label, the one to forecast");
   if (options.forecast->horizon < 1)
@@ -249,7 +249,7 @@ void NoteUses(const Preprocessing& preprocessing, Names& notes) {
 }  // namespace
 
 absl::Status StartForecast(const FitOptions& options, FittedData& data) {
-  SCULL_RETURN_IF_ERROR(CheckOptions(options));
+  SCULL_RETURN_IF_ERROR(CheckForecastOptions(options));
   const RawData& rows = data.train;
   const ForecastOptions& given = *options.forecast;
   SCULL_ASSIGN_OR_RETURN(TimeColumns time, options.time

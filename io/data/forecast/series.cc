@@ -44,7 +44,7 @@ absl::Status RepeatedTime(const ColumnReader& reader, const Series& series, int6
 }
 
 // One column's values as numbers, for each row that has a time.
-struct Candidate {
+struct KeyCandidate {
   std::string name;
   std::unordered_map<std::string, uint32_t> numbers;
   std::vector<uint32_t> of_row;
@@ -53,7 +53,7 @@ struct Candidate {
 
 // How many series these two columns make, if that is plausible. They may be the same column.
 std::optional<size_t> SeriesCount(const std::vector<double>& times, size_t different_times,
-                                  const Candidate& first, const Candidate& second) {
+                                  const KeyCandidate& first, const KeyCandidate& second) {
   std::vector<std::pair<uint64_t, double>> rows;
   rows.reserve(times.size());
   for (size_t row = 0; row < times.size(); ++row)
@@ -137,7 +137,7 @@ absl::StatusOr<std::vector<std::string>> FindSeriesColumns(
   constexpr size_t kMostCandidates = 12;
   std::vector<std::string> names = candidates;
   names.resize(std::min(names.size(), kMostCandidates));
-  std::vector<Candidate> columns;
+  std::vector<KeyCandidate> columns;
   for (const std::string& name : names) columns.push_back({name});
   std::vector<double> times;
   SCULL_ASSIGN_OR_RETURN(const ColumnReader reader,
@@ -147,7 +147,7 @@ absl::StatusOr<std::vector<std::string>> FindSeriesColumns(
     if (!moment) return absl::OkStatus();
     times.push_back(moment->value);
     for (size_t i = 0; i < columns.size(); ++i) {
-      Candidate& column = columns[i];
+      KeyCandidate& column = columns[i];
       if (column.is_dropped) continue;
       const auto next = static_cast<uint32_t>(column.numbers.size());
       const std::string spelling = SpellingOf(row.cells[time.names.size() + i]);
@@ -159,17 +159,17 @@ absl::StatusOr<std::vector<std::string>> FindSeriesColumns(
   const size_t different_times = std::set<double>(times.begin(), times.end()).size();
   std::vector<std::string> best;
   if (10 * different_times >= 9 * times.size()) return best;
-  std::erase_if(columns, [](const Candidate& column) { return column.numbers.size() < 2; });
+  std::erase_if(columns, [](const KeyCandidate& column) { return column.numbers.size() < 2; });
 
   size_t fewest_series = times.size();
-  const auto consider = [&](const Candidate& first, const Candidate& second) {
+  const auto consider = [&](const KeyCandidate& first, const KeyCandidate& second) {
     const std::optional<size_t> series = SeriesCount(times, different_times, first, second);
     if (!series || *series >= fewest_series) return;
     fewest_series = *series;
     best = {first.name};
     if (&second != &first) best.push_back(second.name);
   };
-  for (const Candidate& column : columns) consider(column, column);
+  for (const KeyCandidate& column : columns) consider(column, column);
   if (!best.empty()) return best;
   for (size_t i = 0; i < columns.size(); ++i) {
     for (size_t j = i + 1; j < columns.size(); ++j) consider(columns[i], columns[j]);

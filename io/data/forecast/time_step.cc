@@ -7,14 +7,15 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
+#include "scull/io/data/columns/dates.h"
 
 namespace scull {
 namespace {
 
-using Series = std::vector<std::vector<Moment>>;
+using MomentsBySeries = std::vector<std::vector<Moment>>;
 
 constexpr char kMonth[] = "month", kDay[] = "day", kSecond[] = "second";
-constexpr double kSecondsInDay = 86'400, kDaysInMonth = 365.25 / 12;
+constexpr double kDaysInMonth = 365.25 / 12;
 constexpr int kDaysInWeek = 7;
 // A time may miss its step by this share of one, as a logger's clock or a rounded number does.
 constexpr double kSlack = 0.05;
@@ -27,7 +28,7 @@ bool IsSkipped(absl::CivilDay day, const TimeStep& step) {
 
 // The least distance between neighbours that at least a twentieth of them do not exceed, so that
 // neither gaps nor a few stray rows decide it. It is the median of the distances near that one.
-std::optional<double> UsualDistance(const Series& all, double (*place)(const Moment&)) {
+std::optional<double> UsualDistance(const MomentsBySeries& all, double (*place)(const Moment&)) {
   std::vector<double> distances;
   for (const std::vector<Moment>& series : all) {
     for (size_t i = 1; i < series.size(); ++i)
@@ -50,14 +51,14 @@ double MonthOf(const Moment& moment) {
 }
 
 // Whether no month has two rows of one series, as one soon would with a step of four weeks.
-bool AreInDifferentMonths(const Series& all) {
+bool AreInDifferentMonths(const MomentsBySeries& all) {
   return std::ranges::all_of(all, [](const std::vector<Moment>& series) {
     return std::ranges::adjacent_find(series, {}, MonthOf) == series.end();
   });
 }
 
 // The days of the week that have no row, in series long enough to tell.
-std::vector<int> UnusedWeekdays(const Series& all) {
+std::vector<int> UnusedWeekdays(const MomentsBySeries& all) {
   constexpr double kLeastSpan = 3 * kDaysInWeek;
   std::array<bool, kDaysInWeek> is_used = {};
   double span = 0;
@@ -90,7 +91,7 @@ double Tidied(double number, int digits) {
 
 }  // namespace
 
-std::optional<TimeStep> InferStep(const Series& series, bool are_dates) {
+std::optional<TimeStep> InferStep(const MomentsBySeries& series, bool are_dates) {
   const std::optional<double> distance = UsualDistance(series, ValueOf);
   if (!distance) return std::nullopt;
   if (!are_dates) return TimeStep{.size = Tidied(*distance, 12)};

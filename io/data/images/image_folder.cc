@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kDeepestFolder = 16;  // Links may form a circle.
 
-using Rows = std::vector<std::vector<std::string>>;
+using FolderRows = std::vector<std::vector<std::string>>;
 
 struct FolderWalk {
   // `label` is that of the subfolder that `folder` is in, or empty at the top.
@@ -42,40 +42,40 @@ struct FolderWalk {
 
   FileSystem& files;
   bool reads_webp = true;
-  Rows rows;
+  FolderRows rows;
   int64_t skipped = 0;
   std::string first_skipped;
 };
 
-enum class Split : uint8_t { kNone, kTraining, kValidation, kTest };
+enum class SplitFolder : uint8_t { kNone, kTraining, kValidation, kTest };
 
 // The part of a data set that a folder with a name such as "train" or "test_images" holds.
-Split SplitOf(const std::string& folder) {
+SplitFolder SplitOf(const std::string& folder) {
   const std::vector<std::string> words =
       absl::StrSplit(absl::AsciiStrToLower(folder), absl::ByAnyChar(" _-.0123456789"));
   const auto has = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::find_first_of(words, names) != words.end();
   };
-  if (has({"train", "training", "trainset"})) return Split::kTraining;
-  if (has({"val", "valid", "validation", "dev", "eval"})) return Split::kValidation;
-  return has({"test", "testing", "testset"}) ? Split::kTest : Split::kNone;
+  if (has({"train", "training", "trainset"})) return SplitFolder::kTraining;
+  if (has({"val", "valid", "validation", "dev", "eval"})) return SplitFolder::kValidation;
+  return has({"test", "testing", "testset"}) ? SplitFolder::kTest : SplitFolder::kNone;
 }
 
 // Refuses subfolders that are a data set's split, and so are not its classes. A folder "train"
 // among "bus" and "car" is a class.
-absl::Status CheckClassFolders(const std::string& folder, const Rows& rows) {
-  std::map<Split, std::string> splits;
+absl::Status CheckClassFolders(const std::string& folder, const FolderRows& rows) {
+  std::map<SplitFolder, std::string> splits;
   for (const std::vector<std::string>& row : rows) {
     if (!row[1].empty()) splits.emplace(SplitOf(row[1]), JoinPath(folder, row[1]));
   }
-  const bool has_others = splits.erase(Split::kNone) > 0;
-  if (!splits.contains(Split::kTraining) || (has_others && splits.size() == 1)) return {};
+  const bool has_others = splits.erase(SplitFolder::kNone) > 0;
+  if (!splits.contains(SplitFolder::kTraining) || (has_others && splits.size() == 1)) return {};
   // The map's order puts a validation folder before a test folder.
   const std::string eval =
       splits.size() == 1 ? "" : Text(" and data.eval to ", std::next(splits.begin())->second);
   return InvalidArgument("the subfolders of ", folder,
                          " are a split, and not classes; set data.train to ",
-                         splits[Split::kTraining], eval);
+                         splits[SplitFolder::kTraining], eval);
 }
 
 // Whether the subfolder's name, in any case and perhaps in the plural, is among these.
@@ -91,7 +91,7 @@ bool HoldsMasks(const std::string& name) {
   return IsCalled(name, {"mask", "label", "annotation", "segmentationclas"});
 }
 
-bool AreImagesAndMasks(const Rows& rows) {
+bool AreImagesAndMasks(const FolderRows& rows) {
   std::set<std::string> subfolders;
   for (const std::vector<std::string>& row : rows) subfolders.insert(row[1]);
   return subfolders.size() == 2 && std::ranges::any_of(subfolders, HoldsImages) &&
@@ -106,14 +106,14 @@ std::string StemOf(const std::string& folder, const std::vector<std::string>& ro
 }
 
 // A row for each image, labelled with the path of its mask, or with nothing if it has none.
-absl::StatusOr<Rows> PairedWithMasks(const std::string& folder, const Rows& files) {
+absl::StatusOr<FolderRows> PairedWithMasks(const std::string& folder, const FolderRows& files) {
   std::map<std::string, std::string> masks;
   for (const std::vector<std::string>& file : files) {
     if (!HoldsMasks(file[1])) continue;
     if (const auto [other, is_new] = masks.emplace(StemOf(folder, file), file[0]); !is_new)
       return InvalidArgument(other->second, " and ", file[0], " are masks of the same image");
   }
-  Rows rows;
+  FolderRows rows;
   bool has_pair = false;
   for (const std::vector<std::string>& file : files) {
     if (HoldsMasks(file[1])) continue;
@@ -129,7 +129,7 @@ absl::StatusOr<Rows> PairedWithMasks(const std::string& folder, const Rows& file
                          " with ", masks.begin()->second);
 }
 
-RowSource SourceOf(Rows rows) {
+RowSource SourceOf(FolderRows rows) {
   return HeldRows(RowSource::Kind::kImagePaths, {kPathColumn, kFolderColumn}, std::move(rows));
 }
 
@@ -162,7 +162,7 @@ absl::StatusOr<RowSource> OpenImageFolder(const std::string& folder,
 }
 
 RowSource ImageFiles(const std::vector<std::string>& paths) {
-  Rows rows;
+  FolderRows rows;
   for (const std::string& path : paths) rows.push_back({path, BaseName(ParentPath(path))});
   RowSource source = SourceOf(std::move(rows));
   source.path = paths.front();

@@ -5,7 +5,7 @@
 namespace scull {
 namespace {
 
-absl::Status Absent(std::string_view action) {
+absl::Status NoCodecs(std::string_view action) {
   return absl::UnimplementedError(
       Text("cannot ", action, ": this Scull was built with SCULL_WITH_IMAGE_CODECS=OFF"));
 }
@@ -13,12 +13,12 @@ absl::Status Absent(std::string_view action) {
 }  // namespace
 
 absl::StatusOr<Image> DecodeImage(std::string_view, int64_t, int, int64_t) {
-  return Absent("decode an image");
+  return NoCodecs("decode an image");
 }
 
-absl::StatusOr<Mask> DecodeMask(std::string_view) { return Absent("decode a mask"); }
+absl::StatusOr<Mask> DecodeMask(std::string_view) { return NoCodecs("decode a mask"); }
 
-absl::StatusOr<std::string> EncodeMask(const Mask&) { return Absent("write a mask"); }
+absl::StatusOr<std::string> EncodeMask(const Mask&) { return NoCodecs("write a mask"); }
 
 int BrightestOf16Bits(std::string_view) { return 0; }
 

@@ -9,7 +9,7 @@
 namespace scull {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 using Columns = TextRowReader::Columns;
 using Layout = TextRowReader::Layout;
 
@@ -17,15 +17,15 @@ using Layout = TextRowReader::Layout;
 constexpr size_t kMostItems = 10'000, kMostLevels = 32;
 
 // A row's value, which is a string or a list.
-struct Value {
+struct JoinedValue {
   bool is_empty() const { return text.empty(); }
 
   std::string text;  // JSON, for a list.
   bool is_list = false;
 };
 
-std::string AsJson(const Json& value) {
-  return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+std::string AsJson(const OrderedJson& value) {
+  return value.dump(-1, ' ', /*ensure_ascii=*/false, OrderedJson::error_handler_t::replace);
 }
 
 Columns FindColumns(const RowSource& file, const std::string& name) {
@@ -84,18 +84,18 @@ absl::StatusOr<Layout> LayoutOf(const RowSource& file, const std::vector<std::st
 // Whether a string of a format that has no lists is meant as a list of messages.
 bool SpellsMessages(std::string_view cell) {
   if (!Trimmed(cell).starts_with('[')) return false;
-  const Json list = Json::parse(cell, nullptr, /*allow_exceptions=*/false);
-  return list.is_array() && !list.empty() && std::ranges::all_of(list, [](const Json& item) {
+  const OrderedJson list = OrderedJson::parse(cell, nullptr, /*allow_exceptions=*/false);
+  return list.is_array() && !list.empty() && std::ranges::all_of(list, [](const OrderedJson& item) {
            return (item.contains("role") && item.contains("content")) ||
                   (item.contains("from") && item.contains("value"));
          });
 }
 
 // Puts a cell at a path such as "0.content". False if the path does not suit what is there.
-bool Place(std::string_view cell, const std::string& path, Json& root) {
+bool Place(std::string_view cell, const std::string& path, OrderedJson& root) {
   const std::vector<std::string> keys = absl::StrSplit(path, '.');
   if (keys.size() > kMostLevels) return false;
-  Json* at = &root;
+  OrderedJson* at = &root;
   for (const std::string& key : keys) {
     size_t index = 0;
     const bool is_index = absl::SimpleAtoi(key, &index);
@@ -108,16 +108,16 @@ bool Place(std::string_view cell, const std::string& path, Json& root) {
 }
 
 // JSON Lines gives a list whole, Parquet spreads it over columns, and other formats hold its text.
-absl::StatusOr<Value> ValueOf(const Columns& source, const RowView& row) {
-  Json spread;
+absl::StatusOr<JoinedValue> JoinedValueOf(const Columns& source, const RowView& row) {
+  OrderedJson spread;
   for (const auto& [column, path] : source.pieces) {
     std::string_view cell = row.cells[column];
     if (row.source->is_spaced && column > 0 && cell.starts_with(' ')) cell.remove_prefix(1);
     if (cell.empty()) continue;
-    if (path == kNestedSuffix) return Value{std::string(cell), true};
+    if (path == kNestedSuffix) return JoinedValue{std::string(cell), true};
     if (path.empty()) {
       const bool has_lists = row.source->kind == RowSource::Kind::kJsonLines;
-      return Value{std::string(cell), !has_lists && SpellsMessages(cell)};
+      return JoinedValue{std::string(cell), !has_lists && SpellsMessages(cell)};
     }
     // A cell does not show whether it was a number or a string, which a tool's JSON must keep.
     const bool has_types = source.name == "tools" || path.find(".arguments.") != std::string::npos;
@@ -126,18 +126,20 @@ absl::StatusOr<Value> ValueOf(const Columns& source, const RowView& row) {
                              " cannot be read back as JSON; save the rows as JSON Lines");
     }
   }
-  if (!spread.is_array()) return spread.is_null() ? Value() : Value{AsJson(spread), true};
-  for (Json& message : spread) {  // An empty string looks like a missing value.
+  if (!spread.is_array())
+    return spread.is_null() ? JoinedValue() : JoinedValue{AsJson(spread), true};
+  for (OrderedJson& message : spread) {  // An empty string looks like a missing value.
     if (message.contains("role") && !message.contains("tool_calls")) message.emplace("content", "");
   }
-  return Value{AsJson(spread), true};
+  return JoinedValue{AsJson(spread), true};
 }
 
 // The messages of a value, as JSON with no brackets around them. A string is one of that role.
-absl::StatusOr<std::string> ItemsOf(const Value& value, const std::string& name, const char* role) {
+absl::StatusOr<std::string> ItemsOf(const JoinedValue& value, const std::string& name,
+                                    const char* role) {
   if (!value.is_list) return AsJson({{"role", role}, {"content", value.text}});
   const std::string_view list = Trimmed(value.text);
-  if (!list.starts_with('[') || !Json::accept(list)) {
+  if (!list.starts_with('[') || !OrderedJson::accept(list)) {
     return InvalidArgument(Quoted(name), " is ", Quoted(list),
                            R"(, expected a JSON list such as [{"role": "user", "content": "Hi"}])");
   }
@@ -146,8 +148,8 @@ absl::StatusOr<std::string> ItemsOf(const Value& value, const std::string& name,
   return std::string(items);
 }
 
-absl::StatusOr<Conversation> ConversationOf(const std::string& items, const Value& system,
-                                            const Value& tools) {
+absl::StatusOr<Conversation> ConversationOf(const std::string& items, const JoinedValue& system,
+                                            const JoinedValue& tools) {
   const std::string first = system.is_list ? system.text : AsJson(system.text);
   return Conversation::FromJson(Text(R"({"system": )", first, R"(, "messages": [)", items, "]}"),
                                 tools.text);
@@ -170,16 +172,16 @@ absl::StatusOr<TextRowReader> TextRowReader::Of(const RawData& data,
 }
 
 absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row, const Layout& layout) const {
-  SCULL_ASSIGN_OR_RETURN(const Value system, ValueOf(layout.system, row));
-  SCULL_ASSIGN_OR_RETURN(const Value tools, ValueOf(layout.tools, row));
-  SCULL_ASSIGN_OR_RETURN(const Value completion, ValueOf(layout.completion, row));
+  SCULL_ASSIGN_OR_RETURN(const JoinedValue system, JoinedValueOf(layout.system, row));
+  SCULL_ASSIGN_OR_RETURN(const JoinedValue tools, JoinedValueOf(layout.tools, row));
+  SCULL_ASSIGN_OR_RETURN(const JoinedValue completion, JoinedValueOf(layout.completion, row));
   TextRow result;
   for (const Columns* source : {&layout.messages, &layout.conversations, &layout.text}) {
-    SCULL_ASSIGN_OR_RETURN(Value value, ValueOf(*source, row));
+    SCULL_ASSIGN_OR_RETURN(JoinedValue value, JoinedValueOf(*source, row));
     const bool is_text = source == &layout.text;
     if (value.is_empty() || (is_text && !completion.is_empty())) continue;
     if (is_text && !value.is_list) {
-      SCULL_ASSIGN_OR_RETURN(const Value prompt, ValueOf(layout.prompt, row));
+      SCULL_ASSIGN_OR_RETURN(const JoinedValue prompt, JoinedValueOf(layout.prompt, row));
       if (prompt.is_empty()) return TextRow{.text = std::move(value.text)};
       return InvalidArgument("the row has ", Quoted(layout.prompt.name),
                              " and 'text', but no completion; set data.text.column to 'text' to "
@@ -191,8 +193,8 @@ absl::StatusOr<TextRow> TextRowReader::Read(const RowView& row, const Layout& la
   }
   if (completion.is_empty()) return result;
 
-  SCULL_ASSIGN_OR_RETURN(Value prompt, ValueOf(layout.prompt, row));
-  SCULL_ASSIGN_OR_RETURN(const Value input, ValueOf(layout.prompt_input, row));
+  SCULL_ASSIGN_OR_RETURN(JoinedValue prompt, JoinedValueOf(layout.prompt, row));
+  SCULL_ASSIGN_OR_RETURN(const JoinedValue input, JoinedValueOf(layout.prompt_input, row));
   if (!input.is_empty()) prompt = {Text(prompt.text, prompt.is_empty() ? "" : "\n\n", input.text)};
   if (prompt.is_empty()) return InvalidArgument("the row has a completion, but no prompt");
   const bool is_chat = makes_chats_ || prompt.is_list || completion.is_list || !system.is_empty();

@@ -68,7 +68,7 @@ Packs InOrder(const Ints& lengths, int64_t capacity) {
   return packs;
 }
 
-struct Layout {
+struct BatchLayout {
   int64_t TokensIn(int64_t pack) const {
     int64_t tokens = 0;
     for (const int64_t row : packs[pack]) tokens += (*rows)[row].size();
@@ -120,7 +120,8 @@ struct Layout {
 
 class TokenIterator final : public BatchIterator {
  public:
-  TokenIterator(std::shared_ptr<const Layout> layout, const BatchOptions& options, int64_t position)
+  TokenIterator(std::shared_ptr<const BatchLayout> layout, const BatchOptions& options,
+                int64_t position)
       : layout_(std::move(layout)),
         options_(options),
         cursor_(std::ssize(layout_->packs), options, position) {}
@@ -140,7 +141,7 @@ class TokenIterator final : public BatchIterator {
   }
 
  private:
-  const std::shared_ptr<const Layout> layout_;
+  const std::shared_ptr<const BatchLayout> layout_;
   const BatchOptions options_;
   EpochCursor cursor_;
   Ints order_;
@@ -149,7 +150,8 @@ class TokenIterator final : public BatchIterator {
 
 class TokenDataset final : public Dataset {
  public:
-  explicit TokenDataset(Layout layout) : layout_(std::make_shared<Layout>(std::move(layout))) {
+  explicit TokenDataset(BatchLayout layout)
+      : layout_(std::make_shared<BatchLayout>(std::move(layout))) {
     const Ints dims = {layout_->is_packed ? layout_->length : kAnyLength};
     fields_ = {{kTokenIdsField, DType::kInt64, dims, "length"},
                {kTokenLabelsField, DType::kInt64, dims, "length"},
@@ -175,7 +177,7 @@ class TokenDataset final : public Dataset {
     return std::make_unique<TokenIterator>(layout_, options, position);
   }
 
-  std::shared_ptr<const Layout> layout_;
+  std::shared_ptr<const BatchLayout> layout_;
   std::vector<Field> fields_;
 };
 
@@ -210,13 +212,13 @@ DatasetPtr PackedTokens(std::shared_ptr<const TokenRows> rows, int64_t length, b
   length = std::max(length, std::ranges::max(lengths));
   Packs packs = keeps_order ? InOrder(lengths, length) : BestFit(lengths, length);
   return std::make_shared<TokenDataset>(
-      Layout{std::move(rows), std::move(packs), length, /*is_packed=*/true});
+      BatchLayout{std::move(rows), std::move(packs), length, /*is_packed=*/true});
 }
 
 DatasetPtr PaddedTokens(std::shared_ptr<const TokenRows> rows) {
   const Ints lengths = LengthsOf(*rows);
   return std::make_shared<TokenDataset>(
-      Layout{std::move(rows), InOrder(lengths, /*capacity=*/0), std::ranges::max(lengths)});
+      BatchLayout{std::move(rows), InOrder(lengths, /*capacity=*/0), std::ranges::max(lengths)});
 }
 
 }  // namespace scull

@@ -10,8 +10,6 @@
 namespace scull {
 namespace {
 
-using Kind = RowSource::Kind;
-
 // A RowView may lack the path column, so the path is looked up again in the source.
 std::string PathOfImage(const RowSource& source, int64_t wanted_line) {
   std::string path;
@@ -38,12 +36,12 @@ std::string ListOf(Cells cells, const std::vector<int>& places) {
 }  // namespace
 
 std::string RowView::Where() const {
-  if (source->kind == Kind::kImagePaths) return PathOfImage(*source, line);
+  if (source->kind == RowSource::Kind::kImagePaths) return PathOfImage(*source, line);
   return source->path.empty() ? Text("row ", line) : Text(source->path, ":", line);
 }
 
 std::string RowView::Where(size_t column) const {
-  if (source->kind == Kind::kImagePaths || positions[column] < 0) return Where();
+  if (source->kind == RowSource::Kind::kImagePaths || positions[column] < 0) return Where();
   return Text(Where(), ": column ", Quoted(source->columns[positions[column]]));
 }
 
@@ -82,7 +80,7 @@ absl::StatusOr<ColumnReader> ColumnReader::Of(RawData data,
         continue;
       }
       // JSON leaves empty values out, so a key may be in only some of the files.
-      if (source->kind != Kind::kJsonLines || !ColumnNamed(reader.data_, name).ok())
+      if (source->kind != RowSource::Kind::kJsonLines || !ColumnNamed(reader.data_, name).ok())
         return NoColumn(*source, source->columns, name);
     }
   }

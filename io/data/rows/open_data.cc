@@ -64,8 +64,8 @@ CsvOptions SavedAs(const std::vector<RowSource>& sources, const RawDataOptions& 
   return saved;
 }
 
-absl::StatusOr<RawData> DataOf(std::vector<RowSource> sources, const std::string& name,
-                               const RawDataOptions& options) {
+absl::StatusOr<RawData> DataOfSources(std::vector<RowSource> sources, const std::string& name,
+                                      const RawDataOptions& options) {
   const CsvOptions saved_as = SavedAs(sources, options);
   std::shared_ptr<RowSet> rows = Joined(std::move(sources), *options.files);
   if (rows->row_count == 0 || rows->columns.empty())
@@ -102,7 +102,7 @@ absl::StatusOr<RawData> RawData::Open(const std::vector<std::string>& paths,
     }
   }
   if (!images.empty()) sources.push_back(ImageFiles(images));
-  return DataOf(std::move(sources), paths[0], options);
+  return DataOfSources(std::move(sources), paths[0], options);
 }
 
 absl::StatusOr<RawData> RawData::FromStream(std::istream& stream, const std::string& name,
@@ -113,7 +113,7 @@ absl::StatusOr<RawData> RawData::FromStream(std::istream& stream, const std::str
     SCULL_RETURN_IF_ERROR(spool->Append(std::string_view(piece).substr(0, stream.gcount())));
   if (stream.bad()) return absl::UnavailableError(Text("cannot read ", name));
   SCULL_ASSIGN_OR_RETURN(RowSource source, OpenTable({name, spool->Since(0), spool}, options));
-  return DataOf({std::move(source)}, name, options);
+  return DataOfSources({std::move(source)}, name, options);
 }
 
 absl::StatusOr<std::vector<std::string>> ExpandPattern(const std::string& pattern,

@@ -87,7 +87,7 @@ class Choice {
 };
 
 // The groups in an order that looks random.
-std::vector<size_t> OrderOf(const RowKeys& groups) {
+std::vector<size_t> OrderOfGroups(const RowKeys& groups) {
   std::vector<uint64_t> hashes;
   for (const std::string& name : groups.names) {
     RunningChecksum sum(name.empty() ? hashes.size() : 0);
@@ -131,7 +131,7 @@ bool ExchangeGroups(const std::vector<size_t>& order, Choice& choice) {
 std::vector<bool> ChooseGroups(const RowKeys& groups, const std::vector<RowKeys>& classes,
                                double fraction, bool stratify) {
   Choice choice(groups, classes, fraction, stratify);
-  const std::vector<size_t> order = OrderOf(groups);
+  const std::vector<size_t> order = OrderOfGroups(groups);
   bool has_improved = true;
   for (int round = 0; round < kMostRounds && has_improved; ++round) {
     has_improved = false;

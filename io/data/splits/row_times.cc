@@ -15,7 +15,7 @@ namespace scull {
 namespace {
 
 constexpr absl::CivilSecond kEpoch(1970);
-constexpr double kSecondsInDay = 86'400, kLastYear = 9999;
+constexpr double kLastYear = 9999;
 // The parts of a time are the year, the month, the day, the hour and the minute.
 constexpr size_t kPartCount = 5, kMonthPart = 1, kHourPart = 3;
 

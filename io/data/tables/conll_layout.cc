@@ -31,7 +31,7 @@ std::string_view LastField(std::string_view line) {
   return line.substr(line.find_last_of(kSpaces) + 1);
 }
 
-Views SplitAtSpaces(std::string_view line) {
+Views FieldsOf(std::string_view line) {
   Views fields;
   for (line = WithoutFirstSpaces(line); !line.empty(); line = WithoutFirstSpaces(line)) {
     fields.push_back(FirstField(line));
@@ -53,13 +53,13 @@ Views SplitAtTabs(std::string_view line) {
 bool HasTab(std::string_view line) { return line.find('\t') != std::string_view::npos; }
 
 // The start of a file.
-struct Sample {
+struct ConllSample {
   Views words;  // The lines that are surely words, which those that start with # are not.
   int sentences = 0;
 };
 
-Sample SampleOf(std::string_view head, bool is_last) {
-  Sample sample;
+ConllSample ConllSampleOf(std::string_view head, bool is_last) {
+  ConllSample sample;
   bool is_in_sentence = false;
   while (const std::optional<std::string_view> line = TakeConllLine(head, is_last)) {
     if (EndsSentence(*line)) {
@@ -79,11 +79,11 @@ size_t CommonestWidth(const Views& lines) {
   if (lines.empty()) return 1;
   std::map<size_t, int> votes;
   for (const std::string_view line : lines) {
-    const size_t at_spaces = SplitAtSpaces(line).size(), at_tabs = SplitAtTabs(line).size();
+    const size_t at_spaces = FieldsOf(line).size(), at_tabs = SplitAtTabs(line).size();
     ++votes[at_spaces];
     if (HasTab(line) && at_tabs != at_spaces) ++votes[at_tabs];
   }
-  size_t commonest = SplitAtSpaces(lines[0]).size();
+  size_t commonest = FieldsOf(lines[0]).size();
   for (const auto& [width, count] : votes) {
     if (count > votes.at(commonest)) commonest = width;
   }
@@ -108,7 +108,7 @@ bool AreNumbered(const Views& lines, size_t width) {
   return (start == "0" || start == "1") && (lines.size() > 1 || width == kConlluWidth);
 }
 
-ConllLayout LayoutOf(const Sample& sample) {
+ConllLayout LayoutOfSample(const ConllSample& sample) {
   const size_t width = CommonestWidth(sample.words);
   return {width, AreNumbered(sample.words, width)};
 }
@@ -161,7 +161,7 @@ bool EndsSentence(std::string_view line) {
 }
 
 ConllLayout ConllLayout::Of(std::string_view head, bool is_last) {
-  return LayoutOf(SampleOf(head, is_last));
+  return LayoutOfSample(ConllSampleOf(head, is_last));
 }
 
 std::vector<std::string> ConllLayout::ColumnNames() const {
@@ -174,10 +174,10 @@ std::vector<std::string> ConllLayout::ColumnNames() const {
 }
 
 std::vector<std::string_view> ConllLayout::Fields(std::string_view line) const {
-  if (!HasTab(line)) return SplitAtSpaces(line);
+  if (!HasTab(line)) return FieldsOf(line);
   Views at_tabs = SplitAtTabs(line);
   if (at_tabs.size() == width) return at_tabs;
-  Views at_spaces = SplitAtSpaces(line);
+  Views at_spaces = FieldsOf(line);
   // If neither fits, the error should count the fields as the file most likely means them.
   if (at_spaces.size() == width) return at_spaces;
   return at_tabs;
@@ -186,7 +186,7 @@ std::vector<std::string_view> ConllLayout::Fields(std::string_view line) const {
 bool ConllLayout::IsComment(std::string_view line, bool starts_sentence) const {
   if (!line.starts_with('#')) return false;
   if (is_numbered) return true;
-  const Views parts = SplitAtSpaces(line);
+  const Views parts = FieldsOf(line);
   if (!starts_sentence || parts[0] != "#") return false;
   if (Fields(line).size() != width) return true;
   // The usual comments, such as "# sent_id = 7" and "# id 7 domain=en", may fit by chance.
@@ -205,9 +205,9 @@ bool IsRangeOrEmptyNode(std::string_view field) {
 }
 
 bool StartsAsConll(std::string_view head, bool is_last) {
-  const Sample sample = SampleOf(head, is_last);
+  const ConllSample sample = ConllSampleOf(head, is_last);
   if (sample.sentences < 2) return false;
-  const ConllLayout layout = LayoutOf(sample);
+  const ConllLayout layout = LayoutOfSample(sample);
   if (IsConllu(layout)) return HoldsForNearlyAll(sample.words, HasConlluFields);
   return layout.width > 1 && HoldsForNearlyAll(sample.words, EndsInTag) &&
          std::ranges::any_of(sample.words, ShowsChunkScheme);

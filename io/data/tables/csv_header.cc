@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kSampleRecords = 100;
 constexpr uint64_t kSampleBytes = uint64_t{4} << 20;
 
-struct Record {
+struct SampledRecord {
   std::vector<std::string> cells;  // Trimmed.
   size_t filled = 0;               // How many cells are not empty.
   bool is_spaced = false;          // Whether a space follows each delimiter.
@@ -22,13 +22,13 @@ struct Record {
 };
 
 // The first records that are not blank, as one dialect splits them.
-struct Sample {
+struct DialectSample {
   size_t width() const { return records.empty() ? 0 : records[header].cells.size(); }
 
   // The best sample has the known column in its header, and then the most records that are as wide
   // as the header.
   auto Merit() const {
-    const auto agreeing = std::ranges::count_if(records, [&](const Record& record) {
+    const auto agreeing = std::ranges::count_if(records, [&](const SampledRecord& record) {
       return width() > 1 && record.cells.size() == width();
     });
     return std::tuple(has_known_column, agreeing, width());
@@ -42,13 +42,13 @@ struct Sample {
   }
 
   CsvDialect dialect;
-  std::vector<Record> records;
+  std::vector<SampledRecord> records;
   absl::Status status;
   size_t header = 0;  // An index into `records`.
   bool has_known_column = false;
 };
 
-absl::Status CheckOptions(const CsvOptions& csv) {
+absl::Status CheckCsvOptions(const CsvOptions& csv) {
   if (csv.delimiter.size() > 1 || csv.delimiter.find_first_of("\"\r\n") == 0)
     return InvalidArgument("csv.delimiter is '", csv.delimiter, "', expected one character");
   if (!csv.decimal.empty() && csv.decimal != "." && csv.decimal != ",")
@@ -101,14 +101,14 @@ class HeaderSearch {
  private:
   bool is_whole_file() const { return file_.start() + text_.size() == file_.size(); }
 
-  bool HasKnownColumn(const Record& record) const {
+  bool HasKnownColumn(const SampledRecord& record) const {
     return !options_.known_column.empty() && FindColumn(record.cells, options_.known_column) >= 0;
   }
 
   // `header_line` is 0 if the header is to be found.
-  Sample SampleOf(CsvDialect dialect, int64_t header_line) const {
+  DialectSample SampleOf(CsvDialect dialect, int64_t header_line) const {
     const int64_t first_line = std::max<int64_t>(header_line, has_delimiter_line() ? 2 : 1);
-    Sample sample{dialect};
+    DialectSample sample{dialect};
     CsvParser parser(text_, is_whole_file(), dialect, 1);
     while (sample.records.size() < kSampleRecords) {
       const uint64_t offset = file_.start() + parser.consumed();
@@ -116,8 +116,8 @@ class HeaderSearch {
       sample.status = WithContext(more.status(), Text(parser.line()));
       if (!more.value_or(false)) break;
       if (parser.line() < first_line || IsCodeFence(parser.cells()[0])) continue;
-      Record record{.start = {offset, parser.line()},
-                    .end = {file_.start() + parser.consumed(), parser.next_line()}};
+      SampledRecord record{.start = {offset, parser.line()},
+                           .end = {file_.start() + parser.consumed(), parser.next_line()}};
       for (const std::string_view cell : parser.cells()) record.cells.push_back(CategoryOf(cell));
       record.is_spaced = record.cells.size() > 1 &&
                          std::all_of(parser.cells().begin() + 1, parser.cells().end(),
@@ -133,17 +133,17 @@ class HeaderSearch {
 
   // The header is the first record that has the known column, or else the first that is about as
   // full as most records are. A title has fewer cells with text than the table below it.
-  size_t FindHeader(const std::vector<Record>& records) const {
+  size_t FindHeader(const std::vector<SampledRecord>& records) const {
     std::vector<size_t> counts;
-    for (const Record& record : records) counts.push_back(record.filled);
+    for (const SampledRecord& record : records) counts.push_back(record.filled);
     std::ranges::sort(counts);
     const size_t usual = counts[counts.size() / 2];
-    const auto is_wide = [&](const Record& record) {
+    const auto is_wide = [&](const SampledRecord& record) {
       return record.filled + (usual > 3 ? 1 : 0) >= usual;
     };
-    const auto is_known = [&](const Record& record) { return HasKnownColumn(record); };
+    const auto is_known = [&](const SampledRecord& record) { return HasKnownColumn(record); };
     auto header = std::ranges::find_if(
-        records, [&](const Record& record) { return is_wide(record) && is_known(record); });
+        records, [&](const SampledRecord& record) { return is_wide(record) && is_known(record); });
     if (header == records.end()) header = std::ranges::find_if(records, is_known);
     if (header == records.end()) header = std::ranges::find_if(records, is_wide);
     return header - records.begin();
@@ -171,17 +171,17 @@ class HeaderSearch {
     return dialects;
   }
 
-  absl::StatusOr<Sample> BestSample() const {
+  absl::StatusOr<DialectSample> BestSample() const {
     const int64_t header_line = kind_ == CsvKind::kExact ? 1 : options_.csv.header_line;
     const std::vector<CsvDialect> dialects = Dialects();
     if (header_line == 0 && trained_.header_line > 0) {
-      Sample as_trained = SampleOf(dialects[0], trained_.header_line);
+      DialectSample as_trained = SampleOf(dialects[0], trained_.header_line);
       if (as_trained.has_known_column) return as_trained;
     }
-    std::optional<Sample> best;
+    std::optional<DialectSample> best;
     absl::Status too_wide;
     for (const CsvDialect& dialect : dialects) {
-      Sample sample = SampleOf(dialect, header_line);
+      DialectSample sample = SampleOf(dialect, header_line);
       if (absl::IsOutOfRange(sample.status)) too_wide = sample.status;
       if (!best || sample.Merit() > best->Merit()) best = std::move(sample);
     }
@@ -195,7 +195,7 @@ class HeaderSearch {
 
   // Takes the columns' names from the sample's header.
   absl::Status TakeHeader() {
-    const Record& record = sample_.records[sample_.header];
+    const SampledRecord& record = sample_.records[sample_.header];
     header_.spelled = record.cells;
     header_.is_spaced = record.is_spaced;
     header_.rows = record.end;
@@ -208,7 +208,7 @@ class HeaderSearch {
     if (options_.csv.header_line == 0) SCULL_RETURN_IF_ERROR(JudgeHeader(record));
     // A rule may stand on either side of the units.
     while (first_row_ < std::min(sample_.records.size(), sample_.header + 3)) {
-      const Record& next = sample_.records[first_row_];
+      const SampledRecord& next = sample_.records[first_row_];
       if (IsUnitsRow(next.cells, sample_.RowsFrom(first_row_ + 1))) {
         header_.notes.push_back(
             Text(file_.name(), " without line ", next.start.line, ", which holds units"));
@@ -222,7 +222,7 @@ class HeaderSearch {
   }
 
   // Refuses a header that is plainly a row, and has advice ready for one that may be.
-  absl::Status JudgeHeader(const Record& record) {
+  absl::Status JudgeHeader(const SampledRecord& record) {
     const SampleRows below = sample_.RowsFrom(first_row_);
     if (!sample_.has_known_column) {
       if (MayBeRow(record.cells, below)) {
@@ -244,10 +244,10 @@ class HeaderSearch {
 
   // Takes the columns' names from `csv.header`.
   absl::Status TakeNames(const CsvOptions& csv) {
-    const std::vector<Record>& records = sample_.records;
+    const std::vector<SampledRecord>& records = sample_.records;
     for (const std::string& name : csv.header) header_.spelled.push_back(CategoryOf(name));
     // Only a line with one cell can be told to be a title.
-    auto first = std::ranges::find_if(records, [&](const Record& record) {
+    auto first = std::ranges::find_if(records, [&](const SampledRecord& record) {
       return record.start.line >= csv.header_line &&
              (record.filled > 1 || record.cells.size() >= sample_.width());
     });
@@ -302,7 +302,7 @@ class HeaderSearch {
   const CsvKind kind_;
   const RawDataOptions& options_;
   const CsvOptions trained_;
-  Sample sample_;
+  DialectSample sample_;
   size_t first_row_ = 0;  // An index into the sample's records.
   CsvHeader header_;
 };
@@ -311,8 +311,8 @@ class HeaderSearch {
 
 absl::StatusOr<CsvHeader> ReadCsvHeader(const TextFile& file, CsvKind kind,
                                         const RawDataOptions& options) {
-  SCULL_RETURN_IF_ERROR(CheckOptions(options.csv));
-  SCULL_RETURN_IF_ERROR(CheckOptions(options.trained.value_or(CsvOptions())));
+  SCULL_RETURN_IF_ERROR(CheckCsvOptions(options.csv));
+  SCULL_RETURN_IF_ERROR(CheckCsvOptions(options.trained.value_or(CsvOptions())));
   SCULL_ASSIGN_OR_RETURN(std::string text, file.Read(file.start(), kSampleBytes));
   return HeaderSearch(file, std::move(text), kind, options).Run();
 }

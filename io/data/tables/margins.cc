@@ -22,7 +22,7 @@ std::string LowerStart(std::string_view cell) {
   return absl::AsciiStrToLower(std::string(cell.substr(0, kLongestCompared)));
 }
 
-bool HoldsNumbers(const SampleRows& rows, size_t column) {
+bool SampleHoldsNumbers(const SampleRows& rows, size_t column) {
   size_t numbers = 0, others = 0;
   for (const SampleRow row : rows) {
     if (column >= row.size() || IsMissing(row[column])) continue;
@@ -100,7 +100,7 @@ bool IsUnitsRow(SampleRow cells, const SampleRows& below) {
   for (size_t i = 0; i < cells.size(); ++i) {
     if (IsMissing(cells[i])) continue;
     if (Recurs(cells, i, below)) return false;
-    if (HoldsNumbers(below, i)) {
+    if (SampleHoldsNumbers(below, i)) {
       if (!MayBeUnit(cells[i])) return false;
       // Any other word, such as "absent", may be a row's way to say that it has no number.
       if (IsKnownUnit(cells[i]) || StartsWithAny(cells[i], {"(", "["})) ++units;
@@ -124,7 +124,7 @@ bool IsPlainlyRow(SampleRow header, size_t known, const SampleRows& below) {
   bool has_numbers = false, all_recur = true;
   for (size_t i = 0; i < header.size(); ++i) {
     if (IsMissing(header[i])) continue;
-    if (HoldsNumbers(below, i)) {
+    if (SampleHoldsNumbers(below, i)) {
       if (!IsNumber(header[i])) return false;
       has_numbers = true;
     } else if (!Recurs(header, i, below)) {

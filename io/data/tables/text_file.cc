@@ -20,7 +20,7 @@ struct Encoding {
   Evidence evidence = Evidence::kFile;
 };
 
-absl::StatusOr<Encoding> EncodingOf(const TableFile& file, const RawDataOptions& options) {
+absl::StatusOr<Encoding> TextEncodingOf(const TableFile& file, const RawDataOptions& options) {
   SCULL_ASSIGN_OR_RETURN(const std::string head, file.Read(0, 4));
   if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF") || head == "\0\0\xFE\xFF"sv) {
     SCULL_ASSIGN_OR_RETURN(const std::string name, DetectEncoding(file));
@@ -50,7 +50,7 @@ absl::StatusOr<Encoding> EncodingOf(const TableFile& file, const RawDataOptions&
 }  // namespace
 
 absl::StatusOr<TextFile> TextFile::Open(const TableFile& file, const RawDataOptions& options) {
-  SCULL_ASSIGN_OR_RETURN(const Encoding encoding, EncodingOf(file, options));
+  SCULL_ASSIGN_OR_RETURN(const Encoding encoding, TextEncodingOf(file, options));
   TextFile text(file);
   if (!encoding.name.empty()) {
     SCULL_ASSIGN_OR_RETURN(text.file_, ConvertedToUtf8(file, encoding.name));

@@ -84,7 +84,7 @@ void DecodeByteTokens(Tokens& tokens) {
   tokens = std::move(decoded);
 }
 
-Decoder ReadMetaspace(Settings& settings) {
+Decoder ReadMetaspaceDecoder(Settings& settings) {
   const Metaspace meta = Metaspace::Read(settings);
   std::string marker;
   AppendUtf8(meta.replacement, marker);
@@ -95,7 +95,7 @@ Decoder ReadMetaspace(Settings& settings) {
 }
 
 // Takes up to so many of one character off the start and the end of each token.
-Decoder ReadStrip(Settings& settings) {
+Decoder ReadStripDecoder(Settings& settings) {
   std::string stripped;
   AppendUtf8(settings.Character("content"), stripped);
   return [stripped, start = settings.Get<size_t>("start"),
@@ -134,8 +134,8 @@ Decoder ReadSuffix(Settings& settings) {
 Decoder ReadDecoder(Settings& settings) {
   const auto type = settings.Get<std::string>("type");
   if (type == "WordPiece") return ReadWordPiece(settings);
-  if (type == "Metaspace") return ReadMetaspace(settings);
-  if (type == "Strip") return ReadStrip(settings);
+  if (type == "Metaspace") return ReadMetaspaceDecoder(settings);
+  if (type == "Strip") return ReadStripDecoder(settings);
   if (type == "Replace") return ReadReplace(settings);
   if (type == "BPEDecoder") return ReadSuffix(settings);
   if (type == "ByteFallback") return DecodeByteTokens;

@@ -11,7 +11,7 @@
 namespace scull {
 namespace {
 
-using Kind = NumberFormat::Kind;
+using FormatKind = NumberFormat::Kind;
 
 constexpr int64_t kMillisecondsInDay = 86'400'000;
 constexpr double kDaysToYear10000 = 2'958'466;
@@ -28,13 +28,13 @@ std::string PlainText(double value) {
 }
 
 // The hours may pass 24, as those of a duration do.
-std::string TimeText(int64_t milliseconds) {
+std::string TimeOfDayText(int64_t milliseconds) {
   const int64_t seconds = milliseconds / 1000, fraction = milliseconds % 1000;
   return Text(Padded(Text(seconds / 3600), 2), ":", Padded(Text(seconds / 60 % 60), 2), ":",
               Padded(Text(seconds % 60), 2), fraction == 0 ? "" : "." + Padded(Text(fraction), 3));
 }
 
-std::string DateText(int64_t day, bool counts_from_1904) {
+std::string SerialDateText(int64_t day, bool counts_from_1904) {
   if (counts_from_1904) return absl::FormatCivilTime(absl::CivilDay(1904, 1, 1) + day);
   // Day 1 is the first of January, and day 60 is a 29th of February that 1900 did not have.
   constexpr int64_t kFalseLeapDay = 60;
@@ -68,17 +68,17 @@ NumberFormat BuiltInFormat(int64_t id) {
   const auto is_within = [id](int64_t first, int64_t last) { return id >= first && id <= last; };
   // The ids from 27 to 36 and from 50 on are for East Asian and Thai locales.
   if (is_within(18, 21) || is_within(32, 33) || is_within(45, 47) || is_within(75, 76))
-    return {Kind::kTime};
-  if (id == 22) return {Kind::kDateAndTime};
+    return {FormatKind::kTime};
+  if (id == 22) return {FormatKind::kDateAndTime};
   if (is_within(14, 17) || is_within(27, 36) || is_within(50, 58) || is_within(71, 74))
-    return {Kind::kDate};
+    return {FormatKind::kDate};
   return {};
 }
 
 NumberFormat FormatOfCode(std::string_view code) {
   constexpr size_t kMostPadding = 32;
   if (code.size() <= kMostPadding && code.find_first_not_of('0') == std::string_view::npos)
-    return {Kind::kNumber, static_cast<int>(code.size())};
+    return {FormatKind::kNumber, static_cast<int>(code.size())};
   const std::string letters = PlaceholdersOf(code);
   const auto has = [&](const char* any) { return letters.find_first_of(any) != std::string::npos; };
   // Zeros are a number's digits, unless they are fractions of a second.
@@ -86,12 +86,12 @@ NumberFormat FormatOfCode(std::string_view code) {
     return {};
   // An m is a month, unless it stands with hours or seconds.
   const bool has_time = has("hs"), has_date = has("yd") || (has("m") && !has_time);
-  if (has_date) return {has_time ? Kind::kDateAndTime : Kind::kDate};
-  return {has_time ? Kind::kTime : Kind::kNumber};
+  if (has_date) return {has_time ? FormatKind::kDateAndTime : FormatKind::kDate};
+  return {has_time ? FormatKind::kTime : FormatKind::kNumber};
 }
 
 std::string NumberAsText(double value, NumberFormat format, bool counts_from_1904) {
-  if (format.kind == Kind::kNumber || value < 0 || value >= kDaysToYear10000) {
+  if (format.kind == FormatKind::kNumber || value < 0 || value >= kDaysToYear10000) {
     const bool is_code = value >= 0 && value == std::floor(value);
     return Padded(PlainText(value), is_code ? format.least_digits : 0);
   }
@@ -99,9 +99,11 @@ std::string NumberAsText(double value, NumberFormat format, bool counts_from_190
   const int64_t day = milliseconds / kMillisecondsInDay, time = milliseconds % kMillisecondsInDay;
   // A format that shows only the time may hide a date, but no duration lasts for ten years.
   constexpr int64_t kLongestDuration = 3650;
-  if (format.kind == Kind::kTime && day < kLongestDuration) return TimeText(milliseconds);
-  const std::string date = DateText(day, counts_from_1904);
-  return format.kind == Kind::kDate && time == 0 ? date : Text(date, " ", TimeText(time));
+  if (format.kind == FormatKind::kTime && day < kLongestDuration)
+    return TimeOfDayText(milliseconds);
+  const std::string date = SerialDateText(day, counts_from_1904);
+  return format.kind == FormatKind::kDate && time == 0 ? date
+                                                       : Text(date, " ", TimeOfDayText(time));
 }
 
 }  // namespace scull

@@ -14,7 +14,7 @@
 namespace scull {
 namespace {
 
-constexpr int kMaxDepth = 64;
+constexpr int kMaxXmlDepth = 64;
 // No spreadsheet puts more than 32,767 characters in a cell.
 constexpr uint64_t kMaxBytesBetweenTags = uint64_t{1} << 20;
 
@@ -48,7 +48,8 @@ class XmlParser {
 
   static void OnOpen(void* self, const char* tag, const char** attributes) {
     XmlParser& parser = Of(self);
-    if (++parser.depth_ > kMaxDepth) parser.Note(Damaged("its XML nests deeper than ", kMaxDepth));
+    if (++parser.depth_ > kMaxXmlDepth)
+      parser.Note(Damaged("its XML nests deeper than ", kMaxXmlDepth));
     if (parser.status_.ok() && parser.visitor_.open)
       parser.Note(parser.visitor_.open(WithoutPrefix(tag), XmlAttributes(attributes)));
     parser.EndTag();

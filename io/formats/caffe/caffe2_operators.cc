@@ -11,8 +11,8 @@ enum LegacyPad : uint8_t { kExplicit, kValid, kSame, kCaffePooling };
 
 // A setting for each axis, which may be written as one number ("pad"), as a number for each suffix
 // ("pad_t") or as a list ("pads"). Empty if it is left out.
-absl::StatusOr<Ints> PerAxis(const Arguments& args, const std::string& name,
-                             const Strings& suffixes = {"_h", "_w"}) {
+absl::StatusOr<Ints> ArgumentPerAxis(const Arguments& args, const std::string& name,
+                                     const Strings& suffixes = {"_h", "_w"}) {
   if (args.has(name)) return Ints(suffixes.size(), args.Int(name));
   Ints values;
   for (const std::string& suffix : suffixes) {
@@ -23,11 +23,11 @@ absl::StatusOr<Ints> PerAxis(const Arguments& args, const std::string& name,
   return InvalidArgument(name, " is given for only some of the axes");
 }
 
-absl::StatusOr<NetAttrs> WindowAttrs(const OperatorUse& use, bool pools) {
-  SCULL_ASSIGN_OR_RETURN(const Ints kernel, PerAxis(use.args, "kernel"));
-  SCULL_ASSIGN_OR_RETURN(const Ints strides, PerAxis(use.args, "stride"));
-  SCULL_ASSIGN_OR_RETURN(const Ints dilations, PerAxis(use.args, "dilation"));
-  SCULL_ASSIGN_OR_RETURN(Ints pads, PerAxis(use.args, "pad", {"_t", "_l", "_b", "_r"}));
+absl::StatusOr<NetAttrs> OperatorWindowAttrs(const OperatorUse& use, bool pools) {
+  SCULL_ASSIGN_OR_RETURN(const Ints kernel, ArgumentPerAxis(use.args, "kernel"));
+  SCULL_ASSIGN_OR_RETURN(const Ints strides, ArgumentPerAxis(use.args, "stride"));
+  SCULL_ASSIGN_OR_RETURN(const Ints dilations, ArgumentPerAxis(use.args, "dilation"));
+  SCULL_ASSIGN_OR_RETURN(Ints pads, ArgumentPerAxis(use.args, "pad", {"_t", "_l", "_b", "_r"}));
   NetAttrs attrs;
   const int64_t legacy = use.args.Int("legacy_pad");
   if (legacy == kSame && use.op.type() != "ConvTranspose") {
@@ -45,13 +45,13 @@ absl::StatusOr<NetAttrs> WindowAttrs(const OperatorUse& use, bool pools) {
   return attrs;
 }
 
-OperatorResult Conv(const OperatorUse& use) {
-  SCULL_ASSIGN_OR_RETURN(NetAttrs attrs, WindowAttrs(use, false));
+OperatorResult ConvOperator(const OperatorUse& use) {
+  SCULL_ASSIGN_OR_RETURN(NetAttrs attrs, OperatorWindowAttrs(use, false));
   const int64_t groups = use.args.Int("group", 1);
   attrs["group"] = groups;
   const bool transposed = use.op.type() == "ConvTranspose";
   if (transposed) {
-    SCULL_ASSIGN_OR_RETURN(attrs["output_padding"], PerAxis(use.args, "adj"));
+    SCULL_ASSIGN_OR_RETURN(attrs["output_padding"], ArgumentPerAxis(use.args, "adj"));
   }
   use.draft.RankOf(use.x(), use.draft.RankOf(use.inputs[1]));
   if (const Ints filter = use.draft.DimsOf(use.inputs[1]); filter.size() > 2 && groups > 0) {
@@ -64,7 +64,7 @@ OperatorResult Pool(const OperatorUse& use) {
   const std::string& type = use.op.type();
   if (use.args.Int("global_pooling") != 0)
     return BlobValues{use.draft.Add("Global" + type, use.inputs)};
-  SCULL_ASSIGN_OR_RETURN(NetAttrs attrs, WindowAttrs(use, true));
+  SCULL_ASSIGN_OR_RETURN(NetAttrs attrs, OperatorWindowAttrs(use, true));
   if (type == "AveragePool") attrs["count_include_pad"] = use.args.Int("count_include_pad");
   return BlobValues{use.draft.Add(type, use.inputs, attrs)};
 }
@@ -91,7 +91,7 @@ OperatorResult SpatialBatchNorm(const OperatorUse& use) {
                  {"momentum", use.args.Float("momentum", 0.9)}});
 }
 
-OperatorResult Lrn(const OperatorUse& use) {
+OperatorResult LrnOperator(const OperatorUse& use) {
   return Simple(use, "LRN",
                 {{"size", use.args.Int("size")},
                  {"alpha", use.args.Float("alpha")},
@@ -113,7 +113,7 @@ OperatorResult WithNumber(const OperatorUse& use, const char* type, double numbe
   return BlobValues{use.draft.Add(type, {use.x(), use.draft.Constant(number)})};
 }
 
-OperatorResult Clip(const OperatorUse& use) {
+OperatorResult ClipOperator(const OperatorUse& use) {
   const auto bound = [&](const char* name) {
     return use.args.has(name) ? use.draft.Constant(use.args.Float(name)) : BlobValue();
   };
@@ -121,7 +121,7 @@ OperatorResult Clip(const OperatorUse& use) {
 }
 
 // With an axis, the second operand starts there; otherwise it is aligned at the end.
-OperatorResult Binary(const OperatorUse& use) {
+OperatorResult BinaryOperator(const OperatorUse& use) {
   BlobValues operands = use.inputs;
   const int64_t axis = use.op.type() == "PRelu" ? 1 : use.args.Int("axis", -1);
   if (axis != -1) {
@@ -131,14 +131,14 @@ OperatorResult Binary(const OperatorUse& use) {
   return BlobValues{NetDraft::AtRank(rank, use.draft.Add(use.op.type(), operands))};
 }
 
-OperatorResult Split(const OperatorUse& use) {
+OperatorResult SplitOperator(const OperatorUse& use) {
   BlobValues operands = use.inputs;
   if (use.args.has("split")) operands.push_back(use.draft.Constant(use.args.IntList("split")));
   return use.draft.AddWithOutputs(use.op.output_size(), "Split", operands,
                                   {{"axis", use.args.Int("axis", 1)}});
 }
 
-OperatorResult Reshape(const OperatorUse& use) {
+OperatorResult ReshapeOperator(const OperatorUse& use) {
   if (use.inputs.size() == 1)
     return BlobValues{use.draft.Reshaped(use.x(), 0, {}, use.args.IntList("shape"))};
   const Ints stored = use.draft.DimsOf(use.inputs[1]);
@@ -146,7 +146,7 @@ OperatorResult Reshape(const OperatorUse& use) {
   return BlobValues{NetDraft::AtRank(stored[0], use.draft.Add("Reshape", use.inputs))};
 }
 
-OperatorResult Flatten(const OperatorUse& use) {
+OperatorResult FlattenOperator(const OperatorUse& use) {
   return BlobValues{NetDraft::AtRank(
       2, use.draft.Add("Flatten", use.inputs, {{"axis", use.args.Int("axis", 1)}}))};
 }
@@ -180,14 +180,14 @@ std::vector<OperatorRule> OperatorRules() {
       "kernel kernel_h kernel_w kernels stride stride_h stride_w strides dilation dilation_h "
       "dilation_w dilations pad pad_t pad_l pad_b pad_r pads legacy_pad ";
   return {
-      {"Conv", 2, 3, window + "group", Conv, true},
-      {"ConvTranspose", 2, 3, window + "group adj adj_h adj_w adjs", Conv, true},
+      {"Conv", 2, 3, window + "group", ConvOperator, true},
+      {"ConvTranspose", 2, 3, window + "group adj adj_h adj_w adjs", ConvOperator, true},
       {"MaxPool", 1, 1, window + "global_pooling", Pool},
       {"AveragePool", 1, 1, window + "global_pooling count_include_pad", Pool},
       {"FC", 3, 3, "axis axis_w", FullyConnected, true},
       {"SpatialBN", 5, 5, "epsilon momentum", SpatialBatchNorm, true},
-      {"PRelu", 2, 2, "", Binary, true},
-      {"LRN", 1, 1, "size alpha beta bias", Lrn},
+      {"PRelu", 2, 2, "", BinaryOperator, true},
+      {"LRN", 1, 1, "size alpha beta bias", LrnOperator},
       {"Softmax", 1, 1, "axis", Softmax},
       {"Relu", 1, 1, "", SameInOnnx},
       {"Sigmoid", 1, 1, "", SameInOnnx},
@@ -195,25 +195,25 @@ std::vector<OperatorRule> OperatorRules() {
       {"Sum", 1, kAnyInputs, "", SameInOnnx},
       {"LeakyRelu", 1, 1, "alpha", LeakyReluOrElu},
       {"Elu", 1, 1, "alpha", LeakyReluOrElu},
-      {"Clip", 1, 1, "min max", Clip},
+      {"Clip", 1, 1, "min max", ClipOperator},
       {"Dropout", 1, 1, "ratio",
        [](const OperatorUse& use) {
          return WithNumber(use, "Dropout", use.args.Float("ratio", 0.5));
        }},
       {"Scale", 1, 1, "scale",
        [](const OperatorUse& use) { return WithNumber(use, "Mul", use.args.Float("scale", 1)); }},
-      {"Add", 2, 2, "broadcast axis", Binary},
-      {"Sub", 2, 2, "broadcast axis", Binary},
-      {"Mul", 2, 2, "broadcast axis", Binary},
-      {"Div", 2, 2, "broadcast axis", Binary},
+      {"Add", 2, 2, "broadcast axis", BinaryOperator},
+      {"Sub", 2, 2, "broadcast axis", BinaryOperator},
+      {"Mul", 2, 2, "broadcast axis", BinaryOperator},
+      {"Div", 2, 2, "broadcast axis", BinaryOperator},
       {"Copy", 1, 1, "", [](const OperatorUse& use) { return Simple(use, "Identity"); }},
       {"Concat", 1, kAnyInputs, "axis",
        [](const OperatorUse& use) {
          return Simple(use, "Concat", {{"axis", use.args.Int("axis", 1)}});
        }},
-      {"Split", 1, 1, "axis split", Split},
-      {"Reshape", 1, 2, "shape", Reshape},
-      {"Flatten", 1, 1, "axis", Flatten},
+      {"Split", 1, 1, "axis split", SplitOperator},
+      {"Reshape", 1, 2, "shape", ReshapeOperator},
+      {"Flatten", 1, 1, "axis", FlattenOperator},
       {"Transpose", 1, 1, "axes", Transpose},
       {"Squeeze", 1, 1, "dims", SqueezeOrExpand},
       {"ExpandDims", 1, 1, "dims", SqueezeOrExpand},

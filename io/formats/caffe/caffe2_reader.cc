@@ -31,7 +31,7 @@ std::string NameOf(const caffe2::Operator& op) {
   return op.name().empty() && op.output_size() > 0 ? op.output(0) : op.name();
 }
 
-std::string Describe(const caffe2::Operator& op) {
+std::string DescribeOperator(const caffe2::Operator& op) {
   return Text("operator '", NameOf(op), "' (", op.type(), ")");
 }
 
@@ -45,7 +45,7 @@ absl::StatusOr<Tensor> GivenTensor(const Ints& dims, const Values& values) {
 }
 
 // Empty unless the operator fills floats by a formula.
-Initializer InitializerOf(const std::string& type, const Arguments& args) {
+Initializer InitializerOfFill(const std::string& type, const Arguments& args) {
   constexpr int64_t kFloat = 1;
   if (type == "ConstantFill" && args.Int("dtype", kFloat) == kFloat)
     return ConstantInit(args.Float("value"));
@@ -69,7 +69,7 @@ absl::StatusOr<BlobValue> AddFilled(NetDraft& draft, const caffe2::Operator& fil
   } else if (fill.type() == "GivenTensorIntFill" || fill.type() == "GivenTensorInt64Fill") {
     SCULL_ASSIGN_OR_RETURN(weight.value, GivenTensor<int64_t>(dims, values.ints()));
   } else {
-    weight.initializer = InitializerOf(fill.type(), args);
+    weight.initializer = InitializerOfFill(fill.type(), args);
     if (!weight.initializer) return Unsupported("this fill");
     weight.dims = [dims](const Shape&) { return dims; };
     weight.initializer_is_final = fill.type() == "ConstantFill";
@@ -126,7 +126,7 @@ absl::Status Declare(NetDraft& draft, const Fills& fills, const std::string& blo
   }
   const absl::StatusOr<BlobValue> weight = AddFilled(draft, *fill->second);
   if (weight.ok()) draft.Write(blob, *weight);
-  return WithContext(weight.status(), Text("the init net's ", Describe(*fill->second)));
+  return WithContext(weight.status(), Text("the init net's ", DescribeOperator(*fill->second)));
 }
 
 absl::Status AddOperator(NetDraft& draft, const Fills& fills, const caffe2::Operator& op,
@@ -183,8 +183,9 @@ absl::StatusOr<Net> ReadCaffe2(NetSource source) {
   NetDraft draft;
   std::set<std::string> unreadable;
   for (const caffe2::Operator& op : net.op()) {
-    draft.Begin(NameOf(op), Describe(op));
-    SCULL_RETURN_IF_ERROR(WithContext(AddOperator(draft, fills, op, unreadable), Describe(op)));
+    draft.Begin(NameOf(op), DescribeOperator(op));
+    SCULL_RETURN_IF_ERROR(
+        WithContext(AddOperator(draft, fills, op, unreadable), DescribeOperator(op)));
   }
   BlobValues outputs = net.external_output_size() == 0 ? draft.Unread() : BlobValues();
   for (const std::string& blob : net.external_output()) {

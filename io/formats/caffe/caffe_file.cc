@@ -13,7 +13,7 @@ namespace {
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-using Places = google::protobuf::TextFormat::ParseInfoTree;
+using TextPlaces = google::protobuf::TextFormat::ParseInfoTree;
 
 bool AcceptsAnyField(const std::string& message) {
   return message == "Ignored" || message == "Source" || message == "Blob";
@@ -87,7 +87,7 @@ absl::Status Upgrade(caffe::OldLayer& old, caffe::Layer& layer) {
 }
 
 // Gives each field to the last layer that starts before it.
-absl::Status Distribute(const std::vector<UnknownField>& fields, const Places& places,
+absl::Status Distribute(const std::vector<UnknownField>& fields, const TextPlaces& places,
                         const char* list, Strings& by_layer) {
   const FieldDescriptor* layers = caffe::Net::descriptor()->FindFieldByName(list);
   int layer = 0;
@@ -113,7 +113,7 @@ absl::StatusOr<CaffeFile> ParseCaffe(const std::string& bytes) {
   if (bytes.starts_with("\x89HDF")) return Unsupported("a caffemodel in HDF5");
   CaffeFile file;
   caffe::Net& net = file.net;
-  Places places;
+  TextPlaces places;
   SCULL_ASSIGN_OR_RETURN(const auto unknown, ParseNetFile(bytes, net, &places));
   if (std::ranges::count(unknown, "base_lr", &UnknownField::name) > 0) {
     return InvalidArgument("this is a solver; give the net that it names");

@@ -8,7 +8,7 @@
 namespace scull {
 namespace {
 
-LayerResult Input(const LayerUse& use) {
+LayerResult InputLayer(const LayerUse& use) {
   const auto& shapes = use.layer.input_param().shape();
   const int count = use.layer.top_size();
   if (shapes.size() > 1 && shapes.size() != count) {
@@ -31,7 +31,7 @@ const caffe::Source& SourceOf(const caffe::Layer& layer) {
   return layer.has_window_data_param() ? layer.window_data_param() : layer.data_param();
 }
 
-caffe::Transform TransformOf(const caffe::Layer& layer) {
+caffe::Transform DataTransformOf(const caffe::Layer& layer) {
   const caffe::Source& old = SourceOf(layer);
   caffe::Transform transform = layer.transform_param();
   if (old.has_scale()) transform.set_scale(old.scale());
@@ -110,7 +110,7 @@ absl::StatusOr<std::optional<Tensor>> MeanOf(const NetSource& source,
 LayerResult ImageData(const LayerUse& use) {
   const caffe::Layer& layer = use.layer;
   NetDraft& draft = use.draft;
-  const caffe::Transform transform = TransformOf(layer);
+  const caffe::Transform transform = DataTransformOf(layer);
   SCULL_ASSIGN_OR_RETURN(const std::optional<Tensor> mean, MeanOf(use.source, transform));
   BlobValues tops(layer.top_size());
   if (tops.empty()) return InvalidArgument("it has no top");
@@ -137,7 +137,7 @@ LayerResult ImageData(const LayerUse& use) {
 
 std::vector<LayerRule> DataLayers() {
   return {
-      {"Input", 0, 0, Input},          {"HDF5Data", 0, 0, Input},
+      {"Input", 0, 0, InputLayer},     {"HDF5Data", 0, 0, InputLayer},
       {"Data", 0, 0, ImageData},       {"ImageData", 0, 0, ImageData},
       {"WindowData", 0, 0, ImageData}, {"MemoryData", 0, 0, ImageData},
   };

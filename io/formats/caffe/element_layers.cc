@@ -10,7 +10,7 @@ LayerResult Unary(const LayerUse& use, const char* op, const NetAttrs& attrs = {
   return BlobValues{use.draft.Add(op, {use.x()}, attrs)};
 }
 
-LayerResult Relu(const LayerUse& use) {
+LayerResult ReluLayer(const LayerUse& use) {
   const double slope = use.layer.relu_param().negative_slope();
   return slope == 0 ? Unary(use, "Relu") : Unary(use, "LeakyRelu", {{"alpha", slope}});
 }
@@ -26,7 +26,7 @@ LayerResult Dropout(const LayerUse& use) {
   return BlobValues{use.draft.Add("Dropout", {use.x(), ratio})};
 }
 
-LayerResult Power(const LayerUse& use) {
+LayerResult PowerLayer(const LayerUse& use) {
   const caffe::Power& settings = use.layer.power_param();
   const BlobValue base = ScaledAndShifted(use.draft, use.x(), settings.scale(), settings.shift());
   if (settings.power() == 1) return BlobValues{use.draft.Add("Identity", {base})};
@@ -82,7 +82,7 @@ BlobValue ScaledAndShifted(NetDraft& draft, BlobValue x, double scale, double sh
 
 std::vector<LayerRule> ElementLayers() {
   return {
-      {"ReLU", 1, 1, Relu},
+      {"ReLU", 1, 1, ReluLayer},
       {"ReLU6", 1, 1, Relu6},
       {"Sigmoid", 1, 1, [](const LayerUse& use) { return Unary(use, "Sigmoid"); }},
       {"TanH", 1, 1, [](const LayerUse& use) { return Unary(use, "Tanh"); }},
@@ -97,7 +97,7 @@ std::vector<LayerRule> ElementLayers() {
          return Unary(use, "Softmax", {{"axis", int64_t{use.layer.softmax_param().axis()}}});
        }},
       {"Dropout", 1, 1, Dropout},
-      {"Power", 1, 1, Power},
+      {"Power", 1, 1, PowerLayer},
       {"Exp", 1, 1, ExpOrLog},
       {"Log", 1, 1, ExpOrLog},
       {"Eltwise", 2, kAnyInputs, Eltwise},

@@ -18,7 +18,7 @@ BlobSpec AlongAxes(const char* suffix, const BlobValue& x, int first, int count,
   return {suffix, Ints(count, kOpen), x, open, nullptr, ConstantInit(start)};
 }
 
-BlobSpec Filled(BlobSpec spec, bool has_filler, const caffe::Filler& filler) {
+BlobSpec WithFiller(BlobSpec spec, bool has_filler, const caffe::Filler& filler) {
   spec.filler = has_filler ? &filler : nullptr;
   return spec;
 }
@@ -63,8 +63,9 @@ absl::StatusOr<BlobValue> AffinePart(const LayerUse& use, int index, const BlobV
     const caffe::Scale& settings = use.scale->scale_param();
     SCULL_RETURN_IF_ERROR(LayerWeights::CheckCount(*use.scale, settings.bias_term() ? 2 : 1));
     if (index == 0 || settings.bias_term()) {
-      const BlobSpec filled = index == 0 ? Filled(spec, settings.has_filler(), settings.filler())
-                                         : Filled(spec, true, settings.bias_filler());
+      const BlobSpec filled = index == 0
+                                  ? WithFiller(spec, settings.has_filler(), settings.filler())
+                                  : WithFiller(spec, true, settings.bias_filler());
       return WithContext(use.weights.Get(*use.scale, index, filled), Describe(*use.scale));
     }
   }
@@ -129,13 +130,14 @@ LayerResult ScaleOrBias(const LayerUse& use) {
   spec.trailing = rest - count;
   SCULL_ASSIGN_OR_RETURN(
       const BlobValue operand,
-      use.weights.Get(use.layer, 0, Filled(spec, settings.has_filler(), settings.filler())));
+      use.weights.Get(use.layer, 0, WithFiller(spec, settings.has_filler(), settings.filler())));
   const BlobValue y = draft.Add(op, {use.x(), operand});
   if (!then_bias) return BlobValues{y};
   spec.suffix = "bias";
   spec.sized_by = y;
-  SCULL_ASSIGN_OR_RETURN(const BlobValue bias,
-                         use.weights.Get(use.layer, 1, Filled(spec, true, settings.bias_filler())));
+  SCULL_ASSIGN_OR_RETURN(
+      const BlobValue bias,
+      use.weights.Get(use.layer, 1, WithFiller(spec, true, settings.bias_filler())));
   return BlobValues{draft.Add("Add", {y, bias})};
 }
 
@@ -147,7 +149,7 @@ LayerResult PRelu(const LayerUse& use) {
   spec.trailing = std::max(use.draft.RankOf(use.x()) - 1 - count, 0);
   SCULL_ASSIGN_OR_RETURN(
       const BlobValue slope,
-      use.weights.Get(use.layer, 0, Filled(spec, settings.has_filler(), settings.filler())));
+      use.weights.Get(use.layer, 0, WithFiller(spec, settings.has_filler(), settings.filler())));
   return BlobValues{use.draft.Add("PRelu", {use.x(), slope})};
 }
 

@@ -14,7 +14,7 @@ LayerResult Split(const LayerUse& use) {
   return tops;
 }
 
-LayerResult Concat(const LayerUse& use) {
+LayerResult ConcatLayer(const LayerUse& use) {
   const caffe::Concat& settings = use.layer.concat_param();
   const int64_t axis = settings.has_concat_dim() ? int64_t{settings.concat_dim()} : settings.axis();
   return BlobValues{use.draft.Add("Concat", use.bottoms, {{"axis", axis}})};
@@ -113,7 +113,7 @@ std::vector<LayerRule> ShapeLayers() {
   return {
       {"Split", 1, 1, Split},
       {"Silence", 1, kAnyInputs, [](const LayerUse&) -> LayerResult { return BlobValues(); }},
-      {"Concat", 1, kAnyInputs, Concat},
+      {"Concat", 1, kAnyInputs, ConcatLayer},
       {"Slice", 1, 1, Slice},
       {"Flatten", 1, 1, Flatten},
       {"Reshape", 1, 1, Reshape},

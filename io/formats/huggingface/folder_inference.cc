@@ -67,7 +67,7 @@ Signature SignatureOf(const std::string& name, const VarMap& outputs) {
   return signature;
 }
 
-std::string PortList(const std::vector<std::string>& names) {
+std::string FolderPortList(const std::vector<std::string>& names) {
   std::string text;
   for (const std::string& name : names) text += Text(name, "\t", name, "\n");
   return text;
@@ -165,8 +165,8 @@ absl::StatusOr<InferenceModel> FolderModel::ToInferenceModel(const TensorMap& ex
   SCULL_RETURN_IF_ERROR(Executor({.threads = 1}).Run(programs.startup, {}, {}, state).status());
   SCULL_ASSIGN_OR_RETURN(whole.weights, state.GetAll());
   SCULL_ASSIGN_OR_RETURN(whole.program, WithSignatures(programs.main, signatures));
-  whole.info.metadata[kImportedInputsKey] = PortList(inputs());
-  whole.info.metadata[kImportedOutputsKey] = PortList(outputs_);
+  whole.info.metadata[kImportedInputsKey] = FolderPortList(inputs());
+  whole.info.metadata[kImportedOutputsKey] = FolderPortList(outputs_);
   return PrepareForInference(whole);
 }
 

@@ -9,7 +9,7 @@ namespace scull {
 namespace {
 
 // PyTorch's bicubic weight of a value at this distance.
-double CubicWeight(double distance) {
+double BicubicWeight(double distance) {
   constexpr double kSlope = -0.75;
   if (distance <= 1) return ((kSlope + 2) * distance - (kSlope + 3)) * distance * distance + 1;
   return kSlope * (((distance - 5) * distance + 8) * distance - 4);
@@ -27,7 +27,7 @@ Var CubicMatrix(Builder builder, int64_t from, int64_t to) {
     const auto before = static_cast<int64_t>(std::floor(place));
     for (int64_t tap = before - 1; tap <= before + 2; ++tap) {
       matrix[row * from + std::clamp<int64_t>(tap, 0, from - 1)] +=
-          static_cast<float>(CubicWeight(std::abs(place - static_cast<double>(tap))));
+          static_cast<float>(BicubicWeight(std::abs(place - static_cast<double>(tap))));
     }
   }
   return builder.Constant(*Tensor::FromValues({to, from}, matrix));

@@ -149,7 +149,7 @@ Strings ThreeParts(NodeWriter& writer, const std::string& joined, const Ints& si
 }
 
 // Only the bias is taken out, as it is a parameter. The op has a rule for the rest.
-void MultiHeadAttention(NodeWriter& writer) {
+void WriteMultiHeadAttention(NodeWriter& writer) {
   constexpr size_t kBias = 3;
   if (writer.input(kBias).empty()) return;
   Strings inputs = writer.node().inputs;
@@ -213,7 +213,7 @@ void ExpandFusedOps(Net& net) {
       {"com.microsoft.FusedMatMul", FusedMatMul},
       {"com.microsoft.Gelu", Gelu},
       {"com.microsoft.MatMulIntegerToFloat", MatMulIntegerToFloat},
-      {"com.microsoft.MultiHeadAttention", MultiHeadAttention},
+      {"com.microsoft.MultiHeadAttention", WriteMultiHeadAttention},
       {"com.microsoft.QuickGelu", QuickGelu},
       {"com.microsoft.SkipLayerNormalization", SkipNorm<true>},
       {"com.microsoft.SkipSimplifiedLayerNormalization", SkipNorm<false>},

@@ -57,7 +57,7 @@ Colors ColorsOf(const Tensor& constant) {
   return {mean, mean, mean};
 }
 
-double Mean(const Colors& colors) { return std::reduce(colors.begin(), colors.end()) / 3; }
+double MeanColor(const Colors& colors) { return std::reduce(colors.begin(), colors.end()) / 3; }
 
 // What a model does to its pixels before anything else: pixel * scale + shift.
 struct Normalisation {
@@ -115,8 +115,8 @@ Normalisation NormalisationOf(const Net& net, const std::string& input) {
 
 // The one range that such a normalisation makes sense for, if there is one.
 PixelRange RangeFor(const Normalisation& normalisation) {
-  const double scale = Mean(normalisation.scale);
-  const double centre = Mean(normalisation.Centre());
+  const double scale = MeanColor(normalisation.scale);
+  const double centre = MeanColor(normalisation.Centre());
   const auto is_about = [](double value, double wanted) {
     return std::abs(value / wanted - 1) < 0.02;
   };

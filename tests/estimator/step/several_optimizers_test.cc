@@ -17,7 +17,7 @@ using testing::ElementsAre;
 using testing::Pointwise;
 
 // The rows sin(first), sin(first + 1) and so on.
-TensorMap Rows(int64_t first, int64_t count) {
+TensorMap RowsFrom(int64_t first, int64_t count) {
   std::vector<double> x(count);
   for (int64_t i = 0; i < count; ++i) x[i] = std::sin(static_cast<double>(first + i));
   return {{"x", *Tensor::FromValues({count}, x)}};
@@ -78,10 +78,10 @@ void ExpectWeights(const TensorMap& state, const std::vector<double>& expected) 
 }
 
 absl::StatusOr<Trainer> Trained(const Gan& gan, int64_t steps = 9) {
-  SCULL_ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(gan, Rows(0, 4)));
+  SCULL_ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(gan, RowsFrom(0, 4)));
   const int64_t rows = 4 / gan.accumulate;
   for (int64_t first = 0; trainer.step() < steps; first += rows)
-    SCULL_RETURN_IF_ERROR(trainer.Step(Rows(first, rows)).status());
+    SCULL_RETURN_IF_ERROR(trainer.Step(RowsFrom(first, rows)).status());
   return trainer;
 }
 
@@ -108,8 +108,8 @@ TEST(SeveralOptimizersTest, TheWholeProgramTakesTheSameTurnsOnAnExecutor) {
     ASSERT_OK_AND_ASSIGN(const Trainer trainer, Trained({.accumulate = accumulate}, 0));
     Scope scope(trainer.ToCheckpoint()->tensors);
     for (int64_t first = 0; first < 36; first += 4 / accumulate) {
-      ASSERT_OK(trainer.executor().Run(trainer.program(Mode::kTrain), Rows(first, 4 / accumulate),
-                                       {}, scope));
+      ASSERT_OK(trainer.executor().Run(trainer.program(Mode::kTrain),
+                                       RowsFrom(first, 4 / accumulate), {}, scope));
     }
     ExpectWeights(*scope.GetAll(), kInTurn);
   }
@@ -117,7 +117,7 @@ TEST(SeveralOptimizersTest, TheWholeProgramTakesTheSameTurnsOnAnExecutor) {
 
 TEST(SeveralOptimizersTest, AnOptimizerThatWaitsIsNotComputed) {
   const auto steps_in_turn = [](const Gan& gan, int64_t step) {
-    return Trained(gan, step)->Compile(Rows(0, 4))->steps.size();
+    return Trained(gan, step)->Compile(RowsFrom(0, 4))->steps.size();
   };
   const size_t both = steps_in_turn({.turns = {}}, 0);
   EXPECT_LT(steps_in_turn({}, 0), both);
@@ -135,12 +135,12 @@ TEST(SeveralOptimizersTest, ALayerThatOnlyAWaitingOptimizerUsesKeepsItsStatistic
       Minimize(ReduceMean(Exp(BatchNorm(name, x))), Sgd(), {.name = name});
     return spec;
   };
-  ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(tasks, Rows(0, 4)));
+  ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(tasks, RowsFrom(0, 4)));
   EXPECT_THAT(trainer.warnings(), testing::IsEmpty());
-  ASSERT_OK(trainer.Step(Rows(0, 4)));
+  ASSERT_OK(trainer.Step(RowsFrom(0, 4)));
   EXPECT_NE(trainer.GetWeight("a.running_mean")->At(0), 0);
   EXPECT_EQ(trainer.GetWeight("b.running_mean")->At(0), 0);
-  ASSERT_OK(trainer.Step(Rows(0, 4)));
+  ASSERT_OK(trainer.Step(RowsFrom(0, 4)));
   EXPECT_EQ(*trainer.GetWeight("b.running_mean"), *trainer.GetWeight("a.running_mean"));
 }
 
@@ -148,18 +148,18 @@ TEST(SeveralOptimizersTest, AnAverageMovesOnlyInItsOwnTurns) {
   std::vector<double> average = ValuesOf(*Trained({}, 3)->GetWeight("g"));
   const std::vector<double> second = ValuesOf(*Trained({}, 6)->GetWeight("g"));
   ASSERT_OK_AND_ASSIGN(const Trainer trainer, Trained({.average_decay = 0.75}, 8));
-  EXPECT_NEAR(trainer.Predict(Rows(0, 1))->at("fake").At(0), 0.75 * average[1] + 0.25 * second[1],
-              1e-12);
+  EXPECT_NEAR(trainer.Predict(RowsFrom(0, 1))->at("fake").At(0),
+              0.75 * average[1] + 0.25 * second[1], 1e-12);
 }
 
 TEST(SeveralOptimizersTest, ALossThatIsNotFiniteRefusesOnlyItsOwnTurnAndChangesNothing) {
   ASSERT_OK_AND_ASSIGN(Trainer trainer, Trained({.generator_scale = NAN}, 2));
   const TensorMap before = trainer.ToCheckpoint()->tensors;
-  EXPECT_ERROR(trainer.Step(Rows(0, 4)), "step 3", "the loss of the optimizer 'generator' is");
+  EXPECT_ERROR(trainer.Step(RowsFrom(0, 4)), "step 3", "the loss of the optimizer 'generator' is");
   EXPECT_EQ(trainer.ToCheckpoint()->tensors, before);
 
   ASSERT_OK_AND_ASSIGN(trainer, Trained({.turns = {}, .generator_scale = NAN}, 0));
-  EXPECT_ERROR(trainer.Step(Rows(0, 4)), "'generator'");
+  EXPECT_ERROR(trainer.Step(RowsFrom(0, 4)), "'generator'");
   EXPECT_THAT(ValuesOf(*trainer.GetWeight("c")), ElementsAre(0.8, 0.2));
 }
 
@@ -170,13 +170,14 @@ TEST(SeveralOptimizersTest, RanksMatchOneProcess) {
     threads.emplace_back([&shared, rank] {
       const TrainerOptions options{
           .executor = {.threads = 1, .ranks = std::make_shared<ThreadRank>(rank, shared)}};
-      ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(Gan(), Rows(0, 4), options));
+      ASSERT_OK_AND_ASSIGN(Trainer trainer, Trainer::Create(Gan(), RowsFrom(0, 4), options));
       const BatchPart part{rank, ThreadRank::kCount};
       for (int64_t step = 0; step < 9; ++step) {
-        ASSERT_OK_AND_ASSIGN(const double loss, trainer.Step(Rows(4 * step + part.Begin(4),
-                                                                  part.End(4) - part.Begin(4))));
+        ASSERT_OK_AND_ASSIGN(
+            const double loss,
+            trainer.Step(RowsFrom(4 * step + part.Begin(4), part.End(4) - part.Begin(4))));
         if (step == 0) {
-          EXPECT_NEAR(loss, *Trained({}, 0)->Forward(Rows(0, 4)), 1e-12);
+          EXPECT_NEAR(loss, *Trained({}, 0)->Forward(RowsFrom(0, 4)), 1e-12);
         }
       }
       ExpectWeights(*trainer.GetWeights(), kInTurn);
@@ -186,7 +187,7 @@ TEST(SeveralOptimizersTest, RanksMatchOneProcess) {
 
 TEST(SeveralOptimizersTest, AnEstimatorResumesInMidTurnAndKnowsEveryOptimizer) {
   const TempDir folder;
-  const auto data = *InMemoryDataset::FromTensors(Rows(0, 36));
+  const auto data = *InMemoryDataset::FromTensors(RowsFrom(0, 36));
   const auto train = [&](const Gan& gan, const char* name, int64_t steps, int64_t limit_mb = 0) {
     return Estimator(gan, {.model_dir = folder.Path(name),
                            .max_steps = steps,
@@ -221,14 +222,14 @@ TEST(SeveralOptimizersTest, MistakesAreRefusedWithTheWayOut) {
   EXPECT_ERROR(Trained({.turns = {{"critic", 0}}}), "a turn's steps is 0");
   EXPECT_ERROR(Trained({.generator_accumulate = 2}), "the same accumulate");
   EXPECT_ERROR(Trained({.accumulate = 2, .generator_accumulate = 1}), "the same accumulate");
-  EXPECT_ERROR(Trainer::Create(Gan(), Rows(0, 4), {.batch_parts = 2}), "batch_parts",
+  EXPECT_ERROR(Trainer::Create(Gan(), RowsFrom(0, 4), {.batch_parts = 2}), "batch_parts",
                "several optimizers");
   const auto late = [](const Features& in, Mode mode) {
     ModelSpec spec = Gan{.turns = {}}(in, mode);
     TakeTurns(in.builder(), {{"critic"}});
     return spec;
   };
-  EXPECT_ERROR(Trainer::Create(late, Rows(0, 4)), "before the first Minimize");
+  EXPECT_ERROR(Trainer::Create(late, RowsFrom(0, 4)), "before the first Minimize");
 }
 
 // Runs two programs on one scope, each of which makes one step on a weight of its own, from 0.

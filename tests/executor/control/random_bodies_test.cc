@@ -7,14 +7,14 @@
 namespace scull {
 namespace {
 
-constexpr int64_t kRows = 3, kWidth = 16;
+constexpr int64_t kRows = 3, kBodyWidth = 16;
 
-// Every value is [kRows, kWidth]. Conditions are on integers, which rounding cannot turn.
+// Every value is [kRows, kBodyWidth]. Conditions are on integers, which rounding cannot turn.
 class RandomModel {
  public:
   explicit RandomModel(uint32_t seed) : random_(seed), builder_(StandardOps(), {.seed = seed}) {
     Vars sources;
-    for (int i = 0; i < 3; ++i) sources.push_back(Input({kRows, kWidth}));
+    for (int i = 0; i < 3; ++i) sources.push_back(Input({kRows, kBodyWidth}));
     count_ = builder_.Input("count", DType::kInt64, {});
     feeds["count"] = Tensor::Scalar<int64_t>(seed % 5);
     const Var y = Control(Seen{sources, count_}, 2) + Control(Seen{sources, count_}, 1);
@@ -61,7 +61,7 @@ class RandomModel {
       case 0:
         return Tanh(a * b + 0.25);
       case 1:
-        return Tanh(Linear(Text("fc", Below(3)), a, {.units = kWidth}) + b);
+        return Tanh(Linear(Text("fc", Below(3)), a, {.units = kBodyWidth}) + b);
       case 2:
         return Dropout(a, 0.25) * 0.75;
       case 3:
@@ -69,7 +69,7 @@ class RandomModel {
       case 4:
         return Sin(a + Cast(seen.counter, DType::kFloat32));
       case 5:
-        return 0.5 * (Slice(a, 1, kWidth - 1, kWidth, -1) - b);
+        return 0.5 * (Slice(a, 1, kBodyWidth - 1, kBodyWidth, -1) - b);
       case 6:
         return a;
       default:
@@ -116,7 +116,7 @@ class RandomModel {
       return SomeOf(loop.carried, loop.outputs);
     }
     // Only loops of more than 8 turns are sure to be steps.
-    const Var sequence = Input({depth == 1 ? 2 : 9, kRows, kWidth});
+    const Var sequence = Input({depth == 1 ? 2 : 9, kRows, kBodyWidth});
     const ScanValues loop = Scan(
         first, {sequence},
         [&](const Vars& carried, const Vars& slices) { return Turn(seen, carried, slices, depth); },

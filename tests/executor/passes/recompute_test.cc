@@ -6,7 +6,7 @@
 namespace scull {
 namespace {
 
-constexpr int64_t kRows = 8;
+constexpr int64_t kBatchRows = 8;
 
 Var Encoder(Var x) {
   for (int i = 0; i < 6; ++i) {
@@ -31,11 +31,11 @@ struct Model {
     Builder builder(StandardOps(), {.seed = 3});
     const Var features = network(builder.Input("x", DType::kFloat32, ToShape(dims)));
     const Var loss = SoftmaxCrossEntropy(Linear("head", features, {.units = 4}),
-                                         builder.Input("label", DType::kInt64, {kRows}));
+                                         builder.Input("label", DType::kInt64, {kBatchRows}));
     Minimize(builder.Name("loss", loss), AdamW(), options);
     programs = builder.Build().value();
     feeds = {{"x", RandomTensor(dims, 1)},
-             {"label", *Tensor::FromValues({kRows}, Ints{0, 1, 2, 3, 3, 2, 1, 0})}};
+             {"label", *Tensor::FromValues({kBatchRows}, Ints{0, 1, 2, 3, 3, 2, 1, 0})}};
   }
 
   PlanSummary Plan(const ExecutorOptions& options) const {
@@ -67,7 +67,7 @@ int64_t Repeats(const PlanSummary& plan) {
 }
 
 TEST(Recompute, HalvesAnEncodersArenaForAThirdMoreWorkAndKeepsItsDropout) {
-  const Model model(Encoder, {kRows, 64, 16});
+  const Model model(Encoder, {kBatchRows, 64, 16});
   const PlanSummary whole = model.Plan({.threads = 1});
   const ExecutorOptions halved{.threads = 1, .arena_budget = whole.arena_bytes / 2};
   const PlanSummary plan = model.Plan(halved);
@@ -80,7 +80,7 @@ TEST(Recompute, HalvesAnEncodersArenaForAThirdMoreWorkAndKeepsItsDropout) {
 }
 
 TEST(Recompute, RepeatsOnlyAsMuchAsTheBudgetNeeds) {
-  const Model model(Encoder, {kRows, 64, 16});
+  const Model model(Encoder, {kBatchRows, 64, 16});
   const size_t whole = model.Plan({.threads = 1}).arena_bytes;
   EXPECT_EQ(Repeats(model.Plan({.threads = 1, .arena_budget = whole})), 0);
   int64_t last_repeats = 0;
@@ -95,7 +95,7 @@ TEST(Recompute, RepeatsOnlyAsMuchAsTheBudgetNeeds) {
 // A repeat must not move the running statistics or the accumulated gradients a second time.
 TEST(Recompute, KeepsBatchNormsStatisticsAndAccumulatedGradients) {
   for (const int64_t accumulate : {1, 3}) {
-    const Model model(ResidualNet, {kRows, 8, 16, 16}, {.accumulate = accumulate});
+    const Model model(ResidualNet, {kBatchRows, 8, 16, 16}, {.accumulate = accumulate});
     const ExecutorOptions least{.threads = 2, .arena_budget = 0};
     EXPECT_LT(model.Plan(least).arena_bytes, model.Plan({.threads = 2}).arena_bytes * 3 / 4);
     EXPECT_GT(Repeats(model.Plan(least)), 0);
@@ -120,7 +120,7 @@ TEST(Recompute, ARepeatReadsTheStateFromBeforeTheRun) {
 }
 
 TEST(Recompute, LeavesAChipsPlanAlone) {
-  const Model model(ResidualNet, {kRows, 8, 16, 16});
+  const Model model(ResidualNet, {kBatchRows, 8, 16, 16});
   MockChip chip;
   const PlanSummary plan = model.Plan({.threads = 1, .device = "mock", .arena_budget = 0});
   EXPECT_GT(plan.device_arena_bytes, 0);

@@ -128,7 +128,9 @@ TEST_F(CommandTest, UsesATrainedModel) {
   EXPECT_EQ(ScullJson({"inspect", config_})["layers"][0]["parameters"], 2);
   EXPECT_THAT(Scull({"inspect", x_}).out, HasSubstr("x     float32[4, 1]"));
 
-  EXPECT_THAT(Scull({"predict", dir_.Path("out"), "--input", x_}).err, HasSubstr(model_));
+  const Outcome of_directory = Scull({"predict", dir_.Path("out"), "--input", x_});
+  EXPECT_THAT(of_directory.err, HasSubstr("using " + model_));
+  EXPECT_EQ(of_directory.out, Scull({"predict", model_, "--input", x_}).out);
   const std::string before = FileContents(x_);
   EXPECT_EQ(Scull({"predict", model_, "--input", x_, "--output", dir_.Path("./x.npy")}).status, 2);
   EXPECT_EQ(Scull({"run", model_, "--inputs", x_, "--outputs", x_}).status, 2);

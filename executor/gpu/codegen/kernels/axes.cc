@@ -14,7 +14,6 @@ constexpr int64_t kMostLaneStep = 32;
 constexpr int64_t kLeastRun = 8;
 
 int64_t CountOf(const ScullAxis& axis) { return Count({axis.outer, axis.length, axis.inner}); }
-int64_t PowerOfTwoFrom(int64_t value) { return std::bit_ceil(static_cast<uint64_t>(value)); }
 
 // The items of a work-group that share a result are `lane_step` apart, so that neighbouring items
 // read neighbouring elements whether `inner` is narrow or wide.

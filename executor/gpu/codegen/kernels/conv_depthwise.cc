@@ -29,7 +29,7 @@ store_to(at, totals);)");
 
 // The output's pixels are the rows of a sum. Its columns are [kernel rows, threes of taps,
 // channels], and each has a total for each of its three taps, which share their reading of dy.
-void AddFilterGrad(Plan& plan, const ScullConv& conv, int64_t run, Operand result) {
+void AddDepthwiseFilterGrad(Plan& plan, const ScullConv& conv, int64_t run, Operand result) {
   constexpr int kTapsAtOnce = 3;
   const int64_t channels = conv.groups, threes = CeilDiv(conv.width.kernel, kTapsAtOnce);
   const int64_t rows = Count({conv.batch, conv.height.output, conv.width.output});
@@ -81,7 +81,7 @@ bool AddDepthwiseConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand
   const int64_t run =
       plan.RunFor(Count({conv.batch, conv.height.input, conv.width.input}), conv.groups);
   if (kernel == SCULL_CONV_FILTER_GRAD) {
-    AddFilterGrad(plan, conv, run, result);
+    AddDepthwiseFilterGrad(plan, conv, run, result);
   } else {
     AddAcrossTaps(plan, kernel == SCULL_CONV, conv, run, result);
   }

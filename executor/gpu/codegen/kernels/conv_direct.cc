@@ -13,7 +13,7 @@ Kernel& WithGroups(Kernel& kernel, const ScullConv& conv) {
       .Do("const int taps = h.taps * w.taps;");
 }
 
-void AddForward(Plan& plan, const ScullConv& conv, Operand result) {
+void AddDirectForward(Plan& plan, const ScullConv& conv, Operand result) {
   WithGroups(
       AddOverImages(plan, "conv", true, conv.batch, conv.height, conv.width, conv.out_channels),
       conv)
@@ -29,7 +29,7 @@ FOR_TAPS(input_of) {
 store_to(i, total);)");
 }
 
-void AddInputGrad(Plan& plan, const ScullConv& conv, Operand result) {
+void AddDirectInputGrad(Plan& plan, const ScullConv& conv, Operand result) {
   WithGroups(AddOverImages(plan, "conv_input_grad", false, conv.batch, conv.height, conv.width,
                            conv.in_channels),
              conv)
@@ -48,7 +48,7 @@ store_dx(i, total);)");
 }
 
 // Each item adds up one weight's gradient over one piece of the output's pixels.
-void AddFilterGrad(Plan& plan, const ScullConv& conv, Operand result) {
+void AddDirectFilterGrad(Plan& plan, const ScullConv& conv, Operand result) {
   const int64_t pixels = conv.batch * conv.height.output * conv.width.output;
   const int64_t weights =
       conv.out_channels * conv.in_channels / conv.groups * conv.height.kernel * conv.width.kernel;
@@ -89,8 +89,8 @@ parts[((piece * channels + channel) * ins + j) * taps + tap] = total;)");
 }  // namespace
 
 void AddDirectConv(Plan& plan, int32_t kernel, const ScullConv& conv, Operand result) {
-  if (kernel == SCULL_CONV) return AddForward(plan, conv, result);
-  (kernel == SCULL_CONV_INPUT_GRAD ? AddInputGrad : AddFilterGrad)(plan, conv, result);
+  if (kernel == SCULL_CONV) return AddDirectForward(plan, conv, result);
+  (kernel == SCULL_CONV_INPUT_GRAD ? AddDirectInputGrad : AddDirectFilterGrad)(plan, conv, result);
 }
 
 }  // namespace scull::gpu

@@ -7,7 +7,7 @@
 namespace scull::jinja {
 namespace {
 
-using Type = Expression::Type;
+using ExpressionType = Expression::Type;
 
 // A long chain such as a + b + c makes a tall tree, though parsing it does not recurse.
 void AddOperand(Expression& parent, Expression operand) {
@@ -18,7 +18,7 @@ void AddOperand(Expression& parent, Expression operand) {
 }
 
 // A node of `type` whose first operand is `first`.
-Expression Around(Expression first, Type type, int line, const std::string& name = "") {
+Expression Around(Expression first, ExpressionType type, int line, const std::string& name = "") {
   Expression node = {.type = type, .line = line, .name = name};
   AddOperand(node, std::move(first));
   return node;
@@ -31,11 +31,11 @@ Expression Named(const Lexeme& name) {
   if (text == "true" || text == "True") return Constant(Value::Bool(true), name.line);
   if (text == "false" || text == "False") return Constant(Value::Bool(false), name.line);
   if (text == "none" || text == "None") return Constant(Value(), name.line);
-  return {.type = Type::kVariable, .line = name.line, .name = text};
+  return {.type = ExpressionType::kVariable, .line = name.line, .name = text};
 }
 
 template <typename Number>
-Number NumberIn(const Lexeme& lexeme) {
+Number NumberLiteral(const Lexeme& lexeme) {
   const std::string& text = lexeme.text;
   Number number = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc())
@@ -49,7 +49,7 @@ Expression ExpressionParser::One() {
   const Level level(nesting_, kMostNesting, cursor_.line());
   Expression value = Or();
   while (cursor_.Sees("if")) {
-    value = Around(std::move(value), Type::kConditional, cursor_.Take().line);
+    value = Around(std::move(value), ExpressionType::kConditional, cursor_.Take().line);
     AddOperand(value, Or());
     if (cursor_.TakeIf("else")) AddOperand(value, One());
   }
@@ -59,7 +59,7 @@ Expression ExpressionParser::One() {
 Expression ExpressionParser::OneOrTuple(bool has_inline_if) {
   Expression first = has_inline_if ? One() : Or();
   if (!cursor_.Sees(",")) return first;
-  Expression tuple = Around(std::move(first), Type::kTuple, cursor_.line());
+  Expression tuple = Around(std::move(first), ExpressionType::kTuple, cursor_.line());
   while (cursor_.TakeIf(",")) {
     if (cursor_.Sees(")") || cursor_.Sees(Lexeme::Type::kTagEnd) ||
         cursor_.Sees(Lexeme::Type::kPrintEnd))
@@ -71,17 +71,19 @@ Expression ExpressionParser::OneOrTuple(bool has_inline_if) {
 
 Expression ExpressionParser::Target() {
   const Level level(nesting_, kMostNesting, cursor_.line());
-  Expression tuple = {.type = Type::kTuple, .line = cursor_.line()};
+  Expression tuple = {.type = ExpressionType::kTuple, .line = cursor_.line()};
   do {
     if (cursor_.TakeIf("(")) {
       AddOperand(tuple, Target());
       cursor_.Expect(")");
       continue;
     }
-    if (Named(cursor_.Peek()).type == Type::kConstant) cursor_.RefuseAsNot("a variable");
-    Expression target = {.type = Type::kVariable, .line = tuple.line, .name = cursor_.ExpectName()};
+    if (Named(cursor_.Peek()).type == ExpressionType::kConstant) cursor_.RefuseAsNot("a variable");
+    Expression target = {
+        .type = ExpressionType::kVariable, .line = tuple.line, .name = cursor_.ExpectName()};
     if (cursor_.TakeIf("."))
-      target = Around(std::move(target), Type::kAttribute, tuple.line, cursor_.ExpectName());
+      target =
+          Around(std::move(target), ExpressionType::kAttribute, tuple.line, cursor_.ExpectName());
     AddOperand(tuple, std::move(target));
   } while (cursor_.TakeIf(","));
   if (tuple.operands.size() == 1) return std::move(tuple.operands[0]);
@@ -91,7 +93,7 @@ Expression ExpressionParser::Target() {
 Expression ExpressionParser::Or() {
   Expression value = And();
   while (cursor_.Sees("or")) {
-    value = Around(std::move(value), Type::kOr, cursor_.Take().line);
+    value = Around(std::move(value), ExpressionType::kOr, cursor_.Take().line);
     AddOperand(value, And());
   }
   return value;
@@ -100,7 +102,7 @@ Expression ExpressionParser::Or() {
 Expression ExpressionParser::And() {
   Expression value = Not();
   while (cursor_.Sees("and")) {
-    value = Around(std::move(value), Type::kAnd, cursor_.Take().line);
+    value = Around(std::move(value), ExpressionType::kAnd, cursor_.Take().line);
     AddOperand(value, Not());
   }
   return value;
@@ -110,11 +112,11 @@ Expression ExpressionParser::Not() {
   if (!cursor_.Sees("not")) return Comparison();
   const int line = cursor_.Take().line;
   const Level level(nesting_, kMostNesting, line);
-  return Around(Not(), Type::kNot, line);
+  return Around(Not(), ExpressionType::kNot, line);
 }
 
 Expression ExpressionParser::Comparison() {
-  Expression chain = {.type = Type::kComparison, .line = cursor_.line()};
+  Expression chain = {.type = ExpressionType::kComparison, .line = cursor_.line()};
   Expression operand = Arithmetic(0);
   while (true) {
     if (cursor_.Sees("not") && cursor_.Sees("in", 1)) {
@@ -141,7 +143,7 @@ Expression ExpressionParser::Arithmetic(size_t rank) {
   Expression value = Arithmetic(rank + 1);
   while (cursor_.SeesAnyOf(kRanks[rank])) {
     const Lexeme& symbol = cursor_.Take();
-    value = Around(std::move(value), Type::kArithmetic, symbol.line, symbol.text);
+    value = Around(std::move(value), ExpressionType::kArithmetic, symbol.line, symbol.text);
     AddOperand(value, Arithmetic(rank + 1));
   }
   return value;
@@ -158,7 +160,7 @@ Expression ExpressionParser::Filtered() {
 
 Expression ExpressionParser::Filter(Expression value) {
   const int line = cursor_.line();
-  Expression filter = Around(std::move(value), Type::kFilter, line, cursor_.ExpectName());
+  Expression filter = Around(std::move(value), ExpressionType::kFilter, line, cursor_.ExpectName());
   if (cursor_.TakeIf("(")) AddArguments(filter);
   return filter;
 }
@@ -166,7 +168,7 @@ Expression ExpressionParser::Filter(Expression value) {
 Expression ExpressionParser::Test(Expression value) {
   const int line = cursor_.line();
   const bool is_negated = cursor_.TakeIf("not");
-  Expression test = Around(std::move(value), Type::kTest, line, cursor_.ExpectName());
+  Expression test = Around(std::move(value), ExpressionType::kTest, line, cursor_.ExpectName());
   // One argument needs no brackets, as in `x is divisibleby 3`.
   const bool sees_argument =
       cursor_.Sees(Lexeme::Type::kString) || cursor_.Sees(Lexeme::Type::kInteger) ||
@@ -177,7 +179,7 @@ Expression ExpressionParser::Test(Expression value) {
   } else if (sees_argument) {
     AddOperand(test, Suffixes(Primary()));
   }
-  if (is_negated) return Around(std::move(test), Type::kNot, line);
+  if (is_negated) return Around(std::move(test), ExpressionType::kNot, line);
   return test;
 }
 
@@ -185,7 +187,7 @@ Expression ExpressionParser::Signed() {
   if (!cursor_.SeesAnyOf({"-", "+"})) return Suffixes(Primary());
   const Lexeme& sign = cursor_.Take();
   const Level level(nesting_, kMostNesting, sign.line);
-  return Around(Signed(), Type::kSign, sign.line, sign.text);
+  return Around(Signed(), ExpressionType::kSign, sign.line, sign.text);
 }
 
 Expression ExpressionParser::Suffixes(Expression value) {
@@ -194,24 +196,25 @@ Expression ExpressionParser::Suffixes(Expression value) {
     if (symbol.text == "[") {
       value = Subscript(std::move(value));
     } else if (symbol.text == "(") {
-      value = Around(std::move(value), Type::kCall, symbol.line);
+      value = Around(std::move(value), ExpressionType::kCall, symbol.line);
       AddArguments(value);
     } else if (cursor_.Sees(Lexeme::Type::kInteger)) {
-      value = Around(std::move(value), Type::kItem, symbol.line);
+      value = Around(std::move(value), ExpressionType::kItem, symbol.line);
       AddOperand(value, Number());
     } else {
-      value = Around(std::move(value), Type::kAttribute, symbol.line, cursor_.ExpectName());
+      value =
+          Around(std::move(value), ExpressionType::kAttribute, symbol.line, cursor_.ExpectName());
     }
   }
   return value;
 }
 
 Expression ExpressionParser::Subscript(Expression owner) {
-  Expression node = Around(std::move(owner), Type::kItem, cursor_.line());
+  Expression node = Around(std::move(owner), ExpressionType::kItem, cursor_.line());
   const auto bound = [&] { return cursor_.SeesAnyOf({":", "]"}) ? Expression() : One(); };
   AddOperand(node, cursor_.Sees(":") ? Expression() : One());
   if (cursor_.TakeIf(":")) {
-    node.type = Type::kSlice;
+    node.type = ExpressionType::kSlice;
     AddOperand(node, bound());
     AddOperand(node, cursor_.TakeIf(":") ? bound() : Expression());
   }
@@ -228,10 +231,10 @@ Expression ExpressionParser::Primary() {
     while (cursor_.Sees(Lexeme::Type::kString)) text += cursor_.Take().text;
     return Constant(Value::String(std::move(text)), line);
   }
-  if (cursor_.TakeIf("[")) return Collection(Type::kList, "]");
-  if (cursor_.TakeIf("{")) return Collection(Type::kDict, "}");
+  if (cursor_.TakeIf("[")) return Collection(ExpressionType::kList, "]");
+  if (cursor_.TakeIf("{")) return Collection(ExpressionType::kDict, "}");
   if (!cursor_.TakeIf("(")) cursor_.RefuseAsNot("an expression");
-  if (cursor_.TakeIf(")")) return {.type = Type::kTuple, .line = line};
+  if (cursor_.TakeIf(")")) return {.type = ExpressionType::kTuple, .line = line};
   Expression inner = OneOrTuple();
   cursor_.Expect(")");
   return inner;
@@ -240,16 +243,16 @@ Expression ExpressionParser::Primary() {
 Expression ExpressionParser::Number() {
   const Lexeme& lexeme = cursor_.Take();
   const bool is_whole = lexeme.type == Lexeme::Type::kInteger;
-  return Constant(
-      is_whole ? Value::Integer(NumberIn<int64_t>(lexeme)) : Value::Float(NumberIn<double>(lexeme)),
-      lexeme.line);
+  return Constant(is_whole ? Value::Integer(NumberLiteral<int64_t>(lexeme))
+                           : Value::Float(NumberLiteral<double>(lexeme)),
+                  lexeme.line);
 }
 
-Expression ExpressionParser::Collection(Type type, std::string_view closing) {
+Expression ExpressionParser::Collection(ExpressionType type, std::string_view closing) {
   Expression node = {.type = type, .line = cursor_.line()};
   while (!cursor_.Sees(closing)) {
     AddOperand(node, One());
-    if (type == Type::kDict) {
+    if (type == ExpressionType::kDict) {
       cursor_.Expect(":");
       AddOperand(node, One());
     }

@@ -37,7 +37,7 @@ Value Escape(const FilterCall& call) {
 }
 
 template <Capitals capitals>
-Value ChangeCase(const FilterCall& call) {
+Value CaseFilter(const FilterCall& call) {
   call.Bind({});
   return Value::String(WithCapitals(Printed(call.value), capitals), call.value.is_markup());
 }
@@ -50,13 +50,13 @@ Value Trim(const FilterCall& call) {
   return Value::String(std::string(kept), call.value.is_markup());
 }
 
-Value ReplaceText(const FilterCall& call) {
+Value ReplaceFilter(const FilterCall& call) {
   const Items given = call.Bind({"old", "new", "count"}, 2);
   const int64_t most = IsGiven(given[2]) ? given[2].integer() : -1;
   return Value::String(Replace(Printed(call.value), Printed(given[0]), Printed(given[1]), most));
 }
 
-Value Format(const FilterCall& call) {
+Value FormatFilter(const FilterCall& call) {
   if (!call.arguments.named.empty()) Refuse("Scull's 'format' takes no named values");
   return Value::String(FormatWithPercent(Printed(call.value), call.arguments.positional));
 }
@@ -142,23 +142,23 @@ Value Absolute(const FilterCall& call) {
 
 Filters AllFilters() {
   Filters filters = {{"abs", Absolute},
-                     {"capitalize", ChangeCase<Capitals::kFirst>},
+                     {"capitalize", CaseFilter<Capitals::kFirst>},
                      {"d", Default},
                      {"default", Default},
                      {"e", Escape},
                      {"escape", Escape},
                      {"float", AsFloat},
-                     {"format", Format},
+                     {"format", FormatFilter},
                      {"indent", Indent},
                      {"int", AsInteger},
-                     {"lower", ChangeCase<Capitals::kNone>},
-                     {"replace", ReplaceText},
+                     {"lower", CaseFilter<Capitals::kNone>},
+                     {"replace", ReplaceFilter},
                      {"safe", Safe},
                      {"string", AsString},
-                     {"title", ChangeCase<Capitals::kAfterSpaces>},
+                     {"title", CaseFilter<Capitals::kAfterSpaces>},
                      {"tojson", ToJson},
                      {"trim", Trim},
-                     {"upper", ChangeCase<Capitals::kAll>}};
+                     {"upper", CaseFilter<Capitals::kAll>}};
   filters.merge(ListFilters());
   return filters;
 }

@@ -12,9 +12,8 @@
 namespace scull::jinja {
 namespace {
 
-using Type = Lexeme::Type;
+using LexemeType = Lexeme::Type;
 
-constexpr size_t kNowhere = std::string_view::npos;
 // Names are compared often, and at no charge to the budget.
 constexpr size_t kLongestName = 128;
 
@@ -27,10 +26,10 @@ std::string WithPlainLineEnds(std::string_view source) {
 
 // Where the next {{, {% or {# is.
 size_t FindOpening(std::string_view text) {
-  for (size_t at = text.find('{'); at != kNowhere; at = text.find('{', at + 1)) {
+  for (size_t at = text.find('{'); at != std::string_view::npos; at = text.find('{', at + 1)) {
     if (text.substr(at + 1, 1).find_first_of("{%#") == 0) return at;
   }
-  return kNowhere;
+  return std::string_view::npos;
 }
 
 // If `text` starts with a tag that holds only `name`, the length of that tag up to its closing.
@@ -50,7 +49,7 @@ class Lexer {
   explicit Lexer(std::string_view source) : source_(WithPlainLineEnds(source)), rest_(source_) {}
 
   std::vector<Lexeme> Run() && {
-    for (size_t at = FindOpening(rest_); at != kNowhere; at = FindOpening(rest_)) {
+    for (size_t at = FindOpening(rest_); at != std::string_view::npos; at = FindOpening(rest_)) {
       ReadTextBeforeTag(at);
       if (const std::optional<size_t> length = BareTagLength(rest_, "raw")) {
         ReadRaw(*length);
@@ -60,8 +59,8 @@ class Lexer {
         ReadTag();
       }
     }
-    if (!rest_.empty()) Emit(Type::kText, rest_.size());
-    Emit(Type::kEnd, 0);
+    if (!rest_.empty()) Emit(LexemeType::kText, rest_.size());
+    Emit(LexemeType::kEnd, 0);
     return std::move(lexemes_);
   }
 
@@ -79,7 +78,7 @@ class Lexer {
     Skip(text.size());
     return true;
   }
-  void Emit(Type type, size_t bytes) {
+  void Emit(LexemeType type, size_t bytes) {
     lexemes_.push_back({type, std::string(rest_.substr(0, bytes)), line_});
     Skip(bytes);
   }
@@ -94,11 +93,11 @@ class Lexer {
       kept = Strip(text, Ends::kRight).size();
     } else if (sign != '+' && kind != '{') {
       const size_t last_break = text.rfind('\n');
-      const size_t line_start = last_break == kNowhere ? 0 : last_break + 1;
+      const size_t line_start = last_break == std::string_view::npos ? 0 : last_break + 1;
       const bool starts_line = line_start > 0 || Previous() == '\n';
       if (starts_line && Strip(text.substr(line_start), Ends::kLeft).empty()) kept = line_start;
     }
-    if (kept > 0) Emit(Type::kText, kept);
+    if (kept > 0) Emit(LexemeType::kText, kept);
     Skip(length - kept);
   }
 
@@ -130,7 +129,8 @@ class Lexer {
     const int first_line = line_;
     Skip(opening_length);
     if (!SkipIf("%}")) SkipClosing("%}");  // This tag alone keeps the end of its line.
-    for (size_t at = rest_.find("{%"); at != kNowhere; at = rest_.find("{%", at + 1)) {
+    for (size_t at = rest_.find("{%"); at != std::string_view::npos;
+         at = rest_.find("{%", at + 1)) {
       if (const std::optional<size_t> length = BareTagLength(rest_.substr(at), "endraw")) {
         ReadTextBeforeTag(at);
         Skip(*length);
@@ -145,7 +145,8 @@ class Lexer {
     const bool is_print = rest_.starts_with("{{");
     const std::string opening = is_print ? "{{" : "{%", closing = is_print ? "}}" : "%}";
     const int first_line = line_;
-    lexemes_.push_back({is_print ? Type::kPrintStart : Type::kTagStart, opening, line_});
+    lexemes_.push_back(
+        {is_print ? LexemeType::kPrintStart : LexemeType::kTagStart, opening, line_});
     SkipOpening();
     int open_braces = 0;  // Inside a dict, }} does not close the tag.
     while (true) {
@@ -153,7 +154,7 @@ class Lexer {
       if (rest_.empty()) RefuseAt(first_line, "'", opening, "' has no '", closing, "'");
       const int line = line_;
       if (open_braces == 0 && SkipClosing(closing)) {
-        lexemes_.push_back({is_print ? Type::kPrintEnd : Type::kTagEnd, closing, line});
+        lexemes_.push_back({is_print ? LexemeType::kPrintEnd : LexemeType::kTagEnd, closing, line});
         return;
       }
       if (Peek() == '{') ++open_braces;
@@ -168,13 +169,13 @@ class Lexer {
     size_t name_length = 0;
     while (absl::ascii_isalnum(Peek(name_length)) || Peek(name_length) == '_') ++name_length;
     if (name_length > kLongestName) RefuseAt(line_, "a name has over ", kLongestName, " letters");
-    if (name_length > 0) return Emit(Type::kName, name_length);
+    if (name_length > 0) return Emit(LexemeType::kName, name_length);
     for (const std::string_view pair : {"//", "**", "==", "!=", "<=", ">="}) {
-      if (rest_.starts_with(pair)) return Emit(Type::kSymbol, pair.size());
+      if (rest_.starts_with(pair)) return Emit(LexemeType::kSymbol, pair.size());
     }
-    if (std::string_view("+-*/%~[](){}<>=.:|,").find(Peek()) == kNowhere)
+    if (std::string_view("+-*/%~[](){}<>=.:|,").find(Peek()) == std::string_view::npos)
       RefuseAt(line_, "unexpected '", rest_.substr(0, FirstCharacter(rest_).bytes), "'");
-    Emit(Type::kSymbol, 1);
+    Emit(LexemeType::kSymbol, 1);
   }
 
   // Single underscores may stand between digits.
@@ -194,13 +195,13 @@ class Lexer {
         if (absl::ascii_isdigit(Peek(exponent))) end = EndOfDigits(exponent);
       }
     }
-    Emit(end == whole ? Type::kInteger : Type::kFloat, end);
+    Emit(end == whole ? LexemeType::kInteger : LexemeType::kFloat, end);
     std::erase(lexemes_.back().text, '_');
   }
 
   void ReadString() {
     const char quote = Peek();
-    Lexeme string = {Type::kString, "", line_};
+    Lexeme string = {LexemeType::kString, "", line_};
     Skip(1);
     while (Peek() != quote) {
       if (rest_.empty()) RefuseAt(string.line, "a string is never closed");
@@ -224,7 +225,7 @@ class Lexer {
     if (SkipIf("U")) return ReadCodePoint(16, 8, 8, text);
     if (Peek() >= '0' && Peek() <= '7') return ReadCodePoint(8, 1, 3, text);
     if (Peek() == 'N') RefuseAt(line_, "Scull does not know the escape '\\N'");
-    if (const size_t at = kLetters.find(Peek()); at != kNowhere) {
+    if (const size_t at = kLetters.find(Peek()); at != std::string_view::npos) {
       text += kMeanings[at];
       Skip(1);
     } else {

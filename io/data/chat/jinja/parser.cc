@@ -10,7 +10,7 @@
 namespace scull::jinja {
 namespace {
 
-using Type = Statement::Type;
+using StatementType = Statement::Type;
 using Names = std::vector<std::string_view>;
 
 class Parser {
@@ -52,13 +52,13 @@ class Parser {
     if (name == "set") return ReadSet(statement);
     if (name == "macro") return ReadMacro(statement);
     if (name == "filter" || name == "generation") {
-      statement.type = Type::kPrintBlock;
+      statement.type = StatementType::kPrintBlock;
       statement.value =
           name == "filter" ? Filters(expressions_.Filter(PrintedBody())) : PrintedBody();
       statement.body = CapturedBody("end" + name);
     } else if (name == "break" || name == "continue") {
       if (!is_in_loop_) RefuseAt(statement.line, "'", name, "' is not directly inside a loop");
-      statement.type = name == "break" ? Type::kBreak : Type::kContinue;
+      statement.type = name == "break" ? StatementType::kBreak : StatementType::kContinue;
     } else if (name.starts_with("end") || name == "else" || name == "elif") {
       RefuseAt(statement.line, "unexpected '", name, "'");
     } else {
@@ -92,7 +92,7 @@ class Parser {
   }
 
   void ReadIf(Statement& statement) {
-    statement.type = Type::kIf;
+    statement.type = StatementType::kIf;
     do {
       Expression condition = expressions_.OneOrTuple(/*has_inline_if=*/false);
       statement.branches.push_back({std::move(condition), Body({"elif", "else", "endif"})});
@@ -102,7 +102,7 @@ class Parser {
   }
 
   void ReadFor(Statement& statement) {
-    statement.type = Type::kFor;
+    statement.type = StatementType::kFor;
     statement.target = expressions_.Target();
     cursor_.Expect("in");
     statement.value = expressions_.OneOrTuple(/*has_inline_if=*/false);
@@ -119,17 +119,17 @@ class Parser {
   void ReadSet(Statement& statement) {
     statement.target = expressions_.Target();
     if (cursor_.TakeIf("=")) {
-      statement.type = Type::kSet;
+      statement.type = StatementType::kSet;
       statement.value = expressions_.OneOrTuple();
     } else {
-      statement.type = Type::kSetBlock;
+      statement.type = StatementType::kSetBlock;
       statement.value = Filters(PrintedBody());
       statement.body = CapturedBody("endset");
     }
   }
 
   void ReadMacro(Statement& statement) {
-    statement.type = Type::kMacro;
+    statement.type = StatementType::kMacro;
     statement.target = {
         .type = Expression::Type::kVariable, .line = statement.line, .name = cursor_.ExpectName()};
     cursor_.Expect("(");

@@ -13,8 +13,6 @@
 namespace scull::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 // The fewest digits that read back as the same number.
 std::string FloatText(double number) {
   if (std::isnan(number)) return "nan";
@@ -24,7 +22,7 @@ std::string FloatText(double number) {
   char digits[40];
   const auto format = has_exponent ? std::chars_format::scientific : std::chars_format::fixed;
   const std::string text(digits, std::to_chars(digits, std::end(digits), number, format).ptr);
-  return has_exponent || text.find('.') != kNowhere ? text : text + ".0";
+  return has_exponent || text.find('.') != std::string_view::npos ? text : text + ".0";
 }
 
 // Such as \u00e9.
@@ -70,7 +68,8 @@ std::string PythonEscape(char32_t point) {
 
 std::string JsonEscape(char32_t point, bool is_ascii) {
   if (point >= ' ' && (point <= '~' || !is_ascii)) return "";
-  if (const size_t at = std::u32string_view(U"\n\r\t\b\f").find(point); at != kNowhere)
+  if (const size_t at = std::u32string_view(U"\n\r\t\b\f").find(point);
+      at != std::string_view::npos)
     return {'\\', "nrtbf"[at]};
   if (point <= 0xFFFF) return HexEscape('u', point, 4);
   const char32_t offset = point - 0x10000;  // UTF-16 spells it as a pair of surrogates.
@@ -90,7 +89,8 @@ void Represent(const Value& value, std::string& out) {
   std::string_view comma;
   if (value.Is(Kind::kString)) {
     const std::string& text = value.text();
-    const bool has_only_apostrophes = text.find('\'') != kNowhere && text.find('"') == kNowhere;
+    const bool has_only_apostrophes =
+        text.find('\'') != std::string_view::npos && text.find('"') == std::string_view::npos;
     if (value.is_markup()) Append(out, "Markup(");
     WriteQuoted(text, has_only_apostrophes ? '"' : '\'', PythonEscape, out);
     if (value.is_markup()) Append(out, ")");
@@ -228,7 +228,7 @@ std::string FormatWithPercent(const std::string& format, const Items& values) {
   std::string out;
   std::string_view rest = format;
   size_t used = 0;
-  for (size_t at = rest.find('%'); at != kNowhere; at = rest.find('%')) {
+  for (size_t at = rest.find('%'); at != std::string_view::npos; at = rest.find('%')) {
     Append(out, rest.substr(0, at));
     rest.remove_prefix(at + 1);
     const std::string_view code = rest.substr(0, rest.empty() ? 0 : FirstCharacter(rest).bytes);
@@ -254,7 +254,8 @@ std::string FormatWithBraces(const std::string& format, const Arguments& argumen
   std::string out;
   std::string_view rest = format;
   size_t unnumbered = 0;
-  for (size_t at = rest.find_first_of("{}"); at != kNowhere; at = rest.find_first_of("{}")) {
+  for (size_t at = rest.find_first_of("{}"); at != std::string_view::npos;
+       at = rest.find_first_of("{}")) {
     Append(out, rest.substr(0, at));
     rest.remove_prefix(at);
     if (rest.starts_with("{{") || rest.starts_with("}}")) {
@@ -263,7 +264,8 @@ std::string FormatWithBraces(const std::string& format, const Arguments& argumen
       continue;
     }
     const size_t end = rest.find('}');
-    if (end == 0 || end == kNowhere) Refuse("the format has a brace without its partner");
+    if (end == 0 || end == std::string_view::npos)
+      Refuse("the format has a brace without its partner");
     SpendOnBytes(end);
     Append(out, Printed(ValueOfField(rest.substr(1, end - 1), arguments, unnumbered)));
     rest.remove_prefix(end + 1);

@@ -13,8 +13,6 @@
 namespace scull::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 void AddPiece(std::string_view piece, std::vector<std::string>& pieces) {
   SpendOnBytes(sizeof(std::string) + piece.size());
   pieces.emplace_back(piece);
@@ -44,7 +42,8 @@ bool HasCase(char32_t point) {
 bool IsCapitalAfter(char32_t previous, Capitals capitals) {
   if (capitals == Capitals::kAfterNonLetters) return !HasCase(previous);
   if (capitals == Capitals::kAfterSpaces)
-    return IsSpace(previous) || std::u32string_view(U"-({[<").find(previous) != kNowhere;
+    return IsSpace(previous) ||
+           std::u32string_view(U"-({[<").find(previous) != std::string_view::npos;
   return capitals == Capitals::kAll;
 }
 
@@ -62,11 +61,12 @@ int64_t CountCharacters(std::string_view text) {
 }
 
 size_t FindText(std::string_view text, std::string_view sought, size_t from) {
-  if (from > text.size() || sought.size() > text.size() - from) return kNowhere;
+  if (from > text.size() || sought.size() > text.size() - from) return std::string_view::npos;
   if (sought.empty()) return from;
   // Unlike std::string::find, memmem takes linear time on every input.
   const void* found = memmem(text.data() + from, text.size() - from, sought.data(), sought.size());
-  const size_t at = found == nullptr ? kNowhere : static_cast<const char*>(found) - text.data();
+  const size_t at =
+      found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
   SpendOnBytes(std::min(at, text.size()) - from + sought.size());
   return at;
 }
@@ -74,7 +74,8 @@ size_t FindText(std::string_view text, std::string_view sought, size_t from) {
 std::string_view Strip(std::string_view text, Ends ends, const std::string* characters) {
   const auto is_stripped = [&](char32_t point, std::string_view bytes) {
     Spend(1);
-    return characters == nullptr ? IsSpace(point) : FindText(*characters, bytes) != kNowhere;
+    return characters == nullptr ? IsSpace(point)
+                                 : FindText(*characters, bytes) != std::string_view::npos;
   };
   while (ends != Ends::kRight && !text.empty()) {
     const auto [point, bytes] = FirstCharacter(text);
@@ -95,7 +96,7 @@ std::vector<std::string> Split(std::string_view text, const std::string* separat
   std::vector<std::string> pieces;
   while (std::ssize(pieces) != most) {
     const size_t at = FindText(text, *separator);
-    if (at == kNowhere) break;
+    if (at == std::string_view::npos) break;
     AddPiece(text.substr(0, at), pieces);
     text.remove_prefix(at + separator->size());
   }
@@ -120,7 +121,7 @@ std::vector<std::string> SplitLines(std::string_view text, bool keeps_ends) {
   for (size_t at = 0; at < text.size();) {
     const auto [point, bytes] = FirstCharacter(text.substr(at));
     const size_t next = at + (text.substr(at).starts_with("\r\n") ? 2 : bytes);
-    if (kLineEnds.find(point) != kNowhere) {
+    if (kLineEnds.find(point) != std::string_view::npos) {
       AddPiece(text.substr(start, (keeps_ends ? next : at) - start), lines);
       start = next;
     }
@@ -136,9 +137,9 @@ std::string Replace(std::string_view text, const std::string& old, std::string_v
   for (int64_t done = 0; done != most; ++done) {
     size_t at = FindText(text, old);
     if (old.empty() && done > 0) {  // The empty string is found once between any two characters.
-      at = text.empty() ? kNowhere : FirstCharacter(text).bytes;
+      at = text.empty() ? std::string_view::npos : FirstCharacter(text).bytes;
     }
-    if (at == kNowhere) break;
+    if (at == std::string_view::npos) break;
     Append(result, text.substr(0, at));
     Append(result, with);
     text.remove_prefix(at + old.size());

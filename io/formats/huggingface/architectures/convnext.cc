@@ -7,19 +7,20 @@ namespace scull {
 namespace {
 
 // Only the norm after the pooling follows config.json.
-constexpr LayerNormOptions kNorm{.epsilon = 1e-6};
+constexpr LayerNormOptions kConvNextNorm{.epsilon = 1e-6};
 
 Var ChannelsLast(const Var& image) { return Transpose(image, {0, 2, 3, 1}); }
 Var ChannelsFirst(const Var& image) { return Transpose(image, {0, 3, 1, 2}); }
 
 Var NormOfChannels(const std::string& name, const Var& image) {
-  return ChannelsFirst(LayerNorm(name, ChannelsLast(image), kNorm));
+  return ChannelsFirst(LayerNorm(name, ChannelsLast(image), kConvNextNorm));
 }
 
 struct ConvNextBody {
   Var Block(const Var& x, int64_t width, double drop_rate) const {
     Var y = ChannelsLast(DepthwiseConv2D("dwconv", x, {.kernel = 7, .padding = 3}));
-    y = activation(Linear("pwconv1", LayerNorm("layernorm", y, kNorm), {.units = 4 * width}));
+    y = activation(
+        Linear("pwconv1", LayerNorm("layernorm", y, kConvNextNorm), {.units = 4 * width}));
     y = Linear("pwconv2", y, {.units = width});
     if (has_scales)
       y = y * x.builder().Parameter("layer_scale_parameter", {width}, ConstantInit(1));

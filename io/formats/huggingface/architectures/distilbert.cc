@@ -4,14 +4,14 @@
 namespace scull {
 namespace {
 
-constexpr LayerNormOptions kNorm{.epsilon = 1e-12};
+constexpr LayerNormOptions kDistilBertNorm{.epsilon = 1e-12};
 
 struct DistilBertBody {
   Var Embedded(const Var& ids) const {
     const auto in_scope = ids.builder().InScope("embeddings");
     const Var words = TokenTable("word_embeddings", ids, vocabulary, width, padding_id);
     const Var places = TokenTable("position_embeddings", PositionsOf(ids), positions, width);
-    return Dropout(LayerNorm("LayerNorm", words + places, kNorm), dropout);
+    return Dropout(LayerNorm("LayerNorm", words + places, kDistilBertNorm), dropout);
   }
 
   BodyOutputs operator()(const BodyInputs& in) const {
@@ -25,10 +25,10 @@ struct DistilBertBody {
       const auto in_scope = x.builder().InScope(Text("transformer.layer.", layer));
       const Var attended =
           Linear("attention.out_lin", SelfAttention(x, attention), {.units = width});
-      x = LayerNorm("sa_layer_norm", attended + x, kNorm);
+      x = LayerNorm("sa_layer_norm", attended + x, kDistilBertNorm);
       const Var wide = activation(Linear("ffn.lin1", x, {.units = hidden}));
       const Var change = Dropout(Linear("ffn.lin2", wide, {.units = width}), dropout);
-      x = LayerNorm("output_layer_norm", change + x, kNorm);
+      x = LayerNorm("output_layer_norm", change + x, kDistilBertNorm);
     }
     return {x};
   }

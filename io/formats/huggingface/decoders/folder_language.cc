@@ -8,7 +8,7 @@ namespace scull {
 namespace {
 
 using Json = nlohmann::json;
-using Names = std::map<std::string, std::string>;
+using NameMap = std::map<std::string, std::string>;
 
 absl::StatusOr<Json> Contents(const FolderFiles& files, const std::string& name) {
   if (!files.Has(name)) return Json::object();
@@ -20,8 +20,8 @@ absl::StatusOr<Json> Contents(const FolderFiles& files, const std::string& name)
 
 // By names such as "bos_token". A token is written as its text, or as an object with that
 // "content".
-absl::StatusOr<Names> SpecialTokens(const FolderFiles& files) {
-  Names tokens;
+absl::StatusOr<NameMap> SpecialTokens(const FolderFiles& files) {
+  NameMap tokens;
   for (const char* name : {kSpecialTokensFile, kTokenizerConfigFile}) {
     SCULL_ASSIGN_OR_RETURN(const Json file, Contents(files, name));
     for (const auto& [key, value] : file.items()) {
@@ -33,7 +33,7 @@ absl::StatusOr<Names> SpecialTokens(const FolderFiles& files) {
 }
 
 // tokenizer_config.json may list several templates, of which the one named "default" counts.
-absl::StatusOr<ChatTemplate> ReadChatTemplate(const FolderFiles& files, const Names& tokens) {
+absl::StatusOr<ChatTemplate> ReadChatTemplate(const FolderFiles& files, const NameMap& tokens) {
   const auto parsed = [&](const std::string& source,
                           const char* name) -> absl::StatusOr<ChatTemplate> {
     absl::StatusOr<ChatTemplate> result = ChatTemplate::Parse(source, tokens);
@@ -52,7 +52,7 @@ absl::StatusOr<ChatTemplate> ReadChatTemplate(const FolderFiles& files, const Na
   return parsed(source, kTokenizerConfigFile);
 }
 
-absl::StatusOr<std::vector<int64_t>> ReadStopIds(const FolderFiles& files, const Names& tokens,
+absl::StatusOr<std::vector<int64_t>> ReadStopIds(const FolderFiles& files, const NameMap& tokens,
                                                  const Tokenizer& tokenizer) {
   std::vector<int64_t> ids;
   const auto add = [&](int64_t id) {
@@ -74,7 +74,7 @@ absl::StatusOr<std::vector<int64_t>> ReadStopIds(const FolderFiles& files, const
 absl::StatusOr<Language> ReadLanguage(const Folder& folder) {
   SCULL_ASSIGN_OR_RETURN(const TokenizerFile file, folder.traits.tokenizer);
   SCULL_ASSIGN_OR_RETURN(const Tokenizer tokenizer, Tokenizer::FromJson(file.json));
-  SCULL_ASSIGN_OR_RETURN(const Names tokens, SpecialTokens(folder.files));
+  SCULL_ASSIGN_OR_RETURN(const NameMap tokens, SpecialTokens(folder.files));
   SCULL_ASSIGN_OR_RETURN(const auto stop_ids, ReadStopIds(folder.files, tokens, tokenizer));
   return Language{tokenizer, ReadChatTemplate(folder.files, tokens), stop_ids,
                   folder.architecture.most_tokens};

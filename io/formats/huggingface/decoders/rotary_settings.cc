@@ -74,7 +74,7 @@ void ReadYarn(ModelSettings& group, int64_t positions, RotarySettings& rotary) {
                          above != 0 && below != 0 ? gain(above) / gain(below) : gain(1));
 }
 
-RotarySettings Read(ModelSettings& group, double usual_base, int64_t positions) {
+RotarySettings ReadRotaryGroup(ModelSettings& group, double usual_base, int64_t positions) {
   group.Ignore({"type"});
   if (group.Number("partial_rotary_factor", 1) != 1)
     group.Refuse("partial_rotary_factor", "but this family turns all of a head's features");
@@ -139,7 +139,7 @@ std::vector<double> RotarySettings::Frequencies(int64_t pairs) const {
 RotarySettings ReadRotary(ModelSettings& config, RotaryLayers layers, double usual_base,
                           int64_t positions) {
   ModelSettings group = config.Part("the rotary settings", GroupFor(config, layers).dump());
-  RotarySettings rotary = Read(group, usual_base, positions);
+  RotarySettings rotary = ReadRotaryGroup(group, usual_base, positions);
   config.Fail(group.Finish());
   return rotary;
 }

@@ -18,8 +18,8 @@ GgufType UsualType(const Program& program) {
                                                                             : GgufType::kFloat16;
 }
 
-absl::Status Export(const std::string& path, const InferenceModel& model,
-                    const GgufExportOptions& options, FileSystem& files) {
+absl::Status WriteGgufFile(const std::string& path, const InferenceModel& model,
+                           const GgufExportOptions& options, FileSystem& files) {
   const auto task = model.info.metadata.find(FolderKey(kTaskEntry));
   if (task == model.info.metadata.end() || task->second != ToString(Task::kGeneration))
     return InvalidArgument("GGUF is for a Hugging Face model that generates text");
@@ -42,7 +42,7 @@ absl::Status Export(const std::string& path, const InferenceModel& model,
 
 absl::Status ExportGguf(const std::string& path, const InferenceModel& model,
                         const GgufExportOptions& options, FileSystem& files) {
-  return WithContext(Export(path, model, options, files), Text("cannot write ", path));
+  return WithContext(WriteGgufFile(path, model, options, files), Text("cannot write ", path));
 }
 
 }  // namespace scull

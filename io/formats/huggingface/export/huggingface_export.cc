@@ -9,8 +9,8 @@
 namespace scull {
 namespace {
 
-absl::Status Export(const std::string& folder, const InferenceModel& model, DType dtype,
-                    FileSystem& files) {
+absl::Status WriteModelFolder(const std::string& folder, const InferenceModel& model, DType dtype,
+                              FileSystem& files) {
   if (dtype != DType::kFloat32 && dtype != DType::kBFloat16)
     return InvalidArgument("its weights can be float32 or bfloat16, but not ", dtype);
   SCULL_ASSIGN_OR_RETURN(InferenceModel prepared, PrepareForInference(model));
@@ -34,7 +34,7 @@ absl::Status Export(const std::string& folder, const InferenceModel& model, DTyp
 
 absl::Status ExportHuggingFace(const std::string& folder, const InferenceModel& model,
                                FileSystem& files, DType dtype) {
-  return WithContext(Export(folder, model, dtype, files), Text("cannot write ", folder));
+  return WithContext(WriteModelFolder(folder, model, dtype, files), Text("cannot write ", folder));
 }
 
 }  // namespace scull

@@ -79,7 +79,7 @@ absl::StatusOr<bool> HasInputsFirst(const Program& program) {
   return false;
 }
 
-Json AdapterConfig(const LoraRecord& lora) {
+Json AdapterConfigJson(const LoraRecord& lora) {
   const double alpha = lora.options.Alpha();
   Json config = {
       {"peft_type", "LORA"},   {"base_model_name_or_path", lora.base}, {"r", lora.options.rank},
@@ -97,7 +97,8 @@ Json AdapterConfig(const LoraRecord& lora) {
   return config;
 }
 
-absl::Status Export(const std::string& folder, const InferenceModel& model, FileSystem& files) {
+absl::Status WriteAdapterFolder(const std::string& folder, const InferenceModel& model,
+                                FileSystem& files) {
   SCULL_ASSIGN_OR_RETURN(InferenceModel prepared, PrepareForInference(model));
   SCULL_ASSIGN_OR_RETURN(const std::optional<LoraRecord> lora, RecordedLora(model.info));
   const Names adapted = AdaptedLayers(NamesOf(prepared.weights));
@@ -132,7 +133,7 @@ absl::Status Export(const std::string& folder, const InferenceModel& model, File
                              "changes '", name, "'; write the merged model instead");
     }
   }
-  Json config = AdapterConfig(*lora);
+  Json config = AdapterConfigJson(*lora);
   config["target_modules"] = TargetModules(by_module);
   if (!saved.empty()) config["modules_to_save"] = saved;
   SCULL_ASSIGN_OR_RETURN(config["fan_in_fan_out"], HasInputsFirst(prepared.program));
@@ -149,7 +150,7 @@ absl::Status Export(const std::string& folder, const InferenceModel& model, File
 }  // namespace
 
 absl::Status ExportPeft(const std::string& folder, const InferenceModel& model, FileSystem& files) {
-  return WithContext(Export(folder, model, files), Text("cannot write ", folder));
+  return WithContext(WriteAdapterFolder(folder, model, files), Text("cannot write ", folder));
 }
 
 }  // namespace scull

@@ -13,7 +13,7 @@ namespace {
 
 // A value with a label for each axis. The axes under an ellipsis are labelled with the character
 // codes 1, 2 and so on, from its right end.
-struct Term {
+struct EinsumTerm {
   Var value;
   std::string labels;
 };
@@ -27,7 +27,7 @@ std::string Among(std::string labels, const std::string& others, bool wanted = t
 }
 
 // `text` with its ellipsis, if it has one, written out as `count` labels.
-absl::StatusOr<std::string> Expanded(std::string text, int64_t count) {
+absl::StatusOr<std::string> WithoutEllipsis(std::string text, int64_t count) {
   const size_t dots = text.find("...");
   if (dots != std::string::npos) text.erase(dots, 3);
   if (!std::ranges::all_of(text, absl::ascii_isalpha))
@@ -38,7 +38,7 @@ absl::StatusOr<std::string> Expanded(std::string text, int64_t count) {
 }
 
 // Takes the diagonal wherever a label is repeated.
-Term WithoutRepeats(Term term) {
+EinsumTerm WithoutRepeats(EinsumTerm term) {
   for (int i = term.value.rank() - 1; i > 0; --i) {
     const auto first = static_cast<int>(term.labels.find(term.labels[i]));
     if (first == i) continue;
@@ -51,7 +51,7 @@ Term WithoutRepeats(Term term) {
 }
 
 // The term with just `labels`, in that order, summed over the others.
-Var Arranged(const Term& term, const std::string& labels) {
+Var Arranged(const EinsumTerm& term, const std::string& labels) {
   Ints summed, order;
   for (int64_t i = 0; i < std::ssize(term.labels); ++i) {
     if (!Has(labels, term.labels[i])) summed.push_back(i);
@@ -65,14 +65,14 @@ Var Arranged(const Term& term, const std::string& labels) {
 class Contraction {
  public:
   // Gives each label one size. An axis of size 1 that has to broadcast is removed.
-  explicit Contraction(std::vector<Term> terms) : terms_(std::move(terms)) {
-    for (const Term& term : terms_) {
+  explicit Contraction(std::vector<EinsumTerm> terms) : terms_(std::move(terms)) {
+    for (const EinsumTerm& term : terms_) {
       for (int i = 0; i < term.value.rank(); ++i) {
         Dim& size = sizes_.try_emplace(term.labels[i], 1).first->second;
         if (size == 1) size = term.value.dim(i);
       }
     }
-    for (Term& term : terms_) {
+    for (EinsumTerm& term : terms_) {
       for (int i = term.value.rank() - 1; i >= 0; --i) {
         if (term.value.dim(i) != 1 || sizes_[term.labels[i]] == 1) continue;
         term.value = Squeeze(term.value, i);
@@ -83,7 +83,7 @@ class Contraction {
   }
 
   Var To(const std::string& output) const {
-    Term product = terms_[0];
+    EinsumTerm product = terms_[0];
     for (size_t i = 1; i < terms_.size(); ++i) {
       std::string needed = output;
       for (size_t later = i + 1; later < terms_.size(); ++later) needed += terms_[later].labels;
@@ -101,11 +101,14 @@ class Contraction {
 
   // One matrix product. A label of both terms is summed over unless it is `needed` later, in which
   // case it is a batch axis.
-  Term Multiplied(const Term& a, const Term& b, const std::string& needed) const {
+  EinsumTerm Multiplied(const EinsumTerm& a, const EinsumTerm& b, const std::string& needed) const {
     const std::string shared = Among(a.labels, b.labels);
     const std::string batch = Among(shared, needed), inner = Among(shared, needed, false);
-    const auto own = [&](const Term& t) { return Among(Among(t.labels, shared, false), needed); };
-    const auto matrices = [&](const Term& t, const std::string& rows, const std::string& columns) {
+    const auto own = [&](const EinsumTerm& t) {
+      return Among(Among(t.labels, shared, false), needed);
+    };
+    const auto matrices = [&](const EinsumTerm& t, const std::string& rows,
+                              const std::string& columns) {
       Shape shape = ShapeOf(batch);
       shape.insert(shape.end(), {Product(ShapeOf(rows)), Product(ShapeOf(columns))});
       return Reshape(Arranged(t, batch + rows + columns), shape);
@@ -115,7 +118,7 @@ class Contraction {
     return {Reshape(Matmul(left, right), ShapeOf(labels)), labels};
   }
 
-  std::vector<Term> terms_;
+  std::vector<EinsumTerm> terms_;
   std::map<char, Dim> sizes_;
 };
 
@@ -135,12 +138,12 @@ RuleResult Einsum(const NodeUse& use) {
   const Strings texts = absl::StrSplit(equation.substr(0, arrow), ',');
   if (texts.size() != use.inputs().size())
     return InvalidArgument("'", equation, "' is not for ", use.inputs().size(), " inputs");
-  std::vector<Term> terms;
+  std::vector<EinsumTerm> terms;
   std::string all;
   int64_t widest_ellipsis = 0;
   for (size_t i = 0; i < texts.size(); ++i) {
     const int64_t unnamed = use.x(i).rank() - std::ranges::count_if(texts[i], absl::ascii_isalpha);
-    SCULL_ASSIGN_OR_RETURN(const std::string labels, Expanded(texts[i], unnamed));
+    SCULL_ASSIGN_OR_RETURN(const std::string labels, WithoutEllipsis(texts[i], unnamed));
     if (!use.x(i) || std::ssize(labels) != use.x(i).rank())
       return InvalidArgument("the term '", texts[i], "' does not fit ", use.x(i).shape());
     widest_ellipsis = std::max(widest_ellipsis, unnamed);
@@ -150,7 +153,7 @@ RuleResult Einsum(const NodeUse& use) {
   SCULL_RETURN_IF_ERROR(use.builder().status());
   const std::string result =
       arrow == std::string::npos ? ImplicitOutput(equation) : equation.substr(arrow + 2);
-  SCULL_ASSIGN_OR_RETURN(const std::string output, Expanded(result, widest_ellipsis));
+  SCULL_ASSIGN_OR_RETURN(const std::string output, WithoutEllipsis(result, widest_ellipsis));
   for (const char label : output) {
     if (!Has(all, label) || std::ranges::count(output, label) > 1)
       return InvalidArgument("the output's label '", label, "' is repeated or is in no input");

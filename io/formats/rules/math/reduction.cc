@@ -15,14 +15,14 @@ namespace {
 using Reduction = Var (*)(const Arg& x, const Ints& axes, bool keep_dims);
 using Binary = Var (*)(const Operand&, const Operand&);
 
-Var Filled(const Var& like, const Shape& shape, double value) {
+Var FilledWith(const Var& like, const Shape& shape, double value) {
   return BroadcastTo(like.builder().Scalar(value, like.dtype()), shape);
 }
 
 // The combination of all positions along `axis`, and that of each prefix. It is a loop, for
 // operations that no kernel reduces by.
-ScanValues Accumulated(const Var& x, int axis, Binary combine, double neutral) {
-  const Var first = Squeeze(Filled(x, Resized(x, axis, 1), neutral), axis);
+ScanValues RunningTotal(const Var& x, int axis, Binary combine, double neutral) {
+  const Var first = Squeeze(FilledWith(x, Resized(x, axis, 1), neutral), axis);
   return Scan({first}, {MovedAxis(x, axis, 0)}, [&](const Vars& so_far, const Vars& next) {
     const Var combined = combine(so_far[0], next[0]);
     return ScanValues{{combined}, {combined}};
@@ -32,9 +32,9 @@ ScanValues Accumulated(const Var& x, int axis, Binary combine, double neutral) {
 // Multiplies the halves of the axis until one element is left. Unlike a sum of logarithms, that is
 // exact for integers and gives a 0 its gradient.
 Var ProductAlong(Var x, int axis) {
-  if (x.dim(axis) == 0) return Filled(x, Resized(x, axis, 1), 1);
+  if (x.dim(axis) == 0) return FilledWith(x, Resized(x, axis, 1), 1);
   if (!x.dim(axis).is_constant())
-    return Unsqueeze(Accumulated(x, axis, operator*, 1).carried[0], axis);
+    return Unsqueeze(RunningTotal(x, axis, operator*, 1).carried[0], axis);
   Var left_over;
   for (int64_t length = x.dim(axis).value(); length > 1; length /= 2) {
     if (length % 2 == 1) {
@@ -126,7 +126,7 @@ RuleResult PositionOfExtreme(const NodeUse& use) {
 
 Var RunningSum(const Var& x, int axis) { return CumSum(x, axis); }
 Var RunningProduct(const Var& x, int axis) {
-  return MovedAxis(Accumulated(x, axis, operator*, 1).outputs[0], 0, axis);
+  return MovedAxis(RunningTotal(x, axis, operator*, 1).outputs[0], 0, axis);
 }
 
 template <Var (*kRunning)(const Var&, int), int kNeutral>
@@ -136,13 +136,14 @@ RuleResult Cumulative(const NodeUse& use) {
   const auto ordered = [&](const Var& x) { return use.Flag("reverse") ? Reverse(x, {{axis}}) : x; };
   Var x = ordered(use.x());
   if (use.Flag("exclusive"))
-    x = Slice(Concat({Filled(x, Resized(x, axis, 1), kNeutral), x}, {axis}), axis, 0, x.dim(axis));
+    x = Slice(Concat({FilledWith(x, Resized(x, axis, 1), kNeutral), x}, {axis}), axis, 0,
+              x.dim(axis));
   return Vars{ordered(kRunning(x, axis))};
 }
 
 RuleResult LogCumSumExp(const NodeUse& use) {
   SCULL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(use.Int("axis"), use.x().rank()));
-  return Vars{MovedAxis(Accumulated(use.x(), axis, LogAddExp, -INFINITY).outputs[0], 0, axis)};
+  return Vars{MovedAxis(RunningTotal(use.x(), axis, LogAddExp, -INFINITY).outputs[0], 0, axis)};
 }
 
 }  // namespace

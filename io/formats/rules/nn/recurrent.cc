@@ -16,9 +16,9 @@
 namespace scull {
 namespace {
 
-using Activation = std::function<Var(const Var&)>;
+using GateFunction = std::function<Var(const Var&)>;
 
-enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kFirstState, kPeepholes = 7 };
+enum RecurrentInput : uint8_t { kX, kW, kR, kBiases, kLengths, kFirstState, kPeepholes = 7 };
 
 // Each activation that has an alpha or a beta takes the next of the node's list.
 class ActivationReader {
@@ -26,11 +26,11 @@ class ActivationReader {
   explicit ActivationReader(const NodeUse& use)
       : alphas_(use.FloatList("activation_alpha")), betas_(use.FloatList("activation_beta")) {}
 
-  absl::StatusOr<Activation> Read(const std::string& given) {
+  absl::StatusOr<GateFunction> Read(const std::string& given) {
     const std::string name = absl::AsciiStrToLower(given);
-    if (name == "sigmoid") return Activation(Sigmoid);
-    if (name == "tanh") return Activation(Tanh);
-    if (name == "relu") return Activation(Relu);
+    if (name == "sigmoid") return GateFunction(Sigmoid);
+    if (name == "tanh") return GateFunction(Tanh);
+    if (name == "relu") return GateFunction(Relu);
     if (name == "softplus") return [](const Var& x) { return Softplus(x); };
     if (name == "softsign") return [](const Var& x) { return x / (1 + Abs(x)); };
     if (name == "elu") return [a = Take(alphas_, 1)](const Var& x) { return Elu(x, {a}); };
@@ -68,7 +68,7 @@ struct Cell {
   }
 
   const NodeUse& use;
-  std::vector<Activation> activations;
+  std::vector<GateFunction> activations;
   Var recurrence;  // [gates * units, units].
   // Each may be absent. The bias is here only if it cannot be added to the input's projection.
   Var recurrence_bias, peepholes;
@@ -196,7 +196,7 @@ RuleResult Recurrent(const NodeUse& use, const Kind& kind) {
   std::vector<Vars> results(1 + kind.states);  // Each output's part from each direction.
   for (int d = 0; d < directions; ++d) {
     const auto own = [d](const Var& both) { return Squeeze(Slice(both, 0, d, 1), 0); };
-    const auto weight = [&](Input input, const char* name, Shape shape) {
+    const auto weight = [&](RecurrentInput input, const char* name, Shape shape) {
       shape.insert(shape.begin(), directions);
       return use.x(input) ? own(InShape(use.x(input), shape, name)) : Var();
     };
@@ -207,7 +207,7 @@ RuleResult Recurrent(const NodeUse& use, const Kind& kind) {
       SCULL_ASSIGN_OR_RETURN(cell.activations.emplace_back(),
                              activations.Read(names[(d * per_cell + i) % names.size()]));
     }
-    Var bias = weight(kBias, "B", {2 * rows});
+    Var bias = weight(kBiases, "B", {2 * rows});
     if (bias) {
       const Vars halves = Split(bias, {.axis = 0, .parts = 2});
       if (use.Flag("linear_before_reset")) cell.recurrence_bias = halves[1];

@@ -141,7 +141,7 @@ absl::StatusOr<Attrs> PoolWindowOf(const NodeUse& use) {
 }
 
 // Where each winning tap lies among all the elements of the input.
-absl::StatusOr<Var> FlatPositions(const NodeUse& use, const Attrs& attrs, const Var& taps) {
+absl::StatusOr<Var> FlatTapPositions(const NodeUse& use, const Attrs& attrs, const Var& taps) {
   const Builder builder = use.builder();
   SCULL_RETURN_IF_ERROR(builder.status());
   const Shape& image = use.x().shape();
@@ -172,7 +172,7 @@ RuleResult MaxPool(const NodeUse& use) {
                                          {bytes ? Cast(use.x(), DType::kFloat32) : use.x()}, attrs);
   if (bytes) results[0] = Cast(results[0], dtype);
   if (!use.wants(1)) return Vars{results[0]};
-  SCULL_ASSIGN_OR_RETURN(results[1], FlatPositions(use, attrs, results[1]));
+  SCULL_ASSIGN_OR_RETURN(results[1], FlatTapPositions(use, attrs, results[1]));
   return results;
 }
 

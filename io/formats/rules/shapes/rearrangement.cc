@@ -91,23 +91,23 @@ RuleResult CenterCropPad(const NodeUse& use) {
   return Vars{y};
 }
 
-struct Blocks {
+struct SpatialBlocks {
   Dim size;
   // Whether the channels of one block's pixel are neighbours, and not the pixels of one channel.
   bool depth_last;
 };
 
-absl::StatusOr<Blocks> BlocksOf(const NodeUse& use) {
+absl::StatusOr<SpatialBlocks> BlocksOf(const NodeUse& use) {
   SCULL_RETURN_IF_ERROR(ExpectRank(use.x(), "the input", 4, 4));
   const int64_t size = use.Int("blocksize");
   if (size < 1) return InvalidArgument("blocksize is ", size, ", expected 1 or more");
   const std::string mode = use.String("mode", "DCR");
   if (mode != "DCR" && mode != "CRD") return Unsupported("mode '", mode, "'");
-  return Blocks{size, mode == "DCR"};
+  return SpatialBlocks{size, mode == "DCR"};
 }
 
 RuleResult DepthToSpace(const NodeUse& use) {
-  SCULL_ASSIGN_OR_RETURN(const Blocks blocks, BlocksOf(use));
+  SCULL_ASSIGN_OR_RETURN(const SpatialBlocks blocks, BlocksOf(use));
   const Var x = use.x();
   const Dim n = x.dim(0), h = x.dim(2), w = x.dim(3), b = blocks.size, c = x.dim(1) / (b * b);
   const Var spread = blocks.depth_last
@@ -117,7 +117,7 @@ RuleResult DepthToSpace(const NodeUse& use) {
 }
 
 RuleResult SpaceToDepth(const NodeUse& use) {
-  SCULL_ASSIGN_OR_RETURN(const Blocks blocks, BlocksOf(use));
+  SCULL_ASSIGN_OR_RETURN(const SpatialBlocks blocks, BlocksOf(use));
   const Var x = use.x();
   const Dim n = x.dim(0), c = x.dim(1), b = blocks.size, h = x.dim(2) / b, w = x.dim(3) / b;
   const Ints order = blocks.depth_last ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4};

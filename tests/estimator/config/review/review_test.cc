@@ -185,7 +185,7 @@ TEST(ImportanceIntervalTest, ComesFromTheSpreadOverTheRows) {
                                                          Near(1.5 - 0.98), Near(1.5 + 0.98))));
 }
 
-class Notes : public Hook {
+class ReviewNotes : public Hook {
  public:
   void OnNote(const std::string& message) override { all.push_back(message); }
   std::vector<std::string> all;
@@ -223,7 +223,7 @@ data: {train: train.csv, eval: test.csv, label: kind, ignore: [unused], keep: [p
 model: {layers: [{type: linear, units: 2}]})";
   TempDir dir_;
   Job job_;
-  std::shared_ptr<Notes> notes_ = std::make_shared<Notes>();
+  std::shared_ptr<ReviewNotes> notes_ = std::make_shared<ReviewNotes>();
 };
 
 TEST_F(JobReviewTest, AgreesWithTheEvaluationAndRanksTheColumnThatMatters) {

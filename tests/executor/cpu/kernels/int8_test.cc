@@ -11,7 +11,7 @@ namespace {
 using enum DType;
 using Bytes = std::vector<uint8_t>;
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kUnbounded = std::numeric_limits<float>::infinity();
 
 Bytes RandomBytes(int64_t count, uint32_t seed) {
   std::mt19937 random(seed);
@@ -38,8 +38,8 @@ Int8ConvSpec SpecOf(int64_t batch, int64_t inputs, int64_t outputs, int64_t grou
           {kUInt8, 0, 1},
           {},
           {},
-          -kInfinity,
-          kInfinity};
+          -kUnbounded,
+          kUnbounded};
 }
 
 // The sums of (level - zero) * weight.
@@ -68,8 +68,8 @@ std::vector<int64_t> ExactSums(const Int8ConvSpec& spec, const Bytes& x, const B
 }
 
 // On every target, with and without VNNI. A float result with unit scales must be exact.
-void CheckConv(const Int8ConvSpec& spec, bool scaled, bool has_addend = false, Bytes x = {},
-               Bytes filter = {}) {
+void CheckInt8Conv(const Int8ConvSpec& spec, bool scaled, bool has_addend = false, Bytes x = {},
+                   Bytes filter = {}) {
   ASSERT_TRUE(Int8ConvSupports(spec));
   const int64_t channels = spec.out_channels;
   const int64_t depth = spec.in_channels / spec.groups * spec.height.kernel * spec.width.kernel;
@@ -144,18 +144,19 @@ TEST(Int8ConvTest, SumsAreExactForAnyWindowGroupsAndLayout) {
     Int8ConvSpec spec =
         SpecOf(batch, groups * inputs, groups * outputs, groups, height, width, trial % 3 == 0);
     spec.x = {trial % 4 == 3 ? kInt8 : kUInt8, static_cast<int32_t>(pick({0, 0, 77})), 1};
-    CheckConv(spec, false);
+    CheckInt8Conv(spec, false);
   }
 }
 
 TEST(Int8ConvTest, SumsAreExactOverSeveralBandsAndInPlace) {
   const WindowAxis one = SlidingAxis(1, 1);
-  CheckConv(SpecOf(2, 3, 8, 1, SlidingAxis(60, 7, 2, 3), SlidingAxis(50, 7, 2, 3), true), false);
-  CheckConv(SpecOf(1, 8, 8, 1, SlidingAxis(70, 1, 2), SlidingAxis(40, 1, 2)), false);
-  CheckConv(SpecOf(1, 4, 5, 1, SlidingAxis(40, 3), SlidingAxis(30, 3)), false);
-  CheckConv(SpecOf(140, 8, 17, 1, SlidingAxis(2, 3, 1, 1), SlidingAxis(2, 3, 1, 1)), false);
-  CheckConv(SpecOf(600, 12, 10, 1, one, one), false);
-  CheckConv(SpecOf(1, 512, 130, 1, one, one), false);
+  CheckInt8Conv(SpecOf(2, 3, 8, 1, SlidingAxis(60, 7, 2, 3), SlidingAxis(50, 7, 2, 3), true),
+                false);
+  CheckInt8Conv(SpecOf(1, 8, 8, 1, SlidingAxis(70, 1, 2), SlidingAxis(40, 1, 2)), false);
+  CheckInt8Conv(SpecOf(1, 4, 5, 1, SlidingAxis(40, 3), SlidingAxis(30, 3)), false);
+  CheckInt8Conv(SpecOf(140, 8, 17, 1, SlidingAxis(2, 3, 1, 1), SlidingAxis(2, 3, 1, 1)), false);
+  CheckInt8Conv(SpecOf(600, 12, 10, 1, one, one), false);
+  CheckInt8Conv(SpecOf(1, 512, 130, 1, one, one), false);
 }
 
 // The widths include those that no number of joined pixels divides.
@@ -174,7 +175,7 @@ TEST(Int8ConvTest, SumsAreExactWhereFewChannelsJoinAdjacentPixels) {
                      SlidingAxis(width, kernel, stride, padding), trial % 7 == 0);
           spec.x.zero = trial % 11 < 4 ? 77 : 0;
           joined += Int8Packing(spec).joined_pixels > 1 ? 1 : 0;
-          CheckConv(spec, false);
+          CheckInt8Conv(spec, false);
         }
       }
     }
@@ -186,8 +187,8 @@ TEST(Int8ConvTest, SumsAreExactWhereFewChannelsJoinAdjacentPixels) {
 TEST(Int8ConvTest, TheLargestSumsDoNotSaturate) {
   constexpr int64_t kDeepest = 65793;
   const WindowAxis one = SlidingAxis(1, 1);
-  CheckConv(SpecOf(1, kDeepest, 1, 1, one, one), false, false, Bytes(kDeepest, 255),
-            Bytes(kDeepest, 0x80));
+  CheckInt8Conv(SpecOf(1, kDeepest, 1, 1, one, one), false, false, Bytes(kDeepest, 255),
+                Bytes(kDeepest, 0x80));
   EXPECT_FALSE(Int8ConvSupports(SpecOf(1, kDeepest + 1, 1, 1, one, one)));
   EXPECT_FALSE(Int8ConvSupports(SpecOf(0, 4, 4, 1, one, one)));
 }
@@ -206,7 +207,7 @@ TEST(Int8ConvTest, ResultsAreScaledSummedClampedAndRounded) {
         if (addend >= 0) spec.addend = kinds[addend];
         if (addend % 2 != 0) spec.low = 0;
         if (addend == 1) spec.high = 1.5F;
-        CheckConv(spec, true, addend >= 0);
+        CheckInt8Conv(spec, true, addend >= 0);
       }
     }
   }

@@ -15,7 +15,7 @@ double DaysOf(const char* cell, DateOrder order = DateOrder::kUnsure) {
 }
 
 // The day that many after Saturday, 1 January 2022, as absl writes it.
-std::string Day(const char* format, double days) {
+std::string FormattedDay(const char* format, double days) {
   return absl::FormatTime(format, absl::FromUnixSeconds(1640995200) + absl::Hours(24 * days),
                           absl::UTCTimeZone());
 }
@@ -58,8 +58,8 @@ using DateColumnTest = FittedTableTest;
 TEST_F(DateColumnTest, EachSpellingGivesTheTrendAndTheCalendar) {
   for (const char* format : {"%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%b %d, %Y"}) {
     ASSERT_OK_AND_ASSIGN(const FittedData fitted,
-                         FitCells(700, [&](int i, double) { return Day(format, i); }));
-    ASSERT_OK_AND_ASSIGN(const Batch rows, Predicting(fitted, {Day(format, 32)}));
+                         FitCells(700, [&](int i, double) { return FormattedDay(format, i); }));
+    ASSERT_OK_AND_ASSIGN(const Batch rows, Predicting(fitted, {FormattedDay(format, 32)}));
     // Wednesday, 2 February.
     EXPECT_THAT(Elements<float>(rows, "numbers"), ElementsAre(18993 + 32, 2, 2, 33)) << format;
   }
@@ -67,7 +67,7 @@ TEST_F(DateColumnTest, EachSpellingGivesTheTrendAndTheCalendar) {
 
 TEST_F(DateColumnTest, TimesGiveTheHourAndAShortSpanGivesNoDayOfYear) {
   ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitCells(480, [](int i, double) {
-                         return Day("%Y-%m-%d %H:%M:%S UTC", i / 24.0);
+                         return FormattedDay("%Y-%m-%d %H:%M:%S UTC", i / 24.0);
                        }));
   EXPECT_EQ(Describe(fitted.preprocessing.features[0]), "a date, as its trend, weekday, hour");
   ASSERT_OK_AND_ASSIGN(const Batch rows, Predicting(fitted, {"2022-01-03 13:30+01:30"}));
@@ -79,9 +79,9 @@ TEST_F(DateColumnTest, TheColumnShowsWhereAYearOfTwoDigitsStands) {
     // The rows are in order with a step of 1, and scattered over two years with the other.
     for (const int step : {1, 263}) {
       for (const int rows : {20, 90}) {
-        const auto cell = [&](int i, double) { return Day(format, i * step % 700); };
+        const auto cell = [&](int i, double) { return FormattedDay(format, i * step % 700); };
         ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitCells(rows, cell));
-        ASSERT_OK_AND_ASSIGN(const Batch read, Predicting(fitted, {Day(format, 33)}));
+        ASSERT_OK_AND_ASSIGN(const Batch read, Predicting(fitted, {FormattedDay(format, 33)}));
         EXPECT_EQ(Elements<float>(read, "numbers")[0], 18993 + 33) << format << " " << step;
       }
     }
@@ -98,13 +98,15 @@ TEST_F(DateColumnTest, AYearThatMayStandAtEitherEndIsAskedFor) {
 }
 
 TEST_F(DateColumnTest, AnImpossibleDayDoesNotTurnTheColumnAround) {
-  const auto cell = [](int i, double) { return i == 40 ? "31/02/22" : Day("%d/%m/%y", i); };
+  const auto cell = [](int i, double) {
+    return i == 40 ? "31/02/22" : FormattedDay("%d/%m/%y", i);
+  };
   EXPECT_ERROR(FitCells(90, cell), "'31/02/22'", "day_first");
 }
 
 TEST_F(DateColumnTest, EvenStepsShowTheOrderOfMonthlyDates) {
   for (const char* format : {"%m/1/%Y", "1/%m/%Y", "%m/01/%y", "01/%m/%y", "%y/%m/01"}) {
-    const auto cell = [&](int i, double) { return Day(format, 14 + 30.44 * i); };
+    const auto cell = [&](int i, double) { return FormattedDay(format, 14 + 30.44 * i); };
     ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitCells(13, cell));
     ASSERT_OK_AND_ASSIGN(const Batch read, Predicting(fitted, {cell(1, 0)}));
     EXPECT_EQ(Elements<float>(read, "numbers")[0], 18993 + 31) << format;

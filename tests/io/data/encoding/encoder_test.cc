@@ -7,21 +7,21 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-using Cells = std::vector<std::string>;
+using CellTexts = std::vector<std::string>;
 
 class EncoderTest : public FittedTableTest {
  protected:
-  FittedData Fitted(const Cells& values) {
+  FittedData Fitted(const CellTexts& values) {
     return FitCells(60, [&](int i, double) { return values[i % values.size()]; }).value();
   }
 
   // The notes on 20 rows that take these values in turn.
-  static absl::StatusOr<Cells> NotesOn(const FittedData& fitted, const Cells& values,
-                                       DataUse use = DataUse::kPrediction,
-                                       const EncoderOptions& options = {}) {
+  static absl::StatusOr<CellTexts> NotesOn(const FittedData& fitted, const CellTexts& values,
+                                           DataUse use = DataUse::kPrediction,
+                                           const EncoderOptions& options = {}) {
     std::vector<RawRow> rows;
     for (int i = 0; i < 20; ++i) rows.push_back({{"x", values[i % values.size()]}, {"y", "1"}});
-    Cells notes;
+    CellTexts notes;
     SCULL_ASSIGN_OR_RETURN(const Encoder encoder,
                            Encoder::Create(fitted.preprocessing, 1, options));
     SCULL_RETURN_IF_ERROR(encoder.Encode(RawData::FromRows(rows), use, {}, &notes).status());
@@ -30,7 +30,7 @@ class EncoderTest : public FittedTableTest {
 };
 
 TEST_F(EncoderTest, EquivalentSpellingsMatch) {
-  const auto ids = [&](const Cells& trained, const Cells& later) {
+  const auto ids = [&](const CellTexts& trained, const CellTexts& later) {
     return Elements<int64_t>(Predicting(Fitted(trained), later).value(), "x");
   };
   EXPECT_THAT(ids({"FALSE", "TRUE"}, {"1", "0", "yes", "1.0", "2"}), ElementsAre(2, 1, 2, 2, 0));

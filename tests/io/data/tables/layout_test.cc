@@ -8,8 +8,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using LayoutTest = TableCellsTest;
 
-constexpr char kRows[] = "1,Oslo,a\n2,Rome,b\n3,Oslo,a\n";
-const std::string kTable = Text("x,city,y\n", kRows);
+constexpr char kPlainRows[] = "1,Oslo,a\n2,Rome,b\n3,Oslo,a\n";
+const std::string kTable = Text("x,city,y\n", kPlainRows);
 const TextRows kCells = {
     {"x", "city", "y"}, {"1", "Oslo", "a"}, {"2", "Rome", "b"}, {"3", "Oslo", "a"}};
 
@@ -36,8 +36,8 @@ TEST_F(LayoutTest, ARowIsNotTakenForANote) {
   EXPECT_EQ(Read("text,y\none good film,a\na bad one too,\n").size(), 3);
   EXPECT_EQ(Read("city,y\nOslo,a\nNew York,\n").size(), 3);
   EXPECT_EQ(Read("y\nfine\nNote: also a row\n").size(), 3);
-  EXPECT_EQ(Read(Text(kTable, "Source: mid,,\n", kRows)).size(), 8);
-  EXPECT_ERROR(Open(Text(kTable, "Source: mid\n", kRows)), "table:5", "has 1 cells");
+  EXPECT_EQ(Read(Text(kTable, "Source: mid,,\n", kPlainRows)).size(), 8);
+  EXPECT_ERROR(Open(Text(kTable, "Source: mid\n", kPlainRows)), "table:5", "has 1 cells");
   EXPECT_ERROR(Open(kTable + "4,Ro"), "table:5", "has 2 cells");
   for (const char* cut : {"Mary Ann,3", "Mary Ann", "Mary Ann Smith", "Vincent van Gogh,Paris"})
     EXPECT_ERROR(Open(Text("name,age,y\nBob,1,a\nEve,2,b\n", cut)), "table:4", "the header has 3");
@@ -45,11 +45,11 @@ TEST_F(LayoutTest, ARowIsNotTakenForANote) {
 
 TEST_F(LayoutTest, UnitsAndRulesUnderTheHeaderAreLeftOut) {
   for (const char* line : {"kg,,\n", "(kg),(name),-\n", "---,---,---\nkg,,\n"}) {
-    EXPECT_EQ(Read(Text("x,city,y\n", line, kRows)), kCells) << line;
+    EXPECT_EQ(Read(Text("x,city,y\n", line, kPlainRows)), kCells) << line;
     EXPECT_THAT(notes_, HasSubstr("holds units"));
   }
   for (const char* row : {"unknown,,\n", "kg,Oslo,a\n", "ten,Lima,c\n", "NA,,c\n", "5 kg,,\n"})
-    EXPECT_EQ(Read(Text("x,city,y\n", row, kRows)).size(), 5) << row;
+    EXPECT_EQ(Read(Text("x,city,y\n", row, kPlainRows)).size(), 5) << row;
 }
 
 TEST_F(LayoutTest, AFirstRowOfWordsIsNotTakenForUnits) {
@@ -86,16 +86,17 @@ TEST_F(LayoutTest, ARepeatedNameGetsANumberUnlessItIsTheLabels) {
 
 TEST_F(LayoutTest, AKeyNamesTheColumnsOfAFileWithNoHeader) {
   const CsvOptions named = {.header = kCells[0]};
-  EXPECT_EQ(Read(kRows, {named}), kCells);
+  EXPECT_EQ(Read(kPlainRows, {named}), kCells);
   EXPECT_EQ(Read(kTable, {named}), kCells);
-  EXPECT_EQ(Read(Text("A title\n", kRows), {named}), kCells);
-  EXPECT_EQ(Read(Text("a,b,c\n", kRows), {{.header_line = 1, .header = kCells[0]}}), kCells);
+  EXPECT_EQ(Read(Text("A title\n", kPlainRows), {named}), kCells);
+  EXPECT_EQ(Read(Text("a,b,c\n", kPlainRows), {{.header_line = 1, .header = kCells[0]}}), kCells);
   EXPECT_ERROR(Open("1,a\n2,b\n", {named}), "table:1", "has 2 cells, but csv.header names 3");
 }
 
 TEST_F(LayoutTest, AFileWithNoHeaderNamesTheKey) {
-  EXPECT_ERROR(ColumnNamed(Open(kRows).value(), "y"), "no column 'y'", "csv.header");
-  EXPECT_ERROR(Open(kRows, {.known_column = "a"}), "table:1", "looks like a row", "csv.header");
+  EXPECT_ERROR(ColumnNamed(Open(kPlainRows).value(), "y"), "no column 'y'", "csv.header");
+  EXPECT_ERROR(Open(kPlainRows, {.known_column = "a"}), "table:1", "looks like a row",
+               "csv.header");
   // A header may well have numbers, or a name that is also a class.
   EXPECT_EQ(Read("2019,2020,y\n1,2,a\n3,4,b\n").size(), 3);
   EXPECT_EQ(Read("0,1\n5,1\n6,0\n", {.known_column = "1"}).size(), 3);
@@ -132,7 +133,7 @@ TEST_F(LayoutTest, HowTrainingWasSavedDecidesOnlyWhatAFileLeavesOpen) {
 TEST_F(LayoutTest, TrainedNamesFitAFileWithOrWithoutItsLabelOrAHeader) {
   const RawDataOptions options{
       .known_column = "x", .trained = CsvOptions{.header = kCells[0]}, .optional_columns = {"y"}};
-  EXPECT_EQ(Read(kRows, options), kCells);
+  EXPECT_EQ(Read(kPlainRows, options), kCells);
   EXPECT_EQ(Read("1,Oslo\n", options), (TextRows{{"x", "city"}, {"1", "Oslo"}}));
   EXPECT_EQ(Read("city,x\nOslo,1\n", options), (TextRows{{"city", "x"}, {"Oslo", "1"}}));
 }

@@ -10,13 +10,13 @@ namespace {
 using testing::ElementsAre;
 using PackedTest = TableCellsTest;
 
-const TextRows kCells = {{"x", "y"}, {"1", "Z\u00FCrich"}, {"2", "b"}};
+const TextRows kPackedCells = {{"x", "y"}, {"1", "Z\u00FCrich"}, {"2", "b"}};
 
 TEST_F(PackedTest, GzipIsToldByContentAndMayHoldAnyText) {
   for (const std::string& bytes :
-       {Gzip(AsCsv(kCells)), Gzip(AsCsv(kCells, "\t")), Gzip(AsJsonLines(kCells)),
+       {Gzip(AsCsv(kPackedCells)), Gzip(AsCsv(kPackedCells, "\t")), Gzip(AsJsonLines(kPackedCells)),
         Gzip("x,y\n1,Z\xFCrich\n") + Gzip("2,b\n")})
-    EXPECT_EQ(Read(bytes), kCells);
+    EXPECT_EQ(Read(bytes), kPackedCells);
   EXPECT_FALSE(IsRawData(dir_.Write("t.gz", Gzip(std::string("\0\0\x08\x01\0\0\0\1a", 9)))));
 }
 
@@ -25,7 +25,7 @@ TEST_F(PackedTest, DamagedGzipAndBombsAreRefused) {
   EXPECT_ERROR(Open(bytes.substr(0, bytes.size() - 9)), "table", "truncated");
   bytes[bytes.size() - 5] ^= 1;
   EXPECT_ERROR(Open(bytes), "table", "bad gzip data");
-  EXPECT_ERROR(Open(Gzip(Gzip(AsCsv(kCells)))), "gzipped twice");
+  EXPECT_ERROR(Open(Gzip(Gzip(AsCsv(kPackedCells)))), "gzipped twice");
   const std::string megabyte = Gzip(std::string(1 << 20, '\n'));
   std::string bomb;
   for (int i = 0; i < 10'000; ++i) bomb += megabyte;
@@ -43,10 +43,10 @@ TEST_F(PackedTest, FormatsThatAreNotReadAreRefusedByName) {
 }
 
 TEST_F(PackedTest, AStreamMayHoldAnyFormat) {
-  for (const std::string& bytes : {AsCsv(kCells), Gzip(AsJsonLines(kCells))}) {
+  for (const std::string& bytes : {AsCsv(kPackedCells), Gzip(AsJsonLines(kPackedCells))}) {
     std::istringstream stream(bytes);
     ASSERT_OK_AND_ASSIGN(const RawData data, RawData::FromStream(stream, "a pipe"));
-    EXPECT_EQ(CellsOf(data).value(), kCells);
+    EXPECT_EQ(CellsOf(data).value(), kPackedCells);
   }
   std::istringstream nothing;
   EXPECT_ERROR(RawData::FromStream(nothing, "a pipe"), "a pipe is empty");

@@ -18,7 +18,7 @@ constexpr size_t kWeightBytes = kWidth * kWidth * sizeof(float);
 Tensor Square(int seed) { return Wavy({kWidth, kWidth}, seed); }
 
 // The weights' names have lengths that leave the first of them unaligned in the file.
-OnnxFile TwoLayers(int seed = 0) {
+OnnxFile TwoLayerFile(int seed = 0) {
   OnnxFile file = OnnxFile()
                       .Input("x", {"n", kWidth})
                       .Weight("first", Square(seed))
@@ -52,7 +52,7 @@ class MappedWeightsTest : public testing::Test {
  protected:
   void SetUp() override {
     ASSERT_OK(FileSystem::Default().MakeDirectories(dir_.Path("project")));
-    model_ = dir_.Write("project/model.onnx", TwoLayers().Bytes());
+    model_ = dir_.Write("project/model.onnx", TwoLayerFile().Bytes());
     ASSERT_OK(WriteNpy(dir_.Path("x.npy"), x_));
     ASSERT_OK(WriteNpy(dir_.Path("y.npy"), List({0, 1, 2, 3, 4, 5, 6, 7})));
   }
@@ -95,7 +95,7 @@ TEST_F(MappedWeightsTest, AModelOutlivesTheOverwritingAndTruncationOfItsFiles) {
                        ImportedModel::Load(model_)->ToInferenceModel());
   ASSERT_OK(SaveInferenceModel(dir_.Path("export"), imported));
   ASSERT_OK_AND_ASSIGN(const Predictor exported, Predictor::Load(dir_.Path("export")));
-  for (const std::string& contents : {TwoLayers(7).Bytes(), std::string()}) {
+  for (const std::string& contents : {TwoLayerFile(7).Bytes(), std::string()}) {
     OverwriteInPlace(model_, contents);
     OverwriteInPlace(dir_.Path("export/weights.safetensors"), contents);
     for (const TensorMap& weights : {imported.weights, exported.model().weights}) {
@@ -126,7 +126,7 @@ TEST_F(MappedWeightsTest, AFileThatIsWrittenWhileItIsReadIsRefused) {
   ASSERT_OK_AND_ASSIGN(const auto file, FileSystem::Default().OpenForRead(model_));
   EXPECT_OK(CheckUnchanged(*file, model_));
   const auto written_at = std::filesystem::last_write_time(model_);
-  OverwriteInPlace(model_, TwoLayers(7).Bytes());
+  OverwriteInPlace(model_, TwoLayerFile(7).Bytes());
   // The system's clock may not have moved since the file was made.
   std::filesystem::last_write_time(model_, written_at + std::chrono::seconds(1));
   EXPECT_ERROR(CheckUnchanged(*file, model_), "model.onnx", "while it was being read");
@@ -171,7 +171,7 @@ TEST_F(MappedWeightsTest, StateSharesAnImportedWeightUntilTrainingWritesIt) {
   EXPECT_THAT(imported, testing::UnorderedElementsAre(Square(0), Square(1)));
 
   // Once the file has changed, nothing but the checkpoint can keep the frozen weight.
-  OverwriteInPlace(model_, TwoLayers(7).Bytes());
+  OverwriteInPlace(model_, TwoLayerFile(7).Bytes());
   ASSERT_OK(trainer.Save(dir_.Path("saved")));
   EXPECT_EQ(ReadSafetensors(CheckpointPath(dir_.Path("saved"), 1))->tensors.at("first"), Square(0));
 }
@@ -208,7 +208,7 @@ TEST_F(MappedWeightsTest, ACheckpointFindsItsSourceAfterTheyHaveMovedTogether) {
 TEST_F(MappedWeightsTest, ASourceThatIsGoneOrChangedIsNamedAndNoCheckpointIsPassedOver) {
   ASSERT_OK(Train());
   const std::string before = FileContents(Saved(2));
-  for (const std::string& contents : {std::string("short"), TwoLayers(7).Bytes()}) {
+  for (const std::string& contents : {std::string("short"), TwoLayerFile(7).Bytes()}) {
     OverwriteInPlace(model_, contents);
     EXPECT_ERROR(ReadCheckpoint(Saved(2)), "'first'", "model.onnx has changed");
   }
@@ -233,7 +233,7 @@ TEST_F(MappedWeightsTest, ASourceThatIsGoneOrChangedIsNamedAndNoCheckpointIsPass
 
 TEST_F(MappedWeightsTest, ARunKeepsTheFrozenWeightsThatItTookFromAFileThatItDoesNotImport) {
   ASSERT_OK(Train());
-  dir_.Write("other.onnx", TwoLayers(7).Bytes());
+  dir_.Write("other.onnx", TwoLayerFile(7).Bytes());
   const std::string other = Set("model.import", "other.onnx");
   const std::string from = Set("run.warm_start.from", "project/out");
   ASSERT_OK(Train({from, Set("run.model_dir", "same")}));
@@ -251,7 +251,7 @@ TEST_F(MappedWeightsTest, ARunKeepsTheFrozenWeightsThatItTookFromAFileThatItDoes
 
 TEST_F(MappedWeightsTest, ExternalDataIsReferredToInItsOwnFileAndType) {
   const Tensor halves = *Square(0).Cast(DType::kBFloat16);
-  OnnxFile file = TwoLayers();
+  OnnxFile file = TwoLayerFile();
   onnx::Tensor& first = *file.graph().mutable_initializer(0);
   first.clear_raw_data();
   ASSERT_TRUE(google::protobuf::TextFormat::MergeFromString(
