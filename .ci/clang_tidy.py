@@ -30,7 +30,8 @@ COMPILER = "clang++-22"
 # The build's flags may be meant for g++. Deprecations are left to the build, because clang
 # reports one inside libstdc++ 12's std::stable_sort.
 EXTRA_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
-GNU_FLAGS = ["-fno-gnu-unique", "-Wno-subobject-linkage"]
+# Only g++ takes these, or only the joined sources need them.
+BUILD_FLAGS = ("-fno-gnu-unique", "-Wno-subobject-linkage", "-fmacro-prefix-map")
 UNUSED_RESULT_SECONDS = 30 * 24 * 3600
 # The system headers that are slow to parse. Each further one makes the groups of files smaller.
 COMMON_HEADERS = [
@@ -70,8 +71,8 @@ def separate(entry: dict[str, str]) -> list[dict[str, str]]:
 
 
 def flags_of(entry: dict[str, str]) -> list[str]:
-    """Without the file, the output, the precompiled header and what only g++ takes."""
-    flags = [flag for flag in shlex.split(entry["command"])[1:] if flag not in GNU_FLAGS]
+    """Without the file, the output, the precompiled header and the BUILD_FLAGS."""
+    flags = [flag for flag in shlex.split(entry["command"])[1:] if not flag.startswith(BUILD_FLAGS)]
     for name in ("-o", "-c", "-include"):
         if name in flags:
             del flags[flags.index(name) : flags.index(name) + 2]

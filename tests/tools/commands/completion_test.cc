@@ -90,7 +90,7 @@ TEST(CompletionTest, WorksInZsh) {
     cd $0
     zmodload zsh/zpty
     zpty shell zsh -f -i
-    zpty -w shell "path+=(${1:h}); fpath+=($0); autoload compinit; compinit -uD; bindkey -e"
+    zpty -w shell "path+=(${1:h}); fpath+=($0); autoload compinit; compinit -u -D; bindkey -e"
     zpty -w shell $'scull train jo\trun.max_s\t5\C-aprint >typed '
     zpty -w shell exit
     zpty -r shell)",
