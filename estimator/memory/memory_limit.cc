@@ -74,6 +74,13 @@ std::string EarlyExcess(int64_t limit, int64_t peak_before_compiling) {
               " MB; that grows with the number of ops");
 }
 
+// A sentence that says why recomputation was not tried, or "" if it was.
+std::string WhyNoRecomputation(const RunConfig& config) {
+  if (config.device == "cpu") return "";
+  return Text(". Recomputation, which saves memory on the CPU, does not work on the device '",
+              config.device, "'");
+}
+
 absl::Status Refusal(const RunConfig& config, double needed, const Obstacles& obstacles,
                      int64_t peak_before_compiling) {
   // The need is partly measured, and so varies a little from run to run.
@@ -85,7 +92,7 @@ absl::Status Refusal(const RunConfig& config, double needed, const Obstacles& ob
       Megabytes(needed * kVariation),
       obstacle.empty() ? Text(", or make the model or the data smaller")
                        : Text(", or lower batch_size. A batch cannot be split, because ", obstacle),
-      EarlyExcess(config.memory_limit_mb, peak_before_compiling)));
+      WhyNoRecomputation(config), EarlyExcess(config.memory_limit_mb, peak_before_compiling)));
 }
 
 // The parts in which the run that is to be resumed took its batches, or kUnknownParts. It is 1 if
@@ -133,7 +140,8 @@ class Search {
       SCULL_ASSIGN_OR_RETURN(const Fit fit, Shrink(first, 1, /*may_recompute=*/false));
       if (Fits(fit)) return fit;
     }
-    SCULL_ASSIGN_OR_RETURN(const Fit fit, Shrink(first, parts_so_far, /*may_recompute=*/true));
+    const bool may_recompute = WhyNoRecomputation(config_).empty();
+    SCULL_ASSIGN_OR_RETURN(const Fit fit, Shrink(first, parts_so_far, may_recompute));
     if (Fits(fit)) return fit;
     return Refusal(config_, least_need_, obstacles_, peak_before_compiling);
   }

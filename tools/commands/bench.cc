@@ -129,8 +129,14 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
   SCULL_ASSIGN_OR_RETURN(job.run, ForThisRank(job.run));
   TrainerOptions options = TrainerOptionsOf(job.run);
   options.executor.predicted_workers = PredictedWorkers(options.executor.threads);
-  if (IsGiven("arena_mb"))
+  if (IsGiven("arena_mb")) {
+    if (job.run.device != "cpu") {
+      return UsageError(
+          "--arena-mb needs recomputation, which works on the CPU and not on the device '",
+          job.run.device, "'");
+    }
     options.executor.arena_budget = static_cast<size_t>(FLAGS_arena_mb * kMegabyte);
+  }
   SCULL_ASSIGN_OR_RETURN(Trainer trainer, Trainer::Create(job.model, job.train->fields(), options));
   if (!FLAGS_weights.empty()) {
     SCULL_ASSIGN_OR_RETURN(const Safetensors weights, ReadSafetensors(FLAGS_weights));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/estimator/step/feeds.h"
+#include "scull/io/formats/task_head.h"
 #include "scull/io/in_memory_dataset.h"
 #include "scull/tools/support/model_output.h"
 
@@ -57,6 +58,16 @@ absl::StatusOr<std::shared_ptr<const Dataset>> EncodeRaw(
   return labelled.ok() ? labelled : encoder.Encode(data, DataUse::kPrediction, fields);
 }
 
+// Generation builds a decoder anew from its float weights, so it could not use an int8 program.
+absl::Status CheckIsNoLanguageModel(const InferenceModel& model, const std::string& path) {
+  const auto task = model.info.metadata.find(Text(kFolderKeys, "task"));
+  if (task == model.info.metadata.end() || task->second != ToString(Task::kGeneration)) return {};
+  return InvalidArgument(path,
+                         " is a language model, which cannot generate text in int8. To make its "
+                         "weights smaller, give --weight-bits=8 or 4 to `scull generate` or "
+                         "`scull serve`, or convert it to GGUF");
+}
+
 absl::StatusOr<Job> OpenJobFor(const InferenceModel& model, const std::string& config,
                                const Arguments& arguments) {
   JobOptions options{.evaluated_export = &model};
@@ -87,6 +98,7 @@ absl::StatusOr<Calibration> OpenCalibration(const Arguments& arguments, const st
     dataset = InMemoryDataset::FromTensors(tensors.inputs).value_or(nullptr);
     if (dataset == nullptr) opened.batches = {tensors.inputs};
   }
+  SCULL_RETURN_IF_ERROR(CheckIsNoLanguageModel(opened.model, arguments.path));
   SCULL_ASSIGN_OR_RETURN(opened.model, WithOnlySignature(FLAGS_signature, opened.model));
   if (is_raw) {
     SCULL_ASSIGN_OR_RETURN(

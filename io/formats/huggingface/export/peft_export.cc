@@ -102,6 +102,8 @@ absl::Status WriteAdapterFolder(const std::string& folder, const InferenceModel&
   SCULL_ASSIGN_OR_RETURN(InferenceModel prepared, PrepareForInference(model));
   SCULL_ASSIGN_OR_RETURN(const std::optional<LoraRecord> lora, RecordedLora(model.info));
   const Names adapted = AdaptedLayers(NamesOf(prepared.weights));
+  if (adapted.empty() && lora)
+    return InvalidArgument("its LoRA adapter is quantised to int8; convert the float model");
   if (adapted.empty())
     return InvalidArgument("the model has no adapter; it was not trained with LoRA");
   if (!lora)

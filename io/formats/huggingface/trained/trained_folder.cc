@@ -59,6 +59,11 @@ absl::Status TakeTrainedWeights(const TensorMap& weights, const std::string& bod
 
 absl::StatusOr<Folder> ReadExportAsFolder(const std::string& path, const ImportOptions& options,
                                           FileSystem& files) {
+  if (path.ends_with(".onnx") || path.ends_with(".gguf")) {
+    return InvalidArgument(path,
+                           ": Scull cannot generate text from an ONNX or GGUF file; use the export "
+                           "or the Hugging Face folder that the file was made from");
+  }
   SCULL_ASSIGN_OR_RETURN(InferenceModel model, LoadInferenceModel(path, StandardOps(), files));
   std::map<std::string, std::string>& metadata = model.info.metadata;
   if (metadata[FolderKey(kTaskEntry)] != ToString(Task::kGeneration))
@@ -72,6 +77,9 @@ absl::StatusOr<Folder> ReadExportAsFolder(const std::string& path, const ImportO
   int64_t bfloat16_majority = 0;
   for (const auto& [name, weight] : model.weights) {
     if (name.starts_with("scull.")) continue;
+    if (name.ends_with(".int8.weight"))
+      return InvalidArgument(path,
+                             " is an int8 model, which cannot generate text; use the float one");
     const bool is_plain = !IsLoraWeight(name) && MatrixNameOf(name) == name;
     (is_plain ? plain.tensors : others)[name] = weight;
     if (is_plain)
