@@ -127,9 +127,9 @@ add_subdirectory(executor/gpu)
 # The tools' tests run the command and the examples.
 scull_test(tools_test tools scull::estimator scull_conform nlohmann_json::nlohmann_json ${codecs})
 target_sources(tools_test PRIVATE executor/chip/mock_chip.cc)
-target_link_libraries(tools_test PRIVATE ZLIB::ZLIB)
+target_link_libraries(tools_test PRIVATE scull::quantize ZLIB::ZLIB)
 set_property(SOURCE tools/table_formats_test.cc APPEND PROPERTY COMPILE_DEFINITIONS ${table_formats})
-set_property(SOURCE tools/commands/serve_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE tools/commands/serve_test.cc tools/pairs/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
              SCULL_WITH_SERVER=$<BOOL:${SCULL_WITH_SERVER}>)
 add_dependencies(tools_test scull make_data custom_layer lenet)
 target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull>"
@@ -138,15 +138,16 @@ target_compile_definitions(tools_test PRIVATE SCULL_COMMAND="$<TARGET_FILE:scull
                                               SCULL_WITH_IMAGE_CODECS=$<BOOL:${SCULL_WITH_IMAGE_CODECS}>
                                               SCULL_WITH_IMPORTERS=$<BOOL:${SCULL_WITH_IMPORTERS}>
                                               SCULL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set_property(SOURCE tools/commands/ship_test.cc tools/default_recipe_test.cc tools/pairs_test.cc
-  APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE tools/commands/ship_test.cc tools/default_recipe_test.cc
+  tools/pairs/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_CXX="${CMAKE_CXX_COMPILER}" SCULL_NM="${CMAKE_NM}" SCULL_SANITIZE="${SCULL_SANITIZE}")
-set_property(SOURCE tools/conform/conform_test.cc tools/pairs_test.cc APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE tools/conform/conform_test.cc tools/pairs/pairs_test.cc
+  APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_HAS_OPENCL=$<BOOL:${SCULL_HAS_OPENCL}> SCULL_TEST_CACHES="${PROJECT_BINARY_DIR}/opencl-caches")
 if(SCULL_HAS_OPENCL)
   add_dependencies(tools_test scull_opencl)
 endif()
-set_property(SOURCE tools/ranks_test.cc tools/pairs_test.cc tools/model_directory_test.cc
+set_property(SOURCE tools/ranks_test.cc tools/pairs/pairs_test.cc tools/model_directory_test.cc
   tools/language/language_jobs_test.cc
   APPEND PROPERTY COMPILE_DEFINITIONS
   SCULL_MPIRUN="$<$<BOOL:${SCULL_HAS_MPI}>:${MPIEXEC_EXECUTABLE}>" SCULL_LENET="$<TARGET_FILE:lenet>")
