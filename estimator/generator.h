@@ -20,7 +20,7 @@ namespace scull {
 struct GeneratorOptions {
   // Here passes.packed_bytes is 0 by default, so that the weights are in memory only once.
   // DefaultPrecision (settings/precision.h) gives the precision that the command would choose.
-  ExecutorOptions executor;
+  ExecutorOptions executor = {};
   // How many are answered at once, up to 1,024. Others wait for their turn.
   int64_t most_sequences = 16;
   // A longer prompt is read in pieces, between which the other sequences go on.

@@ -16,14 +16,14 @@
 namespace scull {
 
 struct PredictorOptions {
-  ExecutorOptions executor;
+  ExecutorOptions executor = {};
   OpRegistry ops = StandardOps();  // For Load.
   // For raw data. Whether a column that has plainly changed since training, as one that is all
   // empty or all unknown has, is only noted, and not refused.
   bool allow_changed_columns = false;
   // If set, gets a phrase for each column that has more empty or unknown cells than in training, or
   // texts that are cut. It is called on the thread that predicts.
-  std::function<void(const std::string& note)> on_note;
+  std::function<void(const std::string& note)> on_note = {};
   // Whether each call runs whole and at its own shape. Otherwise calls are padded, cut and joined
   // where that provably changes only the rounding, so that few plans serve all shapes, and the
   // cache has room for those beside ExecutorOptions::plan_cache_size others. See
@@ -46,10 +46,10 @@ struct WarmOptions {
   // Warming ends early, and without an error, once it has taken this long or `should_stop` gives
   // true. Both are checked between plans.
   double most_seconds = 60;
-  std::function<bool()> should_stop;
+  std::function<bool()> should_stop = {};
   // Only for a model with free sizes that cannot be padded, such as an image's height and width:
   // inputs with the sizes that calls will have. Without them, such a model gets one plan.
-  TensorMap example;
+  TensorMap example = {};
 };
 
 // Gets each batch, in the data's order, with its outputs. An error ends the prediction.
@@ -92,7 +92,7 @@ class Predictor {
                        const std::string& signature = "") const;
   absl::StatusOr<TensorMap> PredictRows(const std::vector<RawRow>& rows,
                                         const std::string& signature = "") const;
-  // Each image is the content of a PNG or JPEG file.
+  // Each image is the content of a PNG, JPEG or WebP file.
   absl::StatusOr<TensorMap> PredictImages(std::vector<std::string> images,
                                           const std::string& signature = "") const;
   // The batch that PredictRows would run, for the signature SignatureForRawData(signature). If

@@ -35,7 +35,7 @@ struct PassOptions {
   bool bfloat16_instruction = true;
   // The most that one plan keeps of packed copies of the weights that it does not change; its other
   // products pack at each call. By default it is 4 GiB, and 64 MiB in a Trainer.
-  std::optional<size_t> packed_bytes;
+  std::optional<size_t> packed_bytes = {};
 };
 
 // What a run computes its float32 values in. With kBFloat16, large values between the steps are
@@ -47,24 +47,24 @@ struct ExecutorOptions {
   // 0 is DefaultThreadCount(). Results have the same bits for any count.
   int threads = 0;
   std::string device = "cpu";  // See devices.h.
-  PassOptions passes;
+  PassOptions passes = {};
   // How many compiled plans to keep; the least recently used goes first.
   int plan_cache_size = 32;
   // If set, gets a listing after most passes of each compilation.
-  std::function<void(const std::string& pass, const std::string& listing)> dump;
+  std::function<void(const std::string& pass, const std::string& listing)> dump = {};
   // If set, must call `work` and wait for it, inside the host's own TBB arena, as in
   // `arena.execute(work)`. Scull then makes no arena of its own.
-  std::function<void(const std::function<void()>& work)> host_arena;
+  std::function<void(const std::function<void()>& work)> host_arena = {};
   // Those that all_reduce ops sum over; null is this process alone. They all run such a program
   // together, one run at a time, and one rank's refusal is every rank's.
-  std::shared_ptr<Communicator> ranks;
+  std::shared_ptr<Communicator> ranks = {};
   RunPrecision precision = RunPrecision::kFloat32;
   // If a plan's arena would be larger than this many bytes, it computes some values a second time
   // instead of keeping them, until it fits or can shrink no further. Results keep their bits. Plans
   // for a chip ignore it.
-  std::optional<size_t> arena_budget;
+  std::optional<size_t> arena_budget = {};
   // Profile also predicts the run on each of these numbers of workers; see PredictedRun.
-  std::vector<int> predicted_workers;
+  std::vector<int> predicted_workers = {};
 };
 
 // One kernel call of a compiled plan.

@@ -46,7 +46,7 @@ struct BuilderOptions {
   // RowOffset is an input.
   int ranks = 1;
   // Op types to build in place of others.
-  std::map<std::string, std::string> replacements;
+  std::map<std::string, std::string> replacements = {};
 };
 
 // A Builder is a handle: its copies build the same programs. It is not thread-safe.

@@ -30,7 +30,7 @@ struct SaveCheckpointOptions {
   // How many checkpoints stay, the new one included; 0 keeps all.
   int keep = 3;
   // Tensors that may hold NaN or infinity, such as an attention mask.
-  std::set<std::string> may_be_non_finite;
+  std::set<std::string> may_be_non_finite = {};
   // Checkpoints whose step is a multiple of this are never removed; 0 turns that off.
   int64_t keep_every = 0;
   // Stores unchanged imported weights too. Those whose file has gone or changed always are.
@@ -40,7 +40,7 @@ struct SaveCheckpointOptions {
 struct ReadCheckpointOptions {
   // Imported weights that the caller has already. They serve where their checksums are those that
   // the checkpoint asks for, wherever their file is now.
-  std::vector<Tensor> imported;
+  std::vector<Tensor> imported = {};
   // Leaves out the weights that the checkpoint only refers to, and opens no other file.
   bool stored_only = false;
 };

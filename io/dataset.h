@@ -60,7 +60,7 @@ struct BatchOptions {
   // Reads ahead on a background thread. The batches are the same either way.
   bool prefetch = false;
   // Gives only this part of each batch, which may have no rows. Positions count whole batches.
-  BatchPart part;
+  BatchPart part = {};
 };
 
 // What tells a dataset from another, so that a run can refuse to resume on other data.

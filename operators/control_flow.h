@@ -41,7 +41,7 @@ ScanValues Scan(const Vars& initial, const Vars& sequences,
 struct WhileOptions {
   // The most turns that the loop may take, and the length of its stacked outputs. It is required,
   // and may hold symbols.
-  Dim most_turns;
+  Dim most_turns = {};
   // By default the run is refused if the condition still holds after `most_turns`. With this, the
   // loop ends there, and WhileResult::finished is false.
   bool may_stop_unfinished = false;

@@ -25,7 +25,7 @@ struct LoraOptions {
                 (double, dropout, 0, "The rate of dropout on an adapter's input."));
   // Patterns (see MatchesPattern) for the layers' names, or for their last parts, such as "q_proj".
   // With none, every linear layer but the head is adapted. Fields() does not list this.
-  std::vector<std::string> targets;
+  std::vector<std::string> targets = {};
 
   double Alpha() const { return alpha.value_or(2 * static_cast<double>(rank)); }
   double Scale() const { return Alpha() / static_cast<double>(rank); }

@@ -10,7 +10,7 @@ namespace scull {
 
 struct SimulateInt8Options {
   // Layers to leave alone: patterns (see MatchesPattern) for their scopes or their weights' names.
-  std::vector<std::string> keep_float;
+  std::vector<std::string> keep_float = {};
 };
 
 // Until the guard goes, each convolution and product with stored weights reads both operands

@@ -92,7 +92,8 @@ typedef struct ScullPredictorOptions {
   const char* precision;
 } ScullPredictorOptions;
 
-// `path` is an exported model's folder or an ONNX file. `options` may be NULL.
+// `path` is an exported model's folder, an ONNX file or a Hugging Face model. `options` may be
+// NULL.
 ScullStatus scull_predictor_load(const char* path, const ScullPredictorOptions* options,
                                  ScullPredictor** predictor);
 void scull_predictor_free(ScullPredictor* predictor);
@@ -123,7 +124,8 @@ ScullStatus scull_predictor_run_rows(const ScullPredictor* predictor, const char
                                      const char* const* cells, size_t row_count,
                                      ScullTensors** outputs);
 
-// For a model that was trained on images. `images[i]` is a PNG or JPEG file's `sizes[i]` bytes.
+// For a model that was trained on images. `images[i]` is the `sizes[i]` bytes of a PNG, JPEG
+// or WebP file.
 ScullStatus scull_predictor_run_images(const ScullPredictor* predictor, const char* signature,
                                        const void* const* images, const size_t* sizes, size_t count,
                                        ScullTensors** outputs);

@@ -13,16 +13,16 @@ namespace scull {
 
 struct JobOptions {
   // Each is "key.path=value".
-  std::vector<std::string> overrides;
+  std::vector<std::string> overrides = {};
   // What the config can name. To add your own, extend these copies.
   Catalogue catalogue = StandardCatalogue();
   MetricTable metrics = StandardMetrics();
   // Not owned; must outlive the job.
   FileSystem* files = &FileSystem::Default();
   // For tables and images, in place of what is fitted to the data: an exported model's.
-  std::optional<Preprocessing> preprocessing;
+  std::optional<Preprocessing> preprocessing = {};
   // How that model's training data was saved; see RawDataOptions::trained.
-  std::optional<CsvOptions> trained_csv;
+  std::optional<CsvOptions> trained_csv = {};
   // The export that the job is to evaluate, if any. What the config leaves out then follows the
   // defaults that it was trained with. Not owned; needed only while the job is loaded.
   const InferenceModel* evaluated_export = nullptr;
@@ -31,10 +31,10 @@ struct JobOptions {
   // Makes Job::resolved a config to edit, with comments. No checkpoint is consulted.
   bool writes_template = false;
   // If set, all of these ranks must call LoadJob, and only rank 0 reads the model directory.
-  std::shared_ptr<Communicator> ranks;
+  std::shared_ptr<Communicator> ranks = {};
   // These two are as in ImportOptions.
-  Architectures architectures;
-  std::function<void(const HubProgress&)> on_download;
+  Architectures architectures = {};
+  std::function<void(const HubProgress&)> on_download = {};
 };
 
 }  // namespace scull

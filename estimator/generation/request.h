@@ -20,22 +20,22 @@ using Prompt = std::variant<std::string, Conversation, std::vector<int64_t>>;
 // The first five take their defaults from the model's generation_config.json.
 struct GenerationOptions {
   // By default its max_new_tokens, or else 1,024.
-  std::optional<int64_t> max_tokens;
+  std::optional<int64_t> max_tokens = {};
   // Divides the logits; 0 always takes the likeliest token. By default it is 0 unless the file has
   // do_sample, or top_k or top_p is set here. Then it is the file's, or else 1.
-  std::optional<double> temperature;
+  std::optional<double> temperature = {};
   // Draws only from this many of the likeliest tokens; 0 is all of them.
-  std::optional<int64_t> top_k;
+  std::optional<int64_t> top_k = {};
   // Of those, draws only from the fewest that together have this probability.
-  std::optional<double> top_p;
+  std::optional<double> top_p = {};
   // Above 1, makes the tokens of the prompt and of the answer so far less likely.
-  std::optional<double> repetition_penalty;
+  std::optional<double> repetition_penalty = {};
   // A draw depends only on the seed, the token's position and the logits.
   int64_t seed = 0;
   // The answer ends before the first of these texts.
-  std::vector<std::string> stop_texts;
+  std::vector<std::string> stop_texts = {};
   // These end the answer, as the model's own stop tokens do.
-  std::vector<int64_t> stop_ids;
+  std::vector<int64_t> stop_ids = {};
   // Goes on past the model's own stop tokens, as a benchmark must.
   bool ignores_model_stop_ids = false;
 };
@@ -45,9 +45,9 @@ struct GenerationOptions {
 using TextSink = std::function<bool(std::string_view piece)>;
 
 struct GenerationRequest {
-  Prompt prompt;
-  GenerationOptions options;
-  TextSink on_text;  // Optional.
+  Prompt prompt = {};
+  GenerationOptions options = {};
+  TextSink on_text = {};  // Optional.
 };
 
 enum class StopReason : uint8_t { kStopToken, kStopText, kMaxTokens, kContextFull, kCancelled };

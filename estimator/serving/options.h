@@ -23,13 +23,13 @@ struct ModelToServe {
 // Who may use the server.
 struct AccessOptions {
   // If set, each request but a check of health must send it as a bearer token.
-  std::string api_key;
+  std::string api_key = {};
   // Lets a server with no key listen on an address other than loopback.
   bool allows_no_api_key = false;
   // The web pages that may call the server, each as "https://example.com".
-  std::vector<std::string> origins;
+  std::vector<std::string> origins = {};
   // A server with no key answers only to an IP address, to localhost, and to these names.
-  std::vector<std::string> host_names;
+  std::vector<std::string> host_names = {};
 };
 
 // A request that passes one of these is refused at once.
@@ -52,15 +52,15 @@ struct ServerOptions {
   std::string host = "127.0.0.1";
   // 0 takes any free one.
   int port = 8000;
-  AccessOptions access;
-  ServerLimits limits;
+  AccessOptions access = {};
+  ServerLimits limits = {};
 
   // For all models. Its precision is not used.
-  PredictorOptions predictor;
+  PredictorOptions predictor = {};
   // By default it is float32, or for an imported model what DefaultPrecision gives.
-  std::optional<RunPrecision> precision;
+  std::optional<RunPrecision> precision = {};
   // For imported models. Its weight_bits apply to those that generate text.
-  ImportOptions import;
+  ImportOptions import = {};
   // Whether requests that wait for the same model may share a run.
   bool batches = true;
   // How many answers a language model writes at once.
@@ -73,7 +73,7 @@ struct ServerOptions {
   bool awaits_paths = false;
   // Gets a line whenever a model is loaded or refused. It is called on any thread, one call at a
   // time, and never with the contents of a request.
-  std::function<void(const std::string& line)> log;
+  std::function<void(const std::string& line)> log = {};
 };
 
 }  // namespace scull

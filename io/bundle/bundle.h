@@ -16,19 +16,19 @@ struct BundleOptions {
   // A C identifier, which starts the names of the files, the function and the macros.
   std::string name = "model";
   // If empty, the only signature, or else kDefaultSignature.
-  std::string signature;
+  std::string signature = {};
   // Which of its outputs to compute; empty is all.
-  std::vector<std::string> outputs;
+  std::vector<std::string> outputs = {};
   // A value for each symbol in the inputs' shapes. The symbol of a first axis may be left out, and
   // is then 1.
-  std::map<std::string, int64_t> sizes;
+  std::map<std::string, int64_t> sizes = {};
   // Above 1, the function also takes the caller's parallel loop.
   int threads = 1;
   // The C++ compiler, and any flags for it; empty is $CXX, or else c++. Binutils must be there too.
-  std::vector<std::string> compiler;
+  std::vector<std::string> compiler = {};
   // libscull_bundle_kernels.a, built from this release for the compiler's processor; empty is the
   // one that is installed.
-  std::string kernels;
+  std::string kernels = {};
 };
 
 struct BundleSummary {

@@ -79,7 +79,7 @@ struct EncoderOptions {
   bool allow_changed_columns = false;
   // For a forecast, earlier rows, such as those of training. They fill the first windows of rows
   // that are held out or evaluated.
-  std::optional<RawData> history;
+  std::optional<RawData> history = {};
 };
 
 // Turns raw data into datasets. Immutable, cheap to copy and thread-safe.

@@ -30,14 +30,14 @@ using Attend = std::function<Var(const CausalAttention& attention)>;
 
 // The tensors are int64[batch, length], and all but the ids may be absent.
 struct DecoderInputs {
-  Var input_ids;
+  Var input_ids = {};
   // No token attends to one for which this is 0.
-  Var attention_mask;
+  Var attention_mask = {};
   // By default 0, 1, 2 and so on. Where they start again at 0, another sequence begins, which does
   // not attend to the one before it. That is how short sequences are packed into one row.
-  Var position_ids;
+  Var position_ids = {};
   // If set, it does all the attending, and the mask is not used.
-  Attend attend;
+  Attend attend = {};
 };
 
 // The logits are last_hidden_state times the transpose of head_weight.

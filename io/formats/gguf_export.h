@@ -42,10 +42,10 @@ absl::Status WriteGguf(const GgufSource& source, const std::string& path, GgufTy
 struct GgufExportOptions {
   // By default bfloat16 if all the matrices are that already, so that nothing is rounded. Otherwise
   // it is float16, which keeps three more bits of what training has changed.
-  std::optional<GgufType> type;
+  std::optional<GgufType> type = {};
   // As in GgufSource.
-  std::string name;
-  std::function<void(const std::string& sentence)> note;
+  std::string name = {};
+  std::function<void(const std::string& sentence)> note = {};
 };
 
 // Writes a decoder that came from a Hugging Face folder, with any adapter merged.

@@ -22,7 +22,7 @@ inline constexpr char kOnnxScoreMetricKey[] = "scull.score_metric";
 struct OnnxExportOptions {
   int opset = 17;
   // If empty, the only signature, or else kDefaultSignature.
-  std::string signature;
+  std::string signature = {};
   // If the file would be larger, the weights go beside it, in PATH.CHECKSUM.data.
   int64_t largest_file_bytes = kLargestOnnxBytes;
 };

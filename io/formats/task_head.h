@@ -33,10 +33,10 @@ struct TaskHead {
   // The size of a new last layer. With 0 the folder's own is kept, which must be for this task.
   int64_t new_outputs = 0;
   // The rate before the last layer; by default that of config.json.
-  std::optional<double> dropout;
+  std::optional<double> dropout = {};
   // For embeddings: "mean", "cls", "max", "mean_sqrt_len" or "lasttoken". By default it is the
   // folder's, or else the mean, scaled to length 1.
-  std::string pooling;
+  std::string pooling = {};
 };
 
 struct FolderTraits {

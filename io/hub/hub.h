@@ -32,15 +32,15 @@ struct HubOptions {
   std::string endpoint = "https://huggingface.co";
   // HF_TOKEN, or else the file that `hf auth login` writes: HF_TOKEN_PATH or HF_HOME/token. Only
   // the endpoint's own scheme, host and port are sent it.
-  std::string token;
+  std::string token = {};
   // HF_HUB_CACHE, or else HF_HOME/hub. HF_HOME is by default XDG_CACHE_HOME/huggingface, or else
   // ~/.cache/huggingface.
-  std::string cache_folder;
+  std::string cache_folder = {};
   // HF_HUB_OFFLINE: use only the cache.
   bool offline = false;
   // SSL_CERT_FILE, REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE: the authorities to trust, in place of the
   // system's.
-  std::string certificates_file;
+  std::string certificates_file = {};
 
   // HF_HUB_DOWNLOAD_TIMEOUT, in seconds. A connection that is silent for so long counts as cut.
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(30);
@@ -52,8 +52,8 @@ struct HubOptions {
   // Both are called on the caller's thread, and must not throw. `on_progress` is called for each
   // piece that arrives, and never for a file that is cached. `should_stop` is asked about once a
   // second or more often; true ends the fetch as Cancelled, and a later one resumes it.
-  std::function<void(const HubProgress&)> on_progress;
-  std::function<bool()> should_stop;
+  std::function<void(const HubProgress&)> on_progress = {};
+  std::function<bool()> should_stop = {};
 
   // It must lead to the real disk, because symbolic links are made without it.
   FileSystem* files = &FileSystem::Default();

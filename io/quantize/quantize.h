@@ -14,9 +14,9 @@ namespace scull {
 inline constexpr char kQuantizedKey[] = "scull.quantized";
 
 struct QuantizeOptions {
-  RangeOptions ranges;
+  RangeOptions ranges = {};
   // Layers to leave alone: patterns (see MatchesPattern) for their names, scopes or weights' names.
-  std::vector<std::string> keep_float;
+  std::vector<std::string> keep_float = {};
 };
 
 struct QuantizedLayer {

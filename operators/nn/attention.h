@@ -11,12 +11,12 @@ namespace scull {
 struct AttentionOptions {
   // Broadcasts to [..., queries, keys]. Bools are true where a query may attend; floats are added
   // to the scores.
-  Var mask;
+  Var mask = {};
   // Query i sees only the keys up to i.
   bool causal = false;
   double dropout = 0;
   // By default 1 / sqrt(features).
-  std::optional<double> scale;
+  std::optional<double> scale = {};
 };
 // softmax(scale * query * transposed key) * value, over [..., length, features]. A query whose keys
 // are all masked gives zeros.
@@ -33,13 +33,13 @@ struct MultiHeadAttentionOptions {
 // All are optional. As in PyTorch, a true in these masks hides a key, which is the opposite of
 // AttentionOptions::mask.
 struct MultiHeadAttentionInputs {
-  Var key;    // By default the query.
-  Var value;  // By default the key.
+  Var key = {};    // By default the query.
+  Var value = {};  // By default the key.
   // [batch, keys], not 0 where a key is padding.
-  Var key_padding_mask;
+  Var key_padding_mask = {};
   // [queries, keys], or that after [batch], [batch * heads] or [batch, heads]. Floats are added to
   // the scores; other types hide a key where they are not 0.
-  Var attn_mask;
+  Var attn_mask = {};
 };
 
 // Attention over [batch, length, width]. The parameters are "name.in_proj_weight",

@@ -24,11 +24,11 @@ struct RecurrentOptions {
 // All are optional.
 struct RecurrentInputs {
   // The first state, by default zeros. Only an LSTM has a cell.
-  Var hidden;
-  Var cell;
+  Var hidden = {};
+  Var cell = {};
   // [batch]. Positions from a row's length on are padding: they leave its state alone and give
   // zeros. A length above the input's refuses the run.
-  Var lengths;
+  Var lengths = {};
 };
 
 struct RecurrentOutputs {

@@ -22,9 +22,9 @@ using SpecialTokenTexts = std::map<std::string, std::string>;
 struct ChatTemplateOptions {
   // The day that `strftime_now` prints, such as "2024-07-26". Without one that function is
   // undefined, so the text never depends on when it is rendered.
-  std::optional<std::string> date;
+  std::optional<std::string> date = {};
   // Further variables, such as Qwen3's "enable_thinking".
-  std::map<std::string, bool> flags;
+  std::map<std::string, bool> flags = {};
   // The work that one rendering may take. A short message takes a few hundred steps.
   int64_t max_steps = 20'000'000;
 };

@@ -96,28 +96,28 @@ struct TokenizerFile {
 
 // What the user says about a column before it is fitted. What is left out is inferred.
 struct ColumnOptions {
-  std::optional<ColumnType> type;
+  std::optional<ColumnType> type = {};
   // The most categories, tags or words to keep, or the number of hash buckets.
-  std::optional<int64_t> size;
-  std::optional<int64_t> max_length;
+  std::optional<int64_t> size = {};
+  std::optional<int64_t> max_length = {};
   // For word pieces.
-  std::vector<std::string> vocabulary;
-  std::optional<bool> lowercase;
+  std::vector<std::string> vocabulary = {};
+  std::optional<bool> lowercase = {};
   bool pads_to_batch = false;
-  std::optional<std::string> special_tokens;
-  TokenizerFile tokenizer;
+  std::optional<std::string> special_tokens = {};
+  TokenizerFile tokenizer = {};
   // Without max_length, texts are cut only beyond this many pieces.
   int64_t most_pieces = 512;
   // Whether categories that differ only in spelling, such as Yes and YES, stay apart.
   bool exact = false;
   // For dates such as 01/02/24: "day_first", "month_first" or "year_first".
-  std::string date_order;
+  std::string date_order = {};
   // What stands between a cell's tags.
-  std::string separator;
+  std::string separator = {};
   // Where the images are, from the table's own folder.
-  std::string folder;
+  std::string folder = {};
   // As in Column.
-  std::vector<std::string> partners;
+  std::vector<std::string> partners = {};
   std::string text_layout = kOneSequence;
   bool groups_by_length = false;
 };

@@ -43,13 +43,13 @@ struct ForecastOptions {
   // How many steps to predict.
   int64_t horizon = 0;
   // How many steps the model sees, and after how many the pattern repeats; 1 is never.
-  std::optional<int64_t> window, season;
+  std::optional<int64_t> window = {}, season = {};
   // The columns that tell the series apart.
-  std::optional<std::vector<std::string>> series;
+  std::optional<std::vector<std::string>> series = {};
   // The columns whose values are known ahead of their time, such as a planned price.
-  std::vector<std::string> known;
+  std::vector<std::string> known = {};
   // Any of "hour", "weekday" and "day_of_year".
-  std::optional<std::vector<std::string>> calendar;
+  std::optional<std::vector<std::string>> calendar = {};
 };
 
 // The time from one row of a series to the next.

@@ -27,7 +27,7 @@ using TokenRows = std::vector<TokenRow>;
 struct TokenRowOptions {
   // One column of plain text or of messages, or the two of a prompt and its completion. By default
   // they are found by their usual names.
-  std::vector<std::string> columns;
+  std::vector<std::string> columns = {};
   int threads = 0;  // 0 is one for each CPU. The result does not depend on it.
 };
 

@@ -13,28 +13,28 @@ namespace scull {
 
 // What is left empty is worked out from each file.
 struct CsvOptions {
-  std::string delimiter;       // One character.
-  std::string decimal;         // "." or ",".
-  std::string encoding;        // A name that iconv knows. A byte-order mark overrules it.
-  int64_t header_line = 0;     // From 1.
-  std::optional<bool> quotes;  // If false, a quotation mark is an ordinary character.
+  std::string delimiter = {};       // One character.
+  std::string decimal = {};         // "." or ",".
+  std::string encoding = {};        // A name that iconv knows. A byte-order mark overrules it.
+  int64_t header_line = 0;          // From 1.
+  std::optional<bool> quotes = {};  // If false, a quotation mark is an ordinary character.
   // The columns' names, for a file that has no header. With `header_line`, they replace that
   // line's.
-  std::vector<std::string> header;
-  std::string sheet;  // The name of a workbook's sheet.
+  std::vector<std::string> header = {};
+  std::string sheet = {};  // The name of a workbook's sheet.
 };
 
 struct RawDataOptions {
-  CsvOptions csv;
+  CsvOptions csv = {};
   // A column that the data should have, which tells its header from any title above it.
-  std::string known_column;
+  std::string known_column = {};
   // Not owned; must outlive the data and all that is made from it.
   FileSystem* files = &FileSystem::Default();
   // How the model's training data was saved, if the data is for a model that exists. It fills in
   // what `csv` leaves empty, except where a file is plainly saved in another way.
-  std::optional<CsvOptions> trained;
+  std::optional<CsvOptions> trained = {};
   // The columns among `trained->header` that a file may lack, which are the labels.
-  std::vector<std::string> optional_columns;
+  std::vector<std::string> optional_columns = {};
   // Gives the rows, and the blocks that decide their shuffled order, that release 0.1.0 gave. This
   // is only for resuming a run that began without a stored CsvOptions.
   bool continues_old_run = false;

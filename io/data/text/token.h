@@ -21,7 +21,7 @@ struct EncodeOptions {
   bool special_tokens = true;
   // The most tokens, special ones included. Texts lose their ends, the longer of a pair first. The
   // file's own settings for truncation and padding play no part.
-  std::optional<int64_t> max_length;
+  std::optional<int64_t> max_length = {};
 };
 
 }  // namespace scull

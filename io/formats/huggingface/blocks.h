@@ -32,7 +32,7 @@ struct SelfAttentionOptions {
   int64_t heads = 1;
   bool bias = true;
   double dropout = 0;
-  Var mask;  // As AttentionOptions::mask.
+  Var mask = {};  // As AttentionOptions::mask.
 };
 // Attention within [batch, length, width], without the linear layer after it.
 Var SelfAttention(const Var& x, const SelfAttentionOptions& options);
@@ -44,7 +44,7 @@ Var DropPath(const Var& x, double rate);
 
 struct PatchOptions {
   int64_t width = 0;
-  Ints patch_size, image_size;  // One size, or the height and the width.
+  Ints patch_size = {}, image_size = {};  // One size, or the height and the width.
 };
 // Cuts images into patches, puts "cls_token" first and adds "position_embeddings", which are
 // interpolated for an image of another size than the model's.
