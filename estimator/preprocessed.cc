@@ -37,8 +37,8 @@ FieldColumns LabelsIn(const std::string& field, const std::vector<Column>& label
 }
 
 // What the fields that Preprocessed derives refer to, since they are built later.
-struct FittedData {
-  explicit FittedData(Preprocessing given) : preprocessing(std::move(given)) {}
+struct FittedColumns {
+  explicit FittedColumns(Preprocessing given) : preprocessing(std::move(given)) {}
 
   const Preprocessing preprocessing;
   const ColumnsByField features = ByField(preprocessing.features);
@@ -47,7 +47,7 @@ struct FittedData {
 
 // Each field of `in` that columns fill, as their kind prepares it.
 std::vector<Features::Derived> PreparedFields(const std::shared_ptr<const Features>& in,
-                                              const std::shared_ptr<const FittedData>& fitted) {
+                                              const std::shared_ptr<const FittedColumns>& fitted) {
   std::vector<Features::Derived> derived;
   for (const Field& field : in->fields()) {
     const bool is_label = fitted->labels.contains(field.name);
@@ -68,7 +68,7 @@ std::vector<Features::Derived> PreparedFields(const std::shared_ptr<const Featur
 }
 
 // The numbers come first, and then the other fields in the order of their first columns.
-Var AllFeatures(const Features& raw, const Features& prepared, const FittedData& fitted) {
+Var AllFeatures(const Features& raw, const Features& prepared, const FittedColumns& fitted) {
   std::vector<const FieldColumns*> fields;
   for (const Column& column : fitted.preprocessing.features) {
     const FieldColumns& columns = fitted.features.at(column.field);
@@ -121,7 +121,7 @@ Features Preprocessed(const Features& in, const Preprocessing& preprocessing) {
                           Preprocessed(KnownRows(in), {.features = preprocessing.forecast->known}),
                           preprocessing);
   }
-  const auto fitted = std::make_shared<const FittedData>(preprocessing);
+  const auto fitted = std::make_shared<const FittedColumns>(preprocessing);
   const auto raw = std::make_shared<const Features>(in);
   const auto prepared = std::make_shared<const Features>(in.With(PreparedFields(raw, fitted)));
   std::vector<Features::Derived> joined;

@@ -56,13 +56,9 @@ std::vector<VarDesc> WeightsOf(const Program& train) {
   return weights;
 }
 
-bool MatchesAny(const std::string& name, const std::vector<std::string>& patterns) {
-  return std::ranges::any_of(patterns, [&](const auto& p) { return MatchesPattern(name, p); });
-}
-
 bool IsSkipped(const std::string& name, const WarmStart& options) {
-  return MatchesAny(name, options.skip) ||
-         (!options.match.empty() && !MatchesAny(name, options.match));
+  return MatchesAnyPattern(name, options.skip) ||
+         (!options.match.empty() && !MatchesAnyPattern(name, options.match));
 }
 
 absl::Status CheckPatterns(const WarmStart& options, const std::vector<VarDesc>& weights) {

@@ -63,6 +63,11 @@ bool MatchesPattern(const std::string& name, const std::string& pattern) {
   return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
+bool MatchesAnyPattern(const std::string& name, const std::vector<std::string>& patterns) {
+  return std::ranges::any_of(
+      patterns, [&](const std::string& pattern) { return MatchesPattern(name, pattern); });
+}
+
 Builder::Builder(const OpRegistry& ops, const BuilderOptions& options)
     : draft_(std::make_shared<Draft>(Graph(ops))) {
   draft_->startup = std::make_shared<Draft>(Graph(ops));

@@ -36,6 +36,7 @@ using Initializer = std::function<Var(Builder& startup, const InitTarget& target
 
 // Whether `name` matches a shell pattern such as "layer[12].*" or "*.bias".
 bool MatchesPattern(const std::string& name, const std::string& pattern);
+bool MatchesAnyPattern(const std::string& name, const std::vector<std::string>& patterns);
 
 struct BuilderOptions {
   // Keys every random value in both programs.

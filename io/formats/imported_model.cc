@@ -100,4 +100,14 @@ bool IsHuggingFaceModel(const std::string& path, FileSystem& files) {
   return false;
 }
 
+std::string PortLine(const std::string& name_in_model, const std::string& name_in_file) {
+  return Text(name_in_model, "\t", name_in_file, "\n");
+}
+
+std::string PortLines(const Strings& names) {
+  std::string lines;
+  for (const std::string& name : names) lines += PortLine(name, name);
+  return lines;
+}
+
 }  // namespace scull

@@ -136,9 +136,14 @@ bool IsHuggingFaceModel(const std::string& path, FileSystem& files = FileSystem:
 Var LogitsOf(const Arg& output);
 
 // Keys of ModelInfo::metadata that make an ONNX export fit where the imported file did. Each value
-// has a line for each port, in order: its name in the model, a tab, and its name in the file.
+// has a PortLine for each input or output, in order.
 inline constexpr char kImportedInputsKey[] = "import.inputs";
 inline constexpr char kImportedOutputsKey[] = "import.outputs";
+
+// The two names of one input or output, with a tab between them and a newline after them.
+std::string PortLine(const std::string& name_in_model, const std::string& name_in_file);
+// The lines of ports that have the same names in the model as in the file.
+std::string PortLines(const std::vector<std::string>& names);
 
 // Whether the file holds a Caffe or Caffe2 net, judged by its content. False if it cannot be read.
 bool HoldsCaffeNet(const std::string& path);

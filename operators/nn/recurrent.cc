@@ -38,7 +38,7 @@ Vars RunDirection(const CellKind& cell, const Var& x, const Var& real, const Var
   return x.builder().OpOutputs(cell.op_type, operands.List(), {{"reverse", reverse}});
 }
 
-Var RealSteps(const Var& x, const Var& lengths) {
+Var UnpaddedSteps(const Var& x, const Var& lengths) {
   const Builder builder = x.builder();
   CheckOption(builder, lengths.shape() == Shape{x.dim(0)}, "lengths", lengths.shape(),
               ToString(Shape{x.dim(0)}));
@@ -91,7 +91,7 @@ RecurrentOutputs Recur(const CellKind& cell, const std::string& name, const Var&
   if (options.dropout > 0 && options.layers == 1)
     builder.Warn(Text("the dropout of '", name, "' does nothing, as it acts only between layers"));
 
-  const Var real = inputs.lengths ? RealSteps(x, inputs.lengths) : Var();
+  const Var real = inputs.lengths ? UnpaddedSteps(x, inputs.lengths) : Var();
   // Also applied to the input, so that a NaN in the padding cannot reach the gradients.
   const auto cleared = [&](const Var& values) { return real ? Where(real, values, 0) : values; };
   const auto swapped = [](const Var& values) { return Transpose(values, {1, 0, 2}); };

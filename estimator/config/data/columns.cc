@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "scull/estimator/config/data/split_keys.h"
+#include "scull/estimator/config/model/objective.h"
 #include "scull/estimator/config/tasks/folder_task.h"
 #include "scull/estimator/config/tasks/task_losses.h"
 #include "scull/estimator/preprocessed.h"
@@ -65,8 +66,7 @@ std::optional<ColumnType> LabelTypeFor(const ConfigNode& node) {
 }
 
 bool NamesBinaryLoss(const ConfigNode& loss) {
-  const std::string type = absl::AsciiStrToLower(loss.TypeName());
-  return type == "sigmoid_cross_entropy" || type == "binary_cross_entropy";
+  return IsBinaryLoss(absl::AsciiStrToLower(loss.TypeName()));
 }
 
 // Whether there are several labels, and one loss that reads them all.

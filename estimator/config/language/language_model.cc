@@ -143,10 +143,9 @@ absl::StatusOr<ModelFunction> ReadLanguageModel(ConfigNode& config, ConfigContex
   std::map<std::string, std::string>& metadata = context.info.metadata;
   metadata[kNoRawDataKey] = "it is a language model; give it text with `scull generate`";
   for (const char* input : {kTokenIdsField, kAttentionMaskField}) {
-    if (context.FindField(input) != nullptr)
-      metadata[kImportedInputsKey] += Text(input, "\t", input, "\n");
+    if (context.FindField(input) != nullptr) metadata[kImportedInputsKey] += PortLine(input, input);
   }
-  metadata[kImportedOutputsKey] = Text(kLogitsOutput, "\t", kLogitsOutput, "\n");
+  metadata[kImportedOutputsKey] = PortLine(kLogitsOutput, kLogitsOutput);
   return model;
 }
 

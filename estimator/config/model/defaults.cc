@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "scull/estimator/config/data/data.h"
+#include "scull/estimator/config/model/objective.h"
 #include "scull/estimator/config/model/table_recipe.h"
 #include "scull/estimator/config/syntax/yaml.h"
 #include "scull/estimator/config/tasks/fine_tuning.h"
@@ -127,7 +128,7 @@ absl::Status InferNetwork(ConfigNode& config, JobData& data) {
         "needs 'layers', and a list of losses: there is no default for classes beside other "
         "labels, unless all are numbers or all are yes or no");
   int64_t outputs = class_labels > 0 ? std::ssize(labels[0].vocabulary) : std::ssize(labels);
-  if (loss == "sigmoid_cross_entropy" || loss == "binary_cross_entropy") outputs = 1;
+  if (IsBinaryLoss(loss)) outputs = 1;
   if (data.preprocessing->forecast) outputs = data.preprocessing->forecast->horizon;
   if (tags > 0) outputs = tags;
   if (images == 0) return InferTableNetwork(outputs, !are_numbers, config, data);

@@ -181,12 +181,12 @@ absl::Status ReadInputs(ConfigNode& section, ConfigContext& context, ImportedNet
     network.stem_feeds = inputs[0];
     inputs.erase(inputs.begin());
     if (const std::string field = context.OnlyInputField(); !field.empty() && inputs.empty())
-      ports += Text(field, "\t", network.stem_feeds, "\n");
+      ports += PortLine(field, network.stem_feeds);
   }
   SCULL_ASSIGN_OR_RETURN(network.field_of_input, FieldsFor(inputs, section["import"], context));
   for (const std::string& input : inputs) {
     const std::string& field = network.field_of_input[input];
-    ports += Text(field, "\t", input, "\n");
+    ports += PortLine(field, input);
     if (std::ranges::count(ImageFields(context), field) > 0 &&
         network.model.InputType(input).value_or(Type()).dtype == DType::kUInt8)
       network.byte_inputs.insert(input);
@@ -298,7 +298,7 @@ absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) 
   SCULL_RETURN_IF_ERROR(WithContext(LeaveEmptyCellsToModel(context, network), network.where));
   if (!section["head"].is_null()) SCULL_RETURN_IF_ERROR(ReadNewHead(section, context, network));
   for (const std::string& name : network.kept)
-    context.info.metadata[kImportedOutputsKey] += Text(name, "\t", name, "\n");
+    context.info.metadata[kImportedOutputsKey] += PortLine(name, name);
 
   // With the list in its resolved config, a run goes on training the same tensors.
   if (section["parameters"].is_null() && !context.writes_template && model->folder() == nullptr)

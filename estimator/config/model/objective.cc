@@ -18,10 +18,6 @@ bool IsClassLoss(const std::string& type) {
   return type == kCrossEntropy || type == "nll" || type == "cross_entropy";
 }
 
-bool IsBinaryLoss(const std::string& type) {
-  return type == kSigmoidCrossEntropy || type == "binary_cross_entropy";
-}
-
 int64_t TagCountOf(const std::string& field, const ConfigContext& context) {
   return context.preprocessing ? std::ssize(TagNames(*context.preprocessing, field)) : 0;
 }

@@ -14,6 +14,11 @@ namespace scull {
 inline constexpr char kCrossEntropy[] = "softmax_cross_entropy";
 inline constexpr char kSigmoidCrossEntropy[] = "sigmoid_cross_entropy";
 
+// Whether a loss of this type, given in lower case, judges each output as a yes or a no.
+inline bool IsBinaryLoss(const std::string& type) {
+  return type == kSigmoidCrossEntropy || type == "binary_cross_entropy";
+}
+
 // The keys of a loss or a metric that say what it compares.
 struct Binding {
   SCULL_OPTIONS((std::string, name, "", ""), (std::string, output, kMainOutput, ""),

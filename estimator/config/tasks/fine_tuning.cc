@@ -62,7 +62,8 @@ double ShareForImages(const JobData& data) {
   return std::clamp(share, kLeastShareForImages, 1.0);
 }
 
-double TuningRate(const ConfigNode& config, const JobData& data, const ImportedModel& model) {
+double TuningLearningRate(const ConfigNode& config, const JobData& data,
+                          const ImportedModel& model) {
   const FolderTraits* folder = model.folder();
   if (folder == nullptr) {
     if (HasFeature(data, ColumnType::kWordPieces)) return kTextRate;
@@ -125,7 +126,8 @@ absl::Status InferFineTuning(ConfigNode& config, JobData& data, const ImportedMo
                        !section["fit_head"].AsBool().value_or(false);
   const std::string yaml = Text(
       "{type: adamw, learning_rate: {type: one_cycle, rate: ",
-      absl::StrFormat("%.2g", TuningRate(config, data, model) * (has_adapter ? kAdapterScale : 1)),
+      absl::StrFormat("%.2g",
+                      TuningLearningRate(config, data, model) * (has_adapter ? kAdapterScale : 1)),
       ", pct_start: 0.1, anneal: linear}, clip_norm: 1",
       is_fast ? Text(", groups: [{match: \"*head.*\", learning_rate_scale: ", kNewLayersScale, "}]")
               : "",

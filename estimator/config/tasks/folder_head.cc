@@ -128,7 +128,7 @@ absl::StatusOr<Network> ReadEmbedder(const ConfigNode& section, ConfigContext& c
         "the tensors input_ids and input_ids_2");
   }
   for (const std::string& input : context.imported->inputs())
-    context.info.metadata[kImportedInputsKey] += Text(input, "\t", input, "\n");
+    context.info.metadata[kImportedInputsKey] += PortLine(input, input);
   const auto build = [model = *context.imported, lora = context.lora, texts,
                       where = section["import"].Where()](const Features& in, Mode mode,
                                                          const std::set<std::string>& names) {

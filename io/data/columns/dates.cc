@@ -34,7 +34,7 @@ int NumberOfName(std::span<const std::string_view> names, std::string_view word)
 }
 
 // `digits` has at most nine.
-int NumberOfDigits(std::string_view digits) {
+int ValueOfDigits(std::string_view digits) {
   int value = 0;
   for (const char digit : digits) value = value * 10 + (digit - '0');
   return value;
@@ -83,7 +83,7 @@ std::optional<Piece> ReadPiece(Scanner& text) {
   for (const char* ordinal : {"st", "nd", "rd", "th"}) {
     if (text.Take(ordinal)) break;
   }
-  return Piece{NumberOfDigits(digits), digits.size()};
+  return Piece{ValueOfDigits(digits), digits.size()};
 }
 
 std::optional<absl::CivilDay> ValidDay(int year, int month, int day) {
@@ -150,8 +150,8 @@ std::optional<absl::CivilDay> ReadDay(Scanner& text, DateOrder order) {
 
 std::optional<int> ReadUpTo(Scanner& text, int most) {
   const std::string_view digits = text.Digits();
-  if (digits.empty() || digits.size() > 2 || NumberOfDigits(digits) > most) return std::nullopt;
-  return NumberOfDigits(digits);
+  if (digits.empty() || digits.size() > 2 || ValueOfDigits(digits) > most) return std::nullopt;
+  return ValueOfDigits(digits);
 }
 
 // The time since midnight.
@@ -175,7 +175,7 @@ std::optional<absl::Duration> ReadTime(Scanner& text) {
     return std::nullopt;
   }
   return absl::Hours(*hour) + absl::Minutes(*minute) + absl::Seconds(*second) +
-         absl::Nanoseconds(NumberOfDigits(nanoseconds));
+         absl::Nanoseconds(ValueOfDigits(nanoseconds));
 }
 
 // How far the zone is ahead of UTC. It is a name, an offset, both or neither.
@@ -197,11 +197,11 @@ std::optional<absl::Duration> ReadZone(Scanner& text) {
     minutes = text.Digits();
   }
   if (hours.empty() || hours.size() > 2 || minutes.size() > 2) return std::nullopt;
-  if (NumberOfDigits(hours) > 23 || NumberOfDigits(minutes) > 59) return std::nullopt;
+  if (ValueOfDigits(hours) > 23 || ValueOfDigits(minutes) > 59) return std::nullopt;
   // A name after the offset, as in "+0100 CET", says nothing more.
   text.AnyOf(" ");
   text.Letters();
-  ahead = absl::Hours(NumberOfDigits(hours)) + absl::Minutes(NumberOfDigits(minutes));
+  ahead = absl::Hours(ValueOfDigits(hours)) + absl::Minutes(ValueOfDigits(minutes));
   return is_west ? -ahead : ahead;
 }
 
@@ -261,7 +261,7 @@ bool IsSeason(std::string_view cell) {
   Scanner text{cell};
   const std::string_view first = text.Digits(), mark = text.AnyOf("-/"), second = text.Digits();
   return first.size() == 4 && mark.size() == 1 && second.size() == 2 && text.rest.empty() &&
-         (NumberOfDigits(first) + 1) % 100 == NumberOfDigits(second);
+         (ValueOfDigits(first) + 1) % 100 == ValueOfDigits(second);
 }
 
 }  // namespace scull

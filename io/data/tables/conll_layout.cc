@@ -31,7 +31,7 @@ std::string_view LastField(std::string_view line) {
   return line.substr(line.find_last_of(kSpaces) + 1);
 }
 
-Views FieldsOf(std::string_view line) {
+Views SplitAtBlanks(std::string_view line) {
   Views fields;
   for (line = WithoutFirstSpaces(line); !line.empty(); line = WithoutFirstSpaces(line)) {
     fields.push_back(FirstField(line));
@@ -79,11 +79,11 @@ size_t CommonestWidth(const Views& lines) {
   if (lines.empty()) return 1;
   std::map<size_t, int> votes;
   for (const std::string_view line : lines) {
-    const size_t at_spaces = FieldsOf(line).size(), at_tabs = SplitAtTabs(line).size();
+    const size_t at_spaces = SplitAtBlanks(line).size(), at_tabs = SplitAtTabs(line).size();
     ++votes[at_spaces];
     if (HasTab(line) && at_tabs != at_spaces) ++votes[at_tabs];
   }
-  size_t commonest = FieldsOf(lines[0]).size();
+  size_t commonest = SplitAtBlanks(lines[0]).size();
   for (const auto& [width, count] : votes) {
     if (count > votes.at(commonest)) commonest = width;
   }
@@ -174,10 +174,10 @@ std::vector<std::string> ConllLayout::ColumnNames() const {
 }
 
 std::vector<std::string_view> ConllLayout::Fields(std::string_view line) const {
-  if (!HasTab(line)) return FieldsOf(line);
+  if (!HasTab(line)) return SplitAtBlanks(line);
   Views at_tabs = SplitAtTabs(line);
   if (at_tabs.size() == width) return at_tabs;
-  Views at_spaces = FieldsOf(line);
+  Views at_spaces = SplitAtBlanks(line);
   // If neither fits, the error should count the fields as the file most likely means them.
   if (at_spaces.size() == width) return at_spaces;
   return at_tabs;
@@ -186,7 +186,7 @@ std::vector<std::string_view> ConllLayout::Fields(std::string_view line) const {
 bool ConllLayout::IsComment(std::string_view line, bool starts_sentence) const {
   if (!line.starts_with('#')) return false;
   if (is_numbered) return true;
-  const Views parts = FieldsOf(line);
+  const Views parts = SplitAtBlanks(line);
   if (!starts_sentence || parts[0] != "#") return false;
   if (Fields(line).size() != width) return true;
   // The usual comments, such as "# sent_id = 7" and "# id 7 domain=en", may fit by chance.

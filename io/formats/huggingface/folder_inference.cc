@@ -67,12 +67,6 @@ Signature SignatureOf(const std::string& name, const VarMap& outputs) {
   return signature;
 }
 
-std::string FolderPortList(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text += Text(name, "\t", name, "\n");
-  return text;
-}
-
 }  // namespace
 
 ModelInfo FolderModel::StoredInfo() const {
@@ -165,8 +159,8 @@ absl::StatusOr<InferenceModel> FolderModel::ToInferenceModel(const TensorMap& ex
   SCULL_RETURN_IF_ERROR(Executor({.threads = 1}).Run(programs.startup, {}, {}, state).status());
   SCULL_ASSIGN_OR_RETURN(whole.weights, state.GetAll());
   SCULL_ASSIGN_OR_RETURN(whole.program, WithSignatures(programs.main, signatures));
-  whole.info.metadata[kImportedInputsKey] = FolderPortList(inputs());
-  whole.info.metadata[kImportedOutputsKey] = FolderPortList(outputs_);
+  whole.info.metadata[kImportedInputsKey] = PortLines(inputs());
+  whole.info.metadata[kImportedOutputsKey] = PortLines(outputs_);
   return PrepareForInference(whole);
 }
 

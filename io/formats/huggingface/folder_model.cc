@@ -23,15 +23,11 @@ using VarMap = std::map<std::string, Var>;
 
 constexpr int64_t kUsualImageSide = 224;
 
-bool MatchesAny(const std::string& name, const Strings& patterns) {
-  return std::ranges::any_of(
-      patterns, [&](const std::string& pattern) { return MatchesPattern(name, pattern); });
-}
-
 // What transformers saves beside the weights, but makes again when it loads them.
 bool IsBuffer(const std::string& name) {
-  return MatchesAny(name, {"*position_ids", "*token_type_ids", "*.num_batches_tracked",
-                           "*.rotary_emb.inv_freq", "h.*.attn.bias", "h.*.attn.masked_bias"});
+  return MatchesAnyPattern(
+      name, {"*position_ids", "*token_type_ids", "*.num_batches_tracked", "*.rotary_emb.inv_freq",
+             "h.*.attn.bias", "h.*.attn.masked_bias"});
 }
 
 // The names of the stored matrices that nothing reads but products, as their weights.
@@ -406,7 +402,7 @@ absl::Status FolderModel::CheckUnusedWeights(const std::set<std::string>& used) 
   Strings unused, left_out;
   for (const auto& [name, weight] : folder_->body_weights) {
     if (used.contains(name) || IsBuffer(name) || name.starts_with("pooler.")) continue;
-    if (MatchesAny(name, folder_->architecture.unused_weights)) {
+    if (MatchesAnyPattern(name, folder_->architecture.unused_weights)) {
       SCULL_ASSIGN_OR_RETURN(spare_weights_[BodyPrefix() + name], WidenHalves(weight));
     } else if (head_.task != Task::kSegmentation) {
       unused.push_back(name);

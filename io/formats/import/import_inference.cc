@@ -29,12 +29,6 @@ ModelInfo InfoOf(const std::map<std::string, std::string>& metadata) {
   return info;
 }
 
-std::string PortList(const Strings& names) {
-  std::string text;
-  for (const std::string& name : names) text += Text(name, "\t", name, "\n");
-  return text;
-}
-
 // A program on symbolic sizes assumes that they differ from 1 where operands broadcast, that slices
 // are not empty, and the like. Binding the example's sizes tests those assumptions.
 absl::Status CheckRunsOn(const TensorMap& example, const Program& program,
@@ -91,8 +85,8 @@ absl::StatusOr<InferenceModel> ImportedNet::ForInference(const TypeMap& types,
   InferenceModel whole{.info = InfoOf(model.net.metadata)};
   SCULL_ASSIGN_OR_RETURN(whole.program, WithSignatures(programs.main, {signature}));
   SCULL_ASSIGN_OR_RETURN(whole.weights, state.GetAll());
-  whole.info.metadata[kImportedInputsKey] = PortList(input_names);
-  whole.info.metadata[kImportedOutputsKey] = PortList(model.net.outputs);
+  whole.info.metadata[kImportedInputsKey] = PortLines(input_names);
+  whole.info.metadata[kImportedOutputsKey] = PortLines(model.net.outputs);
   return PrepareForInference(whole);
 }
 

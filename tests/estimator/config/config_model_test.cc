@@ -4,6 +4,7 @@
 #include "scull/estimator/config/job.h"
 #include "scull/estimator/estimator.h"
 #include "scull/io/safetensors.h"
+#include "scull/tests/estimator/config/notes.h"
 #include "scull/tests/support/programs.h"
 #include "scull/tests/support/temp_dir.h"
 
@@ -14,12 +15,6 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Key;
-
-class Notes : public Hook {
- public:
-  void OnNote(const std::string& message) override { all.push_back(message); }
-  std::vector<std::string> all;
-};
 
 class ConfigModelTest : public testing::Test {
  protected:

@@ -5,6 +5,7 @@
 #include <random>
 #include <string>
 
+#include "absl/time/civil_time.h"
 #include "scull/tests/io/data/reading.h"
 
 namespace scull {
@@ -17,6 +18,11 @@ inline std::string TableText(const std::string& header, int rows,
   std::string text = header + "\n";
   for (int number = 0; number < rows; ++number) text += row(number, normal(random)) + "\n";
   return text;
+}
+
+// The date that is `number` days after 2024-01-01.
+inline std::string Day(int number) {
+  return absl::FormatCivilTime(absl::CivilDay(2024, 1, 1) + number);
 }
 
 class FittedTableTest : public testing::Test {

@@ -10,6 +10,7 @@
 #include "scull/estimator/estimator.h"
 #include "scull/io/data/fit.h"
 #include "scull/io/safetensors.h"
+#include "scull/tests/estimator/config/notes.h"
 #include "scull/tests/support/matchers.h"
 #include "scull/tests/support/programs.h"
 #include "scull/tests/support/temp_dir.h"
@@ -185,12 +186,6 @@ TEST(ImportanceIntervalTest, ComesFromTheSpreadOverTheRows) {
                                                          Near(1.5 - 0.98), Near(1.5 + 0.98))));
 }
 
-class ReviewNotes : public Hook {
- public:
-  void OnNote(const std::string& message) override { all.push_back(message); }
-  std::vector<std::string> all;
-};
-
 class JobReviewTest : public testing::Test {
  protected:
   JobReviewTest() {
@@ -223,7 +218,7 @@ data: {train: train.csv, eval: test.csv, label: kind, ignore: [unused], keep: [p
 model: {layers: [{type: linear, units: 2}]})";
   TempDir dir_;
   Job job_;
-  std::shared_ptr<ReviewNotes> notes_ = std::make_shared<ReviewNotes>();
+  std::shared_ptr<Notes> notes_ = std::make_shared<Notes>();
 };
 
 TEST_F(JobReviewTest, AgreesWithTheEvaluationAndRanksTheColumnThatMatters) {

@@ -13,10 +13,6 @@ using testing::HasSubstr;
 using testing::IsNan;
 using Names = std::vector<std::string>;
 
-std::string DayOf2024(int number) {
-  return absl::FormatCivilTime(absl::CivilDay(2024, 1, 1) + number);
-}
-
 class WindowsTest : public FittedTableTest {
  protected:
   absl::StatusOr<FittedData> FitSeries(const std::string& table, ForecastOptions forecast,
@@ -56,7 +52,7 @@ class WindowsTest : public FittedTableTest {
 std::string TwoShops() {
   return TableText("day,shop,y", 100, [](int i, double) {
     const int row = i * 37 % 100, shop = 1 + row % 2, day = row / 2;
-    return Text(DayOf2024(day), ",", shop, ",", 1000 * shop + day);
+    return Text(Day(day), ",", shop, ",", 1000 * shop + day);
   });
 }
 
@@ -104,15 +100,15 @@ TEST_F(WindowsTest, AGapRepeatsTheValueBeforeItAndIsNoTarget) {
 
 TEST_F(WindowsTest, OnlyKnownColumnsComeFromTheFuture) {
   const std::string table = TableText("day,price,rain,area,y", 30, [](int i, double a) {
-    return Text(DayOf2024(i), ",", i + 0.5, ",", i + 0.25, ",80,", a);
+    return Text(Day(i), ",", i + 0.5, ",", i + 0.25, ",80,", a);
   });
   ASSERT_OK_AND_ASSIGN(const FittedData fitted,
                        FitSeries(table, {.horizon = 2, .window = 2, .known = {"price"}}));
   EXPECT_THAT(fitted.preprocessing.forecast->past, ElementsAre("rain"));
-  const std::string next = table + DayOf2024(30) + ",7,99,,\n";
+  const std::string next = table + Day(30) + ",7,99,,\n";
   EXPECT_ERROR(Latest(fitted, next), "no row for 2024-02-01", "price");
-  EXPECT_ERROR(Latest(fitted, next + DayOf2024(31) + ",,99,,\n"), ":33: column 'price' is empty");
-  ASSERT_OK_AND_ASSIGN(const Batch batch, Latest(fitted, next + DayOf2024(31) + ",8,99,,\n"));
+  EXPECT_ERROR(Latest(fitted, next + Day(31) + ",,99,,\n"), ":33: column 'price' is empty");
+  ASSERT_OK_AND_ASSIGN(const Batch batch, Latest(fitted, next + Day(31) + ",8,99,,\n"));
   EXPECT_THAT(Elements<float>(batch, "future.numbers"), ElementsAre(7, 8));
   EXPECT_THAT(Elements<float>(batch, "past"), ElementsAre(28.25, 29.25));
   EXPECT_THAT(Elements<float>(batch, "numbers"), ElementsAre(29.25, 80));
@@ -128,13 +124,12 @@ TEST_F(WindowsTest, TimesGoOnInTheirOwnSteps) {
   EXPECT_EQ(NextTimes([&](int i) { return absl::FormatCivilTime(month(3 * i)); }),
             "2030-09-01,2030-12-01,2031-03-01");
   // Business days from a Thursday to a Thursday, with a holiday.
-  const auto business_day = [](int i) { return DayOf2024(i / 5 * 7 + i % 5); };
+  const auto business_day = [](int i) { return Day(i / 5 * 7 + i % 5); };
   EXPECT_EQ(NextTimes([&](int i) { return business_day(i + (i < 20 ? 3 : 4)); }),
             "2024-03-01,2024-03-04,2024-03-05");
-  EXPECT_EQ(NextTimes([](int i) { return DayOf2024(28 * i); }), "2027-01-25,2027-02-22,2027-03-22");
-  EXPECT_EQ(
-      NextTimes([](int i) { return Text(DayOf2024(i / 20), "T", 4 + i % 20, ":00:00+02:00"); }),
-      "2024-01-03 00:00:00+02:00,2024-01-03 01:00:00+02:00,2024-01-03 02:00:00+02:00");
+  EXPECT_EQ(NextTimes([](int i) { return Day(28 * i); }), "2027-01-25,2027-02-22,2027-03-22");
+  EXPECT_EQ(NextTimes([](int i) { return Text(Day(i / 20), "T", 4 + i % 20, ":00:00+02:00"); }),
+            "2024-01-03 00:00:00+02:00,2024-01-03 01:00:00+02:00,2024-01-03 02:00:00+02:00");
   EXPECT_EQ(NextTimes([](int i) { return Text("2023,12,", 30 + i / 24, ",", i % 24); },
                       "year,month,day,hour"),
             "2023-12-31 16:00:00,2023-12-31 17:00:00,2023-12-31 18:00:00");
@@ -172,17 +167,16 @@ TEST_F(WindowsTest, APartOfTheTimeNamesNoSeries) {
     return absl::FormatTime("%Y,%b", time, absl::UTCTimeZone());
   };
   EXPECT_EQ(NextTimes(named_month, "Year,Month"), "2024-01-01,2024-02-01,2024-03-01");
-  EXPECT_EQ(
-      NextTimes([](int i) { return Text(DayOf2024(i / 4), ",", 6 * (i % 4), ":00"); }, "Date,Time"),
-      "2024-01-11 00:00:00,2024-01-11 06:00:00,2024-01-11 12:00:00");
+  EXPECT_EQ(NextTimes([](int i) { return Text(Day(i / 4), ",", 6 * (i % 4), ":00"); }, "Date,Time"),
+            "2024-01-11 00:00:00,2024-01-11 06:00:00,2024-01-11 12:00:00");
   EXPECT_THAT(NextTimes([](int i) { return Text(i / 4, ",", 6 * (i % 4)); }, "day,hour"),
               HasSubstr("'hour' tells apart the rows of one 'day'"));
 }
 
 TEST_F(WindowsTest, TimesThatMakeNoSeriesAreRefused) {
-  EXPECT_THAT(NextTimes([](int i) { return DayOf2024(i == 9 ? 8 : i); }),
+  EXPECT_THAT(NextTimes([](int i) { return Day(i == 9 ? 8 : i); }),
               testing::ContainsRegex(":10 and .*:11 have the same time"));
-  EXPECT_THAT(NextTimes([](int i) { return i == 9 ? "2024-13-45" : DayOf2024(i); }),
+  EXPECT_THAT(NextTimes([](int i) { return i == 9 ? "2024-13-45" : Day(i); }),
               HasSubstr("'2024-13-45' is not a date"));
   EXPECT_THAT(NextTimes([](int i) { return Text(i == 9 ? 9.5 : i); }, "t"),
               HasSubstr("needs even steps"));
@@ -194,7 +188,7 @@ TEST_F(WindowsTest, TimesThatMakeNoSeriesAreRefused) {
 
 TEST_F(WindowsTest, SeriesThatShareNoTimesAreNotTakenForOne) {
   const std::string table = TableText("day,Sensor ID,y", 100, [](int i, double a) {
-    return Text(DayOf2024(i), ",", "ab"[i % 2], ",", a);
+    return Text(Day(i), ",", "ab"[i % 2], ",", a);
   });
   EXPECT_ERROR(FitSeries(table, {.horizon = 2}), "'Sensor ID' may name 2 series");
   ASSERT_OK_AND_ASSIGN(const FittedData two,
@@ -206,7 +200,7 @@ TEST_F(WindowsTest, SeriesThatShareNoTimesAreNotTakenForOne) {
 
 TEST_F(WindowsTest, TwoColumnsMayNameTheSeries) {
   const std::string table = TableText("day,rain,shop,item,y", 360, [](int i, double a) {
-    return Text(DayOf2024(i % 60), ",", a, ",", i / 180, ",", "abc"[i / 60 % 3], ",", a);
+    return Text(Day(i % 60), ",", a, ",", i / 180, ",", "abc"[i / 60 % 3], ",", a);
   });
   ASSERT_OK_AND_ASSIGN(const FittedData fitted, FitSeries(table, {.horizon = 3}));
   const Forecast& forecast = *fitted.preprocessing.forecast;

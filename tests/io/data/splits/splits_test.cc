@@ -13,8 +13,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using SortedCells = std::multiset<std::string>;
 
-std::string Day(int number) { return absl::FormatCivilTime(absl::CivilDay(2024, 1, 1) + number); }
-
 // The cells of one column, in rising order.
 SortedCells CellsIn(const RawData& rows, size_t column) {
   SortedCells cells;
