@@ -63,8 +63,9 @@ struct RunDescription {
   std::vector<std::string> indirect = {};
   // UTF-8 text that each checkpoint keeps, and that is not compared.
   std::map<std::string, std::string> record = {};
-  // A checkpoint may be too old to hold settings. If this is set, it lists what the caller has
-  // found to differ from that checkpoint's run, and stands in for the comparison.
+  // A checkpoint of release 0.1.0 holds no settings to compare. For such a checkpoint, LoadJob
+  // lists here how the job differs from the run's config.yaml, and the list stands in for the
+  // comparison.
   std::optional<std::vector<std::string>> known_changes = {};
   // Written to the model directory once the run has passed its checks, if it is not empty.
   std::string resolved_config = {};

@@ -42,6 +42,7 @@ struct FitOptions {
   std::vector<std::string> missing = {};
   // Fits as release 0.1.0 did. Features are sorted by name, numbers are scaled by their mean and
   // deviation, a date is only its days, spellings stay apart, and no id or summary row is left out.
+  // A checkpoint of that release resumes only with this; see tests/tools/stored/stopped_table.
   bool plain = false;
   // Whether `group` also becomes Preprocessing::group, as ranking needs.
   bool keeps_groups_together = false;

@@ -94,7 +94,8 @@ class ImportedModel {
   absl::StatusOr<InferenceModel> ToInferenceModel(const TensorMap& example = {}) const;
 
   // The value of ImportOptions::parameters under which the model has the parameters and the ties
-  // that it had when `state`, a checkpoint's tensors, was saved.
+  // that it had when `state`, a checkpoint's tensors, was saved. A checkpoint of release 0.1.0
+  // needs this to resume, because that release chose other tensors to train.
   std::vector<std::string> ParametersIn(const TensorMap& state) const;
 
   // Its notes include what has been rewritten by the building so far.

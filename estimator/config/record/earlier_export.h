@@ -1,5 +1,6 @@
 // A job that leaves out its network can evaluate an export whose model directory is gone. It must
-// then build the network that was the default when the export was made.
+// then build the network that was the default when the export was made. The exports of release
+// 0.1.0, such as that of tests/tools/stored/stopped_table, hold a different default network.
 #pragma once
 
 #include "scull/estimator/config/syntax/node.h"

@@ -25,7 +25,7 @@ int64_t TrainingRows(const CheckpointState& state) {
   return is_known ? rows : 1;
 }
 
-// The length and the intervals that the release gave a job which left them out. Its config.yaml
+// The length and the intervals that release 0.1.0 gave a job which left them out. Its config.yaml
 // cannot tell, since it may have been written by a shorter trial run.
 ConfigNode DefaultLength(const ConfigNode& resolved, const CheckpointState& state) {
   int64_t epochs = 10, log_steps = 100, eval_steps = 1000;
@@ -45,7 +45,7 @@ ConfigNode DefaultLength(const ConfigNode& resolved, const CheckpointState& stat
   return defaults;
 }
 
-// What the release did where a job had no key to say it.
+// What release 0.1.0 did where a job had no key to say it.
 void SpellOutAssumptions(ConfigNode& written, bool had_raw_data) {
   const auto assume = [&written](const char* path, const char* value) {
     if (ConfigNode& node = MakeNodeAt(written, path); node.is_null()) node.Set(value);
@@ -67,7 +67,7 @@ void SpellOutAssumptions(ConfigNode& written, bool had_raw_data) {
   if (!written["data"]["text"]["vocab"].is_null()) assume("data.text.special_tokens", "bert");
 }
 
-// What the release made of the imported file, where today's importer would decide otherwise.
+// What release 0.1.0 made of the imported file, where today's importer would decide otherwise.
 absl::Status SpellOutImport(const ImportedModel& model, const std::string& checkpoints,
                             FileSystem& files, ConfigNode& written) {
   // The checkpoint shows which tensors were trained, and which were tied.
@@ -76,7 +76,7 @@ absl::Status SpellOutImport(const ImportedModel& model, const std::string& check
     MakeNodeAt(written, "model.parameters")
         .AppendAll(model.ParametersIn(latest.checkpoint.tensors));
   }
-  // It always took the stored default of an input that has one.
+  // Release 0.1.0 always took the stored default of an input that has one.
   MakeNodeAt(written, "model.fed").kind = ConfigNode::Kind::kList;
 
   const ConfigNode& text = written["data"]["text"];
@@ -90,13 +90,14 @@ absl::Status SpellOutImport(const ImportedModel& model, const std::string& check
   return {};
 }
 
-// The release wrote the run's length into each schedule that left it out. It must follow the run.
-void ReleaseScheduleLengths(ConfigNode& node, const Settings& explicit_settings) {
+// Release 0.1.0 wrote the run's length into each schedule that left it out. Such a length is
+// cleared, so that it follows the run again.
+void ClearScheduleLengths(ConfigNode& node, const Settings& explicit_settings) {
   if (node.key == "total_steps" && !explicit_settings.contains(node.path)) node.Replace({});
-  for (ConfigNode& child : node.children) ReleaseScheduleLengths(child, explicit_settings);
+  for (ConfigNode& child : node.children) ClearScheduleLengths(child, explicit_settings);
 }
 
-// Whether the release may have written this setting of config.yaml by itself, for a job like
+// Whether release 0.1.0 may have written this setting of config.yaml by itself, for a job like
 // `config`. Any other came from the user, and leaving it out now is an edit.
 bool MayBeInferred(const std::string& name, const std::string& value, const ConfigNode& written,
                    const ConfigNode& config) {
@@ -168,7 +169,7 @@ std::vector<std::string> OtherFiles(const ConfigNode& written, const ConfigNode&
   return changes;
 }
 
-// Without config.yaml, all that is known is how the release fitted its data.
+// Without config.yaml, all that is known is how release 0.1.0 fitted its data.
 absl::StatusOr<std::optional<StoredRun>> RunWithPlainData(const ConfigNode& config,
                                                           const CheckpointState& state) {
   if (!HadRawData(state)) return std::nullopt;
@@ -191,7 +192,7 @@ absl::StatusOr<std::optional<StoredRun>> MigrateUnrecordedRun(const ConfigNode& 
     return RunWithPlainData(config, state);
   SCULL_ASSIGN_OR_RETURN(ConfigNode written, ParseStoredYaml(*text, path));
   SCULL_RETURN_IF_ERROR(CheckConfig(ParentPath(path), written));
-  ReleaseScheduleLengths(written, SettingsOf(ExplicitPart(config)));
+  ClearScheduleLengths(written, SettingsOf(ExplicitPart(config)));
   StoredRun run{.explicit_settings = SaidBefore(written, config),
                 .inferred_changeable = DefaultLength(written, state),
                 .other_changes = OtherFiles(written, config, files)};

@@ -36,7 +36,8 @@ struct RawDataOptions {
   // The columns among `trained->header` that a file may lack, which are the labels.
   std::vector<std::string> optional_columns = {};
   // Gives the rows, and the blocks that decide their shuffled order, that release 0.1.0 gave. This
-  // is only for resuming a run that began without a stored CsvOptions.
+  // is only for resuming from a checkpoint that holds no CsvOptions, as those of that release do
+  // not; see tests/tools/stored/stopped_long_table.
   bool continues_old_run = false;
   // In JSON Lines, a list or an object is one cell of JSON, and is not spread over columns. Its
   // column's name ends in kNestedSuffix, which tells it from a string that looks the same.
@@ -49,8 +50,8 @@ inline constexpr char kNestedSuffix[] = "[]";
 inline constexpr char kSavedAsKey[] = "scull.csv";
 
 std::string ToJson(const CsvOptions& options);
-// The options under kSavedAsKey. Whatever was stored without them read each file that was not
-// Unicode as Windows-1252, so that is the result if there are none.
+// The options under kSavedAsKey. The exports and checkpoints of release 0.1.0 have none. That
+// release read each file that was not Unicode as Windows-1252, so they get that encoding.
 absl::StatusOr<CsvOptions> StoredCsvOptions(const std::map<std::string, std::string>& entries);
 
 }  // namespace scull
