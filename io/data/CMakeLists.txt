@@ -13,7 +13,7 @@ else()
 endif()
 
 scull_library(data
-  FOLDERS . * chat/jinja
+  FOLDERS . * chat/jinja chat/jinja/*
   EXCEPT ${left_out}
   PUBLIC scull::io
   PRIVATE absl::time Iconv::Iconv nlohmann_json::nlohmann_json PkgConfig::uchardet PkgConfig::utf8proc

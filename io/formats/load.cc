@@ -1,5 +1,5 @@
 // Chooses the reader of a model. A build without the importers has absent/ in place of this file.
-#include "scull/io/formats/huggingface/folder_model.h"
+#include "scull/io/formats/huggingface/model/folder_model.h"
 #include "scull/io/formats/huggingface/trained/peft_folder.h"
 #include "scull/io/formats/huggingface/trained/trained_folder.h"
 #include "scull/io/formats/import/imported_net.h"

@@ -2,7 +2,7 @@
 #include "scull/io/data/images/mask.h"
 #include "scull/io/data/text/word_lists.h"
 #include "scull/io/formats/huggingface/export/export_record.h"
-#include "scull/io/formats/huggingface/folder_model.h"
+#include "scull/io/formats/huggingface/model/folder_model.h"
 #include "scull/tests/fuzz/memory_files.h"
 #include "scull/tests/fuzz/targets.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "scull/io/data/chat/jinja/builtins/functions.h"
 #include "scull/io/data/chat/jinja/evaluator.h"
-#include "scull/io/data/chat/jinja/functions.h"
-#include "scull/io/data/chat/jinja/parser.h"
+#include "scull/io/data/chat/jinja/parsing/parser.h"
 #include "scull/io/data/chat/jinja/refusal.h"
 #include "scull/io/data/chat/messages.h"
 #include "scull/io/data/text/unicode.h"

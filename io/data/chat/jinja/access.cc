@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "scull/io/data/chat/jinja/methods.h"
+#include "scull/io/data/chat/jinja/builtins/methods.h"
 #include "scull/io/data/chat/jinja/operators.h"
 #include "scull/io/data/chat/jinja/printing.h"
 #include "scull/io/data/chat/jinja/refusal.h"

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "scull/io/data/chat/jinja/syntax.h"
+#include "scull/io/data/chat/jinja/parsing/syntax.h"
 
 namespace scull::jinja {
 

@@ -1,5 +1,5 @@
-// All the code of this folder reports a fault by throwing a Refusal. Caught() turns one into a
-// status, at the edge of the folder.
+// All the code in and below this folder reports a fault by throwing a Refusal. Caught() turns one
+// into a status for callers outside.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-#include "scull/io/formats/huggingface/sentence_pooling.h"
+#include "scull/io/formats/huggingface/model/sentence_pooling.h"
 
 #include <array>
 #include <limits>

@@ -1,4 +1,4 @@
-#include "scull/io/data/chat/jinja/filters.h"
+#include "scull/io/data/chat/jinja/builtins/filters.h"
 
 #include <charconv>
 #include <cmath>

@@ -4,9 +4,9 @@
 
 #include "scull/io/data/chat/jinja/access.h"
 #include "scull/io/data/chat/jinja/budget.h"
-#include "scull/io/data/chat/jinja/filters.h"
+#include "scull/io/data/chat/jinja/builtins/filters.h"
+#include "scull/io/data/chat/jinja/builtins/predicates.h"
 #include "scull/io/data/chat/jinja/operators.h"
-#include "scull/io/data/chat/jinja/predicates.h"
 #include "scull/io/data/chat/jinja/printing.h"
 #include "scull/io/data/chat/jinja/refusal.h"
 #include "scull/io/data/chat/jinja/sequences.h"

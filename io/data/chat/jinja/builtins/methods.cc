@@ -1,4 +1,4 @@
-#include "scull/io/data/chat/jinja/methods.h"
+#include "scull/io/data/chat/jinja/builtins/methods.h"
 
 #include <algorithm>
 #include <map>

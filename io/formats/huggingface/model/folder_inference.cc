@@ -4,8 +4,8 @@
 #include "scull/io/data/columns/column_kind.h"
 #include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/huggingface/export/export_record.h"
-#include "scull/io/formats/huggingface/folder_model.h"
 #include "scull/io/formats/huggingface/json_file.h"
+#include "scull/io/formats/huggingface/model/folder_model.h"
 #include "scull/io/formats/imported_model.h"
 #include "scull/operators/standard_ops.h"
 

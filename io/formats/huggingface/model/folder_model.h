@@ -8,7 +8,7 @@
 #include <set>
 
 #include "scull/io/formats/huggingface/folder.h"
-#include "scull/io/formats/huggingface/sentence_pooling.h"
+#include "scull/io/formats/huggingface/model/sentence_pooling.h"
 #include "scull/io/formats/import/model_source.h"
 
 namespace scull {
@@ -64,7 +64,7 @@ class FolderModel final : public ModelSource {
       std::shared_ptr<const Folder> folder, const TaskHead& head);
   absl::Status SettleHead();
   // Builds the model once, to fill in the report and to find the weights that it leaves unused.
-  absl::Status Try();
+  absl::Status BuildOnTrial();
   absl::Status CheckUnusedWeights(const std::set<std::string>& used);
   // The folder's adapter for this head, under the names that its matrices have in the model.
   TensorMap Adapter() const;

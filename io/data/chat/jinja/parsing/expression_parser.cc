@@ -1,4 +1,4 @@
-#include "scull/io/data/chat/jinja/expression_parser.h"
+#include "scull/io/data/chat/jinja/parsing/expression_parser.h"
 
 #include <charconv>
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "scull/io/data/chat/jinja/syntax.h"
+#include "scull/io/data/chat/jinja/parsing/syntax.h"
 
 namespace scull::jinja {
 

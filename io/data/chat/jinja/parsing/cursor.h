@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "scull/io/data/chat/jinja/lexer.h"
+#include "scull/io/data/chat/jinja/parsing/lexer.h"
 #include "scull/io/data/chat/jinja/refusal.h"
 
 namespace scull::jinja {

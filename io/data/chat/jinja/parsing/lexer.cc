@@ -1,4 +1,4 @@
-#include "scull/io/data/chat/jinja/lexer.h"
+#include "scull/io/data/chat/jinja/parsing/lexer.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,10 +1,10 @@
-#include "scull/io/data/chat/jinja/parser.h"
+#include "scull/io/data/chat/jinja/parsing/parser.h"
 
 #include <utility>
 
 #include "scull/io/data/chat/jinja/budget.h"
-#include "scull/io/data/chat/jinja/cursor.h"
-#include "scull/io/data/chat/jinja/expression_parser.h"
+#include "scull/io/data/chat/jinja/parsing/cursor.h"
+#include "scull/io/data/chat/jinja/parsing/expression_parser.h"
 #include "scull/io/data/text/unicode.h"
 
 namespace scull::jinja {

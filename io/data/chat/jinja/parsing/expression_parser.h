@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "scull/io/data/chat/jinja/cursor.h"
-#include "scull/io/data/chat/jinja/syntax.h"
+#include "scull/io/data/chat/jinja/parsing/cursor.h"
+#include "scull/io/data/chat/jinja/parsing/syntax.h"
 
 namespace scull::jinja {
 

@@ -1,4 +1,4 @@
-#include "scull/io/data/chat/jinja/predicates.h"
+#include "scull/io/data/chat/jinja/builtins/predicates.h"
 
 #include <map>
 

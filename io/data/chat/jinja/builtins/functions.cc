@@ -1,4 +1,4 @@
-#include "scull/io/data/chat/jinja/functions.h"
+#include "scull/io/data/chat/jinja/builtins/functions.h"
 
 #include "scull/io/data/chat/jinja/budget.h"
 #include "scull/io/data/chat/jinja/operators.h"

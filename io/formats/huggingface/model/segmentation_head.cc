@@ -1,4 +1,4 @@
-#include "scull/io/formats/huggingface/segmentation_head.h"
+#include "scull/io/formats/huggingface/model/segmentation_head.h"
 
 #include "scull/operators/operators.h"
 
