@@ -12,7 +12,7 @@ namespace scull {
 namespace {
 
 // The named input in the type that the body takes, or an empty Var if it is not given.
-Var GivenInput(const FolderModel::VarMap& inputs, const std::string& name) {
+Var GivenInput(const FolderBuilding::VarMap& inputs, const std::string& name) {
   if (!inputs.contains(name)) return {};
   const Var& x = inputs.at(name);
   const bool is_image = name == kPixelsInput;
@@ -27,15 +27,15 @@ Var GivenInput(const FolderModel::VarMap& inputs, const std::string& name) {
 
 }  // namespace
 
-FolderModel::Building::Building(const FolderModel& model, const VarMap& inputs, Builder builder,
-                                const Attend& attend)
-    : model_(model),
-      folder_(*model.folder_),
+FolderBuilding::FolderBuilding(const ModelParts& parts, const VarMap& inputs, Builder builder,
+                               const Attend& attend)
+    : parts_(parts),
+      folder_(*parts.folder),
       architecture_(folder_.architecture),
       builder_(std::move(builder)),
       outer_scope_(Editor(builder_).scope()),
-      supplying_(Editor(builder_).SupplyState(std::bind_front(&Building::Supply, this))),
-      adapting_(folder_.lora ? StoredLora(builder_, folder_.lora->options, model.Adapter(),
+      supplying_(Editor(builder_).SupplyState(std::bind_front(&FolderBuilding::Supply, this))),
+      adapting_(folder_.lora ? StoredLora(builder_, folder_.lora->options, parts.Adapter(),
                                           folder_.trains_adapter)
                              : Builder::Guard([] {})),
       inputs_{GivenInput(inputs, kTokenIdsField), GivenInput(inputs, kAttentionMaskField),
@@ -44,7 +44,7 @@ FolderModel::Building::Building(const FolderModel& model, const VarMap& inputs, 
     PrepareDecoder(GivenInput(inputs, kPositionsInput), attend);
 }
 
-DecoderOutputs FolderModel::Building::Decoder() {
+DecoderOutputs FolderBuilding::Decoder() {
   const Var hidden = ValueOf(kHiddenOutput);
   if (architecture_.ties_head || !hidden.ok())
     return {hidden, architecture_.ties_head ? body_->token_table : hidden};
@@ -53,18 +53,18 @@ DecoderOutputs FolderModel::Building::Decoder() {
                              NormalInit())};
 }
 
-Var FolderModel::Building::ValueOf(const std::string& name) {
+Var FolderBuilding::ValueOf(const std::string& name) {
   if (!body_) {
     const auto in_body = InBody();
     must_be_stored_ = true;
     body_ = architecture_.body(inputs_);
   }
-  const TaskHead& head = model_.head_;
-  must_be_stored_ = model_.has_logits() && head.new_outputs == 0;
+  const TaskHead& head = parts_.head;
+  must_be_stored_ = parts_.has_logits() && head.new_outputs == 0;
   if (name == kHiddenOutput || !builder_.status().ok()) return body_->last_hidden_state;
   if (name == kPoolerOutput) return Pooled();
   if (name == kEmbeddingOutput)
-    return model_.pooling_(body_->last_hidden_state, inputs_.attention_mask);
+    return parts_.pooling(body_->last_hidden_state, inputs_.attention_mask);
   if (name == kSummaryValue) return Summary();
   if (head.task == Task::kGeneration) {
     const auto [hidden, weight] = Decoder();
@@ -82,11 +82,11 @@ Var FolderModel::Building::ValueOf(const std::string& name) {
   const Var features = labels_tokens ? body_->last_hidden_state : Summary();
   const int64_t outputs =
       head.new_outputs > 0 ? head.new_outputs : std::ssize(folder_.traits.class_names);
-  return Linear(model_.traits_.last_layer, Dropout(features, head.dropout.value_or(dropout)),
+  return Linear(parts_.traits.last_layer, Dropout(features, head.dropout.value_or(dropout)),
                 {.units = outputs});
 }
 
-void FolderModel::Building::PrepareDecoder(const Var& positions, const Attend& attend) {
+void FolderBuilding::PrepareDecoder(const Var& positions, const Attend& attend) {
   inputs_.attend =
       attend ? attend : AttendWithinRows({inputs_.input_ids, inputs_.attention_mask, positions});
   const Var all = positions ? positions : PositionsOf(inputs_.input_ids);
@@ -95,40 +95,40 @@ void FolderModel::Building::PrepareDecoder(const Var& positions, const Attend& a
       Text("the text is longer than the model's ", architecture_.most_tokens, " positions"));
 }
 
-Builder::Guard FolderModel::Building::InBody() {
+Builder::Guard FolderBuilding::InBody() {
   is_in_body_ = true;
   const std::shared_ptr<Builder::Guard> scope(
-      new Builder::Guard(builder_.InScope(model_.has_logits() ? architecture_.body_name : "")));
+      new Builder::Guard(builder_.InScope(parts_.has_logits() ? architecture_.body_name : "")));
   return Builder::Guard([this, scope] { is_in_body_ = false; });
 }
 
-Var FolderModel::Building::Pooled() {
+Var FolderBuilding::Pooled() {
   const auto in_body = InBody();
   return architecture_.pooler(body_->last_hidden_state);
 }
 
-Var FolderModel::Building::Summary() {
+Var FolderBuilding::Summary() {
   if (!summary_)
     summary_ = architecture_.summary({body_->last_hidden_state, [this] { return Pooled(); }});
   return summary_;
 }
 
-const Tensor* FolderModel::Building::Stored(const std::string& name, const std::string& key) const {
-  if (!is_in_body_ && model_.Replaces(name)) return nullptr;
+const Tensor* FolderBuilding::Stored(const std::string& name, const std::string& key) const {
+  if (!is_in_body_ && parts_.Replaces(name)) return nullptr;
   const TensorMap& weights = is_in_body_ ? folder_.body_weights : folder_.head_weights;
   const auto found = weights.find(key);
   return found == weights.end() ? nullptr : &found->second;
 }
 
-Initializer FolderModel::Building::FirstValue(const VarDesc& state, const Initializer& own) const {
-  if (model_.head_.task == Task::kSegmentation) return own;
+Initializer FolderBuilding::FirstValue(const VarDesc& state, const Initializer& own) const {
+  if (parts_.head.task == Task::kSegmentation) return own;
   if (state.name.ends_with(".bias")) return ConstantInit(0);
   return state.type.shape.size() == 2 ? NormalInit({.stddev = folder_.initial_deviation}) : own;
 }
 
-Var FolderModel::Building::Supply(const VarDesc& state, const Initializer& own) {
+Var FolderBuilding::Supply(const VarDesc& state, const Initializer& own) {
   const std::string name = state.name.substr(outer_scope_.empty() ? 0 : outer_scope_.size() + 1);
-  const bool has_prefix = is_in_body_ && model_.has_logits();
+  const bool has_prefix = is_in_body_ && parts_.has_logits();
   const std::string key = name.substr(has_prefix ? architecture_.body_name.size() + 1 : 0);
   const auto in_root = builder_.InRootScope();
   if (const auto blocks = folder_.blocks.find(key); is_in_body_ && blocks != folder_.blocks.end()) {
@@ -157,22 +157,21 @@ Var FolderModel::Building::Supply(const VarDesc& state, const Initializer& own) 
     return Cast(builder_.State(state.name, dims, first, stored->dtype()), DType::kFloat32);
   if (!state.trainable) return builder_.State(state.name, dims, first, state.type.dtype);
   Var parameter = builder_.Parameter(state.name, dims, first, state.type.dtype);
-  if (!is_in_body_ && !model_.traits_.generates) MarkAsHead(parameter);
+  if (!is_in_body_ && !parts_.traits.generates) MarkAsHead(parameter);
   return parameter;
 }
 
-bool FolderModel::Building::Fits(const VarDesc& state, const std::string& name,
-                                 const Type& stored) {
+bool FolderBuilding::Fits(const VarDesc& state, const std::string& name, const Type& stored) {
   if (stored == state.type) return true;
   builder_.Fail(Text("the weight '", name, "' is stored as ", stored, ", but config.json makes it ",
                      state.type));
   return false;
 }
 
-Var FolderModel::Building::Failed() { return builder_.Fail(builder_.status()); }
+Var FolderBuilding::Failed() { return builder_.Fail(builder_.status()); }
 
-void FolderModel::Building::List(const VarDesc& state, const std::string& name,
-                                 const std::string& key, ImportedWeight::Use use) {
+void FolderBuilding::List(const VarDesc& state, const std::string& name, const std::string& key,
+                          ImportedWeight::Use use) {
   if (used.insert(key).second) listed.push_back({.name = name, .type = state.type, .use = use});
 }
 

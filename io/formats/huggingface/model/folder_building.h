@@ -2,23 +2,33 @@
 // it lives, it answers the builder's requests for state with the folder's weights.
 #pragma once
 
-#include "scull/io/formats/huggingface/model/folder_model.h"
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "scull/io/formats/huggingface/model/model_parts.h"
+#include "scull/io/formats/import/import_report.h"
 
 namespace scull {
 
-class FolderModel::Building {
+class FolderBuilding {
  public:
-  Building(const FolderModel& model, const VarMap& inputs, Builder builder,
-           const Attend& attend = {});
+  using VarMap = std::map<std::string, Var>;
+
+  // `parts` must outlive this object.
+  FolderBuilding(const ModelParts& parts, const VarMap& inputs, Builder builder,
+                 const Attend& attend = {});
 
   // The last hidden state, and the matrix whose product with it gives the logits.
   DecoderOutputs Decoder();
   // Builds the named value of the model, and the body if no earlier call has.
   Var ValueOf(const std::string& name);
 
-  std::vector<ImportedWeight> listed;  // The stored weights, in the order of their first use.
-  std::set<std::string> used;          // Their names in the Folder.
-  Strings new_weights;                 // The weights that the folder lacks, and that start anew.
+  std::vector<ImportedWeight> listed;    // The stored weights, in the order of their first use.
+  std::set<std::string> used;            // Their names in the Folder.
+  std::vector<std::string> new_weights;  // The weights that the folder lacks, and that start anew.
 
  private:
   // Rotary positions would go on beyond those that the model was trained for, and give nonsense.
@@ -40,7 +50,7 @@ class FolderModel::Building {
   void List(const VarDesc& state, const std::string& name, const std::string& key,
             ImportedWeight::Use use);
 
-  const FolderModel& model_;
+  const ModelParts& parts_;
   const Folder& folder_;
   const Architecture& architecture_;
   Builder builder_;

@@ -71,27 +71,28 @@ Signature SignatureOf(const std::string& name, const VarMap& outputs) {
 
 ModelInfo FolderModel::StoredInfo() const {
   ModelInfo info;
-  if (has_logits() && head_.new_outputs == 0 && !GivesNumbers(traits_))
-    info.class_names = traits_.class_names;
+  if (parts_.has_logits() && parts_.head.new_outputs == 0 && !GivesNumbers(parts_.traits))
+    info.class_names = parts_.traits.class_names;
   const auto record = [&](const std::string& name, const std::string& text) {
     info.metadata[FolderKey(name)] = text;
   };
-  record(kTaskEntry, ToString(head_.task));
-  if (folder_->lora) RecordLora(folder_->lora->options, folder_->lora->base, info);
-  const std::string class_name = ClassFor(head_.task, folder_->architecture);
+  record(kTaskEntry, ToString(parts_.head.task));
+  if (parts_.folder->lora)
+    RecordLora(parts_.folder->lora->options, parts_.folder->lora->base, info);
+  const std::string class_name = ClassFor(parts_.head.task, parts_.folder->architecture);
   if (class_name.empty()) return info;
 
-  const std::map<std::string, std::string>& texts = folder_->files.texts;
+  const std::map<std::string, std::string>& texts = parts_.folder->files.texts;
   nlohmann::json config = nlohmann::json::parse(texts.at(kConfigFile));
   config["architectures"] = {class_name};
-  if (head_.new_outputs > 0 || !has_logits()) {
+  if (parts_.head.new_outputs > 0 || !parts_.has_logits()) {
     for (const char* key : {"id2label", "label2id", "num_labels", "_num_labels", "problem_type"})
       config.erase(key);
   }
   record(kConfigFile, FileText(config));
-  record(kLastLayerEntry, traits_.last_layer);
-  record(kImageProcessorEntry, folder_->architecture.image_processor);
-  if (traits_.generates && texts.contains(kChatTemplateFile))
+  record(kLastLayerEntry, parts_.traits.last_layer);
+  record(kImageProcessorEntry, parts_.folder->architecture.image_processor);
+  if (parts_.traits.generates && texts.contains(kChatTemplateFile))
     record(kChatTemplateFile, texts.at(kChatTemplateFile));
   for (const char* name :
        {kTokenizerConfigFile, kSpecialTokensFile, kImageConfigFile, kGenerationConfigFile}) {
@@ -99,10 +100,10 @@ ModelInfo FolderModel::StoredInfo() const {
     if (texts.contains(name) && ParseJsonFile(texts.at(name), name).ok())
       record(name, texts.at(name));
   }
-  if (traits_.tokenizer.ok()) record(kTokenizerFile, traits_.tokenizer->json);
-  if (head_.task == Task::kEmbedding) {
-    for (const auto& [name, text] : pooling_.Files(traits_.width)) record(name, text);
-    record(kSentenceConfigFile, FileText({{"max_seq_length", traits_.usual_tokens}}));
+  if (parts_.traits.tokenizer.ok()) record(kTokenizerFile, parts_.traits.tokenizer->json);
+  if (parts_.head.task == Task::kEmbedding) {
+    for (const auto& [name, text] : parts_.pooling.Files(parts_.traits.width)) record(name, text);
+    record(kSentenceConfigFile, FileText({{"max_seq_length", parts_.traits.usual_tokens}}));
     if (texts.contains(kPromptsFile) && texts.contains(kModulesFile))
       record(kPromptsFile, texts.at(kPromptsFile));
   }
@@ -112,40 +113,40 @@ ModelInfo FolderModel::StoredInfo() const {
 }
 
 absl::StatusOr<InferenceModel> FolderModel::ToInferenceModel(const TensorMap& example) const {
-  if (head_.new_outputs > 0)
+  if (parts_.head.new_outputs > 0)
     return absl::FailedPreconditionError("the model's new head has not been trained");
   Builder builder(StandardOps());
-  const auto at = builder.At(folder_->files.folder);
+  const auto at = builder.At(parts_.folder->files.folder);
   VarMap given;
   for (const std::string& name : inputs()) {
     Type type = *InputType(name);
     const auto shown = example.find(name);
     if (shown == example.end() && !example.empty() && IsOptional(name)) continue;
-    if (shown != example.end() && traits_.takes_images && shown->second.rank() == 4)
+    if (shown != example.end() && parts_.traits.takes_images && shown->second.rank() == 4)
       std::ranges::copy(std::span(shown->second.dims()).subspan(2), type.shape.begin() + 2);
     given[name] = builder.Input(name, type.dtype, type.shape);
   }
   Strings wanted = outputs_;
   // A model with no head describes a raw row by one vector.
-  if (head_.task == Task::kFeatures)
-    wanted.emplace_back(traits_.takes_images ? kSummaryValue : kEmbeddingOutput);
+  if (parts_.head.task == Task::kFeatures)
+    wanted.emplace_back(parts_.traits.takes_images ? kSummaryValue : kEmbeddingOutput);
   VarMap values = Build(given, wanted);
-  Var for_raw = values[head_.task == Task::kFeatures ? wanted.back() : outputs_[0]];
-  if (head_.task == Task::kFeatures) values.erase(wanted.back());
+  Var for_raw = values[parts_.head.task == Task::kFeatures ? wanted.back() : outputs_[0]];
+  if (parts_.head.task == Task::kFeatures) values.erase(wanted.back());
   std::vector<Signature> signatures = {SignatureOf(kDefaultSignature, values)};
 
   InferenceModel whole{.info = StoredInfo()};
-  FolderTraits present = traits_;
-  present.task = head_.task;
+  FolderTraits present = parts_.traits;
+  present.task = parts_.head.task;
   const absl::StatusOr<Preprocessing> preprocessing = PreprocessingOf(present);
   if (preprocessing.ok()) {
-    if (traits_.takes_images) {
+    if (parts_.traits.takes_images) {
       const Column& column = preprocessing->features[0];
       const ImageOptions& image = column.image;
       const Var bytes = builder.Input(kImageField, DType::kUInt8,
                                       {"batch", image.channels, image.height, image.width});
       const Var pixels = KindOf(column.type).Prepared(bytes, {&column}, ColumnRole::kFeature);
-      const std::string& name = head_.task == Task::kFeatures ? wanted.back() : outputs_[0];
+      const std::string& name = parts_.head.task == Task::kFeatures ? wanted.back() : outputs_[0];
       for_raw = Build({{kPixelsInput, pixels}}, {name})[name];
     }
     signatures.push_back(SignatureOf(kRawSignature, PredictionsOf(for_raw, present)));

@@ -78,14 +78,16 @@ absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::WithTrained(
     return InvalidArgument("none of the trained weights is the model's, which has names such as '",
                            *state_names_.rbegin(), "'");
   }
-  Folder folder = *folder_;
+  Folder folder = *parts_.folder;
   folder.freeze = {"*"};
   folder.trains_adapter = false;
   if (lora && !folder.lora) folder.lora = {*lora};
-  std::erase_if(folder.head_weights, [&](const auto& weight) { return Replaces(weight.first); });
-  std::erase_if(folder.head_adapter, [&](const auto& weight) { return Replaces(weight.first); });
-  SCULL_RETURN_IF_ERROR(TakeTrainedWeights(own, BodyPrefix(), folder));
-  TaskHead head = head_;
+  std::erase_if(folder.head_weights,
+                [&](const auto& weight) { return parts_.Replaces(weight.first); });
+  std::erase_if(folder.head_adapter,
+                [&](const auto& weight) { return parts_.Replaces(weight.first); });
+  SCULL_RETURN_IF_ERROR(TakeTrainedWeights(own, parts_.BodyPrefix(), folder));
+  TaskHead head = parts_.head;
   folder.traits.task = head.task;
   if (head.new_outputs > 0 && head.task != Task::kSegmentation)
     folder.traits.class_names = NumberedLabels(std::exchange(head.new_outputs, 0));
@@ -94,61 +96,52 @@ absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::WithTrained(
 
 absl::StatusOr<std::shared_ptr<const ModelSource>> FolderModel::WithHead(
     const TaskHead& head) const {
-  return Create(folder_, head);
+  return Create(parts_.folder, head);
 }
 
 absl::StatusOr<std::shared_ptr<const FolderModel>> FolderModel::Create(
-    std::shared_ptr<const Folder> folder, const TaskHead& head) {
-  const std::shared_ptr<FolderModel> model(new FolderModel(std::move(folder), head));
+    const std::shared_ptr<const Folder>& folder, const TaskHead& head) {
+  const std::shared_ptr<FolderModel> model(new FolderModel(folder, head));
   SCULL_RETURN_IF_ERROR(model->SettleHead());
-  SCULL_RETURN_IF_ERROR(WithContext(model->BuildOnTrial(), model->folder_->files.folder));
+  SCULL_RETURN_IF_ERROR(WithContext(model->BuildOnTrial(), model->parts_.folder->files.folder));
   return model;
 }
 
-bool FolderModel::Replaces(const std::string& name) const {
-  return head_.task != folder_->traits.task ||
-         (head_.new_outputs > 0 && name.starts_with(traits_.last_layer + "."));
-}
-
-TensorMap FolderModel::Adapter() const {
-  TensorMap adapter = folder_->head_adapter;
-  std::erase_if(adapter, [&](const auto& weight) { return Replaces(weight.first); });
-  for (const auto& [name, weight] : folder_->body_adapter) adapter[BodyPrefix() + name] = weight;
-  return adapter;
-}
-
 absl::Status FolderModel::SettleHead() {
-  const Architecture& architecture = folder_->architecture;
-  const Task task = head_.task;
+  const Architecture& architecture = parts_.folder->architecture;
+  const Task task = parts_.head.task;
   const bool needs_text = task == Task::kTokenClassification || task == Task::kEmbedding;
-  if (traits_.takes_images ? needs_text : task == Task::kSegmentation) {
-    return InvalidArgument("a model of ", traits_.takes_images ? "images" : "text",
+  if (parts_.traits.takes_images ? needs_text : task == Task::kSegmentation) {
+    return InvalidArgument("a model of ", parts_.traits.takes_images ? "images" : "text",
                            " cannot do the task ", task);
   }
-  traits_.generates = task == Task::kGeneration;
+  parts_.traits.generates = task == Task::kGeneration;
   const bool is_decoder = !architecture.generating_class.empty();
-  if (has_logits() && is_decoder != traits_.generates) {
+  if (parts_.has_logits() && is_decoder != parts_.traits.generates) {
     return InvalidArgument(is_decoder ? "a decoder" : "a model that is no decoder",
                            " cannot do the task ", task);
   }
-  if (head_.new_outputs < 0 || (head_.new_outputs > 0 && (!has_logits() || traits_.generates)))
-    return InvalidArgument("the task ", task, " cannot have ", head_.new_outputs, " new outputs");
-  if (has_logits() && head_.new_outputs == 0 && task != traits_.task)
+  if (parts_.head.new_outputs < 0 ||
+      (parts_.head.new_outputs > 0 && (!parts_.has_logits() || parts_.traits.generates)))
+    return InvalidArgument("the task ", task, " cannot have ", parts_.head.new_outputs,
+                           " new outputs");
+  if (parts_.has_logits() && parts_.head.new_outputs == 0 && task != parts_.traits.task)
     return InvalidArgument("the folder has no head for ", task, ", so it needs a new one");
 
-  if (task == Task::kClassification) traits_.last_layer = architecture.last_layer;
-  if (task == Task::kTokenClassification) traits_.last_layer = "classifier";
+  if (task == Task::kClassification) parts_.traits.last_layer = architecture.last_layer;
+  if (task == Task::kTokenClassification) parts_.traits.last_layer = "classifier";
   outputs_ = {task == Task::kFeatures ? kHiddenOutput
-              : has_logits()          ? kLogitsOutput
+              : parts_.has_logits()   ? kLogitsOutput
                                       : kEmbeddingOutput};
   if (task == Task::kEmbedding) {
-    SCULL_ASSIGN_OR_RETURN(pooling_, SentencePooling::Read(folder_->files));
-    if (!head_.pooling.empty()) pooling_.mode = head_.pooling;
-    SCULL_RETURN_IF_ERROR(pooling_.CheckMode());
+    SCULL_ASSIGN_OR_RETURN(parts_.pooling, SentencePooling::Read(parts_.folder->files));
+    if (!parts_.head.pooling.empty()) parts_.pooling.mode = parts_.head.pooling;
+    SCULL_RETURN_IF_ERROR(parts_.pooling.CheckMode());
   }
-  if (traits_.takes_images) return {};
-  SCULL_ASSIGN_OR_RETURN(traits_.usual_tokens,
-                         ReadMostTokens(folder_->files, architecture, task == Task::kEmbedding));
+  if (parts_.traits.takes_images) return {};
+  SCULL_ASSIGN_OR_RETURN(
+      parts_.traits.usual_tokens,
+      ReadMostTokens(parts_.folder->files, architecture, task == Task::kEmbedding));
   return {};
 }
 
@@ -157,48 +150,52 @@ absl::Status FolderModel::BuildOnTrial() {
   const auto at = builder.At("its files do not agree");
   const std::string input = inputs()[0];
   const Type type = *InputType(input);
-  Building building(*this, {{input, builder.Input(input, type.dtype, type.shape)}}, builder);
+  FolderBuilding building(parts_, {{input, builder.Input(input, type.dtype, type.shape)}}, builder);
   hidden_rank_ = building.ValueOf(kHiddenOutput).rank();
   building.ValueOf(outputs_[0]);
   SCULL_RETURN_IF_ERROR(builder.status());
-  report_ = {.format = "Hugging Face", .is_stored_in_bfloat16 = folder_->is_stored_in_bfloat16};
+  report_ = {.format = "Hugging Face",
+             .is_stored_in_bfloat16 = parts_.folder->is_stored_in_bfloat16};
   if (!building.new_weights.empty())
     report_.notes.push_back(Text("new weights: ", NameList(building.new_weights, 4)));
   report_.weights = building.listed;
   for (const std::string& name : MatricesOfProducts(Editor(builder).graph())) {
-    if (name.starts_with(BodyPrefix()) && !name.starts_with(BodyPrefix() + "pooler."))
-      linear_matrices_.insert(name.substr(BodyPrefix().size()));
+    if (name.starts_with(parts_.BodyPrefix()) && !name.starts_with(parts_.BodyPrefix() + "pooler."))
+      linear_matrices_.insert(name.substr(parts_.BodyPrefix().size()));
   }
-  if (folder_->architecture.pooler && !has_logits()) {
+  if (parts_.folder->architecture.pooler && !parts_.has_logits()) {
     building.ValueOf(kPoolerOutput);
     SCULL_RETURN_IF_ERROR(builder.status());
     for (size_t i = report_.weights.size(); i < building.listed.size(); ++i) {
       const std::string& name = building.listed[i].name;
-      SCULL_ASSIGN_OR_RETURN(spare_weights_[name], WidenHalves(folder_->body_weights.at(name)));
+      SCULL_ASSIGN_OR_RETURN(spare_weights_[name],
+                             WidenHalves(parts_.folder->body_weights.at(name)));
     }
-    if (head_.task == Task::kFeatures && building.new_weights.empty())
+    if (parts_.head.task == Task::kFeatures && building.new_weights.empty())
       outputs_.emplace_back(kPoolerOutput);
   }
   state_names_.insert(building.new_weights.begin(), building.new_weights.end());
   for (const ImportedWeight& weight : building.listed) state_names_.insert(weight.name);
-  for (const auto& [name, weight] : Adapter()) {
+  for (const auto& [name, weight] : parts_.Adapter()) {
     if (builder.Find(name)) {
       using Use = ImportedWeight::Use;
-      report_.weights.push_back({.name = name,
-                                 .type = builder.Find(name).type(),
-                                 .use = folder_->trains_adapter ? Use::kTrainable : Use::kFrozen});
-    } else if (!name.starts_with(BodyPrefix() + "pooler.")) {
+      report_.weights.push_back(
+          {.name = name,
+           .type = builder.Find(name).type(),
+           .use = parts_.folder->trains_adapter ? Use::kTrainable : Use::kFrozen});
+    } else if (!name.starts_with(parts_.BodyPrefix() + "pooler.")) {
       return InvalidArgument("the adapter's '", name, "' is for no linear layer of the model");
     }
   }
-  for (const std::string& pattern : folder_->freeze) {
+  for (const std::string& pattern : parts_.folder->freeze) {
     const auto matches = [&](const auto& weight) {
       return MatchesPattern(weight.first, pattern) ||
-             MatchesPattern(Text(folder_->architecture.body_name, ".", weight.first), pattern);
+             MatchesPattern(Text(parts_.folder->architecture.body_name, ".", weight.first),
+                            pattern);
     };
-    if (std::ranges::none_of(folder_->body_weights, matches) &&
-        std::ranges::none_of(folder_->blocks, matches) &&
-        std::ranges::none_of(folder_->head_weights, matches)) {
+    if (std::ranges::none_of(parts_.folder->body_weights, matches) &&
+        std::ranges::none_of(parts_.folder->blocks, matches) &&
+        std::ranges::none_of(parts_.folder->head_weights, matches)) {
       return InvalidArgument("the pattern '", pattern,
                              "' matches no weight; they have names such as '",
                              building.listed.back().name, "'");
@@ -210,11 +207,11 @@ absl::Status FolderModel::BuildOnTrial() {
 // A weight of the body that nothing reads shows that config.json is another model's.
 absl::Status FolderModel::CheckUnusedWeights(const std::set<std::string>& used) {
   Strings unused, left_out;
-  for (const auto& [name, weight] : folder_->body_weights) {
+  for (const auto& [name, weight] : parts_.folder->body_weights) {
     if (used.contains(name) || IsBuffer(name) || name.starts_with("pooler.")) continue;
-    if (MatchesAnyPattern(name, folder_->architecture.unused_weights)) {
-      SCULL_ASSIGN_OR_RETURN(spare_weights_[BodyPrefix() + name], WidenHalves(weight));
-    } else if (head_.task != Task::kSegmentation) {
+    if (MatchesAnyPattern(name, parts_.folder->architecture.unused_weights)) {
+      SCULL_ASSIGN_OR_RETURN(spare_weights_[parts_.BodyPrefix() + name], WidenHalves(weight));
+    } else if (parts_.head.task != Task::kSegmentation) {
       unused.push_back(name);
     }
   }
@@ -223,7 +220,7 @@ absl::Status FolderModel::CheckUnusedWeights(const std::set<std::string>& used) 
         "its files do not agree: config.json has no place for the stored weights ",
         NameList(unused, kNamesInReport));
   }
-  for (const auto& [name, weight] : folder_->head_weights) {
+  for (const auto& [name, weight] : parts_.folder->head_weights) {
     if (!used.contains(name) && !IsBuffer(name)) left_out.push_back(name);
   }
   if (!left_out.empty())
@@ -232,26 +229,27 @@ absl::Status FolderModel::CheckUnusedWeights(const std::set<std::string>& used) 
 }
 
 Strings FolderModel::inputs() const {
-  if (traits_.takes_images) return {kPixelsInput};
+  if (parts_.traits.takes_images) return {kPixelsInput};
   Strings names = {kTokenIdsField, kAttentionMaskField};
-  if (folder_->architecture.has_token_types) names.emplace_back(kTokenTypesField);
+  if (parts_.folder->architecture.has_token_types) names.emplace_back(kTokenTypesField);
   return names;
 }
 
 std::optional<Type> FolderModel::InputType(const std::string& input) const {
   if (std::ranges::count(inputs(), input) == 0) return std::nullopt;
-  if (!traits_.takes_images) return Type{DType::kInt64, {"batch", "length"}};
-  const ImageOptions image = traits_.image.value_or(ImageOptions{kUsualImageSide, kUsualImageSide});
+  if (!parts_.traits.takes_images) return Type{DType::kInt64, {"batch", "length"}};
+  const ImageOptions image =
+      parts_.traits.image.value_or(ImageOptions{kUsualImageSide, kUsualImageSide});
   return Type{DType::kFloat32,
-              {"batch", folder_->architecture.image_channels, image.height, image.width}};
+              {"batch", parts_.folder->architecture.image_channels, image.height, image.width}};
 }
 
 absl::StatusOr<Strings> FolderModel::InputsFor(const Strings& values) const {
   Strings known = outputs_;
   known.emplace_back(kHiddenOutput);
-  if (head_.task == Task::kClassification || traits_.takes_images)
+  if (parts_.head.task == Task::kClassification || parts_.traits.takes_images)
     known.emplace_back(kSummaryValue);
-  if (!traits_.takes_images) known.emplace_back(kEmbeddingOutput);
+  if (!parts_.traits.takes_images) known.emplace_back(kEmbeddingOutput);
   for (const std::string& name : values) {
     if (std::ranges::count(known, name) == 0)
       return InvalidArgument("the model has no tensor '", name, "'", DidYouMean(name, known));
@@ -264,35 +262,36 @@ bool FolderModel::IsOptional(const std::string& input) const {
 }
 
 std::optional<int64_t> FolderModel::VocabularySize(const std::string&) const {
-  if (traits_.takes_images) return std::nullopt;
-  return folder_->architecture.vocabulary_size;
+  if (parts_.traits.takes_images) return std::nullopt;
+  return parts_.folder->architecture.vocabulary_size;
 }
 
 int64_t FolderModel::LongestText(const std::string&, int64_t most) const {
-  return std::min(most, folder_->architecture.most_tokens);
+  return std::min(most, parts_.folder->architecture.most_tokens);
 }
 
 absl::StatusOr<std::string> FolderModel::LastLayerInput() const {
-  if (head_.task == Task::kClassification) return kSummaryValue;
+  if (parts_.head.task == Task::kClassification) return kSummaryValue;
   return InvalidArgument("the model has no classifier");
 }
 
 ChannelAxis FolderModel::ChannelAxisOf(const std::string& value) const {
   const bool is_image =
-      value == kLogitsOutput ? head_.task == Task::kSegmentation : hidden_rank_ == 4;
+      value == kLogitsOutput ? parts_.head.task == Task::kSegmentation : hidden_rank_ == 4;
   return is_image ? ChannelAxis::kFirst : ChannelAxis::kLast;
 }
 
 absl::StatusOr<Language> FolderModel::ReadLanguage() const {
-  return traits_.generates ? scull::ReadLanguage(*folder_) : ModelSource::ReadLanguage();
+  return parts_.traits.generates ? scull::ReadLanguage(*parts_.folder)
+                                 : ModelSource::ReadLanguage();
 }
 
 DecoderOutputs FolderModel::BuildDecoder(const DecoderInputs& inputs) const {
-  if (!traits_.generates) return ModelSource::BuildDecoder(inputs);
+  if (!parts_.traits.generates) return ModelSource::BuildDecoder(inputs);
   VarMap given = {{kTokenIdsField, inputs.input_ids}};
   if (inputs.attention_mask) given[kAttentionMaskField] = inputs.attention_mask;
   if (inputs.position_ids) given[kPositionsInput] = inputs.position_ids;
-  return Building(*this, given, inputs.input_ids.builder(), inputs.attend).Decoder();
+  return FolderBuilding(parts_, given, inputs.input_ids.builder(), inputs.attend).Decoder();
 }
 
 VarMap FolderModel::Build(const VarMap& inputs, const Strings& wanted) const {
@@ -309,7 +308,7 @@ VarMap FolderModel::Build(const VarMap& inputs, const Strings& wanted) const {
   Editor editor(builder);
   const size_t first_node = editor.graph().nodes.size();
   VarMap values;
-  Building building(*this, inputs, builder);
+  FolderBuilding building(parts_, inputs, builder);
   for (const std::string& name : wanted)
     values[name] = builder.status().ok() ? building.ValueOf(name) : builder.Fail(builder.status());
   // The body also lays out its maps of features, which only one head reads.
