@@ -92,8 +92,8 @@ typedef struct ScullPredictorOptions {
   const char* precision;
 } ScullPredictorOptions;
 
-// `path` is an exported model's folder, an ONNX file or a Hugging Face model. `options` may be
-// NULL.
+// `path` is an exported model's folder, an ONNX file or a Hugging Face model.
+// `options` may be NULL.
 ScullStatus scull_predictor_load(const char* path, const ScullPredictorOptions* options,
                                  ScullPredictor** predictor);
 void scull_predictor_free(ScullPredictor* predictor);

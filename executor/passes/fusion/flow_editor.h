@@ -46,7 +46,8 @@ class FlowEditor {
   int OnlyReader(int buffer) const;
   // The step that writes the temporary that `view` is the whole of, or -1.
   int WriterOf(const View* view) const;
-  // The other operand, if the buffer's only reader is `op` of all of it and that.
+  // If the buffer's only reader applies `op` to all of it and to another operand, this returns that
+  // operand. Otherwise it returns null.
   const View* OtherOperand(int buffer, Scalar op) const;
   // Whether a kernel's operand, which is dense in some order, is all of that buffer.
   bool Covers(const View& operand, int buffer) const;

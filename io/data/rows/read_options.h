@@ -36,8 +36,8 @@ struct RawDataOptions {
   // The columns among `trained->header` that a file may lack, which are the labels.
   std::vector<std::string> optional_columns = {};
   // Gives the rows, and the blocks that decide their shuffled order, that release 0.1.0 gave. This
-  // is only for resuming from a checkpoint that holds no CsvOptions, as those of that release do
-  // not; see tests/tools/stored/stopped_long_table.
+  // is only for resuming from that release's checkpoints, which hold no CsvOptions.
+  // tests/tools/stored/stopped_long_table is such a checkpoint.
   bool continues_old_run = false;
   // In JSON Lines, a list or an object is one cell of JSON, and is not spread over columns. Its
   // column's name ends in kNestedSuffix, which tells it from a string that looks the same.

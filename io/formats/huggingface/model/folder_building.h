@@ -31,15 +31,17 @@ class FolderBuilding {
   std::vector<std::string> new_weights;  // The weights that the folder lacks, and that start anew.
 
  private:
-  // Rotary positions would go on beyond those that the model was trained for, and give nonsense.
+  // Sets a decoder's attention and positions. A text beyond the trained positions is refused, since
+  // rotary positions would go on and give nonsense.
   void PrepareDecoder(const Var& positions, const Attend& attend);
-  // Only a model with a head puts a name before its body's, as in transformers.
+  // Enters the body's scope. Only a model with a head puts a name before its body's, as in
+  // transformers.
   Builder::Guard InBody();
   Var Pooled();
   Var Summary();
   // The folder's weight for a state of this name; null if the state is to start anew.
   const Tensor* Stored(const std::string& name, const std::string& key) const;
-  // As transformers starts a new linear layer.
+  // The initializer of a new weight, which is the one that transformers gives a new linear layer.
   Initializer FirstValue(const VarDesc& state, const Initializer& own) const;
   // Answers the architecture's request for a state with the folder's weight, or with a new one.
   Var Supply(const VarDesc& state, const Initializer& own);
