@@ -20,7 +20,7 @@ absl::StatusOr<JobData> ReadLanguageData(ConfigNode& config, const ImportedModel
 absl::Status InferLanguageTraining(ConfigNode& config, JobData& data, const ImportedModel& imported,
                                    const std::optional<LoraOptions>& lora, bool is_continued);
 
-// As ReadModelFunction.
+// Does for a language job what ReadModelFunction does for any other.
 absl::StatusOr<ModelFunction> ReadLanguageModel(ConfigNode& config, ConfigContext& context);
 
 // For RunConfig::sample_answers; empty if there are no rows of text to evaluate on.

@@ -12,7 +12,7 @@ namespace scull {
 // Infinity that Python writes are not.
 absl::StatusOr<nlohmann::json> ParseJsonFile(const std::string& text, const std::string& name);
 
-// As transformers writes its files.
+// The text has the layout that transformers gives its JSON files.
 inline std::string FileText(const nlohmann::json& json) {
   return json.dump(2, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace) + "\n";
 }
