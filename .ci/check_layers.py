@@ -2,6 +2,9 @@
 
 A layer uses only the layers before it, and only their public headers. Inside a layer, no two
 modules may depend on each other, where a module is a header together with its source file.
+
+No two headers may define a type of the same name. The linker would silently give both types the
+constructor and the other inline functions of one of them.
 """
 
 import re
@@ -12,6 +15,8 @@ from pathlib import Path
 
 LAYERS = ["framework", "operators", "executor", "io", "estimator", "tools"]
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*[<"]([^>"]+)[>"]')
+NAMESPACE = re.compile(r"namespace ?(\S*) \{$")
+TYPE = re.compile(r"(?:struct|class|enum class|enum) (\w+)(?: final)?(?: :[^;{]*)? \{")
 KERNELS = "executor/cpu/kernels/"
 # A standard header has no folder and no suffix; cpuid.h is the compiler's.
 KERNELS_MAY_INCLUDE = re.compile(
@@ -48,10 +53,29 @@ def module_of(path: str) -> str:
     return "the framework's core" if CORE.fullmatch(stem) else stem
 
 
+def repeated_types(headers: list[Path]) -> list[str]:
+    """A fault for each type that several headers define in the same namespace."""
+    definers: dict[str, list[str]] = defaultdict(list)
+    for header in headers:
+        namespaces: list[str] = []
+        for line in header.read_text(encoding="utf-8").splitlines():
+            if match := NAMESPACE.match(line):
+                namespaces.append(match[1])
+            elif line.startswith("}  // namespace"):
+                namespaces.pop()
+            elif match := TYPE.match(line):
+                definers["::".join([*namespaces, match[1]])].append(header.as_posix())
+    return [
+        f"{name} is defined in {' and in '.join(paths)}"
+        for name, paths in definers.items()
+        if len(set(paths)) > 1
+    ]
+
+
 def main() -> int:
     public = set(Path("cmake/public_headers.txt").read_text(encoding="utf-8").splitlines())
     files = [file for folder in [*LAYERS, "examples"] for file in Path(folder).rglob("*")]
-    faults = []
+    faults = repeated_types(sorted(file for file in files if file.suffix == ".h"))
     uses: dict[str, set[str]] = defaultdict(set)
     for file in sorted(file for file in files if file.suffix in (".h", ".cc", ".c")):
         path = file.as_posix()

@@ -74,7 +74,7 @@ int main(void) {
   return outcome.out;
 }
 
-inline std::string BytesOf(const Tensor& tensor) {
+inline std::string RawBytes(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()};
 }
 

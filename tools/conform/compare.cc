@@ -80,18 +80,18 @@ Ints IndexOf(const Ints& dims, int64_t at) {
 
 class Comparer {
  public:
-  Comparer(const TensorMap& expected, Rule rule, const TensorMap& values, const CpuRun& cpu)
+  Comparer(const TensorMap& expected, Closeness rule, const TensorMap& values, const CpuRun& cpu)
       : expected_(expected), rule_(rule), values_(values), cpu_(cpu) {}
 
   void Add(const std::string& name, const Tensor& actual) {
     const Tensor& wanted = expected_.at(name);
     if (actual == wanted) return;
-    double tolerance = rule_ == Rule::kExact ? 0 : ToleranceOf(wanted.dtype());
-    if (rule_ == Rule::kMixed && tolerance > 0) tolerance = kBFloat16Rounding;
+    double tolerance = rule_ == Closeness::kExact ? 0 : ToleranceOf(wanted.dtype());
+    if (rule_ == Closeness::kMixed && tolerance > 0) tolerance = kBFloat16Rounding;
     const Doubles distances = Distances(actual, wanted);
     Doubles sizes = Magnitudes(DoublesOf(wanted));
     Doubles errors = Errors(actual, wanted, distances, sizes);
-    if (Largest(errors) > tolerance && rule_ == Rule::kBuildsUp) {
+    if (Largest(errors) > tolerance && rule_ == Closeness::kBuildsUp) {
       if (const std::optional<size_t> at = BeyondSpread(name, distances)) Blame(name, actual, *at);
       return;
     }
@@ -115,7 +115,8 @@ class Comparer {
     const double mean = Mean(sizes);
     for (int64_t i = 0; i < wanted.size(); ++i) {
       if (errors[i] == 0) continue;
-      const bool other_mask = rule_ == Rule::kMasked && (actual.At(i) == 0 || wanted.At(i) == 0);
+      const bool other_mask =
+          rule_ == Closeness::kMasked && (actual.At(i) == 0 || wanted.At(i) == 0);
       errors[i] =
           !IsFloat(wanted.dtype()) || other_mask ? kInfinity : errors[i] / (sizes[i] + mean);
     }
@@ -131,7 +132,7 @@ class Comparer {
   // Null unless `name` is float state after a run of many ops.
   const Tensor* Before(const std::string& name, const TensorMap& values) const {
     constexpr std::string_view kNext = "next.";
-    if (rule_ != Rule::kBuildsUp || !name.starts_with(kNext)) return nullptr;
+    if (rule_ != Closeness::kBuildsUp || !name.starts_with(kNext)) return nullptr;
     const auto before = values.find(name.substr(kNext.size()));
     return before != values.end() && IsFloat(before->second.dtype()) ? &before->second : nullptr;
   }
@@ -149,7 +150,7 @@ class Comparer {
   const Doubles& Spread(const std::string& name) {
     if (!spreads_.empty()) return spreads_.at(name);
     for (const auto& [result, tensor] : expected_) spreads_[result].resize(tensor.size());
-    const double share = rule_ == Rule::kBuildsUp ? kFloat32Rounding : kSlopeNudge;
+    const double share = rule_ == Closeness::kBuildsUp ? kFloat32Rounding : kSlopeNudge;
     for (int run = 0; run < kNudgedRuns; ++run) {
       const TensorMap nudged = Nudged(values_, run % 2 == 0 ? share : -share, run / 2);
       const absl::StatusOr<TensorMap> results = cpu_(nudged);
@@ -184,7 +185,7 @@ class Comparer {
   }
 
   const TensorMap& expected_;
-  const Rule rule_;
+  const Closeness rule_;
   const TensorMap& values_;
   const CpuRun& cpu_;
   std::map<std::string, Doubles> spreads_;
@@ -207,12 +208,12 @@ TensorMap Nudged(TensorMap values, double share, int seed) {
   return values;
 }
 
-Rule RuleFor(const std::string& op_type) {
-  if (op_type == "hash_to_uniform") return Rule::kExact;
-  return op_type == "dropout" ? Rule::kMasked : Rule::kRounded;
+Closeness ClosenessFor(const std::string& op_type) {
+  if (op_type == "hash_to_uniform") return Closeness::kExact;
+  return op_type == "dropout" ? Closeness::kMasked : Closeness::kRounded;
 }
 
-Comparison Compare(const TensorMap& actual, const TensorMap& expected, Rule rule,
+Comparison Compare(const TensorMap& actual, const TensorMap& expected, Closeness rule,
                    const TensorMap& values, const CpuRun& cpu) {
   Comparer comparer(expected, rule, values, cpu);
   for (const auto& [name, tensor] : actual) comparer.Add(name, tensor);

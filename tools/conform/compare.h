@@ -12,7 +12,7 @@
 namespace scull {
 
 // Integers and bools must be equal, and so must infinities and NaN. For the other floats:
-enum class Rule : uint8_t {
+enum class Closeness : uint8_t {
   kExact,
   // Within the tolerance, times the element's size plus the mean size in its tensor. Where terms
   // cancel, an element's size is how far it moves with the operands, if that is more than its own.
@@ -25,7 +25,7 @@ enum class Rule : uint8_t {
   // As kRounded, for a device that runs in bfloat16, with kBFloat16Rounding as the tolerance.
   kMixed,
 };
-Rule RuleFor(const std::string& op_type);
+Closeness ClosenessFor(const std::string& op_type);
 
 inline constexpr double kFloat32Rounding = 5e-5, kFloat64Rounding = 1e-11, kBFloat16Rounding = 0.06;
 
@@ -48,7 +48,7 @@ TensorMap Nudged(TensorMap values, double share, int seed);
 using CpuRun = std::function<absl::StatusOr<TensorMap>(const TensorMap& values)>;
 
 // `expected` is what `cpu` gives for `values`. It runs again only if the results are not close.
-Comparison Compare(const TensorMap& actual, const TensorMap& expected, Rule rule,
+Comparison Compare(const TensorMap& actual, const TensorMap& expected, Closeness rule,
                    const TensorMap& values, const CpuRun& cpu);
 
 }  // namespace scull

@@ -66,7 +66,7 @@ absl::StatusOr<Verdict> Judge::Try(const Trial& trial) const {
   const Program& program = trial.program;
   const TensorMap first = InTypesOf(program, trial.values);
   const TensorMap feeds = OfKind(program, VarKind::kInput, first);
-  const bool is_mixed = trial.rule == Rule::kMixed;
+  const bool is_mixed = trial.rule == Closeness::kMixed;
   const Executor& device = is_mixed ? device_in_bfloat16_ : device_;
   Verdict verdict;
   const absl::StatusOr<PlanSummary> plan = device.Compile(program, feeds, trial.fetches);

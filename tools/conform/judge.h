@@ -14,7 +14,7 @@ struct Trial {
   Program program;
   std::vector<std::string> fetches;
   TensorMap values;  // Its inputs and state.
-  Rule rule = Rule::kRounded;
+  Closeness rule = Closeness::kRounded;
   // Gives the values for the last of the three runs. By default they are `values`, nudged.
   std::function<TensorMap()> other_values;
 };
@@ -38,7 +38,7 @@ std::string Describe(const Attrs& attrs);
 class Judge {
  public:
   // The device runs every step that it can, whatever the copies cost. It runs a trial of
-  // Rule::kMixed in bfloat16, and the CPU always runs in float32.
+  // Closeness::kMixed in bfloat16, and the CPU always runs in float32.
   explicit Judge(ExecutorOptions options);
 
   // Runs the same kernels three times: on the values; on NaN, which stays in the chip's memory for

@@ -18,7 +18,7 @@ bool HasBody(const OpDesc& op) {
 // A program of this op alone. Its operands are fed, except for a state that it writes.
 absl::StatusOr<Trial> Alone(const OpDesc& op, const VarsByName& vars, const TensorMap& values,
                             const OpRegistry& registry) {
-  Trial trial{.rule = HasBody(op) ? Rule::kBuildsUp : RuleFor(op.type)};
+  Trial trial{.rule = HasBody(op) ? Closeness::kBuildsUp : ClosenessFor(op.type)};
   ProgramDesc desc{.block = {.ops = {op}}};
   const auto declare = [&](const std::string& name, VarKind kind) {
     if (trial.values.emplace(name, values.at(name)).second)
@@ -80,7 +80,7 @@ absl::StatusOr<ModelVerdict> CheckModel(const ExecutorOptions& options, Trial ru
   SCULL_RETURN_IF_ERROR(Fetch(judge.cpu(), run.program, run.values, run.fetches).status());
   SCULL_ASSIGN_OR_RETURN(ModelVerdict found, CheckEachOp(judge, run));
   if (found.op) return found;
-  run.rule = Rule::kBuildsUp;
+  run.rule = Closeness::kBuildsUp;
   SCULL_ASSIGN_OR_RETURN(found.verdict, judge.Try(run));
   if (!found.verdict.failed()) return found;
   ExecutorOptions unfused = options;

@@ -116,7 +116,8 @@ class RowCheck {
     SCULL_ASSIGN_OR_RETURN(
         outcome.verdict,
         judge_.Try({built.program, fetches, std::move(built.values),
-                    record_.is_mixed ? Rule::kMixed : RuleFor(record_.type), other_values}));
+                    record_.is_mixed ? Closeness::kMixed : ClosenessFor(record_.type),
+                    other_values}));
     outcome.attributes = Describe(trial.attrs());
     for (const Array& x : trial.operands()) {
       outcome.operands += Text(outcome.operands.empty() ? "" : ", ", x.dtype, x.dims);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "scull/io/data/column_types/id_vectors.h"
-#include "scull/io/data/column_types/token_counts.h"
+#include "scull/io/data/column_types/token_tally.h"
 #include "scull/io/data/columns/column_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
 #include "scull/io/data/columns/spellings.h"
@@ -83,7 +83,7 @@ class CategoryFitter final : public ColumnFitter {
   const ColumnSetup& setup_;
   Column& column_;
   int64_t rows_ = 0;
-  TokenCounts names_;
+  TokenTally names_;
 };
 
 class CategoryEncoder final : public ColumnEncoder {

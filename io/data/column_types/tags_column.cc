@@ -4,7 +4,7 @@
 #include <set>
 
 #include "scull/io/data/column_types/tag_evidence.h"
-#include "scull/io/data/column_types/token_counts.h"
+#include "scull/io/data/column_types/token_tally.h"
 #include "scull/io/data/columns/column_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
 #include "scull/io/data/columns/spellings.h"
@@ -74,7 +74,7 @@ class TagsFitter final : public ColumnFitter {
 
   const ColumnSetup& setup_;
   Column& column_;
-  TokenCounts tags_;
+  TokenTally tags_;
 };
 
 class TagsEncoder final : public ColumnEncoder {

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "scull/io/data/column_types/token_counts.h"
+#include "scull/io/data/column_types/token_tally.h"
 #include "scull/io/data/column_types/word_pieces_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
 #include "scull/io/data/text/word_lists.h"

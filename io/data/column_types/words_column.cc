@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "scull/io/data/column_types/id_vectors.h"
-#include "scull/io/data/column_types/token_counts.h"
+#include "scull/io/data/column_types/token_tally.h"
 #include "scull/io/data/columns/column_encoder.h"
 #include "scull/io/data/columns/column_fitter.h"
 #include "scull/io/data/text/words.h"
@@ -44,7 +44,7 @@ class WordsFitter final : public ColumnFitter {
  private:
   const ColumnSetup& setup_;
   Column& column_;
-  TokenCounts words_;
+  TokenTally words_;
   int64_t longest_ = 1;
 };
 

@@ -11,7 +11,7 @@ enum LegacyPad : uint8_t { kExplicit, kValid, kSame, kCaffePooling };
 
 // A setting for each axis, which may be written as one number ("pad"), as a number for each suffix
 // ("pad_t") or as a list ("pads"). Empty if it is left out.
-absl::StatusOr<Ints> ArgumentPerAxis(const Arguments& args, const std::string& name,
+absl::StatusOr<Ints> ArgumentPerAxis(const OperatorArguments& args, const std::string& name,
                                      const Strings& suffixes = {"_h", "_w"}) {
   if (args.has(name)) return Ints(suffixes.size(), args.Int(name));
   Ints values;
@@ -223,27 +223,27 @@ std::vector<OperatorRule> OperatorRules() {
 
 }  // namespace
 
-const caffe2::Argument* Arguments::Find(const std::string& name) const {
+const caffe2::Argument* OperatorArguments::Find(const std::string& name) const {
   for (const caffe2::Argument& argument : op_.arg()) {
     if (argument.name() == name) return &argument;
   }
   return nullptr;
 }
 
-int64_t Arguments::Int(const std::string& name, int64_t otherwise) const {
+int64_t OperatorArguments::Int(const std::string& name, int64_t otherwise) const {
   const caffe2::Argument* argument = Find(name);
   if (argument != nullptr && !argument->has_i()) Mistyped(name, "an integer");
   return argument != nullptr ? argument->i() : otherwise;
 }
 
-double Arguments::Float(const std::string& name, double otherwise) const {
+double OperatorArguments::Float(const std::string& name, double otherwise) const {
   const caffe2::Argument* argument = Find(name);
   if (argument == nullptr) return otherwise;
   if (!argument->has_f() && !argument->has_i()) Mistyped(name, "a number");
   return argument->has_f() ? argument->f() : static_cast<double>(argument->i());
 }
 
-Ints Arguments::IntList(const std::string& name) const {
+Ints OperatorArguments::IntList(const std::string& name) const {
   const caffe2::Argument* argument = Find(name);
   if (argument == nullptr) return {};
   if (argument->has_i() || argument->has_f() || argument->floats_size() > 0) {

@@ -11,7 +11,8 @@
 namespace scull {
 namespace {
 
-// Arguments that choose how an operator runs, not what it gives. Scull's mode replaces is_test.
+// OperatorArguments that choose how an operator runs, not what it gives. Scull's mode replaces
+// is_test.
 constexpr char kHints[] =
     "algo cudnn_exhaustive_search cudnn_state deterministic enable_tensor_core exhaustive_search "
     "float16_compute force_algo is_test no_gradient_to_input shared_buffer use_cudnn "
@@ -45,7 +46,7 @@ absl::StatusOr<Tensor> GivenTensor(const Ints& dims, const Values& values) {
 }
 
 // Empty unless the operator fills floats by a formula.
-Initializer InitializerOfFill(const std::string& type, const Arguments& args) {
+Initializer InitializerOfFill(const std::string& type, const OperatorArguments& args) {
   constexpr int64_t kFloat = 1;
   if (type == "ConstantFill" && args.Int("dtype", kFloat) == kFloat)
     return ConstantInit(args.Float("value"));
@@ -57,7 +58,7 @@ Initializer InitializerOfFill(const std::string& type, const Arguments& args) {
 }
 
 absl::StatusOr<BlobValue> AddFilled(NetDraft& draft, const caffe2::Operator& fill) {
-  const Arguments args(fill);
+  const OperatorArguments args(fill);
   const Ints dims = args.IntList("shape");
   SCULL_RETURN_IF_ERROR(CheckType({DType::kFloat32, ToShape(dims)}));
   if (fill.input_size() > 0) return Unsupported("a fill with inputs");
@@ -133,7 +134,7 @@ absl::Status AddOperator(NetDraft& draft, const Fills& fills, const caffe2::Oper
                          std::set<std::string>& unreadable) {
   if (op.type().empty()) return InvalidArgument("it has no type");
   const OperatorRule* const rule = FindOperatorRule(op.type());
-  OperatorUse use{draft, op, Arguments(op)};
+  OperatorUse use{draft, op, OperatorArguments(op)};
   for (const std::string& blob : op.input()) {
     if (unreadable.contains(blob)) return Unsupported("reading the side output '", blob, "'");
     const bool is_weight = rule != nullptr && rule->has_weights && !use.inputs.empty();

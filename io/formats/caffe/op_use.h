@@ -10,9 +10,9 @@
 namespace scull {
 
 // An operator's arguments.
-class Arguments {
+class OperatorArguments {
  public:
-  explicit Arguments(const caffe2::Operator& op) : op_(op) {}
+  explicit OperatorArguments(const caffe2::Operator& op) : op_(op) {}
 
   // Null if it is left out.
   const caffe2::Argument* Find(const std::string& name) const;
@@ -36,7 +36,7 @@ class Arguments {
 struct OperatorUse {
   NetDraft& draft;
   const caffe2::Operator& op;
-  Arguments args;
+  OperatorArguments args;
   BlobValues inputs;
 
   const BlobValue& x() const { return inputs[0]; }

@@ -19,7 +19,7 @@ using testing::Not;
 
 std::string Predicted(const std::string& model, const TensorMap& inputs,
                       const std::string& output) {
-  return BytesOf(Predictor::Load(model)->Predict(inputs).value().at(output));
+  return RawBytes(Predictor::Load(model)->Predict(inputs).value().at(output));
 }
 
 TEST(LeNetShipsTest, InInt8AndAsABundleWithPredictorsBits) {
@@ -70,7 +70,7 @@ TEST(HalvesShipTest, ABundleTakesAndGivesTheBitsOf16BitFloats) {
   const Outcome bundled = ScullBundle({dir.Path("model"), dir.Path("halves")});
   ASSERT_EQ(bundled.status, 0) << bundled.err;
   // In bfloat16, 17 squared rounds to 288. In float16, 2049 rounds to 2048.
-  const std::string expected = BytesOf(row(DType::kFloat16, {4.5, 289, 2048, 0x1p-24}));
+  const std::string expected = RawBytes(row(DType::kFloat16, {4.5, 289, 2048, 0x1p-24}));
   const std::vector<Tensor> inputs = {row(DType::kFloat16, {0.5, 1, 2048, 0x1p-24}),
                                       row(DType::kBFloat16, {-2, 17, 1, 0})};
   EXPECT_EQ(OutputOfBundle(dir, "halves", inputs, expected.size()), expected);

@@ -182,7 +182,8 @@ TEST_F(ConformChecksTest, AnOpThatRunsInPartOnTheChipSaysSo) {
 }
 
 TEST(CompareTest, SomeThingsMustBeExact) {
-  const auto differs = [](const Tensor& actual, const Tensor& wanted, Rule rule = Rule::kRounded) {
+  const auto differs = [](const Tensor& actual, const Tensor& wanted,
+                          Closeness rule = Closeness::kRounded) {
     const TensorMap expected = {{"y", wanted}};
     return Compare({{"y", actual}}, expected, rule, {}, [&](const TensorMap&) { return expected; })
         .mismatch.has_value();
@@ -192,10 +193,10 @@ TEST(CompareTest, SomeThingsMustBeExact) {
   EXPECT_TRUE(differs(Tensor::Scalar(kLarge + 1), Tensor::Scalar(kLarge)));
   EXPECT_FALSE(differs(with_one(1.00001), with_one(1)));
   EXPECT_TRUE(differs(with_one(1.0002), with_one(1)));
-  EXPECT_TRUE(differs(with_one(1.00001), with_one(1), RuleFor("hash_to_uniform")));
+  EXPECT_TRUE(differs(with_one(1.00001), with_one(1), ClosenessFor("hash_to_uniform")));
   EXPECT_FALSE(differs(with_one(0), with_one(1e-9)));
-  EXPECT_TRUE(differs(with_one(0), with_one(1e-9), RuleFor("dropout")));
-  for (const Rule rule : {Rule::kRounded, Rule::kBuildsUp}) {
+  EXPECT_TRUE(differs(with_one(0), with_one(1e-9), ClosenessFor("dropout")));
+  for (const Closeness rule : {Closeness::kRounded, Closeness::kBuildsUp}) {
     EXPECT_FALSE(differs(with_one(-kNan), with_one(kNan), rule));
     EXPECT_TRUE(differs(with_one(kNan), with_one(0), rule));
     EXPECT_TRUE(differs(with_one(0), with_one(kNan), rule));

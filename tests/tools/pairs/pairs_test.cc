@@ -147,7 +147,7 @@ class PairsTest : public testing::TestWithParam<Feature> {
       by_position[bundled.out.find("* in_" + name)] = tensor;
     std::vector<Tensor> inputs;
     for (const auto& [position, tensor] : by_position) inputs.push_back(tensor);
-    const std::string expected = BytesOf(Logits(model));
+    const std::string expected = RawBytes(Logits(model));
     EXPECT_EQ(OutputOfBundle(dir_, "net", inputs, expected.size()), expected);
   }
 

@@ -1,4 +1,4 @@
-// TokenCounts counts the categories or words of a column, and chooses its vocabulary from them.
+// TokenTally counts the categories or words of a column, and chooses its vocabulary from them.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace scull {
 
-struct TokenCounts {
+struct TokenTally {
   // Once a feature has very many different tokens, forgets the rarest, to bound memory. `size` is
   // that of the vocabulary, if the user gave one.
   void ForgetRare(std::optional<int64_t> size);

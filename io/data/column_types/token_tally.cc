@@ -1,4 +1,4 @@
-#include "scull/io/data/column_types/token_counts.h"
+#include "scull/io/data/column_types/token_tally.h"
 
 #include <algorithm>
 #include <map>
@@ -15,14 +15,14 @@ constexpr size_t kFewTokens = 100, kCountedTokens = 100'000;
 
 }  // namespace
 
-void TokenCounts::ForgetRare(std::optional<int64_t> size) {
+void TokenTally::ForgetRare(std::optional<int64_t> size) {
   const size_t limit = std::max<size_t>(kCountedTokens, 4 * size.value_or(0));
   if (counts.size() <= limit) return;
   for (int64_t rare = 1; counts.size() > limit / 2; rare += 1 + rare / 4)
     std::erase_if(counts, [rare](const auto& entry) { return entry.second <= rare; });
 }
 
-std::string TokenCounts::MergeSpellings() {
+std::string TokenTally::MergeSpellings() {
   std::vector<std::string> names = NamesOf(counts), spellings;
   std::ranges::sort(names);
   spellings.reserve(names.size());
@@ -46,8 +46,8 @@ std::string TokenCounts::MergeSpellings() {
   return example;
 }
 
-std::vector<std::string> TokenCounts::Vocabulary(std::optional<int64_t> size,
-                                                 int64_t default_size) const {
+std::vector<std::string> TokenTally::Vocabulary(std::optional<int64_t> size,
+                                                int64_t default_size) const {
   const int64_t least = counts.size() > kFewTokens && !size ? 2 : 1;
   std::vector<std::pair<int64_t, std::string>> ranked;
   for (const auto& [token, count] : counts) {
