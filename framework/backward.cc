@@ -1,6 +1,7 @@
 #include "scull/framework/backward.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "scull/framework/ir/blame.h"
@@ -23,6 +24,15 @@ Var FitToInput(const Var& gradient, const Var& input, const Node& node) {
                                      gradient.type(), " for an input of ", input.type()));
   }
   return SumTo(BroadcastTo(gradient, *both), input.shape());
+}
+
+// Whether the op is a StopGradient with which a loss makes its first derivative cheap. A saved
+// program keeps no exact form of such a loss (see DifferentiatedAs), only these name scopes.
+bool IsShortcutOfLoss(const OpDesc& op) {
+  if (op.type != "stop_gradient") return false;
+  const std::string innermost = op.scope.substr(op.scope.rfind('.') + 1);
+  return innermost == "huber" || innermost == "cross_entropy" ||
+         innermost == "binary_cross_entropy";
 }
 
 // One walk from some outputs back to some inputs. It visits only the nodes that follow the first
@@ -48,8 +58,15 @@ class Walk {
 
   // Gives the gradient of each input.
   Vars From(const Vars& outputs, const Vars& seeds) && {
+    const std::map<int, std::string> inexact = DerivativesOfShortcuts();
     for (size_t i = 0; i < outputs.size(); ++i) {
       const int id = draft_.IdOf(outputs[i]);
+      if (seeds[i] && inexact.contains(id)) {
+        draft_.Fail(InvalidArgument(
+            "cannot take a second derivative of the loss '", inexact.at(id),
+            "', since its form in a saved program or a backward pass has only a first one; call "
+            "the loss function and Gradients in your own model, or use StopGradient"));
+      }
       if (seeds[i] && IsReached(id)) Add(id, seeds[i]);
     }
     for (int i = end_node_ - 1; i >= first_node_ && draft_.status.ok(); --i)
@@ -71,6 +88,34 @@ class Walk {
   bool IsReached(const Node& node) const {
     return PassesGradients(node) &&
            std::ranges::any_of(node.inputs, [this](int id) { return IsReached(id); });
+  }
+
+  // The values that follow from a first derivative which took a loss's shortcut, each with that
+  // loss's scope. Their own derivatives would miss whatever the shortcut holds constant.
+  std::map<int, std::string> DerivativesOfShortcuts() const {
+    std::map<int, std::string> held_constant, derivatives;
+    for (int i = first_node_; i < end_node_; ++i) {
+      const Node& node = graph_.nodes[i];
+      const auto mark_outputs = [&](std::map<int, std::string>& marked, const std::string& loss) {
+        for (const int id : node.outputs) {
+          if (IsFloat(graph_.values[id].type.dtype)) marked.emplace(id, loss);
+        }
+      };
+      if (IsShortcutOfLoss(node.op) && IsReached(node.inputs[0]))
+        mark_outputs(held_constant, node.op.scope);
+      if (held_constant.empty() || !PassesGradients(node)) continue;
+      for (const int id : node.inputs) {
+        if (derivatives.contains(id)) mark_outputs(derivatives, derivatives.at(id));
+        if (!held_constant.contains(id)) continue;
+        const std::string& loss = held_constant.at(id);
+        if (node.op.scope != loss && node.op.scope.ends_with(".grad")) {
+          mark_outputs(derivatives, loss);
+        } else if (!IsReached(node)) {
+          mark_outputs(held_constant, loss);
+        }
+      }
+    }
+    return derivatives;
   }
 
   void Add(int id, const Var& part) {
@@ -156,6 +201,17 @@ class Walk {
   Vars gradients_;
 };
 
+// Notes what the next derivative is of, and what it is with respect to; see kDerivativeSourceScope.
+void NoteSources(Draft& draft, const Vars& outputs, const Vars& seeds, const Var& input) {
+  const auto in_scope = Override(draft, draft.scope, std::string(kDerivativeSourceScope));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!seeds[i]) continue;
+    draft.AddHere("identity", {outputs[i]});
+    draft.AddHere("identity", {seeds[i]});
+  }
+  draft.AddHere("identity", {input});
+}
+
 // Derivatives that are right in training and also after CloneForTest. If an op on the way has a
 // test form, they are built for both forms, and the op if_training chooses.
 Vars InEveryMode(Draft& draft, const Vars& outputs, const Vars& seeds, const Vars& inputs) {
@@ -172,8 +228,10 @@ Vars InEveryMode(Draft& draft, const Vars& outputs, const Vars& seeds, const Var
       const auto or_zeros = [&](const Var& part) { return part ? part : FullLike(inputs[i], 0); };
       results[i] = draft.AddHere("if_training", {or_zeros(results[i]), or_zeros(for_test[i])})[0];
     }
-    if (results[i] && draft.expansion_depth == 0)
+    if (results[i] && draft.expansion_depth == 0) {
+      NoteSources(draft, outputs, seeds, inputs[i]);
       results[i] = draft.AddHere("identity", {results[i]})[0];
+    }
   }
   return results;
 }
@@ -220,7 +278,8 @@ Vars Pullback(Builder builder, const Vars& outputs, const Vars& seeds, const Var
     if (result) wanted.insert(draft.graph.values[draft.IdOf(result)].producer);
   }
   for (int i = first_node; i < std::ssize(draft.graph.nodes); ++i) {
-    if (!wanted.contains(i) && !draft.graph.nodes[i].def->writes_state())
+    const Node& node = draft.graph.nodes[i];
+    if (!wanted.contains(i) && !node.def->writes_state() && node.op.scope != kDerivativeSourceScope)
       draft.optional_nodes.push_back(i);
   }
   return results;

@@ -1,6 +1,7 @@
 #include "scull/estimator/identity/program_description.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "scull/framework/ir/derivatives.h"
 #include "scull/framework/ir/editor.h"
@@ -22,8 +23,9 @@ uint64_t ChecksumOf(std::string_view text) {
   return sum.value();
 }
 
-// Whether a derivative that the model asks for is known by its ops, or counts as any gradient does.
-enum class Derivatives : uint8_t { kByTheirOps, kAsGradients };
+// How a derivative that the model asks for is known: by its ops, by what it is a derivative of and
+// with respect to, or only as some gradient.
+enum class Derivatives : uint8_t { kByTheirOps, kByTheirSources, kAsGradients };
 
 // `recipes` are those of any of the block's inputs that are known already.
 Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Derivatives derivatives,
@@ -88,6 +90,7 @@ Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Deriv
                   Recipes recipes) {
   std::map<std::string, size_t> later_outputs;  // The place of each output that is not the first.
   int body_inputs = 0;
+  std::string sources;  // The recipes of what the coming derivative is taken from.
   for (const VarDesc& var : block.vars) {
     if (var.kind == VarKind::kValue) continue;
     // The inputs of a body are known by their order, and their names are the builder's choice.
@@ -100,9 +103,12 @@ Recipes RecipesIn(const Block& block, const OpRegistry& ops, bool is_body, Deriv
       for (size_t i = 0; i < op.outputs.size(); ++i) recipes[op.outputs[i]] = RecipeOfGradient(i);
       continue;
     }
-    if (derivatives == Derivatives::kAsGradients && op.scope == kDerivativeScope &&
+    if (derivatives == Derivatives::kByTheirSources && op.scope == kDerivativeSourceScope)
+      sources += Text(recipes[op.inputs[0]], " ");
+    if (derivatives != Derivatives::kByTheirOps && op.scope == kDerivativeScope &&
         op.type == "identity") {
-      recipes[op.outputs[0]] = RecipeOfGradient(later_outputs[op.inputs[0]]);
+      recipes[op.outputs[0]] = sources.empty() ? RecipeOfGradient(later_outputs[op.inputs[0]])
+                                               : ChecksumOf(std::exchange(sources, ""));
       continue;
     }
     if (IsRecurrence(op.type)) {
@@ -164,6 +170,17 @@ std::string DescribeSchedules(const Program& main, const Recipes& recipes) {
   return schedules;
 }
 
+std::string DescribeForward(const Program& main, const Recipes& recipes) {
+  auto forward = Writes(main, recipes, [](const OpDesc& op) { return op.role == Role::kForward; });
+  if (HasNamedOptimizer(main)) {
+    for (const auto& [optimizer, loss] : CheckedLosses(main))
+      forward[StepNameOf(optimizer)] += Text(recipes.at(loss), " ");
+  } else if (!main.desc().loss.empty()) {
+    forward[""] = Text(recipes.at(main.desc().loss));
+  }
+  return ChecksumOfAll(forward);
+}
+
 }  // namespace
 
 std::map<std::string, uint64_t> RecipesOf(const Program& program) {
@@ -184,16 +201,16 @@ std::string DescribePredictions(const Program& predict) {
 TrainingDescription DescribeTraining(const Program& startup, const Program& main) {
   const Recipes recipes =
       RecipesIn(main.desc().block, main.registry(), /*is_body=*/false, Derivatives::kAsGradients);
-  auto forward = Writes(main, recipes, [](const OpDesc& op) { return op.role == Role::kForward; });
-  if (HasNamedOptimizer(main)) {
-    for (const auto& [optimizer, loss] : CheckedLosses(main))
-      forward[StepNameOf(optimizer)] += Text(recipes.at(loss), " ");
-  } else if (!main.desc().loss.empty()) {
-    forward[""] = Text(recipes.at(main.desc().loss));
+  const std::string loss = DescribeForward(main, recipes);
+  std::string derivatives;
+  if (std::ranges::count(main.ops(), kDerivativeSourceScope, &OpDesc::scope) > 0) {
+    derivatives = DescribeForward(main, RecipesIn(main.desc().block, main.registry(),
+                                                  /*is_body=*/false, Derivatives::kByTheirSources));
   }
   const auto is_update = [](const OpDesc& op) { return op.role != Role::kForward; };
   const auto is_any = [](const OpDesc&) { return true; };
-  return {.loss = ChecksumOfAll(forward),
+  return {.loss = loss,
+          .derivatives = derivatives == loss ? "" : derivatives,
           .optimizer = ChecksumOfAll(Writes(main, recipes, is_update)),
           .schedule = DescribeSchedules(main, recipes),
           .initializers = ChecksumOfAll(Writes(startup, RecipesOf(startup), is_any))};

@@ -25,6 +25,9 @@ std::string DescribePredictions(const Program& predict);
 struct TrainingDescription {
   // The forward pass as training runs it: the loss, dropout and running statistics.
   std::string loss;
+  // `loss` takes every derivative in the forward pass for the same. This tells them apart, and is
+  // empty if there is none.
+  std::string derivatives;
   // What is trained and how it is updated, apart from each optimizer's main learning rate.
   std::string optimizer;
   // How those rates follow from the steps; empty if they are constant or there is none.

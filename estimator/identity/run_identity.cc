@@ -32,6 +32,7 @@ constexpr char kModel[] = "model";
 constexpr char kData[] = "the training data";
 constexpr char kFitted[] = "what was fitted to the data";
 constexpr char kWarmStart[] = "warm_start, or the weights that it names";
+constexpr char kDerivatives[] = "the derivatives in the loss";
 constexpr char kSchedule[] = "the learning rate's schedule";
 constexpr char kScheduleLength[] = "the length that the schedule was made for";
 
@@ -138,6 +139,7 @@ absl::Status RunIdentity::DescribeModel(const ModelFunction& model) {
   const TrainingDescription training = DescribeTraining(train.startup, train.main);
   settings_[kModel] = AsChecksum(DescribePredictions(trainer_->program(Mode::kPredict)));
   settings_["the loss, or the model in training"] = AsChecksum(training.loss);
+  if (!training.derivatives.empty()) settings_[kDerivatives] = AsChecksum(training.derivatives);
   settings_["the optimizer"] = AsChecksum(training.optimizer);
   settings_["the initial weights"] = AsChecksum(training.initializers);
   SCULL_ASSIGN_OR_RETURN(settings_["the first learning rate"], FirstLearningRate(*trainer_));
@@ -162,6 +164,8 @@ absl::StatusOr<std::vector<std::string>> RunIdentity::Continue(const CheckpointS
     before[kScheduleLength] = settings_[kScheduleLength];
   }
   Settings now = settings_;
+  // A checkpoint that does not describe its derivatives is compared without them.
+  if (!before.contains(kDerivatives)) now.erase(kDerivatives);
   const bool has_same_data =
       before[kData] == now[kData] && !HasOtherPreprocessing(stored, *config_);
   const auto does_not_count = [&](const auto& setting) {

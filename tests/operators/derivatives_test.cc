@@ -92,6 +92,37 @@ TEST(DerivativesTest, TheLossesThatTakeAShortcutHaveTheirSecondDerivative) {
   EXPECT_THAT(ValueIn(program, binary, points), Pointwise(DoubleNear(1e-9), {16.0, 4.0}));
 }
 
+TEST(DerivativesTest, ASavedShortcutGivesItsFirstDerivativeAndRefusesASecond) {
+  struct Case {
+    const char* scope;
+    Var (*loss)(const Var& x);
+    double slope;  // At 0.5.
+  };
+  const Case cases[] = {
+      {"'huber'", [](const Var& x) { return HuberLoss(x, FullLike(x, 0.25)); }, 0.25},
+      {"'binary_cross_entropy'", [](const Var& x) { return BinaryCrossEntropy(x, FullLike(x, 1)); },
+       -2},
+      {"'cross_entropy'",
+       [](const Var& x) {
+         return CrossEntropy(Concat({x, 1 - x}), Cast(FullLike(Reshape(x, {1}), 0), DType::kInt64));
+       },
+       -2}};
+  for (const auto& [scope, loss_of, slope] : cases) {
+    Builder saver(StandardOps());
+    const std::string loss = loss_of(saver.Input("x", DType::kFloat32, {1, 1})).name();
+    ASSERT_OK_AND_ASSIGN(const ProgramPair saved, saver.Build());
+
+    Builder builder(StandardOps());
+    const Var x = builder.Input("x", DType::kFloat32, {1, 1});
+    const Var first = DerivativeOf(builder.Append(saved, {{"x", x}}).at(loss), x);
+    const Var held = DerivativeOf(x * StopGradient(first), x);
+    ASSERT_OK_AND_ASSIGN(const ProgramPair programs, builder.Build());
+    EXPECT_THAT(ValueIn(programs.main, held, TensorOf({1, 1}, {0.5})), ElementsAre(slope));
+    DerivativeOf(first, x);
+    EXPECT_ERROR(builder.status(), "second derivative", scope);
+  }
+}
+
 TEST(DerivativesTest, AnOpOfYourOwnNeedsNoGradientRule) {
   OpRegistry ops = StandardOps();
   ASSERT_OK(ops.Add(

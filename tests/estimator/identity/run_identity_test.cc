@@ -1,5 +1,6 @@
 // What a C++ run may and may not change between two calls, and what it then reports.
 #include "scull/estimator/estimator.h"
+#include "scull/io/checkpoint.h"
 #include "scull/io/combinators.h"
 #include "scull/io/in_memory_dataset.h"
 #include "scull/io/safetensors.h"
@@ -100,6 +101,38 @@ TEST_F(RunIdentityTest, TheSameModelResumesHoweverItIsBuilt) {
   EXPECT_EQ(result.steps_run, 2);
   EXPECT_THAT(result.warnings, testing::IsEmpty());
   EXPECT_OK(Estimator(Recipe(), config_).Evaluate(*data_));
+}
+
+TEST_F(RunIdentityTest, AChangeToADerivativeInTheLossIsRefused) {
+  const auto train = [&](int order, double factor = 1) {
+    const auto model = [=](const Features& in, Mode mode) {
+      const Var u = Tanh(Linear("fc", in["x"], {.units = 1}));
+      ModelSpec spec{.predictions = {{"u", u}}};
+      if (mode == Mode::kPredict) return spec;
+      Var derivative = factor * u;
+      for (int i = 0; i < order; ++i) derivative = Gradients(ReduceSum(derivative), {in["x"]})[0];
+      spec.loss = ReduceMean(Square(derivative));
+      if (mode == Mode::kTrain) Minimize(spec.loss, Sgd());
+      return spec;
+    };
+    return Estimator(model, config_).Train(*data_);
+  };
+  ASSERT_OK(train(2));
+  config_.max_steps = 6;
+  EXPECT_ERROR(train(1), "the derivatives in the loss");
+  EXPECT_ERROR(train(2, 3), "the derivatives in the loss");
+  EXPECT_OK(train(2));
+
+  // A checkpoint that was stored without this setting still resumes.
+  const std::string path = Path("checkpoints/step-00000006.safetensors");
+  ASSERT_OK_AND_ASSIGN(Checkpoint stored, ReadCheckpoint(path));
+  std::string& settings = stored.state.at("run.settings");
+  const size_t start = settings.find(R"("the derivatives in the loss")");
+  settings.erase(start, settings.find(',', start) + 1 - start);
+  ASSERT_OK(SaveCheckpoint(Path("checkpoints"), stored));
+  config_.max_steps = 8;
+  ASSERT_OK_AND_ASSIGN(const TrainResult resumed, train(2));
+  EXPECT_EQ(resumed.steps_run, 2);
 }
 
 TEST_F(RunIdentityTest, ADescriptionTakesThePlaceOfThePrograms) {
