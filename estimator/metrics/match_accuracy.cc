@@ -39,10 +39,16 @@ bool AreEqual(EmbeddingRow a, EmbeddingRow b) {
   return std::sqrt(squares) <= kRoundingDistance;
 }
 
-// 1 if the candidate that is nearest to the anchor is the positive, and 0 if it is not. If several
-// are nearest, the share of them that are.
-double Credit(EmbeddingRow anchor, EmbeddingRow positive,
-              const std::vector<EmbeddingRow>& candidates) {
+// 1 if the candidate that is nearest to the anchor is its own positive, `candidates[own]`, and 0 if
+// it is not. If several are nearest, the share of them that are.
+//
+// Rows may share a positive, so a candidate that equals the positive is taken for the same text.
+// But equal embeddings are also what a collapsed model gives. If the anchor or all the candidates
+// equal the positive too, only the positive itself counts, and such a model scores as chance does.
+double Credit(EmbeddingRow anchor, const std::vector<EmbeddingRow>& candidates, size_t own) {
+  const auto equals_positive = [&](EmbeddingRow other) { return AreEqual(other, candidates[own]); };
+  const bool counts_copies =
+      !equals_positive(anchor) && !std::ranges::all_of(candidates, equals_positive);
   std::vector<double> cosines;
   for (const EmbeddingRow candidate : candidates) cosines.push_back(Similarity(anchor, candidate));
   const double highest = std::ranges::max(cosines);
@@ -50,7 +56,7 @@ double Credit(EmbeddingRow anchor, EmbeddingRow positive,
   for (size_t i = 0; i < candidates.size(); ++i) {
     if (cosines[i] != highest) continue;
     ++nearest;
-    if (AreEqual(candidates[i], positive)) ++right;
+    if (i == own || (counts_copies && equals_positive(candidates[i]))) ++right;
   }
   return right / nearest;
 }
@@ -72,7 +78,7 @@ double ShareMatched(const Tensor& unit) {
       for (int64_t text = 1; text < texts; ++text) candidates.push_back(embedding(row, text));
     }
     for (int64_t row = first; row < end; ++row)
-      credit += Credit(embedding(row, 0), embedding(row, 1), candidates);
+      credit += Credit(embedding(row, 0), candidates, (row - first) * (texts - 1));
   }
   return credit / static_cast<double>(rows);
 }

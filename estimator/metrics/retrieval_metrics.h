@@ -38,8 +38,9 @@ Metric Concordance(const Arg& scores, const Arg& relevance, const Arg& groups);
 
 // `embeddings` is [batch, texts, width], as for InBatchLoss. The result is the share of anchors to
 // which their own positive is nearest, by cosine, among the positives and negatives of a block of
-// 1,000 consecutive rows. A candidate that equals the positive, within rounding, counts as it. This
-// keeps every embedding, and is NaN if one is not finite.
+// 1,000 consecutive rows. A candidate that equals the positive, within rounding, counts as it,
+// unless the anchor or all candidates do too, as in a collapsed model. This keeps every embedding,
+// and is NaN if one is not finite.
 Metric MatchAccuracy(const Arg& embeddings);
 
 }  // namespace scull

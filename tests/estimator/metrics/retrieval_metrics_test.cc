@@ -201,10 +201,24 @@ TEST(MatchAccuracyTest, EqualsAPlainSearchOfEachBlock) {
 
 TEST(MatchAccuracyTest, ACopyOfThePositiveCountsButAnotherTextThatTiesDoesNot) {
   // The second positive is the first one's text, rounded differently.
-  ExpectMeasured(Matches, {{"x", Floats({2, 2, 2}, {1, 0, 1, 1, 0, 1, 1.00001, 0.99999})}}, 1);
+  ExpectMeasured(
+      Matches, {{"x", Floats({3, 2, 2}, {1, 0, 1, 1, 0, 1, 1.00001, 0.99999, -1, 0, -1, -1})}}, 1);
   ExpectMeasured(Matches, {{"x", Floats({1, 3, 2}, {1, 0, 1, 1, 1, -1})}}, 0.5);
   ExpectMeasured(Matches, {{"x", Floats({1, 2, 2}, {1, 0, 1, NAN})}}, NAN);
   EXPECT_ERROR(Measure(Matches, {{"x", RandomTensor({2, 4}, 1)}}, 2), "[batch, texts, width]");
+}
+
+TEST(MatchAccuracyTest, ACollapsedModelScoresAsChanceDoes) {
+  const auto expect = [](const std::vector<float>& two_rows, double score) {
+    Tensor embeddings = RandomTensor({4, 2, 2}, 1);
+    for (int i = 0; i < 16; ++i) embeddings.mutable_data<float>()[i] = two_rows[i % 8];
+    ExpectMeasured(Matches, {{"x", embeddings}}, score);
+  };
+  expect({1, 2, 1, 2, 1, 2, 1, 2}, 0.25);
+  expect({0, 0, 0, 0, 0, 0, 0, 0}, 0.25);
+  expect({1, 2, 1, 2.0001, 1, 2, 1, 2}, 0.25);  // Within rounding.
+  expect({1, 0, 1, 2, 0, 1, 1, 2}, 0.25);       // Only the positives have collapsed.
+  expect({1, 0, 1, 0, 0, 1, 0, 1}, 0.5);        // Onto two points.
 }
 
 TEST(MatchAccuracyTest, SeveralRanksFormTheSameBlocksAsOne) {
