@@ -185,6 +185,7 @@ absl::StatusOr<MaskedLength> Rewrite(const SignatureRun& run, const Graph& sourc
   for (const std::string& name : run.fetches) fetches.push_back(source.Find(name));
   SCULL_ASSIGN_OR_RETURN(const Rewritten result, rewriter.Finish(fetches));
   masked.run.outputs = run.outputs;
+  masked.run.rounded_inputs = run.rounded_inputs;
   for (const int value : result.values)
     masked.run.fetches.push_back(result.graph.values[value].name);
   SCULL_ASSIGN_OR_RETURN(masked.run.program, Verify({result.graph.ToBlock()}, source.registry));

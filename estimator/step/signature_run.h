@@ -16,6 +16,9 @@ struct SignatureRun {
   std::vector<std::string> outputs;
   std::vector<std::string> fetches;  // One for each output.
   std::vector<std::string> inputs;
+  // The inputs that reach an int8 layer. Its rounding would turn a NaN into an ordinary number and
+  // so into a plausible prediction, and Run therefore refuses one.
+  std::vector<std::string> rounded_inputs;
 
   absl::StatusOr<TensorMap> Run(const Executor& executor, const TensorMap& batch,
                                 const Scope& scope) const;

@@ -103,6 +103,14 @@ TEST_F(QuantizeTest, EveryMethodStaysCloseToTheFloatModel) {
   }
 }
 
+TEST_F(QuantizeTest, ANanInTheInputIsRefusedInsteadOfRounded) {
+  ASSERT_OK_AND_ASSIGN(const QuantizedModel int8, QuantizeModel(model_, profile_));
+  TensorMap rows = Rows(3, 1);
+  rows.at("x").mutable_data<float>().back() = NAN;
+  EXPECT_ERROR(Predictor::Create(int8.model)->Predict(rows), "'x' holds a NaN", "int8");
+  EXPECT_OK(Predictor::Create(model_)->Predict(rows));
+}
+
 TEST_F(QuantizeTest, BytesGoFromKernelToKernel) {
   ASSERT_OK_AND_ASSIGN(const QuantizedModel int8, QuantizeModel(model_, profile_));
   // The first map rounds the input, and the second lays the images out as sequences.
