@@ -1,4 +1,5 @@
 // Chooses the reader of a model. A build without the importers has absent/ in place of this file.
+#include "scull/io/formats/huggingface/decoders/folder_language.h"
 #include "scull/io/formats/huggingface/model/folder_model.h"
 #include "scull/io/formats/huggingface/trained/peft_folder.h"
 #include "scull/io/formats/huggingface/trained/trained_folder.h"
@@ -41,6 +42,7 @@ absl::StatusOr<ImportedModel> LoadLanguageModel(const std::string& path,
                                             : Folder::Read(local, frozen, files));
   if (folder.traits.task != Task::kGeneration)
     return InvalidArgument(path, " does not generate text; only a Hugging Face decoder does");
+  SCULL_RETURN_IF_ERROR(CheckGenerationSettings(folder.files));
   folder.trains_adapter = false;
   SCULL_ASSIGN_OR_RETURN(auto model, FolderModel::Of(std::move(folder), options.weight_bits));
   return ImportedModel(std::move(model));

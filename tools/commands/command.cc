@@ -12,8 +12,7 @@ DEFINE_int32(threads, 0, "Threads to use, up to 256; 0 is one for each CPU.");
 DEFINE_validator(threads, [](const char*, int32_t count) {
   return count >= 0 && count <= scull::kMostThreads;
 });
-DEFINE_string(weights, "",
-              "The weights of a Caffe or Caffe2 net; to bench a config, safetensors by name.");
+DEFINE_string(weights, "", "The weights of a Caffe or Caffe2 net.");
 DEFINE_string(device, "cpu",
               "The device to run on: a name from `scull devices`, or a plug-in's path.");
 DEFINE_string(precision, "", "What to compute in: float32, or bfloat16 for speed and memory.");
@@ -42,8 +41,10 @@ std::string WithPlaceholder(const std::string& flag) {
 absl::Status SetFlag(const std::string& flag, std::string value) {
   const gflags::CommandLineFlagInfo info = InfoOf(flag);
   if (value.empty()) return UsageError("--", flag, " needs a value: ", info.description);
-  // A flag that lists files adds to its list; any other takes the last value given.
-  if ((flag == "input" || flag == "inputs" || flag == "outputs") && !info.is_default) {
+  // A flag that lists files or keys adds to its list; any other takes the last value given.
+  constexpr const char* kLists[] = {"input",           "inputs", "outputs",
+                                    "ignore-settings", "ops",    "types"};
+  if (std::ranges::count(kLists, flag) > 0 && !info.is_default) {
     value = Text(info.current_value, ",", value);
   }
   if (!gflags::SetCommandLineOption(info.name.c_str(), value.c_str()).empty()) return {};

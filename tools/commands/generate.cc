@@ -2,10 +2,12 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <iostream>
 #include <iterator>
 #include <map>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 #include "scull/estimator/generator.h"
@@ -51,14 +53,20 @@ bool Show(std::string_view text) {
   return std::fflush(stdout) == 0;
 }
 
+// A timing has no more than four digits that mean anything.
+double RoundedSpeed(double speed) {
+  return std::strtod(absl::StrFormat("%.4g", speed).c_str(), nullptr);
+}
+
 bool ShowJson(const Answer& answer) {
-  const nlohmann::ordered_json object = {{"text", answer.text},
-                                         {"token_ids", answer.token_ids},
-                                         {"stop_reason", ToString(answer.stop_reason)},
-                                         {"prompt_tokens", answer.prompt_tokens},
-                                         {"reused_tokens", answer.reused_tokens},
-                                         {"prompt_tokens_per_s", answer.prompt_tokens_per_second()},
-                                         {"tokens_per_s", answer.tokens_per_second()}};
+  const nlohmann::ordered_json object = {
+      {"text", answer.text},
+      {"token_ids", answer.token_ids},
+      {"stop_reason", ToString(answer.stop_reason)},
+      {"prompt_tokens", answer.prompt_tokens},
+      {"reused_tokens", answer.reused_tokens},
+      {"prompt_tokens_per_s", RoundedSpeed(answer.prompt_tokens_per_second())},
+      {"tokens_per_s", RoundedSpeed(answer.tokens_per_second())}};
   return Show(object.dump(-1, ' ', /*ensure_ascii=*/WritesToTerminal(),
                           nlohmann::json::error_handler_t::replace) +
               "\n");
@@ -70,7 +78,11 @@ absl::StatusOr<std::string> ReadStandardInput() {
   return text;
 }
 
-absl::Status CheckFlags() {
+absl::Status CheckFlags(const Arguments& arguments) {
+  for (const char* flag : {"prompt", "system"}) {
+    if (IsGiven(flag) && arguments.flag_values.at(flag).size() > 1)
+      return UsageError("--", flag, " is given twice; put several prompts in --input=FILE");
+  }
   if (IsGiven("prompt") && IsGiven("input"))
     return UsageError("give --prompt or --input, not both");
   if (FLAGS_raw && IsGiven("system"))
@@ -206,7 +218,7 @@ absl::Status Chat(Generator& generator, const RequestStyle& style) {
 }
 
 absl::Status Generate(const Arguments& arguments) {
-  SCULL_RETURN_IF_ERROR(CheckFlags());
+  SCULL_RETURN_IF_ERROR(CheckFlags(arguments));
   SCULL_ASSIGN_OR_RETURN(Generator generator, OpenGenerator(arguments.path));
   SCULL_ASSIGN_OR_RETURN(const RequestStyle style, StyleOfFlags(arguments, generator.language()));
   if (IsGiven("input")) return AnswerFile(generator, style);
@@ -237,6 +249,7 @@ Command GenerateCommand() {
           R"(MODEL is a Hugging Face model, a PEFT adapter's folder, an export or a model directory.
 With no prompt it chats on a terminal, and otherwise reads the prompt from standard input.
 FILE is JSON Lines, each with a "prompt" or "messages"; each answer is then a line of JSON.
+If the last message is the assistant's, it is left out and the model answers in its place.
 
   scull generate hf:HuggingFaceTB/SmolLM2-135M-Instruct --prompt="Name three rivers."
   scull generate out/chat --input=questions.jsonl --temperature=0 > answers.jsonl)",

@@ -4,11 +4,14 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 #include "scull/estimator/predictions/position_labels.h"
 #include "scull/io/data/text/bert_vocabulary.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/trained_tokens.h"
+
+DECLARE_string(ignore_settings);
 
 namespace scull {
 namespace {
@@ -123,10 +126,12 @@ absl::Status TokenizeForLanguageModel(Arguments arguments, const std::vector<Nam
   const TokenRowOptions options{.columns = TakeTextColumns(arguments.assignments)};
   const absl::StatusOr<CsvOptions> csv = ParseCsvOptions(arguments.assignments);
   SCULL_RETURN_IF_ERROR(AsUsageError(csv.status()));
+  ImportOptions loading;
+  loading.ignored_settings = absl::StrSplit(FLAGS_ignore_settings, ',', absl::SkipEmpty());
   SCULL_ASSIGN_OR_RETURN(const ImportedModel model,
                          NeedsImport(arguments.path)
                              ? OpenImport(arguments.path, ModelUse::kResults)
-                             : LoadLanguageModel(arguments.path));
+                             : LoadLanguageModel(arguments.path, loading));
   SCULL_ASSIGN_OR_RETURN(const Language language, model.ReadLanguage());
   std::vector<std::string> paths;
   std::ranges::transform(files, std::back_inserter(paths), &NamedFile::path);

@@ -198,10 +198,23 @@ TEST_F(GenerateTest, ProfilesAPromptAndAStep) {
   EXPECT_THAT(lines[2]["kernel_totals"].dump(), HasSubstr("attention_with_cache"));
 }
 
+TEST_F(GenerateTest, RefusesTheModelsSettingsThatItDoesNotApply) {
+  const std::string folder = CopyOfDecoder("llama", dir_);
+  SetFileContents(folder + "/generation_config.json",
+                  R"({"suppress_tokens": [5], "forced_eos_token_id": 0, "min_new_tokens": 0,
+                      "num_beams": 1, "bad_words_ids": [], "use_cache": true})");
+  const Outcome refused = Scull(Generate({prompt_}, folder));
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, HasSubstr("know 'forced_eos_token_id', 'suppress_tokens', which"));
+  const Words ignoring = {prompt_, "--ignore-settings=suppress_tokens",
+                          "--ignore-settings=forced_eos_token_id"};
+  EXPECT_EQ(Scull(Generate(ignoring, folder)).status, 0);
+}
+
 TEST_F(GenerateTest, RefusesBadUsage) {
   for (const char* flag :
        {"--temperature=-1", "--top-p=2", "--top-k=-1", "--max-tokens=0", "--weight-bits=5",
-        "--input=x", "--precision=int8", "--device=nowhere"}) {
+        "--input=x", "--precision=int8", "--device=nowhere", "--prompt=another"}) {
     EXPECT_EQ(Scull(Generate({prompt_, flag})).status, 2) << flag;
   }
   EXPECT_EQ(Scull(Generate({prompt_, system_, "--raw"})).status, 2);

@@ -1,6 +1,7 @@
 #include "scull/io/formats/huggingface/decoders/folder_language.h"
 
 #include <algorithm>
+#include <set>
 
 #include "scull/io/formats/huggingface/json_file.h"
 
@@ -78,6 +79,50 @@ absl::StatusOr<Language> ReadLanguage(const Folder& folder) {
   SCULL_ASSIGN_OR_RETURN(const auto stop_ids, ReadStopIds(folder.files, tokens, tokenizer));
   return Language{tokenizer, ReadChatTemplate(folder.files, tokens), stop_ids,
                   folder.architecture.most_tokens};
+}
+
+absl::Status CheckGenerationSettings(const FolderFiles& files) {
+  SCULL_ASSIGN_OR_RETURN(ModelSettings settings, files.Settings(kGenerationConfigFile));
+  // A Generator applies these.
+  settings.Ignore({"do_sample", "temperature", "top_k", "top_p", "repetition_penalty",
+                   "max_new_tokens", "eos_token_id"});
+  // These choose no token. Those about beams matter only with num_beams, which is refused.
+  settings.Ignore({"transformers_version",
+                   "bos_token_id",
+                   "pad_token_id",
+                   "max_length",
+                   "use_cache",
+                   "cache_implementation",
+                   "compile_config",
+                   "disable_compile",
+                   "low_memory",
+                   "output_attentions",
+                   "output_hidden_states",
+                   "output_logits",
+                   "output_scores",
+                   "return_dict_in_generate",
+                   "num_return_sequences",
+                   "early_stopping",
+                   "length_penalty",
+                   "num_assistant_tokens",
+                   "num_assistant_tokens_schedule",
+                   "assistant_confidence_threshold",
+                   "assistant_lookbehind",
+                   "target_lookbehind"});
+  if (!files.Has(kGenerationConfigFile)) return settings.Finish();
+
+  // A file may spell out a feature that is turned off.
+  const std::set<std::string> off_at_one = {"num_beams", "num_beam_groups", "typical_p",
+                                            "encoder_repetition_penalty", "guidance_scale"};
+  const auto file = nlohmann::json::parse(files.texts.at(kGenerationConfigFile), nullptr,
+                                          /*allow_exceptions=*/false);
+  for (const auto& [key, value] : file.items()) {
+    const bool is_off = off_at_one.contains(key) ? value == 1
+                                                 : value == false || value.empty() ||
+                                                       (value == 0 && !key.ends_with("_id"));
+    if (is_off) settings.Ignore({key});
+  }
+  return settings.Finish();
 }
 
 }  // namespace scull

@@ -8,4 +8,8 @@ namespace scull {
 
 absl::StatusOr<Language> ReadLanguage(const Folder& folder);
 
+// Refuses, by name, the keys of generation_config.json that would make transformers choose other
+// tokens than a Generator does.
+absl::Status CheckGenerationSettings(const FolderFiles& files);
+
 }  // namespace scull
