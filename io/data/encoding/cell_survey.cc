@@ -1,5 +1,7 @@
 #include "scull/io/data/encoding/cell_survey.h"
 
+#include <cmath>
+
 namespace scull {
 namespace {
 
@@ -11,6 +13,17 @@ constexpr double kMostlyKnown = 0.5, kNearlyAlwaysKnown = 0.9;
 // A share of lost cells that is within this of training's is not worth a note.
 constexpr double kUsualDifference = 0.05;
 constexpr size_t kMostNotes = 10;
+
+// Whether rows that are like training's could well have this many empty cells, as one of three
+// rows may. It uses Chernoff's bound on the binomial distribution's tail.
+bool CouldBeChance(int64_t empty, int64_t rows, double usual_share) {
+  constexpr double kLeastChance = 1e-3;
+  const double share = static_cast<double>(empty) / static_cast<double>(rows);
+  if (share <= usual_share) return true;
+  double divergence = share * std::log(share / usual_share);
+  if (empty < rows) divergence += (1 - share) * std::log((1 - share) / (1 - usual_share));
+  return std::exp(-static_cast<double>(rows) * divergence) > kLeastChance;
+}
 
 }  // namespace
 
@@ -77,7 +90,8 @@ void CellSurvey::NoteCutTexts(std::vector<std::string>& notes) const {
     if (cut.count == 0) continue;
     notes.push_back(Text("only the start of each text that is longer than max_length, ",
                          column->max_length, " tokens (", cut.count, " of ", rows_,
-                         " rows), such as ", cut.first_place));
+                         " rows), such as ", cut.first_place,
+                         column->text_layout == kAsWords ? "; the later words get no label" : ""));
   }
 }
 
@@ -87,8 +101,13 @@ void CellSurvey::NoteLostCells(std::vector<std::string>& notes) const {
     const int64_t lost = empty.count + unknown.count;
     const double known_share = 1 - static_cast<double>(lost) / static_cast<double>(rows_);
     bool is_unusual = known_share < column->known_share - kUsualDifference;
-    if (column->known_share == 1) is_unusual = lost > 0;
-    if (column->known_share == 0) is_unusual = unknown.count > 0 || lost == rows_;  // Not recorded.
+    if (column->known_share == 1) {
+      is_unusual = lost > 0;
+    } else if (column->known_share == 0) {  // It was not recorded.
+      is_unusual = unknown.count > 0 || lost == rows_;
+    } else if (is_unusual && unknown.count == 0) {
+      is_unusual = !CouldBeChance(empty.count, rows_, 1 - column->known_share);
+    }
     if (!is_unusual || ++noted > kMostNotes) continue;
     std::string causes = empty.count > 0 ? Text(empty.count, " empty") : "";
     if (unknown.count > 0) {
@@ -99,7 +118,7 @@ void CellSurvey::NoteLostCells(std::vector<std::string>& notes) const {
                          " rows (", causes, ")"));
   }
   if (noted > kMostNotes)
-    notes.push_back(Text("the like in ", noted - kMostNotes, " more columns"));
+    notes.push_back(Text("missing or unseen values in ", noted - kMostNotes, " more columns"));
 }
 
 }  // namespace scull

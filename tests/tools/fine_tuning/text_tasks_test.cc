@@ -174,6 +174,10 @@ TEST_F(TextTasksTest, ATaggerLabelsTheFirstPieceOfEachWord) {
   EXPECT_THAT(labels, ElementsAre("word/prediction", "Ann/B-PER", "Bob/I-PER", "lives/O", "in/O",
                                   "Rome/B-LOC", "./O"));
   EXPECT_EQ(ExpectFolderPredictsAlike(input)["architectures"][0], "BertForTokenClassification");
+  std::string too_long = "text\n";
+  for (int word = 0; word < 200; ++word) too_long += "in ";
+  EXPECT_THAT(Scull({"predict", final_, "--input=" + dir_.Write("long.csv", too_long)}).err,
+              HasSubstr("the later words get no label"));
   ASSERT_EQ(Scull({"convert", final_, dir_.Path("tagger.onnx")}).status, 0);
   EXPECT_EQ(Predicted(dir_.Path("tagger.onnx"), input)[5][2], "B-LOC");
   const Words lines = absl::StrSplit(

@@ -66,6 +66,12 @@ TEST_F(EncoderTest, LesserSharesAreReported) {
   EXPECT_OK(Predicting(colours, {"blue"}));
 }
 
+TEST_F(EncoderTest, EmptyCellsAreReportedOnlyIfTrainingMakesThemUnlikely) {
+  const FittedData gappy = Fitted({"1.5", "2", "3", "4", ""});
+  EXPECT_THAT(NotesOn(gappy, {"", "1", "2"}).value(), IsEmpty());
+  EXPECT_THAT(NotesOn(gappy, {"", "", "", "2"}).value(), ElementsAre(HasSubstr("15 of 20 rows")));
+}
+
 TEST_F(EncoderTest, KeptRowsGiveTheBatchesThatStreamingDoes) {
   // Over 128 blocks, which makes two windows.
   const std::string padding(9000, 'p');
