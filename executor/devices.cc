@@ -1,5 +1,7 @@
 #include "scull/executor/devices.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -67,6 +69,7 @@ DeviceInfo DescribeChip(const ChipId& id, const std::string& name) {
 DeviceInfo DescribeCpu() {
   return {.name = "cpu",
           .description = Text(DefaultThreadCount(), " threads"),
+          .memory_bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE),
           .has_bfloat16 = true,
           .has_fast_bfloat16 = HasFastBFloat16()};
 }

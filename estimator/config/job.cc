@@ -200,7 +200,8 @@ absl::StatusOr<ResolvedJob> Resolve(ConfigNode config, const JobOptions& options
     InferLength(config, data);
     if (follows_recipe) InferStopping(config, data, gives_length);
   }
-  Job job{.notes = data.notes, .warnings = data.warnings};
+  Job job{
+      .notes = data.notes, .evaluation_notes = data.evaluation_notes, .warnings = data.warnings};
   InferPrecision(imported, config.Child("run"), job.notes);
   job.run = ReadRunConfig(config, options);
   SCULL_ASSIGN_OR_RETURN(job.run.warm_start, ReadWarmStart(config["run"]["warm_start"]));

@@ -33,6 +33,8 @@ struct Job {
   std::string resolved;
   // What was inferred. Show them to the user.
   std::vector<std::string> notes;
+  // Those of the notes that are about data.eval, for a caller that only evaluates.
+  std::vector<std::string> evaluation_notes;
   // What the importer reports about model.import, if there is one.
   std::optional<ImportReport> import_report;
   // Doubts about the data. Show them too.

@@ -313,10 +313,13 @@ class Fitting {
     }
     if (lacks_features) return InvalidArgument("no column is left to be a feature");
     if (!empty.empty())
-      result_.warnings.push_back(Text("left out for being empty: ", NameList(empty)));
+      result_.warnings.push_back(
+          Text("these columns are empty, and so are left out: ", NameList(empty)));
     if (!ids.empty()) {
-      result_.notes.push_back(Text("no feature from what looks like an id: ", NameList(ids),
-                                   " (to use one, give it a type in data.columns)"));
+      result_.notes.push_back(
+          Text("the table without ", NameList(ids),
+               ids.size() == 1 ? ", which looks like an id" : ", which look like ids",
+               " (to use such a column, give it a type in data.columns)"));
     }
     return {};
   }
@@ -386,7 +389,7 @@ class Fitting {
     for (const auto& fitter : fitters) SCULL_RETURN_IF_ERROR(fitter->Finish(notes));
     if (const size_t count = notes.size(); count > kMostColumnNotes + 1) {
       notes.resize(kMostColumnNotes);
-      notes.push_back(Text("the like in ", count - kMostColumnNotes, " more columns"));
+      notes.push_back(Text("similar choices for ", count - kMostColumnNotes, " more columns"));
     }
     result_.notes.insert(result_.notes.end(), notes.begin(), notes.end());
     return {};

@@ -90,10 +90,11 @@ TEST_F(RawJobsTest, LossesAndMetricsSayWhatALabelOfWholeNumbersIs) {
         dir_.Write("job.yaml", Text("data: {train: rows.csv, ", data, "}\n", rest));
     return Scull({"train", config, "run.max_steps=1", Text("run.model_dir=", out_, ++runs)}).err;
   };
-  EXPECT_THAT(log_of("label: stars", ""), HasSubstr("stars as 5 classes"));
+  EXPECT_THAT(log_of("label: stars", ""), HasSubstr("'stars' as the label: 5 classes"));
   for (const char* rest : {"metrics: [mae]", "loss: [mse]", "loss: [{type: huber, target: stars}]",
                            "export: {best: {metric: rmse}}"})
-    EXPECT_THAT(log_of("label: stars, validation: 0.2", rest), HasSubstr("stars as a number"))
+    EXPECT_THAT(log_of("label: stars, validation: 0.2", rest),
+                HasSubstr("'stars' as the label: a number"))
         << rest;
   EXPECT_THAT(log_of("label: stars", "loss: sigmoid_cross_entropy"),
               HasSubstr("needs two classes, but the label 'stars' has 5"));

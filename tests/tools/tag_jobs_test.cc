@@ -93,15 +93,16 @@ TEST_F(TagJobsTest, ColumnsOfZerosAndOnesEachGetAProbability) {
 TEST_F(TagJobsTest, ALossAMetricOrATypeKeepsThemNumbers) {
   const auto config_of = [&](const char* keys, const char* sections) {
     const std::string job = Job(YesNoTable(), Text("label: [red, green, blue], ", keys), sections);
-    const Outcome outcome = Scull({"inspect", job});
+    const Outcome outcome = Scull({"bench", job, "--steps=1"});
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     return outcome.err;
   };
-  EXPECT_THAT(config_of("", "loss: mse"), HasSubstr("green as a number"));
-  EXPECT_THAT(config_of("", "metrics: [mae]"), HasSubstr("green as a number"));
-  EXPECT_THAT(config_of("columns: {red: number}", ""), HasSubstr("green as a number"));
-  EXPECT_THAT(config_of("preprocessing: plain", ""), HasSubstr("green as a number"));
-  EXPECT_THAT(config_of("", "loss: sigmoid_cross_entropy"), HasSubstr("green as yes or no"));
+  EXPECT_THAT(config_of("", "loss: mse"), HasSubstr("'green' as the label: a number"));
+  EXPECT_THAT(config_of("", "metrics: [mae]"), HasSubstr("'green' as the label: a number"));
+  EXPECT_THAT(config_of("columns: {red: number}", ""), HasSubstr("'green' as the label: a number"));
+  EXPECT_THAT(config_of("preprocessing: plain", ""), HasSubstr("'green' as the label: a number"));
+  EXPECT_THAT(config_of("", "loss: sigmoid_cross_entropy"),
+              HasSubstr("'green' as the label: yes or no"));
 }
 
 TEST_F(TagJobsTest, AListOfTagsIsPredictedAlikeByEveryFormOfTheModel) {

@@ -125,7 +125,7 @@ absl::StatusOr<Report> BenchTraining(const Arguments& arguments) {
   JobOptions loading;
   if (FLAGS_weight_bits != 0)
     loading.overrides.push_back(Text("model.weight_bits=", FLAGS_weight_bits));
-  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(loading)));
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(loading), JobNotes::kAll));
   SCULL_ASSIGN_OR_RETURN(job.run, ForThisRank(job.run));
   TrainerOptions options = TrainerOptionsOf(job.run);
   options.executor.predicted_workers = PredictedWorkers(options.executor.threads);
@@ -233,6 +233,8 @@ warm-up. No file is written but the trace. A profile also predicts the step on m
           .flags = {"steps", "seconds", "losses", "profile", "workers", "arena-mb", "trace", "isa",
                     "weights", "ignore-settings", "inputs", "threads", "device", "precision",
                     "weight-bits", "json"},
+          .flag_descriptions = {{"weights",
+                                 "A Caffe or Caffe2 net's weights, or safetensors for a config."}},
           .run = Bench};
 }
 

@@ -86,23 +86,26 @@ absl::Status Convert(const Arguments& given) {
 }  // namespace
 
 Command ConvertCommand() {
-  return {.name = "convert",
-          .summary = "Writes a model as ONNX, GGUF, a Hugging Face folder, an adapter or Scull's.",
-          .usage = "MODEL OUT",
-          .details = R"(An OUT that ends in .onnx or .gguf is such a file; any other is a folder.
-A LoRA adapter is merged, except in a PEFT folder or a Scull model. Here --precision and
---weight-bits choose how the weights are written.
+  return {
+      .name = "convert",
+      .summary = "Writes a model as ONNX, GGUF, a Hugging Face folder, an adapter or Scull's.",
+      .usage = "MODEL OUT",
+      .details = R"(An OUT that ends in .onnx or .gguf is such a file; any other is a folder.
+A LoRA adapter is merged, except in a PEFT folder or a Scull model.
 
   scull convert out/export/best lenet.onnx --opset=13
   scull convert out/export/final tuned --format=huggingface
   scull convert out adapter --format=peft
   scull convert out chat.gguf --weight-bits=8
   scull convert deploy.prototxt lenet --weights=lenet.caffemodel)",
-          .flags = {"format", "opset", "signature", "precision", "weight-bits", "weights",
-                    "ignore-settings"},
-          .takes_assignments = false,
-          .needs_target = true,
-          .run = Convert};
+      .flags = {"format", "opset", "signature", "precision", "weight-bits", "weights",
+                "ignore-settings"},
+      .flag_descriptions = {{"precision", "The type to write the weights in: float32 or bfloat16."},
+                            {"weight-bits",
+                             "Write a GGUF file's weights in blocks of 8 or 4 bits."}},
+      .takes_assignments = false,
+      .needs_target = true,
+      .run = Convert};
 }
 
 }  // namespace scull

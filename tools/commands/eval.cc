@@ -59,7 +59,7 @@ absl::Status Eval(const Arguments& arguments) {
     SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(model->info));
     SCULL_ASSIGN_OR_RETURN(options.trained_csv, StoredCsvOptions(model->info.metadata));
   }
-  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(options)));
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(options), JobNotes::kOfEvaluation));
   if (job.eval == nullptr) {
     return UsageError(arguments.path, ": nothing to evaluate on; set data.eval or data.validation");
   }

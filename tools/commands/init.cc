@@ -41,8 +41,8 @@ std::vector<std::string> FirstOverrides(const Arguments& arguments) {
 
 absl::Status Init(const Arguments& arguments) {
   JobOptions options{.overrides = FirstOverrides(arguments), .writes_template = true};
-  SCULL_ASSIGN_OR_RETURN(const Job job,
-                         OpenJob({.assignments = arguments.assignments}, std::move(options)));
+  SCULL_ASSIGN_OR_RETURN(const Job job, OpenJob({.assignments = arguments.assignments},
+                                                std::move(options), JobNotes::kAll));
   Print(kHeader + job.resolved);
   return {};
 }

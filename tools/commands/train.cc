@@ -31,6 +31,10 @@ Report ReportOf(const TrainResult& result, const std::string& model_dir) {
   Report report;
   report.Add("step", result.step);
   report.Add("steps_run", result.steps_run);
+  if (result.evaluation && result.evaluation->step != result.step) {
+    report.Remark("step", Text("the last step; the final model and the scores below are from step ",
+                               result.evaluation->step));
+  }
   if (result.evaluation) {
     for (const auto& [name, value] : result.evaluation->metrics) report.Add(name, value);
   }
@@ -43,6 +47,8 @@ Report ReportOf(const TrainResult& result, const std::string& model_dir) {
   if (result.best && result.best->score) {
     report.Add("best_model", JoinPath(model_dir, kBestExportFolder));
     report.Add("best_step", result.best->step.value_or(0));
+    if (result.best->step == 0)
+      report.Remark("best_step", "no training step improved on the model that the run began with");
     report.Add(Text("best_", result.best->score->metric), result.best->score->value);
   }
   return report;
@@ -53,7 +59,7 @@ absl::Status Train(const Arguments& arguments) {
   JobOptions options{.ranks = ranks};
   if (FLAGS_weight_bits != 0)
     options.overrides.push_back(Text("model.weight_bits=", FLAGS_weight_bits));
-  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(options)));
+  SCULL_ASSIGN_OR_RETURN(Job job, OpenJob(arguments, std::move(options), JobNotes::kAll));
   Log(Text("training in ", TrainerOptionsOf(job.run).executor.precision));
   if (ranks->rank() > 0) CatchSignals();  // It has no hooks.
   job.run.should_stop = StopIsRequested;
@@ -69,6 +75,10 @@ absl::Status Train(const Arguments& arguments) {
   if (result->ending == Ending::kInterrupted) {
     return absl::CancelledError(
         Text("interrupted, and saved at step ", result->step, "; the same command resumes"));
+  }
+  if (job.validation == nullptr) {
+    Log("note: the model has no score, since no rows were held out for validation. To get one, run "
+        "'scull eval' with data.eval=FILE, or start a new run with data.validation=0.2");
   }
   ReportOf(*result, job.run.model_dir).Print();
   return {};

@@ -72,7 +72,8 @@ absl::StatusOr<Job> OpenJobFor(const InferenceModel& model, const std::string& c
                                const Arguments& arguments) {
   JobOptions options{.evaluated_export = &model};
   SCULL_ASSIGN_OR_RETURN(options.preprocessing, StoredPreprocessing(model.info));
-  return OpenJob({.path = config, .assignments = arguments.assignments}, std::move(options));
+  return OpenJob({.path = config, .assignments = arguments.assignments}, std::move(options),
+                 JobNotes::kOfEvaluation);
 }
 
 }  // namespace

@@ -17,7 +17,7 @@
 DEFINE_bool(allow_changed_columns, false,
             "Only warn of a column that is all empty, or has no value that training saw.");
 DEFINE_string(ignore_settings, "",
-              "Keys of a Hugging Face model's files that change no result, with commas between.");
+              "Keys of a Hugging Face model's files to ignore, separated by commas.");
 DEFINE_int32(weight_bits, 0, "Hold the linear layers' weights in blocks of 8 or 4 bits.");
 DEFINE_validator(weight_bits,
                  [](const char*, int32_t bits) { return bits == 0 || bits == 8 || bits == 4; });
@@ -109,7 +109,7 @@ absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks() {
   return ranks;
 }
 
-absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
+absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options, JobNotes shown) {
   std::ranges::copy(arguments.assignments, std::back_inserter(options.overrides));
   if (IsGiven("threads")) options.overrides.push_back(Text("run.threads=", FLAGS_threads));
   if (IsGiven("device")) options.overrides.push_back(Text("run.device=", FLAGS_device));
@@ -117,9 +117,12 @@ absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options) {
   options.on_download = DownloadDisplay();
   absl::StatusOr<Job> job = LoadJob(arguments.path, options);
   if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
-  for (const std::string& note : job->notes) Log(Text("using ", note));
+  if (shown != JobNotes::kNone) {
+    for (const std::string& note : shown == JobNotes::kAll ? job->notes : job->evaluation_notes)
+      Log(Text("using ", note));
+  }
   for (const std::string& warning : job->warnings) Log(Text("warning: ", warning));
-  if (job->import_report) {
+  if (shown == JobNotes::kAll && job->import_report) {
     for (const std::string& line : Summary(*job->import_report)) Log(Text("import: ", line));
   }
   return job;

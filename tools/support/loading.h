@@ -18,9 +18,12 @@ namespace scull {
 
 // The ranks that a launcher started, if any. All but the first then print only errors.
 absl::StatusOr<std::shared_ptr<Communicator>> JoinRanks();
-// Loads the config with its overrides, --threads, --device and --precision, and logs what was
-// inferred.
-absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {});
+// Which of a job's notes a command shows. Those about training would bury any other result.
+enum class JobNotes : uint8_t { kNone, kOfEvaluation, kAll };
+// Loads the config with its overrides, --threads, --device and --precision, and logs those notes
+// and any warnings.
+absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options = {},
+                            JobNotes shown = JobNotes::kNone);
 
 // What a command wants of a model. A net that came without weights has a structure to show or time,
 // but no results. A Hugging Face model that is wanted for its weights keeps their stored types.

@@ -44,12 +44,14 @@ double FlopsOf(const PlanSummary& plan) {
 
 void AddPlacement(const PlanSummary& plan, Report& report) {
   Report::Table steps{{"name", "kernel", "device", "flops", "moved_bytes", "reason"}};
-  int64_t on_device = 0, on_cpu = 0, copies = 0;
+  int64_t on_device = 0, on_cpu = 0, copies = 0, checks = 0;
   for (const StepSummary& step : plan.steps) {
     const bool is_copy = step.kernel == "upload" || step.kernel == "download";
     if (is_copy) {
       ++copies;
-    } else if (step.kernel != "check") {
+    } else if (step.kernel == "check") {
+      ++checks;
+    } else {
       ++(step.device == "cpu" ? on_cpu : on_device);
     }
     // A step's bytes are those read and those written.
@@ -58,6 +60,7 @@ void AddPlacement(const PlanSummary& plan, Report& report) {
   }
   report.Add("device_kernels", on_device);
   report.Add("cpu_kernels", on_cpu);
+  report.Add("checks", checks);
   report.Add("copies", copies);
   report.Add("bytes_to_device", static_cast<int64_t>(plan.bytes_to_device));
   report.Add("bytes_from_device", static_cast<int64_t>(plan.bytes_from_device));

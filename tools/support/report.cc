@@ -49,13 +49,20 @@ void Report::Add(std::string key, Value value) {
   values_.emplace_back(std::move(key), std::move(value));
 }
 
+void Report::Remark(const std::string& key, std::string remark) {
+  remarks_[key] = std::move(remark);
+}
+
 void Report::AddTable(std::string key, Table table) {
   tables_.emplace_back(std::move(key), std::move(table));
 }
 
 std::string Report::ToText() const {
   std::vector<Row> rows;
-  for (const auto& [key, value] : values_) rows.push_back({key, value});
+  for (const auto& [key, value] : values_) {
+    rows.push_back({key, value});
+    if (remarks_.contains(key)) rows.back()[1] = Text(Spell(value), "  (", remarks_.at(key), ")");
+  }
   std::string text = Aligned(rows);
   for (const auto& [key, table] : tables_) {
     if (table.rows.empty()) continue;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
 #include <variant>
@@ -21,6 +22,8 @@ class Report {
   };
 
   void Add(std::string key, Value value);
+  // Explains the value that has this key, in the text only.
+  void Remark(const std::string& key, std::string remark);
   void AddTable(std::string key, Table table);
 
   std::string ToText() const;
@@ -31,6 +34,7 @@ class Report {
 
  private:
   std::vector<std::pair<std::string, Value>> values_;
+  std::map<std::string, std::string> remarks_;
   std::vector<std::pair<std::string, Table>> tables_;
 };
 

@@ -91,7 +91,7 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
   std::map<ColumnType, std::vector<std::string>> names;
   for (const Column& column : preprocessing.features) names[column.type].push_back(column.name);
   for (const auto& [type, columns] : names) {
-    if (!is_folder) notes.push_back(Text("as ", type, ": ", NameList(columns, 20)));
+    if (!is_folder) notes.push_back(Text("these columns as ", type, ": ", NameList(columns, 20)));
   }
   const int64_t rows = fitted.train.row_count();
   notes.push_back(
@@ -99,25 +99,27 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
            fitted.held_out ? Text(" and ", fitted.held_out->row_count(), " for validation") : ""));
   if (preprocessing.forecast) return;
   for (const Column& label : preprocessing.labels) {
+    const std::string as_label = is_folder && label.type == ColumnType::kCategory
+                                     ? "the folders' names as the label: "
+                                     : Text("'", label.name, "' as the label: ");
     if (label.type == ColumnType::kTags || label.type == ColumnType::kYesNo ||
         LabelsPositions(label)) {
       if (&label - preprocessing.labels.data() < kMostNotedLabels)
-        notes.push_back(Text("the label ", label.name, " as ", Describe(label)));
+        notes.push_back(as_label + Describe(label));
       continue;
     }
     if (label.type != ColumnType::kCategory) {
       const bool is_standardised = label.mean != 0 || label.deviation != 1;
-      notes.push_back(Text("the label ", label.name, " as a number",
-                           is_standardised ? ", standardised for training" : ""));
+      notes.push_back(
+          Text(as_label, "a number", is_standardised ? ", standardised for training" : ""));
       continue;
     }
     const Ints& counts = fitted.class_counts.at(label.field);
     const auto most = std::ranges::max_element(counts);
     const int64_t permille = (1000 * *most + rows / 2) / rows;
-    notes.push_back(Text("the label ", label.name, " as ", counts.size(), " classes (",
-                         NameList(label.vocabulary), "); the majority baseline is ", permille / 10,
-                         ".", permille % 10, "%, for always saying ",
-                         label.vocabulary[most - counts.begin()]));
+    notes.push_back(Text(as_label, counts.size(), " classes (", NameList(label.vocabulary),
+                         "); the majority baseline is ", permille / 10, ".", permille % 10,
+                         "%, for always saying ", label.vocabulary[most - counts.begin()]));
   }
 }
 
@@ -209,6 +211,7 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
                            encode(*fitted.held_out, DataUse::kHeldOut, data["train"]));
   }
   SCULL_ASSIGN_OR_RETURN(const auto sources, EvalSourcesOf(data["eval"]));
+  const auto earlier_notes = std::ssize(result.notes);
   for (const auto& [name, source] : sources) {
     if (source->is_map()) return source->Expected("a table or images, as data.train is");
     SCULL_ASSIGN_OR_RETURN(const RawData raw,
@@ -217,6 +220,7 @@ absl::StatusOr<JobData> ReadRawData(ConfigNode& config, const ImportedModel* imp
     SCULL_ASSIGN_OR_RETURN(const auto eval, encode(raw, DataUse::kEvaluation, *source));
     result.evals.push_back({name, eval});
   }
+  result.evaluation_notes.assign(result.notes.begin() + earlier_notes, result.notes.end());
   return result;
 }
 

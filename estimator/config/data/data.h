@@ -28,6 +28,7 @@ struct JobData {
   std::vector<std::string> columns;  // All that data.train has, used or not.
   CsvOptions saved_as;               // How data.train is saved.
   std::vector<std::string> notes, warnings;
+  std::vector<std::string> evaluation_notes;  // Those of `notes` that are about data.eval.
   // Only for a language model's rows of text. The second are those of Job::validation, or null.
   std::shared_ptr<const TokenRows> train_tokens, validation_tokens;
   std::optional<Tokenizer> tokenizer;

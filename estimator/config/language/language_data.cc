@@ -155,6 +155,7 @@ absl::StatusOr<JobData> ReadLanguageData(ConfigNode& config, const ImportedModel
     SCULL_ASSIGN_OR_RETURN(result.held_out, sets.ForEvaluation(*split.held_out, data["train"]));
   }
   SCULL_ASSIGN_OR_RETURN(const auto sources, EvalSourcesOf(data["eval"]));
+  const auto earlier_notes = std::ssize(result.notes);
   for (const auto& [name, source] : sources) {
     if (source->is_map()) return source->Expected("a table, as data.train is");
     SCULL_ASSIGN_OR_RETURN(const RawData raw,
@@ -163,6 +164,7 @@ absl::StatusOr<JobData> ReadLanguageData(ConfigNode& config, const ImportedModel
     SCULL_ASSIGN_OR_RETURN(const DatasetPtr set, sets.ForEvaluation(raw, *source));
     result.evals.push_back({name, set});
   }
+  result.evaluation_notes.assign(result.notes.begin() + earlier_notes, result.notes.end());
   return result;
 }
 

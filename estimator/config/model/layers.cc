@@ -174,7 +174,9 @@ class LayerListReader {
             example->name, "'",
             context.label.empty() ? "; or set data.label to the field with the target" : "");
       }
-      context.Infer(given, field, "the only input field");
+      const bool joins_columns = context.preprocessing && field == kFeaturesField;
+      context.Infer(given, field,
+                    joins_columns ? "all the feature columns, joined" : "the only input field");
     }
     std::vector<Source> sources;
     for (const ConfigNode& item : given.is_list() ? given.children : std::vector{given}) {

@@ -119,8 +119,8 @@ absl::StatusOr<std::string> HeadFit::operator()(Trainer& trainer, const RunConfi
   if (!probe) return skipped + "its own weights suit the labels";
   SCULL_RETURN_IF_ERROR(
       trainer.SetWeights({{layer + ".weight", probe->weight}, {layer + ".bias", probe->bias}}));
-  return Text("fitted the layer '", layer, "' to the pretrained features of ", rows, " labels",
-              is_pretrained ? ", which its own weights suit less well" : "");
+  return Text("before the first step, fitted the last layer ('", layer, "') alone on ", rows,
+              " examples", is_pretrained ? ", which its pretrained weights suit less well" : "");
 }
 
 }  // namespace scull

@@ -159,7 +159,7 @@ absl::StatusOr<TimeStep> FitStep(const RawData& rows, FittedData& data) {
                             ", in steps of ", Describe(*step), " by ", Describe(time)));
   if (steps > filled) {
     data.notes.push_back(
-        Text("as unknown, and not as zero, the ", steps - filled, " steps that have no value"));
+        Text("the ", steps - filled, " steps that have no value as unknown, and not as zero"));
   }
   return *step;
 }

@@ -155,8 +155,8 @@ absl::StatusOr<RowSource> OpenImageFolder(const std::string& folder,
   source.has_masks = has_masks;
   source.path = folder;
   if (walk.skipped > 0) {
-    source.notes.push_back(Text(folder, " without the files that are not PNG, JPEG or WebP (",
-                                walk.skipped, "), such as ", walk.first_skipped));
+    source.notes.push_back(Text("only the PNG, JPEG and WebP files in ", folder, " (skipped ",
+                                walk.skipped, ", such as ", walk.first_skipped, ")"));
   }
   return source;
 }

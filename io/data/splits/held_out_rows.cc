@@ -165,7 +165,7 @@ absl::StatusOr<Cut> CutByTime(const TimeColumns& time, std::vector<double> times
                            groups == nullptr ? "rows from " : "groups that start from ",
                            TimeText(*first, time), " on are held out"));
   if (const int64_t undated = std::ranges::count(times, kNoTime); undated > 0)
-    cut.notes.push_back(Text("for training the ", undated, " rows that have no time"));
+    cut.notes.push_back(Text("the ", undated, " rows that have no time for training only"));
   for (const RowKeys& label : classes) TrainOnNewClasses(label, groups, cut);
   if (cut.rows() > 0) return cut;
   return InvalidArgument("the latest rows by ", Describe(time),

@@ -109,6 +109,10 @@ TEST_F(CommandTest, UsesATrainedModel) {
   ASSERT_EQ(trained.status, 0) << trained.err;
   EXPECT_THAT(trained.err, HasSubstr("step 100/300  loss "));
   EXPECT_THAT(trained.err, Not(HasSubstr("\r")));
+  EXPECT_THAT(trained.err, HasSubstr("the model has no score"));
+  EXPECT_THAT(trained.err, HasSubstr("using "));
+  EXPECT_THAT(Scull({"inspect", config_}).err, Not(HasSubstr("using ")));
+  EXPECT_GT(ScullJson({"devices"})["devices"][0]["memory_mb"], 0);
   Json evaluation = ScullJson({"eval", config_, "data.validation=0.5"});
   EXPECT_EQ(evaluation["examples"], 2);
   EXPECT_LT(evaluation["loss"], 1e-6);

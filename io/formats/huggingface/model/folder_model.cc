@@ -157,7 +157,7 @@ absl::Status FolderModel::BuildOnTrial() {
   report_ = {.format = "Hugging Face",
              .is_stored_in_bfloat16 = parts_.folder->is_stored_in_bfloat16};
   if (!building.new_weights.empty())
-    report_.notes.push_back(Text("new weights: ", NameList(building.new_weights, 4)));
+    report_.notes.push_back(Text("new weights for this task: ", NameList(building.new_weights, 4)));
   report_.weights = building.listed;
   for (const std::string& name : MatricesOfProducts(Editor(builder).graph())) {
     if (name.starts_with(parts_.BodyPrefix()) && !name.starts_with(parts_.BodyPrefix() + "pooler."))
@@ -221,7 +221,9 @@ absl::Status FolderModel::CheckUnusedWeights(const std::set<std::string>& used) 
         NameList(unused, kNamesInReport));
   }
   for (const auto& [name, weight] : parts_.folder->head_weights) {
-    if (!used.contains(name) && !IsBuffer(name)) left_out.push_back(name);
+    // A weight that a new one of the same name replaces is reported with the new ones.
+    if (!used.contains(name) && !IsBuffer(name) && !state_names_.contains(name))
+      left_out.push_back(name);
   }
   if (!left_out.empty())
     report_.notes.push_back(Text("left out: ", NameList(left_out, kNamesInReport)));
