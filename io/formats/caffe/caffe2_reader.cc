@@ -11,8 +11,7 @@
 namespace scull {
 namespace {
 
-// OperatorArguments that choose how an operator runs, not what it gives. Scull's mode replaces
-// is_test.
+// Arguments that choose how an operator runs, not what it gives. Scull's mode replaces is_test.
 constexpr char kHints[] =
     "algo cudnn_exhaustive_search cudnn_state deterministic enable_tensor_core exhaustive_search "
     "float16_compute force_algo is_test no_gradient_to_input shared_buffer use_cudnn "
