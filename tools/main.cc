@@ -12,6 +12,7 @@
 #include "scull/io/bytes/running_checksum.h"
 #include "scull/tools/commands/command.h"
 #include "scull/tools/completion/completion.h"
+#include "scull/tools/support/loading.h"
 
 namespace scull {
 namespace {
@@ -46,7 +47,8 @@ absl::StatusOr<bool> RepeatsRankZero(const std::string& command,
 }
 
 // Runs a command. If it runs out of memory, the error says which settings take less.
-absl::Status Run(const Command& command, const Arguments& arguments) {
+absl::Status Run(const Command& command, Arguments arguments) {
+  if (command.opens_export) arguments.path = ChosenExport(arguments.path);
   constexpr char kNoMemory[] = "not enough memory";
   absl::Status status;
   try {

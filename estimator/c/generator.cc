@@ -1,6 +1,7 @@
 // This file implements the scull_generator functions of scull.h on a Generator.
 #include "scull/estimator/generator.h"
 
+#include "absl/strings/str_split.h"
 #include "scull/estimator/c/boundary.h"
 #include "scull/estimator/settings/precision.h"
 
@@ -119,9 +120,10 @@ ScullStatus scull_generator_load(const char* path, const ScullGeneratorOptions* 
     if (set.weight_bits != 0 && set.weight_bits != 8 && set.weight_bits != 4)
       return scull::InvalidArgument("options.weight_bits is ", set.weight_bits,
                                     ", expected 8 or 4");
-    SCULL_ASSIGN_OR_RETURN(
-        const auto model,
-        scull::LoadLanguageModel(path, {.weight_bits = static_cast<int>(set.weight_bits)}));
+    scull::ImportOptions loading{.weight_bits = static_cast<int>(set.weight_bits)};
+    if (set.ignored_settings != nullptr)
+      loading.ignored_settings = absl::StrSplit(set.ignored_settings, ',', absl::SkipEmpty());
+    SCULL_ASSIGN_OR_RETURN(const auto model, scull::LoadLanguageModel(path, loading));
     if (set.precision == nullptr)
       chosen.executor.precision = scull::DefaultPrecision(model.report(), chosen.executor.device);
     SCULL_ASSIGN_OR_RETURN(auto made, scull::Generator::Create(model, chosen));

@@ -152,6 +152,8 @@ typedef struct ScullGeneratorOptions {
   const char* precision;
   int64_t weight_bits;     // 8 or 4 holds the weights in blocks; by default they stay as stored.
   int64_t most_sequences;  // How many requests are answered at once; by default 16.
+  // Keys of the model's JSON files that are not to be refused, separated by commas; may be NULL.
+  const char* ignored_settings;
 } ScullGeneratorOptions;
 
 // `path` is a Hugging Face folder, "hf:OWNER/NAME", a PEFT adapter's folder, or the export of a

@@ -216,7 +216,7 @@ absl::Status SetBestAside(const RunConfig& config) {
   // A copy, since not every file system can rename a folder.
   SCULL_RETURN_IF_ERROR(SaveInferenceModel(aside, *old, *config.files));
   SCULL_RETURN_IF_ERROR(RemoveTree(folder, *config.files));
-  Note(config, Text(folder, " held a model that is not this run's; it is now ", aside));
+  Note(config, Text(folder, " held a model that is not this run's best; it is now ", aside));
   return {};
 }
 

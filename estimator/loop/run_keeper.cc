@@ -112,7 +112,8 @@ absl::Status RunKeeper::Start(const Progress& progress, bool has_steps_left,
   if (has_changed) Note(config_, Text("continuing with changes:", ListOfChanges(changes_)));
   if (exporter_) {
     SCULL_RETURN_IF_ERROR(exporter_->Resume(identity_->id(), has_changed, judge));
-  } else if (has_changed) {
+  } else if (has_changed || (has_steps_left && config_.best.metric.empty())) {
+    // Whoever opens the model directory takes its best export, which this run is leaving behind.
     SCULL_RETURN_IF_ERROR(SetBestAside(config_));
   }
   SCULL_ASSIGN_OR_RETURN(RunLog log, RunLog::Open(config_, trainer_.step()));

@@ -121,10 +121,12 @@ class Generator(Resource):
         precision: str | None = None,
         weight_bits: int = 0,
         most_sequences: int = 16,
+        ignored_settings: str | None = None,
     ) -> None:
         """Opens a Hugging Face folder, "hf:OWNER/NAME", a PEFT adapter's folder or an export.
 
         `weight_bits` 8 or 4 holds the weights in blocks. `most_sequences` are answered at once.
+        `ignored_settings` lists, with commas, keys of the model's files that are not to be refused.
         """
         options = CGeneratorOptions(
             device=c_text(device),
@@ -132,6 +134,7 @@ class Generator(Resource):
             precision=c_optional_text(precision),
             weight_bits=c_integer("weight_bits", weight_bits),
             most_sequences=c_integer("most_sequences", most_sequences),
+            ignored_settings=c_optional_text(ignored_settings),
         )
         self._hold(Handle("generator", library.scull_generator_load, c_path(path), options))
         self._lock = threading.Lock()

@@ -59,6 +59,7 @@ class CGeneratorOptions(SizedStruct):
         ("precision", c_char_p),
         ("weight_bits", c_int64),
         ("most_sequences", c_int64),
+        ("ignored_settings", c_char_p),
     ]
 
 

@@ -319,5 +319,32 @@ TEST_F(ModelDirectoryTest, ARunKeepsItsPrecisionUntilAnotherIsNamed) {
   EXPECT_THAT(FileContents(out_ + "/config.yaml"), HasSubstr("precision: float32"));
 }
 
+TEST_F(ModelDirectoryTest, StandsForItsExportWhichNoCommandWritesOver) {
+  ScullJson(Train());
+  const std::string best = out_ + "/export/best", calibration = "--calibration=" + config_;
+  EXPECT_THAT(Refusal({"quantize", out_, best, calibration}), HasSubstr("is the input"));
+  EXPECT_THAT(Refusal({"convert", out_, best}), HasSubstr("is the input"));
+  EXPECT_THAT(Refusal({"bundle", out_, best + "/net"}), HasSubstr("inside the model"));
+  const Outcome beside = Scull({"quantize", out_, out_ + "/int8", calibration});
+  EXPECT_EQ(beside.status, 0) << beside.err;
+}
+
+TEST_F(ModelDirectoryTest, DoesNotStandForABestExportThatTheRunLeftBehind) {
+  const std::string config = dir_.Write("plain.yaml", R"(
+data: {train: rows.csv, label: y}
+optimizer: sgd
+run: {max_steps: 2, threads: 1}
+)");
+  ScullJson({"train", config, "data.eval=" + rows_, "export.best.metric=loss"});
+  const std::string early = FileContents(out_ + "/export/best/weights.safetensors");
+  ScullJson({"train", config, "run.max_steps=20"});
+  const auto predictions = [&](const std::string& model) {
+    return Scull({"predict", model, "--input=" + rows_}).out;
+  };
+  EXPECT_EQ(predictions(out_), predictions(out_ + "/export/final"));
+  EXPECT_NE(predictions(out_), predictions(out_ + "/export/best_earlier_1"));
+  EXPECT_TRUE(FileContents(out_ + "/export/best_earlier_1/weights.safetensors") == early);
+}
+
 }  // namespace
 }  // namespace scull

@@ -68,6 +68,7 @@ names any other sizes. With --threads, the function takes the caller's parallel 
       .flags = {"name", "only", "cxx", "kernels", "signature", "weights", "ignore-settings",
                 "threads", "json"},
       .needs_target = true,
+      .opens_export = true,
       .run = Bundle};
 }
 

@@ -48,6 +48,9 @@ struct Command {
   bool needs_target = false;
   // Whether any word may follow the path. Such words go to Arguments::assignments.
   bool takes_more_paths = false;
+  // Whether a model directory, given as the path, stands for its export. The command then sees
+  // only the export's path, which is the one that it must not write over.
+  bool opens_export = false;
   absl::Status (*run)(const Arguments& arguments) = nullptr;
 };
 

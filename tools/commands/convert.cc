@@ -67,9 +67,7 @@ absl::Status ConvertToGguf(const std::string& source, const std::string& target)
   return {};
 }
 
-absl::Status Convert(const Arguments& given) {
-  Arguments arguments = given;
-  arguments.path = ChosenExport(given.path);
+absl::Status Convert(const Arguments& arguments) {
   if (FLAGS_format == "huggingface" || FLAGS_format == "peft")
     return ConvertToFolder(arguments.path, arguments.target);
   if (IsGiven("format"))
@@ -105,6 +103,7 @@ A LoRA adapter is merged, except in a PEFT folder or a Scull model.
                              "Write a GGUF file's weights in blocks of 8 or 4 bits."}},
       .takes_assignments = false,
       .needs_target = true,
+      .opens_export = true,
       .run = Convert};
 }
 

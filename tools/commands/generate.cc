@@ -102,7 +102,7 @@ absl::StatusOr<Generator> OpenGenerator(const std::string& path) {
   ImportOptions options{.weight_bits = FLAGS_weight_bits};
   options.ignored_settings = absl::StrSplit(FLAGS_ignore_settings, ',', absl::SkipEmpty());
   options.on_download = DownloadDisplay();
-  SCULL_ASSIGN_OR_RETURN(const ImportedModel model, LoadLanguageModel(ChosenExport(path), options));
+  SCULL_ASSIGN_OR_RETURN(const ImportedModel model, LoadLanguageModel(path, options));
   if (!IsGiven("precision")) executor.precision = DefaultPrecision(model.report(), executor.device);
   if (executor.precision != RunPrecision::kFloat32)
     Log(Text("using precision: ", executor.precision));
@@ -275,6 +275,7 @@ If the last message is the assistant's, it is left out and the model answers in 
                 "precision"},
       .flag_descriptions = {{"input", "A file of prompts, or - for those on standard input."}},
       .takes_assignments = false,
+      .opens_export = true,
       .run = GenerateWithPlainErrors};
 }
 

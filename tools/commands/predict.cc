@@ -129,6 +129,7 @@ Command PredictCommand() {
   head -100 customers.csv | scull predict out/export/best --input=-)",
       .flags = {"input", "output", "batch-size", "signature", "allow-changed-columns", "weights",
                 "ignore-settings", "threads", "device", "precision"},
+      .opens_export = true,
       .run = Predict};
 }
 

@@ -198,6 +198,7 @@ trained with model.fake_quant needs no calibration. Overrides go to the config.
                 "from-profile", "eval", "opset", "signature", "weights", "ignore-settings",
                 "threads", "json"},
       .needs_target = true,
+      .opens_export = true,
       .run = Quantize};
 }
 

@@ -71,6 +71,7 @@ Command RunCommand() {
   scull run model image=x.npy --outputs=logits=y.npy)",
           .flags = {"inputs", "outputs", "signature", "weights", "ignore-settings", "threads",
                     "device", "precision", "json"},
+          .opens_export = true,
           .run = Run};
 }
 

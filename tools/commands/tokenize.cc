@@ -177,6 +177,7 @@ and trained. A config shows its own training rows.
   scull tokenize hf:HuggingFaceTB/SmolLM2-135M-Instruct --input=chats.jsonl
   scull tokenize tagger.yaml)",
       .flags = {"input", "json", "ignore-settings"},
+      .opens_export = true,
       .run = Tokenize};
 }
 

@@ -145,14 +145,19 @@ void ModelSettings::Fail(const absl::Status& error) { state_->status.Update(erro
 
 const absl::Status& ModelSettings::status() const { return state_->status; }
 
-absl::Status ModelSettings::Finish() const {
-  SCULL_RETURN_IF_ERROR(status());
+std::vector<std::string> ModelSettings::UnreadKeys() const {
   std::vector<std::string> unknown;
   for (const auto& [key, value] : state_->object.items()) {
     // Those that start with an underscore are transformers' own notes.
     if (!state_->read.contains(key) && !key.starts_with('_') && !value.is_null())
       unknown.push_back(Text("'", key, "'"));
   }
+  return unknown;
+}
+
+absl::Status ModelSettings::Finish() const {
+  SCULL_RETURN_IF_ERROR(status());
+  const std::vector<std::string> unknown = UnreadKeys();
   if (unknown.empty()) return {};
   return absl::UnimplementedError(
       Text(state_->name, ": Scull does not know ", NameList(unknown, 10),

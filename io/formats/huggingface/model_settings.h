@@ -59,6 +59,8 @@ class ModelSettings {
   const absl::Status& status() const;
   // The first error, or else one that names the keys that nothing has asked for.
   absl::Status Finish() const;
+  // Those keys, each in quotes.
+  std::vector<std::string> UnreadKeys() const;
 
  private:
   struct State;

@@ -118,5 +118,17 @@ TEST_F(CGeneratorTest, RefusesWhatItCannotUse) {
   EXPECT_OK(AnswersTo(LoadGenerator({.weight_bits = 4}).value(), {{.text = "a", .max_tokens = 2}}));
 }
 
+TEST_F(CGeneratorTest, IgnoresTheSettingsThatItIsToldTo) {
+  const TempDir dir;
+  const std::string folder = CopyOfDecoder("llama", dir);
+  SetFileContents(folder + "/generation_config.json", R"({"min_p": 0.1, "num_beams": 4})");
+  const auto load = [&](const char* ignored) {
+    const ScullGeneratorOptions options{.size = sizeof options, .ignored_settings = ignored};
+    return Make(scull_generator_free, scull_generator_load, folder.c_str(), &options);
+  };
+  EXPECT_ERROR(load(nullptr), "sets 'min_p', 'num_beams'");
+  EXPECT_OK(load("num_beams,min_p"));
+}
+
 }  // namespace
 }  // namespace scull

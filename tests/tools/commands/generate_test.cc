@@ -205,7 +205,7 @@ TEST_F(GenerateTest, RefusesTheModelsSettingsThatItDoesNotApply) {
                       "num_beams": 1, "bad_words_ids": [], "use_cache": true})");
   const Outcome refused = Scull(Generate({prompt_}, folder));
   EXPECT_EQ(refused.status, 1);
-  EXPECT_THAT(refused.err, HasSubstr("know 'forced_eos_token_id', 'suppress_tokens', which"));
+  EXPECT_THAT(refused.err, HasSubstr("sets 'forced_eos_token_id', 'suppress_tokens', which"));
   const Words ignoring = {prompt_, "--ignore-settings=suppress_tokens",
                           "--ignore-settings=forced_eos_token_id"};
   EXPECT_EQ(Scull(Generate(ignoring, folder)).status, 0);

@@ -269,5 +269,15 @@ TEST_F(LanguageJobTest, InitInspectAndTokenizeTakeSuchAJob) {
   EXPECT_EQ(row["trained"][size - 1], false);
 }
 
+TEST_F(LanguageJobTest, TokenizeTakesAModelDirectory) {
+  WriteBatch("llama", {"input_ids"}, dir_.Path("ids.st"));
+  Job(kLora, "train: ids.st", kPlainSteps);
+  Train("run");
+  const std::string input = "--input=" + dir_.Write("texts.jsonl", R"({"text": "a b"})");
+  const Outcome outcome = Scull({"tokenize", dir_.Path("run"), input});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(outcome.out, Scull({"tokenize", dir_.Path("run/export/final"), input}).out);
+}
+
 }  // namespace
 }  // namespace scull

@@ -108,7 +108,12 @@ absl::Status CheckGenerationSettings(const FolderFiles& files) {
                    "num_assistant_tokens_schedule",
                    "assistant_confidence_threshold",
                    "assistant_lookbehind",
-                   "target_lookbehind"});
+                   "target_lookbehind",
+                   "max_matching_ngram_size",
+                   "prefill_chunk_size",
+                   "renormalize_logits",
+                   "decoder_start_token_id",
+                   "trust_remote_code"});
   if (!files.Has(kGenerationConfigFile)) return settings.Finish();
 
   // A file may spell out a feature that is turned off.
@@ -122,7 +127,12 @@ absl::Status CheckGenerationSettings(const FolderFiles& files) {
                                                        (value == 0 && !key.ends_with("_id"));
     if (is_off) settings.Ignore({key});
   }
-  return settings.Finish();
+  const std::vector<std::string> unapplied = settings.UnreadKeys();
+  if (unapplied.empty()) return settings.status();
+  return absl::UnimplementedError(
+      Text(kGenerationConfigFile, " sets ", NameList(unapplied, 10),
+           ", which Scull does not apply. To generate without such a key, list it in "
+           "--ignore-settings, or in a program's ignored_settings"));
 }
 
 }  // namespace scull

@@ -176,7 +176,8 @@ TEST_F(TableTest, InfersTypesLeavesOutIdsAndTakesOverrides) {
   ASSERT_OK_AND_ASSIGN(const FittedData inferred, FitText(text));
   EXPECT_EQ(types(inferred), "n:number when:date note:text kind:category category");
   EXPECT_THAT(NamesOf(inferred.preprocessing.left_out), ElementsAre("code", "serial", "nothing"));
-  EXPECT_THAT(inferred.warnings, ElementsAre(HasSubstr("empty: 'nothing'")));
+  EXPECT_THAT(inferred.warnings,
+              ElementsAre(HasSubstr("are empty, and so are left out: 'nothing'")));
   ASSERT_OK_AND_ASSIGN(const FittedData given,
                        FitText(text, {.label_type = ColumnType::kNumber,
                                       .keep = {"Code"},
