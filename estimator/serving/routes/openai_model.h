@@ -11,7 +11,11 @@ inline absl::Status AdmitToNamedModel(Members& request, Call& call) {
   const std::string name = request.String("model").value_or("");
   request.Any("user");
   SCULL_RETURN_IF_ERROR(request.status());
-  return call.Admit(name.empty() && call.models().size() == 1 ? call.models()[0]->name() : name);
+  if (!name.empty()) return call.Admit(name);
+  std::vector<std::string> names;
+  for (const auto& model : call.models()) names.push_back(model->name());
+  if (names.size() == 1) return call.Admit(names[0]);
+  return InvalidArgument("'model' is required, since the server has several: ", NameList(names));
 }
 
 }  // namespace scull::serving

@@ -1,5 +1,6 @@
 #include "scull/estimator/serving/routes/request_rows.h"
 
+#include <ranges>
 #include <set>
 
 #include "absl/strings/escaping.h"
@@ -97,6 +98,83 @@ absl::Status CheckSpellings(const std::set<std::string_view>& keys,
   return {};
 }
 
+// The columns whose cells the model reads.
+std::vector<std::string> ColumnsRead(const Preprocessing& preprocessing) {
+  std::vector<std::string> names;
+  const auto add = [&](const std::vector<Column>& columns) {
+    for (const Column& column : columns) {
+      names.push_back(column.name);
+      names.insert(names.end(), column.partners.begin(), column.partners.end());
+    }
+  };
+  add(preprocessing.features);
+  if (preprocessing.forecast) {
+    add(preprocessing.labels);
+    add(preprocessing.forecast->known);
+    std::ranges::copy(preprocessing.forecast->series, std::back_inserter(names));
+  }
+  return names;
+}
+
+// "tags" for "tags.0", which is an item of that list. Any other key is returned as it is.
+std::string_view WithoutItemIndex(std::string_view key) {
+  const size_t dot = key.find_last_not_of("0123456789");
+  const bool is_item = dot != std::string_view::npos && dot + 1 < key.size() && key[dot] == '.';
+  return is_item ? key.substr(0, dot) : key;
+}
+
+// A column that only some rows lack is a missing value in those rows, so a misspelled key would
+// change a prediction unnoticed. A key that the model does not know is therefore refused if no row
+// has both it and that column.
+absl::Status CheckNoKeyIsMisspelled(const std::vector<RawRow>& rows,
+                                    const Preprocessing& preprocessing) {
+  if (std::ranges::all_of(rows, [&](const RawRow& row) {
+        return std::ranges::equal(std::views::keys(row), std::views::keys(rows[0]));
+      }))
+    return {};
+  // These hold folded names, since a key finds its column in any spelling.
+  std::map<std::string, std::string> read;
+  std::set<std::string> known = {FoldedName(preprocessing.group)};
+  for (const std::string& name : ColumnsRead(preprocessing)) read[FoldedName(name)] = name;
+  for (const auto& names :
+       {NamesOf(preprocessing.labels), NamesOf(preprocessing.left_out), preprocessing.kept}) {
+    for (const std::string& name : names) known.insert(FoldedName(name));
+  }
+
+  using RowIndices = std::set<size_t>;
+  std::map<std::string_view, RowIndices> rows_by_key;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    for (const auto& [key, cell] : rows[i]) rows_by_key[key].insert(i);
+  }
+  std::map<std::string_view, RowIndices> rows_by_column, rows_by_unknown_key;
+  for (auto& [key, indices] : rows_by_key) {
+    const std::string name = FoldedName(key), list = FoldedName(WithoutItemIndex(key));
+    if (const auto column = read.find(read.contains(name) ? name : list); column != read.end()) {
+      rows_by_column[column->second].merge(indices);
+    } else if (!known.contains(name) && !known.contains(list)) {
+      rows_by_unknown_key[WithoutItemIndex(key)].merge(indices);
+    }
+  }
+  std::erase_if(rows_by_column,
+                [&](const auto& entry) { return entry.second.size() == rows.size(); });
+
+  std::set<RowIndices> checked;
+  for (const auto& [key, with_key] : rows_by_unknown_key) {
+    if (!checked.insert(with_key).second) continue;
+    std::vector<std::string> lacked;
+    for (const auto& entry : rows_by_column) {
+      if (std::ranges::none_of(with_key, [&](size_t row) { return entry.second.contains(row); }))
+        lacked.push_back(Quoted(entry.first));
+    }
+    if (lacked.empty()) continue;
+    return InvalidArgument("row ", *with_key.begin() + 1, " lacks ", NameList(lacked),
+                           " and has the key ", Quoted(key),
+                           ", which the model does not know; correct the key, or write a missing "
+                           "value as null");
+  }
+  return {};
+}
+
 absl::Status CheckRows(const std::vector<RawRow>& rows, const std::vector<std::string>& images) {
   std::set<std::string_view> names;
   size_t all_text = 0;
@@ -160,6 +238,7 @@ absl::StatusOr<Batch> EncodeRequest(const Predictor& predictor, const std::vecto
   if (rows.empty()) return InvalidArgument("the request has no rows");
   const std::vector<std::string> images = ImageColumns(*predictor.preprocessing());
   SCULL_RETURN_IF_ERROR(CheckRows(rows, images));
+  SCULL_RETURN_IF_ERROR(CheckNoKeyIsMisspelled(rows, *predictor.preprocessing()));
   int64_t row_bytes = 0;
   for (const Column& column : predictor.preprocessing()->features) {
     if (column.type == ColumnType::kImage)

@@ -55,6 +55,15 @@ TEST_F(CompletionsTest, AnswersAreThoseOfTransformers) {
   }
 }
 
+TEST_F(CompletionsTest, AServerOfSeveralModelsRequiresAName) {
+  ASSERT_OK_AND_ASSIGN(
+      server,
+      Server::Start({{"a", DecoderFolder("llama")}, {"b", DecoderFolder("llama")}}, options));
+  port = server->port();
+  EXPECT_TRUE(IsRefusal(Post(kChat, Chat()), 400, "'model' is required"));
+  EXPECT_EQ(Post(kChat, Chat({{"model", "b"}})).status, 200);
+}
+
 TEST_F(CompletionsTest, AStreamAddsUpToTheAnswer) {
   Serve(DecoderFolder("llama"));
   HttpClient client(port);

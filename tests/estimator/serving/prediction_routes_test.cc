@@ -151,6 +151,22 @@ TEST_F(RowRouteTest, BadRowsAreNamed) {
     EXPECT_TRUE(IsRefusal(Post(kPredict, body), 400, R"(expected {"instances": [)")) << body;
 }
 
+TEST_F(RowRouteTest, AKeyThatOnlySomeRowsMisspellIsRefused) {
+  Serve(PhotoTableModel());
+  const auto with = [&](Json first, Json second) {
+    first["photo"] = second["photo"] = Grey(1);
+    return Post(kPredict, Json({{"instances", Json::array({first, second})}}).dump());
+  };
+  EXPECT_TRUE(IsRefusal(with({{"size", "small"}}, {{"sise", "small"}}), 400,
+                        "row 2 lacks 'size' and has the key 'sise'"));
+  EXPECT_TRUE(IsRefusal(with({{"extent", "small"}, {"id", 1}}, {{"Size", "small"}, {"id", 2}}), 400,
+                        "row 1 lacks 'size' and has the key 'extent'"));
+  // An extra key beside the column, a kept column, and a missing value that is written out.
+  EXPECT_EQ(with({{"size", "small"}, {"ids", {1}}}, {{"ids", {2, 3}}}).status, 200);
+  EXPECT_EQ(with({{"size", "small"}}, {{"name", "b"}}).status, 200);
+  EXPECT_EQ(with({{"size", "small"}}, {{"size", nullptr}, {"note", "b"}}).status, 200);
+}
+
 TEST(RawDataTest, AnImageOfTooManyPixelsIsRefused) {
   ASSERT_OK_AND_ASSIGN(const Predictor predictor, Predictor::Create(PhotoTableModel()));
   const std::vector<RawRow> rows = {{{"size", "small"}, {"photo", GreyPng(1, 10)}}};
