@@ -1,5 +1,6 @@
 #include "scull/tools/support/model_output.h"
 
+#include "scull/io/data/preprocessing.h"
 #include "scull/io/formats/onnx_export.h"
 #include "scull/tools/support/paths.h"
 #include "scull/tools/support/signals.h"
@@ -39,6 +40,10 @@ absl::Status WriteModel(const std::string& path, const InferenceModel& model) {
                                         : SaveInferenceModel(path, model);
   }));
   Log(Text("wrote ", path));
+  if (ExtensionOf(path) == ".onnx" && model.info.metadata.contains(kPreprocessingKey)) {
+    Log("note: the file takes encoded inputs, not raw data; see \"The stored form\" in "
+        "docs/reference/data.md");
+  }
   return {};
 }
 
