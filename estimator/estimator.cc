@@ -57,11 +57,15 @@ absl::StatusOr<Call> Begin(const RunConfig& given) {
 
 absl::Status CheckIsOfThisModel(const LatestCheckpoint& latest, const RunConfig& config,
                                 const Program& predict) {
-  // Weights that do not even fit are refused later, with their shapes.
-  if (config.allow_changed_model || !SelectState(predict, latest.checkpoint.tensors).ok())
-    return {};
+  // Weights that do not fit are refused later in any case, with their shapes.
+  if (config.allow_changed_model) return {};
   const std::vector<std::string> changes = ModelChanges(latest.checkpoint.state, config, predict);
   if (changes.empty()) return {};
+  if (const absl::Status fit = SelectState(predict, latest.checkpoint.tensors).status();
+      !fit.ok()) {
+    return absl::Status(fit.code(), Text(latest.path, " does not fit the model, which has changed:",
+                                         ListOfChanges(changes), "\n", fit.message()));
+  }
   return absl::FailedPreconditionError(Text(
       "the weights in ", latest.path, " fit, but the model has changed:", ListOfChanges(changes),
       "\nTo use them in it anyway, set ", RunKey(config, "allow_changed_model"), "."));
@@ -170,7 +174,9 @@ absl::StatusOr<Evaluation> Estimator::Evaluate(const Dataset& data,
   } else if (is_quantized || DescribePredictions(own) != DescribePredictions(model.program)) {
     SCULL_ASSIGN_OR_RETURN(eval,
                            GraftEvaluation(std::move(eval), own, model.program, GraftAt::kOutputs));
-    Note(config, "the model was exported with another program than this model's, and runs its own");
+    if (!is_quantized)
+      Note(config,
+           "the export's network differs from the one in this job; evaluating the export's");
   }
   return EvaluateWeights(eval, call, data, model.weights, model.info.step.value_or(0),
                          "the exported model");

@@ -23,6 +23,7 @@
 #include "scull/estimator/step/team.h"
 #include "scull/executor/devices.h"
 #include "scull/io/adapters.h"
+#include "scull/io/data/columns/cells.h"
 
 namespace scull {
 namespace {
@@ -125,13 +126,28 @@ absl::Status CheckBest(const ConfigNode& best, const Job& job, const ModelSpec& 
                               "' is not among the metrics: ", absl::StrJoin(names, ", "));
 }
 
-// Builds the model, so that whatever is wrong with the config is found before any run.
-absl::Status CheckJob(const ConfigNode& config, const Job& job) {
+// An import's report leaves the adapter out, since the imported model does not hold it.
+void NoteAdapterSize(const Builder& training, std::vector<std::string>& notes) {
+  int64_t tensors = 0, values = 0;
+  for (const Var& parameter : training.Parameters()) {
+    if (!IsLoraWeight(parameter.name())) continue;
+    ++tensors;
+    values += Product(parameter.shape()).value();
+  }
+  if (tensors > 0)
+    notes.push_back(
+        Text("a LoRA adapter of ", tensors, " trainable weights (", values, " values)"));
+}
+
+// Builds the model, so that whatever is wrong with the config is found before any run. It also
+// notes the size of any adapter.
+absl::Status CheckJob(const ConfigNode& config, Job& job) {
   for (const Mode mode : {Mode::kTrain, Mode::kEval}) {
     const Builder builder(job.run.ops);
     const ModelSpec spec = job.model(Features(builder, job.train->fields()), mode);
     SCULL_RETURN_IF_ERROR(builder.status());
     if (mode == Mode::kTrain) {
+      NoteAdapterSize(builder, job.notes);
       // Only the whole program shows that a pattern matches nothing.
       const ConfigNode& freeze = config["model"]["freeze"];
       if (!freeze.is_null()) SCULL_RETURN_IF_ERROR(freeze.Blame(builder.Build()).status());
@@ -298,14 +314,46 @@ absl::StatusOr<std::optional<Job>> ContinuedJob(const ConfigNode& config, const 
   return Described(std::move(resolved), config, is_edited ? nullptr : &stored);
 }
 
+// `config` with its label spelled as the stored run spelled it, if both spellings name one column.
+ConfigNode WithLabelOfRun(ConfigNode config, const StoredRun& stored) {
+  const ConfigNode& before = stored.resolved["data"]["label"];
+  const ConfigNode& now = config["data"]["label"];
+  if (!stored.preprocessing || !before.is_scalar() || !now.is_scalar()) return config;
+  const auto is_like_label = [label = FoldedName(before.text)](const std::string& name) {
+    return FoldedName(name) == label;
+  };
+  const Preprocessing& fitted = *stored.preprocessing;
+  const bool is_ambiguous =
+      std::ranges::any_of(fitted.features, is_like_label, &Column::name) ||
+      std::ranges::any_of(fitted.left_out, is_like_label, &LeftOutColumn::name) ||
+      std::ranges::any_of(fitted.kept, is_like_label);
+  if (is_like_label(now.text) && !is_ambiguous)
+    config.Child("data").Child("label").Set(before.text);
+  return config;
+}
+
+// A new job with data.eval holds no rows out, but a run may be given data.eval at any time. So that
+// an edited job is fitted to the same rows as the run, it keeps the share that the run inferred.
+ConfigNode WithHeldOutShareOfRun(ConfigNode config, const StoredRun& stored) {
+  const ConfigNode& share = stored.resolved["data"]["validation"];
+  const bool was_inferred =
+      !share.is_null() && !stored.explicit_settings.contains("data.validation");
+  if (was_inferred && config["data"]["validation"].is_null() && !config["data"]["eval"].is_null() &&
+      !config["run"]["allow_changed_model"].AsBool().value_or(false))
+    config.Child("data").Child("validation").Set(share.text);
+  return config;
+}
+
 // A job that does not continue the stored run is loaded as a new one. It may only be inspected,
 // and if it is trained, the Estimator says what has changed.
-absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& config,
+absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& given,
                               const JobOptions& options) {
+  const ConfigNode config = WithLabelOfRun(given, stored);
   absl::StatusOr<std::optional<Job>> continued = ContinuedJob(config, stored, options);
   const absl::Status continuing = continued.status();
   std::optional<Job> same_run = std::move(continued).value_or(std::nullopt);
-  absl::StatusOr<Job> job = same_run ? *std::move(same_run) : NewJob(config, options);
+  absl::StatusOr<Job> job =
+      same_run ? *std::move(same_run) : NewJob(WithHeldOutShareOfRun(config, stored), options);
   const Edits edits = EditsSince(stored, config);
   std::vector<std::string> changes = ChangedSettings(edits.before, edits.now);
   changes.insert(changes.end(), stored.other_changes.begin(), stored.other_changes.end());
@@ -313,7 +361,7 @@ absl::StatusOr<Job> JobBeside(const StoredRun& stored, const ConfigNode& config,
     changes.push_back(Text("model or data: ", continuing.message()));
   if (!job.ok() && !changes.empty()) {
     return absl::Status(job.status().code(),
-                        Text(job.status().message(), "\nNor does the job continue the run in ",
+                        Text(job.status().message(), "\nThe job also differs from the run in ",
                              config["run"]["model_dir"].text, ":", ListOfChanges(changes)));
   }
   SCULL_RETURN_IF_ERROR(job.status());

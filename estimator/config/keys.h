@@ -11,4 +11,7 @@ namespace scull {
 // section that the schema does not know. It is defined with the schema, in syntax/schema.cc.
 std::vector<std::string> ConfigKeysIn(const std::string& section);
 
+// The whole paths of the sections' keys that have this name, such as "run.epochs" for "epochs".
+std::vector<std::string> ConfigKeysNamed(const std::string& name);
+
 }  // namespace scull

@@ -235,7 +235,15 @@ void RunIdentity::AddTo(CheckpointState& state) const {
 
 std::vector<std::string> ModelChanges(const CheckpointState& stored, const RunConfig& config,
                                       const Program& predict) {
-  if (HasOtherPreprocessing(stored, config)) return {kFitted};
+  if (HasOtherPreprocessing(stored, config)) {
+    std::vector<std::string> changes;
+    if (HasIdentity(stored))
+      changes =
+          ChangedSettings(ParseSettings(stored.at(kSettingsKey)), config.description.settings);
+    std::erase_if(changes, [](const std::string& change) { return !change.starts_with("data."); });
+    changes.emplace_back(kFitted);
+    return changes;
+  }
   if (HasSameProgram(stored, predict)) return {};
   const RunDescription& described = config.description;
   if (!HasIdentity(stored)) {

@@ -122,7 +122,8 @@ absl::Status Client::Refusal(const HttpResponse& response) const {
              "; check the name, and if the model is private, set HF_TOKEN to a token that may "
              "read it"));
   }
-  if (is_endpoint && status == 403) return Gated("gated or private, or the server forbids it");
+  if (is_endpoint && status == 403)
+    return Gated("misnamed, gated or private, or the server forbids it; check the name");
   return absl::FailedPreconditionError(answered);
 }
 

@@ -57,7 +57,9 @@ TEST_F(ColumnJobsTest, ASkewedAmountWithOutliersDecidesAClassAlsoInOnnx) {
   });
   EXPECT_GT(Train(table, 2)["accuracy"], 0.96);
   if (!SCULL_WITH_IMPORTERS) return;
-  ASSERT_EQ(Scull({"convert", final_, dir_.Path("m.onnx")}).status, 0);
+  const Outcome converted = Scull({"convert", final_, dir_.Path("m.onnx")});
+  ASSERT_EQ(converted.status, 0);
+  EXPECT_THAT(converted.err, HasSubstr("takes encoded inputs"));
   const std::string input = dir_.Write("new.csv", "x\n-9999\n12\n90\n3e38\nNA\n");
   EXPECT_THAT(Predictions(dir_.Path("m.onnx"), input),
               testing::Pointwise(testing::DoubleNear(1e-4), Predictions(final_, input)));
@@ -98,6 +100,8 @@ TEST_F(ColumnJobsTest, PredictRefusesAChangedColumnAndWarnsOfLess) {
   EXPECT_THAT(
       Scull({"predict", final_, "--input=" + dir_.Write("half.csv", table("red", "blau"))}).err,
       HasSubstr("no value of 'x' in 20 of 40 rows"));
+  EXPECT_THAT(Scull({"eval", dir_.Path("job.yaml"), "data.eval=" + dir_.Path("half.csv")}).err,
+              HasSubstr("warning: the model gets no value of 'x' in 20 of 40 rows"));
 
   const Words eval = {"eval", dir_.Path("job.yaml"), "data.eval=" + changed};
   EXPECT_THAT(Scull(eval).err, HasSubstr("has no value that training saw"));

@@ -138,6 +138,54 @@ TEST_F(ModelDirectoryTest, EvalDoesNotTakeTrainedRowsForTheValidationSplit) {
   EXPECT_EQ(ScullJson({"eval", config_, "data.eval=" + rows_})["examples"], 101);
 }
 
+TEST_F(ModelDirectoryTest, EvalScoresAfterAHarmlessEditAndNamesAnyOther) {
+  // There are enough rows for the job to infer a validation set.
+  std::string table = "id,x,w,y\n";
+  for (int i = 0; i < 600; ++i) table += Text(i, ",", i * 37 % 101, ".5,", i % 7, ",", i % 2, "\n");
+  dir_.Write("rows.csv", table);
+  dir_.Write("job.yaml", "{data: {train: rows.csv, label: y}, run: {max_steps: 4, threads: 1}}");
+  ScullJson(Train({"data.keep=id"}));
+  const std::string rows = "data.eval=" + rows_;
+  const Json scores = ScullJson({"eval", config_, rows, "data.keep=id"});
+  EXPECT_EQ(ScullJson({"eval", config_, rows}), scores);
+  EXPECT_EQ(ScullJson({"eval", config_, rows, "data.label=Y"}), scores);
+  EXPECT_EQ(ScullJson({"eval", out_, rows}), scores);
+  EXPECT_THAT(Refusal({"eval", config_, rows, "data.ignore=w"}),
+              HasSubstr("data.ignore.0: not set, now w"));
+  EXPECT_THAT(Refusal({"eval", config_, rows, "data.standardize=none"}),
+              HasSubstr("data.standardize"));
+  EXPECT_THAT(Refusal({"eval", config_, "data.label=absent"}),
+              HasSubstr("The job also differs from the run in"));
+  EXPECT_THAT(Refusal({"eval", out_ + "/export/final"}), HasSubstr("--model="));
+}
+
+TEST_F(ModelDirectoryTest, ALabelInAnotherCaseIsAChangeIfItIsAnotherColumn) {
+  dir_.Write("rows.csv", Table().replace(0, 7, "x,w,y,Y"));
+  ScullJson(Train());
+  EXPECT_THAT(Refusal(Train({"data.label=Y"})), HasSubstr("data.label: y, now Y"));
+}
+
+TEST_F(ModelDirectoryTest, ARefusedSettingNamesTheRightOne) {
+  EXPECT_THAT(Refusal(Train({"epochs=10"})), HasSubstr("did you mean 'run.epochs'?"));
+  EXPECT_THAT(Refusal(Train({"run.batch_size=8"})), HasSubstr("did you mean 'data.batch_size'?"));
+  EXPECT_THAT(Refusal(Train({"--epochs=3"})), HasSubstr("write run.epochs=VALUE"));
+  EXPECT_THAT(Refusal(Train({"optimizer.lr=0.01"})), HasSubstr("learning_rate"));
+  if (!SCULL_WITH_IMPORTERS) return;
+  EXPECT_THAT(Refusal(Train({"model.import=owner/name"})), HasSubstr("write hf:OWNER/NAME"));
+}
+
+TEST_F(ModelDirectoryTest, ALongListOfColumnsSaysWhereTheRestAre) {
+  std::string table;
+  for (int row = 0; row <= 20; ++row) {
+    for (int i = 0; i < 21; ++i) table += row == 0 ? Text("c", i, ",") : Text(row * i % 23, ".5,");
+    table += row == 0 ? "y\n" : Text(row % 2, "\n");
+  }
+  dir_.Write("rows.csv", table);
+  EXPECT_THAT(Scull(Train({"run.epochs=1", "data.columns.c0=number"})).err,
+              HasSubstr("and 1 more (the run's config.yaml lists all)"));
+  EXPECT_THAT(FileContents(out_ + "/config.yaml"), HasSubstr("c20: number"));
+}
+
 TEST_F(ModelDirectoryTest, AnEditOfASavedProgramIsAChange) {
   fs::copy(SCULL_SOURCE_DIR "/examples/program_pair", dir_.Path("pair"));
   ASSERT_OK(WriteSafetensors(dir_.Path("rows.safetensors"),

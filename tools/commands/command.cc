@@ -5,6 +5,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_format.h"
+#include "scull/estimator/config/keys.h"
 #include "scull/executor/options.h"
 
 DEFINE_bool(json, false, "Print the result as one JSON object.");
@@ -51,6 +52,15 @@ absl::Status SetFlag(const std::string& flag, std::string value) {
   return UsageError("--", flag, " cannot be '", value, "': ", info.description);
 }
 
+// The end of the message. Other trainers take as flags what Scull takes as keys of a config.
+std::string AdviceOnUnknownFlag(const Command& command, const std::string& flag) {
+  std::string name = flag;
+  std::ranges::replace(name, '-', '_');
+  const std::vector<std::string> keys = ConfigKeysNamed(name);
+  if (keys.empty() || !command.usage.starts_with("CONFIG")) return DidYouMean(flag, command.flags);
+  return Text("; to set a key of the config, write ", keys[0], "=VALUE");
+}
+
 }  // namespace
 
 absl::StatusOr<Arguments> ParseArguments(const Command& command,
@@ -85,7 +95,7 @@ absl::StatusOr<Arguments> ParseArguments(const Command& command,
             "SCULL_API_KEY");
       if (std::ranges::count(command.flags, flag) == 0) {
         return UsageError("'scull ", command.name, "' has no flag '", word.substr(0, equals), "'",
-                          DidYouMean(flag, command.flags));
+                          AdviceOnUnknownFlag(command, flag));
       }
       const bool value_follows = i + 1 < words.size() && !words[i + 1].starts_with("--");
       std::string value;

@@ -2,7 +2,9 @@
 // model.
 
 #include "scull/estimator/estimator.h"
+#include "scull/estimator/loop/model_layout.h"
 #include "scull/estimator/settings/precision.h"
+#include "scull/io/quantize/quantize.h"
 #include "scull/tools/support/loading.h"
 #include "scull/tools/support/progress.h"
 #include "scull/tools/support/report.h"
@@ -47,7 +49,24 @@ Report::Table ConfusionTable(const Tensor& counts, const std::vector<std::string
   return table;
 }
 
-absl::Status Eval(const Arguments& arguments) {
+// A model directory stands for the config that its run wrote there.
+absl::StatusOr<std::string> ConfigToEvaluate(const std::string& path) {
+  const auto info = FileSystem::Default().Stat(path);
+  if (!info.ok() || info->kind != FileKind::kDirectory) return path;
+  const std::string config = JoinPath(path, kResolvedConfigFile);
+  if (Exists(config)) return config;
+  return UsageError(path, " has no ", kResolvedConfigFile,
+                    "; to evaluate an export, run 'scull eval CONFIG --model=", path, "'");
+}
+
+bool HasPackedRows(const Job& job, const Dataset& data) {
+  return job.train_tokens != nullptr &&
+         std::ranges::count(data.fields(), "position_ids", &Field::name) > 0;
+}
+
+absl::Status Eval(const Arguments& given) {
+  Arguments arguments = given;
+  SCULL_ASSIGN_OR_RETURN(arguments.path, ConfigToEvaluate(given.path));
   std::optional<InferenceModel> model;
   JobOptions options;
   SCULL_ASSIGN_OR_RETURN(options.ranks, JoinRanks());
@@ -68,7 +87,9 @@ absl::Status Eval(const Arguments& arguments) {
     SCULL_ASSIGN_OR_RETURN(const std::string note, CheckRowsWereHeldOut(job));
     if (!note.empty()) Log(note);
   }
-  Log(Text("evaluating in ", TrainerOptionsOf(job.run).executor.precision));
+  const bool is_int8 = model && model->info.metadata.contains(kQuantizedKey);
+  Log(Text("evaluating in ", is_int8 ? "int8, with any other layers in " : "",
+           TrainerOptionsOf(job.run).executor.precision));
   // An evaluation makes no steps, so the display shows only its notes and warnings.
   job.run.hooks = {std::make_shared<ProgressDisplay>(/*log_steps=*/0)};
   const Estimator estimator(job.model, job.run);
@@ -81,6 +102,8 @@ absl::Status Eval(const Arguments& arguments) {
     const std::string prefix = name.empty() ? "" : name + ".";
     if (name == sets[0].name) report.Add("step", evaluation.step);
     report.Add(prefix + "examples", evaluation.examples);
+    if (HasPackedRows(job, *data))
+      report.Remark(prefix + "examples", "packed rows, each with one or more rows of the data");
     for (const auto& [metric, value] : evaluation.metrics) report.Add(prefix + metric, value);
     if (const auto found = evaluation.tables.find(kConfusionMetric);
         found != evaluation.tables.end())
@@ -98,8 +121,10 @@ Command EvalCommand() {
           .summary = "Prints the loss and metrics of a checkpoint or an exported model.",
           .usage = "CONFIG [key.path=value ...] [--model=MODEL]",
           .details = R"(Reads data.eval, or else the validation split, and the newest checkpoint.
-Where the best model is the final one, it reads that.
+Where the best model is the final one, it reads that. A model directory
+in place of CONFIG stands for the config.yaml in it.
 
+  scull eval out data.eval=test.csv
   scull eval lenet.yaml --model=out/export/best)",
           .flags = {"model", "threads", "device", "precision", "weight-bits", "json"},
           .run = Eval};

@@ -1,4 +1,5 @@
 // `scull predict` runs a model over the rows of a table, images or tensor files, and writes CSV.
+#include "absl/strings/match.h"
 #include "scull/estimator/predictions/position_labels.h"
 #include "scull/estimator/predictions/prediction_table.h"
 #include "scull/io/in_memory_dataset.h"
@@ -75,6 +76,18 @@ int64_t BatchSizeFor(const Preprocessing& preprocessing) {
              : FLAGS_batch_size;
 }
 
+// If `status` says that the data lacks the model's column of text, adds how to name another.
+absl::Status WithTextColumnAdvice(const absl::Status& status, const Preprocessing& preprocessing) {
+  const auto text =
+      std::ranges::find(preprocessing.features, ColumnType::kWordPieces, &Column::type);
+  if (text == preprocessing.features.end() ||
+      !absl::StrContains(status.message(), Text("has no column '", text->name, "'")))
+    return status;
+  return absl::Status(
+      status.code(),
+      Text(status.message(), "\nTo read the text from another column, add text.column=NAME."));
+}
+
 absl::Status PredictRaw(const Arguments& arguments, const std::vector<NamedFile>& files) {
   std::vector<std::string> assignments = arguments.assignments;
   SCULL_ASSIGN_OR_RETURN(const ModelAndInputs opened,
@@ -86,7 +99,9 @@ absl::Status PredictRaw(const Arguments& arguments, const std::vector<NamedFile>
   SCULL_ASSIGN_OR_RETURN(const RawData data, OpenRawData(files, predictor.model().info,
                                                          predictor.preprocessing(), assignments));
   const auto run = [&](const PredictionSink& sink) {
-    return predictor.Predict(data, BatchSizeFor(*predictor.preprocessing()), sink, FLAGS_signature);
+    const Preprocessing& preprocessing = *predictor.preprocessing();
+    return WithTextColumnAdvice(
+        predictor.Predict(data, BatchSizeFor(preprocessing), sink, FLAGS_signature), preprocessing);
   };
   if (masks == nullptr) return WriteTable(predictor, run);
   if (!IsGiven("output") || FLAGS_output == "-")

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "scull/estimator/estimator.h"
 #include "scull/tools/support/calibration.h"
@@ -125,6 +126,14 @@ absl::StatusOr<std::string> ProfilePath(const Arguments& arguments) {
   return path;
 }
 
+// The library's refusal cannot name this command's flag.
+absl::StatusOr<QuantizedModel> WithCalibrationAdvice(absl::StatusOr<QuantizedModel> result) {
+  if (!absl::StrContains(result.status().message(), "needs calibration data")) return result;
+  return absl::Status(result.status().code(),
+                      Text(result.status().message(),
+                           "; add --calibration=DATA, with the job's config or some real inputs"));
+}
+
 absl::Status Quantize(const Arguments& arguments) {
   if (IsGiven("percentile") && FLAGS_method != "percentile")
     return UsageError("--percentile is for --method=percentile");
@@ -140,9 +149,9 @@ absl::Status Quantize(const Arguments& arguments) {
   } else if (!batches.empty()) {
     SCULL_ASSIGN_OR_RETURN(profile, ProfileModel(model, batches, executor));
   }
-  SCULL_ASSIGN_OR_RETURN(
-      const QuantizedModel quantized,
-      QuantizeModel(model, profile, QuantizeOptionsOfFlags(), batches, executor));
+  SCULL_ASSIGN_OR_RETURN(const QuantizedModel quantized,
+                         WithCalibrationAdvice(QuantizeModel(
+                             model, profile, QuantizeOptionsOfFlags(), batches, executor)));
   SCULL_RETURN_IF_ERROR(WriteModel(arguments.target, quantized.model));
   if (!profile_path.empty()) {
     SCULL_RETURN_IF_ERROR(SaveProfile(profile_path, profile));
@@ -161,6 +170,9 @@ absl::Status Quantize(const Arguments& arguments) {
     const absl::StatusOr<Report::Table> metrics = MetricChanges(*job, model, quantized.model);
     if (metrics.ok()) {
       report.AddTable("metrics", *metrics);
+      Log(Text("the metrics are measured on ",
+               job->eval_is_held_out ? "the validation set" : "data.eval",
+               batches.empty() ? "" : ", but the outputs and layers on the calibration rows"));
     } else if (IsGiven("eval")) {
       return WithContext(metrics.status(), "the model is written, but cannot be evaluated");
     } else {

@@ -85,6 +85,13 @@ absl::StatusOr<TensorMap> ChooseInputs(const std::vector<NamedFile>& files,
   return inputs;
 }
 
+constexpr char kInputWarning[] = "warning: the model gets ";
+
+// Whether the note is one of CellSurvey::NoteLostCells, which reports a doubt and not a choice.
+bool IsAboutLostCells(std::string_view note) {
+  return note.starts_with("no value of ") || note.starts_with("missing or unseen values ");
+}
+
 }  // namespace
 
 absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
@@ -99,7 +106,7 @@ absl::StatusOr<PredictorOptions> PredictorOptionsOfFlags() {
   return PredictorOptions{
       .executor = executor,
       .allow_changed_columns = FLAGS_allow_changed_columns,
-      .on_note = [](const std::string& note) { Log(Text("warning: the model gets ", note)); },
+      .on_note = [](const std::string& note) { Log(Text(kInputWarning, note)); },
       .exact_shapes = true};
 }
 
@@ -119,7 +126,7 @@ absl::StatusOr<Job> OpenJob(const Arguments& arguments, JobOptions options, JobN
   if (!job.ok()) return absl::IsDataLoss(job.status()) ? job.status() : AsUsageError(job.status());
   if (shown != JobNotes::kNone) {
     for (const std::string& note : shown == JobNotes::kAll ? job->notes : job->evaluation_notes)
-      Log(Text("using ", note));
+      Log(Text(IsAboutLostCells(note) ? kInputWarning : "using ", note));
   }
   for (const std::string& warning : job->warnings) Log(Text("warning: ", warning));
   if (shown == JobNotes::kAll && job->import_report) {

@@ -90,8 +90,11 @@ void ReportColumns(const FittedData& fitted, ConfigNode& data, std::vector<std::
   if (!is_folder) WriteTypes(fitted, data);
   std::map<ColumnType, std::vector<std::string>> names;
   for (const Column& column : preprocessing.features) names[column.type].push_back(column.name);
+  constexpr size_t kMostNamed = 20;
   for (const auto& [type, columns] : names) {
-    if (!is_folder) notes.push_back(Text("these columns as ", type, ": ", NameList(columns, 20)));
+    if (is_folder) continue;
+    notes.push_back(Text("these columns as ", type, ": ", NameList(columns, kMostNamed),
+                         columns.size() > kMostNamed ? " (the run's config.yaml lists all)" : ""));
   }
   const int64_t rows = fitted.train.row_count();
   notes.push_back(

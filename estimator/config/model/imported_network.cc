@@ -5,6 +5,7 @@
 #include "scull/estimator/config/model/frozen_base.h"
 #include "scull/estimator/config/model/layer_block.h"
 #include "scull/framework/ir/editor.h"
+#include "scull/io/hub/hub.h"
 #include "scull/operators/nn/activations.h"
 #include "scull/operators/tensor/layer_inputs.h"
 
@@ -277,7 +278,14 @@ absl::StatusOr<ImportedModel> LoadImport(const ConfigNode& section, FileSystem& 
   SCULL_RETURN_IF_ERROR(AddFrozenBase(section, options));
   options.architectures = job_options.architectures;
   options.on_download = job_options.on_download;
-  return section["import"].Blame(ImportedModel::Load(section["import"].text, options, files));
+  const ConfigNode& import = section["import"];
+  absl::StatusOr<ImportedModel> model = ImportedModel::Load(import.text, options, files);
+  if (absl::IsNotFound(model.status()) && !IsHubName(import.text) &&
+      !files.Stat(import.text).ok()) {
+    model = absl::NotFoundError(Text(model.status().message(),
+                                     "; for a model on the Hugging Face Hub, write hf:OWNER/NAME"));
+  }
+  return import.Blame(std::move(model));
 }
 
 absl::StatusOr<Network> ReadImport(ConfigNode& section, ConfigContext& context) {

@@ -129,9 +129,12 @@ absl::Status ConfigNode::CheckKeys(const std::vector<std::string>& valid) const 
   for (const ConfigNode& child : children) {
     if (std::ranges::count(valid, child.key) > 0) continue;
     const bool glued = child.key.find_first_of(":=") != std::string::npos;
-    return child.Error("unknown key ", Quoted(child.key),
-                       glued ? "; a colon and a space follow a key"
-                             : DidYouMean(absl::AsciiStrToLower(child.key), valid));
+    std::string hint = glued ? "; a colon and a space follow a key"
+                             : DidYouMean(absl::AsciiStrToLower(child.key), valid);
+    constexpr size_t kMostListed = 40;
+    if (hint.empty() && !valid.empty())
+      hint = Text("; the keys are ", NameList(valid, kMostListed));
+    return child.Error("unknown key ", Quoted(child.key), hint);
   }
   return {};
 }

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "scull/estimator/config/config.pb.h"
@@ -108,6 +109,18 @@ absl::Status CheckAlternatives(const std::vector<Key>& keys, ConfigNode& map) {
   return {};
 }
 
+// Refuses a key that `map` does not take but a section does, and names the place where it belongs.
+absl::Status CheckNoKeyIsMisplaced(const std::vector<Key>& keys, const ConfigNode& map) {
+  for (const ConfigNode& child : map.children) {
+    if (std::ranges::count(keys, child.key, &Key::name) > 0) continue;
+    const std::vector<std::string> paths = ConfigKeysNamed(child.key);
+    if (paths.empty()) continue;
+    return child.Error("unknown key '", child.key, "'; did you mean '",
+                       absl::StrJoin(paths, "' or '"), "'?");
+  }
+  return {};
+}
+
 class SchemaChecker {
  public:
   explicit SchemaChecker(std::string config_folder) : config_folder_(std::move(config_folder)) {}
@@ -116,6 +129,9 @@ class SchemaChecker {
     const std::vector<Key> keys = KeysOf(message, node.path);
     if (!node.is_map() && !node.is_null())
       return node.Expected(Text("a map with keys such as '", keys[0].name, "'"));
+    // Deeper down, a key such as data.text.epochs is less likely to be meant for another section.
+    if (node.path.find('.') == std::string::npos)
+      SCULL_RETURN_IF_ERROR(CheckNoKeyIsMisplaced(keys, node));
     SCULL_RETURN_IF_ERROR(node.CheckKeys(NamesOf(keys)));
     SCULL_RETURN_IF_ERROR(CheckAlternatives(keys, node));
     for (const Key& key : keys) SCULL_RETURN_IF_ERROR(CheckKey(key, node.Child(key.name)));
@@ -325,6 +341,18 @@ std::vector<std::string> ConfigKeysIn(const std::string& section) {
   for (const Key& key : keys) {
     const bool has_keys = key.message != nullptr && key.message->field_count() > 0;
     paths.push_back(Text(prefix, key.name, has_keys ? "." : "="));
+  }
+  return paths;
+}
+
+std::vector<std::string> ConfigKeysNamed(const std::string& name) {
+  // The schema leaves an optimizer's options to the catalogue, but every optimizer has this one.
+  if (name == "learning_rate" || name == "lr") return {"optimizer.learning_rate"};
+  std::vector<std::string> paths;
+  for (const Key& section : KeysOf(*config::Config::descriptor(), "")) {
+    if (section.message != nullptr &&
+        std::ranges::count(KeysOf(*section.message, section.name), name, &Key::name) > 0)
+      paths.push_back(Text(section.name, ".", name));
   }
   return paths;
 }

@@ -44,6 +44,8 @@ TEST_F(HubClientTest, SaysHowToGetAGatedModel) {
   options_.token = kToken;
   Answer("/resolve/", {403, {{"X-Error-Code", "GatedRepo"}}});
   EXPECT_ERROR(Fetch(), "gated", licence, "HF_TOKEN");
+  Answer("/resolve/", {403});
+  EXPECT_ERROR(Fetch(), "check the name", licence, "HF_TOKEN");
   Behave();
   ExpectFetchesAll();
 }

@@ -187,7 +187,7 @@ TEST_F(ShipTest, QuantizeTakesTensorsAndRefusesBadRequests) {
     EXPECT_NE(outcome.status, 0) << word;
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }
-  EXPECT_THAT(Scull({"quantize", model_, out}).err, HasSubstr("needs calibration data"));
+  EXPECT_THAT(Scull({"quantize", model_, out}).err, HasSubstr("add --calibration=DATA"));
   EXPECT_EQ(Scull({"quantize", model_, model_, data}).status, 2);
   EXPECT_FALSE(std::filesystem::exists(out));
 
@@ -198,6 +198,10 @@ TEST_F(ShipTest, QuantizeTakesTensorsAndRefusesBadRequests) {
   EXPECT_GE(report["layers_with_most_error"][0]["relative_error"],
             report["layers_with_most_error"][1]["relative_error"]);
   EXPECT_FALSE(report["metrics"].empty());
+  EXPECT_THAT(Scull({"quantize", model_, out, data, "--eval=" + config_}).err,
+              HasSubstr("but the outputs and layers on the calibration rows"));
+  EXPECT_EQ(Scull({"eval", config_, "--model=" + out}).err,
+            "evaluating in int8, with any other layers in float32\n");
 }
 
 TEST_F(ShipTest, AnInt8OnnxFileComesBackOnTheInt8Kernels) {

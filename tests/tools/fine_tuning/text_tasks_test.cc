@@ -46,6 +46,7 @@ TEST_F(TextTasksTest, AClassifierFindsItsTextAndGetsANewHead) {
                            "is_final: true", "metric: accuracy"})
     EXPECT_THAT(Resolved(), HasSubstr(line));
   const Json config = ExpectFolderPredictsAlike(NewTexts(), {"text.column=text"});
+  ExpectRefused({"predict", final_, "--input=" + NewTexts()}, "add text.column=NAME");
   EXPECT_EQ(config["architectures"][0], "BertForSequenceClassification");
   EXPECT_EQ(config["id2label"], Json::parse(R"({"0": "blue", "1": "green", "2": "red"})"));
   EXPECT_EQ(Predicted(folder_, dir_.Path("rows.csv"))[2][1], "green");

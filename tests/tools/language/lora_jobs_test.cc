@@ -55,6 +55,23 @@ TEST_F(LoraJobTest, LayersTrainTheirAdaptersAndTheirHead) {
             LoadInferenceModel(dir_.Path("base/export/final"))->weights.at("fc.weight"));
 }
 
+TEST_F(LoraJobTest, TheLogGivesTheSizeOfTheAdapter) {
+  TrainBase();
+  EXPECT_THAT(Scull({"train", dir_.Path("job.yaml"), "model.lora.rank=2",
+                     "run.warm_start=" + dir_.Path("base/export/final")})
+                  .err,
+              HasSubstr("using a LoRA adapter of 2 trainable weights (32 values)"));
+}
+
+TEST_F(LoraJobTest, EvalSaysWhenItsExamplesArePackedRows) {
+  const std::string rows = "data.eval=" + WriteChats(6);
+  const std::string job = Job("lora: {rank: 2}", "train: chats.jsonl", "run: {max_steps: 1}\n");
+  Train("out");
+  EXPECT_THAT(Scull({"eval", dir_.Path("out"), rows}).out, HasSubstr("(packed rows"));
+  EXPECT_THAT(Scull({"eval", job, rows, "data.text.pack=false"}).out,
+              testing::ContainsRegex("examples +6\n"));
+}
+
 TEST_F(LoraJobTest, AnOnnxImportTrainsItsAdaptersAndItsOwnOrANewHead) {
   TrainBase();
   ASSERT_EQ(Scull({"convert", dir_.Path("base/export/final"), dir_.Path("base.onnx")}).status, 0);
