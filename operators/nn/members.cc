@@ -72,6 +72,8 @@ Var MemberLinear(const std::string& name, const Arg& x, const MemberLinearOption
   if (!CheckOption(builder, members_fit, "members", options.members,
                    has_members ? Text(sizes.members, ", as in the input") : "1 or more"))
     return builder.Fail(builder.status());
+  if (!(Dim(sizes.members) * sizes.units).is_valid())
+    return builder.Fail(Text(sizes.members, " members of ", sizes.units, " units are too many"));
 
   const Var product = options.shared ? TimesSharedMatrix(x, sizes) : TimesOwnMatrices(x, sizes);
   return product + LinearParameter(x, "bias", {sizes.members, sizes.units}, sizes.inputs);

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_split.h"
+#include "gmock/gmock.h"
 #include "scull/tests/tools/run_scull.h"
 
 namespace scull {

@@ -1,5 +1,6 @@
 #include "scull/tests/tools/pairs/features.h"
 
+#include "scull/io/inference_model.h"
 #include "scull/operators/operators.h"
 #include "scull/tests/tools/pairs/jobs.h"
 

@@ -67,6 +67,7 @@ HWY_INLINE hn::Vec<D> IfWon(D d, const uint8_t* taps, int64_t count, int64_t tap
 }
 
 HWY_INLINE void Clear(MutableReals to, int64_t count) {
+  if (count == 0) return;  // An empty tensor's data may be null.
   std::memset(to.data, 0, count * to.element_bytes());
 }
 
