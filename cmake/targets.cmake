@@ -77,8 +77,9 @@ endfunction()
 
 # scull_compile_quickly(TARGET) is for code that only describes programs or reads settings. It is
 # most of the source and little of a run's time, and -O1 compiles it in two thirds of the time.
+# This is for g++ alone, since clang refuses a header that was precompiled at another level.
 function(scull_compile_quickly target)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
 endfunction()
 
 # scull_stamp(VARIABLE FILE...) sets a hash of the files' contents, and keeps it up to date.
