@@ -11,6 +11,7 @@
 
 // The flags that several commands take. Any other is defined beside the code that reads it.
 DECLARE_bool(json);
+DECLARE_bool(profile);
 DECLARE_int32(threads);
 DECLARE_string(device);
 DECLARE_string(input);

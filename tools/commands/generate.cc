@@ -40,7 +40,6 @@ DEFINE_bool(ignore_stop_tokens, false, "Go on past the model's stop tokens, to t
 DEFINE_int64(sequences, 16, "Answers to write at a time, 1 to 1024; by default 16.");
 DEFINE_validator(sequences, [](const char*, int64_t count) { return count > 0 && count <= 1024; });
 DECLARE_string(ignore_settings);
-DECLARE_bool(profile);
 
 namespace scull {
 namespace {

@@ -28,7 +28,6 @@ std::optional<std::vector<int>> ParseWorkers(const std::string& text) {
 
 }  // namespace
 
-DECLARE_bool(profile);
 DEFINE_string(workers, "16,2,4,8,32,64",
               "A profile predicts the step on these many cores, up to 256, and details the first; "
               "or none.");
